@@ -1,0 +1,33 @@
+/*
+ * host.h
+ *		What core/ needs from the program that it is linked into.
+ *
+ * The extension supplies these from the server, and the unit tests from libc.  Any of
+ * them may fail by not returning, so core/ holds nothing but memory, and leaves it to
+ * the host to free an object as a whole.
+ */
+#ifndef CKNN_HOST_H
+#define CKNN_HOST_H
+
+#include <stddef.h>
+
+/* Returns uninitialized memory for count items, aligned to a cache line. */
+extern void *cknn_host_alloc(size_t count, size_t item_nbytes);
+
+/* qsort_r(), but safe if compare does not return */
+extern void cknn_host_sort(void *items, size_t count, size_t item_nbytes,
+						   int (*compare)(const void *a, const void *b, void *arg),
+						   void *arg);
+
+/* Called between pieces of work short enough that a user would wait for one. */
+extern void cknn_host_check_interrupts(void);
+
+#define CKNN_ALLOC(type, count) ((type *) cknn_host_alloc((count), sizeof(type)))
+
+#define CKNN_CACHE_LINE 64
+
+#define CKNN_MIN(a, b) ((a) < (b) ? (a) : (b))
+#define CKNN_MAX(a, b) ((a) > (b) ? (a) : (b))
+#define CKNN_ROUND_UP(n, step) (((n) + (step) -1) / (step) * (step))
+
+#endif

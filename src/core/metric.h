@@ -1,0 +1,28 @@
+/*
+ * metric.h
+ *		The distances that decide answers.
+ */
+#ifndef CKNN_METRIC_H
+#define CKNN_METRIC_H
+
+#include "kernel/kernel.h"
+
+/* The numbers travel in search requests. */
+typedef enum CknnMetric
+{
+	CKNN_METRIC_EUCLIDEAN = 0,
+	CKNN_METRIC_COSINE = 1,
+	CKNN_METRIC_MANHATTAN = 2,
+} CknnMetric;
+
+typedef struct CknnSpace
+{
+	CknnKernel kernel;
+	CknnMetric metric;
+	int ndims;
+} CknnSpace;
+
+/* Between finite vectors: finite, not negative, and the same under every kernel. */
+extern double cknn_distance(const CknnSpace *space, const float *a, const float *b);
+
+#endif

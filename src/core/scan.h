@@ -1,0 +1,33 @@
+/*
+ * scan.h
+ *		The exact k nearest of a stream of rows, for a block of queries.
+ */
+#ifndef CKNN_SCAN_H
+#define CKNN_SCAN_H
+
+#include "core/metric.h"
+#include "core/topk.h"
+
+typedef struct CknnScan CknnScan;
+
+/* Returns a new row, holding one reference, for the vector being added. */
+typedef CknnRow *(*CknnMakeRow)(void *arg);
+
+/*
+ * Starts a scan that fills topk.  The queries lie one after another; they, space and
+ * topk must outlive it.  Buffered rows take about buffer_nbytes at most.
+ */
+extern CknnScan *cknn_scan_begin(const CknnSpace *space, const float *queries,
+								 CknnTopK *topk, size_t buffer_nbytes);
+
+/* Copies the vector if it needs to, and calls make_row at most once. */
+extern void cknn_scan_add(CknnScan *scan, const float *vector, CknnMakeRow make_row,
+						  void *arg);
+
+/* Brings topk up to date with every row added. */
+extern void cknn_scan_flush(CknnScan *scan);
+
+/* How many exact distances the scan has computed */
+extern int64_t cknn_scan_nexact(const CknnScan *scan);
+
+#endif

@@ -1,0 +1,17 @@
+/*
+ * blas.c
+ *		Calls into OpenBLAS.
+ *
+ * Its results differ between CPUs in the last bits, so they never decide an answer.
+ */
+#include "kernel/kernel.h"
+
+#include <cblas.h>
+
+void
+cknn_blas_dots(const float *a, int na, const float *b, int nb, int ndims,
+			   float *restrict dots)
+{
+	cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasTrans, na, nb, ndims, 1, a, ndims, b,
+				ndims, 0, dots, nb);
+}

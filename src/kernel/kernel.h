@@ -1,0 +1,110 @@
+/*
+ * kernel.h
+ *		Arithmetic, once per instruction set.
+ *
+ * portable.c is the reference.  The routines marked "exact" fix their order of
+ * operations, and every instruction set must return the same bits from them.  The
+ * others feed filters, which allow for any rounding that the contract permits.
+ *
+ * Vectors may have any alignment that suits a float.
+ */
+#ifndef CKNN_KERNEL_H
+#define CKNN_KERNEL_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/*
+ * An exact sum adds term i to partial sum i % CKNN_LANES, in float8, and then folds
+ * the upper half of the partial sums onto the lower until one is left.
+ */
+#define CKNN_LANES 16
+
+/* Filters test a vector against a panel of this many, and answer with a bit each. */
+#define CKNN_PANEL 64
+
+/*
+ * What a filter knows about each vector of a set.  The pair (a, b) is discarded if
+ *
+ *		dot(a, b) + reach[a] * reach[b] < offset[a] + offset[b]
+ *
+ * in float4, in any order, and is kept if either side is NaN.  core/sketch.c derives
+ * the terms.
+ */
+typedef struct CknnBounds
+{
+	float *reach;
+	float *offset;
+} CknnBounds;
+
+typedef struct CknnProducts
+{
+	double ab;
+	double aa;
+	double bb;
+} CknnProducts;
+
+typedef struct CknnRoutines
+{
+	/* Exact: the sums of (a - b)^2, of |a - b|, and of the three products. */
+	double (*l2sq)(const float *a, const float *b, size_t ndims);
+	double (*l1)(const float *a, const float *b, size_t ndims);
+	CknnProducts (*products)(const float *a, const float *b, size_t ndims);
+
+	/*
+	 * Exact: out[j] = the sum of vector[i] * matrix[i * nout + j] in float8, in order
+	 * of i, rounded to float4.  The product of two float4 values is exact in float8,
+	 * so a fused multiply-add gives the same bits, and so does skipping zeros.
+	 */
+	void (*project)(const float *vector, const float *matrix, size_t nin, size_t nout,
+					float *restrict out);
+
+	/*
+	 * out = vector * factor - center, computed in float8 and rounded once.  Returns
+	 * the squared norm of out, summed in float8.
+	 */
+	double (*shift)(const float *vector, double factor, const double *center,
+					size_t ndims, float *restrict out);
+
+	/*
+	 * Tests one vector against a panel, given its dot product with each member.
+	 * Bit i of the result is set if member i is kept.
+	 */
+	uint64_t (*sift)(const float *dots, CknnBounds panel, float reach, float offset);
+} CknnRoutines;
+
+typedef enum CknnKernelId
+{
+	CKNN_KERNEL_AUTO,
+	CKNN_KERNEL_PORTABLE,
+	CKNN_KERNEL_BLAS,
+} CknnKernelId;
+
+typedef enum CknnFilter
+{
+	CKNN_FILTER_NONE, /* every pair gets an exact distance */
+	CKNN_FILTER_BLAS,
+} CknnFilter;
+
+typedef struct CknnKernel
+{
+	const char *name;
+	CknnFilter filter;
+	const CknnRoutines *routines;
+} CknnKernel;
+
+extern const CknnRoutines cknn_routines_portable;
+#ifdef __x86_64__
+extern const CknnRoutines cknn_routines_avx2;
+extern const CknnRoutines cknn_routines_avx512;
+#endif
+
+/* Returns false, and leaves *kernel alone, if this CPU cannot run it. */
+extern bool cknn_kernel_choose(CknnKernelId id, CknnKernel *kernel);
+
+/* dots[i * nb + j] = dot product of a's row i and b's row j, in float4, in any order */
+extern void cknn_blas_dots(const float *a, int na, const float *b, int nb, int ndims,
+						   float *restrict dots);
+
+#endif

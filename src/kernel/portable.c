@@ -1,0 +1,121 @@
+/*
+ * portable.c
+ *		The reference routines, in plain C.
+ */
+#include "kernel/kernel.h"
+
+#include <math.h>
+
+/* Outputs that project() sums at a time */
+#define PROJECT_BLOCK 256
+
+static double
+fold(double *lanes)
+{
+	for (int half = CKNN_LANES / 2; half > 0; half /= 2)
+		for (int lane = 0; lane < half; lane++)
+			lanes[lane] += lanes[lane + half];
+	return lanes[0];
+}
+
+static inline size_t
+lanes_left(size_t done, size_t ndims)
+{
+	return ndims - done < CKNN_LANES ? ndims - done : CKNN_LANES;
+}
+
+static double
+l2sq(const float *a, const float *b, size_t ndims)
+{
+	double sums[CKNN_LANES] = {0};
+
+	for (size_t i = 0; i < ndims; i += CKNN_LANES)
+		for (size_t lane = 0; lane < lanes_left(i, ndims); lane++)
+		{
+			double diff = (double) a[i + lane] - b[i + lane];
+
+			sums[lane] += diff * diff;
+		}
+	return fold(sums);
+}
+
+static double
+l1(const float *a, const float *b, size_t ndims)
+{
+	double sums[CKNN_LANES] = {0};
+
+	for (size_t i = 0; i < ndims; i += CKNN_LANES)
+		for (size_t lane = 0; lane < lanes_left(i, ndims); lane++)
+			sums[lane] += fabs((double) a[i + lane] - b[i + lane]);
+	return fold(sums);
+}
+
+static double
+dot(const float *a, const float *b, size_t ndims)
+{
+	double sums[CKNN_LANES] = {0};
+
+	for (size_t i = 0; i < ndims; i += CKNN_LANES)
+		for (size_t lane = 0; lane < lanes_left(i, ndims); lane++)
+			sums[lane] += (double) a[i + lane] * b[i + lane];
+	return fold(sums);
+}
+
+static CknnProducts
+products(const float *a, const float *b, size_t ndims)
+{
+	return (CknnProducts){dot(a, b, ndims), dot(a, a, ndims), dot(b, b, ndims)};
+}
+
+static void
+project(const float *vector, const float *matrix, size_t nin, size_t nout,
+		float *restrict out)
+{
+	for (size_t first = 0; first < nout; first += PROJECT_BLOCK)
+	{
+		size_t count = nout - first < PROJECT_BLOCK ? nout - first : PROJECT_BLOCK;
+		double sums[PROJECT_BLOCK] = {0};
+
+		for (size_t i = 0; i < nin; i++)
+			for (size_t j = 0; j < count; j++)
+				sums[j] += (double) vector[i] * matrix[i * nout + first + j];
+		for (size_t j = 0; j < count; j++)
+			out[first + j] = (float) sums[j];
+	}
+}
+
+static double
+shift(const float *vector, double factor, const double *center, size_t ndims,
+	  float *restrict out)
+{
+	for (size_t i = 0; i < ndims; i++)
+		out[i] = (float) (vector[i] * factor - center[i]);
+	return dot(out, out, ndims);
+}
+
+static uint64_t
+sift(const float *dots, CknnBounds panel, float reach, float offset)
+{
+	uint64_t kept = 0;
+	int ndiscarded = 0;
+
+	/* Counting vectorizes where packing bits does not, and few pairs are kept. */
+	for (int i = 0; i < CKNN_PANEL; i++)
+		ndiscarded += dots[i] + panel.reach[i] * reach < panel.offset[i] + offset;
+	if (ndiscarded == CKNN_PANEL)
+		return 0;
+
+	for (int i = 0; i < CKNN_PANEL; i++)
+		if (!(dots[i] + panel.reach[i] * reach < panel.offset[i] + offset))
+			kept |= UINT64_C(1) << i;
+	return kept;
+}
+
+const CknnRoutines cknn_routines_portable = {
+	.l2sq = l2sq,
+	.l1 = l1,
+	.products = products,
+	.project = project,
+	.shift = shift,
+	.sift = sift,
+};

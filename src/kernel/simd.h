@@ -1,0 +1,188 @@
+/*
+ * simd.h
+ *		The routines that differ between instruction sets only in register width.
+ *
+ * The including file defines:
+ *
+ *		TARGET				the attribute that enables its instructions
+ *		Doubles, Floats		a register of each
+ *		widen(p)			loads a register of doubles from floats
+ *		narrow(p, v)		stores one as floats
+ *		absolute(v)
+ *		fused(a, b, c)		a * b + c, for products that are exact
+ *		not_less(a, b)		a bit for each float of a that is not less than b's
+ *		PROJECT_REGISTERS	how many sums fit in registers at once
+ */
+#include <string.h>
+
+#define INLINE TARGET static inline __attribute__((always_inline))
+
+#define NDOUBLES (sizeof(Doubles) / sizeof(double))
+#define NFLOATS (sizeof(Floats) / sizeof(float))
+#define NSUMS (CKNN_LANES / NDOUBLES)
+
+typedef enum Term
+{
+	TERM_SQUARED_DIFFERENCE,
+	TERM_ABSOLUTE_DIFFERENCE,
+	TERM_PRODUCTS,
+} Term;
+
+typedef struct Sums
+{
+	Doubles ab[NSUMS];
+	Doubles aa[NSUMS];
+	Doubles bb[NSUMS];
+} Sums;
+
+INLINE Floats
+load_floats(const float *p)
+{
+	Floats v;
+
+	memcpy(&v, p, sizeof(v));
+	return v;
+}
+
+INLINE double
+fold(Doubles *sums)
+{
+	double lanes[NDOUBLES];
+
+	for (size_t half = NSUMS / 2; half > 0; half /= 2)
+		for (size_t r = 0; r < half; r++)
+			sums[r] += sums[r + half];
+	memcpy(lanes, sums, sizeof(lanes));
+	for (size_t half = NDOUBLES / 2; half > 0; half /= 2)
+		for (size_t lane = 0; lane < half; lane++)
+			lanes[lane] += lanes[lane + half];
+	return lanes[0];
+}
+
+INLINE void
+add_lanes(Term term, const float *a, const float *b, Sums *sums)
+{
+	for (size_t r = 0; r < NSUMS; r++)
+	{
+		Doubles x = widen(a + r * NDOUBLES);
+		Doubles y = widen(b + r * NDOUBLES);
+
+		if (term == TERM_SQUARED_DIFFERENCE)
+			sums->ab[r] += (x - y) * (x - y);
+		else if (term == TERM_ABSOLUTE_DIFFERENCE)
+			sums->ab[r] += absolute(x - y);
+		else
+		{
+			sums->ab[r] = fused(x, y, sums->ab[r]);
+			sums->aa[r] = fused(x, x, sums->aa[r]);
+			sums->bb[r] = fused(y, y, sums->bb[r]);
+		}
+	}
+}
+
+/* Callers pass a constant term, and the sums that it leaves unused compile away. */
+INLINE CknnProducts
+sum_terms(Term term, const float *a, const float *b, size_t ndims)
+{
+	Sums sums = {0};
+	size_t i = 0;
+
+	for (; i + CKNN_LANES <= ndims; i += CKNN_LANES)
+		add_lanes(term, a + i, b + i, &sums);
+	if (i < ndims)
+	{
+		/* Padding adds zeros, which change no sum. */
+		float a_tail[CKNN_LANES] = {0};
+		float b_tail[CKNN_LANES] = {0};
+
+		memcpy(a_tail, a + i, (ndims - i) * sizeof(float));
+		memcpy(b_tail, b + i, (ndims - i) * sizeof(float));
+		add_lanes(term, a_tail, b_tail, &sums);
+	}
+	return (CknnProducts){fold(sums.ab), fold(sums.aa), fold(sums.bb)};
+}
+
+TARGET static double
+l2sq(const float *a, const float *b, size_t ndims)
+{
+	return sum_terms(TERM_SQUARED_DIFFERENCE, a, b, ndims).ab;
+}
+
+TARGET static double
+l1(const float *a, const float *b, size_t ndims)
+{
+	return sum_terms(TERM_ABSOLUTE_DIFFERENCE, a, b, ndims).ab;
+}
+
+TARGET static CknnProducts
+products(const float *a, const float *b, size_t ndims)
+{
+	return sum_terms(TERM_PRODUCTS, a, b, ndims);
+}
+
+/* Computes nregisters' worth of outputs at a time, from *done on, while they fit. */
+INLINE void
+project_blocks(size_t nregisters, const float *vector, const float *matrix, size_t nin,
+			   size_t nout, float *restrict out, size_t *done)
+{
+	for (; *done + nregisters * NDOUBLES <= nout; *done += nregisters * NDOUBLES)
+	{
+		Doubles sums[PROJECT_REGISTERS] = {0};
+
+		for (size_t i = 0; i < nin; i++)
+		{
+			const float *weights = matrix + i * nout + *done;
+			Doubles x = (double) vector[i] - (Doubles){0};
+
+			if (vector[i] == 0)
+				continue;
+			for (size_t r = 0; r < nregisters; r++)
+				sums[r] = fused(x, widen(weights + r * NDOUBLES), sums[r]);
+		}
+		for (size_t r = 0; r < nregisters; r++)
+			narrow(out + *done + r * NDOUBLES, sums[r]);
+	}
+}
+
+TARGET static void
+project(const float *vector, const float *matrix, size_t nin, size_t nout,
+		float *restrict out)
+{
+	size_t done = 0;
+
+	if (nout < NDOUBLES)
+	{
+		cknn_routines_portable.project(vector, matrix, nin, nout, out);
+		return;
+	}
+	project_blocks(PROJECT_REGISTERS, vector, matrix, nin, nout, out, &done);
+	project_blocks(4, vector, matrix, nin, nout, out, &done);
+	project_blocks(1, vector, matrix, nin, nout, out, &done);
+	if (done < nout)
+	{
+		/* The last register overlaps its neighbor, and writes the same bits again. */
+		done = nout - NDOUBLES;
+		project_blocks(1, vector, matrix, nin, nout, out, &done);
+	}
+}
+
+TARGET static double
+shift(const float *vector, double factor, const double *center, size_t ndims,
+	  float *restrict out)
+{
+	for (size_t i = 0; i < ndims; i++)
+		out[i] = (float) (vector[i] * factor - center[i]);
+	return sum_terms(TERM_PRODUCTS, out, out, ndims).aa;
+}
+
+TARGET static uint64_t
+sift(const float *dots, CknnBounds panel, float reach, float offset)
+{
+	uint64_t kept = 0;
+
+	for (size_t i = 0; i < CKNN_PANEL; i += NFLOATS)
+		kept |= not_less(load_floats(dots + i) + load_floats(panel.reach + i) * reach,
+						 load_floats(panel.offset + i) + offset)
+				<< i;
+	return kept;
+}
