@@ -1,0 +1,109 @@
+/*
+ * catalog.c
+ *		Finding the extension's own objects, in whichever schema it is installed.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "catalog/dependency.h"
+#include "catalog/pg_extension.h"
+#include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+
+#include "server/catalog.h"
+
+typedef struct Installation
+{
+	Oid extension;
+	Oid schema;
+	Oid vector_type;
+	Oid projection_type;
+} Installation;
+
+static Installation cached;
+static bool cached_is_valid = false;
+
+/* Dropping or moving the extension changes its types, so watching those is enough. */
+static void
+forget_installation(Datum arg, int cache_id, uint32 hash)
+{
+	cached_is_valid = false;
+}
+
+static Oid
+type_in_schema(const char *name, Oid schema)
+{
+	return GetSysCacheOid2(TYPENAMENSP, Anum_pg_type_oid, CStringGetDatum(name),
+						   ObjectIdGetDatum(schema));
+}
+
+static const Installation *
+installation(void)
+{
+	Relation catalog;
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	if (cached_is_valid)
+		return &cached;
+
+	catalog = table_open(ExtensionRelationId, AccessShareLock);
+	ScanKeyInit(&key, Anum_pg_extension_extname, BTEqualStrategyNumber, F_NAMEEQ,
+				CStringGetDatum("cknn"));
+	scan = systable_beginscan(catalog, ExtensionNameIndexId, true, NULL, 1, &key);
+	tuple = systable_getnext(scan);
+	if (!HeapTupleIsValid(tuple))
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+				errmsg("extension \"cknn\" does not exist"));
+	cached.extension = ((Form_pg_extension) GETSTRUCT(tuple))->oid;
+	cached.schema = ((Form_pg_extension) GETSTRUCT(tuple))->extnamespace;
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+
+	cached.vector_type = type_in_schema("cvector", cached.schema);
+	cached.projection_type = type_in_schema("cknn_projection", cached.schema);
+	cached_is_valid = true;
+	return &cached;
+}
+
+Oid
+cknn_vector_type(void)
+{
+	return installation()->vector_type;
+}
+
+Oid
+cknn_projection_type(void)
+{
+	return installation()->projection_type;
+}
+
+char *
+cknn_qualify(const char *name)
+{
+	return quote_qualified_identifier(get_namespace_name(installation()->schema), name);
+}
+
+bool
+cknn_is_our_function(Oid function, const char *name)
+{
+	const char *actual = get_func_name(function);
+
+	return actual != NULL && strcmp(actual, name) == 0 &&
+		   getExtensionOfObject(ProcedureRelationId, function) ==
+			   installation()->extension;
+}
+
+void
+cknn_catalog_init(void)
+{
+	CacheRegisterSyscacheCallback(TYPEOID, forget_installation, (Datum) 0);
+}

@@ -1,0 +1,28 @@
+/*
+ * compat.h
+ *		Differences between PostgreSQL versions.  Code is written for the newest.
+ */
+#ifndef CKNN_COMPAT_H
+#define CKNN_COMPAT_H
+
+#if PG_VERSION_NUM < 150001
+#error "cknn needs PostgreSQL 15.1 or later"
+#endif
+
+#if PG_VERSION_NUM >= 160000
+#include "varatt.h"
+#define cknn_function_aclcheck(oid, role, mode)                                        \
+	object_aclcheck(ProcedureRelationId, oid, role, mode)
+#define cknn_owns_relation(oid, role) object_ownercheck(RelationRelationId, oid, role)
+#else
+#define cknn_owns_relation(oid, role) pg_class_ownercheck(oid, role)
+#define cknn_function_aclcheck(oid, role, mode) pg_proc_aclcheck(oid, role, mode)
+#endif
+
+#if PG_VERSION_NUM >= 180000
+#define cknn_executor_run(desc) ExecutorRun(desc, ForwardScanDirection, 0)
+#else
+#define cknn_executor_run(desc) ExecutorRun(desc, ForwardScanDirection, 0, true)
+#endif
+
+#endif

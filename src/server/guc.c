@@ -1,0 +1,67 @@
+/*
+ * guc.c
+ *		The cknn.* settings.
+ */
+#include "postgres.h"
+
+#include <limits.h>
+
+#include "utils/guc.h"
+
+#include "server/guc.h"
+
+CknnKernel cknn_kernel;
+
+static int kernel_id = CKNN_KERNEL_AUTO;
+static int work_mem_kb = 256 * 1024;
+
+static const struct config_enum_entry kernel_names[] = {
+	{"auto", CKNN_KERNEL_AUTO, false},
+	{"portable", CKNN_KERNEL_PORTABLE, false},
+	{"blas", CKNN_KERNEL_BLAS, false},
+	{NULL, 0, false},
+};
+
+static bool
+check_kernel(int *newval, void **extra, GucSource source)
+{
+	CknnKernel kernel;
+
+	if (cknn_kernel_choose(*newval, &kernel))
+		return true;
+	GUC_check_errdetail("This CPU lacks the instructions for that kernel.");
+	return false;
+}
+
+static void
+assign_kernel(int newval, void *extra)
+{
+	cknn_kernel_choose(newval, &cknn_kernel);
+}
+
+Size
+cknn_work_mem_nbytes(void)
+{
+	return (Size) work_mem_kb * 1024;
+}
+
+void
+cknn_guc_override(const char *name, const char *value)
+{
+	set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0,
+					  false);
+}
+
+void
+cknn_guc_init(void)
+{
+	DefineCustomIntVariable("cknn.work_mem",
+							"Sets the memory that each process may use for a search.",
+							"Larger jobs run in blocks.", &work_mem_kb, work_mem_kb, 64,
+							MAX_KILOBYTES, PGC_USERSET, GUC_UNIT_KB, NULL, NULL, NULL);
+	DefineCustomEnumVariable("cknn.kernel", "Selects the code that compares vectors.",
+							 "Every kernel gives the same answers.", &kernel_id,
+							 kernel_id, kernel_names, PGC_USERSET, 0, check_kernel,
+							 assign_kernel, NULL);
+	MarkGUCPrefixReserved("cknn");
+}

@@ -1,0 +1,33 @@
+/*
+ * host.c
+ *		The server's services, for core/.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "storage/shmem.h"
+
+#include "core/host.h"
+
+/* The memory goes with the current context; it cannot be passed to pfree(). */
+void *
+cknn_host_alloc(size_t count, size_t item_nbytes)
+{
+	Size nbytes = add_size(mul_size(count, item_nbytes), CKNN_CACHE_LINE);
+	char *start = palloc_extended(nbytes, MCXT_ALLOC_HUGE);
+
+	return start + (TYPEALIGN(CKNN_CACHE_LINE, start) - (uintptr_t) start);
+}
+
+void
+cknn_host_sort(void *items, size_t count, size_t item_nbytes,
+			   int (*compare)(const void *a, const void *b, void *arg), void *arg)
+{
+	qsort_interruptible(items, count, item_nbytes, compare, arg);
+}
+
+void
+cknn_host_check_interrupts(void)
+{
+	CHECK_FOR_INTERRUPTS();
+}

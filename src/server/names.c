@@ -1,0 +1,234 @@
+/*
+ * names.c
+ *		Reading the names and filters that users pass as text, and writing them as SQL.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/sysattr.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_index.h"
+#include "catalog/pg_inherits.h"
+#include "nodes/makefuncs.h"
+#include "parser/parse_clause.h"
+#include "parser/parse_relation.h"
+#include "parser/parser.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/syscache.h"
+#include "utils/varlena.h"
+
+#include "server/names.h"
+
+#define QUOTING_HINT                                                                   \
+	"Double-quote a name that has capitals or spaces, as in '\"Unit Price\"'."
+
+static List *
+split_names(const char *text, char separator, const char *argument)
+{
+	List *names;
+
+	if (!SplitIdentifierString(pstrdup(text), separator, &names) || names == NIL ||
+		*(char *) linitial(names) == '\0')
+		ereport(ERROR, errcode(ERRCODE_INVALID_NAME),
+				errmsg("invalid name syntax in %s: \"%s\"", argument, text),
+				errhint(QUOTING_HINT));
+	return names;
+}
+
+RangeVar *
+cknn_parse_relation_name(const char *text, const char *argument)
+{
+	List *parts = NIL;
+	ListCell *cell;
+
+	foreach(cell, split_names(text, '.', argument))
+		parts = lappend(parts, makeString(lfirst(cell)));
+	return makeRangeVarFromNameList(parts);
+}
+
+char *
+cknn_parse_name(const char *text, const char *argument)
+{
+	List *names = split_names(text, ',', argument);
+
+	if (list_length(names) > 1)
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("%s must name one column, not %d", argument, list_length(names)));
+	return linitial(names);
+}
+
+static CknnColumn *
+require_column(Relation rel, const char *name, const char *argument)
+{
+	CknnColumn *column = cknn_column_named(RelationGetRelid(rel), name);
+
+	if (column == NULL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+				errmsg("column \"%s\" of relation \"%s\" does not exist", name,
+					   RelationGetRelationName(rel)),
+				errdetail("It was wanted for %s.", argument), errhint(QUOTING_HINT));
+	return column;
+}
+
+CknnColumn *
+cknn_parse_column(Relation rel, const char *text, const char *argument)
+{
+	return require_column(rel, cknn_parse_name(text, argument), argument);
+}
+
+List *
+cknn_parse_columns(Relation rel, const char *text, const char *argument)
+{
+	List *columns = NIL;
+	List *seen = NIL;
+	ListCell *cell;
+
+	foreach(cell, split_names(text, ',', argument))
+	{
+		CknnColumn *column = require_column(rel, lfirst(cell), argument);
+
+		if (list_member_int(seen, column->attnum))
+			ereport(
+				ERROR, errcode(ERRCODE_DUPLICATE_COLUMN),
+				errmsg("column \"%s\" appears twice in %s", column->name, argument));
+		seen = lappend_int(seen, column->attnum);
+		columns = lappend(columns, column);
+	}
+	return columns;
+}
+
+void
+cknn_sql_error_callback(void *text)
+{
+	int position = geterrposition();
+
+	if (position > 0)
+	{
+		errposition(0);
+		internalerrposition(position);
+		internalerrquery(text);
+	}
+}
+
+/* The grammar's expression mode allows every clause that may follow SELECT. */
+static Node *
+sole_expression(const SelectStmt *select)
+{
+	ResTarget *target;
+
+	if (list_length(select->targetList) != 1 || select->distinctClause ||
+		select->fromClause || select->whereClause || select->groupClause ||
+		select->havingClause || select->windowClause || select->sortClause ||
+		select->limitOffset || select->limitCount || select->lockingClause)
+		return NULL;
+	target = linitial_node(ResTarget, select->targetList);
+	return target->name == NULL ? target->val : NULL;
+}
+
+char *
+cknn_parse_filter(Relation rel, const char *text, const char *argument)
+{
+	ErrorContextCallback callback = {error_context_stack, cknn_sql_error_callback,
+									 unconstify(char *, text)};
+	ParseState *pstate = make_parsestate(NULL);
+	RawStmt *raw;
+	Node *expression;
+
+	error_context_stack = &callback;
+	raw = linitial_node(RawStmt, raw_parser(text, RAW_PARSE_PLPGSQL_EXPR));
+	expression = sole_expression(castNode(SelectStmt, raw->stmt));
+	if (expression == NULL)
+		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR),
+				errmsg("%s must be one boolean expression", argument),
+				errhint("Write what would follow WHERE, as in 'label IS NOT NULL'."));
+
+	pstate->p_sourcetext = text;
+	addNSItemToQuery(
+		pstate,
+		addRangeTableEntryForRelation(pstate, rel, AccessShareLock, NULL, true, true),
+		false, true, true);
+	transformWhereClause(pstate, expression, EXPR_KIND_WHERE, argument);
+	free_parsestate(pstate);
+	error_context_stack = callback.previous;
+
+	/* The line break ends a trailing comment. */
+	return psprintf("(%s\n)", text);
+}
+
+CknnColumn *
+cknn_column(Oid relid, AttrNumber attnum)
+{
+	CknnColumn *column = palloc(sizeof(CknnColumn));
+	int32 typmod;
+
+	column->name = get_attname(relid, attnum, false);
+	column->attnum = attnum;
+	get_atttypetypmodcoll(relid, attnum, &column->type, &typmod, &column->collation);
+	return column;
+}
+
+CknnColumn *
+cknn_column_named(Oid relid, const char *name)
+{
+	AttrNumber attnum = get_attnum(relid, name);
+
+	return attnum == InvalidAttrNumber ? NULL : cknn_column(relid, attnum);
+}
+
+List *
+cknn_primary_key(Relation rel)
+{
+	List *columns = NIL;
+	ListCell *cell;
+
+	foreach(cell, RelationGetIndexList(rel))
+	{
+		HeapTuple tuple = SearchSysCache1(INDEXRELID, lfirst_oid(cell));
+		Form_pg_index index;
+
+		if (!HeapTupleIsValid(tuple))
+			continue;
+		index = (Form_pg_index) GETSTRUCT(tuple);
+		for (int i = 0; index->indisprimary && i < index->indnkeyatts; i++)
+			columns = lappend(
+				columns, cknn_column(RelationGetRelid(rel), index->indkey.values[i]));
+		ReleaseSysCache(tuple);
+	}
+	return columns;
+}
+
+bool
+cknn_has_unique_ctid(Relation rel)
+{
+	return rel->rd_rel->relkind == RELKIND_MATVIEW ||
+		   (rel->rd_rel->relkind == RELKIND_RELATION &&
+			find_inheritance_children(RelationGetRelid(rel), NoLock) == NIL);
+}
+
+char *
+cknn_relation_sql(Oid relid)
+{
+	char *name = get_rel_name(relid);
+
+	if (name == NULL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+				errmsg("relation with OID %u does not exist", relid));
+	return quote_qualified_identifier(
+		get_namespace_name_or_temp(get_rel_namespace(relid)), name);
+}
+
+char *
+cknn_columns_sql(const List *columns)
+{
+	StringInfoData sql;
+	ListCell *cell;
+
+	initStringInfo(&sql);
+	foreach(cell, columns)
+		appendStringInfo(&sql, "%s%s", sql.len > 0 ? ", " : "",
+						 quote_identifier(((CknnColumn *) lfirst(cell))->name));
+	return sql.data;
+}

@@ -1,0 +1,49 @@
+/*
+ * names.h
+ *		Reading the names and filters that users pass as text, and writing them as SQL.
+ */
+#ifndef CKNN_NAMES_H
+#define CKNN_NAMES_H
+
+#include "nodes/primnodes.h"
+#include "storage/lockdefs.h"
+#include "utils/relcache.h"
+
+typedef struct CknnColumn
+{
+	char *name;
+	AttrNumber attnum;
+	Oid type;
+	Oid collation;
+} CknnColumn;
+
+/* In these, "argument" names the SQL argument that the text came from, for errors. */
+extern RangeVar *cknn_parse_relation_name(const char *text, const char *argument);
+extern char *cknn_parse_name(const char *text, const char *argument);
+extern CknnColumn *cknn_parse_column(Relation rel, const char *text,
+									 const char *argument);
+extern List *cknn_parse_columns(Relation rel, const char *text, const char *argument);
+
+/* Returns SQL that can follow WHERE or AND in a query on rel, and nothing more. */
+extern char *cknn_parse_filter(Relation rel, const char *text, const char *argument);
+
+/* Makes an error's position point into this SQL, not the user's statement. */
+extern void cknn_sql_error_callback(void *text);
+
+extern CknnColumn *cknn_column(Oid relid, AttrNumber attnum);
+
+/* NULL if there is no such column */
+extern CknnColumn *cknn_column_named(Oid relid, const char *name);
+
+/* In key order; NIL if there is none. */
+extern List *cknn_primary_key(Relation rel);
+
+/* Whether ctid tells the relation's rows apart */
+extern bool cknn_has_unique_ctid(Relation rel);
+
+extern char *cknn_relation_sql(Oid relid);
+
+/* Quoted names, separated by commas */
+extern char *cknn_columns_sql(const List *columns);
+
+#endif

@@ -1,0 +1,193 @@
+/*
+ * field.c
+ *		Values of the user's own types: ids and targets.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "catalog/pg_type.h"
+#include "funcapi.h"
+#include "libpq/pqformat.h"
+#include "mb/pg_wchar.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/parse_coerce.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+#include "utils/typcache.h"
+
+#include "server/compat.h"
+#include "server/names.h"
+#include "type/field.h"
+
+static void
+init_order(CknnField *field, Oid collation)
+{
+	field->less_than = lookup_type_cache(field->type, TYPECACHE_LT_OPR)->lt_opr;
+	if (!OidIsValid(field->less_than))
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_FUNCTION),
+				errmsg("type %s has no default order", format_type_be(field->type)),
+				errdetail("Ids and labels must be sortable, because they break ties."));
+	field->order.ssup_cxt = CurrentMemoryContext;
+	field->order.ssup_collation = collation;
+	PrepareSortSupportFromOrderingOp(field->less_than, &field->order);
+}
+
+static void
+init_io(CknnField *field)
+{
+	HeapTuple tuple = SearchSysCache1(TYPEOID, ObjectIdGetDatum(field->type));
+	Form_pg_type type;
+	Oid cast;
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for type %u", field->type);
+	type = (Form_pg_type) GETSTRUCT(tuple);
+	field->length = type->typlen;
+	field->by_value = type->typbyval;
+
+	field->has_text_cast =
+		find_coercion_pathway(TEXTOID, field->type, COERCION_EXPLICIT, &cast) ==
+			COERCION_PATH_FUNC &&
+		get_func_nargs(cast) == 1;
+	fmgr_info(field->has_text_cast ? cast : type->typoutput, &field->to_text);
+
+	field->is_binary = OidIsValid(type->typsend) && OidIsValid(type->typreceive);
+	fmgr_info(field->is_binary ? type->typsend : type->typoutput, &field->send);
+	fmgr_info(field->is_binary ? type->typreceive : type->typinput, &field->receive);
+	field->io_param = getTypeIOParam(tuple);
+	ReleaseSysCache(tuple);
+}
+
+void
+cknn_field_init(CknnField *field, Oid type, Oid collation)
+{
+	*field = (CknnField){.type = getBaseType(type)};
+	init_order(field, collation);
+	init_io(field);
+}
+
+text *
+cknn_field_to_text(CknnField *field, Datum value)
+{
+	if (field->has_text_cast)
+		return DatumGetTextPP(
+			FunctionCall1Coll(&field->to_text, field->order.ssup_collation, value));
+	return cstring_to_text(OutputFunctionCall(&field->to_text, value));
+}
+
+void
+cknn_field_send(CknnField *field, Datum value, StringInfo out)
+{
+	bytea *bytes = field->is_binary
+					   ? SendFunctionCall(&field->send, value)
+					   : cstring_to_text(OutputFunctionCall(&field->send, value));
+	int nbytes = (int) (VARSIZE(bytes) - VARHDRSZ);
+
+	pq_sendint32(out, nbytes);
+	pq_sendbytes(out, VARDATA(bytes), nbytes);
+	pfree(bytes);
+}
+
+Datum
+cknn_field_receive(CknnField *field, StringInfo in)
+{
+	int nbytes = (int) pq_getmsgint(in, 4);
+	const char *bytes = pq_getmsgbytes(in, nbytes);
+	StringInfoData item = {
+		.data = palloc(nbytes + 1), .len = nbytes, .maxlen = nbytes + 1};
+	Datum value;
+
+	/* Receive functions expect a terminated buffer of their own. */
+	memcpy(item.data, bytes, nbytes);
+	item.data[nbytes] = '\0';
+	if (field->is_binary)
+	{
+		value = ReceiveFunctionCall(&field->receive, &item, field->io_param, -1);
+		pq_getmsgend(&item);
+	}
+	else
+		value = InputFunctionCall(&field->receive, item.data, field->io_param, -1);
+	pfree(item.data);
+	return value;
+}
+
+/*
+ * Send and receive functions convert text to and from the client's encoding.  That can
+ * fail, and a parallel worker's is not its leader's, so set it aside meanwhile.
+ */
+void
+cknn_field_transfer(void (*action)(void *arg), void *arg)
+{
+	int client_encoding = pg_get_client_encoding();
+
+	SetClientEncoding(GetDatabaseEncoding());
+	PG_TRY();
+	{
+		action(arg);
+	}
+	PG_FINALLY();
+	{
+		SetClientEncoding(client_encoding);
+	}
+	PG_END_TRY();
+}
+
+void
+cknn_key_init(CknnKey *key, const List *columns)
+{
+	key->nfields = list_length(columns);
+	key->fields = palloc(sizeof(CknnField) * key->nfields);
+	key->record = CreateTemplateTupleDesc(key->nfields);
+	for (int i = 0; i < key->nfields; i++)
+	{
+		const CknnColumn *column = list_nth(columns, i);
+
+		cknn_field_init(&key->fields[i], column->type, column->collation);
+		TupleDescInitEntry(key->record, (AttrNumber) (i + 1), NULL, key->fields[i].type,
+						   -1, 0);
+	}
+}
+
+text *
+cknn_key_to_text(const CknnKey *key, Datum *values, bool *nulls)
+{
+	HeapTuple tuple;
+
+	if (key->nfields == 1)
+		return nulls != NULL && nulls[0] ? NULL
+										 : cknn_field_to_text(key->fields, values[0]);
+	if (nulls == NULL)
+		nulls = palloc0(sizeof(bool) * key->nfields);
+	tuple = heap_form_tuple(BlessTupleDesc(key->record), values, nulls);
+	return cstring_to_text(
+		OidOutputFunctionCall(F_RECORD_OUT, HeapTupleGetDatum(tuple)));
+}
+
+int
+cknn_key_compare(const CknnKey *key, const Datum *a, const Datum *b)
+{
+	int order = 0;
+
+	for (int i = 0; order == 0 && i < key->nfields; i++)
+		order = cknn_field_compare(&key->fields[i], a[i], b[i]);
+	return order;
+}
+
+List *
+cknn_expression_columns(const List *expressions)
+{
+	List *columns = NIL;
+	ListCell *cell;
+
+	foreach(cell, expressions)
+	{
+		CknnColumn *column = palloc0(sizeof(CknnColumn));
+
+		column->type = exprType(lfirst(cell));
+		column->collation = exprCollation(lfirst(cell));
+		columns = lappend(columns, column);
+	}
+	return columns;
+}

@@ -1,0 +1,52 @@
+/*
+ * projection.h
+ *		The cknn_projection type: a value that fully determines a matrix.
+ */
+#ifndef CKNN_PROJECTION_H
+#define CKNN_PROJECTION_H
+
+#include "nodes/primnodes.h"
+
+#include "core/matrix.h"
+#include "type/vector.h"
+
+/* 512 MB of float4 */
+#define CKNN_MAX_MATRIX_ENTRIES (1 << 27)
+
+/* A later layout must take a new number, and keep reading this one. */
+#define CKNN_PROJECTION_FORMAT 1
+
+/* Padding is zeroed, so that equal projections have equal bytes. */
+typedef struct CknnProjection
+{
+	int32 vl_len_;
+	uint32 format;
+	CknnRecipe recipe;
+} CknnProjection;
+
+#define CKNN_GETARG_PROJECTION(n) cknn_projection_from_datum(PG_GETARG_DATUM(n))
+
+/* projection.c */
+extern CknnProjection *cknn_projection_from_datum(Datum datum);
+extern CknnProjection *cknn_projection_make(CknnRecipe recipe);
+extern bool cknn_projection_equal(const CknnProjection *a, const CknnProjection *b);
+extern const char *cknn_method_name(CknnMethod method);
+extern CknnMethod cknn_method_parse(const char *name);
+
+/* projection_text.c */
+extern CknnProjection *cknn_projection_parse(const char *text);
+extern char *cknn_projection_print(const CknnProjection *projection);
+
+/* projection_apply.c */
+
+/* Laid out as cknn_matrix_generate() does.  Valid only until the next call. */
+extern const float *cknn_projection_matrix(const CknnProjection *projection);
+extern CknnVector *cknn_projection_apply(const CknnProjection *projection,
+										 const CknnVector *vector);
+extern void cknn_projection_cache_init(void);
+
+/* projection_table.c */
+extern void cknn_projection_store(RangeVar *name, const CknnProjection *projection);
+extern CknnProjection *cknn_projection_load(Oid relid);
+
+#endif

@@ -1,0 +1,298 @@
+/*
+ * reader.c
+ *		Conversion between vectors and the other types that can stand for one.
+ *
+ * Vector arguments are declared "any" and converted here, because implicit casts from
+ * arrays would make the core operators on arrays ambiguous.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "parser/parse_coerce.h"
+#include "utils/acl.h"
+#include "utils/arrayaccess.h"
+#include "utils/builtins.h"
+#include "utils/jsonb.h"
+#include "utils/lsyscache.h"
+
+#include "server/catalog.h"
+#include "type/reader.h"
+
+bool
+cknn_type_is_numeric(Oid type)
+{
+	return type == INT2OID || type == INT4OID || type == INT8OID || type == FLOAT4OID ||
+		   type == FLOAT8OID || type == NUMERICOID;
+}
+
+double
+cknn_number_to_double(Oid type, Datum value)
+{
+	switch (type)
+	{
+		case BOOLOID:
+			return DatumGetBool(value);
+		case INT2OID:
+			return DatumGetInt16(value);
+		case INT4OID:
+			return DatumGetInt32(value);
+		case INT8OID:
+			return (double) DatumGetInt64(value);
+		case FLOAT4OID:
+			return DatumGetFloat4(value);
+		case FLOAT8OID:
+			return DatumGetFloat8(value);
+		default:
+			Assert(type == NUMERICOID);
+			return DatumGetFloat8(
+				DirectFunctionCall1(numeric_float8_no_overflow, value));
+	}
+}
+
+/* Only an immutable cast will do: stored columns and indexes rely on its results. */
+static bool
+find_cast(Oid type, FmgrInfo *cast, MemoryContext context)
+{
+	Oid function;
+	AclResult permission;
+
+	if (find_coercion_pathway(FLOAT4ARRAYOID, type, COERCION_EXPLICIT, &function) !=
+			COERCION_PATH_FUNC ||
+		func_volatile(function) != PROVOLATILE_IMMUTABLE)
+		return false;
+	permission = cknn_function_aclcheck(function, GetUserId(), ACL_EXECUTE);
+	if (permission != ACLCHECK_OK)
+		aclcheck_error(permission, OBJECT_FUNCTION, get_func_name(function));
+	fmgr_info_cxt(function, cast, context);
+	return true;
+}
+
+CknnReader *
+cknn_reader_create(Oid type, MemoryContext context)
+{
+	CknnReader *reader = MemoryContextAllocZero(context, sizeof(CknnReader));
+	Oid base = getBaseType(type);
+	Oid element = get_element_type(base);
+
+	reader->number_type = OidIsValid(element) ? getBaseType(element) : base;
+	if (base == cknn_vector_type())
+		reader->kind = CKNN_INPUT_VECTOR;
+	else if (cknn_type_is_numeric(reader->number_type) ||
+			 reader->number_type == BOOLOID)
+		reader->kind = OidIsValid(element) ? CKNN_INPUT_ARRAY : CKNN_INPUT_NUMBER;
+	else if (base == TEXTOID || base == VARCHAROID || base == BPCHAROID)
+		reader->kind = CKNN_INPUT_TEXT;
+	else if (base == UNKNOWNOID)
+		reader->kind = CKNN_INPUT_CSTRING;
+	else if (base == JSONOID)
+		reader->kind = CKNN_INPUT_JSON;
+	else if (base == JSONBOID)
+		reader->kind = CKNN_INPUT_JSONB;
+	else if (find_cast(base, &reader->cast, context))
+		reader->kind = CKNN_INPUT_CAST;
+	else
+		ereport(
+			ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+			errmsg("cannot read type %s as a vector", format_type_be(type)),
+			errhint(
+				"Use a cvector, a numeric array, a JSON array, a number, or a type with an immutable cast to real[]."));
+	return reader;
+}
+
+static CknnDoubles
+alloc_doubles(int ndims)
+{
+	cknn_check_ndims(ndims);
+	return (CknnDoubles){ndims, palloc(sizeof(double) * ndims)};
+}
+
+static CknnDoubles
+read_array(Oid number_type, Datum value)
+{
+	AnyArrayType *array = DatumGetAnyArrayP(value);
+	CknnDoubles result;
+	array_iter iter;
+	int16 length;
+	bool by_value;
+	char alignment;
+
+	if (AARR_NDIM(array) > 1)
+		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+				errmsg("a vector must be one-dimensional"),
+				errdetail("The array has a %d-dimensional shape.", AARR_NDIM(array)),
+				errhint("Pass one row at a time."));
+	result = alloc_doubles(ArrayGetNItems(AARR_NDIM(array), AARR_DIMS(array)));
+	get_typlenbyvalalign(number_type, &length, &by_value, &alignment);
+	array_iter_setup(&iter, array);
+	for (int i = 0; i < result.ndims; i++)
+	{
+		bool isnull;
+		Datum element = array_iter_next(&iter, &isnull, i, length, by_value, alignment);
+
+		if (isnull)
+			ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+					errmsg("vector element %d is NULL", i + 1));
+		result.values[i] = cknn_number_to_double(number_type, element);
+	}
+	return result;
+}
+
+/* jsonb stores a lone scalar as an array of one, so a single number needs no case. */
+static CknnDoubles
+read_jsonb(Datum value)
+{
+	JsonbContainer *array = &DatumGetJsonbP(value)->root;
+	CknnDoubles result;
+
+	if (!JsonContainerIsArray(array))
+		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+				errmsg("cannot read a JSON object as a vector"),
+				errhint("Pass an array of numbers."));
+	result = alloc_doubles((int) JsonContainerSize(array));
+	for (int i = 0; i < result.ndims; i++)
+	{
+		JsonbValue *element = getIthJsonbValueFromContainer(array, i);
+
+		if (element->type == jbvNumeric)
+			result.values[i] = cknn_number_to_double(
+				NUMERICOID, NumericGetDatum(element->val.numeric));
+		else if (element->type == jbvBool)
+			result.values[i] = element->val.boolean;
+		else if (element->type == jbvBinary &&
+				 JsonContainerIsArray(element->val.binary.data))
+			ereport(
+				ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+				errmsg("a vector must be one-dimensional"),
+				errdetail(
+					"The JSON has the shape of a matrix, with an array in an array."),
+				errhint("Pass one row at a time."));
+		else
+			ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+					errmsg("vector element %d is a JSON %s, not a number", i + 1,
+						   JsonbTypeName(element)));
+		pfree(element);
+	}
+	return result;
+}
+
+static Datum
+call_cast(FmgrInfo *cast, Datum value)
+{
+	if (cast->fn_nargs == 1)
+		return FunctionCall1(cast, value);
+	if (cast->fn_nargs == 2)
+		return FunctionCall2(cast, value, Int32GetDatum(-1));
+	return FunctionCall3(cast, value, Int32GetDatum(-1), BoolGetDatum(true));
+}
+
+CknnDoubles
+cknn_read_doubles(CknnReader *reader, Datum value)
+{
+	CknnDoubles single;
+
+	switch (reader->kind)
+	{
+		case CKNN_INPUT_VECTOR:
+			return cknn_vector_widen(cknn_vector_from_datum(value));
+		case CKNN_INPUT_ARRAY:
+			return read_array(reader->number_type, value);
+		case CKNN_INPUT_TEXT:
+			return cknn_vector_parse(TextDatumGetCString(value), false);
+		case CKNN_INPUT_CSTRING:
+			return cknn_vector_parse(DatumGetCString(value), false);
+		case CKNN_INPUT_JSON:
+			return read_jsonb(DirectFunctionCall1(
+				jsonb_in, CStringGetDatum(TextDatumGetCString(value))));
+		case CKNN_INPUT_JSONB:
+			return read_jsonb(value);
+		case CKNN_INPUT_CAST:
+			return read_array(FLOAT4OID, call_cast(&reader->cast, value));
+		case CKNN_INPUT_NUMBER:
+			break;
+	}
+	single = alloc_doubles(1);
+	single.values[0] = cknn_number_to_double(reader->number_type, value);
+	return single;
+}
+
+CknnVector *
+cknn_read_vector(CknnReader *reader, Datum value)
+{
+	if (reader->kind == CKNN_INPUT_VECTOR)
+		return cknn_vector_from_datum(value);
+
+	/* The same text must give the same vector here as in a cvector column. */
+	if (reader->kind == CKNN_INPUT_TEXT)
+		return cknn_vector_narrow(cknn_vector_parse(TextDatumGetCString(value), true));
+	return cknn_vector_narrow(cknn_read_doubles(reader, value));
+}
+
+Oid
+cknn_argument_type(FunctionCallInfo fcinfo, int argno)
+{
+	Oid type = get_fn_expr_argtype(fcinfo->flinfo, argno);
+
+	if (!OidIsValid(type))
+		elog(ERROR, "could not determine the type of argument %d", argno + 1);
+	return type;
+}
+
+CknnReader *
+cknn_argument_reader(FunctionCallInfo fcinfo, int argno)
+{
+	FmgrInfo *flinfo = fcinfo->flinfo;
+
+	if (flinfo->fn_extra == NULL)
+		flinfo->fn_extra =
+			cknn_reader_create(cknn_argument_type(fcinfo, argno), flinfo->fn_mcxt);
+	return flinfo->fn_extra;
+}
+
+CknnVector *
+cknn_read_argument(FunctionCallInfo fcinfo, int argno)
+{
+	return cknn_read_vector(cknn_argument_reader(fcinfo, argno),
+							PG_GETARG_DATUM(argno));
+}
+
+ArrayType *
+cknn_doubles_to_array(CknnDoubles doubles)
+{
+	Datum *elements = palloc(sizeof(Datum) * doubles.ndims);
+
+	for (int i = 0; i < doubles.ndims; i++)
+		elements[i] = Float8GetDatum(doubles.values[i]);
+	return construct_array(elements, doubles.ndims, FLOAT8OID, sizeof(float8),
+						   FLOAT8PASSBYVAL, TYPALIGN_DOUBLE);
+}
+
+PG_FUNCTION_INFO_V1(cknn_vector);
+Datum
+cknn_vector(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_POINTER(cknn_read_argument(fcinfo, 0));
+}
+
+PG_FUNCTION_INFO_V1(cknn_vector_to_float8);
+Datum
+cknn_vector_to_float8(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_ARRAYTYPE_P(
+		cknn_doubles_to_array(cknn_vector_widen(CKNN_GETARG_VECTOR(0))));
+}
+
+PG_FUNCTION_INFO_V1(cknn_vector_to_float4);
+Datum
+cknn_vector_to_float4(PG_FUNCTION_ARGS)
+{
+	CknnVector *vector = CKNN_GETARG_VECTOR(0);
+	int ndims = cknn_vector_ndims(vector);
+	Datum *elements = palloc(sizeof(Datum) * ndims);
+
+	for (int i = 0; i < ndims; i++)
+		elements[i] = Float4GetDatum(vector->values[i]);
+	PG_RETURN_ARRAYTYPE_P(construct_array(elements, ndims, FLOAT4OID, sizeof(float4),
+										  true, TYPALIGN_INT));
+}

@@ -1,0 +1,53 @@
+/*
+ * reader.h
+ *		Conversion between vectors and the other types that can stand for one.
+ */
+#ifndef CKNN_READER_H
+#define CKNN_READER_H
+
+#include "utils/array.h"
+
+#include "type/vector.h"
+
+typedef enum CknnInputKind
+{
+	CKNN_INPUT_VECTOR,
+	CKNN_INPUT_NUMBER,
+	CKNN_INPUT_ARRAY,
+	CKNN_INPUT_TEXT,
+	CKNN_INPUT_CSTRING,
+	CKNN_INPUT_JSON,
+	CKNN_INPUT_JSONB,
+	CKNN_INPUT_CAST, /* any type with an immutable cast to real[], such as pgvector's */
+} CknnInputKind;
+
+/* How to read values of one type */
+typedef struct CknnReader
+{
+	CknnInputKind kind;
+	Oid number_type; /* of the number, or of the array's elements */
+	FmgrInfo cast;
+} CknnReader;
+
+/* Raises an error if the type cannot stand for a vector. */
+extern CknnReader *cknn_reader_create(Oid type, MemoryContext context);
+
+/* The result is a fresh copy, and may hold values that float4 cannot. */
+extern CknnDoubles cknn_read_doubles(CknnReader *reader, Datum value);
+
+/* The result may be the value itself. */
+extern CknnVector *cknn_read_vector(CknnReader *reader, Datum value);
+
+/* For a function's one vector argument.  These take over fn_extra. */
+extern CknnReader *cknn_argument_reader(FunctionCallInfo fcinfo, int argno);
+extern CknnVector *cknn_read_argument(FunctionCallInfo fcinfo, int argno);
+
+extern Oid cknn_argument_type(FunctionCallInfo fcinfo, int argno);
+
+/* These take base types.  cknn_number_to_double() also reads booleans, as 0 and 1. */
+extern bool cknn_type_is_numeric(Oid type);
+extern double cknn_number_to_double(Oid type, Datum value);
+
+extern ArrayType *cknn_doubles_to_array(CknnDoubles doubles);
+
+#endif

@@ -1,0 +1,62 @@
+/*
+ * vector.h
+ *		The cvector type.
+ */
+#ifndef CKNN_VECTOR_H
+#define CKNN_VECTOR_H
+
+#include "fmgr.h"
+#include "lib/stringinfo.h"
+
+#include "server/compat.h"
+
+#define CKNN_MAX_DIMS 1000000
+
+/* A later layout must take a new number, and keep reading this one. */
+#define CKNN_VECTOR_FORMAT 1
+
+/* The size gives the number of values.  All are finite. */
+typedef struct CknnVector
+{
+	int32 vl_len_;
+	uint32 format;
+	float values[FLEXIBLE_ARRAY_MEMBER];
+} CknnVector;
+
+/* A vector before it is narrowed to float4 */
+typedef struct CknnDoubles
+{
+	int ndims;
+	double *values;
+} CknnDoubles;
+
+#define CKNN_GETARG_VECTOR(n) cknn_vector_from_datum(PG_GETARG_DATUM(n))
+
+static inline int
+cknn_vector_ndims(const CknnVector *vector)
+{
+	return (int) ((VARSIZE(vector) - offsetof(CknnVector, values)) / sizeof(float));
+}
+
+extern CknnVector *cknn_vector_from_datum(Datum datum);
+
+/* The values are left for the caller to fill. */
+extern CknnVector *cknn_vector_alloc(int64 ndims);
+
+extern CknnVector *cknn_vector_narrow(CknnDoubles doubles);
+extern CknnDoubles cknn_vector_widen(const CknnVector *vector);
+
+extern void cknn_check_ndims(int64 ndims);
+extern void cknn_check_same_ndims(int a, int b);
+extern void cknn_check_finite(const float *values, Size count);
+
+/* Raises the error for a value that float4 cannot hold.  Positions count from 1. */
+extern void cknn_reject_element(int64 position, double value);
+
+/* vector_text.c */
+
+/* With as_float4, digits are rounded straight to float4, so that output round-trips. */
+extern CknnDoubles cknn_vector_parse(const char *text, bool as_float4);
+extern void cknn_vector_print(StringInfo out, const float *values, int ndims);
+
+#endif

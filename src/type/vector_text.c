@@ -1,0 +1,168 @@
+/*
+ * vector_text.c
+ *		Vectors as text.
+ *
+ * Input is what Python, NumPy, JSON, SQL arrays and spreadsheets print.  Where text
+ * could mean two things, or has lost something on its way here, the error says why.
+ */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "common/shortest_dec.h"
+#include "mb/pg_wchar.h"
+
+#include "type/vector.h"
+
+#define SPACES " \t\n\r\f\v"
+#define OPENERS "[{("
+#define CLOSERS "]})"
+
+/* Bytes of a bad element that an error quotes */
+#define MAX_QUOTED 40
+
+#define SYNTAX_ERROR(...)                                                              \
+	ereport(ERROR, errcode(ERRCODE_INVALID_TEXT_REPRESENTATION), __VA_ARGS__)
+
+static const char *
+skip_spaces(const char *p)
+{
+	return p + strspn(p, SPACES);
+}
+
+static bool
+is_one_of(char c, const char *set)
+{
+	return c != '\0' && strchr(set, c) != NULL;
+}
+
+static void
+reject_nesting(void)
+{
+	SYNTAX_ERROR(
+		errmsg("a vector must be one-dimensional"),
+		errdetail("The text has the shape of a matrix, with a list in a list."),
+		errhint("Pass one row at a time."));
+}
+
+static void
+reject_token(const char *start, int length, int position)
+{
+	char *token = pnstrdup(start, pg_mbcliplen(start, length, MAX_QUOTED));
+
+	if (length == 0)
+		SYNTAX_ERROR(errmsg("vector element %d is missing", position));
+	if (is_one_of(*start, OPENERS))
+		reject_nesting();
+	if (strstr(token, "...") != NULL)
+		SYNTAX_ERROR(errmsg("vector element %d is an ellipsis", position),
+					 errdetail("NumPy shortened the array when it printed it."),
+					 errhint("Convert the array with .tolist(), not str()."));
+	SYNTAX_ERROR(errmsg("vector element %d is not a number: \"%s\"", position, token),
+				 strchr(token, '(') == NULL
+					 ? 0
+					 : errhint("In Python, convert the array with .tolist() first."));
+}
+
+static double
+parse_element(const char **cursor, int position, bool as_float4)
+{
+	const char *start = *cursor;
+	int length = (int) strcspn(start, SPACES CLOSERS ",;");
+	char *end;
+	double value = as_float4 ? strtof(start, &end) : strtod(start, &end);
+
+	if (length == 0 || end != start + length)
+		reject_token(start, length, position);
+	if (!isfinite(value))
+		cknn_reject_element(position, strtod(start, NULL));
+	*cursor = end;
+	return value;
+}
+
+static const char *
+separator_name(char separator)
+{
+	return separator == ','	  ? "commas"
+		   : separator == ';' ? "semicolons"
+							  : "white space";
+}
+
+/* Checks what is left after the last element. */
+static void
+parse_end(const char *p, char closer, int count)
+{
+	if (closer != '\0' && *p++ != closer)
+		SYNTAX_ERROR(
+			errmsg("vector lacks a closing \"%c\" after element %d", closer, count));
+	p = skip_spaces(p);
+	if (is_one_of(p[strspn(p, SPACES ",;")], OPENERS))
+		reject_nesting();
+	if (*p != '\0')
+		SYNTAX_ERROR(errmsg("vector has unexpected text after element %d", count));
+}
+
+CknnDoubles
+cknn_vector_parse(const char *text, bool as_float4)
+{
+	const char *p = skip_spaces(text);
+	CknnDoubles result = {0};
+	char closer = '\0';
+	char separator = '\0';
+
+	if (is_one_of(*p, OPENERS))
+	{
+		closer = CLOSERS[strchr(OPENERS, *p) - OPENERS];
+		p = skip_spaces(p + 1);
+	}
+	if (*p == closer)
+		cknn_check_ndims(0);
+
+	/* An element and its separator take two bytes at least. */
+	result.values = palloc(sizeof(double) * Min(strlen(p) / 2 + 1, CKNN_MAX_DIMS));
+	for (;;)
+	{
+		double value = parse_element(&p, result.ndims + 1, as_float4);
+		char found = ' ';
+
+		cknn_check_ndims(result.ndims + 1);
+		result.values[result.ndims++] = value;
+		p = skip_spaces(p);
+		if (*p == '\0' || is_one_of(*p, CLOSERS))
+			break;
+		if (is_one_of(*p, ",;"))
+		{
+			found = *p;
+			p = skip_spaces(p + 1);
+		}
+
+		/* Python prints a tuple of one as (5,). */
+		if (result.ndims == 1 && *p == ')' && found == ',')
+			break;
+		if (separator != '\0' && separator != found)
+			SYNTAX_ERROR(
+				errmsg(
+					"vector mixes separators after element %d, as decimal commas would",
+					result.ndims),
+				errdetail("It has both %s and %s between numbers.",
+						  separator_name(separator), separator_name(found)),
+				errhint("Write decimal points, and one kind of separator."));
+		separator = found;
+	}
+	parse_end(p, closer, result.ndims);
+	return result;
+}
+
+void
+cknn_vector_print(StringInfo out, const float *values, int ndims)
+{
+	char digits[FLOAT_SHORTEST_DECIMAL_LEN];
+
+	for (int i = 0; i < ndims; i++)
+	{
+		appendStringInfoChar(out, i == 0 ? '[' : ',');
+		appendBinaryStringInfo(out, digits,
+							   float_to_shortest_decimal_bufn(values[i], digits));
+	}
+	appendStringInfoChar(out, ']');
+}
