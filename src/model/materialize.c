@@ -1,0 +1,128 @@
+/*
+ * materialize.c
+ *		Storing a model's search vectors in its source.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "catalog/pg_class.h"
+#include "commands/defrem.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/acl.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+
+#include "model/model.h"
+#include "server/catalog.h"
+#include "server/execute.h"
+#include "server/guc.h"
+
+/* A longer vector would leave too little of a page for the rest of its row. */
+#define MAX_INLINE_DIMS ((int) (BLCKSZ * 25 / 32 / sizeof(float)))
+
+/* Ownership is checked before locking, or anyone could hold up the relation's users. */
+static void
+lock_as_owner(Oid relid)
+{
+	if (!cknn_owns_relation(relid, GetUserId()))
+		aclcheck_error(ACLCHECK_NOT_OWNER, get_relkind_objtype(get_rel_relkind(relid)),
+					   get_rel_name(relid));
+	LockRelationOid(relid, AccessExclusiveLock);
+}
+
+static char *
+choose_column_name(const CknnModel *model)
+{
+	char *name = makeObjectName(model->name, NULL, "vector");
+
+	for (int n = 2; cknn_column_named(model->source, name) != NULL; n++)
+		name = makeObjectName(model->name, NULL, psprintf("vector%d", n));
+	return name;
+}
+
+static void
+add_column_error_callback(void *model)
+{
+	errcontext("computing the vectors of model \"%s\" for every row of its source",
+			   ((CknnModel *) model)->name);
+}
+
+static CknnColumn *
+add_column(CknnModel *model, const char *name)
+{
+	ErrorContextCallback callback = {error_context_stack, add_column_error_callback,
+									 model};
+	char relkind = get_rel_relkind(model->source);
+	int ndims = cknn_transform_output_dims(&model->transform);
+	StringInfoData sql;
+
+	if (relkind != RELKIND_RELATION && relkind != RELKIND_PARTITIONED_TABLE)
+		ereport(
+			ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+			errmsg("cannot materialize model \"%s\"", model->name),
+			errdetail("Its source \"%s\" is not a table.", get_rel_name(model->source)),
+			errhint(
+				"Create the model on a table, or on a column that is already projected."));
+	lock_as_owner(model->source);
+
+	initStringInfo(&sql);
+	appendStringInfo(&sql, "ALTER TABLE %s ADD %s %s%s GENERATED ALWAYS AS (%s) STORED",
+					 cknn_relation_sql(model->source), quote_identifier(name),
+					 cknn_qualify("cvector"), ndims > 0 ? psprintf("(%d)", ndims) : "",
+					 cknn_model_vector_sql(model));
+
+	/* MAIN would keep it inline too, but would try to compress it. */
+	if (ndims > 0 && ndims <= MAX_INLINE_DIMS)
+		appendStringInfo(&sql, ", ALTER %s SET STORAGE PLAIN", quote_identifier(name));
+
+	error_context_stack = &callback;
+	cknn_execute(sql.data);
+	error_context_stack = callback.previous;
+	return cknn_column_named(model->source, name);
+}
+
+/* A column that is there already and can serve, or NULL */
+static CknnColumn *
+find_column(const CknnModel *model, const char *name)
+{
+	Relation source = relation_open(model->source, AccessShareLock);
+	CknnColumn *column;
+
+	if (name == NULL)
+		column = model->stored ? model->stored : cknn_model_find_stored(model, source);
+	else
+		column = cknn_column_named(model->source, name);
+	if (column != NULL && !cknn_model_is_stored_in(model, source, column->attnum))
+		ereport(
+			ERROR, errcode(ERRCODE_DUPLICATE_COLUMN),
+			errmsg("column \"%s\" of relation \"%s\" already exists", column->name,
+				   RelationGetRelationName(source)),
+			errdetail("It does not hold the vectors of model \"%s\".", model->name));
+	relation_close(source, AccessShareLock);
+	return column;
+}
+
+char *
+cknn_model_materialize(Oid relid, const char *column_name)
+{
+	CknnModel *model;
+	int nest_level;
+
+	lock_as_owner(relid);
+	model = cknn_view_read(relid, NoLock);
+	model->stored = find_column(model, column_name);
+	if (model->stored == NULL)
+		model->stored =
+			add_column(model, column_name ? column_name : choose_column_name(model));
+
+	/* The filter's constants pass through text, and must come back the same. */
+	nest_level = NewGUCNestLevel();
+	cknn_guc_override("extra_float_digits", "3");
+	cknn_guc_override("datestyle", "ISO");
+	cknn_view_write(model, cknn_relation_sql(relid), cknn_model_filter_sql(model));
+	AtEOXact_GUC(true, nest_level);
+	return model->stored->name;
+}

@@ -1,0 +1,207 @@
+/*
+ * view_read.c
+ *		From a view's query tree to its model.
+ *
+ * This checks no privileges and runs nothing: all it finds is in the catalogs, which
+ * anyone may read.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/parsetree.h"
+#include "rewrite/rewriteHandler.h"
+#include "rewrite/rewriteManip.h"
+#include "storage/lmgr.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/ruleutils.h"
+
+#include "model/model.h"
+#include "server/catalog.h"
+
+typedef struct View
+{
+	Relation rel;
+	Query *query;
+	int source_index; /* in the query's range table */
+	Oid source;
+} View;
+
+static void
+reject(const View *view, const char *reason)
+{
+	ereport(
+		ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+		errmsg("\"%s\" is not a model", RelationGetRelationName(view->rel)),
+		errdetail("%s", reason),
+		errhint(
+			"cknn_create_model() makes models, and the view cknn_models lists them."));
+}
+
+static void
+find_source(View *view)
+{
+	List *from = view->query->jointree->fromlist;
+	RangeTblEntry *source = NULL;
+
+	if (list_length(from) == 2 && IsA(linitial(from), RangeTblRef))
+	{
+		view->source_index = linitial_node(RangeTblRef, from)->rtindex;
+		source = rt_fetch(view->source_index, view->query->rtable);
+	}
+	if (source == NULL || source->rtekind != RTE_RELATION)
+		reject(view, "Its FROM clause is not that of a model.");
+	view->source = source->relid;
+}
+
+/* NULL if the view has no such column */
+static Node *
+find_expression(const View *view, const char *name)
+{
+	AttrNumber attnum = get_attnum(RelationGetRelid(view->rel), name);
+	TargetEntry *entry = get_tle_by_resno(view->query->targetList, attnum);
+
+	return entry == NULL ? NULL : (Node *) entry->expr;
+}
+
+/* NULL unless the expression is a column of the source */
+static CknnColumn *
+as_source_column(const View *view, const Node *expression)
+{
+	const Var *var = (const Var *) expression;
+
+	if (expression == NULL || !IsA(expression, Var) ||
+		var->varno != view->source_index || var->varattno == InvalidAttrNumber)
+		return NULL;
+	return cknn_column(view->source, var->varattno);
+}
+
+static CknnColumn *
+require_column(const View *view, const char *name)
+{
+	CknnColumn *column = as_source_column(view, find_expression(view, name));
+
+	if (column == NULL)
+		reject(view,
+			   psprintf("It has no column \"%s\" that comes from its source.", name));
+	return column;
+}
+
+/* Returns a copy of the value, or NULL. */
+static struct varlena *
+require_constant(const View *view, const char *name, Oid type)
+{
+	Const *constant = (Const *) find_expression(view, name);
+
+	if (constant == NULL || !IsA(constant, Const) || constant->consttype != type)
+		reject(view, psprintf("It has no constant column \"%s\".", name));
+	return constant->constisnull ? NULL : PG_DETOAST_DATUM_COPY(constant->constvalue);
+}
+
+static void
+read_constants(const View *view, CknnModel *model)
+{
+	Jsonb *settings = (Jsonb *) require_constant(view, "settings", JSONBOID);
+	struct varlena *projection;
+
+	if (settings == NULL)
+		reject(view, "Its settings are NULL.");
+	cknn_settings_read(model, settings);
+	projection = require_constant(view, "projection", cknn_projection_type());
+	if (projection != NULL)
+		model->transform.projection =
+			cknn_projection_from_datum(PointerGetDatum(projection));
+}
+
+/*
+ * ALTER TABLE can change or drop a column's generation expression under the view.  The
+ * model then goes back to its features, which are always right.
+ */
+static CknnColumn *
+read_stored(const View *view, const CknnModel *model)
+{
+	Node *expression = find_expression(view, "vector");
+	CknnColumn *column;
+	Relation source;
+
+	if (expression != NULL && IsA(expression, RelabelType))
+		expression = (Node *) castNode(RelabelType, expression)->arg;
+	column = as_source_column(view, expression);
+	if (column == NULL)
+		return NULL;
+	source = relation_open(view->source, NoLock);
+	if (!cknn_model_is_stored_in(model, source, column->attnum))
+		column = NULL;
+	relation_close(source, NoLock);
+	return column;
+}
+
+static Node *
+read_filter(const View *view)
+{
+	const int nnull_tests = 2;
+	List *conditions = make_ands_implicit((Expr *) view->query->jointree->quals);
+	Node *filter;
+
+	if (list_length(conditions) < nnull_tests)
+		reject(view, "Its WHERE clause is not that of a model.");
+	if (list_length(conditions) == nnull_tests)
+		return NULL;
+	filter = (Node *) copyObject(
+		make_ands_explicit(list_copy_tail(conditions, nnull_tests)));
+	ChangeVarNodes(filter, view->source_index, 1, 0);
+	return filter;
+}
+
+CknnModel *
+cknn_view_read(Oid relid, LOCKMODE lockmode)
+{
+	CknnModel *model = palloc0(sizeof(CknnModel));
+	View view = {.rel = try_relation_open(relid, lockmode)};
+
+	if (view.rel == NULL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+				errmsg("model with OID %u does not exist", relid));
+	if (view.rel->rd_rel->relkind != RELKIND_VIEW)
+		reject(&view, "It is not a view.");
+	view.query = get_view_query(view.rel);
+	find_source(&view);
+	LockRelationOid(view.source, AccessShareLock);
+
+	model->relid = relid;
+	model->name = pstrdup(RelationGetRelationName(view.rel));
+	model->source = view.source;
+	read_constants(&view, model);
+	do
+		model->id =
+			lappend(model->id,
+					require_column(&view, cknn_view_id_name(list_length(model->id))));
+	while (find_expression(&view, cknn_view_id_name(list_length(model->id))) != NULL);
+	model->target = require_column(&view, "target");
+	model->features = require_column(&view, "features");
+	model->filter = read_filter(&view);
+	cknn_model_check(model);
+
+	if (!RelationHasSecurityInvoker(view.rel))
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("model \"%s\" would run with its owner's privileges", model->name),
+			errhint("Run ALTER VIEW %s SET (security_invoker = true).",
+					cknn_relation_sql(relid)));
+	model->stored = read_stored(&view, model);
+	relation_close(view.rel, NoLock);
+	return model;
+}
+
+char *
+cknn_model_filter_sql(const CknnModel *model)
+{
+	if (model->filter == NULL)
+		return NULL;
+	return deparse_expression(
+		model->filter, deparse_context_for(get_rel_name(model->source), model->source),
+		false, false);
+}
