@@ -1,0 +1,34 @@
+/*
+ * answer.h
+ *		From a query's neighbors to its answer.  Every route ends here.
+ */
+#ifndef CKNN_ANSWER_H
+#define CKNN_ANSWER_H
+
+#include "api/result.h"
+#include "search/search.h"
+
+typedef enum CknnAnswerKind
+{
+	CKNN_ANSWER_CLASSES,
+	CKNN_ANSWER_VALUE,
+	CKNN_ANSWER_NEIGHBORS,
+} CknnAnswerKind;
+
+/* Takes each row of an answer. */
+typedef void (*CknnReceiveAnswer)(CknnResultRow *row, void *arg);
+
+typedef struct CknnQuestion
+{
+	CknnPredictor *predictor;
+	CknnAnswerKind kind;
+	int top;
+	bool with_query_id;
+	CknnReceiveAnswer receive;
+	void *arg;
+} CknnQuestion;
+
+/* A CknnReceiveNeighbors, whose argument is a CknnQuestion */
+extern void cknn_answer(text *query_id, CknnNeighbors neighbors, void *question);
+
+#endif

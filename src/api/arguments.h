@@ -1,0 +1,38 @@
+/*
+ * arguments.h
+ *		Fetching the arguments of functions that are not strict.
+ */
+#ifndef CKNN_ARGUMENTS_H
+#define CKNN_ARGUMENTS_H
+
+#include "fmgr.h"
+#include "utils/builtins.h"
+
+static inline Datum
+cknn_required(FunctionCallInfo fcinfo, int argno, const char *name)
+{
+	if (PG_ARGISNULL(argno))
+		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+				errmsg("%s must not be NULL", name));
+	return PG_GETARG_DATUM(argno);
+}
+
+static inline char *
+cknn_required_text(FunctionCallInfo fcinfo, int argno, const char *name)
+{
+	return TextDatumGetCString(cknn_required(fcinfo, argno, name));
+}
+
+static inline char *
+cknn_optional_text(FunctionCallInfo fcinfo, int argno)
+{
+	return PG_ARGISNULL(argno) ? NULL : TextDatumGetCString(PG_GETARG_DATUM(argno));
+}
+
+static inline int32
+cknn_optional_int(FunctionCallInfo fcinfo, int argno, int32 otherwise)
+{
+	return PG_ARGISNULL(argno) ? otherwise : PG_GETARG_INT32(argno);
+}
+
+#endif

@@ -1,0 +1,212 @@
+/*
+ * predict.c
+ *		The prediction functions.
+ *
+ * Their arguments start alike: the model, the query or the table of queries, and k.
+ * Those that return classes take top next.
+ */
+#include "postgres.h"
+
+#include "api/answer.h"
+#include "api/arguments.h"
+
+enum
+{
+	ARG_MODEL,
+	ARG_QUERY,
+	ARG_K,
+	ARG_REST,
+};
+
+typedef struct Call
+{
+	CknnQuestion question;
+	int k;
+	int next_argno; /* the first argument that is particular to the function */
+} Call;
+
+static void
+check_task(const CknnModel *model, CknnAnswerKind kind)
+{
+	if ((kind == CKNN_ANSWER_CLASSES && model->task != CKNN_TASK_CLASSIFICATION) ||
+		(kind == CKNN_ANSWER_VALUE && model->task != CKNN_TASK_REGRESSION))
+		ereport(
+			ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+			errmsg("model \"%s\" is a %s model", model->name,
+				   cknn_task_name(model->task)),
+			model->task == CKNN_TASK_REGRESSION
+				? errhint(
+					  "Use cknn_regress(), cknn_regress_batch() or cknn_predict_value().")
+				: errhint(
+					  "Use cknn_classify(), cknn_classify_batch() or cknn_predict_label()."));
+}
+
+static Call
+begin_call(FunctionCallInfo fcinfo, CknnAnswerKind kind)
+{
+	Oid relid = DatumGetObjectId(cknn_required(fcinfo, ARG_MODEL, "model"));
+	Call call = {{cknn_predictor_open(relid), kind, .top = 1}, .next_argno = ARG_REST};
+
+	check_task(call.question.predictor->model, kind);
+	call.k = cknn_optional_int(fcinfo, ARG_K, call.question.predictor->model->k);
+	cknn_check_k(call.k);
+	return call;
+}
+
+static void
+store_row(CknnResultRow *row, void *result)
+{
+	cknn_return_row(result, row);
+}
+
+static Call
+begin_set_call(FunctionCallInfo fcinfo, CknnAnswerKind kind)
+{
+	Call call = begin_call(fcinfo, kind);
+
+	if (kind == CKNN_ANSWER_CLASSES)
+		call.question.top = cknn_optional_int(fcinfo, call.next_argno++, 1);
+	if (call.question.top < 1)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("top must be at least 1, not %d", call.question.top));
+	InitMaterializedSRF(fcinfo, 0);
+	call.question.receive = store_row;
+	call.question.arg = fcinfo->resultinfo;
+	return call;
+}
+
+static CknnVector *
+read_query(FunctionCallInfo fcinfo, const CknnModel *model)
+{
+	const CknnTransform *transform = &model->transform;
+	CknnVector *vector;
+	int ndims;
+
+	if (PG_ARGISNULL(ARG_QUERY))
+		return NULL;
+	vector = cknn_transform_apply(transform, cknn_argument_reader(fcinfo, ARG_QUERY),
+								  PG_GETARG_DATUM(ARG_QUERY), &ndims);
+	if (vector == NULL)
+		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+				errmsg("query has %d dimensions, but model \"%s\" expects %d", ndims,
+					   model->name, transform->input_dims),
+				ndims == cknn_transform_output_dims(transform)
+					? errhint("Pass the original features, not the projected vector.")
+					: 0);
+	return vector;
+}
+
+static void
+answer_one(FunctionCallInfo fcinfo, Call *call)
+{
+	CknnPredictor *predictor = call->question.predictor;
+
+	if (!PG_ARGISNULL(call->next_argno))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("a scope was given, but model \"%s\" has no scopes",
+					   predictor->model->name));
+	cknn_answer(
+		NULL, cknn_search_one(predictor, read_query(fcinfo, predictor->model), call->k),
+		&call->question);
+}
+
+static Datum
+predict_set(FunctionCallInfo fcinfo, CknnAnswerKind kind)
+{
+	Call call = begin_set_call(fcinfo, kind);
+
+	answer_one(fcinfo, &call);
+	return (Datum) 0;
+}
+
+static void
+keep_first_column(CknnResultRow *row, void *result)
+{
+	*(NullableDatum *) result = (NullableDatum){row->values[0], row->nulls[0]};
+}
+
+static Datum
+predict_scalar(FunctionCallInfo fcinfo, CknnAnswerKind kind)
+{
+	Call call = begin_call(fcinfo, kind);
+	NullableDatum result = {.isnull = true};
+
+	call.question.receive = keep_first_column;
+	call.question.arg = &result;
+	answer_one(fcinfo, &call);
+	fcinfo->isnull = result.isnull;
+	return result.value;
+}
+
+static Datum
+predict_batch(FunctionCallInfo fcinfo, CknnAnswerKind kind)
+{
+	Call call = begin_set_call(fcinfo, kind);
+	CknnQueries queries = {
+		.relid = PG_ARGISNULL(ARG_QUERY) ? InvalidOid : PG_GETARG_OID(ARG_QUERY),
+		.features = cknn_optional_text(fcinfo, call.next_argno),
+		.id = cknn_optional_text(fcinfo, call.next_argno + 1),
+		.filter = cknn_optional_text(fcinfo, call.next_argno + 2),
+	};
+
+	call.question.with_query_id = true;
+	cknn_search_batch(call.question.predictor, &queries, call.k, cknn_answer,
+					  &call.question);
+	return (Datum) 0;
+}
+
+PG_FUNCTION_INFO_V1(cknn_classify);
+Datum
+cknn_classify(PG_FUNCTION_ARGS)
+{
+	return predict_set(fcinfo, CKNN_ANSWER_CLASSES);
+}
+
+PG_FUNCTION_INFO_V1(cknn_regress);
+Datum
+cknn_regress(PG_FUNCTION_ARGS)
+{
+	return predict_set(fcinfo, CKNN_ANSWER_VALUE);
+}
+
+PG_FUNCTION_INFO_V1(cknn_neighbors);
+Datum
+cknn_neighbors(PG_FUNCTION_ARGS)
+{
+	return predict_set(fcinfo, CKNN_ANSWER_NEIGHBORS);
+}
+
+PG_FUNCTION_INFO_V1(cknn_predict_label);
+Datum
+cknn_predict_label(PG_FUNCTION_ARGS)
+{
+	return predict_scalar(fcinfo, CKNN_ANSWER_CLASSES);
+}
+
+PG_FUNCTION_INFO_V1(cknn_predict_value);
+Datum
+cknn_predict_value(PG_FUNCTION_ARGS)
+{
+	return predict_scalar(fcinfo, CKNN_ANSWER_VALUE);
+}
+
+PG_FUNCTION_INFO_V1(cknn_classify_batch);
+Datum
+cknn_classify_batch(PG_FUNCTION_ARGS)
+{
+	return predict_batch(fcinfo, CKNN_ANSWER_CLASSES);
+}
+
+PG_FUNCTION_INFO_V1(cknn_regress_batch);
+Datum
+cknn_regress_batch(PG_FUNCTION_ARGS)
+{
+	return predict_batch(fcinfo, CKNN_ANSWER_VALUE);
+}
+
+PG_FUNCTION_INFO_V1(cknn_neighbors_batch);
+Datum
+cknn_neighbors_batch(PG_FUNCTION_ARGS)
+{
+	return predict_batch(fcinfo, CKNN_ANSWER_NEIGHBORS);
+}

@@ -1,0 +1,34 @@
+/*
+ * result.c
+ *		Building result rows.
+ */
+#include "postgres.h"
+
+#include "api/result.h"
+#include "server/execute.h"
+
+typedef struct Description
+{
+	CknnDescribe describe;
+	Oid relid;
+	CknnResultRow row;
+} Description;
+
+static void
+try_describe(void *arg)
+{
+	Description *description = arg;
+
+	description->describe(description->relid, &description->row);
+}
+
+Datum
+cknn_return_description(FunctionCallInfo fcinfo, CknnDescribe describe)
+{
+	Description description = {describe, PG_GETARG_OID(0)};
+
+	InitMaterializedSRF(fcinfo, 0);
+	if (cknn_attempt(try_describe, &description))
+		cknn_return_row((ReturnSetInfo *) fcinfo->resultinfo, &description.row);
+	return (Datum) 0;
+}

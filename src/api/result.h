@@ -1,0 +1,69 @@
+/*
+ * result.h
+ *		Building result rows one column at a time.
+ */
+#ifndef CKNN_RESULT_H
+#define CKNN_RESULT_H
+
+#include "funcapi.h"
+#include "utils/builtins.h"
+
+#define CKNN_MAX_RESULT_COLUMNS 32
+
+typedef struct CknnResultRow
+{
+	int ncolumns;
+	Datum values[CKNN_MAX_RESULT_COLUMNS];
+	bool nulls[CKNN_MAX_RESULT_COLUMNS];
+} CknnResultRow;
+
+static inline void
+cknn_put_nullable(CknnResultRow *row, Datum value, bool isnull)
+{
+	Assert(row->ncolumns < CKNN_MAX_RESULT_COLUMNS);
+	row->values[row->ncolumns] = value;
+	row->nulls[row->ncolumns++] = isnull;
+}
+
+static inline void
+cknn_put(CknnResultRow *row, Datum value)
+{
+	cknn_put_nullable(row, value, false);
+}
+
+static inline void
+cknn_put_null(CknnResultRow *row)
+{
+	cknn_put_nullable(row, 0, true);
+}
+
+static inline void
+cknn_put_pointer(CknnResultRow *row, const void *value)
+{
+	cknn_put_nullable(row, PointerGetDatum(value), value == NULL);
+}
+
+static inline void
+cknn_put_string(CknnResultRow *row, const char *value)
+{
+	cknn_put_pointer(row, value == NULL ? NULL : cstring_to_text(value));
+}
+
+/*
+ * Adds the row to a function's result, after InitMaterializedSRF().  A newer library
+ * may put more columns than an older install script declares; they are left off.
+ */
+static inline void
+cknn_return_row(ReturnSetInfo *result, CknnResultRow *row)
+{
+	if (row->ncolumns < result->setDesc->natts)
+		elog(ERROR, "function is declared with more columns than it returns");
+	tuplestore_putvalues(result->setResult, result->setDesc, row->values, row->nulls);
+}
+
+typedef void (*CknnDescribe)(Oid relid, CknnResultRow *row);
+
+/* Returns a row about the relation in the first argument, or none if describe fails. */
+extern Datum cknn_return_description(FunctionCallInfo fcinfo, CknnDescribe describe);
+
+#endif

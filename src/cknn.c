@@ -1,0 +1,23 @@
+/*
+ * cknn.c
+ *		Loading the module.
+ */
+#include "postgres.h"
+
+#include "search/predictor.h"
+#include "server/catalog.h"
+#include "server/guc.h"
+#include "type/projection.h"
+
+PG_MODULE_MAGIC;
+
+PGDLLEXPORT void _PG_init(void);
+
+void
+_PG_init(void)
+{
+	cknn_guc_init();
+	cknn_catalog_init();
+	cknn_projection_cache_init();
+	cknn_predictor_cache_init();
+}

@@ -1,0 +1,210 @@
+/*
+ * aggregate.c
+ *		cknn_search(request, vector, id..., target), the aggregate that finds neighbors.
+ *
+ * As an aggregate, the search gets its workers, snapshot, privileges, row security and
+ * partitions from the executor.  Users can call it too, so it trusts no argument.
+ */
+#include "postgres.h"
+
+#include "libpq/pqformat.h"
+#include "optimizer/tlist.h"
+#include "utils/builtins.h"
+
+#include "core/scan.h"
+#include "search/partial.h"
+#include "search/request.h"
+#include "server/guc.h"
+#include "type/vector.h"
+
+enum
+{
+	ARG_STATE,
+	ARG_REQUEST,
+	ARG_VECTOR,
+	ARG_FIELDS,
+};
+
+typedef struct Search
+{
+	MemoryContext context;
+	const CknnRequest *request;
+	CknnRowType row_type;
+	CknnSpace space;
+	CknnTopK topk;
+	CknnScan *scan;
+	int64 nrows;
+	bool gave_up;
+	Datum current[FUNC_MAX_ARGS]; /* the fields of the row being added */
+} Search;
+
+typedef struct State
+{
+	Search *search; /* if this state has seen rows */
+	List *partials; /* of bytea, from other states */
+} State;
+
+static MemoryContext
+aggregate_context(FunctionCallInfo fcinfo)
+{
+	MemoryContext context;
+
+	if (AggCheckCallContext(fcinfo, &context) != AGG_CONTEXT_AGGREGATE)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cknn_search can only be called as a plain aggregate"));
+	return context;
+}
+
+/* A statement's parameter outlives the aggregate, and is too large to copy idly. */
+static const CknnRequest *
+keep_request(Datum value, const Node *expression)
+{
+	bool is_lasting = IsA(expression, Param) &&
+					  ((const Param *) expression)->paramkind == PARAM_EXTERN;
+
+	return cknn_request_check(is_lasting ? DatumGetByteaP(value)
+										 : DatumGetByteaPCopy(value));
+}
+
+static State *
+begin_search(FunctionCallInfo fcinfo)
+{
+	MemoryContext caller = MemoryContextSwitchTo(aggregate_context(fcinfo));
+	Aggref *call = AggGetAggref(fcinfo);
+	List *arguments = get_tlist_exprs(call->args, false);
+	State *state = palloc0(sizeof(State));
+	Search *search = palloc0(sizeof(Search));
+
+	if (PG_ARGISNULL(ARG_REQUEST) || PG_NARGS() < ARG_FIELDS + 2)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("cknn_search needs a request, a vector, an id and a target"));
+	search->context = CurrentMemoryContext;
+	search->request = keep_request(PG_GETARG_DATUM(ARG_REQUEST), linitial(arguments));
+	cknn_row_type_init(&search->row_type, cknn_expression_columns(list_copy_tail(
+											  arguments, ARG_FIELDS - 1)));
+	search->space = (CknnSpace){.kernel = cknn_kernel,
+								.metric = CKNN_METRIC_EUCLIDEAN,
+								.ndims = search->request->ndims};
+	cknn_topk_init(&search->topk, &search->row_type.methods, search->request->nqueries,
+				   search->request->k);
+	search->scan = cknn_scan_begin(&search->space, search->request->queries,
+								   &search->topk, cknn_work_mem_nbytes() / 8);
+	state->search = search;
+	MemoryContextSwitchTo(caller);
+	return state;
+}
+
+static CknnRow *
+make_current_row(void *arg)
+{
+	Search *search = arg;
+
+	return cknn_row_make(&search->row_type, search->current, search->context);
+}
+
+/*
+ * The sender sized the block by a guess at the width of ids and targets.  If they prove
+ * much wider, give up, and it will try again with fewer queries.
+ */
+static void
+enforce_row_budget(Search *search)
+{
+	Size budget =
+		Min((Size) search->request->row_budget_kb * 1024, cknn_work_mem_nbytes());
+
+	if (search->row_type.live_nbytes <= budget)
+		return;
+	cknn_scan_flush(search->scan);
+	search->gave_up = search->row_type.live_nbytes > budget;
+}
+
+static void
+add_row(Search *search, FunctionCallInfo fcinfo)
+{
+	const CknnKey *id = &search->row_type.id;
+	const CknnVector *vector;
+
+	for (int i = 0; i < search->row_type.nfields; i++)
+	{
+		if (PG_ARGISNULL(ARG_FIELDS + i))
+			ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+					errmsg("a training row has a NULL id"),
+					errdetail("A model's id must be unique and not NULL."));
+		search->current[i] = PG_GETARG_DATUM(ARG_FIELDS + i);
+	}
+	vector = CKNN_GETARG_VECTOR(ARG_VECTOR);
+	if (cknn_vector_ndims(vector) != search->space.ndims)
+		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+				errmsg("row with id %s has %d dimensions, but the query has %d",
+					   text_to_cstring(cknn_key_to_text(id, search->current, NULL)),
+					   cknn_vector_ndims(vector), search->space.ndims));
+
+	search->nrows++;
+	cknn_scan_add(search->scan, vector->values, make_current_row, search);
+	if (search->request->nqueries > 1)
+		enforce_row_budget(search);
+}
+
+PG_FUNCTION_INFO_V1(cknn_search_step);
+Datum
+cknn_search_step(PG_FUNCTION_ARGS)
+{
+	State *state = PG_ARGISNULL(ARG_STATE) ? begin_search(fcinfo)
+										   : (State *) PG_GETARG_POINTER(ARG_STATE);
+
+	if (!state->search->gave_up && !PG_ARGISNULL(ARG_VECTOR) &&
+		!PG_ARGISNULL(PG_NARGS() - 1))
+		add_row(state->search, fcinfo);
+	PG_RETURN_POINTER(state);
+}
+
+/* Both the serial and the final function */
+PG_FUNCTION_INFO_V1(cknn_search_result);
+Datum
+cknn_search_result(PG_FUNCTION_ARGS)
+{
+	State *state = (State *) PG_GETARG_POINTER(0);
+	Search *search = state->search;
+	StringInfoData out;
+	ListCell *cell;
+
+	pq_begintypsend(&out);
+	if (search != NULL)
+	{
+		cknn_scan_flush(search->scan);
+		cknn_partial_write(&out, &search->row_type,
+						   search->gave_up ? NULL : &search->topk, search->nrows,
+						   cknn_scan_nexact(search->scan));
+	}
+	foreach(cell, state->partials)
+		pq_sendbytes(&out, VARDATA(lfirst(cell)),
+					 (int) (VARSIZE(lfirst(cell)) - VARHDRSZ));
+	PG_RETURN_BYTEA_P(pq_endtypsend(&out));
+}
+
+PG_FUNCTION_INFO_V1(cknn_search_deserialize);
+Datum
+cknn_search_deserialize(PG_FUNCTION_ARGS)
+{
+	State *state = palloc0(sizeof(State));
+
+	state->partials = list_make1(PG_GETARG_BYTEA_P(0));
+	PG_RETURN_POINTER(state);
+}
+
+PG_FUNCTION_INFO_V1(cknn_search_combine);
+Datum
+cknn_search_combine(PG_FUNCTION_ARGS)
+{
+	MemoryContext caller = MemoryContextSwitchTo(aggregate_context(fcinfo));
+	State *state =
+		PG_ARGISNULL(0) ? palloc0(sizeof(State)) : (State *) PG_GETARG_POINTER(0);
+	List *more = PG_ARGISNULL(1) ? NIL : ((State *) PG_GETARG_POINTER(1))->partials;
+	ListCell *cell;
+
+	foreach(cell, more)
+		state->partials =
+			lappend(state->partials, DatumGetByteaPCopy(PointerGetDatum(lfirst(cell))));
+	MemoryContextSwitchTo(caller);
+	PG_RETURN_POINTER(state);
+}

@@ -1,0 +1,154 @@
+/*
+ * partial.c
+ *		One process's top k, as bytes.
+ *
+ * In network byte order:
+ *
+ *		int8 format, int8 from a worker, int64 rows scanned, int64 exact distances,
+ *		int8 complete, and if so, for each query:
+ *			int32 hits, and for each:
+ *				float8 distance, int32 row number, and a new number's fields
+ *
+ * Rows are numbered as they first appear, so one that many queries share is sent once.
+ */
+#include "postgres.h"
+
+#include "access/parallel.h"
+#include "libpq/pqformat.h"
+#include "miscadmin.h"
+
+#include "search/partial.h"
+#include "server/compat.h"
+
+#define PARTIAL_FORMAT 1
+
+typedef struct Transfer
+{
+	StringInfo bytes;
+	CknnRowType *type;
+	CknnTopK *topk;
+} Transfer;
+
+static void
+write_hits(void *arg)
+{
+	const Transfer *transfer = arg;
+	const CknnTopK *topk = transfer->topk;
+	StringInfo out = transfer->bytes;
+	int nrows = 0;
+
+	for (int query = 0; query < topk->nqueries; query++)
+		for (int i = 0; i < topk->nhits[query]; i++)
+			((CknnTrainingRow *) cknn_topk_hits(topk, query)[i].row)->position = -1;
+
+	for (int query = 0; query < topk->nqueries; query++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		pq_sendint32(out, topk->nhits[query]);
+		for (int i = 0; i < topk->nhits[query]; i++)
+		{
+			CknnHit hit = cknn_topk_hits(topk, query)[i];
+			CknnTrainingRow *row = (CknnTrainingRow *) hit.row;
+			bool is_new = row->position < 0;
+
+			if (is_new)
+				row->position = nrows++;
+			pq_sendfloat8(out, hit.distance);
+			pq_sendint32(out, row->position);
+			for (int f = 0; is_new && f < transfer->type->nfields; f++)
+				cknn_field_send(&transfer->type->fields[f], row->values[f], out);
+		}
+	}
+}
+
+void
+cknn_partial_write(StringInfo out, CknnRowType *type, const CknnTopK *topk,
+				   int64 rows_scanned, int64 exact_distances)
+{
+	Transfer transfer = {out, type, unconstify(CknnTopK *, topk)};
+
+	pq_sendint8(out, PARTIAL_FORMAT);
+	pq_sendint8(out, IsParallelWorker());
+	pq_sendint64(out, rows_scanned);
+	pq_sendint64(out, exact_distances);
+	pq_sendint8(out, topk != NULL);
+	if (topk != NULL)
+		cknn_field_transfer(write_hits, &transfer);
+}
+
+static void
+reject(void)
+{
+	ereport(ERROR, errcode(ERRCODE_INVALID_BINARY_REPRESENTATION),
+			errmsg("invalid partial search result"));
+}
+
+static CknnRow *
+read_row(StringInfo in, CknnRowType *type)
+{
+	Datum values[FUNC_MAX_ARGS];
+	CknnRow *row;
+
+	for (int f = 0; f < type->nfields; f++)
+		values[f] = cknn_field_receive(&type->fields[f], in);
+	row = cknn_row_make(type, values, CurrentMemoryContext);
+	for (int f = 0; f < type->nfields; f++)
+		if (!type->fields[f].by_value)
+			pfree(DatumGetPointer(values[f]));
+	return row;
+}
+
+static void
+read_hits(void *arg)
+{
+	const Transfer *transfer = arg;
+	StringInfo in = transfer->bytes;
+	List *rows = NIL;
+	ListCell *cell;
+
+	for (int query = 0; query < transfer->topk->nqueries; query++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		for (uint32 nhits = pq_getmsgint(in, 4); nhits > 0; nhits--)
+		{
+			double distance = pq_getmsgfloat8(in);
+			int position = (int) pq_getmsgint(in, 4);
+
+			if (!(distance >= 0) || position < 0 || position > list_length(rows))
+				reject();
+			if (position == list_length(rows))
+				rows = lappend(rows, read_row(in, transfer->type));
+			cknn_topk_offer(transfer->topk, query, distance, list_nth(rows, position));
+		}
+	}
+	foreach(cell, rows)
+		cknn_row_release(&transfer->type->methods, lfirst(cell));
+	list_free(rows);
+}
+
+bool
+cknn_partial_merge(const bytea *partials, CknnRowType *type, CknnTopK *topk,
+				   CknnStats *stats)
+{
+	StringInfoData in = {.data = VARDATA_ANY(partials),
+						 .len = (int) VARSIZE_ANY_EXHDR(partials)};
+	Transfer transfer = {&in, type, topk};
+
+	while (in.cursor < in.len)
+	{
+		bool from_worker;
+		int64 rows_scanned;
+
+		if (pq_getmsgbyte(&in) != PARTIAL_FORMAT)
+			reject();
+		from_worker = pq_getmsgbyte(&in);
+		rows_scanned = pq_getmsgint64(&in);
+		stats->rows_scanned += rows_scanned;
+		stats->worker_rows += from_worker ? rows_scanned : 0;
+		stats->exact_distances += pq_getmsgint64(&in);
+		if (!pq_getmsgbyte(&in))
+			return false;
+		cknn_field_transfer(read_hits, &transfer);
+	}
+	return true;
+}

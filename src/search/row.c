@@ -1,0 +1,86 @@
+/*
+ * row.c
+ *		What a search keeps about a training row.
+ */
+#include "postgres.h"
+
+#include "utils/datum.h"
+
+#include "search/row.h"
+
+/* Should ids repeat after all, the target still makes the order of arrival irrelevant.
+ */
+static int
+compare_rows(const CknnRowMethods *methods, const CknnRow *a, const CknnRow *b)
+{
+	const CknnRowType *type = (const CknnRowType *) methods;
+	int order = cknn_key_compare(&type->id, cknn_row_values(a), cknn_row_values(b));
+
+	if (order != 0)
+		return order;
+	return cknn_field_compare(type->target, cknn_row_target(type, a),
+							  cknn_row_target(type, b));
+}
+
+static void
+discard_row(CknnRowMethods *methods, CknnRow *row)
+{
+	((CknnRowType *) methods)->live_nbytes -= ((CknnTrainingRow *) row)->nbytes;
+	pfree(row);
+}
+
+void
+cknn_row_type_init(CknnRowType *type, const List *columns)
+{
+	CknnKey all;
+
+	cknn_key_init(&all, columns);
+	cknn_key_init(&type->id, list_truncate(list_copy(columns), all.nfields - 1));
+	type->methods = (CknnRowMethods){compare_rows, discard_row};
+	type->nfields = all.nfields;
+	type->fields = all.fields;
+	type->target = &all.fields[all.nfields - 1];
+	type->live_nbytes = 0;
+}
+
+CknnRow *
+cknn_row_make(CknnRowType *type, const Datum *values, MemoryContext context)
+{
+	Size header_nbytes =
+		MAXALIGN(offsetof(CknnTrainingRow, values) + sizeof(Datum) * type->nfields);
+	Size nbytes = header_nbytes;
+	Datum flat[FUNC_MAX_ARGS];
+	CknnTrainingRow *row;
+	char *tail;
+
+	for (int i = 0; i < type->nfields; i++)
+	{
+		const CknnField *field = &type->fields[i];
+
+		flat[i] = field->length == -1
+					  ? PointerGetDatum(PG_DETOAST_DATUM_PACKED(values[i]))
+					  : values[i];
+		if (!field->by_value)
+			nbytes += MAXALIGN(datumGetSize(flat[i], false, field->length));
+	}
+
+	row = MemoryContextAlloc(context, nbytes);
+	row->head.nrefs = 1;
+	row->nbytes = nbytes;
+	type->live_nbytes += nbytes;
+	tail = (char *) row + header_nbytes;
+	for (int i = 0; i < type->nfields; i++)
+	{
+		const CknnField *field = &type->fields[i];
+		Size length;
+
+		row->values[i] = flat[i];
+		if (field->by_value)
+			continue;
+		length = datumGetSize(flat[i], false, field->length);
+		row->values[i] =
+			PointerGetDatum(memcpy(tail, DatumGetPointer(flat[i]), length));
+		tail += MAXALIGN(length);
+	}
+	return &row->head;
+}

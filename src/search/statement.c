@@ -1,0 +1,167 @@
+/*
+ * statement.c
+ *		Building a SELECT and running it, in parallel workers if they would pay.
+ *
+ * This drives the executor itself, because SPI can neither show the plan's estimates
+ * before it runs nor tell how many workers it launched.
+ */
+#include "postgres.h"
+
+#include "executor/executor.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/cost.h"
+#include "optimizer/optimizer.h"
+#include "tcop/tcopprot.h"
+#include "utils/guc.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "search/statement.h"
+#include "server/compat.h"
+#include "server/guc.h"
+#include "server/names.h"
+
+#define MAX_PARAMS 32
+
+/* About how long one unit of the planner's cost takes, for pages in memory */
+#define COST_UNIT_NS 1000
+
+/* Workers must save several times what parallel_setup_cost says that they take. */
+#define PAYBACK_FACTOR 15
+
+typedef struct Receiver
+{
+	DestReceiver dest;
+	CknnReceiveRow receive;
+	void *arg;
+	MemoryContext row_context;
+} Receiver;
+
+void
+cknn_statement_init(CknnStatement *statement)
+{
+	initStringInfo(&statement->sql);
+	statement->params = makeParamList(MAX_PARAMS);
+	statement->params->numParams = 0;
+	statement->row_ns = 0;
+}
+
+char *
+cknn_statement_bind(CknnStatement *statement, Oid type, Datum value, bool isnull)
+{
+	ParamListInfo params = statement->params;
+
+	Assert(params->numParams < MAX_PARAMS);
+	params->params[params->numParams++] =
+		(ParamExternData){.value = value, .isnull = isnull, .ptype = type};
+	return psprintf("$%d", params->numParams);
+}
+
+static Query *
+analyze(const CknnStatement *statement)
+{
+	const char *sql = statement->sql.data;
+	ErrorContextCallback callback = {error_context_stack, cknn_sql_error_callback,
+									 statement->sql.data};
+	Oid types[MAX_PARAMS];
+	List *queries;
+
+	for (int i = 0; i < statement->params->numParams; i++)
+		types[i] = statement->params->params[i].ptype;
+	error_context_stack = &callback;
+	queries = pg_analyze_and_rewrite_fixedparams(
+		linitial_node(RawStmt, pg_parse_query(sql)), sql, types,
+		statement->params->numParams, NULL);
+	error_context_stack = callback.previous;
+	return linitial_node(Query, queries);
+}
+
+/*
+ * The planner gets no parameter values: as constants they would be sent to workers as
+ * text.  Nor can it judge parallelism, as it sees neither TOAST nor the work inside our
+ * functions, so once we have chosen that, its costs are set aside.
+ */
+static PlannedStmt *
+plan(const CknnStatement *statement, Query *query, bool in_parallel)
+{
+	int nest_level = NewGUCNestLevel();
+	PlannedStmt *planned;
+
+	cknn_guc_override("jit", "off");
+	cknn_guc_override("enable_partitionwise_aggregate", "off");
+	if (in_parallel)
+	{
+		cknn_guc_override("parallel_setup_cost", "0");
+		cknn_guc_override("parallel_tuple_cost", "0");
+		cknn_guc_override("min_parallel_table_scan_size", "0");
+		cknn_guc_override("min_parallel_index_scan_size", "0");
+	}
+	planned = pg_plan_query(copyObject(query), statement->sql.data,
+							in_parallel ? CURSOR_OPT_PARALLEL_OK : 0, NULL);
+	AtEOXact_GUC(true, nest_level);
+	return planned;
+}
+
+static bool
+workers_would_pay(const CknnStatement *statement, const Plan *serial)
+{
+	const Plan *rows = IsA(serial, Agg) ? outerPlan(serial) : serial;
+	double serial_ns =
+		serial->total_cost * COST_UNIT_NS + rows->plan_rows * statement->row_ns;
+
+	return max_parallel_workers_per_gather > 0 &&
+		   serial_ns > PAYBACK_FACTOR * parallel_setup_cost * COST_UNIT_NS;
+}
+
+static bool
+receive_slot(TupleTableSlot *slot, DestReceiver *self)
+{
+	Receiver *receiver = (Receiver *) self;
+	MemoryContext caller = MemoryContextSwitchTo(receiver->row_context);
+
+	slot_getallattrs(slot);
+	receiver->receive(slot, receiver->arg);
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(receiver->row_context);
+	return true;
+}
+
+static bool
+count_workers(PlanState *node, void *count)
+{
+	if (IsA(node, GatherState))
+		*(int *) count += castNode(GatherState, node)->nworkers_launched;
+	return planstate_tree_walker(node, count_workers, count);
+}
+
+int
+cknn_statement_run(CknnStatement *statement, CknnReceiveRow receive, void *arg)
+{
+	MemoryContext context = AllocSetContextCreate(
+		CurrentMemoryContext, "cknn statement", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	Receiver receiver = {
+		*None_Receiver, receive, arg,
+		AllocSetContextCreate(context, "cknn row", ALLOCSET_DEFAULT_SIZES)};
+	Query *query = analyze(statement);
+	PlannedStmt *planned = plan(statement, query, false);
+	QueryDesc *desc;
+	int nworkers = 0;
+
+	if (workers_would_pay(statement, planned->planTree))
+		planned = plan(statement, query, true);
+
+	receiver.dest.receiveSlot = receive_slot;
+	desc = CreateQueryDesc(planned, statement->sql.data, GetActiveSnapshot(),
+						   InvalidSnapshot, &receiver.dest, statement->params, NULL, 0);
+	ExecutorStart(desc, 0);
+	cknn_executor_run(desc);
+	ExecutorFinish(desc);
+	count_workers(desc->planstate, &nworkers);
+	ExecutorEnd(desc);
+	FreeQueryDesc(desc);
+
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(context);
+	return nworkers;
+}
