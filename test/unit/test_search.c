@@ -1,0 +1,231 @@
+/*
+ * test_search.c
+ *		Every kernel's search finds what sorting all the reference distances finds.
+ */
+#include "unit.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "core/scan.h"
+
+/* Turns a random number into one feature of a vector. */
+typedef double (*Shape)(double x, int vector, int feature);
+
+typedef struct Problem
+{
+	Shape shape;
+	int ndims;
+	int nrows;
+	int nqueries;
+	int k;
+	CknnMetric metric;
+
+	float *vectors; /* the rows, then the queries */
+	CknnHit *expected;
+	CknnRow *rows; /* their order in memory stands for their ids */
+} Problem;
+
+static int nlive_rows;
+
+static int
+compare_rows(const CknnRowMethods *self, const CknnRow *a, const CknnRow *b)
+{
+	return (a > b) - (a < b);
+}
+
+static void
+discard_row(CknnRowMethods *self, CknnRow *row)
+{
+	nlive_rows--;
+}
+
+static CknnRowMethods methods = {compare_rows, discard_row};
+
+static CknnRow *
+make_row(void *row)
+{
+	nlive_rows++;
+	((CknnRow *) row)->nrefs = 1;
+	return row;
+}
+
+static int
+by_rank(const void *left, const void *right)
+{
+	const CknnHit *a = left;
+	const CknnHit *b = right;
+
+	if (a->distance != b->distance)
+		return a->distance < b->distance ? -1 : 1;
+	return compare_rows(NULL, a->row, b->row);
+}
+
+static const float *
+vector(const Problem *problem, int index)
+{
+	return problem->vectors + (size_t) index * problem->ndims;
+}
+
+static void
+pose(Problem *problem)
+{
+	int nvectors = problem->nrows + problem->nqueries;
+	CknnSpace space = {.metric = problem->metric, .ndims = problem->ndims};
+	float *value = problem->vectors =
+		CKNN_ALLOC(float, (size_t) nvectors * problem->ndims);
+
+	for (int i = 0; i < nvectors; i++)
+		for (int j = 0; j < problem->ndims; j++)
+			*value++ = (float) problem->shape(unit_random(), i, j);
+
+	cknn_kernel_choose(CKNN_KERNEL_PORTABLE, &space.kernel);
+	problem->rows = CKNN_ALLOC(CknnRow, problem->nrows);
+	problem->expected =
+		CKNN_ALLOC(CknnHit, (size_t) problem->nqueries * problem->nrows);
+	for (int query = 0; query < problem->nqueries; query++)
+	{
+		CknnHit *hits = problem->expected + (size_t) query * problem->nrows;
+
+		for (int i = 0; i < problem->nrows; i++)
+			hits[i] =
+				(CknnHit){cknn_distance(&space, vector(problem, problem->nrows + query),
+										vector(problem, i)),
+						  &problem->rows[i]};
+		qsort(hits, problem->nrows, sizeof(CknnHit), by_rank);
+	}
+}
+
+/* Also lets go of the hits. */
+static void
+check_hits(const Problem *problem, int query, CknnTopK *topk, int place)
+{
+	CknnHit *hits = cknn_topk_rank(topk, place);
+
+	assert_int_equal(topk->nhits[place], CKNN_MIN(problem->k, problem->nrows));
+	assert_memory_equal(hits, problem->expected + (size_t) query * problem->nrows,
+						sizeof(CknnHit) * topk->nhits[place]);
+	for (int i = 0; i < topk->nhits[place]; i++)
+		cknn_row_release(&methods, hits[i].row);
+}
+
+/* Rows arrive in falling order of id, so each tie must displace an earlier row. */
+static int64_t
+check_scan(const Problem *problem, const CknnSpace *space)
+{
+	CknnTopK topk;
+	CknnScan *scan;
+
+	cknn_topk_init(&topk, &methods, problem->nqueries, problem->k);
+	scan = cknn_scan_begin(space, vector(problem, problem->nrows), &topk, 16 << 20);
+	for (int i = problem->nrows - 1; i >= 0; i--)
+		cknn_scan_add(scan, vector(problem, i), make_row, &problem->rows[i]);
+	cknn_scan_flush(scan);
+	for (int query = 0; query < problem->nqueries; query++)
+		check_hits(problem, query, &topk, query);
+	assert_int_equal(nlive_rows, 0);
+	return cknn_scan_nexact(scan);
+}
+
+/* Returns the largest share of pairs that any filter let through. */
+static double
+check(Problem problem)
+{
+	CknnKernel kernels[MAX_KERNELS];
+	int64_t most = 0;
+
+	pose(&problem);
+	for (int i = unit_kernels(kernels) - 1; i >= 0; i--)
+	{
+		CknnSpace space = {
+			.kernel = kernels[i], .metric = problem.metric, .ndims = problem.ndims};
+		int64_t nexact = check_scan(&problem, &space);
+
+		if (kernels[i].filter != CKNN_FILTER_NONE)
+			most = CKNN_MAX(most, nexact);
+	}
+	return (double) most / CKNN_MAX(problem.nrows, 1) / problem.nqueries;
+}
+
+#define SHAPE(name, expression)                                                        \
+	static double name(double x, int vector, int feature)                              \
+	{                                                                                  \
+		return expression;                                                             \
+	}
+
+/* clang-format off */
+SHAPE(plain, x)
+SHAPE(far_from_origin, 10000 + x)
+SHAPE(huge, 3e38 * x)
+SHAPE(tiny, 1e-38 * x)
+SHAPE(denormal, 1e-44 * x)
+SHAPE(grid, round(x))
+SHAPE(identical, 0.1)
+SHAPE(extreme_codes, x < -0.98 ? vector % 2 : 1 - vector % 2)
+SHAPE(one_huge_feature, feature == 0 ? 1000 * x : x)
+SHAPE(far_clusters, x + 1e4 * (vector % 3))
+SHAPE(every_magnitude, ldexp(x, vector * 37 % 270 - 143))
+SHAPE(some_zero_vectors, vector % 7 == 0 ? 0 : x)
+/* clang-format on */
+
+static void
+any_dimensions(void **state)
+{
+	for (int ndims = 1; ndims != 0; ndims = unit_next_ndims(ndims))
+	{
+		bool is_wide = ndims > 1000;
+
+		check((Problem){plain, ndims, is_wide ? 40 : 150, is_wide ? 9 : 70, 3});
+		check((Problem){extreme_codes, ndims, 40, 9, 3});
+	}
+}
+
+static void
+any_counts(void **state)
+{
+	const int counts[] = {1, 3, 4, 17, 63, 64, 65, 257, 800};
+
+	for (int i = 0; i < lengthof(counts); i++)
+	{
+		check((Problem){plain, 7, counts[i] - 1, 20, 5});
+		check((Problem){plain, 7, 500, counts[i], 5});
+		check((Problem){plain, 7, 500, 20, counts[i]});
+	}
+}
+
+static void
+any_data(void **state)
+{
+	const Shape shapes[] = {far_from_origin,  huge,			tiny,
+							denormal,		  grid,			identical,
+							one_huge_feature, far_clusters, every_magnitude,
+							some_zero_vectors};
+
+	for (int i = 0; i < lengthof(shapes); i++)
+	{
+		check((Problem){shapes[i], 2, 2000, 70, 4});
+		check((Problem){shapes[i], 33, 2000, 70, 4});
+	}
+}
+
+static void
+filters_discard_most_pairs(void **state)
+{
+	const Shape shapes[] = {plain, far_from_origin, huge, tiny};
+
+	for (int i = 0; i < lengthof(shapes); i++)
+		assert_true(check((Problem){shapes[i], 16, 5000, 70, 3}) < 0.03);
+}
+
+int
+test_search(void)
+{
+	const struct CMUnitTest tests[] = {
+		UNIT_TEST(any_dimensions),
+		UNIT_TEST(any_counts),
+		UNIT_TEST(any_data),
+		UNIT_TEST(filters_discard_most_pairs),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

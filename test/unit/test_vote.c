@@ -1,0 +1,79 @@
+/*
+ * test_vote.c
+ *		Votes and their ties.
+ */
+#include "unit.h"
+
+#include <math.h>
+
+#include "core/vote.h"
+
+static int
+compare_labels(int a, int b, void *labels)
+{
+	return ((int *) labels)[a] - ((int *) labels)[b];
+}
+
+static void
+classes_order_by_weight_then_label(void **state)
+{
+	int labels[] = {10, 9, 3, 10, 9, 4, 1};
+	const double weights[] = {1, 1, 1, 1, 1, 3, 0};
+	const CknnClass expected[] = {
+		{5, 3, 0.375}, {1, 2, 0.25}, {0, 2, 0.25}, {2, 1, 0.125}};
+	CknnClass classes[lengthof(labels)];
+
+	assert_int_equal(
+		cknn_vote_classes(weights, lengthof(labels), compare_labels, labels, classes),
+		lengthof(expected));
+	for (int i = 0; i < lengthof(expected); i++)
+	{
+		assert_int_equal(classes[i].neighbor, expected[i].neighbor);
+		assert_same_bits(classes[i].probability, expected[i].probability);
+	}
+}
+
+/* In this order the small weights are rounded away, and the tie falls to label 1. */
+static void
+weights_are_summed_in_rank_order(void **state)
+{
+	int labels[] = {2, 1, 2, 2};
+	const double weights[] = {1, 1, 0x1p-53, 0x1p-53};
+	CknnClass classes[lengthof(labels)];
+
+	cknn_vote_classes(weights, lengthof(labels), compare_labels, labels, classes);
+	assert_int_equal(labels[classes[0].neighbor], 1);
+}
+
+static void
+values_are_averaged_by_weight(void **state)
+{
+	CknnEstimate estimate =
+		cknn_vote_values((double[]){3, 1, 0}, (double[]){10, 30, NAN}, 3);
+
+	assert_same_bits(estimate.mean, 15);
+	assert_same_bits(estimate.stddev, sqrt(75));
+}
+
+static void
+huge_values_do_not_overflow(void **state)
+{
+	CknnEstimate estimate =
+		cknn_vote_values((double[]){1, 1}, (double[]){0x1p1023, 0x1.8p1023}, 2);
+
+	assert_same_bits(estimate.mean, 0x1.4p1023);
+	assert_same_bits(estimate.stddev, 0x1p1021);
+}
+
+int
+test_vote(void)
+{
+	const struct CMUnitTest tests[] = {
+		UNIT_TEST(classes_order_by_weight_then_label),
+		UNIT_TEST(weights_are_summed_in_rank_order),
+		UNIT_TEST(values_are_averaged_by_weight),
+		UNIT_TEST(huge_values_do_not_overflow),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

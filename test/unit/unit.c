@@ -1,0 +1,90 @@
+/*
+ * unit.c
+ *		The unit tests' program, which is also core/'s host.
+ */
+#include "unit.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static void **blocks;
+static size_t nblocks;
+
+void *
+cknn_host_alloc(size_t count, size_t item_nbytes)
+{
+	void *block = NULL;
+
+	assert_int_equal(posix_memalign(&block, CKNN_CACHE_LINE, count * item_nbytes), 0);
+	blocks = reallocarray(blocks, nblocks + 1, sizeof(void *));
+	assert_non_null(blocks);
+	blocks[nblocks++] = block;
+
+	/* As floats these bytes are NaN, which shows up any use before they are set. */
+	return memset(block, 0xFF, count * item_nbytes);
+}
+
+void
+cknn_host_sort(void *items, size_t count, size_t item_nbytes,
+			   int (*compare)(const void *a, const void *b, void *arg), void *arg)
+{
+	qsort_r(items, count, item_nbytes, compare, arg);
+}
+
+void
+cknn_host_check_interrupts(void)
+{
+}
+
+int
+unit_begin(void **state)
+{
+	srand48(1);
+	return 0;
+}
+
+int
+unit_end(void **state)
+{
+	while (nblocks > 0)
+		free(blocks[--nblocks]);
+	return 0;
+}
+
+double
+unit_random(void)
+{
+	return 2 * drand48() - 1;
+}
+
+float *
+unit_random_floats(size_t count)
+{
+	float *values = CKNN_ALLOC(float, count);
+
+	for (size_t i = 0; i < count; i++)
+		values[i] = (float) unit_random();
+	return values;
+}
+
+int
+unit_kernels(CknnKernel *kernels)
+{
+	int count = 0;
+
+	for (int id = CKNN_KERNEL_PORTABLE; id <= CKNN_KERNEL_BLAS; id++)
+		count += cknn_kernel_choose(id, &kernels[count]);
+	return count;
+}
+
+int
+unit_next_ndims(int ndims)
+{
+	return ndims < 130 ? ndims + 1 : ndims == 130 ? 784 : ndims == 784 ? 70000 : 0;
+}
+
+int
+main(void)
+{
+	return test_kernel() + test_matrix() + test_search() + test_vote() != 0;
+}
