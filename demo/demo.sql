@@ -1,0 +1,49 @@
+\set QUIET on
+\set ON_ERROR_STOP on
+\pset pager off
+\pset footer off
+\set ECHO all
+
+-- Each row is a 28 x 28 picture of one of ten kinds of clothing.
+SELECT count(*) AS training_rows, (SELECT count(*) FROM test) AS test_rows FROM train;
+
+-- A model is a view over the training table.  This one searches all 784 pixels.
+SELECT cknn_create_model('plain', 'classification', 'train', 'pixels', 'label', k => 5);
+
+-- Classify the whole test table, and count the right answers.
+SELECT avg((p.label::int = test.label)::int)::numeric(5, 4) AS accuracy,
+       round(extract(epoch FROM clock_timestamp() - now()), 2) AS seconds
+FROM cknn_classify_batch('plain', 'test') p
+JOIN test ON test.id = p.query_id::int \gset plain_
+
+-- A random projection to 128 dimensions nearly preserves distances.
+SELECT cknn_create_projection('p128', 784, 128, seed => 42);
+SELECT cknn_create_model('compressed', 'classification', 'train', 'pixels', 'label',
+                         k => 5, projection => 'p128');
+
+-- Store the projected vectors in a generated column.
+SELECT cknn_materialize('compressed', 'projected');
+
+-- Queries keep their 784 pixels: the model projects them.
+SELECT test.id, test.label AS actual, p.*
+FROM test, cknn_classify('compressed', test.pixels) p
+WHERE test.id < 5;
+
+SELECT avg((p.label::int = test.label)::int)::numeric(5, 4) AS accuracy,
+       round(extract(epoch FROM clock_timestamp() - now()), 2) AS seconds
+FROM cknn_classify_batch('compressed', 'test') p
+JOIN test ON test.id = p.query_id::int \gset compressed_
+
+SELECT * FROM cknn_stats();
+
+-- Sizes are as stored, after any compression by PostgreSQL.
+SELECT 'plain' AS model, max(cknn_dims(pixels)) AS dims,
+       :plain_accuracy AS accuracy, :plain_seconds AS seconds,
+       pg_size_pretty(sum(pg_column_size(pixels))) AS size
+FROM train
+UNION ALL
+SELECT 'compressed', max(cknn_dims(projected)),
+       :compressed_accuracy, :compressed_seconds,
+       pg_size_pretty(sum(pg_column_size(projected)))
+FROM train
+ORDER BY dims DESC;
