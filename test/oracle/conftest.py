@@ -1,0 +1,76 @@
+"""Fixtures.  The tests use the server that PGHOST etc. name: see tools/with-server."""
+
+import contextlib
+import os
+import uuid
+import zlib
+
+import numpy as np
+import pytest
+
+from database import KERNELS, Database
+
+
+@contextlib.contextmanager
+def scratch_database():
+    name = f"cknn_{uuid.uuid4().hex}"
+    with Database(os.environ.get("PGDATABASE")) as admin:
+        admin.run(f"CREATE DATABASE {name} TEMPLATE template0 ENCODING 'UTF8' LOCALE 'C'")
+        try:
+            yield name
+        finally:
+            admin.run(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.fixture(scope="session")
+def database_name():
+    with scratch_database() as name:
+        with Database(name) as db:
+            db.run("CREATE EXTENSION cknn")
+            db.run(f"ALTER DATABASE {name} SET search_path = scratch, shared, public")
+            db.run(f"ALTER DATABASE {name} SET jit = off")
+        yield name
+
+
+@contextlib.contextmanager
+def scratch_schema(database_name, schema):
+    with Database(database_name, options=f"-c search_path={schema},public") as owner:
+        owner.run(f"CREATE SCHEMA {schema}")
+        try:
+            yield owner
+        finally:
+            owner.run(f"DROP SCHEMA {schema} CASCADE")
+
+
+@pytest.fixture(scope="module")
+def module_db(database_name):
+    """A connection for creating what all the tests of one module read."""
+    with scratch_schema(database_name, "shared") as owner:
+        yield owner
+
+
+@pytest.fixture
+def db(database_name):
+    """A new connection.  What it creates is dropped after the test."""
+    with scratch_schema(database_name, "scratch"), Database(database_name) as connection:
+        yield connection
+
+
+@pytest.fixture
+def empty_database():
+    """A function that connects to a new database, without the extension."""
+    with contextlib.ExitStack() as stack:
+        yield lambda: stack.enter_context(Database(stack.enter_context(scratch_database())))
+
+
+@pytest.fixture
+def rng(request):
+    """Seeded by the test's name, so each test sees its own data, the same on every run."""
+    return np.random.default_rng(zlib.crc32(request.node.name.encode()))
+
+
+@pytest.fixture(params=KERNELS)
+def kernel(request, db):
+    """Runs the test under each kernel."""
+    db.set("cknn.kernel", request.param)
+    return request.param

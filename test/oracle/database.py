@@ -1,0 +1,83 @@
+"""A connection, with the shorthand that the tests share."""
+
+import psycopg
+from psycopg.rows import namedtuple_row
+
+KERNELS = ["portable", "blas", "auto"]
+
+
+class Database:
+    """Rows come back as named tuples, and notices collect in self.notices."""
+
+    def __init__(self, name, **connection_options):
+        self.name = name
+        self.connection = psycopg.connect(
+            dbname=name, autocommit=True, row_factory=namedtuple_row, **connection_options
+        )
+        self.notices = []
+        self.connection.add_notice_handler(
+            lambda notice: self.notices.append(notice.message_primary)
+        )
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        self.connection.close()
+
+    def run(self, statement, *parameters):
+        return self.connection.execute(statement, parameters or None)
+
+    def rows(self, statement, *parameters):
+        return self.run(statement, *parameters).fetchall()
+
+    def row(self, statement, *parameters):
+        [row] = self.rows(statement, *parameters)
+        return row
+
+    def column(self, statement, *parameters):
+        return [value for [value] in self.rows(statement, *parameters)]
+
+    def value(self, statement, *parameters):
+        [value] = self.row(statement, *parameters)
+        return value
+
+    def call(self, function, *positional, **named):
+        """Return the rows of function(positional, ..., name => value, ...)."""
+        arguments = ["%s"] * len(positional) + [f"{name} => %s" for name in named]
+        statement = f"SELECT * FROM {function}({', '.join(arguments)})"
+        return self.rows(statement, *positional, *named.values())
+
+    def set(self, name, value):
+        self.run("SELECT set_config(%s, %s, false)", name, str(value))
+
+    def use_workers(self, count, with_leader=False):
+        """Give even a tiny search count workers.  A leader could finish it before they start."""
+        self.set("max_parallel_workers_per_gather", count)
+        self.set("parallel_setup_cost", 0)
+        self.set("parallel_leader_participation", with_leader)
+
+    def stats(self):
+        return self.row("SELECT * FROM cknn_stats()")
+
+    def create_table(self, name, columns, rows):
+        """The table allows 4 workers, and a low fillfactor gives them pages to share."""
+        self.run(f"CREATE TABLE {name} ({columns}) WITH (parallel_workers = 4, fillfactor = 20)")
+        with self.connection.cursor().copy(f"COPY {name} FROM STDIN") as copy:
+            for row in rows:
+                copy.write_row(row)
+
+    def create_points(self, name, vectors, targets=None, target_type="int"):
+        """Create name(id, x, y) from NumPy arrays.  A row's id is its index."""
+        targets = [None] * len(vectors) if targets is None else targets.tolist()
+        self.create_table(
+            name,
+            f"id int PRIMARY KEY, x cvector, y {target_type}",
+            zip(range(len(vectors)), vectors.tolist(), targets),
+        )
+
+    def create_model(
+        self, name="model", task="classification", source="train", features="x", target="y",
+        **options
+    ):
+        self.call("cknn_create_model", name, task, source, features, target, **options)

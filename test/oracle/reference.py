@@ -1,0 +1,87 @@
+"""The extension's arithmetic, in NumPy, with the same order of operations."""
+
+import numpy as np
+
+LANES = 16
+
+
+def gaussian_matrix(input_dims, output_dims, seed):
+    """Return the float4 matrix of gaussian(input_dims,output_dims,seed), a component to a row."""
+    seed_key = _mix(np.array([seed % 2**64], np.uint64))
+    feature_keys = _mix(seed_key + np.arange(input_dims, dtype=np.uint64))
+    keys = _mix(feature_keys + np.arange(output_dims, dtype=np.uint64)[:, None])
+    return (_standard_normal(keys) / np.sqrt(output_dims)).astype(np.float32)
+
+
+def project(vectors, matrix):
+    """Sum in float8, feature by feature, and round once."""
+    sums = np.zeros((len(vectors), len(matrix)))
+    for feature, weights in zip(_widen(vectors).T, _widen(matrix).T):
+        sums += np.outer(feature, weights)
+    return sums.astype(np.float32)
+
+
+def euclidean(vectors, query):
+    return np.sqrt(_lane_sum((_widen(vectors) - _widen(query)) ** 2))
+
+
+def manhattan(vectors, query):
+    return _lane_sum(np.abs(_widen(vectors) - _widen(query)))
+
+
+def neighbors(vectors, queries, k, distance=euclidean):
+    """Return (query id, rank, id, distance) for each neighbor, with indexes for ids."""
+    found = []
+    for query_id, query in enumerate(queries):
+        distances = distance(vectors, query)
+        for rank, index in enumerate(np.argsort(distances, kind="stable")[:k], start=1):
+            found.append((str(query_id), rank, str(index), distances[index]))
+    return found
+
+
+def _widen(vectors):
+    return vectors.astype(np.float32).astype(np.float64)
+
+
+def _lane_sum(terms):
+    """Add term i of each row to lane i % LANES, then fold the lanes in halves."""
+    lanes = np.zeros((len(terms), LANES))
+    for first in range(0, terms.shape[1], LANES):
+        block = terms[:, first:first + LANES]
+        lanes[:, :block.shape[1]] += block
+    while lanes.shape[1] > 1:
+        lanes = np.add(*np.hsplit(lanes, 2))
+    return lanes[:, 0]
+
+
+def _mix(x):
+    """One step of SplitMix64."""
+    x = x + np.uint64(0x9E3779B97F4A7C15)
+    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return x ^ (x >> np.uint64(31))
+
+
+def _log(x):
+    mantissa, exponent = np.frexp(x)
+    small = mantissa < 0.75
+    mantissa, exponent = np.where(small, 2 * mantissa, mantissa), exponent - small
+    t = (mantissa - 1) / (mantissa + 1)
+    series = 0
+    for n in range(19, 0, -2):
+        series = series * (t * t) + 1 / n
+    return 2 * t * series + exponent * 0.6931471805599453
+
+
+def _standard_normal(keys):
+    """Marsaglia's polar method.  A key that misses the unit disc tries key + 1."""
+    bits = _mix(keys)
+    u = ((bits >> np.uint64(32)) + 0.5) / 2**31 - 1
+    v = ((bits & np.uint64(0xFFFFFFFF)) + 0.5) / 2**31 - 1
+    s = u * u + v * v
+    hit = s < 1
+    normals = np.empty(keys.shape)
+    normals[hit] = u[hit] * np.sqrt(-2 * _log(s[hit]) / s[hit])
+    if not hit.all():
+        normals[~hit] = _standard_normal(keys[~hit] + np.uint64(1))
+    return normals

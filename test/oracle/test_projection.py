@@ -1,0 +1,93 @@
+"""Projections against a NumPy version of the generator, and against theory."""
+
+import numpy as np
+import pytest
+from scipy import stats
+from scipy.spatial.distance import pdist
+
+import reference
+
+# Sizes on both sides of every vector width, and seeds at the ends of bigint
+RECIPES = [
+    (1, 1, 0), (3, 2, 42), (17, 7, -1), (5, 33, 2**63 - 1), (64, 64, -(2**63)),
+    (31, 300, 7), (784, 128, 42), (70_000, 3, 1),
+]
+
+
+def vectors_from(db, statement, *parameters):
+    cursor = db.connection.execute(statement, parameters, binary=True)
+    return np.array([vector for [vector] in cursor], np.float32)
+
+
+def stored_matrix(db, input_dims, output_dims, seed, name="p"):
+    db.call("cknn_create_projection", name, input_dims, output_dims, seed)
+    return vectors_from(db, f"SELECT weights::real[] FROM {name} ORDER BY component")
+
+
+def projected(db, vectors, recipe):
+    db.create_points("points", vectors)
+    statement = "SELECT cknn_project(x, %s)::real[] FROM points ORDER BY id"
+    return vectors_from(db, statement, "gaussian({},{},{})".format(*recipe))
+
+
+@pytest.mark.parametrize("recipe", RECIPES, ids=str)
+def test_matrix_matches_numpy_bit_for_bit(db, recipe):
+    assert stored_matrix(db, *recipe).tobytes() == reference.gaussian_matrix(*recipe).tobytes()
+
+
+@pytest.mark.parametrize("recipe", RECIPES[:-1], ids=str)
+def test_project_matches_numpy_bit_for_bit(db, rng, kernel, recipe):
+    shape = (12, recipe[0])
+    vectors = rng.normal(size=shape) * 10.0 ** rng.integers(-6, 6, shape)
+    vectors[rng.random(shape) < 0.3] = 0
+    vectors = vectors.astype(np.float32)
+
+    expected = reference.project(vectors, reference.gaussian_matrix(*recipe))
+    assert projected(db, vectors, recipe).tobytes() == expected.tobytes()
+
+
+def test_entries_are_normal_with_variance_one_over_d(db):
+    entries = stored_matrix(db, 2000, 100, seed=1).astype(np.float64).ravel() * np.sqrt(100)
+
+    assert stats.kstest(entries, "norm").pvalue > 0.001
+    assert stats.normaltest(entries).pvalue > 0.001
+    # A sum of a few uniform numbers would pass for normal, but for its short tails.
+    assert np.abs(entries).max() > 4
+
+
+def test_components_features_and_seeds_are_uncorrelated(db):
+    first, second = (stored_matrix(db, 400, 400, seed, name=f"p{seed}") for seed in (1, 2))
+    pairs = [(first[1:], first[:-1]), (first[:, 1:], first[:, :-1]), (first, first.T),
+             (first, second), (first[:, 1:], second[:, :-1])]
+
+    for a, b in pairs:
+        assert abs(np.corrcoef(a.ravel(), b.ravel())[0, 1]) < 0.0125  # 5 standard errors
+
+
+def test_distances_are_nearly_preserved(db, rng):
+    vectors = rng.normal(size=(40, 1000)).astype(np.float32)
+
+    ratios = pdist(projected(db, vectors, (1000, 256, 0))) / pdist(vectors)
+
+    assert ratios.mean() == pytest.approx(1, abs=0.03)
+    assert ratios == pytest.approx(1, abs=0.22)  # 5 times 1 / sqrt(2 * 256)
+
+
+def test_more_matrices_than_the_cache_holds(db):
+    seeds = list(range(100)) * 2
+    found = vectors_from(db, """
+        SELECT cknn_project(1, format('gaussian(1,4,%%s)', seed)::cknn_projection)::real[]
+        FROM unnest(%s) seed""", seeds)
+
+    assert found.tolist() == [reference.gaussian_matrix(1, 4, s)[:, 0].tolist() for s in seeds]
+
+
+def test_binary_round_trip(db):
+    recipe = "gaussian(784,128,-42)"
+    db.run("CREATE TABLE received (projection cknn_projection)")
+
+    payload = db.value("SELECT cknn_projection_send(%s)", recipe)
+    with db.connection.cursor().copy("COPY received FROM STDIN (FORMAT binary)") as copy:
+        copy.write_row([payload])
+
+    assert db.value("SELECT projection::text FROM received") == recipe
