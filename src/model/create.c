@@ -7,7 +7,6 @@
 #include "access/relation.h"
 #include "access/sysattr.h"
 #include "catalog/namespace.h"
-#include "nodes/makefuncs.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -31,16 +30,6 @@ check_source_kind(Relation source)
 				errmsg("\"%s\" cannot be the source of a model",
 					   RelationGetRelationName(source)),
 				errdetail_relkind_not_supported(kind));
-}
-
-/* FROM and WHERE clauses for the rows that the model will train on */
-static char *
-training_rows_sql(const CknnModel *model, const char *filter_sql)
-{
-	return psprintf(
-		"FROM %s WHERE %s IS DISTINCT FROM NULL AND %s IS NOT NULL AND %s",
-		cknn_relation_sql(model->source), quote_identifier(model->target->name),
-		quote_identifier(model->features->name), filter_sql ? filter_sql : "true");
 }
 
 static void
@@ -102,7 +91,7 @@ find_input_dims(const CknnModel *model, Relation source, const char *rows_sql)
 	commonest = cknn_execute_scalar(
 		psprintf("SELECT pg_catalog.mode() WITHIN GROUP (ORDER BY n) "
 				 "FROM (SELECT %s(%s) AS n %s LIMIT %d) AS sample",
-				 cknn_qualify("cknn_dims"), quote_identifier(model->features->name),
+				 cknn_qualify("cknn_dims"), cknn_model_checked_features_sql(model, 0),
 				 rows_sql, DIMS_SAMPLE));
 	return commonest == NULL ? 0 : pg_strtoint32(commonest);
 }
@@ -145,22 +134,6 @@ fit_transform(CknnModel *model, const CknnModelOptions *options, Relation source
 		transform->input_dims = transform->projection->recipe.input_dims;
 }
 
-static Oid
-temporary_relation(const char *name)
-{
-	return RangeVarGetRelid(makeRangeVar("pg_temp", pstrdup(name), -1), NoLock, true);
-}
-
-static Oid
-find_new_view(const RangeVar *name, Oid was_temporary)
-{
-	Oid temporary = temporary_relation(name->relname);
-
-	if (temporary != was_temporary)
-		return temporary;
-	return get_relname_relid(name->relname, RangeVarGetCreationNamespace(name));
-}
-
 Oid
 cknn_model_create(const CknnModelOptions *options)
 {
@@ -170,10 +143,13 @@ cknn_model_create(const CknnModelOptions *options)
 		.name = name->relname, .source = options->source, .k = options->k};
 	const char *filter_sql = NULL;
 	const char *rows_sql;
-	Oid was_temporary = temporary_relation(name->relname);
-	Oid relid;
+	const char *view_sql;
 
 	check_source_kind(source);
+	if (source->rd_rel->relpersistence == RELPERSISTENCE_TEMP)
+		name->relpersistence = RELPERSISTENCE_TEMP;
+	view_sql = cknn_place_relation(name, "DROP VIEW");
+
 	model.task = cknn_task_parse(options->task);
 	model.features = cknn_parse_column(source, options->features, "features");
 	model.target = cknn_parse_column(source, options->target, "target");
@@ -181,17 +157,18 @@ cknn_model_create(const CknnModelOptions *options)
 		filter_sql = cknn_parse_filter(source, options->filter, "filter");
 	model.id = choose_id(source, options->id);
 
-	rows_sql = training_rows_sql(&model, filter_sql);
+	rows_sql = psprintf("FROM %s WHERE %s", cknn_relation_sql(model.source),
+						cknn_model_condition_sql(&model, filter_sql));
 	fit_transform(&model, options, source, rows_sql);
 	cknn_model_check(&model);
-	if (options->id != NULL && RelationIsScannable(source))
+	/* A primary key does not extend to the tables that inherit from its own. */
+	if ((options->id != NULL || (source->rd_rel->relkind == RELKIND_RELATION &&
+								 !cknn_has_unique_ctid(source))) &&
+		RelationIsScannable(source))
 		check_id_is_key(&model, rows_sql);
 	model.stored = cknn_model_find_stored(&model, source);
 
-	/* A view over anything temporary is temporary, and so moves to another schema. */
-	cknn_view_write(&model, quote_qualified_identifier(name->schemaname, name->relname),
-					filter_sql);
-	relid = find_new_view(name, was_temporary);
+	cknn_view_write(&model, view_sql, filter_sql);
 	relation_close(source, NoLock);
 
 	if (model.stored == NULL && !cknn_transform_is_identity(&model.transform))
@@ -199,5 +176,5 @@ cknn_model_create(const CknnModelOptions *options)
 				errmsg("model \"%s\" projects its source again in every statement",
 					   model.name),
 				errhint("cknn_materialize() stores the vectors once."));
-	return relid;
+	return RangeVarGetRelid(name, NoLock, false);
 }

@@ -11,14 +11,12 @@
 #include "storage/lmgr.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
-#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
 #include "model/model.h"
 #include "server/catalog.h"
 #include "server/execute.h"
-#include "server/guc.h"
 
 /* A longer vector would leave too little of a page for the rest of its row. */
 #define MAX_INLINE_DIMS ((int) (BLCKSZ * 25 / 32 / sizeof(float)))
@@ -44,20 +42,9 @@ choose_column_name(const CknnModel *model)
 }
 
 static void
-add_column_error_callback(void *model)
+check_source(const CknnModel *model)
 {
-	errcontext("computing the vectors of model \"%s\" for every row of its source",
-			   ((CknnModel *) model)->name);
-}
-
-static CknnColumn *
-add_column(CknnModel *model, const char *name)
-{
-	ErrorContextCallback callback = {error_context_stack, add_column_error_callback,
-									 model};
 	char relkind = get_rel_relkind(model->source);
-	int ndims = cknn_transform_output_dims(&model->transform);
-	StringInfoData sql;
 
 	if (relkind != RELKIND_RELATION && relkind != RELKIND_PARTITIONED_TABLE)
 		ereport(
@@ -66,6 +53,73 @@ add_column(CknnModel *model, const char *name)
 			errdetail("Its source \"%s\" is not a table.", get_rel_name(model->source)),
 			errhint(
 				"Create the model on a table, or on a column that is already projected."));
+	if (get_attgenerated(model->source, model->features->attnum))
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("cannot materialize model \"%s\"", model->name),
+			errdetail(
+				"Column \"%s\" is generated, and one generated column cannot read another.",
+				model->features->name),
+			errhint("Create the model on the columns that it is generated from."));
+}
+
+/* How many more dimensions the table's rows can take that cannot be moved out of them
+ */
+static int
+inline_dims_left(Oid relid)
+{
+	Relation rel = relation_open(relid, NoLock);
+	int left = MAX_INLINE_DIMS;
+
+	for (int i = 0; i < RelationGetNumberOfAttributes(rel); i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(rel), i);
+
+		if (column->attisdropped || column->attstorage != TYPSTORAGE_PLAIN)
+			continue;
+		left -= column->attlen > 0 ? column->attlen / (int) sizeof(float)
+								   : column->atttypmod;
+	}
+	relation_close(rel, NoLock);
+	return left;
+}
+
+static void
+bad_row_callback(void *model)
+{
+	errcontext(
+		"materializing model \"%s\", which needs a vector for every row of its source, whatever its filter",
+		((CknnModel *) model)->name);
+}
+
+/* ALTER TABLE cannot say which row it failed on, so look for one that fails. */
+static void
+report_bad_row(CknnModel *model)
+{
+	ErrorContextCallback callback = {error_context_stack, bad_row_callback, model};
+
+	error_context_stack = &callback;
+	cknn_execute(
+		psprintf("SELECT pg_catalog.count(%s) FROM %s",
+				 cknn_model_checked_features_sql(model, model->transform.input_dims),
+				 cknn_relation_sql(model->source)));
+	error_context_stack = callback.previous;
+}
+
+static void
+execute(void *sql)
+{
+	cknn_execute(sql);
+}
+
+static CknnColumn *
+add_column(CknnModel *model, const char *name)
+{
+	int ndims = cknn_transform_output_dims(&model->transform);
+	StringInfoData sql;
+	ErrorData *error;
+
+	check_source(model);
 	lock_as_owner(model->source);
 
 	initStringInfo(&sql);
@@ -75,13 +129,15 @@ add_column(CknnModel *model, const char *name)
 					 cknn_model_vector_sql(model));
 
 	/* MAIN would keep it inline too, but would try to compress it. */
-	if (ndims > 0 && ndims <= MAX_INLINE_DIMS)
+	if (ndims > 0 && ndims <= inline_dims_left(model->source))
 		appendStringInfo(&sql, ", ALTER %s SET STORAGE PLAIN", quote_identifier(name));
 
-	error_context_stack = &callback;
-	cknn_execute(sql.data);
-	error_context_stack = callback.previous;
-	return cknn_column_named(model->source, name);
+	error = cknn_attempt(execute, sql.data);
+	if (error == NULL)
+		return cknn_column_named(model->source, name);
+	if (ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_DATA_EXCEPTION)
+		report_bad_row(model);
+	ReThrowError(error);
 }
 
 /* A column that is there already and can serve, or NULL */
@@ -109,7 +165,6 @@ char *
 cknn_model_materialize(Oid relid, const char *column_name)
 {
 	CknnModel *model;
-	int nest_level;
 
 	lock_as_owner(relid);
 	model = cknn_view_read(relid, NoLock);
@@ -118,11 +173,6 @@ cknn_model_materialize(Oid relid, const char *column_name)
 		model->stored =
 			add_column(model, column_name ? column_name : choose_column_name(model));
 
-	/* The filter's constants pass through text, and must come back the same. */
-	nest_level = NewGUCNestLevel();
-	cknn_guc_override("extra_float_digits", "3");
-	cknn_guc_override("datestyle", "ISO");
 	cknn_view_write(model, cknn_relation_sql(relid), cknn_model_filter_sql(model));
-	AtEOXact_GUC(true, nest_level);
 	return model->stored->name;
 }

@@ -63,6 +63,9 @@ extern void cknn_model_check(const CknnModel *model);
 extern void cknn_view_write(const CknnModel *model, const char *view_sql,
 							const char *filter_sql);
 
+/* What makes a row of the source a training row */
+extern char *cknn_model_condition_sql(const CknnModel *model, const char *filter_sql);
+
 /* The view's name for a field of the id, counting from 0 */
 extern char *cknn_view_id_name(int field);
 
@@ -78,6 +81,10 @@ extern char *cknn_model_filter_sql(const CknnModel *model);
 
 /* The search vector, as an expression on the source's columns */
 extern char *cknn_model_vector_sql(const CknnModel *model);
+
+/* The features as a cvector, with errors that name the row.  ndims may be 0, for any.
+ */
+extern char *cknn_model_checked_features_sql(const CknnModel *model, int ndims);
 
 /* Whether this column of the source is generated as just that expression */
 extern bool cknn_model_is_stored_in(const CknnModel *model, Relation source,

@@ -8,6 +8,7 @@
 #include "nodes/nodeFuncs.h"
 #include "rewrite/rewriteHandler.h"
 #include "utils/builtins.h"
+#include "utils/fmgroids.h"
 #include "utils/rel.h"
 
 #include "model/model.h"
@@ -26,6 +27,14 @@ cknn_model_vector_sql(const CknnModel *model)
 		cknn_qualify("cknn_projection"));
 }
 
+char *
+cknn_model_checked_features_sql(const CknnModel *model, int ndims)
+{
+	return psprintf("%s(%s, %d, NULL, %s)", cknn_qualify("cknn_row_vector"),
+					quote_identifier(model->features->name), ndims,
+					cknn_columns_sql(model->id));
+}
+
 /* The arguments, if the expression calls our function of this name; otherwise NIL */
 static List *
 call_arguments(Node *expression, const char *function)
@@ -36,7 +45,7 @@ call_arguments(Node *expression, const char *function)
 	return NIL;
 }
 
-/* Looks through the check of a column's length, and varchar read as text. */
+/* Looks through the check of a column's length, and any string read as text. */
 static Node *
 unwrap(Node *expression)
 {
@@ -46,6 +55,9 @@ unwrap(Node *expression)
 		return unwrap(linitial(arguments));
 	if (IsA(expression, RelabelType))
 		return unwrap((Node *) castNode(RelabelType, expression)->arg);
+	if (IsA(expression, FuncExpr) &&
+		castNode(FuncExpr, expression)->funcid == F_TEXT_BPCHAR)
+		return unwrap(linitial(castNode(FuncExpr, expression)->args));
 	return expression;
 }
 
@@ -82,10 +94,12 @@ cknn_model_is_stored_in(const CknnModel *model, Relation source, AttrNumber attn
 	if (attnum < 1)
 		return false;
 	column = TupleDescAttr(RelationGetDescr(source), attnum - 1);
-	return !column->attisdropped &&
-		   column->attgenerated == ATTRIBUTE_GENERATED_STORED &&
-		   column->atttypid == cknn_vector_type() &&
-		   is_search_vector(build_column_default(source, attnum), model);
+	if (column->attisdropped || column->attgenerated != ATTRIBUTE_GENERATED_STORED ||
+		column->atttypid != cknn_vector_type())
+		return false;
+	if (attnum == model->features->attnum)
+		return cknn_transform_is_identity(&model->transform);
+	return is_search_vector(build_column_default(source, attnum), model);
 }
 
 CknnColumn *

@@ -15,12 +15,14 @@
 #include "rewrite/rewriteHandler.h"
 #include "rewrite/rewriteManip.h"
 #include "storage/lmgr.h"
+#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/ruleutils.h"
 
 #include "model/model.h"
 #include "server/catalog.h"
+#include "server/guc.h"
 
 typedef struct View
 {
@@ -199,9 +201,19 @@ cknn_view_read(Oid relid, LOCKMODE lockmode)
 char *
 cknn_model_filter_sql(const CknnModel *model)
 {
+	int nest_level;
+	char *sql;
+
 	if (model->filter == NULL)
 		return NULL;
-	return deparse_expression(
+
+	/* Constants must read back the same. */
+	nest_level = NewGUCNestLevel();
+	cknn_guc_override("extra_float_digits", "3");
+	cknn_guc_override("datestyle", "ISO");
+	sql = deparse_expression(
 		model->filter, deparse_context_for(get_rel_name(model->source), model->source),
 		false, false);
+	AtEOXact_GUC(true, nest_level);
+	return sql;
 }

@@ -45,6 +45,17 @@ append_columns(StringInfo sql, const CknnModel *model)
 					 quote_literal_cstr(cknn_settings_print(model)));
 }
 
+/* IS NOT NULL would also drop a composite label that has one NULL field. */
+char *
+cknn_model_condition_sql(const CknnModel *model, const char *filter_sql)
+{
+	char *sql = psprintf("%s IS DISTINCT FROM NULL AND %s IS NOT NULL",
+						 quote_identifier(model->target->name),
+						 quote_identifier(model->features->name));
+
+	return filter_sql == NULL ? sql : psprintf("%s AND (%s)", sql, filter_sql);
+}
+
 void
 cknn_view_write(const CknnModel *model, const char *view_sql, const char *filter_sql)
 {
@@ -62,11 +73,6 @@ cknn_view_write(const CknnModel *model, const char *view_sql, const char *filter
 	appendStringInfo(&sql, " FROM %s, (SELECT) AS cknn_read_only",
 					 cknn_relation_sql(model->source));
 
-	/* IS NOT NULL would also drop a composite label that has one NULL field. */
-	appendStringInfo(&sql, " WHERE %s IS DISTINCT FROM NULL AND %s IS NOT NULL",
-					 quote_identifier(model->target->name),
-					 quote_identifier(model->features->name));
-	if (filter_sql != NULL)
-		appendStringInfo(&sql, " AND (%s)", filter_sql);
+	appendStringInfo(&sql, " WHERE %s", cknn_model_condition_sql(model, filter_sql));
 	cknn_execute(sql.data);
 }

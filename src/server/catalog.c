@@ -95,11 +95,9 @@ cknn_qualify(const char *name)
 bool
 cknn_is_our_function(Oid function, const char *name)
 {
-	const char *actual = get_func_name(function);
-
-	return actual != NULL && strcmp(actual, name) == 0 &&
-		   getExtensionOfObject(ProcedureRelationId, function) ==
-			   installation()->extension;
+	return getExtensionOfObject(ProcedureRelationId, function) ==
+			   installation()->extension &&
+		   (name == NULL || strcmp(get_func_name(function), name) == 0);
 }
 
 void

@@ -39,18 +39,26 @@ cknn_execute(const char *sql)
 }
 
 char *
-cknn_place_relation(RangeVar *name)
+cknn_place_relation(RangeVar *name, const char *drop_command)
 {
-	name->schemaname = get_namespace_name_or_temp(RangeVarGetCreationNamespace(name));
+	Oid existing;
+	Oid schema = RangeVarGetAndCheckCreationNamespace(name, NoLock, &existing);
+
+	if (OidIsValid(existing))
+		ereport(ERROR, errcode(ERRCODE_DUPLICATE_TABLE),
+				errmsg("relation \"%s\" already exists", name->relname),
+				errhint("Choose another name, or remove the old one with %s.",
+						drop_command));
+	name->schemaname = get_namespace_name_or_temp(schema);
 	return quote_qualified_identifier(name->schemaname, name->relname);
 }
 
-bool
+ErrorData *
 cknn_attempt(void (*action)(void *arg), void *arg)
 {
 	MemoryContext context = CurrentMemoryContext;
 	ResourceOwner owner = CurrentResourceOwner;
-	volatile bool succeeded = true;
+	ErrorData *volatile error = NULL;
 
 	BeginInternalSubTransaction(NULL);
 	MemoryContextSwitchTo(context);
@@ -61,22 +69,13 @@ cknn_attempt(void (*action)(void *arg), void *arg)
 	}
 	PG_CATCH();
 	{
-		ErrorData *error;
-
 		MemoryContextSwitchTo(context);
 		error = CopyErrorData();
 		FlushErrorState();
 		RollbackAndReleaseCurrentSubTransaction();
-
-		/* A cancel or a lock timeout says nothing about the object. */
-		if (ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_OPERATOR_INTERVENTION ||
-			ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_TRANSACTION_ROLLBACK ||
-			error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE)
-			ReThrowError(error);
-		succeeded = false;
 	}
 	PG_END_TRY();
 	MemoryContextSwitchTo(context);
 	CurrentResourceOwner = owner;
-	return succeeded;
+	return error;
 }

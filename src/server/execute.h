@@ -12,14 +12,13 @@ extern void cknn_execute(const char *sql);
 /* The first column of the first row, as text; NULL if it is NULL or there is none. */
 extern char *cknn_execute_scalar(const char *sql);
 
-/* Fixes the schema that the relation will be created in, and returns its name as SQL.
- */
-extern char *cknn_place_relation(RangeVar *name);
-
 /*
- * Calls action in a subtransaction, and returns false if it raised an error.  Listings
- * use this so that one user's broken object cannot hide everyone else's.
+ * Checks that the relation can be created, fixes its schema, and returns its name as
+ * SQL.  drop_command is for the hint if the name is taken.
  */
-extern bool cknn_attempt(void (*action)(void *arg), void *arg);
+extern char *cknn_place_relation(RangeVar *name, const char *drop_command);
+
+/* Calls action in a subtransaction, and returns the error that it raised, or NULL. */
+extern ErrorData *cknn_attempt(void (*action)(void *arg), void *arg);
 
 #endif

@@ -22,15 +22,18 @@
 #include "type/field.h"
 
 static void
-init_order(CknnField *field, Oid collation)
+init_order(CknnField *field, const CknnColumn *column)
 {
 	field->less_than = lookup_type_cache(field->type, TYPECACHE_LT_OPR)->lt_opr;
 	if (!OidIsValid(field->less_than))
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_FUNCTION),
 				errmsg("type %s has no default order", format_type_be(field->type)),
+				column->name == NULL
+					? 0
+					: errhint("Choose another column than \"%s\".", column->name),
 				errdetail("Ids and labels must be sortable, because they break ties."));
 	field->order.ssup_cxt = CurrentMemoryContext;
-	field->order.ssup_collation = collation;
+	field->order.ssup_collation = column->collation;
 	PrepareSortSupportFromOrderingOp(field->less_than, &field->order);
 }
 
@@ -58,14 +61,6 @@ init_io(CknnField *field)
 	fmgr_info(field->is_binary ? type->typreceive : type->typinput, &field->receive);
 	field->io_param = getTypeIOParam(tuple);
 	ReleaseSysCache(tuple);
-}
-
-void
-cknn_field_init(CknnField *field, Oid type, Oid collation)
-{
-	*field = (CknnField){.type = getBaseType(type)};
-	init_order(field, collation);
-	init_io(field);
 }
 
 text *
@@ -144,7 +139,9 @@ cknn_key_init(CknnKey *key, const List *columns)
 	{
 		const CknnColumn *column = list_nth(columns, i);
 
-		cknn_field_init(&key->fields[i], column->type, column->collation);
+		key->fields[i] = (CknnField){.type = getBaseType(column->type)};
+		init_order(&key->fields[i], column);
+		init_io(&key->fields[i]);
 		TupleDescInitEntry(key->record, (AttrNumber) (i + 1), NULL, key->fields[i].type,
 						   -1, 0);
 	}

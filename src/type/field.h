@@ -36,9 +36,6 @@ typedef struct CknnKey
 	TupleDesc record; /* for printing several */
 } CknnKey;
 
-/* Raises an error if the type has no order.  Allocates in the current context. */
-extern void cknn_field_init(CknnField *field, Oid type, Oid collation);
-
 /* What value::text gives, so that results join with the user's own casts */
 extern text *cknn_field_to_text(CknnField *field, Datum value);
 
@@ -56,7 +53,7 @@ extern void cknn_field_send(CknnField *field, Datum value, StringInfo out);
 extern Datum cknn_field_receive(CknnField *field, StringInfo in);
 extern void cknn_field_transfer(void (*action)(void *arg), void *arg);
 
-/* From a list of CknnColumn */
+/* From a list of CknnColumn.  Raises an error if a type has no order. */
 extern void cknn_key_init(CknnKey *key, const List *columns);
 
 /* One field prints as itself, and several as a row.  nulls may be NULL. */

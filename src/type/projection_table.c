@@ -26,7 +26,7 @@ void
 cknn_projection_store(RangeVar *name, const CknnProjection *projection)
 {
 	const CknnRecipe *recipe = &projection->recipe;
-	const char *table = cknn_place_relation(name);
+	const char *table = cknn_place_relation(name, "DROP TABLE");
 	CknnVector *weights = cknn_vector_alloc(recipe->input_dims);
 	Oid types[] = {INT4OID, cknn_vector_type(), TEXTOID};
 	Datum values[] = {0, PointerGetDatum(weights),

@@ -29,6 +29,7 @@ compare(FunctionCallInfo fcinfo)
 	return order;
 }
 
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
 #define COMPARISON(name, op)                                                           \
 	PG_FUNCTION_INFO_V1(name);                                                         \
 	Datum name(PG_FUNCTION_ARGS)                                                       \
@@ -36,6 +37,7 @@ compare(FunctionCallInfo fcinfo)
 		PG_RETURN_BOOL(compare(fcinfo) op 0);                                          \
 	}                                                                                  \
 	extern int no_such_variable
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 COMPARISON(cknn_vector_lt, <);
 COMPARISON(cknn_vector_le, <=);

@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include <float.h>
 #include <math.h>
 
 #include "common/shortest_dec.h"
@@ -70,12 +71,16 @@ parse_element(const char **cursor, int position, bool as_float4)
 	const char *start = *cursor;
 	int length = (int) strcspn(start, SPACES CLOSERS ",;");
 	char *end;
-	double value = as_float4 ? strtof(start, &end) : strtod(start, &end);
+	double value;
 
+	errno = 0;
+	value = as_float4 ? strtof(start, &end) : strtod(start, &end);
 	if (length == 0 || end != start + length)
-		reject_token(start, length, position);
+		reject_token(start,
+					 length + (start[length] == ')' && memchr(start, '(', length)),
+					 position);
 	if (!isfinite(value))
-		cknn_reject_element(position, strtod(start, NULL));
+		cknn_reject_element(position, errno == ERANGE ? DBL_MAX : value);
 	*cursor = end;
 	return value;
 }
