@@ -47,11 +47,11 @@ include $(PGXS)
 
 # These include no PostgreSQL headers, and their plain loops should vectorize.
 PURE_OBJS = $(filter src/kernel/% src/core/%,$(OBJS))
-$(PURE_OBJS): override CFLAGS += -O3
+$(PURE_OBJS): OPTIMIZE = -O3
 
 %.o: %.c
 	@mkdir -p $(@D)
-	$(COMPILE.c) -o $@ $<
+	$(COMPILE.c) $(OPTIMIZE) -o $@ $<
 
 test/unit/run: $(UNIT_OBJS) $(PURE_OBJS)
 	$(CC) $(CFLAGS) -o $@ $^ $(SHLIB_LINK) -lcmocka

@@ -9,7 +9,7 @@
 #ifndef CKNN_HOST_H
 #define CKNN_HOST_H
 
-#include <stddef.h>
+#include <string.h>
 
 /* Returns uninitialized memory for count items, aligned to a cache line. */
 extern void *cknn_host_alloc(size_t count, size_t item_nbytes);
@@ -23,6 +23,8 @@ extern void cknn_host_sort(void *items, size_t count, size_t item_nbytes,
 extern void cknn_host_check_interrupts(void);
 
 #define CKNN_ALLOC(type, count) ((type *) cknn_host_alloc((count), sizeof(type)))
+#define CKNN_ALLOC_ZERO(type, count)                                                   \
+	((type *) memset(CKNN_ALLOC(type, count), 0, (count) * sizeof(type)))
 
 #define CKNN_CACHE_LINE 64
 

@@ -17,7 +17,6 @@
 #include "core/sketch.h"
 
 #include <math.h>
-#include <string.h>
 
 #include "core/host.h"
 
@@ -45,7 +44,7 @@ cknn_frame_init(CknnFrame *frame, const CknnSpace *space, const float *vectors,
 	size_t ndims = space->ndims;
 	int nsampled = CKNN_MIN(count, FRAME_SAMPLE);
 	size_t stride = ndims * (count / nsampled);
-	double *center = memset(CKNN_ALLOC(double, ndims), 0, ndims * sizeof(double));
+	double *center = CKNN_ALLOC_ZERO(double, ndims);
 	double largest = 0;
 	int exponent;
 
@@ -55,33 +54,111 @@ cknn_frame_init(CknnFrame *frame, const CknnSpace *space, const float *vectors,
 	for (size_t j = 0; j < ndims; j++)
 		largest = CKNN_MAX(largest, fabs(center[j]) / nsampled);
 	for (size_t j = 0; j < ndims; j++)
-		largest = CKNN_MAX(largest, fabs(vectors[j]));
+		largest = CKNN_MAX(largest, fabsf(vectors[j]));
 
 	frexp(largest, &exponent);
 	frame->space = space;
 	frame->gain = ldexp(1, -exponent);
 	frame->center = center;
+	frame->values = CKNN_ALLOC(float, ndims);
+	frame->codes = CKNN_ALLOC_ZERO(int8_t, CKNN_ROUND_UP(ndims, CKNN_CODE_RUN));
 	for (size_t j = 0; j < ndims; j++)
 		center[j] *= frame->gain / nsampled;
 }
 
 void
-cknn_sketch_init(CknnSketch *sketch, const CknnFrame *frame, int capacity)
+cknn_sketch_init(CknnSketch *sketch, const CknnFrame *frame, CknnSketchKind kind,
+				 int capacity)
 {
 	size_t ndims = frame->space->ndims;
-	size_t nslots = CKNN_ROUND_UP(capacity, CKNN_PANEL);
 
-	/* In any order of summation, a dot product is off by at most gamma |za| |zb|. */
-	double gamma = ndims * ROUNDOFF / (1 - ndims * ROUNDOFF);
+	/* Filters read whole panels and groups, and their callers ignore the excess. */
+	size_t nslots = kind == CKNN_SKETCH_CODES ? CKNN_ROUND_UP(capacity, CKNN_GROUP)
+											  : CKNN_ROUND_UP(capacity, CKNN_PANEL);
 
-	sketch->frame = frame;
-	sketch->margin = TEST_MARGIN + gamma / 2;
-	sketch->values = CKNN_ALLOC(float, (size_t) capacity *ndims);
+	*sketch = (CknnSketch){.frame = frame, .kind = kind, .margin = TEST_MARGIN};
+	if (kind == CKNN_SKETCH_FLOATS)
+	{
+		/* In any order of summation, a dot product is off by at most gamma |za| |zb|.
+		 */
+		double gamma = (double) ndims * ROUNDOFF / (1 - (double) ndims * ROUNDOFF);
+
+		sketch->margin += gamma / 2;
+		sketch->values = CKNN_ALLOC(float, (size_t) capacity *ndims);
+	}
+	else
+		sketch->nruns = CKNN_ROUND_UP(ndims, CKNN_CODE_RUN) / CKNN_CODE_RUN;
+
 	sketch->norm_sq = CKNN_ALLOC(double, capacity);
 	sketch->error = CKNN_ALLOC(double, capacity);
-	sketch->bounds.reach = memset(CKNN_ALLOC(float, nslots), 0, nslots * sizeof(float));
-	sketch->bounds.offset =
-		memset(CKNN_ALLOC(float, nslots), 0, nslots * sizeof(float));
+	sketch->set.codes =
+		CKNN_ALLOC_ZERO(int8_t, (size_t) nslots * sketch->nruns * CKNN_CODE_RUN);
+	sketch->set.bias = CKNN_ALLOC_ZERO(uint32_t, nslots);
+	sketch->set.bounds =
+		(CknnBounds){CKNN_ALLOC_ZERO(float, nslots), CKNN_ALLOC_ZERO(float, nslots),
+					 CKNN_ALLOC_ZERO(float, nslots)};
+}
+
+size_t
+cknn_sketch_codes_nbytes(int ndims)
+{
+	return CKNN_ROUND_UP(ndims, CKNN_CODE_RUN) + 2 * sizeof(double) + sizeof(uint32_t) +
+		   3 * sizeof(float);
+}
+
+static void
+store_codes(CknnSketch *sketch, size_t slot, const int8_t *codes)
+{
+	size_t nbytes = sketch->nruns * CKNN_CODE_RUN;
+	size_t member = slot % CKNN_PANEL;
+	int8_t *place =
+		sketch->set.codes + (slot - member) * nbytes + member * CKNN_CODE_RUN;
+
+	if (sketch->kind == CKNN_SKETCH_CODES)
+	{
+		memcpy(sketch->set.codes + slot * nbytes, codes, nbytes);
+		return;
+	}
+	for (size_t i = 0; i < nbytes; i += CKNN_CODE_RUN)
+	{
+		uint32_t run;
+
+		memcpy(&run, codes + i, sizeof(run));
+		run ^= 0x80808080;
+		memcpy(place + i * CKNN_PANEL, &run, sizeof(run));
+	}
+}
+
+/* Replaces a slot's floats, which are in the frame's scratch space, with codes. */
+static void
+round_to_codes(CknnSketch *sketch, int slot)
+{
+	const CknnFrame *frame = sketch->frame;
+	const CknnRoutines *routines = frame->space->kernel.routines;
+	int ndims = frame->space->ndims;
+	int max_code =
+		sketch->kind == CKNN_SKETCH_CODES ? routines->max_signed_code : INT8_MAX;
+	double norm_sq = sketch->norm_sq[slot];
+	CknnRounding rounding;
+
+	/* With a scale of 0 the copy is the origin, whatever codes the slot holds. */
+	if (!(norm_sq > TINY_SQ && norm_sq < HUGE_SQ))
+	{
+		sketch->set.bounds.scale[slot] = 0;
+		sketch->error[slot] += sqrt(norm_sq);
+		sketch->norm_sq[slot] = 0;
+		return;
+	}
+
+	/* Keep the dot product of two vectors of codes within 32 bits. */
+	if (ndims > INT32_MAX / (max_code * max_code))
+		max_code = (int) sqrt((double) INT32_MAX / ndims);
+	rounding = routines->encode(frame->values, ndims, max_code, frame->codes);
+	store_codes(sketch, slot, frame->codes);
+	sketch->set.bias[slot] = (uint32_t) (-128 * rounding.sum);
+	sketch->set.bounds.scale[slot] = (float) rounding.unit;
+	sketch->error[slot] += rounding.error * rounding.unit;
+	sketch->norm_sq[slot] = (double) rounding.sum_sq * rounding.unit * rounding.unit;
 }
 
 void
@@ -89,11 +166,15 @@ cknn_sketch_set(CknnSketch *sketch, int slot, const float *vector, double radius
 {
 	const CknnFrame *frame = sketch->frame;
 	size_t ndims = frame->space->ndims;
+	bool as_floats = sketch->kind == CKNN_SKETCH_FLOATS;
 	double norm_sq = frame->space->kernel.routines->shift(
-		vector, frame->gain, frame->center, ndims, sketch->values + slot * ndims);
+		vector, frame->gain, frame->center, ndims,
+		as_floats ? sketch->values + slot * ndims : frame->values);
 
 	sketch->norm_sq[slot] = norm_sq;
 	sketch->error[slot] = 2 * ROUNDOFF * sqrt(norm_sq) + TINY_SQ;
+	if (!as_floats)
+		round_to_codes(sketch, slot);
 	cknn_sketch_set_radius(sketch, slot, radius);
 }
 
@@ -106,13 +187,14 @@ cknn_sketch_set_radius(CknnSketch *sketch, int slot, double radius)
 
 	if (norm_sq + reach_sq < HUGE_SQ)
 	{
-		sketch->bounds.reach[slot] = (float) reach;
-		sketch->bounds.offset[slot] = (float) ((norm_sq - reach_sq) / 2 - TINY_SQ -
-											   sketch->margin * (norm_sq + reach_sq));
+		sketch->set.bounds.reach[slot] = (float) reach;
+		sketch->set.bounds.offset[slot] =
+			(float) ((norm_sq - reach_sq) / 2 - TINY_SQ -
+					 sketch->margin * (norm_sq + reach_sq));
 	}
 	else
 	{
-		sketch->bounds.reach[slot] = 0;
-		sketch->bounds.offset[slot] = -INFINITY;
+		sketch->set.bounds.reach[slot] = 0;
+		sketch->set.bounds.offset[slot] = -INFINITY;
 	}
 }

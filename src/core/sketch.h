@@ -17,16 +17,29 @@ typedef struct CknnFrame
 	const CknnSpace *space;
 	double gain; /* a power of two */
 	double *center;
+
+	/* Room for one vector on its way to codes */
+	float *values;
+	int8_t *codes;
 } CknnFrame;
+
+typedef enum CknnSketchKind
+{
+	CKNN_SKETCH_FLOATS, /* for the BLAS filter */
+	CKNN_SKETCH_PANELS, /* for the int8 filter, which tests codes against panels */
+	CKNN_SKETCH_CODES,
+} CknnSketchKind;
 
 typedef struct CknnSketch
 {
 	const CknnFrame *frame;
+	CknnSketchKind kind;
 	double margin;	 /* bounds the filter's rounding, relative to squared norms */
-	float *values;	 /* the copies, one after another */
 	double *norm_sq; /* of each copy */
 	double *error;	 /* each copy is within this of its vector's true place */
-	CknnBounds bounds;
+	float *values;	 /* the copies, one after another, if they are floats */
+	CknnCodes set;	 /* the bounds, and the copies if they are codes */
+	size_t nruns;	 /* of codes in each copy */
 } CknnSketch;
 
 /* Fits a frame to count vectors, stored one after another. */
@@ -34,7 +47,11 @@ extern void cknn_frame_init(CknnFrame *frame, const CknnSpace *space,
 							const float *vectors, int count);
 
 /* Makes room for capacity vectors, rounded up to whole panels. */
-extern void cknn_sketch_init(CknnSketch *sketch, const CknnFrame *frame, int capacity);
+extern void cknn_sketch_init(CknnSketch *sketch, const CknnFrame *frame,
+							 CknnSketchKind kind, int capacity);
+
+/* What each vector adds to a sketch of codes */
+extern size_t cknn_sketch_codes_nbytes(int ndims);
 
 /*
  * Sketches a vector into a slot.  The filter will keep any pair whose distance may be
@@ -44,10 +61,23 @@ extern void cknn_sketch_set(CknnSketch *sketch, int slot, const float *vector,
 							double radius);
 extern void cknn_sketch_set_radius(CknnSketch *sketch, int slot, double radius);
 
-static inline CknnBounds
-cknn_sketch_bounds(const CknnSketch *sketch, int first)
+/* The vectors from a slot on.  In a sketch of panels, the slot must start one. */
+static inline CknnCodes
+cknn_sketch_from(const CknnSketch *sketch, size_t slot)
 {
-	return (CknnBounds){sketch->bounds.reach + first, sketch->bounds.offset + first};
+	const CknnCodes *set = &sketch->set;
+
+	return (CknnCodes){set->codes + slot * sketch->nruns * CKNN_CODE_RUN,
+					   set->bias + slot,
+					   {set->bounds.reach + slot, set->bounds.offset + slot,
+						set->bounds.scale + slot}};
+}
+
+/* The mask of a panel's members, when count vectors are left from its first on */
+static inline uint64_t
+cknn_panel_members(int count)
+{
+	return count < CKNN_PANEL ? (UINT64_C(1) << count) - 1 : UINT64_MAX;
 }
 
 #endif

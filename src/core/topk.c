@@ -5,7 +5,6 @@
 #include "core/topk.h"
 
 #include <stdbool.h>
-#include <string.h>
 
 #include "core/host.h"
 
@@ -53,7 +52,7 @@ cknn_topk_init(CknnTopK *topk, CknnRowMethods *methods, int nqueries, int k)
 	topk->methods = methods;
 	topk->nqueries = nqueries;
 	topk->k = k;
-	topk->nhits = memset(CKNN_ALLOC(int, nqueries), 0, nqueries * sizeof(int));
+	topk->nhits = CKNN_ALLOC_ZERO(int, nqueries);
 	topk->hits = CKNN_ALLOC(CknnHit, (size_t) nqueries * k);
 }
 

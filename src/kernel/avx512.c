@@ -10,9 +10,12 @@
 
 #define TARGET __attribute__((target("avx512f,avx512bw,avx512dq,avx512vl,avx512vnni")))
 #define PROJECT_REGISTERS 16
+#define BLOCK_REGISTERS 4
+#define BLOCK_VECTORS 6
 
 typedef __m512d Doubles;
 typedef __m512 Floats;
+typedef int32_t Ints __attribute__((vector_size(64)));
 
 TARGET static inline Doubles
 widen(const float *p)
@@ -24,6 +27,21 @@ TARGET static inline void
 narrow(float *p, Doubles v)
 {
 	_mm256_storeu_ps(p, _mm512_cvtpd_ps(v));
+}
+
+TARGET static inline Floats
+load_floats(const float *p)
+{
+	return _mm512_loadu_ps(p);
+}
+
+TARGET static inline double
+fold_register(Doubles v)
+{
+	__m256d quad = _mm512_castpd512_pd256(v) + _mm512_extractf64x4_pd(v, 1);
+	__m128d pair = _mm256_castpd256_pd128(quad) + _mm256_extractf128_pd(quad, 1);
+
+	return pair[0] + pair[1];
 }
 
 TARGET static inline Doubles
@@ -44,7 +62,20 @@ not_less(Floats a, Floats b)
 	return _mm512_cmp_ps_mask(a, b, _CMP_NLT_UQ);
 }
 
+TARGET static inline Floats
+multiply_add(Floats a, Floats b, Floats c)
+{
+	return _mm512_fmadd_ps(a, b, c);
+}
+
+TARGET static inline Ints
+add_runs(Ints sums, Ints u, Ints s)
+{
+	return (Ints) _mm512_dpbusd_epi32((__m512i) sums, (__m512i) u, (__m512i) s);
+}
+
 #include "kernel/simd.h"
+#include "kernel/simd_int8.h"
 
 const CknnRoutines cknn_routines_avx512 = {
 	.l2sq = l2sq,
@@ -53,6 +84,9 @@ const CknnRoutines cknn_routines_avx512 = {
 	.project = project,
 	.shift = shift,
 	.sift = sift,
+	.max_signed_code = 127,
+	.encode = encode,
+	.sift_codes = sift_codes,
 };
 
 #endif

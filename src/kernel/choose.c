@@ -5,26 +5,41 @@
 #include "kernel/kernel.h"
 
 /* __builtin_cpu_supports() also checks that the OS saves the wide registers. */
-static const CknnRoutines *
-widest_routines(void)
+static bool
+choose_int8(CknnKernelId id, CknnKernel *kernel)
 {
 #ifdef __x86_64__
-	if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-		__builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
-		__builtin_cpu_supports("avx512vnni"))
-		return &cknn_routines_avx512;
-	if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
-		return &cknn_routines_avx2;
+	if (id == CKNN_KERNEL_AVX512 && __builtin_cpu_supports("avx512f") &&
+		__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+		__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vnni"))
+	{
+		*kernel = (CknnKernel){"avx512", CKNN_FILTER_INT8, &cknn_routines_avx512};
+		return true;
+	}
+	if (id == CKNN_KERNEL_AVX2 && __builtin_cpu_supports("avx2") &&
+		__builtin_cpu_supports("fma"))
+	{
+		*kernel = (CknnKernel){"avx2", CKNN_FILTER_INT8, &cknn_routines_avx2};
+		return true;
+	}
 #endif
-	return &cknn_routines_portable;
+	return false;
 }
 
 bool
 cknn_kernel_choose(CknnKernelId id, CknnKernel *kernel)
 {
+	if (id == CKNN_KERNEL_AVX2 || id == CKNN_KERNEL_AVX512)
+		return choose_int8(id, kernel);
+
+	*kernel = (CknnKernel){"portable", CKNN_FILTER_NONE, &cknn_routines_portable};
 	if (id == CKNN_KERNEL_PORTABLE)
-		*kernel = (CknnKernel){"portable", CKNN_FILTER_NONE, &cknn_routines_portable};
-	else
-		*kernel = (CknnKernel){"blas", CKNN_FILTER_BLAS, widest_routines()};
+		return true;
+
+	/* The BLAS filter, too, decides with the widest routines. */
+	if (!(choose_int8(CKNN_KERNEL_AVX512, kernel) ||
+		  choose_int8(CKNN_KERNEL_AVX2, kernel)) ||
+		id == CKNN_KERNEL_BLAS)
+		*kernel = (CknnKernel){"blas", CKNN_FILTER_BLAS, kernel->routines};
 	return true;
 }

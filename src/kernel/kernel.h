@@ -24,19 +24,48 @@
 /* Filters test a vector against a panel of this many, and answer with a bit each. */
 #define CKNN_PANEL 64
 
+/* The int8 filter tests either one vector against a panel, or a group of this many. */
+#define CKNN_GROUP 6
+
+/* Codes are multiplied this many at a time, and padded with zeros to a multiple. */
+#define CKNN_CODE_RUN 4
+
 /*
  * What a filter knows about each vector of a set.  The pair (a, b) is discarded if
  *
  *		dot(a, b) + reach[a] * reach[b] < offset[a] + offset[b]
  *
  * in float4, in any order, and is kept if either side is NaN.  core/sketch.c derives
- * the terms.
+ * the terms.  For codes, dot(a, b) is the integer product times both scales.
  */
 typedef struct CknnBounds
 {
 	float *reach;
 	float *offset;
+	float *scale;
 } CknnBounds;
+
+/*
+ * Vectors as int8 codes.  A panel interleaves its members' runs, and adds 128 to each
+ * code, because the instructions multiply unsigned bytes by signed.  The other side's
+ * vectors lie one after another, each with the bias that undoes that: -128 times the
+ * sum of its codes.  Sums may wrap, but the true products must fit in 32 bits.
+ */
+typedef struct CknnCodes
+{
+	int8_t *codes;
+	uint32_t *bias;
+	CknnBounds bounds;
+} CknnCodes;
+
+/* What rounding a vector to codes came to, in units of one code */
+typedef struct CknnRounding
+{
+	double unit;
+	int64_t sum;
+	int64_t sum_sq;
+	double error; /* at least the norm of the difference */
+} CknnRounding;
 
 typedef struct CknnProducts
 {
@@ -72,6 +101,22 @@ typedef struct CknnRoutines
 	 * Bit i of the result is set if member i is kept.
 	 */
 	uint64_t (*sift)(const float *dots, CknnBounds panel, float reach, float offset);
+
+	/* The rest is the int8 filter, which the portable routines lack. */
+
+	/* The largest code that the side that is not a panel may have */
+	int max_signed_code;
+
+	/* Rounds to codes within +-max_code.  The largest value is in 2^-70 .. 2^50. */
+	CknnRounding (*encode)(const float *values, size_t ndims, int max_code,
+						   int8_t *restrict codes);
+
+	/*
+	 * Tests count vectors, which is 1 or CKNN_GROUP, against a panel, and gives each
+	 * a mask as sift() does.  Returns the union of the masks.
+	 */
+	uint64_t (*sift_codes)(const CknnCodes *panel, const CknnCodes *vectors, int count,
+						   size_t nruns, uint64_t *restrict kept);
 } CknnRoutines;
 
 typedef enum CknnKernelId
@@ -79,12 +124,15 @@ typedef enum CknnKernelId
 	CKNN_KERNEL_AUTO,
 	CKNN_KERNEL_PORTABLE,
 	CKNN_KERNEL_BLAS,
+	CKNN_KERNEL_AVX2,
+	CKNN_KERNEL_AVX512,
 } CknnKernelId;
 
 typedef enum CknnFilter
 {
 	CKNN_FILTER_NONE, /* every pair gets an exact distance */
 	CKNN_FILTER_BLAS,
+	CKNN_FILTER_INT8, /* and BLAS, where codes prove too coarse */
 } CknnFilter;
 
 typedef struct CknnKernel

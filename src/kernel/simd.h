@@ -8,7 +8,9 @@
  *		Doubles, Floats		a register of each
  *		widen(p)			loads a register of doubles from floats
  *		narrow(p, v)		stores one as floats
+ *		load_floats(p)
  *		absolute(v)
+ *		fold_register(v)	folds its lanes as CKNN_LANES describes
  *		fused(a, b, c)		a * b + c, for products that are exact
  *		not_less(a, b)		a bit for each float of a that is not less than b's
  *		PROJECT_REGISTERS	how many sums fit in registers at once
@@ -16,6 +18,9 @@
 #include <string.h>
 
 #define INLINE TARGET static inline __attribute__((always_inline))
+
+/* A loop over registers.  Its count is a constant once it is inlined. */
+#define UNROLLED(i, count) _Pragma("GCC unroll 16") for (size_t i = 0; i < (count); i++)
 
 #define NDOUBLES (sizeof(Doubles) / sizeof(double))
 #define NFLOATS (sizeof(Floats) / sizeof(float))
@@ -35,34 +40,18 @@ typedef struct Sums
 	Doubles bb[NSUMS];
 } Sums;
 
-INLINE Floats
-load_floats(const float *p)
-{
-	Floats v;
-
-	memcpy(&v, p, sizeof(v));
-	return v;
-}
-
 INLINE double
 fold(Doubles *sums)
 {
-	double lanes[NDOUBLES];
-
-	for (size_t half = NSUMS / 2; half > 0; half /= 2)
-		for (size_t r = 0; r < half; r++)
-			sums[r] += sums[r + half];
-	memcpy(lanes, sums, sizeof(lanes));
-	for (size_t half = NDOUBLES / 2; half > 0; half /= 2)
-		for (size_t lane = 0; lane < half; lane++)
-			lanes[lane] += lanes[lane + half];
-	return lanes[0];
+	if (NSUMS == 4)
+		return fold_register((sums[0] + sums[NSUMS / 2]) + (sums[1] + sums[NSUMS - 1]));
+	return fold_register(sums[0] + sums[1]);
 }
 
 INLINE void
 add_lanes(Term term, const float *a, const float *b, Sums *sums)
 {
-	for (size_t r = 0; r < NSUMS; r++)
+	UNROLLED(r, NSUMS)
 	{
 		Doubles x = widen(a + r * NDOUBLES);
 		Doubles y = widen(b + r * NDOUBLES);
@@ -136,10 +125,10 @@ project_blocks(size_t nregisters, const float *vector, const float *matrix, size
 
 			if (vector[i] == 0)
 				continue;
-			for (size_t r = 0; r < nregisters; r++)
+			UNROLLED(r, nregisters)
 				sums[r] = fused(x, widen(weights + r * NDOUBLES), sums[r]);
 		}
-		for (size_t r = 0; r < nregisters; r++)
+		UNROLLED(r, nregisters)
 			narrow(out + *done + r * NDOUBLES, sums[r]);
 	}
 }

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 #include "core/scan.h"
+#include "core/store.h"
 
 /* Turns a random number into one feature of a vector. */
 typedef double (*Shape)(double x, int vector, int feature);
@@ -127,24 +128,57 @@ check_scan(const Problem *problem, const CknnSpace *space)
 	return cknn_scan_nexact(scan);
 }
 
-/* Returns the largest share of pairs that any filter let through. */
-static double
+static int64_t
+check_store(const Problem *problem, const CknnSpace *space)
+{
+	CknnStore *store = cknn_store_create(space);
+	int64_t nexact = 0;
+
+	for (int i = problem->nrows - 1; i >= 0; i--)
+		cknn_store_add(store, vector(problem, i), make_row(&problem->rows[i]));
+	cknn_store_seal(store);
+	for (int query = 0; query < problem->nqueries; query++)
+	{
+		CknnTopK topk;
+
+		cknn_topk_init(&topk, &methods, 1, problem->k);
+		nexact +=
+			cknn_store_search(store, vector(problem, problem->nrows + query), &topk);
+		check_hits(problem, query, &topk, 0);
+	}
+	assert_int_equal(nlive_rows, problem->nrows);
+	nlive_rows = 0;
+	return nexact;
+}
+
+/* The largest share of pairs that any kernel's filter let through */
+typedef struct Shares
+{
+	double scan;
+	double store;
+} Shares;
+
+static Shares
 check(Problem problem)
 {
 	CknnKernel kernels[MAX_KERNELS];
-	int64_t most = 0;
+	double npairs = (double) CKNN_MAX(problem.nrows, 1) * problem.nqueries;
+	Shares most = {0};
 
 	pose(&problem);
 	for (int i = unit_kernels(kernels) - 1; i >= 0; i--)
 	{
 		CknnSpace space = {
 			.kernel = kernels[i], .metric = problem.metric, .ndims = problem.ndims};
-		int64_t nexact = check_scan(&problem, &space);
+		double scan = (double) check_scan(&problem, &space) / npairs;
+		double store = (double) check_store(&problem, &space) / npairs;
 
 		if (kernels[i].filter != CKNN_FILTER_NONE)
-			most = CKNN_MAX(most, nexact);
+			most.scan = fmax(most.scan, scan);
+		if (kernels[i].filter == CKNN_FILTER_INT8)
+			most.store = fmax(most.store, store);
 	}
-	return (double) most / CKNN_MAX(problem.nrows, 1) / problem.nqueries;
+	return most;
 }
 
 #define SHAPE(name, expression)                                                        \
@@ -163,6 +197,8 @@ SHAPE(grid, round(x))
 SHAPE(identical, 0.1)
 SHAPE(extreme_codes, x < -0.98 ? vector % 2 : 1 - vector % 2)
 SHAPE(one_huge_feature, feature == 0 ? 1000 * x : x)
+SHAPE(one_huge_flag, feature == 0 ? 200 * (vector % 2) : x)
+SHAPE(approaching, vector < 5000 ? vector : x)
 SHAPE(far_clusters, x + 1e4 * (vector % 3))
 SHAPE(every_magnitude, ldexp(x, vector * 37 % 270 - 143))
 SHAPE(some_zero_vectors, vector % 7 == 0 ? 0 : x)
@@ -175,8 +211,8 @@ any_dimensions(void **state)
 	{
 		bool is_wide = ndims > 1000;
 
-		check((Problem){plain, ndims, is_wide ? 40 : 150, is_wide ? 9 : 70, 3});
-		check((Problem){extreme_codes, ndims, 40, 9, 3});
+		check((Problem){plain, ndims, is_wide ? 70 : 150, is_wide ? 9 : 70, 3});
+		check((Problem){extreme_codes, ndims, 70, 9, 3});
 	}
 }
 
@@ -214,7 +250,25 @@ filters_discard_most_pairs(void **state)
 	const Shape shapes[] = {plain, far_from_origin, huge, tiny};
 
 	for (int i = 0; i < lengthof(shapes); i++)
-		assert_true(check((Problem){shapes[i], 16, 5000, 70, 3}) < 0.03);
+	{
+		Shares kept = check((Problem){shapes[i], 16, 5000, 70, 3});
+
+		assert_true(kept.scan < 0.03 && kept.store < 0.03);
+	}
+}
+
+/* One feature takes all the codes' range, and the others all the distance. */
+static void
+coarse_codes_fall_back_to_blas(void **state)
+{
+	assert_true(check((Problem){one_huge_flag, 16, 5000, 640, 3}).scan < 0.05);
+}
+
+/* Each row is nearer to every query than the row before it. */
+static void
+sorted_rows_are_still_filtered(void **state)
+{
+	assert_true(check((Problem){approaching, 4, 5000, 70, 3}).scan < 0.1);
 }
 
 int
@@ -225,6 +279,8 @@ test_search(void)
 		UNIT_TEST(any_counts),
 		UNIT_TEST(any_data),
 		UNIT_TEST(filters_discard_most_pairs),
+		UNIT_TEST(coarse_codes_fall_back_to_blas),
+		UNIT_TEST(sorted_rows_are_still_filtered),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

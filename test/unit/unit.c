@@ -72,7 +72,7 @@ unit_kernels(CknnKernel *kernels)
 {
 	int count = 0;
 
-	for (int id = CKNN_KERNEL_PORTABLE; id <= CKNN_KERNEL_BLAS; id++)
+	for (int id = CKNN_KERNEL_PORTABLE; id <= CKNN_KERNEL_AVX512; id++)
 		count += cknn_kernel_choose(id, &kernels[count]);
 	return count;
 }

@@ -1,0 +1,26 @@
+/*
+ * store.h
+ *		Rows kept in memory, for queries that come one at a time.
+ */
+#ifndef CKNN_STORE_H
+#define CKNN_STORE_H
+
+#include "core/metric.h"
+#include "core/topk.h"
+
+typedef struct CknnStore CknnStore;
+
+/* The store is filled, sealed, and then searched. */
+extern CknnStore *cknn_store_create(const CknnSpace *space);
+
+/* Copies the vector, and takes over a reference to the row for good. */
+extern void cknn_store_add(CknnStore *store, const float *vector, CknnRow *row);
+
+/* What sealing will still allocate, at most */
+extern size_t cknn_store_seal_nbytes(const CknnStore *store);
+extern void cknn_store_seal(CknnStore *store);
+
+/* Fills a topk of one query.  Returns how many exact distances that took. */
+extern int64_t cknn_store_search(CknnStore *store, const float *query, CknnTopK *topk);
+
+#endif
