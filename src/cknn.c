@@ -4,7 +4,7 @@
  */
 #include "postgres.h"
 
-#include "search/predictor.h"
+#include "search/row_cache.h"
 #include "server/catalog.h"
 #include "server/guc.h"
 #include "type/projection.h"
@@ -20,4 +20,5 @@ _PG_init(void)
 	cknn_catalog_init();
 	cknn_projection_cache_init();
 	cknn_predictor_cache_init();
+	cknn_row_cache_init();
 }

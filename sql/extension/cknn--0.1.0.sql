@@ -239,9 +239,10 @@ CREATE FUNCTION cknn_row_vector(
     RETURNS cvector
     AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE PARALLEL SAFE;
 
+-- The cost makes the planner aggregate in the workers, however few rows it expects.
 CREATE FUNCTION cknn_search_step(internal, bytea, cvector, VARIADIC "any")
     RETURNS internal
-    AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE PARALLEL SAFE;
+    AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE PARALLEL SAFE COST 10000;
 CREATE FUNCTION cknn_search_combine(internal, internal) RETURNS internal
     AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE PARALLEL SAFE;
 CREATE FUNCTION cknn_search_deserialize(bytea, internal) RETURNS internal
@@ -345,5 +346,6 @@ CREATE FUNCTION cknn_neighbors_batch(
 
 CREATE FUNCTION cknn_stats()
     RETURNS TABLE (route text, kernel text, workers integer, rows_scanned bigint,
-                   exact_distances bigint, elapsed_ms float8, worker_rows bigint)
+                   exact_distances bigint, elapsed_ms float8, worker_rows bigint,
+                   query_workers integer)
     AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE PARALLEL RESTRICTED ROWS 1;

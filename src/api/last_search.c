@@ -25,6 +25,7 @@ cknn_stats(PG_FUNCTION_ARGS)
 	cknn_put(&row, Int64GetDatum(stats->exact_distances));
 	cknn_put(&row, Float8GetDatum(stats->elapsed_ms));
 	cknn_put(&row, Int64GetDatum(stats->worker_rows));
+	cknn_put(&row, Int32GetDatum(stats->query_workers));
 	cknn_return_row((ReturnSetInfo *) fcinfo->resultinfo, &row);
 	return (Datum) 0;
 }

@@ -69,7 +69,8 @@ begin_set_call(FunctionCallInfo fcinfo, CknnAnswerKind kind)
 	if (call.question.top < 1)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("top must be at least 1, not %d", call.question.top));
-	InitMaterializedSRF(fcinfo, 0);
+	/* Looking the result type up anew would leak memory on every call. */
+	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
 	call.question.receive = store_row;
 	call.question.arg = fcinfo->resultinfo;
 	return call;
@@ -105,9 +106,10 @@ answer_one(FunctionCallInfo fcinfo, Call *call)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("a scope was given, but model \"%s\" has no scopes",
 					   predictor->model->name));
-	cknn_answer(
-		NULL, cknn_search_one(predictor, read_query(fcinfo, predictor->model), call->k),
-		&call->question);
+	cknn_answer(NULL,
+				cknn_search_one(fcinfo->flinfo->fn_mcxt, predictor,
+								read_query(fcinfo, predictor->model), call->k),
+				&call->question);
 }
 
 static Datum

@@ -9,7 +9,6 @@
 
 #include "libpq/pqformat.h"
 #include "optimizer/tlist.h"
-#include "utils/builtins.h"
 
 #include "core/scan.h"
 #include "search/partial.h"
@@ -55,12 +54,16 @@ aggregate_context(FunctionCallInfo fcinfo)
 	return context;
 }
 
-/* A statement's parameter outlives the aggregate, and is too large to copy idly. */
+/*
+ * A statement's parameter outlives the aggregate, and is too large to copy idly.  But
+ * ORDER BY or DISTINCT in the call passes it through a sort.
+ */
 static const CknnRequest *
-keep_request(Datum value, const Node *expression)
+keep_request(Datum value, const Aggref *call)
 {
-	bool is_lasting = IsA(expression, Param) &&
-					  ((const Param *) expression)->paramkind == PARAM_EXTERN;
+	const Param *param = (Param *) linitial_node(TargetEntry, call->args)->expr;
+	bool is_lasting = IsA(param, Param) && param->paramkind == PARAM_EXTERN &&
+					  call->aggorder == NIL && call->aggdistinct == NIL;
 
 	return cknn_request_check(is_lasting ? DatumGetByteaP(value)
 										 : DatumGetByteaPCopy(value));
@@ -79,7 +82,7 @@ begin_search(FunctionCallInfo fcinfo)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("cknn_search needs a request, a vector, an id and a target"));
 	search->context = CurrentMemoryContext;
-	search->request = keep_request(PG_GETARG_DATUM(ARG_REQUEST), linitial(arguments));
+	search->request = keep_request(PG_GETARG_DATUM(ARG_REQUEST), call);
 	cknn_row_type_init(&search->row_type, cknn_expression_columns(list_copy_tail(
 											  arguments, ARG_FIELDS - 1)));
 	search->space = (CknnSpace){.kernel = cknn_kernel,
@@ -121,23 +124,16 @@ enforce_row_budget(Search *search)
 static void
 add_row(Search *search, FunctionCallInfo fcinfo)
 {
-	const CknnKey *id = &search->row_type.id;
-	const CknnVector *vector;
+	const CknnVector *vector = CKNN_GETARG_VECTOR(ARG_VECTOR);
+	bool nulls[FUNC_MAX_ARGS];
 
 	for (int i = 0; i < search->row_type.nfields; i++)
 	{
-		if (PG_ARGISNULL(ARG_FIELDS + i))
-			ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
-					errmsg("a training row has a NULL id"),
-					errdetail("A model's id must be unique and not NULL."));
 		search->current[i] = PG_GETARG_DATUM(ARG_FIELDS + i);
+		nulls[i] = PG_ARGISNULL(ARG_FIELDS + i);
 	}
-	vector = CKNN_GETARG_VECTOR(ARG_VECTOR);
-	if (cknn_vector_ndims(vector) != search->space.ndims)
-		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
-				errmsg("row with id %s has %d dimensions, but the query has %d",
-					   text_to_cstring(cknn_key_to_text(id, search->current, NULL)),
-					   cknn_vector_ndims(vector), search->space.ndims));
+	cknn_row_check(&search->row_type, search->current, nulls, vector,
+				   search->space.ndims);
 
 	search->nrows++;
 	cknn_scan_add(search->scan, vector->values, make_current_row, search);

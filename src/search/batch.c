@@ -13,6 +13,7 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
+#include "core/sketch.h"
 #include "search/spool.h"
 #include "server/guc.h"
 
@@ -60,8 +61,9 @@ size_blocks(Batch *batch, const CknnSpool *spool)
 								 ? 0
 								 : MAXALIGN(get_typavgwidth(type->fields[i].type, -1)));
 
-	/* A query is held as itself and as a sketch, with an id as wide as a row. */
-	query_nbytes = 2 * vector_nbytes + sizeof(BlockQuery) + 2 * row_nbytes +
+	/* A query is held as itself and in both sketches, with an id as wide as a row. */
+	query_nbytes = 2 * vector_nbytes + 2 * cknn_sketch_codes_nbytes(spool->ndims) +
+				   sizeof(BlockQuery) + 2 * row_nbytes +
 				   ncopies * batch->k * (sizeof(CknnHit) + row_nbytes);
 	capacity = Min(budget / query_nbytes,
 				   (CKNN_MAX_REQUEST_NBYTES - sizeof(CknnRequest)) / vector_nbytes);
@@ -119,10 +121,12 @@ try_block(Batch *batch, const BlockQuery *queries, int count, CknnRequest *reque
 	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "cknn hits",
 												  ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
-	CknnTopK topk = {0};
+	CknnTopK topk;
 	bool fits;
 
 	request->row_budget_kb = batch->row_budget_kb;
+	cknn_topk_init(&topk, &batch->predictor->row_type.methods, request->nqueries,
+				   batch->k);
 	fits = request->nqueries == 0 ||
 		   cknn_search_block(batch->predictor, request, &topk, &batch->stats);
 	if (fits)
@@ -175,12 +179,11 @@ read_query(const Batch *batch, const CknnKey *id, TupleTableSlot *slot)
 		query.id_text = DatumGetTextPCopy(PointerGetDatum(id_text));
 	if (batch->leave_one_out)
 	{
-		/* A NULL id is never compared: the search that it belongs to will fail. */
-		query.id = palloc0(sizeof(Datum) * id->nfields);
+		cknn_row_check_id(id, slot->tts_isnull);
+		query.id = palloc(sizeof(Datum) * id->nfields);
 		for (int i = 0; i < id->nfields; i++)
-			if (!slot->tts_isnull[i])
-				query.id[i] = datumCopy(slot->tts_values[i], id->fields[i].by_value,
-										id->fields[i].length);
+			query.id[i] = datumCopy(slot->tts_values[i], id->fields[i].by_value,
+									id->fields[i].length);
 	}
 	return query;
 }

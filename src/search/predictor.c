@@ -9,6 +9,7 @@
 #include "storage/lmgr.h"
 #include "utils/inval.h"
 #include "utils/memutils.h"
+#include "utils/syscache.h"
 
 #include "search/predictor.h"
 
@@ -31,6 +32,13 @@ invalidate(Datum arg, Oid relid)
 			relid == entry->model->source)
 			entry->is_valid = false;
 	}
+}
+
+/* Entries also hold the functions that order and print ids and targets. */
+static void
+invalidate_all(Datum arg, int cache_id, uint32 hash)
+{
+	invalidate(arg, InvalidOid);
 }
 
 /* A search may still be using an entry, so the transaction's end frees it. */
@@ -98,4 +106,6 @@ void
 cknn_predictor_cache_init(void)
 {
 	CacheRegisterRelcacheCallback(invalidate, (Datum) 0);
+	CacheRegisterSyscacheCallback(PROCOID, invalidate_all, (Datum) 0);
+	CacheRegisterSyscacheCallback(CASTSOURCETARGET, invalidate_all, (Datum) 0);
 }

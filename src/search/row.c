@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "utils/builtins.h"
 #include "utils/datum.h"
 
 #include "search/row.h"
@@ -41,6 +42,28 @@ cknn_row_type_init(CknnRowType *type, const List *columns)
 	type->fields = all.fields;
 	type->target = &all.fields[all.nfields - 1];
 	type->live_nbytes = 0;
+}
+
+void
+cknn_row_check_id(const CknnKey *id, const bool *nulls)
+{
+	for (int i = 0; i < id->nfields; i++)
+		if (nulls[i])
+			ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+					errmsg("a training row has a NULL id"),
+					errdetail("A model's id must be unique and not NULL."));
+}
+
+void
+cknn_row_check(const CknnRowType *type, Datum *values, const bool *nulls,
+			   const CknnVector *vector, int ndims)
+{
+	cknn_row_check_id(&type->id, nulls);
+	if (cknn_vector_ndims(vector) != ndims)
+		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+				errmsg("row with id %s has %d dimensions, but the query has %d",
+					   text_to_cstring(cknn_key_to_text(&type->id, values, NULL)),
+					   cknn_vector_ndims(vector), ndims));
 }
 
 CknnRow *

@@ -7,6 +7,7 @@
 
 #include "core/topk.h"
 #include "type/field.h"
+#include "type/vector.h"
 
 /* One allocation, with any values that are passed by reference at its end */
 typedef struct CknnTrainingRow
@@ -29,6 +30,12 @@ typedef struct CknnRowType
 
 /* columns is a list of CknnColumn, with the target last. */
 extern void cknn_row_type_init(CknnRowType *type, const List *columns);
+
+/* These raise an error for a NULL id, and the second for a vector of other than ndims.
+ */
+extern void cknn_row_check_id(const CknnKey *id, const bool *nulls);
+extern void cknn_row_check(const CknnRowType *type, Datum *values, const bool *nulls,
+						   const CknnVector *vector, int ndims);
 
 /* Copies the values into the context.  The row holds one reference. */
 extern CknnRow *cknn_row_make(CknnRowType *type, const Datum *values,

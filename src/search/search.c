@@ -7,6 +7,7 @@
 #include "catalog/pg_type.h"
 
 #include "search/partial.h"
+#include "search/row_cache.h"
 #include "search/row_vector.h"
 #include "search/search.h"
 #include "server/catalog.h"
@@ -26,7 +27,7 @@ typedef struct Merge
 	bool is_complete;
 } Merge;
 
-static void
+static bool
 merge_result(TupleTableSlot *slot, void *arg)
 {
 	Merge *merge = arg;
@@ -36,6 +37,7 @@ merge_result(TupleTableSlot *slot, void *arg)
 		merge->is_complete &=
 			cknn_partial_merge(DatumGetByteaPP(slot->tts_values[0]), merge->row_type,
 							   merge->topk, merge->stats);
+	return true;
 }
 
 bool
@@ -57,31 +59,37 @@ cknn_search_block(CknnPredictor *predictor, const CknnRequest *request, CknnTopK
 	appendStringInfo(&statement.sql, "SELECT %s(%s, %s, %s, target) FROM %s",
 					 cknn_qualify("cknn_search"), request_sql,
 					 cknn_training_vector_sql(&statement, model),
-					 cknn_training_id_sql(model), cknn_relation_sql(model->relid));
+					 cknn_training_id_sql(model),
+					 cknn_statement_from(&statement, model->relid));
 
-	cknn_topk_init(topk, &predictor->row_type.methods, request->nqueries, request->k);
 	nworkers = cknn_statement_run(&statement, merge_result, &merge);
 	stats->workers = Max(stats->workers, nworkers);
 	return merge.is_complete;
 }
 
-CknnNeighbors
-cknn_search_one(CknnPredictor *predictor, const CknnVector *vector, int k)
+static void
+scan_for_one(CknnPredictor *predictor, const CknnVector *vector, CknnTopK *topk,
+			 CknnStats *stats)
 {
-	CknnNeighbors neighbors = {0};
+	CknnRequest *request = cknn_request_create(cknn_vector_ndims(vector), 1, topk->k);
+
+	cknn_request_add(request, vector->values);
+	if (!cknn_search_block(predictor, request, topk, stats))
+		elog(ERROR, "search gave up on a single query");
+}
+
+CknnNeighbors
+cknn_search_one(MemoryContext call_context, CknnPredictor *predictor,
+				const CknnVector *vector, int k)
+{
 	CknnStats stats;
+	CknnTopK topk;
 
 	cknn_stats_begin(&stats);
-	if (vector != NULL)
-	{
-		CknnRequest *request = cknn_request_create(cknn_vector_ndims(vector), 1, k);
-		CknnTopK topk;
-
-		cknn_request_add(request, vector->values);
-		if (!cknn_search_block(predictor, request, &topk, &stats))
-			elog(ERROR, "search gave up on a single query");
-		neighbors = (CknnNeighbors){topk.nhits[0], cknn_topk_rank(&topk, 0)};
-	}
+	cknn_topk_init(&topk, &predictor->row_type.methods, 1, k);
+	if (vector != NULL &&
+		!cknn_row_cache_search(call_context, predictor, vector, &topk, &stats))
+		scan_for_one(predictor, vector, &topk, &stats);
 	cknn_stats_end(&stats);
-	return neighbors;
+	return (CknnNeighbors){topk.nhits[0], cknn_topk_rank(&topk, 0)};
 }

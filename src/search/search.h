@@ -35,8 +35,12 @@ typedef void (*CknnReceiveNeighbors)(text *query_id, CknnNeighbors neighbors,
 extern bool cknn_search_block(CknnPredictor *predictor, const CknnRequest *request,
 							  CknnTopK *topk, CknnStats *stats);
 
-/* vector is already in the search space, or is NULL. */
-extern CknnNeighbors cknn_search_one(CknnPredictor *predictor, const CknnVector *vector,
+/*
+ * vector is already in the search space, or is NULL.  call_context is the calling
+ * function's fn_mcxt.  The hits last until the next search.
+ */
+extern CknnNeighbors cknn_search_one(MemoryContext call_context,
+									 CknnPredictor *predictor, const CknnVector *vector,
 									 int k);
 
 /* batch.c */

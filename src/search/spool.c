@@ -75,7 +75,7 @@ select_from_table(CknnStatement *statement, const CknnModel *model,
 	appendStringInfo(&statement->sql, "SELECT %s, %s FROM %s", id_sql,
 					 cknn_row_vector_sql(statement, &model->transform,
 										 quote_identifier(features->name), id_sql),
-					 cknn_relation_sql(queries->relid));
+					 cknn_statement_from(statement, queries->relid));
 	if (queries->filter != NULL)
 		appendStringInfo(&statement->sql, " WHERE %s",
 						 cknn_parse_filter(rel, queries->filter, "query_filter"));
@@ -95,17 +95,18 @@ select_from_model(CknnStatement *statement, const CknnModel *model,
 				errdetail("Leave-one-out uses the model's own features and id."));
 	appendStringInfo(&statement->sql, "SELECT %s, %s FROM %s", id_sql,
 					 cknn_training_vector_sql(statement, model),
-					 cknn_relation_sql(model->relid));
+					 cknn_statement_from(statement, model->relid));
 
 	/* The filter names the source's columns, which the view does not show. */
 	if (queries->filter != NULL)
 	{
 		Relation source = relation_open(model->source, AccessShareLock);
 
-		appendStringInfo(&statement->sql,
-						 " WHERE ROW(%s) IN (SELECT %s FROM %s WHERE %s)", id_sql,
-						 cknn_columns_sql(model->id), cknn_relation_sql(model->source),
-						 cknn_parse_filter(source, queries->filter, "query_filter"));
+		appendStringInfo(
+			&statement->sql, " WHERE ROW(%s) IN (SELECT %s FROM %s WHERE %s AND %s)",
+			id_sql, cknn_columns_sql(model->id), cknn_relation_sql(model->source),
+			cknn_model_condition_sql(model, cknn_model_filter_sql(model)),
+			cknn_parse_filter(source, queries->filter, "query_filter"));
 		relation_close(source, NoLock);
 	}
 	return model->id;
@@ -134,7 +135,7 @@ begin_sort(CknnSpool *spool, Size budget_nbytes)
 		(int) (budget_nbytes / 1024), NULL, TUPLESORT_NONE);
 }
 
-static void
+static bool
 add_query(TupleTableSlot *slot, void *arg)
 {
 	CknnSpool *spool = arg;
@@ -158,6 +159,7 @@ add_query(TupleTableSlot *slot, void *arg)
 	}
 	tuplesort_puttupleslot(spool->sort, slot);
 	spool->count++;
+	return true;
 }
 
 static void
@@ -184,7 +186,7 @@ cknn_spool_fill(const CknnModel *model, const CknnQueries *queries, Size budget_
 
 	callback.arg = get_rel_name(from_table ? queries->relid : model->source);
 	error_context_stack = &callback;
-	stats->workers = cknn_statement_run(&statement, add_query, spool);
+	stats->query_workers = cknn_statement_run(&statement, add_query, spool);
 	error_context_stack = callback.previous;
 
 	tuplesort_performsort(spool->sort);

@@ -11,12 +11,14 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
+#include "parser/analyze.h"
 #include "tcop/tcopprot.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
 #include "search/statement.h"
+#include "server/catalog.h"
 #include "server/compat.h"
 #include "server/guc.h"
 #include "server/names.h"
@@ -47,6 +49,13 @@ cknn_statement_init(CknnStatement *statement)
 }
 
 char *
+cknn_statement_from(CknnStatement *statement, Oid relid)
+{
+	statement->relid = relid;
+	return cknn_relation_sql(relid);
+}
+
+char *
 cknn_statement_bind(CknnStatement *statement, Oid type, Datum value, bool isnull)
 {
 	ParamListInfo params = statement->params;
@@ -57,6 +66,25 @@ cknn_statement_bind(CknnStatement *statement, Oid type, Datum value, bool isnull
 	return psprintf("$%d", params->numParams);
 }
 
+/*
+ * Receivers rely on the types of the results, and names are not proof enough of those:
+ * whoever may create objects in our schema can overload a function that takes "any".
+ */
+static bool
+calls_foreign_function(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Aggref) &&
+		!cknn_is_our_function(castNode(Aggref, node)->aggfnoid, NULL))
+		return true;
+	if (IsA(node, FuncExpr) &&
+		castNode(FuncExpr, node)->funcformat == COERCE_EXPLICIT_CALL &&
+		!cknn_is_our_function(castNode(FuncExpr, node)->funcid, NULL))
+		return true;
+	return expression_tree_walker(node, calls_foreign_function, context);
+}
+
 static Query *
 analyze(const CknnStatement *statement)
 {
@@ -64,16 +92,23 @@ analyze(const CknnStatement *statement)
 	ErrorContextCallback callback = {error_context_stack, cknn_sql_error_callback,
 									 statement->sql.data};
 	Oid types[MAX_PARAMS];
-	List *queries;
+	Query *query;
 
 	for (int i = 0; i < statement->params->numParams; i++)
 		types[i] = statement->params->params[i].ptype;
 	error_context_stack = &callback;
-	queries = pg_analyze_and_rewrite_fixedparams(
-		linitial_node(RawStmt, pg_parse_query(sql)), sql, types,
-		statement->params->numParams, NULL);
+	query = parse_analyze_fixedparams(linitial_node(RawStmt, pg_parse_query(sql)), sql,
+									  types, statement->params->numParams, NULL);
 	error_context_stack = callback.previous;
-	return linitial_node(Query, queries);
+
+	if (linitial_node(RangeTblEntry, query->rtable)->relid != statement->relid)
+		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+				errmsg("a schema was renamed during the search"));
+	if (calls_foreign_function((Node *) query->targetList, NULL))
+		ereport(ERROR, errcode(ERRCODE_AMBIGUOUS_FUNCTION),
+				errmsg("a function of cknn is hidden by another of the same name"),
+				errhint("Drop the other function from the extension's schema."));
+	return linitial_node(Query, pg_rewrite_query(query));
 }
 
 /*
@@ -107,7 +142,7 @@ workers_would_pay(const CknnStatement *statement, const Plan *serial)
 {
 	const Plan *rows = IsA(serial, Agg) ? outerPlan(serial) : serial;
 	double serial_ns =
-		serial->total_cost * COST_UNIT_NS + rows->plan_rows * statement->row_ns;
+		rows->total_cost * COST_UNIT_NS + rows->plan_rows * statement->row_ns;
 
 	return max_parallel_workers_per_gather > 0 &&
 		   serial_ns > PAYBACK_FACTOR * parallel_setup_cost * COST_UNIT_NS;
@@ -119,11 +154,13 @@ receive_slot(TupleTableSlot *slot, DestReceiver *self)
 	Receiver *receiver = (Receiver *) self;
 	MemoryContext caller = MemoryContextSwitchTo(receiver->row_context);
 
+	bool wants_more;
+
 	slot_getallattrs(slot);
-	receiver->receive(slot, receiver->arg);
+	wants_more = receiver->receive(slot, receiver->arg);
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(receiver->row_context);
-	return true;
+	return wants_more;
 }
 
 static bool

@@ -13,15 +13,20 @@ typedef struct CknnStatement
 {
 	StringInfoData sql;
 	ParamListInfo params;
+	Oid relid;
 
 	/* Work for each row that the planner cannot see, in nanoseconds */
 	double row_ns;
 } CknnStatement;
 
-/* The slot, and whatever this allocates, last only for the call. */
-typedef void (*CknnReceiveRow)(TupleTableSlot *slot, void *arg);
+/* The slot, and whatever this allocates, last only for the call.  False stops the rows.
+ */
+typedef bool (*CknnReceiveRow)(TupleTableSlot *slot, void *arg);
 
 extern void cknn_statement_init(CknnStatement *statement);
+
+/* Returns SQL for the one relation in the statement's FROM clause. */
+extern char *cknn_statement_from(CknnStatement *statement, Oid relid);
 
 /* Returns the parameter's SQL, such as "$1". */
 extern char *cknn_statement_bind(CknnStatement *statement, Oid type, Datum value,

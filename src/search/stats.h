@@ -12,6 +12,7 @@ typedef struct CknnStats
 	const char *route; /* NULL before the first search */
 	const char *kernel;
 	int workers;
+	int query_workers;
 	int64 rows_scanned;
 	int64 worker_rows;
 	int64 exact_distances;

@@ -21,7 +21,13 @@
 
 #if PG_VERSION_NUM >= 180000
 #define cknn_executor_run(desc) ExecutorRun(desc, ForwardScanDirection, 0)
+#define CKNN_EXECUTOR_RUN_PARAMETERS                                                   \
+	QueryDesc *desc, ScanDirection direction, uint64 count
+#define CKNN_EXECUTOR_RUN_ARGUMENTS desc, direction, count
 #else
+#define CKNN_EXECUTOR_RUN_PARAMETERS                                                   \
+	QueryDesc *desc, ScanDirection direction, uint64 count, bool once
+#define CKNN_EXECUTOR_RUN_ARGUMENTS desc, direction, count, once
 #define cknn_executor_run(desc) ExecutorRun(desc, ForwardScanDirection, 0, true)
 #endif
 

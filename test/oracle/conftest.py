@@ -72,5 +72,6 @@ def rng(request):
 @pytest.fixture(params=KERNELS)
 def kernel(request, db):
     """Runs the test under each kernel."""
-    db.set("cknn.kernel", request.param)
+    if not db.use_kernel(request.param):
+        pytest.skip("the CPU lacks this kernel")
     return request.param

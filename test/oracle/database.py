@@ -3,7 +3,7 @@
 import psycopg
 from psycopg.rows import namedtuple_row
 
-KERNELS = ["portable", "blas", "auto"]
+KERNELS = ["portable", "blas", "avx2", "avx512"]
 
 
 class Database:
@@ -50,6 +50,16 @@ class Database:
 
     def set(self, name, value):
         self.run("SELECT set_config(%s, %s, false)", name, str(value))
+
+    def use_kernel(self, kernel):
+        """Return False if the CPU lacks it."""
+        self.run("SELECT cknn_dims(0)")  # until cknn is loaded, any value is accepted
+        try:
+            self.set("cknn.kernel", kernel)
+        except psycopg.errors.InvalidParameterValue as error:
+            assert "CPU" in error.diag.message_detail
+            return False
+        return True
 
     def use_workers(self, count, with_leader=False):
         """Give even a tiny search count workers.  A leader could finish it before they start."""

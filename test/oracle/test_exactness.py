@@ -63,9 +63,11 @@ def test_rounding_never_loses_a_neighbor(db, rng, generate, ndims):
     db.create_model(k=K)
     expected = reference.neighbors(vectors, queries, K)
 
-    for kernel in KERNELS:
-        db.set("cknn.kernel", kernel)
+    for kernel in filter(db.use_kernel, KERNELS):
         assert neighbors(db, "model") == expected, kernel
+        assert db.rows("""SELECT q.id::text AS query, rank, n.id, distance
+                          FROM queries q, cknn_neighbors('model', x) n
+                          ORDER BY q.id, rank""") == expected, kernel
 
 
 @pytest.mark.parametrize("ndims", [20_000, 70_000])

@@ -93,3 +93,14 @@ def test_memory_is_bounded(db, statement, nrows, nqueries, ndims, k, label_nbyte
 
     assert count == nqueries
     assert growth_kb < 3 * WORK_MEM_KB
+
+
+def test_memory_is_flat_over_many_calls(db):
+    db.run("CREATE TABLE train AS SELECT i AS id, i AS x, i AS y FROM generate_series(1, 99) i")
+    db.create_model()
+    calls = "SELECT count(*) FROM (SELECT generate_series(1, %s) i) s, cknn_classify('model', i)"
+    db.run(calls, 100)
+    before = status(db, "VmHWM")
+
+    assert db.value(calls, 30_000) == 30_000
+    assert status(db, "VmHWM") - before < 4096

@@ -60,7 +60,7 @@ def test_workers_see_uncommitted_rows(db, model):
 
 def test_workers_scan_when_the_planner_expects_few_rows(db, model):
     db.run("DROP VIEW model")
-    db.create_model(filter="id * 0 = 0 AND y * 0 = 0")
+    db.create_model(filter="id * 0 = 0")
 
     db.run(PREDICTIONS)
 

@@ -1,0 +1,109 @@
+"""Per-row calls load the training rows once in a statement, and never reuse them wrongly."""
+
+import uuid
+
+import numpy as np
+import pytest
+
+import reference
+
+NROWS = 1500
+
+
+@pytest.fixture
+def points(db, rng):
+    queries, vectors = np.split(rng.normal(size=(40 + NROWS, 24)).astype(np.float32), [40])
+    db.create_points("train", vectors, np.arange(NROWS))
+    db.create_points("queries", queries)
+    db.create_model(k=1)
+    db.use_workers(0)
+    return [int(id) for _, _, id, _ in reference.neighbors(vectors, queries, 1)]
+
+
+def scans(db):
+    return db.value("SELECT pg_stat_get_xact_numscans('train'::regclass)")
+
+
+@pytest.mark.parametrize("statement", [
+    "SELECT id, label::int FROM queries, cknn_classify('model', x)",
+    "SELECT id, cknn_predict_label('model', x)::int FROM queries",
+    "SELECT id, (SELECT label::int FROM cknn_classify('model', x)) FROM queries",
+    "UPDATE queries SET y = cknn_predict_label('model', x)::int RETURNING id, y",
+    """SELECT id, least(cknn_predict_label('model', x), cknn_predict_label('model', x, 1))::int
+       FROM queries""",
+])
+def test_one_scan_and_one_load(db, kernel, points, statement):
+    with db.connection.transaction():
+        before = scans(db)
+        assert sorted(db.rows(statement)) == list(enumerate(points))
+        assert scans(db) - before == 2
+    assert db.stats().route == "cache"
+
+
+def test_cursor_keeps_its_rows_between_fetches(db, points):
+    with db.connection.transaction():
+        before = scans(db)
+        db.run("DECLARE c CURSOR FOR SELECT cknn_predict_label('model', x)::int FROM queries")
+        assert [db.value("FETCH c") for _ in points] == points
+        assert scans(db) - before == 2
+
+
+def test_past_the_budget_there_is_one_notice(db, points):
+    db.set("cknn.work_mem", "64kB")
+    db.notices.clear()
+
+    assert db.column("SELECT cknn_predict_label('model', x)::int FROM queries") == points
+    assert db.stats().route == "scan"
+    assert db.notices == ['model "model" does not fit in cknn.work_mem, so every call scans it']
+
+
+def test_trigger_sees_the_rows_that_its_statement_inserted(db):
+    db.run("CREATE TABLE train (id int PRIMARY KEY, x int, y int)")
+    db.run("INSERT INTO train VALUES (0, 0, 0)")
+    db.create_model(task="regression", k=1)
+    db.run("""CREATE FUNCTION count_up() RETURNS trigger LANGUAGE plpgsql AS
+              'BEGIN NEW.y = cknn_predict_value(''model'', NEW.x) + 1; RETURN NEW; END'""")
+    db.run("CREATE TRIGGER t BEFORE INSERT ON train FOR EACH ROW EXECUTE FUNCTION count_up()")
+
+    inserted = db.column("INSERT INTO train SELECT i, i FROM generate_series(1, 6) i RETURNING y")
+    assert inserted == [1, 2, 3, 4, 5, 6]
+
+
+@pytest.fixture
+def tenants(db):
+    """A role sees the row labelled with app.tenant, or failing that, with its own name."""
+    roles = [f"tenant_{uuid.uuid4().hex}" for _ in range(2)]
+    db.create_table("train", "id int PRIMARY KEY, x int, y text",
+                    [(i, i, name) for i, name in enumerate(["a", "b", *roles])])
+    db.create_model()
+    with db.connection.transaction(force_rollback=True):
+        db.run(f"""
+            CREATE ROLE {roles[0]}; CREATE ROLE {roles[1]};
+            GRANT USAGE ON SCHEMA scratch TO PUBLIC; GRANT SELECT ON train, model TO PUBLIC;
+            ALTER TABLE train ENABLE ROW LEVEL SECURITY;
+            CREATE POLICY own ON train
+                USING (y = coalesce(current_setting('app.tenant', true), current_user));
+            CREATE FUNCTION wrapped(x int) RETURNS text STABLE LANGUAGE plpgsql
+                AS 'BEGIN RETURN cknn_predict_label(''model'', x); END';
+            SET LOCAL ROLE {roles[0]}""")
+        yield roles
+
+
+@pytest.mark.parametrize("call", ["cknn_predict_label('model', i)", "wrapped(i)"])
+class TestRowSecurity:
+    def test_setting_changes_between_statements(self, db, tenants, call):
+        for tenant in "aba":
+            db.set("app.tenant", tenant)
+            assert db.column(f"SELECT {call} FROM generate_series(1, 4) i") == [tenant] * 4
+
+    def test_setting_changes_within_a_statement(self, db, tenants, call):
+        rows = db.rows(f"""SELECT set_config('app.tenant', tenant, true), {call}
+                           FROM unnest('{{a,a,a,b,b,b,a}}'::text[]) tenant,
+                                LATERAL length(tenant) i""")
+        assert rows == [(tenant, tenant) for tenant in "aaabbba"]
+
+    def test_role_changes_between_fetches(self, db, tenants, call):
+        db.run(f"DECLARE c CURSOR FOR SELECT {call} FROM generate_series(1, 8) i")
+        for role in tenants:
+            db.run(f"SET LOCAL ROLE {role}")
+            assert db.column("FETCH 4 c") == [role] * 4
