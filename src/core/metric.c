@@ -11,6 +11,13 @@
 
 #include "core/host.h"
 
+/* cknn_distance_exceeds() looks at the sum after each of about this many parts. */
+#define NPARTS 4
+#define MIN_PART_DIMS (2 * CKNN_LANES)
+
+/* Far more than sums of a million terms can differ by their order */
+#define ORDER_MARGIN (1 + 0x1p-30)
+
 static double
 cosine_distance(CknnProducts sums)
 {
@@ -37,4 +44,22 @@ cknn_distance(const CknnSpace *space, const float *a, const float *b)
 			break;
 	}
 	return sqrt(routines->l2sq(a, b, space->ndims));
+}
+
+bool
+cknn_distance_exceeds(const CknnSpace *space, const float *a, const float *b,
+					  double radius)
+{
+	int step =
+		CKNN_MAX(CKNN_ROUND_UP(space->ndims / NPARTS, CKNN_LANES), MIN_PART_DIMS);
+	double limit = radius * radius * ORDER_MARGIN;
+	double sum = 0;
+
+	if (space->kernel.filter == CKNN_FILTER_NONE ||
+		space->metric != CKNN_METRIC_EUCLIDEAN)
+		return false;
+	for (int i = 0; i < space->ndims && sum <= limit; i += step)
+		sum += space->kernel.routines->l2sq(a + i, b + i,
+											CKNN_MIN(step, space->ndims - i));
+	return sum > limit;
 }

@@ -25,4 +25,11 @@ typedef struct CknnSpace
 /* Between finite vectors: finite, not negative, and the same under every kernel. */
 extern double cknn_distance(const CknnSpace *space, const float *a, const float *b);
 
+/*
+ * True only if the distance is beyond the radius.  It gives up on a far pair after a
+ * part of its dimensions, and so saves reading the rest.  False promises nothing.
+ */
+extern bool cknn_distance_exceeds(const CknnSpace *space, const float *a,
+								  const float *b, double radius);
+
 #endif

@@ -2,19 +2,22 @@
  * scan.c
  *		The exact k nearest of a stream of rows, for a block of queries.
  *
- * Rows collect in a tile that fits the cache.  A filter compares the tile with the
- * queries and discards the pairs that are provably farther apart than the query's k-th
- * distance so far.  The rest get an exact distance, and only that decides.
+ * Rows collect in a buffer.  Each time that it gains a tile, which fits the cache, a
+ * filter compares the tile with the queries, and discards the pairs that are provably
+ * farther apart than the query's k-th distance so far.  The rest go on a shortlist.
+ * When that or the buffer is full, the pairs still in the running get an exact
+ * distance, and only that decides.
  */
 #include "core/scan.h"
 
 #include "core/host.h"
-#include "core/sketch.h"
+#include "core/shortlist.h"
 
 /* With fewer queries, sketching a row costs more than its exact distances. */
 #define MIN_FILTERED_QUERIES 4
 
 #define MAX_TILE_ROWS 384
+#define MAX_BUFFER_ROWS (64 * MAX_TILE_ROWS)
 
 /*
  * A tile's rows are visited this many apart.  In a sorted table each row could
@@ -31,7 +34,11 @@
  * of all pairs, plus this multiple of those that it had to.
  */
 #define TOLERATED_SHARE 32
-#define TOLERATED_MULTIPLE 4
+#define TOLERATED_MULTIPLE 8
+
+/* How many pairs ahead their vectors are fetched, and how much of each */
+#define PREFETCH_PAIRS 2
+#define PREFETCH_FLOATS 128
 
 typedef struct Filter
 {
@@ -46,58 +53,81 @@ struct CknnScan
 	const float *queries;
 	CknnTopK *topk;
 	int64_t nexact;
-	int64_t nwithin; /* of those, the ones within their query's radius */
 
-	/* The tile, which has no capacity if there is no filter */
+	/* The buffer, which has no capacity if there is no filter */
 	int capacity;
 	int nrows;
 	float *vectors;
 	CknnRow **rows;
+
+	/* The tile is the buffer's rows from nfiltered on. */
+	int tile_capacity;
+	int nfiltered;
+	int nslots;
 	int *visits; /* the row in each slot of a sketch */
 
 	CknnFrame frame;
 	Filter int8;
 	Filter blas;
 	float *dots;
+	CknnShortlist shortlist;
+
+	/* How the int8 filter is doing */
+	int64_t nkept;
+	int64_t nuseful; /* of those, the pairs that shrank a radius */
 	int64_t ntiles;
 	int64_t int8_from; /* the tile at which to try it again */
 };
+
+size_t
+cknn_scan_query_nbytes(int ndims, int k)
+{
+	return sizeof(float) * ndims + 2 * cknn_sketch_codes_nbytes(ndims) +
+		   cknn_shortlist_query_nbytes(k) + sizeof(CknnHit) * k;
+}
+
+static void
+init_filter(CknnScan *scan, Filter *filter, CknnSketchKind queries, CknnSketchKind rows)
+{
+	cknn_sketch_init(&filter->queries, &scan->frame, queries, scan->topk->nqueries);
+	cknn_sketch_init(&filter->rows, &scan->frame, rows, scan->tile_capacity);
+}
 
 CknnScan *
 cknn_scan_begin(const CknnSpace *space, const float *queries, CknnTopK *topk,
 				size_t buffer_nbytes)
 {
 	CknnScan *scan = CKNN_ALLOC(CknnScan, 1);
-	size_t row_nbytes = sizeof(float) * (2 * space->ndims + BLAS_QUERIES) +
-						cknn_sketch_codes_nbytes(space->ndims);
-	size_t capacity = CKNN_MIN(buffer_nbytes / row_nbytes, MAX_TILE_ROWS);
+	size_t ndims = space->ndims;
+	size_t slot_nbytes =
+		sizeof(float) * (ndims + BLAS_QUERIES) + cknn_sketch_codes_nbytes(space->ndims);
+	size_t tile = CKNN_MIN(buffer_nbytes / 2 / slot_nbytes, MAX_TILE_ROWS);
+	size_t capacity = (buffer_nbytes - tile * slot_nbytes) / (sizeof(float) * ndims);
 
 	*scan = (CknnScan){.space = space, .queries = queries, .topk = topk};
 	if (space->kernel.filter == CKNN_FILTER_NONE ||
 		space->metric != CKNN_METRIC_EUCLIDEAN ||
-		topk->nqueries < MIN_FILTERED_QUERIES || capacity < 2)
+		topk->nqueries < MIN_FILTERED_QUERIES || tile < 2)
 		return scan;
 
-	scan->capacity = (int) capacity;
-	scan->vectors = CKNN_ALLOC(float, (size_t) space->ndims *capacity);
-	scan->rows = CKNN_ALLOC(CknnRow *, capacity);
-	scan->visits = CKNN_ALLOC(int, capacity);
-	cknn_frame_init(&scan->frame, space, queries, topk->nqueries);
+	/* Fresh memory costs more than a few queries would save by waiting. */
+	capacity = CKNN_MIN(
+		capacity, CKNN_MIN(MAX_BUFFER_ROWS, tile + (size_t) topk->nqueries * topk->k));
+	scan->capacity = (int) (capacity - capacity % tile);
+	scan->tile_capacity = (int) tile;
 
-	/* Only here is the host's memory sure to last.  What goes unused stays untouched.
+	/*
+	 * Only here is the host's memory sure to last.  What goes unused stays untouched.
 	 */
-	cknn_sketch_init(&scan->blas.queries, &scan->frame, CKNN_SKETCH_FLOATS,
-					 topk->nqueries);
-	cknn_sketch_init(&scan->blas.rows, &scan->frame, CKNN_SKETCH_FLOATS,
-					 scan->capacity);
-	scan->dots = CKNN_ALLOC(float, (size_t) BLAS_QUERIES *capacity);
+	scan->vectors = CKNN_ALLOC(float, (size_t) scan->capacity *ndims);
+	scan->rows = CKNN_ALLOC(CknnRow *, scan->capacity);
+	scan->visits = CKNN_ALLOC(int, tile);
+	scan->dots = CKNN_ALLOC(float, (size_t) BLAS_QUERIES *tile);
+	cknn_shortlist_init(&scan->shortlist, topk->nqueries, topk->k);
+	cknn_frame_init(&scan->frame, space, queries, topk->nqueries);
+	init_filter(scan, &scan->blas, CKNN_SKETCH_FLOATS, CKNN_SKETCH_FLOATS);
 	if (space->kernel.filter == CKNN_FILTER_INT8)
-	{
-		cknn_sketch_init(&scan->int8.queries, &scan->frame, CKNN_SKETCH_PANELS,
-						 topk->nqueries);
-		cknn_sketch_init(&scan->int8.rows, &scan->frame, CKNN_SKETCH_CODES,
-						 scan->capacity);
-	}
+		init_filter(scan, &scan->int8, CKNN_SKETCH_PANELS, CKNN_SKETCH_CODES);
 	return scan;
 }
 
@@ -108,9 +138,95 @@ query_vector(const CknnScan *scan, int query)
 }
 
 static const float *
-tile_vector(const CknnScan *scan, int slot)
+row_vector(const CknnScan *scan, int row)
 {
-	return scan->vectors + (size_t) scan->visits[slot] * scan->space->ndims;
+	return scan->vectors + (size_t) row * scan->space->ndims;
+}
+
+static void
+update_radius(CknnScan *scan, int query)
+{
+	double radius = cknn_shortlist_radius(&scan->shortlist, query);
+
+	if (scan->int8.has_queries)
+		cknn_sketch_set_radius(&scan->int8.queries, query, radius);
+	if (scan->blas.has_queries)
+		cknn_sketch_set_radius(&scan->blas.queries, query, radius);
+}
+
+static void
+prefetch_pair(const CknnScan *scan, CknnPair pair)
+{
+	for (int i = 0; i < CKNN_MIN(scan->space->ndims, PREFETCH_FLOATS);
+		 i += CKNN_CACHE_LINE / sizeof(float))
+	{
+		__builtin_prefetch(query_vector(scan, pair.query) + i);
+		__builtin_prefetch(row_vector(scan, pair.row) + i);
+	}
+}
+
+/*
+ * Empties the shortlist into the top k.  Later pairs tend to be nearer, so they go
+ * first.
+ */
+static void
+decide(CknnScan *scan)
+{
+	CknnShortlist *list = &scan->shortlist;
+
+	cknn_shortlist_prune(list);
+	while (list->npairs > 0)
+	{
+		CknnPair pair = list->pairs[--list->npairs];
+		double radius = cknn_topk_radius(scan->topk, pair.query);
+		double distance;
+
+		if (list->npairs >= PREFETCH_PAIRS)
+			prefetch_pair(scan, list->pairs[list->npairs - PREFETCH_PAIRS]);
+		if (pair.at_least > radius)
+			continue;
+		cknn_host_check_interrupts();
+		scan->nexact++;
+		distance = cknn_distance(scan->space, query_vector(scan, pair.query),
+								 row_vector(scan, pair.row));
+		if (distance <= radius)
+			cknn_topk_offer(scan->topk, pair.query, distance, scan->rows[pair.row]);
+	}
+	for (int query = 0; query < scan->topk->nqueries; query++)
+	{
+		cknn_shortlist_tighten(list, scan->topk, query);
+		update_radius(scan, query);
+	}
+}
+
+/*
+ * Shortlists one row for the queries that kept it, of the panel that starts at first.
+ */
+static void
+keep(CknnScan *scan, const Filter *filter, int slot, int first, uint64_t kept,
+	 const float *dots)
+{
+	CknnShortlist *list = &scan->shortlist;
+
+	if (list->npairs + CKNN_PANEL > list->capacity)
+	{
+		cknn_shortlist_prune(list);
+		if (list->npairs > list->capacity / 2)
+			decide(scan);
+	}
+	for (kept &= cknn_panel_members(scan->topk->nqueries - first); kept != 0;
+		 kept &= kept - 1)
+	{
+		int member = __builtin_ctzll(kept);
+		int query = first + member;
+
+		scan->nkept++;
+		scan->nuseful +=
+			cknn_shortlist_add(list, query, scan->visits[slot],
+							   cknn_sketch_distance(&filter->queries, query,
+													&filter->rows, slot, dots[member]));
+		update_radius(scan, query);
+	}
 }
 
 /* The queries are sketched only when a filter is first used, and most scans use one. */
@@ -119,54 +235,30 @@ prepare(const CknnScan *scan, Filter *filter)
 {
 	for (int query = 0; !filter->has_queries && query < scan->topk->nqueries; query++)
 		cknn_sketch_set(&filter->queries, query, query_vector(scan, query),
-						cknn_topk_radius(scan->topk, query));
+						cknn_shortlist_radius(&scan->shortlist, query));
 	filter->has_queries = true;
-	for (int slot = 0; slot < scan->nrows; slot++)
-		cknn_sketch_set(&filter->rows, slot, tile_vector(scan, slot), 0);
-}
-
-/* Decides one row for the queries that kept it, of the panel that starts at first. */
-static void
-rescore(CknnScan *scan, int slot, int first, uint64_t kept)
-{
-	for (kept &= cknn_panel_members(scan->topk->nqueries - first); kept != 0;
-		 kept &= kept - 1)
-	{
-		int query = first + __builtin_ctzll(kept);
-		double distance = cknn_distance(scan->space, query_vector(scan, query),
-										tile_vector(scan, slot));
-		double radius = cknn_topk_radius(scan->topk, query);
-
-		scan->nexact++;
-		if (distance > radius)
-			continue;
-		scan->nwithin++;
-		cknn_topk_offer(scan->topk, query, distance, scan->rows[scan->visits[slot]]);
-
-		radius = cknn_topk_radius(scan->topk, query);
-		if (scan->int8.has_queries)
-			cknn_sketch_set_radius(&scan->int8.queries, query, radius);
-		if (scan->blas.has_queries)
-			cknn_sketch_set_radius(&scan->blas.queries, query, radius);
-	}
+	for (int slot = 0; slot < scan->nslots; slot++)
+		cknn_sketch_set(&filter->rows, slot, row_vector(scan, scan->visits[slot]), 0);
 }
 
 static void
 sift_panel(CknnScan *scan, int first)
 {
 	CknnCodes panel = cknn_sketch_from(&scan->int8.queries, first);
+	_Alignas(CKNN_CACHE_LINE) float dots[CKNN_GROUP][CKNN_PANEL];
+	uint64_t kept[CKNN_GROUP];
 
-	for (int slot = 0; slot < scan->nrows; slot += CKNN_GROUP)
+	for (int slot = 0; slot < scan->nslots; slot += CKNN_GROUP)
 	{
 		CknnCodes group = cknn_sketch_from(&scan->int8.rows, slot);
-		uint64_t kept[CKNN_GROUP];
 
 		if (scan->space->kernel.routines->sift_codes(&panel, &group, CKNN_GROUP,
-													 scan->int8.rows.nruns, kept) == 0)
+													 scan->int8.rows.nruns, kept,
+													 (float *) dots) == 0)
 			continue;
-		for (int i = 0; i < CKNN_MIN(CKNN_GROUP, scan->nrows - slot); i++)
+		for (int i = 0; i < CKNN_MIN(CKNN_GROUP, scan->nslots - slot); i++)
 			if (kept[i] != 0)
-				rescore(scan, slot + i, first, kept[i]);
+				keep(scan, &scan->int8, slot + i, first, kept[i], dots[i]);
 	}
 }
 
@@ -177,11 +269,10 @@ sift_panel(CknnScan *scan, int first)
 static int
 filter_with_int8(CknnScan *scan)
 {
-	int64_t nexact = scan->nexact;
-	int64_t nwithin = scan->nwithin;
 	int done = 0;
 
 	prepare(scan, &scan->int8);
+	scan->nkept = scan->nuseful = 0;
 	while (done < scan->topk->nqueries)
 	{
 		int64_t npairs;
@@ -189,10 +280,8 @@ filter_with_int8(CknnScan *scan)
 		cknn_host_check_interrupts();
 		sift_panel(scan, done);
 		done += CKNN_PANEL;
-		npairs = (int64_t) CKNN_MIN(done, scan->topk->nqueries) * scan->nrows;
-		if (scan->nexact - nexact >
-			npairs / TOLERATED_SHARE +
-				(1 + TOLERATED_MULTIPLE) * (scan->nwithin - nwithin))
+		npairs = (int64_t) CKNN_MIN(done, scan->topk->nqueries) * scan->nslots;
+		if (scan->nkept > npairs / TOLERATED_SHARE + TOLERATED_MULTIPLE * scan->nuseful)
 		{
 			scan->int8_from = 2 * scan->ntiles;
 			break;
@@ -210,51 +299,63 @@ filter_with_blas(CknnScan *scan, int first)
 
 	/* sift() reads a whole panel, even past the last query. */
 	if (!scan->blas.has_queries)
-		memset(scan->dots, 0, sizeof(float) * BLAS_QUERIES * scan->capacity);
+		memset(scan->dots, 0, sizeof(float) * BLAS_QUERIES * scan->tile_capacity);
 	prepare(scan, &scan->blas);
 
 	for (; first < scan->topk->nqueries; first += BLAS_QUERIES)
 	{
 		int count = CKNN_MIN(BLAS_QUERIES, scan->topk->nqueries - first);
 
-		cknn_blas_dots(rows->values, scan->nrows,
+		cknn_host_check_interrupts();
+		cknn_blas_dots(rows->values, scan->nslots,
 					   queries->values + (size_t) first * ndims, count, ndims,
 					   scan->dots);
 		for (int panel = 0; panel < count; panel += CKNN_PANEL)
 		{
 			CknnBounds bounds = cknn_sketch_from(queries, first + panel).bounds;
 
-			cknn_host_check_interrupts();
-			for (int slot = 0; slot < scan->nrows; slot++)
-				rescore(scan, slot, first + panel,
-						scan->space->kernel.routines->sift(
-							scan->dots + (size_t) slot * count + panel, bounds,
-							rows->set.bounds.reach[slot],
-							rows->set.bounds.offset[slot]));
+			for (int slot = 0; slot < scan->nslots; slot++)
+			{
+				const float *dots = scan->dots + (size_t) slot * count + panel;
+				uint64_t kept = scan->space->kernel.routines->sift(
+					dots, bounds, rows->set.bounds.reach[slot],
+					rows->set.bounds.offset[slot]);
+
+				if (kept != 0)
+					keep(scan, &scan->blas, slot, first + panel, kept, dots);
+			}
 		}
 	}
 }
 
-void
-cknn_scan_flush(CknnScan *scan)
+static void
+filter_tile(CknnScan *scan)
 {
-	int stride = scan->nrows % VISIT_STRIDE == 0 ? 1 : VISIT_STRIDE;
+	int nslots = scan->nslots = scan->nrows - scan->nfiltered;
+	int stride = nslots % VISIT_STRIDE == 0 ? 1 : VISIT_STRIDE;
 	int done = 0;
 
-	if (scan->nrows == 0)
-		return;
-	for (int slot = 0; slot < scan->nrows; slot++)
-		scan->visits[slot] = slot * stride % scan->nrows;
-
+	for (int slot = 0; slot < nslots; slot++)
+		scan->visits[slot] = scan->nfiltered + slot * stride % nslots;
 	if (++scan->ntiles >= scan->int8_from &&
 		scan->space->kernel.filter == CKNN_FILTER_INT8)
 		done = filter_with_int8(scan);
 	if (done < scan->topk->nqueries)
 		filter_with_blas(scan, done);
+	scan->nfiltered = scan->nrows;
+}
 
+void
+cknn_scan_flush(CknnScan *scan)
+{
+	if (scan->nrows == 0)
+		return;
+	if (scan->nfiltered < scan->nrows)
+		filter_tile(scan);
+	decide(scan);
 	for (int row = 0; row < scan->nrows; row++)
 		cknn_row_release(scan->topk->methods, scan->rows[row]);
-	scan->nrows = 0;
+	scan->nrows = scan->nfiltered = 0;
 }
 
 static void
@@ -264,15 +365,21 @@ add_unfiltered(CknnScan *scan, const float *vector, CknnMakeRow make_row, void *
 
 	for (int query = 0; query < scan->topk->nqueries; query++)
 	{
-		double distance = cknn_distance(scan->space, query_vector(scan, query), vector);
+		double radius = cknn_topk_radius(scan->topk, query);
+		double distance;
 
-		if (distance > cknn_topk_radius(scan->topk, query))
+		if (cknn_distance_exceeds(scan->space, query_vector(scan, query), vector,
+								  radius))
+			continue;
+		scan->nexact++;
+		distance = cknn_distance(scan->space, query_vector(scan, query), vector);
+		if (distance > radius)
 			continue;
 		if (row == NULL)
 			row = make_row(arg);
 		cknn_topk_offer(scan->topk, query, distance, row);
 	}
-	scan->nexact += scan->topk->nqueries;
+
 	if (row != NULL)
 		cknn_row_release(scan->topk->methods, row);
 }
@@ -291,6 +398,8 @@ cknn_scan_add(CknnScan *scan, const float *vector, CknnMakeRow make_row, void *a
 	scan->rows[scan->nrows++] = make_row(arg);
 	if (scan->nrows == scan->capacity)
 		cknn_scan_flush(scan);
+	else if (scan->nrows - scan->nfiltered == scan->tile_capacity)
+		filter_tile(scan);
 }
 
 int64_t

@@ -13,6 +13,9 @@ typedef struct CknnScan CknnScan;
 /* Returns a new row, holding one reference, for the vector being added. */
 typedef CknnRow *(*CknnMakeRow)(void *arg);
 
+/* The most that each query adds to a scan and its top k, beside its own vector */
+extern size_t cknn_scan_query_nbytes(int ndims, int k);
+
 /*
  * Starts a scan that fills topk.  The queries lie one after another; they, space and
  * topk must outlive it.  Buffered rows take about buffer_nbytes at most.

@@ -59,6 +59,7 @@ cknn_frame_init(CknnFrame *frame, const CknnSpace *space, const float *vectors,
 	frexp(largest, &exponent);
 	frame->space = space;
 	frame->gain = ldexp(1, -exponent);
+	frame->inverse_gain = ldexp(1, exponent);
 	frame->center = center;
 	frame->values = CKNN_ALLOC(float, ndims);
 	frame->codes = CKNN_ALLOC_ZERO(int8_t, CKNN_ROUND_UP(ndims, CKNN_CODE_RUN));
@@ -79,7 +80,8 @@ cknn_sketch_init(CknnSketch *sketch, const CknnFrame *frame, CknnSketchKind kind
 	*sketch = (CknnSketch){.frame = frame, .kind = kind, .margin = TEST_MARGIN};
 	if (kind == CKNN_SKETCH_FLOATS)
 	{
-		/* In any order of summation, a dot product is off by at most gamma |za| |zb|.
+		/*
+		 * In any order of summation, a dot product is off by at most gamma |za| |zb|.
 		 */
 		double gamma = (double) ndims * ROUNDOFF / (1 - (double) ndims * ROUNDOFF);
 
@@ -197,4 +199,21 @@ cknn_sketch_set_radius(CknnSketch *sketch, int slot, double radius)
 		sketch->set.bounds.reach[slot] = 0;
 		sketch->set.bounds.offset[slot] = -INFINITY;
 	}
+}
+
+CknnInterval
+cknn_sketch_distance(const CknnSketch *a, int a_slot, const CknnSketch *b, int b_slot,
+					 float dot)
+{
+	double norms_sq = a->norm_sq[a_slot] + b->norm_sq[b_slot];
+	double error = a->error[a_slot] + b->error[b_slot];
+	double dist_sq = norms_sq - 2.0 * dot;
+	double doubt_sq = 2 * (a->margin * norms_sq + TINY_SQ);
+	double low = sqrt(CKNN_MAX(dist_sq - doubt_sq, 0)) - error;
+	double high = sqrt(dist_sq + doubt_sq) + error;
+
+	if (!(norms_sq + error * error < HUGE_SQ))
+		return (CknnInterval){0, INFINITY};
+	return (CknnInterval){low * (1 - ROUNDOFF) * a->frame->inverse_gain,
+						  high * (1 + ROUNDOFF) * a->frame->inverse_gain};
 }

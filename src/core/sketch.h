@@ -16,6 +16,7 @@ typedef struct CknnFrame
 {
 	const CknnSpace *space;
 	double gain; /* a power of two */
+	double inverse_gain;
 	double *center;
 
 	/* Room for one vector on its way to codes */
@@ -42,6 +43,12 @@ typedef struct CknnSketch
 	size_t nruns;	 /* of codes in each copy */
 } CknnSketch;
 
+typedef struct CknnInterval
+{
+	double low;
+	double high;
+} CknnInterval;
+
 /* Fits a frame to count vectors, stored one after another. */
 extern void cknn_frame_init(CknnFrame *frame, const CknnSpace *space,
 							const float *vectors, int count);
@@ -60,6 +67,12 @@ extern size_t cknn_sketch_codes_nbytes(int ndims);
 extern void cknn_sketch_set(CknnSketch *sketch, int slot, const float *vector,
 							double radius);
 extern void cknn_sketch_set_radius(CknnSketch *sketch, int slot, double radius);
+
+/*
+ * Where the exact distance of a pair lies, given the dot product that its filter found
+ */
+extern CknnInterval cknn_sketch_distance(const CknnSketch *a, int a_slot,
+										 const CknnSketch *b, int b_slot, float dot);
 
 /* The vectors from a slot on.  In a sketch of panels, the slot must start one. */
 static inline CknnCodes

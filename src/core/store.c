@@ -134,9 +134,10 @@ search_panel(CknnStore *store, const Chunk *chunk, int first, bool use_filter,
 	if (use_filter)
 	{
 		CknnCodes panel = cknn_sketch_from(&chunk->sketch, first);
+		float dots[CKNN_PANEL];
 
-		if (store->space.kernel.routines->sift_codes(&panel, &store->query.set, 1,
-													 store->query.nruns, &kept) == 0)
+		if (store->space.kernel.routines->sift_codes(
+				&panel, &store->query.set, 1, store->query.nruns, &kept, dots) == 0)
 			return 0;
 	}
 	for (kept &= cknn_panel_members(chunk->nrows - first); kept != 0; kept &= kept - 1)

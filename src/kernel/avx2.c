@@ -35,6 +35,12 @@ load_floats(const float *p)
 	return _mm256_loadu_ps(p);
 }
 
+TARGET static inline void
+store_floats(float *p, Floats v)
+{
+	_mm256_storeu_ps(p, v);
+}
+
 TARGET static inline double
 fold_register(Doubles v)
 {

@@ -35,6 +35,12 @@ load_floats(const float *p)
 	return _mm512_loadu_ps(p);
 }
 
+TARGET static inline void
+store_floats(float *p, Floats v)
+{
+	_mm512_storeu_ps(p, v);
+}
+
 TARGET static inline double
 fold_register(Doubles v)
 {

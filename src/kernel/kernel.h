@@ -113,10 +113,10 @@ typedef struct CknnRoutines
 
 	/*
 	 * Tests count vectors, which is 1 or CKNN_GROUP, against a panel, and gives each
-	 * a mask as sift() does.  Returns the union of the masks.
+	 * a mask as sift() does, and a panel's worth of dots.  Returns the masks' union.
 	 */
 	uint64_t (*sift_codes)(const CknnCodes *panel, const CknnCodes *vectors, int count,
-						   size_t nruns, uint64_t *restrict kept);
+						   size_t nruns, uint64_t *restrict kept, float *restrict dots);
 } CknnRoutines;
 
 typedef enum CknnKernelId

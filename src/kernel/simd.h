@@ -8,7 +8,7 @@
  *		Doubles, Floats		a register of each
  *		widen(p)			loads a register of doubles from floats
  *		narrow(p, v)		stores one as floats
- *		load_floats(p)
+ *		load_floats(p), store_floats(p, v)
  *		absolute(v)
  *		fold_register(v)	folds its lanes as CKNN_LANES describes
  *		fused(a, b, c)		a * b + c, for products that are exact
@@ -20,7 +20,8 @@
 #define INLINE TARGET static inline __attribute__((always_inline))
 
 /* A loop over registers.  Its count is a constant once it is inlined. */
-#define UNROLLED(i, count) _Pragma("GCC unroll 16") for (size_t i = 0; i < (count); i++)
+#define UNROLLED(i, count)                                                             \
+	_Pragma("GCC unroll 16") for (size_t i = 0; (i) < (count); (i)++)
 
 #define NDOUBLES (sizeof(Doubles) / sizeof(double))
 #define NFLOATS (sizeof(Floats) / sizeof(float))

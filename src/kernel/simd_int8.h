@@ -66,10 +66,13 @@ spread(float x)
 /* Tests vectors first .. first + count against the members from member on. */
 INLINE void
 sift_block(const CknnCodes *panel, size_t member, const CknnCodes *vectors,
-		   size_t first, size_t count, size_t nruns, uint64_t *restrict kept)
+		   size_t first, size_t count, size_t nruns, uint64_t *restrict kept,
+		   float *restrict dots)
 {
 	const int8_t *members = panel->codes + member * CKNN_CODE_RUN;
 	const int8_t *runs = vectors->codes + first * nruns * CKNN_CODE_RUN;
+	const CknnBounds theirs = panel->bounds;
+	const CknnBounds own = vectors->bounds;
 	Ints sums[BLOCK_VECTORS][BLOCK_REGISTERS];
 
 	UNROLLED(v, count)
@@ -95,20 +98,21 @@ sift_block(const CknnCodes *panel, size_t member, const CknnCodes *vectors,
 
 	UNROLLED(v, count)
 	{
-		const CknnBounds *own = &vectors->bounds;
+		Floats scale = spread(own.scale[first + v]);
+		Floats reach = spread(own.reach[first + v]);
+		Floats offset = spread(own.offset[first + v]);
 		uint64_t mask = 0;
 
 		UNROLLED(r, BLOCK_REGISTERS)
 		{
 			size_t i = member + r * NFLOATS;
-			Floats left = multiply_add(load_floats(panel->bounds.reach + i),
-									   spread(own->reach[first + v]),
-									   spread(-own->offset[first + v]));
+			Floats dot = __builtin_convertvector(sums[v][r], Floats) *
+						 load_floats(theirs.scale + i) * scale;
 
-			left = multiply_add(__builtin_convertvector(sums[v][r], Floats) *
-									load_floats(panel->bounds.scale + i),
-								spread(own->scale[first + v]), left);
-			mask |= not_less(left, load_floats(panel->bounds.offset + i)) << i;
+			store_floats(dots + (first + v) * CKNN_PANEL + i, dot);
+			mask |= not_less(multiply_add(load_floats(theirs.reach + i), reach, dot),
+							 load_floats(theirs.offset + i) + offset)
+					<< i;
 		}
 		kept[first + v] = member == 0 ? mask : kept[first + v] | mask;
 	}
@@ -116,16 +120,17 @@ sift_block(const CknnCodes *panel, size_t member, const CknnCodes *vectors,
 
 TARGET static uint64_t
 sift_codes(const CknnCodes *panel, const CknnCodes *vectors, int count, size_t nruns,
-		   uint64_t *restrict kept)
+		   uint64_t *restrict kept, float *restrict dots)
 {
 	uint64_t any = 0;
 
 	for (size_t member = 0; member < CKNN_PANEL; member += BLOCK_REGISTERS * NFLOATS)
 		if (count == 1)
-			sift_block(panel, member, vectors, 0, 1, nruns, kept);
+			sift_block(panel, member, vectors, 0, 1, nruns, kept, dots);
 		else
 			for (size_t first = 0; first < CKNN_GROUP; first += BLOCK_VECTORS)
-				sift_block(panel, member, vectors, first, BLOCK_VECTORS, nruns, kept);
+				sift_block(panel, member, vectors, first, BLOCK_VECTORS, nruns, kept,
+						   dots);
 	for (int v = 0; v < count; v++)
 		any |= kept[v];
 	return any;

@@ -63,7 +63,8 @@ check_source(const CknnModel *model)
 			errhint("Create the model on the columns that it is generated from."));
 }
 
-/* How many more dimensions the table's rows can take that cannot be moved out of them
+/*
+ * How many more dimensions the table's rows can take that cannot be moved out of them
  */
 static int
 inline_dims_left(Oid relid)

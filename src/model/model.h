@@ -82,7 +82,8 @@ extern char *cknn_model_filter_sql(const CknnModel *model);
 /* The search vector, as an expression on the source's columns */
 extern char *cknn_model_vector_sql(const CknnModel *model);
 
-/* The features as a cvector, with errors that name the row.  ndims may be 0, for any.
+/*
+ * The features as a cvector, with errors that name the row.  ndims may be 0, for any.
  */
 extern char *cknn_model_checked_features_sql(const CknnModel *model, int ndims);
 

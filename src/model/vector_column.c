@@ -51,13 +51,13 @@ unwrap(Node *expression)
 {
 	List *arguments = call_arguments(expression, "cknn_vector_enforce_typmod");
 
+	if (IsA(expression, FuncExpr) &&
+		castNode(FuncExpr, expression)->funcid == F_TEXT_BPCHAR)
+		arguments = castNode(FuncExpr, expression)->args;
 	if (arguments != NIL)
 		return unwrap(linitial(arguments));
 	if (IsA(expression, RelabelType))
 		return unwrap((Node *) castNode(RelabelType, expression)->arg);
-	if (IsA(expression, FuncExpr) &&
-		castNode(FuncExpr, expression)->funcid == F_TEXT_BPCHAR)
-		return unwrap(linitial(castNode(FuncExpr, expression)->args));
 	return expression;
 }
 

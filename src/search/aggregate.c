@@ -10,11 +10,15 @@
 #include "libpq/pqformat.h"
 #include "optimizer/tlist.h"
 
+#include "core/host.h"
 #include "core/scan.h"
 #include "search/partial.h"
 #include "search/request.h"
 #include "server/guc.h"
 #include "type/vector.h"
+
+#define PREFETCH_ROWS 4
+#define PREFETCH_LINES 4
 
 enum
 {
@@ -34,6 +38,8 @@ typedef struct Search
 	CknnScan *scan;
 	int64 nrows;
 	bool gave_up;
+	uintptr_t last_address; /* for prefetch_rows() */
+	uintptr_t spacing;
 	Datum current[FUNC_MAX_ARGS]; /* the fields of the row being added */
 } Search;
 
@@ -121,6 +127,27 @@ enforce_row_budget(Search *search)
 	search->gave_up = search->row_type.live_nbytes > budget;
 }
 
+/*
+ * A scan of inline vectors mostly waits for memory: a page's rows run backwards, and
+ * the hardware does not see them coming.  So guess that the next rows are spaced like
+ * the last, and ask for their headers and first dimensions.  A wrong guess is harmless.
+ */
+static void
+prefetch_rows(Search *search, const CknnVector *vector)
+{
+	uintptr_t address = (uintptr_t) vector;
+	uintptr_t spacing = search->last_address - address;
+	bool is_new_page = spacing >= BLCKSZ;
+
+	if (!is_new_page)
+		search->spacing = spacing;
+	search->last_address = address;
+	for (int row = is_new_page ? 1 : PREFETCH_ROWS; row <= PREFETCH_ROWS; row++)
+		for (int line = -1; line < PREFETCH_LINES; line++)
+			__builtin_prefetch((const void *) (address - row * search->spacing +
+											   line * CKNN_CACHE_LINE));
+}
+
 static void
 add_row(Search *search, FunctionCallInfo fcinfo)
 {
@@ -135,6 +162,7 @@ add_row(Search *search, FunctionCallInfo fcinfo)
 	cknn_row_check(&search->row_type, search->current, nulls, vector,
 				   search->space.ndims);
 
+	prefetch_rows(search, vector);
 	search->nrows++;
 	cknn_scan_add(search->scan, vector->values, make_current_row, search);
 	if (search->request->nqueries > 1)

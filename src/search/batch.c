@@ -13,7 +13,7 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
-#include "core/sketch.h"
+#include "core/scan.h"
 #include "search/spool.h"
 #include "server/guc.h"
 
@@ -61,8 +61,8 @@ size_blocks(Batch *batch, const CknnSpool *spool)
 								 ? 0
 								 : MAXALIGN(get_typavgwidth(type->fields[i].type, -1)));
 
-	/* A query is held as itself and in both sketches, with an id as wide as a row. */
-	query_nbytes = 2 * vector_nbytes + 2 * cknn_sketch_codes_nbytes(spool->ndims) +
+	/* A query's id is taken to be as wide as a row. */
+	query_nbytes = vector_nbytes + cknn_scan_query_nbytes(spool->ndims, batch->k) +
 				   sizeof(BlockQuery) + 2 * row_nbytes +
 				   ncopies * batch->k * (sizeof(CknnHit) + row_nbytes);
 	capacity = Min(budget / query_nbytes,
@@ -138,7 +138,8 @@ try_block(Batch *batch, const BlockQuery *queries, int count, CknnRequest *reque
 	return fits;
 }
 
-/* Goes through a block that was too large in smaller pieces, and keeps to their size.
+/*
+ * Goes through a block that was too large in smaller pieces, and keeps to their size.
  */
 static void
 retry_block(Batch *batch, const BlockQuery *queries, int count,

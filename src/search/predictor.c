@@ -92,7 +92,8 @@ cknn_predictor_open(Oid relid)
 		if (entry->model->relid != relid || !entry->is_valid)
 			continue;
 
-		/* Waiting for this lock can bring news of a change, but leaves the list alone.
+		/*
+		 * Waiting for this lock can bring news of a change, but leaves the list alone.
 		 */
 		LockRelationOid(entry->model->source, AccessShareLock);
 		if (entry->is_valid)

@@ -4,7 +4,7 @@
  */
 #include "postgres.h"
 
-#include "core/topk.h"
+#include "core/scan.h"
 #include "model/model.h"
 #include "search/request.h"
 #include "server/guc.h"
@@ -55,7 +55,8 @@ cknn_request_check(const bytea *bytes)
 				errmsg("invalid search request"),
 				errhint("Call cknn_neighbors_batch(), which builds the request."));
 	if (request->nqueries > 1 &&
-		sizeof(CknnHit) * request->nqueries * request->k > cknn_work_mem_nbytes())
+		cknn_scan_query_nbytes(request->ndims, request->k) * request->nqueries >
+			cknn_work_mem_nbytes())
 		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 				errmsg("search request needs more memory than cknn.work_mem allows"));
 	cknn_check_finite(request->queries, (Size) request->ndims * request->nqueries);

@@ -9,7 +9,8 @@
 
 #include "search/row.h"
 
-/* Should ids repeat after all, the target still makes the order of arrival irrelevant.
+/*
+ * Should ids repeat after all, the target still makes the order of arrival irrelevant.
  */
 static int
 compare_rows(const CknnRowMethods *methods, const CknnRow *a, const CknnRow *b)

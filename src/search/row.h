@@ -31,7 +31,8 @@ typedef struct CknnRowType
 /* columns is a list of CknnColumn, with the target last. */
 extern void cknn_row_type_init(CknnRowType *type, const List *columns);
 
-/* These raise an error for a NULL id, and the second for a vector of other than ndims.
+/*
+ * These raise an error for a NULL id, and the second for a vector of other than ndims.
  */
 extern void cknn_row_check_id(const CknnKey *id, const bool *nulls);
 extern void cknn_row_check(const CknnRowType *type, Datum *values, const bool *nulls,

@@ -112,7 +112,8 @@ find_entry(MemoryContext statement, Oid model)
 	return entry;
 }
 
-/* All the settings that are not at their defaults, as a parallel worker would get them
+/*
+ * All the settings that are not at their defaults, as a parallel worker would get them
  */
 static bytea *
 current_settings(void)

@@ -12,8 +12,7 @@
 #include "search/search.h"
 #include "server/catalog.h"
 
-/* Rough costs, in nanoseconds, for choosing whether to start workers
- */
+/* Rough costs, in nanoseconds, for choosing whether to start workers */
 #define ROW_NS_PER_DIM 0.3
 #define PAIR_NS_PER_DIM 0.03
 #define PAIR_NS 0.3

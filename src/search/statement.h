@@ -19,7 +19,8 @@ typedef struct CknnStatement
 	double row_ns;
 } CknnStatement;
 
-/* The slot, and whatever this allocates, last only for the call.  False stops the rows.
+/*
+ * The slot, and whatever this allocates, last only for the call.  False stops the rows.
  */
 typedef bool (*CknnReceiveRow)(TupleTableSlot *slot, void *arg);
 
