@@ -22,13 +22,8 @@ PIXELS = 784
 
 COPY_HEADER = b"PGCOPY\n\xff\r\n\0" + struct.pack(">ii", 0, 0)
 COPY_TRAILER = struct.pack(">h", -1)
-VECTOR = np.dtype([("dims", ">u2"), ("unused", ">u2"), ("values", ">f4", PIXELS)])
-COPY_ROW = np.dtype([
-    ("nfields", ">i2"),
-    ("id_nbytes", ">i4"), ("id", ">i4"),
-    ("pixels_nbytes", ">i4"), ("pixels", VECTOR),
-    ("label_nbytes", ">i4"), ("label", ">i4"),
-])
+# libpq moves what is left of its buffer after each send, so one big write is quadratic.
+COPY_CHUNK_NBYTES = 128 * 1024
 
 
 def read(split: Split) -> tuple[Bytes, Bytes]:
@@ -47,6 +42,24 @@ def load(conn: psycopg.Connection[Any]) -> None:
             _load_split(cursor, split)
 
 
+def copy_vectors(
+    cursor: psycopg.Cursor[Any], table: str, vectors: NDArray[Any], labels: NDArray[Any]
+) -> None:
+    """Fill a table of (int, vector, int) with each vector's index, itself and its label.
+
+    The vector column may be a cvector or pgvector's.  The table must have been created in
+    this transaction, because FREEZE spares the first scan from rewriting every page.
+    """
+    statement = sql.SQL("COPY {} FROM STDIN (FORMAT binary, FREEZE)")
+    step = max(1, COPY_CHUNK_NBYTES // (4 * vectors.shape[1]))
+    with cursor.copy(statement.format(sql.Identifier(table))) as copy:
+        copy.write(COPY_HEADER)
+        for start in range(0, len(vectors), step):
+            chunk = slice(start, start + step)
+            copy.write(_copy_rows(start, vectors[chunk], labels[chunk]))
+        copy.write(COPY_TRAILER)
+
+
 def _read_idx(name: str, header_nbytes: int) -> Bytes:
     data = gzip.decompress((FOLDER / name).read_bytes())
     return np.frombuffer(data, np.uint8, offset=header_nbytes)
@@ -57,23 +70,26 @@ def _load_split(cursor: psycopg.Cursor[Any], split: Split) -> None:
     cursor.execute(sql.SQL(
         "CREATE TABLE {} (id int PRIMARY KEY, pixels cvector({}), label int)"
     ).format(table, PIXELS))
-    # FREEZE spares the first scan from rewriting every page.
-    statement = sql.SQL("COPY {} FROM STDIN (FORMAT binary, FREEZE)").format(table)
-    with cursor.copy(statement) as copy:
-        copy.write(COPY_HEADER)
-        copy.write(_copy_rows(*read(split)))
-        copy.write(COPY_TRAILER)
+    copy_vectors(cursor, split, *read(split))
     cursor.execute(sql.SQL("ANALYZE {}").format(table))
 
 
-def _copy_rows(images: Bytes, labels: Bytes) -> bytes:
-    rows = np.zeros(len(images), COPY_ROW)
+def _copy_rows(first_id: int, vectors: NDArray[Any], labels: NDArray[Any]) -> bytes:
+    count, dims = vectors.shape
+    vector = np.dtype([("dims", ">u2"), ("unused", ">u2"), ("values", ">f4", (dims,))])
+    row = np.dtype([
+        ("nfields", ">i2"),
+        ("id_nbytes", ">i4"), ("id", ">i4"),
+        ("vector_nbytes", ">i4"), ("vector", vector),
+        ("label_nbytes", ">i4"), ("label", ">i4"),
+    ])
+    rows = np.zeros(count, row)
     rows["nfields"] = 3
-    for field in ("id", "pixels", "label"):
-        rows[f"{field}_nbytes"] = COPY_ROW[field].itemsize
-    rows["id"] = np.arange(len(images))
-    rows["pixels"]["dims"] = PIXELS
-    rows["pixels"]["values"] = images
+    for field in ("id", "vector", "label"):
+        rows[f"{field}_nbytes"] = row[field].itemsize
+    rows["id"] = np.arange(first_id, first_id + count)
+    rows["vector"]["dims"] = dims
+    rows["vector"]["values"] = vectors
     rows["label"] = labels
     return rows.tobytes()
 
