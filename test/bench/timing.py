@@ -6,42 +6,54 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-Labels = NDArray[np.uint8]
+from data import Labels
+
+# A peer's idle threads spin for up to 0.2 s, which the next contender would pay for.
+PAUSE_SECONDS = 0.25
 
 
 @dataclass(frozen=True)
+class Outcome:
+    seconds: float
+    labels: Labels | None = None
+    note: str = ""
+
+
+@dataclass(frozen=True, eq=False)
 class Contender:
+    """run() times itself, so that it can leave out what it prepares and decodes."""
+
     name: str
-    predict: Callable[[], Labels]
+    run: Callable[[], Outcome]
+    truth: Labels | None = None
 
 
 @dataclass(frozen=True)
 class Result:
     name: str
-    accuracy: float
     seconds: list[float]
+    accuracy: float | None
+    note: str
+
+    @property
+    def median(self) -> float:
+        return statistics.median(self.seconds)
 
 
-def measure(contenders: Sequence[Contender], truth: Labels, rounds: int) -> list[Result]:
-    """Score one untimed run of each contender, which warms its caches, then time it."""
-    results = [Result(c.name, float(np.mean(c.predict() == truth)), []) for c in contenders]
-    for _ in range(rounds):
-        for contender, result in zip(contenders, results):
-            start = time.perf_counter()
-            contender.predict()
-            result.seconds.append(time.perf_counter() - start)
-    return results
+def measure(contenders: Sequence[Contender], rounds: int) -> dict[Contender, Result]:
+    """Run a round that warms the caches, then the timed ones."""
+    outcomes: dict[Contender, list[Outcome]] = {contender: [] for contender in contenders}
+    for _ in range(1 + rounds):
+        for contender in contenders:
+            time.sleep(PAUSE_SECONDS)
+            outcomes[contender].append(contender.run())
+    return {contender: _summarize(contender, runs[1:]) for contender, runs in outcomes.items()}
 
 
-def print_table(results: Sequence[Result]) -> None:
-    """Print a row for each result, with its median as a multiple of the first one's."""
-    baseline = statistics.median(results[0].seconds)
-    print(f"{'':26}{'accuracy':>10}{'median s':>10}{'min s':>8}{'max s':>8}{'ratio':>8}")
-    for result in results:
-        median = statistics.median(result.seconds)
-        print(
-            f"{result.name:26}{result.accuracy:10.4f}{median:10.3f}"
-            f"{min(result.seconds):8.3f}{max(result.seconds):8.3f}{median / baseline:8.2f}"
-        )
+def _summarize(contender: Contender, runs: Sequence[Outcome]) -> Result:
+    last = runs[-1]
+    accuracy = None
+    if contender.truth is not None:
+        accuracy = float(np.mean(contender.truth == last.labels))
+    return Result(contender.name, [run.seconds for run in runs], accuracy, last.note)

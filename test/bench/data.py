@@ -1,0 +1,29 @@
+"""Labelled vectors, and the constants that every section shares."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+K = 5
+DIMS = 128
+PROJECTION = f"gaussian(784,{DIMS},42)"
+
+Labels = NDArray[np.uint8]
+
+
+@dataclass(frozen=True)
+class Points:
+    vectors: NDArray[Any]
+    labels: Labels
+
+    def __len__(self) -> int:
+        return len(self.vectors)
+
+    @property
+    def dims(self) -> int:
+        return self.vectors.shape[1]
+
+    def first(self, count: int) -> "Points":
+        return Points(self.vectors[:count], self.labels[:count])

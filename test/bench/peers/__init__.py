@@ -1,0 +1,1 @@
+"""Programs that run in a peer's own environment, which has no psycopg."""

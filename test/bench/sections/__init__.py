@@ -1,0 +1,16 @@
+"""The sections, in the order that they run.  Each starts in an empty schema."""
+
+from collections.abc import Callable
+
+from bench import Bench
+from report import Report
+from sections import awkward, batch, materialize, scale, single
+
+SECTIONS: dict[str, Callable[[Bench], Report]] = {
+    "batch128": batch.projected,
+    "batch784": batch.unprojected,
+    "single": single.run,
+    "materialize": materialize.run,
+    "scale": scale.run,
+    "awkward": awkward.run,
+}

@@ -1,0 +1,67 @@
+"""A batch with ten times the rows, and with ten times the queries."""
+
+import numpy as np
+
+import memory
+import with_cknn
+import with_peers
+from bench import Bench
+from data import DIMS, K, Points
+from report import Report, Target, within
+
+SIDE = 28
+# Pixels down and right: the image itself, its eight neighbors, and one more.
+SHIFTS = [(down, right) for down in (0, -1, 1) for right in (0, -1, 1)] + [(0, 2)]
+SLACK_MB = 64
+
+
+def run(bench: Bench) -> Report:
+    db, train, test = bench.db, bench.images("train"), bench.images("test")
+    more_test = _with_shifts(test)
+    with_cknn.load_model(db, "model", train, materialized=True)
+    with_cknn.load_model(db, "big_model", _with_shifts(train), materialized=True)
+    db.create_table("test", test)
+    db.create_table("big_test", more_test)
+
+    base = with_cknn.batch("cknn at the base size", db, "model", "test", test.labels)
+    rows = with_cknn.batch("cknn, 10x rows", db, "big_model", "test", test.labels)
+    queries = with_cknn.batch("cknn, 10x queries", db, "model", "big_test", more_test.labels)
+    faiss = with_peers.faiss_flat(
+        bench,
+        with_cknn.projected(db, "big_model_rows"),
+        with_cknn.projected(db, "test"),
+        "FAISS flat, 10x rows",
+    )
+    results = bench.measure([base, rows, queries, faiss])
+    return Report(
+        f"Scale, d={DIMS}",
+        f"The base is Fashion-MNIST, {len(train):,} rows x {len(test):,} queries, k={K},"
+        " materialized. Ten times as many are each image and nine shifted copies.",
+        [results.values()],
+        [
+            within("Batch, 10x rows", results[rows], results[base], 11),
+            within("Batch, 10x queries", results[queries], results[base], 11),
+            _memory(bench, "Private memory, 10x rows", "big_model", "test"),
+            _memory(bench, "Private memory, 10x queries", "model", "big_test"),
+        ],
+    )
+
+
+def _with_shifts(images: Points) -> Points:
+    padded = np.pad(images.vectors.reshape(-1, SIDE, SIDE), ((0, 0), (2, 2), (2, 2)))
+    copies = [padded[:, 2 - down:, 2 - right:][:, :SIDE, :SIDE] for down, right in SHIFTS]
+    vectors = np.concatenate(copies).reshape(-1, images.dims)
+    return Points(vectors, np.tile(images.labels, len(SHIFTS)))
+
+
+def _memory(bench: Bench, work: str, model: str, queries: str) -> Target:
+    work_mem_kb = bench.db.value("SELECT setting FROM pg_settings WHERE name = 'cknn.work_mem'")
+    limit_mb = int(work_mem_kb) / 1024 + SLACK_MB
+    backend_mb, worker_mb = memory.peaks_mb(lambda db: with_cknn.classify_batch(db, model, queries))
+    worker = f"largest worker {worker_mb:.0f} MB" if worker_mb else "no worker seen"
+    return Target(
+        work,
+        f"Each process within `cknn.work_mem` + {SLACK_MB} MB = {limit_mb:.0f} MB",
+        f"backend {backend_mb:.0f} MB, {worker}",
+        max(backend_mb, worker_mb) <= limit_mb,
+    )

@@ -1,0 +1,51 @@
+"""Sets up the throwaway server of tools/with-server, the same for every contender."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from database import Database
+
+CPUS = len(os.sched_getaffinity(0))
+
+SETTINGS = {
+    "shared_buffers": "4GB",  # holds all the tables and indexes of any section
+    "maintenance_work_mem": "1GB",  # holds an HNSW graph while it is built
+    "work_mem": "64MB",
+    "max_parallel_workers_per_gather": str(CPUS),
+    "max_parallel_maintenance_workers": str(CPUS),
+    "jit": "off",  # the time goes to distance functions, which it cannot improve
+    # Neither vacuum nor a checkpoint may start during a timed run.
+    "autovacuum": "off",
+    "checkpoint_timeout": "1d",
+    "max_wal_size": "8GB",
+}
+
+
+def prepare() -> None:
+    """Restart the server with SETTINGS, and create the extensions."""
+    folder = Path(os.environ.get("PGHOST", ""))
+    if not folder.match("cknn.*/server"):
+        sys.exit("The benchmark restarts its server, so it only runs through tools/bench.")
+
+    owner = folder.stat()
+    become = ["setpriv", f"--reuid={owner.st_uid}", f"--regid={owner.st_gid}", "--clear-groups"]
+    settings = " ".join(f"-c {name}={value}" for name, value in SETTINGS.items())
+    restart = ["pg_ctl", "restart", "--silent", "--pgdata=data", "--log=log", "-o", settings]
+    subprocess.run(become + restart if os.geteuid() == 0 else restart, cwd=folder, check=True)
+
+    with Database() as db:
+        for extension in ("cknn", "vector", "pg_prewarm"):
+            db.run("CREATE EXTENSION {} SCHEMA public", [extension])
+
+
+def describe() -> dict[str, str]:
+    with Database() as db:
+        version = "SELECT extversion FROM pg_extension WHERE extname = %s"
+        return {
+            "PostgreSQL": db.value("SHOW server_version"),
+            "Settings": ", ".join(f"`{name}={value}`" for name, value in SETTINGS.items()),
+            "cknn": db.value(version, values=["cknn"]),
+            "pgvector": db.value(version, values=["vector"]),
+        }

@@ -1,0 +1,74 @@
+"""Contenders that run as child processes, each from its own conda-forge environment."""
+
+import json
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bench import Bench
+from data import K, Points
+from timing import Contender, Outcome
+
+HERE = Path(__file__).resolve().parent
+CONDA_ENV = HERE.parents[1] / "tools" / "conda-env"
+
+# Each gets the build of OpenBLAS that it is fastest on.  Left to itself, faiss-cpu can
+# resolve to an MKL build that fails on import.
+ENVIRONMENTS = {
+    "faiss": ["faiss-cpu", "libfaiss=*=cpu_openblas*", "libopenblas=*=openmp*", "threadpoolctl"],
+    "sklearn": ["scikit-learn", "libblas=*=*openblas", "libopenblas=*=pthreads*"],
+}
+
+
+class Peer:
+    """Runs peers/<module>.py until the section ends.  peers/protocol.py is the other side."""
+
+    def __init__(self, bench: Bench, environment: str, module: str, **arrays: NDArray[Any]):
+        prefix = subprocess.check_output(
+            [str(CONDA_ENV), environment, *ENVIRONMENTS[environment]], text=True
+        ).strip()
+        self.module = module
+        with tempfile.NamedTemporaryFile(suffix=".npz") as file:
+            inputs: dict[str, Any] = arrays
+            np.savez(file.name, **inputs)
+            # -E and -s keep out the packages of other Pythons.
+            command = [f"{prefix}/bin/python", "-BEs", "-m", f"peers.{module}", file.name]
+            self.process = bench.resources.enter_context(subprocess.Popen(
+                command, cwd=HERE, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+            ))
+            bench.setup.update(self._receive())
+
+    def run(self) -> Outcome:
+        print(file=self.process.stdin, flush=True)
+        reply = self._receive()
+        return Outcome(reply["seconds"], np.array(reply["labels"], np.uint8), "in memory")
+
+    def _receive(self) -> Any:
+        assert self.process.stdout
+        line = self.process.stdout.readline()
+        if not line:
+            raise RuntimeError(f"{self.module} ended with status {self.process.wait()}")
+        return json.loads(line)
+
+
+def faiss_flat(bench: Bench, train: Points, test: Points, name: str = "FAISS flat") -> Contender:
+    peer = Peer(bench, "faiss", "faiss_flat", **_arrays(train, test))
+    return Contender(name, peer.run, test.labels)
+
+
+def sklearn_brute(bench: Bench, train: Points, test: Points) -> Contender:
+    peer = Peer(bench, "sklearn", "sklearn_brute", **_arrays(train, test))
+    return Contender("scikit-learn brute", peer.run, test.labels)
+
+
+def _arrays(train: Points, test: Points) -> dict[str, NDArray[Any]]:
+    return {
+        "vectors": np.asarray(train.vectors, np.float32),
+        "labels": train.labels,
+        "queries": np.asarray(test.vectors, np.float32),
+        "k": np.array(K),
+    }
