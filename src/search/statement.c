@@ -7,6 +7,8 @@
  */
 #include "postgres.h"
 
+#include <unistd.h>
+
 #include "executor/executor.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/cost.h"
@@ -111,6 +113,17 @@ analyze(const CknnStatement *statement)
 	return linitial_node(Query, pg_rewrite_query(query));
 }
 
+/* Each process finds its own top k, so more of them than CPUs only add work. */
+static int
+most_workers(void)
+{
+	long spare_cpus = sysconf(_SC_NPROCESSORS_ONLN) - parallel_leader_participation;
+
+	if (parallel_setup_cost == 0)
+		return max_parallel_workers_per_gather;
+	return (int) Min(max_parallel_workers_per_gather, Max(spare_cpus, 1));
+}
+
 /*
  * The planner gets no parameter values: as constants they would be sent to workers as
  * text.  Nor can it judge parallelism, as it sees neither TOAST nor the work inside our
@@ -126,6 +139,8 @@ plan(const CknnStatement *statement, Query *query, bool in_parallel)
 	cknn_guc_override("enable_partitionwise_aggregate", "off");
 	if (in_parallel)
 	{
+		cknn_guc_override("max_parallel_workers_per_gather",
+						  psprintf("%d", most_workers()));
 		cknn_guc_override("parallel_setup_cost", "0");
 		cknn_guc_override("parallel_tuple_cost", "0");
 		cknn_guc_override("min_parallel_table_scan_size", "0");
