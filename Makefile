@@ -27,7 +27,8 @@ REGRESS_OPTS = --inputdir=$(here) --load-extension=cknn --encoding=UTF8 --no-loc
 OPENBLAS_PC ?= $(firstword $(wildcard \
 	/usr/lib/$(shell $(CC) -print-multiarch)/openblas-serial/pkgconfig/openblas.pc) openblas)
 OPENBLAS_CPPFLAGS ?= $(shell pkg-config --cflags $(OPENBLAS_PC))
-OPENBLAS_LIBS ?= $(shell pkg-config --variable=libdir $(OPENBLAS_PC))/libopenblas.a
+OPENBLAS_LIBS ?= $(shell pkg-config --variable=libdir $(OPENBLAS_PC))/libopenblas.a \
+	-l:libgfortran.so.5
 
 PG_CPPFLAGS = -I$(here)src $(OPENBLAS_CPPFLAGS)
 # Fusing a multiply with an add would make results depend on the CPU.

@@ -3,15 +3,15 @@
  *		Random projection matrices, from a recipe.
  *
  * Stored vectors were projected with these entries, so nothing here may ever change a
- * bit of them.  Only integer arithmetic and IEEE 754's correctly rounded operations
- * are used: libm's log() differs between platforms.  docs/formats.md specifies the
- * generator, and the tests hold it to a NumPy version of that text.
+ * bit of them.  docs/formats.md specifies the generator, and the tests hold it to a
+ * NumPy version of that text.
  */
 #include "core/matrix.h"
 
 #include <math.h>
-#include <stddef.h>
+#include <stdbool.h>
 
+#include "core/elementary.h"
 #include "core/host.h"
 
 /* One step of SplitMix64 (Steele, Lea and Flood, 2014), as a function of its state */
@@ -22,26 +22,6 @@ mix(uint64_t x)
 	x = (x ^ (x >> 30)) * UINT64_C(0xBF58476D1CE4E5B9);
 	x = (x ^ (x >> 27)) * UINT64_C(0x94D049BB133111EB);
 	return x ^ (x >> 31);
-}
-
-/* By the series 2 atanh(t), on a mantissa near 1.  Good to 1e-15 or so. */
-static inline double
-natural_log(double x)
-{
-	int exponent;
-	double mantissa = frexp(x, &exponent);
-	double sum = 0;
-	double t;
-
-	if (mantissa < 0.75)
-	{
-		mantissa *= 2;
-		exponent--;
-	}
-	t = (mantissa - 1) / (mantissa + 1);
-	for (int n = 19; n > 0; n -= 2)
-		sum = sum * (t * t) + 1.0 / n;
-	return 2 * t * sum + exponent * 0.6931471805599453;
 }
 
 /* Maps 32 bits onto (-1, 1), symmetrically, and never onto 0. */
@@ -63,15 +43,27 @@ standard_normal(uint64_t key)
 		double s = u * u + v * v;
 
 		if (s < 1)
-			return u * sqrt(-2 * natural_log(s) / s);
+			return u * sqrt(-2 * cknn_log(s) / s);
 	}
+}
+
+/* The high 53 bits decide whether the entry is 0, and the lowest gives its sign. */
+static inline double
+sparse_sign(uint64_t key, double density)
+{
+	uint64_t bits = mix(key);
+
+	if ((double) (bits >> 11) * 0x1p-53 >= density)
+		return 0;
+	return bits & 1 ? -1 : 1;
 }
 
 void
 cknn_matrix_generate(const CknnRecipe *recipe, float *matrix)
 {
+	bool is_sparse = recipe->method == CKNN_METHOD_SPARSE;
 	uint64_t seed_key = mix((uint64_t) recipe->seed);
-	double divisor = sqrt(recipe->output_dims);
+	double divisor = sqrt((is_sparse ? recipe->density : 1) * recipe->output_dims);
 
 	for (int feature = 0; feature < recipe->input_dims; feature++)
 	{
@@ -79,7 +71,12 @@ cknn_matrix_generate(const CknnRecipe *recipe, float *matrix)
 
 		cknn_host_check_interrupts();
 		for (int component = 0; component < recipe->output_dims; component++)
-			*matrix++ =
-				(float) (standard_normal(mix(feature_key + component)) / divisor);
+		{
+			uint64_t key = mix(feature_key + component);
+			double entry =
+				is_sparse ? sparse_sign(key, recipe->density) : standard_normal(key);
+
+			*matrix++ = (float) (entry / divisor);
+		}
 	}
 }

@@ -9,6 +9,7 @@
 
 #include <math.h>
 
+#include "core/elementary.h"
 #include "core/host.h"
 
 /* cknn_distance_exceeds() looks at the sum after each of about this many parts. */
@@ -29,6 +30,45 @@ cosine_distance(CknnProducts sums)
 	return CKNN_MIN(CKNN_MAX(distance, 0), 2);
 }
 
+/* For x in 0 .. 1.  A whole power is multiplied out, and so is often exact. */
+static double
+raise_to(double x, double power)
+{
+	double result = 1;
+
+	if (power != floor(power))
+		return x == 0 ? 0 : cknn_exp2(power * cknn_log(x) / CKNN_LN2);
+	for (int n = (int) power; n > 0; n /= 2, x *= x)
+		if (n % 2 == 1)
+			result *= x;
+	return result;
+}
+
+/*
+ * Scaling by a power of two keeps the terms in range, and rounds nothing.  So data of
+ * small integers has exact sums, and its ties stay ties.
+ */
+static double
+minkowski_distance(const CknnSpace *space, const float *a, const float *b)
+{
+	double largest = space->kernel.routines->linf(a, b, space->ndims);
+	double sum = 0;
+	double factor;
+	int scale_exponent;
+	int sum_exponent;
+
+	if (largest == 0)
+		return 0;
+	frexp(largest, &scale_exponent);
+	factor = ldexp(1, -scale_exponent);
+	for (int i = 0; i < space->ndims; i++)
+		sum += raise_to(fabs((double) a[i] - b[i]) * factor, space->power);
+	sum = frexp(sum, &sum_exponent);
+	return cknn_exp2(
+		(scale_exponent * space->power + sum_exponent + cknn_log(sum) / CKNN_LN2) /
+		space->power);
+}
+
 double
 cknn_distance(const CknnSpace *space, const float *a, const float *b)
 {
@@ -40,6 +80,10 @@ cknn_distance(const CknnSpace *space, const float *a, const float *b)
 			return cosine_distance(routines->products(a, b, space->ndims));
 		case CKNN_METRIC_MANHATTAN:
 			return routines->l1(a, b, space->ndims);
+		case CKNN_METRIC_CHEBYSHEV:
+			return routines->linf(a, b, space->ndims);
+		case CKNN_METRIC_MINKOWSKI:
+			return minkowski_distance(space, a, b);
 		case CKNN_METRIC_EUCLIDEAN:
 			break;
 	}
@@ -55,8 +99,11 @@ cknn_distance_exceeds(const CknnSpace *space, const float *a, const float *b,
 	double limit = radius * radius * ORDER_MARGIN;
 	double sum = 0;
 
-	if (space->kernel.filter == CKNN_FILTER_NONE ||
-		space->metric != CKNN_METRIC_EUCLIDEAN)
+	if (space->kernel.filter == CKNN_FILTER_NONE)
+		return false;
+	if (space->metric == CKNN_METRIC_MINKOWSKI)
+		return space->kernel.routines->linf(a, b, space->ndims) > radius * ORDER_MARGIN;
+	if (space->metric != CKNN_METRIC_EUCLIDEAN)
 		return false;
 	for (int i = 0; i < space->ndims && sum <= limit; i += step)
 		sum += space->kernel.routines->l2sq(a + i, b + i,

@@ -13,14 +13,27 @@ typedef enum CknnMetric
 	CKNN_METRIC_EUCLIDEAN = 0,
 	CKNN_METRIC_COSINE = 1,
 	CKNN_METRIC_MANHATTAN = 2,
+	CKNN_METRIC_CHEBYSHEV = 3,
+	CKNN_METRIC_MINKOWSKI = 4,
 } CknnMetric;
+
+/* Past this, the largest term of a Minkowski sum could underflow. */
+#define CKNN_MAX_POWER 1000
 
 typedef struct CknnSpace
 {
 	CknnKernel kernel;
 	CknnMetric metric;
+	double power; /* Minkowski's, from 1 up */
 	int ndims;
 } CknnSpace;
+
+/* Whether dot products determine it, so that filters and projections apply */
+static inline bool
+cknn_metric_uses_dots(CknnMetric metric)
+{
+	return metric == CKNN_METRIC_EUCLIDEAN || metric == CKNN_METRIC_COSINE;
+}
 
 /* Between finite vectors: finite, not negative, and the same under every kernel. */
 extern double cknn_distance(const CknnSpace *space, const float *a, const float *b);

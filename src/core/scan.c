@@ -19,6 +19,9 @@
 #define MAX_TILE_ROWS 384
 #define MAX_BUFFER_ROWS (64 * MAX_TILE_ROWS)
 
+/* What even the smallest filter takes: a frame, and a whole panel */
+#define OVERHEAD_NBYTES(ndims) ((16 + CKNN_PANEL) * (ndims))
+
 /*
  * A tile's rows are visited this many apart.  In a sorted table each row could
  * otherwise be nearer than the last, and none would be discarded.  It is a prime near
@@ -101,12 +104,14 @@ cknn_scan_begin(const CknnSpace *space, const float *queries, CknnTopK *topk,
 	size_t ndims = space->ndims;
 	size_t slot_nbytes =
 		sizeof(float) * (ndims + BLAS_QUERIES) + cknn_sketch_codes_nbytes(space->ndims);
-	size_t tile = CKNN_MIN(buffer_nbytes / 2 / slot_nbytes, MAX_TILE_ROWS);
-	size_t capacity = (buffer_nbytes - tile * slot_nbytes) / (sizeof(float) * ndims);
+	size_t spare_nbytes =
+		buffer_nbytes - CKNN_MIN(buffer_nbytes, OVERHEAD_NBYTES(ndims));
+	size_t tile = CKNN_MIN(spare_nbytes / 2 / slot_nbytes, MAX_TILE_ROWS);
+	size_t capacity = (spare_nbytes - tile * slot_nbytes) / (sizeof(float) * ndims);
 
 	*scan = (CknnScan){.space = space, .queries = queries, .topk = topk};
 	if (space->kernel.filter == CKNN_FILTER_NONE ||
-		space->metric != CKNN_METRIC_EUCLIDEAN ||
+		!cknn_metric_uses_dots(space->metric) ||
 		topk->nqueries < MIN_FILTERED_QUERIES || tile < 2)
 		return scan;
 

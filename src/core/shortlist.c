@@ -20,9 +20,8 @@ cknn_shortlist_init(CknnShortlist *list, int nqueries, int k)
 {
 	size_t nbounds = (size_t) nqueries * k;
 
-	*list = (CknnShortlist){.k = k,
-							.capacity = nqueries * PAIRS_PER_QUERY(k) +
-										(size_t) 4 * CKNN_PANEL * CKNN_GROUP};
+	*list = (CknnShortlist){
+		.k = k, .capacity = nqueries * PAIRS_PER_QUERY(k) + (size_t) 2 * CKNN_PANEL};
 	list->pairs = CKNN_ALLOC(CknnPair, list->capacity);
 	list->bounds = CKNN_ALLOC(double, nbounds);
 	for (size_t i = 0; i < nbounds; i++)

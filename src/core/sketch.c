@@ -13,6 +13,10 @@
  * offset.  Every quantity in the test is at most |za|^2 + ra^2 + |zb|^2 + rb^2 in
  * size.  So lowering each offset by margin * (|z|^2 + r^2) pays for evaluating the test
  * in float4, and the filter never discards a pair that it should keep.
+ *
+ * Under cosine, a vector's true place is its direction, and the distance is half the
+ * square of that between two places.  A zero vector is at distance 1 from all others,
+ *so it is given an axis of its own: that adds 1 to |z|^2, and nothing to any product.
  */
 #include "core/sketch.h"
 
@@ -34,8 +38,30 @@
 #define TINY_SQ 0x1p-100
 #define HUGE_SQ 0x1p100
 
+/* More than the rounding of a cosine, or of a norm, summed over a million terms */
+#define COSINE_MARGIN 0x1p-32
+
 /* Vectors that a frame is fitted to */
 #define FRAME_SAMPLE 256
+
+static bool
+is_cosine(const CknnFrame *frame)
+{
+	return frame->space->metric == CKNN_METRIC_COSINE;
+}
+
+/* What to multiply a vector by to get its place */
+static double
+place_factor(const CknnFrame *frame, const float *vector)
+{
+	const CknnSpace *space = frame->space;
+	double norm_sq;
+
+	if (!is_cosine(frame))
+		return frame->gain;
+	norm_sq = space->kernel.routines->products(vector, vector, space->ndims).aa;
+	return norm_sq > 0 ? 1 / sqrt(norm_sq) : 0;
+}
 
 void
 cknn_frame_init(CknnFrame *frame, const CknnSpace *space, const float *vectors,
@@ -46,25 +72,27 @@ cknn_frame_init(CknnFrame *frame, const CknnSpace *space, const float *vectors,
 	size_t stride = ndims * (count / nsampled);
 	double *center = CKNN_ALLOC_ZERO(double, ndims);
 	double largest = 0;
-	int exponent;
+	int exponent = 0;
 
+	*frame = (CknnFrame){.space = space, .gain = 1, .center = center};
 	for (int i = 0; i < nsampled; i++)
-		for (size_t j = 0; j < ndims; j++)
-			center[j] += vectors[i * stride + j];
-	for (size_t j = 0; j < ndims; j++)
-		largest = CKNN_MAX(largest, fabs(center[j]) / nsampled);
-	for (size_t j = 0; j < ndims; j++)
-		largest = CKNN_MAX(largest, fabsf(vectors[j]));
+	{
+		double factor = place_factor(frame, vectors + i * stride) / nsampled;
 
-	frexp(largest, &exponent);
-	frame->space = space;
+		for (size_t j = 0; j < ndims; j++)
+			center[j] += vectors[i * stride + j] * factor;
+	}
+	for (size_t j = 0; j < ndims; j++)
+		largest = CKNN_MAX(largest, CKNN_MAX(fabs(center[j]), fabsf(vectors[j])));
+	if (!is_cosine(frame))
+		frexp(largest, &exponent);
+
 	frame->gain = ldexp(1, -exponent);
 	frame->inverse_gain = ldexp(1, exponent);
-	frame->center = center;
 	frame->values = CKNN_ALLOC(float, ndims);
 	frame->codes = CKNN_ALLOC_ZERO(int8_t, CKNN_ROUND_UP(ndims, CKNN_CODE_RUN));
 	for (size_t j = 0; j < ndims; j++)
-		center[j] *= frame->gain / nsampled;
+		center[j] *= frame->gain;
 }
 
 void
@@ -169,21 +197,29 @@ cknn_sketch_set(CknnSketch *sketch, int slot, const float *vector, double radius
 	const CknnFrame *frame = sketch->frame;
 	size_t ndims = frame->space->ndims;
 	bool as_floats = sketch->kind == CKNN_SKETCH_FLOATS;
+	double factor = place_factor(frame, vector);
 	double norm_sq = frame->space->kernel.routines->shift(
-		vector, frame->gain, frame->center, ndims,
+		vector, factor, frame->center, ndims,
 		as_floats ? sketch->values + slot * ndims : frame->values);
 
 	sketch->norm_sq[slot] = norm_sq;
 	sketch->error[slot] = 2 * ROUNDOFF * sqrt(norm_sq) + TINY_SQ;
 	if (!as_floats)
 		round_to_codes(sketch, slot);
+	if (is_cosine(frame))
+	{
+		sketch->norm_sq[slot] += factor == 0;
+		sketch->error[slot] += COSINE_MARGIN;
+	}
 	cknn_sketch_set_radius(sketch, slot, radius);
 }
 
 void
 cknn_sketch_set_radius(CknnSketch *sketch, int slot, double radius)
 {
-	double reach = radius * sketch->frame->gain + sketch->error[slot];
+	double span = is_cosine(sketch->frame) ? sqrt(2 * (radius + COSINE_MARGIN))
+										   : radius * sketch->frame->gain;
+	double reach = span + sketch->error[slot];
 	double reach_sq = reach * reach;
 	double norm_sq = sketch->norm_sq[slot];
 
@@ -209,11 +245,13 @@ cknn_sketch_distance(const CknnSketch *a, int a_slot, const CknnSketch *b, int b
 	double error = a->error[a_slot] + b->error[b_slot];
 	double dist_sq = norms_sq - 2.0 * dot;
 	double doubt_sq = 2 * (a->margin * norms_sq + TINY_SQ);
-	double low = sqrt(CKNN_MAX(dist_sq - doubt_sq, 0)) - error;
-	double high = sqrt(dist_sq + doubt_sq) + error;
+	double low = (sqrt(CKNN_MAX(dist_sq - doubt_sq, 0)) - error) * (1 - ROUNDOFF);
+	double high = (sqrt(dist_sq + doubt_sq) + error) * (1 + ROUNDOFF);
 
 	if (!(norms_sq + error * error < HUGE_SQ))
 		return (CknnInterval){0, INFINITY};
-	return (CknnInterval){low * (1 - ROUNDOFF) * a->frame->inverse_gain,
-						  high * (1 + ROUNDOFF) * a->frame->inverse_gain};
+	if (is_cosine(a->frame))
+		return (CknnInterval){low * fabs(low) / 2 - COSINE_MARGIN,
+							  high * high / 2 + COSINE_MARGIN};
+	return (CknnInterval){low * a->frame->inverse_gain, high * a->frame->inverse_gain};
 }

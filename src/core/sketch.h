@@ -9,8 +9,9 @@
 #include "core/metric.h"
 
 /*
- * The coordinates that filters work in: vector * gain - center.  Any frame gives the
- * right answer.  One that puts the data near the origin at unit scale gives it soonest.
+ * The coordinates that filters work in: vector * gain - center, or under cosine,
+ * direction - center.  Any frame gives the right answer.  One that puts the data near
+ * the origin at unit scale gives it soonest.
  */
 typedef struct CknnFrame
 {

@@ -89,7 +89,7 @@ static bool
 can_filter(const CknnStore *store)
 {
 	return store->space.kernel.filter == CKNN_FILTER_INT8 &&
-		   store->space.metric == CKNN_METRIC_EUCLIDEAN && store->nrows > CKNN_PANEL;
+		   cknn_metric_uses_dots(store->space.metric) && store->nrows > CKNN_PANEL;
 }
 
 size_t

@@ -56,6 +56,14 @@ cknn_topk_hits(const CknnTopK *topk, int query)
 	return topk->hits + (size_t) query * topk->k;
 }
 
+/* A view of some of the queries */
+static inline CknnTopK
+cknn_topk_slice(const CknnTopK *topk, int first, int count)
+{
+	return (CknnTopK){topk->methods, count, topk->k, topk->nhits + first,
+					  cknn_topk_hits(topk, first)};
+}
+
 /* A row farther than this cannot enter.  One at just this distance can, by its id. */
 static inline double
 cknn_topk_radius(const CknnTopK *topk, int query)

@@ -36,6 +36,21 @@ by_weight_then_label(const void *left, const void *right, void *arg)
 	return by_label_then_rank(left, right, arg);
 }
 
+void
+cknn_vote_weigh(CknnWeighting weighting, const double *by_rank, const CknnHit *hits,
+				int count, double *weights)
+{
+	for (int i = 0; i < count; i++)
+		if (weighting == CKNN_WEIGHTS_UNIFORM)
+			weights[i] = 1;
+		else if (weighting == CKNN_WEIGHTS_RANK)
+			weights[i] = by_rank[i];
+		else if (hits[0].distance == 0)
+			weights[i] = hits[i].distance == 0;
+		else
+			weights[i] = 1 / hits[i].distance;
+}
+
 double
 cknn_vote_total(const double *weights, int count)
 {

@@ -8,6 +8,15 @@
 #ifndef CKNN_VOTE_H
 #define CKNN_VOTE_H
 
+#include "core/topk.h"
+
+typedef enum CknnWeighting
+{
+	CKNN_WEIGHTS_UNIFORM,
+	CKNN_WEIGHTS_DISTANCE,
+	CKNN_WEIGHTS_RANK,
+} CknnWeighting;
+
 typedef struct CknnClass
 {
 	int neighbor; /* the nearest that has this label */
@@ -20,6 +29,10 @@ typedef struct CknnEstimate
 	double mean;
 	double stddev; /* of the population */
 } CknnEstimate;
+
+/* by_rank is read only for CKNN_WEIGHTS_RANK.  count may be 0. */
+extern void cknn_vote_weigh(CknnWeighting weighting, const double *by_rank,
+							const CknnHit *hits, int count, double *weights);
 
 /* Orders the labels of two neighbors, given by their positions. */
 typedef int (*CknnCompareLabels)(int a, int b, void *arg);

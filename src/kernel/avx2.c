@@ -56,6 +56,12 @@ absolute(Doubles v)
 }
 
 TARGET static inline Doubles
+larger(Doubles a, Doubles b)
+{
+	return _mm256_max_pd(a, b);
+}
+
+TARGET static inline Doubles
 fused(Doubles a, Doubles b, Doubles c)
 {
 	return _mm256_fmadd_pd(a, b, c);
@@ -90,6 +96,7 @@ const CknnRoutines cknn_routines_avx2 = {
 	.l2sq = l2sq,
 	.l1 = l1,
 	.products = products,
+	.linf = linf,
 	.project = project,
 	.shift = shift,
 	.sift = sift,

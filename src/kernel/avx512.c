@@ -57,6 +57,12 @@ absolute(Doubles v)
 }
 
 TARGET static inline Doubles
+larger(Doubles a, Doubles b)
+{
+	return _mm512_max_pd(a, b);
+}
+
+TARGET static inline Doubles
 fused(Doubles a, Doubles b, Doubles c)
 {
 	return _mm512_fmadd_pd(a, b, c);
@@ -87,6 +93,7 @@ const CknnRoutines cknn_routines_avx512 = {
 	.l2sq = l2sq,
 	.l1 = l1,
 	.products = products,
+	.linf = linf,
 	.project = project,
 	.shift = shift,
 	.sift = sift,

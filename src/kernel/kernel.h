@@ -81,6 +81,9 @@ typedef struct CknnRoutines
 	double (*l1)(const float *a, const float *b, size_t ndims);
 	CknnProducts (*products)(const float *a, const float *b, size_t ndims);
 
+	/* Exact: the largest |a - b| */
+	double (*linf)(const float *a, const float *b, size_t ndims);
+
 	/*
 	 * Exact: out[j] = the sum of vector[i] * matrix[i * nout + j] in float8, in order
 	 * of i, rounded to float4.  The product of two float4 values is exact in float8,
@@ -151,8 +154,29 @@ extern const CknnRoutines cknn_routines_avx512;
 /* Returns false, and leaves *kernel alone, if this CPU cannot run it. */
 extern bool cknn_kernel_choose(CknnKernelId id, CknnKernel *kernel);
 
-/* dots[i * nb + j] = dot product of a's row i and b's row j, in float4, in any order */
+/*
+ * OpenBLAS and LAPACK.  Matrices are float4, with their rows one after another, and
+ * sums are in any order.
+ */
+
+/* dots[i * nb + j] = dot product of a's row i and b's row j */
 extern void cknn_blas_dots(const float *a, int na, const float *b, int nb, int ndims,
 						   float *restrict dots);
+
+/* Adds to out's row i the sum over j of weights[i * nb + j] times b's row j. */
+extern void cknn_blas_combine(const float *weights, int nout, const float *b, int nb,
+							  int ndims, float *restrict out);
+
+/* The floats of work space that the next two need, for a matrix of nrows */
+#define CKNN_LAPACK_WORK(nrows) (66 * (nrows))
+
+/* Gram-Schmidt's result, up to signs, even for dependent rows.  nrows <= ndims. */
+extern void cknn_blas_orthonormalize(float *rows, int nrows, int ndims, float *work);
+
+/*
+ * Replaces a symmetric matrix by its eigenvectors, one to a row, from the smallest
+ * eigenvalue up.  Returns false if they did not converge.
+ */
+extern bool cknn_blas_eigenvectors(float *matrix, int nrows, float *work);
 
 #endif

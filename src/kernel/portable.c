@@ -51,6 +51,20 @@ l1(const float *a, const float *b, size_t ndims)
 }
 
 static double
+linf(const float *a, const float *b, size_t ndims)
+{
+	double largest = 0;
+
+	for (size_t i = 0; i < ndims; i++)
+	{
+		double gap = fabs((double) a[i] - b[i]);
+
+		largest = gap > largest ? gap : largest;
+	}
+	return largest;
+}
+
+static double
 dot(const float *a, const float *b, size_t ndims)
 {
 	double sums[CKNN_LANES] = {0};
@@ -115,6 +129,7 @@ const CknnRoutines cknn_routines_portable = {
 	.l2sq = l2sq,
 	.l1 = l1,
 	.products = products,
+	.linf = linf,
 	.project = project,
 	.shift = shift,
 	.sift = sift,

@@ -9,7 +9,7 @@
  *		widen(p)			loads a register of doubles from floats
  *		narrow(p, v)		stores one as floats
  *		load_floats(p), store_floats(p, v)
- *		absolute(v)
+ *		absolute(v), larger(a, b)
  *		fold_register(v)	folds its lanes as CKNN_LANES describes
  *		fused(a, b, c)		a * b + c, for products that are exact
  *		not_less(a, b)		a bit for each float of a that is not less than b's
@@ -108,6 +108,21 @@ TARGET static CknnProducts
 products(const float *a, const float *b, size_t ndims)
 {
 	return sum_terms(TERM_PRODUCTS, a, b, ndims);
+}
+
+TARGET static double
+linf(const float *a, const float *b, size_t ndims)
+{
+	Doubles lanes = {0};
+	double largest;
+	size_t i = 0;
+
+	for (; i + NDOUBLES <= ndims; i += NDOUBLES)
+		lanes = larger(lanes, absolute(widen(a + i) - widen(b + i)));
+	largest = cknn_routines_portable.linf(a + i, b + i, ndims - i);
+	for (size_t lane = 0; lane < NDOUBLES; lane++)
+		largest = lanes[lane] > largest ? lanes[lane] : largest;
+	return largest;
 }
 
 /* Computes nregisters' worth of outputs at a time, from *done on, while they fit. */

@@ -1,0 +1,131 @@
+/*
+ * pca.c
+ *		The principal components of a sample.
+ *
+ * This is randomized subspace iteration (Halko, Martinsson and Tropp, 2011): a random
+ * basis is multiplied by the rows' scatter matrix until it spans the leading
+ * components.  That matrix is never formed, so 20,000 features need no more memory than
+ * the sample does.
+ */
+#include "core/pca.h"
+
+#include <math.h>
+
+#include "core/host.h"
+#include "core/matrix.h"
+
+#define ITERATIONS 5
+
+/* A basis wider than the answer converges sooner. */
+#define SPARE_DIRECTIONS(ncomponents) (16 + (ncomponents) / 4)
+
+#define TILE_ROWS 256
+
+/* Angles are kept by components of the directions, taken about the origin. */
+static void
+normalize_rows(const CknnSpace *space, float *rows, int nrows)
+{
+	size_t ndims = space->ndims;
+
+	for (float *row = rows; row < rows + nrows * ndims; row += ndims)
+	{
+		double norm_sq = space->kernel.routines->products(row, row, ndims).aa;
+		double factor = norm_sq > 0 ? 1 / sqrt(norm_sq) : 0;
+
+		for (size_t j = 0; j < ndims; j++)
+			row[j] = (float) (row[j] * factor);
+	}
+}
+
+/* Also brings the rows to unit scale, so that float4 can hold their products. */
+static void
+center_rows(const CknnSpace *space, float *rows, int nrows)
+{
+	size_t ndims = space->ndims;
+	float *end = rows + nrows * ndims;
+	double *mean = CKNN_ALLOC_ZERO(double, ndims);
+	double spread = 0;
+	double factor;
+
+	for (const float *row = rows; row < end; row += ndims)
+	{
+		spread = fmax(spread, space->kernel.routines->linf(row, rows, ndims));
+		for (size_t j = 0; j < ndims; j++)
+			mean[j] += row[j];
+	}
+	for (size_t j = 0; j < ndims; j++)
+		mean[j] /= nrows;
+	factor = spread > 0 ? 1 / spread : 0;
+	for (float *row = rows; row < end; row += ndims)
+		for (size_t j = 0; j < ndims; j++)
+			row[j] = (float) ((row[j] - mean[j]) * factor);
+}
+
+/* image = basis * the rows' scatter matrix.  dots has room for a tile. */
+static void
+multiply_by_scatter(const float *basis, int width, const float *rows, int nrows,
+					int ndims, float *dots, float *image)
+{
+	memset(image, 0, sizeof(float) * width * ndims);
+	for (int first = 0; first < nrows; first += TILE_ROWS)
+	{
+		const float *tile = rows + (size_t) first * ndims;
+		int count = CKNN_MIN(TILE_ROWS, nrows - first);
+
+		cknn_host_check_interrupts();
+		cknn_blas_dots(basis, width, tile, count, ndims, dots);
+		cknn_blas_combine(dots, width, tile, count, ndims, image);
+	}
+}
+
+/* A component's sign is arbitrary, so make its largest entry positive. */
+static void
+store_component(const float *component, int ndims, float *column, size_t stride)
+{
+	float largest = 0;
+
+	for (int j = 0; j < ndims; j++)
+		largest = fabsf(component[j]) > fabsf(largest) ? component[j] : largest;
+	for (int j = 0; j < ndims; j++)
+		column[j * stride] = largest < 0 ? -component[j] : component[j];
+}
+
+bool
+cknn_pca(const CknnSpace *space, float *rows, int nrows, int ncomponents, float *matrix)
+{
+	int ndims = space->ndims;
+	int width = CKNN_MIN(ncomponents + SPARE_DIRECTIONS(ncomponents), ndims);
+	size_t nentries = (size_t) width * ndims;
+	CknnRecipe start = {.method = CKNN_METHOD_SPARSE,
+						.density = 1,
+						.input_dims = width,
+						.output_dims = ndims};
+	float *basis = CKNN_ALLOC(float, nentries);
+	float *image = CKNN_ALLOC(float, nentries);
+	float *dots = CKNN_ALLOC(float, (size_t) CKNN_MAX(width, TILE_ROWS) * width);
+	float *work = CKNN_ALLOC(float, CKNN_LAPACK_WORK(width));
+
+	if (space->metric == CKNN_METRIC_COSINE)
+		normalize_rows(space, rows, nrows);
+	else
+		center_rows(space, rows, nrows);
+
+	cknn_matrix_generate(&start, image);
+	for (int i = 0; i < ITERATIONS; i++)
+	{
+		memcpy(basis, image, sizeof(float) * nentries);
+		cknn_blas_orthonormalize(basis, width, ndims, work);
+		multiply_by_scatter(basis, width, rows, nrows, ndims, dots, image);
+	}
+
+	/* Within the basis, the scatter matrix is small enough to solve outright. */
+	cknn_blas_dots(basis, width, image, width, ndims, dots);
+	if (!cknn_blas_eigenvectors(dots, width, work))
+		return false;
+	memset(image, 0, sizeof(float) * nentries);
+	cknn_blas_combine(dots, width, basis, width, ndims, image);
+	for (int i = 0; i < ncomponents; i++)
+		store_component(image + (size_t) (width - 1 - i) * ndims, ndims, matrix + i,
+						ncomponents);
+	return true;
+}

@@ -1,0 +1,20 @@
+/*
+ * pca.h
+ *		The principal components of a sample.
+ */
+#ifndef CKNN_PCA_H
+#define CKNN_PCA_H
+
+#include "core/metric.h"
+
+/*
+ * Finds the directions that best preserve the metric's distances between rows, and
+ * lays them out as cknn_matrix_generate() does, the most important first.  They are
+ * orthonormal, and there can be as many as rows or dimensions.
+ *
+ * Overwrites the rows.  Returns false if LAPACK did not converge.
+ */
+extern bool cknn_pca(const CknnSpace *space, float *rows, int nrows, int ncomponents,
+					 float *matrix);
+
+#endif
