@@ -43,6 +43,19 @@ CREATE FUNCTION cknn_vector_to_float4(cvector) RETURNS real[]
 CREATE FUNCTION cknn_vector_to_float8(cvector) RETURNS float8[]
     AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
 
+CREATE FUNCTION cknn_features(VARIADIC features "any") RETURNS float8[]
+    AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
+CREATE FUNCTION cknn_named_features(query "any", names text[]) RETURNS float8[]
+    AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
+CREATE FUNCTION cknn_scale(vector "any", shift float8[], factor float8[]) RETURNS float8[]
+    AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
+CREATE FUNCTION cknn_scale(vector text, shift float8[], factor float8[]) RETURNS float8[]
+    AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
+CREATE FUNCTION cknn_center(vector "any") RETURNS float8[]
+    AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
+CREATE FUNCTION cknn_center(vector text) RETURNS float8[]
+    AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
+
 CREATE CAST (cvector AS cvector)
     WITH FUNCTION cknn_vector_enforce_typmod(cvector, integer, boolean) AS IMPLICIT;
 CREATE CAST (smallint[] AS cvector) WITH FUNCTION cknn_vector("any") AS ASSIGNMENT;
@@ -189,9 +202,17 @@ CREATE FUNCTION cknn_create_projection(
     RETURNS cknn_projection
     AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE;
 
+CREATE FUNCTION cknn_learn_projection(
+    name text, source regclass, features text, output_dims integer, seed bigint = 0)
+    RETURNS cknn_projection
+    AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE;
+
+CREATE FUNCTION cknn_import_projection(name text, matrix float8[]) RETURNS cknn_projection
+    AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE;
+
 CREATE FUNCTION cknn_describe_projection(oid)
     RETURNS TABLE (method text, input_dims integer, output_dims integer, seed bigint,
-                   recipe text)
+                   density float8, recipe text)
     AS 'MODULE_PATHNAME' LANGUAGE C STABLE STRICT ROWS 1;
 
 CREATE VIEW cknn_projections WITH (security_invoker = true) AS
@@ -209,8 +230,14 @@ GRANT SELECT ON cknn_projections TO PUBLIC;
 CREATE FUNCTION cknn_create_model(
     name text, task text, source regclass, features text, target text,
     k integer = 5, projection cknn_projection = NULL, dims integer = NULL,
-    seed bigint = 0, filter text = NULL, id text = NULL)
+    seed bigint = 0, method text = 'gaussian', metric text = 'euclidean',
+    weights text = 'uniform', class_weights text = NULL, scale text = NULL,
+    candidates integer = NULL, max_distance float8 = NULL, filter text = NULL,
+    id text = NULL, scope_by text = NULL)
     RETURNS regclass
+    AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE;
+
+CREATE FUNCTION cknn_alter_model(model regclass, settings jsonb) RETURNS regclass
     AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE;
 
 CREATE FUNCTION cknn_materialize(model regclass, column_name text = NULL) RETURNS text
@@ -218,8 +245,11 @@ CREATE FUNCTION cknn_materialize(model regclass, column_name text = NULL) RETURN
 
 CREATE FUNCTION cknn_describe_model(oid)
     RETURNS TABLE (task text, source regclass, features text, target text, id text,
-                   filter text, k integer, input_dims integer, dims integer,
-                   projection cknn_projection, materialized boolean, vector_column text)
+                   scope_by text, filter text, k integer, input_dims integer,
+                   dims integer, seed bigint, method text, projection cknn_projection,
+                   metric text, weights text, class_weights text, scale text,
+                   candidates integer, max_distance float8,
+                   materialized boolean, vector_column text)
     AS 'MODULE_PATHNAME' LANGUAGE C STABLE STRICT ROWS 1;
 
 CREATE VIEW cknn_models WITH (security_invoker = true) AS
@@ -235,9 +265,10 @@ GRANT SELECT ON cknn_models TO PUBLIC;
 -- The search, which the prediction functions run over a model
 
 CREATE FUNCTION cknn_row_vector(
-    features "any", input_dims integer, projection cknn_projection, VARIADIC id "any")
+    features "any", input_dims integer, shift float8[], factor float8[],
+    centers_rows boolean, projection cknn_projection, VARIADIC id "any")
     RETURNS cvector
-    AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE PARALLEL SAFE;
+    AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE PARALLEL SAFE COST 100;
 
 -- The cost makes the planner aggregate in the workers, however few rows it expects.
 CREATE FUNCTION cknn_search_step(internal, bytea, cvector, VARIADIC "any")

@@ -1,6 +1,6 @@
 /*
  * answer.h
- *		From a query's neighbors to its answer.  Every route ends here.
+ *		The rows that answer a query.
  */
 #ifndef CKNN_ANSWER_H
 #define CKNN_ANSWER_H
@@ -28,7 +28,7 @@ typedef struct CknnQuestion
 	void *arg;
 } CknnQuestion;
 
-/* A CknnReceiveNeighbors, whose argument is a CknnQuestion */
-extern void cknn_answer(text *query_id, CknnNeighbors neighbors, void *question);
+/* A CknnReceiveQuery, whose argument is a CknnQuestion */
+extern void cknn_answer(const CknnQuery *query, void *question);
 
 #endif

@@ -6,29 +6,42 @@
 
 #include "api/arguments.h"
 #include "api/result.h"
-#include "model/create.h"
+#include "model/options.h"
 
-#define DEFAULT_K 5
+#define ARG_OPTIONS 5
 
 PG_FUNCTION_INFO_V1(cknn_create_model);
 Datum
 cknn_create_model(PG_FUNCTION_ARGS)
 {
-	CknnModelOptions options = {0};
+	const char *name = cknn_required_text(fcinfo, 0, "name");
+	const char *task = cknn_required_text(fcinfo, 1, "task");
+	Oid source = DatumGetObjectId(cknn_required(fcinfo, 2, "source"));
+	const char *features = cknn_required_text(fcinfo, 3, "features");
+	const char *target = cknn_required_text(fcinfo, 4, "target");
+	CknnOptions options;
 
-	options.name = cknn_required_text(fcinfo, 0, "name");
-	options.task = cknn_required_text(fcinfo, 1, "task");
-	options.source = DatumGetObjectId(cknn_required(fcinfo, 2, "source"));
-	options.features = cknn_required_text(fcinfo, 3, "features");
-	options.target = cknn_required_text(fcinfo, 4, "target");
-	options.k = cknn_optional_int(fcinfo, 5, DEFAULT_K);
-	options.projection = PG_ARGISNULL(6) ? NULL : CKNN_GETARG_PROJECTION(6);
-	options.has_dims = !PG_ARGISNULL(7);
-	options.dims = cknn_optional_int(fcinfo, 7, 0);
-	options.seed = PG_ARGISNULL(8) ? 0 : PG_GETARG_INT64(8);
-	options.filter = cknn_optional_text(fcinfo, 9);
-	options.id = cknn_optional_text(fcinfo, 10);
-	PG_RETURN_OID(cknn_model_create(&options));
+	/* An older install script may declare fewer. */
+	for (int i = 0; i < CKNN_NOPTIONS; i++)
+	{
+		options.is_given[i] = true;
+		options.values[i] = ARG_OPTIONS + i < PG_NARGS()
+								? fcinfo->args[ARG_OPTIONS + i]
+								: (NullableDatum){.isnull = true};
+	}
+	PG_RETURN_OID(cknn_model_create(name, task, source, features, target, &options));
+}
+
+PG_FUNCTION_INFO_V1(cknn_alter_model);
+Datum
+cknn_alter_model(PG_FUNCTION_ARGS)
+{
+	Oid relid = DatumGetObjectId(cknn_required(fcinfo, 0, "model"));
+	CknnOptions options =
+		cknn_options_from_json(DatumGetJsonbP(cknn_required(fcinfo, 1, "settings")));
+
+	cknn_model_alter(relid, &options);
+	PG_RETURN_OID(relid);
 }
 
 PG_FUNCTION_INFO_V1(cknn_materialize);
@@ -44,23 +57,58 @@ cknn_materialize(PG_FUNCTION_ARGS)
 }
 
 static void
+describe_projection(const CknnModel *model, CknnResultRow *row)
+{
+	const CknnProjection *projection = model->transform.projection;
+	const CknnRecipe *recipe =
+		projection != NULL ? &projection->recipe : &(CknnRecipe){0};
+	bool has_seed = projection != NULL &&
+					(model->is_learned || cknn_projection_has_recipe(projection));
+
+	cknn_put_nullable(row, Int32GetDatum(recipe->output_dims), projection == NULL);
+	cknn_put_nullable(
+		row, Int64GetDatum(model->is_learned ? model->sample_seed : recipe->seed),
+		!has_seed);
+	cknn_put_string(row, projection == NULL	 ? NULL
+						 : model->is_learned ? "pca"
+											 : cknn_method_name(recipe->method));
+	cknn_put_pointer(row, projection);
+}
+
+static const char *
+scale_text(const CknnModel *model)
+{
+	if (model->transform.factor == NULL)
+		return NULL;
+	if (model->is_standardized)
+		return "standard";
+	return cknn_numbers_print(cknn_doubles_in_array(model->transform.factor), "{}");
+}
+
+static void
 describe(Oid relid, CknnResultRow *row)
 {
 	const CknnModel *model = cknn_view_read(relid, AccessShareLock);
-	const CknnTransform *transform = &model->transform;
 
 	cknn_put_string(row, cknn_task_name(model->task));
 	cknn_put(row, ObjectIdGetDatum(model->source));
-	cknn_put_string(row, quote_identifier(model->features->name));
+	cknn_put_string(row, cknn_columns_sql(model->features));
 	cknn_put_string(row, quote_identifier(model->target->name));
 	cknn_put_string(row, cknn_columns_sql(model->id));
+	cknn_put_string(row,
+					model->scope != NULL ? quote_identifier(model->scope->name) : NULL);
 	cknn_put_string(row, cknn_model_filter_sql(model));
 	cknn_put(row, Int32GetDatum(model->k));
-	cknn_put_nullable(row, Int32GetDatum(transform->input_dims),
-					  transform->input_dims == 0);
-	cknn_put_nullable(row, Int32GetDatum(cknn_transform_output_dims(transform)),
-					  transform->projection == NULL);
-	cknn_put_pointer(row, transform->projection);
+	cknn_put_nullable(row, Int32GetDatum(model->transform.input_dims),
+					  model->transform.input_dims == 0);
+	describe_projection(model, row);
+	cknn_put_string(row, cknn_metric_print(model));
+	cknn_put_string(row, cknn_weights_print(model));
+	cknn_put_string(row, model->classes != NULL ? "balanced" : NULL);
+	cknn_put_string(row, scale_text(model));
+	cknn_put_nullable(row, Int32GetDatum(model->candidates), model->candidates == 0);
+	cknn_put_nullable(row, Float8GetDatum(model->max_distance),
+					  isinf(model->max_distance));
 	cknn_put(row, BoolGetDatum(model->stored != NULL));
 	cknn_put_string(row, model->stored != NULL ? model->stored->name : NULL);
 }

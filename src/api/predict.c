@@ -7,8 +7,11 @@
  */
 #include "postgres.h"
 
+#include "utils/lsyscache.h"
+
 #include "api/answer.h"
 #include "api/arguments.h"
+#include "type/features.h"
 
 enum
 {
@@ -49,7 +52,7 @@ begin_call(FunctionCallInfo fcinfo, CknnAnswerKind kind)
 
 	check_task(call.question.predictor->model, kind);
 	call.k = cknn_optional_int(fcinfo, ARG_K, call.question.predictor->model->k);
-	cknn_check_k(call.k);
+	cknn_model_check_k(call.question.predictor->model, call.k);
 	return call;
 }
 
@@ -76,40 +79,77 @@ begin_set_call(FunctionCallInfo fcinfo, CknnAnswerKind kind)
 	return call;
 }
 
-static CknnVector *
-read_query(FunctionCallInfo fcinfo, const CknnModel *model)
+/* Leaves the query without a vector if it, or any of its features, is NULL. */
+static void
+read_vector(FunctionCallInfo fcinfo, const CknnModel *model, CknnQuery *query)
 {
-	const CknnTransform *transform = &model->transform;
+	CknnTransform transform = cknn_query_transform(model);
+	Oid type = getBaseType(cknn_argument_type(fcinfo, ARG_QUERY));
+	Datum value = PG_GETARG_DATUM(ARG_QUERY);
+	CknnDoubles features;
 	CknnVector *vector;
-	int ndims;
 
 	if (PG_ARGISNULL(ARG_QUERY))
-		return NULL;
-	vector = cknn_transform_apply(transform, cknn_argument_reader(fcinfo, ARG_QUERY),
-								  PG_GETARG_DATUM(ARG_QUERY), &ndims);
+		return;
+	if (!cknn_has_named_features(type, value))
+		vector =
+			cknn_transform_apply(&transform, cknn_argument_reader(fcinfo, ARG_QUERY),
+								 value, &features.ndims);
+	else if (cknn_read_named_features(type, value, model->features, &features))
+		vector = cknn_transform_doubles(&transform, features);
+	else
+		return;
 	if (vector == NULL)
 		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
-				errmsg("query has %d dimensions, but model \"%s\" expects %d", ndims,
-					   model->name, transform->input_dims),
-				ndims == cknn_transform_output_dims(transform)
+				errmsg("query has %d dimensions, but model \"%s\" expects %d",
+					   features.ndims, model->name, transform.input_dims),
+				features.ndims == cknn_transform_output_dims(&model->transform)
 					? errhint("Pass the original features, not the projected vector.")
 					: 0);
-	return vector;
+	cknn_query_set_vector(query, model, vector);
+}
+
+/* Through text, a value is either kept or refused; a cast could round it to another. */
+static Datum
+read_scope(FunctionCallInfo fcinfo, int argno, const CknnPredictor *predictor)
+{
+	const CknnModel *model = predictor->model;
+	Oid type;
+	Oid function;
+	Oid io_param;
+	bool is_varlena;
+	char *text;
+
+	if (model->scope == NULL && !PG_ARGISNULL(argno))
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("a scope was given, but model \"%s\" has no scopes", model->name));
+	if (model->scope == NULL)
+		return (Datum) 0;
+	if (PG_ARGISNULL(argno))
+		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+				errmsg("model \"%s\" needs a scope", model->name),
+				errhint("Pass a value of column \"%s\" as the argument scope.",
+						model->scope->name));
+
+	type = getBaseType(cknn_argument_type(fcinfo, argno));
+	if (type == predictor->scope.type)
+		return cknn_field_copy(&predictor->scope, PG_GETARG_DATUM(argno));
+	getTypeOutputInfo(type, &function, &is_varlena);
+	text = OidOutputFunctionCall(function, PG_GETARG_DATUM(argno));
+	getTypeInputInfo(predictor->scope.type, &function, &io_param);
+	return OidInputFunctionCall(function, text, io_param, -1);
 }
 
 static void
 answer_one(FunctionCallInfo fcinfo, Call *call)
 {
 	CknnPredictor *predictor = call->question.predictor;
+	CknnQuery query = {.scope = read_scope(fcinfo, call->next_argno, predictor)};
 
-	if (!PG_ARGISNULL(call->next_argno))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("a scope was given, but model \"%s\" has no scopes",
-					   predictor->model->name));
-	cknn_answer(NULL,
-				cknn_search_one(fcinfo->flinfo->fn_mcxt, predictor,
-								read_query(fcinfo, predictor->model), call->k),
-				&call->question);
+	read_vector(fcinfo, predictor->model, &query);
+	cknn_search_one(fcinfo->flinfo->fn_mcxt, predictor, &query, call->k);
+	cknn_answer(&query, &call->question);
 }
 
 static Datum

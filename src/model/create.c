@@ -1,6 +1,6 @@
 /*
  * create.c
- *		Creating a model from what the user wrote.
+ *		Creating and altering a model, from what the user wrote.
  */
 #include "postgres.h"
 
@@ -11,12 +11,8 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
-#include "model/create.h"
-#include "server/catalog.h"
+#include "model/options.h"
 #include "server/execute.h"
-
-/* Rows that are read to learn how long the vectors are */
-#define DIMS_SAMPLE 100
 
 static void
 check_source_kind(Relation source)
@@ -32,15 +28,36 @@ check_source_kind(Relation source)
 				errdetail_relkind_not_supported(kind));
 }
 
+/* The primary key, or else ctid, or else NIL */
+static List *
+natural_id(Relation source)
+{
+	List *key = cknn_primary_key(source);
+
+	if (key != NIL || !cknn_has_unique_ctid(source))
+		return key;
+	return list_make1(
+		cknn_column(RelationGetRelid(source), SelfItemPointerAttributeNumber));
+}
+
 static void
-check_id_is_key(const CknnModel *model, const char *rows_sql)
+check_id_is_key(const CknnModel *model, Relation source, const char *filter_sql)
 {
 	const char *id = cknn_columns_sql(model->id);
-	char *bad = cknn_execute_scalar(
-		psprintf("SELECT ROW(%s) %s GROUP BY %s "
+	char *bad;
+
+	/* A primary key does not extend to the tables that inherit from its own. */
+	if (!RelationIsScannable(source) ||
+		(strcmp(id, cknn_columns_sql(natural_id(source))) == 0 &&
+		 (cknn_has_unique_ctid(source) ||
+		  source->rd_rel->relkind == RELKIND_PARTITIONED_TABLE)))
+		return;
+	bad = cknn_execute_scalar(
+		psprintf("SELECT ROW(%s) FROM %s WHERE %s GROUP BY %s "
 				 "HAVING pg_catalog.count(*) OPERATOR(pg_catalog.>) 1 "
 				 "OR pg_catalog.num_nulls(%s) OPERATOR(pg_catalog.>) 0 LIMIT 1",
-				 id, rows_sql, id, id));
+				 id, cknn_relation_sql(model->source),
+				 cknn_model_condition_sql(model, filter_sql), id, id));
 
 	if (bad != NULL)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
@@ -65,116 +82,104 @@ choose_id(Relation source, const char *option)
 				   RelationGetRelationName(source)),
 			errdetail("Ids and ties hold only until rows move."),
 			errhint("Add a primary key, or pass the option id."));
-	return list_make1(
-		cknn_column(RelationGetRelid(source), SelfItemPointerAttributeNumber));
+	return natural_id(source);
 }
 
-/* From the column's type, or else the commonest length among a few rows, or else 0 */
-static int
-find_input_dims(const CknnModel *model, Relation source, const char *rows_sql)
+static const char *
+parse_filter(Relation source, const CknnOptions *options)
 {
-	CknnReader *reader =
-		cknn_reader_create(model->features->type, CurrentMemoryContext);
-	int32 typmod;
-	Oid type;
-	Oid collation;
-	char *commonest;
+	const char *text = cknn_option_text(options, CKNN_OPTION_FILTER, NULL);
 
-	if (reader->kind == CKNN_INPUT_NUMBER)
-		return 1;
-	get_atttypetypmodcoll(model->source, model->features->attnum, &type, &typmod,
-						  &collation);
-	if (getBaseTypeAndTypmod(type, &typmod) == cknn_vector_type() && typmod > 0)
-		return typmod;
-	if (!RelationIsScannable(source))
-		return 0;
-	commonest = cknn_execute_scalar(
-		psprintf("SELECT pg_catalog.mode() WITHIN GROUP (ORDER BY n) "
-				 "FROM (SELECT %s(%s) AS n %s LIMIT %d) AS sample",
-				 cknn_qualify("cknn_dims"), cknn_model_checked_features_sql(model, 0),
-				 rows_sql, DIMS_SAMPLE));
-	return commonest == NULL ? 0 : pg_strtoint32(commonest);
-}
-
-static CknnProjection *
-choose_projection(const CknnModelOptions *options, int input_dims)
-{
-	if (options->projection != NULL && options->has_dims)
-		ereport(
-			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			errmsg("projection and dims cannot be given together"),
-			errhint("Pass projection to use one that exists, or dims to make one."));
-	if (options->seed != 0 && !options->has_dims)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("seed has no effect without dims"));
-	if (!options->has_dims)
-		return options->projection;
-	if (input_dims == 0)
-		ereport(
-			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			errmsg("cannot tell how many dimensions the features have"),
-			errdetail("The source has no training rows yet."),
-			errhint(
-				"Load some rows, declare the column as cvector(n), or pass a projection."));
-	return cknn_projection_make((CknnRecipe){.method = CKNN_METHOD_GAUSSIAN,
-											 .input_dims = input_dims,
-											 .output_dims = options->dims,
-											 .seed = options->seed});
+	return text == NULL ? NULL : cknn_parse_filter(source, text, "filter");
 }
 
 static void
-fit_transform(CknnModel *model, const CknnModelOptions *options, Relation source,
-			  const char *rows_sql)
+advise_materializing(const CknnModel *model)
 {
-	CknnTransform *transform = &model->transform;
+	if (model->stored == NULL && model->transform.projection != NULL)
+		ereport(NOTICE,
+				errmsg("model \"%s\" projects its source again in every statement",
+					   model->name),
+				errhint("cknn_materialize() stores the vectors once."));
+}
 
-	transform->input_dims = find_input_dims(model, source, rows_sql);
-	transform->projection = choose_projection(options, transform->input_dims);
-	if (transform->input_dims == 0 && transform->projection != NULL)
-		transform->input_dims = transform->projection->recipe.input_dims;
+CknnModel *
+cknn_model_of_features(Oid relid, const char *features)
+{
+	Relation source = relation_open(relid, AccessShareLock);
+	CknnModel *model = palloc0(sizeof(CknnModel));
+
+	check_source_kind(source);
+	model->source = relid;
+	model->id = natural_id(source);
+	model->features = cknn_parse_columns(source, features, "features");
+	relation_close(source, NoLock);
+	return model;
 }
 
 Oid
-cknn_model_create(const CknnModelOptions *options)
+cknn_model_create(const char *name, const char *task, Oid relid, const char *features,
+				  const char *target, const CknnOptions *options)
 {
-	RangeVar *name = cknn_parse_relation_name(options->name, "name");
-	Relation source = relation_open(options->source, AccessShareLock);
-	CknnModel model = {
-		.name = name->relname, .source = options->source, .k = options->k};
-	const char *filter_sql = NULL;
-	const char *rows_sql;
+	RangeVar *view = cknn_parse_relation_name(name, "name");
+	CknnModel *model = cknn_model_of_features(relid, features);
+	Relation source = relation_open(relid, NoLock);
+	const char *scope = cknn_option_text(options, CKNN_OPTION_SCOPE_BY, NULL);
+	const char *filter_sql;
 	const char *view_sql;
 
-	check_source_kind(source);
 	if (source->rd_rel->relpersistence == RELPERSISTENCE_TEMP)
-		name->relpersistence = RELPERSISTENCE_TEMP;
-	view_sql = cknn_place_relation(name, "DROP VIEW");
+		view->relpersistence = RELPERSISTENCE_TEMP;
+	view_sql = cknn_place_relation(view, "DROP VIEW");
 
-	model.task = cknn_task_parse(options->task);
-	model.features = cknn_parse_column(source, options->features, "features");
-	model.target = cknn_parse_column(source, options->target, "target");
-	if (options->filter != NULL)
-		filter_sql = cknn_parse_filter(source, options->filter, "filter");
-	model.id = choose_id(source, options->id);
+	model->name = view->relname;
+	model->task = cknn_task_parse(task);
+	model->target = cknn_parse_column(source, target, "target");
+	model->scope = scope == NULL ? NULL : cknn_parse_column(source, scope, "scope_by");
+	filter_sql = parse_filter(source, options);
+	model->id = choose_id(source, cknn_option_text(options, CKNN_OPTION_ID, NULL));
+	cknn_model_check_columns(model);
 
-	rows_sql = psprintf("FROM %s WHERE %s", cknn_relation_sql(model.source),
-						cknn_model_condition_sql(&model, filter_sql));
-	fit_transform(&model, options, source, rows_sql);
-	cknn_model_check(&model);
-	/* A primary key does not extend to the tables that inherit from its own. */
-	if ((options->id != NULL || (source->rd_rel->relkind == RELKIND_RELATION &&
-								 !cknn_has_unique_ctid(source))) &&
-		RelationIsScannable(source))
-		check_id_is_key(&model, rows_sql);
-	model.stored = cknn_model_find_stored(&model, source);
-
-	cknn_view_write(&model, view_sql, filter_sql);
+	cknn_model_configure(model, options, filter_sql);
+	check_id_is_key(model, source, filter_sql);
+	model->stored = cknn_model_find_stored(model, source);
+	cknn_view_write(model, view_sql, filter_sql);
 	relation_close(source, NoLock);
 
-	if (model.stored == NULL && !cknn_transform_is_identity(&model.transform))
+	advise_materializing(model);
+	return RangeVarGetRelid(view, NoLock, false);
+}
+
+void
+cknn_model_alter(Oid relid, const CknnOptions *options)
+{
+	bool has_new_filter = options->is_given[CKNN_OPTION_FILTER];
+	const CknnColumn *old_column;
+	const char *filter_sql;
+	CknnModel *model;
+	Relation source;
+
+	cknn_lock_as_owner(relid);
+	model = cknn_view_read(relid, NoLock);
+	source = relation_open(model->source, NoLock);
+	filter_sql =
+		has_new_filter ? parse_filter(source, options) : cknn_model_filter_sql(model);
+
+	cknn_model_configure(model, options, filter_sql);
+	if (has_new_filter)
+		check_id_is_key(model, source, filter_sql);
+	old_column = model->stored;
+	if (old_column == NULL ||
+		!cknn_model_is_stored_in(model, source, old_column->attnum))
+		model->stored = cknn_model_find_stored(model, source);
+	cknn_view_write(model, cknn_relation_sql(relid), filter_sql);
+	relation_close(source, NoLock);
+
+	if (old_column != NULL && model->stored != old_column)
 		ereport(NOTICE,
-				errmsg("model \"%s\" projects its source again in every statement",
-					   model.name),
-				errhint("cknn_materialize() stores the vectors once."));
-	return RangeVarGetRelid(name, NoLock, false);
+				errmsg("model \"%s\" no longer reads column \"%s\"", model->name,
+					   old_column->name),
+				errdetail("The column was made with other settings."),
+				errhint("Drop it if nothing else needs it."));
+	advise_materializing(model);
 }

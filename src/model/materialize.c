@@ -7,9 +7,6 @@
 #include "access/relation.h"
 #include "catalog/pg_class.h"
 #include "commands/defrem.h"
-#include "miscadmin.h"
-#include "storage/lmgr.h"
-#include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -17,19 +14,10 @@
 #include "model/model.h"
 #include "server/catalog.h"
 #include "server/execute.h"
+#include "type/row_vector.h"
 
 /* A longer vector would leave too little of a page for the rest of its row. */
 #define MAX_INLINE_DIMS ((int) (BLCKSZ * 25 / 32 / sizeof(float)))
-
-/* Ownership is checked before locking, or anyone could hold up the relation's users. */
-static void
-lock_as_owner(Oid relid)
-{
-	if (!cknn_owns_relation(relid, GetUserId()))
-		aclcheck_error(ACLCHECK_NOT_OWNER, get_relkind_objtype(get_rel_relkind(relid)),
-					   get_rel_name(relid));
-	LockRelationOid(relid, AccessExclusiveLock);
-}
 
 static char *
 choose_column_name(const CknnModel *model)
@@ -45,6 +33,7 @@ static void
 check_source(const CknnModel *model)
 {
 	char relkind = get_rel_relkind(model->source);
+	ListCell *cell;
 
 	if (relkind != RELKIND_RELATION && relkind != RELKIND_PARTITIONED_TABLE)
 		ereport(
@@ -53,14 +42,15 @@ check_source(const CknnModel *model)
 			errdetail("Its source \"%s\" is not a table.", get_rel_name(model->source)),
 			errhint(
 				"Create the model on a table, or on a column that is already projected."));
-	if (get_attgenerated(model->source, model->features->attnum))
-		ereport(
-			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			errmsg("cannot materialize model \"%s\"", model->name),
-			errdetail(
-				"Column \"%s\" is generated, and one generated column cannot read another.",
-				model->features->name),
-			errhint("Create the model on the columns that it is generated from."));
+	foreach(cell, model->features)
+		if (get_attgenerated(model->source, ((CknnColumn *) lfirst(cell))->attnum))
+			ereport(
+				ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot materialize model \"%s\"", model->name),
+				errdetail(
+					"Column \"%s\" is generated, and one generated column cannot read another.",
+					((CknnColumn *) lfirst(cell))->name),
+				errhint("Create the model on the columns that it is generated from."));
 }
 
 /*
@@ -93,17 +83,27 @@ bad_row_callback(void *model)
 		((CknnModel *) model)->name);
 }
 
+static bool
+ignore_row(TupleTableSlot *slot, void *arg)
+{
+	return true;
+}
+
 /* ALTER TABLE cannot say which row it failed on, so look for one that fails. */
 static void
 report_bad_row(CknnModel *model)
 {
 	ErrorContextCallback callback = {error_context_stack, bad_row_callback, model};
+	CknnStatement statement;
 
+	cknn_statement_init(&statement);
+	appendStringInfo(&statement.sql, "SELECT pg_catalog.count(%s) FROM %s",
+					 cknn_row_vector_sql(&statement, &model->transform,
+										 cknn_features_sql(model->features),
+										 cknn_columns_sql(model->id)),
+					 cknn_statement_from(&statement, model->source));
 	error_context_stack = &callback;
-	cknn_execute(
-		psprintf("SELECT pg_catalog.count(%s) FROM %s",
-				 cknn_model_checked_features_sql(model, model->transform.input_dims),
-				 cknn_relation_sql(model->source)));
+	cknn_statement_run(&statement, ignore_row, NULL);
 	error_context_stack = callback.previous;
 }
 
@@ -121,7 +121,7 @@ add_column(CknnModel *model, const char *name)
 	ErrorData *error;
 
 	check_source(model);
-	lock_as_owner(model->source);
+	cknn_lock_as_owner(model->source);
 
 	initStringInfo(&sql);
 	appendStringInfo(&sql, "ALTER TABLE %s ADD %s %s%s GENERATED ALWAYS AS (%s) STORED",
@@ -167,7 +167,7 @@ cknn_model_materialize(Oid relid, const char *column_name)
 {
 	CknnModel *model;
 
-	lock_as_owner(relid);
+	cknn_lock_as_owner(relid);
 	model = cknn_view_read(relid, NoLock);
 	model->stored = find_column(model, column_name);
 	if (model->stored == NULL)

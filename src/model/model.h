@@ -5,10 +5,12 @@
  * The view's columns, in order:
  *
  *		id, id_2, ...	the source's key
+ *		scope			only with scope_by
  *		target
- *		features
+ *		features		a column, or cknn_features() of several
  *		vector			the search vector: an expression, or a stored column
  *		projection		a constant
+ *		classes			a constant array of labels, cast to text
  *		settings		a constant; it holds no names, since those can change
  *
  * Its WHERE clause tests the target and each feature for NULL, and then applies the
@@ -19,7 +21,10 @@
 
 #include "utils/jsonb.h"
 
+#include "core/metric.h"
+#include "core/vote.h"
 #include "server/names.h"
+#include "server/statement.h"
 #include "type/transform.h"
 
 #define CKNN_MAX_K 100000
@@ -35,27 +40,55 @@ typedef struct CknnModel
 	Oid relid;
 	const char *name;
 	CknnTask task;
-	int k;
-	CknnTransform transform;
 
 	/* The source, and CknnColumns of it */
 	Oid source;
 	List *id;
+	CknnColumn *scope; /* may be NULL */
 	CknnColumn *target;
-	CknnColumn *features;
+	List *features;
 	CknnColumn *stored; /* holds the search vectors; NULL if not materialized */
 	Node *filter;		/* on the source as range table entry 1; may be NULL */
+
+	/* The search.  Correlation is cosine, after a transform that centers rows. */
+	CknnTransform transform;
+	bool is_standardized; /* the transform's scale was fitted, not given */
+	bool is_learned;	  /* its projection was, from a sample with this seed */
+	int64 sample_seed;
+	CknnMetric metric;
+	double power;
+	int k;
+	int candidates; /* or 0 */
+
+	/* The vote */
+	double max_distance; /* may be infinite */
+	CknnWeighting weighting;
+	CknnDoubles rank_weights;
+	ArrayType *classes; /* labels of the target's base type; NULL unless balanced */
+	CknnDoubles class_sizes;
 } CknnModel;
 
-/* settings.c */
+/* choices.c: the text of options, and the rules that they must keep together */
 extern CknnTask cknn_task_parse(const char *name);
 extern const char *cknn_task_name(CknnTask task);
-extern void cknn_check_k(int k);
+extern void cknn_metric_parse(CknnModel *model, const char *text);
+extern const char *cknn_metric_print(const CknnModel *model);
+extern void cknn_weights_parse(CknnModel *model, const char *text);
+extern const char *cknn_weights_print(const CknnModel *model);
+
+/* Reads a list of numbers.  If it is a word instead, the error's hint is choices. */
+extern CknnDoubles cknn_numbers_parse(const char *text, const char *option,
+									  const char *choices);
+extern char *cknn_numbers_print(CknnDoubles numbers, const char *brackets);
+
+/* These raise an error if the model cannot search for k, or its parts do not fit. */
+extern void cknn_model_check_k(const CknnModel *model, int k);
+extern void cknn_model_check_columns(const CknnModel *model);
+extern void cknn_model_check(const CknnModel *model);
+
+/* settings.c */
 extern char *cknn_settings_print(const CknnModel *model);
 extern void cknn_settings_read(CknnModel *model, Jsonb *settings);
-
-/* Raises an error if the model's parts do not fit together. */
-extern void cknn_model_check(const CknnModel *model);
 
 /* view_write.c */
 
@@ -63,11 +96,8 @@ extern void cknn_model_check(const CknnModel *model);
 extern void cknn_view_write(const CknnModel *model, const char *view_sql,
 							const char *filter_sql);
 
-/* What makes a row of the source a training row */
+/* What makes a row of the source a training row.  The model may have no target. */
 extern char *cknn_model_condition_sql(const CknnModel *model, const char *filter_sql);
-
-/* The view's name for a field of the id, counting from 0 */
-extern char *cknn_view_id_name(int field);
 
 /* view_read.c */
 
@@ -77,15 +107,29 @@ extern CknnModel *cknn_view_read(Oid relid, LOCKMODE lockmode);
 /* NULL if there is no filter */
 extern char *cknn_model_filter_sql(const CknnModel *model);
 
-/* vector_column.c */
+/* view_select.c: SQL on the view's own columns */
 
-/* The search vector, as an expression on the source's columns */
+/* The name of a field of the id, counting from 0, and of them all */
+extern char *cknn_view_id_name(int field);
+extern char *cknn_view_id_sql(const CknnModel *model);
+
+/* The search vector, and the same without its projection */
+extern char *cknn_view_vector_sql(CknnStatement *statement, const CknnModel *model);
+extern char *cknn_view_unprojected_sql(CknnStatement *statement,
+									   const CknnModel *model);
+
+/* vector_column.c: SQL on the source's columns */
+
+/* One value that holds a list of CknnColumn */
+extern char *cknn_features_sql(const List *columns);
+
+/* The columns that such an expression reads, as Vars; NIL if it is anything else */
+extern List *cknn_features_vars(Node *expression);
+
 extern char *cknn_model_vector_sql(const CknnModel *model);
 
-/*
- * The features as a cvector, with errors that name the row.  ndims may be 0, for any.
- */
-extern char *cknn_model_checked_features_sql(const CknnModel *model, int ndims);
+/* Whether the expression, with the source as its only relation, is the search vector */
+extern bool cknn_model_is_vector(const CknnModel *model, Node *expression);
 
 /* Whether this column of the source is generated as just that expression */
 extern bool cknn_model_is_stored_in(const CknnModel *model, Relation source,

@@ -1,120 +1,147 @@
 /*
  * settings.c
- *		A model's settings: their rules, and the JSON that stores them.
+ *		The JSON that stores a model's settings.  Those at their defaults are left out.
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
+#include "common/shortest_dec.h"
 #include "utils/builtins.h"
-#include "utils/lsyscache.h"
 
 #include "model/model.h"
-#include "type/field.h"
 
 /* A later layout of the view must take a new number, and keep reading this one. */
 #define MODEL_FORMAT 1
 
-const char *
-cknn_task_name(CknnTask task)
+typedef struct Settings
 {
-	return task == CKNN_TASK_CLASSIFICATION ? "classification" : "regression";
-}
+	const char *model_name;
+	Jsonb *json;
+} Settings;
 
-CknnTask
-cknn_task_parse(const char *name)
+static void
+print_numbers(StringInfo out, const char *key, CknnDoubles numbers)
 {
-	if (pg_strcasecmp(name, cknn_task_name(CKNN_TASK_CLASSIFICATION)) == 0)
-		return CKNN_TASK_CLASSIFICATION;
-	if (pg_strcasecmp(name, cknn_task_name(CKNN_TASK_REGRESSION)) != 0)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("unknown task \"%s\"", name),
-				errhint("The valid choices are classification and regression."));
-	return CKNN_TASK_REGRESSION;
-}
-
-void
-cknn_check_k(int k)
-{
-	if (k < 1 || k > CKNN_MAX_K)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("k must be between 1 and %d, not %d", CKNN_MAX_K, k));
-}
-
-void
-cknn_model_check(const CknnModel *model)
-{
-	const CknnTransform *transform = &model->transform;
-	CknnKey sortable;
-
-	cknn_check_k(model->k);
-	if (model->task == CKNN_TASK_REGRESSION &&
-		!cknn_type_is_numeric(getBaseType(model->target->type)))
-		ereport(
-			ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
-			errmsg("a regression target must be numeric, but column \"%s\" has type %s",
-				   model->target->name, format_type_be(model->target->type)),
-			errhint("To predict labels, use the task classification."));
-	cknn_key_init(&sortable, lappend(list_copy(model->id), model->target));
-
-	if (transform->input_dims != 0)
-		cknn_check_ndims(transform->input_dims);
-	if (transform->projection != NULL &&
-		transform->projection->recipe.input_dims != transform->input_dims)
-		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
-				errmsg("features have %d dimensions, but the projection expects %d",
-					   transform->input_dims,
-					   transform->projection->recipe.input_dims));
+	appendStringInfo(out, ", \"%s\": %s", key, cknn_numbers_print(numbers, "[]"));
 }
 
 char *
 cknn_settings_print(const CknnModel *model)
 {
-	return psprintf("{\"format\": %d, \"task\": \"%s\", \"k\": %d, \"input_dims\": %d}",
-					MODEL_FORMAT, cknn_task_name(model->task), model->k,
-					model->transform.input_dims);
+	const CknnTransform *transform = &model->transform;
+	StringInfoData out;
+
+	initStringInfo(&out);
+	appendStringInfo(
+		&out, "{\"format\": %d, \"task\": \"%s\", \"k\": %d, \"input_dims\": %d",
+		MODEL_FORMAT, cknn_task_name(model->task), model->k, transform->input_dims);
+	if (model->metric != CKNN_METRIC_EUCLIDEAN)
+		appendStringInfo(&out, ", \"metric\": \"%s\"", cknn_metric_print(model));
+	if (model->weighting != CKNN_WEIGHTS_UNIFORM)
+		appendStringInfo(&out, ", \"weights\": \"%s\"", cknn_weights_print(model));
+	if (model->candidates != 0)
+		appendStringInfo(&out, ", \"candidates\": %d", model->candidates);
+	if (isfinite(model->max_distance))
+		appendStringInfo(&out, ", \"max_distance\": %s",
+						 double_to_shortest_decimal(model->max_distance));
+	if (model->is_learned)
+		appendStringInfo(&out, ", \"sample_seed\": %lld",
+						 (long long) model->sample_seed);
+	if (model->is_standardized)
+		print_numbers(&out, "shift", cknn_doubles_in_array(transform->shift));
+	if (transform->factor != NULL)
+		print_numbers(&out, "factor", cknn_doubles_in_array(transform->factor));
+	if (model->class_sizes.ndims > 0)
+		print_numbers(&out, "class_sizes", model->class_sizes);
+	appendStringInfoChar(&out, '}');
+	return out.data;
 }
 
 static JsonbValue *
-require_setting(const CknnModel *model, Jsonb *settings, const char *key,
-				enum jbvType type)
+find(const Settings *settings, const char *key)
 {
-	JsonbValue *value = NULL;
+	if (!JB_ROOT_IS_OBJECT(settings->json))
+		return NULL;
+	return getKeyJsonValueFromContainer(&settings->json->root, key, (int) strlen(key),
+										NULL);
+}
 
-	if (JB_ROOT_IS_OBJECT(settings))
-		value =
-			getKeyJsonValueFromContainer(&settings->root, key, (int) strlen(key), NULL);
+static JsonbValue *
+require(const Settings *settings, const char *key, enum jbvType type)
+{
+	JsonbValue *value = find(settings, key);
+
 	if (value == NULL || value->type != type)
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
-				errmsg("\"%s\" is not a model", model->name),
+				errmsg("\"%s\" is not a model", settings->model_name),
 				errdetail("Its setting \"%s\" is missing or has the wrong type.", key));
 	return value;
 }
 
-static int
-int_setting(const CknnModel *model, Jsonb *settings, const char *key)
+static Datum
+number(const Settings *settings, const char *key, PGFunction cast)
 {
-	Numeric number = require_setting(model, settings, key, jbvNumeric)->val.numeric;
-
-	return DatumGetInt32(DirectFunctionCall1(numeric_int4, NumericGetDatum(number)));
+	return DirectFunctionCall1(
+		cast, NumericGetDatum(require(settings, key, jbvNumeric)->val.numeric));
 }
 
 static char *
-text_setting(const CknnModel *model, Jsonb *settings, const char *key)
+string(const Settings *settings, const char *key)
 {
-	JsonbValue *value = require_setting(model, settings, key, jbvString);
+	JsonbValue *value = require(settings, key, jbvString);
 
 	return pnstrdup(value->val.string.val, value->val.string.len);
 }
 
-void
-cknn_settings_read(CknnModel *model, Jsonb *settings)
+static CknnDoubles
+numbers(const Settings *settings, const char *key)
 {
-	int format = int_setting(model, settings, "format");
+	return cknn_read_doubles(
+		cknn_reader_create(JSONBOID, CurrentMemoryContext),
+		JsonbPGetDatum(JsonbValueToJsonb(require(settings, key, jbvBinary))));
+}
+
+static void
+read_scale(const Settings *settings, CknnModel *model)
+{
+	model->is_standardized = find(settings, "shift") != NULL;
+	if (!model->is_standardized && find(settings, "factor") == NULL)
+		return;
+	cknn_transform_set_scale(&model->transform,
+							 model->is_standardized ? numbers(settings, "shift")
+													: (CknnDoubles){0},
+							 numbers(settings, "factor"));
+}
+
+void
+cknn_settings_read(CknnModel *model, Jsonb *json)
+{
+	const Settings *settings = &(Settings){model->name, json};
+	int format = DatumGetInt32(number(settings, "format", numeric_int4));
 
 	if (format != MODEL_FORMAT)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("model \"%s\" has unknown format %d", model->name, format),
 				errhint("A later version of cknn may have created it."));
-	model->task = cknn_task_parse(text_setting(model, settings, "task"));
-	model->k = int_setting(model, settings, "k");
-	model->transform.input_dims = int_setting(model, settings, "input_dims");
+	model->task = cknn_task_parse(string(settings, "task"));
+	model->k = DatumGetInt32(number(settings, "k", numeric_int4));
+	model->transform.input_dims =
+		DatumGetInt32(number(settings, "input_dims", numeric_int4));
+	if (find(settings, "metric"))
+		cknn_metric_parse(model, string(settings, "metric"));
+	if (find(settings, "weights"))
+		cknn_weights_parse(model, string(settings, "weights"));
+	if (find(settings, "candidates"))
+		model->candidates = DatumGetInt32(number(settings, "candidates", numeric_int4));
+	model->max_distance =
+		find(settings, "max_distance")
+			? DatumGetFloat8(number(settings, "max_distance", numeric_float8))
+			: INFINITY;
+	model->is_learned = find(settings, "sample_seed") != NULL;
+	if (model->is_learned)
+		model->sample_seed =
+			DatumGetInt64(number(settings, "sample_seed", numeric_int8));
+	if (find(settings, "class_sizes"))
+		model->class_sizes = numbers(settings, "class_sizes");
+	read_scale(settings, model);
 }

@@ -5,34 +5,63 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "rewrite/rewriteHandler.h"
 #include "utils/builtins.h"
+#include "utils/datum.h"
 #include "utils/fmgroids.h"
 #include "utils/rel.h"
 
 #include "model/model.h"
 #include "server/catalog.h"
 
-char *
-cknn_model_vector_sql(const CknnModel *model)
+/* A call takes only so many arguments, so a long list is gathered in parts. */
+static char *
+gather_sql(const List *columns)
 {
-	const char *features = quote_identifier(model->features->name);
+	StringInfoData parts;
 
-	if (model->transform.projection == NULL)
-		return psprintf("%s(%s)", cknn_qualify("cknn_vector"), features);
-	return psprintf(
-		"%s(%s, %s::%s)", cknn_qualify("cknn_project"), features,
-		quote_literal_cstr(cknn_projection_print(model->transform.projection)),
-		cknn_qualify("cknn_projection"));
+	if (list_length(columns) <= FUNC_MAX_ARGS)
+		return psprintf("%s(%s)", cknn_qualify("cknn_features"),
+						cknn_columns_sql(columns));
+	initStringInfo(&parts);
+	for (int i = 0; i < list_length(columns); i += FUNC_MAX_ARGS)
+		appendStringInfo(
+			&parts, "%s%s", i == 0 ? "" : ", ",
+			gather_sql(list_truncate(list_copy_tail(columns, i), FUNC_MAX_ARGS)));
+	return psprintf("%s(%s)", cknn_qualify("cknn_features"), parts.data);
 }
 
 char *
-cknn_model_checked_features_sql(const CknnModel *model, int ndims)
+cknn_features_sql(const List *columns)
 {
-	return psprintf("%s(%s, %d, NULL, %s)", cknn_qualify("cknn_row_vector"),
-					quote_identifier(model->features->name), ndims,
-					cknn_columns_sql(model->id));
+	return list_length(columns) == 1 ? cknn_columns_sql(columns) : gather_sql(columns);
+}
+
+static char *
+array_sql(ArrayType *array)
+{
+	return psprintf("'%s'::pg_catalog.float8[]",
+					cknn_numbers_print(cknn_doubles_in_array(array), "{}"));
+}
+
+char *
+cknn_model_vector_sql(const CknnModel *model)
+{
+	const CknnTransform *transform = &model->transform;
+	char *sql = cknn_features_sql(model->features);
+
+	if (transform->factor != NULL)
+		sql = psprintf("%s(%s, %s, %s)", cknn_qualify("cknn_scale"), sql,
+					   array_sql(transform->shift), array_sql(transform->factor));
+	if (transform->centers_rows)
+		sql = psprintf("%s(%s)", cknn_qualify("cknn_center"), sql);
+	if (transform->projection == NULL)
+		return psprintf("%s(%s)", cknn_qualify("cknn_vector"), sql);
+	return psprintf("%s(%s, %s::%s)", cknn_qualify("cknn_project"), sql,
+					quote_literal_cstr(cknn_projection_print(transform->projection)),
+					cknn_qualify("cknn_projection"));
 }
 
 /* The arguments, if the expression calls our function of this name; otherwise NIL */
@@ -61,29 +90,70 @@ unwrap(Node *expression)
 	return expression;
 }
 
+List *
+cknn_features_vars(Node *expression)
+{
+	List *vars = NIL;
+	ListCell *cell;
+
+	check_stack_depth();
+	expression = unwrap(expression);
+	if (IsA(expression, Var))
+		return list_make1(expression);
+	foreach(cell, call_arguments(expression, "cknn_features"))
+	{
+		List *more = cknn_features_vars(lfirst(cell));
+
+		if (more == NIL)
+			return NIL;
+		vars = list_concat(vars, more);
+	}
+	return vars;
+}
+
 static bool
-is_projection(Node *expression, const CknnProjection *projection)
+is_constant(Node *expression, const void *value)
 {
 	Const *constant = (Const *) expression;
 
 	return IsA(expression, Const) && !constant->constisnull &&
-		   cknn_projection_equal(cknn_projection_from_datum(constant->constvalue),
-								 projection);
+		   datum_image_eq(constant->constvalue, PointerGetDatum(value), false, -1);
 }
 
+/* Steps inside a call of our function whose further arguments, if any, are these. */
 static bool
-is_search_vector(Node *expression, const CknnModel *model)
+enter(Node **expression, const char *function, const void *second, const void *third)
 {
-	const CknnProjection *projection = model->transform.projection;
-	List *arguments =
-		call_arguments(unwrap(expression), projection ? "cknn_project" : "cknn_vector");
+	List *arguments = call_arguments(unwrap(*expression), function);
 
 	if (arguments == NIL ||
-		(projection && !is_projection(lsecond(arguments), projection)))
+		(second != NULL && !is_constant(lsecond(arguments), second)) ||
+		(third != NULL && !is_constant(lthird(arguments), third)))
 		return false;
-	expression = unwrap(linitial(arguments));
-	return IsA(expression, Var) &&
-		   castNode(Var, expression)->varattno == model->features->attnum;
+	*expression = linitial(arguments);
+	return true;
+}
+
+bool
+cknn_model_is_vector(const CknnModel *model, Node *expression)
+{
+	const CknnTransform *transform = &model->transform;
+	List *vars;
+	ListCell *var;
+	ListCell *column;
+
+	if (!enter(&expression, transform->projection ? "cknn_project" : "cknn_vector",
+			   transform->projection, NULL) ||
+		(transform->centers_rows && !enter(&expression, "cknn_center", NULL, NULL)) ||
+		(transform->factor != NULL &&
+		 !enter(&expression, "cknn_scale", transform->shift, transform->factor)))
+		return false;
+
+	vars = cknn_features_vars(expression);
+	forboth(var, vars, column, model->features)
+		if (lfirst_node(Var, var)->varattno != ((CknnColumn *) lfirst(column))->attnum)
+			return false;
+	return list_length(vars) == list_length(model->features);
 }
 
 bool
@@ -97,9 +167,10 @@ cknn_model_is_stored_in(const CknnModel *model, Relation source, AttrNumber attn
 	if (column->attisdropped || column->attgenerated != ATTRIBUTE_GENERATED_STORED ||
 		column->atttypid != cknn_vector_type())
 		return false;
-	if (attnum == model->features->attnum)
+	if (list_length(model->features) == 1 &&
+		attnum == ((CknnColumn *) linitial(model->features))->attnum)
 		return cknn_transform_is_identity(&model->transform);
-	return is_search_vector(build_column_default(source, attnum), model);
+	return cknn_model_is_vector(model, build_column_default(source, attnum));
 }
 
 CknnColumn *

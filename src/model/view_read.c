@@ -92,6 +92,44 @@ require_column(const View *view, const char *name)
 	return column;
 }
 
+static List *
+read_features(const View *view)
+{
+	Node *expression = find_expression(view, "features");
+	List *vars = expression == NULL ? NIL : cknn_features_vars(expression);
+	List *columns = NIL;
+	ListCell *cell;
+
+	foreach(cell, vars)
+		columns = lappend(columns, as_source_column(view, lfirst(cell)));
+	if (columns == NIL || list_member_ptr(columns, NULL) ||
+		(list_length(columns) == 1 && !IsA(expression, Var)))
+		reject(view, "It has no column \"features\" that comes from its source.");
+	return columns;
+}
+
+static void
+read_classes(const View *view, CknnModel *model)
+{
+	Node *expression = find_expression(view, "classes");
+	const Const *labels;
+
+	if (expression == NULL || !IsA(expression, CoerceViaIO))
+		return;
+	labels = (Const *) castNode(CoerceViaIO, expression)->arg;
+	if (!IsA(labels, Const) || labels->constisnull ||
+		get_element_type(labels->consttype) != getBaseType(model->target->type))
+		reject(view, "Its classes are not a constant array of labels.");
+	model->classes = DatumGetArrayTypePCopy(labels->constvalue);
+	if (array_contains_nulls(model->classes) ||
+		ArrayGetNItems(ARR_NDIM(model->classes), ARR_DIMS(model->classes)) !=
+			model->class_sizes.ndims)
+		reject(view, "Its classes do not match their sizes.");
+	for (int i = 0; i < model->class_sizes.ndims; i++)
+		if (!(model->class_sizes.values[i] >= 1))
+			reject(view, "One of its classes is empty.");
+}
+
 /* Returns a copy of the value, or NULL. */
 static struct varlena *
 require_constant(const View *view, const char *name, Oid type)
@@ -142,9 +180,9 @@ read_stored(const View *view, const CknnModel *model)
 }
 
 static Node *
-read_filter(const View *view)
+read_filter(const View *view, int nnull_tests)
 {
-	const int nnull_tests = 2;
+
 	List *conditions = make_ands_implicit((Expr *) view->query->jointree->quals);
 	Node *filter;
 
@@ -183,8 +221,12 @@ cknn_view_read(Oid relid, LOCKMODE lockmode)
 					require_column(&view, cknn_view_id_name(list_length(model->id))));
 	while (find_expression(&view, cknn_view_id_name(list_length(model->id))) != NULL);
 	model->target = require_column(&view, "target");
-	model->features = require_column(&view, "features");
-	model->filter = read_filter(&view);
+	if (find_expression(&view, "scope") != NULL)
+		model->scope = require_column(&view, "scope");
+	model->features = read_features(&view);
+	model->filter = read_filter(&view, 1 + list_length(model->features));
+	read_classes(&view, model);
+	cknn_model_check_columns(model);
 	cknn_model_check(model);
 
 	if (!RelationHasSecurityInvoker(view.rel))
@@ -207,10 +249,7 @@ cknn_model_filter_sql(const CknnModel *model)
 	if (model->filter == NULL)
 		return NULL;
 
-	/* Constants must read back the same. */
-	nest_level = NewGUCNestLevel();
-	cknn_guc_override("extra_float_digits", "3");
-	cknn_guc_override("datestyle", "ISO");
+	nest_level = cknn_guc_print_exactly();
 	sql = deparse_expression(
 		model->filter, deparse_context_for(get_rel_name(model->source), model->source),
 		false, false);

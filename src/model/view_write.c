@@ -5,15 +5,28 @@
 #include "postgres.h"
 
 #include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/guc.h"
 
 #include "model/model.h"
 #include "server/catalog.h"
 #include "server/execute.h"
+#include "server/guc.h"
 
-char *
-cknn_view_id_name(int field)
+/* A typed constant follows the renaming of an enum's labels, as text would not. */
+static char *
+classes_sql(const CknnModel *model)
 {
-	return field == 0 ? "id" : psprintf("id_%d", field + 1);
+	int nest_level;
+	char *labels;
+
+	if (model->classes == NULL)
+		return "NULL";
+	nest_level = cknn_guc_print_exactly();
+	labels = OidOutputFunctionCall(F_ARRAY_OUT, PointerGetDatum(model->classes));
+	AtEOXact_GUC(true, nest_level);
+	return psprintf("%s::%s[]", quote_literal_cstr(labels),
+					cknn_type_sql(ARR_ELEMTYPE(model->classes)));
 }
 
 static void
@@ -26,9 +39,11 @@ append_columns(StringInfo sql, const CknnModel *model)
 		appendStringInfo(sql, "%s AS %s, ",
 						 quote_identifier(((CknnColumn *) lfirst(cell))->name),
 						 cknn_view_id_name(foreach_current_index(cell)));
+	if (model->scope != NULL)
+		appendStringInfo(sql, "%s AS scope, ", quote_identifier(model->scope->name));
 	appendStringInfo(sql, "%s AS target, %s AS features, ",
 					 quote_identifier(model->target->name),
-					 quote_identifier(model->features->name));
+					 cknn_features_sql(model->features));
 
 	/* The cast drops the type modifier, which replacing the view could not change. */
 	if (model->stored != NULL)
@@ -38,22 +53,32 @@ append_columns(StringInfo sql, const CknnModel *model)
 	else
 		appendStringInfo(sql, "%s AS vector, ", cknn_model_vector_sql(model));
 
-	appendStringInfo(sql, "%s::%s AS projection, %s::pg_catalog.jsonb AS settings",
+	appendStringInfo(sql, "%s::%s AS projection, ",
 					 projection ? quote_literal_cstr(cknn_projection_print(projection))
 								: "NULL",
-					 cknn_qualify("cknn_projection"),
-					 quote_literal_cstr(cknn_settings_print(model)));
+					 cknn_qualify("cknn_projection"));
+	appendStringInfo(
+		sql, "%s::pg_catalog.text AS classes, %s::pg_catalog.jsonb AS settings",
+		classes_sql(model), quote_literal_cstr(cknn_settings_print(model)));
 }
 
-/* IS NOT NULL would also drop a composite label that has one NULL field. */
 char *
 cknn_model_condition_sql(const CknnModel *model, const char *filter_sql)
 {
-	char *sql = psprintf("%s IS DISTINCT FROM NULL AND %s IS NOT NULL",
-						 quote_identifier(model->target->name),
-						 quote_identifier(model->features->name));
+	StringInfoData sql;
+	ListCell *cell;
 
-	return filter_sql == NULL ? sql : psprintf("%s AND (%s)", sql, filter_sql);
+	/* IS NOT NULL would also drop a composite label that has one NULL field. */
+	initStringInfo(&sql);
+	if (model->target != NULL)
+		appendStringInfo(&sql, "%s IS DISTINCT FROM NULL",
+						 quote_identifier(model->target->name));
+	foreach(cell, model->features)
+		appendStringInfo(&sql, "%s%s IS NOT NULL", sql.len > 0 ? " AND " : "",
+						 quote_identifier(((CknnColumn *) lfirst(cell))->name));
+	if (filter_sql != NULL)
+		appendStringInfo(&sql, " AND (%s)", filter_sql);
+	return sql.data;
 }
 
 void

@@ -1,6 +1,6 @@
 /*
  * aggregate.c
- *		cknn_search(request, vector, id..., target), the aggregate that finds neighbors.
+ *		cknn_search(request, vector, [scope,] id..., target), which finds neighbors.
  *
  * As an aggregate, the search gets its workers, snapshot, privileges, row security and
  * partitions from the executor.  Users can call it too, so it trusts no argument.
@@ -11,9 +11,8 @@
 #include "optimizer/tlist.h"
 
 #include "core/host.h"
-#include "core/scan.h"
 #include "search/partial.h"
-#include "search/request.h"
+#include "search/scans.h"
 #include "server/guc.h"
 #include "type/vector.h"
 
@@ -25,7 +24,7 @@ enum
 	ARG_STATE,
 	ARG_REQUEST,
 	ARG_VECTOR,
-	ARG_FIELDS,
+	ARG_SCOPE, /* if the request has scopes */
 };
 
 typedef struct Search
@@ -33,9 +32,9 @@ typedef struct Search
 	MemoryContext context;
 	const CknnRequest *request;
 	CknnRowType row_type;
-	CknnSpace space;
+	int id_argno;
 	CknnTopK topk;
-	CknnScan *scan;
+	CknnScans *scans;
 	int64 nrows;
 	bool gave_up;
 	uintptr_t last_address; /* for prefetch_rows() */
@@ -80,24 +79,25 @@ begin_search(FunctionCallInfo fcinfo)
 {
 	MemoryContext caller = MemoryContextSwitchTo(aggregate_context(fcinfo));
 	Aggref *call = AggGetAggref(fcinfo);
-	List *arguments = get_tlist_exprs(call->args, false);
+	List *columns = cknn_expression_columns(
+		list_copy_tail(get_tlist_exprs(call->args, false), ARG_SCOPE - 1));
 	State *state = palloc0(sizeof(State));
 	Search *search = palloc0(sizeof(Search));
+	bool has_scope;
 
-	if (PG_ARGISNULL(ARG_REQUEST) || PG_NARGS() < ARG_FIELDS + 2)
+	if (!PG_ARGISNULL(ARG_REQUEST))
+		search->request = keep_request(PG_GETARG_DATUM(ARG_REQUEST), call);
+	has_scope = search->request != NULL && search->request->nscopes > 0;
+	if (search->request == NULL || list_length(columns) < has_scope + 2)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("cknn_search needs a request, a vector, an id and a target"));
 	search->context = CurrentMemoryContext;
-	search->request = keep_request(PG_GETARG_DATUM(ARG_REQUEST), call);
-	cknn_row_type_init(&search->row_type, cknn_expression_columns(list_copy_tail(
-											  arguments, ARG_FIELDS - 1)));
-	search->space = (CknnSpace){.kernel = cknn_kernel,
-								.metric = CKNN_METRIC_EUCLIDEAN,
-								.ndims = search->request->ndims};
+	search->id_argno = ARG_SCOPE + has_scope;
+	cknn_row_type_init(&search->row_type, list_copy_tail(columns, has_scope));
 	cknn_topk_init(&search->topk, &search->row_type.methods, search->request->nqueries,
 				   search->request->k);
-	search->scan = cknn_scan_begin(&search->space, search->request->queries,
-								   &search->topk, cknn_work_mem_nbytes() / 8);
+	search->scans = cknn_scans_begin(
+		search->request, has_scope ? linitial(columns) : NULL, &search->topk);
 	state->search = search;
 	MemoryContextSwitchTo(caller);
 	return state;
@@ -121,9 +121,10 @@ enforce_row_budget(Search *search)
 	Size budget =
 		Min((Size) search->request->row_budget_kb * 1024, cknn_work_mem_nbytes());
 
-	if (search->row_type.live_nbytes <= budget)
+	/* Buffered rows count too, and flushing them should not be needed often. */
+	if (search->row_type.live_nbytes <= 2 * budget)
 		return;
-	cknn_scan_flush(search->scan);
+	cknn_scans_flush(search->scans);
 	search->gave_up = search->row_type.live_nbytes > budget;
 }
 
@@ -149,22 +150,22 @@ prefetch_rows(Search *search, const CknnVector *vector)
 }
 
 static void
-add_row(Search *search, FunctionCallInfo fcinfo)
+add_row(Search *search, CknnScan *scan, FunctionCallInfo fcinfo)
 {
 	const CknnVector *vector = CKNN_GETARG_VECTOR(ARG_VECTOR);
 	bool nulls[FUNC_MAX_ARGS];
 
 	for (int i = 0; i < search->row_type.nfields; i++)
 	{
-		search->current[i] = PG_GETARG_DATUM(ARG_FIELDS + i);
-		nulls[i] = PG_ARGISNULL(ARG_FIELDS + i);
+		search->current[i] = PG_GETARG_DATUM(search->id_argno + i);
+		nulls[i] = PG_ARGISNULL(search->id_argno + i);
 	}
 	cknn_row_check(&search->row_type, search->current, nulls, vector,
-				   search->space.ndims);
+				   search->request->ndims);
 
 	prefetch_rows(search, vector);
 	search->nrows++;
-	cknn_scan_add(search->scan, vector->values, make_current_row, search);
+	cknn_scan_add(scan, vector->values, make_current_row, search);
 	if (search->request->nqueries > 1)
 		enforce_row_budget(search);
 }
@@ -175,10 +176,15 @@ cknn_search_step(PG_FUNCTION_ARGS)
 {
 	State *state = PG_ARGISNULL(ARG_STATE) ? begin_search(fcinfo)
 										   : (State *) PG_GETARG_POINTER(ARG_STATE);
+	Search *search = state->search;
+	CknnScan *scan = NULL;
 
-	if (!state->search->gave_up && !PG_ARGISNULL(ARG_VECTOR) &&
-		!PG_ARGISNULL(PG_NARGS() - 1))
-		add_row(state->search, fcinfo);
+	if (!search->gave_up && !PG_ARGISNULL(ARG_VECTOR) &&
+		!PG_ARGISNULL(PG_NARGS() - 1) &&
+		!(search->id_argno > ARG_SCOPE && PG_ARGISNULL(ARG_SCOPE)))
+		scan = cknn_scans_find(search->scans, PG_GETARG_DATUM(ARG_SCOPE));
+	if (scan != NULL)
+		add_row(search, scan, fcinfo);
 	PG_RETURN_POINTER(state);
 }
 
@@ -195,10 +201,11 @@ cknn_search_result(PG_FUNCTION_ARGS)
 	pq_begintypsend(&out);
 	if (search != NULL)
 	{
-		cknn_scan_flush(search->scan);
+		int64 nexact = cknn_scans_flush(search->scans);
+
 		cknn_partial_write(&out, &search->row_type,
 						   search->gave_up ? NULL : &search->topk, search->nrows,
-						   cknn_scan_nexact(search->scan));
+						   nexact);
 	}
 	foreach(cell, state->partials)
 		pq_sendbytes(&out, VARDATA(lfirst(cell)),

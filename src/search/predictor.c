@@ -58,19 +58,78 @@ evict(void)
 	}
 }
 
+typedef struct Class
+{
+	Datum label;
+	double size;
+} Class;
+
+static int
+compare_classes(const void *a, const void *b, void *field)
+{
+	return cknn_field_compare(field, ((const Class *) a)->label,
+							  ((const Class *) b)->label);
+}
+
+/* A restore can change the labels' order, with their collation. */
+static void
+sort_classes(CknnPredictor *predictor)
+{
+	const CknnModel *model = predictor->model;
+	CknnField *field = predictor->row_type.target;
+	Class *classes = palloc(sizeof(Class) * model->class_sizes.ndims);
+
+	deconstruct_array(model->classes, field->type, field->length, field->by_value,
+					  field->alignment, &predictor->labels, NULL, &predictor->nclasses);
+	for (int i = 0; i < predictor->nclasses; i++)
+		classes[i] = (Class){predictor->labels[i], model->class_sizes.values[i]};
+	qsort_arg(classes, predictor->nclasses, sizeof(Class), compare_classes, field);
+
+	predictor->class_sizes = palloc(sizeof(double) * predictor->nclasses);
+	for (int i = 0; i < predictor->nclasses; i++)
+	{
+		predictor->labels[i] = classes[i].label;
+		predictor->class_sizes[i] = classes[i].size;
+		if (i == 0 || classes[i].size < predictor->smallest_class)
+			predictor->smallest_class = classes[i].size;
+	}
+}
+
+CknnPredictor *
+cknn_predictor_make(const CknnModel *model)
+{
+	CknnPredictor *predictor = palloc0(sizeof(CknnPredictor));
+
+	predictor->model = model;
+	predictor->smallest_class = 1;
+	cknn_row_type_init(&predictor->row_type,
+					   lappend(list_copy(model->id), model->target));
+	if (model->scope != NULL)
+		cknn_field_init(&predictor->scope, model->scope);
+	if (model->classes != NULL)
+		sort_classes(predictor);
+	return predictor;
+}
+
+double
+cknn_predictor_class_size(CknnPredictor *predictor, Datum label)
+{
+	int position = cknn_field_search(predictor->row_type.target, predictor->labels,
+									 predictor->nclasses, label);
+
+	return position < 0 ? predictor->smallest_class : predictor->class_sizes[position];
+}
+
 static CknnPredictor *
 load(Oid relid)
 {
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "cknn model", ALLOCSET_SMALL_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
-	CknnPredictor *entry = palloc0(sizeof(CknnPredictor));
-	const CknnModel *model = cknn_view_read(relid, NoLock);
+	CknnPredictor *entry = cknn_predictor_make(cknn_view_read(relid, NoLock));
 
-	entry->model = model;
 	entry->context = context;
 	entry->is_valid = true;
-	cknn_row_type_init(&entry->row_type, lappend(list_copy(model->id), model->target));
 
 	MemoryContextSwitchTo(TopMemoryContext);
 	cache = lappend(cache, entry);

@@ -4,39 +4,97 @@
  */
 #include "postgres.h"
 
+#include "libpq/pqformat.h"
+
 #include "core/scan.h"
-#include "model/model.h"
 #include "search/request.h"
 #include "server/guc.h"
 
 #define REQUEST_MAGIC 0x636B7101
 
-static Size
-request_nbytes(int ndims, int nqueries)
+typedef struct Transfer
 {
-	return offsetof(CknnRequest, queries) + sizeof(float) * ndims * nqueries;
+	StringInfo bytes;
+	CknnField *field;
+	CknnScopes *scopes;
+} Transfer;
+
+static Size
+scopes_offset(const CknnRequest *request)
+{
+	return offsetof(CknnRequest, queries) +
+		   sizeof(float) * request->ndims * request->nqueries;
+}
+
+static CknnScopes
+alloc_scopes(int capacity)
+{
+	return (CknnScopes){0, palloc(sizeof(Datum) * capacity),
+						palloc0(sizeof(int) * capacity)};
+}
+
+static void
+note_scope(CknnScopes *scopes, CknnField *field, Datum value)
+{
+	if (scopes->count == 0 ||
+		cknn_field_compare(field, scopes->values[scopes->count - 1], value) != 0)
+		scopes->values[scopes->count++] = value;
+	scopes->nqueries[scopes->count - 1]++;
+}
+
+static void
+write_scopes(void *arg)
+{
+	const Transfer *transfer = arg;
+
+	for (int i = 0; i < transfer->scopes->count; i++)
+	{
+		pq_sendint32(transfer->bytes, transfer->scopes->nqueries[i]);
+		cknn_field_send(transfer->field, transfer->scopes->values[i], transfer->bytes);
+	}
 }
 
 CknnRequest *
-cknn_request_create(int ndims, int capacity, int k)
+cknn_request_make(CknnPredictor *predictor, const CknnQuery *queries, int count,
+				  CknnScopes *scopes)
 {
-	CknnRequest *request = palloc(request_nbytes(ndims, capacity));
+	const CknnModel *model = predictor->model;
+	CknnRequest header = {
+		.magic = REQUEST_MAGIC, .metric = model->metric, .power = model->power};
+	StringInfoData bytes;
 
-	SET_VARSIZE(request, request_nbytes(ndims, 0));
-	request->magic = REQUEST_MAGIC;
-	request->ndims = ndims;
-	request->nqueries = 0;
-	request->k = k;
-	request->row_budget_kb = 0;
-	return request;
+	*scopes = alloc_scopes(model->scope != NULL ? count : 0);
+	for (const CknnQuery *query = queries; query < queries + count; query++)
+		if (query->vector != NULL)
+		{
+			header.ndims = cknn_vector_ndims(query->vector);
+			header.nqueries++;
+			if (model->scope != NULL)
+				note_scope(scopes, &predictor->scope, query->scope);
+		}
+	if (header.nqueries == 0)
+		return NULL;
+	header.nscopes = scopes->count;
+
+	initStringInfo(&bytes);
+	enlargeStringInfo(&bytes, (int) scopes_offset(&header));
+	pq_sendbytes(&bytes, (char *) &header, offsetof(CknnRequest, queries));
+	for (const CknnQuery *query = queries; query < queries + count; query++)
+		if (query->vector != NULL)
+			pq_sendbytes(&bytes, (const char *) query->vector->values,
+						 (int) sizeof(float) * header.ndims);
+	cknn_field_transfer(write_scopes, &(Transfer){&bytes, &predictor->scope, scopes});
+	SET_VARSIZE(bytes.data, bytes.len);
+	return (CknnRequest *) bytes.data;
 }
 
-void
-cknn_request_add(CknnRequest *request, const float *query)
+static void
+require(bool condition)
 {
-	memcpy(request->queries + (Size) request->nqueries * request->ndims, query,
-		   sizeof(float) * request->ndims);
-	SET_VARSIZE(request, request_nbytes(request->ndims, ++request->nqueries));
+	if (!condition)
+		ereport(ERROR, errcode(ERRCODE_INVALID_BINARY_REPRESENTATION),
+				errmsg("invalid search request"),
+				errhint("Call cknn_neighbors_batch(), which builds the request."));
 }
 
 const CknnRequest *
@@ -45,15 +103,24 @@ cknn_request_check(const bytea *bytes)
 	const CknnRequest *request = (const CknnRequest *) bytes;
 	Size nbytes = VARSIZE(bytes);
 
+	require(nbytes >= offsetof(CknnRequest, queries) &&
+			nbytes <= CKNN_MAX_REQUEST_NBYTES);
+
+	/* A bytea in a row is aligned only for an int. */
+	if (!PointerIsAligned(bytes, double))
+		request = memcpy(palloc(nbytes), bytes, nbytes);
+	require(request->magic == REQUEST_MAGIC);
+	require(request->ndims >= 1 && request->ndims <= CKNN_MAX_DIMS);
+	require(request->nqueries >= 1 && nbytes >= scopes_offset(request));
+	require(request->nscopes >= 0 && request->nscopes <= request->nqueries);
+	require((request->nscopes == 0) == (nbytes == scopes_offset(request)));
+	require(request->row_budget_kb >= 0);
+	require(request->metric >= 0 && request->metric <= CKNN_METRIC_MINKOWSKI);
+	require(request->metric != CKNN_METRIC_MINKOWSKI ||
+			(request->power >= 1 && request->power <= CKNN_MAX_POWER));
+
 	/* Leave-one-out asks for one neighbor more than a user can. */
-	if (nbytes < offsetof(CknnRequest, queries) || nbytes > CKNN_MAX_REQUEST_NBYTES ||
-		request->magic != REQUEST_MAGIC || request->ndims < 1 ||
-		request->ndims > CKNN_MAX_DIMS || request->nqueries < 1 || request->k < 1 ||
-		request->k > CKNN_MAX_K + 1 || request->row_budget_kb < 0 ||
-		nbytes != request_nbytes(request->ndims, request->nqueries))
-		ereport(ERROR, errcode(ERRCODE_INVALID_BINARY_REPRESENTATION),
-				errmsg("invalid search request"),
-				errhint("Call cknn_neighbors_batch(), which builds the request."));
+	require(request->k >= 1 && request->k <= CKNN_MAX_K + 1);
 	if (request->nqueries > 1 &&
 		cknn_scan_query_nbytes(request->ndims, request->k) * request->nqueries >
 			cknn_work_mem_nbytes())
@@ -61,4 +128,40 @@ cknn_request_check(const bytea *bytes)
 				errmsg("search request needs more memory than cknn.work_mem allows"));
 	cknn_check_finite(request->queries, (Size) request->ndims * request->nqueries);
 	return request;
+}
+
+static void
+read_scopes(void *arg)
+{
+	const Transfer *transfer = arg;
+
+	for (int i = 0; i < transfer->scopes->count; i++)
+	{
+		transfer->scopes->nqueries[i] = (int) pq_getmsgint(transfer->bytes, 4);
+		transfer->scopes->values[i] =
+			cknn_field_receive(transfer->field, transfer->bytes);
+	}
+	pq_getmsgend(transfer->bytes);
+}
+
+CknnScopes
+cknn_request_scopes(const CknnRequest *request, CknnField *field)
+{
+	StringInfoData bytes = {.data = (char *) request,
+							.len = (int) VARSIZE(request),
+							.cursor = (int) scopes_offset(request)};
+	CknnScopes scopes = alloc_scopes(request->nscopes);
+	int64 nqueries = 0;
+
+	scopes.count = request->nscopes;
+	cknn_field_transfer(read_scopes, &(Transfer){&bytes, field, &scopes});
+	for (int i = 0; i < scopes.count; i++)
+	{
+		require(scopes.nqueries[i] >= 1);
+		require(i == 0 ||
+				cknn_field_compare(field, scopes.values[i - 1], scopes.values[i]) < 0);
+		nqueries += scopes.nqueries[i];
+	}
+	require(nqueries == request->nqueries);
+	return scopes;
 }

@@ -5,29 +5,48 @@
 #ifndef CKNN_REQUEST_H
 #define CKNN_REQUEST_H
 
-#include "server/compat.h"
+#include "search/predictor.h"
+#include "search/query.h"
 
 /* Parameters are copied to shared memory, of which containers often allow 64 MB. */
 #define CKNN_MAX_REQUEST_NBYTES ((Size) 32 * 1024 * 1024)
 
-/* A bytea.  It is in the machine's byte order, so that it can be used where it lies. */
+/*
+ * A bytea.  It is in the machine's byte order, so that it can be used where it lies.
+ * After the queries come the scopes, in order: each one's number of queries, and its
+ * value as cknn_field_send() writes it.
+ */
 typedef struct CknnRequest
 {
 	int32 vl_len_;
 	uint32 magic; /* tells formats and byte orders apart */
 	int32 ndims;
 	int32 nqueries;
+	int32 nscopes; /* 0 if the model has none */
 	int32 k;
 	int32 row_budget_kb; /* for ids and targets; past it, a block is given up */
+	int32 metric;
+	double power;
 	float queries[FLEXIBLE_ARRAY_MEMBER];
 } CknnRequest;
 
-/* An empty request, with room for capacity queries */
-extern CknnRequest *cknn_request_create(int ndims, int capacity, int k);
+typedef struct CknnScopes
+{
+	int count;
+	Datum *values;
+	int *nqueries;
+} CknnScopes;
 
-extern void cknn_request_add(CknnRequest *request, const float *query);
+/*
+ * Packs the queries that have vectors, which must be in order of scope, and lists their
+ * scopes.  Returns NULL if there are none.  The caller sets k and the budget.
+ */
+extern CknnRequest *cknn_request_make(CknnPredictor *predictor,
+									  const CknnQuery *queries, int count,
+									  CknnScopes *scopes);
 
-/* Checks a bytea from anyone.  It must be detoasted. */
+/* These check a bytea from anyone.  It must be detoasted. */
 extern const CknnRequest *cknn_request_check(const bytea *bytes);
+extern CknnScopes cknn_request_scopes(const CknnRequest *request, CknnField *field);
 
 #endif

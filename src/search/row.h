@@ -13,7 +13,7 @@
 typedef struct CknnTrainingRow
 {
 	CknnRow head;
-	int position; /* in the partial result being written */
+	int position; /* scratch, for whoever numbers the rows of a block */
 	Size nbytes;
 	Datum values[FLEXIBLE_ARRAY_MEMBER];
 } CknnTrainingRow;

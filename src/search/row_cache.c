@@ -2,7 +2,7 @@
  * row_cache.c
  *		Training rows loaded once, for a statement that predicts row by row.
  *
- * The first call in a statement scans, as it may be the only one.  The second loads the
+ * The first call for a scope scans, as it may be the only one.  The second loads its
  * rows, and later ones reuse them.  Reuse is right only while the same rows would be
  * read again, and row security can make that depend on the role and on any setting.
  * So there are two conditions:
@@ -16,22 +16,23 @@
 #include "postgres.h"
 
 #include "executor/executor.h"
+#include "lib/rbtree.h"
 #include "miscadmin.h"
+#include "utils/datum.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
 
 #include "core/store.h"
 #include "search/row_cache.h"
-#include "search/row_vector.h"
 #include "server/guc.h"
 
-typedef enum EntryState
+/* The rows of one scope, or of a model that has none */
+typedef struct Scope
 {
-	ENTRY_NEW,
-	ENTRY_SEEN,
-	ENTRY_LOADED,
-	ENTRY_TOO_LARGE,
-} EntryState;
+	RBTNode node;
+	Datum value;
+	CknnStore *store; /* NULL until it is loaded */
+} Scope;
 
 /* One model in one statement.  It lives in the statement's memory. */
 typedef struct Entry
@@ -40,21 +41,24 @@ typedef struct Entry
 	MemoryContextCallback at_end;
 	MemoryContext statement;
 	Oid model;
-	EntryState state;
+	bool is_full; /* some rows did not fit, so no more are tried */
 
 	/* What the last call saw */
+	CknnPredictor *predictor;
 	Oid user;
 	bytea *settings;
 	int ndims;
 
-	MemoryContext context; /* of the store and its rows */
-	CknnStore *store;
+	MemoryContext context; /* of the scopes; each store has a child */
+	RBTree *scopes;
+	Size nbytes;
 } Entry;
 
 typedef struct Loader
 {
 	Entry *entry;
-	CknnRowType *row_type;
+	MemoryContext context;
+	CknnStore *store;
 	Size budget;
 	CknnStats *stats;
 } Loader;
@@ -105,8 +109,7 @@ find_entry(MemoryContext statement, Oid model)
 	*entry = (Entry){
 		.at_end = {forget_entry, entry}, .statement = statement, .model = model};
 	entry->context =
-		AllocSetContextCreate(statement, "cknn cached rows", ALLOCSET_SMALL_MINSIZE,
-							  ALLOCSET_SMALL_INITSIZE, 1024 * 1024);
+		AllocSetContextCreate(statement, "cknn scopes", ALLOCSET_SMALL_SIZES);
 	MemoryContextRegisterResetCallback(statement, &entry->at_end);
 	dlist_push_head(&entries, &entry->node);
 	return entry;
@@ -126,24 +129,50 @@ current_settings(void)
 	return settings;
 }
 
+static int
+compare_scopes(const RBTNode *a, const RBTNode *b, void *arg)
+{
+	CknnPredictor *predictor = ((Entry *) arg)->predictor;
+
+	if (predictor->model->scope == NULL)
+		return 0;
+	return cknn_field_compare(&predictor->scope, ((const Scope *) a)->value,
+							  ((const Scope *) b)->value);
+}
+
+static void
+keep_old_scope(RBTNode *existing, const RBTNode *duplicate, void *arg)
+{
+}
+
+static RBTNode *
+alloc_scope(void *entry)
+{
+	return MemoryContextAlloc(((Entry *) entry)->context, sizeof(Scope));
+}
+
 /* Starts the entry afresh if this call might see other rows than the last one did. */
 static void
-revalidate(Entry *entry, int ndims)
+revalidate(Entry *entry, CknnPredictor *predictor, int ndims)
 {
 	bytea *settings = current_settings();
+	MemoryContext caller;
 
-	if (entry->state != ENTRY_NEW && entry->user == GetUserId() &&
-		entry->ndims == ndims && VARSIZE(entry->settings) == VARSIZE(settings) &&
-		memcmp(entry->settings, settings, VARSIZE(settings)) == 0)
+	if (entry->predictor == predictor && entry->user == GetUserId() &&
+		entry->ndims == ndims &&
+		datum_image_eq(PointerGetDatum(entry->settings), PointerGetDatum(settings),
+					   false, -1))
 		return;
 	MemoryContextReset(entry->context);
-	if (entry->settings != NULL)
-		pfree(entry->settings);
-	entry->settings = memcpy(MemoryContextAlloc(entry->statement, VARSIZE(settings)),
-							 settings, VARSIZE(settings));
+	caller = MemoryContextSwitchTo(entry->context);
+	entry->predictor = predictor;
 	entry->user = GetUserId();
 	entry->ndims = ndims;
-	entry->state = ENTRY_NEW;
+	entry->settings = DatumGetByteaPCopy(PointerGetDatum(settings));
+	entry->scopes = rbt_create(sizeof(Scope), compare_scopes, keep_old_scope,
+							   alloc_scope, NULL, entry);
+	entry->nbytes = 0;
+	MemoryContextSwitchTo(caller);
 }
 
 static Size
@@ -156,8 +185,8 @@ unused_budget(void)
 	{
 		const Entry *entry = dlist_container(Entry, node, iter.cur);
 
-		if (entry->state == ENTRY_LOADED)
-			left -= Min(left, MemoryContextMemAllocated(entry->context, false));
+		left -=
+			Min(left, entry->nbytes + MemoryContextMemAllocated(entry->context, false));
 	}
 	return left;
 }
@@ -166,91 +195,121 @@ unused_budget(void)
 static bool
 load_row(TupleTableSlot *slot, void *arg)
 {
-	const Loader *loader = arg;
-	Entry *entry = loader->entry;
-	int nfields = loader->row_type->nfields;
+	Loader *loader = arg;
+	CknnRowType *type = &loader->entry->predictor->row_type;
 	const CknnVector *vector;
 	CknnRow *row;
 
-	if (slot->tts_isnull[nfields] || slot->tts_isnull[nfields - 1])
+	if (slot->tts_isnull[type->nfields] || slot->tts_isnull[type->nfields - 1])
 		return true;
-	vector = cknn_vector_from_datum(slot->tts_values[nfields]);
-	cknn_row_check(loader->row_type, slot->tts_values, slot->tts_isnull, vector,
-				   entry->ndims);
-	row = cknn_row_make(loader->row_type, slot->tts_values, entry->context);
+	vector = cknn_vector_from_datum(slot->tts_values[type->nfields]);
+	cknn_row_check(type, slot->tts_values, slot->tts_isnull, vector,
+				   loader->entry->ndims);
+	row = cknn_row_make(type, slot->tts_values, loader->context);
 
-	MemoryContextSwitchTo(entry->context);
-	cknn_store_add(entry->store, vector->values, row);
+	MemoryContextSwitchTo(loader->context);
+	cknn_store_add(loader->store, vector->values, row);
 	loader->stats->rows_scanned++;
-	if (MemoryContextMemAllocated(entry->context, false) +
-			cknn_store_seal_nbytes(entry->store) >
+	if (MemoryContextMemAllocated(loader->context, false) +
+			cknn_store_seal_nbytes(loader->store) >
 		loader->budget)
-		entry->store = NULL;
-	return entry->store != NULL;
+		loader->store = NULL;
+	return loader->store != NULL;
 }
 
-static void
-load(Entry *entry, CknnPredictor *predictor, CknnStats *stats)
+/* Returns NULL if the rows do not fit. */
+static CknnStore *
+load(Entry *entry, Datum scope, CknnStats *stats)
 {
-	const CknnModel *model = predictor->model;
-	CknnSpace space = {
-		.kernel = cknn_kernel, .metric = CKNN_METRIC_EUCLIDEAN, .ndims = entry->ndims};
-	Loader loader = {entry, &predictor->row_type, unused_budget(), stats};
+	const CknnModel *model = entry->predictor->model;
+	CknnSpace space = {cknn_kernel, model->metric, model->power, entry->ndims};
+	Loader loader = {.entry = entry, .budget = unused_budget(), .stats = stats};
 	CknnStatement statement;
 	MemoryContext caller;
 
 	cknn_statement_init(&statement);
 	appendStringInfo(&statement.sql, "SELECT %s, target, %s FROM %s",
-					 cknn_training_id_sql(model),
-					 cknn_training_vector_sql(&statement, model),
+					 cknn_view_id_sql(model), cknn_view_vector_sql(&statement, model),
 					 cknn_statement_from(&statement, model->relid));
+	if (model->scope != NULL)
+		appendStringInfo(&statement.sql, " WHERE %s",
+						 cknn_statement_match(&statement, "scope",
+											  entry->predictor->scope.type, &scope, 1));
 
-	MemoryContextReset(entry->context);
-	caller = MemoryContextSwitchTo(entry->context);
-	entry->store = cknn_store_create(&space);
+	loader.context = AllocSetContextCreate(entry->context, "cknn cached rows",
+										   ALLOCSET_SMALL_MINSIZE,
+										   ALLOCSET_SMALL_INITSIZE, 1024 * 1024);
+	caller = MemoryContextSwitchTo(loader.context);
+	loader.store = cknn_store_create(&space);
 	MemoryContextSwitchTo(caller);
 	stats->workers = cknn_statement_run(&statement, load_row, &loader);
-
-	if (entry->store != NULL)
+	if (loader.store == NULL)
 	{
-		MemoryContextSwitchTo(entry->context);
-		cknn_store_seal(entry->store);
-		MemoryContextSwitchTo(caller);
-		entry->state = ENTRY_LOADED;
-		return;
+		MemoryContextDelete(loader.context);
+		return NULL;
 	}
-	entry->state = ENTRY_TOO_LARGE;
-	MemoryContextReset(entry->context);
-	ereport(
-		NOTICE,
-		errmsg("model \"%s\" does not fit in cknn.work_mem, so every call scans it",
-			   model->name),
-		errhint(
-			"Use a batch function such as cknn_classify_batch(), or raise cknn.work_mem."));
+
+	MemoryContextSwitchTo(loader.context);
+	cknn_store_seal(loader.store);
+	MemoryContextSwitchTo(caller);
+	entry->nbytes += MemoryContextMemAllocated(loader.context, false);
+	return loader.store;
+}
+
+/* Returns NULL if the scope is new, or its rows do not fit. */
+static CknnStore *
+find_store(Entry *entry, Datum value, CknnStats *stats)
+{
+	CknnPredictor *predictor = entry->predictor;
+	Scope key = {.value = value};
+	Scope *scope = (Scope *) rbt_find(entry->scopes, &key.node);
+	MemoryContext caller;
+	bool is_new;
+
+	if (entry->is_full || (scope != NULL && scope->store != NULL))
+		return scope == NULL ? NULL : scope->store;
+	if (scope == NULL)
+	{
+		caller = MemoryContextSwitchTo(entry->context);
+		if (predictor->model->scope != NULL)
+			key.value = cknn_field_copy(&predictor->scope, value);
+		rbt_insert(entry->scopes, &key.node, &is_new);
+		MemoryContextSwitchTo(caller);
+		return NULL;
+	}
+
+	scope->store = load(entry, value, stats);
+	entry->is_full = scope->store == NULL;
+	if (entry->is_full)
+		ereport(
+			NOTICE,
+			errmsg("model \"%s\" does not fit in cknn.work_mem, so every call scans it",
+				   predictor->model->name),
+			errhint(
+				"Use a batch function such as cknn_classify_batch(), or raise cknn.work_mem."));
+	return scope->store;
 }
 
 bool
 cknn_row_cache_search(MemoryContext call_context, CknnPredictor *predictor,
-					  const CknnVector *query, CknnTopK *topk, CknnStats *stats)
+					  CknnQuery *query, int k, CknnStats *stats)
 {
+	CknnStore *store;
+	CknnTopK topk;
 	Entry *entry;
 
 	if (call_context != running_statement)
 		return false;
 	entry = find_entry(call_context, predictor->model->relid);
-	if (entry->state == ENTRY_TOO_LARGE)
+	revalidate(entry, predictor, cknn_vector_ndims(query->vector));
+	store = find_store(entry, query->scope, stats);
+	if (store == NULL)
 		return false;
 
-	revalidate(entry, cknn_vector_ndims(query));
-	if (entry->state == ENTRY_NEW)
-		entry->state = ENTRY_SEEN;
-	else if (entry->state == ENTRY_SEEN)
-		load(entry, predictor, stats);
-	if (entry->state != ENTRY_LOADED)
-		return false;
-
+	cknn_topk_init(&topk, &predictor->row_type.methods, 1, k);
 	stats->route = "cache";
-	stats->exact_distances = cknn_store_search(entry->store, query->values, topk);
+	stats->exact_distances = cknn_store_search(store, query->vector->values, &topk);
+	query->neighbors = cknn_ranked_neighbors(&topk, 0);
 	return true;
 }
 

@@ -6,15 +6,15 @@
 #define CKNN_ROW_CACHE_H
 
 #include "search/predictor.h"
+#include "search/query.h"
 #include "search/stats.h"
 
 /*
- * Fills topk, which is for one query, if this call can be served from memory.
- * call_context is the calling function's fn_mcxt.  The hits last until the next call.
+ * Gives the query its k nearest, if this call can be served from memory.  call_context
+ * is the calling function's fn_mcxt.  The hits last until the next call.
  */
 extern bool cknn_row_cache_search(MemoryContext call_context, CknnPredictor *predictor,
-								  const CknnVector *query, CknnTopK *topk,
-								  CknnStats *stats);
+								  CknnQuery *query, int k, CknnStats *stats);
 
 extern void cknn_row_cache_init(void);
 

@@ -7,8 +7,8 @@
 #include "catalog/pg_type.h"
 
 #include "search/partial.h"
+#include "search/request.h"
 #include "search/row_cache.h"
-#include "search/row_vector.h"
 #include "search/search.h"
 #include "server/catalog.h"
 
@@ -39,56 +39,91 @@ merge_result(TupleTableSlot *slot, void *arg)
 	return true;
 }
 
-bool
-cknn_search_block(CknnPredictor *predictor, const CknnRequest *request, CknnTopK *topk,
-				  CknnStats *stats)
+CknnTransform
+cknn_query_transform(const CknnModel *model)
 {
-	const CknnModel *model = predictor->model;
-	Merge merge = {CurrentMemoryContext, &predictor->row_type, topk, stats, true};
-	CknnStatement statement;
-	const char *request_sql;
-	int nworkers;
+	return model->candidates > 0 ? cknn_transform_unprojected(model->transform)
+								 : model->transform;
+}
 
-	cknn_statement_init(&statement);
-	statement.row_ns =
-		request->ndims * (ROW_NS_PER_DIM + PAIR_NS_PER_DIM * request->nqueries) +
-		PAIR_NS * request->nqueries;
-	request_sql =
-		cknn_statement_bind(&statement, BYTEAOID, PointerGetDatum(request), false);
-	appendStringInfo(&statement.sql, "SELECT %s(%s, %s, %s, target) FROM %s",
-					 cknn_qualify("cknn_search"), request_sql,
-					 cknn_training_vector_sql(&statement, model),
-					 cknn_training_id_sql(model),
-					 cknn_statement_from(&statement, model->relid));
-
-	nworkers = cknn_statement_run(&statement, merge_result, &merge);
-	stats->workers = Max(stats->workers, nworkers);
-	return merge.is_complete;
+void
+cknn_query_set_vector(CknnQuery *query, const CknnModel *model,
+					  const CknnVector *vector)
+{
+	query->vector = vector;
+	if (model->candidates > 0)
+	{
+		query->unprojected = vector;
+		query->vector = cknn_projection_apply(model->transform.projection, vector);
+	}
 }
 
 static void
-scan_for_one(CknnPredictor *predictor, const CknnVector *vector, CknnTopK *topk,
-			 CknnStats *stats)
+select_aggregate(CknnStatement *statement, CknnPredictor *predictor,
+				 const CknnRequest *request, const CknnScopes *scopes)
 {
-	CknnRequest *request = cknn_request_create(cknn_vector_ndims(vector), 1, topk->k);
+	const CknnModel *model = predictor->model;
+	const char *request_sql = cknn_statement_bind_pointer(statement, BYTEAOID, request);
+	double nqueries = (double) request->nqueries / Max(scopes->count, 1);
 
-	cknn_request_add(request, vector->values);
-	if (!cknn_search_block(predictor, request, topk, stats))
-		elog(ERROR, "search gave up on a single query");
+	statement->row_ns = request->ndims * (ROW_NS_PER_DIM + PAIR_NS_PER_DIM * nqueries) +
+						PAIR_NS * nqueries;
+	appendStringInfo(&statement->sql, "SELECT %s(%s, %s, %s%s, target) FROM %s",
+					 cknn_qualify("cknn_search"), request_sql,
+					 cknn_view_vector_sql(statement, model),
+					 scopes->count > 0 ? "scope, " : "", cknn_view_id_sql(model),
+					 cknn_statement_from(statement, model->relid));
+	if (scopes->count > 0)
+		appendStringInfo(&statement->sql, " WHERE %s",
+						 cknn_statement_match(statement, "scope", predictor->scope.type,
+											  scopes->values, scopes->count));
 }
 
-CknnNeighbors
-cknn_search_one(MemoryContext call_context, CknnPredictor *predictor,
-				const CknnVector *vector, int k)
+bool
+cknn_search_block(CknnPredictor *predictor, CknnQuery *queries, int count, int k,
+				  int row_budget_kb, CknnStats *stats)
 {
-	CknnStats stats;
+	CknnScopes scopes;
+	CknnRequest *request = cknn_request_make(predictor, queries, count, &scopes);
 	CknnTopK topk;
+	Merge merge = {CurrentMemoryContext, &predictor->row_type, &topk, stats, true};
+	CknnStatement statement;
+	int nworkers;
+	int place = 0;
+
+	if (request == NULL)
+		return true;
+	if (VARSIZE(request) > CKNN_MAX_REQUEST_NBYTES && count > 1)
+		return false;
+	request->k = k;
+	request->row_budget_kb = row_budget_kb;
+	cknn_topk_init(&topk, &predictor->row_type.methods, request->nqueries, k);
+
+	cknn_statement_init(&statement);
+	select_aggregate(&statement, predictor, request, &scopes);
+	nworkers = cknn_statement_run(&statement, merge_result, &merge);
+	stats->workers = Max(stats->workers, nworkers);
+	if (!merge.is_complete && count == 1)
+		elog(ERROR, "search gave up on a single query");
+
+	for (int i = 0; merge.is_complete && i < count; i++)
+		if (queries[i].vector != NULL)
+			queries[i].neighbors = cknn_ranked_neighbors(&topk, place++);
+	return merge.is_complete;
+}
+
+void
+cknn_search_one(MemoryContext call_context, CknnPredictor *predictor, CknnQuery *query,
+				int k)
+{
+	int candidates = predictor->model->candidates;
+	CknnStats stats;
 
 	cknn_stats_begin(&stats);
-	cknn_topk_init(&topk, &predictor->row_type.methods, 1, k);
-	if (vector != NULL &&
-		!cknn_row_cache_search(call_context, predictor, vector, &topk, &stats))
-		scan_for_one(predictor, vector, &topk, &stats);
+	if (query->vector != NULL && !cknn_row_cache_search(call_context, predictor, query,
+														Max(k, candidates), &stats))
+		cknn_search_block(predictor, query, 1, Max(k, candidates), 0, &stats);
+	if (candidates > 0)
+		cknn_refine(predictor, query, 1, k, &stats);
 	cknn_stats_end(&stats);
-	return (CknnNeighbors){topk.nhits[0], cknn_topk_rank(&topk, 0)};
 }

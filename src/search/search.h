@@ -6,15 +6,8 @@
 #define CKNN_SEARCH_H
 
 #include "search/predictor.h"
-#include "search/request.h"
+#include "search/query.h"
 #include "search/stats.h"
-
-/* In rank order */
-typedef struct CknnNeighbors
-{
-	int count;
-	CknnHit *hits;
-} CknnNeighbors;
 
 /* What a batch predicts.  The text is as the user gave it, or NULL. */
 typedef struct CknnQueries
@@ -25,28 +18,42 @@ typedef struct CknnQueries
 	const char *filter;
 } CknnQueries;
 
-/* Whatever this allocates lasts only for the call.  query_id may be NULL. */
-typedef void (*CknnReceiveNeighbors)(text *query_id, CknnNeighbors neighbors,
-									 void *arg);
+/* Whatever this allocates lasts only for the call. */
+typedef void (*CknnReceiveQuery)(const CknnQuery *query, void *arg);
 
 /* search.c */
 
-/* Fills topk from the model's rows.  Returns false if the block proved too large. */
-extern bool cknn_search_block(CknnPredictor *predictor, const CknnRequest *request,
-							  CknnTopK *topk, CknnStats *stats);
+/* The transform that a query goes through before cknn_query_set_vector() */
+extern CknnTransform cknn_query_transform(const CknnModel *model);
+extern void cknn_query_set_vector(CknnQuery *query, const CknnModel *model,
+								  const CknnVector *vector);
 
 /*
- * vector is already in the search space, or is NULL.  call_context is the calling
- * function's fn_mcxt.  The hits last until the next search.
+ * Gives each query its k nearest in the search space.  They must be in order of scope.
+ * Returns false if there are several, and they proved too many.
  */
-extern CknnNeighbors cknn_search_one(MemoryContext call_context,
-									 CknnPredictor *predictor, const CknnVector *vector,
-									 int k);
+extern bool cknn_search_block(CknnPredictor *predictor, CknnQuery *queries, int count,
+							  int k, int row_budget_kb, CknnStats *stats);
+
+/*
+ * call_context is the calling function's fn_mcxt.  The hits last until the next search.
+ */
+extern void cknn_search_one(MemoryContext call_context, CknnPredictor *predictor,
+							CknnQuery *query, int k);
+
+/* refine.c */
+
+/*
+ * Replaces each query's neighbors with the k of them that are nearest before
+ * projection.
+ */
+extern void cknn_refine(CknnPredictor *predictor, CknnQuery *queries, int count, int k,
+						CknnStats *stats);
 
 /* batch.c */
 
-/* Calls receive for each query, in order of id. */
+/* Calls receive for each query, in order of scope and id. */
 extern void cknn_search_batch(CknnPredictor *predictor, const CknnQueries *queries,
-							  int k, CknnReceiveNeighbors receive, void *arg);
+							  int k, CknnReceiveQuery receive, void *arg);
 
 #endif

@@ -1,6 +1,6 @@
 /*
  * spool.h
- *		A batch's queries, read once and kept in order of id.
+ *		A batch's queries, read once and kept in order of scope and id.
  */
 #ifndef CKNN_SPOOL_H
 #define CKNN_SPOOL_H
@@ -11,23 +11,24 @@
 
 typedef struct CknnSpool
 {
-	CknnKey id;
 	int64 count;
-	int ndims; /* of every vector; 0 if all are NULL */
+	int ndims; /* of every vector as it is kept; 0 if all are NULL */
 
 	/* private */
+	CknnPredictor *predictor;
+	bool leave_one_out;
+	CknnKey id;
+	int first_id; /* rows are [scope,] id..., vector */
 	Tuplesortstate *sort;
 	TupleTableSlot *slot;
+	MemoryContext scratch;
 } CknnSpool;
 
-extern CknnSpool *cknn_spool_fill(const CknnModel *model, const CknnQueries *queries,
+extern CknnSpool *cknn_spool_fill(CknnPredictor *predictor, const CknnQueries *queries,
 								  Size budget_nbytes, CknnStats *stats);
 
-/*
- * The slot holds the id's fields and then the search vector, any of which may be NULL.
- * It is valid until the next call.  Returns NULL at the end.
- */
-extern TupleTableSlot *cknn_spool_next(CknnSpool *spool);
+/* Copies the next query into the current context.  Returns false at the end. */
+extern bool cknn_spool_next(CknnSpool *spool, CknnQuery *query);
 
 extern void cknn_spool_end(CknnSpool *spool);
 

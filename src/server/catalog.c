@@ -1,6 +1,7 @@
 /*
  * catalog.c
- *		Finding the extension's own objects, in whichever schema it is installed.
+ *		Catalog lookups: the extension's own objects, wherever it is installed, and what
+ *		any type comes with.
  */
 #include "postgres.h"
 
@@ -9,6 +10,7 @@
 #include "access/table.h"
 #include "catalog/dependency.h"
 #include "catalog/pg_extension.h"
+#include "catalog/pg_operator.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "utils/builtins.h"
@@ -16,6 +18,7 @@
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
+#include "utils/typcache.h"
 
 #include "server/catalog.h"
 
@@ -98,6 +101,35 @@ cknn_is_our_function(Oid function, const char *name)
 	return getExtensionOfObject(ProcedureRelationId, function) ==
 			   installation()->extension &&
 		   (name == NULL || strcmp(get_func_name(function), name) == 0);
+}
+
+char *
+cknn_equality_sql(Oid type)
+{
+	Oid operator= lookup_type_cache(type, TYPECACHE_EQ_OPR)->eq_opr;
+	HeapTuple tuple = SearchSysCache1(OPEROID, ObjectIdGetDatum(operator));
+	Form_pg_operator form;
+	char *sql;
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for operator %u", operator);
+	form = (Form_pg_operator) GETSTRUCT(tuple);
+	sql = psprintf("OPERATOR(%s.%s)",
+				   quote_identifier(get_namespace_name_or_temp(form->oprnamespace)),
+				   NameStr(form->oprname));
+	ReleaseSysCache(tuple);
+	return sql;
+}
+
+ArrayType *
+cknn_make_array(Oid element_type, Datum *values, int count)
+{
+	int16 length;
+	bool by_value;
+	char alignment;
+
+	get_typlenbyvalalign(element_type, &length, &by_value, &alignment);
+	return construct_array(values, count, element_type, length, by_value, alignment);
 }
 
 void

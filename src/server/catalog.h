@@ -1,9 +1,12 @@
 /*
  * catalog.h
- *		Finding the extension's own objects, in whichever schema it is installed.
+ *		Catalog lookups: the extension's own objects, wherever it is installed, and what
+ *		any type comes with.
  */
 #ifndef CKNN_CATALOG_H
 #define CKNN_CATALOG_H
+
+#include "utils/array.h"
 
 extern Oid cknn_vector_type(void);
 extern Oid cknn_projection_type(void);
@@ -13,6 +16,11 @@ extern char *cknn_qualify(const char *name);
 
 /* name may be NULL, for any of them */
 extern bool cknn_is_our_function(Oid function, const char *name);
+
+/* The equality operator of a sortable type, qualified for use in SQL */
+extern char *cknn_equality_sql(Oid type);
+
+extern ArrayType *cknn_make_array(Oid element_type, Datum *values, int count);
 
 extern void cknn_catalog_init(void);
 

@@ -6,11 +6,16 @@
 
 #include "access/xact.h"
 #include "catalog/namespace.h"
+#include "catalog/objectaddress.h"
 #include "executor/spi.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/resowner.h"
 
+#include "server/compat.h"
 #include "server/execute.h"
 
 char *
@@ -51,6 +56,16 @@ cknn_place_relation(RangeVar *name, const char *drop_command)
 						drop_command));
 	name->schemaname = get_namespace_name_or_temp(schema);
 	return quote_qualified_identifier(name->schemaname, name->relname);
+}
+
+/* Ownership is checked before locking, or anyone could hold up the relation's users. */
+void
+cknn_lock_as_owner(Oid relid)
+{
+	if (!cknn_owns_relation(relid, GetUserId()))
+		aclcheck_error(ACLCHECK_NOT_OWNER, get_relkind_objtype(get_rel_relkind(relid)),
+					   get_rel_name(relid));
+	LockRelationOid(relid, AccessExclusiveLock);
 }
 
 ErrorData *

@@ -18,6 +18,9 @@ extern char *cknn_execute_scalar(const char *sql);
  */
 extern char *cknn_place_relation(RangeVar *name, const char *drop_command);
 
+/* Takes an exclusive lock, or raises an error if the user does not own the relation. */
+extern void cknn_lock_as_owner(Oid relid);
+
 /* Calls action in a subtransaction, and returns the error that it raised, or NULL. */
 extern ErrorData *cknn_attempt(void (*action)(void *arg), void *arg);
 

@@ -51,6 +51,16 @@ cknn_guc_override(const char *name, const char *value)
 					  false);
 }
 
+int
+cknn_guc_print_exactly(void)
+{
+	int nest_level = NewGUCNestLevel();
+
+	cknn_guc_override("extra_float_digits", "3");
+	cknn_guc_override("datestyle", "ISO");
+	return nest_level;
+}
+
 void
 cknn_guc_init(void)
 {

@@ -15,6 +15,12 @@ extern Size cknn_work_mem_nbytes(void);
 /* Sets any setting until the caller's NewGUCNestLevel() ends. */
 extern void cknn_guc_override(const char *name, const char *value);
 
+/*
+ * Makes values print so that they read back the same, until AtEOXact_GUC() gets the
+ * result.
+ */
+extern int cknn_guc_print_exactly(void);
+
 extern void cknn_guc_init(void);
 
 #endif

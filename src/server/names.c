@@ -162,11 +162,11 @@ CknnColumn *
 cknn_column(Oid relid, AttrNumber attnum)
 {
 	CknnColumn *column = palloc(sizeof(CknnColumn));
-	int32 typmod;
 
 	column->name = get_attname(relid, attnum, false);
 	column->attnum = attnum;
-	get_atttypetypmodcoll(relid, attnum, &column->type, &typmod, &column->collation);
+	get_atttypetypmodcoll(relid, attnum, &column->type, &column->typmod,
+						  &column->collation);
 	return column;
 }
 
@@ -218,6 +218,13 @@ cknn_relation_sql(Oid relid)
 				errmsg("relation with OID %u does not exist", relid));
 	return quote_qualified_identifier(
 		get_namespace_name_or_temp(get_rel_namespace(relid)), name);
+}
+
+char *
+cknn_type_sql(Oid type)
+{
+	return format_type_extended(type, -1,
+								FORMAT_TYPE_TYPEMOD_GIVEN | FORMAT_TYPE_FORCE_QUALIFY);
 }
 
 char *

@@ -14,6 +14,7 @@ typedef struct CknnColumn
 	char *name;
 	AttrNumber attnum;
 	Oid type;
+	int32 typmod;
 	Oid collation;
 } CknnColumn;
 
@@ -42,6 +43,9 @@ extern List *cknn_primary_key(Relation rel);
 extern bool cknn_has_unique_ctid(Relation rel);
 
 extern char *cknn_relation_sql(Oid relid);
+
+/* Without a type modifier, as SQL */
+extern char *cknn_type_sql(Oid type);
 
 /* Quoted names, separated by commas */
 extern char *cknn_columns_sql(const List *columns);

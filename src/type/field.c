@@ -1,6 +1,6 @@
 /*
  * field.c
- *		Values of the user's own types: ids and targets.
+ *		Values of the user's own types: ids, targets and scopes.
  */
 #include "postgres.h"
 
@@ -12,13 +12,14 @@
 #include "nodes/nodeFuncs.h"
 #include "parser/parse_coerce.h"
 #include "utils/builtins.h"
+#include "utils/datum.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 #include "utils/typcache.h"
 
 #include "server/compat.h"
-#include "server/names.h"
+
 #include "type/field.h"
 
 static void
@@ -31,7 +32,7 @@ init_order(CknnField *field, const CknnColumn *column)
 				column->name == NULL
 					? 0
 					: errhint("Choose another column than \"%s\".", column->name),
-				errdetail("Ids and labels must be sortable, because they break ties."));
+				errdetail("Ids, labels and scopes must be sortable."));
 	field->order.ssup_cxt = CurrentMemoryContext;
 	field->order.ssup_collation = column->collation;
 	PrepareSortSupportFromOrderingOp(field->less_than, &field->order);
@@ -49,6 +50,7 @@ init_io(CknnField *field)
 	type = (Form_pg_type) GETSTRUCT(tuple);
 	field->length = type->typlen;
 	field->by_value = type->typbyval;
+	field->alignment = type->typalign;
 
 	field->has_text_cast =
 		find_coercion_pathway(TEXTOID, field->type, COERCION_EXPLICIT, &cast) ==
@@ -61,6 +63,40 @@ init_io(CknnField *field)
 	fmgr_info(field->is_binary ? type->typreceive : type->typinput, &field->receive);
 	field->io_param = getTypeIOParam(tuple);
 	ReleaseSysCache(tuple);
+}
+
+void
+cknn_field_init(CknnField *field, const CknnColumn *column)
+{
+	*field = (CknnField){.type = getBaseType(column->type)};
+	init_order(field, column);
+	init_io(field);
+}
+
+Datum
+cknn_field_copy(const CknnField *field, Datum value)
+{
+	if (field->length == -1)
+		return PointerGetDatum(PG_DETOAST_DATUM_COPY(value));
+	return datumCopy(value, field->by_value, field->length);
+}
+
+int
+cknn_field_search(CknnField *field, const Datum *values, int count, Datum value)
+{
+	for (int low = 0, high = count; low < high;)
+	{
+		int middle = low + (high - low) / 2;
+		int order = cknn_field_compare(field, value, values[middle]);
+
+		if (order == 0)
+			return middle;
+		if (order < 0)
+			high = middle;
+		else
+			low = middle + 1;
+	}
+	return -1;
 }
 
 text *
@@ -137,11 +173,8 @@ cknn_key_init(CknnKey *key, const List *columns)
 	key->record = CreateTemplateTupleDesc(key->nfields);
 	for (int i = 0; i < key->nfields; i++)
 	{
-		const CknnColumn *column = list_nth(columns, i);
 
-		key->fields[i] = (CknnField){.type = getBaseType(column->type)};
-		init_order(&key->fields[i], column);
-		init_io(&key->fields[i]);
+		cknn_field_init(&key->fields[i], list_nth(columns, i));
 		TupleDescInitEntry(key->record, (AttrNumber) (i + 1), NULL, key->fields[i].type,
 						   -1, 0);
 	}
@@ -160,6 +193,14 @@ cknn_key_to_text(const CknnKey *key, Datum *values, bool *nulls)
 	tuple = heap_form_tuple(BlessTupleDesc(key->record), values, nulls);
 	return cstring_to_text(
 		OidOutputFunctionCall(F_RECORD_OUT, HeapTupleGetDatum(tuple)));
+}
+
+char *
+cknn_key_describe(const CknnKey *key, Datum *values, bool *nulls)
+{
+	text *printed = cknn_key_to_text(key, values, nulls);
+
+	return printed == NULL ? "NULL" : text_to_cstring(printed);
 }
 
 int

@@ -1,6 +1,6 @@
 /*
  * field.h
- *		Values of the user's own types: ids and targets.
+ *		Values of the user's own types: ids, targets and scopes.
  */
 #ifndef CKNN_FIELD_H
 #define CKNN_FIELD_H
@@ -10,12 +10,15 @@
 #include "lib/stringinfo.h"
 #include "utils/sortsupport.h"
 
+#include "server/names.h"
+
 /* How to order, print and transfer values of one type.  They are never NULL. */
 typedef struct CknnField
 {
 	Oid type; /* a base type, so that no domain's checks run again */
 	int16 length;
 	bool by_value;
+	char alignment;
 	Oid less_than;
 	SortSupportData order;
 
@@ -36,6 +39,16 @@ typedef struct CknnKey
 	TupleDesc record; /* for printing several */
 } CknnKey;
 
+/* Raises an error if the column's type has no order. */
+extern void cknn_field_init(CknnField *field, const CknnColumn *column);
+
+/* Detoasts the value into the current context. */
+extern Datum cknn_field_copy(const CknnField *field, Datum value);
+
+/* The position of a value among count that are in order, or -1 */
+extern int cknn_field_search(CknnField *field, const Datum *values, int count,
+							 Datum value);
+
 /* What value::text gives, so that results join with the user's own casts */
 extern text *cknn_field_to_text(CknnField *field, Datum value);
 
@@ -53,11 +66,14 @@ extern void cknn_field_send(CknnField *field, Datum value, StringInfo out);
 extern Datum cknn_field_receive(CknnField *field, StringInfo in);
 extern void cknn_field_transfer(void (*action)(void *arg), void *arg);
 
-/* From a list of CknnColumn.  Raises an error if a type has no order. */
+/* From a list of CknnColumn */
 extern void cknn_key_init(CknnKey *key, const List *columns);
 
 /* One field prints as itself, and several as a row.  nulls may be NULL. */
 extern text *cknn_key_to_text(const CknnKey *key, Datum *values, bool *nulls);
+
+/* The same for a message */
+extern char *cknn_key_describe(const CknnKey *key, Datum *values, bool *nulls);
 
 extern int cknn_key_compare(const CknnKey *key, const Datum *a, const Datum *b);
 

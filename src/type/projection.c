@@ -10,20 +10,24 @@
 #include "server/names.h"
 #include "type/projection.h"
 
+/* Below this, entries could grow past what float4 holds. */
+#define MIN_DENSITY 1e-9
+
 const char *
 cknn_method_name(CknnMethod method)
 {
-	return "gaussian";
+	if (method == CKNN_METHOD_MATRIX)
+		return "matrix";
+	return method == CKNN_METHOD_SPARSE ? "sparse" : "gaussian";
 }
 
-CknnMethod
-cknn_method_parse(const char *name)
+bool
+cknn_method_parse(const char *name, int32 *method)
 {
-	if (pg_strcasecmp(name, "gaussian") != 0)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("unknown projection method \"%s\"", name),
-				errhint("The valid choice is gaussian."));
-	return CKNN_METHOD_GAUSSIAN;
+	for (*method = CKNN_METHOD_GAUSSIAN; *method <= CKNN_METHOD_SPARSE; ++*method)
+		if (pg_strcasecmp(name, cknn_method_name(*method)) == 0)
+			return true;
+	return false;
 }
 
 static void
@@ -53,30 +57,66 @@ check_dims(int ndims, const char *side)
 					   side, CKNN_MAX_DIMS, ndims));
 }
 
+void
+cknn_recipe_check(const CknnRecipe *recipe)
+{
+	int most_entries = recipe->method == CKNN_METHOD_MATRIX ? CKNN_MAX_CARRIED_ENTRIES
+															: CKNN_MAX_MATRIX_ENTRIES;
+
+	if (recipe->method < CKNN_METHOD_GAUSSIAN || recipe->method > CKNN_METHOD_MATRIX)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("unknown projection method %d", recipe->method));
+	check_dims(recipe->input_dims, "input");
+	check_dims(recipe->output_dims, "output");
+	if ((int64) recipe->input_dims * recipe->output_dims > most_entries)
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				errmsg("a projection from %d to %d dimensions is too large",
+					   recipe->input_dims, recipe->output_dims),
+				errdetail("Its matrix can have at most %d entries.", most_entries));
+	if (recipe->method == CKNN_METHOD_SPARSE &&
+		!(recipe->density >= MIN_DENSITY && recipe->density <= 1))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("density must be between %g and 1, not %g", MIN_DENSITY,
+					   recipe->density));
+}
+
+static Size
+carried_entries(const CknnRecipe *recipe)
+{
+	return recipe->method == CKNN_METHOD_MATRIX
+			   ? (Size) recipe->input_dims * recipe->output_dims
+			   : 0;
+}
+
 CknnProjection *
 cknn_projection_make(CknnRecipe recipe)
 {
-	CknnProjection *projection = palloc0(sizeof(CknnProjection));
+	CknnProjection *projection;
+	Size nbytes;
 
-	if (recipe.method != CKNN_METHOD_GAUSSIAN)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("unknown projection method %d", recipe.method));
-	check_dims(recipe.input_dims, "input");
-	check_dims(recipe.output_dims, "output");
-	if ((int64) recipe.input_dims * recipe.output_dims > CKNN_MAX_MATRIX_ENTRIES)
-		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-				errmsg("a projection from %d to %d dimensions is too large",
-					   recipe.input_dims, recipe.output_dims),
-				errdetail("Its matrix can have at most %d entries.",
-						  CKNN_MAX_MATRIX_ENTRIES));
-
-	SET_VARSIZE(projection, sizeof(CknnProjection));
+	cknn_recipe_check(&recipe);
+	nbytes = sizeof(CknnProjection) + sizeof(float) * carried_entries(&recipe);
+	projection = palloc0(nbytes);
+	SET_VARSIZE(projection, nbytes);
 	projection->format = CKNN_PROJECTION_FORMAT;
-	projection->recipe.seed = recipe.seed;
 	projection->recipe.method = recipe.method;
 	projection->recipe.input_dims = recipe.input_dims;
 	projection->recipe.output_dims = recipe.output_dims;
+	if (cknn_projection_has_recipe(projection))
+		projection->recipe.seed = recipe.seed;
+	if (recipe.method == CKNN_METHOD_SPARSE)
+		projection->recipe.density = recipe.density;
 	return projection;
+}
+
+void
+cknn_projection_set_component(CknnProjection *projection, int component,
+							  const float *weights)
+{
+	const CknnRecipe *recipe = &projection->recipe;
+
+	for (int i = 0; i < recipe->input_dims; i++)
+		projection->entries[(Size) i * recipe->output_dims + component] = weights[i];
 }
 
 bool
@@ -85,20 +125,23 @@ cknn_projection_equal(const CknnProjection *a, const CknnProjection *b)
 	return VARSIZE(a) == VARSIZE(b) && memcmp(a, b, VARSIZE(a)) == 0;
 }
 
-/* Takes a projection spelled out, or the name of a table that stores one. */
-PG_FUNCTION_INFO_V1(cknn_projection_in);
-Datum
-cknn_projection_in(PG_FUNCTION_ARGS)
+CknnProjection *
+cknn_projection_resolve(const char *text)
 {
-	const char *text = PG_GETARG_CSTRING(0);
 	RangeVar *name;
 
 	/* A name can hold a parenthesis only inside double quotes. */
 	if (text[strcspn(text, "(\"")] == '(')
-		PG_RETURN_POINTER(cknn_projection_parse(text));
+		return cknn_projection_parse(text);
 	name = cknn_parse_relation_name(text, "projection");
-	PG_RETURN_POINTER(
-		cknn_projection_load(RangeVarGetRelid(name, AccessShareLock, false)));
+	return cknn_projection_load(RangeVarGetRelid(name, AccessShareLock, false));
+}
+
+PG_FUNCTION_INFO_V1(cknn_projection_in);
+Datum
+cknn_projection_in(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_POINTER(cknn_projection_resolve(PG_GETARG_CSTRING(0)));
 }
 
 PG_FUNCTION_INFO_V1(cknn_projection_out);
@@ -114,13 +157,19 @@ cknn_projection_recv(PG_FUNCTION_ARGS)
 {
 	StringInfo in = (StringInfo) PG_GETARG_POINTER(0);
 	CknnRecipe recipe;
+	CknnProjection *projection;
 
 	check_format(pq_getmsgint(in, 4));
 	recipe.method = (int32) pq_getmsgint(in, 4);
 	recipe.input_dims = (int32) pq_getmsgint(in, 4);
 	recipe.output_dims = (int32) pq_getmsgint(in, 4);
 	recipe.seed = pq_getmsgint64(in);
-	PG_RETURN_POINTER(cknn_projection_make(recipe));
+	recipe.density = pq_getmsgfloat8(in);
+	projection = cknn_projection_make(recipe);
+	for (Size i = 0; i < carried_entries(&recipe); i++)
+		projection->entries[i] = pq_getmsgfloat4(in);
+	cknn_check_finite(projection->entries, carried_entries(&recipe));
+	PG_RETURN_POINTER(projection);
 }
 
 PG_FUNCTION_INFO_V1(cknn_projection_send);
@@ -136,5 +185,8 @@ cknn_projection_send(PG_FUNCTION_ARGS)
 	pq_sendint32(&out, projection->recipe.input_dims);
 	pq_sendint32(&out, projection->recipe.output_dims);
 	pq_sendint64(&out, projection->recipe.seed);
+	pq_sendfloat8(&out, projection->recipe.density);
+	for (Size i = 0; i < carried_entries(&projection->recipe); i++)
+		pq_sendfloat4(&out, projection->entries[i]);
 	PG_RETURN_BYTEA_P(pq_endtypsend(&out));
 }

@@ -13,6 +13,13 @@
 /* 512 MB of float4 */
 #define CKNN_MAX_MATRIX_ENTRIES (1 << 27)
 
+/*
+ * 32 MB.  A matrix with no recipe is spelled out in every view and column that uses it.
+ */
+#define CKNN_MAX_CARRIED_ENTRIES (1 << 23)
+
+#define CKNN_DEFAULT_DENSITY (1.0 / 3)
+
 /* A later layout must take a new number, and keep reading this one. */
 #define CKNN_PROJECTION_FORMAT 1
 
@@ -22,16 +29,35 @@ typedef struct CknnProjection
 	int32 vl_len_;
 	uint32 format;
 	CknnRecipe recipe;
+	float entries[FLEXIBLE_ARRAY_MEMBER]; /* if it has no recipe */
 } CknnProjection;
 
 #define CKNN_GETARG_PROJECTION(n) cknn_projection_from_datum(PG_GETARG_DATUM(n))
 
+static inline bool
+cknn_projection_has_recipe(const CknnProjection *projection)
+{
+	return projection->recipe.method != CKNN_METHOD_MATRIX;
+}
+
 /* projection.c */
 extern CknnProjection *cknn_projection_from_datum(Datum datum);
+
+/* Takes a projection spelled out, or the name of a table that stores one. */
+extern CknnProjection *cknn_projection_resolve(const char *text);
+
+extern void cknn_recipe_check(const CknnRecipe *recipe);
+
+/* With CKNN_METHOD_MATRIX, the entries are left for the caller to fill. */
 extern CknnProjection *cknn_projection_make(CknnRecipe recipe);
+extern void cknn_projection_set_component(CknnProjection *projection, int component,
+										  const float *weights);
+
 extern bool cknn_projection_equal(const CknnProjection *a, const CknnProjection *b);
 extern const char *cknn_method_name(CknnMethod method);
-extern CknnMethod cknn_method_parse(const char *name);
+
+/* Returns false unless it is gaussian or sparse. */
+extern bool cknn_method_parse(const char *name, int32 *method);
 
 /* projection_text.c */
 extern CknnProjection *cknn_projection_parse(const char *text);
@@ -41,6 +67,8 @@ extern char *cknn_projection_print(const CknnProjection *projection);
 
 /* Laid out as cknn_matrix_generate() does.  Valid only until the next call. */
 extern const float *cknn_projection_matrix(const CknnProjection *projection);
+extern CknnVector *cknn_projection_component(const CknnProjection *projection,
+											 int component);
 extern CknnVector *cknn_projection_apply(const CknnProjection *projection,
 										 const CknnVector *vector);
 extern void cknn_projection_cache_init(void);

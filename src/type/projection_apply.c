@@ -87,6 +87,8 @@ cknn_projection_matrix(const CknnProjection *projection)
 	dlist_iter iter;
 	CachedMatrix *matrix;
 
+	if (!cknn_projection_has_recipe(projection))
+		return projection->entries;
 	dlist_foreach(iter, &cache)
 	{
 		matrix = dlist_container(CachedMatrix, node, iter.cur);
@@ -100,6 +102,18 @@ cknn_projection_matrix(const CknnProjection *projection)
 	dlist_push_head(&cache, &matrix->node);
 	trim_cache(MATRICES_IN_USE);
 	return matrix->entries;
+}
+
+CknnVector *
+cknn_projection_component(const CknnProjection *projection, int component)
+{
+	const CknnRecipe *recipe = &projection->recipe;
+	const float *matrix = cknn_projection_matrix(projection);
+	CknnVector *weights = cknn_vector_alloc(recipe->input_dims);
+
+	for (int i = 0; i < recipe->input_dims; i++)
+		weights->values[i] = matrix[(Size) i * recipe->output_dims + component];
+	return weights;
 }
 
 CknnVector *

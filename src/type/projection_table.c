@@ -22,15 +22,27 @@
 #include "server/names.h"
 #include "type/projection.h"
 
+/* What has been read of a table */
+typedef struct Contents
+{
+	Relation rel;
+	AttrNumber component_attnum;
+	AttrNumber weights_attnum;
+	AttrNumber recipe_attnum;
+	char *recipe;
+	List *components; /* numbers, and */
+	List *weights;	  /* vectors, of the rows that have no recipe */
+} Contents;
+
 void
 cknn_projection_store(RangeVar *name, const CknnProjection *projection)
 {
 	const CknnRecipe *recipe = &projection->recipe;
 	const char *table = cknn_place_relation(name, "DROP TABLE");
-	CknnVector *weights = cknn_vector_alloc(recipe->input_dims);
+	bool has_recipe = cknn_projection_has_recipe(projection);
 	Oid types[] = {INT4OID, cknn_vector_type(), TEXTOID};
-	Datum values[] = {0, PointerGetDatum(weights),
-					  CStringGetTextDatum(cknn_projection_print(projection))};
+	Datum values[] = {
+		0, 0, has_recipe ? CStringGetTextDatum(cknn_projection_print(projection)) : 0};
 	SPIPlanPtr insert;
 
 	cknn_execute(psprintf("CREATE TABLE %s (component integer PRIMARY KEY, "
@@ -42,13 +54,14 @@ cknn_projection_store(RangeVar *name, const CknnProjection *projection)
 						 lengthof(types), types);
 	for (int component = 0; component < recipe->output_dims; component++)
 	{
-		const float *matrix = cknn_projection_matrix(projection);
+		CknnVector *weights = cknn_projection_component(projection, component);
 
-		for (int i = 0; i < recipe->input_dims; i++)
-			weights->values[i] = matrix[(Size) i * recipe->output_dims + component];
 		values[0] = Int32GetDatum(component + 1);
-		if (SPI_execute_plan(insert, values, NULL, false, 0) != SPI_OK_INSERT)
+		values[1] = PointerGetDatum(weights);
+		if (SPI_execute_plan(insert, values, has_recipe ? NULL : "  n", false, 0) !=
+			SPI_OK_INSERT)
 			elog(ERROR, "could not insert into %s", table);
+		pfree(weights);
 	}
 	SPI_finish();
 }
@@ -90,6 +103,61 @@ check_readable(Relation rel)
 		reject_table(rel, "Row-level security may hide part of its matrix.");
 }
 
+static void
+read_row(Contents *table, TupleTableSlot *slot)
+{
+	bool isnull;
+	Datum recipe = slot_getattr(slot, table->recipe_attnum, &isnull);
+	const CknnVector *weights;
+
+	if (!isnull)
+	{
+		if (table->recipe == NULL)
+			table->recipe = TextDatumGetCString(recipe);
+		else if (strcmp(table->recipe, TextDatumGetCString(recipe)) != 0)
+			reject_table(table->rel, "Its rows have different recipes.");
+		return;
+	}
+	if (slot_attisnull(slot, table->component_attnum) ||
+		slot_attisnull(slot, table->weights_attnum))
+		reject_table(table->rel,
+					 "A row has no recipe, and a NULL component or weights.");
+	table->components = lappend_int(
+		table->components,
+		DatumGetInt32(slot_getattr(slot, table->component_attnum, &isnull)));
+	weights = cknn_vector_from_datum(PointerGetDatum(
+		PG_DETOAST_DATUM_COPY(slot_getattr(slot, table->weights_attnum, &isnull))));
+	table->weights = lappend(table->weights, unconstify(CknnVector *, weights));
+	cknn_recipe_check(&(CknnRecipe){.method = CKNN_METHOD_MATRIX,
+									.input_dims = cknn_vector_ndims(weights),
+									.output_dims = list_length(table->weights)});
+}
+
+static CknnProjection *
+assemble_matrix(const Contents *table)
+{
+	CknnRecipe recipe = {.method = CKNN_METHOD_MATRIX,
+						 .input_dims = cknn_vector_ndims(linitial(table->weights)),
+						 .output_dims = list_length(table->weights)};
+	CknnProjection *projection = cknn_projection_make(recipe);
+	bool *is_seen = palloc0(sizeof(bool) * recipe.output_dims);
+
+	for (int i = 0; i < recipe.output_dims; i++)
+	{
+		int component = list_nth_int(table->components, i);
+		const CknnVector *weights = list_nth(table->weights, i);
+
+		if (component < 1 || component > recipe.output_dims || is_seen[component - 1])
+			reject_table(table->rel,
+						 "Its components are not numbered 1, 2, 3 and so on.");
+		if (cknn_vector_ndims(weights) != recipe.input_dims)
+			reject_table(table->rel, "Its weights have different lengths.");
+		is_seen[component - 1] = true;
+		cknn_projection_set_component(projection, component - 1, weights->values);
+	}
+	return projection;
+}
+
 /*
  * The table is scanned directly, because this runs inside an input function, where no
  * rule, policy or other user code may.  It is read as catalogs are, with the latest
@@ -99,38 +167,35 @@ CknnProjection *
 cknn_projection_load(Oid relid)
 {
 	Relation rel = relation_open(relid, AccessShareLock);
-	char *recipe = NULL;
-	AttrNumber recipe_attnum;
+	Contents table = {.rel = rel};
+	CknnProjection *projection;
 	Snapshot snapshot;
 	TableScanDesc scan;
 	TupleTableSlot *slot;
 
 	check_readable(rel);
-	require_column(rel, "component", INT4OID);
-	require_column(rel, "weights", cknn_vector_type());
-	recipe_attnum = require_column(rel, "recipe", TEXTOID);
+	table.component_attnum = require_column(rel, "component", INT4OID);
+	table.weights_attnum = require_column(rel, "weights", cknn_vector_type());
+	table.recipe_attnum = require_column(rel, "recipe", TEXTOID);
 
 	snapshot = RegisterSnapshot(GetCatalogSnapshot(relid));
 	scan = table_beginscan(rel, snapshot, 0, NULL);
 	slot = table_slot_create(rel, NULL);
 	while (table_scan_getnextslot(scan, ForwardScanDirection, slot))
 	{
-		bool isnull;
-		Datum value = slot_getattr(slot, recipe_attnum, &isnull);
-
-		if (isnull)
-			reject_table(rel, "A row has no recipe.");
-		if (recipe == NULL)
-			recipe = TextDatumGetCString(value);
-		else if (strcmp(recipe, TextDatumGetCString(value)) != 0)
-			reject_table(rel, "Its rows have different recipes.");
+		CHECK_FOR_INTERRUPTS();
+		read_row(&table, slot);
 	}
 	ExecDropSingleTupleTableSlot(slot);
 	table_endscan(scan);
 	UnregisterSnapshot(snapshot);
 
-	if (recipe == NULL)
+	if (table.recipe == NULL && table.weights == NIL)
 		reject_table(rel, "It has no rows.");
+	if (table.recipe != NULL && table.weights != NIL)
+		reject_table(rel, "Only some of its rows have a recipe.");
+	projection = table.recipe != NULL ? cknn_projection_parse(table.recipe)
+									  : assemble_matrix(&table);
 	relation_close(rel, NoLock);
-	return cknn_projection_parse(recipe);
+	return projection;
 }

@@ -124,6 +124,16 @@ read_array(Oid number_type, Datum value)
 				errdetail("The array has a %d-dimensional shape.", AARR_NDIM(array)),
 				errhint("Pass one row at a time."));
 	result = alloc_doubles(ArrayGetNItems(AARR_NDIM(array), AARR_DIMS(array)));
+	if (number_type == FLOAT4OID && !VARATT_IS_EXPANDED_HEADER(array) &&
+		!AARR_HASNULL(array))
+	{
+		const float *floats = (const float *) ARR_DATA_PTR((ArrayType *) array);
+
+		for (int i = 0; i < result.ndims; i++)
+			result.values[i] = floats[i];
+		return result;
+	}
+
 	get_typlenbyvalalign(number_type, &length, &by_value, &alignment);
 	array_iter_setup(&iter, array);
 	for (int i = 0; i < result.ndims; i++)
@@ -264,8 +274,18 @@ cknn_doubles_to_array(CknnDoubles doubles)
 
 	for (int i = 0; i < doubles.ndims; i++)
 		elements[i] = Float8GetDatum(doubles.values[i]);
-	return construct_array(elements, doubles.ndims, FLOAT8OID, sizeof(float8),
-						   FLOAT8PASSBYVAL, TYPALIGN_DOUBLE);
+	return cknn_make_array(FLOAT8OID, elements, doubles.ndims);
+}
+
+CknnDoubles
+cknn_doubles_in_array(ArrayType *array)
+{
+	if (ARR_NDIM(array) != 1 || array_contains_nulls(array))
+		ereport(
+			ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+			errmsg(
+				"array must be one-dimensional, and neither be empty nor hold NULL"));
+	return (CknnDoubles){ARR_DIMS(array)[0], (double *) ARR_DATA_PTR(array)};
 }
 
 PG_FUNCTION_INFO_V1(cknn_vector);
@@ -293,6 +313,5 @@ cknn_vector_to_float4(PG_FUNCTION_ARGS)
 
 	for (int i = 0; i < ndims; i++)
 		elements[i] = Float4GetDatum(vector->values[i]);
-	PG_RETURN_ARRAYTYPE_P(construct_array(elements, ndims, FLOAT4OID, sizeof(float4),
-										  true, TYPALIGN_INT));
+	PG_RETURN_ARRAYTYPE_P(cknn_make_array(FLOAT4OID, elements, ndims));
 }

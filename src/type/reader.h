@@ -50,4 +50,7 @@ extern double cknn_number_to_double(Oid type, Datum value);
 
 extern ArrayType *cknn_doubles_to_array(CknnDoubles doubles);
 
+/* The values of a float8[], where they lie */
+extern CknnDoubles cknn_doubles_in_array(ArrayType *array);
+
 #endif

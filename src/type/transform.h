@@ -1,6 +1,9 @@
 /*
  * transform.h
  *		From a row's features to the vector that is searched.
+ *
+ * The steps are: scale, center the row, narrow to float4, project.  Each is also an SQL
+ * function with the same bits, so that a generated column can hold the result.
  */
 #ifndef CKNN_TRANSFORM_H
 #define CKNN_TRANSFORM_H
@@ -10,7 +13,13 @@
 
 typedef struct CknnTransform
 {
-	int input_dims;				/* 0 if the model was created without knowing */
+	int input_dims; /* 0 if the model was created without knowing */
+
+	/* Each feature becomes (x - shift) * factor.  Both are float8[], or both NULL. */
+	ArrayType *shift;
+	ArrayType *factor;
+
+	bool centers_rows;
 	CknnProjection *projection; /* or NULL */
 } CknnTransform;
 
@@ -21,10 +30,25 @@ typedef struct CknnTransform
 extern CknnVector *cknn_transform_apply(const CknnTransform *transform,
 										CknnReader *reader, Datum features, int *ndims);
 
+/* The same for features that have been read.  It overwrites them. */
+extern CknnVector *cknn_transform_doubles(const CknnTransform *transform,
+										  CknnDoubles features);
+
+/* An empty shift stands for zeros. */
+extern void cknn_transform_set_scale(CknnTransform *transform, CknnDoubles shift,
+									 CknnDoubles factor);
+
 /* Whether the search vector is the features, merely converted */
 extern bool cknn_transform_is_identity(const CknnTransform *transform);
 
 /* The search vector's dimensions, or 0 if they are not known */
 extern int cknn_transform_output_dims(const CknnTransform *transform);
+
+static inline CknnTransform
+cknn_transform_unprojected(CknnTransform transform)
+{
+	transform.projection = NULL;
+	return transform;
+}
 
 #endif

@@ -7,6 +7,7 @@
 #include <float.h>
 #include <math.h>
 
+#include "access/detoast.h"
 #include "libpq/pqformat.h"
 #include "utils/array.h"
 
@@ -52,6 +53,14 @@ cknn_check_finite(const float *values, Size count)
 			cknn_reject_element((int64) i + 1, values[i]);
 }
 
+void
+cknn_check_doubles(CknnDoubles doubles)
+{
+	for (int i = 0; i < doubles.ndims; i++)
+		if (unlikely(!isfinite(doubles.values[i])))
+			cknn_reject_element(i + 1, doubles.values[i]);
+}
+
 CknnVector *
 cknn_vector_from_datum(Datum datum)
 {
@@ -64,6 +73,13 @@ cknn_vector_from_datum(Datum datum)
 				errmsg("cvector has unknown format %u", vector->format),
 				errhint("A later version of cknn may have written it."));
 	return vector;
+}
+
+int
+cknn_vector_datum_ndims(Datum datum)
+{
+	return (int) ((toast_raw_datum_size(datum) - offsetof(CknnVector, values)) /
+				  sizeof(float));
 }
 
 CknnVector *

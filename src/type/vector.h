@@ -40,6 +40,9 @@ cknn_vector_ndims(const CknnVector *vector)
 
 extern CknnVector *cknn_vector_from_datum(Datum datum);
 
+/* Without fetching a TOASTed vector */
+extern int cknn_vector_datum_ndims(Datum datum);
+
 /* The values are left for the caller to fill. */
 extern CknnVector *cknn_vector_alloc(int64 ndims);
 
@@ -49,6 +52,7 @@ extern CknnDoubles cknn_vector_widen(const CknnVector *vector);
 extern void cknn_check_ndims(int64 ndims);
 extern void cknn_check_same_ndims(int a, int b);
 extern void cknn_check_finite(const float *values, Size count);
+extern void cknn_check_doubles(CknnDoubles doubles);
 
 /* Raises the error for a value that float4 cannot hold.  Positions count from 1. */
 extern void cknn_reject_element(int64 position, double value);

@@ -9,6 +9,7 @@
 
 #include <unistd.h>
 
+#include "catalog/pg_type.h"
 #include "executor/executor.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/cost.h"
@@ -16,16 +17,17 @@
 #include "parser/analyze.h"
 #include "tcop/tcopprot.h"
 #include "utils/guc.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
-#include "search/statement.h"
 #include "server/catalog.h"
 #include "server/compat.h"
 #include "server/guc.h"
 #include "server/names.h"
+#include "server/statement.h"
 
-#define MAX_PARAMS 32
+#define MAX_PARAMS (16 + INDEX_MAX_KEYS)
 
 /* About how long one unit of the planner's cost takes, for pages in memory */
 #define COST_UNIT_NS 1000
@@ -44,10 +46,9 @@ typedef struct Receiver
 void
 cknn_statement_init(CknnStatement *statement)
 {
-	initStringInfo(&statement->sql);
-	statement->params = makeParamList(MAX_PARAMS);
+	*statement = (CknnStatement){.params = makeParamList(MAX_PARAMS)};
 	statement->params->numParams = 0;
-	statement->row_ns = 0;
+	initStringInfo(&statement->sql);
 }
 
 char *
@@ -62,10 +63,60 @@ cknn_statement_bind(CknnStatement *statement, Oid type, Datum value, bool isnull
 {
 	ParamListInfo params = statement->params;
 
-	Assert(params->numParams < MAX_PARAMS);
+	if (params->numParams == MAX_PARAMS)
+		elog(ERROR, "statement has too many parameters");
 	params->params[params->numParams++] =
 		(ParamExternData){.value = value, .isnull = isnull, .ptype = type};
 	return psprintf("$%d", params->numParams);
+}
+
+char *
+cknn_statement_bind_pointer(CknnStatement *statement, Oid type, const void *value)
+{
+	return cknn_statement_bind(statement, type, PointerGetDatum(value), value == NULL);
+}
+
+char *
+cknn_statement_bind_constant(CknnStatement *statement, Oid type, Datum value)
+{
+	char *sql = cknn_statement_bind(statement, type, value, false);
+
+	statement->params->params[statement->params->numParams - 1].pflags =
+		PARAM_FLAG_CONST;
+	return sql;
+}
+
+char *
+cknn_statement_match(CknnStatement *statement, const char *column_sql, Oid type,
+					 Datum *values, int count)
+{
+	if (count == 1)
+		return psprintf("%s %s %s", column_sql, cknn_equality_sql(type),
+						cknn_statement_bind_constant(statement, type, values[0]));
+	if (!OidIsValid(get_array_type(type)))
+		return "true";
+	return psprintf("%s %s ANY (%s)", column_sql, cknn_equality_sql(type),
+					cknn_statement_bind_constant(
+						statement, get_array_type(type),
+						PointerGetDatum(cknn_make_array(type, values, count))));
+}
+
+void
+cknn_statement_sample(CknnStatement *statement, const char *id_sql, int64 seed,
+					  int nrows)
+{
+	appendStringInfo(
+		&statement->sql,
+		" ORDER BY pg_catalog.hashtextextended(ROW(%s)::pg_catalog.text "
+		"COLLATE pg_catalog.\"C\", %s) LIMIT %d",
+		id_sql, cknn_statement_bind(statement, INT8OID, Int64GetDatum(seed), false),
+		nrows);
+}
+
+static bool
+is_foreign(Oid function)
+{
+	return function >= FirstNormalObjectId && !cknn_is_our_function(function, NULL);
 }
 
 /*
@@ -77,12 +128,11 @@ calls_foreign_function(Node *node, void *context)
 {
 	if (node == NULL)
 		return false;
-	if (IsA(node, Aggref) &&
-		!cknn_is_our_function(castNode(Aggref, node)->aggfnoid, NULL))
+	if (IsA(node, Aggref) && is_foreign(castNode(Aggref, node)->aggfnoid))
 		return true;
 	if (IsA(node, FuncExpr) &&
 		castNode(FuncExpr, node)->funcformat == COERCE_EXPLICIT_CALL &&
-		!cknn_is_our_function(castNode(FuncExpr, node)->funcid, NULL))
+		is_foreign(castNode(FuncExpr, node)->funcid))
 		return true;
 	return expression_tree_walker(node, calls_foreign_function, context);
 }
@@ -125,9 +175,9 @@ most_workers(void)
 }
 
 /*
- * The planner gets no parameter values: as constants they would be sent to workers as
- * text.  Nor can it judge parallelism, as it sees neither TOAST nor the work inside our
- * functions, so once we have chosen that, its costs are set aside.
+ * Most parameters are not marked constant, or they would be sent to workers as text.
+ * The planner cannot judge parallelism, as it sees neither TOAST nor the work inside
+ * our functions, so once we have chosen that, its costs are set aside.
  */
 static PlannedStmt *
 plan(const CknnStatement *statement, Query *query, bool in_parallel)
@@ -146,8 +196,9 @@ plan(const CknnStatement *statement, Query *query, bool in_parallel)
 		cknn_guc_override("min_parallel_table_scan_size", "0");
 		cknn_guc_override("min_parallel_index_scan_size", "0");
 	}
-	planned = pg_plan_query(copyObject(query), statement->sql.data,
-							in_parallel ? CURSOR_OPT_PARALLEL_OK : 0, NULL);
+	planned =
+		pg_plan_query(copyObject(query), statement->sql.data,
+					  in_parallel ? CURSOR_OPT_PARALLEL_OK : 0, statement->params);
 	AtEOXact_GUC(true, nest_level);
 	return planned;
 }
@@ -159,7 +210,7 @@ workers_would_pay(const CknnStatement *statement, const Plan *serial)
 	double serial_ns =
 		rows->total_cost * COST_UNIT_NS + rows->plan_rows * statement->row_ns;
 
-	return max_parallel_workers_per_gather > 0 &&
+	return max_parallel_workers_per_gather > 0 && !statement->is_serial &&
 		   serial_ns > PAYBACK_FACTOR * parallel_setup_cost * COST_UNIT_NS;
 }
 

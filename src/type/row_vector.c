@@ -13,9 +13,9 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
-#include "search/row_vector.h"
 #include "server/catalog.h"
 #include "type/field.h"
+#include "type/row_vector.h"
 
 /* Rough costs, in nanoseconds, for choosing whether to start workers */
 #define DETOAST_NS 3000
@@ -26,12 +26,15 @@ enum
 {
 	ARG_FEATURES,
 	ARG_INPUT_DIMS,
+	ARG_SHIFT,
+	ARG_FACTOR,
+	ARG_CENTERS_ROWS,
 	ARG_PROJECTION,
 	ARG_ID,
 };
 
-static double
-detoast_ns(int ndims)
+double
+cknn_detoast_ns(int ndims)
 {
 	return sizeof(float) * ndims > TOAST_TUPLE_THRESHOLD
 			   ? DETOAST_NS + ndims * READ_NS_PER_DIM
@@ -43,44 +46,22 @@ cknn_row_vector_sql(CknnStatement *statement, const CknnTransform *transform,
 					const char *features_sql, const char *id_sql)
 {
 	const CknnProjection *projection = transform->projection;
-	const char *input_dims = cknn_statement_bind(
-		statement, INT4OID, Int32GetDatum(transform->input_dims), false);
+	const char *shift =
+		cknn_statement_bind_pointer(statement, FLOAT8ARRAYOID, transform->shift);
+	const char *factor =
+		cknn_statement_bind_pointer(statement, FLOAT8ARRAYOID, transform->factor);
 
-	statement->row_ns +=
-		detoast_ns(transform->input_dims) + transform->input_dims * READ_NS_PER_DIM;
+	statement->row_ns += cknn_detoast_ns(transform->input_dims) +
+						 transform->input_dims * READ_NS_PER_DIM;
 	if (projection != NULL)
 		statement->row_ns += PROJECT_NS_PER_ENTRY * transform->input_dims *
 							 projection->recipe.output_dims;
 	return psprintf(
-		"%s(%s, %s, %s, %s)", cknn_qualify("cknn_row_vector"), features_sql, input_dims,
-		cknn_statement_bind(statement, cknn_projection_type(),
-							PointerGetDatum(projection), projection == NULL),
+		"%s(%s, %d, %s, %s, %s, %s, %s)", cknn_qualify("cknn_row_vector"), features_sql,
+		transform->input_dims, shift, factor,
+		transform->centers_rows ? "true" : "false",
+		cknn_statement_bind_pointer(statement, cknn_projection_type(), projection),
 		id_sql);
-}
-
-char *
-cknn_training_id_sql(const CknnModel *model)
-{
-	char *sql = cknn_view_id_name(0);
-
-	for (int i = 1; i < list_length(model->id); i++)
-		sql = psprintf("%s, %s", sql, cknn_view_id_name(i));
-	return sql;
-}
-
-char *
-cknn_training_vector_sql(CknnStatement *statement, const CknnModel *model)
-{
-	if (model->stored != NULL)
-		return "vector";
-	if (cknn_transform_is_identity(&model->transform) &&
-		model->features->type == cknn_vector_type())
-	{
-		statement->row_ns += detoast_ns(model->transform.input_dims);
-		return "features";
-	}
-	return cknn_row_vector_sql(statement, &model->transform, "features",
-							   cknn_training_id_sql(model));
 }
 
 static char *
@@ -90,7 +71,6 @@ id_text(FunctionCallInfo fcinfo)
 	Datum values[FUNC_MAX_ARGS];
 	bool nulls[FUNC_MAX_ARGS];
 	CknnKey key;
-	text *id;
 
 	cknn_key_init(&key, cknn_expression_columns(list_copy_tail(arguments, ARG_ID)));
 	for (int i = 0; i < key.nfields; i++)
@@ -98,8 +78,7 @@ id_text(FunctionCallInfo fcinfo)
 		values[i] = PG_GETARG_DATUM(ARG_ID + i);
 		nulls[i] = PG_ARGISNULL(ARG_ID + i);
 	}
-	id = cknn_key_to_text(&key, values, nulls);
-	return id == NULL ? "NULL" : text_to_cstring(id);
+	return cknn_key_describe(&key, values, nulls);
 }
 
 /* Printing the id may need the catalogs, so do it only for errors in the data. */
@@ -132,6 +111,13 @@ cknn_row_vector(PG_FUNCTION_ARGS)
 	if (PG_ARGISNULL(ARG_FEATURES) || PG_ARGISNULL(ARG_INPUT_DIMS))
 		PG_RETURN_NULL();
 	transform.input_dims = PG_GETARG_INT32(ARG_INPUT_DIMS);
+	if (!PG_ARGISNULL(ARG_SHIFT) && !PG_ARGISNULL(ARG_FACTOR))
+	{
+		transform.shift = PG_GETARG_ARRAYTYPE_P(ARG_SHIFT);
+		transform.factor = PG_GETARG_ARRAYTYPE_P(ARG_FACTOR);
+	}
+	transform.centers_rows =
+		!PG_ARGISNULL(ARG_CENTERS_ROWS) && PG_GETARG_BOOL(ARG_CENTERS_ROWS);
 	if (!PG_ARGISNULL(ARG_PROJECTION))
 		transform.projection = CKNN_GETARG_PROJECTION(ARG_PROJECTION);
 

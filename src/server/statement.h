@@ -17,6 +17,8 @@ typedef struct CknnStatement
 
 	/* Work for each row that the planner cannot see, in nanoseconds */
 	double row_ns;
+
+	bool is_serial; /* the receiver needs the rows in a repeatable order */
 } CknnStatement;
 
 /*
@@ -32,6 +34,22 @@ extern char *cknn_statement_from(CknnStatement *statement, Oid relid);
 /* Returns the parameter's SQL, such as "$1". */
 extern char *cknn_statement_bind(CknnStatement *statement, Oid type, Datum value,
 								 bool isnull);
+extern char *cknn_statement_bind_pointer(CknnStatement *statement, Oid type,
+										 const void *value);
+
+/*
+ * The planner may use this value to prune partitions, but sends it to workers as text.
+ */
+extern char *cknn_statement_bind_constant(CknnStatement *statement, Oid type,
+										  Datum value);
+
+/* Returns SQL that selects at least the rows whose column has one of these values. */
+extern char *cknn_statement_match(CknnStatement *statement, const char *column_sql,
+								  Oid type, Datum *values, int count);
+
+/* Appends the clauses that pick rows by a hash of their ids. */
+extern void cknn_statement_sample(CknnStatement *statement, const char *id_sql,
+								  int64 seed, int nrows);
 
 /* Uses the active snapshot.  Returns the number of workers launched. */
 extern int cknn_statement_run(CknnStatement *statement, CknnReceiveRow receive,

@@ -1,0 +1,55 @@
+/*
+ * ballot.c
+ *		The vote of a query's neighbors, by a model's rules.
+ */
+#include "postgres.h"
+
+#include "api/ballot.h"
+
+CknnBallot
+cknn_ballot_cast(CknnPredictor *predictor, CknnNeighbors neighbors)
+{
+	const CknnModel *model = predictor->model;
+	CknnBallot ballot = {&predictor->row_type, neighbors.count, neighbors.hits,
+						 palloc(sizeof(double) * neighbors.count)};
+
+	while (ballot.count > 0 &&
+		   ballot.hits[ballot.count - 1].distance > model->max_distance)
+		ballot.count--;
+	cknn_vote_weigh(model->weighting, model->rank_weights.values, ballot.hits,
+					ballot.count, ballot.weights);
+	for (int i = 0; model->classes != NULL && i < ballot.count; i++)
+		ballot.weights[i] /=
+			cknn_predictor_class_size(predictor, cknn_ballot_target(&ballot, i));
+	if (cknn_vote_total(ballot.weights, ballot.count) == 0)
+		ballot.count = 0;
+	return ballot;
+}
+
+static int
+compare_labels(int a, int b, void *arg)
+{
+	const CknnBallot *ballot = arg;
+
+	return cknn_field_compare(ballot->type->target, cknn_ballot_target(ballot, a),
+							  cknn_ballot_target(ballot, b));
+}
+
+int
+cknn_ballot_classes(const CknnBallot *ballot, CknnClass **classes)
+{
+	*classes = palloc(sizeof(CknnClass) * ballot->count);
+	return cknn_vote_classes(ballot->weights, ballot->count, compare_labels,
+							 unconstify(CknnBallot *, ballot), *classes);
+}
+
+CknnEstimate
+cknn_ballot_estimate(const CknnBallot *ballot)
+{
+	double *values = palloc(sizeof(double) * ballot->count);
+
+	for (int i = 0; i < ballot->count; i++)
+		values[i] = cknn_number_to_double(ballot->type->target->type,
+										  cknn_ballot_target(ballot, i));
+	return cknn_vote_values(ballot->weights, values, ballot->count);
+}

@@ -1,0 +1,91 @@
+/*
+ * scans.c
+ *		The scans that serve one request: one for each scope.
+ *
+ * Each scan buffers its own scope's rows, so those may arrive in any order, and a row
+ * is only ever compared with the queries of its scope.
+ */
+#include "postgres.h"
+
+#include "search/scans.h"
+#include "server/guc.h"
+
+typedef struct Part
+{
+	const float *queries;
+	CknnTopK topk;
+	CknnScan *scan; /* NULL until its first row */
+} Part;
+
+struct CknnScans
+{
+	MemoryContext context;
+	CknnSpace space;
+	int nqueries;
+	CknnField field;
+	CknnScopes scopes; /* with no scopes, one that has no value */
+	Part *parts;
+};
+
+CknnScans *
+cknn_scans_begin(const CknnRequest *request, const CknnColumn *scope, CknnTopK *topk)
+{
+	CknnScans *scans = palloc0(sizeof(CknnScans));
+	int first = 0;
+
+	scans->context = CurrentMemoryContext;
+	scans->space =
+		(CknnSpace){cknn_kernel, request->metric, request->power, request->ndims};
+	scans->nqueries = request->nqueries;
+	scans->scopes = (CknnScopes){1, NULL, &scans->nqueries};
+	if (scope != NULL)
+	{
+		cknn_field_init(&scans->field, scope);
+		scans->scopes = cknn_request_scopes(request, &scans->field);
+	}
+
+	scans->parts = palloc(sizeof(Part) * scans->scopes.count);
+	for (int i = 0; i < scans->scopes.count; first += scans->scopes.nqueries[i++])
+		scans->parts[i] =
+			(Part){request->queries + (Size) first * request->ndims,
+				   cknn_topk_slice(topk, first, scans->scopes.nqueries[i])};
+	return scans;
+}
+
+CknnScan *
+cknn_scans_find(CknnScans *scans, Datum scope)
+{
+	const CknnScopes *scopes = &scans->scopes;
+	int position =
+		scopes->values == NULL
+			? 0
+			: cknn_field_search(&scans->field, scopes->values, scopes->count, scope);
+	Part *part;
+
+	if (position < 0)
+		return NULL;
+	part = &scans->parts[position];
+	if (part->scan == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(scans->context);
+		Size share = cknn_work_mem_nbytes() / 8 / scans->nqueries * part->topk.nqueries;
+
+		part->scan = cknn_scan_begin(&scans->space, part->queries, &part->topk, share);
+		MemoryContextSwitchTo(caller);
+	}
+	return part->scan;
+}
+
+int64
+cknn_scans_flush(CknnScans *scans)
+{
+	int64 nexact = 0;
+
+	for (int i = 0; i < scans->scopes.count; i++)
+		if (scans->parts[i].scan != NULL)
+		{
+			cknn_scan_flush(scans->parts[i].scan);
+			nexact += cknn_scan_nexact(scans->parts[i].scan);
+		}
+	return nexact;
+}

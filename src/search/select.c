@@ -1,0 +1,173 @@
+/*
+ * select.c
+ *		The statement that reads a batch's queries.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "access/sysattr.h"
+#include "catalog/pg_type.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+
+#include "search/select.h"
+#include "server/catalog.h"
+#include "type/row_vector.h"
+
+static List *
+default_query_id(const CknnModel *model, Relation rel)
+{
+	List *columns = cknn_primary_key(rel);
+	ListCell *cell;
+
+	if (columns != NIL)
+		return columns;
+	foreach(cell, model->id)
+	{
+		CknnColumn *column = cknn_column_named(RelationGetRelid(rel),
+											   ((CknnColumn *) lfirst(cell))->name);
+
+		if (column != NULL && column->attnum > 0)
+			columns = lappend(columns, column);
+	}
+	if (list_length(columns) == list_length(model->id))
+		return columns;
+	if (!cknn_has_unique_ctid(rel))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("cannot tell how to identify the rows of \"%s\"",
+					   RelationGetRelationName(rel)),
+				errhint("Name a column with id_column."));
+	return list_make1(
+		cknn_column(RelationGetRelid(rel), SelfItemPointerAttributeNumber));
+}
+
+static CknnColumn *
+column_like(Relation rel, const CknnColumn *original, const char *hint)
+{
+	CknnColumn *column = cknn_column_named(RelationGetRelid(rel), original->name);
+
+	if (column == NULL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+				errmsg("column \"%s\" of relation \"%s\" does not exist",
+					   original->name, RelationGetRelationName(rel)),
+				errhint("%s", hint));
+	return column;
+}
+
+/* Through text, a value is either kept or refused; a cast could round it to another. */
+static const char *
+converted_sql(const CknnColumn *column, const CknnColumn *original)
+{
+	Oid type = getBaseType(original->type);
+
+	if (getBaseType(column->type) == type)
+		return quote_identifier(column->name);
+	return psprintf("%s::pg_catalog.text::%s", quote_identifier(column->name),
+					cknn_type_sql(type));
+}
+
+/* One column of rows or JSON objects is matched to the model's features by name. */
+static const char *
+named_features_sql(const CknnModel *model, const CknnColumn *column)
+{
+	StringInfoData names;
+	ListCell *cell;
+
+	initStringInfo(&names);
+	foreach(cell, model->features)
+		appendStringInfo(&names, "%s%s", names.len > 0 ? ", " : "",
+						 quote_literal_cstr(((CknnColumn *) lfirst(cell))->name));
+	return psprintf("%s(%s, ARRAY[%s])", cknn_qualify("cknn_named_features"),
+					quote_identifier(column->name), names.data);
+}
+
+static const char *
+features_sql(const CknnModel *model, Relation rel, const char *option)
+{
+	List *columns = NIL;
+	ListCell *cell;
+	Oid type;
+
+	if (option != NULL)
+		columns = cknn_parse_columns(rel, option, "query_features");
+	else
+		foreach(cell, model->features)
+			columns = lappend(
+				columns,
+				column_like(
+					rel, lfirst(cell),
+					"Name the column that holds the queries with query_features."));
+	type = getBaseType(((CknnColumn *) linitial(columns))->type);
+	if (option != NULL && list_length(columns) == 1 &&
+		(type == JSONOID || type == JSONBOID || type_is_rowtype(type)))
+		return named_features_sql(model, linitial(columns));
+	return cknn_features_sql(columns);
+}
+
+static List *
+select_from_table(CknnStatement *statement, const CknnModel *model,
+				  const CknnQueries *queries)
+{
+	Relation rel = relation_open(queries->relid, AccessShareLock);
+	CknnTransform transform = cknn_query_transform(model);
+	const char *features = features_sql(model, rel, queries->features);
+	List *id = queries->id != NULL ? cknn_parse_columns(rel, queries->id, "id_column")
+								   : default_query_id(model, rel);
+	const char *id_sql = cknn_columns_sql(id);
+
+	if (model->scope != NULL)
+		appendStringInfo(
+			&statement->sql, "%s, ",
+			converted_sql(column_like(rel, model->scope, "Each query needs its scope."),
+						  model->scope));
+	appendStringInfo(&statement->sql, "%s, %s FROM %s", id_sql,
+					 cknn_row_vector_sql(statement, &transform, features, id_sql),
+					 cknn_statement_from(statement, queries->relid));
+	if (queries->filter != NULL)
+		appendStringInfo(&statement->sql, " WHERE %s",
+						 cknn_parse_filter(rel, queries->filter, "query_filter"));
+	relation_close(rel, NoLock);
+	return id;
+}
+
+static void
+select_from_model(CknnStatement *statement, const CknnModel *model,
+				  const CknnQueries *queries)
+{
+	const char *id_sql = cknn_view_id_sql(model);
+
+	if (queries->features != NULL || queries->id != NULL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("query_features and id_column need a table of queries"),
+				errdetail("Leave-one-out uses the model's own features and id."));
+	appendStringInfo(&statement->sql, "%s%s, %s FROM %s",
+					 model->scope != NULL ? "scope, " : "", id_sql,
+					 model->candidates > 0 ? cknn_view_unprojected_sql(statement, model)
+										   : cknn_view_vector_sql(statement, model),
+					 cknn_statement_from(statement, model->relid));
+
+	/* The filter names the source's columns, which the view does not show. */
+	if (queries->filter != NULL)
+	{
+		Relation source = relation_open(model->source, AccessShareLock);
+
+		appendStringInfo(
+			&statement->sql, " WHERE ROW(%s) IN (SELECT %s FROM %s WHERE %s AND %s)",
+			id_sql, cknn_columns_sql(model->id), cknn_relation_sql(model->source),
+			cknn_model_condition_sql(model, cknn_model_filter_sql(model)),
+			cknn_parse_filter(source, queries->filter, "query_filter"));
+		relation_close(source, NoLock);
+	}
+}
+
+List *
+cknn_select_queries(CknnStatement *statement, const CknnModel *model,
+					const CknnQueries *queries)
+{
+	appendStringInfoString(&statement->sql, "SELECT ");
+	if (OidIsValid(queries->relid))
+		return select_from_table(statement, model, queries);
+	select_from_model(statement, model, queries);
+	return model->id;
+}

@@ -1,0 +1,17 @@
+/*
+ * select.h
+ *		The statement that reads a batch's queries.
+ */
+#ifndef CKNN_SELECT_H
+#define CKNN_SELECT_H
+
+#include "search/search.h"
+
+/*
+ * Selects the scope if the model has one, the id's fields, and the vector that
+ * cknn_query_transform() gives.  Returns the id's columns.
+ */
+extern List *cknn_select_queries(CknnStatement *statement, const CknnModel *model,
+								 const CknnQueries *queries);
+
+#endif

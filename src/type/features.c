@@ -1,0 +1,245 @@
+/*
+ * features.c
+ *		Gathering features from several values: arguments, a row, or a JSON object.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "catalog/pg_type.h"
+#include "parser/parse_coerce.h"
+#include "utils/builtins.h"
+#include "utils/jsonb.h"
+#include "utils/lsyscache.h"
+#include "utils/typcache.h"
+
+#include "server/names.h"
+#include "type/features.h"
+
+#define JSON_SPACES " \t\r\n"
+
+typedef struct Gatherer
+{
+	StringInfoData doubles;
+	bool has_null;
+	const char *name; /* of the feature being read */
+} Gatherer;
+
+static void
+gather(StringInfo doubles, CknnReader *reader, Datum value)
+{
+	CknnDoubles more = cknn_read_doubles(reader, value);
+
+	cknn_check_ndims(doubles->len / (int) sizeof(double) + more.ndims);
+	appendBinaryStringInfo(doubles, (char *) more.values,
+						   (int) sizeof(double) * more.ndims);
+}
+
+static CknnDoubles
+gathered(const StringInfoData *doubles)
+{
+	return (CknnDoubles){doubles->len / (int) sizeof(double), (double *) doubles->data};
+}
+
+PG_FUNCTION_INFO_V1(cknn_features);
+Datum
+cknn_features(PG_FUNCTION_ARGS)
+{
+	MemoryContext lasting = fcinfo->flinfo->fn_mcxt;
+	CknnReader **readers = fcinfo->flinfo->fn_extra;
+	StringInfoData doubles;
+
+	if (readers == NULL)
+	{
+		readers = MemoryContextAlloc(lasting, sizeof(CknnReader *) * PG_NARGS());
+		for (int i = 0; i < PG_NARGS(); i++)
+			readers[i] = cknn_reader_create(cknn_argument_type(fcinfo, i), lasting);
+		fcinfo->flinfo->fn_extra = readers;
+	}
+	initStringInfo(&doubles);
+	for (int i = 0; i < PG_NARGS(); i++)
+		gather(&doubles, readers[i], PG_GETARG_DATUM(i));
+	PG_RETURN_ARRAYTYPE_P(cknn_doubles_to_array(gathered(&doubles)));
+}
+
+/* NULL unless the value is text that starts as a JSON object does, and no vector can */
+static char *
+object_text(Oid type, Datum value)
+{
+	char *string;
+
+	if (type == UNKNOWNOID)
+		string = DatumGetCString(value);
+	else if (type == TEXTOID || type == VARCHAROID || type == JSONOID)
+		string = TextDatumGetCString(value);
+	else
+		return NULL;
+	string += strspn(string, JSON_SPACES);
+	return string[0] == '{' && string[1 + strspn(string + 1, JSON_SPACES)] == '"'
+			   ? string
+			   : NULL;
+}
+
+bool
+cknn_has_named_features(Oid type, Datum value)
+{
+	Oid cast;
+
+	if (type == JSONBOID)
+		return JB_ROOT_IS_OBJECT(DatumGetJsonbP(value));
+
+	/* A composite type can also be a vector, by a cast. */
+	if (type_is_rowtype(type))
+		return find_coercion_pathway(FLOAT4ARRAYOID, type, COERCION_EXPLICIT, &cast) !=
+			   COERCION_PATH_FUNC;
+	return object_text(type, value) != NULL;
+}
+
+static void
+gather_named(Gatherer *gatherer, const char *name, Oid type, Datum value, bool isnull)
+{
+	gatherer->name = name;
+	gatherer->has_null |= isnull;
+	if (!isnull)
+		gather(&gatherer->doubles, cknn_reader_create(type, CurrentMemoryContext),
+			   value);
+	gatherer->name = NULL;
+}
+
+static void
+reject_missing(const char *name, const List *columns)
+{
+	ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+			errmsg("query has no feature \"%s\"", name),
+			errdetail("The model's features are %s.", cknn_columns_sql(columns)));
+}
+
+/* A string is read as text: forms send numbers so, and to_jsonb() does vectors. */
+static void
+gather_object(Gatherer *gatherer, Jsonb *object, const List *columns)
+{
+	ListCell *cell;
+
+	foreach(cell, columns)
+	{
+		const char *name = ((CknnColumn *) lfirst(cell))->name;
+		JsonbValue *member =
+			getKeyJsonValueFromContainer(&object->root, name, (int) strlen(name), NULL);
+
+		if (member == NULL)
+			reject_missing(name, columns);
+		else if (member->type == jbvString)
+			gather_named(gatherer, name, UNKNOWNOID,
+						 CStringGetDatum(
+							 pnstrdup(member->val.string.val, member->val.string.len)),
+						 false);
+		else
+			gather_named(gatherer, name, JSONBOID,
+						 JsonbPGetDatum(JsonbValueToJsonb(member)),
+						 member->type == jbvNull);
+	}
+}
+
+/* Starts after the last match, as features tend to be in the row's order. */
+static int
+find_field(TupleDesc desc, const char *name, int last_match)
+{
+	for (int i = 1; i <= desc->natts; i++)
+	{
+		int field = (last_match + i) % desc->natts;
+
+		if (strcmp(NameStr(TupleDescAttr(desc, field)->attname), name) == 0)
+			return field;
+	}
+	return -1;
+}
+
+static void
+gather_row(Gatherer *gatherer, HeapTupleHeader row, const List *columns)
+{
+	TupleDesc desc = lookup_rowtype_tupdesc(HeapTupleHeaderGetTypeId(row),
+											HeapTupleHeaderGetTypMod(row));
+	HeapTupleData tuple = {.t_len = HeapTupleHeaderGetDatumLength(row), .t_data = row};
+	Datum *values = palloc(sizeof(Datum) * desc->natts);
+	bool *nulls = palloc(sizeof(bool) * desc->natts);
+	int field = -1;
+	ListCell *cell;
+
+	/* ROW(...) names its fields f1, f2 and so on, and is read in order. */
+	bool is_anonymous =
+		desc->tdtypeid == RECORDOID && desc->natts == list_length(columns) &&
+		find_field(desc, "f1", -1) == 0 &&
+		find_field(desc, ((CknnColumn *) linitial(columns))->name, -1) < 0;
+
+	heap_deform_tuple(&tuple, desc, values, nulls);
+	foreach(cell, columns)
+	{
+		const char *name = ((CknnColumn *) lfirst(cell))->name;
+
+		field = is_anonymous ? field + 1 : find_field(desc, name, field);
+		if (field < 0)
+			reject_missing(name, columns);
+		gather_named(gatherer, name, TupleDescAttr(desc, field)->atttypid,
+					 values[field], nulls[field]);
+	}
+	ReleaseTupleDesc(desc);
+}
+
+static void
+feature_error_callback(void *arg)
+{
+	const Gatherer *gatherer = arg;
+
+	if (gatherer->name != NULL)
+		errcontext("feature \"%s\"", gatherer->name);
+}
+
+bool
+cknn_read_named_features(Oid type, Datum value, const List *columns,
+						 CknnDoubles *features)
+{
+	Gatherer gatherer = {0};
+	ErrorContextCallback callback = {error_context_stack, feature_error_callback,
+									 &gatherer};
+	const char *text = object_text(type, value);
+
+	initStringInfo(&gatherer.doubles);
+	error_context_stack = &callback;
+	if (text != NULL)
+		value = DirectFunctionCall1(jsonb_in, CStringGetDatum(text));
+	if (text != NULL || type == JSONBOID)
+		gather_object(&gatherer, DatumGetJsonbP(value), columns);
+	else
+		gather_row(&gatherer, DatumGetHeapTupleHeader(value), columns);
+	error_context_stack = callback.previous;
+	*features = gathered(&gatherer.doubles);
+	return !gatherer.has_null;
+}
+
+/* A value that is neither a row nor an object is taken as the features themselves. */
+PG_FUNCTION_INFO_V1(cknn_named_features);
+Datum
+cknn_named_features(PG_FUNCTION_ARGS)
+{
+	Oid type = getBaseType(cknn_argument_type(fcinfo, 0));
+	Datum value = PG_GETARG_DATUM(0);
+	List *columns = NIL;
+	CknnDoubles features;
+	Datum *names;
+	int count;
+
+	deconstruct_array(PG_GETARG_ARRAYTYPE_P(1), TEXTOID, -1, false, TYPALIGN_INT,
+					  &names, NULL, &count);
+	cknn_check_ndims(count);
+	for (int i = 0; i < count; i++)
+	{
+		CknnColumn *column = palloc0(sizeof(CknnColumn));
+
+		column->name = TextDatumGetCString(names[i]);
+		columns = lappend(columns, column);
+	}
+	if (!cknn_has_named_features(type, value))
+		features = cknn_read_doubles(cknn_argument_reader(fcinfo, 0), value);
+	else if (!cknn_read_named_features(type, value, columns, &features))
+		PG_RETURN_NULL();
+	PG_RETURN_ARRAYTYPE_P(cknn_doubles_to_array(features));
+}

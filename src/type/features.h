@@ -1,0 +1,19 @@
+/*
+ * features.h
+ *		Gathering features from several values: arguments, a row, or a JSON object.
+ */
+#ifndef CKNN_FEATURES_H
+#define CKNN_FEATURES_H
+
+#include "nodes/pg_list.h"
+
+#include "type/reader.h"
+
+/* Whether a value of this base type is a row, a JSON object, or the text of one */
+extern bool cknn_has_named_features(Oid type, Datum value);
+
+/* Reads those that a list of CknnColumn names.  Returns false if one is NULL. */
+extern bool cknn_read_named_features(Oid type, Datum value, const List *columns,
+									 CknnDoubles *features);
+
+#endif
