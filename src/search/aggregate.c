@@ -9,6 +9,7 @@
 
 #include "libpq/pqformat.h"
 #include "optimizer/tlist.h"
+#include "storage/bufmgr.h"
 
 #include "core/host.h"
 #include "search/partial.h"
@@ -38,7 +39,10 @@ typedef struct Search
 	int64 nrows;
 	bool gave_up;
 	uintptr_t last_address; /* for prefetch_rows() */
-	uintptr_t spacing;
+	uintptr_t last_page;
+	uintptr_t row_step;
+	uintptr_t page_step;
+	bool is_regular;
 	Datum current[FUNC_MAX_ARGS]; /* the fields of the row being added */
 } Search;
 
@@ -128,25 +132,40 @@ enforce_row_budget(Search *search)
 	search->gave_up = search->row_type.live_nbytes > budget;
 }
 
+static void
+prefetch_row(uintptr_t address)
+{
+	for (int line = -1; line < PREFETCH_LINES; line++)
+		__builtin_prefetch((const void *) (address + line * CKNN_CACHE_LINE));
+}
+
 /*
- * A scan of inline vectors mostly waits for memory: a page's rows run backwards, and
- * the hardware does not see them coming.  So guess that the next rows are spaced like
- * the last, and ask for their headers and first dimensions.  A wrong guess is harmless.
+ * A scan of inline vectors mostly waits for memory, as the hardware does not see its
+ * rows coming.  So guess that rows and pages go on being spaced like the last ones, and
+ * ask for the next rows' headers and first dimensions.  A wrong guess is harmless.
  */
 static void
 prefetch_rows(Search *search, const CknnVector *vector)
 {
 	uintptr_t address = (uintptr_t) vector;
-	uintptr_t spacing = search->last_address - address;
-	bool is_new_page = spacing >= BLCKSZ;
+	uintptr_t page = address - (address - (uintptr_t) BufferBlocks) % BLCKSZ;
 
-	if (!is_new_page)
-		search->spacing = spacing;
+	if (page == search->last_page)
+		search->row_step = address - search->last_address;
+	else
+	{
+		search->is_regular = search->page_step == page - search->last_page;
+		search->page_step = page - search->last_page;
+		__builtin_prefetch((const void *) (page + search->page_step));
+		__builtin_prefetch((const void *) (page + search->page_step + CKNN_CACHE_LINE));
+		for (int row = 1; !search->is_regular && row < PREFETCH_ROWS; row++)
+			prefetch_row(address + row * search->row_step);
+	}
+	prefetch_row(address + search->page_step);
+	if (!search->is_regular)
+		prefetch_row(address + PREFETCH_ROWS * search->row_step);
+	search->last_page = page;
 	search->last_address = address;
-	for (int row = is_new_page ? 1 : PREFETCH_ROWS; row <= PREFETCH_ROWS; row++)
-		for (int line = -1; line < PREFETCH_LINES; line++)
-			__builtin_prefetch((const void *) (address - row * search->spacing +
-											   line * CKNN_CACHE_LINE));
 }
 
 static void
