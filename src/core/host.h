@@ -14,6 +14,9 @@
 /* Returns uninitialized memory for count items, aligned to a cache line. */
 extern void *cknn_host_alloc(size_t count, size_t item_nbytes);
 
+/* Calls action, and then frees whatever it allocated. */
+extern void cknn_host_with_scratch(void (*action)(void *arg), void *arg);
+
 /* qsort_r(), but safe if compare does not return */
 extern void cknn_host_sort(void *items, size_t count, size_t item_nbytes,
 						   int (*compare)(const void *a, const void *b, void *arg),

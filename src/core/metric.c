@@ -19,6 +19,14 @@
 /* Far more than sums of a million terms can differ by their order */
 #define ORDER_MARGIN (1 + 0x1p-30)
 
+double
+cknn_inverse_norm(const CknnSpace *space, const float *vector)
+{
+	double norm_sq = space->kernel.routines->products(vector, vector, space->ndims).aa;
+
+	return norm_sq > 0 ? 1 / sqrt(norm_sq) : 0;
+}
+
 static double
 cosine_distance(CknnProducts sums)
 {

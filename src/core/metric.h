@@ -35,6 +35,9 @@ cknn_metric_uses_dots(CknnMetric metric)
 	return metric == CKNN_METRIC_EUCLIDEAN || metric == CKNN_METRIC_COSINE;
 }
 
+/* What makes a vector a unit long; 0 for a zero vector */
+extern double cknn_inverse_norm(const CknnSpace *space, const float *vector);
+
 /* Between finite vectors: finite, not negative, and the same under every kernel. */
 extern double cknn_distance(const CknnSpace *space, const float *a, const float *b);
 

@@ -11,6 +11,7 @@
 
 #include <math.h>
 
+#include "core/clusters.h"
 #include "core/host.h"
 #include "core/matrix.h"
 
@@ -20,22 +21,6 @@
 #define SPARE_DIRECTIONS(ncomponents) (16 + (ncomponents) / 4)
 
 #define TILE_ROWS 256
-
-/* Angles are kept by components of the directions, taken about the origin. */
-static void
-normalize_rows(const CknnSpace *space, float *rows, int nrows)
-{
-	size_t ndims = space->ndims;
-
-	for (float *row = rows; row < rows + nrows * ndims; row += ndims)
-	{
-		double norm_sq = space->kernel.routines->products(row, row, ndims).aa;
-		double factor = norm_sq > 0 ? 1 / sqrt(norm_sq) : 0;
-
-		for (size_t j = 0; j < ndims; j++)
-			row[j] = (float) (row[j] * factor);
-	}
-}
 
 /* Also brings the rows to unit scale, so that float4 can hold their products. */
 static void
@@ -105,8 +90,10 @@ cknn_pca(const CknnSpace *space, float *rows, int nrows, int ncomponents, float 
 	float *dots = CKNN_ALLOC(float, (size_t) CKNN_MAX(width, TILE_ROWS) * width);
 	float *work = CKNN_ALLOC(float, CKNN_LAPACK_WORK(width));
 
+	/* Angles are kept by the components of directions, taken about the origin. */
 	if (space->metric == CKNN_METRIC_COSINE)
-		normalize_rows(space, rows, nrows);
+		for (size_t i = 0; i < (size_t) nrows * ndims; i += ndims)
+			cknn_place(space, rows + i, rows + i);
 	else
 		center_rows(space, rows, nrows);
 

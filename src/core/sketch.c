@@ -54,13 +54,7 @@ is_cosine(const CknnFrame *frame)
 static double
 place_factor(const CknnFrame *frame, const float *vector)
 {
-	const CknnSpace *space = frame->space;
-	double norm_sq;
-
-	if (!is_cosine(frame))
-		return frame->gain;
-	norm_sq = space->kernel.routines->products(vector, vector, space->ndims).aa;
-	return norm_sq > 0 ? 1 / sqrt(norm_sq) : 0;
+	return is_cosine(frame) ? cknn_inverse_norm(frame->space, vector) : frame->gain;
 }
 
 void

@@ -4,18 +4,28 @@
  *
  * This is a scan with the roles exchanged: the rows form the panels, and each query
  * passes over them.  Speed is then set by the bytes read, so the int8 filter gains a
- * factor of four, and the BLAS filter would gain nothing.
+ * factor of four, and the BLAS filter would gain nothing.  Once enough queries have
+ *come to pay for it, the rows are clustered, and a query reads only the clusters in
+ *reach.
  */
 #include "core/store.h"
 
+#include "core/clusters.h"
 #include "core/host.h"
+#include "core/queue.h"
 #include "core/sketch.h"
 
 /* Chunks double up to this size, so that a small store stays small. */
 #define MAX_CHUNK_NBYTES ((size_t) 2 * 1024 * 1024)
+#define MIN_CHUNK_ROWS 8
 
 /* After a query for which the filter kept most rows, this many go without it. */
 #define FILTER_PAUSE 32
+
+/* Clustering costs about as much as this many queries. */
+#define CLUSTER_AFTER 512
+#define ROWS_PER_CLUSTER (4 * CKNN_PANEL)
+#define MAX_CLUSTERS 256
 
 typedef struct Chunk
 {
@@ -24,20 +34,39 @@ typedef struct Chunk
 	int nrows;
 	float *vectors;
 	CknnRow **rows;
-	CknnSketch sketch;
 } Chunk;
+
+typedef struct Slot
+{
+	const float *vector;
+	CknnRow *row;
+} Slot;
+
+/* Slots that are searched together.  The first starts a panel. */
+typedef struct Range
+{
+	int first;
+	int count;
+} Range;
 
 struct CknnStore
 {
 	CknnSpace space;
-	int64_t nrows;
+	int nrows;
 	Chunk *first;
 	Chunk *last;
+
+	Slot *slots;
+	int64_t nqueries;
 
 	bool has_filter;
 	int paused_for;
 	CknnFrame frame;
 	CknnSketch query;
+	CknnSketch sketch;
+
+	CknnClusters clusters; /* their count is 0 if they would not help */
+	Range *ranges;
 };
 
 CknnStore *
@@ -53,11 +82,10 @@ static void
 add_chunk(CknnStore *store)
 {
 	size_t ndims = store->space.ndims;
-	size_t most = MAX_CHUNK_NBYTES / (sizeof(float) * ndims + sizeof(CknnRow *));
-	size_t capacity = CKNN_MIN((size_t) store->nrows, most);
+	size_t most = 1 + MAX_CHUNK_NBYTES / (sizeof(float) * ndims + sizeof(CknnRow *));
+	size_t capacity = CKNN_MIN((size_t) CKNN_MAX(store->nrows, MIN_CHUNK_ROWS), most);
 	Chunk *chunk = CKNN_ALLOC(Chunk, 1);
 
-	capacity = CKNN_MAX(capacity - capacity % CKNN_PANEL, CKNN_PANEL);
 	*chunk = (Chunk){.capacity = (int) capacity,
 					 .vectors = CKNN_ALLOC(float, (size_t) ndims *capacity),
 					 .rows = CKNN_ALLOC(CknnRow *, capacity)};
@@ -65,22 +93,16 @@ add_chunk(CknnStore *store)
 	store->last = chunk;
 }
 
-static float *
-chunk_vector(const CknnStore *store, const Chunk *chunk, int row)
-{
-	return chunk->vectors + (size_t) row * store->space.ndims;
-}
-
 void
 cknn_store_add(CknnStore *store, const float *vector, CknnRow *row)
 {
+	size_t ndims = store->space.ndims;
 	Chunk *chunk;
 
 	if (store->last == NULL || store->last->nrows == store->last->capacity)
 		add_chunk(store);
 	chunk = store->last;
-	memcpy(chunk_vector(store, chunk, chunk->nrows), vector,
-		   sizeof(float) * store->space.ndims);
+	memcpy(chunk->vectors + chunk->nrows * ndims, vector, sizeof(float) * ndims);
 	chunk->rows[chunk->nrows++] = row;
 	store->nrows++;
 }
@@ -92,85 +114,206 @@ can_filter(const CknnStore *store)
 		   cknn_metric_uses_dots(store->space.metric) && store->nrows > CKNN_PANEL;
 }
 
+static int
+count_clusters(const CknnStore *store)
+{
+	int count = CKNN_MIN(store->nrows / ROWS_PER_CLUSTER, MAX_CLUSTERS);
+
+	if (store->space.kernel.filter == CKNN_FILTER_NONE ||
+		!cknn_metric_uses_dots(store->space.metric) || count < 2)
+		return 0;
+	return count;
+}
+
+static int
+count_slots(const CknnStore *store)
+{
+	return store->nrows + CKNN_PANEL * count_clusters(store);
+}
+
 size_t
 cknn_store_seal_nbytes(const CknnStore *store)
 {
-	return can_filter(store) ? (store->nrows + CKNN_PANEL) *
-								   cknn_sketch_codes_nbytes(store->space.ndims)
-							 : 0;
+	size_t codes_nbytes =
+		can_filter(store) ? cknn_sketch_codes_nbytes(store->space.ndims) : 0;
+
+	return (count_slots(store) + CKNN_PANEL) * (sizeof(Slot) + codes_nbytes) +
+		   cknn_clusters_nbytes(count_clusters(store), store->space.ndims);
+}
+
+static void
+fill_slot(CknnStore *store, int number, Slot slot)
+{
+	cknn_host_check_interrupts();
+	store->slots[number] = slot;
+	if (store->has_filter)
+		cknn_sketch_set(&store->sketch, number, slot.vector, 0);
 }
 
 void
 cknn_store_seal(CknnStore *store)
 {
+	size_t ndims = store->space.ndims;
+	int nclusters = count_clusters(store);
 	const Chunk *largest = store->last;
+	int nfilled = 0;
+
+	store->slots = CKNN_ALLOC(Slot, count_slots(store));
+	store->ranges = CKNN_ALLOC_ZERO(Range, nclusters);
+	cknn_clusters_init(
+		&store->clusters, &store->space, nclusters,
+		CKNN_ALLOC(char, cknn_clusters_nbytes(nclusters, store->space.ndims)));
 
 	store->has_filter = can_filter(store);
-	if (!store->has_filter)
-		return;
-
-	for (const Chunk *chunk = store->first; chunk != NULL; chunk = chunk->next)
-		largest = chunk->nrows > largest->nrows ? chunk : largest;
-	cknn_frame_init(&store->frame, &store->space, largest->vectors, largest->nrows);
-	cknn_sketch_init(&store->query, &store->frame, CKNN_SKETCH_CODES, 1);
-
-	for (Chunk *chunk = store->first; chunk != NULL; chunk = chunk->next)
+	if (store->has_filter)
 	{
-		cknn_host_check_interrupts();
-		cknn_sketch_init(&chunk->sketch, &store->frame, CKNN_SKETCH_PANELS,
-						 chunk->nrows);
-		for (int row = 0; row < chunk->nrows; row++)
-			cknn_sketch_set(&chunk->sketch, row, chunk_vector(store, chunk, row), 0);
+		for (const Chunk *chunk = store->first; chunk != NULL; chunk = chunk->next)
+			largest = chunk->nrows > largest->nrows ? chunk : largest;
+		cknn_frame_init(&store->frame, &store->space, largest->vectors, largest->nrows);
+		cknn_sketch_init(&store->query, &store->frame, CKNN_SKETCH_CODES, 1);
+		cknn_sketch_init(&store->sketch, &store->frame, CKNN_SKETCH_PANELS,
+						 count_slots(store));
+	}
+	for (const Chunk *chunk = store->first; chunk != NULL; chunk = chunk->next)
+		for (int i = 0; i < chunk->nrows; i++)
+			fill_slot(store, nfilled++,
+					  (Slot){chunk->vectors + i * ndims, chunk->rows[i]});
+}
+
+/* Fits clusters to a sample, and returns each row's. */
+static int *
+find_clusters(CknnStore *store)
+{
+	size_t ndims = store->space.ndims;
+	int nplaces = store->clusters.count * CKNN_SAMPLES_PER_CLUSTER;
+	float *places = CKNN_ALLOC(float, (size_t) nplaces *ndims);
+	int *nearest = CKNN_ALLOC(int, store->nrows);
+
+	for (int i = 0; i < nplaces; i++)
+		cknn_place(&store->space,
+				   store->slots[(int64_t) i * store->nrows / nplaces].vector,
+				   places + i * ndims);
+	cknn_clusters_fit(&store->clusters, places, nplaces);
+
+	for (int first = 0; first < store->nrows; first += nplaces)
+	{
+		int count = CKNN_MIN(nplaces, store->nrows - first);
+
+		for (int i = 0; i < count; i++)
+			cknn_place(&store->space, store->slots[first + i].vector,
+					   places + i * ndims);
+		cknn_clusters_assign(&store->clusters, places, count, nearest + first);
+	}
+	return nearest;
+}
+
+static void
+sort_into_clusters(void *arg)
+{
+	CknnStore *store = arg;
+	const int *nearest = find_clusters(store);
+	Slot *unsorted = memcpy(CKNN_ALLOC(Slot, store->nrows), store->slots,
+							sizeof(Slot) * store->nrows);
+	int first = 0;
+
+	for (int i = 0; i < store->nrows; i++)
+		store->ranges[nearest[i]].count++;
+	for (int i = 0; i < store->clusters.count; i++)
+	{
+		int count = store->ranges[i].count;
+
+		store->ranges[i] = (Range){first, 0};
+		first += CKNN_ROUND_UP(count, CKNN_PANEL);
+	}
+	for (int i = 0; i < store->nrows; i++)
+	{
+		Range *range = &store->ranges[nearest[i]];
+
+		fill_slot(store, range->first + range->count++, unsorted[i]);
 	}
 }
 
+static bool
+uses_filter(const CknnStore *store)
+{
+	return store->has_filter && store->paused_for == 0;
+}
+
 static int
-search_panel(CknnStore *store, const Chunk *chunk, int first, bool use_filter,
-			 const float *query, CknnTopK *topk)
+search_panel(CknnStore *store, Range range, const float *query, CknnTopK *topk)
 {
 	uint64_t kept = UINT64_MAX;
 	int nexact = 0;
 
-	if (use_filter)
+	if (uses_filter(store))
 	{
-		CknnCodes panel = cknn_sketch_from(&chunk->sketch, first);
+		CknnCodes panel = cknn_sketch_from(&store->sketch, range.first);
 		float dots[CKNN_PANEL];
 
 		if (store->space.kernel.routines->sift_codes(
 				&panel, &store->query.set, 1, store->query.nruns, &kept, dots) == 0)
 			return 0;
 	}
-	for (kept &= cknn_panel_members(chunk->nrows - first); kept != 0; kept &= kept - 1)
+	cknn_host_check_interrupts();
+	for (kept &= cknn_panel_members(range.count); kept != 0; kept &= kept - 1)
 	{
-		int row = first + __builtin_ctzll(kept);
-		double distance =
-			cknn_distance(&store->space, query, chunk_vector(store, chunk, row));
+		Slot slot = store->slots[range.first + __builtin_ctzll(kept)];
+		double distance = cknn_distance(&store->space, query, slot.vector);
 
 		if (distance <= cknn_topk_radius(topk, 0))
-			cknn_topk_offer(topk, 0, distance, chunk->rows[row]);
+			cknn_topk_offer(topk, 0, distance, slot.row);
 		nexact++;
 	}
-	if (use_filter)
+	if (uses_filter(store))
 		cknn_sketch_set_radius(&store->query, 0, cknn_topk_radius(topk, 0));
+	return nexact;
+}
+
+static int64_t
+search_range(CknnStore *store, Range range, const float *query, CknnTopK *topk)
+{
+	int64_t nexact = 0;
+
+	for (; range.count > 0; range.first += CKNN_PANEL, range.count -= CKNN_PANEL)
+		nexact += search_panel(store, range, query, topk);
+	return nexact;
+}
+
+static int64_t
+search_clusters(CknnStore *store, const float *query, CknnTopK *topk)
+{
+	float *place = CKNN_ALLOC(float, store->space.ndims);
+	double distances[MAX_CLUSTERS];
+	double bounds[MAX_CLUSTERS];
+	CknnQueued items[MAX_CLUSTERS];
+	CknnQueue queue = {0, items};
+	int64_t nexact = 0;
+
+	cknn_place(&store->space, query, place);
+	cknn_clusters_measure(&store->clusters, place, distances, bounds);
+	for (int i = 0; i < store->clusters.count; i++)
+		cknn_queue_push(&queue, cknn_place_bound(&store->space, bounds[i]), i);
+	while (queue.count > 0 && items[0].key <= cknn_topk_radius(topk, 0))
+		nexact += search_range(store, store->ranges[cknn_queue_pop(&queue).number],
+							   query, topk);
 	return nexact;
 }
 
 int64_t
 cknn_store_search(CknnStore *store, const float *query, CknnTopK *topk)
 {
-	bool use_filter = store->has_filter && store->paused_for == 0;
-	int64_t nexact = 0;
+	int64_t nexact;
 
-	if (use_filter)
+	if (++store->nqueries == CLUSTER_AFTER && store->clusters.count > 0)
+		cknn_host_with_scratch(sort_into_clusters, store);
+	if (uses_filter(store))
 		cknn_sketch_set(&store->query, 0, query, INFINITY);
-	for (const Chunk *chunk = store->first; chunk != NULL; chunk = chunk->next)
-	{
-		cknn_host_check_interrupts();
-		for (int first = 0; first < chunk->nrows; first += CKNN_PANEL)
-			nexact += search_panel(store, chunk, first, use_filter, query, topk);
-	}
+	if (store->nqueries >= CLUSTER_AFTER && store->clusters.count > 0)
+		nexact = search_clusters(store, query, topk);
+	else
+		nexact = search_range(store, (Range){0, store->nrows}, query, topk);
 
-	if (use_filter && nexact > store->nrows * 3 / 4)
+	if (uses_filter(store) && nexact > store->nrows - store->nrows / 4)
 		store->paused_for = FILTER_PAUSE;
 	else if (store->paused_for > 0)
 		store->paused_for--;

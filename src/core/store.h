@@ -8,6 +8,8 @@
 #include "core/metric.h"
 #include "core/topk.h"
 
+#define CKNN_MAX_STORE_ROWS (1 << 30)
+
 typedef struct CknnStore CknnStore;
 
 /* The store is filled, sealed, and then searched. */

@@ -210,9 +210,10 @@ load_row(TupleTableSlot *slot, void *arg)
 	MemoryContextSwitchTo(loader->context);
 	cknn_store_add(loader->store, vector->values, row);
 	loader->stats->rows_scanned++;
-	if (MemoryContextMemAllocated(loader->context, false) +
-			cknn_store_seal_nbytes(loader->store) >
-		loader->budget)
+	if (loader->stats->rows_scanned == CKNN_MAX_STORE_ROWS ||
+		MemoryContextMemAllocated(loader->context, false) +
+				cknn_store_seal_nbytes(loader->store) >
+			loader->budget)
 		loader->store = NULL;
 	return loader->store != NULL;
 }

@@ -6,6 +6,7 @@
 
 #include "miscadmin.h"
 #include "storage/shmem.h"
+#include "utils/memutils.h"
 
 #include "core/host.h"
 
@@ -17,6 +18,18 @@ cknn_host_alloc(size_t count, size_t item_nbytes)
 	char *start = palloc_extended(nbytes, MCXT_ALLOC_HUGE);
 
 	return start + (TYPEALIGN(CKNN_CACHE_LINE, start) - (uintptr_t) start);
+}
+
+void
+cknn_host_with_scratch(void (*action)(void *arg), void *arg)
+{
+	MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "cknn scratch",
+												  ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
+
+	action(arg);
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(scratch);
 }
 
 void

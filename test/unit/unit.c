@@ -25,6 +25,16 @@ cknn_host_alloc(size_t count, size_t item_nbytes)
 }
 
 void
+cknn_host_with_scratch(void (*action)(void *arg), void *arg)
+{
+	size_t nlasting = nblocks;
+
+	action(arg);
+	while (nblocks > nlasting)
+		free(blocks[--nblocks]);
+}
+
+void
 cknn_host_sort(void *items, size_t count, size_t item_nbytes,
 			   int (*compare)(const void *a, const void *b, void *arg), void *arg)
 {
