@@ -70,12 +70,41 @@ neighboring_counters_are_uncorrelated(void **state)
 	assert_true(correlation(b, a + OUTPUT_DIMS, count) < four_sigma);
 }
 
+static void
+sparse_entries_have_their_density_and_either_sign(void **state)
+{
+	const double densities[] = {1, 1.0 / 3, 0.01};
+
+	for (int i = 0; i < lengthof(densities); i++)
+	{
+		const float *entries = generate(
+			(CknnRecipe){.method = CKNN_METHOD_SPARSE, .density = densities[i]});
+		float magnitude = (float) (1 / sqrt(densities[i] * OUTPUT_DIMS));
+		double share = densities[i] / 2;
+		double four_sigma = 4 * sqrt(NENTRIES * share * (1 - share));
+		int npositive = 0;
+		int nnegative = 0;
+
+		for (int j = 0; j < NENTRIES; j++)
+		{
+			assert_true(entries[j] == 0 || fabsf(entries[j]) == magnitude);
+			npositive += entries[j] > 0;
+			nnegative += entries[j] < 0;
+		}
+		assert_true(fabs(npositive - NENTRIES * share) < four_sigma);
+		assert_true(fabs(nnegative - NENTRIES * share) < four_sigma);
+		assert_true(correlation(entries, entries + 1, NENTRIES - 1) <
+					4 / sqrt(NENTRIES));
+	}
+}
+
 int
 test_matrix(void)
 {
 	const struct CMUnitTest tests[] = {
 		UNIT_TEST(entries_are_normal),
 		UNIT_TEST(neighboring_counters_are_uncorrelated),
+		UNIT_TEST(sparse_entries_have_their_density_and_either_sign),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

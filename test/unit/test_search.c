@@ -10,6 +10,9 @@
 #include "core/scan.h"
 #include "core/store.h"
 
+/* A store clusters its rows at this query. */
+#define CLUSTER_AFTER 512
+
 /* Turns a random number into one feature of a vector. */
 typedef double (*Shape)(double x, int vector, int feature);
 
@@ -21,6 +24,7 @@ typedef struct Problem
 	int nqueries;
 	int k;
 	CknnMetric metric;
+	double power;
 
 	float *vectors; /* the rows, then the queries */
 	CknnHit *expected;
@@ -72,7 +76,8 @@ static void
 pose(Problem *problem)
 {
 	int nvectors = problem->nrows + problem->nqueries;
-	CknnSpace space = {.metric = problem->metric, .ndims = problem->ndims};
+	CknnSpace space = {
+		.metric = problem->metric, .power = problem->power, .ndims = problem->ndims};
 	float *value = problem->vectors =
 		CKNN_ALLOC(float, (size_t) nvectors * problem->ndims);
 
@@ -128,15 +133,22 @@ check_scan(const Problem *problem, const CknnSpace *space)
 	return cknn_scan_nexact(scan);
 }
 
-static int64_t
-check_store(const Problem *problem, const CknnSpace *space)
+static CknnStore *
+fill_store(const Problem *problem, const CknnSpace *space)
 {
 	CknnStore *store = cknn_store_create(space);
-	int64_t nexact = 0;
 
 	for (int i = problem->nrows - 1; i >= 0; i--)
 		cknn_store_add(store, vector(problem, i), make_row(&problem->rows[i]));
 	cknn_store_seal(store);
+	return store;
+}
+
+static int64_t
+check_store(const Problem *problem, CknnStore *store)
+{
+	int64_t nexact = 0;
+
 	for (int query = 0; query < problem->nqueries; query++)
 	{
 		CknnTopK topk;
@@ -147,7 +159,6 @@ check_store(const Problem *problem, const CknnSpace *space)
 		check_hits(problem, query, &topk, 0);
 	}
 	assert_int_equal(nlive_rows, problem->nrows);
-	nlive_rows = 0;
 	return nexact;
 }
 
@@ -168,17 +179,49 @@ check(Problem problem)
 	pose(&problem);
 	for (int i = unit_kernels(kernels) - 1; i >= 0; i--)
 	{
-		CknnSpace space = {
-			.kernel = kernels[i], .metric = problem.metric, .ndims = problem.ndims};
+		CknnSpace space = {.kernel = kernels[i],
+						   .metric = problem.metric,
+						   .power = problem.power,
+						   .ndims = problem.ndims};
 		double scan = (double) check_scan(&problem, &space) / npairs;
-		double store = (double) check_store(&problem, &space) / npairs;
+		double store =
+			(double) check_store(&problem, fill_store(&problem, &space)) / npairs;
 
+		nlive_rows = 0;
 		if (kernels[i].filter != CKNN_FILTER_NONE)
 			most.scan = fmax(most.scan, scan);
 		if (kernels[i].filter == CKNN_FILTER_INT8)
 			most.store = fmax(most.store, store);
 	}
 	return most;
+}
+
+/*
+ * Repeats the queries until the store has clustered its rows, and then once more.
+ * Returns the largest share of pairs that were measured in that last round.
+ */
+static double
+check_clustered(Problem problem)
+{
+	CknnKernel kernels[MAX_KERNELS];
+	double most = 0;
+
+	pose(&problem);
+	for (int i = unit_kernels(kernels) - 1; i >= 0; i--)
+	{
+		CknnSpace space = {
+			.kernel = kernels[i], .metric = problem.metric, .ndims = problem.ndims};
+		CknnStore *store;
+
+		if (kernels[i].filter == CKNN_FILTER_NONE)
+			continue;
+		store = fill_store(&problem, &space);
+		for (int nasked = 0; nasked < CLUSTER_AFTER; nasked += problem.nqueries)
+			check_store(&problem, store);
+		most = fmax(most, (double) check_store(&problem, store));
+		nlive_rows = 0;
+	}
+	return most / problem.nrows / problem.nqueries;
 }
 
 #define SHAPE(name, expression)                                                        \
@@ -202,7 +245,22 @@ SHAPE(approaching, vector < 5000 ? vector : x)
 SHAPE(far_clusters, x + 1e4 * (vector % 3))
 SHAPE(every_magnitude, ldexp(x, vector * 37 % 270 - 143))
 SHAPE(some_zero_vectors, vector % 7 == 0 ? 0 : x)
+SHAPE(nearly_parallel, (1 + vector % 11) * (1 + feature + 1e-6 * x))
+SHAPE(opposed_or_zero, vector % 50 == 0 ? 0 : (vector < 600 ? 1 : -1) * (2 + x))
 /* clang-format on */
+
+static const Shape hard_shapes[] = {far_from_origin,
+									huge,
+									tiny,
+									denormal,
+									grid,
+									identical,
+									one_huge_feature,
+									far_clusters,
+									every_magnitude,
+									some_zero_vectors,
+									nearly_parallel,
+									opposed_or_zero};
 
 static void
 any_dimensions(void **state)
@@ -232,15 +290,47 @@ any_counts(void **state)
 static void
 any_data(void **state)
 {
-	const Shape shapes[] = {far_from_origin,  huge,			tiny,
-							denormal,		  grid,			identical,
-							one_huge_feature, far_clusters, every_magnitude,
-							some_zero_vectors};
+	for (int i = 0; i < lengthof(hard_shapes); i++)
+	{
+		check((Problem){hard_shapes[i], 2, 2000, 70, 4});
+		check((Problem){hard_shapes[i], 33, 2000, 70, 4});
+	}
+}
+
+static void
+any_data_by_cosine(void **state)
+{
+	const int ndims[] = {1, 2, 33, 130};
+
+	for (int i = 0; i < lengthof(hard_shapes); i++)
+		for (int j = 0; j < lengthof(ndims); j++)
+			check((Problem){hard_shapes[i], ndims[j], 600, 70, 4, CKNN_METRIC_COSINE});
+}
+
+static void
+any_data_by_the_other_metrics(void **state)
+{
+	for (int i = 0; i < lengthof(hard_shapes); i++)
+	{
+		check((Problem){hard_shapes[i], 19, 200, 9, 4, CKNN_METRIC_MANHATTAN});
+		check((Problem){hard_shapes[i], 19, 200, 9, 4, CKNN_METRIC_CHEBYSHEV});
+		check((Problem){hard_shapes[i], 19, 200, 9, 4, CKNN_METRIC_MINKOWSKI, 3});
+		check((Problem){hard_shapes[i], 2, 200, 9, 4, CKNN_METRIC_MINKOWSKI, 1.5});
+		check((Problem){hard_shapes[i], 2, 200, 9, 4, CKNN_METRIC_MINKOWSKI,
+						CKNN_MAX_POWER});
+	}
+}
+
+static void
+filters_discard_most_pairs_by_cosine(void **state)
+{
+	const Shape shapes[] = {plain, huge, tiny};
 
 	for (int i = 0; i < lengthof(shapes); i++)
 	{
-		check((Problem){shapes[i], 2, 2000, 70, 4});
-		check((Problem){shapes[i], 33, 2000, 70, 4});
+		Shares kept = check((Problem){shapes[i], 16, 5000, 70, 3, CKNN_METRIC_COSINE});
+
+		assert_true(kept.scan < 0.03 && kept.store < 0.03);
 	}
 }
 
@@ -271,6 +361,34 @@ sorted_rows_are_still_filtered(void **state)
 	assert_true(check((Problem){approaching, 4, 5000, 70, 3}).scan < 0.1);
 }
 
+static void
+any_data_in_clusters(void **state)
+{
+	for (int i = 0; i < lengthof(hard_shapes); i++)
+	{
+		check_clustered((Problem){hard_shapes[i], 2, 1100, 128, 4});
+		check_clustered((Problem){hard_shapes[i], 2, 1100, 128, 4, CKNN_METRIC_COSINE});
+	}
+}
+
+static void
+any_counts_in_clusters(void **state)
+{
+	check_clustered((Problem){plain, 33, 511, 128, 1});
+	check_clustered((Problem){plain, 33, 512, 128, 1});
+	check_clustered((Problem){plain, 1, 769, 128, 400});
+	check_clustered((Problem){plain, 3, 513, 128, 514, CKNN_METRIC_COSINE});
+}
+
+/* The BLAS kernel has no other filter in a store. */
+static void
+clusters_rule_out_most_rows(void **state)
+{
+	assert_true(check_clustered((Problem){plain, 2, 4000, 128, 3}) < 0.2);
+	assert_true(check_clustered((Problem){plain, 3, 4000, 128, 3, CKNN_METRIC_COSINE}) <
+				0.2);
+}
+
 int
 test_search(void)
 {
@@ -278,9 +396,15 @@ test_search(void)
 		UNIT_TEST(any_dimensions),
 		UNIT_TEST(any_counts),
 		UNIT_TEST(any_data),
+		UNIT_TEST(any_data_by_cosine),
+		UNIT_TEST(any_data_by_the_other_metrics),
+		UNIT_TEST(filters_discard_most_pairs_by_cosine),
 		UNIT_TEST(filters_discard_most_pairs),
 		UNIT_TEST(coarse_codes_fall_back_to_blas),
 		UNIT_TEST(sorted_rows_are_still_filtered),
+		UNIT_TEST(any_data_in_clusters),
+		UNIT_TEST(any_counts_in_clusters),
+		UNIT_TEST(clusters_rule_out_most_rows),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

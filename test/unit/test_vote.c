@@ -65,6 +65,27 @@ huge_values_do_not_overflow(void **state)
 	assert_same_bits(estimate.stddev, 0x1p1021);
 }
 
+static void
+check_weights(CknnWeighting weighting, const CknnHit *hits, const double *expected)
+{
+	double weights[3];
+
+	cknn_vote_weigh(weighting, (double[]){3, 0, 1}, hits, lengthof(weights), weights);
+	assert_memory_equal(weights, expected, sizeof(weights));
+}
+
+static void
+neighbors_are_weighed(void **state)
+{
+	const CknnHit apart[] = {{0.5}, {2}, {8}};
+	const CknnHit touching[] = {{0}, {0}, {0x1p-149}};
+
+	check_weights(CKNN_WEIGHTS_UNIFORM, touching, (double[]){1, 1, 1});
+	check_weights(CKNN_WEIGHTS_RANK, touching, (double[]){3, 0, 1});
+	check_weights(CKNN_WEIGHTS_DISTANCE, apart, (double[]){2, 0.5, 0.125});
+	check_weights(CKNN_WEIGHTS_DISTANCE, touching, (double[]){1, 1, 0});
+}
+
 int
 test_vote(void)
 {
@@ -73,6 +94,7 @@ test_vote(void)
 		UNIT_TEST(weights_are_summed_in_rank_order),
 		UNIT_TEST(values_are_averaged_by_weight),
 		UNIT_TEST(huge_values_do_not_overflow),
+		UNIT_TEST(neighbors_are_weighed),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -42,8 +42,11 @@ extern int unit_kernels(CknnKernel *kernels);
 /* 1 to 130, 784 and 70,000; then 0 */
 extern int unit_next_ndims(int ndims);
 
+extern int test_clusters(void);
 extern int test_kernel(void);
 extern int test_matrix(void);
+extern int test_metric(void);
+extern int test_pca(void);
 extern int test_search(void);
 extern int test_vote(void);
 

@@ -1,0 +1,85 @@
+/*
+ * test_pca.c
+ *		PCA finds the directions that were planted in its rows.
+ */
+#include "unit.h"
+
+#include <math.h>
+
+#include "core/pca.h"
+
+#define NDIMS 64
+#define NROWS 512
+#define NPLANTED 4
+
+/* Walsh functions, which are orthogonal, and have mean 0 unless n is 0 */
+static double
+walsh(int n, int i)
+{
+	return __builtin_parity(n & i) ? -1 : 1;
+}
+
+/* Direction n is Walsh function n + 1.  Rows vary half as much along the next. */
+static float *
+plant(double offset, double unit)
+{
+	float *rows = CKNN_ALLOC(float, NROWS *NDIMS);
+
+	for (int i = 0; i < NROWS; i++)
+		for (int j = 0; j < NDIMS; j++)
+		{
+			double value = offset + 0.01 * unit_random();
+
+			for (int n = 0; n < NPLANTED; n++)
+				value += ldexp(walsh(1 << n, i) * walsh(n + 1, j), -n);
+			rows[i * NDIMS + j] = (float) (value * unit);
+		}
+	return rows;
+}
+
+/* The components must be the Walsh functions from first on, up to their signs. */
+static void
+check(CknnMetric metric, float *rows, int first)
+{
+	CknnSpace space = {.metric = metric, .ndims = NDIMS};
+	float *matrix = CKNN_ALLOC(float, NDIMS *NPLANTED);
+
+	cknn_kernel_choose(CKNN_KERNEL_AUTO, &space.kernel);
+	assert_true(cknn_pca(&space, rows, NROWS, NPLANTED, matrix));
+	for (int n = 0; n < NPLANTED; n++)
+		for (int j = 0; j < NDIMS; j++)
+		{
+			double expected =
+				copysign(1 / sqrt(NDIMS), matrix[n]) * walsh(first + n, j);
+
+			assert_true(fabs(matrix[j * NPLANTED + n] - expected) < 0.002);
+		}
+}
+
+static void
+finds_planted_directions_at_any_offset_and_scale(void **state)
+{
+	check(CKNN_METRIC_EUCLIDEAN, plant(0, 1), 1);
+	check(CKNN_METRIC_EUCLIDEAN, plant(1000, 1), 1);
+	check(CKNN_METRIC_EUCLIDEAN, plant(0, 1e38), 1);
+	check(CKNN_METRIC_EUCLIDEAN, plant(0, 1e-40), 1);
+}
+
+/* Angles are taken at the origin, so the offset is itself the first direction. */
+static void
+cosine_does_not_center(void **state)
+{
+	check(CKNN_METRIC_COSINE, plant(2, 1), 0);
+	check(CKNN_METRIC_COSINE, plant(2, 1e37), 0);
+}
+
+int
+test_pca(void)
+{
+	const struct CMUnitTest tests[] = {
+		UNIT_TEST(finds_planted_directions_at_any_offset_and_scale),
+		UNIT_TEST(cosine_does_not_center),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
