@@ -1,9 +1,16 @@
 """A connection, with the shorthand that the tests share."""
 
+import numpy as np
 import psycopg
 from psycopg.rows import namedtuple_row
+from psycopg.types.json import Jsonb
 
 KERNELS = ["portable", "blas", "avx2", "avx512"]
+
+
+def by_query(rows):
+    """Put a batch's rows in order of their integer query ids.  Scopes change that order."""
+    return sorted(rows, key=lambda row: int(row.query_id))
 
 
 class Database:
@@ -41,6 +48,14 @@ class Database:
     def value(self, statement, *parameters):
         [value] = self.row(statement, *parameters)
         return value
+
+    def vectors(self, statement, *parameters):
+        """Return a column of real[] as a NumPy matrix."""
+        cursor = self.connection.execute(statement, parameters, binary=True)
+        return np.array([vector for [vector] in cursor], np.float32)
+
+    def matrix(self, projection):
+        return self.vectors(f"SELECT weights::real[] FROM {projection} ORDER BY component")
 
     def call(self, function, *positional, **named):
         """Return the rows of function(positional, ..., name => value, ...)."""
@@ -91,3 +106,11 @@ class Database:
         **options
     ):
         self.call("cknn_create_model", name, task, source, features, target, **options)
+
+    def alter_model(self, name="model", **settings):
+        self.call("cknn_alter_model", name, Jsonb(settings))
+
+    def neighbors(self, model="model", queries="queries", **options):
+        """Return a batch's (query id, rank, id, distance), as reference.neighbors() does."""
+        found = self.call("cknn_neighbors_batch", model, queries, **options)
+        return [(row.query_id, row.rank, row.id, row.distance) for row in by_query(found)]

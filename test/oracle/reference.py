@@ -7,10 +7,16 @@ LANES = 16
 
 def gaussian_matrix(input_dims, output_dims, seed):
     """Return the float4 matrix of gaussian(input_dims,output_dims,seed), a component to a row."""
-    seed_key = _mix(np.array([seed % 2**64], np.uint64))
-    feature_keys = _mix(seed_key + np.arange(input_dims, dtype=np.uint64))
-    keys = _mix(feature_keys + np.arange(output_dims, dtype=np.uint64)[:, None])
+    keys = _entry_keys(input_dims, output_dims, seed)
     return (_standard_normal(keys) / np.sqrt(output_dims)).astype(np.float32)
+
+
+def sparse_matrix(input_dims, output_dims, seed, density):
+    """Likewise for sparse(input_dims,output_dims,seed,density)."""
+    bits = _mix(_entry_keys(input_dims, output_dims, seed))
+    is_kept = (bits >> np.uint64(11)) / 2.0**53 < density
+    signs = np.where(bits & np.uint64(1), -1, 1)
+    return (signs * is_kept / np.sqrt(density * output_dims)).astype(np.float32)
 
 
 def project(vectors, matrix):
@@ -27,6 +33,17 @@ def euclidean(vectors, query):
 
 def manhattan(vectors, query):
     return _lane_sum(np.abs(_widen(vectors) - _widen(query)))
+
+
+def chebyshev(vectors, query):
+    return np.abs(_widen(vectors) - _widen(query)).max(axis=1)
+
+
+def cosine(vectors, query):
+    a, b = _widen(vectors), _widen(query)[None]
+    norms = np.sqrt(_lane_sum(a * a) * _lane_sum(b * b))
+    cosines = np.divide(_lane_sum(a * b), norms, out=np.zeros(len(a)), where=norms > 0)
+    return np.clip(1 - cosines, 0, 2)
 
 
 def neighbors(vectors, queries, k, distance=euclidean):
@@ -52,6 +69,12 @@ def _lane_sum(terms):
     while lanes.shape[1] > 1:
         lanes = np.add(*np.hsplit(lanes, 2))
     return lanes[:, 0]
+
+
+def _entry_keys(input_dims, output_dims, seed):
+    seed_key = _mix(np.array([seed % 2**64], np.uint64))
+    feature_keys = _mix(seed_key + np.arange(input_dims, dtype=np.uint64))
+    return _mix(feature_keys + np.arange(output_dims, dtype=np.uint64)[:, None])
 
 
 def _mix(x):

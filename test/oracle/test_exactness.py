@@ -46,25 +46,41 @@ def all_zero(rng, shape):
     return np.zeros(shape)
 
 
-def neighbors(db, model):
-    return db.rows("""SELECT query_id, rank, id, distance
-                      FROM cknn_neighbors_batch(%s, 'queries')""", model)
+def nearly_parallel(rng, shape):
+    return rng.uniform(0.5, 9, (shape[0], 1)) * rng.normal(rng.normal(size=shape[1]), 1e-7, shape)
+
+
+def some_zero_and_most_opposed(rng, shape):
+    """The zero vectors, at a cosine distance of 1, are the nearest to the first rows."""
+    vectors = rng.uniform(1, 2, shape) * (rng.random((shape[0], 1)) > 0.1)
+    vectors[:20] *= -1
+    return vectors
+
+
+SHAPES = {
+    "euclidean": [
+        far_from_the_origin, distant_tight_clusters, last_bit_differs, duplicates,
+        mixed_magnitudes, squares_overflow, squares_underflow, subnormal, all_zero,
+    ],
+    "cosine": [mixed_magnitudes, subnormal, nearly_parallel, some_zero_and_most_opposed],
+    "manhattan": [mixed_magnitudes],
+    "chebyshev": [mixed_magnitudes],
+}
 
 
 @pytest.mark.parametrize("ndims", [2, 37])
-@pytest.mark.parametrize("generate", [
-    far_from_the_origin, distant_tight_clusters, last_bit_differs, duplicates, mixed_magnitudes,
-    squares_overflow, squares_underflow, subnormal, all_zero,
+@pytest.mark.parametrize("metric, generate", [
+    (metric, shape) for metric, shapes in SHAPES.items() for shape in shapes
 ])
-def test_rounding_never_loses_a_neighbor(db, rng, generate, ndims):
+def test_rounding_never_loses_a_neighbor(db, rng, metric, generate, ndims):
     queries, vectors = np.split(generate(rng, (870, ndims)).astype(np.float32), [70])
     db.create_points("train", vectors, np.zeros(len(vectors), int))
     db.create_points("queries", queries)
-    db.create_model(k=K)
-    expected = reference.neighbors(vectors, queries, K)
+    db.create_model(k=K, metric=metric)
+    expected = reference.neighbors(vectors, queries, K, getattr(reference, metric))
 
     for kernel in filter(db.use_kernel, KERNELS):
-        assert neighbors(db, "model") == expected, kernel
+        assert db.neighbors() == expected, kernel
         assert db.rows("""SELECT q.id::text AS query, rank, n.id, distance
                           FROM queries q, cknn_neighbors('model', x) n
                           ORDER BY q.id, rank""") == expected, kernel
@@ -81,7 +97,7 @@ def test_wide_rows(db, rng, ndims, options):
         matrix = reference.gaussian_matrix(ndims, options["dims"], seed=0)
         queries, vectors = np.split(reference.project(np.vstack([queries, vectors]), matrix), [2])
 
-    assert neighbors(db, "model") == reference.neighbors(vectors, queries, k=3)
+    assert db.neighbors() == reference.neighbors(vectors, queries, k=3)
 
 
 # The source of each model.  Only train_copy gets a stored column.
@@ -107,7 +123,7 @@ def baseline(module_db):
     module_db.set("cknn.kernel", "portable")
     module_db.use_workers(0)
     matrix = reference.gaussian_matrix(24, 10, seed=0)
-    assert neighbors(module_db, "computed_regression") == reference.neighbors(
+    assert module_db.neighbors("computed_regression") == reference.neighbors(
         reference.project(vectors, matrix), reference.project(queries, matrix), K
     )
     return batch_answers(module_db, "computed")

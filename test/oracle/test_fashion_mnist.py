@@ -30,3 +30,15 @@ def test_projected_to_128_dimensions(db):
     db.create_model(features="pixels", target="label", k=5, projection="p128")
 
     assert count_correct(db) >= 8400
+
+
+def test_64_principal_components(db):
+    db.create_model(features="pixels", target="label", k=5, dims=64, method="pca")
+
+    assert count_correct(db) >= 8550
+
+
+def test_candidates_recover_what_projecting_loses(db):
+    db.create_model(features="pixels", target="label", k=5, dims=128, seed=42, candidates=40)
+
+    assert count_correct(db) >= 8510

@@ -6,6 +6,7 @@ from scipy import stats
 from scipy.spatial.distance import pdist
 
 import reference
+from database import KERNELS
 
 # Sizes on both sides of every vector width, and seeds at the ends of bigint
 RECIPES = [
@@ -14,20 +15,15 @@ RECIPES = [
 ]
 
 
-def vectors_from(db, statement, *parameters):
-    cursor = db.connection.execute(statement, parameters, binary=True)
-    return np.array([vector for [vector] in cursor], np.float32)
-
-
 def stored_matrix(db, input_dims, output_dims, seed, name="p"):
     db.call("cknn_create_projection", name, input_dims, output_dims, seed)
-    return vectors_from(db, f"SELECT weights::real[] FROM {name} ORDER BY component")
+    return db.matrix(name)
 
 
 def projected(db, vectors, recipe):
     db.create_points("points", vectors)
     statement = "SELECT cknn_project(x, %s)::real[] FROM points ORDER BY id"
-    return vectors_from(db, statement, "gaussian({},{},{})".format(*recipe))
+    return db.vectors(statement, "gaussian({},{},{})".format(*recipe))
 
 
 @pytest.mark.parametrize("recipe", RECIPES, ids=str)
@@ -75,15 +71,48 @@ def test_distances_are_nearly_preserved(db, rng):
 
 def test_more_matrices_than_the_cache_holds(db):
     seeds = list(range(100)) * 2
-    found = vectors_from(db, """
+    found = db.vectors("""
         SELECT cknn_project(1, format('gaussian(1,4,%%s)', seed)::cknn_projection)::real[]
         FROM unnest(%s) seed""", seeds)
 
     assert found.tolist() == [reference.gaussian_matrix(1, 4, s)[:, 0].tolist() for s in seeds]
 
 
-def test_binary_round_trip(db):
-    recipe = "gaussian(784,128,-42)"
+@pytest.mark.parametrize("recipe", [
+    (1, 1, 0, 1), (17, 7, -1, 0.5), (64, 33, 2**63 - 1, 1), (784, 128, 42, 1 / 3),
+    (20_000, 3, 1, 0.01), (5, 4, 0, 1e-9),
+], ids=str)
+def test_sparse_matches_numpy_bit_for_bit(db, rng, recipe):
+    expected = reference.sparse_matrix(*recipe)
+    vectors = rng.normal(size=(3, recipe[0])).astype(np.float32)
+    db.create_points("points", vectors)
+
+    db.call("cknn_create_projection", "p", *recipe[:3], "sparse", recipe[3])
+
+    assert db.matrix("p").tobytes() == expected.tobytes()
+    for kernel in filter(db.use_kernel, KERNELS):
+        found = db.vectors("SELECT cknn_project(x, 'p')::real[] FROM points ORDER BY id")
+        assert found.tobytes() == reference.project(vectors, expected).tobytes(), kernel
+
+
+def test_imported_matrix_keeps_its_bits_through_its_table_and_its_text(db, rng):
+    matrix = rng.normal(size=(5, 19)) * 10.0 ** rng.integers(-44, 30, (5, 19))
+    vectors = rng.normal(size=(4, 19)).astype(np.float32)
+    db.create_points("points", vectors)
+
+    [[text]] = db.call("cknn_import_projection", "p", matrix.tolist())
+
+    assert db.matrix("p").tobytes() == matrix.astype(np.float32).tobytes()
+    for spelling in ("p", text):
+        found = db.vectors("SELECT cknn_project(x, %s)::real[] FROM points ORDER BY id", spelling)
+        assert found.tobytes() == reference.project(vectors, matrix).tobytes()
+
+
+@pytest.mark.parametrize("recipe", [
+    "gaussian(784,128,-42)", "sparse(784,128,-42,0.3333333333333333)", "sparse(2,1,0,1e-09)",
+    "matrix(3,2,[1,-0,0.1],[3.4028235e+38,1e-45,-6])",
+])
+def test_binary_round_trip(db, recipe):
     db.run("CREATE TABLE received (projection cknn_projection)")
 
     payload = db.value("SELECT cknn_projection_send(%s)", recipe)

@@ -48,15 +48,18 @@ def original(empty_database, rng):
     return db
 
 
-def test_parallel_restore(original, empty_database, tmp_path):
-    restored = empty_database()
-    archive = tmp_path / "dump"
-
+def copy_database(original, restored, archive):
     subprocess.run(["pg_dump", "--format=custom", "--file", archive, original.name], check=True)
     subprocess.run(
         ["pg_restore", "--jobs=2", "--exit-on-error", "--dbname", restored.name, archive],
         check=True,
     )
+
+
+def test_parallel_restore(original, empty_database, tmp_path):
+    restored = empty_database()
+
+    copy_database(original, restored, tmp_path / "dump")
 
     assert snapshot(restored) == snapshot(original)
     assert snapshot(restored)["tie"] == "a"
@@ -69,3 +72,48 @@ def test_parallel_restore(original, empty_database, tmp_path):
     assert "security_invoker=true" in options
     with pytest.raises(psycopg.Error, match="cannot delete from view"):
         restored.run("DELETE FROM stored")
+
+
+OPTIONS = {
+    "learned": dict(
+        scale="standard", dims=3, method="pca", seed=5, metric="correlation", candidates=12,
+        weights="distance", class_weights="balanced", scope_by="tenant", max_distance=0.1 + 0.2,
+    ),
+    "multiplied": dict(
+        scale="{0.1,-0,1e-30,3,4,5,6}", metric="minkowski(1.5)", k=3, weights="{0.3,0.2,0.1}",
+        filter="y <> 'mid'", id="tenant, id",
+    ),
+    "imported": dict(projection="given", metric="cosine"),
+    "sparse": dict(dims=4, method="sparse", seed=-1, scale="standard"),
+}
+
+
+@pytest.mark.parametrize("materialized", [False, True])
+def test_options_and_what_was_fitted_survive(empty_database, rng, tmp_path, materialized):
+    original, restored = empty_database(), empty_database()
+    original.run("CREATE SCHEMA ext; CREATE EXTENSION cknn SCHEMA ext")
+    original.run("SET search_path = public, ext; CREATE TYPE grade AS ENUM ('low', 'mid', 'high')")
+    original.create_table(
+        "train", "id int PRIMARY KEY, tenant text, x cvector(5), size float8, new bool, y grade",
+        [(i, "ab"[i % 2], rng.normal(size=5).tolist(), rng.normal(1e9, 1 / 3), i % 3 == 0,
+          str(rng.choice(["low", "mid", "high"], p=[0.6, 0.3, 0.1]))) for i in range(120)],
+    )
+    original.call("cknn_import_projection", "given", rng.normal(size=(3, 7)).tolist())
+    for name, options in OPTIONS.items():
+        original.create_model(name, features="x, size, new", **options)
+        if materialized:
+            original.call("cknn_materialize", name)
+    # Fitting again would now give other numbers.
+    original.run("DELETE FROM train WHERE y = 'low' AND id < 60; RESET search_path")
+
+    copy_database(original, restored, tmp_path / "dump")
+
+    def state(db):
+        return (
+            [db.call("ext.cknn_neighbors_batch", name, "train") for name in OPTIONS],
+            db.rows("SELECT * FROM ext.cknn_models ORDER BY name"),
+            db.rows("SELECT * FROM train ORDER BY id"),
+        )
+
+    assert state(restored) == state(original)
+    assert restored.column("SELECT materialized FROM ext.cknn_models") == [materialized] * 4

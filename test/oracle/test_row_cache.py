@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import reference
+from database import KERNELS
 
 NROWS = 1500
 
@@ -55,6 +56,44 @@ def test_past_the_budget_there_is_one_notice(db, points):
     assert db.column("SELECT cknn_predict_label('model', x)::int FROM queries") == points
     assert db.stats().route == "scan"
     assert db.notices == ['model "model" does not fit in cknn.work_mem, so every call scans it']
+
+
+LONG_RUN = """SELECT q.id::text AS query_id, rank, n.id, distance
+              FROM queries q, cknn_neighbors('model', x {}) n ORDER BY q.id, rank"""
+
+
+@pytest.mark.parametrize("ndims", [3, 40])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_long_run_clusters_the_rows_and_keeps_every_bit(db, rng, metric, ndims):
+    """Clustering comes at the 512th search.  Rounding gives ties, and some rows are zero."""
+    centers = rng.normal(0, 9, (12, ndims))
+    points = np.round(rng.normal(centers[rng.integers(12, size=800 + NROWS)]))
+    points[::97] = 0
+    queries, vectors = np.split(points, [800])
+    db.create_points("train", vectors, np.arange(NROWS))
+    db.create_points("queries", queries)
+    db.create_model(k=4, metric=metric)
+    db.use_workers(0)
+    expected = reference.neighbors(vectors, queries, 4, getattr(reference, metric))
+    assert db.neighbors() == expected
+
+    for kernel in filter(db.use_kernel, KERNELS):
+        assert db.rows(LONG_RUN.format("")) == expected, kernel
+        stats = db.stats()
+        assert stats.route == "cache"
+        if kernel == "blas":  # Only clusters spare this kernel any distances.
+            assert stats.exact_distances < NROWS
+
+
+def test_long_run_with_scopes_and_candidates(db, rng):
+    """Each scope has enough rows and calls to be clustered."""
+    for name in ("train", "queries"):
+        db.create_table(name, "id int PRIMARY KEY, x cvector, y int", [
+            (i, x, i % 2) for i, x in enumerate(rng.normal(size=(1200, 6)).tolist())])
+    db.create_model(k=2, dims=3, candidates=4, metric="correlation", scope_by="y")
+    db.use_workers(0)
+
+    assert db.rows(LONG_RUN.format(", scope => y")) == db.neighbors() != []
 
 
 def test_trigger_sees_the_rows_that_its_statement_inserted(db):
