@@ -380,3 +380,30 @@ CREATE FUNCTION cknn_stats()
                    exact_distances bigint, elapsed_ms float8, worker_rows bigint,
                    query_workers integer)
     AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE PARALLEL RESTRICTED ROWS 1;
+
+
+-- Assessment
+
+CREATE FUNCTION cknn_evaluate(
+    model regclass, test regclass = NULL, k integer = NULL, query_filter text = NULL,
+    query_features text = NULL)
+    RETURNS TABLE (metric text, label text, value float8)
+    AS 'MODULE_PATHNAME' LANGUAGE C STABLE PARALLEL RESTRICTED ROWS 50;
+
+CREATE FUNCTION cknn_confusion(
+    model regclass, test regclass = NULL, k integer = NULL, query_filter text = NULL,
+    query_features text = NULL)
+    RETURNS TABLE (actual text, predicted text, count bigint)
+    AS 'MODULE_PATHNAME' LANGUAGE C STABLE PARALLEL RESTRICTED ROWS 100;
+
+CREATE FUNCTION cknn_diagnose(model regclass, sample integer = 1000, seed bigint = 0)
+    RETURNS TABLE (measure text, value float8, meaning text)
+    AS 'MODULE_PATHNAME' LANGUAGE C STABLE PARALLEL RESTRICTED ROWS 10;
+
+CREATE FUNCTION cknn_tune(
+    model regclass, ks integer[] = NULL, dims integer[] = NULL, tolerance float8 = 0.01,
+    sample integer = 2000, seed bigint = 0)
+    RETURNS TABLE (method text, dims integer, k integer, weights text, score float8,
+                   std_error float8, bytes_per_row integer, recommended boolean,
+                   settings jsonb)
+    AS 'MODULE_PATHNAME' LANGUAGE C STABLE PARALLEL RESTRICTED ROWS 126;

@@ -5,7 +5,7 @@
 #include "postgres.h"
 
 #include "api/answer.h"
-#include "api/ballot.h"
+#include "search/ballot.h"
 
 typedef struct Answer
 {

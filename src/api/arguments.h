@@ -35,4 +35,10 @@ cknn_optional_int(FunctionCallInfo fcinfo, int argno, int32 otherwise)
 	return PG_ARGISNULL(argno) ? otherwise : PG_GETARG_INT32(argno);
 }
 
+static inline Oid
+cknn_optional_relation(FunctionCallInfo fcinfo, int argno)
+{
+	return PG_ARGISNULL(argno) ? InvalidOid : PG_GETARG_OID(argno);
+}
+
 #endif

@@ -185,7 +185,7 @@ predict_batch(FunctionCallInfo fcinfo, CknnAnswerKind kind)
 {
 	Call call = begin_set_call(fcinfo, kind);
 	CknnQueries queries = {
-		.relid = PG_ARGISNULL(ARG_QUERY) ? InvalidOid : PG_GETARG_OID(ARG_QUERY),
+		.relid = cknn_optional_relation(fcinfo, ARG_QUERY),
 		.features = cknn_optional_text(fcinfo, call.next_argno),
 		.id = cknn_optional_text(fcinfo, call.next_argno + 1),
 		.filter = cknn_optional_text(fcinfo, call.next_argno + 2),

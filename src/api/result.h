@@ -5,6 +5,8 @@
 #ifndef CKNN_RESULT_H
 #define CKNN_RESULT_H
 
+#include <math.h>
+
 #include "funcapi.h"
 #include "utils/builtins.h"
 
@@ -35,6 +37,13 @@ static inline void
 cknn_put_null(CknnResultRow *row)
 {
 	cknn_put_nullable(row, 0, true);
+}
+
+/* NaN stands for NULL. */
+static inline void
+cknn_put_number(CknnResultRow *row, double value)
+{
+	cknn_put_nullable(row, Float8GetDatum(value), isnan(value));
 }
 
 static inline void

@@ -39,7 +39,6 @@ typedef struct Assignment
 	const float *places;
 	int nplaces;
 	int *nearest;
-
 } Assignment;
 
 size_t
@@ -207,9 +206,9 @@ cknn_clusters_measure(CknnClusters *clusters, const float *place, double *distan
 {
 	const CknnSpace *space = &clusters->space;
 	CknnQueued items[NBISECTORS + 1];
-	CknnQueue nearest = {0,
-						 items}; /* by negated distance, so that the farthest leaves */
+	CknnQueue nearest = {0, items};
 
+	/* Keys are negated, so that the farthest is the one to leave. */
 	for (int j = 0; j < clusters->count; j++)
 	{
 		distances[j] =

@@ -5,8 +5,8 @@
  * This is a scan with the roles exchanged: the rows form the panels, and each query
  * passes over them.  Speed is then set by the bytes read, so the int8 filter gains a
  * factor of four, and the BLAS filter would gain nothing.  Once enough queries have
- *come to pay for it, the rows are clustered, and a query reads only the clusters in
- *reach.
+ * come to pay for it, the rows are clustered, and a query reads only the clusters in
+ * reach.
  */
 #include "core/store.h"
 

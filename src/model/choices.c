@@ -166,11 +166,18 @@ cknn_weights_parse(CknnModel *model, const char *text)
 }
 
 const char *
+cknn_weighting_name(CknnWeighting weighting)
+{
+	Assert(weighting != CKNN_WEIGHTS_RANK);
+	return weighting == CKNN_WEIGHTS_UNIFORM ? "uniform" : "distance";
+}
+
+const char *
 cknn_weights_print(const CknnModel *model)
 {
 	if (model->weighting == CKNN_WEIGHTS_RANK)
 		return cknn_numbers_print(model->rank_weights, "{}");
-	return model->weighting == CKNN_WEIGHTS_UNIFORM ? "uniform" : "distance";
+	return cknn_weighting_name(model->weighting);
 }
 
 void

@@ -290,6 +290,12 @@ cknn_fit_classes(CknnModel *model, const char *filter_sql)
 	if (classes.sizes->nelems > 0)
 		model->class_sizes = cknn_doubles_in_array(
 			DatumGetArrayTypeP(makeArrayResult(classes.sizes, context)));
+	else
+		ereport(
+			NOTICE,
+			errmsg("there are no training rows yet, so all classes weigh the same"),
+			errhint(
+				"After loading rows, set class_weights again with cknn_alter_model()."));
 	model->classes = DatumGetArrayTypeP(makeArrayResult(classes.labels, context));
 }
 
@@ -303,6 +309,20 @@ add_to_sample(TupleTableSlot *slot, void *arg)
 	memcpy(sample->rows + sample->nrows++ * ndims, vector->values,
 		   sizeof(float) * ndims);
 	return true;
+}
+
+static int
+sample_capacity(int ndims)
+{
+	return Min(PCA_ROWS, PCA_ENTRIES / ndims);
+}
+
+int
+cknn_fit_max_components(int input_dims, int64 nrows)
+{
+	int most = Min(sample_capacity(input_dims), CKNN_MAX_CARRIED_ENTRIES / input_dims);
+
+	return (int) Min(Min(most, input_dims), nrows);
 }
 
 CknnProjection *
@@ -323,7 +343,7 @@ cknn_fit_projection(const CknnModel *model, const char *filter_sql, int output_d
 												   .input_dims = space.ndims,
 												   .output_dims = output_dims});
 
-	capacity = Min(PCA_ROWS, PCA_ENTRIES / space.ndims);
+	capacity = sample_capacity(space.ndims);
 	sample.rows = CKNN_ALLOC(float, (Size) capacity *space.ndims);
 	cknn_statement_init(&statement);
 	select_rows(&statement, model, filter_sql,

@@ -16,6 +16,9 @@ extern int cknn_fit_input_dims(const CknnModel *model, const char *filter_sql);
 extern void cknn_fit_scale(CknnModel *model, const char *filter_sql);
 extern void cknn_fit_classes(CknnModel *model, const char *filter_sql);
 
+/* The most dimensions that cknn_fit_projection() can learn from this many rows */
+extern int cknn_fit_max_components(int input_dims, int64 nrows);
+
 /* The model needs no target for this, and no id. */
 extern CknnProjection *cknn_fit_projection(const CknnModel *model,
 										   const char *filter_sql, int output_dims,

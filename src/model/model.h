@@ -74,6 +74,7 @@ extern const char *cknn_task_name(CknnTask task);
 extern void cknn_metric_parse(CknnModel *model, const char *text);
 extern const char *cknn_metric_print(const CknnModel *model);
 extern void cknn_weights_parse(CknnModel *model, const char *text);
+extern const char *cknn_weighting_name(CknnWeighting weighting);
 extern const char *cknn_weights_print(const CknnModel *model);
 
 /* Reads a list of numbers.  If it is a word instead, the error's hint is choices. */
@@ -88,7 +89,7 @@ extern void cknn_model_check(const CknnModel *model);
 
 /* settings.c */
 extern char *cknn_settings_print(const CknnModel *model);
-extern void cknn_settings_read(CknnModel *model, Jsonb *settings);
+extern void cknn_settings_read(CknnModel *model, Jsonb *json);
 
 /* view_write.c */
 

@@ -15,10 +15,14 @@
 #include "search/partial.h"
 #include "search/scans.h"
 #include "server/guc.h"
+#include "server/progress.h"
 #include "type/vector.h"
 
 #define PREFETCH_ROWS 4
 #define PREFETCH_LINES 4
+
+/* For one query, a row takes about as long as reading the clock. */
+#define PROGRESS_ROWS 256
 
 enum
 {
@@ -186,7 +190,12 @@ add_row(Search *search, CknnScan *scan, FunctionCallInfo fcinfo)
 	search->nrows++;
 	cknn_scan_add(scan, vector->values, make_current_row, search);
 	if (search->request->nqueries > 1)
+	{
 		enforce_row_budget(search);
+		cknn_progress_advance(1);
+	}
+	else if (search->nrows % PROGRESS_ROWS == 0)
+		cknn_progress_advance(PROGRESS_ROWS);
 }
 
 PG_FUNCTION_INFO_V1(cknn_search_step);

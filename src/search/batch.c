@@ -16,6 +16,7 @@
 #include "search/request.h"
 #include "search/spool.h"
 #include "server/guc.h"
+#include "server/progress.h"
 
 /* Keeps the aggregate's result well within what a bytea can hold */
 #define MAX_BLOCK_NBYTES ((Size) 512 * 1024 * 1024)
@@ -102,6 +103,7 @@ deliver(Batch *batch, CknnQuery *queries, int count)
 	{
 		CHECK_FOR_INTERRUPTS();
 		batch->receive(&queries[i], batch->arg);
+		cknn_progress_advance(1);
 		MemoryContextReset(batch->query_context);
 	}
 }
@@ -158,6 +160,7 @@ cknn_search_batch(CknnPredictor *predictor, const CknnQueries *queries, int k,
 		GenerationContextCreate(context, "cknn block", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
 	Batch batch = {.predictor = predictor, .receive = receive, .arg = arg};
+	CknnProgress progress;
 	CknnSpool *spool;
 
 	cknn_stats_begin(&batch.stats);
@@ -171,8 +174,11 @@ cknn_search_batch(CknnPredictor *predictor, const CknnQueries *queries, int k,
 	size_blocks(&batch, spool);
 
 	MemoryContextSwitchTo(block_context);
+	cknn_progress_begin(&progress, predictor->model->relid, "queries answered",
+						spool->count);
 	while (run_next_block(&batch, spool))
 		MemoryContextReset(block_context);
+	cknn_progress_end(&progress);
 
 	cknn_spool_end(spool);
 	MemoryContextSwitchTo(caller);

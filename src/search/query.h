@@ -17,8 +17,7 @@ typedef struct CknnNeighbors
 
 typedef struct CknnQuery
 {
-	const CknnVector
-		*vector; /* in the search space; NULL if it can have no neighbors */
+	const CknnVector *vector;	   /* in the search space; NULL if there is none */
 	const CknnVector *unprojected; /* if the model has candidates */
 	Datum scope;				   /* if it has scopes */
 	CknnNeighbors neighbors;
@@ -26,7 +25,7 @@ typedef struct CknnQuery
 	/* In a batch */
 	text *id_text; /* may be NULL */
 	Datum *id;	   /* for leave-one-out */
-	Datum target;  /* if it was asked for */
+	Datum target;  /* if it was asked for; float8 for regression */
 } CknnQuery;
 
 static inline CknnNeighbors

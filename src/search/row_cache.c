@@ -16,7 +16,6 @@
 #include "postgres.h"
 
 #include "executor/executor.h"
-#include "lib/rbtree.h"
 #include "miscadmin.h"
 #include "utils/datum.h"
 #include "utils/guc.h"
@@ -25,12 +24,12 @@
 #include "core/store.h"
 #include "search/row_cache.h"
 #include "server/guc.h"
+#include "type/field_map.h"
 
 /* The rows of one scope, or of a model that has none */
 typedef struct Scope
 {
-	RBTNode node;
-	Datum value;
+	CknnMapEntry entry;
 	CknnStore *store; /* NULL until it is loaded */
 } Scope;
 
@@ -50,7 +49,7 @@ typedef struct Entry
 	int ndims;
 
 	MemoryContext context; /* of the scopes; each store has a child */
-	RBTree *scopes;
+	CknnFieldMap *scopes;
 	Size nbytes;
 } Entry;
 
@@ -129,28 +128,6 @@ current_settings(void)
 	return settings;
 }
 
-static int
-compare_scopes(const RBTNode *a, const RBTNode *b, void *arg)
-{
-	CknnPredictor *predictor = ((Entry *) arg)->predictor;
-
-	if (predictor->model->scope == NULL)
-		return 0;
-	return cknn_field_compare(&predictor->scope, ((const Scope *) a)->value,
-							  ((const Scope *) b)->value);
-}
-
-static void
-keep_old_scope(RBTNode *existing, const RBTNode *duplicate, void *arg)
-{
-}
-
-static RBTNode *
-alloc_scope(void *entry)
-{
-	return MemoryContextAlloc(((Entry *) entry)->context, sizeof(Scope));
-}
-
 /* Starts the entry afresh if this call might see other rows than the last one did. */
 static void
 revalidate(Entry *entry, CknnPredictor *predictor, int ndims)
@@ -169,8 +146,9 @@ revalidate(Entry *entry, CknnPredictor *predictor, int ndims)
 	entry->user = GetUserId();
 	entry->ndims = ndims;
 	entry->settings = DatumGetByteaPCopy(PointerGetDatum(settings));
-	entry->scopes = rbt_create(sizeof(Scope), compare_scopes, keep_old_scope,
-							   alloc_scope, NULL, entry);
+	entry->scopes =
+		cknn_map_create(predictor->model->scope != NULL ? &predictor->scope : NULL,
+						sizeof(Scope), entry->context);
 	entry->nbytes = 0;
 	MemoryContextSwitchTo(caller);
 }
@@ -262,20 +240,13 @@ static CknnStore *
 find_store(Entry *entry, Datum value, CknnStats *stats)
 {
 	CknnPredictor *predictor = entry->predictor;
-	Scope key = {.value = value};
-	Scope *scope = (Scope *) rbt_find(entry->scopes, &key.node);
-	MemoryContext caller;
-	bool is_new;
+	Scope *scope = cknn_map_find(entry->scopes, value);
 
 	if (entry->is_full || (scope != NULL && scope->store != NULL))
 		return scope == NULL ? NULL : scope->store;
 	if (scope == NULL)
 	{
-		caller = MemoryContextSwitchTo(entry->context);
-		if (predictor->model->scope != NULL)
-			key.value = cknn_field_copy(&predictor->scope, value);
-		rbt_insert(entry->scopes, &key.node, &is_new);
-		MemoryContextSwitchTo(caller);
+		cknn_map_enter(entry->scopes, value);
 		return NULL;
 	}
 

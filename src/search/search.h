@@ -16,6 +16,10 @@ typedef struct CknnQueries
 	const char *features;
 	const char *id;
 	const char *filter;
+
+	bool with_targets; /* and only the rows that have one */
+	int sample;		   /* for leave-one-out, the most rows to take; 0 is all */
+	int64 seed;
 } CknnQueries;
 
 /* Whatever this allocates lasts only for the call. */

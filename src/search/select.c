@@ -7,6 +7,7 @@
 #include "access/relation.h"
 #include "access/sysattr.h"
 #include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -15,6 +16,7 @@
 #include "server/catalog.h"
 #include "type/row_vector.h"
 
+/* NIL if there is nothing to go by */
 static List *
 default_query_id(const CknnModel *model, Relation rel)
 {
@@ -34,10 +36,7 @@ default_query_id(const CknnModel *model, Relation rel)
 	if (list_length(columns) == list_length(model->id))
 		return columns;
 	if (!cknn_has_unique_ctid(rel))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("cannot tell how to identify the rows of \"%s\"",
-					   RelationGetRelationName(rel)),
-				errhint("Name a column with id_column."));
+		return NIL;
 	return list_make1(
 		cknn_column(RelationGetRelid(rel), SelfItemPointerAttributeNumber));
 }
@@ -82,27 +81,63 @@ named_features_sql(const CknnModel *model, const CknnColumn *column)
 					quote_identifier(column->name), names.data);
 }
 
+static bool
+has_names(Oid type)
+{
+	return type == JSONOID || type == JSONBOID || type_is_rowtype(type);
+}
+
 static const char *
 features_sql(const CknnModel *model, Relation rel, const char *option)
 {
 	List *columns = NIL;
 	ListCell *cell;
-	Oid type;
 
-	if (option != NULL)
-		columns = cknn_parse_columns(rel, option, "query_features");
-	else
+	if (option == NULL)
+	{
 		foreach(cell, model->features)
 			columns = lappend(
 				columns,
 				column_like(
 					rel, lfirst(cell),
 					"Name the column that holds the queries with query_features."));
-	type = getBaseType(((CknnColumn *) linitial(columns))->type);
-	if (option != NULL && list_length(columns) == 1 &&
-		(type == JSONOID || type == JSONBOID || type_is_rowtype(type)))
+		return cknn_features_sql(columns);
+	}
+	columns = cknn_parse_columns(rel, option, "query_features");
+	if (list_length(columns) == 1 &&
+		has_names(getBaseType(((CknnColumn *) linitial(columns))->type)))
 		return named_features_sql(model, linitial(columns));
 	return cknn_features_sql(columns);
+}
+
+static void
+select_target(CknnStatement *statement, const CknnModel *model,
+			  const CknnColumn *column)
+{
+	if (model->task == CKNN_TASK_REGRESSION)
+		appendStringInfo(&statement->sql, ", %s::pg_catalog.float8",
+						 quote_identifier(column->name));
+	else
+		appendStringInfo(&statement->sql, ", %s", converted_sql(column, model->target));
+}
+
+/* A test's ids appear only in errors, so there the row's number will do. */
+static List *
+choose_query_id(const CknnModel *model, Relation rel, const CknnQueries *queries,
+				const char **sql)
+{
+	List *id = queries->id != NULL ? cknn_parse_columns(rel, queries->id, "id_column")
+								   : default_query_id(model, rel);
+
+	if (id == NIL && !queries->with_targets)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("cannot tell how to identify the rows of \"%s\"",
+					   RelationGetRelationName(rel)),
+				errhint("Name a column with id_column."));
+	*sql = id != NIL ? cknn_columns_sql(id) : "pg_catalog.row_number() OVER ()";
+	return id != NIL ? id
+					 : cknn_expression_columns(
+						   list_make1(makeNullConst(INT8OID, -1, InvalidOid)));
 }
 
 static List *
@@ -112,21 +147,32 @@ select_from_table(CknnStatement *statement, const CknnModel *model,
 	Relation rel = relation_open(queries->relid, AccessShareLock);
 	CknnTransform transform = cknn_query_transform(model);
 	const char *features = features_sql(model, rel, queries->features);
-	List *id = queries->id != NULL ? cknn_parse_columns(rel, queries->id, "id_column")
-								   : default_query_id(model, rel);
-	const char *id_sql = cknn_columns_sql(id);
+	const CknnColumn *target =
+		!queries->with_targets
+			? NULL
+			: column_like(
+				  rel, model->target,
+				  "A test table needs the true targets, in a column named like the model's.");
+	const char *id_sql;
+	List *id = choose_query_id(model, rel, queries, &id_sql);
 
 	if (model->scope != NULL)
 		appendStringInfo(
 			&statement->sql, "%s, ",
 			converted_sql(column_like(rel, model->scope, "Each query needs its scope."),
 						  model->scope));
-	appendStringInfo(&statement->sql, "%s, %s FROM %s", id_sql,
-					 cknn_row_vector_sql(statement, &transform, features, id_sql),
-					 cknn_statement_from(statement, queries->relid));
-	if (queries->filter != NULL)
-		appendStringInfo(&statement->sql, " WHERE %s",
-						 cknn_parse_filter(rel, queries->filter, "query_filter"));
+	appendStringInfo(&statement->sql, "%s, %s", id_sql,
+					 cknn_row_vector_sql(statement, &transform, features, id_sql));
+	if (target != NULL)
+		select_target(statement, model, target);
+	appendStringInfo(&statement->sql, " FROM %s WHERE (%s)",
+					 cknn_statement_from(statement, queries->relid),
+					 queries->filter == NULL
+						 ? "true"
+						 : cknn_parse_filter(rel, queries->filter, "query_filter"));
+	if (target != NULL)
+		appendStringInfo(&statement->sql, " AND %s IS DISTINCT FROM NULL",
+						 quote_identifier(target->name));
 	relation_close(rel, NoLock);
 	return id;
 }
@@ -141,10 +187,14 @@ select_from_model(CknnStatement *statement, const CknnModel *model,
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("query_features and id_column need a table of queries"),
 				errdetail("Leave-one-out uses the model's own features and id."));
-	appendStringInfo(&statement->sql, "%s%s, %s FROM %s",
-					 model->scope != NULL ? "scope, " : "", id_sql,
+	appendStringInfo(&statement->sql, "%s%s, %s", model->scope != NULL ? "scope, " : "",
+					 id_sql,
 					 model->candidates > 0 ? cknn_view_unprojected_sql(statement, model)
-										   : cknn_view_vector_sql(statement, model),
+										   : cknn_view_vector_sql(statement, model));
+	if (queries->with_targets)
+		select_target(statement, model,
+					  &(CknnColumn){"target", .type = model->target->type});
+	appendStringInfo(&statement->sql, " FROM %s",
 					 cknn_statement_from(statement, model->relid));
 
 	/* The filter names the source's columns, which the view does not show. */
@@ -159,6 +209,8 @@ select_from_model(CknnStatement *statement, const CknnModel *model,
 			cknn_parse_filter(source, queries->filter, "query_filter"));
 		relation_close(source, NoLock);
 	}
+	if (queries->sample > 0)
+		cknn_statement_sample(statement, id_sql, queries->seed, queries->sample);
 }
 
 List *

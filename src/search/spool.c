@@ -8,12 +8,15 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
 #include "search/select.h"
 #include "search/spool.h"
 #include "server/catalog.h"
+
+static const CknnField float8_field = {FLOAT8OID, sizeof(float8), FLOAT8PASSBYVAL};
 
 static int
 vector_column(const CknnSpool *spool)
@@ -25,7 +28,7 @@ static void
 begin_sort(CknnSpool *spool, Size budget_nbytes)
 {
 	int nkeys = vector_column(spool);
-	TupleDesc desc = CreateTemplateTupleDesc(nkeys + 1);
+	TupleDesc desc = CreateTemplateTupleDesc(nkeys + 1 + (spool->target != NULL));
 	AttrNumber *attnums = palloc(sizeof(AttrNumber) * nkeys);
 	Oid *operators = palloc(sizeof(Oid) * nkeys);
 	Oid *collations = palloc(sizeof(Oid) * nkeys);
@@ -42,6 +45,9 @@ begin_sort(CknnSpool *spool, Size budget_nbytes)
 		TupleDescInitEntry(desc, attnums[i], NULL, field->type, -1, 0);
 	}
 	TupleDescInitEntry(desc, (AttrNumber) (nkeys + 1), NULL, cknn_vector_type(), -1, 0);
+	if (spool->target != NULL)
+		TupleDescInitEntry(desc, (AttrNumber) (nkeys + 2), NULL, spool->target->type,
+						   -1, 0);
 	spool->slot = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
 	spool->sort = tuplesort_begin_heap(
 		desc, nkeys, attnums, operators, collations, palloc0(sizeof(bool) * nkeys),
@@ -94,6 +100,10 @@ cknn_spool_fill(CknnPredictor *predictor, const CknnQueries *queries,
 	spool->predictor = predictor;
 	spool->leave_one_out = !OidIsValid(queries->relid);
 	spool->first_id = model->scope != NULL;
+	if (queries->with_targets)
+		spool->target = model->task == CKNN_TASK_REGRESSION
+							? &float8_field
+							: predictor->row_type.target;
 	spool->ndims = cknn_transform_output_dims(&transform);
 	spool->scratch = AllocSetContextCreate(CurrentMemoryContext, "cknn spool",
 										   ALLOCSET_DEFAULT_SIZES);
@@ -139,6 +149,11 @@ cknn_spool_next(CknnSpool *spool, CknnQuery *query)
 	slot_getallattrs(spool->slot);
 	*query = (CknnQuery){0};
 	copy_id(spool, values + spool->first_id, nulls + spool->first_id, query);
+	if (spool->target != NULL && nulls[vector + 1])
+		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+				errmsg("a row's target became NULL as it was read"));
+	if (spool->target != NULL)
+		query->target = cknn_field_copy(spool->target, values[vector + 1]);
 	if (nulls[vector] || (spool->first_id > 0 && nulls[0]))
 		return true;
 	if (spool->first_id > 0)

@@ -18,7 +18,8 @@ typedef struct CknnSpool
 	CknnPredictor *predictor;
 	bool leave_one_out;
 	CknnKey id;
-	int first_id; /* rows are [scope,] id..., vector */
+	int first_id; /* rows are [scope,] id..., vector [, target] */
+	const CknnField *target;
 	Tuplesortstate *sort;
 	TupleTableSlot *slot;
 	MemoryContext scratch;

@@ -10,6 +10,8 @@
 /* The kernel that cknn.kernel selects */
 extern CknnKernel cknn_kernel;
 
+extern int cknn_progress_interval_ms;
+
 extern Size cknn_work_mem_nbytes(void);
 
 /* Sets any setting until the caller's NewGUCNestLevel() ends. */

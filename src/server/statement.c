@@ -25,6 +25,7 @@
 #include "server/compat.h"
 #include "server/guc.h"
 #include "server/names.h"
+#include "server/progress.h"
 #include "server/statement.h"
 
 #define MAX_PARAMS (16 + INDEX_MAX_KEYS)
@@ -219,9 +220,9 @@ receive_slot(TupleTableSlot *slot, DestReceiver *self)
 {
 	Receiver *receiver = (Receiver *) self;
 	MemoryContext caller = MemoryContextSwitchTo(receiver->row_context);
-
 	bool wants_more;
 
+	cknn_progress_advance(1);
 	slot_getallattrs(slot);
 	wants_more = receiver->receive(slot, receiver->arg);
 	MemoryContextSwitchTo(caller);
@@ -248,6 +249,7 @@ cknn_statement_run(CknnStatement *statement, CknnReceiveRow receive, void *arg)
 		AllocSetContextCreate(context, "cknn row", ALLOCSET_DEFAULT_SIZES)};
 	Query *query = analyze(statement);
 	PlannedStmt *planned = plan(statement, query, false);
+	CknnProgress progress;
 	QueryDesc *desc;
 	int nworkers = 0;
 
@@ -258,7 +260,9 @@ cknn_statement_run(CknnStatement *statement, CknnReceiveRow receive, void *arg)
 	desc = CreateQueryDesc(planned, statement->sql.data, GetActiveSnapshot(),
 						   InvalidSnapshot, &receiver.dest, statement->params, NULL, 0);
 	ExecutorStart(desc, 0);
+	cknn_progress_begin(&progress, statement->relid, "rows read", 0);
 	cknn_executor_run(desc);
+	cknn_progress_end(&progress);
 	ExecutorFinish(desc);
 	count_workers(desc->planstate, &nworkers);
 	ExecutorEnd(desc);

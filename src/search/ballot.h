@@ -5,7 +5,8 @@
 #ifndef CKNN_BALLOT_H
 #define CKNN_BALLOT_H
 
-#include "search/search.h"
+#include "search/predictor.h"
+#include "search/query.h"
 
 typedef struct CknnBallot
 {
@@ -17,9 +18,16 @@ typedef struct CknnBallot
 
 extern CknnBallot cknn_ballot_cast(CknnPredictor *predictor, CknnNeighbors neighbors);
 
+/* The same for the nearest k of the neighbors, whatever the model's own weighting */
+extern CknnBallot cknn_ballot_cast_as(CknnPredictor *predictor, CknnNeighbors neighbors,
+									  int k, CknnWeighting weighting);
+
 /* These need a vote.  The first returns the number of classes, most probable first. */
 extern int cknn_ballot_classes(const CknnBallot *ballot, CknnClass **classes);
 extern CknnEstimate cknn_ballot_estimate(const CknnBallot *ballot);
+
+/* The label that wins.  It needs a vote. */
+extern Datum cknn_ballot_winner(const CknnBallot *ballot);
 
 static inline Datum
 cknn_ballot_target(const CknnBallot *ballot, int neighbor)

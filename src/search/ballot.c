@@ -4,20 +4,29 @@
  */
 #include "postgres.h"
 
-#include "api/ballot.h"
+#include "search/ballot.h"
 
 CknnBallot
 cknn_ballot_cast(CknnPredictor *predictor, CknnNeighbors neighbors)
 {
+	return cknn_ballot_cast_as(predictor, neighbors, neighbors.count,
+							   predictor->model->weighting);
+}
+
+CknnBallot
+cknn_ballot_cast_as(CknnPredictor *predictor, CknnNeighbors neighbors, int k,
+					CknnWeighting weighting)
+{
 	const CknnModel *model = predictor->model;
-	CknnBallot ballot = {&predictor->row_type, neighbors.count, neighbors.hits,
-						 palloc(sizeof(double) * neighbors.count)};
+	int count = Min(neighbors.count, k);
+	CknnBallot ballot = {&predictor->row_type, count, neighbors.hits,
+						 palloc(sizeof(double) * count)};
 
 	while (ballot.count > 0 &&
 		   ballot.hits[ballot.count - 1].distance > model->max_distance)
 		ballot.count--;
-	cknn_vote_weigh(model->weighting, model->rank_weights.values, ballot.hits,
-					ballot.count, ballot.weights);
+	cknn_vote_weigh(weighting, model->rank_weights.values, ballot.hits, ballot.count,
+					ballot.weights);
 	for (int i = 0; model->classes != NULL && i < ballot.count; i++)
 		ballot.weights[i] /=
 			cknn_predictor_class_size(predictor, cknn_ballot_target(&ballot, i));
@@ -41,6 +50,15 @@ cknn_ballot_classes(const CknnBallot *ballot, CknnClass **classes)
 	*classes = palloc(sizeof(CknnClass) * ballot->count);
 	return cknn_vote_classes(ballot->weights, ballot->count, compare_labels,
 							 unconstify(CknnBallot *, ballot), *classes);
+}
+
+Datum
+cknn_ballot_winner(const CknnBallot *ballot)
+{
+	CknnClass *classes;
+
+	cknn_ballot_classes(ballot, &classes);
+	return cknn_ballot_target(ballot, classes[0].neighbor);
 }
 
 CknnEstimate

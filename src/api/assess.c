@@ -1,0 +1,196 @@
+/*
+ * assess.c
+ *		The functions that tell how good a model is, and how good it could be.
+ */
+#include "postgres.h"
+
+#include "api/arguments.h"
+#include "api/result.h"
+#include "assess/diagnose.h"
+#include "assess/evaluate.h"
+#include "assess/tune.h"
+
+/* Of ks, and of dims */
+#define MAX_GRID_VALUES 100
+
+static CknnPredictor *
+begin_call(FunctionCallInfo fcinfo)
+{
+	InitMaterializedSRF(fcinfo, 0);
+	return cknn_predictor_open(DatumGetObjectId(cknn_required(fcinfo, 0, "model")));
+}
+
+/* The arguments are model, test, k, query_filter and query_features. */
+static CknnEvaluation
+evaluate(FunctionCallInfo fcinfo, CknnPredictor *predictor)
+{
+	CknnQueries test = {.relid = cknn_optional_relation(fcinfo, 1),
+						.filter = cknn_optional_text(fcinfo, 3),
+						.features = cknn_optional_text(fcinfo, 4)};
+	int k = cknn_optional_int(fcinfo, 2, predictor->model->k);
+
+	cknn_model_check_k(predictor->model, k);
+	return cknn_evaluation_run(predictor, test, k);
+}
+
+static void
+return_metric(const char *metric, const text *label, double value, void *result)
+{
+	CknnResultRow row = {0};
+
+	cknn_put_string(&row, metric);
+	cknn_put_pointer(&row, label);
+	cknn_put_number(&row, value);
+	cknn_return_row(result, &row);
+}
+
+PG_FUNCTION_INFO_V1(cknn_evaluate);
+Datum
+cknn_evaluate(PG_FUNCTION_ARGS)
+{
+	CknnEvaluation evaluation = evaluate(fcinfo, begin_call(fcinfo));
+
+	cknn_evaluation_report(&evaluation, return_metric, fcinfo->resultinfo);
+	return (Datum) 0;
+}
+
+static void
+return_count(FunctionCallInfo fcinfo, const text *actual, const text *predicted,
+			 int64 count)
+{
+	CknnResultRow row = {0};
+
+	cknn_put_pointer(&row, actual);
+	cknn_put_pointer(&row, predicted);
+	cknn_put(&row, Int64GetDatum(count));
+	cknn_return_row((ReturnSetInfo *) fcinfo->resultinfo, &row);
+}
+
+static void
+return_confusions(FunctionCallInfo fcinfo, CknnField *field, const CknnLabel *label)
+{
+	text *actual = cknn_field_to_text(field, label->entry.key);
+	ListCell *cell;
+
+	foreach(cell, cknn_map_entries(label->confusions))
+	{
+		const CknnConfusion *confusion = lfirst(cell);
+
+		return_count(fcinfo, actual,
+					 cknn_field_to_text(field, confusion->predicted.key),
+					 confusion->count);
+	}
+	if (label->nunpredicted > 0)
+		return_count(fcinfo, actual, NULL, label->nunpredicted);
+}
+
+PG_FUNCTION_INFO_V1(cknn_confusion);
+Datum
+cknn_confusion(PG_FUNCTION_ARGS)
+{
+	CknnPredictor *predictor = begin_call(fcinfo);
+	ListCell *cell;
+
+	if (predictor->model->task != CKNN_TASK_CLASSIFICATION)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("model \"%s\" is a regression model", predictor->model->name),
+				errhint("Use cknn_evaluate()."));
+	foreach(cell, cknn_map_entries(evaluate(fcinfo, predictor).labels))
+		if (((CknnLabel *) lfirst(cell))->support > 0)
+			return_confusions(fcinfo, predictor->row_type.target, lfirst(cell));
+	return (Datum) 0;
+}
+
+/* seed is the argument after sample. */
+static CknnStudy
+begin_study(FunctionCallInfo fcinfo, int sample_argno)
+{
+	return cknn_study_begin(
+		begin_call(fcinfo)->model,
+		DatumGetInt32(cknn_required(fcinfo, sample_argno, "sample")),
+		DatumGetInt64(cknn_required(fcinfo, sample_argno + 1, "seed")));
+}
+
+static void
+return_measure(const char *measure, double value, const char *meaning, void *result)
+{
+	CknnResultRow row = {0};
+
+	cknn_put_string(&row, measure);
+	cknn_put_number(&row, value);
+	cknn_put_string(&row, meaning);
+	cknn_return_row(result, &row);
+}
+
+PG_FUNCTION_INFO_V1(cknn_diagnose);
+Datum
+cknn_diagnose(PG_FUNCTION_ARGS)
+{
+	CknnStudy study = begin_study(fcinfo, 1);
+
+	cknn_diagnosis_run(&study, return_measure, fcinfo->resultinfo);
+	return (Datum) 0;
+}
+
+static List *
+read_grid(FunctionCallInfo fcinfo, int argno, const char *name, int largest)
+{
+	ArrayType *array = PG_GETARG_ARRAYTYPE_P(argno);
+	int count = ArrayGetNItems(ARR_NDIM(array), ARR_DIMS(array));
+	const int32 *values = (const int32 *) ARR_DATA_PTR(array);
+	List *list = NIL;
+
+	if (count > MAX_GRID_VALUES || array_contains_nulls(array))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("%s must hold at most %d values, and no NULL", name,
+					   MAX_GRID_VALUES));
+	for (int i = 0; i < count; i++)
+	{
+		if (values[i] < 1 || values[i] > largest)
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("%s must be between 1 and %d, not %d", name, largest,
+						   values[i]));
+		list = lappend_int(list, values[i]);
+	}
+	return list;
+}
+
+static void
+return_candidate(FunctionCallInfo fcinfo, const CknnCandidate *candidate)
+{
+	CknnResultRow row = {0};
+
+	cknn_put_string(&row, candidate->method);
+	cknn_put(&row, Int32GetDatum(candidate->dims));
+	cknn_put(&row, Int32GetDatum(candidate->k));
+	cknn_put_string(&row, cknn_weighting_name(candidate->weighting));
+	cknn_put_number(&row, candidate->score);
+	cknn_put_number(&row, candidate->std_error);
+	cknn_put(&row, Int32GetDatum(sizeof(float) * candidate->dims));
+	cknn_put(&row, BoolGetDatum(candidate->is_recommended));
+	cknn_put(&row, DirectFunctionCall1(jsonb_in, CStringGetDatum(candidate->settings)));
+	cknn_return_row((ReturnSetInfo *) fcinfo->resultinfo, &row);
+}
+
+PG_FUNCTION_INFO_V1(cknn_tune);
+Datum
+cknn_tune(PG_FUNCTION_ARGS)
+{
+	double tolerance = DatumGetFloat8(cknn_required(fcinfo, 3, "tolerance"));
+	CknnStudy study = begin_study(fcinfo, 4);
+	List *ks = PG_ARGISNULL(1) ? cknn_tuning_default_ks(&study)
+							   : read_grid(fcinfo, 1, "ks", CKNN_MAX_K);
+	List *dims = PG_ARGISNULL(2) ? cknn_tuning_default_dims(&study)
+								 : read_grid(fcinfo, 2, "dims", CKNN_MAX_DIMS);
+	ListCell *cell;
+
+	if (ks == NIL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("ks must not be empty"));
+	if (!(tolerance >= 0))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("tolerance must be at least 0, not %g", tolerance));
+	foreach(cell, cknn_tuning_run(&study, ks, dims, tolerance))
+		return_candidate(fcinfo, lfirst(cell));
+	return (Datum) 0;
+}

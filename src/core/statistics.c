@@ -1,0 +1,102 @@
+/*
+ * statistics.c
+ *		The estimators behind a model's assessment.
+ */
+#include "core/statistics.h"
+
+#include <math.h>
+
+/* Welford's method, which leaves equal values a variance of exactly 0 */
+void
+cknn_moments_add(CknnMoments *moments, double value)
+{
+	double step = value - moments->running_mean;
+
+	moments->sum += value;
+	moments->running_mean += step / (double) ++moments->count;
+	moments->sum_sq += step * (value - moments->running_mean);
+}
+
+double
+cknn_moments_mean(const CknnMoments *moments)
+{
+	return moments->count > 0 ? moments->sum / (double) moments->count : NAN;
+}
+
+double
+cknn_moments_variance(const CknnMoments *moments)
+{
+	return moments->count > 0 ? moments->sum_sq / (double) moments->count : NAN;
+}
+
+double
+cknn_moments_std_error(const CknnMoments *moments)
+{
+	return sqrt(cknn_moments_variance(moments) / (double) moments->count);
+}
+
+void
+cknn_errors_add(CknnErrors *errors, double actual, double predicted)
+{
+	double error = predicted - actual;
+
+	cknn_moments_add(&errors->actual, actual);
+	cknn_moments_add(&errors->absolute, fabs(error));
+	cknn_moments_add(&errors->squared, error * error);
+}
+
+/* The special cases are scikit-learn's. */
+double
+cknn_errors_r2(const CknnErrors *errors)
+{
+	if (errors->actual.count < 2)
+		return NAN;
+	if (errors->actual.sum_sq == 0)
+		return errors->squared.sum == 0;
+	return 1 - errors->squared.sum / errors->actual.sum_sq;
+}
+
+/*
+ * This is the maximum likelihood estimator of Levina and Bickel (2004), pooled over
+ * points as MacKay and Ghahramani (2005) advise.  Copies of a row would make the
+ * dimension seem 0 or infinite, so each positive distance counts once.
+ */
+void
+cknn_dimension_add(CknnDimension *dimension, const double *distances, int count)
+{
+	double last = 0;
+	int nradii = 0;
+
+	for (int i = 0; i < count && nradii < CKNN_DIMENSION_RADII; i++)
+	{
+		if (distances[i] <= last)
+			continue;
+
+		/* A step outward lengthens the ratio to every radius so far. */
+		if (nradii > 0)
+		{
+			dimension->log_sum += nradii * log(distances[i] / last);
+			dimension->nterms++;
+		}
+		last = distances[i];
+		nradii++;
+	}
+}
+
+double
+cknn_dimension_estimate(const CknnDimension *dimension)
+{
+	return dimension->nterms > 0 ? (double) dimension->nterms / dimension->log_sum
+								 : NAN;
+}
+
+/* Solves R = B (2 - B / guess) for B, where guess is the error of guessing. */
+double
+cknn_least_bayes_error(double nearest_error, int64_t nclasses)
+{
+	double guess = 1 - 1 / (double) nclasses;
+
+	if (nearest_error >= guess)
+		return guess;
+	return guess * (1 - sqrt(1 - nearest_error / guess));
+}
