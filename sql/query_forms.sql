@@ -38,7 +38,8 @@ SELECT * FROM cknn_regress_batch('model', 'forms');
 -- A scope is converted to its column's type.
 SELECT cknn_create_model('local', 'regression', 'homes', 'area', 'price', scope_by => 'town');
 SELECT cknn_predict_value('local', 0, scope => 1), cknn_predict_value('local', 0, scope => '2'),
-       cknn_predict_value('local', 0, scope => 2::bigint);
+       cknn_predict_value('local', 0, scope => 2::bigint),
+       cknn_predict_value('local', 0, scope => 2.0);
 SELECT value, n_neighbors FROM cknn_regress('local', 0, scope => 3);
 SELECT cknn_predict_value('local', 0, scope => 'north');
 SELECT cknn_predict_value('local', 0, scope => 65537);

@@ -114,6 +114,7 @@ static Datum
 read_scope(FunctionCallInfo fcinfo, int argno, const CknnPredictor *predictor)
 {
 	const CknnModel *model = predictor->model;
+	Datum value = PG_GETARG_DATUM(argno);
 	Oid type;
 	Oid function;
 	Oid io_param;
@@ -134,9 +135,11 @@ read_scope(FunctionCallInfo fcinfo, int argno, const CknnPredictor *predictor)
 
 	type = getBaseType(cknn_argument_type(fcinfo, argno));
 	if (type == predictor->scope.type)
-		return cknn_field_copy(&predictor->scope, PG_GETARG_DATUM(argno));
+		return cknn_field_copy(&predictor->scope, value);
+	if (type == NUMERICOID && cknn_type_is_numeric(predictor->scope.type))
+		value = DirectFunctionCall1(numeric_trim_scale, value);
 	getTypeOutputInfo(type, &function, &is_varlena);
-	text = OidOutputFunctionCall(function, PG_GETARG_DATUM(argno));
+	text = OidOutputFunctionCall(function, value);
 	getTypeInputInfo(predictor->scope.type, &function, &io_param);
 	return OidInputFunctionCall(function, text, io_param, -1);
 }

@@ -59,11 +59,13 @@ static const char *
 converted_sql(const CknnColumn *column, const CknnColumn *original)
 {
 	Oid type = getBaseType(original->type);
+	const char *sql = quote_identifier(column->name);
 
 	if (getBaseType(column->type) == type)
-		return quote_identifier(column->name);
-	return psprintf("%s::pg_catalog.text::%s", quote_identifier(column->name),
-					cknn_type_sql(type));
+		return sql;
+	if (getBaseType(column->type) == NUMERICOID && cknn_type_is_numeric(type))
+		sql = psprintf("pg_catalog.trim_scale(%s)", sql);
+	return psprintf("%s::pg_catalog.text::%s", sql, cknn_type_sql(type));
 }
 
 /* One column of rows or JSON objects is matched to the model's features by name. */

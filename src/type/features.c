@@ -166,10 +166,14 @@ gather_row(Gatherer *gatherer, HeapTupleHeader row, const List *columns)
 
 	/* ROW(...) names its fields f1, f2 and so on, and is read in order. */
 	bool is_anonymous =
-		desc->tdtypeid == RECORDOID && desc->natts == list_length(columns) &&
-		find_field(desc, "f1", -1) == 0 &&
+		desc->tdtypeid == RECORDOID && find_field(desc, "f1", -1) == 0 &&
 		find_field(desc, ((CknnColumn *) linitial(columns))->name, -1) < 0;
 
+	if (is_anonymous && desc->natts != list_length(columns))
+		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+				errmsg("query has %d fields, but the model has %d feature columns",
+					   desc->natts, list_length(columns)),
+				errdetail("The model's features are %s.", cknn_columns_sql(columns)));
 	heap_deform_tuple(&tuple, desc, values, nulls);
 	foreach(cell, columns)
 	{
