@@ -16,7 +16,7 @@
  *
  * Under cosine, a vector's true place is its direction, and the distance is half the
  * square of that between two places.  A zero vector is at distance 1 from all others,
- *so it is given an axis of its own: that adds 1 to |z|^2, and nothing to any product.
+ * so it is given an axis of its own: that adds 1 to |z|^2, and nothing to any product.
  */
 #include "core/sketch.h"
 
@@ -117,7 +117,8 @@ cknn_sketch_init(CknnSketch *sketch, const CknnFrame *frame, CknnSketchKind kind
 	sketch->error = CKNN_ALLOC(double, capacity);
 	sketch->set.codes =
 		CKNN_ALLOC_ZERO(int8_t, (size_t) nslots * sketch->nruns * CKNN_CODE_RUN);
-	sketch->set.bias = CKNN_ALLOC_ZERO(uint32_t, nslots);
+	sketch->set.bias =
+		CKNN_ALLOC_ZERO(uint32_t, (size_t) nslots * CKNN_SEGMENTS(sketch->nruns));
 	sketch->set.bounds =
 		(CknnBounds){CKNN_ALLOC_ZERO(float, nslots), CKNN_ALLOC_ZERO(float, nslots),
 					 CKNN_ALLOC_ZERO(float, nslots)};
@@ -126,8 +127,10 @@ cknn_sketch_init(CknnSketch *sketch, const CknnFrame *frame, CknnSketchKind kind
 size_t
 cknn_sketch_codes_nbytes(int ndims)
 {
-	return CKNN_ROUND_UP(ndims, CKNN_CODE_RUN) + 2 * sizeof(double) + sizeof(uint32_t) +
-		   3 * sizeof(float);
+	size_t nruns = CKNN_ROUND_UP(ndims, CKNN_CODE_RUN) / CKNN_CODE_RUN;
+
+	return nruns * CKNN_CODE_RUN + sizeof(uint32_t) * CKNN_SEGMENTS(nruns) +
+		   2 * sizeof(double) + 3 * sizeof(float);
 }
 
 static void
@@ -141,6 +144,8 @@ store_codes(CknnSketch *sketch, size_t slot, const int8_t *codes)
 	if (sketch->kind == CKNN_SKETCH_CODES)
 	{
 		memcpy(sketch->set.codes + slot * nbytes, codes, nbytes);
+		sketch->frame->space->kernel.routines->find_bias(
+			codes, sketch->nruns, cknn_sketch_from(sketch, slot).bias);
 		return;
 	}
 	for (size_t i = 0; i < nbytes; i += CKNN_CODE_RUN)
@@ -179,7 +184,6 @@ round_to_codes(CknnSketch *sketch, int slot)
 		max_code = (int) sqrt((double) INT32_MAX / ndims);
 	rounding = routines->encode(frame->values, ndims, max_code, frame->codes);
 	store_codes(sketch, slot, frame->codes);
-	sketch->set.bias[slot] = (uint32_t) (-128 * rounding.sum);
 	sketch->set.bounds.scale[slot] = (float) rounding.unit;
 	sketch->error[slot] += rounding.error * rounding.unit;
 	sketch->norm_sq[slot] = (double) rounding.sum_sq * rounding.unit * rounding.unit;

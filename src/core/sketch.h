@@ -82,7 +82,7 @@ cknn_sketch_from(const CknnSketch *sketch, size_t slot)
 	const CknnCodes *set = &sketch->set;
 
 	return (CknnCodes){set->codes + slot * sketch->nruns * CKNN_CODE_RUN,
-					   set->bias + slot,
+					   set->bias + slot * CKNN_SEGMENTS(sketch->nruns),
 					   {set->bounds.reach + slot, set->bounds.offset + slot,
 						set->bounds.scale + slot}};
 }

@@ -79,18 +79,92 @@ multiply_add(Floats a, Floats b, Floats c)
 	return _mm256_fmadd_ps(a, b, c);
 }
 
-/* Pairs of products saturate at 16 bits, which codes within 64 cannot reach. */
+/*
+ * Widening each pair of products would take a second multiplication, and so halve the
+ * speed.  Instead each half of a run has a 16-bit sum, until its segment ends.  A pair
+ * saturates at 16 bits, which codes within 64 cannot reach.
+ */
 TARGET static inline Ints
 add_runs(Ints sums, Ints u, Ints s)
 {
-	__m256i pairs = _mm256_maddubs_epi16((__m256i) u, (__m256i) s);
-
-	return (Ints) _mm256_add_epi32((__m256i) sums,
-								   _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
+	return (Ints) _mm256_add_epi16((__m256i) sums,
+								   _mm256_maddubs_epi16((__m256i) u, (__m256i) s));
 }
 
 #include "kernel/simd.h"
 #include "kernel/simd_int8.h"
+
+#define SEGMENT_DIMS (CKNN_SEGMENT_RUNS * CKNN_CODE_RUN)
+
+/*
+ * Of the values that meet in one 16-bit sum.  Rounding 64 of them adds less than 5, and
+ * by Cauchy-Schwarz the sum is then within 181^2 < 2^15.
+ */
+#define MAX_NORM 176
+
+INLINE float
+limit_factor(const float *values, size_t ndims, float factor)
+{
+	float largest_sq = MAX_NORM * MAX_NORM;
+
+	for (size_t first = 0; first < ndims; first += SEGMENT_DIMS)
+	{
+		size_t end = first + SEGMENT_DIMS < ndims ? first + SEGMENT_DIMS : ndims;
+		Floats sums = {0};
+		size_t i = first;
+
+		for (; i + NFLOATS <= end; i += NFLOATS)
+			sums +=
+				(load_floats(values + i) * factor) * (load_floats(values + i) * factor);
+		for (; i < end; i++)
+			sums[i % NFLOATS] += (values[i] * factor) * (values[i] * factor);
+		for (int j = 0; j < CKNN_CODE_RUN; j += 2)
+		{
+			float norm_sq = sums[j] + sums[j + 1] + sums[j + 4] + sums[j + 5];
+
+			largest_sq = norm_sq > largest_sq ? norm_sq : largest_sq;
+		}
+	}
+	return factor * (MAX_NORM / sqrtf(largest_sq));
+}
+
+TARGET static void
+find_bias(const int8_t *codes, size_t nruns, uint32_t *restrict bias)
+{
+	for (size_t first = 0; first < nruns; first += CKNN_SEGMENT_RUNS)
+	{
+		size_t end =
+			first + CKNN_SEGMENT_RUNS < nruns ? first + CKNN_SEGMENT_RUNS : nruns;
+		uint16_t low = 0;
+		uint16_t high = 0;
+
+		for (const int8_t *run = codes + first * CKNN_CODE_RUN;
+			 run < codes + end * CKNN_CODE_RUN; run += CKNN_CODE_RUN)
+		{
+			low -= 128 * (run[0] + run[1]);
+			high -= 128 * (run[2] + run[3]);
+		}
+		*bias++ = (uint32_t) high << 16 | low;
+	}
+}
+
+INLINE void
+multiply_block(const int8_t *members, const int8_t *runs, const uint32_t *bias,
+			   size_t count, size_t nruns, Block sums)
+{
+	memset(sums, 0, sizeof(Block));
+	for (size_t from = 0; from < nruns; from += CKNN_SEGMENT_RUNS)
+	{
+		size_t to = from + CKNN_SEGMENT_RUNS < nruns ? from + CKNN_SEGMENT_RUNS : nruns;
+		Block halves;
+
+		sum_runs(members, runs, bias++, count, nruns, from, to, halves);
+		UNROLLED(v, count)
+			UNROLLED(r, BLOCK_REGISTERS)
+				sums[v][r] += (Ints) _mm256_madd_epi16((__m256i) halves[v][r],
+													   _mm256_set1_epi16(1));
+	}
+}
 
 const CknnRoutines cknn_routines_avx2 = {
 	.l2sq = l2sq,
@@ -102,6 +176,7 @@ const CknnRoutines cknn_routines_avx2 = {
 	.sift = sift,
 	.max_signed_code = 64,
 	.encode = encode,
+	.find_bias = find_bias,
 	.sift_codes = sift_codes,
 };
 

@@ -89,6 +89,30 @@ add_runs(Ints sums, Ints u, Ints s)
 #include "kernel/simd.h"
 #include "kernel/simd_int8.h"
 
+INLINE float
+limit_factor(const float *values, size_t ndims, float factor)
+{
+	return factor;
+}
+
+/* Sums have 32 bits, so the first word serves every segment. */
+TARGET static void
+find_bias(const int8_t *codes, size_t nruns, uint32_t *restrict bias)
+{
+	uint32_t sum = 0;
+
+	for (size_t i = 0; i < nruns * CKNN_CODE_RUN; i++)
+		sum -= (uint32_t) codes[i];
+	bias[0] = 128 * sum;
+}
+
+INLINE void
+multiply_block(const int8_t *members, const int8_t *runs, const uint32_t *bias,
+			   size_t count, size_t nruns, Block sums)
+{
+	sum_runs(members, runs, bias, count, nruns, 0, nruns, sums);
+}
+
 const CknnRoutines cknn_routines_avx512 = {
 	.l2sq = l2sq,
 	.l1 = l1,
@@ -99,6 +123,7 @@ const CknnRoutines cknn_routines_avx512 = {
 	.sift = sift,
 	.max_signed_code = 127,
 	.encode = encode,
+	.find_bias = find_bias,
 	.sift_codes = sift_codes,
 };
 

@@ -30,6 +30,10 @@
 /* Codes are multiplied this many at a time, and padded with zeros to a multiple. */
 #define CKNN_CODE_RUN 4
 
+/* A kernel may sum products in 16 bits, over a segment of this many runs. */
+#define CKNN_SEGMENT_RUNS 32
+#define CKNN_SEGMENTS(nruns) (((nruns) + CKNN_SEGMENT_RUNS - 1) / CKNN_SEGMENT_RUNS)
+
 /*
  * What a filter knows about each vector of a set.  The pair (a, b) is discarded if
  *
@@ -48,8 +52,9 @@ typedef struct CknnBounds
 /*
  * Vectors as int8 codes.  A panel interleaves its members' runs, and adds 128 to each
  * code, because the instructions multiply unsigned bytes by signed.  The other side's
- * vectors lie one after another, each with the bias that undoes that: -128 times the
- * sum of its codes.  Sums may wrap, but the true products must fit in 32 bits.
+ * vectors lie one after another, each with a bias that undoes that: a word for each
+ * segment, which only its kernel reads.  Sums may wrap, but the true products must fit
+ * in 32 bits.
  */
 typedef struct CknnCodes
 {
@@ -62,7 +67,6 @@ typedef struct CknnCodes
 typedef struct CknnRounding
 {
 	double unit;
-	int64_t sum;
 	int64_t sum_sq;
 	double error; /* at least the norm of the difference */
 } CknnRounding;
@@ -110,9 +114,13 @@ typedef struct CknnRoutines
 	/* The largest code that the side that is not a panel may have */
 	int max_signed_code;
 
-	/* Rounds to codes within +-max_code.  The largest value is in 2^-70 .. 2^50. */
+	/*
+	 * Rounds to codes within +-max_code, or coarser if the kernel's sums need that.
+	 * The largest value is in 2^-70 .. 2^50.
+	 */
 	CknnRounding (*encode)(const float *values, size_t ndims, int max_code,
 						   int8_t *restrict codes);
+	void (*find_bias)(const int8_t *codes, size_t nruns, uint32_t *restrict bias);
 
 	/*
 	 * Tests count vectors, which is 1 or CKNN_GROUP, against a panel, and gives each

@@ -11,8 +11,20 @@
  *		BLOCK_REGISTERS, BLOCK_VECTORS
  *							the part of a panel and of a group whose sums fit in
  *							registers at once
+ *
+ * and, after including it, the two functions that are declared below.
  */
 #include <math.h>
+
+typedef Ints Block[BLOCK_VECTORS][BLOCK_REGISTERS];
+
+/* The most that values may be multiplied by on their way to codes, up to factor */
+INLINE float limit_factor(const float *values, size_t ndims, float factor);
+
+/* The products of count vectors with a block's members */
+INLINE void multiply_block(const int8_t *members, const int8_t *runs,
+						   const uint32_t *bias, size_t count, size_t nruns,
+						   Block sums);
 
 /* Values are first cut to this many bits below a code, so that all sums are exact. */
 #define FRACTION_BITS 8
@@ -37,7 +49,7 @@ encode(const float *values, size_t ndims, int max_code, int8_t *restrict codes)
 		largest_bits = bits > largest_bits ? bits : largest_bits;
 	}
 	memcpy(&largest, &largest_bits, sizeof(largest));
-	factor = (float) (max_code * one) / largest;
+	factor = limit_factor(values, ndims, (float) max_code / largest) * (float) one;
 
 	for (size_t i = 0; i < ndims; i++)
 	{
@@ -46,7 +58,6 @@ encode(const float *values, size_t ndims, int max_code, int8_t *restrict codes)
 		int32_t error = fine - code * one;
 
 		codes[i] = (int8_t) code;
-		result.sum += code;
 		result.sum_sq += (int32_t) (code * code);
 		error_sq += (int32_t) (error * error);
 	}
@@ -63,23 +74,16 @@ spread(float x)
 	return x - (Floats){0};
 }
 
-/* Tests vectors first .. first + count against the members from member on. */
+/* Starts from each vector's first word of bias, and adds runs from .. to. */
 INLINE void
-sift_block(const CknnCodes *panel, size_t member, const CknnCodes *vectors,
-		   size_t first, size_t count, size_t nruns, uint64_t *restrict kept,
-		   float *restrict dots)
+sum_runs(const int8_t *members, const int8_t *runs, const uint32_t *bias, size_t count,
+		 size_t nruns, size_t from, size_t to, Block sums)
 {
-	const int8_t *members = panel->codes + member * CKNN_CODE_RUN;
-	const int8_t *runs = vectors->codes + first * nruns * CKNN_CODE_RUN;
-	const CknnBounds theirs = panel->bounds;
-	const CknnBounds own = vectors->bounds;
-	Ints sums[BLOCK_VECTORS][BLOCK_REGISTERS];
-
 	UNROLLED(v, count)
 		UNROLLED(r, BLOCK_REGISTERS)
-			sums[v][r] = (int32_t) vectors->bias[first + v] + (Ints){0};
+			sums[v][r] = (int32_t) bias[v * CKNN_SEGMENTS(nruns)] + (Ints){0};
 
-	for (size_t run = 0; run < nruns; run++)
+	for (size_t run = from; run < to; run++)
 	{
 		Ints left[BLOCK_REGISTERS];
 
@@ -95,7 +99,21 @@ sift_block(const CknnCodes *panel, size_t member, const CknnCodes *vectors,
 				sums[v][r] = add_runs(sums[v][r], left[r], right + (Ints){0});
 		}
 	}
+}
 
+/* Tests vectors first .. first + count against the members from member on. */
+INLINE void
+sift_block(const CknnCodes *panel, size_t member, const CknnCodes *vectors,
+		   size_t first, size_t count, size_t nruns, uint64_t *restrict kept,
+		   float *restrict dots)
+{
+	const CknnBounds theirs = panel->bounds;
+	const CknnBounds own = vectors->bounds;
+	Block sums;
+
+	multiply_block(panel->codes + member * CKNN_CODE_RUN,
+				   vectors->codes + first * nruns * CKNN_CODE_RUN,
+				   vectors->bias + first * CKNN_SEGMENTS(nruns), count, nruns, sums);
 	UNROLLED(v, count)
 	{
 		Floats scale = spread(own.scale[first + v]);

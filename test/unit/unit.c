@@ -96,8 +96,8 @@ unit_next_ndims(int ndims)
 int
 main(void)
 {
-	int nfailed = test_clusters() + test_kernel() + test_matrix() + test_metric() +
-				  test_pca() + test_search() + test_vote();
+	int nfailed = test_clusters() + test_codes() + test_kernel() + test_matrix() +
+				  test_metric() + test_pca() + test_search() + test_vote();
 
 	return nfailed != 0;
 }

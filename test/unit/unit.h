@@ -43,6 +43,7 @@ extern int unit_kernels(CknnKernel *kernels);
 extern int unit_next_ndims(int ndims);
 
 extern int test_clusters(void);
+extern int test_codes(void);
 extern int test_kernel(void);
 extern int test_matrix(void);
 extern int test_metric(void);
