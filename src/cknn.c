@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "index/index.h"
 #include "search/row_cache.h"
 #include "server/catalog.h"
 #include "server/guc.h"
@@ -19,6 +20,7 @@ _PG_init(void)
 	cknn_guc_init();
 	cknn_catalog_init();
 	cknn_projection_cache_init();
+	cknn_index_init();
 	cknn_predictor_cache_init();
 	cknn_row_cache_init();
 }

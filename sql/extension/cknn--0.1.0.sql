@@ -168,6 +168,23 @@ CREATE OPERATOR CLASS cvector_ops DEFAULT FOR TYPE cvector USING hash AS
     FUNCTION 2 cknn_vector_hash_extended(cvector, bigint);
 
 
+-- The index
+
+CREATE FUNCTION cknn_index_handler(internal) RETURNS index_am_handler
+    AS 'MODULE_PATHNAME' LANGUAGE C;
+
+CREATE ACCESS METHOD cknn TYPE INDEX HANDLER cknn_index_handler;
+
+CREATE OPERATOR CLASS cvector_l2_ops DEFAULT FOR TYPE cvector USING cknn AS
+    OPERATOR 1 <-> FOR ORDER BY pg_catalog.float_ops;
+
+CREATE OPERATOR CLASS cvector_cosine_ops FOR TYPE cvector USING cknn AS
+    OPERATOR 2 <=> FOR ORDER BY pg_catalog.float_ops;
+
+CREATE FUNCTION cknn_check_index(index regclass) RETURNS void
+    AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE STRICT PARALLEL RESTRICTED;
+
+
 -- Projections
 
 CREATE TYPE cknn_projection;
@@ -249,7 +266,7 @@ CREATE FUNCTION cknn_describe_model(oid)
                    dims integer, seed bigint, method text, projection cknn_projection,
                    metric text, weights text, class_weights text, scale text,
                    candidates integer, max_distance float8,
-                   materialized boolean, vector_column text)
+                   materialized boolean, vector_column text, index_definition text)
     AS 'MODULE_PATHNAME' LANGUAGE C STABLE STRICT ROWS 1;
 
 CREATE VIEW cknn_models WITH (security_invoker = true) AS

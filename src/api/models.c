@@ -111,6 +111,7 @@ describe(Oid relid, CknnResultRow *row)
 					  isinf(model->max_distance));
 	cknn_put(row, BoolGetDatum(model->stored != NULL));
 	cknn_put_string(row, model->stored != NULL ? model->stored->name : NULL);
+	cknn_put_string(row, cknn_model_index_sql(model));
 }
 
 PG_FUNCTION_INFO_V1(cknn_describe_model);

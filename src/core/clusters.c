@@ -80,12 +80,6 @@ cknn_place_bound(const CknnSpace *space, double distance)
 	return CKNN_MAX(distance, 0) * (1 - SQUARE_MARGIN);
 }
 
-static float *
-center(const CknnClusters *clusters, int cluster)
-{
-	return clusters->centers + (size_t) cluster * clusters->space.ndims;
-}
-
 /* A scan sees the centers as an array of rows. */
 static int
 compare_centers(const CknnRowMethods *methods, const CknnRow *a, const CknnRow *b)
@@ -122,7 +116,7 @@ assign_block(void *arg)
 	for (int i = 0; i < clusters->count; i++)
 	{
 		cknn_host_check_interrupts();
-		cknn_scan_add(scan, center(clusters, i), make_center, &rows[i]);
+		cknn_scan_add(scan, cknn_clusters_center(clusters, i), make_center, &rows[i]);
 	}
 	cknn_scan_flush(scan);
 	for (int i = 0; i < block->nplaces; i++)
@@ -161,7 +155,8 @@ move_centers(CknnClusters *clusters, const float *places, int nplaces,
 	}
 	for (int i = 0; i < clusters->count; i++)
 		for (size_t j = 0; sizes[i] > 0 && j < ndims; j++)
-			center(clusters, i)[j] = (float) (sums[i * ndims + j] / sizes[i]);
+			cknn_clusters_center(clusters, i)[j] =
+				(float) (sums[i * ndims + j] / sizes[i]);
 }
 
 void
@@ -173,7 +168,7 @@ cknn_clusters_fit(CknnClusters *clusters, const float *places, int nplaces)
 	int *nearest = CKNN_ALLOC(int, nplaces);
 
 	for (int i = 0; i < clusters->count; i++)
-		memcpy(center(clusters, i),
+		memcpy(cknn_clusters_center(clusters, i),
 			   places + (size_t) i * nplaces / clusters->count * ndims,
 			   sizeof(float) * ndims);
 	for (int i = 0; i < ITERATIONS; i++)
@@ -191,9 +186,9 @@ gaps_from(CknnClusters *clusters, int cluster)
 	float *gaps = clusters->gaps + (size_t) cluster * clusters->count;
 
 	for (int i = 0; !clusters->has_gaps[cluster] && i < clusters->count; i++)
-		gaps[i] = (float) (sqrt(space->kernel.routines->l2sq(center(clusters, cluster),
-															 center(clusters, i),
-															 space->ndims)) *
+		gaps[i] = (float) (sqrt(space->kernel.routines->l2sq(
+							   cknn_clusters_center(clusters, cluster),
+							   cknn_clusters_center(clusters, i), space->ndims)) *
 							   (1 + FLOAT_MARGIN) +
 						   FLT_MIN);
 	clusters->has_gaps[cluster] = true;
@@ -211,8 +206,8 @@ cknn_clusters_measure(CknnClusters *clusters, const float *place, double *distan
 	/* Keys are negated, so that the farthest is the one to leave. */
 	for (int j = 0; j < clusters->count; j++)
 	{
-		distances[j] =
-			space->kernel.routines->l2sq(place, center(clusters, j), space->ndims);
+		distances[j] = space->kernel.routines->l2sq(
+			place, cknn_clusters_center(clusters, j), space->ndims);
 		bounds[j] = 0;
 		if (nearest.count < NBISECTORS || -distances[j] > items[0].key)
 			cknn_queue_push(&nearest, -distances[j], j);

@@ -24,6 +24,12 @@ typedef struct CknnClusters
 	bool *has_gaps;
 } CknnClusters;
 
+static inline float *
+cknn_clusters_center(const CknnClusters *clusters, int cluster)
+{
+	return clusters->centers + (size_t) cluster * clusters->space.ndims;
+}
+
 /* The memory that cknn_clusters_init() lays its arrays out in, the centers first */
 extern size_t cknn_clusters_nbytes(int count, int ndims);
 extern void cknn_clusters_init(CknnClusters *clusters, const CknnSpace *space,

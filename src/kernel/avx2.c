@@ -174,6 +174,7 @@ const CknnRoutines cknn_routines_avx2 = {
 	.project = project,
 	.shift = shift,
 	.sift = sift,
+	.code_dots = code_dots,
 	.max_signed_code = 64,
 	.encode = encode,
 	.find_bias = find_bias,

@@ -121,6 +121,7 @@ const CknnRoutines cknn_routines_avx512 = {
 	.project = project,
 	.shift = shift,
 	.sift = sift,
+	.code_dots = code_dots,
 	.max_signed_code = 127,
 	.encode = encode,
 	.find_bias = find_bias,

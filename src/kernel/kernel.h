@@ -109,6 +109,13 @@ typedef struct CknnRoutines
 	 */
 	uint64_t (*sift)(const float *dots, CknnBounds panel, float reach, float offset);
 
+	/*
+	 * Exact: dots[i] = the product of query with the codes that start at byte i *
+	 * stride.  ncodes is a multiple of CKNN_LANES, and no sum may pass 32 bits.
+	 */
+	void (*code_dots)(const int16_t *query, const int8_t *codes, size_t ncodes,
+					  size_t stride, size_t count, int32_t *restrict dots);
+
 	/* The rest is the int8 filter, which the portable routines lack. */
 
 	/* The largest code that the side that is not a panel may have */

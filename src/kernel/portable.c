@@ -125,6 +125,18 @@ sift(const float *dots, CknnBounds panel, float reach, float offset)
 	return kept;
 }
 
+static void
+code_dots(const int16_t *query, const int8_t *codes, size_t ncodes, size_t stride,
+		  size_t count, int32_t *restrict dots)
+{
+	for (size_t row = 0; row < count; row++)
+	{
+		dots[row] = 0;
+		for (size_t i = 0; i < ncodes; i++)
+			dots[row] += query[i] * codes[row * stride + i];
+	}
+}
+
 const CknnRoutines cknn_routines_portable = {
 	.l2sq = l2sq,
 	.l1 = l1,
@@ -133,4 +145,5 @@ const CknnRoutines cknn_routines_portable = {
 	.project = project,
 	.shift = shift,
 	.sift = sift,
+	.code_dots = code_dots,
 };

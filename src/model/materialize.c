@@ -19,8 +19,8 @@
 /* A longer vector would leave too little of a page for the rest of its row. */
 #define MAX_INLINE_DIMS ((int) (BLCKSZ * 25 / 32 / sizeof(float)))
 
-static char *
-choose_column_name(const CknnModel *model)
+char *
+cknn_model_choose_column(const CknnModel *model)
 {
 	char *name = makeObjectName(model->name, NULL, "vector");
 
@@ -171,8 +171,8 @@ cknn_model_materialize(Oid relid, const char *column_name)
 	model = cknn_view_read(relid, NoLock);
 	model->stored = find_column(model, column_name);
 	if (model->stored == NULL)
-		model->stored =
-			add_column(model, column_name ? column_name : choose_column_name(model));
+		model->stored = add_column(
+			model, column_name ? column_name : cknn_model_choose_column(model));
 
 	cknn_view_write(model, cknn_relation_sql(relid), cknn_model_filter_sql(model));
 	return model->stored->name;

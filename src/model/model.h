@@ -119,6 +119,9 @@ extern char *cknn_view_vector_sql(CknnStatement *statement, const CknnModel *mod
 extern char *cknn_view_unprojected_sql(CknnStatement *statement,
 									   const CknnModel *model);
 
+/* The search vector again, in the form that an index on the source would have */
+extern char *cknn_view_indexed_sql(const CknnModel *model);
+
 /* vector_column.c: SQL on the source's columns */
 
 /* One value that holds a list of CknnColumn */
@@ -128,6 +131,9 @@ extern char *cknn_features_sql(const List *columns);
 extern List *cknn_features_vars(Node *expression);
 
 extern char *cknn_model_vector_sql(const CknnModel *model);
+
+/* Whether the one feature column is the search vector as it stands */
+extern bool cknn_model_searches_features(const CknnModel *model);
 
 /* Whether the expression, with the source as its only relation, is the search vector */
 extern bool cknn_model_is_vector(const CknnModel *model, Node *expression);
@@ -141,7 +147,18 @@ extern CknnColumn *cknn_model_find_stored(const CknnModel *model, Relation sourc
 
 /* materialize.c */
 
+/* The name that a new column gets by default */
+extern char *cknn_model_choose_column(const CknnModel *model);
+
 /* Returns the name of the column.  column_name may be NULL. */
 extern char *cknn_model_materialize(Oid relid, const char *column_name);
+
+/* indexing.c */
+
+/* False only if no index can serve the model */
+extern bool cknn_model_may_have_index(const CknnModel *model);
+
+/* The statements that would make one, or NULL if there can be none */
+extern char *cknn_model_index_sql(const CknnModel *model);
 
 #endif

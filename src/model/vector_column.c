@@ -11,6 +11,7 @@
 #include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
 #include "utils/rel.h"
 
 #include "model/model.h"
@@ -62,6 +63,15 @@ cknn_model_vector_sql(const CknnModel *model)
 	return psprintf("%s(%s, %s::%s)", cknn_qualify("cknn_project"), sql,
 					quote_literal_cstr(cknn_projection_print(transform->projection)),
 					cknn_qualify("cknn_projection"));
+}
+
+bool
+cknn_model_searches_features(const CknnModel *model)
+{
+	return cknn_transform_is_identity(&model->transform) &&
+		   list_length(model->features) == 1 &&
+		   getBaseType(((CknnColumn *) linitial(model->features))->type) ==
+			   cknn_vector_type();
 }
 
 /* The arguments, if the expression calls our function of this name; otherwise NIL */

@@ -29,15 +29,21 @@ cknn_view_vector_sql(CknnStatement *statement, const CknnModel *model)
 {
 	if (model->stored != NULL)
 		return "vector";
-	if (cknn_transform_is_identity(&model->transform) &&
-		list_length(model->features) == 1 &&
-		((CknnColumn *) linitial(model->features))->type == cknn_vector_type())
+	if (cknn_model_searches_features(model))
 	{
 		statement->row_ns += cknn_detoast_ns(model->transform.input_dims);
-		return "features";
+		return cknn_view_indexed_sql(model);
 	}
 	return cknn_row_vector_sql(statement, &model->transform, "features",
 							   cknn_view_id_sql(model));
+}
+
+char *
+cknn_view_indexed_sql(const CknnModel *model)
+{
+	if (model->stored == NULL && cknn_model_searches_features(model))
+		return psprintf("features::%s", cknn_qualify("cvector"));
+	return "vector";
 }
 
 char *

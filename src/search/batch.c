@@ -24,10 +24,14 @@
 /* How often the leader copies each process's result on its way to the merge */
 #define RESULT_COPIES 3
 
+/* One scan costs about as much as this many searches of an index. */
+#define MAX_INDEXED_QUERIES 16
+
 typedef struct Batch
 {
 	CknnPredictor *predictor;
 	bool leave_one_out;
+	bool is_small;
 	int k;
 	int nhits;		   /* to find: k or the candidates, and the query's own row */
 	int capacity;	   /* queries in a block */
@@ -108,6 +112,21 @@ deliver(Batch *batch, CknnQuery *queries, int count)
 	}
 }
 
+/* Returns false if the queries proved too many. */
+static bool
+search_piece(Batch *batch, CknnQuery *queries, int count)
+{
+	int done = 0;
+
+	while (batch->is_small && done < count &&
+		   (queries[done].vector == NULL ||
+			cknn_search_indexed(batch->predictor, &queries[done], batch->nhits,
+								&batch->stats)))
+		done++;
+	return cknn_search_block(batch->predictor, queries + done, count - done,
+							 batch->nhits, batch->row_budget_kb, &batch->stats);
+}
+
 /* If ids and targets prove wider than was guessed, blocks are halved from then on. */
 static void
 search_queries(Batch *batch, CknnQuery *queries, int count)
@@ -121,8 +140,7 @@ search_queries(Batch *batch, CknnQuery *queries, int count)
 		int npiece = Min(count - done, batch->capacity);
 
 		MemoryContextSwitchTo(context);
-		if (cknn_search_block(batch->predictor, queries + done, npiece, batch->nhits,
-							  batch->row_budget_kb, &batch->stats))
+		if (search_piece(batch, queries + done, npiece))
 		{
 			deliver(batch, queries + done, npiece);
 			done += npiece;
@@ -171,6 +189,7 @@ cknn_search_batch(CknnPredictor *predictor, const CknnQueries *queries, int k,
 		AllocSetContextCreate(context, "cknn query", ALLOCSET_DEFAULT_SIZES);
 	spool =
 		cknn_spool_fill(predictor, queries, cknn_work_mem_nbytes() / 4, &batch.stats);
+	batch.is_small = spool->count <= MAX_INDEXED_QUERIES;
 	size_blocks(&batch, spool);
 
 	MemoryContextSwitchTo(block_context);

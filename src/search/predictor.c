@@ -128,6 +128,7 @@ load(Oid relid)
 	MemoryContext caller = MemoryContextSwitchTo(context);
 	CknnPredictor *entry = cknn_predictor_make(cknn_view_read(relid, NoLock));
 
+	entry->may_have_index = cknn_model_may_have_index(entry->model);
 	entry->context = context;
 	entry->is_valid = true;
 

@@ -20,6 +20,9 @@ typedef struct CknnPredictor
 	double *class_sizes;
 	double smallest_class;
 
+	bool may_have_index;
+	bool used_index; /* in its last single search */
+
 	/* private */
 	MemoryContext context;
 	bool is_valid;

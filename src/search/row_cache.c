@@ -3,7 +3,9 @@
  *		Training rows loaded once, for a statement that predicts row by row.
  *
  * The first call for a scope scans, as it may be the only one.  The second loads its
- * rows, and later ones reuse them.  Reuse is right only while the same rows would be
+ * rows, or with an index a much later one, and the rest reuse them.
+ *
+ * Reuse is right only while the same rows would be
  * read again, and row security can make that depend on the role and on any setting.
  * So there are two conditions:
  *
@@ -26,10 +28,14 @@
 #include "server/guc.h"
 #include "type/field_map.h"
 
+/* Loading the rows costs about as much as this many searches of an index. */
+#define INDEXED_CALLS 256
+
 /* The rows of one scope, or of a model that has none */
 typedef struct Scope
 {
 	CknnMapEntry entry;
+	int ncalls;
 	CknnStore *store; /* NULL until it is loaded */
 } Scope;
 
@@ -235,30 +241,28 @@ load(Entry *entry, Datum scope, CknnStats *stats)
 	return loader.store;
 }
 
-/* Returns NULL if the scope is new, or its rows do not fit. */
+/* Returns NULL if the scope has had too few calls, or its rows do not fit. */
 static CknnStore *
 find_store(Entry *entry, Datum value, CknnStats *stats)
 {
 	CknnPredictor *predictor = entry->predictor;
-	Scope *scope = cknn_map_find(entry->scopes, value);
+	Scope *scope = entry->is_full ? cknn_map_find(entry->scopes, value)
+								  : cknn_map_enter(entry->scopes, value);
 
-	if (entry->is_full || (scope != NULL && scope->store != NULL))
+	if (scope == NULL || scope->store != NULL || entry->is_full)
 		return scope == NULL ? NULL : scope->store;
-	if (scope == NULL)
-	{
-		cknn_map_enter(entry->scopes, value);
+	if (scope->ncalls++ < (predictor->used_index ? INDEXED_CALLS : 1))
 		return NULL;
-	}
 
 	scope->store = load(entry, value, stats);
 	entry->is_full = scope->store == NULL;
-	if (entry->is_full)
+	if (entry->is_full && !predictor->used_index)
 		ereport(
 			NOTICE,
 			errmsg("model \"%s\" does not fit in cknn.work_mem, so every call scans it",
 				   predictor->model->name),
 			errhint(
-				"Use a batch function such as cknn_classify_batch(), or raise cknn.work_mem."));
+				"Use a batch function such as cknn_classify_batch(), create the index that cknn_models suggests, or raise cknn.work_mem."));
 	return scope->store;
 }
 

@@ -11,6 +11,7 @@
 #include "search/row_cache.h"
 #include "search/search.h"
 #include "server/catalog.h"
+#include "server/guc.h"
 
 /* Rough costs, in nanoseconds, for choosing whether to start workers */
 #define ROW_NS_PER_DIM 0.3
@@ -112,18 +113,31 @@ cknn_search_block(CknnPredictor *predictor, CknnQuery *queries, int count, int k
 	return merge.is_complete;
 }
 
+/* With cknn.probes, an answer must not depend on how many calls came before it. */
+static bool
+search_cache(MemoryContext call_context, CknnPredictor *predictor, CknnQuery *query,
+			 int k, CknnStats *stats)
+{
+	return !(cknn_probes > 0 && predictor->used_index) &&
+		   cknn_row_cache_search(call_context, predictor, query, k, stats);
+}
+
 void
 cknn_search_one(MemoryContext call_context, CknnPredictor *predictor, CknnQuery *query,
 				int k)
 {
-	int candidates = predictor->model->candidates;
+	int nhits = Max(k, predictor->model->candidates);
 	CknnStats stats;
 
 	cknn_stats_begin(&stats);
-	if (query->vector != NULL && !cknn_row_cache_search(call_context, predictor, query,
-														Max(k, candidates), &stats))
-		cknn_search_block(predictor, query, 1, Max(k, candidates), 0, &stats);
-	if (candidates > 0)
+	if (query->vector != NULL &&
+		!search_cache(call_context, predictor, query, nhits, &stats))
+	{
+		predictor->used_index = cknn_search_indexed(predictor, query, nhits, &stats);
+		if (!predictor->used_index)
+			cknn_search_block(predictor, query, 1, nhits, 0, &stats);
+	}
+	if (predictor->model->candidates > 0)
 		cknn_refine(predictor, query, 1, k, &stats);
 	cknn_stats_end(&stats);
 }

@@ -45,6 +45,14 @@ extern bool cknn_search_block(CknnPredictor *predictor, CknnQuery *queries, int 
 extern void cknn_search_one(MemoryContext call_context, CknnPredictor *predictor,
 							CknnQuery *query, int k);
 
+/* indexed.c */
+
+/*
+ * Gives the query its k nearest, unless no index serves it, or a scan would cost less.
+ */
+extern bool cknn_search_indexed(CknnPredictor *predictor, CknnQuery *query, int k,
+								CknnStats *stats);
+
 /* refine.c */
 
 /*

@@ -95,6 +95,13 @@ cknn_qualify(const char *name)
 	return quote_qualified_identifier(get_namespace_name(installation()->schema), name);
 }
 
+char *
+cknn_operator_sql(const char *name)
+{
+	return psprintf("OPERATOR(%s.%s)",
+					quote_identifier(get_namespace_name(installation()->schema)), name);
+}
+
 bool
 cknn_is_our_function(Oid function, const char *name)
 {

@@ -13,6 +13,7 @@ extern Oid cknn_projection_type(void);
 
 /* The name of one of our functions or types, qualified and quoted for use in SQL */
 extern char *cknn_qualify(const char *name);
+extern char *cknn_operator_sql(const char *name);
 
 /* name may be NULL, for any of them */
 extern bool cknn_is_our_function(Oid function, const char *name);

@@ -11,20 +11,35 @@
 
 #if PG_VERSION_NUM >= 160000
 #include "varatt.h"
+#define cknn_tuplesort_getdatum(sort, value, isnull)                                   \
+	tuplesort_getdatum(sort, true, true, value, isnull, NULL)
 #define cknn_function_aclcheck(oid, role, mode)                                        \
 	object_aclcheck(ProcedureRelationId, oid, role, mode)
 #define cknn_owns_relation(oid, role) object_ownercheck(RelationRelationId, oid, role)
 #else
+#define cknn_tuplesort_getdatum(sort, value, isnull)                                   \
+	tuplesort_getdatum(sort, true, value, isnull, NULL)
 #define cknn_owns_relation(oid, role) pg_class_ownercheck(oid, role)
 #define cknn_function_aclcheck(oid, role, mode) pg_proc_aclcheck(oid, role, mode)
 #endif
 
+#if PG_VERSION_NUM < 170000
+#define RestrictSearchPath() ((void) 0)
+#endif
+
 #if PG_VERSION_NUM >= 180000
+#define cknn_vacuum_delay_point() vacuum_delay_point(false)
+#define cknn_disable_path(path) ((path)->disabled_nodes = 2)
+#define cknn_count_index_search(desc)                                                  \
+	((desc)->instrument ? (void) (desc)->instrument->nsearches++ : (void) 0)
 #define cknn_executor_run(desc) ExecutorRun(desc, ForwardScanDirection, 0)
 #define CKNN_EXECUTOR_RUN_PARAMETERS                                                   \
 	QueryDesc *desc, ScanDirection direction, uint64 count
 #define CKNN_EXECUTOR_RUN_ARGUMENTS desc, direction, count
 #else
+#define cknn_vacuum_delay_point() vacuum_delay_point()
+#define cknn_disable_path(path) ((void) 0)
+#define cknn_count_index_search(desc) ((void) 0)
 #define CKNN_EXECUTOR_RUN_PARAMETERS                                                   \
 	QueryDesc *desc, ScanDirection direction, uint64 count, bool once
 #define CKNN_EXECUTOR_RUN_ARGUMENTS desc, direction, count, once

@@ -11,6 +11,7 @@
 #include "server/guc.h"
 
 CknnKernel cknn_kernel;
+int cknn_probes = 0;
 int cknn_progress_interval_ms = 10000;
 
 static int kernel_id = CKNN_KERNEL_AUTO;
@@ -73,6 +74,10 @@ cknn_guc_init(void)
 							 "Every kernel gives the same answers.", &kernel_id,
 							 kernel_id, kernel_names, PGC_USERSET, 0, check_kernel,
 							 assign_kernel, NULL);
+	DefineCustomIntVariable(
+		"cknn.probes", "Sets the number of clusters that an index scan searches.",
+		"0 searches as many as an exact answer needs.", &cknn_probes, cknn_probes, 0,
+		INT_MAX, PGC_USERSET, GUC_EXPLAIN, NULL, NULL, NULL);
 	DefineCustomIntVariable("cknn.progress_interval",
 							"Sets the time between a long call's reports of progress.",
 							"0 turns them off.", &cknn_progress_interval_ms,

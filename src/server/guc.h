@@ -10,6 +10,7 @@
 /* The kernel that cknn.kernel selects */
 extern CknnKernel cknn_kernel;
 
+extern int cknn_probes;
 extern int cknn_progress_interval_ms;
 
 extern Size cknn_work_mem_nbytes(void);

@@ -198,7 +198,7 @@ plan(const CknnStatement *statement, Query *query, bool in_parallel)
 		cknn_guc_override("min_parallel_index_scan_size", "0");
 	}
 	planned =
-		pg_plan_query(copyObject(query), statement->sql.data,
+		pg_plan_query(query, statement->sql.data,
 					  in_parallel ? CURSOR_OPT_PARALLEL_OK : 0, statement->params);
 	AtEOXact_GUC(true, nest_level);
 	return planned;
@@ -238,23 +238,16 @@ count_workers(PlanState *node, void *count)
 	return planstate_tree_walker(node, count_workers, count);
 }
 
-int
-cknn_statement_run(CknnStatement *statement, CknnReceiveRow receive, void *arg)
+static int
+execute(const CknnStatement *statement, PlannedStmt *planned, CknnReceiveRow receive,
+		void *arg)
 {
-	MemoryContext context = AllocSetContextCreate(
-		CurrentMemoryContext, "cknn statement", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext caller = MemoryContextSwitchTo(context);
-	Receiver receiver = {
-		*None_Receiver, receive, arg,
-		AllocSetContextCreate(context, "cknn row", ALLOCSET_DEFAULT_SIZES)};
-	Query *query = analyze(statement);
-	PlannedStmt *planned = plan(statement, query, false);
+	Receiver receiver = {*None_Receiver, receive, arg,
+						 AllocSetContextCreate(CurrentMemoryContext, "cknn row",
+											   ALLOCSET_DEFAULT_SIZES)};
 	CknnProgress progress;
 	QueryDesc *desc;
 	int nworkers = 0;
-
-	if (workers_would_pay(statement, planned->planTree))
-		planned = plan(statement, query, true);
 
 	receiver.dest.receiveSlot = receive_slot;
 	desc = CreateQueryDesc(planned, statement->sql.data, GetActiveSnapshot(),
@@ -267,8 +260,58 @@ cknn_statement_run(CknnStatement *statement, CknnReceiveRow receive, void *arg)
 	count_workers(desc->planstate, &nworkers);
 	ExecutorEnd(desc);
 	FreeQueryDesc(desc);
+	return nworkers;
+}
+
+int
+cknn_statement_run(CknnStatement *statement, CknnReceiveRow receive, void *arg)
+{
+	MemoryContext context = AllocSetContextCreate(
+		CurrentMemoryContext, "cknn statement", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	Query *query = analyze(statement);
+	PlannedStmt *planned = plan(statement, copyObject(query), false);
+	int nworkers;
+
+	if (workers_would_pay(statement, planned->planTree))
+		planned = plan(statement, query, true);
+	nworkers = execute(statement, planned, receive, arg);
 
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(context);
 	return nworkers;
+}
+
+static bool
+has_ordering_scan(const Plan *node)
+{
+	ListCell *cell;
+
+	if (node == NULL)
+		return false;
+	if (IsA(node, IndexScan))
+		return ((const IndexScan *) node)->indexorderby != NIL;
+	if (IsA(node, MergeAppend))
+		foreach(cell, ((const MergeAppend *) node)->mergeplans)
+			if (has_ordering_scan(lfirst(cell)))
+				return true;
+	if (IsA(node, SubqueryScan))
+		return has_ordering_scan(((const SubqueryScan *) node)->subplan);
+	return has_ordering_scan(outerPlan(node));
+}
+
+bool
+cknn_statement_run_indexed(CknnStatement *statement, CknnReceiveRow receive, void *arg)
+{
+	MemoryContext context = AllocSetContextCreate(
+		CurrentMemoryContext, "cknn statement", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	PlannedStmt *planned = plan(statement, analyze(statement), false);
+	bool is_indexed = has_ordering_scan(planned->planTree);
+
+	if (is_indexed)
+		execute(statement, planned, receive, arg);
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(context);
+	return is_indexed;
 }

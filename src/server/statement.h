@@ -55,4 +55,8 @@ extern void cknn_statement_sample(CknnStatement *statement, const char *id_sql,
 extern int cknn_statement_run(CknnStatement *statement, CknnReceiveRow receive,
 							  void *arg);
 
+/* The same without workers, but only if the plan gets its order from an index */
+extern bool cknn_statement_run_indexed(CknnStatement *statement, CknnReceiveRow receive,
+									   void *arg);
+
 #endif

@@ -1,0 +1,122 @@
+/*
+ * residual.c
+ *		Places as int8 offsets from a cluster's center, and how far they must be from a
+ *		query.
+ *
+ * By the triangle inequality, two places are at least as far apart as their rounded
+ * copies, less both rounding errors.  The copies' distance needs only one product of
+ * integers, and float8 has the range for the rest whatever the data's scale.
+ */
+#include "core/residual.h"
+
+#include <math.h>
+
+#include "core/host.h"
+
+/* More than float8's rounding here, relative to the squared norms */
+#define MARGIN 0x1p-40
+
+/* Dot products that are taken at a time */
+#define CHUNK 64
+
+static size_t
+count_codes(int ndims)
+{
+	return CKNN_ROUND_UP((size_t) ndims, CKNN_LANES);
+}
+
+size_t
+cknn_residual_nbytes(int ndims)
+{
+	return sizeof(CknnResidual) + count_codes(ndims);
+}
+
+/* Halves round away from zero.  Unlike rint(), this vectorizes on any CPU. */
+static inline int
+round_to_code(double x)
+{
+	return (int) (x + copysign(0.5, x));
+}
+
+void
+cknn_residual_encode(const float *place, const float *center, int ndims,
+					 CknnResidual *residual)
+{
+	double largest = cknn_routines_portable.linf(place, center, ndims);
+	double error_sq = 0;
+	double unit;
+
+	/* Rounding the unit up keeps the codes in range, and the unit above 0. */
+	memset(residual, 0, cknn_residual_nbytes(ndims));
+	unit = residual->unit = nextafterf((float) (largest / INT8_MAX), INFINITY);
+	for (int i = 0; i < ndims; i++)
+	{
+		double offset = (double) place[i] - center[i];
+		int code = round_to_code(offset / unit);
+
+		residual->codes[i] = (int8_t) code;
+		residual->sum_sq += code * code;
+		error_sq += (offset - code * unit) * (offset - code * unit);
+	}
+	residual->error = nextafterf((float) (sqrt(error_sq) + MARGIN * largest), INFINITY);
+}
+
+void
+cknn_probe_init(CknnProbe *probe, const CknnSpace *space)
+{
+	*probe = (CknnProbe){*space,
+						 .codes = CKNN_ALLOC_ZERO(int16_t, count_codes(space->ndims))};
+}
+
+void
+cknn_probe_set(CknnProbe *probe, const float *place, const float *center)
+{
+	int ndims = probe->space.ndims;
+	int max_code = CKNN_MIN(INT16_MAX, INT32_MAX / INT8_MAX / ndims);
+	double largest = probe->space.kernel.routines->linf(place, center, ndims);
+	double factor = largest > 0 ? max_code / largest : 0;
+	int16_t *restrict codes = probe->codes;
+	int64_t sum_sq = 0;
+
+	for (int i = 0; i < ndims; i++)
+	{
+		int code = round_to_code(((double) place[i] - center[i]) * factor);
+
+		codes[i] = (int16_t) code;
+		sum_sq += (int32_t) (code * code);
+	}
+	probe->unit = largest / max_code;
+	probe->error = 0.501 * probe->unit * sqrt(ndims);
+	probe->norm_sq = (double) sum_sq * probe->unit * probe->unit;
+}
+
+static inline const CknnResidual *
+nth(const CknnResidual *first, size_t stride, int n)
+{
+	return (const CknnResidual *) ((const char *) first + n * stride);
+}
+
+void
+cknn_probe_measure(const CknnProbe *probe, const CknnResidual *first, size_t stride,
+				   int count, double *restrict bounds)
+{
+	for (int done = 0; done < count; done += CHUNK)
+	{
+		int nchunk = CKNN_MIN(CHUNK, count - done);
+		int32_t dots[CHUNK];
+
+		probe->space.kernel.routines->code_dots(
+			probe->codes, nth(first, stride, done)->codes,
+			count_codes(probe->space.ndims), stride, nchunk, dots);
+		for (int i = 0; i < nchunk; i++)
+		{
+			const CknnResidual *residual = nth(first, stride, done + i);
+			double unit = residual->unit;
+			double norms_sq = probe->norm_sq + residual->sum_sq * unit * unit;
+			double dist_sq = norms_sq * (1 - MARGIN) - 2 * probe->unit * unit * dots[i];
+
+			bounds[done + i] =
+				sqrt(CKNN_MAX(dist_sq, 0)) - probe->error - residual->error;
+		}
+	}
+}

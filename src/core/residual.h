@@ -1,0 +1,46 @@
+/*
+ * residual.h
+ *		Places as int8 offsets from a cluster's center, and how far they must be from a
+ *		query.
+ */
+#ifndef CKNN_RESIDUAL_H
+#define CKNN_RESIDUAL_H
+
+#include "core/metric.h"
+
+/* center + unit * codes is within error of the place.  Indexes store this. */
+typedef struct CknnResidual
+{
+	float unit;
+	float error;
+	int32_t sum_sq; /* of the codes */
+	int8_t codes[]; /* padded with zeros to a multiple of CKNN_LANES */
+} CknnResidual;
+
+/* The same for a query, in finer codes */
+typedef struct CknnProbe
+{
+	CknnSpace space;
+	double unit;
+	double error;
+	double norm_sq;
+	int16_t *codes;
+} CknnProbe;
+
+extern size_t cknn_residual_nbytes(int ndims);
+
+/* Gives the same bytes on every CPU. */
+extern void cknn_residual_encode(const float *place, const float *center, int ndims,
+								 CknnResidual *residual);
+
+extern void cknn_probe_init(CknnProbe *probe, const CknnSpace *space);
+extern void cknn_probe_set(CknnProbe *probe, const float *place, const float *center);
+
+/*
+ * The least distance from the probe's place to each of count, which are stride bytes
+ * apart
+ */
+extern void cknn_probe_measure(const CknnProbe *probe, const CknnResidual *first,
+							   size_t stride, int count, double *restrict bounds);
+
+#endif

@@ -1,0 +1,62 @@
+/*
+ * index.h
+ *		The index access method.
+ *
+ * An index sorts rows into k-means clusters, and holds each as a short, rounded offset
+ * from its cluster's center.  A scan returns rows in order of a proven lower bound on
+ * their distance.  The executor computes the true distance, and holds a row back until
+ * no later one can be nearer.
+ */
+#ifndef CKNN_INDEX_H
+#define CKNN_INDEX_H
+
+#include "access/amapi.h"
+#include "access/genam.h"
+#include "nodes/execnodes.h"
+
+typedef struct CknnIndexOptions
+{
+	int32 vl_len_;
+	int nclusters; /* 0 leaves it to the build */
+} CknnIndexOptions;
+
+/* What this process's scans have done so far */
+typedef struct CknnIndexUsage
+{
+	int64 entries_read;
+	int64 rows_returned;
+} CknnIndexUsage;
+
+extern CknnIndexUsage cknn_index_usage;
+
+/* build.c */
+extern IndexBuildResult *cknn_index_build(Relation heap, Relation index,
+										  IndexInfo *info);
+extern void cknn_index_build_empty(Relation index);
+extern char *cknn_index_phase_name(int64 phase);
+
+/* insert.c */
+extern bool cknn_index_insert(Relation index, Datum *values, bool *nulls,
+							  ItemPointer tid, Relation heap, IndexUniqueCheck unique,
+							  bool is_unchanged, IndexInfo *info);
+
+/* ordered_scan.c */
+extern IndexScanDesc cknn_index_begin_scan(Relation index, int nkeys, int norderbys);
+extern void cknn_index_rescan(IndexScanDesc desc, ScanKey keys, int nkeys,
+							  ScanKey orderbys, int norderbys);
+extern bool cknn_index_get_tuple(IndexScanDesc desc, ScanDirection direction);
+extern void cknn_index_end_scan(IndexScanDesc desc);
+
+/* vacuum.c */
+extern IndexBulkDeleteResult *cknn_index_bulk_delete(IndexVacuumInfo *info,
+													 IndexBulkDeleteResult *stats,
+													 IndexBulkDeleteCallback is_dead,
+													 void *arg);
+extern IndexBulkDeleteResult *cknn_index_vacuum_cleanup(IndexVacuumInfo *info,
+														IndexBulkDeleteResult *stats);
+
+/* handler.c */
+extern bool cknn_is_our_index(Oid relid);
+extern void cknn_index_init(void);
+
+#endif

@@ -1,0 +1,81 @@
+/*
+ * indexing.c
+ *		The index that would serve a model, and whether there may be one.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+
+#include "index/index.h"
+#include "index/page.h"
+#include "model/model.h"
+#include "server/catalog.h"
+
+static bool
+can_be_indexed(const CknnModel *model)
+{
+	return cknn_metric_uses_dots(model->metric) &&
+		   cknn_transform_output_dims(&model->transform) <= CKNN_MAX_INDEX_DIMS;
+}
+
+bool
+cknn_model_may_have_index(const CknnModel *model)
+{
+	Relation source = relation_open(model->source, AccessShareLock);
+	bool may_have =
+		source->rd_rel->relkind == RELKIND_VIEW || source->rd_rel->relhassubclass;
+	ListCell *cell;
+
+	foreach(cell, RelationGetIndexList(source))
+		may_have |= cknn_is_our_index(lfirst_oid(cell));
+	relation_close(source, NoLock);
+	return may_have && can_be_indexed(model);
+}
+
+/* An index's expression must fit in one row of pg_index. */
+static bool
+has_short_expression(const CknnModel *model)
+{
+	const CknnProjection *projection = model->transform.projection;
+
+	return model->transform.factor == NULL &&
+		   list_length(model->features) <= FUNC_MAX_ARGS &&
+		   (projection == NULL || cknn_projection_has_recipe(projection));
+}
+
+static char *
+create_index_sql(const CknnModel *model, const char *key_sql)
+{
+	return psprintf("CREATE INDEX ON %s USING cknn (%s%s)",
+					cknn_relation_sql(model->source), key_sql,
+					model->metric == CKNN_METRIC_COSINE
+						? psprintf(" %s", cknn_qualify("cvector_cosine_ops"))
+						: "");
+}
+
+char *
+cknn_model_index_sql(const CknnModel *model)
+{
+	char relkind = get_rel_relkind(model->source);
+	const char *column;
+
+	if (!can_be_indexed(model) || relkind == RELKIND_VIEW ||
+		relkind == RELKIND_FOREIGN_TABLE)
+		return NULL;
+	if (model->stored != NULL)
+		return create_index_sql(model, quote_identifier(model->stored->name));
+	if (cknn_model_searches_features(model))
+		return create_index_sql(model, cknn_columns_sql(model->features));
+	if (has_short_expression(model))
+		return create_index_sql(model, cknn_model_vector_sql(model));
+	if (relkind == RELKIND_MATVIEW)
+		return NULL;
+
+	column = quote_identifier(cknn_model_choose_column(model));
+	return psprintf("SELECT %s(%s, %s); %s", cknn_qualify("cknn_materialize"),
+					quote_literal_cstr(cknn_relation_sql(model->relid)),
+					quote_literal_cstr(column), create_index_sql(model, column));
+}
