@@ -47,8 +47,9 @@ def copy_vectors(
 ) -> None:
     """Fill a table of (int, vector, int) with each vector's index, itself and its label.
 
-    The vector column may be a cvector or pgvector's.  The table must have been created in
-    this transaction, because FREEZE spares the first scan from rewriting every page.
+    The vector column may be a cvector or pgvector's.  Labels that are floats need a real
+    column.  The table must have been created in this transaction, because FREEZE spares
+    the first scan from rewriting every page.
     """
     statement = sql.SQL("COPY {} FROM STDIN (FORMAT binary, FREEZE)")
     step = max(1, COPY_CHUNK_NBYTES // (4 * vectors.shape[1]))
@@ -81,7 +82,7 @@ def _copy_rows(first_id: int, vectors: NDArray[Any], labels: NDArray[Any]) -> by
         ("nfields", ">i2"),
         ("id_nbytes", ">i4"), ("id", ">i4"),
         ("vector_nbytes", ">i4"), ("vector", vector),
-        ("label_nbytes", ">i4"), ("label", ">i4"),
+        ("label_nbytes", ">i4"), ("label", ">f4" if labels.dtype.kind == "f" else ">i4"),
     ])
     rows = np.zeros(count, row)
     rows["nfields"] = 3

@@ -1,0 +1,1 @@
+"""The experiments of docs/accuracy.md.  Python loads and plots; cknn and SQL do the rest."""

@@ -1,0 +1,133 @@
+"""The data folder.  Run as a script, this only checks that all of it can be read."""
+
+import csv
+import gzip
+import struct
+import sys
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, NoReturn, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.io import loadmat
+from scipy.io.matlab import MatReadError
+
+T = TypeVar("T")
+
+MNIST_SIZES = {"train": 60_000, "t10k": 10_000}
+MNIST_SIDE = 28
+IDX_UNSIGNED_BYTES = 0x800
+IMAGES, LABELS = "mnist/{}-images-idx3-ubyte.gz", "mnist/{}-labels-idx1-ubyte.gz"
+TABLE = "mnist/paper-table2.csv"
+HIGH_DIM = {
+    name: f"high-dim/{name}.mat" for name in ("lymphoma", "pixraw10P", "orlraws10P", "warpPIE10P")
+}
+FILES = [
+    *(pattern.format(split) for split in MNIST_SIZES for pattern in (IMAGES, LABELS)),
+    TABLE,
+    *HIGH_DIM.values(),
+]
+
+# The grid of the paper's Table 2.  A ratio is d/p, and None is no projection.
+KS = (1, 20)
+DIGITS = range(10)
+RATIOS = (None, 0.2, 0.4, 0.6, 0.8)
+
+
+class Case(NamedTuple):
+    k: int
+    digit: int
+    ratio: float | None
+
+
+class Scores(NamedTuple):
+    precision: float
+    recall: float
+
+
+@dataclass(frozen=True)
+class Labelled:
+    vectors: NDArray[Any]
+    targets: NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Mnist:
+    train: Labelled
+    test: Labelled
+    published: dict[Case, Scores]
+
+
+@dataclass(frozen=True)
+class Inputs:
+    mnist: Mnist
+    high_dim: dict[str, Labelled]
+
+
+def read(folder_name: str) -> Inputs:
+    """Exit with a message if a file is missing or is not what it should be."""
+    folder = Path(folder_name).expanduser()
+    if not folder.is_dir():
+        _fail(f"{folder} is not a folder.")
+    missing = [name for name in FILES if not (folder / name).is_file()]
+    if missing:
+        _fail("\n  ".join([f"{folder} lacks:", *missing]))
+    return Inputs(
+        Mnist(_split(folder, "train"), _split(folder, "t10k"), _parse(folder / TABLE, _table)),
+        {name: _parse(folder / file, _matlab) for name, file in HIGH_DIM.items()},
+    )
+
+
+def _fail(problem: str) -> NoReturn:
+    sys.exit(f"{problem}\ndocs/accuracy.md describes the files that are needed.")
+
+
+def _parse(path: Path, parser: Callable[[Path], T]) -> T:
+    try:
+        return parser(path)
+    except KeyError as error:
+        _fail(f"Cannot read {path}: it has no {error}.")
+    except (OSError, EOFError, ValueError, zlib.error) as error:
+        _fail(f"Cannot read {path}: {error}")
+
+
+def _split(folder: Path, split: str) -> Labelled:
+    count = MNIST_SIZES[split]
+    images = _parse(
+        folder / IMAGES.format(split), lambda path: _idx(path, count, MNIST_SIDE, MNIST_SIDE)
+    )
+    labels = _parse(folder / LABELS.format(split), lambda path: _idx(path, count))
+    return Labelled(images.reshape(count, -1), labels)
+
+
+def _idx(path: Path, *shape: int) -> NDArray[np.uint8]:
+    header = struct.pack(f">{1 + len(shape)}i", IDX_UNSIGNED_BYTES + len(shape), *shape)
+    data = gzip.decompress(path.read_bytes())
+    if not data.startswith(header):
+        raise ValueError(f"it is not an IDX file of {' x '.join(map(str, shape))} bytes.")
+    return np.frombuffer(data, np.uint8, offset=len(header)).reshape(shape)
+
+
+def _table(path: Path) -> dict[Case, Scores]:
+    cells = {}
+    for row in csv.DictReader(path.read_text("utf-8-sig").splitlines(), restval=""):
+        ratio = float(row["d_over_p"]) if row["d_over_p"] else None
+        scores = Scores(float(row["precision"]), float(row["recall"]))
+        cells[Case(int(row["k"]), int(row["digit"]), ratio)] = scores
+    cases = [Case(k, digit, ratio) for k in KS for digit in DIGITS for ratio in RATIOS]
+    return {case: cells[case] for case in cases}
+
+
+def _matlab(path: Path) -> Labelled:
+    try:
+        arrays = loadmat(path)
+    except (IndexError, MatReadError) as error:
+        raise ValueError("it is not a MATLAB file.") from error
+    return Labelled(arrays["X"], arrays["Y"].reshape(len(arrays["X"])))
+
+
+if __name__ == "__main__":
+    read(sys.argv[1])
