@@ -49,6 +49,7 @@ extern int test_matrix(void);
 extern int test_metric(void);
 extern int test_pca(void);
 extern int test_search(void);
+extern int test_statistics(void);
 extern int test_vote(void);
 
 #endif
