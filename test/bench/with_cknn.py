@@ -10,11 +10,13 @@ from database import Database
 from timing import Contender, Outcome
 
 
-def create_model(db: Database, name: str, table: str, projection: str | None = None) -> None:
+def create_model(
+    db: Database, name: str, table: str, projection: str | None = None, metric: str = "euclidean"
+) -> None:
     db.run(
         "SELECT cknn_create_model(%s, 'classification', %s, 'features', 'label',"
-        " k => %s, projection => %s)",
-        values=[name, table, K, projection],
+        " k => %s, projection => %s, metric => %s)",
+        values=[name, table, K, projection, metric],
     )
 
 

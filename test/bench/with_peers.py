@@ -65,6 +65,12 @@ def sklearn_brute(bench: Bench, train: Points, test: Points) -> Contender:
     return Contender("scikit-learn brute", peer.run, test.labels)
 
 
+def sklearn_pca(bench: Bench, train: Points, dims: int) -> Contender:
+    vectors = np.asarray(train.vectors, np.float32)
+    peer = Peer(bench, "sklearn", "sklearn_pca", vectors=vectors, dims=np.array(dims))
+    return Contender("scikit-learn PCA", peer.run)
+
+
 def _arrays(train: Points, test: Points) -> dict[str, NDArray[Any]]:
     return {
         "vectors": np.asarray(train.vectors, np.float32),

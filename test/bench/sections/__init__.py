@@ -4,13 +4,16 @@ from collections.abc import Callable
 
 from bench import Bench
 from report import Report
-from sections import awkward, batch, materialize, scale, single
+from sections import awkward, batch, cosine, materialize, pca, scale, single, tune
 
 SECTIONS: dict[str, Callable[[Bench], Report]] = {
     "batch128": batch.projected,
     "batch784": batch.unprojected,
+    "cosine": cosine.run,
     "single": single.run,
     "materialize": materialize.run,
+    "pca": pca.run,
+    "tune": tune.run,
     "scale": scale.run,
     "awkward": awkward.run,
 }
