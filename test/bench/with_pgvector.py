@@ -58,12 +58,12 @@ def ivfflat(bench: Bench, train: Points, test: Points) -> list[Contender]:
 
 def single(bench: Bench, table: str, queries: Points, workers: int) -> Contender:
     db = bench.connect({**FORCE_WORKERS, "max_parallel_workers_per_gather": workers})
-    statement = _vote(table, "%s::vector")
+    statement = vote(table, "%s::vector")
     name = f"pgvector exact (workers: {workers})"
     return Contender(name, lambda: db.classify_each(statement, queries), queries.labels)
 
 
-def _vote(table: str, query: str) -> sql.Composed:
+def vote(table: str, query: str) -> sql.Composed:
     """mode() gives a tie to the smaller label, as cknn does."""
     return sql.SQL(
         "SELECT mode() WITHIN GROUP (ORDER BY label) AS label"
@@ -93,10 +93,10 @@ def _batches(
     bench.db.run(
         "CREATE FUNCTION {}(vector) RETURNS int LANGUAGE sql STABLE PARALLEL SAFE COST 10000"
         " SET max_parallel_workers_per_gather = 0 AS %s",
-        [function], [_vote(table, "$1").as_string(bench.db.connection)],
+        [function], [vote(table, "$1").as_string(bench.db.connection)],
     )
-    vote = _vote(table, "q.features").as_string(bench.db.connection)
-    join = "SELECT q.id, p.label FROM {} q, LATERAL (" + vote + ") p"
+    subquery = vote(table, "q.features").as_string(bench.db.connection)
+    join = "SELECT q.id, p.label FROM {} q, LATERAL (" + subquery + ") p"
     call = "SELECT id, {}(features) FROM {}"
 
     def contender(form: str, db: Database, statement: str, names: list[str]) -> Contender:

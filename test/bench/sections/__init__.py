@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from bench import Bench
 from report import Report
-from sections import awkward, batch, cosine, materialize, pca, scale, single, tune
+from sections import awkward, batch, cosine, index, materialize, pca, scale, single, tune
 
 SECTIONS: dict[str, Callable[[Bench], Report]] = {
     "batch128": batch.projected,
@@ -16,4 +16,6 @@ SECTIONS: dict[str, Callable[[Bench], Report]] = {
     "tune": tune.run,
     "scale": scale.run,
     "awkward": awkward.run,
+    "index": index.exact,
+    "index_scale": index.probed,
 }

@@ -17,9 +17,9 @@ SLACK_MB = 64
 
 def run(bench: Bench) -> Report:
     db, train, test = bench.db, bench.images("train"), bench.images("test")
-    more_test = _with_shifts(test)
+    more_test = with_shifts(test)
     with_cknn.load_model(db, "model", train, materialized=True)
-    with_cknn.load_model(db, "big_model", _with_shifts(train), materialized=True)
+    with_cknn.load_model(db, "big_model", with_shifts(train), materialized=True)
     db.create_table("test", test)
     db.create_table("big_test", more_test)
 
@@ -47,7 +47,7 @@ def run(bench: Bench) -> Report:
     )
 
 
-def _with_shifts(images: Points) -> Points:
+def with_shifts(images: Points) -> Points:
     padded = np.pad(images.vectors.reshape(-1, SIDE, SIDE), ((0, 0), (2, 2), (2, 2)))
     copies = [padded[:, 2 - down:, 2 - right:][:, :SIDE, :SIDE] for down, right in SHIFTS]
     vectors = np.concatenate(copies).reshape(-1, images.dims)
