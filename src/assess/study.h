@@ -1,7 +1,7 @@
 /*
  * study.h
  *		What diagnosing and tuning share: a sample of a model's rows, each predicted
- *from all the others, under settings that the model does not have.
+ *		from all the others, under settings that the model does not have.
  */
 #ifndef CKNN_STUDY_H
 #define CKNN_STUDY_H

@@ -121,7 +121,7 @@ note_vote(Surveyor *surveyor, const CknnQuery *query, CknnSighting *sighting)
 											query->target) != 0);
 	if (ballot.count == 0)
 		return;
-	if (has_labels)
+	if (has_labels && model->k > 1)
 		cknn_moments_add(&surveyor->survey.is_near_tie, is_near_tie(&ballot));
 
 	winner = has_labels ? cknn_ballot_winner(&ballot)

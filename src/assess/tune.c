@@ -159,7 +159,9 @@ finish_score(CknnCandidate *candidate, CknnTask task)
 		candidate->std_error = sqrt(candidate->score * (1 - candidate->score) / nrows);
 		return;
 	}
-	candidate->score = cknn_errors_r2(errors) * ((double) errors->actual.count / nrows);
+	candidate->score = cknn_errors_r2(errors);
+	if (candidate->score > 0)
+		candidate->score *= (double) errors->actual.count / nrows;
 	candidate->std_error = cknn_moments_std_error(&errors->squared) /
 						   cknn_moments_variance(&errors->actual);
 }
@@ -203,6 +205,11 @@ recommend(const List *candidates, double tolerance)
 	}
 	if (chosen != NULL)
 		chosen->is_recommended = true;
+	else
+		ereport(
+			NOTICE, errmsg("no settings have a score, so none are recommended"),
+			errhint(
+				"Look for targets that are NaN or huge, or a max_distance that leaves no neighbors."));
 }
 
 List *

@@ -187,7 +187,8 @@ select_from_model(CknnStatement *statement, const CknnModel *model,
 
 	if (queries->features != NULL || queries->id != NULL)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("query_features and id_column need a table of queries"),
+				errmsg("%s needs a table of queries",
+					   queries->features != NULL ? "query_features" : "id_column"),
 				errdetail("Leave-one-out uses the model's own features and id."));
 	appendStringInfo(&statement->sql, "%s%s, %s", model->scope != NULL ? "scope, " : "",
 					 id_sql,
