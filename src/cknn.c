@@ -8,6 +8,7 @@
 #include "search/row_cache.h"
 #include "server/catalog.h"
 #include "server/guc.h"
+#include "server/shards.h"
 #include "type/projection.h"
 
 PG_MODULE_MAGIC;
@@ -19,6 +20,7 @@ _PG_init(void)
 {
 	cknn_guc_init();
 	cknn_catalog_init();
+	cknn_shards_init();
 	cknn_projection_cache_init();
 	cknn_index_init();
 	cknn_predictor_cache_init();

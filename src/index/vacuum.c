@@ -1,7 +1,7 @@
 /*
  * vacuum.c
  *		Removing dead rows from an index.  Their space goes to later rows of their
- *cluster.
+ *		cluster.
  */
 #include "postgres.h"
 

@@ -10,11 +10,11 @@
 #define DEFAULT_K 5
 
 /* How to make a projection.  CKNN_METHOD_MATRIX stands for PCA. */
-typedef struct Plan
+typedef struct Intent
 {
 	bool is_wanted;
 	CknnRecipe recipe;
-} Plan;
+} Intent;
 
 static Datum
 value_or(const CknnOptions *options, CknnOption option, Datum otherwise)
@@ -104,32 +104,32 @@ parse_method(const char *name)
 }
 
 /* The model's present projection, as far as it could be made again */
-static Plan
-current_plan(const CknnModel *model)
+static Intent
+current_intent(const CknnModel *model)
 {
 	const CknnProjection *projection = model->transform.projection;
-	Plan plan = {.recipe.method = CKNN_METHOD_GAUSSIAN};
+	Intent intent = {.recipe.method = CKNN_METHOD_GAUSSIAN};
 
 	if (projection != NULL &&
 		(model->is_learned || cknn_projection_has_recipe(projection)))
-		plan = (Plan){true, projection->recipe};
+		intent = (Intent){true, projection->recipe};
 	if (model->is_learned)
-		plan.recipe.seed = model->sample_seed;
-	if (plan.recipe.method != CKNN_METHOD_SPARSE)
-		plan.recipe.density = CKNN_DEFAULT_DENSITY;
-	return plan;
+		intent.recipe.seed = model->sample_seed;
+	if (intent.recipe.method != CKNN_METHOD_SPARSE)
+		intent.recipe.density = CKNN_DEFAULT_DENSITY;
+	return intent;
 }
 
-static Plan
-plan_projection(const CknnModel *model, const CknnOptions *options)
+static Intent
+read_intent(const CknnModel *model, const CknnOptions *options)
 {
-	Plan plan = current_plan(model);
-	CknnRecipe *recipe = &plan.recipe;
+	Intent intent = current_intent(model);
+	CknnRecipe *recipe = &intent.recipe;
 
 	if (options->is_given[CKNN_OPTION_PROJECTION] ||
 		options->is_given[CKNN_OPTION_DIMS])
-		plan.is_wanted = cknn_option_is_set(options, CKNN_OPTION_DIMS);
-	if (!plan.is_wanted)
+		intent.is_wanted = cknn_option_is_set(options, CKNN_OPTION_DIMS);
+	if (!intent.is_wanted)
 		*recipe = (CknnRecipe){.method = CKNN_METHOD_GAUSSIAN};
 	recipe->output_dims = DatumGetInt32(
 		value_or(options, CKNN_OPTION_DIMS, Int32GetDatum(recipe->output_dims)));
@@ -140,18 +140,18 @@ plan_projection(const CknnModel *model, const CknnOptions *options)
 		recipe->method =
 			parse_method(cknn_option_text(options, CKNN_OPTION_METHOD, "gaussian"));
 
-	if (plan.is_wanted && cknn_option_is_set(options, CKNN_OPTION_PROJECTION))
+	if (intent.is_wanted && cknn_option_is_set(options, CKNN_OPTION_PROJECTION))
 		ereport(
 			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 			errmsg("projection and dims cannot be given together"),
 			errhint("Pass projection to use one that exists, or dims to make one."));
-	if (!plan.is_wanted && recipe->seed != 0)
+	if (!intent.is_wanted && recipe->seed != 0)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("seed has no effect without dims"));
-	if (!plan.is_wanted && recipe->method != CKNN_METHOD_GAUSSIAN)
+	if (!intent.is_wanted && recipe->method != CKNN_METHOD_GAUSSIAN)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("method has no effect without dims"));
-	return plan;
+	return intent;
 }
 
 static CknnProjection *
@@ -174,12 +174,12 @@ static void
 set_projection(CknnModel *model, const CknnOptions *options, const char *filter_sql)
 {
 	CknnTransform *transform = &model->transform;
-	Plan plan = plan_projection(model, options);
+	Intent intent = read_intent(model, options);
 
-	model->is_learned = plan.is_wanted && plan.recipe.method == CKNN_METHOD_MATRIX;
-	model->sample_seed = plan.recipe.seed;
-	if (plan.is_wanted)
-		transform->projection = make_projection(model, plan.recipe, filter_sql);
+	model->is_learned = intent.is_wanted && intent.recipe.method == CKNN_METHOD_MATRIX;
+	model->sample_seed = intent.recipe.seed;
+	if (intent.is_wanted)
+		transform->projection = make_projection(model, intent.recipe, filter_sql);
 	else if (cknn_option_is_set(options, CKNN_OPTION_PROJECTION))
 		transform->projection =
 			cknn_projection_from_datum(options->values[CKNN_OPTION_PROJECTION].value);

@@ -13,6 +13,7 @@
 
 #include "model/options.h"
 #include "server/execute.h"
+#include "server/shards.h"
 
 static void
 check_source_kind(Relation source)
@@ -136,6 +137,7 @@ cknn_model_create(const char *name, const char *task, Oid relid, const char *fea
 	model->task = cknn_task_parse(task);
 	model->target = cknn_parse_column(source, target, "target");
 	model->scope = scope == NULL ? NULL : cknn_parse_column(source, scope, "scope_by");
+	model->shard = cknn_list_partition_key(source);
 	filter_sql = parse_filter(source, options);
 	model->id = choose_id(source, cknn_option_text(options, CKNN_OPTION_ID, NULL));
 	cknn_model_check_columns(model);

@@ -32,7 +32,7 @@ cknn_model_may_have_index(const CknnModel *model)
 	foreach(cell, RelationGetIndexList(source))
 		may_have |= cknn_is_our_index(lfirst_oid(cell));
 	relation_close(source, NoLock);
-	return may_have && can_be_indexed(model);
+	return may_have && can_be_indexed(model) && !cknn_has_foreign_rows(model->source);
 }
 
 /* An index's expression must fit in one row of pg_index. */

@@ -113,10 +113,38 @@ execute(void *sql)
 	cknn_execute(sql);
 }
 
+static void
+shard_error_callback(void *definition)
+{
+	errcontext("checking that every shard has the column %s", (char *) definition);
+}
+
+/* Adding a column to a foreign table only declares it. */
+static void
+check_shards(const CknnModel *model, const char *name, char *definition)
+{
+	ErrorContextCallback callback = {error_context_stack, shard_error_callback,
+									 definition};
+
+	error_context_stack = &callback;
+	if (cknn_execute_scalar(psprintf(
+			"SELECT 1 FROM %s WHERE %s AND (%s IS NULL OR %s %s %s) LIMIT 1",
+			cknn_relation_sql(model->source), cknn_model_condition_sql(model, NULL),
+			quote_identifier(name), quote_identifier(name), cknn_operator_sql("<>"),
+			cknn_model_vector_sql(model))) != NULL)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("column \"%s\" holds other vectors on a shard", name));
+	error_context_stack = callback.previous;
+}
+
 static CknnColumn *
 add_column(CknnModel *model, const char *name)
 {
 	int ndims = cknn_transform_output_dims(&model->transform);
+	char *definition =
+		psprintf("%s %s%s GENERATED ALWAYS AS (%s) STORED", quote_identifier(name),
+				 cknn_qualify("cvector"), ndims > 0 ? psprintf("(%d)", ndims) : "",
+				 cknn_model_vector_sql(model));
 	StringInfoData sql;
 	ErrorData *error;
 
@@ -124,16 +152,16 @@ add_column(CknnModel *model, const char *name)
 	cknn_lock_as_owner(model->source);
 
 	initStringInfo(&sql);
-	appendStringInfo(&sql, "ALTER TABLE %s ADD %s %s%s GENERATED ALWAYS AS (%s) STORED",
-					 cknn_relation_sql(model->source), quote_identifier(name),
-					 cknn_qualify("cvector"), ndims > 0 ? psprintf("(%d)", ndims) : "",
-					 cknn_model_vector_sql(model));
+	appendStringInfo(&sql, "ALTER TABLE %s ADD %s", cknn_relation_sql(model->source),
+					 definition);
 
 	/* MAIN would keep it inline too, but would try to compress it. */
 	if (ndims > 0 && ndims <= inline_dims_left(model->source))
 		appendStringInfo(&sql, ", ALTER %s SET STORAGE PLAIN", quote_identifier(name));
 
 	error = cknn_attempt(execute, sql.data);
+	if (error == NULL && cknn_has_foreign_rows(model->source))
+		check_shards(model, name, definition);
 	if (error == NULL)
 		return cknn_column_named(model->source, name);
 	if (ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_DATA_EXCEPTION)

@@ -6,6 +6,7 @@
  *
  *		id, id_2, ...	the source's key
  *		scope			only with scope_by
+ *		shard			only if the source is partitioned by LIST: its key
  *		target
  *		features		a column, or cknn_features() of several
  *		vector			the search vector: an expression, or a stored column
@@ -45,6 +46,7 @@ typedef struct CknnModel
 	Oid source;
 	List *id;
 	CknnColumn *scope; /* may be NULL */
+	CknnColumn *shard; /* may be NULL */
 	CknnColumn *target;
 	List *features;
 	CknnColumn *stored; /* holds the search vectors; NULL if not materialized */

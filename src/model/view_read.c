@@ -182,7 +182,6 @@ read_stored(const View *view, const CknnModel *model)
 static Node *
 read_filter(const View *view, int nnull_tests)
 {
-
 	List *conditions = make_ands_implicit((Expr *) view->query->jointree->quals);
 	Node *filter;
 
@@ -223,6 +222,8 @@ cknn_view_read(Oid relid, LOCKMODE lockmode)
 	model->target = require_column(&view, "target");
 	if (find_expression(&view, "scope") != NULL)
 		model->scope = require_column(&view, "scope");
+	if (find_expression(&view, "shard") != NULL)
+		model->shard = require_column(&view, "shard");
 	model->features = read_features(&view);
 	model->filter = read_filter(&view, 1 + list_length(model->features));
 	read_classes(&view, model);

@@ -41,6 +41,8 @@ append_columns(StringInfo sql, const CknnModel *model)
 						 cknn_view_id_name(foreach_current_index(cell)));
 	if (model->scope != NULL)
 		appendStringInfo(sql, "%s AS scope, ", quote_identifier(model->scope->name));
+	if (model->shard != NULL)
+		appendStringInfo(sql, "%s AS shard, ", quote_identifier(model->shard->name));
 	appendStringInfo(sql, "%s AS target, %s AS features, ",
 					 quote_identifier(model->target->name),
 					 cknn_features_sql(model->features));

@@ -21,7 +21,10 @@ typedef struct CknnPredictor
 	double smallest_class;
 
 	bool may_have_index;
-	bool used_index; /* in its last single search */
+
+	/* How its last search went */
+	bool used_index;
+	bool used_shards;
 
 	/* private */
 	MemoryContext context;

@@ -7,6 +7,7 @@
 #include "catalog/pg_type.h"
 
 #include "search/partial.h"
+#include "search/push_down.h"
 #include "search/request.h"
 #include "search/row_cache.h"
 #include "search/search.h"
@@ -78,6 +79,14 @@ select_aggregate(CknnStatement *statement, CknnPredictor *predictor,
 		appendStringInfo(&statement->sql, " WHERE %s",
 						 cknn_statement_match(statement, "scope", predictor->scope.type,
 											  scopes->values, scopes->count));
+
+	/*
+	 * Only an aggregate that is grouped by the partition key is done whole by each
+	 * shard.
+	 */
+	statement->is_sharded = cknn_has_foreign_rows(model->source);
+	if (statement->is_sharded && model->shard != NULL)
+		appendStringInfoString(&statement->sql, " GROUP BY shard");
 }
 
 bool
@@ -104,6 +113,10 @@ cknn_search_block(CknnPredictor *predictor, CknnQuery *queries, int count, int k
 	select_aggregate(&statement, predictor, request, &scopes);
 	nworkers = cknn_statement_run(&statement, merge_result, &merge);
 	stats->workers = Max(stats->workers, nworkers);
+	predictor->used_shards = statement.remote.aggregating != NIL;
+	if (predictor->used_shards)
+		stats->route = "shards";
+	cknn_push_down_advise(predictor->model, &statement.remote);
 	if (!merge.is_complete && count == 1)
 		elog(ERROR, "search gave up on a single query");
 
@@ -113,12 +126,15 @@ cknn_search_block(CknnPredictor *predictor, CknnQuery *queries, int count, int k
 	return merge.is_complete;
 }
 
-/* With cknn.probes, an answer must not depend on how many calls came before it. */
+/*
+ * Shards keep their vectors to themselves.  With cknn.probes, an answer must not depend
+ * on how many calls came before it.
+ */
 static bool
 search_cache(MemoryContext call_context, CknnPredictor *predictor, CknnQuery *query,
 			 int k, CknnStats *stats)
 {
-	return !(cknn_probes > 0 && predictor->used_index) &&
+	return !predictor->used_shards && !(cknn_probes > 0 && predictor->used_index) &&
 		   cknn_row_cache_search(call_context, predictor, query, k, stats);
 }
 

@@ -187,7 +187,9 @@ plan(const CknnStatement *statement, Query *query, bool in_parallel)
 	PlannedStmt *planned;
 
 	cknn_guc_override("jit", "off");
-	cknn_guc_override("enable_partitionwise_aggregate", "off");
+	cknn_guc_override("enable_partitionwise_aggregate",
+					  statement->is_sharded ? "on" : "off");
+
 	if (in_parallel)
 	{
 		cknn_guc_override("max_parallel_workers_per_gather",
@@ -197,9 +199,12 @@ plan(const CknnStatement *statement, Query *query, bool in_parallel)
 		cknn_guc_override("min_parallel_table_scan_size", "0");
 		cknn_guc_override("min_parallel_index_scan_size", "0");
 	}
-	planned =
-		pg_plan_query(query, statement->sql.data,
-					  in_parallel ? CURSOR_OPT_PARALLEL_OK : 0, statement->params);
+	if (statement->is_sharded)
+		planned = cknn_plan_for_shards(query, statement->sql.data, statement->params);
+	else
+		planned =
+			pg_plan_query(query, statement->sql.data,
+						  in_parallel ? CURSOR_OPT_PARALLEL_OK : 0, statement->params);
 	AtEOXact_GUC(true, nest_level);
 	return planned;
 }
@@ -212,6 +217,7 @@ workers_would_pay(const CknnStatement *statement, const Plan *serial)
 		rows->total_cost * COST_UNIT_NS + rows->plan_rows * statement->row_ns;
 
 	return max_parallel_workers_per_gather > 0 && !statement->is_serial &&
+		   !statement->is_sharded &&
 		   serial_ns > PAYBACK_FACTOR * parallel_setup_cost * COST_UNIT_NS;
 }
 
@@ -278,6 +284,8 @@ cknn_statement_run(CknnStatement *statement, CknnReceiveRow receive, void *arg)
 	nworkers = execute(statement, planned, receive, arg);
 
 	MemoryContextSwitchTo(caller);
+	if (statement->is_sharded)
+		statement->remote = cknn_remote_work(planned->planTree);
 	MemoryContextDelete(context);
 	return nworkers;
 }

@@ -9,6 +9,8 @@
 #include "lib/stringinfo.h"
 #include "nodes/params.h"
 
+#include "server/shards.h"
+
 typedef struct CknnStatement
 {
 	StringInfoData sql;
@@ -19,6 +21,10 @@ typedef struct CknnStatement
 	double row_ns;
 
 	bool is_serial; /* the receiver needs the rows in a repeatable order */
+
+	/* Aggregate on other servers where possible.  Running it then fills in remote. */
+	bool is_sharded;
+	CknnRemoteWork remote;
 } CknnStatement;
 
 /*
