@@ -45,7 +45,8 @@ CREATE FUNCTION cknn_vector_to_float8(cvector) RETURNS float8[]
 
 CREATE FUNCTION cknn_features(VARIADIC features "any") RETURNS float8[]
     AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
-CREATE FUNCTION cknn_named_features(query "any", names text[]) RETURNS float8[]
+CREATE FUNCTION cknn_named_features(query "any", names text[], widths integer[])
+    RETURNS float8[]
     AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
 CREATE FUNCTION cknn_scale(vector "any", shift float8[], factor float8[]) RETURNS float8[]
     AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;

@@ -109,7 +109,7 @@ read_vector(FunctionCallInfo fcinfo, const CknnModel *model, CknnQuery *query)
 	cknn_query_set_vector(query, model, vector);
 }
 
-/* Through text, a value is either kept or refused; a cast could round it to another. */
+/* Converts as a batch does, through text: a cast would round 1.6 to the scope 2. */
 static Datum
 read_scope(FunctionCallInfo fcinfo, int argno, const CknnPredictor *predictor)
 {
@@ -118,7 +118,7 @@ read_scope(FunctionCallInfo fcinfo, int argno, const CknnPredictor *predictor)
 	Oid type;
 	Oid function;
 	Oid io_param;
-	bool is_varlena;
+	CknnField given;
 	char *text;
 
 	if (model->scope == NULL && !PG_ARGISNULL(argno))
@@ -138,8 +138,9 @@ read_scope(FunctionCallInfo fcinfo, int argno, const CknnPredictor *predictor)
 		return cknn_field_copy(&predictor->scope, value);
 	if (type == NUMERICOID && cknn_type_is_numeric(predictor->scope.type))
 		value = DirectFunctionCall1(numeric_trim_scale, value);
-	getTypeOutputInfo(type, &function, &is_varlena);
-	text = OidOutputFunctionCall(function, value);
+	cknn_field_init(&given, &(CknnColumn){"scope", .type = type,
+										  .collation = get_typcollation(type)});
+	text = text_to_cstring(cknn_field_to_text(&given, value));
 	getTypeInputInfo(predictor->scope.type, &function, &io_param);
 	return OidInputFunctionCall(function, text, io_param, -1);
 }

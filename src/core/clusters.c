@@ -163,7 +163,7 @@ void
 cknn_clusters_fit(CknnClusters *clusters, const float *places, int nplaces)
 {
 	size_t ndims = clusters->space.ndims;
-	double *sums = CKNN_ALLOC(double, (size_t) clusters->count *ndims);
+	double *sums = cknn_host_alloc(clusters->count, sizeof(double) * ndims);
 	int *sizes = CKNN_ALLOC(int, clusters->count);
 	int *nearest = CKNN_ALLOC(int, nplaces);
 

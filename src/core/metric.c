@@ -38,7 +38,7 @@ cosine_distance(CknnProducts sums)
 	return CKNN_MIN(CKNN_MAX(distance, 0), 2);
 }
 
-/* For x in 0 .. 1.  A whole power is multiplied out, and so is often exact. */
+/* A whole power is multiplied out, and so is often exact. */
 static double
 raise_to(double x, double power)
 {
@@ -62,6 +62,8 @@ minkowski_distance(const CknnSpace *space, const float *a, const float *b)
 	double largest = space->kernel.routines->linf(a, b, space->ndims);
 	double sum = 0;
 	double factor;
+	double mantissa;
+	double root;
 	int scale_exponent;
 	int sum_exponent;
 
@@ -71,10 +73,14 @@ minkowski_distance(const CknnSpace *space, const float *a, const float *b)
 	factor = ldexp(1, -scale_exponent);
 	for (int i = 0; i < space->ndims; i++)
 		sum += raise_to(fabs((double) a[i] - b[i]) * factor, space->power);
-	sum = frexp(sum, &sum_exponent);
-	return cknn_exp2(
-		(scale_exponent * space->power + sum_exponent + cknn_log(sum) / CKNN_LN2) /
+	mantissa = frexp(sum, &sum_exponent);
+	root = cknn_exp2(
+		(scale_exponent * space->power + sum_exponent + cknn_log(mantissa) / CKNN_LN2) /
 		space->power);
+
+	/* That is a few bits off.  A step of Newton's method makes whole roots whole. */
+	return root +
+		   root * (sum / raise_to(root * factor, space->power) - 1) / space->power;
 }
 
 double

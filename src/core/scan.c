@@ -121,13 +121,11 @@ cknn_scan_begin(const CknnSpace *space, const float *queries, CknnTopK *topk,
 	scan->capacity = (int) (capacity - capacity % tile);
 	scan->tile_capacity = (int) tile;
 
-	/*
-	 * Only here is the host's memory sure to last.  What goes unused stays untouched.
-	 */
-	scan->vectors = CKNN_ALLOC(float, (size_t) scan->capacity *ndims);
+	/* Later calls may come in short-lived memory, so both filters get theirs now. */
+	scan->vectors = cknn_host_alloc(scan->capacity, sizeof(float) * ndims);
 	scan->rows = CKNN_ALLOC(CknnRow *, scan->capacity);
 	scan->visits = CKNN_ALLOC(int, tile);
-	scan->dots = CKNN_ALLOC(float, (size_t) BLAS_QUERIES *tile);
+	scan->dots = cknn_host_alloc(BLAS_QUERIES, sizeof(float) * tile);
 	cknn_shortlist_init(&scan->shortlist, topk->nqueries, topk->k);
 	cknn_frame_init(&scan->frame, space, queries, topk->nqueries);
 	init_filter(scan, &scan->blas, CKNN_SKETCH_FLOATS, CKNN_SKETCH_FLOATS);

@@ -108,7 +108,7 @@ cknn_sketch_init(CknnSketch *sketch, const CknnFrame *frame, CknnSketchKind kind
 		double gamma = (double) ndims * ROUNDOFF / (1 - (double) ndims * ROUNDOFF);
 
 		sketch->margin += gamma / 2;
-		sketch->values = CKNN_ALLOC(float, (size_t) capacity *ndims);
+		sketch->values = cknn_host_alloc(capacity, sizeof(float) * ndims);
 	}
 	else
 		sketch->nruns = CKNN_ROUND_UP(ndims, CKNN_CODE_RUN) / CKNN_CODE_RUN;

@@ -3,8 +3,8 @@
  *		Rows kept in memory, for queries that come one at a time.
  *
  * This is a scan with the roles exchanged: the rows form the panels, and each query
- * passes over them.  Speed is then set by the bytes read, so the int8 filter gains a
- * factor of four, and the BLAS filter would gain nothing.  Once enough queries have
+ * passes over them.  Speed is then set by the bytes read, so codes beat exact
+ * distances fourfold, and the BLAS filter would gain nothing.  Once enough queries have
  * come to pay for it, the rows are clustered, and a query reads only the clusters in
  * reach.
  */
@@ -87,7 +87,7 @@ add_chunk(CknnStore *store)
 	Chunk *chunk = CKNN_ALLOC(Chunk, 1);
 
 	*chunk = (Chunk){.capacity = (int) capacity,
-					 .vectors = CKNN_ALLOC(float, (size_t) ndims *capacity),
+					 .vectors = cknn_host_alloc(ndims, sizeof(float) * capacity),
 					 .rows = CKNN_ALLOC(CknnRow *, capacity)};
 	*(store->last != NULL ? &store->last->next : &store->first) = chunk;
 	store->last = chunk;
@@ -186,7 +186,7 @@ find_clusters(CknnStore *store)
 {
 	size_t ndims = store->space.ndims;
 	int nplaces = store->clusters.count * CKNN_SAMPLES_PER_CLUSTER;
-	float *places = CKNN_ALLOC(float, (size_t) nplaces *ndims);
+	float *places = cknn_host_alloc(nplaces, sizeof(float) * ndims);
 	int *nearest = CKNN_ALLOC(int, store->nrows);
 
 	for (int i = 0; i < nplaces; i++)

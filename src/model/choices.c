@@ -78,7 +78,7 @@ cknn_metric_parse(CknnModel *model, const char *text)
 		char *end;
 		double power = strtod(text + strlen(MINKOWSKI), &end);
 
-		if (strcmp(end + strspn(end, " "), ")") == 0)
+		if (end > text + strlen(MINKOWSKI) && strcmp(end + strspn(end, " "), ")") == 0)
 		{
 			set_power(model, power);
 			return;
@@ -112,7 +112,8 @@ cknn_numbers_parse(const char *text, const char *option, const char *choices)
 									 unconstify(char *, option)};
 	CknnDoubles numbers;
 
-	if (text[0] == '\0' || isalpha((unsigned char) text[0]))
+	if (text[0] == '\0' || isalpha((unsigned char) text[0]) ||
+		strchr(text, '/') != NULL)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("unknown %s \"%s\"", option, text), errhint("%s", choices));
 	error_context_stack = &callback;

@@ -91,7 +91,19 @@ parse_filter(Relation source, const CknnOptions *options)
 {
 	const char *text = cknn_option_text(options, CKNN_OPTION_FILTER, NULL);
 
-	return text == NULL ? NULL : cknn_parse_filter(source, text, "filter");
+	return text == NULL ? NULL : cknn_parse_filter(source, text, "filter", false);
+}
+
+static void
+warn_of_leak(const CknnModel *model)
+{
+	ListCell *cell;
+
+	foreach(cell, model->features)
+		if (((CknnColumn *) lfirst(cell))->attnum == model->target->attnum)
+			ereport(WARNING,
+					errmsg("target \"%s\" is also a feature", model->target->name),
+					errdetail("The model will seem better than it is."));
 }
 
 static void
@@ -141,6 +153,7 @@ cknn_model_create(const char *name, const char *task, Oid relid, const char *fea
 	filter_sql = parse_filter(source, options);
 	model->id = choose_id(source, cknn_option_text(options, CKNN_OPTION_ID, NULL));
 	cknn_model_check_columns(model);
+	warn_of_leak(model);
 
 	cknn_model_configure(model, options, filter_sql);
 	check_id_is_key(model, source, filter_sql);

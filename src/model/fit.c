@@ -344,7 +344,7 @@ cknn_fit_projection(const CknnModel *model, const char *filter_sql, int output_d
 												   .output_dims = output_dims});
 
 	capacity = sample_capacity(space.ndims);
-	sample.rows = CKNN_ALLOC(float, (Size) capacity *space.ndims);
+	sample.rows = cknn_host_alloc(capacity, sizeof(float) * space.ndims);
 	cknn_statement_init(&statement);
 	select_rows(&statement, model, filter_sql,
 				cknn_row_vector_sql(&statement, &transform,

@@ -40,7 +40,8 @@ cknn_option_text(const CknnOptions *options, CknnOption option, const char *othe
 {
 	if (!cknn_option_is_set(options, option))
 		return otherwise;
-	return TextDatumGetCString(options->values[option].value);
+	return TextDatumGetCString(DirectFunctionCall2(btrim, options->values[option].value,
+												   CStringGetTextDatum(" \t\r\n")));
 }
 
 static CknnOption

@@ -4,9 +4,11 @@
  */
 #include "postgres.h"
 
+#include "access/relation.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/guc.h"
+#include "utils/rel.h"
 
 #include "model/model.h"
 #include "server/catalog.h"
@@ -83,14 +85,31 @@ cknn_model_condition_sql(const CknnModel *model, const char *filter_sql)
 	return sql.data;
 }
 
+/* Replacing a view resets the options that the command leaves out. */
+static const char *
+options_sql(Oid relid)
+{
+	Relation view;
+	bool is_barrier;
+
+	if (!OidIsValid(relid))
+		return "security_invoker = true";
+	view = relation_open(relid, NoLock);
+	is_barrier = RelationIsSecurityView(view);
+	relation_close(view, NoLock);
+	return is_barrier ? "security_invoker = true, security_barrier = true"
+					  : "security_invoker = true";
+}
+
 void
 cknn_view_write(const CknnModel *model, const char *view_sql, const char *filter_sql)
 {
 	StringInfoData sql;
 
 	initStringInfo(&sql);
-	appendStringInfo(&sql, "CREATE %sVIEW %s WITH (security_invoker = true) AS SELECT ",
-					 OidIsValid(model->relid) ? "OR REPLACE " : "", view_sql);
+	appendStringInfo(&sql, "CREATE %sVIEW %s WITH (%s) AS SELECT ",
+					 OidIsValid(model->relid) ? "OR REPLACE " : "", view_sql,
+					 options_sql(model->relid));
 	append_columns(&sql, model);
 
 	/*

@@ -14,103 +14,113 @@
 #include "server/catalog.h"
 #include "server/guc.h"
 
-/* One query's candidate.  Those of a row are chained, from its position on. */
+/* One query's candidate.  Two queries may hold one row, or a copy each. */
 typedef struct Link
 {
+	CknnRow *row;
 	int query;
-	int next; /* or -1 */
+	bool is_ranked;
 } Link;
 
 typedef struct Refinement
 {
-	CknnRowType *type;
+	CknnPredictor *predictor;
+	CknnKey *id;
 	CknnSpace space;
 	const CknnQuery *queries;
 	CknnTopK topk;
 	CknnStats *stats;
-	Link *links;
-	CknnTrainingRow **rows; /* each once, in order of id */
-	int nrows;
+	Link *links; /* in order of id */
+	int nlinks;
+	List *distinct; /* a row for each id */
 } Refinement;
 
 static int
-compare_rows(const void *a, const void *b, void *id)
+compare_links(const void *a, const void *b, void *id)
 {
-	return cknn_key_compare(id, (*(CknnTrainingRow *const *) a)->values,
-							(*(CknnTrainingRow *const *) b)->values);
+	return cknn_key_compare(id, cknn_row_values(((const Link *) a)->row),
+							cknn_row_values(((const Link *) b)->row));
 }
 
 static void
-collect_rows(Refinement *refinement, int count)
+collect_links(Refinement *refinement, int count)
 {
 	const CknnQuery *queries = refinement->queries;
+	Link *links;
 	int nlinks = 0;
 
 	for (int query = 0; query < count; query++)
-		for (int i = 0; i < queries[query].neighbors.count; i++, nlinks++)
-			((CknnTrainingRow *) queries[query].neighbors.hits[i].row)->position = -1;
-	refinement->links = palloc(sizeof(Link) * nlinks);
-	refinement->rows = palloc(sizeof(CknnTrainingRow *) * nlinks);
-
-	nlinks = 0;
+		nlinks += queries[query].neighbors.count;
+	links = refinement->links = palloc(sizeof(Link) * nlinks);
 	for (int query = 0; query < count; query++)
 		for (int i = 0; i < queries[query].neighbors.count; i++)
-		{
-			CknnTrainingRow *row =
-				(CknnTrainingRow *) queries[query].neighbors.hits[i].row;
+			links[refinement->nlinks++] =
+				(Link){queries[query].neighbors.hits[i].row, query};
 
-			if (row->position < 0)
-				refinement->rows[refinement->nrows++] = row;
-			refinement->links[nlinks] = (Link){query, row->position};
-			row->position = nlinks++;
-		}
-	qsort_interruptible(refinement->rows, refinement->nrows, sizeof(CknnTrainingRow *),
-						compare_rows, &refinement->type->id);
+	qsort_interruptible(links, nlinks, sizeof(Link), compare_links, refinement->id);
+	for (int i = 0; i < nlinks; i++)
+		if (i == 0 || compare_links(&links[i - 1], &links[i], refinement->id) != 0)
+			refinement->distinct = lappend(refinement->distinct, links[i].row);
 }
 
-static CknnTrainingRow *
-find_row(const Refinement *refinement, const Datum *id)
+/* The first link whose id is not less than this */
+static Link *
+find_link(const Refinement *refinement, const Datum *id)
 {
-	for (int low = 0, high = refinement->nrows; low < high;)
+	int low = 0;
+
+	for (int high = refinement->nlinks; low < high;)
 	{
 		int middle = low + (high - low) / 2;
-		int order = cknn_key_compare(&refinement->type->id, id,
-									 refinement->rows[middle]->values);
 
-		if (order == 0)
-			return refinement->rows[middle];
-		if (order < 0)
-			high = middle;
-		else
+		if (cknn_key_compare(refinement->id,
+							 cknn_row_values(refinement->links[middle].row), id) < 0)
 			low = middle + 1;
+		else
+			high = middle;
 	}
-	return NULL;
+	return refinement->links + low;
 }
 
-/* The slot holds the id's fields, then the features. */
+/* Even if two scopes should share an id, neither's query may see the other's row. */
+static bool
+is_in_scope(const Refinement *refinement, const CknnQuery *query, TupleTableSlot *slot)
+{
+	int scope = refinement->id->nfields + 1;
+
+	return refinement->predictor->model->scope == NULL ||
+		   (!slot->tts_isnull[scope] &&
+			cknn_field_compare(&refinement->predictor->scope, slot->tts_values[scope],
+							   query->scope) == 0);
+}
+
+/* The slot holds the id's fields, the features, and any scope. */
 static bool
 rank_row(TupleTableSlot *slot, void *arg)
 {
 	Refinement *refinement = arg;
-	int nfields = refinement->type->id.nfields;
+	const Link *end = refinement->links + refinement->nlinks;
 	const CknnVector *vector;
-	CknnTrainingRow *row;
 
-	cknn_row_check_id(&refinement->type->id, slot->tts_isnull);
-	row = find_row(refinement, slot->tts_values);
-	if (row == NULL || slot->tts_isnull[nfields])
+	cknn_row_check_id(refinement->id, slot->tts_isnull);
+	if (slot->tts_isnull[refinement->id->nfields])
 		return true;
-	vector = cknn_vector_from_datum(slot->tts_values[nfields]);
-	for (; row->position >= 0; row->position = refinement->links[row->position].next)
+	vector = cknn_vector_from_datum(slot->tts_values[refinement->id->nfields]);
+	for (Link *link = find_link(refinement, slot->tts_values);
+		 link < end && cknn_key_compare(refinement->id, cknn_row_values(link->row),
+										slot->tts_values) == 0;
+		 link++)
 	{
-		int query = refinement->links[row->position].query;
+		const CknnQuery *query = &refinement->queries[link->query];
 
 		CHECK_FOR_INTERRUPTS();
-		cknn_topk_offer(&refinement->topk, query,
-						cknn_distance(&refinement->space,
-									  refinement->queries[query].unprojected->values,
+		if (link->is_ranked || !is_in_scope(refinement, query, slot))
+			continue;
+		link->is_ranked = true;
+		cknn_topk_offer(&refinement->topk, link->query,
+						cknn_distance(&refinement->space, query->unprojected->values,
 									  vector->values),
-						&row->head);
+						link->row);
 		refinement->stats->exact_distances++;
 	}
 	return true;
@@ -119,10 +129,11 @@ rank_row(TupleTableSlot *slot, void *arg)
 static Datum *
 id_values(const Refinement *refinement, int field)
 {
-	Datum *values = palloc(sizeof(Datum) * refinement->nrows);
+	Datum *values = palloc(sizeof(Datum) * list_length(refinement->distinct));
+	ListCell *cell;
 
-	for (int i = 0; i < refinement->nrows; i++)
-		values[i] = refinement->rows[i]->values[field];
+	foreach(cell, refinement->distinct)
+		values[foreach_current_index(cell)] = cknn_row_values(lfirst(cell))[field];
 	return values;
 }
 
@@ -130,7 +141,7 @@ id_values(const Refinement *refinement, int field)
 static void
 match_composite_ids(CknnStatement *statement, const Refinement *refinement)
 {
-	const CknnKey *id = &refinement->type->id;
+	const CknnKey *id = refinement->id;
 	StringInfoData arrays;
 	StringInfoData names;
 	StringInfoData tests;
@@ -141,8 +152,8 @@ match_composite_ids(CknnStatement *statement, const Refinement *refinement)
 	for (int i = 0; i < id->nfields; i++)
 	{
 		Oid type = id->fields[i].type;
-		ArrayType *values =
-			cknn_make_array(type, id_values(refinement, i), refinement->nrows);
+		ArrayType *values = cknn_make_array(type, id_values(refinement, i),
+											list_length(refinement->distinct));
 
 		appendStringInfo(&arrays, "%spg_catalog.unnest(%s)", i == 0 ? "" : ", ",
 						 cknn_statement_bind_constant(statement, get_array_type(type),
@@ -159,19 +170,20 @@ match_composite_ids(CknnStatement *statement, const Refinement *refinement)
 static void
 fetch_rows(Refinement *refinement, const CknnModel *model)
 {
-	const CknnKey *id = &refinement->type->id;
+	const CknnKey *id = refinement->id;
 	CknnStatement statement;
 
 	cknn_statement_init(&statement);
-	appendStringInfo(&statement.sql, "SELECT %s, %s FROM %s WHERE ",
+	appendStringInfo(&statement.sql, "SELECT %s, %s%s FROM %s WHERE ",
 					 cknn_view_id_sql(model),
 					 cknn_view_unprojected_sql(&statement, model),
+					 model->scope != NULL ? ", scope" : "",
 					 cknn_statement_from(&statement, model->relid));
 	if (id->nfields == 1)
 		appendStringInfoString(
-			&statement.sql,
-			cknn_statement_match(&statement, "id", id->fields[0].type,
-								 id_values(refinement, 0), refinement->nrows));
+			&statement.sql, cknn_statement_match(&statement, "id", id->fields[0].type,
+												 id_values(refinement, 0),
+												 list_length(refinement->distinct)));
 	else
 		match_composite_ids(&statement, refinement);
 	cknn_statement_run(&statement, rank_row, refinement);
@@ -182,15 +194,16 @@ cknn_refine(CknnPredictor *predictor, CknnQuery *queries, int count, int k,
 			CknnStats *stats)
 {
 	const CknnModel *model = predictor->model;
-	Refinement refinement = {.type = &predictor->row_type,
+	Refinement refinement = {.predictor = predictor,
+							 .id = &predictor->row_type.id,
 							 .space = {cknn_kernel, model->metric, model->power,
 									   model->transform.input_dims},
 							 .queries = queries,
 							 .stats = stats};
 
-	collect_rows(&refinement, count);
+	collect_links(&refinement, count);
 	cknn_topk_init(&refinement.topk, &predictor->row_type.methods, count, k);
-	if (refinement.nrows > 0)
+	if (refinement.nlinks > 0)
 		fetch_rows(&refinement, model);
 	for (int query = 0; query < count; query++)
 		queries[query].neighbors = cknn_ranked_neighbors(&refinement.topk, query);

@@ -156,6 +156,7 @@ revalidate(Entry *entry, CknnPredictor *predictor, int ndims)
 		cknn_map_create(predictor->model->scope != NULL ? &predictor->scope : NULL,
 						sizeof(Scope), entry->context);
 	entry->nbytes = 0;
+	entry->is_full = false;
 	MemoryContextSwitchTo(caller);
 }
 
@@ -246,11 +247,13 @@ static CknnStore *
 find_store(Entry *entry, Datum value, CknnStats *stats)
 {
 	CknnPredictor *predictor = entry->predictor;
-	Scope *scope = entry->is_full ? cknn_map_find(entry->scopes, value)
-								  : cknn_map_enter(entry->scopes, value);
+	Scope *scope = cknn_map_find(entry->scopes, value);
 
-	if (scope == NULL || scope->store != NULL || entry->is_full)
-		return scope == NULL ? NULL : scope->store;
+	if (scope != NULL && scope->store != NULL)
+		return scope->store;
+	if (entry->is_full || unused_budget() == 0)
+		return NULL;
+	scope = cknn_map_enter(entry->scopes, value);
 	if (scope->ncalls++ < (predictor->used_index ? INDEXED_CALLS : 1))
 		return NULL;
 

@@ -14,6 +14,7 @@
 
 #include "search/select.h"
 #include "server/catalog.h"
+#include "type/features.h"
 #include "type/row_vector.h"
 
 /* NIL if there is nothing to go by */
@@ -54,7 +55,7 @@ column_like(Relation rel, const CknnColumn *original, const char *hint)
 	return column;
 }
 
-/* Through text, a value is either kept or refused; a cast could round it to another. */
+/* Through text, because a cast would round 1.6 to the scope or label 2. */
 static const char *
 converted_sql(const CknnColumn *column, const CknnColumn *original)
 {
@@ -73,14 +74,21 @@ static const char *
 named_features_sql(const CknnModel *model, const CknnColumn *column)
 {
 	StringInfoData names;
+	StringInfoData widths;
 	ListCell *cell;
 
 	initStringInfo(&names);
+	initStringInfo(&widths);
 	foreach(cell, model->features)
-		appendStringInfo(&names, "%s%s", names.len > 0 ? ", " : "",
+	{
+		const char *comma = names.len > 0 ? ", " : "";
+
+		appendStringInfo(&names, "%s%s", comma,
 						 quote_literal_cstr(((CknnColumn *) lfirst(cell))->name));
-	return psprintf("%s(%s, ARRAY[%s])", cknn_qualify("cknn_named_features"),
-					quote_identifier(column->name), names.data);
+		appendStringInfo(&widths, "%s%d", comma, cknn_column_width(lfirst(cell)));
+	}
+	return psprintf("%s(%s, ARRAY[%s], ARRAY[%s])", cknn_qualify("cknn_named_features"),
+					quote_identifier(column->name), names.data, widths.data);
 }
 
 static bool
@@ -169,9 +177,9 @@ select_from_table(CknnStatement *statement, const CknnModel *model,
 		select_target(statement, model, target);
 	appendStringInfo(&statement->sql, " FROM %s WHERE (%s)",
 					 cknn_statement_from(statement, queries->relid),
-					 queries->filter == NULL
-						 ? "true"
-						 : cknn_parse_filter(rel, queries->filter, "query_filter"));
+					 queries->filter == NULL ? "true"
+											 : cknn_parse_filter(rel, queries->filter,
+																 "query_filter", true));
 	if (target != NULL)
 		appendStringInfo(&statement->sql, " AND %s IS DISTINCT FROM NULL",
 						 quote_identifier(target->name));
@@ -209,7 +217,7 @@ select_from_model(CknnStatement *statement, const CknnModel *model,
 			&statement->sql, " WHERE ROW(%s) IN (SELECT %s FROM %s WHERE %s AND %s)",
 			id_sql, cknn_columns_sql(model->id), cknn_relation_sql(model->source),
 			cknn_model_condition_sql(model, cknn_model_filter_sql(model)),
-			cknn_parse_filter(source, queries->filter, "query_filter"));
+			cknn_parse_filter(source, queries->filter, "query_filter", true));
 		relation_close(source, NoLock);
 	}
 	if (queries->sample > 0)

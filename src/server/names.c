@@ -10,6 +10,7 @@
 #include "catalog/pg_index.h"
 #include "catalog/pg_inherits.h"
 #include "nodes/makefuncs.h"
+#include "optimizer/optimizer.h"
 #include "parser/parse_clause.h"
 #include "parser/parse_relation.h"
 #include "parser/parser.h"
@@ -129,7 +130,8 @@ sole_expression(const SelectStmt *select)
 }
 
 char *
-cknn_parse_filter(Relation rel, const char *text, const char *argument)
+cknn_parse_filter(Relation rel, const char *text, const char *argument,
+				  bool may_be_volatile)
 {
 	ErrorContextCallback callback = {error_context_stack, cknn_sql_error_callback,
 									 unconstify(char *, text)};
@@ -150,7 +152,13 @@ cknn_parse_filter(Relation rel, const char *text, const char *argument)
 		pstate,
 		addRangeTableEntryForRelation(pstate, rel, AccessShareLock, NULL, true, true),
 		false, true, true);
-	transformWhereClause(pstate, expression, EXPR_KIND_WHERE, argument);
+	expression = transformWhereClause(pstate, expression, EXPR_KIND_WHERE, argument);
+	if (!may_be_volatile && contain_volatile_functions(expression))
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("%s must not call a volatile function", argument),
+			errdetail(
+				"The rows that it selects could change from one scan to the next."));
 	free_parsestate(pstate);
 	error_context_stack = callback.previous;
 

@@ -26,7 +26,8 @@ extern CknnColumn *cknn_parse_column(Relation rel, const char *text,
 extern List *cknn_parse_columns(Relation rel, const char *text, const char *argument);
 
 /* Returns SQL that can follow WHERE or AND in a query on rel, and nothing more. */
-extern char *cknn_parse_filter(Relation rel, const char *text, const char *argument);
+extern char *cknn_parse_filter(Relation rel, const char *text, const char *argument,
+							   bool may_be_volatile);
 
 /* Makes an error's position point into this SQL, not the user's statement. */
 extern void cknn_sql_error_callback(void *text);

@@ -115,7 +115,7 @@ cknn_statement_sample(CknnStatement *statement, const char *id_sql, int64 seed,
 }
 
 static bool
-is_foreign(Oid function)
+is_impostor(Oid function)
 {
 	return function >= FirstNormalObjectId && !cknn_is_our_function(function, NULL);
 }
@@ -125,17 +125,17 @@ is_foreign(Oid function)
  * whoever may create objects in our schema can overload a function that takes "any".
  */
 static bool
-calls_foreign_function(Node *node, void *context)
+calls_impostor(Node *node, void *context)
 {
 	if (node == NULL)
 		return false;
-	if (IsA(node, Aggref) && is_foreign(castNode(Aggref, node)->aggfnoid))
+	if (IsA(node, Aggref) && is_impostor(castNode(Aggref, node)->aggfnoid))
 		return true;
 	if (IsA(node, FuncExpr) &&
 		castNode(FuncExpr, node)->funcformat == COERCE_EXPLICIT_CALL &&
-		is_foreign(castNode(FuncExpr, node)->funcid))
+		is_impostor(castNode(FuncExpr, node)->funcid))
 		return true;
-	return expression_tree_walker(node, calls_foreign_function, context);
+	return expression_tree_walker(node, calls_impostor, context);
 }
 
 static Query *
@@ -157,7 +157,7 @@ analyze(const CknnStatement *statement)
 	if (linitial_node(RangeTblEntry, query->rtable)->relid != statement->relid)
 		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
 				errmsg("a schema was renamed during the search"));
-	if (calls_foreign_function((Node *) query->targetList, NULL))
+	if (calls_impostor((Node *) query->targetList, NULL))
 		ereport(ERROR, errcode(ERRCODE_AMBIGUOUS_FUNCTION),
 				errmsg("a function of cknn is hidden by another of the same name"),
 				errhint("Drop the other function from the extension's schema."));

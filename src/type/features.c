@@ -12,7 +12,7 @@
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
-#include "server/names.h"
+#include "server/catalog.h"
 #include "type/features.h"
 
 #define JSON_SPACES " \t\r\n"
@@ -94,15 +94,36 @@ cknn_has_named_features(Oid type, Datum value)
 	return object_text(type, value) != NULL;
 }
 
-static void
-gather_named(Gatherer *gatherer, const char *name, Oid type, Datum value, bool isnull)
+int
+cknn_column_width(const CknnColumn *column)
 {
-	gatherer->name = name;
+	int32 typmod = column->typmod;
+	Oid type = getBaseTypeAndTypmod(column->type, &typmod);
+
+	if (type == BOOLOID || cknn_type_is_numeric(type))
+		return 1;
+	return type == cknn_vector_type() ? Max(typmod, 0) : 0;
+}
+
+static void
+gather_named(Gatherer *gatherer, const CknnColumn *column, Oid type, Datum value,
+			 bool isnull)
+{
+	int before = gathered(&gatherer->doubles).ndims;
+	int width = cknn_column_width(column);
+	int found;
+
 	gatherer->has_null |= isnull;
-	if (!isnull)
-		gather(&gatherer->doubles, cknn_reader_create(type, CurrentMemoryContext),
-			   value);
+	if (isnull)
+		return;
+	gatherer->name = column->name;
+	gather(&gatherer->doubles, cknn_reader_create(type, CurrentMemoryContext), value);
 	gatherer->name = NULL;
+	found = gathered(&gatherer->doubles).ndims - before;
+	if (width != 0 && found != width)
+		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+				errmsg("feature \"%s\" has %d dimensions, but the model expects %d",
+					   column->name, found, width));
 }
 
 static void
@@ -128,12 +149,12 @@ gather_object(Gatherer *gatherer, Jsonb *object, const List *columns)
 		if (member == NULL)
 			reject_missing(name, columns);
 		else if (member->type == jbvString)
-			gather_named(gatherer, name, UNKNOWNOID,
+			gather_named(gatherer, lfirst(cell), UNKNOWNOID,
 						 CStringGetDatum(
 							 pnstrdup(member->val.string.val, member->val.string.len)),
 						 false);
 		else
-			gather_named(gatherer, name, JSONBOID,
+			gather_named(gatherer, lfirst(cell), JSONBOID,
 						 JsonbPGetDatum(JsonbValueToJsonb(member)),
 						 member->type == jbvNull);
 	}
@@ -182,7 +203,7 @@ gather_row(Gatherer *gatherer, HeapTupleHeader row, const List *columns)
 		field = is_anonymous ? field + 1 : find_field(desc, name, field);
 		if (field < 0)
 			reject_missing(name, columns);
-		gather_named(gatherer, name, TupleDescAttr(desc, field)->atttypid,
+		gather_named(gatherer, lfirst(cell), TupleDescAttr(desc, field)->atttypid,
 					 values[field], nulls[field]);
 	}
 	ReleaseTupleDesc(desc);
@@ -229,16 +250,23 @@ cknn_named_features(PG_FUNCTION_ARGS)
 	List *columns = NIL;
 	CknnDoubles features;
 	Datum *names;
+	Datum *widths;
 	int count;
+	int nwidths;
 
 	deconstruct_array(PG_GETARG_ARRAYTYPE_P(1), TEXTOID, -1, false, TYPALIGN_INT,
 					  &names, NULL, &count);
+	deconstruct_array(PG_GETARG_ARRAYTYPE_P(2), INT4OID, sizeof(int32), true,
+					  TYPALIGN_INT, &widths, NULL, &nwidths);
 	cknn_check_ndims(count);
+	cknn_check_same_ndims(count, nwidths);
 	for (int i = 0; i < count; i++)
 	{
-		CknnColumn *column = palloc0(sizeof(CknnColumn));
+		CknnColumn *column = palloc(sizeof(CknnColumn));
 
-		column->name = TextDatumGetCString(names[i]);
+		*column =
+			(CknnColumn){TextDatumGetCString(names[i]), .type = cknn_vector_type(),
+						 .typmod = DatumGetInt32(widths[i])};
 		columns = lappend(columns, column);
 	}
 	if (!cknn_has_named_features(type, value))
