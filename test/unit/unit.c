@@ -97,8 +97,8 @@ int
 main(void)
 {
 	int nfailed = test_clusters() + test_codes() + test_kernel() + test_matrix() +
-				  test_metric() + test_pca() + test_search() + test_statistics() +
-				  test_vote();
+				  test_metric() + test_pca() + test_residual() + test_search() +
+				  test_statistics() + test_vote();
 
 	return nfailed != 0;
 }

@@ -48,6 +48,7 @@ extern int test_kernel(void);
 extern int test_matrix(void);
 extern int test_metric(void);
 extern int test_pca(void);
+extern int test_residual(void);
 extern int test_search(void);
 extern int test_statistics(void);
 extern int test_vote(void);
