@@ -13,6 +13,7 @@
 #include "catalog/pg_operator.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
+#include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/inval.h"
@@ -102,11 +103,32 @@ cknn_operator_sql(const char *name)
 					quote_identifier(get_namespace_name(installation()->schema)), name);
 }
 
+static Oid
+owner_of(int cache_id, AttrNumber owner_attnum, Oid object)
+{
+	return GetSysCacheOid1(cache_id, owner_attnum, ObjectIdGetDatum(object));
+}
+
+/*
+ * Membership is not proof enough: the ordinary role that installs a trusted extension
+ * can add its own functions to it.  What a script creates belongs to a superuser, who
+ * may since have ceased to be one.
+ */
+static bool
+is_from_script(Oid function)
+{
+	Oid owner = owner_of(PROCOID, Anum_pg_proc_proowner, function);
+
+	return owner == owner_of(TYPEOID, Anum_pg_type_typowner, cknn_vector_type()) ||
+		   superuser_arg(owner);
+}
+
 bool
 cknn_is_our_function(Oid function, const char *name)
 {
 	return getExtensionOfObject(ProcedureRelationId, function) ==
 			   installation()->extension &&
+		   is_from_script(function) &&
 		   (name == NULL || strcmp(get_func_name(function), name) == 0);
 }
 
