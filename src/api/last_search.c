@@ -4,10 +4,15 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
+
 #include "api/result.h"
 #include "search/stats.h"
 
-/* Returns no row before the connection's first search. */
+/*
+ * Returns no row before the connection's first search, nor after another role's, which
+ * may have counted rows that this one cannot read.
+ */
 PG_FUNCTION_INFO_V1(cknn_stats);
 Datum
 cknn_stats(PG_FUNCTION_ARGS)
@@ -16,7 +21,7 @@ cknn_stats(PG_FUNCTION_ARGS)
 	CknnResultRow row = {0};
 
 	InitMaterializedSRF(fcinfo, 0);
-	if (stats->route == NULL)
+	if (stats->route == NULL || (stats->role != GetUserId() && !superuser()))
 		return (Datum) 0;
 	cknn_put_string(&row, stats->route);
 	cknn_put_string(&row, stats->kernel);

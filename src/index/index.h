@@ -20,7 +20,10 @@ typedef struct CknnIndexOptions
 	int nclusters; /* 0 leaves it to the build */
 } CknnIndexOptions;
 
-/* What this process's scans have done so far */
+/*
+ * What this process's scans have done so far.  Those of a table that hides rows from
+ * the role are left out, as the counts would tell how many of them lie near a query.
+ */
 typedef struct CknnIndexUsage
 {
 	int64 entries_read;

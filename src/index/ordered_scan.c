@@ -14,8 +14,10 @@
 #include "access/relscan.h"
 #include "miscadmin.h"
 #include "pgstat.h"
+#include "utils/acl.h"
 #include "utils/float.h"
 #include "utils/memutils.h"
+#include "utils/rls.h"
 #include "utils/snapmgr.h"
 
 #include "core/queue.h"
@@ -44,6 +46,7 @@ typedef struct Search
 	CknnMeta meta;
 	BlockNumber *heads;
 	int round_size;
+	bool is_counted; /* in cknn_index_usage */
 
 	float *place; /* the query's; NULL if it is NULL, or there are no clusters */
 	CknnProbe probe;
@@ -76,6 +79,15 @@ measure_clusters(Search *search, CknnClusters *clusters, const CknnVector *query
 	cknn_clusters_measure(clusters, search->place, distances, search->bounds);
 }
 
+static bool
+sees_every_row(Oid role, Relation index)
+{
+	Oid table = index->rd_index->indrelid;
+
+	return pg_class_aclcheck(table, role, ACL_SELECT) == ACLCHECK_OK &&
+		   check_enable_rls(table, role, true) != RLS_ENABLED;
+}
+
 static Search *
 start(Relation index, const ScanKeyData *key)
 {
@@ -96,6 +108,8 @@ start(Relation index, const ScanKeyData *key)
 					   .ready.items = palloc(sizeof(CknnQueued) * FIRST_PAGES),
 					   .pages = palloc(sizeof(Rows *) * FIRST_PAGES),
 					   .capacity = FIRST_PAGES};
+	search->is_counted =
+		sees_every_row(GetUserId(), index) && sees_every_row(GetOuterUserId(), index);
 	for (int chain = 0; chain < nchains; chain++)
 		distances[chain] = search->bounds[chain] = INFINITY;
 	if (query != NULL && search->meta.nclusters > 0)
@@ -160,7 +174,8 @@ read_page(const Search *search, Page page, double least)
 		rows->tids[i] = ((CknnEntry *) (entries + i * stride))->tid;
 		rows->bounds[i] = Max(rows->bounds[i], least);
 	}
-	cknn_index_usage.entries_read += count;
+	if (search->is_counted)
+		cknn_index_usage.entries_read += count;
 	return rows;
 }
 
@@ -223,7 +238,8 @@ return_row(IndexScanDesc desc, Search *search)
 	if (!desc->xs_orderbynulls[0])
 		desc->xs_orderbyvals[0] =
 			Float8GetDatum(cknn_place_bound(&search->probe.space, first.key));
-	cknn_index_usage.rows_returned++;
+	if (search->is_counted)
+		cknn_index_usage.rows_returned++;
 
 	rows->count--;
 	rows->tids[rows->nearest] = rows->tids[rows->count];

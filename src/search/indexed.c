@@ -13,6 +13,7 @@ typedef struct Collector
 	CknnRowType *type;
 	CknnTopK topk;
 	MemoryContext context;
+	int64 nrows;
 } Collector;
 
 /* The slot holds the id's fields, the target and the distance. */
@@ -25,6 +26,7 @@ collect_row(TupleTableSlot *slot, void *arg)
 
 	if (slot->tts_isnull[type->nfields] || slot->tts_isnull[type->nfields - 1])
 		return true;
+	collector->nrows++;
 	cknn_row_check_id(&type->id, slot->tts_isnull);
 	row = cknn_row_make(type, slot->tts_values, collector->context);
 	cknn_topk_offer(&collector->topk, 0,
@@ -74,7 +76,9 @@ cknn_search_indexed(CknnPredictor *predictor, CknnQuery *query, int k, CknnStats
 
 	query->neighbors = cknn_ranked_neighbors(&collector.topk, 0);
 	stats->route = "index";
-	stats->rows_scanned += cknn_index_usage.entries_read - before.entries_read;
-	stats->exact_distances += cknn_index_usage.rows_returned - before.rows_returned;
+	stats->rows_scanned +=
+		Max(cknn_index_usage.entries_read - before.entries_read, collector.nrows);
+	stats->exact_distances +=
+		Max(cknn_index_usage.rows_returned - before.rows_returned, collector.nrows);
 	return true;
 }

@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
+
 #include "search/stats.h"
 #include "server/guc.h"
 
@@ -12,7 +14,8 @@ CknnStats cknn_last_stats;
 void
 cknn_stats_begin(CknnStats *stats)
 {
-	*stats = (CknnStats){.route = "scan", .kernel = cknn_kernel.name};
+	*stats =
+		(CknnStats){.route = "scan", .kernel = cknn_kernel.name, .role = GetUserId()};
 	INSTR_TIME_SET_CURRENT(stats->started);
 }
 

@@ -11,6 +11,7 @@ typedef struct CknnStats
 {
 	const char *route; /* NULL before the first search */
 	const char *kernel;
+	Oid role; /* that searched */
 	int workers;
 	int query_workers;
 	int64 rows_scanned;

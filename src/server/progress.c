@@ -6,6 +6,7 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
@@ -74,6 +75,10 @@ cknn_progress_advance(int64 amount)
 									cknn_progress_interval_ms))
 		return;
 	outermost->reported = now;
+
+	/* A SECURITY DEFINER function may be counting rows that the client cannot read. */
+	if (GetUserId() != GetOuterUserId() && !superuser_arg(GetOuterUserId()))
+		return;
 	ereport(NOTICE, errmsg("progress on \"%s\" after %.1f s: %s",
 						   get_rel_name(outermost->relid),
 						   (double) (now - outermost->started) / USECS_PER_SEC,
