@@ -5,12 +5,15 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "funcapi.h"
 #include "libpq/pqformat.h"
 #include "mb/pg_wchar.h"
+#include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parse_coerce.h"
+#include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/fmgroids.h"
@@ -99,13 +102,21 @@ cknn_field_search(CknnField *field, const Datum *values, int count, Datum value)
 	return -1;
 }
 
+/* Roles share a cached model's fields, so the right to a cast is checked on each use.
+ */
 text *
 cknn_field_to_text(CknnField *field, Datum value)
 {
-	if (field->has_text_cast)
-		return DatumGetTextPP(
-			FunctionCall1Coll(&field->to_text, field->order.ssup_collation, value));
-	return cstring_to_text(OutputFunctionCall(&field->to_text, value));
+	Oid function = field->to_text.fn_oid;
+	AclResult permission;
+
+	if (!field->has_text_cast)
+		return cstring_to_text(OutputFunctionCall(&field->to_text, value));
+	permission = cknn_function_aclcheck(function, GetUserId(), ACL_EXECUTE);
+	if (permission != ACLCHECK_OK)
+		aclcheck_error(permission, OBJECT_FUNCTION, get_func_name(function));
+	return DatumGetTextPP(
+		FunctionCall1Coll(&field->to_text, field->order.ssup_collation, value));
 }
 
 void
