@@ -167,7 +167,9 @@ read_stored(const View *view, const CknnModel *model)
 	CknnColumn *column;
 	Relation source;
 
-	if (expression != NULL && IsA(expression, RelabelType))
+	if (expression == NULL || exprType(expression) != cknn_vector_type())
+		reject(view, "It has no column \"vector\" of type cvector.");
+	if (IsA(expression, RelabelType))
 		expression = (Node *) castNode(RelabelType, expression)->arg;
 	column = as_source_column(view, expression);
 	if (column == NULL)

@@ -187,6 +187,36 @@ select_from_table(CknnStatement *statement, const CknnModel *model,
 	return id;
 }
 
+/*
+ * The filter names the source's columns, which the view does not show.  IN would look
+ * its operator up on the search path.
+ */
+static void
+filter_by_source(CknnStatement *statement, const CknnModel *model, const char *filter)
+{
+	Relation source = relation_open(model->source, AccessShareLock);
+	StringInfo sql = &statement->sql;
+
+	appendStringInfo(
+		sql,
+		" WHERE EXISTS (SELECT FROM (SELECT %s FROM %s WHERE %s AND %s) AS wanted (",
+		cknn_columns_sql(model->id), cknn_relation_sql(model->source),
+		cknn_model_condition_sql(model, cknn_model_filter_sql(model)),
+		cknn_parse_filter(source, filter, "query_filter", true));
+	for (int i = 0; i < list_length(model->id); i++)
+		appendStringInfo(sql, "%sv%d", i == 0 ? "" : ", ", i);
+	for (int i = 0; i < list_length(model->id); i++)
+	{
+		const CknnColumn *column = list_nth(model->id, i);
+
+		appendStringInfo(sql, "%s %s %s v%d", i == 0 ? ") WHERE" : " AND",
+						 cknn_view_id_name(i),
+						 cknn_equality_sql(getBaseType(column->type)), i);
+	}
+	appendStringInfoChar(sql, ')');
+	relation_close(source, NoLock);
+}
+
 static void
 select_from_model(CknnStatement *statement, const CknnModel *model,
 				  const CknnQueries *queries)
@@ -208,18 +238,8 @@ select_from_model(CknnStatement *statement, const CknnModel *model,
 	appendStringInfo(&statement->sql, " FROM %s",
 					 cknn_statement_from(statement, model->relid));
 
-	/* The filter names the source's columns, which the view does not show. */
 	if (queries->filter != NULL)
-	{
-		Relation source = relation_open(model->source, AccessShareLock);
-
-		appendStringInfo(
-			&statement->sql, " WHERE ROW(%s) IN (SELECT %s FROM %s WHERE %s AND %s)",
-			id_sql, cknn_columns_sql(model->id), cknn_relation_sql(model->source),
-			cknn_model_condition_sql(model, cknn_model_filter_sql(model)),
-			cknn_parse_filter(source, queries->filter, "query_filter", true));
-		relation_close(source, NoLock);
-	}
+		filter_by_source(statement, model, queries->filter);
 	if (queries->sample > 0)
 		cknn_statement_sample(statement, id_sql, queries->seed, queries->sample);
 }
