@@ -177,19 +177,23 @@ Datum
 cknn_tune(PG_FUNCTION_ARGS)
 {
 	double tolerance = DatumGetFloat8(cknn_required(fcinfo, 3, "tolerance"));
-	CknnStudy study = begin_study(fcinfo, 4);
-	List *ks = PG_ARGISNULL(1) ? cknn_tuning_default_ks(&study)
-							   : read_grid(fcinfo, 1, "ks", CKNN_MAX_K);
-	List *dims = PG_ARGISNULL(2) ? cknn_tuning_default_dims(&study)
-								 : read_grid(fcinfo, 2, "dims", CKNN_MAX_DIMS);
+	List *ks = PG_ARGISNULL(1) ? NIL : read_grid(fcinfo, 1, "ks", CKNN_MAX_K);
+	List *dims = PG_ARGISNULL(2) ? NIL : read_grid(fcinfo, 2, "dims", CKNN_MAX_DIMS);
+	CknnStudy study;
 	ListCell *cell;
 
-	if (ks == NIL)
+	if (ks == NIL && !PG_ARGISNULL(1))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("ks must not be empty"));
 	if (!(tolerance >= 0))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("tolerance must be at least 0, not %g", tolerance));
+
+	study = begin_study(fcinfo, 4);
+	if (PG_ARGISNULL(1))
+		ks = cknn_tuning_default_ks(&study);
+	if (PG_ARGISNULL(2))
+		dims = cknn_tuning_default_dims(&study);
 	foreach(cell, cknn_tuning_run(&study, ks, dims, tolerance))
 		return_candidate(fcinfo, lfirst(cell));
 	return (Datum) 0;

@@ -190,6 +190,17 @@ set_projection(CknnModel *model, const CknnOptions *options, const char *filter_
 		transform->input_dims = transform->projection->recipe.input_dims;
 }
 
+/* Refuses a matrix that is too large before any rows are read to fit other options. */
+static void
+check_dims(const CknnModel *model, const CknnOptions *options)
+{
+	CknnRecipe recipe = read_intent(model, options).recipe;
+
+	recipe.input_dims = model->transform.input_dims;
+	if (recipe.input_dims != 0)
+		cknn_recipe_check(&recipe);
+}
+
 void
 cknn_model_configure(CknnModel *model, const CknnOptions *options,
 					 const char *filter_sql)
@@ -201,6 +212,8 @@ cknn_model_configure(CknnModel *model, const CknnOptions *options,
 	set_plain_options(model, options);
 	if (model->transform.input_dims == 0)
 		model->transform.input_dims = cknn_fit_input_dims(model, filter_sql);
+	if (cknn_option_is_set(options, CKNN_OPTION_DIMS))
+		check_dims(model, options);
 	if (is_given[CKNN_OPTION_CLASS_WEIGHTS])
 		set_class_weights(model,
 						  cknn_option_text(options, CKNN_OPTION_CLASS_WEIGHTS, "none"),

@@ -343,6 +343,12 @@ cknn_fit_projection(const CknnModel *model, const char *filter_sql, int output_d
 												   .input_dims = space.ndims,
 												   .output_dims = output_dims});
 
+	if (output_dims > space.ndims)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("cannot learn %d components from %d features", output_dims,
+					   space.ndims),
+				errhint("Ask for at most %d dimensions.", space.ndims));
+
 	capacity = sample_capacity(space.ndims);
 	sample.rows = cknn_host_alloc(capacity, sizeof(float) * space.ndims);
 	cknn_statement_init(&statement);
@@ -355,12 +361,11 @@ cknn_fit_projection(const CknnModel *model, const char *filter_sql, int output_d
 
 	if (sample.nrows == 0)
 		reject_empty("a projection");
-	if (output_dims > Min(sample.nrows, space.ndims))
-		ereport(
-			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			errmsg("cannot learn %d components from %d rows of %d features",
-				   output_dims, sample.nrows, space.ndims),
-			errhint("Ask for at most %d dimensions.", Min(sample.nrows, space.ndims)));
+	if (output_dims > sample.nrows)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("cannot learn %d components from %d rows of %d features",
+					   output_dims, sample.nrows, space.ndims),
+				errhint("Ask for at most %d dimensions.", sample.nrows));
 	if (!cknn_pca(&space, sample.rows, sample.nrows, output_dims, projection->entries))
 		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
 				errmsg("principal components did not converge"),
