@@ -18,8 +18,8 @@ SCHEMA = "section"
 class Database:
     """In a statement, each {} stands for one of the names and each %s for one of the values."""
 
-    def __init__(self, settings: Mapping[str, object] = {}) -> None:
-        self.connection = psycopg.connect(autocommit=True)
+    def __init__(self, settings: Mapping[str, object] = {}, conninfo: str = "") -> None:
+        self.connection = psycopg.connect(conninfo, autocommit=True)
         for name, value in [("search_path", f"{SCHEMA}, public"), *settings.items()]:
             self.run("SELECT set_config(%s, %s, false)", values=[name, str(value)])
 

@@ -1,10 +1,8 @@
 """Sets up the throwaway server of tools/with-server, the same for every contender."""
 
 import os
-import subprocess
-import sys
-from pathlib import Path
 
+import cluster
 from database import Database
 
 CPUS = len(os.sched_getaffinity(0))
@@ -25,15 +23,8 @@ SETTINGS = {
 
 def prepare() -> None:
     """Restart the server with SETTINGS, and create the extensions."""
-    folder = Path(os.environ.get("PGHOST", ""))
-    if not folder.match("cknn.*/server"):
-        sys.exit("The benchmark restarts its server, so it only runs through tools/bench.")
-
-    owner = folder.stat()
-    become = ["setpriv", f"--reuid={owner.st_uid}", f"--regid={owner.st_gid}", "--clear-groups"]
     settings = " ".join(f"-c {name}={value}" for name, value in SETTINGS.items())
-    restart = ["pg_ctl", "restart", "--silent", "--pgdata=data", "--log=log", "-o", settings]
-    subprocess.run(become + restart if os.geteuid() == 0 else restart, cwd=folder, check=True)
+    cluster.pg_ctl(cluster.server_folder(), "restart", "-o", settings)
 
     with Database() as db:
         for extension in ("cknn", "vector", "pg_prewarm"):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from bench import Bench
 from report import Report
-from sections import awkward, batch, cosine, index, materialize, pca, scale, single, tune
+from sections import awkward, batch, cosine, index, materialize, pca, scale, shards, single, tune
 
 SECTIONS: dict[str, Callable[[Bench], Report]] = {
     "batch128": batch.projected,
@@ -18,4 +18,5 @@ SECTIONS: dict[str, Callable[[Bench], Report]] = {
     "awkward": awkward.run,
     "index": index.exact,
     "index_scale": index.probed,
+    "shards": shards.run,
 }
