@@ -31,6 +31,9 @@
 /* The places that are assigned at a time */
 #define BLOCK_PLACES 2048
 
+/* The least room for one: a center, its sums in float8, and as much again of samples */
+#define PLACES_PER_CLUSTER 6
+
 /* Sorts after every cluster */
 #define NULL_CHAIN PG_INT32_MAX
 
@@ -150,8 +153,10 @@ read_place(const Build *build, ItemPointer tid, float *place)
 static int64
 spare_places(const Build *build)
 {
-	return (int64) maintenance_work_mem * 1024 / 2 /
-		   (int64) (place_nbytes(build) + sizeof(int));
+	int64 count = (int64) maintenance_work_mem * 1024 / 2 /
+				  (int64) (place_nbytes(build) + sizeof(int));
+
+	return Max(count, PLACES_PER_CLUSTER);
 }
 
 /* The square root balances the centers that a search reads against the entries. */
@@ -168,8 +173,7 @@ count_clusters(const Build *build)
 	if (options != NULL && options->nclusters > 0)
 		count = Min(options->nclusters, build->nplaces);
 
-	/* A center, its sums in float8, and as many again of samples */
-	count = Min(count, spare_places(build) / 6);
+	count = Min(count, spare_places(build) / PLACES_PER_CLUSTER);
 	return (int) Max(Min(count, CKNN_MAX_CLUSTERS), 1);
 }
 
@@ -179,9 +183,9 @@ fit_clusters(void *arg)
 {
 	Build *build = arg;
 	int64 nclusters = build->clusters.count;
-	int64 wanted = Min(
-		Min(nclusters * CKNN_SAMPLES_PER_CLUSTER, spare_places(build) - 3 * nclusters),
-		build->nplaces);
+	int64 wanted = Min(Min(nclusters * CKNN_SAMPLES_PER_CLUSTER,
+						   spare_places(build) - PLACES_PER_CLUSTER / 2 * nclusters),
+					   build->nplaces);
 	float *sample = cknn_host_alloc(wanted, place_nbytes(build));
 	pg_prng_state random;
 	int count = 0;

@@ -5,6 +5,8 @@
 #include "postgres.h"
 
 #include "access/relation.h"
+#include "optimizer/optimizer.h"
+#include "rewrite/rewriteManip.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -46,14 +48,25 @@ has_short_expression(const CknnModel *model)
 		   (projection == NULL || cknn_projection_has_recipe(projection));
 }
 
+/* Rows that the filter leaves out need not even have the model's length. */
+static const char *
+predicate_sql(const CknnModel *model)
+{
+	if (model->filter == NULL || checkExprHasSubLink(model->filter) ||
+		contain_mutable_functions(model->filter))
+		return "";
+	return psprintf(" WHERE %s", cknn_model_filter_sql(model));
+}
+
 static char *
 create_index_sql(const CknnModel *model, const char *key_sql)
 {
-	return psprintf("CREATE INDEX ON %s USING cknn (%s%s)",
+	return psprintf("CREATE INDEX ON %s USING cknn (%s%s)%s",
 					cknn_relation_sql(model->source), key_sql,
 					model->metric == CKNN_METRIC_COSINE
 						? psprintf(" %s", cknn_qualify("cvector_cosine_ops"))
-						: "");
+						: "",
+					predicate_sql(model));
 }
 
 char *
