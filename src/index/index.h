@@ -3,9 +3,8 @@
  *		The index access method.
  *
  * An index sorts rows into k-means clusters, and holds each as a short, rounded offset
- * from its cluster's center.  A scan returns rows in order of a proven lower bound on
- * their distance.  The executor computes the true distance, and holds a row back until
- * no later one can be nearer.
+ * from its cluster's center.  That gives a lower bound on its distance from a query,
+ * so a scan needs the exact distances of only a few rows more than it returns.
  */
 #ifndef CKNN_INDEX_H
 #define CKNN_INDEX_H
@@ -27,7 +26,7 @@ typedef struct CknnIndexOptions
 typedef struct CknnIndexUsage
 {
 	int64 entries_read;
-	int64 rows_returned;
+	int64 rows_measured;
 } CknnIndexUsage;
 
 extern CknnIndexUsage cknn_index_usage;

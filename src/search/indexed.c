@@ -79,6 +79,6 @@ cknn_search_indexed(CknnPredictor *predictor, CknnQuery *query, int k, CknnStats
 	stats->rows_scanned +=
 		Max(cknn_index_usage.entries_read - before.entries_read, collector.nrows);
 	stats->exact_distances +=
-		Max(cknn_index_usage.rows_returned - before.rows_returned, collector.nrows);
+		Max(cknn_index_usage.rows_measured - before.rows_measured, collector.nrows);
 	return true;
 }

@@ -548,3 +548,11 @@ def test_check_finds_damage(db, unseen, then, complaint):
     assert error.value.diag.message_detail == complaint
     db.run("REINDEX INDEX train_x")
     db.run("SELECT cknn_check_index('train_x')")
+
+
+def test_ordered_rows_can_be_locked(db, rng):
+    rows = create_table(db, rng.normal(size=(300, 3)).astype("f4"))
+    create_index(db)
+    query = np.array([0.1, 1.2, 1.7])
+    statement = "SELECT id FROM train ORDER BY x <-> %s::cvector LIMIT 3 FOR UPDATE"
+    assert db.column(statement, query.tolist()) == [id for id, _ in nearest(rows, query)[:3]]
