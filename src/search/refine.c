@@ -137,6 +137,18 @@ id_values(const Refinement *refinement, int field)
 	return values;
 }
 
+/* This can admit rows that are no candidates, which rank_row() ignores. */
+static void
+match_each_field(CknnStatement *statement, const Refinement *refinement)
+{
+	for (int i = 0; i < refinement->id->nfields; i++)
+		appendStringInfo(&statement->sql, "%s%s", i == 0 ? "" : " AND ",
+						 cknn_statement_match(statement, cknn_view_id_name(i),
+											  refinement->id->fields[i].type,
+											  id_values(refinement, i),
+											  list_length(refinement->distinct)));
+}
+
 /* A test of each field by itself would have an index try every combination. */
 static void
 match_composite_ids(CknnStatement *statement, const Refinement *refinement)
@@ -179,11 +191,10 @@ fetch_rows(Refinement *refinement, const CknnModel *model)
 					 cknn_view_unprojected_sql(&statement, model),
 					 model->scope != NULL ? ", scope" : "",
 					 cknn_statement_from(&statement, model->relid));
-	if (id->nfields == 1)
-		appendStringInfoString(
-			&statement.sql, cknn_statement_match(&statement, "id", id->fields[0].type,
-												 id_values(refinement, 0),
-												 list_length(refinement->distinct)));
+
+	/* A join with arrays would not be sent to a shard, and so would fetch every row. */
+	if (id->nfields == 1 || cknn_has_foreign_rows(model->source))
+		match_each_field(&statement, refinement);
 	else
 		match_composite_ids(&statement, refinement);
 	cknn_statement_run(&statement, rank_row, refinement);
