@@ -113,8 +113,11 @@ cknn_search_block(CknnPredictor *predictor, CknnQuery *queries, int count, int k
 	select_aggregate(&statement, predictor, request, &scopes);
 	nworkers = cknn_statement_run(&statement, merge_result, &merge);
 	stats->workers = Max(stats->workers, nworkers);
-	predictor->used_shards = statement.remote.aggregating != NIL;
-	if (predictor->used_shards)
+
+	/* A search whose scope is on no shard says nothing about the other scopes. */
+	if (statement.remote.aggregating != NIL || statement.remote.sending_rows != NIL)
+		predictor->used_shards = statement.remote.aggregating != NIL;
+	if (statement.remote.aggregating != NIL)
 		stats->route = "shards";
 	cknn_push_down_advise(predictor->model, &statement.remote);
 	if (!merge.is_complete && count == 1)
