@@ -76,7 +76,7 @@ cknn_model_index_sql(const CknnModel *model)
 	const char *column;
 
 	if (!can_be_indexed(model) || relkind == RELKIND_VIEW ||
-		relkind == RELKIND_FOREIGN_TABLE)
+		cknn_has_foreign_rows(model->source))
 		return NULL;
 	if (model->stored != NULL)
 		return create_index_sql(model, quote_identifier(model->stored->name));
