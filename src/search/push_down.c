@@ -45,6 +45,8 @@ find_remedy(const CknnModel *model, const ForeignServer *server)
 
 	if (strcmp(GetForeignDataWrapper(server->fdwid)->fdwname, "postgres_fdw") != 0)
 		return "Only postgres_fdw can search on another server.";
+	if (get_rel_relkind(model->source) == RELKIND_VIEW)
+		return "Create the model on the partitioned table, not on a view of it.";
 	if (model->shard == NULL && get_rel_relkind(model->source) != RELKIND_FOREIGN_TABLE)
 		return "Partition the source by LIST on one column, with a foreign table for each shard.";
 	if (!cknn_server_knows_type(server->serverid, cknn_vector_type(), &extension))
@@ -61,7 +63,7 @@ find_remedy(const CknnModel *model, const ForeignServer *server)
 			"postgres_fdw cannot send type %s to a shard. Give column \"%s\" a built-in type.",
 			format_type_be(column->type), column->name);
 	}
-	return "The model's filter and the source's row security may use only immutable functions that the shards know, its text columns must share a collation, and its shards must be direct partitions of the source.";
+	return "The model's filter and the source's row security may use only immutable functions that the shards know, the model must not be a security_barrier view, and the shards must be direct partitions of the source.";
 }
 
 void

@@ -10,6 +10,7 @@
 #include "commands/defrem.h"
 #include "commands/extension.h"
 #include "foreign/foreign.h"
+#include "optimizer/clauses.h"
 #include "optimizer/paths.h"
 #include "tcop/tcopprot.h"
 #include "utils/lsyscache.h"
@@ -97,7 +98,7 @@ add_remote_work(const Plan *plan, CknnRemoteWork *work)
 
 	if (plan == NULL)
 		return;
-	if (IsA(plan, ForeignScan) && scan->scan.scanrelid > 0)
+	if (IsA(plan, ForeignScan) && !contain_agg_clause((Node *) scan->fdw_scan_tlist))
 		work->sending_rows = lappend_oid(work->sending_rows, scan->fs_server);
 	else if (IsA(plan, ForeignScan))
 	{
@@ -109,6 +110,8 @@ add_remote_work(const Plan *plan, CknnRemoteWork *work)
 		children = ((const Append *) plan)->appendplans;
 	else if (IsA(plan, MergeAppend))
 		children = ((const MergeAppend *) plan)->mergeplans;
+	else if (IsA(plan, SubqueryScan))
+		add_remote_work(((const SubqueryScan *) plan)->subplan, work);
 	else
 		add_remote_work(outerPlan(plan), work);
 	foreach(cell, children)

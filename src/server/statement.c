@@ -284,8 +284,7 @@ cknn_statement_run(CknnStatement *statement, CknnReceiveRow receive, void *arg)
 	nworkers = execute(statement, planned, receive, arg);
 
 	MemoryContextSwitchTo(caller);
-	if (statement->is_sharded)
-		statement->remote = cknn_remote_work(planned->planTree);
+	statement->remote = cknn_remote_work(planned->planTree);
 	MemoryContextDelete(context);
 	return nworkers;
 }

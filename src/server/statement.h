@@ -22,9 +22,8 @@ typedef struct CknnStatement
 
 	bool is_serial; /* the receiver needs the rows in a repeatable order */
 
-	/* Aggregate on other servers where possible.  Running it then fills in remote. */
-	bool is_sharded;
-	CknnRemoteWork remote;
+	bool is_sharded;	   /* aggregate on other servers where possible */
+	CknnRemoteWork remote; /* filled in by running it */
 } CknnStatement;
 
 /*
