@@ -1,0 +1,26 @@
+"""Fixtures.  The server of tools/with-server is the coordinator."""
+
+from contextlib import ExitStack
+
+import pytest
+
+import cluster
+from sharded import Sharded
+
+SETTINGS = {"shared_buffers": "32MB", "log_statement": "all", "log_parameter_max_length": 0}
+
+
+@pytest.fixture(scope="session")
+def shards():
+    with cluster.shard("shard0", SETTINGS) as first, cluster.shard("shard1", SETTINGS) as second:
+        yield [first, second]
+
+
+@pytest.fixture
+def db(shards):
+    """A new connection to the coordinator.  What it creates on any server is dropped."""
+    with ExitStack() as stack:
+        db = stack.enter_context(Sharded(shards))
+        stack.callback(db.drop_everything)
+        db.install()
+        yield db

@@ -1,0 +1,110 @@
+"""A coordinator's connection, with the same rows on its shards and in a table of its own."""
+
+import re
+from contextlib import contextmanager
+
+import numpy as np
+
+from cluster import LOOPBACK
+from database import Database
+
+DIMS = 12
+ROWS = 240
+QUERIES = 20
+COLUMNS = (
+    f"id int, name text, part int, tenant int, x cvector({DIMS}), wide float8[], y int, z float8"
+)
+TWO_SHARDS = {"shard0": "IN (0)", "shard1": "IN (1)"}
+
+
+def make_rows(count, parts, seed):
+    """Few distinct values make ties, within and between shards.  Some rows have no label."""
+    rng = np.random.default_rng(seed)
+    for id in rng.permutation(count).tolist():
+        x = rng.integers(2, size=DIMS).tolist()
+        y = None if id % 17 == 0 else int(rng.integers(3))
+        part, tenant = int(rng.integers(parts)), int(rng.integers(4))
+        yield id, f"{'aBé'[id % 3]}{id}", part, tenant, x, rng.normal(size=DIMS).tolist(), y, id / 7
+
+
+class Sharded(Database):
+    """The model "model" reads "train", which is sharded; "reference" reads "whole"."""
+
+    def __init__(self, shards):
+        super().__init__("postgres")
+        self.shards = shards
+        self.hints = []
+        self.connection.add_notice_handler(lambda notice: self.hints.append(notice.message_hint))
+
+    def on_shards(self, statement):
+        for shard in self.shards:
+            with Database("postgres", host=str(shard.folder), port=shard.port) as db:
+                db.run(statement)
+
+    def everywhere(self, statement):
+        self.run(statement)
+        self.on_shards(statement)
+
+    def drop_everything(self):
+        self.everywhere("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+
+    def install(self):
+        self.everywhere("CREATE EXTENSION cknn")
+        self.run("CREATE EXTENSION postgres_fdw")
+        for number, shard in enumerate(self.shards):
+            self.run(
+                f"CREATE SERVER shard{number} FOREIGN DATA WRAPPER postgres_fdw OPTIONS"
+                f" (host '{LOOPBACK}', port '{shard.port}', extensions 'cknn',"
+                " async_capable 'true', batch_size '1000');"
+                f"CREATE USER MAPPING FOR CURRENT_USER SERVER shard{number}"
+                f" OPTIONS (password '{shard.password}')"
+            )
+
+    def load(self, layout=TWO_SHARDS, parts=2, by="LIST (part)", columns=COLUMNS):
+        """The layout gives the bounds of each server's partition, and of any "local" one."""
+        self.create_table("whole", columns, make_rows(ROWS, parts, seed=1))
+        self.create_table("queries", columns, make_rows(QUERIES, parts, seed=2))
+        self.on_shards(f"CREATE TABLE train ({columns})")
+        self.run(f"CREATE TABLE train ({columns}) PARTITION BY {by}")
+        for place, bounds in layout.items():
+            partition = f"TABLE train_{place} PARTITION OF train FOR VALUES {bounds}"
+            self.run(
+                f"CREATE {partition}" if place == "local"
+                else f"CREATE FOREIGN {partition} SERVER {place} OPTIONS (table_name 'train')"
+            )
+        self.run("INSERT INTO train TABLE whole")
+
+    def create_models(self, source="train", reference="whole", **options):
+        self.create_model("model", source=source, **{"id": "id", **options})
+        self.create_model("reference", source=reference, **{"id": "id", **options})
+        self.notices.clear()
+        self.hints.clear()
+
+    def materialize(self):
+        """Give the shards the column that one server gets."""
+        self.call("cknn_materialize", "reference", "stored")
+        definition = self.value(
+            "SELECT format_type(atttypid, atttypmod) || ' GENERATED ALWAYS AS ('"
+            " || pg_get_expr(adbin, adrelid) || ') STORED'"
+            " FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)"
+            " WHERE adrelid = 'whole'::regclass"
+        )
+        self.on_shards(f"ALTER TABLE train ADD stored {definition}")
+        self.call("cknn_materialize", "model", "stored")
+
+    def same(self, statement):
+        """Check that both models give the same rows, and return the sharded one's route."""
+        expected = self.rows(statement.format(model="'reference'"))
+        assert expected
+        assert repr(self.rows(statement.format(model="'model'"))) == repr(expected)
+        return self.stats().route
+
+    @contextmanager
+    def remote_sql(self):
+        """Yields a list, which at the end holds each SELECT that a shard logged."""
+        starts = [shard.log.stat().st_size for shard in self.shards]
+        selects = []
+        yield selects
+        for shard, start in zip(self.shards, starts):
+            logged = shard.log.read_bytes()[start:].decode()
+            selects += re.findall(r"CURSOR FOR\s+(SELECT .*)", logged)
