@@ -3,6 +3,7 @@
 import numpy as np
 
 LANES = 16
+LN2 = 0.6931471805599453
 
 
 def gaussian_matrix(input_dims, output_dims, seed):
@@ -44,6 +45,18 @@ def cosine(vectors, query):
     norms = np.sqrt(_lane_sum(a * a) * _lane_sum(b * b))
     cosines = np.divide(_lane_sum(a * b), norms, out=np.zeros(len(a)), where=norms > 0)
     return np.clip(1 - cosines, 0, 2)
+
+
+def minkowski(vectors, query, power):
+    """For a power other than 1 and 2."""
+    gaps = np.abs(_widen(vectors) - _widen(query))
+    largest, scale_exponent = np.frexp(gaps.max(axis=1))
+    terms = _raise_to(np.ldexp(gaps, -scale_exponent[:, None]), power)
+    total = np.cumsum(terms, axis=1)[:, -1]
+    mantissa, exponent = np.frexp(total)
+    root = _exp2((scale_exponent * power + exponent + _log(mantissa) / LN2) / power)
+    root = root + root * (total / _raise_to(np.ldexp(root, -scale_exponent), power) - 1) / power
+    return np.where(largest == 0, 0, root)
 
 
 def neighbors(vectors, queries, k, distance=euclidean):
@@ -93,7 +106,25 @@ def _log(x):
     series = 0
     for n in range(19, 0, -2):
         series = series * (t * t) + 1 / n
-    return 2 * t * series + exponent * 0.6931471805599453
+    return 2 * t * series + exponent * LN2
+
+
+def _exp2(x):
+    whole = np.floor(x + 0.5)
+    t = (x - whole) * LN2
+    series = 1
+    for n in range(13, 0, -1):
+        series = 1 + series * t * (1 / n)
+    return np.ldexp(series, whole.astype(int))
+
+
+def _raise_to(x, power):
+    if power != int(power):
+        return np.where(x == 0, 0, _exp2(power * _log(x) / LN2))
+    result = np.ones_like(x)
+    for bit in reversed(f"{int(power):b}"):
+        result, x = result * x if bit == "1" else result, x * x
+    return result
 
 
 def _standard_normal(keys):

@@ -13,6 +13,8 @@
 /* A store clusters its rows at this query. */
 #define CLUSTER_AFTER 512
 
+#define REDUCED_QUERIES 9
+
 /* Turns a random number into one feature of a vector. */
 typedef double (*Shape)(double x, int vector, int feature);
 
@@ -173,9 +175,12 @@ static Shares
 check(Problem problem)
 {
 	CknnKernel kernels[MAX_KERNELS];
-	double npairs = (double) CKNN_MAX(problem.nrows, 1) * problem.nqueries;
 	Shares most = {0};
+	double npairs;
 
+	if (unit_is_reduced)
+		problem.nqueries = CKNN_MIN(problem.nqueries, REDUCED_QUERIES);
+	npairs = (double) CKNN_MAX(problem.nrows, 1) * problem.nqueries;
 	pose(&problem);
 	for (int i = unit_kernels(kernels) - 1; i >= 0; i--)
 	{
@@ -351,6 +356,9 @@ filters_discard_most_pairs(void **state)
 static void
 coarse_codes_fall_back_to_blas(void **state)
 {
+	/* It takes many queries to notice. */
+	if (unit_is_reduced)
+		skip();
 	assert_true(check((Problem){one_huge_flag, 16, 5000, 640, 3}).scan < 0.05);
 }
 
@@ -364,7 +372,7 @@ sorted_rows_are_still_filtered(void **state)
 static void
 any_data_in_clusters(void **state)
 {
-	for (int i = 0; i < lengthof(hard_shapes); i++)
+	for (int i = 0; i < lengthof(hard_shapes); i += unit_is_reduced ? 3 : 1)
 	{
 		check_clustered((Problem){hard_shapes[i], 2, 1100, 128, 4});
 		check_clustered((Problem){hard_shapes[i], 2, 1100, 128, 4, CKNN_METRIC_COSINE});

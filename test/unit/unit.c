@@ -4,8 +4,11 @@
  */
 #include "unit.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+bool unit_is_reduced;
 
 static void **blocks;
 static size_t nblocks;
@@ -90,15 +93,32 @@ unit_kernels(CknnKernel *kernels)
 int
 unit_next_ndims(int ndims)
 {
+	if (unit_is_reduced)
+		return ndims < 130 ? ndims + 1 + ndims / 2 : 0;
 	return ndims < 130 ? ndims + 1 : ndims == 130 ? 784 : ndims == 784 ? 70000 : 0;
 }
 
-int
-main(void)
+static void
+print_kernels(void)
 {
-	int nfailed = test_clusters() + test_codes() + test_kernel() + test_matrix() +
-				  test_metric() + test_pca() + test_residual() + test_search() +
-				  test_statistics() + test_vote();
+	CknnKernel kernels[MAX_KERNELS];
+	int nkernels = unit_kernels(kernels);
 
+	printf("Kernels:");
+	for (int i = 0; i < nkernels; i++)
+		printf(" %s", kernels[i].name);
+	printf("\n");
+}
+
+int
+main(int argc, char **argv)
+{
+	int nfailed;
+
+	unit_is_reduced = argc > 1 && strcmp(argv[1], "--reduced") == 0;
+	print_kernels();
+	nfailed = test_clusters() + test_codes() + test_golden() + test_kernel() +
+			  test_matrix() + test_metric() + test_pca() + test_residual() +
+			  test_search() + test_statistics() + test_vote();
 	return nfailed != 0;
 }

@@ -39,11 +39,15 @@ extern float *unit_random_floats(size_t count);
 #define MAX_KERNELS 8
 extern int unit_kernels(CknnKernel *kernels);
 
-/* 1 to 130, 784 and 70,000; then 0 */
+/* Set by --reduced, for emulators: tests run on fewer and smaller cases. */
+extern bool unit_is_reduced;
+
+/* 1 to 130, 784 and 70,000, or a dozen sizes if reduced; then 0 */
 extern int unit_next_ndims(int ndims);
 
 extern int test_clusters(void);
 extern int test_codes(void);
+extern int test_golden(void);
 extern int test_kernel(void);
 extern int test_matrix(void);
 extern int test_metric(void);
