@@ -1,0 +1,34 @@
+#!/usr/bin/env bash
+# Runs the unit tests, golden hashes included, on two emulated CPUs: an x86-64
+# with no AVX, and an aarch64.
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+
+if [[ $(uname -m) != x86_64 ]]; then
+    echo "This suite cross-compiles from x86-64. Here, make test checks the same hashes." >&2
+    exit 1
+fi
+
+tools/packages portability
+sysroot=$(tools/debian-sysroot arm64 libopenblas-serial-dev libgfortran5 libcmocka-dev libcmocka0)
+
+# emulate COMMAND [MAKE-ARGUMENT...]
+emulate() {
+    local output status=0
+
+    output=$(tools/private-make -f test/portability/emulate.mk emulate \
+        EMULATOR="$1" "${@:2}" 2>&1) || status=$?
+    if ((status != 0)) || ! grep -qx 'Kernels: portable blas' <<<"$output"; then
+        printf '%s\n%s: failed\n' "$output" "$1" >&2
+        return 1
+    fi
+    echo "$1: $(grep -c ' OK ]' <<<"$output") tests passed"
+}
+
+emulate "qemu-x86_64 -cpu Nehalem" &
+nehalem=$!
+status=0
+CC=aarch64-linux-gnu-gcc emulate "qemu-aarch64 -cpu cortex-a53 -L /usr/aarch64-linux-gnu" \
+    SYSROOT="$sysroot" || status=1
+wait "$nehalem" || status=1
+exit "$status"
