@@ -1,0 +1,79 @@
+/*
+ * entries.c
+ *		SQL functions that hand bytes to a decoder.  Only the sanitized build has them.
+ *
+ * Each copies its input to a chunk of just that size, so that ASan sees a read past it.
+ */
+#include "postgres.h"
+
+#include "libpq/pqformat.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "search/partial.h"
+
+/* fuzz_input(text, example) reads a value of the example's type. */
+PG_FUNCTION_INFO_V1(fuzz_input);
+Datum
+fuzz_input(PG_FUNCTION_ARGS)
+{
+	Oid function;
+	Oid io_param;
+
+	getTypeInputInfo(get_fn_expr_argtype(fcinfo->flinfo, 1), &function, &io_param);
+	return OidInputFunctionCall(function, text_to_cstring(PG_GETARG_TEXT_PP(0)),
+								io_param, -1);
+}
+
+/* fuzz_receive(bytea, example) does the same from the binary form. */
+PG_FUNCTION_INFO_V1(fuzz_receive);
+Datum
+fuzz_receive(PG_FUNCTION_ARGS)
+{
+	bytea *bytes = PG_GETARG_BYTEA_P_COPY(0);
+	StringInfoData in = {.data = VARDATA(bytes), .len = (int) VARSIZE_ANY_EXHDR(bytes)};
+	Oid function;
+	Oid io_param;
+	Datum value;
+
+	getTypeBinaryInputInfo(get_fn_expr_argtype(fcinfo->flinfo, 1), &function,
+						   &io_param);
+	value = OidReceiveFunctionCall(function, &in, io_param, -1);
+	pq_getmsgend(&in);
+	return value;
+}
+
+/*
+ * fuzz_merge(partials, nqueries, k, example id..., example target) merges as a search
+ * does, and lists the hits.  It returns NULL if a partial result gave up.
+ */
+PG_FUNCTION_INFO_V1(fuzz_merge);
+Datum
+fuzz_merge(PG_FUNCTION_ARGS)
+{
+	List *examples =
+		list_copy_tail(castNode(FuncExpr, fcinfo->flinfo->fn_expr)->args, 3);
+	CknnStats stats = {0};
+	CknnRowType type;
+	CknnTopK topk;
+	StringInfoData out;
+
+	cknn_row_type_init(&type, cknn_expression_columns(examples));
+	cknn_topk_init(&topk, &type.methods, PG_GETARG_INT32(1), PG_GETARG_INT32(2));
+	if (!cknn_partial_merge(PG_GETARG_BYTEA_P_COPY(0), &type, &topk, &stats))
+		PG_RETURN_NULL();
+
+	initStringInfo(&out);
+	for (int query = 0; query < topk.nqueries; query++)
+	{
+		const CknnHit *hits = cknn_topk_rank(&topk, query);
+
+		for (int i = 0; i < topk.nhits[query]; i++)
+			appendStringInfo(
+				&out, "%d %g %s %s\n", query, hits[i].distance,
+				cknn_key_describe(&type.id, cknn_row_values(hits[i].row), NULL),
+				text_to_cstring(cknn_field_to_text(
+					type.target, cknn_row_target(&type, hits[i].row))));
+	}
+	PG_RETURN_TEXT_P(cstring_to_text(out.data));
+}

@@ -1,0 +1,22 @@
+CREATE EXTENSION cknn;
+
+CREATE FUNCTION fuzz_input(text, anyelement) RETURNS anyelement AS 'cknn' LANGUAGE C;
+CREATE FUNCTION fuzz_receive(bytea, anyelement) RETURNS anyelement AS 'cknn' LANGUAGE C;
+CREATE FUNCTION fuzz_merge(bytea, integer, integer, VARIADIC "any") RETURNS text
+    AS 'cknn' LANGUAGE C;
+
+CREATE TABLE train AS
+    SELECT id, ARRAY[sin(id), id % 5, id / 7.0]::cvector AS x, chr(97 + id % 3) AS label,
+           id / 4.0 AS amount, 'tenant ' || id % 2 AS tenant
+    FROM generate_series(1, 40) id;
+ALTER TABLE train ADD PRIMARY KEY (id);
+
+SELECT cknn_create_projection('stored', 3, 2);
+SELECT cknn_create_model('classes', 'classification', 'train', 'x', 'label', k => 3);
+SELECT cknn_create_model('amounts', 'regression', 'train', 'x', 'amount', k => 3);
+SELECT cknn_create_model('balanced', 'classification', 'train', 'x', 'label', k => 3,
+                         dims => 2, method => 'pca', candidates => 9, scale => 'standard',
+                         class_weights => 'balanced', weights => '{3,2,1}',
+                         metric => 'correlation', max_distance => 1.5);
+SELECT cknn_create_model('scaled', 'regression', 'train', 'x', 'amount', scale => '{1,2,0.5}',
+                         weights => 'distance', metric => 'minkowski(1.5)');

@@ -1,0 +1,170 @@
+"""For each decoder: valid inputs to start from, and how to use what it decodes."""
+
+import math
+import re
+import struct
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from random import Random
+from typing import Any
+
+import psycopg
+from psycopg import sql
+
+from mutate import mutate_bytes, mutate_json, mutate_text
+
+Connection = psycopg.Connection[tuple[Any, ...]]
+
+VECTORS = ["[1,2.5,-3]", "{1e-45, 3.4e38}", "(0;-0;7)", "[1. 2.\n 3.]", " 4 ", "1,2,3,4,5,6,7,8,9"]
+PROJECTIONS = [
+    "gaussian(3,2,42)", " Sparse ( 17, 5, -1, 0.333 ) ", "matrix(3,2,[1,2,3],[4,5.5,-6])",
+    "matrix(1,1,[1])", 'public."stored"',
+]
+FEATURES = [
+    '{"a": 1, "b": [2.5, true], "x": "[1,2]"}', '{"x": false, "b": "3", "a": 1e-9, "c": {}}',
+    "[1, 2.5, 3]",
+]
+OPTIONS = [
+    '{"k": 3, "weights": [3, 2, 1], "scale": [1, 0.5, 2], "max_distance": 2.5}',
+    '{"dims": 2, "seed": 7, "method": "sparse", "candidates": 9, "metric": "cosine"}',
+    '{"dims": 2, "method": "pca", "scale": "standard", "metric": "correlation"}',
+    '{"projection": "matrix(3,1,[1,2,3])", "filter": "id > 3", "weights": "distance"}',
+    '{"metric": "minkowski(3)", "weights": "{3,2,1}", "class_weights": null}',
+]
+
+# The fields after cknn_search's vector, and examples of their types
+ROW_TYPES = {
+    "id, label": "0, ''::text",
+    "tenant, id::bigint, amount": "''::text, 0::bigint, 0.0",
+    "id, x": "0, NULL::cvector",
+}
+REQUEST_MAGIC = 0x636B7101
+
+
+@dataclass
+class Target:
+    name: str
+    seeds: list[Any]
+    mutate: Callable[[Random, Any], Any]
+    run: Callable[[Connection, Any], None]
+    cost: int = 1  # it gets this many times fewer inputs
+    invalid: Sequence[Any] = ()  # inputs that must be refused
+
+
+def value(db: Connection, statement: str, *parameters: Any) -> Any:
+    [[result]] = db.execute(statement, parameters).fetchall()
+    return result
+
+
+def decode(function: str, type_name: str, send: str, db: Connection, data: Any) -> None:
+    """Whatever is accepted must survive both forms, bit for bit."""
+    read = f"(%s, NULL::{type_name})"
+    [(text, binary)] = db.execute(f"SELECT v::text, {send}(v) FROM {function}{read} v", [data])
+    assert value(db, f"SELECT {send}(fuzz_input{read})", text) == binary
+    assert value(db, f"SELECT fuzz_receive{read}::text", binary) == text
+    assert not re.search("NaN|Inf", text)
+    if type_name == "cknn_projection":
+        input_dims, output_dims = struct.unpack_from(">ii", binary, 8)
+        if input_dims * output_dims < 10_000:
+            project = "SELECT cknn_dims(cknn_project(array_fill(0.5, ARRAY[%s]), %s))"
+            assert value(db, project, input_dims, text) == output_dims
+
+
+def read_features(type_name: str, db: Connection, text: str) -> None:
+    named = f"cknn_named_features(%s::{type_name}, '{{a,b,x}}', '{{1,0,0}}')"
+    vector = value(db, f"SELECT cknn_vector({named})::float8[]", text)
+    assert vector is None or vector and all(map(math.isfinite, vector))
+
+
+def request(metric: int, scopes: bytes = b"", nscopes: int = 0) -> bytes:
+    """Four queries, laid out as src/search/request.h says."""
+    header = struct.pack("=I6id", REQUEST_MAGIC, 3, 4, nscopes, 3, 1024, metric, 3)
+    return header + struct.pack("=12f", *range(12)) + scopes
+
+
+def search(fields: str, db: Connection, data: bytes) -> Any:
+    return value(db, f"SELECT cknn_search(%s::bytea || '', x, {fields}) FROM train", data)
+
+
+def merge(examples: str, db: Connection, data: bytes) -> None:
+    hits = value(db, f"SELECT fuzz_merge(%s, 4, 3, {examples})", data)
+    assert not re.search(r"^\d (NaN|Infinity|-[1-9])", hits or "", re.MULTILINE)
+
+
+def predict(db: Connection, model: str) -> None:
+    task = value(db, "SELECT (SELECT task FROM cknn_describe_model(%s::regclass))", model)
+    function = "cknn_regress" if task == "regression" else "cknn_classify"
+    for call in [f"{function}(%s, '[1,2,3]')", f"{function}_batch(%s)"]:
+        for row in db.execute(f"SELECT * FROM {call}", [model]):
+            assert all(math.isfinite(x) for x in row if isinstance(x, float)), row
+
+
+def alter(model: str, db: Connection, options: str) -> None:
+    with db.transaction(force_rollback=True):
+        db.execute("SELECT cknn_alter_model(%s, %s)", [model, options])
+        predict(db, model)
+
+
+def imitate(before: str, after: str, db: Connection, settings: str) -> None:
+    view = f"{before}{sql.Literal(settings).as_string(db)}{after}"
+    with db.transaction(force_rollback=True):
+        db.execute(f"CREATE VIEW imitation WITH (security_invoker) AS {view}")
+        predict(db, "imitation")
+        db.execute("SELECT cknn_alter_model('imitation', '{}')")
+
+
+def type_targets(db: Connection, name: str, type_name: str, seeds: list[str]) -> Iterator[Target]:
+    send = f"cknn_{name}_send"
+    binaries = [value(db, f"SELECT {send}(%s)", seed) for seed in seeds]
+    yield Target(f"{name} text", seeds, mutate_text, partial(decode, "fuzz_input", type_name, send))
+    yield Target(
+        f"{name} binary", binaries, mutate_bytes, partial(decode, "fuzz_receive", type_name, send)
+    )
+
+
+def invalid_partials(valid: bytes) -> list[bytes]:
+    """The offsets are those of src/search/partial.c: two counts, and the first distance."""
+    def patch(offset: int, code: str, number: float) -> bytes:
+        return valid[:offset] + struct.pack(code, number) + valid[offset + 8:]
+
+    return [
+        *(patch(offset, ">q", -1) for offset in [2, 10]),
+        *(patch(offset, ">q", 2**63 - 1) + valid for offset in [2, 10]),
+        *(patch(23, ">d", distance) for distance in [-1, math.inf, math.nan]),
+    ]
+
+
+def search_targets(db: Connection) -> Iterator[Target]:
+    scopes = b"".join(struct.pack(">ii", 2, 8) + b"tenant %d" % i for i in range(2))
+    for name, fields, seeds in [
+        ("request", "id, label", [request(metric) for metric in range(5)]),
+        ("request with scopes", "tenant, id, label", [request(i, scopes, 2) for i in range(2)]),
+    ]:
+        yield Target(name, seeds, mutate_bytes, partial(search, fields))
+    for fields, examples in ROW_TYPES.items():
+        first, second = (search(fields, db, request(metric)) for metric in range(2))
+        yield Target(
+            f"partial result of {fields}", [first, first + second], mutate_bytes,
+            partial(merge, examples), invalid=invalid_partials(first),
+        )
+
+
+def model_targets(db: Connection) -> Iterator[Target]:
+    for model in ["classes", "amounts"]:
+        yield Target(f"options of {model}", OPTIONS, mutate_json, partial(alter, model), 5)
+    for model in ["balanced", "scaled"]:
+        view = value(db, "SELECT pg_get_viewdef(%s::regclass)", model)
+        before, settings, after = re.split(r"'(\{\"[^']*)'(?=::jsonb)", view)
+        run = partial(imitate, before, after)
+        yield Target(f"settings of {model}", [settings], mutate_json, run, 5)
+
+
+def all_targets(db: Connection) -> Iterator[Target]:
+    yield from type_targets(db, "vector", "cvector", VECTORS)
+    yield from type_targets(db, "projection", "cknn_projection", PROJECTIONS)
+    for type_name in ["text", "json", "jsonb"]:
+        run = partial(read_features, type_name)
+        yield Target(f"features in {type_name}", FEATURES, mutate_json, run)
+    yield from search_targets(db)
+    yield from model_targets(db)
