@@ -14,6 +14,7 @@
 #include "postgres.h"
 
 #include "access/parallel.h"
+#include "common/int.h"
 #include "libpq/pqformat.h"
 #include "miscadmin.h"
 
@@ -83,6 +84,16 @@ reject(void)
 			errmsg("invalid partial search result"));
 }
 
+static int64
+add_count(StringInfo in, int64 *total)
+{
+	int64 count = pq_getmsgint64(in);
+
+	if (count < 0 || pg_add_s64_overflow(*total, count, total))
+		reject();
+	return count;
+}
+
 static CknnRow *
 read_row(StringInfo in, CknnRowType *type)
 {
@@ -114,7 +125,8 @@ read_hits(void *arg)
 			double distance = pq_getmsgfloat8(in);
 			int position = (int) pq_getmsgint(in, 4);
 
-			if (!(distance >= 0) || position < 0 || position > list_length(rows))
+			if (!isfinite(distance) || distance < 0 || position < 0 ||
+				position > list_length(rows))
 				reject();
 			if (position == list_length(rows))
 				rows = lappend(rows, read_row(in, transfer->type));
@@ -142,10 +154,9 @@ cknn_partial_merge(const bytea *partials, CknnRowType *type, CknnTopK *topk,
 		if (pq_getmsgbyte(&in) != PARTIAL_FORMAT)
 			reject();
 		from_worker = pq_getmsgbyte(&in);
-		rows_scanned = pq_getmsgint64(&in);
-		stats->rows_scanned += rows_scanned;
+		rows_scanned = add_count(&in, &stats->rows_scanned);
 		stats->worker_rows += from_worker ? rows_scanned : 0;
-		stats->exact_distances += pq_getmsgint64(&in);
+		add_count(&in, &stats->exact_distances);
 		if (!pq_getmsgbyte(&in))
 			return false;
 		cknn_field_transfer(read_hits, &transfer);
