@@ -29,6 +29,13 @@ CREATE TYPE cvector (
     STORAGE = external
 );
 
+COMMENT ON TYPE cvector IS 'vector of 1 to 1,000,000 finite real values';
+COMMENT ON FUNCTION cknn_vector_in(cstring, oid, integer) IS 'text input of cvector';
+COMMENT ON FUNCTION cknn_vector_out(cvector) IS 'text output of cvector';
+COMMENT ON FUNCTION cknn_vector_recv(internal, oid, integer) IS 'binary input of cvector';
+COMMENT ON FUNCTION cknn_vector_send(cvector) IS 'binary output of cvector';
+COMMENT ON FUNCTION cknn_vector_typmod_in(cstring[]) IS 'reads the n of cvector(n)';
+
 
 -- Conversion
 
@@ -69,6 +76,33 @@ CREATE CAST (json AS cvector) WITH FUNCTION cknn_vector("any") AS ASSIGNMENT;
 CREATE CAST (jsonb AS cvector) WITH FUNCTION cknn_vector("any") AS ASSIGNMENT;
 CREATE CAST (cvector AS real[]) WITH FUNCTION cknn_vector_to_float4 AS ASSIGNMENT;
 CREATE CAST (cvector AS float8[]) WITH FUNCTION cknn_vector_to_float8 AS ASSIGNMENT;
+
+COMMENT ON FUNCTION cknn_vector("any") IS 'the argument as a cvector';
+COMMENT ON FUNCTION cknn_vector(text) IS 'the argument as a cvector';
+COMMENT ON FUNCTION cknn_vector_enforce_typmod(cvector, integer, boolean)
+    IS 'checks the length of a cvector(n)';
+COMMENT ON FUNCTION cknn_vector_to_float4(cvector) IS 'elements of a vector, as real[]';
+COMMENT ON FUNCTION cknn_vector_to_float8(cvector) IS 'elements of a vector, as float8[]';
+COMMENT ON FUNCTION cknn_features("any") IS 'numbers, booleans and vectors joined into one';
+COMMENT ON FUNCTION cknn_named_features("any", text[], integer[])
+    IS 'named fields of a row or JSON object, joined';
+COMMENT ON FUNCTION cknn_scale("any", float8[], float8[])
+    IS '(x - shift) * factor, element by element';
+COMMENT ON FUNCTION cknn_scale(text, float8[], float8[])
+    IS '(x - shift) * factor, element by element';
+COMMENT ON FUNCTION cknn_center("any") IS 'each element less the mean of the vector';
+COMMENT ON FUNCTION cknn_center(text) IS 'each element less the mean of the vector';
+COMMENT ON CAST (cvector AS cvector) IS 'checks the length of a cvector(n)';
+COMMENT ON CAST (smallint[] AS cvector) IS 'array to vector';
+COMMENT ON CAST (integer[] AS cvector) IS 'array to vector';
+COMMENT ON CAST (bigint[] AS cvector) IS 'array to vector';
+COMMENT ON CAST (real[] AS cvector) IS 'array to vector';
+COMMENT ON CAST (float8[] AS cvector) IS 'array to vector';
+COMMENT ON CAST (numeric[] AS cvector) IS 'array to vector';
+COMMENT ON CAST (json AS cvector) IS 'JSON array to vector';
+COMMENT ON CAST (jsonb AS cvector) IS 'JSON array to vector';
+COMMENT ON CAST (cvector AS real[]) IS 'vector to array';
+COMMENT ON CAST (cvector AS float8[]) IS 'vector to array';
 
 
 -- Arithmetic
@@ -124,6 +158,32 @@ CREATE AGGREGATE avg(cvector) (
     PARALLEL = SAFE
 );
 
+COMMENT ON FUNCTION cknn_dims("any") IS 'number of elements';
+COMMENT ON FUNCTION cknn_dims(text) IS 'number of elements';
+COMMENT ON FUNCTION cknn_norm("any") IS 'Euclidean length';
+COMMENT ON FUNCTION cknn_norm(text) IS 'Euclidean length';
+COMMENT ON FUNCTION cknn_normalize("any") IS 'the vector at length 1; zero stays zero';
+COMMENT ON FUNCTION cknn_normalize(text) IS 'the vector at length 1; zero stays zero';
+COMMENT ON FUNCTION cknn_euclidean_distance(cvector, cvector)
+    IS 'implementation of the <-> operator';
+COMMENT ON FUNCTION cknn_cosine_distance(cvector, cvector)
+    IS 'implementation of the <=> operator';
+COMMENT ON FUNCTION cknn_manhattan_distance(cvector, cvector)
+    IS 'implementation of the <+> operator';
+COMMENT ON FUNCTION cknn_vector_add(cvector, cvector) IS 'implementation of the + operator';
+COMMENT ON FUNCTION cknn_vector_subtract(cvector, cvector)
+    IS 'implementation of the - operator';
+COMMENT ON OPERATOR <-> (cvector, cvector) IS 'Euclidean distance';
+COMMENT ON OPERATOR <=> (cvector, cvector) IS 'cosine distance; 1 to a zero vector';
+COMMENT ON OPERATOR <+> (cvector, cvector) IS 'Manhattan distance';
+COMMENT ON OPERATOR + (cvector, cvector) IS 'sum, element by element';
+COMMENT ON OPERATOR - (cvector, cvector) IS 'difference, element by element';
+COMMENT ON FUNCTION cknn_vector_avg_step(float8[], cvector) IS 'transition function of avg';
+COMMENT ON FUNCTION cknn_vector_avg_combine(float8[], float8[])
+    IS 'combine function of avg';
+COMMENT ON FUNCTION cknn_vector_avg_final(float8[]) IS 'final function of avg';
+COMMENT ON AGGREGATE avg(cvector) IS 'mean, element by element';
+
 
 -- Comparison and hashing
 
@@ -168,6 +228,27 @@ CREATE OPERATOR CLASS cvector_ops DEFAULT FOR TYPE cvector USING hash AS
     FUNCTION 1 cknn_vector_hash(cvector),
     FUNCTION 2 cknn_vector_hash_extended(cvector, bigint);
 
+COMMENT ON FUNCTION cknn_vector_lt(cvector, cvector) IS 'implementation of the < operator';
+COMMENT ON FUNCTION cknn_vector_le(cvector, cvector) IS 'implementation of the <= operator';
+COMMENT ON FUNCTION cknn_vector_eq(cvector, cvector) IS 'implementation of the = operator';
+COMMENT ON FUNCTION cknn_vector_ne(cvector, cvector) IS 'implementation of the <> operator';
+COMMENT ON FUNCTION cknn_vector_ge(cvector, cvector) IS 'implementation of the >= operator';
+COMMENT ON FUNCTION cknn_vector_gt(cvector, cvector) IS 'implementation of the > operator';
+COMMENT ON FUNCTION cknn_vector_cmp(cvector, cvector) IS 'B-tree comparison of vectors';
+COMMENT ON FUNCTION cknn_vector_hash(cvector) IS 'hash of a vector';
+COMMENT ON FUNCTION cknn_vector_hash_extended(cvector, bigint)
+    IS 'seeded 64-bit hash of a vector';
+COMMENT ON OPERATOR < (cvector, cvector) IS 'less than';
+COMMENT ON OPERATOR <= (cvector, cvector) IS 'less than or equal';
+COMMENT ON OPERATOR = (cvector, cvector) IS 'equal';
+COMMENT ON OPERATOR <> (cvector, cvector) IS 'not equal';
+COMMENT ON OPERATOR >= (cvector, cvector) IS 'greater than or equal';
+COMMENT ON OPERATOR > (cvector, cvector) IS 'greater than';
+COMMENT ON OPERATOR CLASS cvector_ops USING btree IS 'orders vectors as arrays';
+COMMENT ON OPERATOR FAMILY cvector_ops USING btree IS 'orders vectors as arrays';
+COMMENT ON OPERATOR CLASS cvector_ops USING hash IS 'equality of vectors';
+COMMENT ON OPERATOR FAMILY cvector_ops USING hash IS 'equality of vectors';
+
 
 -- The index
 
@@ -184,6 +265,15 @@ CREATE OPERATOR CLASS cvector_cosine_ops FOR TYPE cvector USING cknn AS
 
 CREATE FUNCTION cknn_check_index(index regclass) RETURNS void
     AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE STRICT PARALLEL RESTRICTED;
+
+COMMENT ON FUNCTION cknn_index_handler(internal) IS 'handler of the cknn access method';
+COMMENT ON ACCESS METHOD cknn IS 'exact nearest-neighbor index';
+COMMENT ON OPERATOR CLASS cvector_l2_ops USING cknn IS 'orders by <->';
+COMMENT ON OPERATOR FAMILY cvector_l2_ops USING cknn IS 'orders by <->';
+COMMENT ON OPERATOR CLASS cvector_cosine_ops USING cknn IS 'orders by <=>';
+COMMENT ON OPERATOR FAMILY cvector_cosine_ops USING cknn IS 'orders by <=>';
+COMMENT ON FUNCTION cknn_check_index(regclass)
+    IS 'raises an error if a cknn index is corrupt';
 
 
 -- Projections
@@ -242,6 +332,26 @@ CREATE VIEW cknn_projections WITH (security_invoker = true) AS
       AND NOT pg_catalog.pg_is_other_temp_schema(c.relnamespace);
 GRANT SELECT ON cknn_projections TO PUBLIC;
 
+COMMENT ON TYPE cknn_projection IS 'projection matrix, as a recipe or as its numbers';
+COMMENT ON FUNCTION cknn_projection_in(cstring) IS 'text input of cknn_projection';
+COMMENT ON FUNCTION cknn_projection_out(cknn_projection)
+    IS 'text output of cknn_projection';
+COMMENT ON FUNCTION cknn_projection_recv(internal) IS 'binary input of cknn_projection';
+COMMENT ON FUNCTION cknn_projection_send(cknn_projection)
+    IS 'binary output of cknn_projection';
+COMMENT ON FUNCTION cknn_project("any", cknn_projection)
+    IS 'the vector multiplied by the matrix of the projection';
+COMMENT ON FUNCTION cknn_project(text, cknn_projection)
+    IS 'the vector multiplied by the matrix of the projection';
+COMMENT ON FUNCTION cknn_create_projection(text, integer, integer, bigint, text, float8)
+    IS 'stores a seeded random projection as a table';
+COMMENT ON FUNCTION cknn_learn_projection(text, regclass, text, integer, bigint)
+    IS 'stores a projection learned by PCA as a table';
+COMMENT ON FUNCTION cknn_import_projection(text, float8[])
+    IS 'stores the given matrix as a projection table';
+COMMENT ON FUNCTION cknn_describe_projection(oid) IS 'one row of cknn_projections';
+COMMENT ON VIEW cknn_projections IS 'stored projections';
+
 
 -- Models
 
@@ -279,6 +389,17 @@ CREATE VIEW cknn_models WITH (security_invoker = true) AS
       AND NOT pg_catalog.pg_is_other_temp_schema(c.relnamespace);
 GRANT SELECT ON cknn_models TO PUBLIC;
 
+COMMENT ON FUNCTION cknn_create_model(
+    text, text, regclass, text, text, integer, cknn_projection, integer, bigint, text,
+    text, text, text, text, integer, float8, text, text, text)
+    IS 'creates a model, which is a view over its source';
+COMMENT ON FUNCTION cknn_alter_model(regclass, jsonb)
+    IS 'changes the options of a model; null resets one';
+COMMENT ON FUNCTION cknn_materialize(regclass, text)
+    IS 'stores the search vectors of a model in a generated column of its source';
+COMMENT ON FUNCTION cknn_describe_model(oid) IS 'one row of cknn_models';
+COMMENT ON VIEW cknn_models IS 'models and their settings';
+
 
 -- The search, which the prediction functions run over a model
 
@@ -308,6 +429,20 @@ CREATE AGGREGATE cknn_search(request bytea, vector cvector, VARIADIC fields "any
     FINALFUNC = cknn_search_result,
     PARALLEL = SAFE
 );
+
+COMMENT ON FUNCTION cknn_row_vector(
+    "any", integer, float8[], float8[], boolean, cknn_projection, "any")
+    IS 'internal: search vector of a row, with its id for errors';
+COMMENT ON FUNCTION cknn_search_step(internal, bytea, cvector, "any")
+    IS 'transition function of cknn_search';
+COMMENT ON FUNCTION cknn_search_combine(internal, internal)
+    IS 'combine function of cknn_search';
+COMMENT ON FUNCTION cknn_search_deserialize(bytea, internal)
+    IS 'deserial function of cknn_search';
+COMMENT ON FUNCTION cknn_search_result(internal)
+    IS 'serial and final function of cknn_search';
+COMMENT ON AGGREGATE cknn_search(bytea, cvector, "any")
+    IS 'internal: nearest rows to each query of a request';
 
 
 -- Prediction.  These start workers of their own, so they stay in the leader.
@@ -399,6 +534,36 @@ CREATE FUNCTION cknn_stats()
                    query_workers integer)
     AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE PARALLEL RESTRICTED ROWS 1;
 
+COMMENT ON FUNCTION cknn_classify(regclass, "any", integer, integer, anycompatible)
+    IS 'most probable labels of a query';
+COMMENT ON FUNCTION cknn_classify(regclass, text, integer, integer, anycompatible)
+    IS 'most probable labels of a query';
+COMMENT ON FUNCTION cknn_regress(regclass, "any", integer, anycompatible)
+    IS 'estimated value of a query, and the deviation of its neighbors';
+COMMENT ON FUNCTION cknn_regress(regclass, text, integer, anycompatible)
+    IS 'estimated value of a query, and the deviation of its neighbors';
+COMMENT ON FUNCTION cknn_neighbors(regclass, "any", integer, anycompatible)
+    IS 'nearest training rows to a query';
+COMMENT ON FUNCTION cknn_neighbors(regclass, text, integer, anycompatible)
+    IS 'nearest training rows to a query';
+COMMENT ON FUNCTION cknn_predict_label(regclass, "any", integer, anycompatible)
+    IS 'most probable label of a query';
+COMMENT ON FUNCTION cknn_predict_label(regclass, text, integer, anycompatible)
+    IS 'most probable label of a query';
+COMMENT ON FUNCTION cknn_predict_value(regclass, "any", integer, anycompatible)
+    IS 'estimated value of a query';
+COMMENT ON FUNCTION cknn_predict_value(regclass, text, integer, anycompatible)
+    IS 'estimated value of a query';
+COMMENT ON FUNCTION cknn_classify_batch(
+    regclass, regclass, integer, integer, text, text, text)
+    IS 'cknn_classify for each row of a table';
+COMMENT ON FUNCTION cknn_regress_batch(regclass, regclass, integer, text, text, text)
+    IS 'cknn_regress for each row of a table';
+COMMENT ON FUNCTION cknn_neighbors_batch(regclass, regclass, integer, text, text, text)
+    IS 'cknn_neighbors for each row of a table';
+COMMENT ON FUNCTION cknn_stats()
+    IS 'route, work and time of the last search of this connection';
+
 
 -- Assessment
 
@@ -425,3 +590,12 @@ CREATE FUNCTION cknn_tune(
                    std_error float8, bytes_per_row integer, recommended boolean,
                    settings jsonb)
     AS 'MODULE_PATHNAME' LANGUAGE C STABLE PARALLEL RESTRICTED ROWS 126;
+
+COMMENT ON FUNCTION cknn_evaluate(regclass, regclass, integer, text, text)
+    IS 'metrics of a model, on a test table or by leave-one-out';
+COMMENT ON FUNCTION cknn_confusion(regclass, regclass, integer, text, text)
+    IS 'counts of each pair of actual and predicted labels';
+COMMENT ON FUNCTION cknn_diagnose(regclass, integer, bigint)
+    IS 'measures how far the data of a model can be compressed';
+COMMENT ON FUNCTION cknn_tune(regclass, integer[], integer[], float8, integer, bigint)
+    IS 'scores choices of k, weights and projection; recommends one';
