@@ -16,6 +16,9 @@ SELECT cknn_predict_value('model', '[50,1]'),
        cknn_predict_value('model', '{"area": "50", "pool": 1}'::json),
        cknn_predict_value('model', '[50,1]'::jsonb);
 
+-- node-postgres writes an array like this, which is no JSON object.
+SELECT cknn_predict_value('model', '{"50","1"}');
+
 -- A NULL feature gives no prediction, but a missing one is a mistake.
 SELECT value, n_neighbors FROM cknn_regress('model', '{"area": 50, "pool": null}');
 SELECT value, n_neighbors FROM cknn_regress('model', ROW(NULL::real, true));

@@ -8,6 +8,7 @@ SELECT spelling::cvector FROM (VALUES
     ('[0.5,10]'), ('[5E-1,1.e+01]'), ('{0.5,10}'), ('(0.5, 10)'), ('[ 0.5 10. ]'), ('0.5;10'),
     (E'0.5,10\r'), ('.5 +10'), (E' [0.5\n\t10] '), ('[0.5 ; 10]')) v(spelling);
 SELECT '7'::cvector, '[7]'::cvector, '(7,)'::cvector;
+SELECT '{"0.5","1e+21"}'::cvector AS from_node_postgres;
 
 -- Output has the shortest digits that round-trip, whatever extra_float_digits says.
 SET extra_float_digits = -5;
@@ -38,6 +39,8 @@ SELECT '[1,-Infinity]'::cvector;
 SELECT '[1,1e39]'::cvector;
 SELECT '[1,1e400]'::cvector;
 SELECT '{1,NULL}'::cvector;
+SELECT '{"1",""}'::cvector;
+SELECT '{"1,5","2"}'::cvector;
 SELECT '[1,2x]'::cvector;
 SELECT '[1,Zoë]'::cvector;
 

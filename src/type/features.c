@@ -74,7 +74,10 @@ object_text(Oid type, Datum value)
 	else
 		return NULL;
 	string += strspn(string, JSON_SPACES);
-	return string[0] == '{' && string[1 + strspn(string + 1, JSON_SPACES)] == '"'
+
+	/* Without a colon, {"1","2"} is an array. */
+	return string[0] == '{' && string[1 + strspn(string + 1, JSON_SPACES)] == '"' &&
+				   strchr(string, ':') != NULL
 			   ? string
 			   : NULL;
 }

@@ -70,18 +70,20 @@ parse_element(const char **cursor, int position, bool as_float4)
 {
 	const char *start = *cursor;
 	int length = (int) strcspn(start, SPACES CLOSERS ",;");
+	/* node-postgres quotes each element of an array. */
+	int quote = length > 2 && start[0] == '"' && start[length - 1] == '"';
 	char *end;
 	double value;
 
 	errno = 0;
-	value = as_float4 ? strtof(start, &end) : strtod(start, &end);
-	if (length == 0 || end != start + length)
+	value = as_float4 ? strtof(start + quote, &end) : strtod(start + quote, &end);
+	if (length == 0 || end + quote != start + length)
 		reject_token(start,
 					 length + (start[length] == ')' && memchr(start, '(', length)),
 					 position);
 	if (!isfinite(value))
 		cknn_reject_element(position, errno == ERANGE ? DBL_MAX : value);
-	*cursor = end;
+	*cursor = start + length;
 	return value;
 }
 
