@@ -116,6 +116,26 @@ def test_loading(reader):
     follow(read_guide("loading"))
 
 
+def test_clients(reader):
+    """test/clients runs the part on node-postgres."""
+    follow(read_guide("clients").partition("## node-postgres")[0])
+
+
+@pytest.mark.parametrize("binary", [False, True])
+@pytest.mark.parametrize("dims", [1, 65536, 70001])
+def test_numpy_round_trip(reader, rng, dims, binary):
+    from cknn_numpy import register_cvector
+
+    register_cvector(reader.connection)
+    sent = rng.normal(size=(dims, 2))[:, 0]
+    [received] = reader.connection.execute("SELECT %s", [sent], binary=binary).fetchone()
+
+    assert received.dtype == np.float32
+    assert received.tolist() == sent.astype(np.float32).tolist()
+    with pytest.raises(ValueError, match="one-dimensional"):
+        reader.run("SELECT %s", np.eye(2))
+
+
 def semicolons(text):
     return text.replace(",", ";")
 
