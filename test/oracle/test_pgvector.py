@@ -1,6 +1,43 @@
 """cknn beside pgvector, where that is installed."""
 
 import pytest
+from psycopg.rows import tuple_row
+
+# For each extension, a table and its indexes, then queries that use nothing of the other's.
+TABLES = {
+    "vector": """
+        CREATE TABLE theirs AS
+            SELECT id, ARRAY[id, id % 7, 1]::vector(3) AS x FROM generate_series(1, 30) id;
+        CREATE INDEX ON theirs USING hnsw (x vector_l2_ops);
+        CREATE INDEX ON theirs USING ivfflat (x vector_cosine_ops) WITH (lists = 1);
+        CREATE INDEX ON theirs (x)""",
+    "cknn": """
+        CREATE TABLE ours AS
+            SELECT id, ARRAY[id, id % 5, 2]::cvector(3) AS x FROM generate_series(1, 30) id;
+        CREATE INDEX ON ours USING cknn (x);
+        CREATE INDEX ON ours USING cknn (x cvector_cosine_ops);
+        CREATE INDEX ON ours (x);
+        SELECT cknn_create_model('model', 'regression', 'ours', 'x', 'id', id => 'id')""",
+}
+INDEXED = [
+    "SELECT id FROM {} ORDER BY x <-> '[9.1,2.3,1]' LIMIT 3",
+    "SELECT id FROM {} ORDER BY x <=> '[9.1,2.3,1]' LIMIT 3",
+    "SELECT id FROM {} WHERE x < '[3,0,0]' ORDER BY x",
+]
+OPERATORS = [
+    "SELECT x <+> '[1,2,3]', x + '[1,2,3]', '[1,2,3]' - x, x = x, x::real[] FROM {} ORDER BY id",
+    "SELECT avg(x), avg(id), count(DISTINCT x), ARRAY[1] = ARRAY[1] FROM {}",
+]
+FUNCTIONS = {
+    "vector": """
+        SELECT vector_norm('[3,4]'), vector_dims(x), l2_normalize(x), l2_distance(x, '[1,2,3]'),
+               cosine_distance(x, x), x <#> x, x::halfvec <-> '[1,2,3]'
+        FROM theirs ORDER BY id""",
+    "cknn": """
+        SELECT cknn_norm('[3,4]'), cknn_dims(x), cknn_normalize(x), cknn_predict_value('model', x)
+        FROM ours ORDER BY id""",
+}
+ORDERS = pytest.mark.parametrize("order", [("vector", "cknn"), ("cknn", "vector")], ids="-".join)
 
 
 @pytest.fixture(autouse=True)
@@ -8,6 +45,53 @@ def pgvector(db):
     if not db.rows("SELECT name FROM pg_available_extensions WHERE name = 'vector'"):
         pytest.skip("pgvector is not installed")
     db.run("CREATE EXTENSION vector")
+
+
+def install(db, *extensions):
+    for extension in extensions:
+        db.run(f"CREATE EXTENSION {extension}")
+    for extension in extensions:
+        db.run(TABLES[extension])
+    db.set("enable_seqscan", "off")
+    return db
+
+
+def answers(db, extension):
+    table = {"vector": "theirs", "cknn": "ours"}[extension]
+    for query in INDEXED:
+        assert "Index Scan" in "".join(db.column("EXPLAIN " + query.format(table)))
+    queries = [*INDEXED, *OPERATORS, FUNCTIONS[extension]]
+    cursor = db.connection.cursor(row_factory=tuple_row)
+    return [cursor.execute(query.format(table)).fetchall() for query in queries]
+
+
+@ORDERS
+@pytest.mark.parametrize("kept, dropped", [("vector", "cknn"), ("cknn", "vector")])
+def test_neither_disturbs_the_other(empty_database, order, kept, dropped):
+    alone = answers(install(empty_database(), kept), kept)
+    db = install(empty_database(), *order)
+
+    assert answers(db, kept) == alone
+    db.run(f"DROP EXTENSION {dropped} CASCADE")
+    assert answers(db, kept) == alone
+    db.run(f"CREATE EXTENSION {dropped}")
+    assert answers(db, kept) == alone
+
+
+@ORDERS
+def test_neither_depends_on_the_other(empty_database, order):
+    db = empty_database()
+    for extension in order:
+        db.run(f"CREATE EXTENSION {extension}")
+    for extension in order:
+        db.run(f"DROP EXTENSION {extension} RESTRICT")
+
+
+def test_only_avg_is_a_name_in_both(db):
+    assert db.column("""
+        SELECT proname FROM pg_proc p
+        JOIN pg_depend ON classid = p.tableoid AND objid = p.oid AND deptype = 'e'
+        GROUP BY proname HAVING count(DISTINCT refobjid) > 1""") == ["avg"]
 
 
 @pytest.mark.parametrize("column_type", ["vector", "halfvec"])
@@ -29,9 +113,3 @@ def test_same_answers_as_cvector(db, rng, column_type, options):
 
 def test_same_wire_format(db):
     assert db.value("SELECT vector_send('[1,-2.5,3e9]') = cknn_vector_send('[1,-2.5,3e9]')")
-
-
-def test_pgvector_calls_stay_unambiguous(db):
-    assert db.row("""
-        SELECT vector_norm('[3,4]') AS norm, v <-> '[0,0]' AS distance, avg(v)::text AS mean
-        FROM CAST('[3,4]' AS vector) v GROUP BY v""") == (5, 5, "[3,4]")
