@@ -101,16 +101,29 @@ cknn_pca(const CknnSpace *space, float *rows, int nrows, int ncomponents, float 
 	for (int i = 0; i < ITERATIONS; i++)
 	{
 		memcpy(basis, image, sizeof(float) * nentries);
-		cknn_blas_orthonormalize(basis, width, ndims, work);
+		cknn_blas_orthonormalize(basis, width, ndims, work, cknn_host_check_interrupts);
 		multiply_by_scatter(basis, width, rows, nrows, ndims, dots, image);
 	}
 
 	/* Within the basis, the scatter matrix is small enough to solve outright. */
-	cknn_blas_dots(basis, width, image, width, ndims, dots);
-	if (!cknn_blas_eigenvectors(dots, width, work))
+	for (size_t first = 0; first < (size_t) width; first += TILE_ROWS)
+	{
+		cknn_host_check_interrupts();
+		cknn_blas_dots(basis + first * ndims, CKNN_MIN(TILE_ROWS, width - (int) first),
+					   image, width, ndims, dots + first * width);
+	}
+	if (!cknn_blas_eigenvectors(dots, width, work,
+								CKNN_ALLOC(double, 2 * (size_t) width),
+								cknn_host_check_interrupts))
 		return false;
 	memset(image, 0, sizeof(float) * nentries);
-	cknn_blas_combine(dots, width, basis, width, ndims, image);
+	for (size_t first = 0; first < (size_t) width; first += TILE_ROWS)
+	{
+		cknn_host_check_interrupts();
+		cknn_blas_combine(dots + first * width,
+						  CKNN_MIN(TILE_ROWS, width - (int) first), basis, width, ndims,
+						  image + first * ndims);
+	}
 	for (int i = 0; i < ncomponents; i++)
 		store_component(image + (size_t) (width - 1 - i) * ndims, ndims, matrix + i,
 						ncomponents);

@@ -374,6 +374,7 @@ add_unfiltered(CknnScan *scan, const float *vector, CknnMakeRow make_row, void *
 		if (cknn_distance_exceeds(scan->space, query_vector(scan, query), vector,
 								  radius))
 			continue;
+		cknn_host_check_interrupts();
 		scan->nexact++;
 		distance = cknn_distance(scan->space, query_vector(scan, query), vector);
 		if (distance > radius)

@@ -185,13 +185,20 @@ extern void cknn_blas_combine(const float *weights, int nout, const float *b, in
 /* The floats of work space that the next two need, for a matrix of nrows */
 #define CKNN_LAPACK_WORK(nrows) (66 * (nrows))
 
+/* They can take many seconds, so they call this between short steps.  It may not
+ * return. */
+typedef void (*CknnPause)(void);
+
 /* Gram-Schmidt's result, up to signs, even for dependent rows.  nrows <= ndims. */
-extern void cknn_blas_orthonormalize(float *rows, int nrows, int ndims, float *work);
+extern void cknn_blas_orthonormalize(float *rows, int nrows, int ndims, float *work,
+									 CknnPause pause);
 
 /*
  * Replaces a symmetric matrix by its eigenvectors, one to a row, from the smallest
- * eigenvalue up.  Returns false if they did not converge.
+ * eigenvalue up.  Returns false if they did not converge.  tridiagonal is work space
+ * for 2 * nrows numbers.
  */
-extern bool cknn_blas_eigenvectors(float *matrix, int nrows, float *work);
+extern bool cknn_blas_eigenvectors(float *matrix, int nrows, float *work,
+								   double *tridiagonal, CknnPause pause);
 
 #endif

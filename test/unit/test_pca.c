@@ -73,12 +73,77 @@ cosine_does_not_center(void **state)
 	check(CKNN_METRIC_COSINE, plant(2, 1e37), 0);
 }
 
+static int npauses;
+
+static void
+count_pause(void)
+{
+	npauses++;
+}
+
+/* Builds a matrix whose eigenvalue i is i / repeats, and asks for its eigenvectors. */
+static void
+check_decompositions(int n, int repeats)
+{
+	size_t nentries = (size_t) n * n;
+	float *basis = CKNN_ALLOC(float, nentries);
+	float *matrix = CKNN_ALLOC_ZERO(float, nentries);
+	float *vectors = CKNN_ALLOC(float, nentries);
+	float *dots = CKNN_ALLOC(float, nentries);
+	float *work = CKNN_ALLOC(float, CKNN_LAPACK_WORK((size_t) n));
+
+	for (size_t i = 0; i < nentries; i++)
+		vectors[i] = basis[i] = (float) unit_random();
+	npauses = 0;
+	cknn_blas_orthonormalize(basis, n, n, work, count_pause);
+	assert_true(npauses > n / 64);
+
+	/* As in Gram-Schmidt, each row is at right angles to all the earlier inputs. */
+	cknn_blas_dots(basis, n, vectors, n, n, dots);
+	for (int i = 0; i < n; i++)
+		for (int j = 0; j < i; j++)
+			assert_true(fabsf(dots[i * n + j]) < 1e-4);
+
+	for (int i = 0, value = 0; i < n; value = ++i / repeats)
+		for (size_t j = 0; j < nentries; j++)
+			matrix[j] += (float) value * basis[(size_t) i * n + j / n] *
+						 basis[(size_t) i * n + j % n];
+	memcpy(vectors, matrix, sizeof(float) * nentries);
+	npauses = 0;
+	assert_true(cknn_blas_eigenvectors(
+		vectors, n, work, CKNN_ALLOC(double, 2 * (size_t) n), count_pause));
+	assert_true(npauses >= n - 1);
+
+	cknn_blas_dots(vectors, n, matrix, n, n, dots);
+	for (int i = 0, value = 0; i < n; value = ++i / repeats)
+		for (int j = 0; j < n; j++)
+			assert_true(fabsf(dots[i * n + j] - (float) value * vectors[i * n + j]) <
+						1e-3);
+	cknn_blas_dots(vectors, n, vectors, n, n, dots);
+	for (int i = 0; i < n; i++)
+		for (int j = 0; j < n; j++)
+			assert_true(fabsf(dots[i * n + j] - (float) (i == j)) < 1e-4);
+}
+
+static void
+decomposes_in_short_steps(void **state)
+{
+	const int sizes[] = {1, 2, 3, 64, 65, 66, 150};
+
+	for (size_t i = 0; i < sizeof(sizes) / sizeof(*sizes); i++)
+	{
+		check_decompositions(sizes[i], 1);
+		check_decompositions(sizes[i], 50);
+	}
+}
+
 int
 test_pca(void)
 {
 	const struct CMUnitTest tests[] = {
 		UNIT_TEST(finds_planted_directions_at_any_offset_and_scale),
 		UNIT_TEST(cosine_does_not_center),
+		UNIT_TEST(decomposes_in_short_steps),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
