@@ -88,6 +88,8 @@ def _batches(
     """
     serial = bench.connect({"max_parallel_workers_per_gather": 0, **settings})
     parallel = bench.connect({**FORCE_WORKERS, **settings})
+    # A library that is first loaded during a parallel query ignores its settings.
+    parallel.run("SELECT '[1]'::vector")
     queries, function = f"{table}_queries", f"{table}_vote"
     load(bench, queries, test)
     bench.db.run(
