@@ -161,8 +161,10 @@ def test_batch(db, baseline, kernel, workers, work_mem, in_blocks, storage):
 @pytest.mark.parametrize("workers", [1, 4])
 def test_leader_and_workers_share_the_rows(db, baseline, workers):
     """The filter pauses now and then, so that no process can take every row."""
-    db.create_model(task="regression", k=K, dims=10,
-                    filter="id % 100 > 0 OR pg_sleep(0.05) IS NOT NULL")
+    db.run("""
+        CREATE FUNCTION pause() RETURNS boolean STABLE PARALLEL SAFE LANGUAGE plpgsql
+        AS 'BEGIN PERFORM pg_sleep(0.05); RETURN true; END'""")
+    db.create_model(task="regression", k=K, dims=10, filter="id % 100 > 0 OR pause()")
     db.use_workers(workers, with_leader=True)
 
     assert db.call("cknn_neighbors_batch", "model", "queries") == baseline["cknn_neighbors"]
