@@ -12,6 +12,7 @@
 #include "utils/syscache.h"
 
 #include "search/predictor.h"
+#include "server/rewritten.h"
 
 #define MAX_CACHED 64
 
@@ -139,8 +140,8 @@ load(Oid relid)
 	return entry;
 }
 
-CknnPredictor *
-cknn_predictor_open(Oid relid)
+static CknnPredictor *
+find_or_load(Oid relid)
 {
 	ListCell *cell;
 
@@ -161,6 +162,15 @@ cknn_predictor_open(Oid relid)
 	}
 	evict();
 	return load(relid);
+}
+
+CknnPredictor *
+cknn_predictor_open(Oid relid)
+{
+	CknnPredictor *predictor = find_or_load(relid);
+
+	cknn_check_not_rewritten(predictor->model->source);
+	return predictor;
 }
 
 void

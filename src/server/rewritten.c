@@ -1,0 +1,94 @@
+/*
+ * rewritten.c
+ *		Noticing that a table was rewritten under the statement's snapshot.
+ *
+ * After TRUNCATE or a rewriting ALTER TABLE, such as cknn_materialize() runs,
+ * a table looks empty to older snapshots.  A plain query locks its tables
+ * before it takes its snapshot.  A prediction locks its source after, so one
+ * that waited would find no neighbors.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/table.h"
+#include "access/tableam.h"
+#include "access/xact.h"
+#include "catalog/pg_inherits.h"
+#include "storage/bufmgr.h"
+#include "utils/fmgroids.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+#include "utils/syscache.h"
+
+#include "server/rewritten.h"
+
+static bool
+was_altered_since(Oid relid, Snapshot snapshot)
+{
+	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(relid));
+	TransactionId xmin;
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for relation %u", relid);
+	xmin = HeapTupleHeaderGetXmin(tuple->t_data);
+	ReleaseSysCache(tuple);
+	return !TransactionIdIsCurrentTransactionId(xmin) &&
+		   XidInMVCCSnapshot(xmin, snapshot);
+}
+
+static bool
+has_new_file(Relation table, Snapshot snapshot)
+{
+	Relation classes = table_open(RelationRelationId, AccessShareLock);
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple old;
+	bool is_new;
+
+	ScanKeyInit(&key, Anum_pg_class_oid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(RelationGetRelid(table)));
+	scan = systable_beginscan(classes, ClassOidIndexId, true, snapshot, 1, &key);
+	old = systable_getnext(scan);
+	is_new = HeapTupleIsValid(old) && ((Form_pg_class) GETSTRUCT(old))->relfilenode !=
+										  table->rd_rel->relfilenode;
+	systable_endscan(scan);
+	table_close(classes, AccessShareLock);
+	return is_new;
+}
+
+/* VACUUM FULL and CLUSTER make a new file too, but its rows stay visible. */
+static bool
+shows_a_row(Relation table, Snapshot snapshot)
+{
+	TupleTableSlot *slot = table_slot_create(table, NULL);
+	TableScanDesc scan = table_beginscan(table, snapshot, 0, NULL);
+	bool found = table_scan_getnextslot(scan, ForwardScanDirection, slot);
+
+	table_endscan(scan);
+	ExecDropSingleTupleTableSlot(slot);
+	return found;
+}
+
+void
+cknn_check_not_rewritten(Oid relid)
+{
+	Snapshot snapshot = ActiveSnapshotSet() ? GetActiveSnapshot() : NULL;
+	ListCell *cell;
+
+	if (snapshot == NULL || !was_altered_since(relid, snapshot))
+		return;
+	foreach(cell, find_all_inheritors(relid, AccessShareLock, NULL))
+	{
+		Relation table = table_open(lfirst_oid(cell), NoLock);
+
+		if (table->rd_rel->relkind == RELKIND_RELATION &&
+			!RELATION_IS_OTHER_TEMP(table) && has_new_file(table, snapshot) &&
+			RelationGetNumberOfBlocks(table) > 0 && !shows_a_row(table, snapshot))
+			ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+					errmsg("table \"%s\" was rewritten after this statement's snapshot",
+						   RelationGetRelationName(table)),
+					errdetail("The model would seem to have none of its rows."),
+					errhint("Retry the transaction."));
+		table_close(table, NoLock);
+	}
+}
