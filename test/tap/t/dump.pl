@@ -1,0 +1,55 @@
+#!/usr/bin/perl
+# Models and indexes survive pg_dump and binary COPY, whoever runs them.
+
+use strict;
+use warnings;
+
+use CknnTest qw(start_node create_models answers);
+use Test::More;
+
+# Dumps set their own search path, so a restore cannot rely on this one.
+my $node = start_node('main', conf => "search_path = 'public, ext'\n");
+my $folder = $node->basedir;
+
+$node->safe_psql('postgres',
+	'CREATE ROLE admin LOGIN SUPERUSER; CREATE ROLE alice LOGIN; CREATE DATABASE original OWNER alice');
+$node->safe_psql('original',
+	'SET ROLE alice; CREATE SCHEMA ext; CREATE EXTENSION cknn SCHEMA ext;' . create_models());
+
+my $catalog = "SELECT * FROM cknn_models ORDER BY name;
+	SELECT * FROM cknn_projections;
+	SELECT relname, relowner::regrole, reloptions, pg_get_indexdef(oid) FROM pg_class
+	WHERE relnamespace = 'public'::regnamespace ORDER BY relname";
+my $expected = answers($node, 'original');
+
+for my $user (qw(admin alice))
+{
+	for my $format (qw(plain directory))
+	{
+		my $name = "${user}_$format";
+		my $dump = "$folder/$name";
+		my @jobs = $format eq 'plain' ? () : '--jobs=2';
+		my @restore = $format eq 'plain'
+		  ? (qw(psql --no-psqlrc --quiet --set ON_ERROR_STOP=1 --file), $dump)
+		  : (qw(pg_restore --exit-on-error), @jobs, $dump);
+
+		$node->safe_psql('postgres', "CREATE DATABASE $name OWNER alice");
+		$node->command_ok(
+			[ 'pg_dump', "--username=$user", "--format=$format", @jobs, "--file=$dump",
+				'original' ], "$name: dump");
+		$node->command_ok([ @restore, "--username=$user", "--dbname=$name" ], "$name: restore");
+
+		is(answers($node, $name), $expected, "$name: same answers");
+		is($node->safe_psql($name, $catalog), $node->safe_psql('original', $catalog),
+			"$name: same definitions and owners");
+	}
+}
+
+$node->safe_psql('original', <<~"SQL");
+	COPY points TO '$folder/points' (FORMAT binary);
+	TRUNCATE points;
+	COPY points FROM '$folder/points' (FORMAT binary);
+	SQL
+is(answers($node, 'original'), $expected, 'binary COPY into an indexed table: same answers');
+
+done_testing();
