@@ -5,9 +5,10 @@
 #include "postgres.h"
 
 #include "index/index.h"
-#include "search/row_cache.h"
+#include "search/predictor.h"
 #include "server/catalog.h"
 #include "server/guc.h"
+#include "server/running.h"
 #include "server/shards.h"
 #include "type/projection.h"
 
@@ -24,5 +25,5 @@ _PG_init(void)
 	cknn_projection_cache_init();
 	cknn_index_init();
 	cknn_predictor_cache_init();
-	cknn_row_cache_init();
+	cknn_running_init();
 }

@@ -5,9 +5,8 @@
  * The first call for a scope scans, as it may be the only one.  The second loads its
  * rows, or with an index a much later one, and the rest reuse them.
  *
- * Reuse is right only while the same rows would be
- * read again, and row security can make that depend on the role and on any setting.
- * So there are two conditions:
+ * Reuse is right only while the same rows would be read again, and row security can
+ * make that depend on the role and on any setting.  So there are two conditions:
  *
  * The call must belong to the statement that the executor is running.  A function's
  * own cache, fn_extra, will not do: PL/pgSQL keeps that for a whole transaction.
@@ -17,7 +16,7 @@
  */
 #include "postgres.h"
 
-#include "executor/executor.h"
+#include "lib/ilist.h"
 #include "miscadmin.h"
 #include "utils/datum.h"
 #include "utils/guc.h"
@@ -26,6 +25,7 @@
 #include "core/store.h"
 #include "search/row_cache.h"
 #include "server/guc.h"
+#include "server/running.h"
 #include "type/field_map.h"
 
 /* Loading the rows costs about as much as this many searches of an index. */
@@ -69,28 +69,6 @@ typedef struct Loader
 } Loader;
 
 static dlist_head entries = DLIST_STATIC_INIT(entries);
-
-/* The es_query_cxt of the innermost running executor */
-static MemoryContext running_statement = NULL;
-
-static ExecutorRun_hook_type next_executor_run;
-
-static void
-track_statement(CKNN_EXECUTOR_RUN_PARAMETERS)
-{
-	MemoryContext outer = running_statement;
-
-	running_statement = desc->estate->es_query_cxt;
-	PG_TRY();
-	{
-		next_executor_run(CKNN_EXECUTOR_RUN_ARGUMENTS);
-	}
-	PG_FINALLY();
-	{
-		running_statement = outer;
-	}
-	PG_END_TRY();
-}
 
 static void
 forget_entry(void *entry)
@@ -277,7 +255,7 @@ cknn_row_cache_search(MemoryContext call_context, CknnPredictor *predictor,
 	CknnTopK topk;
 	Entry *entry;
 
-	if (call_context != running_statement)
+	if (call_context != cknn_running_statement())
 		return false;
 	entry = find_entry(call_context, predictor->model->relid);
 	revalidate(entry, predictor, cknn_vector_ndims(query->vector));
@@ -290,11 +268,4 @@ cknn_row_cache_search(MemoryContext call_context, CknnPredictor *predictor,
 	stats->exact_distances = cknn_store_search(store, query->vector->values, &topk);
 	query->neighbors = cknn_ranked_neighbors(&topk, 0);
 	return true;
-}
-
-void
-cknn_row_cache_init(void)
-{
-	next_executor_run = ExecutorRun_hook ? ExecutorRun_hook : standard_ExecutorRun;
-	ExecutorRun_hook = track_statement;
 }

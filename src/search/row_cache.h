@@ -16,6 +16,4 @@
 extern bool cknn_row_cache_search(MemoryContext call_context, CknnPredictor *predictor,
 								  CknnQuery *query, int k, CknnStats *stats);
 
-extern void cknn_row_cache_init(void);
-
 #endif

@@ -7,10 +7,10 @@
 #include "catalog/pg_type.h"
 
 #include "search/partial.h"
-#include "search/push_down.h"
 #include "search/request.h"
 #include "search/row_cache.h"
 #include "search/search.h"
+#include "search/shard_advice.h"
 #include "server/catalog.h"
 #include "server/guc.h"
 
@@ -119,7 +119,7 @@ cknn_search_block(CknnPredictor *predictor, CknnQuery *queries, int count, int k
 		predictor->used_shards = statement.remote.aggregating != NIL;
 	if (statement.remote.aggregating != NIL)
 		stats->route = "shards";
-	cknn_push_down_advise(predictor->model, &statement.remote);
+	cknn_shards_advise(predictor->model, &statement.remote);
 	if (!merge.is_complete && count == 1)
 		elog(ERROR, "search gave up on a single query");
 

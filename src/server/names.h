@@ -7,16 +7,8 @@
 
 #include "nodes/primnodes.h"
 #include "storage/lockdefs.h"
-#include "utils/relcache.h"
 
-typedef struct CknnColumn
-{
-	char *name;
-	AttrNumber attnum;
-	Oid type;
-	int32 typmod;
-	Oid collation;
-} CknnColumn;
+#include "server/columns.h"
 
 /* In these, "argument" names the SQL argument that the text came from, for errors. */
 extern RangeVar *cknn_parse_relation_name(const char *text, const char *argument);
@@ -31,17 +23,6 @@ extern char *cknn_parse_filter(Relation rel, const char *text, const char *argum
 
 /* Makes an error's position point into this SQL, not the user's statement. */
 extern void cknn_sql_error_callback(void *text);
-
-extern CknnColumn *cknn_column(Oid relid, AttrNumber attnum);
-
-/* NULL if there is no such column */
-extern CknnColumn *cknn_column_named(Oid relid, const char *name);
-
-/* In key order; NIL if there is none. */
-extern List *cknn_primary_key(Relation rel);
-
-/* Whether ctid tells the relation's rows apart */
-extern bool cknn_has_unique_ctid(Relation rel);
 
 extern char *cknn_relation_sql(Oid relid);
 

@@ -11,6 +11,8 @@
 
 #include "server/shards.h"
 
+#define CKNN_MAX_PARAMS (16 + INDEX_MAX_KEYS)
+
 typedef struct CknnStatement
 {
 	StringInfoData sql;
@@ -31,14 +33,14 @@ typedef struct CknnStatement
  */
 typedef bool (*CknnReceiveRow)(TupleTableSlot *slot, void *arg);
 
+/* statement.c */
+
 extern void cknn_statement_init(CknnStatement *statement);
 
 /* Returns SQL for the one relation in the statement's FROM clause. */
 extern char *cknn_statement_from(CknnStatement *statement, Oid relid);
 
 /* Returns the parameter's SQL, such as "$1". */
-extern char *cknn_statement_bind(CknnStatement *statement, Oid type, Datum value,
-								 bool isnull);
 extern char *cknn_statement_bind_pointer(CknnStatement *statement, Oid type,
 										 const void *value);
 
@@ -55,6 +57,8 @@ extern char *cknn_statement_match(CknnStatement *statement, const char *column_s
 /* Appends the clauses that pick rows by a hash of their ids. */
 extern void cknn_statement_sample(CknnStatement *statement, const char *id_sql,
 								  int64 seed, int nrows);
+
+/* statement_run.c */
 
 /* Uses the active snapshot.  Returns the number of workers launched. */
 extern int cknn_statement_run(CknnStatement *statement, CknnReceiveRow receive,

@@ -1,5 +1,5 @@
 /*
- * push_down.c
+ * shard_advice.c
  *		Telling the user why a search did not run on the shards, or not on all at once.
  */
 #include "postgres.h"
@@ -10,7 +10,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
-#include "search/push_down.h"
+#include "search/shard_advice.h"
 #include "server/catalog.h"
 
 static TimestampTz advised_statement;
@@ -67,7 +67,7 @@ find_remedy(const CknnModel *model, const ForeignServer *server)
 }
 
 void
-cknn_push_down_advise(const CknnModel *model, const CknnRemoteWork *work)
+cknn_shards_advise(const CknnModel *model, const CknnRemoteWork *work)
 {
 	const ForeignServer *server;
 

@@ -1,0 +1,64 @@
+/*
+ * columns.c
+ *		Looking up a relation's columns and keys.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "catalog/pg_index.h"
+#include "catalog/pg_inherits.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/syscache.h"
+
+#include "server/columns.h"
+
+CknnColumn *
+cknn_column(Oid relid, AttrNumber attnum)
+{
+	CknnColumn *column = palloc(sizeof(CknnColumn));
+
+	column->name = get_attname(relid, attnum, false);
+	column->attnum = attnum;
+	get_atttypetypmodcoll(relid, attnum, &column->type, &column->typmod,
+						  &column->collation);
+	return column;
+}
+
+CknnColumn *
+cknn_column_named(Oid relid, const char *name)
+{
+	AttrNumber attnum = get_attnum(relid, name);
+
+	return attnum == InvalidAttrNumber ? NULL : cknn_column(relid, attnum);
+}
+
+List *
+cknn_primary_key(Relation rel)
+{
+	List *columns = NIL;
+	ListCell *cell;
+
+	foreach(cell, RelationGetIndexList(rel))
+	{
+		HeapTuple tuple = SearchSysCache1(INDEXRELID, lfirst_oid(cell));
+		Form_pg_index index;
+
+		if (!HeapTupleIsValid(tuple))
+			continue;
+		index = (Form_pg_index) GETSTRUCT(tuple);
+		for (int i = 0; index->indisprimary && i < index->indnkeyatts; i++)
+			columns = lappend(
+				columns, cknn_column(RelationGetRelid(rel), index->indkey.values[i]));
+		ReleaseSysCache(tuple);
+	}
+	return columns;
+}
+
+bool
+cknn_has_unique_ctid(Relation rel)
+{
+	return rel->rd_rel->relkind == RELKIND_MATVIEW ||
+		   (rel->rd_rel->relkind == RELKIND_RELATION &&
+			find_inheritance_children(RelationGetRelid(rel), NoLock) == NIL);
+}

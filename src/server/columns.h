@@ -1,0 +1,32 @@
+/*
+ * columns.h
+ *		Looking up a relation's columns and keys.
+ */
+#ifndef CKNN_COLUMNS_H
+#define CKNN_COLUMNS_H
+
+#include "access/attnum.h"
+#include "nodes/pg_list.h"
+#include "utils/relcache.h"
+
+typedef struct CknnColumn
+{
+	char *name;
+	AttrNumber attnum;
+	Oid type;
+	int32 typmod;
+	Oid collation;
+} CknnColumn;
+
+extern CknnColumn *cknn_column(Oid relid, AttrNumber attnum);
+
+/* NULL if there is no such column */
+extern CknnColumn *cknn_column_named(Oid relid, const char *name);
+
+/* In key order; NIL if there is none. */
+extern List *cknn_primary_key(Relation rel);
+
+/* Whether ctid tells the relation's rows apart */
+extern bool cknn_has_unique_ctid(Relation rel);
+
+#endif

@@ -1,0 +1,250 @@
+/*
+ * statement_run.c
+ *		Planning and running a SELECT, in parallel workers if they would pay.
+ *
+ * This drives the executor itself, because SPI can neither show the plan's estimates
+ * before it runs nor tell how many workers it launched.
+ */
+#include "postgres.h"
+
+#include <unistd.h>
+
+#include "executor/executor.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/cost.h"
+#include "optimizer/optimizer.h"
+#include "parser/analyze.h"
+#include "tcop/tcopprot.h"
+#include "utils/guc.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "server/catalog.h"
+#include "server/compat.h"
+#include "server/guc.h"
+#include "server/names.h"
+#include "server/progress.h"
+#include "server/statement.h"
+
+/* About how long one unit of the planner's cost takes, for pages in memory */
+#define COST_UNIT_NS 1000
+
+/* Workers must save several times what parallel_setup_cost says that they take. */
+#define PAYBACK_FACTOR 15
+
+typedef struct Receiver
+{
+	DestReceiver dest;
+	CknnReceiveRow receive;
+	void *arg;
+	MemoryContext row_context;
+} Receiver;
+
+static bool
+is_impostor(Oid function)
+{
+	return function >= FirstNormalObjectId && !cknn_is_our_function(function, NULL);
+}
+
+/*
+ * Receivers rely on the types of the results, and names are not proof enough of those:
+ * whoever may create objects in our schema can overload a function that takes "any".
+ */
+static bool
+calls_impostor(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Aggref) && is_impostor(castNode(Aggref, node)->aggfnoid))
+		return true;
+	if (IsA(node, FuncExpr) &&
+		castNode(FuncExpr, node)->funcformat == COERCE_EXPLICIT_CALL &&
+		is_impostor(castNode(FuncExpr, node)->funcid))
+		return true;
+	return expression_tree_walker(node, calls_impostor, context);
+}
+
+static Query *
+analyze(const CknnStatement *statement)
+{
+	const char *sql = statement->sql.data;
+	ErrorContextCallback callback = {error_context_stack, cknn_sql_error_callback,
+									 statement->sql.data};
+	Oid types[CKNN_MAX_PARAMS];
+	Query *query;
+
+	for (int i = 0; i < statement->params->numParams; i++)
+		types[i] = statement->params->params[i].ptype;
+	error_context_stack = &callback;
+	query = parse_analyze_fixedparams(linitial_node(RawStmt, pg_parse_query(sql)), sql,
+									  types, statement->params->numParams, NULL);
+	error_context_stack = callback.previous;
+
+	if (linitial_node(RangeTblEntry, query->rtable)->relid != statement->relid)
+		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+				errmsg("a schema was renamed during the search"));
+	if (calls_impostor((Node *) query->targetList, NULL))
+		ereport(ERROR, errcode(ERRCODE_AMBIGUOUS_FUNCTION),
+				errmsg("a function of cknn is hidden by another of the same name"),
+				errhint("Drop the other function from the extension's schema."));
+	return linitial_node(Query, pg_rewrite_query(query));
+}
+
+/* Each process finds its own top k, so more of them than CPUs only add work. */
+static int
+most_workers(void)
+{
+	long spare_cpus = sysconf(_SC_NPROCESSORS_ONLN) - parallel_leader_participation;
+
+	if (parallel_setup_cost == 0)
+		return max_parallel_workers_per_gather;
+	return (int) Min(max_parallel_workers_per_gather, Max(spare_cpus, 1));
+}
+
+/*
+ * Most parameters are not marked constant, or they would be sent to workers as text.
+ * The planner cannot judge parallelism, as it sees neither TOAST nor the work inside
+ * our functions, so once we have chosen that, its costs are set aside.
+ */
+static PlannedStmt *
+plan(const CknnStatement *statement, Query *query, bool in_parallel)
+{
+	int nest_level = NewGUCNestLevel();
+	PlannedStmt *planned;
+
+	cknn_guc_override("jit", "off");
+	cknn_guc_override("enable_partitionwise_aggregate",
+					  statement->is_sharded ? "on" : "off");
+
+	if (in_parallel)
+	{
+		cknn_guc_override("max_parallel_workers_per_gather",
+						  psprintf("%d", most_workers()));
+		cknn_guc_override("parallel_setup_cost", "0");
+		cknn_guc_override("parallel_tuple_cost", "0");
+		cknn_guc_override("min_parallel_table_scan_size", "0");
+		cknn_guc_override("min_parallel_index_scan_size", "0");
+	}
+	if (statement->is_sharded)
+		planned = cknn_plan_for_shards(query, statement->sql.data, statement->params);
+	else
+		planned =
+			pg_plan_query(query, statement->sql.data,
+						  in_parallel ? CURSOR_OPT_PARALLEL_OK : 0, statement->params);
+	AtEOXact_GUC(true, nest_level);
+	return planned;
+}
+
+static bool
+workers_would_pay(const CknnStatement *statement, const Plan *serial)
+{
+	const Plan *rows = IsA(serial, Agg) ? outerPlan(serial) : serial;
+	double serial_ns =
+		rows->total_cost * COST_UNIT_NS + rows->plan_rows * statement->row_ns;
+
+	return max_parallel_workers_per_gather > 0 && !statement->is_serial &&
+		   !statement->is_sharded &&
+		   serial_ns > PAYBACK_FACTOR * parallel_setup_cost * COST_UNIT_NS;
+}
+
+static bool
+receive_slot(TupleTableSlot *slot, DestReceiver *self)
+{
+	Receiver *receiver = (Receiver *) self;
+	MemoryContext caller = MemoryContextSwitchTo(receiver->row_context);
+	bool wants_more;
+
+	cknn_progress_advance(1);
+	slot_getallattrs(slot);
+	wants_more = receiver->receive(slot, receiver->arg);
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(receiver->row_context);
+	return wants_more;
+}
+
+static bool
+count_workers(PlanState *node, void *count)
+{
+	if (IsA(node, GatherState))
+		*(int *) count += castNode(GatherState, node)->nworkers_launched;
+	return planstate_tree_walker(node, count_workers, count);
+}
+
+static int
+execute(const CknnStatement *statement, PlannedStmt *planned, CknnReceiveRow receive,
+		void *arg)
+{
+	Receiver receiver = {*None_Receiver, receive, arg,
+						 AllocSetContextCreate(CurrentMemoryContext, "cknn row",
+											   ALLOCSET_DEFAULT_SIZES)};
+	CknnProgress progress;
+	QueryDesc *desc;
+	int nworkers = 0;
+
+	receiver.dest.receiveSlot = receive_slot;
+	desc = CreateQueryDesc(planned, statement->sql.data, GetActiveSnapshot(),
+						   InvalidSnapshot, &receiver.dest, statement->params, NULL, 0);
+	ExecutorStart(desc, 0);
+	cknn_progress_begin(&progress, statement->relid, "rows read", 0);
+	cknn_executor_run(desc);
+	cknn_progress_end(&progress);
+	ExecutorFinish(desc);
+	count_workers(desc->planstate, &nworkers);
+	ExecutorEnd(desc);
+	FreeQueryDesc(desc);
+	return nworkers;
+}
+
+int
+cknn_statement_run(CknnStatement *statement, CknnReceiveRow receive, void *arg)
+{
+	MemoryContext context = AllocSetContextCreate(
+		CurrentMemoryContext, "cknn statement", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	Query *query = analyze(statement);
+	PlannedStmt *planned = plan(statement, copyObject(query), false);
+	int nworkers;
+
+	if (workers_would_pay(statement, planned->planTree))
+		planned = plan(statement, query, true);
+	nworkers = execute(statement, planned, receive, arg);
+
+	MemoryContextSwitchTo(caller);
+	statement->remote = cknn_remote_work(planned->planTree);
+	MemoryContextDelete(context);
+	return nworkers;
+}
+
+static bool
+has_ordering_scan(const Plan *node)
+{
+	ListCell *cell;
+
+	if (node == NULL)
+		return false;
+	if (IsA(node, IndexScan))
+		return ((const IndexScan *) node)->indexorderby != NIL;
+	if (IsA(node, MergeAppend))
+		foreach(cell, ((const MergeAppend *) node)->mergeplans)
+			if (has_ordering_scan(lfirst(cell)))
+				return true;
+	if (IsA(node, SubqueryScan))
+		return has_ordering_scan(((const SubqueryScan *) node)->subplan);
+	return has_ordering_scan(outerPlan(node));
+}
+
+bool
+cknn_statement_run_indexed(CknnStatement *statement, CknnReceiveRow receive, void *arg)
+{
+	MemoryContext context = AllocSetContextCreate(
+		CurrentMemoryContext, "cknn statement", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	PlannedStmt *planned = plan(statement, analyze(statement), false);
+	bool is_indexed = has_ordering_scan(planned->planTree);
+
+	if (is_indexed)
+		execute(statement, planned, receive, arg);
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(context);
+	return is_indexed;
+}
