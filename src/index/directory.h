@@ -12,8 +12,7 @@
 #include "index/page.h"
 #include "type/vector.h"
 
-/* The strategy number of an operator class's one operator */
-#define CKNN_EUCLIDEAN_STRATEGY 1
+/* An operator class has one operator: strategy 1 if Euclidean, or else this. */
 #define CKNN_COSINE_STRATEGY 2
 
 typedef struct CknnDirectory
@@ -50,8 +49,8 @@ extern BlockNumber cknn_directory_write(Relation index, const CknnClusters *clus
 extern void cknn_index_check_ndims(int ndims);
 
 /*
- * Raises an error unless the index can hold the vector.  index_ndims is 0 if it is
- * open.
+ * Raises an error unless the index can hold the vector.  index_ndims is 0 until
+ * the first vector fixes it.
  */
 extern void cknn_index_check_vector(Relation index, const CknnVector *vector,
 									int index_ndims);

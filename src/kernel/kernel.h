@@ -185,8 +185,7 @@ extern void cknn_blas_combine(const float *weights, int nout, const float *b, in
 /* The floats of work space that the next two need, for a matrix of nrows */
 #define CKNN_LAPACK_WORK(nrows) (66 * (nrows))
 
-/* They can take many seconds, so they call this between short steps.  It may not
- * return. */
+/* They can take seconds, so they call this between steps.  It may not return. */
 typedef void (*CknnPause)(void);
 
 /* Gram-Schmidt's result, up to signs, even for dependent rows.  nrows <= ndims. */

@@ -115,8 +115,7 @@ cknn_blas_orthonormalize(float *rows, int nrows, int ndims, float *work,
 	multiply_out(&all, pause);
 }
 
-/* Replaces the matrix by a basis in which it has only a diagonal and a band beside it.
- */
+/* Replaces the matrix by a basis in which it is tridiagonal. */
 static void
 tridiagonalize(float *matrix, int n, float *work, double *diagonal, double *band,
 			   CknnPause pause)

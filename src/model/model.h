@@ -137,10 +137,7 @@ extern char *cknn_model_vector_sql(const CknnModel *model);
 /* Whether the one feature column is the search vector as it stands */
 extern bool cknn_model_searches_features(const CknnModel *model);
 
-/* Whether the expression, with the source as its only relation, is the search vector */
-extern bool cknn_model_is_vector(const CknnModel *model, Node *expression);
-
-/* Whether this column of the source is generated as just that expression */
+/* Whether this column of the source is generated as just the search vector */
 extern bool cknn_model_is_stored_in(const CknnModel *model, Relation source,
 									AttrNumber attnum);
 

@@ -144,8 +144,9 @@ enter(Node **expression, const char *function, const void *second, const void *t
 	return true;
 }
 
-bool
-cknn_model_is_vector(const CknnModel *model, Node *expression)
+/* The expression has the source as its only relation. */
+static bool
+is_search_vector(const CknnModel *model, Node *expression)
 {
 	const CknnTransform *transform = &model->transform;
 	List *vars;
@@ -180,7 +181,7 @@ cknn_model_is_stored_in(const CknnModel *model, Relation source, AttrNumber attn
 	if (list_length(model->features) == 1 &&
 		attnum == ((CknnColumn *) linitial(model->features))->attnum)
 		return cknn_transform_is_identity(&model->transform);
-	return cknn_model_is_vector(model, build_column_default(source, attnum));
+	return is_search_vector(model, build_column_default(source, attnum));
 }
 
 CknnColumn *

@@ -63,7 +63,7 @@ cknn_row_check(const CknnRowType *type, Datum *values, const bool *nulls,
 	if (cknn_vector_ndims(vector) != ndims)
 		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
 				errmsg("row with id %s has %d dimensions, but the query has %d",
-					   text_to_cstring(cknn_key_to_text(&type->id, values, NULL)),
+					   cknn_key_describe(&type->id, values, NULL),
 					   cknn_vector_ndims(vector), ndims));
 }
 

@@ -22,7 +22,6 @@
 #include "utils/typcache.h"
 
 #include "server/compat.h"
-
 #include "type/field.h"
 
 static void
@@ -102,8 +101,7 @@ cknn_field_search(CknnField *field, const Datum *values, int count, Datum value)
 	return -1;
 }
 
-/* Roles share a cached model's fields, so the right to a cast is checked on each use.
- */
+/* Roles share a cached model's fields, so each use checks the right to a cast. */
 text *
 cknn_field_to_text(CknnField *field, Datum value)
 {
@@ -184,7 +182,6 @@ cknn_key_init(CknnKey *key, const List *columns)
 	key->record = CreateTemplateTupleDesc(key->nfields);
 	for (int i = 0; i < key->nfields; i++)
 	{
-
 		cknn_field_init(&key->fields[i], list_nth(columns, i));
 		TupleDescInitEntry(key->record, (AttrNumber) (i + 1), NULL, key->fields[i].type,
 						   -1, 0);

@@ -65,8 +65,6 @@ extern char *cknn_projection_print(const CknnProjection *projection);
 
 /* projection_apply.c */
 
-/* Laid out as cknn_matrix_generate() does.  Valid only until the next call. */
-extern const float *cknn_projection_matrix(const CknnProjection *projection);
 extern CknnVector *cknn_projection_component(const CknnProjection *projection,
 											 int component);
 extern CknnVector *cknn_projection_apply(const CknnProjection *projection,

@@ -81,8 +81,9 @@ generate_matrix(const CknnProjection *projection)
 	return matrix;
 }
 
-const float *
-cknn_projection_matrix(const CknnProjection *projection)
+/* Laid out as cknn_matrix_generate() does.  Valid only until the next call. */
+static const float *
+get_matrix(const CknnProjection *projection)
 {
 	dlist_iter iter;
 	CachedMatrix *matrix;
@@ -108,7 +109,7 @@ CknnVector *
 cknn_projection_component(const CknnProjection *projection, int component)
 {
 	const CknnRecipe *recipe = &projection->recipe;
-	const float *matrix = cknn_projection_matrix(projection);
+	const float *matrix = get_matrix(projection);
 	CknnVector *weights = cknn_vector_alloc(recipe->input_dims);
 
 	for (int i = 0; i < recipe->input_dims; i++)
@@ -126,7 +127,7 @@ cknn_projection_apply(const CknnProjection *projection, const CknnVector *vector
 		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
 				errmsg("vector has %d dimensions, but the projection expects %d",
 					   cknn_vector_ndims(vector), recipe->input_dims));
-	cknn_kernel.routines->project(vector->values, cknn_projection_matrix(projection),
+	cknn_kernel.routines->project(vector->values, get_matrix(projection),
 								  recipe->input_dims, recipe->output_dims,
 								  result->values);
 	for (int i = 0; i < recipe->output_dims; i++)

@@ -8,8 +8,7 @@
 
 #include "core/sketch.h"
 
-/* Vectors that fill a sum: constant, in one half of each run, or in one short stretch
- */
+/* Vectors that fill a sum: constant, in half of each run, or in a short stretch */
 static float
 feature(int shape, int i)
 {
