@@ -12,7 +12,6 @@
 #include "utils/syscache.h"
 
 #include "search/predictor.h"
-#include "server/rewritten.h"
 
 #define MAX_CACHED 64
 
@@ -140,8 +139,8 @@ load(Oid relid)
 	return entry;
 }
 
-static CknnPredictor *
-find_or_load(Oid relid)
+CknnPredictor *
+cknn_predictor_open(Oid relid)
 {
 	ListCell *cell;
 
@@ -162,15 +161,6 @@ find_or_load(Oid relid)
 	}
 	evict();
 	return load(relid);
-}
-
-CknnPredictor *
-cknn_predictor_open(Oid relid)
-{
-	CknnPredictor *predictor = find_or_load(relid);
-
-	cknn_check_not_rewritten(predictor->model->source);
-	return predictor;
 }
 
 void

@@ -4,8 +4,8 @@
  *
  * After TRUNCATE or a rewriting ALTER TABLE, such as cknn_materialize() runs,
  * a table looks empty to older snapshots.  A plain query locks its tables
- * before it takes its snapshot.  A prediction locks its source after, so one
- * that waited would find no neighbors.
+ * before it takes its snapshot.  Our statements lock theirs after, so a
+ * prediction that waited would miss rows and give no sign of it.
  */
 #include "postgres.h"
 
@@ -13,7 +13,6 @@
 #include "access/table.h"
 #include "access/tableam.h"
 #include "access/xact.h"
-#include "catalog/pg_inherits.h"
 #include "storage/bufmgr.h"
 #include "utils/fmgroids.h"
 #include "utils/rel.h"
@@ -70,24 +69,26 @@ shows_a_row(Relation table, Snapshot snapshot)
 }
 
 void
-cknn_check_not_rewritten(Oid relid)
+cknn_check_not_rewritten(const PlannedStmt *planned)
 {
-	Snapshot snapshot = ActiveSnapshotSet() ? GetActiveSnapshot() : NULL;
+	Snapshot snapshot = GetActiveSnapshot();
 	ListCell *cell;
 
-	if (snapshot == NULL || !was_altered_since(relid, snapshot))
-		return;
-	foreach(cell, find_all_inheritors(relid, AccessShareLock, NULL))
+	/* The planner has locked these, looked through views and pruned partitions. */
+	foreach(cell, planned->rtable)
 	{
-		Relation table = table_open(lfirst_oid(cell), NoLock);
+		const RangeTblEntry *entry = lfirst_node(RangeTblEntry, cell);
+		Relation table;
 
-		if (table->rd_rel->relkind == RELKIND_RELATION &&
-			!RELATION_IS_OTHER_TEMP(table) && has_new_file(table, snapshot) &&
-			RelationGetNumberOfBlocks(table) > 0 && !shows_a_row(table, snapshot))
+		if (entry->rtekind != RTE_RELATION || entry->relkind != RELKIND_RELATION ||
+			!was_altered_since(entry->relid, snapshot))
+			continue;
+		table = table_open(entry->relid, NoLock);
+		if (has_new_file(table, snapshot) && RelationGetNumberOfBlocks(table) > 0 &&
+			!shows_a_row(table, snapshot))
 			ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
 					errmsg("table \"%s\" was rewritten after this statement's snapshot",
 						   RelationGetRelationName(table)),
-					errdetail("The model would seem to have none of its rows."),
 					errhint("Retry the transaction."));
 		table_close(table, NoLock);
 	}

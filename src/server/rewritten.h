@@ -5,10 +5,12 @@
 #ifndef CKNN_REWRITTEN_H
 #define CKNN_REWRITTEN_H
 
+#include "nodes/plannodes.h"
+
 /*
- * Raises a serialization failure if a rewrite hides the rows of the table, or of a
- * partition, from the active snapshot.  The caller holds a lock on the table.
+ * Raises a serialization failure if a rewrite hides the rows of one of the plan's
+ * tables from the active snapshot.
  */
-extern void cknn_check_not_rewritten(Oid relid);
+extern void cknn_check_not_rewritten(const PlannedStmt *planned);
 
 #endif

@@ -24,6 +24,7 @@
 #include "server/guc.h"
 #include "server/names.h"
 #include "server/progress.h"
+#include "server/rewritten.h"
 #include "server/statement.h"
 
 /* About how long one unit of the planner's cost takes, for pages in memory */
@@ -185,6 +186,7 @@ execute(const CknnStatement *statement, PlannedStmt *planned, CknnReceiveRow rec
 	desc = CreateQueryDesc(planned, statement->sql.data, GetActiveSnapshot(),
 						   InvalidSnapshot, &receiver.dest, statement->params, NULL, 0);
 	ExecutorStart(desc, 0);
+	cknn_check_not_rewritten(planned);
 	cknn_progress_begin(&progress, statement->relid, "rows read", 0);
 	cknn_executor_run(desc);
 	cknn_progress_end(&progress);
