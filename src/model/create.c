@@ -157,7 +157,7 @@ cknn_model_create(const char *name, const char *task, Oid relid, const char *fea
 
 	cknn_model_configure(model, options, filter_sql);
 	check_id_is_key(model, source, filter_sql);
-	model->stored = cknn_model_find_stored(model, source);
+	cknn_model_adopt_column(model, cknn_model_find_stored(model, source));
 	cknn_view_write(model, view_sql, filter_sql);
 	relation_close(source, NoLock);
 
@@ -186,7 +186,7 @@ cknn_model_alter(Oid relid, const CknnOptions *options)
 	old_column = model->stored;
 	if (old_column == NULL ||
 		!cknn_model_is_stored_in(model, source, old_column->attnum))
-		model->stored = cknn_model_find_stored(model, source);
+		cknn_model_adopt_column(model, cknn_model_find_stored(model, source));
 	cknn_view_write(model, cknn_relation_sql(relid), filter_sql);
 	relation_close(source, NoLock);
 

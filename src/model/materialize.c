@@ -6,6 +6,7 @@
 
 #include "access/relation.h"
 #include "catalog/pg_class.h"
+#include "catalog/pg_inherits.h"
 #include "commands/defrem.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -113,18 +114,28 @@ execute(void *sql)
 	cknn_execute(sql);
 }
 
-static void
-shard_error_callback(void *definition)
+static char *
+column_definition(const CknnModel *model, const char *name)
 {
-	errcontext("checking that every shard has the column %s", (char *) definition);
+	int ndims = cknn_transform_output_dims(&model->transform);
+
+	return psprintf("%s %s%s GENERATED ALWAYS AS (%s) STORED", quote_identifier(name),
+					cknn_qualify("cvector"), ndims > 0 ? psprintf("(%d)", ndims) : "",
+					cknn_model_vector_sql(model));
 }
 
-/* Adding a column to a foreign table only declares it. */
 static void
-check_shards(const CknnModel *model, const char *name, char *definition)
+part_error_callback(void *definition)
 {
-	ErrorContextCallback callback = {error_context_stack, shard_error_callback,
-									 definition};
+	errcontext("checking that every partition and shard has the column %s",
+			   (char *) definition);
+}
+
+static void
+check_every_row(const CknnModel *model, const char *name)
+{
+	ErrorContextCallback callback = {error_context_stack, part_error_callback,
+									 column_definition(model, name)};
 
 	error_context_stack = &callback;
 	if (cknn_execute_scalar(psprintf(
@@ -132,19 +143,26 @@ check_shards(const CknnModel *model, const char *name, char *definition)
 			cknn_relation_sql(model->source), cknn_model_condition_sql(model, NULL),
 			quote_identifier(name), quote_identifier(name), cknn_operator_sql("<>"),
 			cknn_model_vector_sql(model))) != NULL)
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("column \"%s\" holds other vectors on a shard", name));
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("column \"%s\" holds other vectors in a partition or shard", name));
 	error_context_stack = callback.previous;
+}
+
+/* A shard has its own definition, and from PostgreSQL 16 on, so may a partition. */
+void
+cknn_model_adopt_column(CknnModel *model, CknnColumn *column)
+{
+	if (column != NULL &&
+		(has_subclass(model->source) || cknn_has_foreign_rows(model->source)))
+		check_every_row(model, column->name);
+	model->stored = column;
 }
 
 static CknnColumn *
 add_column(CknnModel *model, const char *name)
 {
 	int ndims = cknn_transform_output_dims(&model->transform);
-	char *definition =
-		psprintf("%s %s%s GENERATED ALWAYS AS (%s) STORED", quote_identifier(name),
-				 cknn_qualify("cvector"), ndims > 0 ? psprintf("(%d)", ndims) : "",
-				 cknn_model_vector_sql(model));
 	StringInfoData sql;
 	ErrorData *error;
 
@@ -153,15 +171,17 @@ add_column(CknnModel *model, const char *name)
 
 	initStringInfo(&sql);
 	appendStringInfo(&sql, "ALTER TABLE %s ADD %s", cknn_relation_sql(model->source),
-					 definition);
+					 column_definition(model, name));
 
 	/* MAIN would keep it inline too, but would try to compress it. */
 	if (ndims > 0 && ndims <= inline_dims_left(model->source))
 		appendStringInfo(&sql, ", ALTER %s SET STORAGE PLAIN", quote_identifier(name));
 
 	error = cknn_attempt(execute, sql.data);
+
+	/* Adding a column to a foreign table only declares it. */
 	if (error == NULL && cknn_has_foreign_rows(model->source))
-		check_shards(model, name, definition);
+		check_every_row(model, name);
 	if (error == NULL)
 		return cknn_column_named(model->source, name);
 	if (ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_DATA_EXCEPTION)
@@ -197,7 +217,7 @@ cknn_model_materialize(Oid relid, const char *column_name)
 
 	cknn_lock_as_owner(relid);
 	model = cknn_view_read(relid, NoLock);
-	model->stored = find_column(model, column_name);
+	cknn_model_adopt_column(model, find_column(model, column_name));
 	if (model->stored == NULL)
 		model->stored = add_column(
 			model, column_name ? column_name : cknn_model_choose_column(model));

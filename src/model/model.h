@@ -146,6 +146,9 @@ extern CknnColumn *cknn_model_find_stored(const CknnModel *model, Relation sourc
 
 /* materialize.c */
 
+/* Sets model->stored to a column that was there already, or to NULL. */
+extern void cknn_model_adopt_column(CknnModel *model, CknnColumn *column);
+
 /* The name that a new column gets by default */
 extern char *cknn_model_choose_column(const CknnModel *model);
 

@@ -191,15 +191,32 @@ def test_materializing_needs_the_column_on_the_shards(db):
 
     with pytest.raises(psycopg.errors.UndefinedColumn) as raised:
         db.call("cknn_materialize", "model")
-    definition = re.search("every shard has the column (.*)", raised.value.diag.context)[1]
+    definition = re.search("and shard has the column (.*)", raised.value.diag.context)[1]
 
     db.on_shards(f"ALTER TABLE train ADD {definition.replace(',0)', ',1)')}")
-    with pytest.raises(psycopg.Error, match="holds other vectors on a shard"):
+    with pytest.raises(psycopg.Error, match="holds other vectors"):
         db.call("cknn_materialize", "model")
 
     db.on_shards(f"ALTER TABLE train DROP model_vector, ADD {definition}")
     db.call("cknn_materialize", "model")
     check_pushed_down(db, calls())
+
+
+def test_column_that_was_there_is_checked_on_the_shards(db):
+    db.load()
+    db.create_model("early", source="train", id="id", dims=4)
+    db.create_model("other", source="train", id="id", dims=3)
+    add = "ALTER TABLE train ADD v cvector(4) GENERATED ALWAYS AS (cknn_project(x, '{}')) STORED"
+    db.run(add.format("gaussian(12,4,0)"))
+    db.on_shards(add.format("gaussian(12,4,1)"))
+
+    for adopt in (
+        lambda: db.create_model("late", source="train", id="id", dims=4),
+        lambda: db.call("cknn_materialize", "early"),
+        lambda: db.alter_model("other", dims=4),
+    ):
+        with pytest.raises(psycopg.Error, match='column "v" holds other vectors'):
+            adopt()
 
 
 def test_shard_that_is_down_is_an_error(db, shards):
