@@ -9,11 +9,33 @@
 #include "foreign/foreign.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 
 #include "search/shard_advice.h"
 #include "server/catalog.h"
 
+/* Each model gets one notice in a statement. */
 static TimestampTz advised_statement;
+static List *advised_models = NIL;
+
+static bool
+is_first_advice(Oid model)
+{
+	MemoryContext caller;
+
+	if (advised_statement != GetCurrentStatementStartTimestamp())
+	{
+		advised_statement = GetCurrentStatementStartTimestamp();
+		list_free(advised_models);
+		advised_models = NIL;
+	}
+	if (list_member_oid(advised_models, model))
+		return false;
+	caller = MemoryContextSwitchTo(TopMemoryContext);
+	advised_models = lappend_oid(advised_models, model);
+	MemoryContextSwitchTo(caller);
+	return true;
+}
 
 /* The columns that the search names, other than cvectors of its own making */
 static List *
@@ -63,7 +85,7 @@ find_remedy(const CknnModel *model, const ForeignServer *server)
 			"postgres_fdw cannot send type %s to a shard. Give column \"%s\" a built-in type.",
 			format_type_be(column->type), column->name);
 	}
-	return "The model's filter and the source's row security may use only immutable functions that the shards know, the model must not be a security_barrier view, and the shards must be direct partitions of the source.";
+	return "The model's filter and the source's row security may use only immutable functions that the shards know, the model must not be a security_barrier view, and any sub-partitions must be on the same key.";
 }
 
 void
@@ -71,9 +93,7 @@ cknn_shards_advise(const CknnModel *model, const CknnRemoteWork *work)
 {
 	const ForeignServer *server;
 
-	if (advised_statement == GetCurrentStatementStartTimestamp())
-		return;
-	if (work->sending_rows != NIL)
+	if (work->sending_rows != NIL && is_first_advice(model->relid))
 	{
 		server = GetForeignServer(linitial_oid(work->sending_rows));
 		ereport(
@@ -83,7 +103,8 @@ cknn_shards_advise(const CknnModel *model, const CknnRemoteWork *work)
 				model->name, server->servername),
 			errhint("%s", find_remedy(model, server)));
 	}
-	else if (work->waited_for != NIL && list_length(work->aggregating) > 1)
+	else if (work->waited_for != NIL && list_length(work->aggregating) > 1 &&
+			 is_first_advice(model->relid))
 	{
 		server = GetForeignServer(linitial_oid(work->waited_for));
 		ereport(
@@ -93,7 +114,4 @@ cknn_shards_advise(const CknnModel *model, const CknnRemoteWork *work)
 				"Set the option \"async_capable\" of server \"%s\", and keep enable_async_append on.",
 				server->servername));
 	}
-	else
-		return;
-	advised_statement = GetCurrentStatementStartTimestamp();
 }

@@ -85,6 +85,20 @@ def test_shards_take_turns(db, cause):
     )
 
 
+def test_each_model_gets_one_notice(db):
+    db.load()
+    db.create_model("first", source="train", id="id")
+    db.create_model("second", source="train", id="id")
+    db.run("ALTER SERVER shard0 OPTIONS (DROP async_capable)")
+    db.notices.clear()
+
+    db.run("SELECT cknn_predict_label('first', x) = cknn_predict_label('second', x) FROM queries")
+
+    assert db.notices == [
+        f'model "{name}" searches its shards one at a time' for name in ("first", "second")
+    ]
+
+
 def test_another_wrapper(db, shards):
     db.load()
     path = shards[0].folder / "rows"
