@@ -19,7 +19,7 @@
 #include "type/vector.h"
 
 #define PREFETCH_ROWS 4
-#define PREFETCH_LINES 4
+#define PREFETCH_LINES 8
 
 /* For one query, a row takes about as long as reading the clock. */
 #define PROGRESS_ROWS 256
