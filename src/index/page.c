@@ -9,9 +9,11 @@
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 
+#include "core/host.h"
 #include "index/page.h"
 
 #define PAGE_ID 0xFF8C
+#define PREFETCH_LINES 24
 
 void
 cknn_page_init(Page page, Size item_nbytes)
@@ -62,6 +64,15 @@ cknn_page_append(Relation index, ForkNumber fork, Page page)
 	return block;
 }
 
+/* A search mostly waits for memory, so ask at once for what it will read first. */
+static void
+prefetch_page(Page page)
+{
+	__builtin_prefetch(page + BLCKSZ - sizeof(CknnPageOpaque));
+	for (int line = 0; line < PREFETCH_LINES; line++)
+		__builtin_prefetch(page + (Size) line * CKNN_CACHE_LINE);
+}
+
 Buffer
 cknn_page_lock(Relation index, BlockNumber block, int mode, Size item_nbytes,
 			   BufferAccessStrategy strategy)
@@ -73,8 +84,9 @@ cknn_page_lock(Relation index, BlockNumber block, int mode, Size item_nbytes,
 	if (!BlockNumberIsValid(block))
 		cknn_report_corruption(index, "A chain of pages ends too soon.");
 	buffer = ReadBufferExtended(index, MAIN_FORKNUM, block, RBM_NORMAL, strategy);
-	LockBuffer(buffer, mode);
 	page = BufferGetPage(buffer);
+	prefetch_page(page);
+	LockBuffer(buffer, mode);
 	if (PageIsNew(page) ||
 		PageGetSpecialSize(page) != MAXALIGN(sizeof(CknnPageOpaque)) ||
 		page + ((PageHeader) page)->pd_lower < PageGetContents(page) ||

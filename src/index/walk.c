@@ -23,9 +23,10 @@
 typedef struct Rows
 {
 	int count;
-	int nearest;
+	double slack;
+	double least; /* the chain's bound, which holds for every row */
 	ItemPointerData *tids;
-	double bounds[FLEXIBLE_ARRAY_MEMBER];
+	double dists_sq[FLEXIBLE_ARRAY_MEMBER];
 } Rows;
 
 struct CknnWalk
@@ -91,17 +92,17 @@ static void
 queue_page(CknnWalk *walk, int number)
 {
 	Rows *rows = walk->pages[number];
-	double least = INFINITY;
-	int nearest = 0;
+	double dist_sq = INFINITY;
 
-	for (int i = 0; i < rows->count; i++)
-		if (rows->bounds[i] < least)
-			least = rows->bounds[nearest = i];
-	rows->nearest = nearest;
-	if (rows->count > 0)
-		cknn_queue_push(&walk->ready, least, number);
-	else
+	if (rows->count == 0)
+	{
 		pfree(rows);
+		return;
+	}
+	for (int i = 0; i < rows->count; i++)
+		dist_sq = Min(rows->dists_sq[i], dist_sq);
+	cknn_queue_push(&walk->ready,
+					fmax(cknn_probe_bound(dist_sq, rows->slack), rows->least), number);
 }
 
 static void
@@ -120,7 +121,7 @@ add_page(CknnWalk *walk, Rows *rows)
 	queue_page(walk, walk->npages++);
 }
 
-/* The page is share-locked.  No row's bound may be less than its chain's. */
+/* The page is share-locked. */
 static Rows *
 read_page(const CknnWalk *walk, Page page, double least)
 {
@@ -130,18 +131,15 @@ read_page(const CknnWalk *walk, Page page, double least)
 	Rows *rows =
 		palloc(sizeof(Rows) + (sizeof(double) + sizeof(ItemPointerData)) * count);
 
-	rows->count = count;
-	rows->tids = (ItemPointerData *) (rows->bounds + count);
+	*rows = (Rows){count, 0, least, (ItemPointerData *) (rows->dists_sq + count)};
 	if (isinf(least))
-		memset(rows->bounds, 0, sizeof(double) * count);
+		memset(rows->dists_sq, 0, sizeof(double) * count);
 	else
-		cknn_probe_measure(&walk->probe, cknn_entry_residual((CknnEntry *) entries),
-						   stride, count, rows->bounds);
+		rows->slack =
+			cknn_probe_measure(&walk->probe, cknn_entry_residual((CknnEntry *) entries),
+							   stride, count, rows->dists_sq);
 	for (int i = 0; i < count; i++)
-	{
 		rows->tids[i] = ((CknnEntry *) (entries + i * stride))->tid;
-		rows->bounds[i] = Max(rows->bounds[i], least);
-	}
 	*walk->nread += count;
 	return rows;
 }
@@ -202,6 +200,7 @@ bool
 cknn_walk_step(CknnWalk *walk, ItemPointer tid)
 {
 	int page;
+	int nearest = 0;
 	Rows *rows;
 
 	if (walk->ready.count == 0 || least_key(&walk->round) < least_key(&walk->ready))
@@ -211,11 +210,14 @@ cknn_walk_step(CknnWalk *walk, ItemPointer tid)
 	}
 	page = cknn_queue_pop(&walk->ready).number;
 	rows = walk->pages[page];
-	*tid = rows->tids[rows->nearest];
+	for (int i = 1; i < rows->count; i++)
+		if (rows->dists_sq[i] < rows->dists_sq[nearest])
+			nearest = i;
+	*tid = rows->tids[nearest];
 
 	rows->count--;
-	rows->tids[rows->nearest] = rows->tids[rows->count];
-	rows->bounds[rows->nearest] = rows->bounds[rows->count];
+	rows->tids[nearest] = rows->tids[rows->count];
+	rows->dists_sq[nearest] = rows->dists_sq[rows->count];
 	queue_page(walk, page);
 	return true;
 }
