@@ -96,12 +96,11 @@ nth(const CknnResidual *first, size_t stride, int n)
 	return (const CknnResidual *) ((const char *) first + n * stride);
 }
 
-double
+/* Each row keeps its own error, or one outlier would loosen its neighbors' bounds. */
+void
 cknn_probe_measure(const CknnProbe *probe, const CknnResidual *first, size_t stride,
-				   int count, double *restrict dists_sq)
+				   int count, double *restrict bounds)
 {
-	float error = 0;
-
 	for (int done = 0; done < count; done += CHUNK)
 	{
 		int nchunk = CKNN_MIN(CHUNK, count - done);
@@ -115,11 +114,10 @@ cknn_probe_measure(const CknnProbe *probe, const CknnResidual *first, size_t str
 			const CknnResidual *residual = nth(first, stride, done + i);
 			double unit = residual->unit;
 			double norms_sq = probe->norm_sq + residual->sum_sq * unit * unit;
+			double dist_sq = norms_sq * (1 - MARGIN) - 2 * probe->unit * unit * dots[i];
 
-			dists_sq[done + i] =
-				norms_sq * (1 - MARGIN) - 2 * probe->unit * unit * dots[i];
-			error = CKNN_MAX(residual->error, error);
+			bounds[done + i] =
+				sqrt(CKNN_MAX(dist_sq, 0)) - probe->error - residual->error;
 		}
 	}
-	return probe->error + error;
 }

@@ -6,8 +6,6 @@
 #ifndef CKNN_RESIDUAL_H
 #define CKNN_RESIDUAL_H
 
-#include <math.h>
-
 #include "core/metric.h"
 
 /* center + unit * codes is within error of the place.  Indexes store this. */
@@ -39,17 +37,10 @@ extern void cknn_probe_init(CknnProbe *probe, const CknnSpace *space);
 extern void cknn_probe_set(CknnProbe *probe, const float *place, const float *center);
 
 /*
- * Measures from the probe's rounded place to each of count, which are stride bytes
- * apart.  Returns one slack for them all, so that only the nearest need a square root.
+ * The least distance from the probe's place to each of count, which are stride bytes
+ * apart
  */
-extern double cknn_probe_measure(const CknnProbe *probe, const CknnResidual *first,
-								 size_t stride, int count, double *restrict dists_sq);
-
-/* The least that the distance between the unrounded places can be */
-static inline double
-cknn_probe_bound(double dist_sq, double slack)
-{
-	return sqrt(fmax(dist_sq, 0)) - slack;
-}
+extern void cknn_probe_measure(const CknnProbe *probe, const CknnResidual *first,
+							   size_t stride, int count, double *restrict bounds);
 
 #endif

@@ -23,10 +23,9 @@
 typedef struct Rows
 {
 	int count;
-	double slack;
-	double least; /* the chain's bound, which holds for every row */
+	int nearest;
 	ItemPointerData *tids;
-	double dists_sq[FLEXIBLE_ARRAY_MEMBER];
+	double bounds[FLEXIBLE_ARRAY_MEMBER];
 } Rows;
 
 struct CknnWalk
@@ -92,17 +91,17 @@ static void
 queue_page(CknnWalk *walk, int number)
 {
 	Rows *rows = walk->pages[number];
-	double dist_sq = INFINITY;
+	double least = INFINITY;
+	int nearest = 0;
 
-	if (rows->count == 0)
-	{
-		pfree(rows);
-		return;
-	}
 	for (int i = 0; i < rows->count; i++)
-		dist_sq = Min(rows->dists_sq[i], dist_sq);
-	cknn_queue_push(&walk->ready,
-					fmax(cknn_probe_bound(dist_sq, rows->slack), rows->least), number);
+		if (rows->bounds[i] < least)
+			least = rows->bounds[nearest = i];
+	rows->nearest = nearest;
+	if (rows->count > 0)
+		cknn_queue_push(&walk->ready, least, number);
+	else
+		pfree(rows);
 }
 
 static void
@@ -121,7 +120,7 @@ add_page(CknnWalk *walk, Rows *rows)
 	queue_page(walk, walk->npages++);
 }
 
-/* The page is share-locked. */
+/* The page is share-locked.  No row's bound may be less than its chain's. */
 static Rows *
 read_page(const CknnWalk *walk, Page page, double least)
 {
@@ -131,15 +130,18 @@ read_page(const CknnWalk *walk, Page page, double least)
 	Rows *rows =
 		palloc(sizeof(Rows) + (sizeof(double) + sizeof(ItemPointerData)) * count);
 
-	*rows = (Rows){count, 0, least, (ItemPointerData *) (rows->dists_sq + count)};
+	rows->count = count;
+	rows->tids = (ItemPointerData *) (rows->bounds + count);
 	if (isinf(least))
-		memset(rows->dists_sq, 0, sizeof(double) * count);
+		memset(rows->bounds, 0, sizeof(double) * count);
 	else
-		rows->slack =
-			cknn_probe_measure(&walk->probe, cknn_entry_residual((CknnEntry *) entries),
-							   stride, count, rows->dists_sq);
+		cknn_probe_measure(&walk->probe, cknn_entry_residual((CknnEntry *) entries),
+						   stride, count, rows->bounds);
 	for (int i = 0; i < count; i++)
+	{
 		rows->tids[i] = ((CknnEntry *) (entries + i * stride))->tid;
+		rows->bounds[i] = Max(rows->bounds[i], least);
+	}
 	*walk->nread += count;
 	return rows;
 }
@@ -200,7 +202,6 @@ bool
 cknn_walk_step(CknnWalk *walk, ItemPointer tid)
 {
 	int page;
-	int nearest = 0;
 	Rows *rows;
 
 	if (walk->ready.count == 0 || least_key(&walk->round) < least_key(&walk->ready))
@@ -210,14 +211,11 @@ cknn_walk_step(CknnWalk *walk, ItemPointer tid)
 	}
 	page = cknn_queue_pop(&walk->ready).number;
 	rows = walk->pages[page];
-	for (int i = 1; i < rows->count; i++)
-		if (rows->dists_sq[i] < rows->dists_sq[nearest])
-			nearest = i;
-	*tid = rows->tids[nearest];
+	*tid = rows->tids[rows->nearest];
 
 	rows->count--;
-	rows->tids[nearest] = rows->tids[rows->count];
-	rows->dists_sq[nearest] = rows->dists_sq[rows->count];
+	rows->tids[rows->nearest] = rows->tids[rows->count];
+	rows->bounds[rows->nearest] = rows->bounds[rows->count];
 	queue_page(walk, page);
 	return true;
 }

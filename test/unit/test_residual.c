@@ -80,14 +80,11 @@ static void
 measure(const Cluster *cluster, CknnKernel kernel, const float *query, double *bounds)
 {
 	CknnProbe probe;
-	double slack;
 
 	cknn_probe_init(&probe, &(CknnSpace){.kernel = kernel, .ndims = cluster->ndims});
 	cknn_probe_set(&probe, query, cluster->center);
-	slack = cknn_probe_measure(&probe, residual_at(cluster, 0), cluster->stride,
-							   NPLACES, bounds);
-	for (int i = 0; i < NPLACES; i++)
-		bounds[i] = cknn_probe_bound(bounds[i], slack);
+	cknn_probe_measure(&probe, residual_at(cluster, 0), cluster->stride, NPLACES,
+					   bounds);
 }
 
 static void
