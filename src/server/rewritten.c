@@ -10,6 +10,7 @@
 #include "postgres.h"
 
 #include "access/genam.h"
+#include "access/sysattr.h"
 #include "access/table.h"
 #include "access/tableam.h"
 #include "access/xact.h"
@@ -55,14 +56,21 @@ has_new_file(Relation table, Snapshot snapshot)
 	return is_new;
 }
 
-/* VACUUM FULL and CLUSTER make a new file too, but its rows stay visible. */
+/*
+ * VACUUM FULL and CLUSTER make a new file too, but its rows stay visible.  Our own
+ * rows are visible either way.
+ */
 static bool
 shows_a_row(Relation table, Snapshot snapshot)
 {
 	TupleTableSlot *slot = table_slot_create(table, NULL);
 	TableScanDesc scan = table_beginscan(table, snapshot, 0, NULL);
-	bool found = table_scan_getnextslot(scan, ForwardScanDirection, slot);
+	bool found = false;
+	bool isnull;
 
+	while (!found && table_scan_getnextslot(scan, ForwardScanDirection, slot))
+		found = !TransactionIdIsCurrentTransactionId(DatumGetTransactionId(
+			slot_getsysattr(slot, MinTransactionIdAttributeNumber, &isnull)));
 	table_endscan(scan);
 	ExecDropSingleTupleTableSlot(slot);
 	return found;

@@ -26,6 +26,9 @@ session reader
 step partitioned { SELECT cknn_predict_label('on_train', 0) AS label; }
 step through_view { SELECT cknn_predict_label('on_shown', 0) AS label; }
 step batch { SELECT label FROM cknn_classify_batch('on_train', 'queries'); }
+step snapshot { BEGIN ISOLATION LEVEL REPEATABLE READ; DO 'BEGIN PERFORM 1; END'; }
+step insert { INSERT INTO queries VALUES (2, 9); }
+step rollback { ROLLBACK; }
 
 session writer
 setup { BEGIN; }
@@ -36,3 +39,6 @@ step commit { COMMIT; }
 permutation reload_partition partitioned commit partitioned
 permutation reload_partition through_view commit through_view
 permutation reload_queries batch commit batch
+
+# A row of the reader's own does not show that the others are visible.
+permutation snapshot reload_queries commit insert batch rollback
