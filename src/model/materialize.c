@@ -5,9 +5,11 @@
 #include "postgres.h"
 
 #include "access/relation.h"
+#include "catalog/partition.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_inherits.h"
 #include "commands/defrem.h"
+#include "rewrite/rewriteHandler.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -125,16 +127,16 @@ column_definition(const CknnModel *model, const char *name)
 }
 
 static void
-part_error_callback(void *definition)
+shard_error_callback(void *definition)
 {
-	errcontext("checking that every partition and shard has the column %s",
-			   (char *) definition);
+	errcontext("checking that every shard has the column %s", (char *) definition);
 }
 
+/* A shard's definition cannot be seen from here, so this compares its rows. */
 static void
-check_every_row(const CknnModel *model, const char *name)
+check_shards(const CknnModel *model, const char *name)
 {
-	ErrorContextCallback callback = {error_context_stack, part_error_callback,
+	ErrorContextCallback callback = {error_context_stack, shard_error_callback,
 									 column_definition(model, name)};
 
 	error_context_stack = &callback;
@@ -143,20 +145,41 @@ check_every_row(const CknnModel *model, const char *name)
 			cknn_relation_sql(model->source), cknn_model_condition_sql(model, NULL),
 			quote_identifier(name), quote_identifier(name), cknn_operator_sql("<>"),
 			cknn_model_vector_sql(model))) != NULL)
-		ereport(
-			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-			errmsg("column \"%s\" holds other vectors in a partition or shard", name));
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("column \"%s\" holds other vectors on a shard", name));
 	error_context_stack = callback.previous;
 }
 
-/* A shard has its own definition, and from PostgreSQL 16 on, so may a partition. */
+/* From PostgreSQL 16 on, a partition may override a generation expression. */
+static bool
+is_overridden(Oid relid, const CknnColumn *column)
+{
+	Relation parent = relation_open(relid, AccessShareLock);
+	List *expression = list_make1(build_column_default(parent, column->attnum));
+	bool differs = false;
+	ListCell *cell;
+
+	for_each_from(cell, find_all_inheritors(relid, AccessShareLock, NULL), 1)
+	{
+		Relation child = relation_open(lfirst_oid(cell), NoLock);
+		AttrNumber attnum = get_attnum(RelationGetRelid(child), column->name);
+
+		differs |=
+			!equal(build_column_default(child, attnum),
+				   linitial(map_partition_varattnos(expression, 1, child, parent)));
+		relation_close(child, NoLock);
+	}
+	relation_close(parent, NoLock);
+	return differs;
+}
+
 void
 cknn_model_adopt_column(CknnModel *model, CknnColumn *column)
 {
-	if (column != NULL &&
-		(has_subclass(model->source) || cknn_has_foreign_rows(model->source)))
-		check_every_row(model, column->name);
-	model->stored = column;
+	model->stored =
+		column != NULL && !is_overridden(model->source, column) ? column : NULL;
+	if (model->stored != NULL && cknn_has_foreign_rows(model->source))
+		check_shards(model, column->name);
 }
 
 static CknnColumn *
@@ -181,7 +204,7 @@ add_column(CknnModel *model, const char *name)
 
 	/* Adding a column to a foreign table only declares it. */
 	if (error == NULL && cknn_has_foreign_rows(model->source))
-		check_every_row(model, name);
+		check_shards(model, name);
 	if (error == NULL)
 		return cknn_column_named(model->source, name);
 	if (ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_DATA_EXCEPTION)

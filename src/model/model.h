@@ -146,7 +146,7 @@ extern CknnColumn *cknn_model_find_stored(const CknnModel *model, Relation sourc
 
 /* materialize.c */
 
-/* Sets model->stored to a column that was there already, or to NULL. */
+/* Sets model->stored to an existing column, if every partition computes it alike. */
 extern void cknn_model_adopt_column(CknnModel *model, CknnColumn *column);
 
 /* The name that a new column gets by default */

@@ -191,7 +191,7 @@ def test_materializing_needs_the_column_on_the_shards(db):
 
     with pytest.raises(psycopg.errors.UndefinedColumn) as raised:
         db.call("cknn_materialize", "model")
-    definition = re.search("and shard has the column (.*)", raised.value.diag.context)[1]
+    definition = re.search("every shard has the column (.*)", raised.value.diag.context)[1]
 
     db.on_shards(f"ALTER TABLE train ADD {definition.replace(',0)', ',1)')}")
     with pytest.raises(psycopg.Error, match="holds other vectors"):
