@@ -194,7 +194,7 @@ def test_materializing_needs_the_column_on_the_shards(db):
     definition = re.search("every shard has the column (.*)", raised.value.diag.context)[1]
 
     db.on_shards(f"ALTER TABLE train ADD {definition.replace(',0)', ',1)')}")
-    with pytest.raises(psycopg.Error, match="holds other vectors"):
+    with pytest.raises(psycopg.Error, match="holds other vectors on a shard"):
         db.call("cknn_materialize", "model")
 
     db.on_shards(f"ALTER TABLE train DROP model_vector, ADD {definition}")
