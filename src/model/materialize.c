@@ -136,9 +136,11 @@ shard_error_callback(void *definition)
 static void
 check_shards(const CknnModel *model, const char *name)
 {
-	ErrorContextCallback callback = {error_context_stack, shard_error_callback,
-									 column_definition(model, name)};
+	ErrorContextCallback callback = {error_context_stack, shard_error_callback};
 
+	if (!cknn_has_foreign_rows(model->source))
+		return;
+	callback.arg = column_definition(model, name);
 	error_context_stack = &callback;
 	if (cknn_execute_scalar(psprintf(
 			"SELECT 1 FROM %s WHERE %s AND (%s IS NULL OR %s %s %s) LIMIT 1",
@@ -178,7 +180,7 @@ cknn_model_adopt_column(CknnModel *model, CknnColumn *column)
 {
 	model->stored =
 		column != NULL && !is_overridden(model->source, column) ? column : NULL;
-	if (model->stored != NULL && cknn_has_foreign_rows(model->source))
+	if (model->stored != NULL)
 		check_shards(model, column->name);
 }
 
@@ -201,12 +203,12 @@ add_column(CknnModel *model, const char *name)
 		appendStringInfo(&sql, ", ALTER %s SET STORAGE PLAIN", quote_identifier(name));
 
 	error = cknn_attempt(execute, sql.data);
-
-	/* Adding a column to a foreign table only declares it. */
-	if (error == NULL && cknn_has_foreign_rows(model->source))
-		check_shards(model, name);
 	if (error == NULL)
+	{
+		/* Adding a column to a foreign table only declares it. */
+		check_shards(model, name);
 		return cknn_column_named(model->source, name);
+	}
 	if (ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_DATA_EXCEPTION)
 		report_bad_row(model);
 	ReThrowError(error);
