@@ -14,7 +14,6 @@
 #include "search/shard_advice.h"
 #include "server/catalog.h"
 
-/* Each model gets one notice in a statement. */
 static TimestampTz advised_statement;
 static List *advised_models = NIL;
 

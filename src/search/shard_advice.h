@@ -7,7 +7,7 @@
 
 #include "model/model.h"
 
-/* Sends at most one notice for each of the client's statements. */
+/* Sends at most one notice for a model in each of the client's statements. */
 extern void cknn_shards_advise(const CknnModel *model, const CknnRemoteWork *work);
 
 #endif
