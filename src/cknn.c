@@ -9,7 +9,7 @@
 #include "server/catalog.h"
 #include "server/guc.h"
 #include "server/running.h"
-#include "server/shards.h"
+#include "statement/shards.h"
 #include "type/projection.h"
 
 PG_MODULE_MAGIC;

@@ -11,7 +11,7 @@
 
 #include "api/answer.h"
 #include "api/arguments.h"
-#include "type/features.h"
+#include "features/named.h"
 
 enum
 {

@@ -5,7 +5,7 @@
 #include "postgres.h"
 
 #include "api/result.h"
-#include "server/execute.h"
+#include "statement/command.h"
 
 typedef struct Description
 {

@@ -6,8 +6,8 @@
 #define CKNN_EVALUATE_H
 
 #include "core/statistics.h"
+#include "field/map.h"
 #include "search/search.h"
-#include "type/field_map.h"
 
 /* The rows of one true label that were given another */
 typedef struct CknnConfusion

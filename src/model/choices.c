@@ -11,8 +11,8 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
+#include "field/field.h"
 #include "model/model.h"
-#include "type/field.h"
 
 #define MINKOWSKI "minkowski("
 

@@ -12,8 +12,8 @@
 #include "utils/rel.h"
 
 #include "model/options.h"
-#include "server/execute.h"
-#include "server/shards.h"
+#include "statement/command.h"
+#include "statement/shards.h"
 
 static void
 check_source_kind(Relation source)

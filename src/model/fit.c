@@ -12,10 +12,10 @@
 
 #include "core/host.h"
 #include "core/pca.h"
+#include "features/row_vector.h"
 #include "model/fit.h"
 #include "server/catalog.h"
 #include "server/guc.h"
-#include "type/row_vector.h"
 
 /* Rows that are read to learn how long the vectors are */
 #define DIMS_SAMPLE 100

@@ -14,10 +14,10 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
+#include "features/row_vector.h"
 #include "model/model.h"
 #include "server/catalog.h"
-#include "server/execute.h"
-#include "type/row_vector.h"
+#include "statement/command.h"
 
 /* A longer vector would leave too little of a page for the rest of its row. */
 #define MAX_INLINE_DIMS ((int) (BLCKSZ * 25 / 32 / sizeof(float)))

@@ -24,9 +24,9 @@
 
 #include "core/metric.h"
 #include "core/vote.h"
+#include "features/transform.h"
 #include "server/names.h"
-#include "server/statement.h"
-#include "type/transform.h"
+#include "statement/statement.h"
 
 #define CKNN_MAX_K 100000
 

@@ -4,9 +4,9 @@
  */
 #include "postgres.h"
 
+#include "features/row_vector.h"
 #include "model/model.h"
 #include "server/catalog.h"
-#include "type/row_vector.h"
 
 char *
 cknn_view_id_name(int field)

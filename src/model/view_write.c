@@ -12,8 +12,8 @@
 
 #include "model/model.h"
 #include "server/catalog.h"
-#include "server/execute.h"
 #include "server/guc.h"
+#include "statement/command.h"
 
 /* A typed constant follows the renaming of an enum's labels, as text would not. */
 static char *

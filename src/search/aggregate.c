@@ -13,7 +13,7 @@
 
 #include "core/host.h"
 #include "search/partial.h"
-#include "search/scans.h"
+#include "search/scope_scans.h"
 #include "server/guc.h"
 #include "server/progress.h"
 #include "type/vector.h"
@@ -39,7 +39,7 @@ typedef struct Search
 	CknnRowType row_type;
 	int id_argno;
 	CknnTopK topk;
-	CknnScans *scans;
+	CknnScopeScans *scans;
 	int64 nrows;
 	bool gave_up;
 	uintptr_t last_address; /* for prefetch_rows() */
@@ -104,7 +104,7 @@ begin_search(FunctionCallInfo fcinfo)
 	cknn_row_type_init(&search->row_type, list_copy_tail(columns, has_scope));
 	cknn_topk_init(&search->topk, &search->row_type.methods, search->request->nqueries,
 				   search->request->k);
-	search->scans = cknn_scans_begin(
+	search->scans = cknn_scope_scans_begin(
 		search->request, has_scope ? linitial(columns) : NULL, &search->topk);
 	state->search = search;
 	MemoryContextSwitchTo(caller);
@@ -132,7 +132,7 @@ enforce_row_budget(Search *search)
 	/* Buffered rows count too, and flushing them should not be needed often. */
 	if (search->row_type.live_nbytes <= 2 * budget)
 		return;
-	cknn_scans_flush(search->scans);
+	cknn_scope_scans_flush(search->scans);
 	search->gave_up = search->row_type.live_nbytes > budget;
 }
 
@@ -210,7 +210,7 @@ cknn_search_step(PG_FUNCTION_ARGS)
 	if (!search->gave_up && !PG_ARGISNULL(ARG_VECTOR) &&
 		!PG_ARGISNULL(PG_NARGS() - 1) &&
 		!(search->id_argno > ARG_SCOPE && PG_ARGISNULL(ARG_SCOPE)))
-		scan = cknn_scans_find(search->scans, PG_GETARG_DATUM(ARG_SCOPE));
+		scan = cknn_scope_scans_find(search->scans, PG_GETARG_DATUM(ARG_SCOPE));
 	if (scan != NULL)
 		add_row(search, scan, fcinfo);
 	PG_RETURN_POINTER(state);
@@ -229,7 +229,7 @@ cknn_search_result(PG_FUNCTION_ARGS)
 	pq_begintypsend(&out);
 	if (search != NULL)
 	{
-		int64 nexact = cknn_scans_flush(search->scans);
+		int64 nexact = cknn_scope_scans_flush(search->scans);
 
 		cknn_partial_write(&out, &search->row_type,
 						   search->gave_up ? NULL : &search->topk, search->nrows,

@@ -6,7 +6,7 @@
 #define CKNN_ROW_H
 
 #include "core/topk.h"
-#include "type/field.h"
+#include "field/field.h"
 #include "type/vector.h"
 
 /* One allocation, with any values that are passed by reference at its end */

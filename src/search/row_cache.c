@@ -23,10 +23,10 @@
 #include "utils/memutils.h"
 
 #include "core/store.h"
+#include "field/map.h"
 #include "search/row_cache.h"
 #include "server/guc.h"
 #include "server/running.h"
-#include "type/field_map.h"
 
 /* Loading the rows costs about as much as this many searches of an index. */
 #define INDEXED_CALLS 256

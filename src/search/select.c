@@ -12,10 +12,10 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
+#include "features/named.h"
+#include "features/row_vector.h"
 #include "search/select.h"
 #include "server/catalog.h"
-#include "type/features.h"
-#include "type/row_vector.h"
 
 /* NIL if there is nothing to go by */
 static List *

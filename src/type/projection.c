@@ -1,13 +1,11 @@
 /*
  * projection.c
- *		The cknn_projection type: its rules, input and output.
+ *		The cknn_projection type: its rules and binary form.
  */
 #include "postgres.h"
 
-#include "catalog/namespace.h"
 #include "libpq/pqformat.h"
 
-#include "server/names.h"
 #include "type/projection.h"
 
 /* Below this, entries could grow past what float4 holds. */
@@ -123,32 +121,6 @@ bool
 cknn_projection_equal(const CknnProjection *a, const CknnProjection *b)
 {
 	return VARSIZE(a) == VARSIZE(b) && memcmp(a, b, VARSIZE(a)) == 0;
-}
-
-CknnProjection *
-cknn_projection_resolve(const char *text)
-{
-	RangeVar *name;
-
-	/* A name can hold a parenthesis only inside double quotes. */
-	if (text[strcspn(text, "(\"")] == '(')
-		return cknn_projection_parse(text);
-	name = cknn_parse_relation_name(text, "projection");
-	return cknn_projection_load(RangeVarGetRelid(name, AccessShareLock, false));
-}
-
-PG_FUNCTION_INFO_V1(cknn_projection_in);
-Datum
-cknn_projection_in(PG_FUNCTION_ARGS)
-{
-	PG_RETURN_POINTER(cknn_projection_resolve(PG_GETARG_CSTRING(0)));
-}
-
-PG_FUNCTION_INFO_V1(cknn_projection_out);
-Datum
-cknn_projection_out(PG_FUNCTION_ARGS)
-{
-	PG_RETURN_CSTRING(cknn_projection_print(CKNN_GETARG_PROJECTION(0)));
 }
 
 PG_FUNCTION_INFO_V1(cknn_projection_recv);

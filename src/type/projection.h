@@ -43,9 +43,6 @@ cknn_projection_has_recipe(const CknnProjection *projection)
 /* projection.c */
 extern CknnProjection *cknn_projection_from_datum(Datum datum);
 
-/* Takes a projection spelled out, or the name of a table that stores one. */
-extern CknnProjection *cknn_projection_resolve(const char *text);
-
 extern void cknn_recipe_check(const CknnRecipe *recipe);
 
 /* With CKNN_METHOD_MATRIX, the entries are left for the caller to fill. */
@@ -74,5 +71,8 @@ extern void cknn_projection_cache_init(void);
 /* projection_table.c */
 extern void cknn_projection_store(RangeVar *name, const CknnProjection *projection);
 extern CknnProjection *cknn_projection_load(Oid relid);
+
+/* Takes a projection spelled out, or the name of a table that stores one. */
+extern CknnProjection *cknn_projection_resolve(const char *text);
 
 #endif

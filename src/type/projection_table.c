@@ -1,11 +1,13 @@
 /*
  * projection_table.c
- *		Projections stored as tables, with a row for each component.
+ *		Projections stored as tables, with a row for each component, and the input
+ *		function, which takes the name of one.
  */
 #include "postgres.h"
 
 #include "access/relation.h"
 #include "access/tableam.h"
+#include "catalog/namespace.h"
 #include "catalog/objectaddress.h"
 #include "catalog/pg_type.h"
 #include "executor/spi.h"
@@ -18,8 +20,8 @@
 #include "utils/snapmgr.h"
 
 #include "server/catalog.h"
-#include "server/execute.h"
 #include "server/names.h"
+#include "statement/command.h"
 #include "type/projection.h"
 
 /* What has been read of a table */
@@ -198,4 +200,23 @@ cknn_projection_load(Oid relid)
 									  : assemble_matrix(&table);
 	relation_close(rel, NoLock);
 	return projection;
+}
+
+CknnProjection *
+cknn_projection_resolve(const char *text)
+{
+	RangeVar *name;
+
+	/* A name can hold a parenthesis only inside double quotes. */
+	if (text[strcspn(text, "(\"")] == '(')
+		return cknn_projection_parse(text);
+	name = cknn_parse_relation_name(text, "projection");
+	return cknn_projection_load(RangeVarGetRelid(name, AccessShareLock, false));
+}
+
+PG_FUNCTION_INFO_V1(cknn_projection_in);
+Datum
+cknn_projection_in(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_POINTER(cknn_projection_resolve(PG_GETARG_CSTRING(0)));
 }

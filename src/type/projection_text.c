@@ -123,3 +123,10 @@ cknn_projection_print(const CknnProjection *projection)
 	appendStringInfoChar(&out, ')');
 	return out.data;
 }
+
+PG_FUNCTION_INFO_V1(cknn_projection_out);
+Datum
+cknn_projection_out(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_CSTRING(cknn_projection_print(CKNN_GETARG_PROJECTION(0)));
+}

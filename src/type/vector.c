@@ -1,6 +1,6 @@
 /*
  * vector.c
- *		The cvector type: its rules, type modifier, input and output.
+ *		The cvector type: its rules, type modifier and binary form.
  */
 #include "postgres.h"
 
@@ -121,8 +121,8 @@ cknn_vector_widen(const CknnVector *vector)
 	return doubles;
 }
 
-static CknnVector *
-check_typmod(CknnVector *vector, int32 typmod)
+CknnVector *
+cknn_vector_check_typmod(CknnVector *vector, int32 typmod)
 {
 	if (typmod >= 0 && typmod != cknn_vector_ndims(vector))
 		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
@@ -149,28 +149,8 @@ PG_FUNCTION_INFO_V1(cknn_vector_enforce_typmod);
 Datum
 cknn_vector_enforce_typmod(PG_FUNCTION_ARGS)
 {
-	PG_RETURN_POINTER(check_typmod(CKNN_GETARG_VECTOR(0), PG_GETARG_INT32(1)));
-}
-
-PG_FUNCTION_INFO_V1(cknn_vector_in);
-Datum
-cknn_vector_in(PG_FUNCTION_ARGS)
-{
-	CknnDoubles doubles = cknn_vector_parse(PG_GETARG_CSTRING(0), true);
-
-	PG_RETURN_POINTER(check_typmod(cknn_vector_narrow(doubles), PG_GETARG_INT32(2)));
-}
-
-PG_FUNCTION_INFO_V1(cknn_vector_out);
-Datum
-cknn_vector_out(PG_FUNCTION_ARGS)
-{
-	CknnVector *vector = CKNN_GETARG_VECTOR(0);
-	StringInfoData out;
-
-	initStringInfo(&out);
-	cknn_vector_print(&out, vector->values, cknn_vector_ndims(vector));
-	PG_RETURN_CSTRING(out.data);
+	PG_RETURN_POINTER(
+		cknn_vector_check_typmod(CKNN_GETARG_VECTOR(0), PG_GETARG_INT32(1)));
 }
 
 /* The wire format is pgvector's, whose spare 16 bits carry the count's high half. */
@@ -186,7 +166,7 @@ cknn_vector_recv(PG_FUNCTION_ARGS)
 	for (int i = 0; i < ndims; i++)
 		vector->values[i] = pq_getmsgfloat4(in);
 	cknn_check_finite(vector->values, ndims);
-	PG_RETURN_POINTER(check_typmod(vector, PG_GETARG_INT32(2)));
+	PG_RETURN_POINTER(cknn_vector_check_typmod(vector, PG_GETARG_INT32(2)));
 }
 
 PG_FUNCTION_INFO_V1(cknn_vector_send);

@@ -49,6 +49,9 @@ extern CknnVector *cknn_vector_alloc(int64 ndims);
 extern CknnVector *cknn_vector_narrow(CknnDoubles doubles);
 extern CknnDoubles cknn_vector_widen(const CknnVector *vector);
 
+/* Returns the vector, or raises an error if cvector(typmod) cannot hold it. */
+extern CknnVector *cknn_vector_check_typmod(CknnVector *vector, int32 typmod);
+
 extern void cknn_check_ndims(int64 ndims);
 extern void cknn_check_same_ndims(int a, int b);
 extern void cknn_check_finite(const float *values, Size count);

@@ -173,3 +173,25 @@ cknn_vector_print(StringInfo out, const float *values, int ndims)
 	}
 	appendStringInfoChar(out, ']');
 }
+
+PG_FUNCTION_INFO_V1(cknn_vector_in);
+Datum
+cknn_vector_in(PG_FUNCTION_ARGS)
+{
+	CknnDoubles doubles = cknn_vector_parse(PG_GETARG_CSTRING(0), true);
+
+	PG_RETURN_POINTER(
+		cknn_vector_check_typmod(cknn_vector_narrow(doubles), PG_GETARG_INT32(2)));
+}
+
+PG_FUNCTION_INFO_V1(cknn_vector_out);
+Datum
+cknn_vector_out(PG_FUNCTION_ARGS)
+{
+	CknnVector *vector = CKNN_GETARG_VECTOR(0);
+	StringInfoData out;
+
+	initStringInfo(&out);
+	cknn_vector_print(&out, vector->values, cknn_vector_ndims(vector));
+	PG_RETURN_CSTRING(out.data);
+}

@@ -9,7 +9,7 @@
 #include "lib/stringinfo.h"
 #include "nodes/params.h"
 
-#include "server/shards.h"
+#include "statement/shards.h"
 
 #define CKNN_MAX_PARAMS (16 + INDEX_MAX_KEYS)
 
@@ -58,7 +58,7 @@ extern char *cknn_statement_match(CknnStatement *statement, const char *column_s
 extern void cknn_statement_sample(CknnStatement *statement, const char *id_sql,
 								  int64 seed, int nrows);
 
-/* statement_run.c */
+/* run.c */
 
 /* Uses the active snapshot.  Returns the number of workers launched. */
 extern int cknn_statement_run(CknnStatement *statement, CknnReceiveRow receive,

@@ -1,9 +1,9 @@
 /*
- * features.h
+ * named.h
  *		Gathering features from several values: arguments, a row, or a JSON object.
  */
-#ifndef CKNN_FEATURES_H
-#define CKNN_FEATURES_H
+#ifndef CKNN_NAMED_H
+#define CKNN_NAMED_H
 
 #include "nodes/pg_list.h"
 

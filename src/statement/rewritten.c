@@ -20,7 +20,7 @@
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
-#include "server/rewritten.h"
+#include "statement/rewritten.h"
 
 static bool
 was_altered_since(Oid relid, Snapshot snapshot)

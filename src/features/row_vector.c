@@ -13,9 +13,9 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
+#include "features/row_vector.h"
+#include "field/field.h"
 #include "server/catalog.h"
-#include "type/field.h"
-#include "type/row_vector.h"
 
 /* Rough costs, in nanoseconds, for choosing whether to start workers */
 #define DETOAST_NS 3000

@@ -1,6 +1,6 @@
 /*
- * execute.c
- *		Running SQL of our own making, with the caller's privileges.
+ * command.c
+ *		Running commands, such as CREATE VIEW, with the caller's privileges.
  */
 #include "postgres.h"
 
@@ -16,7 +16,7 @@
 #include "utils/resowner.h"
 
 #include "server/compat.h"
-#include "server/execute.h"
+#include "statement/command.h"
 
 char *
 cknn_execute_scalar(const char *sql)

@@ -18,7 +18,7 @@
 #include "utils/rel.h"
 #include "utils/varlena.h"
 
-#include "server/shards.h"
+#include "statement/shards.h"
 
 /*
  * Far more than aggregating costs, which the planner takes to be the same on any server

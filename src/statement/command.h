@@ -1,9 +1,9 @@
 /*
- * execute.h
- *		Running SQL of our own making, with the caller's privileges.
+ * command.h
+ *		Running commands, such as CREATE VIEW, with the caller's privileges.
  */
-#ifndef CKNN_EXECUTE_H
-#define CKNN_EXECUTE_H
+#ifndef CKNN_COMMAND_H
+#define CKNN_COMMAND_H
 
 #include "nodes/primnodes.h"
 

@@ -21,8 +21,8 @@
 #include "utils/syscache.h"
 #include "utils/typcache.h"
 
+#include "field/field.h"
 #include "server/compat.h"
-#include "type/field.h"
 
 static void
 init_order(CknnField *field, const CknnColumn *column)

@@ -1,5 +1,5 @@
 /*
- * features.c
+ * named.c
  *		Gathering features from several values: arguments, a row, or a JSON object.
  */
 #include "postgres.h"
@@ -12,8 +12,8 @@
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
+#include "features/named.h"
 #include "server/catalog.h"
-#include "type/features.h"
 
 #define JSON_SPACES " \t\r\n"
 

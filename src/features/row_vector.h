@@ -5,8 +5,8 @@
 #ifndef CKNN_ROW_VECTOR_H
 #define CKNN_ROW_VECTOR_H
 
-#include "server/statement.h"
-#include "type/transform.h"
+#include "features/transform.h"
+#include "statement/statement.h"
 
 /* Binds the transform in the statement, and adds its work to the estimate. */
 extern char *cknn_row_vector_sql(CknnStatement *statement,

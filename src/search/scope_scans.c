@@ -1,5 +1,5 @@
 /*
- * scans.c
+ * scope_scans.c
  *		The scans that serve one request: one for each scope.
  *
  * Each scan buffers its own scope's rows, so those may arrive in any order, and a row
@@ -7,7 +7,7 @@
  */
 #include "postgres.h"
 
-#include "search/scans.h"
+#include "search/scope_scans.h"
 #include "server/guc.h"
 
 typedef struct Part
@@ -17,7 +17,7 @@ typedef struct Part
 	CknnScan *scan; /* NULL until its first row */
 } Part;
 
-struct CknnScans
+struct CknnScopeScans
 {
 	MemoryContext context;
 	CknnSpace space;
@@ -27,10 +27,11 @@ struct CknnScans
 	Part *parts;
 };
 
-CknnScans *
-cknn_scans_begin(const CknnRequest *request, const CknnColumn *scope, CknnTopK *topk)
+CknnScopeScans *
+cknn_scope_scans_begin(const CknnRequest *request, const CknnColumn *scope,
+					   CknnTopK *topk)
 {
-	CknnScans *scans = palloc0(sizeof(CknnScans));
+	CknnScopeScans *scans = palloc0(sizeof(CknnScopeScans));
 	int first = 0;
 
 	scans->context = CurrentMemoryContext;
@@ -53,7 +54,7 @@ cknn_scans_begin(const CknnRequest *request, const CknnColumn *scope, CknnTopK *
 }
 
 CknnScan *
-cknn_scans_find(CknnScans *scans, Datum scope)
+cknn_scope_scans_find(CknnScopeScans *scans, Datum scope)
 {
 	const CknnScopes *scopes = &scans->scopes;
 	int position =
@@ -77,7 +78,7 @@ cknn_scans_find(CknnScans *scans, Datum scope)
 }
 
 int64
-cknn_scans_flush(CknnScans *scans)
+cknn_scope_scans_flush(CknnScopeScans *scans)
 {
 	int64 nexact = 0;
 

@@ -1,13 +1,13 @@
 /*
- * field_map.h
+ * map.h
  *		An ordered map, keyed by values of one of the user's types.
  */
-#ifndef CKNN_FIELD_MAP_H
-#define CKNN_FIELD_MAP_H
+#ifndef CKNN_MAP_H
+#define CKNN_MAP_H
 
 #include "lib/rbtree.h"
 
-#include "type/field.h"
+#include "field/field.h"
 
 /* The start of every entry */
 typedef struct CknnMapEntry

@@ -1,12 +1,12 @@
 /*
- * field_map.c
+ * map.c
  *		An ordered map, keyed by values of one of the user's types.
  *
  * It is a tree, because labels and scopes must have an order but need have no hash.
  */
 #include "postgres.h"
 
-#include "type/field_map.h"
+#include "field/map.h"
 
 struct CknnFieldMap
 {

@@ -1,5 +1,5 @@
 /*
- * statement_run.c
+ * run.c
  *		Planning and running a SELECT, in parallel workers if they would pay.
  *
  * This drives the executor itself, because SPI can neither show the plan's estimates
@@ -24,8 +24,8 @@
 #include "server/guc.h"
 #include "server/names.h"
 #include "server/progress.h"
-#include "server/rewritten.h"
-#include "server/statement.h"
+#include "statement/rewritten.h"
+#include "statement/statement.h"
 
 /* About how long one unit of the planner's cost takes, for pages in memory */
 #define COST_UNIT_NS 1000

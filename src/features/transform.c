@@ -4,7 +4,7 @@
  */
 #include "postgres.h"
 
-#include "type/transform.h"
+#include "features/transform.h"
 
 static void
 scale(CknnDoubles features, ArrayType *shift_array, ArrayType *factor_array)

@@ -8,7 +8,7 @@
 #include "utils/lsyscache.h"
 
 #include "server/catalog.h"
-#include "server/statement.h"
+#include "statement/statement.h"
 
 void
 cknn_statement_init(CknnStatement *statement)
