@@ -9,8 +9,6 @@
  */
 #include "postgres.h"
 
-#include <math.h>
-
 #include "access/tableam.h"
 #include "commands/progress.h"
 #include "common/pg_prng.h"
@@ -24,9 +22,6 @@
 #include "index/directory.h"
 #include "index/index.h"
 #include "index/sorter.h"
-
-/* Every backend that uses an index holds its centers. */
-#define MAX_CENTERS_NBYTES ((Size) 16 * 1024 * 1024)
 
 /* The places that are assigned at a time */
 #define BLOCK_PLACES 2048
@@ -159,17 +154,12 @@ spare_places(const Build *build)
 	return Max(count, PLACES_PER_CLUSTER);
 }
 
-/* The square root balances the centers that a search reads against the entries. */
 static int
 count_clusters(const Build *build)
 {
 	const CknnIndexOptions *options = (CknnIndexOptions *) build->index->rd_options;
-	int64 count = (int64) sqrt((double) build->nplaces);
+	int64 count = cknn_default_nclusters((double) build->nplaces, build->space.ndims);
 
-	/* Most of a page each, at the least */
-	count = Min(count, build->nplaces * (int64) cknn_entry_nbytes(build->space.ndims) /
-						   BLCKSZ);
-	count = Min(count, (int64) (MAX_CENTERS_NBYTES / place_nbytes(build)));
 	if (options != NULL && options->nclusters > 0)
 		count = Min(options->nclusters, build->nplaces);
 

@@ -4,12 +4,17 @@
  */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "access/generic_xlog.h"
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
 
 #include "index/directory.h"
 #include "server/guc.h"
+
+/* Every backend that uses an index holds its centers. */
+#define MAX_CENTERS_NBYTES ((Size) 16 * 1024 * 1024)
 
 #define WORDS_PER_PAGE                                                                 \
 	((BLCKSZ - MAXALIGN(SizeOfPageHeaderData) - MAXALIGN(sizeof(CknnPageOpaque))) /    \
@@ -25,6 +30,20 @@ cknn_index_space(Relation index, int ndims)
 	return (CknnSpace){cknn_kernel,
 					   is_cosine ? CKNN_METRIC_COSINE : CKNN_METRIC_EUCLIDEAN,
 					   .ndims = ndims};
+}
+
+/*
+ * The square root balances the centers that a search reads against the entries.  There
+ * are fewer if a cluster would not fill a page.
+ */
+int
+cknn_default_nclusters(double nrows, int ndims)
+{
+	double count = sqrt(Max(nrows, 0));
+
+	count = Min(count, nrows * (double) cknn_entry_nbytes(ndims) / BLCKSZ);
+	count = Min(count, (double) MAX_CENTERS_NBYTES / sizeof(float) / Max(ndims, 1));
+	return (int) Max(Min(count, CKNN_MAX_CLUSTERS), 1);
 }
 
 CknnMeta

@@ -30,6 +30,7 @@ cknn_chain_entry_nbytes(const CknnMeta *meta, int chain)
 }
 
 extern CknnSpace cknn_index_space(Relation index, int ndims);
+extern int cknn_default_nclusters(double nrows, int ndims);
 extern CknnMeta cknn_meta_read(Relation index);
 
 /* Takes the metapage's buffer, exclusively locked. */

@@ -13,6 +13,8 @@
 #include "access/genam.h"
 #include "nodes/execnodes.h"
 
+#include "type/vector.h"
+
 typedef struct CknnIndexOptions
 {
 	int32 vl_len_;
@@ -30,6 +32,40 @@ typedef struct CknnIndexUsage
 } CknnIndexUsage;
 
 extern CknnIndexUsage cknn_index_usage;
+
+/*
+ * A limit on the work of all the index scans of one statement, in the estimated
+ * nanoseconds of budget.h.
+ *
+ * It governs just the scans that are ordered by the distance from its own copy of the
+ * query.  So bind that copy as a parameter, without PARAM_FLAG_CONST, and run the
+ * statement in this process.  Under cknn.probes, such scans may return rows out of
+ * order, and the caller must sort them.
+ */
+typedef struct CknnIndexBudget
+{
+	const CknnVector *query;
+	double allowance_ns; /* may be infinite */
+
+	/* The caller may set these two, which start at 0. */
+	double vector_ns; /* to detoast or compute one row's indexed value */
+	double filter_ns; /* to test the statement's conditions on one row */
+
+	double spent_ns;
+	bool overran; /* a scan ended early, so the statement's result is wrong */
+} CknnIndexBudget;
+
+/* budget.c */
+
+/* The budget lasts until the current memory context is reset, as by an error. */
+extern CknnIndexBudget *cknn_index_budget_create(const CknnVector *query,
+												 double allowance_ns);
+
+/*
+ * The cost of a scan that reads one cluster and returns one row.  An nclusters of 0
+ * stands for the number that a build would choose.
+ */
+extern double cknn_index_least_ns(double nrows, int ndims, int nclusters);
 
 /* build.c */
 extern IndexBuildResult *cknn_index_build(Relation heap, Relation index,

@@ -20,6 +20,7 @@
 #include "utils/rls.h"
 #include "utils/snapmgr.h"
 
+#include "index/budget.h"
 #include "index/fetch.h"
 #include "index/index.h"
 #include "index/walk.h"
@@ -41,6 +42,8 @@ typedef struct Search
 	CknnFetcher *fetcher;
 	pairingheap *waiting;
 	CknnIndexUsage *usage;
+	CknnIndexBudget *budget;
+	CknnIndexBudget unlimited; /* the budget of a scan that has no other */
 } Search;
 
 CknnIndexUsage cknn_index_usage;
@@ -80,10 +83,17 @@ start(IndexScanDesc desc, Search *search)
 							sees_every_row(GetOuterUserId(), desc->heapRelation)
 						? &cknn_index_usage
 						: &unreported_usage;
+	search->unlimited.allowance_ns = INFINITY;
+	search->budget = cknn_index_budget_find(key->sk_argument);
+	if (search->budget == NULL)
+		search->budget = &search->unlimited;
+	search->budget->spent_ns += CKNN_SCAN_START_NS;
+	if (cknn_index_budget_overruns(search->budget))
+		return;
 	search->waiting = pairingheap_allocate(nearest_first, NULL);
 	search->fetcher = cknn_fetcher_begin(desc);
 	search->walk = cknn_walk_begin(desc->indexRelation, search->query, cknn_probes,
-								   &search->usage->entries_read);
+								   &search->usage->entries_read, search->budget);
 }
 
 static void
@@ -92,6 +102,8 @@ measure(Search *search, ItemPointerData tid)
 	const CknnVector *vector = cknn_fetcher_get(search->fetcher, tid);
 	Measured *row;
 
+	search->budget->spent_ns +=
+		cknn_fetch_ns(search->space.ndims) + search->budget->vector_ns;
 	if (vector == NULL)
 		return;
 	cknn_check_same_ndims(cknn_vector_ndims(vector), search->space.ndims);
@@ -123,7 +135,7 @@ release_row(IndexScanDesc desc, Search *search, double limit)
 static bool
 find_row(IndexScanDesc desc, Search *search)
 {
-	for (;;)
+	while (!cknn_index_budget_overruns(search->budget))
 	{
 		double bound = cknn_walk_bound(search->walk);
 
@@ -143,6 +155,7 @@ find_row(IndexScanDesc desc, Search *search)
 			measure(search, desc->xs_heaptid);
 		}
 	}
+	return false;
 }
 
 IndexScanDesc
@@ -196,6 +209,8 @@ cknn_index_get_tuple(IndexScanDesc desc, ScanDirection direction)
 	if (search->walk == NULL)
 		start(desc, search);
 	has_row = find_row(desc, search);
+	if (has_row)
+		search->budget->spent_ns += CKNN_RETURN_NS + search->budget->filter_ns;
 	MemoryContextSwitchTo(caller);
 	return has_row;
 }

@@ -35,6 +35,7 @@ struct CknnWalk
 	BlockNumber *heads;
 	int round_size;
 	int64 *nread;
+	CknnIndexBudget *budget;
 
 	float *place; /* the query's; NULL if it is NULL, or there are no clusters */
 	CknnProbe probe;
@@ -60,8 +61,10 @@ measure_clusters(CknnWalk *walk, CknnClusters *clusters, const CknnVector *query
 }
 
 CknnWalk *
-cknn_walk_begin(Relation index, const CknnVector *query, int round_size, int64 *nread)
+cknn_walk_begin(Relation index, const CknnVector *query, int round_size, int64 *nread,
+				CknnIndexBudget *budget)
 {
+	bool is_loaded = index->rd_amcache != NULL;
 	CknnDirectory *directory = cknn_directory_get(index);
 	int nchains = directory->meta.nclusters + 1;
 	double *distances = palloc(sizeof(double) * nchains);
@@ -72,6 +75,7 @@ cknn_walk_begin(Relation index, const CknnVector *query, int round_size, int64 *
 					   cknn_directory_copy_heads(directory),
 					   round_size > 0 ? round_size : nchains,
 					   nread,
+					   budget,
 					   .bounds = palloc(sizeof(double) * nchains),
 					   .later.items = palloc(sizeof(CknnQueued) * nchains),
 					   .round.items = palloc(sizeof(CknnQueued) * nchains),
@@ -84,6 +88,9 @@ cknn_walk_begin(Relation index, const CknnVector *query, int round_size, int64 *
 		measure_clusters(walk, &directory->clusters, query, distances);
 	for (int chain = 0; chain < nchains; chain++)
 		cknn_queue_push(&walk->later, distances[chain], chain);
+	budget->spent_ns += walk->meta.nclusters *
+						(cknn_center_ns(walk->meta.ndims) +
+						 (is_loaded ? 0 : cknn_load_center_ns(walk->meta.ndims)));
 	return walk;
 }
 
@@ -143,6 +150,7 @@ read_page(const CknnWalk *walk, Page page, double least)
 		rows->bounds[i] = Max(rows->bounds[i], least);
 	}
 	*walk->nread += count;
+	walk->budget->spent_ns += count * cknn_entry_ns(walk->meta.ndims);
 	return rows;
 }
 
@@ -155,7 +163,9 @@ read_chain(CknnWalk *walk, int chain)
 		cknn_probe_set(
 			&walk->probe, walk->place,
 			cknn_clusters_center(&cknn_directory_get(walk->index)->clusters, chain));
-	for (BlockNumber block = walk->heads[chain]; BlockNumberIsValid(block);)
+	walk->budget->spent_ns += cknn_chain_ns(walk->meta.ndims);
+	for (BlockNumber block = walk->heads[chain];
+		 BlockNumberIsValid(block) && !cknn_index_budget_overruns(walk->budget);)
 	{
 		Buffer buffer =
 			cknn_page_lock(walk->index, block, BUFFER_LOCK_SHARE, entry_nbytes, NULL);

@@ -5,7 +5,7 @@
 #ifndef CKNN_WALK_H
 #define CKNN_WALK_H
 
-#include "index/directory.h"
+#include "index/budget.h"
 
 /*
  * Clusters are taken in rounds, nearest center first, and each round is ordered only
@@ -18,7 +18,7 @@ typedef struct CknnWalk CknnWalk;
  * entries read.
  */
 extern CknnWalk *cknn_walk_begin(Relation index, const CknnVector *query,
-								 int round_size, int64 *nread);
+								 int round_size, int64 *nread, CknnIndexBudget *budget);
 
 /* Returns false if there are no more. */
 extern bool cknn_walk_begin_round(CknnWalk *walk);

@@ -1,0 +1,67 @@
+/*
+ * budget.h
+ *		What the steps of an index scan cost, for charging them to a CknnIndexBudget.
+ *
+ * Costs are in nanoseconds, for pages in shared buffers.  Only their ratios matter.  On
+ * the same scale, a sequential scan by the search aggregate for one query costs about
+ * 100 + 0.7 * ndims for each row that is not in TOAST.
+ */
+#ifndef CKNN_BUDGET_H
+#define CKNN_BUDGET_H
+
+#include "index/directory.h"
+#include "index/index.h"
+
+/* Includes the executor's setting up of the scan, but not planning. */
+#define CKNN_SCAN_START_NS 15000.0
+
+/* The executor fetches each row that a scan returns, and tests its conditions. */
+#define CKNN_RETURN_NS 300.0
+
+/* Reading one center from the directory's pages, when the relcache has no copy */
+static inline double
+cknn_load_center_ns(int ndims)
+{
+	return 10 + 2.0 * ndims;
+}
+
+/* Measuring one center, and bounding its cluster */
+static inline double
+cknn_center_ns(int ndims)
+{
+	return 40 + 0.3 * ndims;
+}
+
+/* Encoding the query for one cluster, and finding its first page */
+static inline double
+cknn_chain_ns(int ndims)
+{
+	return 500 + 2.0 * ndims;
+}
+
+static inline double
+cknn_entry_ns(int ndims)
+{
+	return 10 + 0.15 * ndims;
+}
+
+/* Fetching one row from a random place in the table, and measuring it exactly */
+static inline double
+cknn_fetch_ns(int ndims)
+{
+	return 700 + 1.0 * ndims;
+}
+
+/* A scan asks this before each step, and ends if the answer is true. */
+static inline bool
+cknn_index_budget_overruns(CknnIndexBudget *budget)
+{
+	if (budget->spent_ns > budget->allowance_ns)
+		budget->overran = true;
+	return budget->overran;
+}
+
+/* The budget whose query vector has this address, or NULL */
+extern CknnIndexBudget *cknn_index_budget_find(Datum query);
+
+#endif
