@@ -97,7 +97,9 @@ describe(Oid relid, CknnResultRow *row)
 	cknn_put_string(row, cknn_columns_sql(model->id));
 	cknn_put_string(row,
 					model->scope != NULL ? quote_identifier(model->scope->name) : NULL);
-	cknn_put_string(row, cknn_model_filter_sql(model));
+	cknn_put_string(row, model->filter != NULL
+							 ? cknn_filter_sql(model->source, model->filter)
+							 : NULL);
 	cknn_put(row, Int32GetDatum(model->k));
 	cknn_put_nullable(row, Int32GetDatum(model->transform.input_dims),
 					  model->transform.input_dims == 0);

@@ -57,8 +57,8 @@ cknn_learn_projection(PG_FUNCTION_ARGS)
 	int64 seed = DatumGetInt64(cknn_required(fcinfo, 4, "seed"));
 	CknnModel *model = cknn_model_of_features(source, features);
 
-	model->transform.input_dims = cknn_fit_input_dims(model, NULL);
-	return store(name, cknn_fit_projection(model, NULL, output_dims, seed));
+	model->transform.input_dims = cknn_fit_input_dims(model);
+	return store(name, cknn_fit_projection(model, output_dims, seed));
 }
 
 PG_FUNCTION_INFO_V1(cknn_import_projection);

@@ -8,6 +8,7 @@
 
 #include "assess/study.h"
 #include "model/options.h"
+#include "model/rows.h"
 
 static bool
 receive_counts(TupleTableSlot *slot, void *arg)
@@ -20,6 +21,15 @@ receive_counts(TupleTableSlot *slot, void *arg)
 	return true;
 }
 
+/* With no column, the count is 0. */
+static const char *
+count_distinct_sql(const CknnColumn *column)
+{
+	return psprintf("pg_catalog.count(%s)",
+					column == NULL ? "NULL"
+								   : psprintf("DISTINCT %s", cknn_column_sql(column)));
+}
+
 CknnStudy
 cknn_study_begin(const CknnModel *model, int sample, int64 seed)
 {
@@ -29,13 +39,12 @@ cknn_study_begin(const CknnModel *model, int sample, int64 seed)
 	if (sample < 2)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("sample must be at least 2, not %d", sample));
-	cknn_statement_init(&statement);
-	appendStringInfo(
-		&statement.sql,
-		"SELECT pg_catalog.count(*), pg_catalog.count(%s), pg_catalog.count(%s) FROM %s",
-		model->scope != NULL ? "DISTINCT scope" : "NULL",
-		model->task == CKNN_TASK_CLASSIFICATION ? "DISTINCT target" : "NULL",
-		cknn_statement_from(&statement, model->relid));
+	cknn_rows_begin(&statement, model);
+	cknn_rows_select(
+		&statement, model,
+		psprintf("pg_catalog.count(*), %s, %s", count_distinct_sql(model->scope),
+				 count_distinct_sql(
+					 model->task == CKNN_TASK_CLASSIFICATION ? model->target : NULL)));
 	cknn_statement_run(&statement, receive_counts, &study);
 	if (study.nrows < 2)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
@@ -57,7 +66,7 @@ cknn_study_variant(const CknnStudy *study, const char *settings)
 	CknnOptions options = cknn_options_from_json(
 		DatumGetJsonbP(DirectFunctionCall1(jsonb_in, CStringGetDatum(settings))));
 
-	cknn_model_configure(variant, &options, cknn_model_filter_sql(model));
+	cknn_model_configure(variant, &options);
 	if (variant->transform.projection != model->transform.projection)
 		variant->stored = NULL;
 	return cknn_predictor_make(variant);

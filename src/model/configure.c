@@ -48,7 +48,7 @@ set_plain_options(CknnModel *model, const CknnOptions *options)
 }
 
 static void
-set_class_weights(CknnModel *model, const char *text, const char *filter_sql)
+set_class_weights(CknnModel *model, const char *text)
 {
 	model->classes = NULL;
 	model->class_sizes = (CknnDoubles){0};
@@ -61,11 +61,11 @@ set_class_weights(CknnModel *model, const char *text, const char *filter_sql)
 	if (model->task != CKNN_TASK_CLASSIFICATION)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("class_weights has no effect on regression"));
-	cknn_fit_classes(model, filter_sql);
+	cknn_fit_classes(model);
 }
 
 static void
-set_scale(CknnModel *model, const char *text, const char *filter_sql)
+set_scale(CknnModel *model, const char *text)
 {
 	CknnTransform *transform = &model->transform;
 	CknnDoubles factor;
@@ -73,7 +73,7 @@ set_scale(CknnModel *model, const char *text, const char *filter_sql)
 	transform->shift = transform->factor = NULL;
 	model->is_standardized = pg_strcasecmp(text, "standard") == 0;
 	if (model->is_standardized)
-		cknn_fit_scale(model, filter_sql);
+		cknn_fit_scale(model);
 	if (model->is_standardized || pg_strcasecmp(text, "none") == 0)
 		return;
 
@@ -155,10 +155,10 @@ read_intent(const CknnModel *model, const CknnOptions *options)
 }
 
 static CknnProjection *
-make_projection(const CknnModel *model, CknnRecipe recipe, const char *filter_sql)
+make_projection(const CknnModel *model, CknnRecipe recipe)
 {
 	if (recipe.method == CKNN_METHOD_MATRIX)
-		return cknn_fit_projection(model, filter_sql, recipe.output_dims, recipe.seed);
+		return cknn_fit_projection(model, recipe.output_dims, recipe.seed);
 	recipe.input_dims = model->transform.input_dims;
 	if (recipe.input_dims == 0)
 		ereport(
@@ -171,7 +171,7 @@ make_projection(const CknnModel *model, CknnRecipe recipe, const char *filter_sq
 }
 
 static void
-set_projection(CknnModel *model, const CknnOptions *options, const char *filter_sql)
+set_projection(CknnModel *model, const CknnOptions *options)
 {
 	CknnTransform *transform = &model->transform;
 	Intent intent = read_intent(model, options);
@@ -179,7 +179,7 @@ set_projection(CknnModel *model, const CknnOptions *options, const char *filter_
 	model->is_learned = intent.is_wanted && intent.recipe.method == CKNN_METHOD_MATRIX;
 	model->sample_seed = intent.recipe.seed;
 	if (intent.is_wanted)
-		transform->projection = make_projection(model, intent.recipe, filter_sql);
+		transform->projection = make_projection(model, intent.recipe);
 	else if (cknn_option_is_set(options, CKNN_OPTION_PROJECTION))
 		transform->projection =
 			cknn_projection_from_datum(options->values[CKNN_OPTION_PROJECTION].value);
@@ -202,8 +202,7 @@ check_dims(const CknnModel *model, const CknnOptions *options)
 }
 
 void
-cknn_model_configure(CknnModel *model, const CknnOptions *options,
-					 const char *filter_sql)
+cknn_model_configure(CknnModel *model, const CknnOptions *options)
 {
 	const bool *is_given = options->is_given;
 	const char *old_metric = cknn_metric_print(model);
@@ -211,16 +210,14 @@ cknn_model_configure(CknnModel *model, const CknnOptions *options,
 
 	set_plain_options(model, options);
 	if (model->transform.input_dims == 0)
-		model->transform.input_dims = cknn_fit_input_dims(model, filter_sql);
+		model->transform.input_dims = cknn_fit_input_dims(model);
 	if (cknn_option_is_set(options, CKNN_OPTION_DIMS))
 		check_dims(model, options);
 	if (is_given[CKNN_OPTION_CLASS_WEIGHTS])
 		set_class_weights(model,
-						  cknn_option_text(options, CKNN_OPTION_CLASS_WEIGHTS, "none"),
-						  filter_sql);
+						  cknn_option_text(options, CKNN_OPTION_CLASS_WEIGHTS, "none"));
 	if (is_given[CKNN_OPTION_SCALE])
-		set_scale(model, cknn_option_text(options, CKNN_OPTION_SCALE, "none"),
-				  filter_sql);
+		set_scale(model, cknn_option_text(options, CKNN_OPTION_SCALE, "none"));
 
 	/* Components that were learned in another space would fit this one badly. */
 	changes_space = is_given[CKNN_OPTION_SCALE] ||
@@ -228,6 +225,6 @@ cknn_model_configure(CknnModel *model, const CknnOptions *options,
 	if (is_given[CKNN_OPTION_PROJECTION] || is_given[CKNN_OPTION_DIMS] ||
 		is_given[CKNN_OPTION_SEED] || is_given[CKNN_OPTION_METHOD] ||
 		(model->is_learned && changes_space))
-		set_projection(model, options, filter_sql);
+		set_projection(model, options);
 	cknn_model_check(model);
 }

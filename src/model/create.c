@@ -12,6 +12,7 @@
 #include "utils/rel.h"
 
 #include "model/options.h"
+#include "model/rows.h"
 #include "statement/command.h"
 #include "statement/shards.h"
 
@@ -41,11 +42,20 @@ natural_id(Relation source)
 		cknn_column(RelationGetRelid(source), SelfItemPointerAttributeNumber));
 }
 
-static void
-check_id_is_key(const CknnModel *model, Relation source, const char *filter_sql)
+static bool
+reject_id(TupleTableSlot *slot, void *id_sql)
 {
-	const char *id = cknn_columns_sql(model->id);
-	char *bad;
+	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("id must be unique and not NULL"),
+			errdetail("The value (%s)=%s is repeated or has a NULL.", (char *) id_sql,
+					  TextDatumGetCString(slot->tts_values[0])));
+}
+
+static void
+check_id_is_key(const CknnModel *model, Relation source)
+{
+	char *id = cknn_columns_sql(model->id);
+	CknnStatement statement;
 
 	/* A primary key does not extend to the tables that inherit from its own. */
 	if (!RelationIsScannable(source) ||
@@ -53,17 +63,13 @@ check_id_is_key(const CknnModel *model, Relation source, const char *filter_sql)
 		 (cknn_has_unique_ctid(source) ||
 		  source->rd_rel->relkind == RELKIND_PARTITIONED_TABLE)))
 		return;
-	bad = cknn_execute_scalar(
-		psprintf("SELECT ROW(%s) FROM %s WHERE %s GROUP BY %s "
-				 "HAVING pg_catalog.count(*) OPERATOR(pg_catalog.>) 1 "
-				 "OR pg_catalog.num_nulls(%s) OPERATOR(pg_catalog.>) 0 LIMIT 1",
-				 id, cknn_relation_sql(model->source),
-				 cknn_model_condition_sql(model, filter_sql), id, id));
-
-	if (bad != NULL)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("id must be unique and not NULL"),
-				errdetail("The value (%s)=%s is repeated or has a NULL.", id, bad));
+	cknn_rows_begin(&statement, model);
+	cknn_rows_select(&statement, model, psprintf("ROW(%s)::pg_catalog.text", id));
+	appendStringInfo(&statement.sql,
+					 " GROUP BY %s HAVING pg_catalog.count(*) OPERATOR(pg_catalog.>) 1 "
+					 "OR pg_catalog.num_nulls(%s) OPERATOR(pg_catalog.>) 0 LIMIT 1",
+					 id, id);
+	cknn_statement_run(&statement, reject_id, id);
 }
 
 static List *
@@ -86,7 +92,7 @@ choose_id(Relation source, const char *option)
 	return natural_id(source);
 }
 
-static const char *
+static Node *
 parse_filter(Relation source, const CknnOptions *options)
 {
 	const char *text = cknn_option_text(options, CKNN_OPTION_FILTER, NULL);
@@ -138,7 +144,6 @@ cknn_model_create(const char *name, const char *task, Oid relid, const char *fea
 	CknnModel *model = cknn_model_of_features(relid, features);
 	Relation source = relation_open(relid, NoLock);
 	const char *scope = cknn_option_text(options, CKNN_OPTION_SCOPE_BY, NULL);
-	const char *filter_sql;
 	const char *view_sql;
 
 	if (source->rd_rel->relpersistence == RELPERSISTENCE_TEMP)
@@ -150,15 +155,15 @@ cknn_model_create(const char *name, const char *task, Oid relid, const char *fea
 	model->target = cknn_parse_column(source, target, "target");
 	model->scope = scope == NULL ? NULL : cknn_parse_column(source, scope, "scope_by");
 	model->shard = cknn_list_partition_key(source);
-	filter_sql = parse_filter(source, options);
+	model->filter = parse_filter(source, options);
 	model->id = choose_id(source, cknn_option_text(options, CKNN_OPTION_ID, NULL));
 	cknn_model_check_columns(model);
 	warn_of_leak(model);
 
-	cknn_model_configure(model, options, filter_sql);
-	check_id_is_key(model, source, filter_sql);
+	cknn_model_configure(model, options);
+	check_id_is_key(model, source);
 	cknn_model_adopt_column(model, cknn_model_find_stored(model, source));
-	cknn_view_write(model, view_sql, filter_sql);
+	cknn_view_write(model, view_sql);
 	relation_close(source, NoLock);
 
 	advise_materializing(model);
@@ -170,24 +175,23 @@ cknn_model_alter(Oid relid, const CknnOptions *options)
 {
 	bool has_new_filter = options->is_given[CKNN_OPTION_FILTER];
 	const CknnColumn *old_column;
-	const char *filter_sql;
 	CknnModel *model;
 	Relation source;
 
 	cknn_lock_as_owner(relid);
 	model = cknn_view_read(relid, NoLock);
 	source = relation_open(model->source, NoLock);
-	filter_sql =
-		has_new_filter ? parse_filter(source, options) : cknn_model_filter_sql(model);
-
-	cknn_model_configure(model, options, filter_sql);
 	if (has_new_filter)
-		check_id_is_key(model, source, filter_sql);
+		model->filter = parse_filter(source, options);
+
+	cknn_model_configure(model, options);
+	if (has_new_filter)
+		check_id_is_key(model, source);
 	old_column = model->stored;
 	if (old_column == NULL ||
 		!cknn_model_is_stored_in(model, source, old_column->attnum))
 		cknn_model_adopt_column(model, cknn_model_find_stored(model, source));
-	cknn_view_write(model, cknn_relation_sql(relid), filter_sql);
+	cknn_view_write(model, cknn_relation_sql(relid));
 	relation_close(source, NoLock);
 
 	if (old_column != NULL && model->stored != old_column)

@@ -14,6 +14,7 @@
 #include "core/pca.h"
 #include "features/row_vector.h"
 #include "model/fit.h"
+#include "model/rows.h"
 #include "server/catalog.h"
 #include "server/guc.h"
 
@@ -68,15 +69,6 @@ id_sql(const CknnModel *model)
 							: "pg_catalog.row_number() OVER ()";
 }
 
-static void
-select_rows(CknnStatement *statement, const CknnModel *model, const char *filter_sql,
-			const char *columns_sql)
-{
-	appendStringInfo(&statement->sql, "SELECT %s FROM %s WHERE %s", columns_sql,
-					 cknn_statement_from(statement, model->source),
-					 cknn_model_condition_sql(model, filter_sql));
-}
-
 /* A materialized view may not be populated yet. */
 static bool
 can_read_source(const CknnModel *model)
@@ -121,15 +113,15 @@ receive_features(TupleTableSlot *slot, void *arg)
 
 /* Passes the features on in float8, which cknn_row_vector() would narrow. */
 static void
-scan_features(FeatureScan *scan, const CknnModel *model, const char *filter_sql)
+scan_features(FeatureScan *scan, const CknnModel *model)
 {
 	CknnStatement statement;
 
-	cknn_statement_init(&statement);
+	cknn_rows_begin(&statement, model);
 	statement.is_serial = true;
-	select_rows(&statement, model, filter_sql,
-				psprintf("%s, (%s)::pg_catalog.text",
-						 cknn_features_sql(model->features), id_sql(model)));
+	cknn_rows_select(&statement, model,
+					 psprintf("%s, (%s)::pg_catalog.text",
+							  cknn_features_sql(model->features), id_sql(model)));
 	scan->context = CurrentMemoryContext;
 	cknn_statement_run(&statement, receive_features, scan);
 }
@@ -174,7 +166,7 @@ note_length(FeatureScan *scan, CknnDoubles features)
 }
 
 int
-cknn_fit_input_dims(const CknnModel *model, const char *filter_sql)
+cknn_fit_input_dims(const CknnModel *model)
 {
 	Lengths lengths = {{note_length}};
 	int commonest = declared_dims(model, false);
@@ -183,7 +175,7 @@ cknn_fit_input_dims(const CknnModel *model, const char *filter_sql)
 	if (commonest != 0)
 		return commonest;
 	if (can_read_source(model))
-		scan_features(&lengths.scan, model, filter_sql);
+		scan_features(&lengths.scan, model);
 	for (int i = 0; i < lengths.scan.nrows; i++)
 	{
 		int count = 0;
@@ -231,7 +223,7 @@ reject_empty(const char *what)
 }
 
 void
-cknn_fit_scale(CknnModel *model, const char *filter_sql)
+cknn_fit_scale(CknnModel *model)
 {
 	int ndims = model->transform.input_dims;
 	Moments moments = {{add_to_moments},
@@ -239,7 +231,7 @@ cknn_fit_scale(CknnModel *model, const char *filter_sql)
 					   {ndims, palloc0(sizeof(double) * ndims)}};
 	CknnDoubles factor = {ndims, palloc(sizeof(double) * ndims)};
 
-	scan_features(&moments.scan, model, filter_sql);
+	scan_features(&moments.scan, model);
 	if (moments.scan.nrows == 0)
 		reject_empty("a standard scale");
 	for (int i = 0; i < ndims; i++)
@@ -268,7 +260,7 @@ add_class(TupleTableSlot *slot, void *arg)
 }
 
 void
-cknn_fit_classes(CknnModel *model, const char *filter_sql)
+cknn_fit_classes(CknnModel *model)
 {
 	MemoryContext context = CurrentMemoryContext;
 	Oid type = getBaseType(model->target->type);
@@ -279,9 +271,9 @@ cknn_fit_classes(CknnModel *model, const char *filter_sql)
 	if (!OidIsValid(get_array_type(type)))
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("cannot balance labels of type %s", format_type_be(type)));
-	cknn_statement_init(&statement);
-	select_rows(
-		&statement, model, filter_sql,
+	cknn_rows_begin(&statement, model);
+	cknn_rows_select(
+		&statement, model,
 		psprintf("%s, pg_catalog.count(*)", quote_identifier(model->target->name)));
 	appendStringInfoString(&statement.sql, " GROUP BY 1 ORDER BY 1");
 	cknn_statement_run(&statement, add_class, &classes);
@@ -326,8 +318,7 @@ cknn_fit_max_components(int input_dims, int64 nrows)
 }
 
 CknnProjection *
-cknn_fit_projection(const CknnModel *model, const char *filter_sql, int output_dims,
-					int64 seed)
+cknn_fit_projection(const CknnModel *model, int output_dims, int64 seed)
 {
 	CknnTransform transform = cknn_transform_unprojected(model->transform);
 	CknnSpace space = {
@@ -351,10 +342,11 @@ cknn_fit_projection(const CknnModel *model, const char *filter_sql, int output_d
 
 	capacity = sample_capacity(space.ndims);
 	sample.rows = cknn_host_alloc(capacity, sizeof(float) * space.ndims);
-	cknn_statement_init(&statement);
-	select_rows(&statement, model, filter_sql,
-				cknn_row_vector_sql(&statement, &transform,
-									cknn_features_sql(model->features), id_sql(model)));
+	cknn_rows_begin(&statement, model);
+	cknn_rows_select(&statement, model,
+					 cknn_row_vector_sql(&statement, &transform,
+										 cknn_features_sql(model->features),
+										 id_sql(model)));
 	cknn_statement_sample(&statement, id_sql(model), seed, capacity);
 	statement.is_serial = model->id == NIL;
 	cknn_statement_run(&statement, add_to_sample, &sample);

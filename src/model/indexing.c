@@ -55,7 +55,7 @@ predicate_sql(const CknnModel *model)
 	if (model->filter == NULL || checkExprHasSubLink(model->filter) ||
 		contain_mutable_functions(model->filter))
 		return "";
-	return psprintf(" WHERE %s", cknn_model_filter_sql(model));
+	return psprintf(" WHERE %s", cknn_filter_sql(model->source, model->filter));
 }
 
 static char *
@@ -83,7 +83,7 @@ cknn_model_index_sql(const CknnModel *model)
 	if (cknn_model_searches_features(model))
 		return create_index_sql(model, cknn_columns_sql(model->features));
 	if (has_short_expression(model))
-		return create_index_sql(model, cknn_model_vector_sql(model));
+		return create_index_sql(model, cknn_model_expression_sql(model));
 	if (relkind == RELKIND_MATVIEW)
 		return NULL;
 

@@ -16,6 +16,7 @@
 
 #include "features/row_vector.h"
 #include "model/model.h"
+#include "model/rows.h"
 #include "server/catalog.h"
 #include "statement/command.h"
 
@@ -99,12 +100,11 @@ report_bad_row(CknnModel *model)
 	ErrorContextCallback callback = {error_context_stack, bad_row_callback, model};
 	CknnStatement statement;
 
-	cknn_statement_init(&statement);
-	appendStringInfo(&statement.sql, "SELECT pg_catalog.count(%s) FROM %s",
+	cknn_statement_init(&statement, model->source);
+	appendStringInfo(&statement.sql, "SELECT pg_catalog.count(%s)",
 					 cknn_row_vector_sql(&statement, &model->transform,
 										 cknn_features_sql(model->features),
-										 cknn_columns_sql(model->id)),
-					 cknn_statement_from(&statement, model->source));
+										 cknn_columns_sql(model->id)));
 	error_context_stack = &callback;
 	cknn_statement_run(&statement, ignore_row, NULL);
 	error_context_stack = callback.previous;
@@ -123,7 +123,7 @@ column_definition(const CknnModel *model, const char *name)
 
 	return psprintf("%s %s%s GENERATED ALWAYS AS (%s) STORED", quote_identifier(name),
 					cknn_qualify("cvector"), ndims > 0 ? psprintf("(%d)", ndims) : "",
-					cknn_model_vector_sql(model));
+					cknn_model_expression_sql(model));
 }
 
 static void
@@ -144,9 +144,9 @@ check_shards(const CknnModel *model, const char *name)
 	error_context_stack = &callback;
 	if (cknn_execute_scalar(psprintf(
 			"SELECT 1 FROM %s WHERE %s AND (%s IS NULL OR %s %s %s) LIMIT 1",
-			cknn_relation_sql(model->source), cknn_model_condition_sql(model, NULL),
+			cknn_relation_sql(model->source), cknn_model_condition_sql(model),
 			quote_identifier(name), quote_identifier(name), cknn_operator_sql("<>"),
-			cknn_model_vector_sql(model))) != NULL)
+			cknn_model_expression_sql(model))) != NULL)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("column \"%s\" holds other vectors on a shard", name));
 	error_context_stack = callback.previous;
@@ -247,6 +247,6 @@ cknn_model_materialize(Oid relid, const char *column_name)
 		model->stored = add_column(
 			model, column_name ? column_name : cknn_model_choose_column(model));
 
-	cknn_view_write(model, cknn_relation_sql(relid), cknn_model_filter_sql(model));
+	cknn_view_write(model, cknn_relation_sql(relid));
 	return model->stored->name;
 }

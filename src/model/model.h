@@ -95,34 +95,16 @@ extern void cknn_settings_read(CknnModel *model, Jsonb *json);
 
 /* view_write.c */
 
-/* Creates or replaces the view.  filter_sql stands in for model->filter. */
-extern void cknn_view_write(const CknnModel *model, const char *view_sql,
-							const char *filter_sql);
+/* Creates or replaces the view. */
+extern void cknn_view_write(const CknnModel *model, const char *view_sql);
 
-/* What makes a row of the source a training row.  The model may have no target. */
-extern char *cknn_model_condition_sql(const CknnModel *model, const char *filter_sql);
+/* The view's name for a field of the id, counting from 0 */
+extern char *cknn_view_id_name(int field);
 
 /* view_read.c */
 
 /* Raises an error if the relation is not a model.  Leaves it locked. */
 extern CknnModel *cknn_view_read(Oid relid, LOCKMODE lockmode);
-
-/* NULL if there is no filter */
-extern char *cknn_model_filter_sql(const CknnModel *model);
-
-/* view_select.c: SQL on the view's own columns */
-
-/* The name of a field of the id, counting from 0, and of them all */
-extern char *cknn_view_id_name(int field);
-extern char *cknn_view_id_sql(const CknnModel *model);
-
-/* The search vector, and the same without its projection */
-extern char *cknn_view_vector_sql(CknnStatement *statement, const CknnModel *model);
-extern char *cknn_view_unprojected_sql(CknnStatement *statement,
-									   const CknnModel *model);
-
-/* The search vector again, in the form that an index on the source would have */
-extern char *cknn_view_indexed_sql(const CknnModel *model);
 
 /* vector_column.c: SQL on the source's columns */
 
@@ -132,7 +114,7 @@ extern char *cknn_features_sql(const List *columns);
 /* The columns that such an expression reads, as Vars; NIL if it is anything else */
 extern List *cknn_features_vars(Node *expression);
 
-extern char *cknn_model_vector_sql(const CknnModel *model);
+extern char *cknn_model_expression_sql(const CknnModel *model);
 
 /* Whether the one feature column is the search vector as it stands */
 extern bool cknn_model_searches_features(const CknnModel *model);

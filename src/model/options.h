@@ -50,8 +50,7 @@ extern CknnOptions cknn_options_from_json(Jsonb *settings);
 /*
  * Applies the options, other than filter, id and scope_by, and fits what they ask for.
  */
-extern void cknn_model_configure(CknnModel *model, const CknnOptions *options,
-								 const char *filter_sql);
+extern void cknn_model_configure(CknnModel *model, const CknnOptions *options);
 
 /* create.c */
 extern Oid cknn_model_create(const char *name, const char *task, Oid relid,

@@ -48,7 +48,7 @@ array_sql(ArrayType *array)
 }
 
 char *
-cknn_model_vector_sql(const CknnModel *model)
+cknn_model_expression_sql(const CknnModel *model)
 {
 	const CknnTransform *transform = &model->transform;
 	char *sql = cknn_features_sql(model->features);

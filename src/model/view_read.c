@@ -15,14 +15,11 @@
 #include "rewrite/rewriteHandler.h"
 #include "rewrite/rewriteManip.h"
 #include "storage/lmgr.h"
-#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
-#include "utils/ruleutils.h"
 
 #include "model/model.h"
 #include "server/catalog.h"
-#include "server/guc.h"
 
 typedef struct View
 {
@@ -43,19 +40,45 @@ reject(const View *view, const char *reason)
 			"cknn_create_model() makes models, and the view cknn_models lists them."));
 }
 
+/* Searches read the source, and would ignore any clause that could change its rows. */
+static bool
+has_other_clauses(const Query *query)
+{
+	return query->cteList || query->groupClause || query->groupingSets ||
+		   query->havingQual || query->distinctClause || query->limitOffset ||
+		   query->limitCount || query->hasAggs || query->hasTargetSRFs;
+}
+
+static const RangeTblEntry *
+entry_of(const View *view, Node *item, RTEKind kind)
+{
+	const RangeTblEntry *entry =
+		IsA(item, RangeTblRef)
+			? rt_fetch(castNode(RangeTblRef, item)->rtindex, view->query->rtable)
+			: NULL;
+
+	return entry != NULL && entry->rtekind == kind ? entry : NULL;
+}
+
 static void
 find_source(View *view)
 {
 	List *from = view->query->jointree->fromlist;
-	RangeTblEntry *source = NULL;
+	const RangeTblEntry *source = NULL;
+	const RangeTblEntry *empty = NULL;
 
-	if (list_length(from) == 2 && IsA(linitial(from), RangeTblRef))
+	if (list_length(from) == 2)
 	{
-		view->source_index = linitial_node(RangeTblRef, from)->rtindex;
-		source = rt_fetch(view->source_index, view->query->rtable);
+		source = entry_of(view, linitial(from), RTE_RELATION);
+		empty = entry_of(view, lsecond(from), RTE_SUBQUERY);
 	}
-	if (source == NULL || source->rtekind != RTE_RELATION)
+	if (source == NULL || !source->inh || source->tablesample != NULL ||
+		empty == NULL || empty->subquery->rtable != NIL ||
+		empty->subquery->jointree->quals != NULL)
 		reject(view, "Its FROM clause is not that of a model.");
+	if (has_other_clauses(view->query))
+		reject(view, "It has a clause that no model has.");
+	view->source_index = linitial_node(RangeTblRef, from)->rtindex;
 	view->source = source->relid;
 }
 
@@ -241,21 +264,4 @@ cknn_view_read(Oid relid, LOCKMODE lockmode)
 	model->stored = read_stored(&view, model);
 	relation_close(view.rel, NoLock);
 	return model;
-}
-
-char *
-cknn_model_filter_sql(const CknnModel *model)
-{
-	int nest_level;
-	char *sql;
-
-	if (model->filter == NULL)
-		return NULL;
-
-	nest_level = cknn_guc_print_exactly();
-	sql = deparse_expression(
-		model->filter, deparse_context_for(get_rel_name(model->source), model->source),
-		false, false);
-	AtEOXact_GUC(true, nest_level);
-	return sql;
 }

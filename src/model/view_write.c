@@ -11,9 +11,16 @@
 #include "utils/rel.h"
 
 #include "model/model.h"
+#include "model/rows.h"
 #include "server/catalog.h"
 #include "server/guc.h"
 #include "statement/command.h"
+
+char *
+cknn_view_id_name(int field)
+{
+	return field == 0 ? "id" : psprintf("id_%d", field + 1);
+}
 
 /* A typed constant follows the renaming of an enum's labels, as text would not. */
 static char *
@@ -55,7 +62,7 @@ append_columns(StringInfo sql, const CknnModel *model)
 						 quote_identifier(model->stored->name),
 						 cknn_qualify("cvector"));
 	else
-		appendStringInfo(sql, "%s AS vector, ", cknn_model_vector_sql(model));
+		appendStringInfo(sql, "%s AS vector, ", cknn_model_expression_sql(model));
 
 	appendStringInfo(sql, "%s::%s AS projection, ",
 					 projection ? quote_literal_cstr(cknn_projection_print(projection))
@@ -64,25 +71,6 @@ append_columns(StringInfo sql, const CknnModel *model)
 	appendStringInfo(
 		sql, "%s::pg_catalog.text AS classes, %s::pg_catalog.jsonb AS settings",
 		classes_sql(model), quote_literal_cstr(cknn_settings_print(model)));
-}
-
-char *
-cknn_model_condition_sql(const CknnModel *model, const char *filter_sql)
-{
-	StringInfoData sql;
-	ListCell *cell;
-
-	/* IS NOT NULL would also drop a composite label that has one NULL field. */
-	initStringInfo(&sql);
-	if (model->target != NULL)
-		appendStringInfo(&sql, "%s IS DISTINCT FROM NULL",
-						 quote_identifier(model->target->name));
-	foreach(cell, model->features)
-		appendStringInfo(&sql, "%s%s IS NOT NULL", sql.len > 0 ? " AND " : "",
-						 quote_identifier(((CknnColumn *) lfirst(cell))->name));
-	if (filter_sql != NULL)
-		appendStringInfo(&sql, " AND (%s)", filter_sql);
-	return sql.data;
 }
 
 /* Replacing a view resets the options that the command leaves out. */
@@ -102,7 +90,7 @@ options_sql(Oid relid)
 }
 
 void
-cknn_view_write(const CknnModel *model, const char *view_sql, const char *filter_sql)
+cknn_view_write(const CknnModel *model, const char *view_sql)
 {
 	StringInfoData sql;
 
@@ -119,6 +107,9 @@ cknn_view_write(const CknnModel *model, const char *view_sql, const char *filter
 	appendStringInfo(&sql, " FROM %s, (SELECT) AS cknn_read_only",
 					 cknn_relation_sql(model->source));
 
-	appendStringInfo(&sql, " WHERE %s", cknn_model_condition_sql(model, filter_sql));
+	appendStringInfo(&sql, " WHERE %s", cknn_model_condition_sql(model));
+	if (model->filter != NULL)
+		appendStringInfo(&sql, " AND (%s)",
+						 cknn_filter_sql(model->source, model->filter));
 	cknn_execute(sql.data);
 }

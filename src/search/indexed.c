@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "index/index.h"
+#include "model/rows.h"
 #include "search/search.h"
 #include "server/catalog.h"
 
@@ -45,18 +46,17 @@ select_nearest(CknnStatement *statement, const CknnPredictor *predictor,
 {
 	const CknnModel *model = predictor->model;
 
-	appendStringInfo(
-		&statement->sql, "SELECT %s, target, %s %s %s AS distance FROM %s",
-		cknn_view_id_sql(model), cknn_view_indexed_sql(model),
-		cknn_operator_sql(model->metric == CKNN_METRIC_COSINE ? "<=>" : "<->"),
-		cknn_statement_bind_pointer(statement, cknn_vector_type(), query->vector),
-		cknn_statement_from(statement, model->relid));
+	cknn_rows_begin(statement, model);
+	cknn_rows_select(
+		statement, model,
+		psprintf(
+			"%s, %s %s %s", cknn_rows_fields_sql(model), cknn_rows_indexed_sql(model),
+			cknn_operator_sql(model->metric == CKNN_METRIC_COSINE ? "<=>" : "<->"),
+			cknn_statement_bind_pointer(statement, cknn_vector_type(), query->vector)));
 	if (model->scope != NULL)
-		appendStringInfo(&statement->sql, " WHERE %s",
-						 cknn_statement_match(statement, "scope", predictor->scope.type,
-											  &query->scope, 1));
-	appendStringInfo(&statement->sql,
-					 " ORDER BY distance FETCH FIRST %d ROWS WITH TIES", k);
+		cknn_statement_match(statement, model->scope, &query->scope, 1);
+	appendStringInfo(&statement->sql, " ORDER BY %d FETCH FIRST %d ROWS WITH TIES",
+					 predictor->row_type.nfields + 1, k);
 }
 
 bool
@@ -68,7 +68,7 @@ cknn_search_indexed(CknnPredictor *predictor, CknnQuery *query, int k, CknnStats
 
 	if (!predictor->may_have_index)
 		return false;
-	cknn_statement_init(&statement);
+
 	select_nearest(&statement, predictor, query, k);
 	cknn_topk_init(&collector.topk, &predictor->row_type.methods, 1, k);
 	if (!cknn_statement_run_indexed(&statement, collect_row, &collector))

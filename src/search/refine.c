@@ -8,8 +8,10 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
+#include "model/rows.h"
 #include "search/search.h"
 #include "server/catalog.h"
 #include "server/guc.h"
@@ -142,17 +144,17 @@ static void
 match_each_field(CknnStatement *statement, const Refinement *refinement)
 {
 	for (int i = 0; i < refinement->id->nfields; i++)
-		appendStringInfo(&statement->sql, "%s%s", i == 0 ? "" : " AND ",
-						 cknn_statement_match(statement, cknn_view_id_name(i),
-											  refinement->id->fields[i].type,
-											  id_values(refinement, i),
-											  list_length(refinement->distinct)));
+		cknn_statement_match(statement, list_nth(refinement->predictor->model->id, i),
+							 id_values(refinement, i),
+							 list_length(refinement->distinct));
 }
 
 /* A test of each field by itself would have an index try every combination. */
 static void
 match_composite_ids(CknnStatement *statement, const Refinement *refinement)
 {
+	const CknnModel *model = refinement->predictor->model;
+	const char *source = get_rel_name(model->source);
 	const CknnKey *id = refinement->id;
 	StringInfoData arrays;
 	StringInfoData names;
@@ -171,12 +173,14 @@ match_composite_ids(CknnStatement *statement, const Refinement *refinement)
 						 cknn_statement_bind_constant(statement, get_array_type(type),
 													  PointerGetDatum(values)));
 		appendStringInfo(&names, "%sv%d", i == 0 ? "" : ", ", i);
-		appendStringInfo(&tests, "%s%s %s v%d", i == 0 ? "" : " AND ",
-						 cknn_view_id_name(i), cknn_equality_sql(type), i);
+		appendStringInfo(
+			&tests, "%s%s.%s %s v%d", i == 0 ? "" : " AND ", quote_identifier(source),
+			cknn_column_sql(list_nth(model->id, i)), cknn_equality_sql(type), i);
 	}
 	appendStringInfo(&statement->sql,
-					 "EXISTS (SELECT FROM (SELECT %s) AS wanted (%s) WHERE %s)",
-					 arrays.data, names.data, tests.data);
+					 " AND EXISTS (SELECT FROM (SELECT %s) AS %s (%s) WHERE %s)",
+					 arrays.data, strcmp(source, "wanted") == 0 ? "ids" : "wanted",
+					 names.data, tests.data);
 }
 
 static void
@@ -185,12 +189,12 @@ fetch_rows(Refinement *refinement, const CknnModel *model)
 	const CknnKey *id = refinement->id;
 	CknnStatement statement;
 
-	cknn_statement_init(&statement);
-	appendStringInfo(&statement.sql, "SELECT %s, %s%s FROM %s WHERE ",
-					 cknn_view_id_sql(model),
-					 cknn_view_unprojected_sql(&statement, model),
-					 model->scope != NULL ? ", scope" : "",
-					 cknn_statement_from(&statement, model->relid));
+	cknn_rows_begin(&statement, model);
+	cknn_rows_select(
+		&statement, model,
+		psprintf("%s, %s, %s", cknn_columns_sql(model->id),
+				 cknn_rows_unprojected_sql(&statement, model),
+				 model->scope != NULL ? cknn_column_sql(model->scope) : "NULL"));
 
 	/* A join with arrays would not be sent to a shard, and so would fetch every row. */
 	if (id->nfields == 1 || cknn_has_foreign_rows(model->source))

@@ -24,6 +24,7 @@
 
 #include "core/store.h"
 #include "field/map.h"
+#include "model/rows.h"
 #include "search/row_cache.h"
 #include "server/guc.h"
 #include "server/running.h"
@@ -191,14 +192,12 @@ load(Entry *entry, Datum scope, CknnStats *stats)
 	CknnStatement statement;
 	MemoryContext caller;
 
-	cknn_statement_init(&statement);
-	appendStringInfo(&statement.sql, "SELECT %s, target, %s FROM %s",
-					 cknn_view_id_sql(model), cknn_view_vector_sql(&statement, model),
-					 cknn_statement_from(&statement, model->relid));
+	cknn_rows_begin(&statement, model);
+	cknn_rows_select(&statement, model,
+					 psprintf("%s, %s", cknn_rows_fields_sql(model),
+							  cknn_rows_vector_sql(&statement, model)));
 	if (model->scope != NULL)
-		appendStringInfo(&statement.sql, " WHERE %s",
-						 cknn_statement_match(&statement, "scope",
-											  entry->predictor->scope.type, &scope, 1));
+		cknn_statement_match(&statement, model->scope, &scope, 1);
 
 	loader.context = AllocSetContextCreate(entry->context, "cknn cached rows",
 										   ALLOCSET_SMALL_MINSIZE,

@@ -6,6 +6,7 @@
 
 #include "catalog/pg_type.h"
 
+#include "model/rows.h"
 #include "search/partial.h"
 #include "search/request.h"
 #include "search/row_cache.h"
@@ -70,15 +71,15 @@ select_aggregate(CknnStatement *statement, CknnPredictor *predictor,
 
 	statement->row_ns = request->ndims * (ROW_NS_PER_DIM + PAIR_NS_PER_DIM * nqueries) +
 						PAIR_NS * nqueries;
-	appendStringInfo(&statement->sql, "SELECT %s(%s, %s, %s%s, target) FROM %s",
-					 cknn_qualify("cknn_search"), request_sql,
-					 cknn_view_vector_sql(statement, model),
-					 scopes->count > 0 ? "scope, " : "", cknn_view_id_sql(model),
-					 cknn_statement_from(statement, model->relid));
+	cknn_rows_select(statement, model,
+					 psprintf("%s(%s, %s, %s%s)", cknn_qualify("cknn_search"),
+							  request_sql, cknn_rows_vector_sql(statement, model),
+							  scopes->count > 0
+								  ? psprintf("%s, ", cknn_column_sql(model->scope))
+								  : "",
+							  cknn_rows_fields_sql(model)));
 	if (scopes->count > 0)
-		appendStringInfo(&statement->sql, " WHERE %s",
-						 cknn_statement_match(statement, "scope", predictor->scope.type,
-											  scopes->values, scopes->count));
+		cknn_statement_match(statement, model->scope, scopes->values, scopes->count);
 
 	/*
 	 * Only an aggregate that is grouped by the partition key is done whole by each
@@ -86,7 +87,8 @@ select_aggregate(CknnStatement *statement, CknnPredictor *predictor,
 	 */
 	statement->is_sharded = cknn_has_foreign_rows(model->source);
 	if (statement->is_sharded && model->shard != NULL)
-		appendStringInfoString(&statement->sql, " GROUP BY shard");
+		appendStringInfo(&statement->sql, " GROUP BY %s",
+						 cknn_column_sql(model->shard));
 }
 
 bool
@@ -109,7 +111,7 @@ cknn_search_block(CknnPredictor *predictor, CknnQuery *queries, int count, int k
 	request->row_budget_kb = row_budget_kb;
 	cknn_topk_init(&topk, &predictor->row_type.methods, request->nqueries, k);
 
-	cknn_statement_init(&statement);
+	cknn_rows_begin(&statement, predictor->model);
 	select_aggregate(&statement, predictor, request, &scopes);
 	nworkers = cknn_statement_run(&statement, merge_result, &merge);
 	stats->workers = Max(stats->workers, nworkers);

@@ -14,6 +14,7 @@
 
 #include "features/named.h"
 #include "features/row_vector.h"
+#include "model/rows.h"
 #include "search/select.h"
 #include "server/catalog.h"
 
@@ -120,15 +121,25 @@ features_sql(const CknnModel *model, Relation rel, const char *option)
 	return cknn_features_sql(columns);
 }
 
-static void
-select_target(CknnStatement *statement, const CknnModel *model,
-			  const CknnColumn *column)
+static const char *
+target_sql(const CknnModel *model, const CknnColumn *column)
 {
 	if (model->task == CKNN_TASK_REGRESSION)
-		appendStringInfo(&statement->sql, ", %s::pg_catalog.float8",
-						 quote_identifier(column->name));
-	else
-		appendStringInfo(&statement->sql, ", %s", converted_sql(column, model->target));
+		return psprintf("%s::pg_catalog.float8", cknn_column_sql(column));
+	return converted_sql(column, model->target);
+}
+
+/* Checks the user's filter, and appends it as one more condition. */
+static void
+add_filter(CknnStatement *statement, const char *filter)
+{
+	Relation rel = relation_open(statement->relid, AccessShareLock);
+
+	cknn_parse_filter(rel, filter, "query_filter", true);
+	relation_close(rel, NoLock);
+
+	/* The line break ends a trailing comment. */
+	appendStringInfo(&statement->sql, " AND (%s\n)", filter);
 }
 
 /* A test's ids appear only in errors, so there the row's number will do. */
@@ -166,6 +177,8 @@ select_from_table(CknnStatement *statement, const CknnModel *model,
 	const char *id_sql;
 	List *id = choose_query_id(model, rel, queries, &id_sql);
 
+	cknn_statement_init(statement, queries->relid);
+	appendStringInfoString(&statement->sql, "SELECT ");
 	if (model->scope != NULL)
 		appendStringInfo(
 			&statement->sql, "%s, ",
@@ -173,84 +186,52 @@ select_from_table(CknnStatement *statement, const CknnModel *model,
 						  model->scope));
 	appendStringInfo(&statement->sql, "%s, %s", id_sql,
 					 cknn_row_vector_sql(statement, &transform, features, id_sql));
-	if (target != NULL)
-		select_target(statement, model, target);
-	appendStringInfo(&statement->sql, " FROM %s WHERE (%s)",
-					 cknn_statement_from(statement, queries->relid),
-					 queries->filter == NULL ? "true"
-											 : cknn_parse_filter(rel, queries->filter,
-																 "query_filter", true));
-	if (target != NULL)
-		appendStringInfo(&statement->sql, " AND %s IS DISTINCT FROM NULL",
-						 quote_identifier(target->name));
+	if (target == NULL)
+		appendStringInfoString(&statement->sql, " WHERE true");
+	else
+		appendStringInfo(&statement->sql, ", %s WHERE %s IS DISTINCT FROM NULL",
+						 target_sql(model, target), cknn_column_sql(target));
 	relation_close(rel, NoLock);
 	return id;
-}
-
-/*
- * The filter names the source's columns, which the view does not show.  IN would look
- * its operator up on the search path.
- */
-static void
-filter_by_source(CknnStatement *statement, const CknnModel *model, const char *filter)
-{
-	Relation source = relation_open(model->source, AccessShareLock);
-	StringInfo sql = &statement->sql;
-
-	appendStringInfo(
-		sql,
-		" WHERE EXISTS (SELECT FROM (SELECT %s FROM %s WHERE %s AND %s) AS wanted (",
-		cknn_columns_sql(model->id), cknn_relation_sql(model->source),
-		cknn_model_condition_sql(model, cknn_model_filter_sql(model)),
-		cknn_parse_filter(source, filter, "query_filter", true));
-	for (int i = 0; i < list_length(model->id); i++)
-		appendStringInfo(sql, "%sv%d", i == 0 ? "" : ", ", i);
-	for (int i = 0; i < list_length(model->id); i++)
-	{
-		const CknnColumn *column = list_nth(model->id, i);
-
-		appendStringInfo(sql, "%s %s %s v%d", i == 0 ? ") WHERE" : " AND",
-						 cknn_view_id_name(i),
-						 cknn_equality_sql(getBaseType(column->type)), i);
-	}
-	appendStringInfoChar(sql, ')');
-	relation_close(source, NoLock);
 }
 
 static void
 select_from_model(CknnStatement *statement, const CknnModel *model,
 				  const CknnQueries *queries)
 {
-	const char *id_sql = cknn_view_id_sql(model);
+	StringInfoData columns;
 
 	if (queries->features != NULL || queries->id != NULL)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("%s needs a table of queries",
 					   queries->features != NULL ? "query_features" : "id_column"),
 				errdetail("Leave-one-out uses the model's own features and id."));
-	appendStringInfo(&statement->sql, "%s%s, %s", model->scope != NULL ? "scope, " : "",
-					 id_sql,
-					 model->candidates > 0 ? cknn_view_unprojected_sql(statement, model)
-										   : cknn_view_vector_sql(statement, model));
+	cknn_rows_begin(statement, model);
+	initStringInfo(&columns);
+	if (model->scope != NULL)
+		appendStringInfo(&columns, "%s, ", cknn_column_sql(model->scope));
+	appendStringInfo(&columns, "%s, %s", cknn_columns_sql(model->id),
+					 model->candidates > 0 ? cknn_rows_unprojected_sql(statement, model)
+										   : cknn_rows_vector_sql(statement, model));
 	if (queries->with_targets)
-		select_target(statement, model,
-					  &(CknnColumn){"target", .type = model->target->type});
-	appendStringInfo(&statement->sql, " FROM %s",
-					 cknn_statement_from(statement, model->relid));
-
-	if (queries->filter != NULL)
-		filter_by_source(statement, model, queries->filter);
-	if (queries->sample > 0)
-		cknn_statement_sample(statement, id_sql, queries->seed, queries->sample);
+		appendStringInfo(&columns, ", %s", target_sql(model, model->target));
+	cknn_rows_select(statement, model, columns.data);
 }
 
 List *
 cknn_select_queries(CknnStatement *statement, const CknnModel *model,
 					const CknnQueries *queries)
 {
-	appendStringInfoString(&statement->sql, "SELECT ");
+	List *id = model->id;
+
 	if (OidIsValid(queries->relid))
-		return select_from_table(statement, model, queries);
-	select_from_model(statement, model, queries);
-	return model->id;
+		id = select_from_table(statement, model, queries);
+	else
+		select_from_model(statement, model, queries);
+	if (queries->filter != NULL)
+		add_filter(statement, queries->filter);
+	if (queries->sample > 0)
+		cknn_statement_sample(statement, cknn_columns_sql(id), queries->seed,
+							  queries->sample);
+	return id;
 }

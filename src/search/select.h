@@ -8,9 +8,9 @@
 #include "search/search.h"
 
 /*
- * Selects the scope if the model has one, the id's fields, the vector that
- * cknn_query_transform() gives, and the target if it is wanted.  Returns the id's
- * columns.
+ * Makes a statement that selects the scope if the model has one, the id's fields, the
+ * vector that cknn_query_transform() gives, and the target if it is wanted.  Returns
+ * the id's columns.
  */
 extern List *cknn_select_queries(CknnStatement *statement, const CknnModel *model,
 								 const CknnQueries *queries);

@@ -95,7 +95,6 @@ cknn_spool_fill(CknnPredictor *predictor, const CknnQueries *queries,
 	ErrorContextCallback callback = {error_context_stack, spool_error_callback};
 	CknnStatement statement;
 
-	cknn_statement_init(&statement);
 	cknn_key_init(&spool->id, cknn_select_queries(&statement, model, queries));
 	spool->predictor = predictor;
 	spool->leave_one_out = !OidIsValid(queries->relid);

@@ -9,13 +9,17 @@
 #include "nodes/makefuncs.h"
 #include "optimizer/optimizer.h"
 #include "parser/parse_clause.h"
+#include "parser/parse_collate.h"
 #include "parser/parse_relation.h"
 #include "parser/parser.h"
 #include "utils/builtins.h"
+#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
+#include "utils/ruleutils.h"
 #include "utils/varlena.h"
 
+#include "server/guc.h"
 #include "server/names.h"
 
 #define QUOTING_HINT                                                                   \
@@ -125,7 +129,7 @@ sole_expression(const SelectStmt *select)
 	return target->name == NULL ? target->val : NULL;
 }
 
-char *
+Node *
 cknn_parse_filter(Relation rel, const char *text, const char *argument,
 				  bool may_be_volatile)
 {
@@ -155,11 +159,22 @@ cknn_parse_filter(Relation rel, const char *text, const char *argument,
 			errmsg("%s must not call a volatile function", argument),
 			errdetail(
 				"The rows that it selects could change from one scan to the next."));
+	assign_expr_collations(pstate, expression);
 	free_parsestate(pstate);
 	error_context_stack = callback.previous;
 
-	/* The line break ends a trailing comment. */
-	return psprintf("(%s\n)", text);
+	return expression;
+}
+
+char *
+cknn_filter_sql(Oid relid, Node *filter)
+{
+	int nest_level = cknn_guc_print_exactly();
+	char *sql = deparse_expression(
+		filter, deparse_context_for(get_rel_name(relid), relid), false, false);
+
+	AtEOXact_GUC(true, nest_level);
+	return sql;
 }
 
 char *
@@ -181,6 +196,12 @@ cknn_type_sql(Oid type)
 								FORMAT_TYPE_TYPEMOD_GIVEN | FORMAT_TYPE_FORCE_QUALIFY);
 }
 
+const char *
+cknn_column_sql(const CknnColumn *column)
+{
+	return quote_identifier(column->name);
+}
+
 char *
 cknn_columns_sql(const List *columns)
 {
@@ -190,6 +211,6 @@ cknn_columns_sql(const List *columns)
 	initStringInfo(&sql);
 	foreach(cell, columns)
 		appendStringInfo(&sql, "%s%s", sql.len > 0 ? ", " : "",
-						 quote_identifier(((CknnColumn *) lfirst(cell))->name));
+						 cknn_column_sql(lfirst(cell)));
 	return sql.data;
 }

@@ -17,9 +17,10 @@ extern CknnColumn *cknn_parse_column(Relation rel, const char *text,
 									 const char *argument);
 extern List *cknn_parse_columns(Relation rel, const char *text, const char *argument);
 
-/* Returns SQL that can follow WHERE or AND in a query on rel, and nothing more. */
-extern char *cknn_parse_filter(Relation rel, const char *text, const char *argument,
+/* A filter is a boolean expression, on its relation as range table entry 1. */
+extern Node *cknn_parse_filter(Relation rel, const char *text, const char *argument,
 							   bool may_be_volatile);
+extern char *cknn_filter_sql(Oid relid, Node *filter);
 
 /* Makes an error's position point into this SQL, not the user's statement. */
 extern void cknn_sql_error_callback(void *text);
@@ -28,6 +29,8 @@ extern char *cknn_relation_sql(Oid relid);
 
 /* Without a type modifier, as SQL */
 extern char *cknn_type_sql(Oid type);
+
+extern const char *cknn_column_sql(const CknnColumn *column);
 
 /* Quoted names, separated by commas */
 extern char *cknn_columns_sql(const List *columns);

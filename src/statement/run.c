@@ -13,16 +13,13 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
-#include "parser/analyze.h"
 #include "tcop/tcopprot.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
-#include "server/catalog.h"
 #include "server/compat.h"
 #include "server/guc.h"
-#include "server/names.h"
 #include "server/progress.h"
 #include "statement/rewritten.h"
 #include "statement/statement.h"
@@ -40,56 +37,6 @@ typedef struct Receiver
 	void *arg;
 	MemoryContext row_context;
 } Receiver;
-
-static bool
-is_impostor(Oid function)
-{
-	return function >= FirstNormalObjectId && !cknn_is_our_function(function, NULL);
-}
-
-/*
- * Receivers rely on the types of the results, and names are not proof enough of those:
- * whoever may create objects in our schema can overload a function that takes "any".
- */
-static bool
-calls_impostor(Node *node, void *context)
-{
-	if (node == NULL)
-		return false;
-	if (IsA(node, Aggref) && is_impostor(castNode(Aggref, node)->aggfnoid))
-		return true;
-	if (IsA(node, FuncExpr) &&
-		castNode(FuncExpr, node)->funcformat == COERCE_EXPLICIT_CALL &&
-		is_impostor(castNode(FuncExpr, node)->funcid))
-		return true;
-	return expression_tree_walker(node, calls_impostor, context);
-}
-
-static Query *
-analyze(const CknnStatement *statement)
-{
-	const char *sql = statement->sql.data;
-	ErrorContextCallback callback = {error_context_stack, cknn_sql_error_callback,
-									 statement->sql.data};
-	Oid types[CKNN_MAX_PARAMS];
-	Query *query;
-
-	for (int i = 0; i < statement->params->numParams; i++)
-		types[i] = statement->params->params[i].ptype;
-	error_context_stack = &callback;
-	query = parse_analyze_fixedparams(linitial_node(RawStmt, pg_parse_query(sql)), sql,
-									  types, statement->params->numParams, NULL);
-	error_context_stack = callback.previous;
-
-	if (linitial_node(RangeTblEntry, query->rtable)->relid != statement->relid)
-		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-				errmsg("a schema was renamed during the search"));
-	if (calls_impostor((Node *) query->targetList, NULL))
-		ereport(ERROR, errcode(ERRCODE_AMBIGUOUS_FUNCTION),
-				errmsg("a function of cknn is hidden by another of the same name"),
-				errhint("Drop the other function from the extension's schema."));
-	return linitial_node(Query, pg_rewrite_query(query));
-}
 
 /* Each process finds its own top k, so more of them than CPUs only add work. */
 static int
@@ -203,7 +150,7 @@ cknn_statement_run(CknnStatement *statement, CknnReceiveRow receive, void *arg)
 	MemoryContext context = AllocSetContextCreate(
 		CurrentMemoryContext, "cknn statement", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
-	Query *query = analyze(statement);
+	Query *query = cknn_statement_analyze(statement);
 	PlannedStmt *planned = plan(statement, copyObject(query), false);
 	int nworkers;
 
@@ -241,7 +188,7 @@ cknn_statement_run_indexed(CknnStatement *statement, CknnReceiveRow receive, voi
 	MemoryContext context = AllocSetContextCreate(
 		CurrentMemoryContext, "cknn statement", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
-	PlannedStmt *planned = plan(statement, analyze(statement), false);
+	PlannedStmt *planned = plan(statement, cknn_statement_analyze(statement), false);
 	bool is_indexed = has_ordering_scan(planned->planTree);
 
 	if (is_indexed)

@@ -11,18 +11,12 @@
 #include "statement/statement.h"
 
 void
-cknn_statement_init(CknnStatement *statement)
+cknn_statement_init(CknnStatement *statement, Oid relid)
 {
-	*statement = (CknnStatement){.params = makeParamList(CKNN_MAX_PARAMS)};
+	*statement =
+		(CknnStatement){.params = makeParamList(CKNN_MAX_PARAMS), .relid = relid};
 	statement->params->numParams = 0;
 	initStringInfo(&statement->sql);
-}
-
-char *
-cknn_statement_from(CknnStatement *statement, Oid relid)
-{
-	statement->relid = relid;
-	return cknn_relation_sql(relid);
 }
 
 static char *
@@ -53,19 +47,24 @@ cknn_statement_bind_constant(CknnStatement *statement, Oid type, Datum value)
 	return sql;
 }
 
-char *
-cknn_statement_match(CknnStatement *statement, const char *column_sql, Oid type,
-					 Datum *values, int count)
+void
+cknn_statement_match(CknnStatement *statement, const CknnColumn *column, Datum *values,
+					 int count)
 {
+	Oid type = getBaseType(column->type);
+	const char *wanted_sql;
+
 	if (count == 1)
-		return psprintf("%s %s %s", column_sql, cknn_equality_sql(type),
-						cknn_statement_bind_constant(statement, type, values[0]));
-	if (!OidIsValid(get_array_type(type)))
-		return "true";
-	return psprintf("%s %s ANY (%s)", column_sql, cknn_equality_sql(type),
-					cknn_statement_bind_constant(
-						statement, get_array_type(type),
-						PointerGetDatum(cknn_make_array(type, values, count))));
+		wanted_sql = cknn_statement_bind_constant(statement, type, values[0]);
+	else if (OidIsValid(get_array_type(type)))
+		wanted_sql = psprintf(
+			"ANY (%s)", cknn_statement_bind_constant(
+							statement, get_array_type(type),
+							PointerGetDatum(cknn_make_array(type, values, count))));
+	else
+		return;
+	appendStringInfo(&statement->sql, " AND %s %s %s", cknn_column_sql(column),
+					 cknn_equality_sql(type), wanted_sql);
 }
 
 void

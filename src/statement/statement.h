@@ -13,11 +13,21 @@
 
 #define CKNN_MAX_PARAMS (16 + INDEX_MAX_KEYS)
 
+/* Stands for a statement's filter in its text */
+#define CKNN_FILTER_SQL "$0"
+
+/* A SELECT on one relation.  Its text has no FROM clause. */
 typedef struct CknnStatement
 {
 	StringInfoData sql;
 	ParamListInfo params;
 	Oid relid;
+	const Node *filter; /* on the relation as range table entry 1; may be NULL */
+
+	/* The role must be able to read these CknnColumns too, as if through the view. */
+	List *columns;
+	Oid view; /* may be InvalidOid */
+	List *view_columns;
 
 	/* Work for each row that the planner cannot see, in nanoseconds */
 	double row_ns;
@@ -35,10 +45,7 @@ typedef bool (*CknnReceiveRow)(TupleTableSlot *slot, void *arg);
 
 /* statement.c */
 
-extern void cknn_statement_init(CknnStatement *statement);
-
-/* Returns SQL for the one relation in the statement's FROM clause. */
-extern char *cknn_statement_from(CknnStatement *statement, Oid relid);
+extern void cknn_statement_init(CknnStatement *statement, Oid relid);
 
 /* Returns the parameter's SQL, such as "$1". */
 extern char *cknn_statement_bind_pointer(CknnStatement *statement, Oid type,
@@ -50,13 +57,19 @@ extern char *cknn_statement_bind_pointer(CknnStatement *statement, Oid type,
 extern char *cknn_statement_bind_constant(CknnStatement *statement, Oid type,
 										  Datum value);
 
-/* Returns SQL that selects at least the rows whose column has one of these values. */
-extern char *cknn_statement_match(CknnStatement *statement, const char *column_sql,
-								  Oid type, Datum *values, int count);
+/* Appends a condition that keeps at least the rows whose column has one of the values.
+ */
+extern void cknn_statement_match(CknnStatement *statement, const CknnColumn *column,
+								 Datum *values, int count);
 
 /* Appends the clauses that pick rows by a hash of their ids. */
 extern void cknn_statement_sample(CknnStatement *statement, const char *id_sql,
 								  int64 seed, int nrows);
+
+/* analyze.c */
+
+/* Returns the query as the rewriter leaves it. */
+extern Query *cknn_statement_analyze(const CknnStatement *statement);
 
 /* run.c */
 

@@ -1,0 +1,35 @@
+/*
+ * rows.h
+ *		Statements that read a model's training rows.
+ *
+ * They read the source itself, with the privileges that reading the view would need. So
+ * fitting, searching and trying out other settings all see the same rows, in any
+ *format.
+ */
+#ifndef CKNN_ROWS_H
+#define CKNN_ROWS_H
+
+#include "model/model.h"
+
+extern void cknn_rows_begin(CknnStatement *statement, const CknnModel *model);
+
+/* Appends SELECT and WHERE.  Further conditions can follow, each after AND. */
+extern void cknn_rows_select(CknnStatement *statement, const CknnModel *model,
+							 const char *columns_sql);
+
+/* What a training row must meet besides the filter.  The model may have no target. */
+extern char *cknn_model_condition_sql(const CknnModel *model);
+
+/* The id's fields, then the target */
+extern char *cknn_rows_fields_sql(const CknnModel *model);
+
+/* The search vector, and the same without its projection */
+extern const char *cknn_rows_vector_sql(CknnStatement *statement,
+										const CknnModel *model);
+extern const char *cknn_rows_unprojected_sql(CknnStatement *statement,
+											 const CknnModel *model);
+
+/* The search vector again, in the form that an index on the source would have */
+extern const char *cknn_rows_indexed_sql(const CknnModel *model);
+
+#endif
