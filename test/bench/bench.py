@@ -36,6 +36,9 @@ class Bench:
         points = Points(*fashion_mnist.read(split))
         return points.first(self.size(len(points)))
 
-    def measure(self, contenders: Sequence[Contender]) -> dict[Contender, Result]:
+    def measure(
+        self, contenders: Sequence[Contender], pause: bool = True
+    ) -> dict[Contender, Result]:
+        """Contenders that all run inside the server need no pause between them."""
         self.db.settle()
-        return timing.measure(contenders, self.rounds)
+        return timing.measure(contenders, self.rounds, pause)

@@ -82,6 +82,15 @@ class Database:
             with self.connection.cursor() as cursor:
                 fashion_mnist.copy_vectors(cursor, name, points.vectors, points.labels)
 
+    def create_partitioned(self, name: str, columns: str, key: str, count: int) -> None:
+        """Create a table with a partition for each value of the key from 0 to count - 1."""
+        self.run(f"CREATE TABLE {{}} ({columns}) PARTITION BY LIST ({{}})", [name, key])
+        for value in range(count):
+            self.run(
+                "CREATE TABLE {} PARTITION OF {} FOR VALUES IN (%s)",
+                [f"{name}_part{value}", name], [value],
+            )
+
     def settle(self) -> None:
         """Leave every table analyzed, written out and in shared buffers."""
         self.run("VACUUM ANALYZE")

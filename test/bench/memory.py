@@ -2,19 +2,42 @@
 
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 
 from database import Database
+from report import Target
+from timing import Outcome
 
 INTERVAL_SECONDS = 0.002
+SLACK_MB = 64
 
 
-def peaks_mb(work: Callable[[Database], object]) -> tuple[float, float]:
-    """Run work on a new connection.  Return the backend's peak, and its largest worker's."""
+@dataclass(frozen=True)
+class Peaks:
+    outcome: Outcome
+    backend_mb: float
+    worker_mb: float  # of the largest worker
+    work_mem_mb: float
+
+
+def bounded(work: str, peaks: Peaks) -> Target:
+    limit_mb = peaks.work_mem_mb + SLACK_MB
+    worker = f"largest worker {peaks.worker_mb:.0f} MB" if peaks.worker_mb else "no worker seen"
+    return Target(
+        work,
+        f"Each process within `cknn.work_mem` + {SLACK_MB} MB = {limit_mb:.0f} MB",
+        f"backend {peaks.backend_mb:.0f} MB, {worker}",
+        max(peaks.backend_mb, peaks.worker_mb) <= limit_mb,
+    )
+
+
+def watch(work: Callable[[Database], Outcome], settings: Mapping[str, object] = {}) -> Peaks:
+    """Run work on a new connection."""
     backend_mb = worker_mb = 0.0
-    with Database() as db, Database() as watcher, ThreadPoolExecutor(1) as pool:
+    with Database(settings) as db, Database() as watcher, ThreadPoolExecutor(1) as pool:
         backend = db.connection.info.backend_pid
         running = pool.submit(work, db)
         while not running.done():
@@ -24,8 +47,9 @@ def peaks_mb(work: Callable[[Database], object]) -> tuple[float, float]:
             )
             worker_mb = max([worker_mb, *(_private_mb(pid) for (pid,) in workers)])
             time.sleep(INTERVAL_SECONDS)
-        running.result()
-    return backend_mb, worker_mb
+        outcome = running.result()
+        work_mem_kb = db.value("SELECT setting FROM pg_settings WHERE name = 'cknn.work_mem'")
+    return Peaks(outcome, backend_mb, worker_mb, int(work_mem_kb) / 1024)
 
 
 def _private_mb(pid: int) -> float:

@@ -36,6 +36,8 @@ def within(work: str, ours: Result, base: Result, factor: float) -> Target:
 
 
 def duration(seconds: float) -> str:
+    if seconds < 1e-4:
+        return f"{seconds * 1000:.3f} ms"
     value, unit = (seconds, "s") if seconds >= 1 else (seconds * 1000, "ms")
     return f"{value:.{2 if value < 10 else 1 if value < 100 else 0}f} {unit}"
 

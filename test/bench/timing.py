@@ -41,12 +41,12 @@ class Result:
         return statistics.median(self.seconds)
 
 
-def measure(contenders: Sequence[Contender], rounds: int) -> dict[Contender, Result]:
+def measure(contenders: Sequence[Contender], rounds: int, pause: bool) -> dict[Contender, Result]:
     """Run a round that warms the caches, then the timed ones."""
     outcomes: dict[Contender, list[Outcome]] = {contender: [] for contender in contenders}
     for _ in range(1 + rounds):
         for contender in contenders:
-            time.sleep(PAUSE_SECONDS)
+            time.sleep(PAUSE_SECONDS if pause else 0)
             outcomes[contender].append(contender.run())
     return {contender: _summarize(contender, runs[1:]) for contender, runs in outcomes.items()}
 

@@ -4,7 +4,10 @@ from collections.abc import Callable
 
 from bench import Bench
 from report import Report
-from sections import awkward, batch, cosine, index, materialize, pca, scale, shards, single, tune
+from sections import (
+    awkward, batch, cosine, index, materialize, overhead, partitions, pca, scale, shards, single,
+    tune, twins,
+)
 
 SECTIONS: dict[str, Callable[[Bench], Report]] = {
     "batch128": batch.projected,
@@ -18,5 +21,13 @@ SECTIONS: dict[str, Callable[[Bench], Report]] = {
     "awkward": awkward.run,
     "index": index.exact,
     "index_scale": index.probed,
+    "twins": twins.unscoped,
+    "twins_scopes": twins.far_scopes,
+    "twins_tenants": twins.tenants,
+    "twins_btree": twins.tenants_with_btree,
+    "twins_partitions": twins.partitions,
+    "twins_outlier": twins.outlier,
+    "partitions": partitions.run,
+    "overhead": overhead.run,
     "shards": shards.run,
 }

@@ -12,7 +12,6 @@ from report import Report, Target, within
 SIDE = 28
 # Pixels down and right: the image itself, its eight neighbors, and one more.
 SHIFTS = [(down, right) for down in (0, -1, 1) for right in (0, -1, 1)] + [(0, 2)]
-SLACK_MB = 64
 
 
 def run(bench: Bench) -> Report:
@@ -41,8 +40,8 @@ def run(bench: Bench) -> Report:
         [
             within("Batch, 10x rows", results[rows], results[base], 11),
             within("Batch, 10x queries", results[queries], results[base], 11),
-            _memory(bench, "Private memory, 10x rows", "big_model", "test"),
-            _memory(bench, "Private memory, 10x queries", "model", "big_test"),
+            _memory("Private memory, 10x rows", "big_model", "test"),
+            _memory("Private memory, 10x queries", "model", "big_test"),
         ],
     )
 
@@ -54,14 +53,6 @@ def with_shifts(images: Points) -> Points:
     return Points(vectors, np.tile(images.labels, len(SHIFTS)))
 
 
-def _memory(bench: Bench, work: str, model: str, queries: str) -> Target:
-    work_mem_kb = bench.db.value("SELECT setting FROM pg_settings WHERE name = 'cknn.work_mem'")
-    limit_mb = int(work_mem_kb) / 1024 + SLACK_MB
-    backend_mb, worker_mb = memory.peaks_mb(lambda db: with_cknn.classify_batch(db, model, queries))
-    worker = f"largest worker {worker_mb:.0f} MB" if worker_mb else "no worker seen"
-    return Target(
-        work,
-        f"Each process within `cknn.work_mem` + {SLACK_MB} MB = {limit_mb:.0f} MB",
-        f"backend {backend_mb:.0f} MB, {worker}",
-        max(backend_mb, worker_mb) <= limit_mb,
-    )
+def _memory(work: str, model: str, queries: str) -> Target:
+    peaks = memory.watch(lambda db: with_cknn.classify_batch(db, model, queries))
+    return memory.bounded(work, peaks)
