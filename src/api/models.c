@@ -82,7 +82,7 @@ scale_text(const CknnModel *model)
 		return NULL;
 	if (model->is_standardized)
 		return "standard";
-	return cknn_numbers_print(cknn_doubles_in_array(model->transform.factor), "{}");
+	return cknn_doubles_print(cknn_doubles_in_array(model->transform.factor), "{}");
 }
 
 static void

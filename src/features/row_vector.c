@@ -14,6 +14,7 @@
 #include "utils/lsyscache.h"
 
 #include "features/row_vector.h"
+#include "features/steps.h"
 #include "field/field.h"
 #include "server/catalog.h"
 
@@ -22,15 +23,12 @@
 #define READ_NS_PER_DIM 1.0
 #define PROJECT_NS_PER_ENTRY 0.05
 
+/* Then come each step's constants, or its flag, and then the id's fields. */
 enum
 {
 	ARG_FEATURES,
 	ARG_INPUT_DIMS,
-	ARG_SHIFT,
-	ARG_FACTOR,
-	ARG_CENTERS_ROWS,
-	ARG_PROJECTION,
-	ARG_ID,
+	ARG_STEPS,
 };
 
 double
@@ -45,38 +43,75 @@ char *
 cknn_row_vector_sql(CknnStatement *statement, const CknnTransform *transform,
 					const char *features_sql, const char *id_sql)
 {
-	const CknnProjection *projection = transform->projection;
-	const char *shift =
-		cknn_statement_bind_pointer(statement, FLOAT8ARRAYOID, transform->shift);
-	const char *factor =
-		cknn_statement_bind_pointer(statement, FLOAT8ARRAYOID, transform->factor);
+	StringInfoData sql;
 
 	statement->row_ns += cknn_detoast_ns(transform->input_dims) +
 						 transform->input_dims * READ_NS_PER_DIM;
-	if (projection != NULL)
+	if (transform->projection != NULL)
 		statement->row_ns += PROJECT_NS_PER_ENTRY * transform->input_dims *
-							 projection->recipe.output_dims;
-	return psprintf(
-		"%s(%s, %d, %s, %s, %s, %s, %s)", cknn_qualify("cknn_row_vector"), features_sql,
-		transform->input_dims, shift, factor,
-		transform->centers_rows ? "true" : "false",
-		cknn_statement_bind_pointer(statement, cknn_projection_type(), projection),
-		id_sql);
+							 transform->projection->recipe.output_dims;
+
+	initStringInfo(&sql);
+	appendStringInfo(&sql, "%s(%s, %d", cknn_qualify("cknn_row_vector"), features_sql,
+					 transform->input_dims);
+	for (const CknnStep *step = cknn_steps; step < cknn_steps + CKNN_NSTEPS; step++)
+	{
+		if (step->nconstants == 0)
+			appendStringInfoString(
+				&sql, cknn_step_is_taken(step, transform) ? ", true" : ", false");
+		for (int i = 0; i < step->nconstants; i++)
+			appendStringInfo(
+				&sql, ", %s",
+				cknn_statement_bind_pointer(statement, step->constants[i].type(),
+											cknn_step_constant(step, i, transform)));
+	}
+	appendStringInfo(&sql, ", %s)", id_sql);
+	return sql.data;
+}
+
+/* Returns the position of the id's first field. */
+static int
+read_transform(FunctionCallInfo fcinfo, CknnTransform *transform)
+{
+	int argno = ARG_STEPS;
+
+	*transform = (CknnTransform){.input_dims = PG_GETARG_INT32(ARG_INPUT_DIMS)};
+	for (const CknnStep *step = cknn_steps; step < cknn_steps + CKNN_NSTEPS; step++)
+	{
+		void *constants[CKNN_MAX_STEP_CONSTANTS];
+		bool is_taken =
+			step->nconstants > 0 || (!PG_ARGISNULL(argno) && PG_GETARG_BOOL(argno));
+
+		for (int i = 0; i < step->nconstants; i++)
+			if (PG_ARGISNULL(argno + i))
+				is_taken = false;
+			else
+				constants[i] = PG_GETARG_VARLENA_P(argno + i);
+		if (is_taken)
+			cknn_step_take(step, transform, constants);
+		argno += Max(step->nconstants, 1);
+	}
+	if (transform->projection != NULL)
+		transform->projection =
+			cknn_projection_from_datum(PointerGetDatum(transform->projection));
+	return argno;
 }
 
 static char *
 id_text(FunctionCallInfo fcinfo)
 {
+	CknnTransform unused;
+	int first = read_transform(fcinfo, &unused);
 	List *arguments = castNode(FuncExpr, fcinfo->flinfo->fn_expr)->args;
 	Datum values[FUNC_MAX_ARGS];
 	bool nulls[FUNC_MAX_ARGS];
 	CknnKey key;
 
-	cknn_key_init(&key, cknn_expression_columns(list_copy_tail(arguments, ARG_ID)));
+	cknn_key_init(&key, cknn_expression_columns(list_copy_tail(arguments, first)));
 	for (int i = 0; i < key.nfields; i++)
 	{
-		values[i] = PG_GETARG_DATUM(ARG_ID + i);
-		nulls[i] = PG_ARGISNULL(ARG_ID + i);
+		values[i] = PG_GETARG_DATUM(first + i);
+		nulls[i] = PG_ARGISNULL(first + i);
 	}
 	return cknn_key_describe(&key, values, nulls);
 }
@@ -110,16 +145,7 @@ cknn_row_vector(PG_FUNCTION_ARGS)
 		elog(ERROR, "cknn_row_vector must be called as a plain function");
 	if (PG_ARGISNULL(ARG_FEATURES) || PG_ARGISNULL(ARG_INPUT_DIMS))
 		PG_RETURN_NULL();
-	transform.input_dims = PG_GETARG_INT32(ARG_INPUT_DIMS);
-	if (!PG_ARGISNULL(ARG_SHIFT) && !PG_ARGISNULL(ARG_FACTOR))
-	{
-		transform.shift = PG_GETARG_ARRAYTYPE_P(ARG_SHIFT);
-		transform.factor = PG_GETARG_ARRAYTYPE_P(ARG_FACTOR);
-	}
-	transform.centers_rows =
-		!PG_ARGISNULL(ARG_CENTERS_ROWS) && PG_GETARG_BOOL(ARG_CENTERS_ROWS);
-	if (!PG_ARGISNULL(ARG_PROJECTION))
-		transform.projection = CKNN_GETARG_PROJECTION(ARG_PROJECTION);
+	read_transform(fcinfo, &transform);
 
 	error_context_stack = &callback;
 	vector =

@@ -2,8 +2,8 @@
  * transform.h
  *		From a row's features to the vector that is searched.
  *
- * The steps are: scale, center the row, narrow to float4, project.  Each is also an SQL
- * function with the same bits, so that a generated column can hold the result.
+ * It holds the constants of the steps that steps.c lists: scale, center the row, and
+ * project.  Features stay in float8 until the first two are done.
  */
 #ifndef CKNN_TRANSFORM_H
 #define CKNN_TRANSFORM_H
@@ -37,6 +37,9 @@ extern CknnVector *cknn_transform_doubles(const CknnTransform *transform,
 /* An empty shift stands for zeros. */
 extern void cknn_transform_set_scale(CknnTransform *transform, CknnDoubles shift,
 									 CknnDoubles factor);
+
+/* Whether a step comes before the features are narrowed to float4 */
+extern bool cknn_transform_needs_doubles(const CknnTransform *transform);
 
 /* Whether the search vector is the features, merely converted */
 extern bool cknn_transform_is_identity(const CknnTransform *transform);

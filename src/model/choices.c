@@ -123,21 +123,6 @@ cknn_numbers_parse(const char *text, const char *option, const char *choices)
 	return numbers;
 }
 
-char *
-cknn_numbers_print(CknnDoubles numbers, const char *brackets)
-{
-	char digits[DOUBLE_SHORTEST_DECIMAL_LEN];
-	StringInfoData out;
-
-	initStringInfo(&out);
-	for (int i = 0; i < numbers.ndims; i++)
-	{
-		double_to_shortest_decimal_buf(numbers.values[i], digits);
-		appendStringInfo(&out, "%s%s", i == 0 ? "" : ",", digits);
-	}
-	return psprintf("%c%s%c", brackets[0], out.data, brackets[1]);
-}
-
 void
 cknn_weights_parse(CknnModel *model, const char *text)
 {
@@ -177,7 +162,7 @@ const char *
 cknn_weights_print(const CknnModel *model)
 {
 	if (model->weighting == CKNN_WEIGHTS_RANK)
-		return cknn_numbers_print(model->rank_weights, "{}");
+		return cknn_doubles_print(model->rank_weights, "{}");
 	return cknn_weighting_name(model->weighting);
 }
 

@@ -83,7 +83,8 @@ cknn_model_index_sql(const CknnModel *model)
 	if (cknn_model_searches_features(model))
 		return create_index_sql(model, cknn_columns_sql(model->features));
 	if (has_short_expression(model))
-		return create_index_sql(model, cknn_model_expression_sql(model));
+		return create_index_sql(
+			model, cknn_expression_sql(&model->transform, model->features));
 	if (relkind == RELKIND_MATVIEW)
 		return NULL;
 

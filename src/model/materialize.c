@@ -123,7 +123,7 @@ column_definition(const CknnModel *model, const char *name)
 
 	return psprintf("%s %s%s GENERATED ALWAYS AS (%s) STORED", quote_identifier(name),
 					cknn_qualify("cvector"), ndims > 0 ? psprintf("(%d)", ndims) : "",
-					cknn_model_expression_sql(model));
+					cknn_expression_sql(&model->transform, model->features));
 }
 
 static void
@@ -146,7 +146,7 @@ check_shards(const CknnModel *model, const char *name)
 			"SELECT 1 FROM %s WHERE %s AND (%s IS NULL OR %s %s %s) LIMIT 1",
 			cknn_relation_sql(model->source), cknn_model_condition_sql(model),
 			quote_identifier(name), quote_identifier(name), cknn_operator_sql("<>"),
-			cknn_model_expression_sql(model))) != NULL)
+			cknn_expression_sql(&model->transform, model->features))) != NULL)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("column \"%s\" holds other vectors on a shard", name));
 	error_context_stack = callback.previous;

@@ -24,7 +24,7 @@
 
 #include "core/metric.h"
 #include "core/vote.h"
-#include "features/transform.h"
+#include "features/expression.h"
 #include "server/names.h"
 #include "statement/statement.h"
 
@@ -82,7 +82,6 @@ extern const char *cknn_weights_print(const CknnModel *model);
 /* Reads a list of numbers.  If it is a word instead, the error's hint is choices. */
 extern CknnDoubles cknn_numbers_parse(const char *text, const char *option,
 									  const char *choices);
-extern char *cknn_numbers_print(CknnDoubles numbers, const char *brackets);
 
 /* These raise an error if the model cannot search for k, or its parts do not fit. */
 extern void cknn_model_check_k(const CknnModel *model, int k);
@@ -106,15 +105,7 @@ extern char *cknn_view_id_name(int field);
 /* Raises an error if the relation is not a model.  Leaves it locked. */
 extern CknnModel *cknn_view_read(Oid relid, LOCKMODE lockmode);
 
-/* vector_column.c: SQL on the source's columns */
-
-/* One value that holds a list of CknnColumn */
-extern char *cknn_features_sql(const List *columns);
-
-/* The columns that such an expression reads, as Vars; NIL if it is anything else */
-extern List *cknn_features_vars(Node *expression);
-
-extern char *cknn_model_expression_sql(const CknnModel *model);
+/* stored.c */
 
 /* Whether the one feature column is the search vector as it stands */
 extern bool cknn_model_searches_features(const CknnModel *model);

@@ -95,5 +95,5 @@ cknn_rows_indexed_sql(const CknnModel *model)
 	if (cknn_model_searches_features(model))
 		return psprintf("%s::%s", cknn_columns_sql(model->features),
 						cknn_qualify("cvector"));
-	return cknn_model_expression_sql(model);
+	return cknn_expression_sql(&model->transform, model->features);
 }

@@ -22,7 +22,7 @@ typedef struct Settings
 static void
 print_numbers(StringInfo out, const char *key, CknnDoubles numbers)
 {
-	appendStringInfo(out, ", \"%s\": %s", key, cknn_numbers_print(numbers, "[]"));
+	appendStringInfo(out, ", \"%s\": %s", key, cknn_doubles_print(numbers, "[]"));
 }
 
 char *

@@ -62,7 +62,8 @@ append_columns(StringInfo sql, const CknnModel *model)
 						 quote_identifier(model->stored->name),
 						 cknn_qualify("cvector"));
 	else
-		appendStringInfo(sql, "%s AS vector, ", cknn_model_expression_sql(model));
+		appendStringInfo(sql, "%s AS vector, ",
+						 cknn_expression_sql(&model->transform, model->features));
 
 	appendStringInfo(sql, "%s::%s AS projection, ",
 					 projection ? quote_literal_cstr(cknn_projection_print(projection))

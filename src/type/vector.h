@@ -66,4 +66,7 @@ extern void cknn_reject_element(int64 position, double value);
 extern CknnDoubles cknn_vector_parse(const char *text, bool as_float4);
 extern void cknn_vector_print(StringInfo out, const float *values, int ndims);
 
+/* brackets holds the opening and the closing character. */
+extern char *cknn_doubles_print(CknnDoubles numbers, const char *brackets);
+
 #endif

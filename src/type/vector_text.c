@@ -174,6 +174,21 @@ cknn_vector_print(StringInfo out, const float *values, int ndims)
 	appendStringInfoChar(out, ']');
 }
 
+char *
+cknn_doubles_print(CknnDoubles numbers, const char *brackets)
+{
+	char digits[DOUBLE_SHORTEST_DECIMAL_LEN];
+	StringInfoData out;
+
+	initStringInfo(&out);
+	for (int i = 0; i < numbers.ndims; i++)
+	{
+		double_to_shortest_decimal_buf(numbers.values[i], digits);
+		appendStringInfo(&out, "%s%s", i == 0 ? "" : ",", digits);
+	}
+	return psprintf("%c%s%c", brackets[0], out.data, brackets[1]);
+}
+
 PG_FUNCTION_INFO_V1(cknn_vector_in);
 Datum
 cknn_vector_in(PG_FUNCTION_ARGS)
