@@ -102,10 +102,10 @@ cknn_confusion(PG_FUNCTION_ARGS)
 }
 
 /* seed is the argument after sample. */
-static CknnStudy
-begin_study(FunctionCallInfo fcinfo, int sample_argno)
+static CknnSample
+begin_sample(FunctionCallInfo fcinfo, int sample_argno)
 {
-	return cknn_study_begin(
+	return cknn_sample_begin(
 		begin_call(fcinfo)->model,
 		DatumGetInt32(cknn_required(fcinfo, sample_argno, "sample")),
 		DatumGetInt64(cknn_required(fcinfo, sample_argno + 1, "seed")));
@@ -126,9 +126,9 @@ PG_FUNCTION_INFO_V1(cknn_diagnose);
 Datum
 cknn_diagnose(PG_FUNCTION_ARGS)
 {
-	CknnStudy study = begin_study(fcinfo, 1);
+	CknnSample sample = begin_sample(fcinfo, 1);
 
-	cknn_diagnosis_run(&study, return_measure, fcinfo->resultinfo);
+	cknn_diagnosis_run(&sample, return_measure, fcinfo->resultinfo);
 	return (Datum) 0;
 }
 
@@ -179,7 +179,7 @@ cknn_tune(PG_FUNCTION_ARGS)
 	double tolerance = DatumGetFloat8(cknn_required(fcinfo, 3, "tolerance"));
 	List *ks = PG_ARGISNULL(1) ? NIL : read_grid(fcinfo, 1, "ks", CKNN_MAX_K);
 	List *dims = PG_ARGISNULL(2) ? NIL : read_grid(fcinfo, 2, "dims", CKNN_MAX_DIMS);
-	CknnStudy study;
+	CknnSample sample;
 	ListCell *cell;
 
 	if (ks == NIL && !PG_ARGISNULL(1))
@@ -189,12 +189,12 @@ cknn_tune(PG_FUNCTION_ARGS)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("tolerance must be at least 0, not %g", tolerance));
 
-	study = begin_study(fcinfo, 4);
+	sample = begin_sample(fcinfo, 4);
 	if (PG_ARGISNULL(1))
-		ks = cknn_tuning_default_ks(&study);
+		ks = cknn_tuning_default_ks(&sample);
 	if (PG_ARGISNULL(2))
-		dims = cknn_tuning_default_dims(&study);
-	foreach(cell, cknn_tuning_run(&study, ks, dims, tolerance))
+		dims = cknn_tuning_default_dims(&sample);
+	foreach(cell, cknn_tuning_run(&sample, ks, dims, tolerance))
 		return_candidate(fcinfo, lfirst(cell));
 	return (Datum) 0;
 }

@@ -2,13 +2,13 @@
  * diagnose.c
  *		What a model's data allows, and what its projection costs.
  *
- * The sample is surveyed in up to three spaces: the plain features, the projection, and
+ * The sample is searched in up to three spaces: the plain features, the projection, and
  * the model itself, which differs from that if it has candidates.
  */
 #include "postgres.h"
 
 #include "assess/diagnose.h"
-#include "assess/survey.h"
+#include "assess/neighborhood.h"
 #include "server/progress.h"
 
 /* Where rows have many copies, the search goes deeper until it finds other rows. */
@@ -18,11 +18,11 @@
 
 typedef struct Diagnosis
 {
-	const CknnStudy *study;
+	const CknnSample *sample;
 	CknnField *target;
-	CknnSurvey plain;
-	CknnSurvey projected;
-	CknnSurvey own;
+	CknnNeighborhoods plain;
+	CknnNeighborhoods projected;
+	CknnNeighborhoods own;
 	CknnReceiveMeasure receive;
 	void *arg;
 } Diagnosis;
@@ -34,44 +34,45 @@ report(const Diagnosis *diagnosis, const char *measure, double value,
 	diagnosis->receive(measure, value, meaning, diagnosis->arg);
 }
 
-static CknnSurvey
-survey_deeply(const CknnStudy *study, CknnPredictor *predictor)
+static CknnNeighborhoods
+search_past_copies(const CknnSample *sample, CknnPredictor *predictor)
 {
-	for (int depth = Max(study->model->k, FIRST_DEPTH);; depth *= DEPTH_FACTOR)
+	for (int depth = Max(sample->model->k, FIRST_DEPTH);; depth *= DEPTH_FACTOR)
 	{
-		CknnSurvey survey = cknn_survey_run(study, predictor, depth);
+		CknnNeighborhoods found = cknn_neighborhoods_find(sample, predictor, depth);
 
-		if (survey.dimension.nterms >=
-				(int64) survey.count * CKNN_DIMENSION_RADII / 2 ||
-			!survey.is_cut_short || depth * DEPTH_FACTOR > MAX_DEPTH)
-			return survey;
+		if (found.dimension.nterms >= (int64) found.count * CKNN_DIMENSION_RADII / 2 ||
+			!found.is_cut_short || depth * DEPTH_FACTOR > MAX_DEPTH)
+			return found;
 	}
 }
 
 static void
-run_surveys(Diagnosis *diagnosis)
+search_spaces(Diagnosis *diagnosis)
 {
-	const CknnStudy *study = diagnosis->study;
-	const CknnModel *model = study->model;
+	const CknnSample *sample = diagnosis->sample;
+	const CknnModel *model = sample->model;
 	bool is_projected = model->transform.projection != NULL;
 	CknnPredictor *plain =
-		cknn_study_variant(study, "{\"projection\": null, \"candidates\": null}");
+		cknn_sample_variant(sample, "{\"projection\": null, \"candidates\": null}");
 	CknnProgress progress;
 
 	cknn_progress_begin(&progress, model->relid, "spaces searched",
 						1 + is_projected + (model->candidates > 0));
 	diagnosis->target = plain->row_type.target;
-	diagnosis->projected = diagnosis->plain = survey_deeply(study, plain);
+	diagnosis->projected = diagnosis->plain = search_past_copies(sample, plain);
 	progress.done++;
 	if (is_projected)
-		diagnosis->projected = cknn_survey_run(
-			study, cknn_study_variant(study, "{\"candidates\": null}"), model->k);
+		diagnosis->projected = cknn_neighborhoods_find(
+			sample, cknn_sample_variant(sample, "{\"candidates\": null}"), model->k);
 	diagnosis->own = diagnosis->projected;
 	progress.done++;
 	if (model->candidates > 0)
-		diagnosis->own = cknn_survey_run(study, cknn_predictor_make(model), model->k);
+		diagnosis->own =
+			cknn_neighborhoods_find(sample, cknn_predictor_make(model), model->k);
 	cknn_progress_end(&progress);
 
+	/* The reports pair rows by position, which a volatile filter could upset. */
 	if (diagnosis->projected.count != diagnosis->plain.count ||
 		diagnosis->own.count != diagnosis->plain.count)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
@@ -79,12 +80,16 @@ run_surveys(Diagnosis *diagnosis)
 					   model->name));
 }
 
+/*
+ * In D dimensions, the squared bias of k-NN grows as (k/n)^(2/D) and its variance as
+ * 1/k.  The suggested k is where they meet.
+ */
 static void
 report_dimension(const Diagnosis *diagnosis)
 {
 	double dimension = cknn_dimension_estimate(&diagnosis->plain.dimension);
 	double nrows =
-		(double) diagnosis->study->nrows / (double) diagnosis->study->nscopes;
+		(double) diagnosis->sample->nrows / (double) diagnosis->sample->nscopes;
 
 	report(
 		diagnosis, "intrinsic_dimension", dimension,
@@ -96,8 +101,10 @@ report_dimension(const Diagnosis *diagnosis)
 }
 
 /*
- * A k-th distance changes by no larger a factor than some pair's distance does (Zhang
- * and Li, Lemma 1), so each of those ratios also bears witness to a distortion.
+ * The distortion is the largest relative change in a squared distance.  If a row's k-th
+ * distance changes by some factor, then some pair's distance changes by at least as
+ * much (Zhang and Li, "Improved Bound on Generalization Error of Compressed KNN
+ * Estimator", Lemma 1).  So the k-th distances count along with the measured pairs.
  */
 static void
 report_distortion(const Diagnosis *diagnosis)
@@ -108,10 +115,10 @@ report_distortion(const Diagnosis *diagnosis)
 
 	for (int i = 0; i < diagnosis->plain.count; i++)
 	{
-		const CknnSighting *before = &diagnosis->plain.sightings[i];
-		const CknnSighting *after = &diagnosis->projected.sightings[i];
+		const CknnNeighborhood *before = &diagnosis->plain.rows[i];
+		const CknnNeighborhood *after = &diagnosis->projected.rows[i];
 
-		for (int j = 0; j < CKNN_SURVEY_PAIRS; j++)
+		for (int j = 0; j < CKNN_PAIRS_PER_ROW; j++)
 			if (before->pair_lengths[j] > 0)
 				distortion = fmax(
 					distortion,
@@ -134,8 +141,9 @@ report_distortion(const Diagnosis *diagnosis)
 		"The largest ratio seen of the distance to the k-th neighbor after projection to that before.");
 }
 
+/* The number of neighbors that both have, by a merge of their sorted hashes */
 static int
-count_shared(const CknnSighting *a, const CknnSighting *b)
+count_shared(const CknnNeighborhood *a, const CknnNeighborhood *b)
 {
 	int nshared = 0;
 
@@ -154,15 +162,15 @@ count_shared(const CknnSighting *a, const CknnSighting *b)
 static void
 report_agreement(const Diagnosis *diagnosis)
 {
-	bool has_labels = diagnosis->study->model->task == CKNN_TASK_CLASSIFICATION;
+	bool has_labels = diagnosis->sample->model->task == CKNN_TASK_CLASSIFICATION;
 	CknnMoments recall = {0};
 	CknnMoments is_same = {0};
 	CknnErrors errors = {0};
 
 	for (int i = 0; i < diagnosis->plain.count; i++)
 	{
-		const CknnSighting *plain = &diagnosis->plain.sightings[i];
-		const CknnSighting *own = &diagnosis->own.sightings[i];
+		const CknnNeighborhood *plain = &diagnosis->plain.rows[i];
+		const CknnNeighborhood *own = &diagnosis->own.rows[i];
 
 		if (plain->nneighbors > 0)
 			cknn_moments_add(&recall,
@@ -198,7 +206,7 @@ report_difficulty(const Diagnosis *diagnosis)
 
 	report(
 		diagnosis, "bayes_error_min",
-		cknn_least_bayes_error(nearest_error, diagnosis->study->nclasses),
+		cknn_least_bayes_error(nearest_error, diagnosis->sample->nclasses),
 		"A low estimate of the least error that any classifier can reach with these features, which is too high if rows are few.");
 	report(
 		diagnosis, "bayes_error_max", nearest_error,
@@ -209,14 +217,14 @@ report_difficulty(const Diagnosis *diagnosis)
 }
 
 void
-cknn_diagnosis_run(const CknnStudy *study, CknnReceiveMeasure receive, void *arg)
+cknn_diagnosis_run(const CknnSample *sample, CknnReceiveMeasure receive, void *arg)
 {
-	Diagnosis diagnosis = {.study = study, .receive = receive, .arg = arg};
+	Diagnosis diagnosis = {.sample = sample, .receive = receive, .arg = arg};
 
-	run_surveys(&diagnosis);
+	search_spaces(&diagnosis);
 	report_dimension(&diagnosis);
 	report_distortion(&diagnosis);
 	report_agreement(&diagnosis);
-	if (study->model->task == CKNN_TASK_CLASSIFICATION)
+	if (sample->model->task == CKNN_TASK_CLASSIFICATION)
 		report_difficulty(&diagnosis);
 }

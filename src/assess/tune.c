@@ -31,24 +31,25 @@ typedef struct Space
 } Space;
 
 List *
-cknn_tuning_default_ks(const CknnStudy *study)
+cknn_tuning_default_ks(const CknnSample *sample)
 {
-	List *ks = list_make1_int(study->model->k);
+	List *ks = list_make1_int(sample->model->k);
 
-	for (int i = 0; i < (int) lengthof(default_ks) && default_ks[i] < study->nrows; i++)
+	for (int i = 0; i < (int) lengthof(default_ks) && default_ks[i] < sample->nrows;
+		 i++)
 		ks = lappend_int(ks, default_ks[i]);
 	return ks;
 }
 
 /* Powers of two, down from a quarter of the features, or from half if they are few */
 List *
-cknn_tuning_default_dims(const CknnStudy *study)
+cknn_tuning_default_dims(const CknnSample *sample)
 {
-	int nfeatures = study->model->transform.input_dims;
+	int nfeatures = sample->model->transform.input_dims;
 	int most = Min(Max(nfeatures / 4, Min(nfeatures / 2, 16)), MAX_DEFAULT_DIMS);
 	List *dims = NIL;
 
-	if (!cknn_metric_uses_dots(study->model->metric) || most < 2)
+	if (!cknn_metric_uses_dots(sample->model->metric) || most < 2)
 		return NIL;
 	for (int d = (int) pg_prevpower2_32(most);
 		 d >= 2 && list_length(dims) < DEFAULT_NDIMS; d /= 2)
@@ -82,17 +83,17 @@ make_space(const char *method, int dims, const char *settings)
 }
 
 static Space *
-projected_space(const CknnStudy *study, const char *method, int dims)
+projected_space(const CknnSample *sample, const char *method, int dims)
 {
 	return make_space(method, dims,
 					  psprintf(", \"method\": \"%s\", \"dims\": %d, \"seed\": %lld",
-							   method, dims, (long long) study->sample.seed));
+							   method, dims, (long long) sample->queries.seed));
 }
 
 static List *
-list_spaces(const CknnStudy *study, const List *dims)
+list_spaces(const CknnSample *sample, const List *dims)
 {
-	int nfeatures = study->model->transform.input_dims;
+	int nfeatures = sample->model->transform.input_dims;
 	List *spaces = list_make1(make_space("none", nfeatures, ""));
 	ListCell *cell;
 
@@ -101,11 +102,11 @@ list_spaces(const CknnStudy *study, const List *dims)
 		cknn_recipe_check(&(CknnRecipe){.method = CKNN_METHOD_GAUSSIAN,
 										.input_dims = nfeatures,
 										.output_dims = lfirst_int(cell)});
-		spaces = lappend(spaces, projected_space(study, "gaussian", lfirst_int(cell)));
+		spaces = lappend(spaces, projected_space(sample, "gaussian", lfirst_int(cell)));
 	}
 	foreach(cell, dims)
-		if (lfirst_int(cell) <= cknn_fit_max_components(nfeatures, study->nrows))
-			spaces = lappend(spaces, projected_space(study, "pca", lfirst_int(cell)));
+		if (lfirst_int(cell) <= cknn_fit_max_components(nfeatures, sample->nrows))
+			spaces = lappend(spaces, projected_space(sample, "pca", lfirst_int(cell)));
 	return spaces;
 }
 
@@ -168,7 +169,7 @@ finish_score(CknnCandidate *candidate, CknnTask task)
 
 /* The variant is made from a candidate's own settings, so it is just what they give. */
 static void
-score_space(const CknnStudy *study, Space *space)
+score_space(const CknnSample *sample, Space *space)
 {
 	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "cknn variant",
 												  ALLOCSET_DEFAULT_SIZES);
@@ -176,12 +177,13 @@ score_space(const CknnStudy *study, Space *space)
 	const CknnCandidate *deepest = llast(space->candidates);
 	ListCell *cell;
 
-	space->predictor = cknn_study_variant(study, deepest->settings);
-	cknn_search_batch(space->predictor, &study->sample, deepest->k, score_query, space);
+	space->predictor = cknn_sample_variant(sample, deepest->settings);
+	cknn_search_batch(space->predictor, &sample->queries, deepest->k, score_query,
+					  space);
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(context);
 	foreach(cell, space->candidates)
-		finish_score(lfirst(cell), study->model->task);
+		finish_score(lfirst(cell), sample->model->task);
 }
 
 /* Of equal size, the best wins, and then the first listed, which is the plainest. */
@@ -213,16 +215,16 @@ recommend(const List *candidates, double tolerance)
 }
 
 List *
-cknn_tuning_run(const CknnStudy *study, List *ks, List *dims, double tolerance)
+cknn_tuning_run(const CknnSample *sample, List *ks, List *dims, double tolerance)
 {
-	List *spaces = list_spaces(study, sorted_distinct(dims));
+	List *spaces = list_spaces(sample, sorted_distinct(dims));
 	List *candidates = NIL;
 	CknnProgress progress;
 	ListCell *cell;
 	ListCell *k;
 
 	ks = sorted_distinct(ks);
-	cknn_progress_begin(&progress, study->model->relid, "spaces scored",
+	cknn_progress_begin(&progress, sample->model->relid, "spaces scored",
 						list_length(spaces));
 	foreach(cell, spaces)
 	{
@@ -233,7 +235,7 @@ cknn_tuning_run(const CknnStudy *study, List *ks, List *dims, double tolerance)
 			add_candidate(space, lfirst_int(k), CKNN_WEIGHTS_UNIFORM);
 			add_candidate(space, lfirst_int(k), CKNN_WEIGHTS_DISTANCE);
 		}
-		score_space(study, space);
+		score_space(sample, space);
 		candidates = list_concat(candidates, space->candidates);
 		cknn_progress_advance(1);
 	}

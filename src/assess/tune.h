@@ -5,7 +5,7 @@
 #ifndef CKNN_TUNE_H
 #define CKNN_TUNE_H
 
-#include "assess/study.h"
+#include "assess/sample.h"
 #include "core/statistics.h"
 
 typedef struct CknnCandidate
@@ -27,11 +27,11 @@ typedef struct CknnCandidate
 } CknnCandidate;
 
 /* Lists of int */
-extern List *cknn_tuning_default_ks(const CknnStudy *study);
-extern List *cknn_tuning_default_dims(const CknnStudy *study);
+extern List *cknn_tuning_default_ks(const CknnSample *sample);
+extern List *cknn_tuning_default_dims(const CknnSample *sample);
 
 /* Returns a list of CknnCandidate.  ks must not be empty. */
-extern List *cknn_tuning_run(const CknnStudy *study, List *ks, List *dims,
+extern List *cknn_tuning_run(const CknnSample *sample, List *ks, List *dims,
 							 double tolerance);
 
 #endif

@@ -45,7 +45,10 @@ cknn_errors_add(CknnErrors *errors, double actual, double predicted)
 	cknn_moments_add(&errors->squared, error * error);
 }
 
-/* The special cases are scikit-learn's. */
+/*
+ * As in scikit-learn's r2_score(), fewer than two rows have no score, and constant
+ * targets score 1 if they are predicted exactly and 0 otherwise.
+ */
 double
 cknn_errors_r2(const CknnErrors *errors)
 {
@@ -72,7 +75,10 @@ cknn_dimension_add(CknnDimension *dimension, const double *distances, int count)
 		if (distances[i] <= last)
 			continue;
 
-		/* A step outward lengthens the ratio to every radius so far. */
+		/*
+		 * The estimator sums log(outermost / r) over the inner radii r.  A new
+		 * outermost radius adds the same amount to each of those terms.
+		 */
 		if (nradii > 0)
 		{
 			dimension->log_sum += nradii * log(distances[i] / last);
@@ -90,7 +96,10 @@ cknn_dimension_estimate(const CknnDimension *dimension)
 								 : NAN;
 }
 
-/* Solves R = B (2 - B / guess) for B, where guess is the error of guessing. */
+/*
+ * Cover and Hart (1967) bound the limiting 1-NN error R by B (2 - B / guess), where B
+ * is the Bayes error and guess is the error of a uniform guess.  This solves for B.
+ */
 double
 cknn_least_bayes_error(double nearest_error, int64_t nclasses)
 {

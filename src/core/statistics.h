@@ -7,6 +7,7 @@
 
 #include <stdint.h>
 
+/* The mean and population variance of a stream of values.  It starts as all zeros. */
 typedef struct CknnMoments
 {
 	int64_t count;
@@ -19,7 +20,7 @@ extern void cknn_moments_add(CknnMoments *moments, double value);
 extern double cknn_moments_mean(const CknnMoments *moments);
 extern double cknn_moments_variance(const CknnMoments *moments);
 
-/* Of the mean */
+/* The standard error of the mean */
 extern double cknn_moments_std_error(const CknnMoments *moments);
 
 /* Predictions of numbers, against the truth */

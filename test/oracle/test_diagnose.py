@@ -116,7 +116,7 @@ def test_copies_of_rows_leave_the_dimension_alone(db, rng, copies, tolerance):
     assert found == pytest.approx(levina_bickel(lengths(vectors)), rel=tolerance)
 
 
-def test_scopes_are_surveyed_apart(db, rng):
+def test_scopes_are_searched_apart(db, rng):
     vectors, y = draw(rng, 120)
     db.create_points("train", vectors, y)
     db.run("ALTER TABLE train ADD tenant int GENERATED ALWAYS AS (id % 3) STORED")
