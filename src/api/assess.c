@@ -10,7 +10,7 @@
 #include "assess/evaluate.h"
 #include "assess/tune.h"
 
-/* Of ks, and of dims */
+/* The most values that cknn_tune() takes in ks, and in dims */
 #define MAX_GRID_VALUES 100
 
 static CknnPredictor *
@@ -21,8 +21,8 @@ begin_call(FunctionCallInfo fcinfo)
 }
 
 /* The arguments are model, test, k, query_filter and query_features. */
-static CknnEvaluation
-evaluate(FunctionCallInfo fcinfo, CknnPredictor *predictor)
+static CknnScorer *
+evaluate(FunctionCallInfo fcinfo, CknnPredictor *predictor, CknnDetail detail)
 {
 	CknnQueries test = {.relid = cknn_optional_relation(fcinfo, 1),
 						.filter = cknn_optional_text(fcinfo, 3),
@@ -30,7 +30,7 @@ evaluate(FunctionCallInfo fcinfo, CknnPredictor *predictor)
 	int k = cknn_optional_int(fcinfo, 2, predictor->model->k);
 
 	cknn_model_check_k(predictor->model, k);
-	return cknn_evaluation_run(predictor, test, k);
+	return cknn_evaluation_run(predictor, test, k, detail);
 }
 
 static void
@@ -48,9 +48,9 @@ PG_FUNCTION_INFO_V1(cknn_evaluate);
 Datum
 cknn_evaluate(PG_FUNCTION_ARGS)
 {
-	CknnEvaluation evaluation = evaluate(fcinfo, begin_call(fcinfo));
+	CknnScorer *scorer = evaluate(fcinfo, begin_call(fcinfo), CKNN_DETAIL_LABELS);
 
-	cknn_evaluation_report(&evaluation, return_metric, fcinfo->resultinfo);
+	cknn_evaluation_report(scorer, return_metric, fcinfo->resultinfo);
 	return (Datum) 0;
 }
 
@@ -89,15 +89,17 @@ Datum
 cknn_confusion(PG_FUNCTION_ARGS)
 {
 	CknnPredictor *predictor = begin_call(fcinfo);
+	CknnScorer *scorer;
 	ListCell *cell;
 
 	if (predictor->model->task != CKNN_TASK_CLASSIFICATION)
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("model \"%s\" is a regression model", predictor->model->name),
 				errhint("Use cknn_evaluate()."));
-	foreach(cell, cknn_map_entries(evaluate(fcinfo, predictor).labels))
+	scorer = evaluate(fcinfo, predictor, CKNN_DETAIL_CONFUSIONS);
+	foreach(cell, cknn_map_entries(scorer->labels))
 		if (((CknnLabel *) lfirst(cell))->support > 0)
-			return_confusions(fcinfo, predictor->row_type.target, lfirst(cell));
+			return_confusions(fcinfo, scorer->target, lfirst(cell));
 	return (Datum) 0;
 }
 
@@ -156,19 +158,19 @@ read_grid(FunctionCallInfo fcinfo, int argno, const char *name, int largest)
 }
 
 static void
-return_candidate(FunctionCallInfo fcinfo, const CknnCandidate *candidate)
+return_tuning_row(FunctionCallInfo fcinfo, const CknnTuningRow *tuned)
 {
 	CknnResultRow row = {0};
 
-	cknn_put_string(&row, candidate->method);
-	cknn_put(&row, Int32GetDatum(candidate->dims));
-	cknn_put(&row, Int32GetDatum(candidate->k));
-	cknn_put_string(&row, cknn_weighting_name(candidate->weighting));
-	cknn_put_number(&row, candidate->score);
-	cknn_put_number(&row, candidate->std_error);
-	cknn_put(&row, Int32GetDatum(sizeof(float) * candidate->dims));
-	cknn_put(&row, BoolGetDatum(candidate->is_recommended));
-	cknn_put(&row, DirectFunctionCall1(jsonb_in, CStringGetDatum(candidate->settings)));
+	cknn_put_string(&row, tuned->method);
+	cknn_put(&row, Int32GetDatum(tuned->dims));
+	cknn_put(&row, Int32GetDatum(tuned->candidate.k));
+	cknn_put_string(&row, tuned->weights);
+	cknn_put_number(&row, tuned->candidate.score.value);
+	cknn_put_number(&row, tuned->candidate.score.std_error);
+	cknn_put(&row, Int32GetDatum(sizeof(float) * tuned->dims));
+	cknn_put(&row, BoolGetDatum(tuned->is_recommended));
+	cknn_put(&row, DirectFunctionCall1(jsonb_in, CStringGetDatum(tuned->settings)));
 	cknn_return_row((ReturnSetInfo *) fcinfo->resultinfo, &row);
 }
 
@@ -195,6 +197,6 @@ cknn_tune(PG_FUNCTION_ARGS)
 	if (PG_ARGISNULL(2))
 		dims = cknn_tuning_default_dims(&sample);
 	foreach(cell, cknn_tuning_run(&sample, ks, dims, tolerance))
-		return_candidate(fcinfo, lfirst(cell));
+		return_tuning_row(fcinfo, lfirst(cell));
 	return (Datum) 0;
 }

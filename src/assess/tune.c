@@ -1,19 +1,14 @@
 /*
  * tune.c
  *		Scoring a grid of settings, and choosing among them.
- *
- * Each search space is searched once, for the largest k.  Every smaller k, and both
- * weightings, then vote among those neighbors.
  */
 #include "postgres.h"
 
-#include "miscadmin.h"
 #include "port/pg_bitutils.h"
 #include "utils/memutils.h"
 
 #include "assess/tune.h"
 #include "model/fit.h"
-#include "search/ballot.h"
 #include "server/progress.h"
 
 #define DEFAULT_NDIMS 4
@@ -26,8 +21,7 @@ typedef struct Space
 	const char *method;
 	int dims;
 	const char *settings; /* the members of a JSON object */
-	CknnPredictor *predictor;
-	List *candidates;
+	List *rows;			  /* of CknnTuningRow */
 } Space;
 
 List *
@@ -111,99 +105,58 @@ list_spaces(const CknnSample *sample, const List *dims)
 }
 
 static void
-add_candidate(Space *space, int k, CknnWeighting weighting)
+add_row(Space *space, int k, CknnWeighting weighting)
 {
-	CknnCandidate *candidate = palloc(sizeof(CknnCandidate));
+	CknnTuningRow *row = palloc(sizeof(CknnTuningRow));
+	const char *weights = cknn_weighting_name(weighting);
 
-	*candidate =
-		(CknnCandidate){space->method, space->dims, k, weighting,
-						psprintf("{%s, \"k\": %d, \"weights\": \"%s\"}",
-								 space->settings, k, cknn_weighting_name(weighting))};
-	space->candidates = lappend(space->candidates, candidate);
+	*row = (CknnTuningRow){
+		{k, weighting},
+		space->method,
+		space->dims,
+		weights,
+		psprintf("{%s, \"k\": %d, \"weights\": \"%s\"}", space->settings, k, weights)};
+	space->rows = lappend(space->rows, row);
 }
 
-static void
-score_query(const CknnQuery *query, void *arg)
-{
-	const Space *space = arg;
-	ListCell *cell;
-
-	foreach(cell, space->candidates)
-	{
-		CknnCandidate *candidate = lfirst(cell);
-		CknnBallot ballot = cknn_ballot_cast_as(space->predictor, query->neighbors,
-												candidate->k, candidate->weighting);
-
-		CHECK_FOR_INTERRUPTS();
-		candidate->nrows++;
-		if (space->predictor->model->task == CKNN_TASK_CLASSIFICATION)
-			candidate->nright +=
-				ballot.count > 0 &&
-				cknn_field_compare(ballot.type->target, cknn_ballot_winner(&ballot),
-								   query->target) == 0;
-		else if (ballot.count > 0)
-			cknn_errors_add(&candidate->errors, DatumGetFloat8(query->target),
-							cknn_ballot_estimate(&ballot).mean);
-	}
-}
-
-/* A row with no prediction counts as wrong, or as explaining none of the variance. */
-static void
-finish_score(CknnCandidate *candidate, CknnTask task)
-{
-	const CknnErrors *errors = &candidate->errors;
-	double nrows = (double) candidate->nrows;
-
-	if (task == CKNN_TASK_CLASSIFICATION)
-	{
-		candidate->score = (double) candidate->nright / nrows;
-		candidate->std_error = sqrt(candidate->score * (1 - candidate->score) / nrows);
-		return;
-	}
-	candidate->score = cknn_errors_r2(errors);
-	if (candidate->score > 0)
-		candidate->score *= (double) errors->actual.count / nrows;
-	candidate->std_error = cknn_moments_std_error(&errors->squared) /
-						   cknn_moments_variance(&errors->actual);
-}
-
-/* The variant is made from a candidate's own settings, so it is just what they give. */
 static void
 score_space(const CknnSample *sample, Space *space)
 {
 	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "cknn variant",
 												  ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
-	const CknnCandidate *deepest = llast(space->candidates);
+	List *candidates = NIL;
 	ListCell *cell;
 
-	space->predictor = cknn_sample_variant(sample, deepest->settings);
-	cknn_search_batch(space->predictor, &sample->queries, deepest->k, score_query,
-					  space);
+	foreach(cell, space->rows)
+		candidates = lappend(candidates, &((CknnTuningRow *) lfirst(cell))->candidate);
+	cknn_candidates_score(
+		candidates, sample,
+		cknn_sample_variant(sample, psprintf("{%s}", space->settings)),
+		cknn_objective_of(sample->model));
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(context);
-	foreach(cell, space->candidates)
-		finish_score(lfirst(cell), sample->model->task);
 }
 
 /* Of equal size, the best wins, and then the first listed, which is the plainest. */
 static void
-recommend(const List *candidates, double tolerance)
+recommend(const List *rows, double tolerance)
 {
-	CknnCandidate *chosen = NULL;
+	CknnTuningRow *chosen = NULL;
 	double best = NAN;
 	ListCell *cell;
 
-	foreach(cell, candidates)
-		best = fmax(best, ((CknnCandidate *) lfirst(cell))->score);
-	foreach(cell, candidates)
+	foreach(cell, rows)
+		best = fmax(best, ((CknnTuningRow *) lfirst(cell))->candidate.score.value);
+	foreach(cell, rows)
 	{
-		CknnCandidate *candidate = lfirst(cell);
+		CknnTuningRow *row = lfirst(cell);
+		double score = row->candidate.score.value;
 
-		if (candidate->score >= best - tolerance &&
-			(chosen == NULL || candidate->dims < chosen->dims ||
-			 (candidate->dims == chosen->dims && candidate->score > chosen->score)))
-			chosen = candidate;
+		if (score >= best - tolerance &&
+			(chosen == NULL || row->dims < chosen->dims ||
+			 (row->dims == chosen->dims && score > chosen->candidate.score.value)))
+			chosen = row;
 	}
 	if (chosen != NULL)
 		chosen->is_recommended = true;
@@ -218,7 +171,7 @@ List *
 cknn_tuning_run(const CknnSample *sample, List *ks, List *dims, double tolerance)
 {
 	List *spaces = list_spaces(sample, sorted_distinct(dims));
-	List *candidates = NIL;
+	List *rows = NIL;
 	CknnProgress progress;
 	ListCell *cell;
 	ListCell *k;
@@ -232,14 +185,14 @@ cknn_tuning_run(const CknnSample *sample, List *ks, List *dims, double tolerance
 
 		foreach(k, ks)
 		{
-			add_candidate(space, lfirst_int(k), CKNN_WEIGHTS_UNIFORM);
-			add_candidate(space, lfirst_int(k), CKNN_WEIGHTS_DISTANCE);
+			add_row(space, lfirst_int(k), CKNN_WEIGHTS_UNIFORM);
+			add_row(space, lfirst_int(k), CKNN_WEIGHTS_DISTANCE);
 		}
 		score_space(sample, space);
-		candidates = list_concat(candidates, space->candidates);
+		rows = list_concat(rows, space->rows);
 		cknn_progress_advance(1);
 	}
 	cknn_progress_end(&progress);
-	recommend(candidates, tolerance);
-	return candidates;
+	recommend(rows, tolerance);
+	return rows;
 }
