@@ -8,28 +8,19 @@
 #include "api/result.h"
 #include "model/options.h"
 
-#define ARG_OPTIONS 5
-
 PG_FUNCTION_INFO_V1(cknn_create_model);
 Datum
 cknn_create_model(PG_FUNCTION_ARGS)
 {
-	const char *name = cknn_required_text(fcinfo, 0, "name");
-	const char *task = cknn_required_text(fcinfo, 1, "task");
-	Oid source = DatumGetObjectId(cknn_required(fcinfo, 2, "source"));
-	const char *features = cknn_required_text(fcinfo, 3, "features");
-	const char *target = cknn_required_text(fcinfo, 4, "target");
-	CknnOptions options;
+	static const char *const required[] = {"name", "task", "source", "features",
+										   "target"};
+	CknnOptions options = cknn_options_defaults();
 
-	/* An older install script may declare fewer. */
-	for (int i = 0; i < CKNN_NOPTIONS; i++)
-	{
-		options.is_given[i] = true;
-		options.values[i] = ARG_OPTIONS + i < PG_NARGS()
-								? fcinfo->args[ARG_OPTIONS + i]
-								: (NullableDatum){.isnull = true};
-	}
-	PG_RETURN_OID(cknn_model_create(name, task, source, features, target, &options));
+	for (int i = 0; i < (int) lengthof(required); i++)
+		cknn_required(fcinfo, i, required[i]);
+	cknn_options_read_arguments(&options, fcinfo);
+	PG_RETURN_OID(cknn_model_create(text_to_cstring(PG_GETARG_TEXT_PP(0)),
+									PG_GETARG_OID(2), &options));
 }
 
 PG_FUNCTION_INFO_V1(cknn_alter_model);
@@ -60,29 +51,22 @@ static void
 describe_projection(const CknnModel *model, CknnResultRow *row)
 {
 	const CknnProjection *projection = model->transform.projection;
-	const CknnRecipe *recipe =
-		projection != NULL ? &projection->recipe : &(CknnRecipe){0};
-	bool has_seed = projection != NULL &&
-					(model->is_learned || cknn_projection_has_recipe(projection));
 
-	cknn_put_nullable(row, Int32GetDatum(recipe->output_dims), projection == NULL);
-	cknn_put_nullable(
-		row, Int64GetDatum(model->is_learned ? model->sample_seed : recipe->seed),
-		!has_seed);
-	cknn_put_string(row, projection == NULL	 ? NULL
-						 : model->is_learned ? "pca"
-											 : cknn_method_name(recipe->method));
+	cknn_put_nullable(row, Int32GetDatum(cknn_transform_output_dims(&model->transform)),
+					  projection == NULL);
+	cknn_put_nullable(row, Int64GetDatum(model->recipe.seed),
+					  model->recipe.output_dims == 0);
+	cknn_put_string(row, projection == NULL ? NULL
+						 : cknn_model_is_learned(model)
+							 ? "pca"
+							 : cknn_method_name(projection->recipe.method));
 	cknn_put_pointer(row, projection);
 }
 
-static const char *
-scale_text(const CknnModel *model)
+static void
+put_option(CknnResultRow *row, const CknnModel *model, const char *name)
 {
-	if (model->transform.factor == NULL)
-		return NULL;
-	if (model->is_standardized)
-		return "standard";
-	return cknn_doubles_print(cknn_doubles_in_array(model->transform.factor), "{}");
+	cknn_put_string(row, cknn_option_text(model, name));
 }
 
 static void
@@ -90,24 +74,21 @@ describe(Oid relid, CknnResultRow *row)
 {
 	const CknnModel *model = cknn_view_read(relid, AccessShareLock);
 
-	cknn_put_string(row, cknn_task_name(model->task));
+	put_option(row, model, "task");
 	cknn_put(row, ObjectIdGetDatum(model->source));
-	cknn_put_string(row, cknn_columns_sql(model->features));
-	cknn_put_string(row, quote_identifier(model->target->name));
-	cknn_put_string(row, cknn_columns_sql(model->id));
-	cknn_put_string(row,
-					model->scope != NULL ? quote_identifier(model->scope->name) : NULL);
-	cknn_put_string(row, model->filter != NULL
-							 ? cknn_filter_sql(model->source, model->filter)
-							 : NULL);
+	put_option(row, model, "features");
+	put_option(row, model, "target");
+	put_option(row, model, "id");
+	put_option(row, model, "scope_by");
+	put_option(row, model, "filter");
 	cknn_put(row, Int32GetDatum(model->k));
 	cknn_put_nullable(row, Int32GetDatum(model->transform.input_dims),
 					  model->transform.input_dims == 0);
 	describe_projection(model, row);
-	cknn_put_string(row, cknn_metric_print(model));
-	cknn_put_string(row, cknn_weights_print(model));
-	cknn_put_string(row, model->classes != NULL ? "balanced" : NULL);
-	cknn_put_string(row, scale_text(model));
+	put_option(row, model, "metric");
+	put_option(row, model, "weights");
+	put_option(row, model, "class_weights");
+	put_option(row, model, "scale");
 	cknn_put_nullable(row, Int32GetDatum(model->candidates), model->candidates == 0);
 	cknn_put_nullable(row, Float8GetDatum(model->max_distance),
 					  isinf(model->max_distance));

@@ -7,7 +7,7 @@
 #include "api/arguments.h"
 #include "api/result.h"
 #include "model/fit.h"
-#include "model/options.h"
+#include "model/source.h"
 
 static RangeVar *
 read_name(FunctionCallInfo fcinfo)
@@ -55,8 +55,11 @@ cknn_learn_projection(PG_FUNCTION_ARGS)
 	const char *features = cknn_required_text(fcinfo, 2, "features");
 	int output_dims = DatumGetInt32(cknn_required(fcinfo, 3, "output_dims"));
 	int64 seed = DatumGetInt64(cknn_required(fcinfo, 4, "seed"));
-	CknnModel *model = cknn_model_of_features(source, features);
+	CknnModel *model = palloc0(sizeof(CknnModel));
 
+	cknn_source_set(model, source);
+	model->id = cknn_source_natural_id(source);
+	model->features = cknn_parse_columns(source, features, "features");
 	model->transform.input_dims = cknn_fit_input_dims(model);
 	return store(name, cknn_fit_projection(model, output_dims, seed));
 }

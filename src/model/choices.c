@@ -1,6 +1,6 @@
 /*
  * choices.c
- *		The text of a model's options, and the rules that they must keep together.
+ *		The text of the options that take one of several forms.
  */
 #include "postgres.h"
 
@@ -8,10 +8,7 @@
 #include <float.h>
 
 #include "common/shortest_dec.h"
-#include "utils/builtins.h"
-#include "utils/lsyscache.h"
 
-#include "field/field.h"
 #include "model/model.h"
 
 #define MINKOWSKI "minkowski("
@@ -99,16 +96,17 @@ cknn_metric_print(const CknnModel *model)
 	return model->transform.centers_rows ? "correlation" : metric_names[model->metric];
 }
 
-static void
-option_error_callback(void *option)
+void
+cknn_option_error_callback(void *name)
 {
-	errcontext("option %s", (char *) option);
+	errcontext("option %s", (char *) name);
 }
 
-CknnDoubles
-cknn_numbers_parse(const char *text, const char *option, const char *choices)
+/* If the text is a word instead, the error's hint is choices. */
+static CknnDoubles
+parse_numbers(const char *text, const char *option, const char *choices)
 {
-	ErrorContextCallback callback = {error_context_stack, option_error_callback,
+	ErrorContextCallback callback = {error_context_stack, cknn_option_error_callback,
 									 unconstify(char *, option)};
 	CknnDoubles numbers;
 
@@ -137,7 +135,7 @@ cknn_weights_parse(CknnModel *model, const char *text)
 	else
 	{
 		model->weighting = CKNN_WEIGHTS_RANK;
-		*weights = cknn_numbers_parse(
+		*weights = parse_numbers(
 			text, "weights",
 			"The valid choices are uniform, distance, and k numbers by rank, as in '{3,2,1}'.");
 		for (int i = 0; i < weights->ndims; i++)
@@ -167,84 +165,25 @@ cknn_weights_print(const CknnModel *model)
 }
 
 void
-cknn_model_check_k(const CknnModel *model, int k)
+cknn_scale_parse(CknnModel *model, const char *text)
 {
-	if (k < 1 || k > CKNN_MAX_K)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("k must be between 1 and %d, not %d", CKNN_MAX_K, k));
-	if (model->weighting == CKNN_WEIGHTS_RANK && k != model->rank_weights.ndims)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("k is %d, but there are weights for %d ranks", k,
-					   model->rank_weights.ndims),
-				errhint("Give one weight for each of the k neighbors."));
-	if (model->candidates != 0 &&
-		(model->candidates < k || model->candidates > CKNN_MAX_K))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("candidates must be between k, which is %d, and %d, not %d", k,
-					   CKNN_MAX_K, model->candidates));
+	model->transform.shift = model->transform.factor = NULL;
+	model->is_standardized = pg_strcasecmp(text, "standard") == 0;
+	if (model->is_standardized || pg_strcasecmp(text, "none") == 0)
+		return;
+	cknn_transform_set_scale(
+		&model->transform, (CknnDoubles){0},
+		parse_numbers(
+			text, "scale",
+			"The valid choices are none, standard, and a multiplier for each feature, as in '{1,0.5}'."));
 }
 
-void
-cknn_model_check_columns(const CknnModel *model)
+const char *
+cknn_scale_print(const CknnModel *model)
 {
-	List *sorted = lappend(list_copy(model->id), model->target);
-	CknnKey key;
-
-	if (model->task == CKNN_TASK_REGRESSION &&
-		!cknn_type_is_numeric(getBaseType(model->target->type)))
-		ereport(
-			ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
-			errmsg("a regression target must be numeric, but column \"%s\" has type %s",
-				   model->target->name, format_type_be(model->target->type)),
-			errhint("To predict labels, use the task classification."));
-	if (list_length(model->id) > INDEX_MAX_KEYS)
-		ereport(ERROR, errcode(ERRCODE_TOO_MANY_COLUMNS),
-				errmsg("id cannot have more than %d columns", INDEX_MAX_KEYS));
-	cknn_key_init(&key, model->scope == NULL ? sorted : lappend(sorted, model->scope));
-}
-
-static void
-check_transform(const CknnTransform *transform)
-{
-	if (transform->input_dims != 0)
-		cknn_check_ndims(transform->input_dims);
-	if (transform->projection != NULL &&
-		transform->projection->recipe.input_dims != transform->input_dims)
-		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
-				errmsg("features have %d dimensions, but the projection expects %d",
-					   transform->input_dims,
-					   transform->projection->recipe.input_dims));
-	if (transform->centers_rows && transform->input_dims == 1)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("correlation needs at least two features"));
-}
-
-void
-cknn_model_check(const CknnModel *model)
-{
-	bool is_projected = model->transform.projection != NULL;
-	ListCell *cell;
-
-	cknn_model_check_k(model, model->k);
-	check_transform(&model->transform);
-	if (is_projected && !cknn_metric_uses_dots(model->metric))
-		ereport(
-			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			errmsg("a projection does not preserve the metric %s",
-				   cknn_metric_print(model)),
-			errhint(
-				"The valid choices with a projection are euclidean, cosine and correlation."));
-	if (model->candidates != 0 && !is_projected)
-		ereport(
-			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			errmsg("candidates has no effect without a projection"),
-			errhint("Give the model dims or a projection, or leave candidates out."));
-	foreach(cell, model->id)
-		if (model->candidates != 0 && !OidIsValid(get_array_type(getBaseType(
-										  ((CknnColumn *) lfirst(cell))->type))))
-			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-					errmsg("candidates cannot be fetched by an id that is an array"));
-	if (!(model->max_distance >= 0))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("max_distance must be at least 0, not %g", model->max_distance));
+	if (model->is_standardized)
+		return "standard";
+	if (model->transform.factor == NULL)
+		return NULL;
+	return cknn_doubles_print(cknn_doubles_in_array(model->transform.factor), "{}");
 }

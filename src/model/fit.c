@@ -4,17 +4,16 @@
  */
 #include "postgres.h"
 
-#include "access/relation.h"
 #include "catalog/pg_type.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
-#include "utils/rel.h"
 
 #include "core/host.h"
 #include "core/pca.h"
 #include "features/row_vector.h"
 #include "model/fit.h"
 #include "model/rows.h"
+#include "model/source.h"
 #include "server/catalog.h"
 #include "server/guc.h"
 
@@ -67,17 +66,6 @@ id_sql(const CknnModel *model)
 {
 	return model->id != NIL ? cknn_columns_sql(model->id)
 							: "pg_catalog.row_number() OVER ()";
-}
-
-/* A materialized view may not be populated yet. */
-static bool
-can_read_source(const CknnModel *model)
-{
-	Relation source = relation_open(model->source, NoLock);
-	bool is_scannable = RelationIsScannable(source);
-
-	relation_close(source, NoLock);
-	return is_scannable;
 }
 
 static void
@@ -174,7 +162,7 @@ cknn_fit_input_dims(const CknnModel *model)
 
 	if (commonest != 0)
 		return commonest;
-	if (can_read_source(model))
+	if (cknn_source_is_readable(model))
 		scan_features(&lengths.scan, model);
 	for (int i = 0; i < lengths.scan.nrows; i++)
 	{
@@ -268,6 +256,10 @@ cknn_fit_classes(CknnModel *model)
 					   initArrayResult(FLOAT8OID, context, true)};
 	CknnStatement statement;
 
+	model->classes = NULL;
+	model->class_sizes = (CknnDoubles){0};
+	if (!model->is_balanced)
+		return;
 	if (!OidIsValid(get_array_type(type)))
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("cannot balance labels of type %s", format_type_be(type)));
@@ -278,7 +270,6 @@ cknn_fit_classes(CknnModel *model)
 	appendStringInfoString(&statement.sql, " GROUP BY 1 ORDER BY 1");
 	cknn_statement_run(&statement, add_class, &classes);
 
-	model->class_sizes = (CknnDoubles){0};
 	if (classes.sizes->nelems > 0)
 		model->class_sizes = cknn_doubles_in_array(
 			DatumGetArrayTypeP(makeArrayResult(classes.sizes, context)));

@@ -218,20 +218,19 @@ add_column(CknnModel *model, const char *name)
 static CknnColumn *
 find_column(const CknnModel *model, const char *name)
 {
-	Relation source = relation_open(model->source, AccessShareLock);
 	CknnColumn *column;
 
 	if (name == NULL)
-		column = model->stored ? model->stored : cknn_model_find_stored(model, source);
+		column = model->stored ? model->stored : cknn_model_find_stored(model);
 	else
 		column = cknn_column_named(model->source, name);
-	if (column != NULL && !cknn_model_is_stored_in(model, source, column->attnum))
+	if (column != NULL && !cknn_model_is_stored_in(model, column->attnum))
 		ereport(
 			ERROR, errcode(ERRCODE_DUPLICATE_COLUMN),
 			errmsg("column \"%s\" of relation \"%s\" already exists", column->name,
-				   RelationGetRelationName(source)),
+				   get_rel_name(model->source)),
 			errdetail("It does not hold the vectors of model \"%s\".", model->name));
-	relation_close(source, AccessShareLock);
+
 	return column;
 }
 

@@ -55,8 +55,13 @@ typedef struct CknnModel
 	/* The search.  Correlation is cosine, after a transform that centers rows. */
 	CknnTransform transform;
 	bool is_standardized; /* the transform's scale was fitted, not given */
-	bool is_learned;	  /* its projection was, from a sample with this seed */
-	int64 sample_seed;
+
+	/*
+	 * How to make its projection again.  CKNN_METHOD_MATRIX stands for PCA.  There are
+	 * no output_dims if it has no projection, or one that was given as numbers.
+	 */
+	CknnRecipe recipe;
+
 	CknnMetric metric;
 	double power;
 	int k;
@@ -66,11 +71,28 @@ typedef struct CknnModel
 	double max_distance; /* may be infinite */
 	CknnWeighting weighting;
 	CknnDoubles rank_weights;
+	bool is_balanced;
 	ArrayType *classes; /* labels of the target's base type; NULL unless balanced */
 	CknnDoubles class_sizes;
 } CknnModel;
 
-/* choices.c: the text of options, and the rules that they must keep together */
+static inline bool
+cknn_model_is_learned(const CknnModel *model)
+{
+	return model->recipe.output_dims > 0 && model->recipe.method == CKNN_METHOD_MATRIX;
+}
+
+/* A projection that is a recipe can be made again, even if it was given whole. */
+static inline void
+cknn_model_note_recipe(CknnModel *model)
+{
+	const CknnProjection *projection = model->transform.projection;
+
+	if (projection != NULL && cknn_projection_has_recipe(projection))
+		model->recipe = projection->recipe;
+}
+
+/* choices.c: the text of options that take one of several forms */
 extern CknnTask cknn_task_parse(const char *name);
 extern const char *cknn_task_name(CknnTask task);
 extern void cknn_metric_parse(CknnModel *model, const char *text);
@@ -78,10 +100,13 @@ extern const char *cknn_metric_print(const CknnModel *model);
 extern void cknn_weights_parse(CknnModel *model, const char *text);
 extern const char *cknn_weighting_name(CknnWeighting weighting);
 extern const char *cknn_weights_print(const CknnModel *model);
+extern void cknn_scale_parse(CknnModel *model, const char *text);
+extern const char *cknn_scale_print(const CknnModel *model);
 
-/* Reads a list of numbers.  If it is a word instead, the error's hint is choices. */
-extern CknnDoubles cknn_numbers_parse(const char *text, const char *option,
-									  const char *choices);
+/* Names an option in an error's context. */
+extern void cknn_option_error_callback(void *name);
+
+/* check.c */
 
 /* These raise an error if the model cannot search for k, or its parts do not fit. */
 extern void cknn_model_check_k(const CknnModel *model, int k);
@@ -90,6 +115,8 @@ extern void cknn_model_check(const CknnModel *model);
 
 /* settings.c */
 extern char *cknn_settings_print(const CknnModel *model);
+
+/* The model must already have its projection and its classes. */
 extern void cknn_settings_read(CknnModel *model, Jsonb *json);
 
 /* view_write.c */
@@ -111,11 +138,10 @@ extern CknnModel *cknn_view_read(Oid relid, LOCKMODE lockmode);
 extern bool cknn_model_searches_features(const CknnModel *model);
 
 /* Whether this column of the source is generated as just the search vector */
-extern bool cknn_model_is_stored_in(const CknnModel *model, Relation source,
-									AttrNumber attnum);
+extern bool cknn_model_is_stored_in(const CknnModel *model, AttrNumber attnum);
 
 /* Any such column, or NULL */
-extern CknnColumn *cknn_model_find_stored(const CknnModel *model, Relation source);
+extern CknnColumn *cknn_model_find_stored(const CknnModel *model);
 
 /* materialize.c */
 

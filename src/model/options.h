@@ -1,64 +1,105 @@
 /*
  * options.h
- *		The options that cknn_create_model() and cknn_alter_model() share.
+ *		The table of a model's options.
+ *
+ * Creating, altering, storing and listing a model all walk this table.  So a plain
+ *option needs only its entry, a field of CknnModel, and its use.
  */
 #ifndef CKNN_OPTIONS_H
 #define CKNN_OPTIONS_H
 
 #include "model/model.h"
 
-/* In the order of cknn_create_model()'s arguments */
-typedef enum CknnOption
+typedef enum CknnOptionType
 {
-	CKNN_OPTION_K,
+	CKNN_OPTION_INT,
+	CKNN_OPTION_BIGINT,
+	CKNN_OPTION_FLOAT,
+	CKNN_OPTION_TEXT, /* its Datum is a C string, with no white space around it */
+	CKNN_OPTION_RELATION,
 	CKNN_OPTION_PROJECTION,
-	CKNN_OPTION_DIMS,
-	CKNN_OPTION_SEED,
-	CKNN_OPTION_METHOD,
-	CKNN_OPTION_METRIC,
-	CKNN_OPTION_WEIGHTS,
-	CKNN_OPTION_CLASS_WEIGHTS,
-	CKNN_OPTION_SCALE,
-	CKNN_OPTION_CANDIDATES,
-	CKNN_OPTION_MAX_DISTANCE,
-	CKNN_OPTION_FILTER,
-	CKNN_OPTION_ID,
-	CKNN_OPTION_SCOPE_BY,
-	CKNN_NOPTIONS
+} CknnOptionType;
+
+/* Flags of an option */
+#define CKNN_OPTION_FIXED 0x01 /* cannot be altered */
+#define CKNN_OPTION_STORED                                                             \
+	0x02 /* in the settings; otherwise the view's query holds it */
+
+/* What must be done again once an option is given */
+#define CKNN_REDO_ROWS 0x01 /* checking the training rows */
+#define CKNN_REDO_CLASSES 0x02
+#define CKNN_REDO_SCALE 0x04
+#define CKNN_REDO_PROJECTION 0x08
+
+typedef struct CknnOption
+{
+	const char *name;
+	CknnOptionType type;
+	const char *default_text; /* or NULL */
+
+	/* Checks the value by itself and records it, without reading any rows. */
+	void (*set)(CknnModel *model, NullableDatum value);
+
+	/* Text that would set it so again, or NULL for none */
+	const char *(*get)(const CknnModel *model);
+
+	int flags;
+	int redo;
 } CknnOption;
 
-/* An option that is given and NULL goes back to its default. */
+/* Options are applied in this order.  The last entry has no name. */
+extern const CknnOption cknn_option_table[];
+
+#define CKNN_MAX_OPTIONS 32
+
+/* What a user gave, by position in the table.  NULL restores the default. */
 typedef struct CknnOptions
 {
-	bool is_given[CKNN_NOPTIONS];
-	NullableDatum values[CKNN_NOPTIONS];
+	bool is_given[CKNN_MAX_OPTIONS];
+	NullableDatum values[CKNN_MAX_OPTIONS];
 } CknnOptions;
 
-static inline bool
-cknn_option_is_set(const CknnOptions *options, CknnOption option)
-{
-	return options->is_given[option] && !options->values[option].isnull;
-}
-
 /* options.c */
-extern const char *cknn_option_text(const CknnOptions *options, CknnOption option,
-									const char *otherwise);
+
+/* NULL if there is none of that name, in any case */
+extern const CknnOption *cknn_option_find(const char *name);
+
+/* What the option's get function returns */
+extern const char *cknn_option_text(const CknnModel *model, const char *name);
+
+/* option_values.c */
+
+/* Every option, at its default */
+extern CknnOptions cknn_options_defaults(void);
+
+/* From a call whose arguments are named as the options are */
+extern void cknn_options_read_arguments(CknnOptions *options, FunctionCallInfo fcinfo);
+
+/* From one member of a JSON object, or from a whole object of options to alter */
+extern void cknn_options_read_member(CknnOptions *options, const CknnOption *option,
+									 JsonbValue *value);
 extern CknnOptions cknn_options_from_json(Jsonb *settings);
+
+extern bool cknn_options_give(const CknnOptions *options, const char *name);
+extern bool cknn_options_give_value(const CknnOptions *options, const char *name);
+
+/* Sets the given options that have all these flags, and returns what to redo. */
+extern int cknn_options_apply(const CknnOptions *options, int flags, CknnModel *model);
+
+/* Appends "name": value to a JSON object, after a comma unless it is the first. */
+extern void cknn_option_append_json(StringInfo object, const CknnOption *option,
+									const CknnModel *model);
+
+/* JSON that cknn_options_from_json() accepts, of every option that can be altered */
+extern char *cknn_options_print(const CknnModel *model);
 
 /* configure.c */
 
-/*
- * Applies the options, other than filter, id and scope_by, and fits what they ask for.
- */
-extern void cknn_model_configure(CknnModel *model, const CknnOptions *options);
+/* Applies the options and fits what they ask for.  Returns what was done again. */
+extern int cknn_model_configure(CknnModel *model, const CknnOptions *options);
 
 /* create.c */
-extern Oid cknn_model_create(const char *name, const char *task, Oid relid,
-							 const char *features, const char *target,
-							 const CknnOptions *options);
+extern Oid cknn_model_create(const char *name, Oid source, const CknnOptions *options);
 extern void cknn_model_alter(Oid relid, const CknnOptions *options);
-
-/* A model of just these features, from which to learn a projection */
-extern CknnModel *cknn_model_of_features(Oid relid, const char *features);
 
 #endif

@@ -1,22 +1,32 @@
 /*
  * settings.c
- *		The JSON that stores a model's settings.  Those at their defaults are left out.
+ *		The JSON that stores a model's options, and the numbers that were fitted.
+ *
+ * A reader refuses keys that it does not know, since they could change an answer.
  */
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
-#include "common/shortest_dec.h"
 #include "utils/builtins.h"
 
-#include "model/model.h"
+#include "model/options.h"
 
 /* A later layout of the view must take a new number, and keep reading this one. */
-#define MODEL_FORMAT 1
+#define MODEL_FORMAT 2
+
+/* The keys that are not options, in every format */
+static const char *const fitted_keys[] = {"format", "input_dims",  "shift",
+										  "factor", "class_sizes", NULL};
+
+/* Format 1 has only these options.  Its fitted numbers imply the others. */
+static const char *const format_1_options[] = {
+	"task", "k", "metric", "weights", "candidates", "max_distance", NULL};
 
 typedef struct Settings
 {
-	const char *model_name;
+	CknnModel *model;
 	Jsonb *json;
+	int format;
 } Settings;
 
 static void
@@ -32,25 +42,16 @@ cknn_settings_print(const CknnModel *model)
 	StringInfoData out;
 
 	initStringInfo(&out);
-	appendStringInfo(
-		&out, "{\"format\": %d, \"task\": \"%s\", \"k\": %d, \"input_dims\": %d",
-		MODEL_FORMAT, cknn_task_name(model->task), model->k, transform->input_dims);
-	if (model->metric != CKNN_METRIC_EUCLIDEAN)
-		appendStringInfo(&out, ", \"metric\": \"%s\"", cknn_metric_print(model));
-	if (model->weighting != CKNN_WEIGHTS_UNIFORM)
-		appendStringInfo(&out, ", \"weights\": \"%s\"", cknn_weights_print(model));
-	if (model->candidates != 0)
-		appendStringInfo(&out, ", \"candidates\": %d", model->candidates);
-	if (isfinite(model->max_distance))
-		appendStringInfo(&out, ", \"max_distance\": %s",
-						 double_to_shortest_decimal(model->max_distance));
-	if (model->is_learned)
-		appendStringInfo(&out, ", \"sample_seed\": %lld",
-						 (long long) model->sample_seed);
+	appendStringInfo(&out, "{\"format\": %d, \"input_dims\": %d", MODEL_FORMAT,
+					 transform->input_dims);
+	for (const CknnOption *option = cknn_option_table; option->name != NULL; option++)
+		if ((option->flags & CKNN_OPTION_STORED) && option->get(model) != NULL)
+			cknn_option_append_json(&out, option, model);
 	if (model->is_standardized)
+	{
 		print_numbers(&out, "shift", cknn_doubles_in_array(transform->shift));
-	if (transform->factor != NULL)
 		print_numbers(&out, "factor", cknn_doubles_in_array(transform->factor));
+	}
 	if (model->class_sizes.ndims > 0)
 		print_numbers(&out, "class_sizes", model->class_sizes);
 	appendStringInfoChar(&out, '}');
@@ -73,7 +74,7 @@ require(const Settings *settings, const char *key, enum jbvType type)
 
 	if (value == NULL || value->type != type)
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
-				errmsg("\"%s\" is not a model", settings->model_name),
+				errmsg("\"%s\" is not a model", settings->model->name),
 				errdetail("Its setting \"%s\" is missing or has the wrong type.", key));
 	return value;
 }
@@ -85,14 +86,6 @@ number(const Settings *settings, const char *key, PGFunction cast)
 		cast, NumericGetDatum(require(settings, key, jbvNumeric)->val.numeric));
 }
 
-static char *
-string(const Settings *settings, const char *key)
-{
-	JsonbValue *value = require(settings, key, jbvString);
-
-	return pnstrdup(value->val.string.val, value->val.string.len);
-}
-
 static CknnDoubles
 numbers(const Settings *settings, const char *key)
 {
@@ -101,47 +94,98 @@ numbers(const Settings *settings, const char *key)
 		JsonbPGetDatum(JsonbValueToJsonb(require(settings, key, jbvBinary))));
 }
 
-static void
-read_scale(const Settings *settings, CknnModel *model)
+static bool
+is_among(const char *key, const char *const *keys)
 {
-	model->is_standardized = find(settings, "shift") != NULL;
-	if (!model->is_standardized && find(settings, "factor") == NULL)
+	while (*keys != NULL && strcmp(*keys, key) != 0)
+		keys++;
+	return *keys != NULL;
+}
+
+static void
+read_key(const Settings *settings, const char *key, JsonbValue *value,
+		 CknnOptions *options)
+{
+	const CknnOption *option = cknn_option_find(key);
+
+	if (is_among(key, fitted_keys) ||
+		(settings->format == 1 && strcmp(key, "sample_seed") == 0))
 		return;
-	cknn_transform_set_scale(&model->transform,
-							 model->is_standardized ? numbers(settings, "shift")
-													: (CknnDoubles){0},
-							 numbers(settings, "factor"));
+	if (option == NULL || strcmp(key, option->name) != 0 ||
+		!(option->flags & CKNN_OPTION_STORED) ||
+		(settings->format == 1 && !is_among(key, format_1_options)))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("model \"%s\" has unknown setting \"%s\"", settings->model->name,
+					   key),
+				errhint("A later version of cknn may have created it."));
+	cknn_options_read_member(options, option, value);
+}
+
+static void
+read_options(const Settings *settings)
+{
+	JsonbIterator *members = JsonbIteratorInit(&settings->json->root);
+	CknnOptions options = cknn_options_defaults();
+	JsonbValue key;
+	JsonbValue value;
+
+	require(settings, "task", jbvString);
+	JsonbIteratorNext(&members, &key, true);
+	while (JsonbIteratorNext(&members, &key, true) == WJB_KEY)
+	{
+		JsonbIteratorNext(&members, &value, true);
+		read_key(settings, pnstrdup(key.val.string.val, key.val.string.len), &value,
+				 &options);
+	}
+	cknn_options_apply(&options, CKNN_OPTION_STORED, settings->model);
+}
+
+static void
+infer_format_1_options(const Settings *settings)
+{
+	CknnModel *model = settings->model;
+
+	model->is_balanced = model->classes != NULL;
+	model->is_standardized = find(settings, "shift") != NULL;
+	if (!model->is_standardized && find(settings, "factor") != NULL)
+		cknn_transform_set_scale(&model->transform, (CknnDoubles){0},
+								 numbers(settings, "factor"));
+	if (find(settings, "sample_seed") != NULL && model->transform.projection != NULL)
+	{
+		model->recipe = model->transform.projection->recipe;
+		model->recipe.seed =
+			DatumGetInt64(number(settings, "sample_seed", numeric_int8));
+	}
+}
+
+static void
+read_fitted(const Settings *settings)
+{
+	CknnModel *model = settings->model;
+
+	model->transform.input_dims = model->recipe.input_dims =
+		DatumGetInt32(number(settings, "input_dims", numeric_int4));
+	if (model->is_standardized)
+		cknn_transform_set_scale(&model->transform, numbers(settings, "shift"),
+								 numbers(settings, "factor"));
+	if (find(settings, "class_sizes") != NULL)
+		model->class_sizes = numbers(settings, "class_sizes");
 }
 
 void
 cknn_settings_read(CknnModel *model, Jsonb *json)
 {
-	const Settings *settings = &(Settings){model->name, json};
-	int format = DatumGetInt32(number(settings, "format", numeric_int4));
+	Settings settings = {model, json};
 
-	if (format != MODEL_FORMAT)
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("model \"%s\" has unknown format %d", model->name, format),
-				errhint("A later version of cknn may have created it."));
-	model->task = cknn_task_parse(string(settings, "task"));
-	model->k = DatumGetInt32(number(settings, "k", numeric_int4));
-	model->transform.input_dims =
-		DatumGetInt32(number(settings, "input_dims", numeric_int4));
-	if (find(settings, "metric"))
-		cknn_metric_parse(model, string(settings, "metric"));
-	if (find(settings, "weights"))
-		cknn_weights_parse(model, string(settings, "weights"));
-	if (find(settings, "candidates"))
-		model->candidates = DatumGetInt32(number(settings, "candidates", numeric_int4));
-	model->max_distance =
-		find(settings, "max_distance")
-			? DatumGetFloat8(number(settings, "max_distance", numeric_float8))
-			: INFINITY;
-	model->is_learned = find(settings, "sample_seed") != NULL;
-	if (model->is_learned)
-		model->sample_seed =
-			DatumGetInt64(number(settings, "sample_seed", numeric_int8));
-	if (find(settings, "class_sizes"))
-		model->class_sizes = numbers(settings, "class_sizes");
-	read_scale(settings, model);
+	settings.format = DatumGetInt32(number(&settings, "format", numeric_int4));
+	if (settings.format < 1 || settings.format > MODEL_FORMAT)
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("model \"%s\" has unknown format %d", model->name, settings.format),
+			errhint("A later version of cknn may have created it."));
+	read_options(&settings);
+	if (settings.format == 1)
+		infer_format_1_options(&settings);
+	cknn_model_note_recipe(model);
+	read_fitted(&settings);
 }

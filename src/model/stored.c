@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/relation.h"
 #include "rewrite/rewriteHandler.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -20,14 +21,11 @@ cknn_model_searches_features(const CknnModel *model)
 			   cknn_vector_type();
 }
 
-bool
-cknn_model_is_stored_in(const CknnModel *model, Relation source, AttrNumber attnum)
+static bool
+holds_vectors(const CknnModel *model, Relation source, AttrNumber attnum)
 {
-	Form_pg_attribute column;
+	Form_pg_attribute column = TupleDescAttr(RelationGetDescr(source), attnum - 1);
 
-	if (attnum < 1)
-		return false;
-	column = TupleDescAttr(RelationGetDescr(source), attnum - 1);
 	if (column->attisdropped || column->attgenerated != ATTRIBUTE_GENERATED_STORED ||
 		column->atttypid != cknn_vector_type())
 		return false;
@@ -38,12 +36,25 @@ cknn_model_is_stored_in(const CknnModel *model, Relation source, AttrNumber attn
 								   &model->transform, model->features);
 }
 
-CknnColumn *
-cknn_model_find_stored(const CknnModel *model, Relation source)
+bool
+cknn_model_is_stored_in(const CknnModel *model, AttrNumber attnum)
 {
-	for (AttrNumber attnum = 1; attnum <= RelationGetNumberOfAttributes(source);
-		 attnum++)
-		if (cknn_model_is_stored_in(model, source, attnum))
-			return cknn_column(model->source, attnum);
-	return NULL;
+	Relation source = relation_open(model->source, NoLock);
+	bool is_stored = attnum > 0 && holds_vectors(model, source, attnum);
+
+	relation_close(source, NoLock);
+	return is_stored;
+}
+
+CknnColumn *
+cknn_model_find_stored(const CknnModel *model)
+{
+	Relation source = relation_open(model->source, NoLock);
+	AttrNumber attnum = 1;
+	int natts = RelationGetNumberOfAttributes(source);
+
+	while (attnum <= natts && !holds_vectors(model, source, attnum))
+		attnum++;
+	relation_close(source, NoLock);
+	return attnum <= natts ? cknn_column(model->source, attnum) : NULL;
 }

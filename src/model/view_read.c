@@ -144,9 +144,26 @@ read_classes(const View *view, CknnModel *model)
 		get_element_type(labels->consttype) != getBaseType(model->target->type))
 		reject(view, "Its classes are not a constant array of labels.");
 	model->classes = DatumGetArrayTypePCopy(labels->constvalue);
-	if (array_contains_nulls(model->classes) ||
-		ArrayGetNItems(ARR_NDIM(model->classes), ARR_DIMS(model->classes)) !=
-			model->class_sizes.ndims)
+}
+
+/* The settings must agree with the constants that stand beside them. */
+static void
+check_constants(const View *view, const CknnModel *model)
+{
+	const CknnProjection *projection = model->transform.projection;
+	ArrayType *classes = model->classes;
+
+	if (model->recipe.output_dims != 0 &&
+		(projection == NULL ||
+		 projection->recipe.output_dims != model->recipe.output_dims))
+		reject(view, "Its projection does not match its settings.");
+	if (model->transform.input_dims == 0 &&
+		(projection != NULL || model->transform.factor != NULL))
+		reject(view, "Its settings do not give its number of features.");
+	if (model->is_balanced != (classes != NULL) ||
+		(classes != NULL && (array_contains_nulls(classes) ||
+							 ArrayGetNItems(ARR_NDIM(classes), ARR_DIMS(classes)) !=
+								 model->class_sizes.ndims)))
 		reject(view, "Its classes do not match their sizes.");
 	for (int i = 0; i < model->class_sizes.ndims; i++)
 		if (!(model->class_sizes.values[i] >= 1))
@@ -172,11 +189,13 @@ read_constants(const View *view, CknnModel *model)
 
 	if (settings == NULL)
 		reject(view, "Its settings are NULL.");
-	cknn_settings_read(model, settings);
 	projection = require_constant(view, "projection", cknn_projection_type());
 	if (projection != NULL)
 		model->transform.projection =
 			cknn_projection_from_datum(PointerGetDatum(projection));
+	read_classes(view, model);
+	cknn_settings_read(model, settings);
+	check_constants(view, model);
 }
 
 /*
@@ -188,20 +207,14 @@ read_stored(const View *view, const CknnModel *model)
 {
 	Node *expression = find_expression(view, "vector");
 	CknnColumn *column;
-	Relation source;
 
 	if (expression == NULL || exprType(expression) != cknn_vector_type())
 		reject(view, "It has no column \"vector\" of type cvector.");
 	if (IsA(expression, RelabelType))
 		expression = (Node *) castNode(RelabelType, expression)->arg;
 	column = as_source_column(view, expression);
-	if (column == NULL)
-		return NULL;
-	source = relation_open(view->source, NoLock);
-	if (!cknn_model_is_stored_in(model, source, column->attnum))
-		column = NULL;
-	relation_close(source, NoLock);
-	return column;
+	return column != NULL && cknn_model_is_stored_in(model, column->attnum) ? column
+																			: NULL;
 }
 
 static Node *
@@ -238,20 +251,20 @@ cknn_view_read(Oid relid, LOCKMODE lockmode)
 	model->relid = relid;
 	model->name = pstrdup(RelationGetRelationName(view.rel));
 	model->source = view.source;
-	read_constants(&view, model);
 	do
 		model->id =
 			lappend(model->id,
 					require_column(&view, cknn_view_id_name(list_length(model->id))));
 	while (find_expression(&view, cknn_view_id_name(list_length(model->id))) != NULL);
 	model->target = require_column(&view, "target");
+	read_constants(&view, model);
 	if (find_expression(&view, "scope") != NULL)
 		model->scope = require_column(&view, "scope");
 	if (find_expression(&view, "shard") != NULL)
 		model->shard = require_column(&view, "shard");
 	model->features = read_features(&view);
 	model->filter = read_filter(&view, 1 + list_length(model->features));
-	read_classes(&view, model);
+
 	cknn_model_check_columns(model);
 	cknn_model_check(model);
 

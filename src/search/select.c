@@ -10,7 +10,6 @@
 #include "nodes/makefuncs.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
-#include "utils/rel.h"
 
 #include "features/named.h"
 #include "features/row_vector.h"
@@ -20,38 +19,37 @@
 
 /* NIL if there is nothing to go by */
 static List *
-default_query_id(const CknnModel *model, Relation rel)
+default_query_id(const CknnModel *model, Oid relid)
 {
-	List *columns = cknn_primary_key(rel);
+	List *columns = cknn_primary_key(relid);
 	ListCell *cell;
 
 	if (columns != NIL)
 		return columns;
 	foreach(cell, model->id)
 	{
-		CknnColumn *column = cknn_column_named(RelationGetRelid(rel),
-											   ((CknnColumn *) lfirst(cell))->name);
+		CknnColumn *column =
+			cknn_column_named(relid, ((CknnColumn *) lfirst(cell))->name);
 
 		if (column != NULL && column->attnum > 0)
 			columns = lappend(columns, column);
 	}
 	if (list_length(columns) == list_length(model->id))
 		return columns;
-	if (!cknn_has_unique_ctid(rel))
+	if (!cknn_has_unique_ctid(relid))
 		return NIL;
-	return list_make1(
-		cknn_column(RelationGetRelid(rel), SelfItemPointerAttributeNumber));
+	return list_make1(cknn_column(relid, SelfItemPointerAttributeNumber));
 }
 
 static CknnColumn *
-column_like(Relation rel, const CknnColumn *original, const char *hint)
+column_like(Oid relid, const CknnColumn *original, const char *hint)
 {
-	CknnColumn *column = cknn_column_named(RelationGetRelid(rel), original->name);
+	CknnColumn *column = cknn_column_named(relid, original->name);
 
 	if (column == NULL)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
 				errmsg("column \"%s\" of relation \"%s\" does not exist",
-					   original->name, RelationGetRelationName(rel)),
+					   original->name, get_rel_name(relid)),
 				errhint("%s", hint));
 	return column;
 }
@@ -99,7 +97,7 @@ has_names(Oid type)
 }
 
 static const char *
-features_sql(const CknnModel *model, Relation rel, const char *option)
+features_sql(const CknnModel *model, Oid relid, const char *option)
 {
 	List *columns = NIL;
 	ListCell *cell;
@@ -110,11 +108,11 @@ features_sql(const CknnModel *model, Relation rel, const char *option)
 			columns = lappend(
 				columns,
 				column_like(
-					rel, lfirst(cell),
+					relid, lfirst(cell),
 					"Name the column that holds the queries with query_features."));
 		return cknn_features_sql(columns);
 	}
-	columns = cknn_parse_columns(rel, option, "query_features");
+	columns = cknn_parse_columns(relid, option, "query_features");
 	if (list_length(columns) == 1 &&
 		has_names(getBaseType(((CknnColumn *) linitial(columns))->type)))
 		return named_features_sql(model, linitial(columns));
@@ -133,10 +131,7 @@ target_sql(const CknnModel *model, const CknnColumn *column)
 static void
 add_filter(CknnStatement *statement, const char *filter)
 {
-	Relation rel = relation_open(statement->relid, AccessShareLock);
-
-	cknn_parse_filter(rel, filter, "query_filter", true);
-	relation_close(rel, NoLock);
+	cknn_parse_filter(statement->relid, filter, "query_filter", true);
 
 	/* The line break ends a trailing comment. */
 	appendStringInfo(&statement->sql, " AND (%s\n)", filter);
@@ -144,16 +139,16 @@ add_filter(CknnStatement *statement, const char *filter)
 
 /* A test's ids appear only in errors, so there the row's number will do. */
 static List *
-choose_query_id(const CknnModel *model, Relation rel, const CknnQueries *queries,
+choose_query_id(const CknnModel *model, Oid relid, const CknnQueries *queries,
 				const char **sql)
 {
-	List *id = queries->id != NULL ? cknn_parse_columns(rel, queries->id, "id_column")
-								   : default_query_id(model, rel);
+	List *id = queries->id != NULL ? cknn_parse_columns(relid, queries->id, "id_column")
+								   : default_query_id(model, relid);
 
 	if (id == NIL && !queries->with_targets)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("cannot tell how to identify the rows of \"%s\"",
-					   RelationGetRelationName(rel)),
+					   get_rel_name(relid)),
 				errhint("Name a column with id_column."));
 	*sql = id != NIL ? cknn_columns_sql(id) : "pg_catalog.row_number() OVER ()";
 	return id != NIL ? id
@@ -165,25 +160,25 @@ static List *
 select_from_table(CknnStatement *statement, const CknnModel *model,
 				  const CknnQueries *queries)
 {
-	Relation rel = relation_open(queries->relid, AccessShareLock);
+	Oid relid = queries->relid;
 	CknnTransform transform = cknn_query_transform(model);
-	const char *features = features_sql(model, rel, queries->features);
+	const char *features = features_sql(model, relid, queries->features);
 	const CknnColumn *target =
 		!queries->with_targets
 			? NULL
 			: column_like(
-				  rel, model->target,
+				  relid, model->target,
 				  "A test table needs the true targets, in a column named like the model's.");
 	const char *id_sql;
-	List *id = choose_query_id(model, rel, queries, &id_sql);
+	List *id = choose_query_id(model, relid, queries, &id_sql);
 
 	cknn_statement_init(statement, queries->relid);
 	appendStringInfoString(&statement->sql, "SELECT ");
 	if (model->scope != NULL)
-		appendStringInfo(
-			&statement->sql, "%s, ",
-			converted_sql(column_like(rel, model->scope, "Each query needs its scope."),
-						  model->scope));
+		appendStringInfo(&statement->sql, "%s, ",
+						 converted_sql(column_like(relid, model->scope,
+												   "Each query needs its scope."),
+									   model->scope));
 	appendStringInfo(&statement->sql, "%s, %s", id_sql,
 					 cknn_row_vector_sql(statement, &transform, features, id_sql));
 	if (target == NULL)
@@ -191,7 +186,6 @@ select_from_table(CknnStatement *statement, const CknnModel *model,
 	else
 		appendStringInfo(&statement->sql, ", %s WHERE %s IS DISTINCT FROM NULL",
 						 target_sql(model, target), cknn_column_sql(target));
-	relation_close(rel, NoLock);
 	return id;
 }
 
@@ -225,7 +219,10 @@ cknn_select_queries(CknnStatement *statement, const CknnModel *model,
 	List *id = model->id;
 
 	if (OidIsValid(queries->relid))
+	{
+		relation_close(relation_open(queries->relid, AccessShareLock), NoLock);
 		id = select_from_table(statement, model, queries);
+	}
 	else
 		select_from_model(statement, model, queries);
 	if (queries->filter != NULL)

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "access/relation.h"
 #include "catalog/pg_index.h"
 #include "catalog/pg_inherits.h"
 #include "utils/lsyscache.h"
@@ -34,8 +35,9 @@ cknn_column_named(Oid relid, const char *name)
 }
 
 List *
-cknn_primary_key(Relation rel)
+cknn_primary_key(Oid relid)
 {
+	Relation rel = relation_open(relid, AccessShareLock);
 	List *columns = NIL;
 	ListCell *cell;
 
@@ -48,17 +50,18 @@ cknn_primary_key(Relation rel)
 			continue;
 		index = (Form_pg_index) GETSTRUCT(tuple);
 		for (int i = 0; index->indisprimary && i < index->indnkeyatts; i++)
-			columns = lappend(
-				columns, cknn_column(RelationGetRelid(rel), index->indkey.values[i]));
+			columns = lappend(columns, cknn_column(relid, index->indkey.values[i]));
 		ReleaseSysCache(tuple);
 	}
+	relation_close(rel, NoLock);
 	return columns;
 }
 
 bool
-cknn_has_unique_ctid(Relation rel)
+cknn_has_unique_ctid(Oid relid)
 {
-	return rel->rd_rel->relkind == RELKIND_MATVIEW ||
-		   (rel->rd_rel->relkind == RELKIND_RELATION &&
-			find_inheritance_children(RelationGetRelid(rel), NoLock) == NIL);
+	char kind = get_rel_relkind(relid);
+
+	return kind == RELKIND_MATVIEW || (kind == RELKIND_RELATION &&
+									   find_inheritance_children(relid, NoLock) == NIL);
 }

@@ -24,9 +24,9 @@ extern CknnColumn *cknn_column(Oid relid, AttrNumber attnum);
 extern CknnColumn *cknn_column_named(Oid relid, const char *name);
 
 /* In key order; NIL if there is none. */
-extern List *cknn_primary_key(Relation rel);
+extern List *cknn_primary_key(Oid relid);
 
 /* Whether ctid tells the relation's rows apart */
-extern bool cknn_has_unique_ctid(Relation rel);
+extern bool cknn_has_unique_ctid(Oid relid);
 
 #endif

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/relation.h"
 #include "access/sysattr.h"
 #include "catalog/namespace.h"
 #include "nodes/makefuncs.h"
@@ -62,26 +63,26 @@ cknn_parse_name(const char *text, const char *argument)
 }
 
 static CknnColumn *
-require_column(Relation rel, const char *name, const char *argument)
+require_column(Oid relid, const char *name, const char *argument)
 {
-	CknnColumn *column = cknn_column_named(RelationGetRelid(rel), name);
+	CknnColumn *column = cknn_column_named(relid, name);
 
 	if (column == NULL)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
 				errmsg("column \"%s\" of relation \"%s\" does not exist", name,
-					   RelationGetRelationName(rel)),
+					   get_rel_name(relid)),
 				errdetail("It was wanted for %s.", argument), errhint(QUOTING_HINT));
 	return column;
 }
 
 CknnColumn *
-cknn_parse_column(Relation rel, const char *text, const char *argument)
+cknn_parse_column(Oid relid, const char *text, const char *argument)
 {
-	return require_column(rel, cknn_parse_name(text, argument), argument);
+	return require_column(relid, cknn_parse_name(text, argument), argument);
 }
 
 List *
-cknn_parse_columns(Relation rel, const char *text, const char *argument)
+cknn_parse_columns(Oid relid, const char *text, const char *argument)
 {
 	List *columns = NIL;
 	List *seen = NIL;
@@ -89,7 +90,7 @@ cknn_parse_columns(Relation rel, const char *text, const char *argument)
 
 	foreach(cell, split_names(text, ',', argument))
 	{
-		CknnColumn *column = require_column(rel, lfirst(cell), argument);
+		CknnColumn *column = require_column(relid, lfirst(cell), argument);
 
 		if (list_member_int(seen, column->attnum))
 			ereport(
@@ -130,12 +131,13 @@ sole_expression(const SelectStmt *select)
 }
 
 Node *
-cknn_parse_filter(Relation rel, const char *text, const char *argument,
+cknn_parse_filter(Oid relid, const char *text, const char *argument,
 				  bool may_be_volatile)
 {
 	ErrorContextCallback callback = {error_context_stack, cknn_sql_error_callback,
 									 unconstify(char *, text)};
 	ParseState *pstate = make_parsestate(NULL);
+	Relation rel = relation_open(relid, AccessShareLock);
 	RawStmt *raw;
 	Node *expression;
 
@@ -161,6 +163,7 @@ cknn_parse_filter(Relation rel, const char *text, const char *argument,
 				"The rows that it selects could change from one scan to the next."));
 	assign_expr_collations(pstate, expression);
 	free_parsestate(pstate);
+	relation_close(rel, NoLock);
 	error_context_stack = callback.previous;
 
 	return expression;

@@ -13,12 +13,11 @@
 /* In these, "argument" names the SQL argument that the text came from, for errors. */
 extern RangeVar *cknn_parse_relation_name(const char *text, const char *argument);
 extern char *cknn_parse_name(const char *text, const char *argument);
-extern CknnColumn *cknn_parse_column(Relation rel, const char *text,
-									 const char *argument);
-extern List *cknn_parse_columns(Relation rel, const char *text, const char *argument);
+extern CknnColumn *cknn_parse_column(Oid relid, const char *text, const char *argument);
+extern List *cknn_parse_columns(Oid relid, const char *text, const char *argument);
 
 /* A filter is a boolean expression, on its relation as range table entry 1. */
-extern Node *cknn_parse_filter(Relation rel, const char *text, const char *argument,
+extern Node *cknn_parse_filter(Oid relid, const char *text, const char *argument,
 							   bool may_be_volatile);
 extern char *cknn_filter_sql(Oid relid, Node *filter);
 

@@ -46,8 +46,8 @@ cknn_projection_from_datum(Datum datum)
 	return projection;
 }
 
-static void
-check_dims(int ndims, const char *side)
+void
+cknn_projection_check_dims(int ndims, const char *side)
 {
 	if (ndims < 1 || ndims > CKNN_MAX_DIMS)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
@@ -64,8 +64,8 @@ cknn_recipe_check(const CknnRecipe *recipe)
 	if (recipe->method < CKNN_METHOD_GAUSSIAN || recipe->method > CKNN_METHOD_MATRIX)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("unknown projection method %d", recipe->method));
-	check_dims(recipe->input_dims, "input");
-	check_dims(recipe->output_dims, "output");
+	cknn_projection_check_dims(recipe->input_dims, "input");
+	cknn_projection_check_dims(recipe->output_dims, "output");
 	if ((int64) recipe->input_dims * recipe->output_dims > most_entries)
 		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 				errmsg("a projection from %d to %d dimensions is too large",

@@ -43,6 +43,8 @@ cknn_projection_has_recipe(const CknnProjection *projection)
 /* projection.c */
 extern CknnProjection *cknn_projection_from_datum(Datum datum);
 
+/* side is "input" or "output". */
+extern void cknn_projection_check_dims(int ndims, const char *side);
 extern void cknn_recipe_check(const CknnRecipe *recipe);
 
 /* With CKNN_METHOD_MATRIX, the entries are left for the caller to fill. */

@@ -1,0 +1,103 @@
+/*
+ * check.c
+ *		The rules that a model's parts must keep together.
+ */
+#include "postgres.h"
+
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "field/field.h"
+#include "model/model.h"
+
+void
+cknn_model_check_k(const CknnModel *model, int k)
+{
+	if (k < 1 || k > CKNN_MAX_K)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("k must be between 1 and %d, not %d", CKNN_MAX_K, k));
+	if (model->weighting == CKNN_WEIGHTS_RANK && k != model->rank_weights.ndims)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("k is %d, but there are weights for %d ranks", k,
+					   model->rank_weights.ndims),
+				errhint("Give one weight for each of the k neighbors."));
+	if (model->candidates != 0 &&
+		(model->candidates < k || model->candidates > CKNN_MAX_K))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("candidates must be between k, which is %d, and %d, not %d", k,
+					   CKNN_MAX_K, model->candidates));
+}
+
+void
+cknn_model_check_columns(const CknnModel *model)
+{
+	List *sorted = lappend(list_copy(model->id), model->target);
+	CknnKey key;
+
+	if (model->task == CKNN_TASK_REGRESSION &&
+		!cknn_type_is_numeric(getBaseType(model->target->type)))
+		ereport(
+			ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+			errmsg("a regression target must be numeric, but column \"%s\" has type %s",
+				   model->target->name, format_type_be(model->target->type)),
+			errhint("To predict labels, use the task classification."));
+	if (list_length(model->id) > INDEX_MAX_KEYS)
+		ereport(ERROR, errcode(ERRCODE_TOO_MANY_COLUMNS),
+				errmsg("id cannot have more than %d columns", INDEX_MAX_KEYS));
+	cknn_key_init(&key, model->scope == NULL ? sorted : lappend(sorted, model->scope));
+}
+
+static void
+check_transform(const CknnTransform *transform)
+{
+	cknn_check_ndims(transform->input_dims);
+	if (transform->factor != NULL &&
+		cknn_doubles_in_array(transform->factor).ndims != transform->input_dims)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("features have %d dimensions, but scale has %d multipliers",
+					   transform->input_dims,
+					   cknn_doubles_in_array(transform->factor).ndims));
+	if (transform->projection != NULL &&
+		transform->projection->recipe.input_dims != transform->input_dims)
+		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+				errmsg("features have %d dimensions, but the projection expects %d",
+					   transform->input_dims,
+					   transform->projection->recipe.input_dims));
+	if (transform->centers_rows && transform->input_dims == 1)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("correlation needs at least two features"));
+}
+
+void
+cknn_model_check(const CknnModel *model)
+{
+	bool is_projected =
+		model->transform.projection != NULL || model->recipe.output_dims != 0;
+	ListCell *cell;
+
+	cknn_model_check_k(model, model->k);
+	if (model->transform.input_dims != 0)
+		check_transform(&model->transform);
+	if (model->transform.input_dims != 0 && model->recipe.output_dims != 0)
+		cknn_recipe_check(&model->recipe);
+	if (model->is_balanced && model->task != CKNN_TASK_CLASSIFICATION)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("class_weights has no effect on regression"));
+	if (is_projected && !cknn_metric_uses_dots(model->metric))
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("a projection does not preserve the metric %s",
+				   cknn_metric_print(model)),
+			errhint(
+				"The valid choices with a projection are euclidean, cosine and correlation."));
+	if (model->candidates != 0 && !is_projected)
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("candidates has no effect without a projection"),
+			errhint("Give the model dims or a projection, or leave candidates out."));
+	foreach(cell, model->id)
+		if (model->candidates != 0 && !OidIsValid(get_array_type(getBaseType(
+										  ((CknnColumn *) lfirst(cell))->type))))
+			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("candidates cannot be fetched by an id that is an array"));
+}

@@ -1,0 +1,224 @@
+/*
+ * option_values.c
+ *		The values of options, on their way from a call or JSON to a model and back.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_proc.h"
+#include "funcapi.h"
+#include "utils/builtins.h"
+#include "utils/json.h"
+#include "utils/syscache.h"
+
+#include "model/options.h"
+
+static int
+position_of(const CknnOption *option)
+{
+	Assert(option != NULL);
+	return (int) (option - cknn_option_table);
+}
+
+static void
+give(CknnOptions *options, const CknnOption *option, NullableDatum value)
+{
+	options->is_given[position_of(option)] = true;
+	options->values[position_of(option)] = value;
+}
+
+static Datum
+trim(Datum value)
+{
+	Datum trimmed = DirectFunctionCall2(btrim, value, CStringGetTextDatum(" \t\r\n"));
+
+	return CStringGetDatum(TextDatumGetCString(trimmed));
+}
+
+static Datum
+parse(const CknnOption *option, const char *text)
+{
+	switch (option->type)
+	{
+		case CKNN_OPTION_INT:
+			return DirectFunctionCall1(int4in, CStringGetDatum(text));
+		case CKNN_OPTION_BIGINT:
+			return DirectFunctionCall1(int8in, CStringGetDatum(text));
+		case CKNN_OPTION_FLOAT:
+			return DirectFunctionCall1(float8in, CStringGetDatum(text));
+		case CKNN_OPTION_RELATION:
+			return DirectFunctionCall1(regclassin, CStringGetDatum(text));
+		case CKNN_OPTION_PROJECTION:
+			return PointerGetDatum(cknn_projection_resolve(text));
+		case CKNN_OPTION_TEXT:
+			break;
+	}
+	return trim(CStringGetTextDatum(text));
+}
+
+CknnOptions
+cknn_options_defaults(void)
+{
+	CknnOptions options = {0};
+
+	for (const CknnOption *option = cknn_option_table; option->name != NULL; option++)
+		give(&options, option, (NullableDatum){.isnull = true});
+	return options;
+}
+
+void
+cknn_options_read_arguments(CknnOptions *options, FunctionCallInfo fcinfo)
+{
+	HeapTuple function =
+		SearchSysCache1(PROCOID, ObjectIdGetDatum(fcinfo->flinfo->fn_oid));
+	Oid *types;
+	char **names;
+	char *modes;
+
+	get_func_arg_info(function, &types, &names, &modes);
+	ReleaseSysCache(function);
+	for (int i = 0; i < PG_NARGS(); i++)
+	{
+		const CknnOption *option = cknn_option_find(names[i]);
+		NullableDatum value = fcinfo->args[i];
+
+		if (option == NULL)
+			continue;
+		if (option->type == CKNN_OPTION_TEXT && !value.isnull)
+			value.value = trim(value.value);
+		give(options, option, value);
+	}
+}
+
+/* A string's contents, or anything else as JSON: an array then reads as a list. */
+static char *
+as_text(JsonbValue *value)
+{
+	if (value->type == jbvString)
+		return pnstrdup(value->val.string.val, value->val.string.len);
+	return JsonbToCString(NULL, &JsonbValueToJsonb(value)->root, -1);
+}
+
+void
+cknn_options_read_member(CknnOptions *options, const CknnOption *option,
+						 JsonbValue *value)
+{
+	ErrorContextCallback callback = {error_context_stack, cknn_option_error_callback,
+									 unconstify(char *, option->name)};
+	NullableDatum parsed = {.isnull = value->type == jbvNull};
+
+	error_context_stack = &callback;
+	if (!parsed.isnull)
+		parsed.value = parse(option, as_text(value));
+	error_context_stack = callback.previous;
+	give(options, option, parsed);
+}
+
+static char *
+list_alterable(void)
+{
+	StringInfoData names;
+
+	initStringInfo(&names);
+	for (const CknnOption *option = cknn_option_table; option->name != NULL; option++)
+		if (!(option->flags & CKNN_OPTION_FIXED))
+			appendStringInfo(&names, "%s%s", names.len > 0 ? ", " : "", option->name);
+	return names.data;
+}
+
+static const CknnOption *
+require_alterable(const char *name)
+{
+	const CknnOption *option = cknn_option_find(name);
+
+	if (option == NULL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("unknown option \"%s\"", name),
+				errhint("The valid choices are %s.", list_alterable()));
+	if (option->flags & CKNN_OPTION_FIXED)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("%s is fixed when a model is created", name),
+				errhint("Create another model."));
+	return option;
+}
+
+CknnOptions
+cknn_options_from_json(Jsonb *settings)
+{
+	JsonbIterator *members = JsonbIteratorInit(&settings->root);
+	CknnOptions options = {0};
+	JsonbValue key;
+	JsonbValue value;
+
+	if (JsonbIteratorNext(&members, &key, true) != WJB_BEGIN_OBJECT)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("settings must be a JSON object"),
+				errhint("Write options by name, as in '{\"k\": 9}'."));
+	while (JsonbIteratorNext(&members, &key, true) == WJB_KEY)
+	{
+		JsonbIteratorNext(&members, &value, true);
+		cknn_options_read_member(&options, require_alterable(as_text(&key)), &value);
+	}
+	return options;
+}
+
+bool
+cknn_options_give(const CknnOptions *options, const char *name)
+{
+	return options->is_given[position_of(cknn_option_find(name))];
+}
+
+bool
+cknn_options_give_value(const CknnOptions *options, const char *name)
+{
+	return cknn_options_give(options, name) &&
+		   !options->values[position_of(cknn_option_find(name))].isnull;
+}
+
+int
+cknn_options_apply(const CknnOptions *options, int flags, CknnModel *model)
+{
+	int redo = 0;
+
+	for (const CknnOption *option = cknn_option_table; option->name != NULL; option++)
+	{
+		NullableDatum value = options->values[position_of(option)];
+
+		if (!options->is_given[position_of(option)] || (option->flags & flags) != flags)
+			continue;
+		if (value.isnull && option->default_text != NULL)
+			value = (NullableDatum){parse(option, option->default_text)};
+		option->set(model, value);
+		redo |= option->redo;
+	}
+	return redo;
+}
+
+void
+cknn_option_append_json(StringInfo object, const CknnOption *option,
+						const CknnModel *model)
+{
+	const char *text = option->get(model);
+
+	appendStringInfo(object, "%s\"%s\": ", object->len > 1 ? ", " : "", option->name);
+	if (text == NULL)
+		appendStringInfoString(object, "null");
+	else if (option->type == CKNN_OPTION_INT || option->type == CKNN_OPTION_BIGINT ||
+			 option->type == CKNN_OPTION_FLOAT)
+		appendStringInfoString(object, text);
+	else
+		escape_json(object, text);
+}
+
+char *
+cknn_options_print(const CknnModel *model)
+{
+	StringInfoData object;
+
+	initStringInfo(&object);
+	appendStringInfoChar(&object, '{');
+	for (const CknnOption *option = cknn_option_table; option->name != NULL; option++)
+		if (!(option->flags & CKNN_OPTION_FIXED))
+			cknn_option_append_json(&object, option, model);
+	appendStringInfoChar(&object, '}');
+	return object.data;
+}

@@ -1,0 +1,103 @@
+/*
+ * source.c
+ *		Which relations can be a model's source, and what identifies their rows.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "access/sysattr.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+
+#include "model/rows.h"
+#include "model/source.h"
+#include "statement/shards.h"
+
+void
+cknn_source_set(CknnModel *model, Oid relid)
+{
+	Relation source = relation_open(relid, AccessShareLock);
+	char kind = source->rd_rel->relkind;
+
+	if (kind != RELKIND_RELATION && kind != RELKIND_PARTITIONED_TABLE &&
+		kind != RELKIND_FOREIGN_TABLE && kind != RELKIND_VIEW &&
+		kind != RELKIND_MATVIEW)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("\"%s\" cannot be the source of a model",
+					   RelationGetRelationName(source)),
+				errdetail_relkind_not_supported(kind));
+	model->source = relid;
+	model->shard = cknn_list_partition_key(source);
+	relation_close(source, NoLock);
+}
+
+bool
+cknn_source_is_readable(const CknnModel *model)
+{
+	Relation source = relation_open(model->source, NoLock);
+	bool is_scannable = RelationIsScannable(source);
+
+	relation_close(source, NoLock);
+	return is_scannable;
+}
+
+List *
+cknn_source_natural_id(Oid relid)
+{
+	List *key = cknn_primary_key(relid);
+
+	if (key != NIL || !cknn_has_unique_ctid(relid))
+		return key;
+	return list_make1(cknn_column(relid, SelfItemPointerAttributeNumber));
+}
+
+List *
+cknn_source_choose_id(Oid relid, const char *option)
+{
+	if (option != NULL)
+		return cknn_parse_columns(relid, option, "id");
+	if (cknn_primary_key(relid) != NIL)
+		return cknn_primary_key(relid);
+	if (!cknn_has_unique_ctid(relid))
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("\"%s\" has no primary key", get_rel_name(relid)),
+			errhint("Name a column that is unique and not NULL with the option id."));
+	ereport(NOTICE,
+			errmsg("\"%s\" has no primary key, so its rows are identified by ctid",
+				   get_rel_name(relid)),
+			errdetail("Ids and ties hold only until rows move."),
+			errhint("Add a primary key, or pass the option id."));
+	return cknn_source_natural_id(relid);
+}
+
+static bool
+reject_id(TupleTableSlot *slot, void *id_sql)
+{
+	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("id must be unique and not NULL"),
+			errdetail("The value (%s)=%s is repeated or has a NULL.", (char *) id_sql,
+					  TextDatumGetCString(slot->tts_values[0])));
+}
+
+void
+cknn_source_check_id(const CknnModel *model)
+{
+	char *id = cknn_columns_sql(model->id);
+	CknnStatement statement;
+
+	/* A primary key does not extend to the tables that inherit from its own. */
+	if (!cknn_source_is_readable(model) ||
+		(strcmp(id, cknn_columns_sql(cknn_source_natural_id(model->source))) == 0 &&
+		 (cknn_has_unique_ctid(model->source) ||
+		  get_rel_relkind(model->source) == RELKIND_PARTITIONED_TABLE)))
+		return;
+	cknn_rows_begin(&statement, model);
+	cknn_rows_select(&statement, model, psprintf("ROW(%s)::pg_catalog.text", id));
+	appendStringInfo(&statement.sql,
+					 " GROUP BY %s HAVING pg_catalog.count(*) OPERATOR(pg_catalog.>) 1 "
+					 "OR pg_catalog.num_nulls(%s) OPERATOR(pg_catalog.>) 0 LIMIT 1",
+					 id, id);
+	cknn_statement_run(&statement, reject_id, id);
+}

@@ -1,0 +1,25 @@
+/*
+ * source.h
+ *		Which relations can be a model's source, and what identifies their rows.
+ */
+#ifndef CKNN_SOURCE_H
+#define CKNN_SOURCE_H
+
+#include "model/model.h"
+
+/* Locks the relation, or raises an error if it cannot be a source. */
+extern void cknn_source_set(CknnModel *model, Oid relid);
+
+/* False for a materialized view that is not yet populated */
+extern bool cknn_source_is_readable(const CknnModel *model);
+
+/* The primary key, or else ctid, or else NIL */
+extern List *cknn_source_natural_id(Oid relid);
+
+/* The columns that the option id names, or its default if that is NULL */
+extern List *cknn_source_choose_id(Oid relid, const char *option);
+
+/* Raises an error if the id is repeated or NULL in the training rows. */
+extern void cknn_source_check_id(const CknnModel *model);
+
+#endif
