@@ -7,11 +7,13 @@
 #include "postgres.h"
 
 #include "assess/evaluate.h"
+#include "assess/pitfalls.h"
 
 typedef struct Evaluation
 {
 	CknnPredictor *predictor;
 	CknnScorer *scorer;
+	CknnPitfalls pitfalls;
 } Evaluation;
 
 static void
@@ -21,6 +23,7 @@ count_query(const CknnQuery *query, void *arg)
 	CknnBallot ballot = cknn_ballot_cast(evaluation->predictor, query->neighbors);
 
 	cknn_scorer_add(evaluation->scorer, query->target, &ballot);
+	cknn_pitfalls_note(&evaluation->pitfalls, query);
 }
 
 CknnScorer *
@@ -30,7 +33,9 @@ cknn_evaluation_run(CknnPredictor *predictor, CknnQueries test, int k,
 	Evaluation evaluation = {predictor, cknn_scorer_create(predictor, detail)};
 
 	test.with_targets = true;
+	evaluation.pitfalls = cknn_pitfalls_begin(predictor, &test);
 	cknn_search_batch(predictor, &test, k, count_query, &evaluation);
+	cknn_pitfalls_report(&evaluation.pitfalls, evaluation.scorer, k);
 	return evaluation.scorer;
 }
 

@@ -12,6 +12,7 @@
 typedef void (*CknnReceiveMetric)(const char *metric, const text *label, double value,
 								  void *arg);
 
+/* Sends a notice if the result would mislead. */
 extern CknnScorer *cknn_evaluation_run(CknnPredictor *predictor, CknnQueries test,
 									   int k, CknnDetail detail);
 

@@ -158,3 +158,92 @@ def test_keyless_view_with_other_types_and_names(db, rng, task, fit):
         view = f"view_{number}"
         db.run(f"CREATE VIEW {view} AS SELECT x::real[] AS other, {y} AS y FROM test")
         check(db, task, truth, peer.predict(vectors), test=view, query_features="other")
+
+
+def notices(db, task, **arguments):
+    """Return the details of the notices, which cknn_confusion must send too."""
+    details = []
+
+    def collect(notice):
+        details.append(notice.message_detail)
+
+    db.connection.add_notice_handler(collect)
+    db.call("cknn_evaluate", "model", **arguments)
+    found = details[:]
+    if task == "classification":
+        db.call("cknn_confusion", "model", **arguments)
+        assert details == found * 2
+    db.connection.remove_notice_handler(collect)
+    return found
+
+
+@pytest.mark.parametrize("options", [{}, {"metric": "cosine", "dims": 2, "candidates": 9}])
+def test_notice_of_testing_the_training_rows(db, rng, task, options):
+    db.create_points("copy", *draw(rng))
+    db.run("""
+        CREATE TABLE parent (id int PRIMARY KEY, code text, x cvector, target int)
+            PARTITION BY RANGE (id);
+        CREATE TABLE train PARTITION OF parent FOR VALUES FROM (0) TO (50) PARTITION BY RANGE (id);
+        CREATE TABLE rest PARTITION OF parent DEFAULT;
+        CREATE TABLE part PARTITION OF train FOR VALUES FROM (0) TO (1);
+        CREATE TABLE other_part PARTITION OF train DEFAULT;
+        ALTER TABLE copy RENAME y TO target;
+        INSERT INTO parent SELECT id, 'c' || id, x, target FROM copy;
+        CREATE VIEW over AS SELECT code, x, target FROM train
+    """)
+    db.create_model(task=task, k=K, target="target", id="code", **options)
+
+    def check(test, counts, **arguments):
+        [detail] = notices(db, task, test=test, **arguments)
+        assert detail.startswith(f'{counts} rows of "{test}" found themselves')
+
+    check("train", "50 of 50")
+    check("parent", "50 of 60")
+    check("parent", "1 of 11", query_filter="id >= 49")
+    check("part", "1 of 1")
+    check("over", "50 of 50")
+    check("model", "50 of 50", query_features="features")
+    assert notices(db, task, test="rest") == notices(db, task) == []
+
+    db.run("DROP VIEW model")
+    db.create_model(task=task, k=K, target="target", **options)
+    check("copy", "50 of 60")
+
+
+def test_no_notice_for_other_rows_that_are_duplicates(db, rng, task):
+    """Both tables number their rows from 0, and have only two distinct ones."""
+    for table in ("train", "test"):
+        bits = rng.integers(2, size=NROWS)
+        db.create_points(table, bits[:, None], bits)
+    db.create_model(task=task, k=K, filter="id < 40")
+
+    assert notices(db, task, test="test") == []
+    assert notices(db, task, test="train", query_filter="id >= 40") == []
+
+
+@pytest.mark.parametrize("change, arguments, cause", [
+    ("DELETE FROM test", {"test": "test", "query_filter": "id > 0"}, '"test" is empty'),
+    ("UPDATE test SET y = NULL", {"test": "test"}, '"y" is NULL in every row'),
+    ("", {"test": "test", "query_filter": "id < 0"}, "query_filter selects no row"),
+    ("", {"query_filter": "id < 0"}, "query_filter selects none"),
+    ("UPDATE train SET x = NULL", {"query_filter": "true"}, "has no training rows"),
+    ("DELETE FROM train", {}, "has no training rows"),
+    ("DELETE FROM train", {"test": "test"}, "has no training rows"),
+    ("DELETE FROM train WHERE id > 0", {}, "no other training row"),
+    ("UPDATE test SET x = NULL", {"test": "test"}, "feature is NULL in 60 of 60"),
+    ("""SELECT cknn_alter_model('model', '{"max_distance": 0}')""", {}, "max_distance"),
+])
+def test_notice_of_testing_nothing(db, rng, task, fit, change, arguments, cause):
+    fit()
+    db.create_points("test", *draw(rng))
+    db.run(change)
+
+    [detail] = notices(db, task, **arguments)
+
+    assert cause in detail
+
+
+def test_notice_of_scopes_without_neighbors(db, task, fit):
+    fit(scope_by="id")
+
+    assert notices(db, task) == ['No other training row has the same "id" for 60 of 60 rows.']

@@ -1,0 +1,32 @@
+/*
+ * pitfalls.h
+ *		Notices about an evaluation whose figures would mislead.
+ */
+#ifndef CKNN_PITFALLS_H
+#define CKNN_PITFALLS_H
+
+#include "assess/score.h"
+#include "search/search.h"
+
+typedef struct CknnPitfalls
+{
+	CknnPredictor *predictor;
+	const CknnQueries *test;
+	bool test_overlaps_source; /* by the catalogs; filters may still part their rows */
+
+	/* Counts of tested rows */
+	int64 nincomplete; /* with a NULL feature or scope */
+	int64 nisolated;   /* complete, but with no training row to compare */
+	int64 nduplicated; /* with a neighbor at distance 0 */
+	int64 nfound_self; /* with a neighbor at distance 0 that has their id and target */
+} CknnPitfalls;
+
+/* May set test->id, so that the ids of tested rows compare with the model's. */
+extern CknnPitfalls cknn_pitfalls_begin(CknnPredictor *predictor, CknnQueries *test);
+extern void cknn_pitfalls_note(CknnPitfalls *pitfalls, const CknnQuery *query);
+
+/* Sends at most one notice. */
+extern void cknn_pitfalls_report(const CknnPitfalls *pitfalls, const CknnScorer *scorer,
+								 int k);
+
+#endif
