@@ -49,7 +49,7 @@ BEGIN
     RETURN found;
 END $$;
 SELECT n, default_dims(n) FROM unnest('{3,4,20,100,784,2000}'::int[]) n;
-SELECT DISTINCT method FROM cknn_tune('classes', dims => '{}');
+SELECT DISTINCT method FROM cknn_tune('classes', dims => '{}') ORDER BY method;
 
 -- Identical rows have no dimension, and no distance to distort.
 CREATE TABLE same AS SELECT id, 1 AS x, 'a' AS y FROM generate_series(1, 30) id;

@@ -143,10 +143,11 @@ score_r2(const CknnScorer *scorer)
 }
 
 static const CknnObjective objectives[] = {
-	{"accuracy", CKNN_TASK_CLASSIFICATION, CKNN_DETAIL_TOTALS, cknn_score_accuracy},
-	{"balanced_accuracy", CKNN_TASK_CLASSIFICATION, CKNN_DETAIL_LABELS,
+	{"accuracy", CKNN_TASK_CLASSIFICATION, CKNN_DETAIL_TOTALS, false,
+	 cknn_score_accuracy},
+	{"balanced_accuracy", CKNN_TASK_CLASSIFICATION, CKNN_DETAIL_LABELS, true,
 	 cknn_score_balanced_accuracy},
-	{"r2", CKNN_TASK_REGRESSION, CKNN_DETAIL_TOTALS, score_r2},
+	{"r2", CKNN_TASK_REGRESSION, CKNN_DETAIL_TOTALS, false, score_r2},
 };
 
 static const char *
@@ -154,7 +155,9 @@ default_objective_name(const CknnModel *model)
 {
 	if (model->task == CKNN_TASK_REGRESSION)
 		return "r2";
-	return "accuracy";
+
+	/* Class weights give up accuracy on purpose, for the recall of rare classes. */
+	return model->classes != NULL ? "balanced_accuracy" : "accuracy";
 }
 
 const CknnObjective *

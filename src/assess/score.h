@@ -66,7 +66,8 @@ typedef struct CknnObjective
 {
 	const char *name;
 	CknnTask task;
-	CknnDetail detail; /* the least that score() needs */
+	CknnDetail detail;			 /* the least that score() needs */
+	bool weighs_classes_equally; /* so a sample should too */
 	CknnScore (*score)(const CknnScorer *scorer);
 } CknnObjective;
 

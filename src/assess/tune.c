@@ -1,6 +1,10 @@
 /*
  * tune.c
  *		Scoring a grid of settings, and choosing among them.
+ *
+ * The grid's spaces are the plain features and new projections.  The model's own space
+ * is scored beside them, since its projection may be one that the grid cannot make, and
+ * a stored column or an index may depend on it.
  */
 #include "postgres.h"
 
@@ -14,14 +18,18 @@
 #define DEFAULT_NDIMS 4
 #define MAX_DEFAULT_DIMS 256
 
+#define PLAIN_SETTINGS "\"projection\": null, \"candidates\": null"
+
 static const int default_ks[] = {1, 3, 5, 7, 11, 15, 25};
 
 typedef struct Space
 {
 	const char *method;
 	int dims;
-	const char *settings; /* the members of a JSON object */
+	const char *settings; /* members of a JSON object; may be empty */
 	List *rows;			  /* of CknnTuningRow */
+	bool is_current;	  /* it has the model's own projection */
+	bool is_scored;
 } Space;
 
 List *
@@ -70,9 +78,7 @@ make_space(const char *method, int dims, const char *settings)
 {
 	Space *space = palloc(sizeof(Space));
 
-	*space =
-		(Space){method, dims,
-				psprintf("\"projection\": null, \"candidates\": null%s", settings)};
+	*space = (Space){method, dims, settings};
 	return space;
 }
 
@@ -80,15 +86,16 @@ static Space *
 projected_space(const CknnSample *sample, const char *method, int dims)
 {
 	return make_space(method, dims,
-					  psprintf(", \"method\": \"%s\", \"dims\": %d, \"seed\": %lld",
+					  psprintf(PLAIN_SETTINGS
+							   ", \"method\": \"%s\", \"dims\": %d, \"seed\": %lld",
 							   method, dims, (long long) sample->queries.seed));
 }
 
 static List *
-list_spaces(const CknnSample *sample, const List *dims)
+list_grid_spaces(const CknnSample *sample, const List *dims)
 {
 	int nfeatures = sample->model->transform.input_dims;
-	List *spaces = list_make1(make_space("none", nfeatures, ""));
+	List *spaces = list_make1(make_space("none", nfeatures, PLAIN_SETTINGS));
 	ListCell *cell;
 
 	foreach(cell, dims)
@@ -105,42 +112,126 @@ list_spaces(const CknnSample *sample, const List *dims)
 }
 
 static void
-add_row(Space *space, int k, CknnWeighting weighting)
+add_row(Space *space, int k, CknnWeighting weighting, const char *weights)
 {
 	CknnTuningRow *row = palloc(sizeof(CknnTuningRow));
-	const char *weights = cknn_weighting_name(weighting);
 
 	*row = (CknnTuningRow){
-		{k, weighting},
-		space->method,
-		space->dims,
-		weights,
-		psprintf("{%s, \"k\": %d, \"weights\": \"%s\"}", space->settings, k, weights)};
+		.candidate = {k, weighting},
+		.method = space->method,
+		.dims = space->dims,
+		.weights = weights,
+		.settings = psprintf("{%s%s\"k\": %d, \"weights\": \"%s\"}", space->settings,
+							 space->settings[0] != '\0' ? ", " : "", k, weights),
+		.keeps_space = space->is_current};
 	space->rows = lappend(space->rows, row);
 }
 
 static void
-score_space(const CknnSample *sample, Space *space)
+add_rows_for_k(Space *space, int k)
+{
+	add_row(space, k, CKNN_WEIGHTS_UNIFORM, "uniform");
+	add_row(space, k, CKNN_WEIGHTS_DISTANCE, "distance");
+}
+
+static Space *
+current_space(const CknnModel *model, int ncandidates)
+{
+	Space *space =
+		make_space("current", cknn_transform_output_dims(&model->transform),
+				   ncandidates > 0 ? psprintf("\"candidates\": %d", ncandidates) : "");
+
+	space->is_current = true;
+	return space;
+}
+
+/*
+ * The first space listed has the model exactly as it stands.  A model's option
+ * "candidates" cannot be less than its k, so any larger ks get a second space, in which
+ * that option is the largest of them.
+ */
+static List *
+list_current_spaces(const CknnModel *model, const List *grid_ks)
+{
+	List *ks = sorted_distinct(lappend_int(list_copy(grid_ks), model->k));
+	Space *own = current_space(model, model->candidates);
+	Space *widened = current_space(model, llast_int(ks));
+	ListCell *cell;
+
+	foreach(cell, ks)
+	{
+		int k = lfirst_int(cell);
+
+		add_rows_for_k(model->candidates > 0 && k > model->candidates ? widened : own,
+					   k);
+		if (k == model->k && model->weighting != CKNN_WEIGHTS_UNIFORM &&
+			model->weighting != CKNN_WEIGHTS_DISTANCE)
+			add_row(own, k, model->weighting, cknn_weights_print(model));
+	}
+	return widened->rows != NIL ? list_make2(own, widened) : list_make1(own);
+}
+
+/* A variant differs from its model at most in these two options. */
+static bool
+finds_same_neighbors(const CknnModel *variant, const CknnModel *model)
+{
+	const CknnProjection *a = variant->transform.projection;
+	const CknnProjection *b = model->transform.projection;
+
+	return variant->candidates == model->candidates &&
+		   (a == NULL || b == NULL ? a == b : cknn_projection_equal(a, b));
+}
+
+/* If the space proves to be the model's own, one search scores the rows of both. */
+static void
+score_space(const CknnSample *sample, Space *space, Space *own)
 {
 	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "cknn variant",
 												  ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
+	CknnPredictor *variant =
+		cknn_sample_variant(sample, psprintf("{%s}", space->settings));
+	List *rows = space->rows;
 	List *candidates = NIL;
 	ListCell *cell;
 
-	foreach(cell, space->rows)
+	space->is_scored = true;
+	if (!own->is_scored && finds_same_neighbors(variant->model, sample->model))
+	{
+		rows = list_concat_copy(rows, own->rows);
+		own->is_scored = true;
+	}
+	foreach(cell, rows)
 		candidates = lappend(candidates, &((CknnTuningRow *) lfirst(cell))->candidate);
-	cknn_candidates_score(
-		candidates, sample,
-		cknn_sample_variant(sample, psprintf("{%s}", space->settings)),
-		cknn_objective_of(sample->model));
+	cknn_candidates_score(candidates, sample, variant,
+						  cknn_objective_of(sample->model));
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(context);
 }
 
-/* Of equal size, the best wins, and then the first listed, which is the plainest. */
+/* 0 if the row is the model as it stands, 1 if it keeps its space, and else 2 */
+static int
+degree_of_change(const CknnTuningRow *row, const CknnModel *model)
+{
+	if (!row->keeps_space)
+		return 2;
+	return row->candidate.k != model->k || row->candidate.weighting != model->weighting;
+}
+
+/* The smaller is better, then the higher score, then the lesser change. */
+static bool
+is_better(const CknnTuningRow *a, const CknnTuningRow *b, const CknnModel *model)
+{
+	if (a->dims != b->dims)
+		return a->dims < b->dims;
+	if (a->candidate.score.value != b->candidate.score.value)
+		return a->candidate.score.value > b->candidate.score.value;
+	return degree_of_change(a, model) < degree_of_change(b, model);
+}
+
+/* Of rows that are equally good, the first listed wins, which is the plainest. */
 static void
-recommend(const List *rows, double tolerance)
+recommend(const List *rows, const CknnModel *model, double tolerance)
 {
 	CknnTuningRow *chosen = NULL;
 	double best = NAN;
@@ -151,11 +242,9 @@ recommend(const List *rows, double tolerance)
 	foreach(cell, rows)
 	{
 		CknnTuningRow *row = lfirst(cell);
-		double score = row->candidate.score.value;
 
-		if (score >= best - tolerance &&
-			(chosen == NULL || row->dims < chosen->dims ||
-			 (row->dims == chosen->dims && score > chosen->candidate.score.value)))
+		if (row->candidate.score.value >= best - tolerance &&
+			(chosen == NULL || is_better(row, chosen, model)))
 			chosen = row;
 	}
 	if (chosen != NULL)
@@ -164,35 +253,45 @@ recommend(const List *rows, double tolerance)
 		ereport(
 			NOTICE, errmsg("no settings have a score, so none are recommended"),
 			errhint(
-				"Look for targets that are NaN or huge, or a max_distance that leaves no neighbors."));
+				"Look for targets too large to square, or a max_distance or scopes that leave no neighbors."));
 }
 
 List *
-cknn_tuning_run(const CknnSample *sample, List *ks, List *dims, double tolerance)
+cknn_tuning_run(CknnSample *sample, List *ks, List *dims, double tolerance)
 {
-	List *spaces = list_spaces(sample, sorted_distinct(dims));
+	const CknnModel *model = sample->model;
+	List *spaces = list_grid_spaces(sample, sorted_distinct(dims));
+	List *current = list_current_spaces(model, ks);
 	List *rows = NIL;
 	CknnProgress progress;
 	ListCell *cell;
 	ListCell *k;
 
+	Assert(ks != NIL && tolerance >= 0);
 	ks = sorted_distinct(ks);
-	cknn_progress_begin(&progress, sample->model->relid, "spaces scored",
-						list_length(spaces));
+	foreach(cell, spaces)
+		foreach(k, ks)
+			add_rows_for_k(lfirst(cell), lfirst_int(k));
+
+	/* With no projection, "none" is the model's own space under its usual name. */
+	foreach(cell, ((Space *) linitial(spaces))->rows)
+		((CknnTuningRow *) lfirst(cell))->keeps_space =
+			model->transform.projection == NULL;
+	spaces = list_concat(spaces, current);
+
+	if (cknn_objective_of(model)->weighs_classes_equally)
+		cknn_sample_stratify(sample);
+	cknn_progress_begin(&progress, model->relid, "spaces scored", list_length(spaces));
 	foreach(cell, spaces)
 	{
 		Space *space = lfirst(cell);
 
-		foreach(k, ks)
-		{
-			add_row(space, lfirst_int(k), CKNN_WEIGHTS_UNIFORM);
-			add_row(space, lfirst_int(k), CKNN_WEIGHTS_DISTANCE);
-		}
-		score_space(sample, space);
+		if (!space->is_scored)
+			score_space(sample, space, linitial(current));
 		rows = list_concat(rows, space->rows);
 		cknn_progress_advance(1);
 	}
 	cknn_progress_end(&progress);
-	recommend(rows, tolerance);
+	recommend(rows, model, tolerance);
 	return rows;
 }

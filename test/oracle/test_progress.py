@@ -8,11 +8,12 @@ import pytest
 NROWS = 1500
 # While a call reads its queries, a notice names their table.
 NOTICE = re.compile(r'progress on "(?:model|train)" after \d+\.\d s: (.+)')
+SELF_TEST = 'model "model" is tested on its own training rows'
 CALLS = {
     "cknn_classify_batch('model')": f"of {NROWS} queries answered",
     "cknn_evaluate('model', 'train')": f"of {NROWS} queries answered",
     "cknn_diagnose('model')": "of 2 spaces searched",
-    "cknn_tune('model', '{3}', '{4}')": "of 3 spaces scored",
+    "cknn_tune('model', '{3}', '{4}')": "of 4 spaces scored",
 }
 
 
@@ -30,7 +31,7 @@ def reports(db, call, interval):
     db.set("cknn.progress_interval", interval)
     db.notices.clear()
     db.run(f"SELECT count(*) FROM {call}")
-    return [NOTICE.fullmatch(notice)[1] for notice in db.notices]
+    return [NOTICE.fullmatch(notice)[1] for notice in db.notices if notice != SELF_TEST]
 
 
 @pytest.mark.parametrize("call", CALLS)
