@@ -17,12 +17,14 @@
 #include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/fmgroids.h"
+#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 #include "utils/typcache.h"
 
 #include "field/field.h"
 #include "server/compat.h"
+#include "server/guc.h"
 
 static void
 init_order(CknnField *field, const CknnColumn *column)
@@ -38,6 +40,30 @@ init_order(CknnField *field, const CknnColumn *column)
 	field->order.ssup_cxt = CurrentMemoryContext;
 	field->order.ssup_collation = column->collation;
 	PrepareSortSupportFromOrderingOp(field->less_than, &field->order);
+}
+
+/* An array, a range or a row has one only if all its parts do. */
+static bool
+has_binary_form(Oid type)
+{
+	TypeCacheEntry *entry = lookup_type_cache(getBaseType(type), TYPECACHE_TUPDESC);
+	Oid base = entry->type_id;
+	Datum oid = ObjectIdGetDatum(base);
+	TupleDesc row = entry->tupDesc == NULL ? NULL : CreateTupleDescCopy(entry->tupDesc);
+
+	check_stack_depth();
+	if (type_is_array(base))
+		return has_binary_form(get_element_type(base));
+	if (type_is_range(base))
+		return has_binary_form(get_range_subtype(base));
+	if (type_is_multirange(base))
+		return has_binary_form(get_multirange_range(base));
+	for (int i = 0; row != NULL && i < row->natts; i++)
+		if (!TupleDescAttr(row, i)->attisdropped &&
+			!has_binary_form(TupleDescAttr(row, i)->atttypid))
+			return false;
+	return OidIsValid(GetSysCacheOid1(TYPEOID, Anum_pg_type_typsend, oid)) &&
+		   OidIsValid(GetSysCacheOid1(TYPEOID, Anum_pg_type_typreceive, oid));
 }
 
 static void
@@ -60,7 +86,7 @@ init_io(CknnField *field)
 		get_func_nargs(cast) == 1;
 	fmgr_info(field->has_text_cast ? cast : type->typoutput, &field->to_text);
 
-	field->is_binary = OidIsValid(type->typsend) && OidIsValid(type->typreceive);
+	field->is_binary = has_binary_form(field->type);
 	fmgr_info(field->is_binary ? type->typsend : type->typoutput, &field->send);
 	fmgr_info(field->is_binary ? type->typreceive : type->typinput, &field->receive);
 	field->io_param = getTypeIOParam(tuple);
@@ -117,12 +143,22 @@ cknn_field_to_text(CknnField *field, Datum value)
 		FunctionCall1Coll(&field->to_text, field->order.ssup_collation, value));
 }
 
+/* A value must read back the same, whatever DateStyle and the like are. */
+static bytea *
+print_exactly(CknnField *field, Datum value)
+{
+	int nest_level = cknn_guc_print_exactly();
+	char *printed = OutputFunctionCall(&field->send, value);
+
+	AtEOXact_GUC(true, nest_level);
+	return cstring_to_text(printed);
+}
+
 void
 cknn_field_send(CknnField *field, Datum value, StringInfo out)
 {
-	bytea *bytes = field->is_binary
-					   ? SendFunctionCall(&field->send, value)
-					   : cstring_to_text(OutputFunctionCall(&field->send, value));
+	bytea *bytes = field->is_binary ? SendFunctionCall(&field->send, value)
+									: print_exactly(field, value);
 	int nbytes = (int) (VARSIZE(bytes) - VARHDRSZ);
 
 	pq_sendint32(out, nbytes);

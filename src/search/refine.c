@@ -175,7 +175,7 @@ match_composite_ids(CknnStatement *statement, const Refinement *refinement)
 		appendStringInfo(&names, "%sv%d", i == 0 ? "" : ", ", i);
 		appendStringInfo(
 			&tests, "%s%s.%s %s v%d", i == 0 ? "" : " AND ", quote_identifier(source),
-			cknn_column_sql(list_nth(model->id, i)), cknn_equality_sql(type), i);
+			cknn_column_base_sql(list_nth(model->id, i)), cknn_equality_sql(type), i);
 	}
 	appendStringInfo(&statement->sql,
 					 " AND EXISTS (SELECT FROM (SELECT %s) AS %s (%s) WHERE %s)",

@@ -60,6 +60,7 @@ cknn_guc_print_exactly(void)
 
 	cknn_guc_override("extra_float_digits", "3");
 	cknn_guc_override("datestyle", "ISO");
+	cknn_guc_override("intervalstyle", "postgres");
 	return nest_level;
 }
 

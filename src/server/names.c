@@ -205,6 +205,16 @@ cknn_column_sql(const CknnColumn *column)
 	return quote_identifier(column->name);
 }
 
+const char *
+cknn_column_base_sql(const CknnColumn *column)
+{
+	Oid base = getBaseType(column->type);
+
+	if (base == column->type)
+		return cknn_column_sql(column);
+	return psprintf("%s::%s", cknn_column_sql(column), cknn_type_sql(base));
+}
+
 char *
 cknn_columns_sql(const List *columns)
 {

@@ -31,6 +31,9 @@ extern char *cknn_type_sql(Oid type);
 
 extern const char *cknn_column_sql(const CknnColumn *column);
 
+/* Cast to its base type, since operators such as those of enums take no domain */
+extern const char *cknn_column_base_sql(const CknnColumn *column);
+
 /* Quoted names, separated by commas */
 extern char *cknn_columns_sql(const List *columns);
 

@@ -63,7 +63,7 @@ cknn_statement_match(CknnStatement *statement, const CknnColumn *column, Datum *
 							PointerGetDatum(cknn_make_array(type, values, count))));
 	else
 		return;
-	appendStringInfo(&statement->sql, " AND %s %s %s", cknn_column_sql(column),
+	appendStringInfo(&statement->sql, " AND %s %s %s", cknn_column_base_sql(column),
 					 cknn_equality_sql(type), wanted_sql);
 }
 
