@@ -72,7 +72,10 @@ put_option(CknnResultRow *row, const CknnModel *model, const char *name)
 static void
 describe(Oid relid, CknnResultRow *row)
 {
-	const CknnModel *model = cknn_view_read(relid, AccessShareLock);
+	const CknnModel *model;
+
+	cknn_model_lock(relid, AccessShareLock, AccessShareLock);
+	model = cknn_view_read(relid);
 
 	put_option(row, model, "task");
 	cknn_put(row, ObjectIdGetDatum(model->source));

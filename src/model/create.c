@@ -63,8 +63,8 @@ cknn_model_alter(Oid relid, const CknnOptions *options)
 	const CknnColumn *old_column;
 	CknnModel *model;
 
-	cknn_lock_as_owner(relid);
-	model = cknn_view_read(relid, NoLock);
+	cknn_model_lock(relid, AccessExclusiveLock, AccessShareLock);
+	model = cknn_view_read(relid);
 	if (cknn_model_configure(model, options) & CKNN_REDO_ROWS)
 		cknn_source_check_id(model);
 	old_column = model->stored;

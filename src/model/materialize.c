@@ -5,11 +5,8 @@
 #include "postgres.h"
 
 #include "access/relation.h"
-#include "catalog/partition.h"
 #include "catalog/pg_class.h"
-#include "catalog/pg_inherits.h"
 #include "commands/defrem.h"
-#include "rewrite/rewriteHandler.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -152,35 +149,11 @@ check_shards(const CknnModel *model, const char *name)
 	error_context_stack = callback.previous;
 }
 
-/* From PostgreSQL 16 on, a partition may override a generation expression. */
-static bool
-is_overridden(Oid relid, const CknnColumn *column)
-{
-	Relation parent = relation_open(relid, AccessShareLock);
-	List *expression = list_make1(build_column_default(parent, column->attnum));
-	bool differs = false;
-	ListCell *cell;
-
-	for_each_from(cell, find_all_inheritors(relid, AccessShareLock, NULL), 1)
-	{
-		Relation child = relation_open(lfirst_oid(cell), NoLock);
-		AttrNumber attnum = get_attnum(RelationGetRelid(child), column->name);
-
-		differs |=
-			!equal(build_column_default(child, attnum),
-				   linitial(map_partition_varattnos(expression, 1, child, parent)));
-		relation_close(child, NoLock);
-	}
-	relation_close(parent, NoLock);
-	return differs;
-}
-
 void
 cknn_model_adopt_column(CknnModel *model, CknnColumn *column)
 {
-	model->stored =
-		column != NULL && !is_overridden(model->source, column) ? column : NULL;
-	if (model->stored != NULL)
+	model->stored = column;
+	if (column != NULL)
 		check_shards(model, column->name);
 }
 
@@ -192,7 +165,6 @@ add_column(CknnModel *model, const char *name)
 	ErrorData *error;
 
 	check_source(model);
-	cknn_lock_as_owner(model->source);
 
 	initStringInfo(&sql);
 	appendStringInfo(&sql, "ALTER TABLE %s ADD %s", cknn_relation_sql(model->source),
@@ -234,13 +206,48 @@ find_column(const CknnModel *model, const char *name)
 	return column;
 }
 
+typedef struct Forecast
+{
+	Oid relid;
+	const char *column_name;
+	bool adds_column;
+} Forecast;
+
+static void
+forecast(void *arg)
+{
+	Forecast *result = arg;
+	CknnModel *model;
+
+	cknn_model_lock(result->relid, AccessShareLock, AccessShareLock);
+	model = cknn_view_read(result->relid);
+	if (find_column(model, result->column_name) != NULL)
+		return;
+	check_source(model);
+	result->adds_column = true;
+}
+
+/*
+ * Strengthening a lock on the source could deadlock, so look first whether it is to be
+ * rewritten.  Any error that the look meets is met again afterwards.
+ */
+static void
+lock_for_materializing(Oid relid, const char *column_name)
+{
+	Forecast result = {relid, column_name};
+
+	cknn_peek(forecast, &result);
+	cknn_model_lock(relid, AccessExclusiveLock,
+					result.adds_column ? AccessExclusiveLock : AccessShareLock);
+}
+
 char *
 cknn_model_materialize(Oid relid, const char *column_name)
 {
 	CknnModel *model;
 
-	cknn_lock_as_owner(relid);
-	model = cknn_view_read(relid, NoLock);
+	lock_for_materializing(relid, column_name);
+	model = cknn_view_read(relid);
 	cknn_model_adopt_column(model, find_column(model, column_name));
 	if (model->stored == NULL)
 		model->stored = add_column(

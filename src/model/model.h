@@ -44,6 +44,7 @@ typedef struct CknnModel
 
 	/* The source, and CknnColumns of it */
 	Oid source;
+	List *relations; /* OIDs of it and its partitions, if it was read from a view */
 	List *id;
 	CknnColumn *scope; /* may be NULL */
 	CknnColumn *shard; /* may be NULL */
@@ -129,15 +130,26 @@ extern char *cknn_view_id_name(int field);
 
 /* view_read.c */
 
-/* Raises an error if the relation is not a model.  Leaves it locked. */
-extern CknnModel *cknn_view_read(Oid relid, LOCKMODE lockmode);
+/* These raise an error if the relation is not a model.  The first needs the view
+ * locked. */
+extern Oid cknn_view_source(Oid relid);
+extern CknnModel *cknn_view_read(Oid relid);
+
+/* lock.c */
+
+/*
+ * Locks what cknn_view_read() needs.  AccessExclusiveLock requires ownership, and on
+ * the source it extends to the partitions.
+ */
+extern void cknn_model_lock(Oid relid, LOCKMODE view_mode, LOCKMODE source_mode);
 
 /* stored.c */
 
 /* Whether the one feature column is the search vector as it stands */
 extern bool cknn_model_searches_features(const CknnModel *model);
 
-/* Whether this column of the source is generated as just the search vector */
+/* Whether this column of the source is generated as just the search vector, in every
+ * partition */
 extern bool cknn_model_is_stored_in(const CknnModel *model, AttrNumber attnum);
 
 /* Any such column, or NULL */
@@ -145,7 +157,7 @@ extern CknnColumn *cknn_model_find_stored(const CknnModel *model);
 
 /* materialize.c */
 
-/* Sets model->stored to an existing column, if every partition computes it alike. */
+/* Sets model->stored to an existing column, after checking it on any shards. */
 extern void cknn_model_adopt_column(CknnModel *model, CknnColumn *column);
 
 /* The name that a new column gets by default */

@@ -5,8 +5,11 @@
 #include "postgres.h"
 
 #include "access/relation.h"
+#include "catalog/partition.h"
+#include "catalog/pg_inherits.h"
 #include "rewrite/rewriteHandler.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 #include "utils/rel.h"
 
 #include "model/model.h"
@@ -21,10 +24,54 @@ cknn_model_searches_features(const CknnModel *model)
 			   cknn_vector_type();
 }
 
+/*
+ * From PostgreSQL 16 on, a partition may generate a column in its own way.  Its lock is
+ * not kept, since most searches will not read it.
+ */
+static bool
+partition_agrees(Relation source, AttrNumber attnum, Node *expression, Oid relid)
+{
+	Relation child = try_relation_open(relid, AccessShareLock);
+	AttrNumber own;
+	bool agrees;
+
+	if (child == NULL)
+		return true;
+	own = get_attnum(
+		relid, NameStr(TupleDescAttr(RelationGetDescr(source), attnum - 1)->attname));
+	agrees = get_attgenerated(relid, own) == ATTRIBUTE_GENERATED_STORED &&
+			 equal(build_column_default(child, own),
+				   linitial(map_partition_varattnos(list_make1(expression), 1, child,
+													source)));
+	relation_close(child, AccessShareLock);
+	return agrees;
+}
+
+static bool
+partitions_agree(Relation source, AttrNumber attnum, Node *expression)
+{
+	MemoryContext scratch = AllocSetContextCreate(
+		CurrentMemoryContext, "cknn partition", ALLOCSET_DEFAULT_SIZES);
+	bool agree = true;
+	ListCell *cell;
+
+	for_each_from(cell, find_all_inheritors(RelationGetRelid(source), NoLock, NULL), 1)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(scratch);
+
+		agree = agree && partition_agrees(source, attnum, expression, lfirst_oid(cell));
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(scratch);
+	}
+	MemoryContextDelete(scratch);
+	return agree;
+}
+
 static bool
 holds_vectors(const CknnModel *model, Relation source, AttrNumber attnum)
 {
 	Form_pg_attribute column = TupleDescAttr(RelationGetDescr(source), attnum - 1);
+	Node *expression;
 
 	if (column->attisdropped || column->attgenerated != ATTRIBUTE_GENERATED_STORED ||
 		column->atttypid != cknn_vector_type())
@@ -32,8 +79,9 @@ holds_vectors(const CknnModel *model, Relation source, AttrNumber attnum)
 	if (list_length(model->features) == 1 &&
 		attnum == ((CknnColumn *) linitial(model->features))->attnum)
 		return cknn_transform_is_identity(&model->transform);
-	return cknn_expression_matches(build_column_default(source, attnum),
-								   &model->transform, model->features);
+	expression = build_column_default(source, attnum);
+	return cknn_expression_matches(expression, &model->transform, model->features) &&
+		   partitions_agree(source, attnum, expression);
 }
 
 bool

@@ -8,13 +8,13 @@
 #include "postgres.h"
 
 #include "access/relation.h"
+#include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parsetree.h"
 #include "rewrite/rewriteHandler.h"
 #include "rewrite/rewriteManip.h"
-#include "storage/lmgr.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
@@ -233,11 +233,10 @@ read_filter(const View *view, int nnull_tests)
 	return filter;
 }
 
-CknnModel *
-cknn_view_read(Oid relid, LOCKMODE lockmode)
+static View
+open_view(Oid relid)
 {
-	CknnModel *model = palloc0(sizeof(CknnModel));
-	View view = {.rel = try_relation_open(relid, lockmode)};
+	View view = {.rel = try_relation_open(relid, NoLock)};
 
 	if (view.rel == NULL)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
@@ -246,11 +245,28 @@ cknn_view_read(Oid relid, LOCKMODE lockmode)
 		reject(&view, "It is not a view.");
 	view.query = get_view_query(view.rel);
 	find_source(&view);
-	LockRelationOid(view.source, AccessShareLock);
+	return view;
+}
+
+Oid
+cknn_view_source(Oid relid)
+{
+	View view = open_view(relid);
+
+	relation_close(view.rel, NoLock);
+	return view.source;
+}
+
+CknnModel *
+cknn_view_read(Oid relid)
+{
+	CknnModel *model = palloc0(sizeof(CknnModel));
+	View view = open_view(relid);
 
 	model->relid = relid;
 	model->name = pstrdup(RelationGetRelationName(view.rel));
 	model->source = view.source;
+	model->relations = find_all_inheritors(view.source, NoLock, NULL);
 	do
 		model->id =
 			lappend(model->id,

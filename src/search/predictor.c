@@ -6,7 +6,6 @@
  */
 #include "postgres.h"
 
-#include "storage/lmgr.h"
 #include "utils/inval.h"
 #include "utils/memutils.h"
 #include "utils/syscache.h"
@@ -29,7 +28,7 @@ invalidate(Datum arg, Oid relid)
 		CknnPredictor *entry = lfirst(cell);
 
 		if (relid == InvalidOid || relid == entry->model->relid ||
-			relid == entry->model->source)
+			list_member_oid(entry->model->relations, relid))
 			entry->is_valid = false;
 	}
 }
@@ -126,7 +125,7 @@ load(Oid relid)
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "cknn model", ALLOCSET_SMALL_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
-	CknnPredictor *entry = cknn_predictor_make(cknn_view_read(relid, NoLock));
+	CknnPredictor *entry = cknn_predictor_make(cknn_view_read(relid));
 
 	entry->may_have_index = cknn_model_may_have_index(entry->model);
 	entry->context = context;
@@ -144,19 +143,12 @@ cknn_predictor_open(Oid relid)
 {
 	ListCell *cell;
 
-	LockRelationOid(relid, AccessShareLock);
+	cknn_model_lock(relid, AccessShareLock, AccessShareLock);
 	foreach(cell, cache)
 	{
 		CknnPredictor *entry = lfirst(cell);
 
-		if (entry->model->relid != relid || !entry->is_valid)
-			continue;
-
-		/*
-		 * Waiting for this lock can bring news of a change, but leaves the list alone.
-		 */
-		LockRelationOid(entry->model->source, AccessShareLock);
-		if (entry->is_valid)
+		if (entry->model->relid == relid && entry->is_valid)
 			return entry;
 	}
 	evict();

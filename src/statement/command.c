@@ -9,7 +9,6 @@
 #include "catalog/objectaddress.h"
 #include "executor/spi.h"
 #include "miscadmin.h"
-#include "storage/lmgr.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -58,18 +57,16 @@ cknn_place_relation(RangeVar *name, const char *drop_command)
 	return quote_qualified_identifier(name->schemaname, name->relname);
 }
 
-/* Ownership is checked before locking, or anyone could hold up the relation's users. */
 void
-cknn_lock_as_owner(Oid relid)
+cknn_require_ownership(Oid relid)
 {
 	if (!cknn_owns_relation(relid, GetUserId()))
 		aclcheck_error(ACLCHECK_NOT_OWNER, get_relkind_objtype(get_rel_relkind(relid)),
 					   get_rel_name(relid));
-	LockRelationOid(relid, AccessExclusiveLock);
 }
 
-ErrorData *
-cknn_attempt(void (*action)(void *arg), void *arg)
+static ErrorData *
+run_subtransaction(void (*action)(void *arg), void *arg, bool keep)
 {
 	MemoryContext context = CurrentMemoryContext;
 	ResourceOwner owner = CurrentResourceOwner;
@@ -80,7 +77,10 @@ cknn_attempt(void (*action)(void *arg), void *arg)
 	PG_TRY();
 	{
 		action(arg);
-		ReleaseCurrentSubTransaction();
+		if (keep)
+			ReleaseCurrentSubTransaction();
+		else
+			RollbackAndReleaseCurrentSubTransaction();
 	}
 	PG_CATCH();
 	{
@@ -92,5 +92,24 @@ cknn_attempt(void (*action)(void *arg), void *arg)
 	PG_END_TRY();
 	MemoryContextSwitchTo(context);
 	CurrentResourceOwner = owner;
+	return error;
+}
+
+ErrorData *
+cknn_attempt(void (*action)(void *arg), void *arg)
+{
+	return run_subtransaction(action, arg, true);
+}
+
+ErrorData *
+cknn_peek(void (*action)(void *arg), void *arg)
+{
+	ErrorData *error = run_subtransaction(action, arg, false);
+	int category = error == NULL ? 0 : ERRCODE_TO_CATEGORY(error->sqlerrcode);
+
+	if (error != NULL && (category == ERRCODE_OPERATOR_INTERVENTION ||
+						  category == ERRCODE_TRANSACTION_ROLLBACK ||
+						  error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE))
+		ReThrowError(error);
 	return error;
 }

@@ -18,10 +18,15 @@ extern char *cknn_execute_scalar(const char *sql);
  */
 extern char *cknn_place_relation(RangeVar *name, const char *drop_command);
 
-/* Takes an exclusive lock, or raises an error if the user does not own the relation. */
-extern void cknn_lock_as_owner(Oid relid);
+extern void cknn_require_ownership(Oid relid);
 
 /* Calls action in a subtransaction, and returns the error that it raised, or NULL. */
 extern ErrorData *cknn_attempt(void (*action)(void *arg), void *arg);
+
+/*
+ * The same for an action that only looks, so its locks are released.  A cancel, a
+ * deadlock or a lock timeout says nothing about what it looked at, and is raised again.
+ */
+extern ErrorData *cknn_peek(void (*action)(void *arg), void *arg);
 
 #endif
