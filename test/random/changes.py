@@ -1,0 +1,258 @@
+"""What may happen between queries.  A change yields wherever answers should be checked midway."""
+
+import re
+from collections.abc import Callable, Iterator
+from copy import deepcopy
+from dataclasses import dataclass
+
+import psycopg
+import pytest
+
+import sources
+from model_options import alter_model
+from session import ROLES, literal
+from trial import Trial
+
+Steps = Iterator[None]
+
+
+@dataclass(frozen=True)
+class Change:
+    run: Callable[[Trial], Steps | None]
+    weight: int = 1
+    applies: Callable[[Trial], object] = lambda trial: True
+    can_roll_back: bool = True
+
+
+def _is_table(trial: Trial) -> bool:
+    return trial.traits.relkind == "TABLE" and not trial.traits.is_sharded
+
+
+def _some_rows(trial: Trial, one_in: int) -> str:
+    return f"$n % {one_in} = {trial.random.randrange(one_in)}"
+
+
+def insert(trial: Trial) -> None:
+    trial.insert("$base", trial.random.choice([3, 30]))
+    trial.refresh()
+
+
+def update(trial: Trial) -> None:
+    key = trial.random.choice([*trial.features, *trial.features, "y", "tenant", "grade"])
+    value = None if key != "grade" and trial.chance(0.2) else trial.columns[key].draw(trial.random)
+    trial.do(f"UPDATE $base SET ${key} = {literal(value)} WHERE {_some_rows(trial, 7)}")
+    trial.refresh()
+
+
+def delete(trial: Trial) -> None:
+    trial.do(f"DELETE FROM $base WHERE {_some_rows(trial, 5)}")
+    insert(trial)
+
+
+def reload(trial: Trial) -> None:
+    trial.do("TRUNCATE $base")
+    trial.insert("$base", 80)
+    trial.refresh()
+
+
+def rename_column(trial: Trial) -> None:
+    key, name = trial.random.choice(list(trial.columns)), trial.new_name()
+    for relation in dict.fromkeys(map(trial.sql, ["$base", "$source", "$queries"])):
+        trial.do(f"ALTER TABLE {relation} RENAME ${key} TO {name}")
+    trial.do_on_shards(f"ALTER TABLE remote.rows RENAME ${key} TO {name}")
+    trial.state.names[key] = name
+
+
+def rename_relation(trial: Trial) -> None:
+    """An empty table takes the old name, for stale SQL to read."""
+    key, name = trial.random.choice(["source", "source", "model", "queries"]), trial.new_name()
+    trial.do(f"ALTER TABLE ${key} RENAME TO {name}; CREATE TABLE ${key} ({trial.definitions()})")
+    trial.state.names[key] = name
+
+
+def rename_schema(trial: Trial) -> None:
+    name = trial.new_name()
+    trial.do(f"ALTER SCHEMA $schema RENAME TO {name}")
+    trial.state.names["schema"] = name
+
+
+def add_and_drop_column(trial: Trial) -> Steps:
+    """A volatile default rewrites the table."""
+    default = trial.random.choice(["1", "random()"])
+    trial.do_on_shards("ALTER TABLE remote.rows ADD extra float8")
+    trial.do(f"ALTER TABLE $base ADD extra float8 DEFAULT {default}")
+    yield
+    trial.do("ALTER TABLE $base DROP extra")
+    trial.do_on_shards("ALTER TABLE remote.rows DROP extra")
+
+
+def materialize(trial: Trial) -> None:
+    trial.do("SELECT cknn_materialize('$model')")
+
+
+def materialize_on_shards(trial: Trial) -> None:
+    """The shards need the column first, which a refused attempt defines."""
+    call = f"SELECT cknn_materialize('$model', 'stored_{next(trial.serial)}')"
+    with pytest.raises(psycopg.errors.UndefinedColumn) as refusal:
+        trial.do(call)
+    [definition] = re.findall(r"stored_\d+ .* STORED", refusal.value.diag.context or "")
+    trial.do_on_shards(f"ALTER TABLE remote.rows ADD {definition}")
+    trial.do(call)
+
+
+def drop_expression(trial: Trial) -> Steps:
+    """From then on, writes leave the stored column behind."""
+    materialize(trial)
+    column = trial.about_model("quote_ident(vector_column)")
+    create_index(trial)
+    yield
+    trial.do(f"ALTER TABLE $base ALTER {column} DROP EXPRESSION")
+    insert(trial)
+    update(trial)
+
+
+def create_index(trial: Trial) -> None:
+    if definition := trial.about_model("index_definition"):
+        trial.do(definition)
+    elif trial.traits.relkind == "VIEW" and trial.columns["x0"].type.startswith("cvector"):
+        trial.do("CREATE INDEX ON $base USING cknn ($x0)")
+    # Without this, tables so small would seldom be searched by their index.
+    if trial.chance(0.85):
+        trial.set("enable_seqscan", "off")
+
+
+def drop_indexes(trial: Trial) -> None:
+    for index, in trial.do(
+        "SELECT c.oid::regclass::text FROM pg_class c JOIN pg_am ON pg_am.oid = relam"
+        " WHERE amname = 'cknn' AND NOT relispartition ORDER BY c.oid"
+    ):
+        trial.do(f"DROP INDEX {index}")
+
+
+def detach_and_attach(trial: Trial) -> Steps:
+    child = trial.random.choice(list(trial.state.children))
+    sources.detach(trial, child)
+    yield
+    trial.do(f"DELETE FROM $schema.{child} WHERE {_some_rows(trial, 5)}")
+    sources.attach(trial, child)
+
+
+def gain_a_child(trial: Trial) -> Steps:
+    child = f"$schema.child_{next(trial.serial)}"
+    trial.do(f"CREATE TABLE {child} () INHERITS ($base)")
+    trial.insert(child, 30)
+    yield
+    trial.do(f"DROP TABLE {child}")
+
+
+POLICIES = [
+    "$grade < 6",
+    "$n % 20 = 0",
+    "($n % 2 = 0) = (current_user = 'alice')",
+    "$grade >= coalesce(nullif(current_setting('trial.grade', true), ''), '2')::int",
+    "$grade IN (SELECT $grade FROM $queries WHERE $n % 4 = 0)",
+]
+
+
+def row_security(trial: Trial) -> Steps:
+    """The role comes first, so that it has plans from before the policy."""
+    _set_role(trial, trial.random.choice(ROLES))
+    yield
+    trial.do(
+        "ALTER TABLE $base ENABLE ROW LEVEL SECURITY; DROP POLICY IF EXISTS some_rows ON $base;"
+        f" CREATE POLICY some_rows ON $base USING ({trial.random.choice(POLICIES)})"
+    )
+    yield
+    trial.set("trial.grade", str(trial.random.randrange(8)))
+    yield
+    _set_role(trial, trial.random.choice([role for role in ROLES if role != trial.state.role]))
+    yield
+    trial.do(trial.random.choice([
+        f"ALTER POLICY some_rows ON $base USING ({trial.random.choice(POLICIES)})",
+        "ALTER TABLE $base DISABLE ROW LEVEL SECURITY",
+    ]))
+
+
+def _set_role(trial: Trial, role: str | None) -> None:
+    trial.ask(f"SET ROLE {role or 'NONE'}")
+    trial.state.role = role
+
+
+def switch_role(trial: Trial) -> None:
+    _set_role(trial, None if trial.state.role else trial.random.choice(ROLES))
+
+
+# A cost of 0 forces workers.
+SETTINGS = {
+    "parallel_setup_cost": ["0", "0", "DEFAULT"],
+    "cknn.work_mem": ["'64kB'", "'64kB'", "DEFAULT"],
+    "cknn.kernel": ["portable", "blas"],
+    "enable_seqscan": ["on"],
+    "enable_partitionwise_aggregate": ["on"],
+    "plan_cache_mode": ["force_generic_plan"],
+    "search_path": ["$schema, public"],
+}
+
+
+def change_setting(trial: Trial) -> None:
+    name, value = trial.random.choice(
+        [(name, value) for name, values in SETTINGS.items() for value in values]
+    )
+    trial.set(name, value)
+
+
+def roll_back(trial: Trial) -> Steps:
+    """Make another change in a transaction, and abandon it."""
+    _set_role(trial, None)
+    before = deepcopy(trial.state)
+    trial.ask("BEGIN")
+    trial.state.in_transaction = True
+    yield from make_a_change(trial)
+    trial.ask("ROLLBACK")
+    trial.state = before
+
+
+def _runs(template: str) -> Callable[[Trial], None]:
+    def run(trial: Trial) -> None:
+        trial.do(template)
+
+    return run
+
+
+CHANGES = {
+    "insert": Change(insert, 2),
+    "update": Change(update, 2),
+    "delete": Change(delete),
+    "reload": Change(reload),
+    "rename a column": Change(rename_column, 3),
+    "rename a relation": Change(rename_relation, 2),
+    "rename the schema": Change(rename_schema),
+    "add and drop a column": Change(add_and_drop_column),
+    "alter the model": Change(alter_model, 5),
+    "materialize": Change(materialize, 2, _is_table),
+    "materialize on shards": Change(materialize_on_shards, 4, lambda t: t.traits.is_sharded),
+    "drop the expression": Change(drop_expression, 4, _is_table),
+    "create an index": Change(create_index, 4),
+    "drop the indexes": Change(drop_indexes),
+    "create a B-tree": Change(_runs("CREATE INDEX ON $base ($tenant)"), 1, _is_table),
+    "detach and attach": Change(detach_and_attach, 3, lambda trial: trial.state.children),
+    "gain a child": Change(gain_a_child, 2, lambda trial: trial.traits.has_key),
+    "row security": Change(row_security, 2, can_roll_back=False),
+    "switch role": Change(switch_role, can_roll_back=False),
+    "change a setting": Change(change_setting, 3),
+    "analyze": Change(_runs("ANALYZE $base")),
+    "vacuum": Change(_runs("VACUUM $base"), can_roll_back=False),
+    "vacuum full": Change(_runs("VACUUM FULL $base"), can_roll_back=False),
+    "roll back": Change(roll_back, 3, lambda trial: not trial.traits.is_sharded, False),
+}
+
+
+def make_a_change(trial: Trial) -> Steps:
+    names = [
+        name for name, change in CHANGES.items()
+        if change.applies(trial) and (change.can_roll_back or not trial.state.in_transaction)
+    ]
+    [name] = trial.random.choices(names, [CHANGES[name].weight for name in names])
+    trial.session.note(f"Change: {name}")
+    yield from CHANGES[name].run(trial) or ()
+    yield
