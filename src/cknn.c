@@ -9,7 +9,8 @@
 #include "server/catalog.h"
 #include "server/guc.h"
 #include "server/running.h"
-#include "statement/shards.h"
+#include "statement/planning.h"
+#include "statement/prepared.h"
 #include "type/projection.h"
 
 PG_MODULE_MAGIC;
@@ -21,7 +22,8 @@ _PG_init(void)
 {
 	cknn_guc_init();
 	cknn_catalog_init();
-	cknn_shards_init();
+	cknn_planning_init();
+	cknn_prepared_init();
 	cknn_projection_cache_init();
 	cknn_index_init();
 	cknn_predictor_cache_init();

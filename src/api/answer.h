@@ -6,7 +6,7 @@
 #define CKNN_ANSWER_H
 
 #include "api/result.h"
-#include "search/search.h"
+#include "route/search.h"
 
 typedef enum CknnAnswerKind
 {

@@ -6,7 +6,7 @@
 #define CKNN_EVALUATE_H
 
 #include "assess/score.h"
-#include "search/search.h"
+#include "route/search.h"
 
 /* label is NULL for an overall metric, and value is NaN if it is undefined. */
 typedef void (*CknnReceiveMetric)(const char *metric, const text *label, double value,

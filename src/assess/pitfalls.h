@@ -6,7 +6,7 @@
 #define CKNN_PITFALLS_H
 
 #include "assess/score.h"
-#include "search/search.h"
+#include "route/search.h"
 
 typedef struct CknnPitfalls
 {

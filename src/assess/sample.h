@@ -8,7 +8,7 @@
 #ifndef CKNN_SAMPLE_H
 #define CKNN_SAMPLE_H
 
-#include "search/search.h"
+#include "route/search.h"
 
 typedef struct CknnSample
 {

@@ -4,9 +4,8 @@
  *
  * This is a scan with the roles exchanged: the rows form the panels, and each query
  * passes over them.  Speed is then set by the bytes read, so codes beat exact
- * distances fourfold, and the BLAS filter would gain nothing.  Once enough queries have
- * come to pay for it, the rows are clustered, and a query reads only the clusters in
- * reach.
+ * distances fourfold, and the BLAS filter would gain nothing.  If the caller has the
+ *rows clustered, a query reads only the clusters in reach.
  */
 #include "core/store.h"
 
@@ -22,8 +21,6 @@
 /* After a query for which the filter kept most rows, this many go without it. */
 #define FILTER_PAUSE 32
 
-/* Clustering costs about as much as this many queries. */
-#define CLUSTER_AFTER 512
 #define ROWS_PER_CLUSTER (4 * CKNN_PANEL)
 #define MAX_CLUSTERS 256
 
@@ -57,7 +54,6 @@ struct CknnStore
 	Chunk *last;
 
 	Slot *slots;
-	int64_t nqueries;
 
 	bool has_filter;
 	int paused_for;
@@ -67,6 +63,7 @@ struct CknnStore
 
 	CknnClusters clusters; /* their count is 0 if they would not help */
 	Range *ranges;
+	bool is_clustered;
 };
 
 CknnStore *
@@ -233,6 +230,15 @@ sort_into_clusters(void *arg)
 	}
 }
 
+void
+cknn_store_cluster(CknnStore *store)
+{
+	if (store->is_clustered || store->clusters.count == 0)
+		return;
+	cknn_host_with_scratch(sort_into_clusters, store);
+	store->is_clustered = true;
+}
+
 static bool
 uses_filter(const CknnStore *store)
 {
@@ -304,11 +310,9 @@ cknn_store_search(CknnStore *store, const float *query, CknnTopK *topk)
 {
 	int64_t nexact;
 
-	if (++store->nqueries == CLUSTER_AFTER && store->clusters.count > 0)
-		cknn_host_with_scratch(sort_into_clusters, store);
 	if (uses_filter(store))
 		cknn_sketch_set(&store->query, 0, query, INFINITY);
-	if (store->nqueries >= CLUSTER_AFTER && store->clusters.count > 0)
+	if (store->is_clustered)
 		nexact = search_clusters(store, query, topk);
 	else
 		nexact = search_range(store, (Range){0, store->nrows}, query, topk);

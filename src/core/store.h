@@ -22,6 +22,9 @@ extern void cknn_store_add(CknnStore *store, const float *vector, CknnRow *row);
 extern size_t cknn_store_seal_nbytes(const CknnStore *store);
 extern void cknn_store_seal(CknnStore *store);
 
+/* Makes later searches of a sealed store faster, if it has enough rows for that. */
+extern void cknn_store_cluster(CknnStore *store);
+
 /* Fills a topk of one query.  Returns how many exact distances that took. */
 extern int64_t cknn_store_search(CknnStore *store, const float *query, CknnTopK *topk);
 

@@ -6,11 +6,16 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_class.h"
 #include "utils/inval.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/syscache.h"
 
+#include "model/rows.h"
 #include "search/predictor.h"
+#include "search/scoped.h"
+#include "server/pin.h"
 
 #define MAX_CACHED 64
 
@@ -40,7 +45,7 @@ invalidate_all(Datum arg, int cache_id, uint32 hash)
 	invalidate(arg, InvalidOid);
 }
 
-/* A search may still be using an entry, so the transaction's end frees it. */
+/* Frees outdated entries, and makes room for one more.  Those in use stay for now. */
 static void
 evict(void)
 {
@@ -50,10 +55,10 @@ evict(void)
 	{
 		CknnPredictor *entry = lfirst(cell);
 
-		if (entry->is_valid && list_length(cache) < MAX_CACHED)
+		if (entry->npins > 0 || (entry->is_valid && list_length(cache) < MAX_CACHED))
 			continue;
-		MemoryContextSetParent(entry->context, TopTransactionContext);
 		cache = foreach_delete_current(cache, cell);
+		MemoryContextDelete(entry->context);
 	}
 }
 
@@ -100,6 +105,7 @@ cknn_predictor_make(const CknnModel *model)
 	CknnPredictor *predictor = palloc0(sizeof(CknnPredictor));
 
 	predictor->model = model;
+	predictor->serial = cknn_prepared_new_owner();
 	predictor->smallest_class = 1;
 	cknn_row_type_init(&predictor->row_type,
 					   lappend(list_copy(model->id), model->target));
@@ -107,6 +113,10 @@ cknn_predictor_make(const CknnModel *model)
 		cknn_field_init(&predictor->scope, model->scope);
 	if (model->classes != NULL)
 		sort_classes(predictor);
+
+	/* A view may read foreign tables, and only its plan can tell. */
+	predictor->may_have_shards = cknn_has_foreign_rows(model->source) ||
+								 get_rel_relkind(model->source) == RELKIND_VIEW;
 	return predictor;
 }
 
@@ -119,6 +129,16 @@ cknn_predictor_class_size(CknnPredictor *predictor, Datum label)
 	return position < 0 ? predictor->smallest_class : predictor->class_sizes[position];
 }
 
+static double
+vector_ns(const CknnModel *model)
+{
+	CknnStatement statement;
+
+	cknn_rows_begin(&statement, model);
+	cknn_rows_vector_sql(&statement, model);
+	return statement.row_ns;
+}
+
 static CknnPredictor *
 load(Oid relid)
 {
@@ -128,6 +148,10 @@ load(Oid relid)
 	CknnPredictor *entry = cknn_predictor_make(cknn_view_read(relid));
 
 	entry->may_have_index = cknn_model_may_have_index(entry->model);
+	if (entry->may_have_index)
+		entry->vector_ns = vector_ns(entry->model);
+	if (entry->model->scope != NULL)
+		cknn_scoped_read_statistics(entry);
 	entry->context = context;
 	entry->is_valid = true;
 
@@ -138,8 +162,8 @@ load(Oid relid)
 	return entry;
 }
 
-CknnPredictor *
-cknn_predictor_open(Oid relid)
+static CknnPredictor *
+find_or_load(Oid relid)
 {
 	ListCell *cell;
 
@@ -153,6 +177,15 @@ cknn_predictor_open(Oid relid)
 	}
 	evict();
 	return load(relid);
+}
+
+CknnPredictor *
+cknn_predictor_open(Oid relid)
+{
+	CknnPredictor *entry = find_or_load(relid);
+
+	cknn_pin(&entry->npins);
+	return entry;
 }
 
 void

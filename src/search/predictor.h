@@ -5,12 +5,14 @@
 #ifndef CKNN_PREDICTOR_H
 #define CKNN_PREDICTOR_H
 
+#include "field/map.h"
 #include "model/model.h"
 #include "search/row.h"
 
 typedef struct CknnPredictor
 {
 	const CknnModel *model;
+	uint64 serial; /* no other predictor has had it; it owns this one's plans */
 	CknnRowType row_type;
 	CknnField scope; /* if the model has one */
 
@@ -20,18 +22,19 @@ typedef struct CknnPredictor
 	double *class_sizes;
 	double smallest_class;
 
+	/* What the routes need to know of the source */
 	bool may_have_index;
-
-	/* How its last search went */
-	bool used_index;
-	bool used_shards;
+	bool may_have_shards;
+	double vector_ns;			 /* to detoast or compute one row's search vector */
+	CknnFieldMap *common_scopes; /* NULL if every scope has its own plans */
 
 	/* private */
 	MemoryContext context;
+	int npins;
 	bool is_valid;
 } CknnPredictor;
 
-/* Locks the model.  The result lasts at least until the transaction ends. */
+/* Locks the model.  The result lasts as long as the current memory context. */
 extern CknnPredictor *cknn_predictor_open(Oid relid);
 
 /* For a model that is no view's own, but reads one's rows.  It is not cached. */

@@ -6,6 +6,7 @@
 #define CKNN_QUERY_H
 
 #include "core/topk.h"
+#include "search/predictor.h"
 #include "type/vector.h"
 
 /* In rank order */
@@ -27,6 +28,24 @@ typedef struct CknnQuery
 	Datum *id;	   /* for leave-one-out */
 	Datum target;  /* if it was asked for; float8 for regression */
 } CknnQuery;
+
+/* What a batch predicts.  The text is as the user gave it, or NULL. */
+typedef struct CknnQueries
+{
+	Oid relid; /* InvalidOid for leave-one-out */
+	const char *features;
+	const char *id;
+	const char *filter;
+
+	bool with_targets; /* and only the rows that have one */
+	int sample;		   /* for leave-one-out, the most rows to take; 0 is all */
+	int64 seed;
+} CknnQueries;
+
+/* The transform that a query goes through before cknn_query_set_vector() */
+extern CknnTransform cknn_query_transform(const CknnModel *model);
+extern void cknn_query_set_vector(CknnQuery *query, const CknnModel *model,
+								  const CknnVector *vector);
 
 static inline CknnNeighbors
 cknn_ranked_neighbors(CknnTopK *topk, int query)

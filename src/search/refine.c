@@ -12,7 +12,7 @@
 #include "utils/lsyscache.h"
 
 #include "model/rows.h"
-#include "search/search.h"
+#include "search/refine.h"
 #include "server/catalog.h"
 #include "server/guc.h"
 

@@ -29,7 +29,7 @@ scopes_offset(const CknnRequest *request)
 static CknnScopes
 alloc_scopes(int capacity)
 {
-	return (CknnScopes){0, palloc(sizeof(Datum) * capacity),
+	return (CknnScopes){0, palloc0(sizeof(Datum) * Max(capacity, 1)),
 						palloc0(sizeof(int) * capacity)};
 }
 
@@ -40,6 +40,18 @@ note_scope(CknnScopes *scopes, CknnField *field, Datum value)
 		cknn_field_compare(field, scopes->values[scopes->count - 1], value) != 0)
 		scopes->values[scopes->count++] = value;
 	scopes->nqueries[scopes->count - 1]++;
+}
+
+CknnScopes
+cknn_request_list_scopes(CknnPredictor *predictor, const CknnQuery *queries, int count)
+{
+	int capacity = predictor->model->scope != NULL ? count : 0;
+	CknnScopes scopes = alloc_scopes(capacity);
+
+	for (int i = 0; i < capacity; i++)
+		if (queries[i].vector != NULL)
+			note_scope(&scopes, &predictor->scope, queries[i].scope);
+	return scopes;
 }
 
 static void
@@ -63,17 +75,13 @@ cknn_request_make(CknnPredictor *predictor, const CknnQuery *queries, int count,
 		.magic = REQUEST_MAGIC, .metric = model->metric, .power = model->power};
 	StringInfoData bytes;
 
-	*scopes = alloc_scopes(model->scope != NULL ? count : 0);
 	for (const CknnQuery *query = queries; query < queries + count; query++)
 		if (query->vector != NULL)
 		{
 			header.ndims = cknn_vector_ndims(query->vector);
 			header.nqueries++;
-			if (model->scope != NULL)
-				note_scope(scopes, &predictor->scope, query->scope);
 		}
-	if (header.nqueries == 0)
-		return NULL;
+	Assert(header.nqueries > 0);
 	header.nscopes = scopes->count;
 
 	initStringInfo(&bytes);
@@ -83,7 +91,9 @@ cknn_request_make(CknnPredictor *predictor, const CknnQuery *queries, int count,
 		if (query->vector != NULL)
 			pq_sendbytes(&bytes, (const char *) query->vector->values,
 						 (int) sizeof(float) * header.ndims);
-	cknn_field_transfer(write_scopes, &(Transfer){&bytes, &predictor->scope, scopes});
+	if (scopes->count > 0)
+		cknn_field_transfer(write_scopes,
+							&(Transfer){&bytes, &predictor->scope, scopes});
 	SET_VARSIZE(bytes.data, bytes.len);
 	return (CknnRequest *) bytes.data;
 }

@@ -33,14 +33,15 @@ typedef struct CknnRequest
 typedef struct CknnScopes
 {
 	int count;
-	Datum *values;
+	Datum *values; /* if there are none, one that is 0 */
 	int *nqueries;
 } CknnScopes;
 
-/*
- * Packs the queries that have vectors, which must be in order of scope, and lists their
- * scopes.  Returns NULL if there are none.  The caller sets k and the budget.
- */
+/* The scopes of the queries that have vectors, which must be in order of scope */
+extern CknnScopes cknn_request_list_scopes(CknnPredictor *predictor,
+										   const CknnQuery *queries, int count);
+
+/* Packs those queries.  The caller sets k and the budget. */
 extern CknnRequest *cknn_request_make(CknnPredictor *predictor,
 									  const CknnQuery *queries, int count,
 									  CknnScopes *scopes);

@@ -5,7 +5,7 @@
 #ifndef CKNN_SELECT_H
 #define CKNN_SELECT_H
 
-#include "search/search.h"
+#include "search/query.h"
 
 /*
  * Makes a statement that selects the scope if the model has one, the id's fields, the

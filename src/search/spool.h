@@ -7,7 +7,8 @@
 
 #include "utils/tuplesort.h"
 
-#include "search/search.h"
+#include "search/query.h"
+#include "search/stats.h"
 
 typedef struct CknnSpool
 {

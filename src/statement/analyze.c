@@ -51,16 +51,22 @@ static Node *
 resolve_parameter(ParseState *pstate, ParamRef *reference)
 {
 	const CknnStatement *statement = pstate->p_ref_hook_state;
+	const ParamExternData *bound;
 	Param *param;
 
 	if (reference->number == 0 && statement->filter != NULL)
 		return expand_filter(pstate, statement->filter);
 	if (reference->number < 1 || reference->number > statement->params->numParams)
 		return NULL;
+	bound = &statement->params->params[reference->number - 1];
+	if (bound->pflags & PARAM_FLAG_CONST)
+		return (Node *) makeConst(bound->ptype, -1, get_typcollation(bound->ptype),
+								  get_typlen(bound->ptype), bound->value, false,
+								  get_typbyval(bound->ptype));
 	param = makeNode(Param);
 	param->paramkind = PARAM_EXTERN;
 	param->paramid = reference->number;
-	param->paramtype = statement->params->params[reference->number - 1].ptype;
+	param->paramtype = bound->ptype;
 	param->paramtypmod = -1;
 	param->paramcollid = get_typcollation(param->paramtype);
 	param->location = reference->location;
@@ -126,23 +132,50 @@ calls_impostor(Node *node, void *context)
 	return expression_tree_walker(node, calls_impostor, context);
 }
 
-Query *
-cknn_statement_analyze(const CknnStatement *statement)
+void
+cknn_statement_check_functions(const Query *query)
 {
-	const char *sql = statement->sql.data;
-	ErrorContextCallback callback = {error_context_stack, cknn_sql_error_callback,
-									 statement->sql.data};
-	Query *query;
-
-	error_context_stack = &callback;
-	query = parse_analyze_withcb(linitial_node(RawStmt, pg_parse_query(sql)), sql,
-								 set_up_parser, unconstify(CknnStatement *, statement),
-								 NULL);
-	error_context_stack = callback.previous;
-
 	if (calls_impostor((Node *) query->targetList, NULL))
 		ereport(ERROR, errcode(ERRCODE_AMBIGUOUS_FUNCTION),
 				errmsg("a function of cknn is hidden by another of the same name"),
 				errhint("Drop the other function from the extension's schema."));
+}
+
+/* If source is not NULL, it is given an unfinished entry for the plan cache. */
+static Query *
+analyze(const CknnStatement *statement, CachedPlanSource **source)
+{
+	const char *sql = statement->sql.data;
+	ErrorContextCallback callback = {error_context_stack, cknn_sql_error_callback,
+									 statement->sql.data};
+	RawStmt *raw;
+	Query *query;
+
+	error_context_stack = &callback;
+	raw = linitial_node(RawStmt, pg_parse_query(sql));
+	if (source != NULL)
+		*source = CreateCachedPlan(raw, sql, CMDTAG_SELECT);
+	query = parse_analyze_withcb(raw, sql, set_up_parser,
+								 unconstify(CknnStatement *, statement), NULL);
+	error_context_stack = callback.previous;
+
+	cknn_statement_check_functions(query);
 	return linitial_node(Query, pg_rewrite_query(query));
+}
+
+Query *
+cknn_statement_analyze(const CknnStatement *statement)
+{
+	return analyze(statement, NULL);
+}
+
+CachedPlanSource *
+cknn_statement_analyze_for_cache(CknnStatement *statement, bool in_parallel)
+{
+	CachedPlanSource *source;
+	Query *query = analyze(statement, &source);
+
+	CompleteCachedPlan(source, list_make1(query), NULL, NULL, 0, set_up_parser,
+					   statement, in_parallel ? CURSOR_OPT_PARALLEL_OK : 0, false);
+	return source;
 }

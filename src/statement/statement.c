@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "utils/datum.h"
 #include "utils/lsyscache.h"
 
 #include "server/catalog.h"
@@ -38,13 +39,30 @@ cknn_statement_bind_pointer(CknnStatement *statement, Oid type, const void *valu
 }
 
 char *
+cknn_statement_bind_later(CknnStatement *statement, Oid type)
+{
+	statement->bound_later =
+		lappend_int(statement->bound_later, statement->params->numParams);
+	return bind_value(statement, type, (Datum) 0, true);
+}
+
+char *
 cknn_statement_bind_constant(CknnStatement *statement, Oid type, Datum value)
 {
-	char *sql = bind_value(statement, type, value, false);
+	char *sql = bind_value(
+		statement, type, datumCopy(value, get_typbyval(type), get_typlen(type)), false);
 
 	statement->params->params[statement->params->numParams - 1].pflags =
 		PARAM_FLAG_CONST;
 	return sql;
+}
+
+void
+cknn_statement_equate(CknnStatement *statement, const CknnColumn *column,
+					  const char *value_sql)
+{
+	appendStringInfo(&statement->sql, " AND %s %s %s", cknn_column_base_sql(column),
+					 cknn_equality_sql(getBaseType(column->type)), value_sql);
 }
 
 void
@@ -63,8 +81,7 @@ cknn_statement_match(CknnStatement *statement, const CknnColumn *column, Datum *
 							PointerGetDatum(cknn_make_array(type, values, count))));
 	else
 		return;
-	appendStringInfo(&statement->sql, " AND %s %s %s", cknn_column_base_sql(column),
-					 cknn_equality_sql(type), wanted_sql);
+	cknn_statement_equate(statement, column, wanted_sql);
 }
 
 void

@@ -8,6 +8,7 @@
 #include "executor/tuptable.h"
 #include "lib/stringinfo.h"
 #include "nodes/params.h"
+#include "utils/plancache.h"
 
 #include "statement/shards.h"
 
@@ -21,6 +22,7 @@ typedef struct CknnStatement
 {
 	StringInfoData sql;
 	ParamListInfo params;
+	List *bound_later; /* positions in params */
 	Oid relid;
 	const Node *filter; /* on the relation as range table entry 1; may be NULL */
 
@@ -32,10 +34,8 @@ typedef struct CknnStatement
 	/* Work for each row that the planner cannot see, in nanoseconds */
 	double row_ns;
 
-	bool is_serial; /* the receiver needs the rows in a repeatable order */
-
-	bool is_sharded;	   /* aggregate on other servers where possible */
-	CknnRemoteWork remote; /* filled in by running it */
+	bool is_serial;	 /* it must not use workers */
+	bool is_sharded; /* aggregate on other servers where possible */
 } CknnStatement;
 
 /*
@@ -51,8 +51,12 @@ extern void cknn_statement_init(CknnStatement *statement, Oid relid);
 extern char *cknn_statement_bind_pointer(CknnStatement *statement, Oid type,
 										 const void *value);
 
+/* The same for a value that each run supplies; see prepared.h */
+extern char *cknn_statement_bind_later(CknnStatement *statement, Oid type);
+
 /*
- * The planner may use this value to prune partitions, but sends it to workers as text.
+ * This value is built into the plan.  So the planner can prune partitions by it, but
+ * workers get it as text.
  */
 extern char *cknn_statement_bind_constant(CknnStatement *statement, Oid type,
 										  Datum value);
@@ -62,23 +66,42 @@ extern char *cknn_statement_bind_constant(CknnStatement *statement, Oid type,
 extern void cknn_statement_match(CknnStatement *statement, const CknnColumn *column,
 								 Datum *values, int count);
 
+/* Appends a condition that the column equals a parameter of its base type. */
+extern void cknn_statement_equate(CknnStatement *statement, const CknnColumn *column,
+								  const char *value_sql);
+
 /* Appends the clauses that pick rows by a hash of their ids. */
 extern void cknn_statement_sample(CknnStatement *statement, const char *id_sql,
 								  int64 seed, int nrows);
+
+static inline bool
+cknn_statement_allows_workers(const CknnStatement *statement)
+{
+	return !statement->is_serial && !statement->is_sharded;
+}
 
 /* analyze.c */
 
 /* Returns the query as the rewriter leaves it. */
 extern Query *cknn_statement_analyze(const CknnStatement *statement);
 
+/* The same for the server's plan cache.  The statement must outlive the result. */
+extern CachedPlanSource *cknn_statement_analyze_for_cache(CknnStatement *statement,
+														  bool in_parallel);
+
+/* Raises an error if the select list calls a function that only looks like ours. */
+extern void cknn_statement_check_functions(const Query *query);
+
 /* run.c */
 
-/* Uses the active snapshot.  Returns the number of workers launched. */
+/* Plans and runs it, with the active snapshot.  Returns the number of workers launched.
+ */
 extern int cknn_statement_run(CknnStatement *statement, CknnReceiveRow receive,
 							  void *arg);
 
-/* The same without workers, but only if the plan gets its order from an index */
-extern bool cknn_statement_run_indexed(CknnStatement *statement, CknnReceiveRow receive,
-									   void *arg);
+/* The same for a plan that has been made */
+extern int cknn_statement_execute(const CknnStatement *statement, PlannedStmt *planned,
+								  ParamListInfo params, CknnReceiveRow receive,
+								  void *arg);
 
 #endif

@@ -10,9 +10,6 @@
 #include "core/scan.h"
 #include "core/store.h"
 
-/* A store clusters its rows at this query. */
-#define CLUSTER_AFTER 512
-
 #define REDUCED_QUERIES 9
 
 /* Turns a random number into one feature of a vector. */
@@ -202,8 +199,8 @@ check(Problem problem)
 }
 
 /*
- * Repeats the queries until the store has clustered its rows, and then once more.
- * Returns the largest share of pairs that were measured in that last round.
+ * Searches a store before and after clustering it.  Returns the largest share of pairs
+ * that were measured after.
  */
 static double
 check_clustered(Problem problem)
@@ -221,8 +218,8 @@ check_clustered(Problem problem)
 		if (kernels[i].filter == CKNN_FILTER_NONE)
 			continue;
 		store = fill_store(&problem, &space);
-		for (int nasked = 0; nasked < CLUSTER_AFTER; nasked += problem.nqueries)
-			check_store(&problem, store);
+		check_store(&problem, store);
+		cknn_store_cluster(store);
 		most = fmax(most, (double) check_store(&problem, store));
 		nlive_rows = 0;
 	}

@@ -1,9 +1,9 @@
 /*
- * batch.c
- *		Searching for a table of queries, in blocks that fit in memory.
+ * search.c
+ *		Finding the neighbors of one query, or of a table of them.
  *
- * Each block costs one scan of the model.  Of cknn.work_mem, a quarter goes to the
- * spool, half to the block, and an eighth to the scan's tile.
+ * A batch is searched in blocks that fit in memory.  Of cknn.work_mem, a quarter goes
+ * to the spool, half to the block, and an eighth to the scan's tile.
  */
 #include "postgres.h"
 
@@ -13,6 +13,9 @@
 #include "utils/memutils.h"
 
 #include "core/scan.h"
+#include "route/route.h"
+#include "route/search.h"
+#include "search/refine.h"
 #include "search/request.h"
 #include "search/spool.h"
 #include "server/guc.h"
@@ -24,14 +27,11 @@
 /* How often the leader copies each process's result on its way to the merge */
 #define RESULT_COPIES 3
 
-/* One scan costs about as much as this many searches of an index. */
-#define MAX_INDEXED_QUERIES 16
-
 typedef struct Batch
 {
 	CknnPredictor *predictor;
 	bool leave_one_out;
-	bool is_small;
+	int64 nqueries;
 	int k;
 	int nhits;		   /* to find: k or the candidates, and the query's own row */
 	int capacity;	   /* queries in a block */
@@ -41,6 +41,27 @@ typedef struct Batch
 	CknnStats stats;
 	MemoryContext query_context;
 } Batch;
+
+void
+cknn_search_one(MemoryContext call_context, CknnPredictor *predictor, CknnQuery *query,
+				int k)
+{
+	CknnStats stats;
+	CknnBlock block = {.predictor = predictor,
+					   .queries = query,
+					   .count = 1,
+					   .k = Max(k, predictor->model->candidates),
+					   .call_nqueries = 1,
+					   .call_context = call_context,
+					   .stats = &stats};
+
+	cknn_stats_begin(&stats);
+	cknn_route_search(&block);
+	Assert(block.count == 0);
+	if (predictor->model->candidates > 0)
+		cknn_refine(predictor, query, 1, k, &stats);
+	cknn_stats_end(&stats);
+}
 
 static void
 size_blocks(Batch *batch, const CknnSpool *spool)
@@ -116,15 +137,15 @@ deliver(Batch *batch, CknnQuery *queries, int count)
 static bool
 search_piece(Batch *batch, CknnQuery *queries, int count)
 {
-	int done = 0;
+	CknnBlock block = {.predictor = batch->predictor,
+					   .queries = queries,
+					   .count = count,
+					   .k = batch->nhits,
+					   .call_nqueries = batch->nqueries,
+					   .row_budget_kb = batch->row_budget_kb,
+					   .stats = &batch->stats};
 
-	while (batch->is_small && done < count &&
-		   (queries[done].vector == NULL ||
-			cknn_search_indexed(batch->predictor, &queries[done], batch->nhits,
-								&batch->stats)))
-		done++;
-	return cknn_search_block(batch->predictor, queries + done, count - done,
-							 batch->nhits, batch->row_budget_kb, &batch->stats);
+	return cknn_route_search(&block);
 }
 
 /* If ids and targets prove wider than was guessed, blocks are halved from then on. */
@@ -146,7 +167,10 @@ search_queries(Batch *batch, CknnQuery *queries, int count)
 			done += npiece;
 		}
 		else
+		{
+			Assert(npiece > 1);
 			batch->capacity = npiece / 2;
+		}
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(context);
 	}
@@ -189,7 +213,7 @@ cknn_search_batch(CknnPredictor *predictor, const CknnQueries *queries, int k,
 		AllocSetContextCreate(context, "cknn query", ALLOCSET_DEFAULT_SIZES);
 	spool =
 		cknn_spool_fill(predictor, queries, cknn_work_mem_nbytes() / 4, &batch.stats);
-	batch.is_small = spool->count <= MAX_INDEXED_QUERIES;
+	batch.nqueries = spool->count;
 	size_blocks(&batch, spool);
 
 	MemoryContextSwitchTo(block_context);

@@ -1,40 +1,20 @@
 /*
- * shard_advice.c
- *		Telling the user why a search did not run on the shards, or not on all at once.
+ * shards.c
+ *		The route that has postgres_fdw run the search aggregate on each shard.
+ *
+ * Where it cannot, the rows are fetched instead, and a notice tells the user why.
  */
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "catalog/pg_class.h"
 #include "foreign/foreign.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
-#include "utils/memutils.h"
 
-#include "search/shard_advice.h"
+#include "route/route.h"
+#include "search/aggregation.h"
 #include "server/catalog.h"
-
-static TimestampTz advised_statement;
-static List *advised_models = NIL;
-
-static bool
-is_first_advice(Oid model)
-{
-	MemoryContext caller;
-
-	if (advised_statement != GetCurrentStatementStartTimestamp())
-	{
-		advised_statement = GetCurrentStatementStartTimestamp();
-		list_free(advised_models);
-		advised_models = NIL;
-	}
-	if (list_member_oid(advised_models, model))
-		return false;
-	caller = MemoryContextSwitchTo(TopMemoryContext);
-	advised_models = lappend_oid(advised_models, model);
-	MemoryContextSwitchTo(caller);
-	return true;
-}
+#include "server/notice.h"
 
 /* The columns that the search names, other than cvectors of its own making */
 static List *
@@ -84,17 +64,18 @@ find_remedy(const CknnModel *model, const ForeignServer *server)
 			"postgres_fdw cannot send type %s to a shard. Give column \"%s\" a built-in type.",
 			format_type_be(column->type), column->name);
 	}
-	return "The model's filter and the source's row security may use only immutable functions that the shards know, the model must not be a security_barrier view, and any sub-partitions must be on the same key.";
+	return "The model's filter and the source's row security may use only immutable functions that the shards know, and any sub-partitions must be on the same key.";
 }
 
-void
-cknn_shards_advise(const CknnModel *model, const CknnRemoteWork *work)
+static void
+advise(const CknnModel *model, const CknnOutline *outline)
 {
 	const ForeignServer *server;
 
-	if (work->sending_rows != NIL && is_first_advice(model->relid))
+	if (OidIsValid(outline->sending_rows) &&
+		cknn_notice_is_first(model->relid, "shards"))
 	{
-		server = GetForeignServer(linitial_oid(work->sending_rows));
+		server = GetForeignServer(outline->sending_rows);
 		ereport(
 			NOTICE,
 			errmsg(
@@ -102,10 +83,10 @@ cknn_shards_advise(const CknnModel *model, const CknnRemoteWork *work)
 				model->name, server->servername),
 			errhint("%s", find_remedy(model, server)));
 	}
-	else if (work->waited_for != NIL && list_length(work->aggregating) > 1 &&
-			 is_first_advice(model->relid))
+	else if (OidIsValid(outline->waited_for) && outline->naggregating > 1 &&
+			 cknn_notice_is_first(model->relid, "shards"))
 	{
-		server = GetForeignServer(linitial_oid(work->waited_for));
+		server = GetForeignServer(outline->waited_for);
 		ereport(
 			NOTICE,
 			errmsg("model \"%s\" searches its shards one at a time", model->name),
@@ -114,3 +95,31 @@ cknn_shards_advise(const CknnModel *model, const CknnRemoteWork *work)
 				server->servername));
 	}
 }
+
+/* No other route leaves the rows where they are, so this one is always tried. */
+static double
+estimate_ns(CknnBlock *block)
+{
+	return block->predictor->may_have_shards ? CKNN_FREE_NS : CKNN_NEVER_NS;
+}
+
+static CknnOutcome
+search(CknnBlock *block, double allowance_ns)
+{
+	CknnAggregation aggregation = {block->predictor, block->queries, block->count,
+								   .on_shards = true};
+
+	cknn_aggregation_prepare(&aggregation);
+	advise(block->predictor->model, &aggregation.prepared->outline);
+	if (aggregation.prepared->outline.naggregating == 0)
+		return CKNN_GAVE_WAY;
+	if (!cknn_aggregation_run(&aggregation, block->k, block->row_budget_kb,
+							  block->stats))
+		return CKNN_TOO_MANY;
+	for (int i = 0; i < aggregation.nqueries; i++)
+		cknn_block_answer(block, cknn_ranked_neighbors(&aggregation.topk, i));
+	return CKNN_ANSWERED;
+}
+
+const CknnRoute cknn_shards_route = {
+	.name = "shards", .estimate_ns = estimate_ns, .search = search};

@@ -1,0 +1,24 @@
+/*
+ * search.h
+ *		Finding the neighbors of one query, or of a table of them.
+ */
+#ifndef CKNN_SEARCH_H
+#define CKNN_SEARCH_H
+
+#include "search/query.h"
+#include "search/stats.h"
+
+/* Whatever this allocates lasts only for the call. */
+typedef void (*CknnReceiveQuery)(const CknnQuery *query, void *arg);
+
+/*
+ * call_context is the calling function's fn_mcxt.  The hits last until the next search.
+ */
+extern void cknn_search_one(MemoryContext call_context, CknnPredictor *predictor,
+							CknnQuery *query, int k);
+
+/* Calls receive for each query, in order of scope and id. */
+extern void cknn_search_batch(CknnPredictor *predictor, const CknnQueries *queries,
+							  int k, CknnReceiveQuery receive, void *arg);
+
+#endif

@@ -1,0 +1,121 @@
+/*
+ * aggregation.c
+ *		Running the search aggregate over a model, here or on its shards.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+
+#include "model/rows.h"
+#include "search/aggregation.h"
+#include "search/scoped.h"
+#include "server/catalog.h"
+
+/* Rough costs of the aggregate, in nanoseconds */
+#define ROW_NS_PER_DIM 0.3
+#define PAIR_NS_PER_DIM 0.03
+#define PAIR_NS 0.3
+
+typedef struct Merge
+{
+	MemoryContext context;
+	CknnAggregation *aggregation;
+	CknnStats *stats;
+	bool is_complete;
+} Merge;
+
+static void
+write_statement(CknnStatement *statement, void *arg)
+{
+	const CknnAggregation *aggregation = arg;
+	const CknnModel *model = aggregation->predictor->model;
+	const CknnScopes *scopes = &aggregation->scopes;
+	const char *request_sql;
+
+	cknn_rows_begin(statement, model);
+	request_sql = cknn_statement_bind_later(statement, BYTEAOID);
+	cknn_rows_select(statement, model,
+					 psprintf("%s(%s, %s, %s%s)", cknn_qualify("cknn_search"),
+							  request_sql, cknn_rows_vector_sql(statement, model),
+							  scopes->count > 0
+								  ? psprintf("%s, ", cknn_column_sql(model->scope))
+								  : "",
+							  cknn_rows_fields_sql(model)));
+	if (scopes->count > 1)
+		cknn_statement_match(statement, model->scope, scopes->values, scopes->count);
+	else
+		cknn_scoped_restrict(statement, aggregation->predictor, scopes->values[0]);
+
+	/* A shard does a whole aggregate only if that is grouped by the partition key. */
+	statement->is_sharded = aggregation->on_shards;
+	if (aggregation->on_shards && model->shard != NULL)
+		appendStringInfo(&statement->sql, " GROUP BY %s",
+						 cknn_column_sql(model->shard));
+}
+
+void
+cknn_aggregation_prepare(CknnAggregation *aggregation)
+{
+	CknnPlanKey key = {.write = write_statement};
+	double scope_nqueries;
+
+	aggregation->scopes = cknn_request_list_scopes(
+		aggregation->predictor, aggregation->queries, aggregation->count);
+	aggregation->nqueries = 0;
+	for (int i = 0; i < aggregation->count; i++)
+		if (aggregation->queries[i].vector != NULL)
+		{
+			aggregation->ndims = cknn_vector_ndims(aggregation->queries[i].vector);
+			aggregation->nqueries++;
+		}
+	Assert(aggregation->nqueries > 0);
+
+	/* The same list of scopes is unlikely to come again, so its plan is not kept. */
+	if (aggregation->scopes.count <= 1)
+		key = cknn_scoped_key(aggregation->predictor, aggregation->scopes.values,
+							  write_statement, aggregation->on_shards);
+	aggregation->prepared = cknn_prepare(&key, aggregation);
+
+	scope_nqueries = (double) aggregation->nqueries / Max(aggregation->scopes.count, 1);
+	aggregation->prepared->row_ns +=
+		aggregation->ndims * (ROW_NS_PER_DIM + PAIR_NS_PER_DIM * scope_nqueries) +
+		PAIR_NS * scope_nqueries;
+}
+
+static bool
+merge_result(TupleTableSlot *slot, void *arg)
+{
+	Merge *merge = arg;
+	CknnAggregation *aggregation = merge->aggregation;
+
+	MemoryContextSwitchTo(merge->context);
+	if (!slot->tts_isnull[0])
+		merge->is_complete &= cknn_partial_merge(DatumGetByteaPP(slot->tts_values[0]),
+												 &aggregation->predictor->row_type,
+												 &aggregation->topk, merge->stats);
+	return true;
+}
+
+bool
+cknn_aggregation_run(CknnAggregation *aggregation, int k, int row_budget_kb,
+					 CknnStats *stats)
+{
+	CknnPredictor *predictor = aggregation->predictor;
+	CknnRequest *request = cknn_request_make(predictor, aggregation->queries,
+											 aggregation->count, &aggregation->scopes);
+	Datum values[] = {PointerGetDatum(request), aggregation->scopes.values[0]};
+	Merge merge = {CurrentMemoryContext, aggregation, stats, true};
+	int nworkers;
+
+	if (VARSIZE(request) > CKNN_MAX_REQUEST_NBYTES && request->nqueries > 1)
+		return false;
+	request->k = k;
+	request->row_budget_kb = row_budget_kb;
+	cknn_topk_init(&aggregation->topk, &predictor->row_type.methods, request->nqueries,
+				   k);
+	nworkers = cknn_prepared_run(aggregation->prepared, values, merge_result, &merge);
+	stats->workers = Max(stats->workers, nworkers);
+	if (!merge.is_complete && request->nqueries == 1)
+		elog(ERROR, "search gave up on a single query");
+	return merge.is_complete;
+}

@@ -1,0 +1,36 @@
+/*
+ * aggregation.h
+ *		Running the search aggregate over a model, here or on its shards.
+ */
+#ifndef CKNN_AGGREGATION_H
+#define CKNN_AGGREGATION_H
+
+#include "search/partial.h"
+#include "search/request.h"
+#include "statement/prepared.h"
+
+typedef struct CknnAggregation
+{
+	/* The caller sets these. */
+	CknnPredictor *predictor;
+	const CknnQuery *queries; /* in order of scope; at least one has a vector */
+	int count;
+	bool on_shards;
+
+	/* Preparing sets these. */
+	int nqueries; /* that have a vector */
+	int ndims;
+	CknnScopes scopes;
+	CknnPrepared *prepared;
+
+	/* Running sets this. */
+	CknnTopK topk; /* for each query that has a vector */
+} CknnAggregation;
+
+extern void cknn_aggregation_prepare(CknnAggregation *aggregation);
+
+/* Returns false if there are several queries, and they proved too many. */
+extern bool cknn_aggregation_run(CknnAggregation *aggregation, int k, int row_budget_kb,
+								 CknnStats *stats);
+
+#endif

@@ -1,0 +1,16 @@
+/*
+ * refine.h
+ *		Ranking a projected search's candidates by their unprojected features.
+ */
+#ifndef CKNN_REFINE_H
+#define CKNN_REFINE_H
+
+#include "search/query.h"
+#include "search/stats.h"
+
+/* Replaces each query's neighbors with the k of them that are nearest before
+ * projection. */
+extern void cknn_refine(CknnPredictor *predictor, CknnQuery *queries, int count, int k,
+						CknnStats *stats);
+
+#endif

@@ -1,0 +1,115 @@
+/*
+ * scoped.c
+ *		Prepared statements that read the rows of one scope.
+ *
+ * A scope's value can decide which partitions are read, and whether an index pays, so
+ * it is usually built into a plan of its own.  But a table may have thousands of small
+ * scopes that the statistics do not tell apart, and those share one plan.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/relation.h"
+#include "catalog/pg_index.h"
+#include "catalog/pg_statistic.h"
+#include "utils/datum.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/syscache.h"
+
+#include "search/scoped.h"
+
+static bool
+shares_plan(CknnPredictor *predictor, Datum scope)
+{
+	return predictor->common_scopes != NULL &&
+		   cknn_map_find(predictor->common_scopes, scope) == NULL;
+}
+
+CknnPlanKey
+cknn_scoped_key(CknnPredictor *predictor, const Datum *scope, CknnWriteStatement write,
+				int variant)
+{
+	const CknnField *field = &predictor->scope;
+	CknnPlanKey key = {predictor->serial, write, variant};
+
+	if (predictor->model->scope == NULL || shares_plan(predictor, *scope))
+		return key;
+	key.constant = field->by_value ? (const void *) scope : DatumGetPointer(*scope);
+	key.constant_nbytes =
+		field->by_value ? sizeof(Datum) : datumGetSize(*scope, false, field->length);
+	return key;
+}
+
+void
+cknn_scoped_restrict(CknnStatement *statement, CknnPredictor *predictor, Datum scope)
+{
+	Oid type = predictor->scope.type;
+
+	if (predictor->model->scope != NULL)
+		cknn_statement_equate(
+			statement, predictor->model->scope,
+			shares_plan(predictor, scope)
+				? cknn_statement_bind_later(statement, type)
+				: cknn_statement_bind_constant(statement, type, scope));
+}
+
+/* Whether knowing a scope's value could let the planner skip a table or use an index */
+static bool
+is_divided(Relation source)
+{
+	ListCell *cell;
+
+	foreach(cell, RelationGetIndexList(source))
+	{
+		HeapTuple index =
+			SearchSysCache1(INDEXRELID, ObjectIdGetDatum(lfirst_oid(cell)));
+		bool is_partial;
+
+		if (!HeapTupleIsValid(index))
+			continue;
+		is_partial = !heap_attisnull(index, Anum_pg_index_indpred, NULL);
+		ReleaseSysCache(index);
+		if (is_partial)
+			return true;
+	}
+	return source->rd_rel->relhassubclass ||
+		   !RELKIND_HAS_TABLE_AM(source->rd_rel->relkind);
+}
+
+/* The statistics list every value unless they also have a histogram of the rest. */
+static void
+read_common_scopes(CknnPredictor *predictor, HeapTuple statistics)
+{
+	AttStatsSlot slot;
+
+	if (!get_attstatsslot(&slot, statistics, STATISTIC_KIND_HISTOGRAM, InvalidOid, 0))
+		return;
+	free_attstatsslot(&slot);
+	predictor->common_scopes =
+		cknn_map_create(&predictor->scope, sizeof(CknnMapEntry), CurrentMemoryContext);
+	get_attstatsslot(&slot, statistics, STATISTIC_KIND_MCV, InvalidOid,
+					 ATTSTATSSLOT_VALUES);
+	for (int i = 0; i < slot.nvalues; i++)
+		cknn_map_enter(predictor->common_scopes, slot.values[i]);
+	free_attstatsslot(&slot);
+}
+
+void
+cknn_scoped_read_statistics(CknnPredictor *predictor)
+{
+	const CknnModel *model = predictor->model;
+	Relation source = relation_open(model->source, AccessShareLock);
+	HeapTuple statistics =
+		is_divided(source)
+			? NULL
+			: SearchSysCache3(STATRELATTINH, ObjectIdGetDatum(model->source),
+							  Int16GetDatum(model->scope->attnum), BoolGetDatum(false));
+
+	if (HeapTupleIsValid(statistics))
+	{
+		read_common_scopes(predictor, statistics);
+		ReleaseSysCache(statistics);
+	}
+	relation_close(source, NoLock);
+}

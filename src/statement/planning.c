@@ -1,0 +1,114 @@
+/*
+ * planning.c
+ *		Steering the planner, and deciding on parallel workers.
+ *
+ * The planner cannot judge parallelism for us, as it sees neither TOAST nor the work
+ * inside our functions.  So we decide from the serial plan, and if workers would pay,
+ * plan again with their costs set to zero.
+ */
+#include "postgres.h"
+
+#include <unistd.h>
+
+#include "optimizer/cost.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/paths.h"
+#include "utils/guc.h"
+
+#include "server/guc.h"
+#include "statement/planning.h"
+
+/* Workers must save several times what parallel_setup_cost says that they take. */
+#define PAYBACK_FACTOR 15
+
+/* Added to a path that fetches rows from a shard: far more than any aggregate costs */
+#define FETCH_COST 1e10
+#define FETCH_ROW_COST 1e4
+
+static bool avoids_fetching = false;
+static set_rel_pathlist_hook_type next_pathlist_hook;
+
+/* Each process finds its own top k, so more of them than CPUs only add work. */
+static int
+most_workers(void)
+{
+	static long ncpus = 0;
+
+	if (parallel_setup_cost == 0)
+		return max_parallel_workers_per_gather;
+	if (ncpus == 0)
+		ncpus = sysconf(_SC_NPROCESSORS_ONLN);
+	return (int) Min(max_parallel_workers_per_gather,
+					 Max(ncpus - parallel_leader_participation, 1));
+}
+
+int
+cknn_planning_nworkers(const CknnOutline *serial, double row_ns)
+{
+	double serial_ns = serial->cost * CKNN_COST_UNIT_NS + serial->nrows * row_ns;
+
+	if (serial_ns <= PAYBACK_FACTOR * parallel_setup_cost * CKNN_COST_UNIT_NS)
+		return 0;
+	return most_workers();
+}
+
+/*
+ * The planner's own estimates often put fetching and aggregating within its margin of
+ * error, and know nothing of an unanalyzed table's width.
+ */
+static void
+penalize_fetching(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry *rte)
+{
+	ListCell *cell;
+
+	if (next_pathlist_hook != NULL)
+		next_pathlist_hook(root, rel, rti, rte);
+	foreach(cell, avoids_fetching ? rel->pathlist : NIL)
+	{
+		Path *path = lfirst(cell);
+
+		if (IsA(path, ForeignPath))
+			path->total_cost += FETCH_COST + FETCH_ROW_COST * path->rows;
+	}
+}
+
+void
+cknn_planning_steer(const CknnStatement *statement, bool in_parallel,
+					void (*plan)(void *arg), void *arg)
+{
+	bool outer_avoids_fetching = avoids_fetching;
+	int nest_level = NewGUCNestLevel();
+
+	Assert(!(in_parallel && statement->is_sharded));
+	cknn_guc_override("jit", "off");
+	cknn_guc_override("enable_partitionwise_aggregate",
+					  statement->is_sharded ? "on" : "off");
+	if (in_parallel)
+	{
+		cknn_guc_override("max_parallel_workers_per_gather",
+						  psprintf("%d", most_workers()));
+		cknn_guc_override("parallel_setup_cost", "0");
+		cknn_guc_override("parallel_tuple_cost", "0");
+		cknn_guc_override("min_parallel_table_scan_size", "0");
+		cknn_guc_override("min_parallel_index_scan_size", "0");
+	}
+
+	avoids_fetching = statement->is_sharded;
+	PG_TRY();
+	{
+		plan(arg);
+	}
+	PG_FINALLY();
+	{
+		avoids_fetching = outer_avoids_fetching;
+	}
+	PG_END_TRY();
+	AtEOXact_GUC(true, nest_level);
+}
+
+void
+cknn_planning_init(void)
+{
+	next_pathlist_hook = set_rel_pathlist_hook;
+	set_rel_pathlist_hook = penalize_fetching;
+}

@@ -1,0 +1,23 @@
+/*
+ * planning.h
+ *		Steering the planner, and deciding on parallel workers.
+ */
+#ifndef CKNN_PLANNING_H
+#define CKNN_PLANNING_H
+
+#include "statement/outline.h"
+#include "statement/statement.h"
+
+/* Calls plan, which should run the planner, under the settings that we need. */
+extern void cknn_planning_steer(const CknnStatement *statement, bool in_parallel,
+								void (*plan)(void *arg), void *arg);
+
+/*
+ * How many workers to ask for, given the serial plan and the work for each row that the
+ * planner cannot see
+ */
+extern int cknn_planning_nworkers(const CknnOutline *serial, double row_ns);
+
+extern void cknn_planning_init(void);
+
+#endif

@@ -1,0 +1,20 @@
+/*
+ * settings.h
+ *		Noticing that the role or a setting has changed.
+ */
+#ifndef CKNN_STATEMENT_SETTINGS_H
+#define CKNN_STATEMENT_SETTINGS_H
+
+#include "nodes/parsenodes.h"
+
+/* A hash of the role, and of the settings that decide how our statements are planned */
+extern uint64 cknn_settings_hash_for_planning(void);
+
+/* Every setting that is not at its default.  This takes several microseconds. */
+extern bytea *cknn_settings_capture(void);
+extern bool cknn_settings_equal(const bytea *a, const bytea *b);
+
+/* Whether any setting might change which rows the rewritten query returns */
+extern bool cknn_settings_affect(Query *query);
+
+#endif
