@@ -64,6 +64,7 @@ cknn_place(const CknnSpace *space, const float *vector, float *place)
 	double factor =
 		space->metric == CKNN_METRIC_COSINE ? cknn_inverse_norm(space, vector) : 1;
 
+	CKNN_ASSERT(cknn_metric_uses_dots(space->metric));
 	for (int i = 0; i < space->ndims; i++)
 		place[i] = (float) (vector[i] * factor);
 }
@@ -167,6 +168,7 @@ cknn_clusters_fit(CknnClusters *clusters, const float *places, int nplaces)
 	int *sizes = CKNN_ALLOC(int, clusters->count);
 	int *nearest = CKNN_ALLOC(int, nplaces);
 
+	CKNN_ASSERT(clusters->count > 0 && nplaces >= clusters->count);
 	for (int i = 0; i < clusters->count; i++)
 		memcpy(cknn_clusters_center(clusters, i),
 			   places + (size_t) i * nplaces / clusters->count * ndims,

@@ -27,6 +27,7 @@ typedef struct CknnClusters
 static inline float *
 cknn_clusters_center(const CknnClusters *clusters, int cluster)
 {
+	CKNN_ASSERT(cluster >= 0 && cluster < clusters->count);
 	return clusters->centers + (size_t) cluster * clusters->space.ndims;
 }
 

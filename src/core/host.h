@@ -11,6 +11,8 @@
 
 #include <string.h>
 
+#include "kernel/assertion.h"
+
 /* Returns uninitialized memory for count items, aligned to a cache line. */
 extern void *cknn_host_alloc(size_t count, size_t item_nbytes);
 

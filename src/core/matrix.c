@@ -65,6 +65,8 @@ cknn_matrix_generate(const CknnRecipe *recipe, float *matrix)
 	uint64_t seed_key = mix((uint64_t) recipe->seed);
 	double divisor = sqrt((is_sparse ? recipe->density : 1) * recipe->output_dims);
 
+	CKNN_ASSERT(is_sparse || recipe->method == CKNN_METHOD_GAUSSIAN);
+	CKNN_ASSERT(divisor > 0);
 	for (int feature = 0; feature < recipe->input_dims; feature++)
 	{
 		uint64_t feature_key = mix(seed_key + feature);

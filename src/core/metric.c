@@ -67,6 +67,7 @@ minkowski_distance(const CknnSpace *space, const float *a, const float *b)
 	int scale_exponent;
 	int sum_exponent;
 
+	CKNN_ASSERT(space->power >= 1 && space->power <= CKNN_MAX_POWER);
 	if (largest == 0)
 		return 0;
 	frexp(largest, &scale_exponent);
@@ -88,6 +89,7 @@ cknn_distance(const CknnSpace *space, const float *a, const float *b)
 {
 	const CknnRoutines *routines = space->kernel.routines;
 
+	CKNN_ASSERT(space->ndims > 0);
 	switch (space->metric)
 	{
 		case CKNN_METRIC_COSINE:

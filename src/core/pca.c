@@ -90,6 +90,7 @@ cknn_pca(const CknnSpace *space, float *rows, int nrows, int ncomponents, float 
 	float *dots = CKNN_ALLOC(float, (size_t) CKNN_MAX(width, TILE_ROWS) * width);
 	float *work = CKNN_ALLOC(float, CKNN_LAPACK_WORK(width));
 
+	CKNN_ASSERT(ncomponents > 0 && ncomponents <= ndims);
 	/* Angles are kept by the components of directions, taken about the origin. */
 	if (space->metric == CKNN_METRIC_COSINE)
 		for (size_t i = 0; i < (size_t) nrows * ndims; i += ndims)

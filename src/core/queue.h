@@ -5,6 +5,10 @@
 #ifndef CKNN_QUEUE_H
 #define CKNN_QUEUE_H
 
+#include <math.h>
+
+#include "kernel/assertion.h"
+
 typedef struct CknnQueued
 {
 	double key;
@@ -24,6 +28,7 @@ cknn_queue_push(CknnQueue *queue, double key, int number)
 	CknnQueued *items = queue->items;
 	int slot = queue->count++;
 
+	CKNN_ASSERT(!isnan(key));
 	for (; slot > 0 && items[(slot - 1) / 2].key > key; slot = (slot - 1) / 2)
 		items[slot] = items[(slot - 1) / 2];
 	items[slot] = (CknnQueued){key, number};
@@ -37,6 +42,7 @@ cknn_queue_pop(CknnQueue *queue)
 	CknnQueued last = items[--queue->count];
 	int slot = 0;
 
+	CKNN_ASSERT(queue->count >= 0);
 	for (int child = 1; child < queue->count; child = 2 * slot + 1)
 	{
 		child += items[child + 1].key < items[child].key;

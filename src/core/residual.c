@@ -54,6 +54,7 @@ cknn_residual_encode(const float *place, const float *center, int ndims,
 		double offset = (double) place[i] - center[i];
 		int code = round_to_code(offset / unit);
 
+		CKNN_ASSERT(code >= -INT8_MAX && code <= INT8_MAX);
 		residual->codes[i] = (int8_t) code;
 		residual->sum_sq += code * code;
 		error_sq += (offset - code * unit) * (offset - code * unit);
@@ -82,6 +83,7 @@ cknn_probe_set(CknnProbe *probe, const float *place, const float *center)
 	{
 		int code = round_to_code(((double) place[i] - center[i]) * factor);
 
+		CKNN_ASSERT(code >= -max_code && code <= max_code);
 		codes[i] = (int16_t) code;
 		sum_sq += (int32_t) (code * code);
 	}

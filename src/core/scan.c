@@ -192,6 +192,7 @@ decide(CknnScan *scan)
 		scan->nexact++;
 		distance = cknn_distance(scan->space, query_vector(scan, pair.query),
 								 row_vector(scan, pair.row));
+		CKNN_ASSERT(pair.at_least <= distance);
 		if (distance <= radius)
 			cknn_topk_offer(scan->topk, pair.query, distance, scan->rows[pair.row]);
 	}
@@ -338,6 +339,7 @@ filter_tile(CknnScan *scan)
 	int stride = nslots % VISIT_STRIDE == 0 ? 1 : VISIT_STRIDE;
 	int done = 0;
 
+	CKNN_ASSERT(nslots > 0 && nslots <= scan->tile_capacity);
 	for (int slot = 0; slot < nslots; slot++)
 		scan->visits[slot] = scan->nfiltered + slot * stride % nslots;
 	if (++scan->ntiles >= scan->int8_from &&
@@ -398,6 +400,7 @@ cknn_scan_add(CknnScan *scan, const float *vector, CknnMakeRow make_row, void *a
 		add_unfiltered(scan, vector, make_row, arg);
 		return;
 	}
+	CKNN_ASSERT(scan->nrows < scan->capacity);
 	memcpy(scan->vectors + scan->nrows * ndims, vector, ndims * sizeof(float));
 	scan->rows[scan->nrows++] = make_row(arg);
 	if (scan->nrows == scan->capacity)

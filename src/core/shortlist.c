@@ -36,6 +36,8 @@ cknn_shortlist_add(CknnShortlist *list, int query, int row, CknnInterval distanc
 	double sinking = CKNN_MIN(distance.high, heap[0]);
 	int slot = 0;
 
+	CKNN_ASSERT(list->npairs < list->capacity);
+	CKNN_ASSERT(distance.low <= distance.high);
 	list->pairs[list->npairs++] = (CknnPair){distance.low, query, row};
 
 	/* Going all the way down costs less than mispredicting where to stop. */

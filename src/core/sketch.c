@@ -68,6 +68,7 @@ cknn_frame_init(CknnFrame *frame, const CknnSpace *space, const float *vectors,
 	double largest = 0;
 	int exponent = 0;
 
+	CKNN_ASSERT(cknn_metric_uses_dots(space->metric));
 	*frame = (CknnFrame){.space = space, .gain = 1, .center = center};
 	for (int i = 0; i < nsampled; i++)
 	{
@@ -221,6 +222,7 @@ cknn_sketch_set_radius(CknnSketch *sketch, int slot, double radius)
 	double reach_sq = reach * reach;
 	double norm_sq = sketch->norm_sq[slot];
 
+	CKNN_ASSERT(radius >= 0);
 	if (norm_sq + reach_sq < HUGE_SQ)
 	{
 		sketch->set.bounds.reach[slot] = (float) reach;
@@ -246,6 +248,7 @@ cknn_sketch_distance(const CknnSketch *a, int a_slot, const CknnSketch *b, int b
 	double low = (sqrt(CKNN_MAX(dist_sq - doubt_sq, 0)) - error) * (1 - ROUNDOFF);
 	double high = (sqrt(dist_sq + doubt_sq) + error) * (1 + ROUNDOFF);
 
+	CKNN_ASSERT(a->frame == b->frame);
 	if (!(norms_sq + error * error < HUGE_SQ))
 		return (CknnInterval){0, INFINITY};
 	if (is_cosine(a->frame))

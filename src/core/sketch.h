@@ -81,6 +81,7 @@ cknn_sketch_from(const CknnSketch *sketch, size_t slot)
 {
 	const CknnCodes *set = &sketch->set;
 
+	CKNN_ASSERT(sketch->kind != CKNN_SKETCH_PANELS || slot % CKNN_PANEL == 0);
 	return (CknnCodes){set->codes + slot * sketch->nruns * CKNN_CODE_RUN,
 					   set->bias + slot * CKNN_SEGMENTS(sketch->nruns),
 					   {set->bounds.reach + slot, set->bounds.offset + slot,
@@ -91,6 +92,7 @@ cknn_sketch_from(const CknnSketch *sketch, size_t slot)
 static inline uint64_t
 cknn_panel_members(int count)
 {
+	CKNN_ASSERT(count > 0);
 	return count < CKNN_PANEL ? (UINT64_C(1) << count) - 1 : UINT64_MAX;
 }
 

@@ -96,6 +96,8 @@ cknn_store_add(CknnStore *store, const float *vector, CknnRow *row)
 	size_t ndims = store->space.ndims;
 	Chunk *chunk;
 
+	CKNN_ASSERT(store->slots == NULL);
+	CKNN_ASSERT(store->nrows < CKNN_MAX_STORE_ROWS);
 	if (store->last == NULL || store->last->nrows == store->last->capacity)
 		add_chunk(store);
 	chunk = store->last;
@@ -142,6 +144,7 @@ static void
 fill_slot(CknnStore *store, int number, Slot slot)
 {
 	cknn_host_check_interrupts();
+	CKNN_ASSERT(number < count_slots(store));
 	store->slots[number] = slot;
 	if (store->has_filter)
 		cknn_sketch_set(&store->sketch, number, slot.vector, 0);
@@ -310,6 +313,8 @@ cknn_store_search(CknnStore *store, const float *query, CknnTopK *topk)
 {
 	int64_t nexact;
 
+	CKNN_ASSERT(store->slots != NULL);
+	CKNN_ASSERT(topk->nqueries == 1);
 	if (uses_filter(store))
 		cknn_sketch_set(&store->query, 0, query, INFINITY);
 	if (store->is_clustered)

@@ -49,6 +49,7 @@ append(const CknnTopK *topk, CknnHit *heap, int count, CknnHit hit)
 void
 cknn_topk_init(CknnTopK *topk, CknnRowMethods *methods, int nqueries, int k)
 {
+	CKNN_ASSERT(nqueries >= 0 && k > 0);
 	topk->methods = methods;
 	topk->nqueries = nqueries;
 	topk->k = k;
@@ -62,6 +63,8 @@ cknn_topk_offer(CknnTopK *topk, int query, double distance, CknnRow *row)
 	CknnHit *heap = cknn_topk_hits(topk, query);
 	CknnHit hit = {distance, row};
 
+	CKNN_ASSERT(distance >= 0);
+	CKNN_ASSERT(topk->nhits[query] <= topk->k);
 	if (topk->nhits[query] < topk->k)
 	{
 		row->nrefs++;

@@ -8,6 +8,8 @@
 #include <math.h>
 #include <stddef.h>
 
+#include "kernel/assertion.h"
+
 /*
  * The start of whatever the host keeps about a training row.  A row is shared by all
  * the queries that it is near, and is discarded when the last lets go.
@@ -53,6 +55,7 @@ extern CknnHit *cknn_topk_rank(CknnTopK *topk, int query);
 static inline CknnHit *
 cknn_topk_hits(const CknnTopK *topk, int query)
 {
+	CKNN_ASSERT(query >= 0 && query < topk->nqueries);
 	return topk->hits + (size_t) query * topk->k;
 }
 
@@ -60,6 +63,7 @@ cknn_topk_hits(const CknnTopK *topk, int query)
 static inline CknnTopK
 cknn_topk_slice(const CknnTopK *topk, int first, int count)
 {
+	CKNN_ASSERT(count >= 0 && first + count <= topk->nqueries);
 	return (CknnTopK){topk->methods, count, topk->k, topk->nhits + first,
 					  cknn_topk_hits(topk, first)};
 }
@@ -76,6 +80,7 @@ cknn_topk_radius(const CknnTopK *topk, int query)
 static inline void
 cknn_row_release(CknnRowMethods *methods, CknnRow *row)
 {
+	CKNN_ASSERT(row->nrefs > 0);
 	if (--row->nrefs == 0)
 		methods->discard(methods, row);
 }

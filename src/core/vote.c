@@ -70,6 +70,7 @@ cknn_vote_classes(const double *weights, int count, CknnCompareLabels compare,
 	int nvoters = 0;
 	int nclasses = 0;
 
+	CKNN_ASSERT(total > 0);
 	for (int i = 0; i < count; i++)
 		if (weights[i] > 0)
 			classes[nvoters++] = (CknnClass){.neighbor = i, .weight = weights[i]};
@@ -106,6 +107,7 @@ cknn_vote_values(const double *weights, const double *values, int count)
 	for (int i = 0; i < count; i++)
 		if (weights[i] > 0)
 			mean += weights[i] * ldexp(values[i], -exponent);
+	CKNN_ASSERT(total > 0);
 	mean /= total;
 	for (int i = 0; i < count; i++)
 		if (weights[i] > 0)

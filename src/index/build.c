@@ -180,6 +180,7 @@ fit_clusters(void *arg)
 	pg_prng_state random;
 	int count = 0;
 
+	Assert(wanted >= nclusters);
 	pg_prng_seed(&random, 0);
 	rewind_places(build);
 	for (int64 left = build->nplaces; count < wanted; left--)
@@ -256,6 +257,8 @@ write_chains(Build *build, CknnMeta *meta, BlockNumber *heads)
 		}
 		block = cknn_page_append(build->index, MAIN_FORKNUM, page.data) + 1;
 	}
+	Assert(record == NULL && nwritten == build->nrows);
+	Assert(block == RelationGetNumberOfBlocks(build->index));
 	meta->nulls = heads[meta->nclusters];
 }
 

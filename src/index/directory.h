@@ -26,6 +26,7 @@ typedef struct CknnDirectory
 static inline Size
 cknn_chain_entry_nbytes(const CknnMeta *meta, int chain)
 {
+	Assert(chain >= 0 && chain <= meta->nclusters);
 	return cknn_entry_nbytes(chain < meta->nclusters ? meta->ndims : 0);
 }
 

@@ -59,6 +59,7 @@ add_entry(Relation index, Buffer buffer, const CknnEntry *entry)
 		cknn_page_add(page, entry);
 	else
 	{
+		Assert(!BlockNumberIsValid(cknn_page_opaque(page)->next));
 		cknn_page_init(fresh.data, cknn_page_opaque(page)->item_nbytes);
 		cknn_page_add(fresh.data, entry);
 		block = cknn_page_append(index, MAIN_FORKNUM, fresh.data);

@@ -18,6 +18,7 @@
 void
 cknn_page_init(Page page, Size item_nbytes)
 {
+	Assert(item_nbytes > 0 && item_nbytes <= cknn_entry_nbytes(CKNN_MAX_INDEX_DIMS));
 	PageInit(page, BLCKSZ, sizeof(CknnPageOpaque));
 	*cknn_page_opaque(page) = (CknnPageOpaque){.next = InvalidBlockNumber,
 											   .first_with_room = InvalidBlockNumber,
@@ -28,6 +29,9 @@ cknn_page_init(Page page, Size item_nbytes)
 void
 cknn_page_set_nitems(Page page, int nitems)
 {
+	Assert(nitems >= 0);
+	Assert((char *) cknn_page_item(page, nitems) <=
+		   page + ((PageHeader) page)->pd_upper);
 	((PageHeader) page)->pd_lower = (char *) cknn_page_item(page, nitems) - page;
 }
 

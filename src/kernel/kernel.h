@@ -15,6 +15,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "kernel/assertion.h"
+
 /*
  * An exact sum adds term i to partial sum i % CKNN_LANES, in float8, and then folds
  * the upper half of the partial sums onto the lower until one is left.

@@ -91,6 +91,7 @@ multiply_out(const Reflectors *all, CknnPause pause)
 		reflect_later_rows(&step, all->stride, "N");
 		sorgqr_(&step.ndims, &step.nrows, &step.nrows, step.corner, &all->stride,
 				step.tau, step.work, &step.nwork, &status);
+		CKNN_ASSERT(status == 0);
 		for (int i = first; i < first + step.nrows; i++)
 			memset(all->rows + (size_t) i * all->stride, 0, sizeof(float) * first);
 	}
@@ -102,6 +103,7 @@ cknn_blas_orthonormalize(float *rows, int nrows, int ndims, float *work,
 {
 	Reflectors all = {rows, nrows, ndims, ndims, work};
 
+	CKNN_ASSERT(nrows > 0 && nrows <= ndims);
 	for (int first = 0; first < nrows; first += STEP_ROWS)
 	{
 		Step step = step_from(&all, first);
@@ -110,6 +112,7 @@ cknn_blas_orthonormalize(float *rows, int nrows, int ndims, float *work,
 		pause();
 		sgeqrf_(&step.ndims, &step.nrows, step.corner, &ndims, step.tau, step.work,
 				&step.nwork, &status);
+		CKNN_ASSERT(status == 0);
 		reflect_later_rows(&step, ndims, "T");
 	}
 	multiply_out(&all, pause);
@@ -208,6 +211,7 @@ cknn_blas_eigenvectors(float *matrix, int nrows, float *work, double *tridiagona
 	int sweeps_left = SWEEPS_PER_EIGENVALUE * nrows;
 	double negligible = 0;
 
+	CKNN_ASSERT(nrows > 0);
 	tridiagonalize(matrix, nrows, work, diagonal, band, pause);
 	for (int i = 0; i < nrows; i++)
 		negligible =

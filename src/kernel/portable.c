@@ -129,6 +129,7 @@ static void
 code_dots(const int16_t *query, const int8_t *codes, size_t ncodes, size_t stride,
 		  size_t count, int32_t *restrict dots)
 {
+	CKNN_ASSERT(ncodes % CKNN_LANES == 0);
 	for (size_t row = 0; row < count; row++)
 	{
 		dots[row] = 0;

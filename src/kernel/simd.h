@@ -197,6 +197,7 @@ TARGET static void
 code_dots(const int16_t *query, const int8_t *codes, size_t ncodes, size_t stride,
 		  size_t count, int32_t *restrict dots)
 {
+	CKNN_ASSERT(ncodes % CKNN_LANES == 0);
 	for (; count >= 4; count -= 4, codes += 4 * stride, dots += 4)
 	{
 		__m256i sums[4] = {0};

@@ -39,6 +39,8 @@ encode(const float *values, size_t ndims, int max_code, int8_t *restrict codes)
 	float largest;
 	float factor;
 
+	CKNN_ASSERT(max_code > 0 && max_code <= INT8_MAX);
+
 	/* Magnitudes order as their bits do, and a maximum of integers vectorizes. */
 	for (size_t i = 0; i < ndims; i++)
 	{
@@ -142,6 +144,7 @@ sift_codes(const CknnCodes *panel, const CknnCodes *vectors, int count, size_t n
 {
 	uint64_t any = 0;
 
+	CKNN_ASSERT(count == 1 || count == CKNN_GROUP);
 	for (size_t member = 0; member < CKNN_PANEL; member += BLOCK_REGISTERS * NFLOATS)
 		if (count == 1)
 			sift_block(panel, member, vectors, 0, 1, nruns, kept, dots);

@@ -15,6 +15,10 @@
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 
+#if !defined(USE_ASSERT_CHECKING) && defined(__SANITIZE_ADDRESS__)
+#error "the sanitizer build must have assertions on"
+#endif
+
 /* The linker's --wrap dictates the names. */
 #define WRAP(type, name, ...)                                                          \
 	extern type real_##name(__VA_ARGS__) __asm__("__real_" #name);                     \

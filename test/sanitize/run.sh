@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Runs the unit and regression tests under ASan and UBSan.  Any report fails.
+# Runs the unit and regression tests under ASan and UBSan, with assertions on.
+# Any report fails.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 

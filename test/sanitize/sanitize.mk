@@ -1,10 +1,14 @@
-# Read after the Makefile.  Builds with ASan and UBSan, and links in the test-only
-# code: the redzones, and the fuzzer's entry points.
+# Read after the Makefile.  Builds with ASan, UBSan and assertions, and links in the
+# test-only code: the redzones, and the fuzzer's entry points.
 
 # PostgreSQL's -fwrapv would hide signed overflow.
 override CFLAGS += -O1 -g1 -fno-wrapv -fno-omit-frame-pointer -fno-sanitize-recover=all \
 	-fsanitize=address,undefined,float-cast-overflow
 $(PURE_OBJS): OPTIMIZE = -O2
+
+# Every server exports the function that a failed Assert() calls.  This symbol changes
+# the layout only of the allocators' own structs, whose fields cknn does not touch.
+override CPPFLAGS += -DUSE_ASSERT_CHECKING
 
 TEST_OBJS = test/sanitize/redzones.o test/fuzz/entries.o
 WRAPPED = palloc palloc0 palloc_extended MemoryContextAlloc MemoryContextAllocZero \
