@@ -9,6 +9,11 @@
  *
  * from that plane.  This needs nothing but the centers, so it holds for members that
  * come later, too.  Poor centers make it weak, never wrong.
+ *
+ * The bound is that of Ramaswamy and Rose, "Adaptive cluster distance bounding for
+ * high-dimensional indexing" (2011), without their stored distance from each plane to
+ * its cluster, which an insertion would outdate.  The centers come from a fixed number
+ * of Lloyd's iterations ("Least squares quantization in PCM", 1982).
  */
 #include "core/clusters.h"
 
@@ -20,16 +25,19 @@
 
 #define ITERATIONS 6
 
-/* The query's nearest centers, whose bisectors are tried */
+/* A cluster is bounded by its bisectors with this many centers, those nearest the
+ * query. */
 #define NBISECTORS 8
 
-/* More than the rounding of squared distances, those that assigned members included */
+/* An upper bound on the relative error of a squared distance, here or when a member was
+ * assigned */
 #define SQUARE_MARGIN 0x1p-28
 
-/* More than a direction moves when it is rounded to float4, or a gap does */
+/* An upper bound on the relative error of rounding a direction or a gap to float4 */
 #define FLOAT_MARGIN 0x1p-22
 
-/* Places that are assigned at a time, and the memory that the centers pass through */
+/* Places are assigned this many at a time, by a scan of the centers with this buffer.
+ */
 #define BLOCK_PLACES 2048
 #define BUFFER_NBYTES ((size_t) 2 * 1024 * 1024)
 
@@ -69,7 +77,8 @@ cknn_place(const CknnSpace *space, const float *vector, float *place)
 		place[i] = (float) (vector[i] * factor);
 }
 
-/* A zero vector's place is the origin, which understates its distance. */
+/* Under cosine, a zero vector's place is the origin.  That gives it a bound of at most
+ * 1/2, which is safely below its distance of 1. */
 double
 cknn_place_bound(const CknnSpace *space, double distance)
 {
@@ -81,7 +90,7 @@ cknn_place_bound(const CknnSpace *space, double distance)
 	return CKNN_MAX(distance, 0) * (1 - SQUARE_MARGIN);
 }
 
-/* A scan sees the centers as an array of rows. */
+/* To assign places, we scan the centers as rows.  Their addresses break ties. */
 static int
 compare_centers(const CknnRowMethods *methods, const CknnRow *a, const CknnRow *b)
 {
@@ -180,7 +189,8 @@ cknn_clusters_fit(CknnClusters *clusters, const float *places, int nplaces)
 	}
 }
 
-/* Rounded up.  One that overflows to infinity gives a bound of 0. */
+/* Returns the distances from one center to all of them, rounded up.  A distance that
+ * overflows to infinity gives a bound of 0, which is safe. */
 static const float *
 gaps_from(CknnClusters *clusters, int cluster)
 {

@@ -5,6 +5,10 @@
  * Stored vectors were projected with these entries, so nothing here may ever change a
  * bit of them.  docs/formats.md specifies the generator, and the tests hold it to a
  * NumPy version of that text.
+ *
+ * Gaussian entries preserve distances by the Johnson-Lindenstrauss lemma
+ * (1984).  Sparse ones are those of Achlioptas, "Database-friendly random projections"
+ * (2003), with any density, as in Li, Hastie and Church (2006).
  */
 #include "core/matrix.h"
 

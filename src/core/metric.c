@@ -16,7 +16,7 @@
 #define NPARTS 4
 #define MIN_PART_DIMS (2 * CKNN_LANES)
 
-/* Far more than sums of a million terms can differ by their order */
+/* Allows for the rounding of a sum of up to a million terms, taken in another order. */
 #define ORDER_MARGIN (1 + 0x1p-30)
 
 double
@@ -79,7 +79,8 @@ minkowski_distance(const CknnSpace *space, const float *a, const float *b)
 		(scale_exponent * space->power + sum_exponent + cknn_log(mantissa) / CKNN_LN2) /
 		space->power);
 
-	/* That is a few bits off.  A step of Newton's method makes whole roots whole. */
+	/* The root is off in its last bits.  One Newton step makes it exact if it is an
+	 * integer. */
 	return root +
 		   root * (sum / raise_to(root * factor, space->power) - 1) / space->power;
 }

@@ -6,6 +6,11 @@
  * By the triangle inequality, two places are at least as far apart as their rounded
  * copies, less both rounding errors.  The copies' distance needs only one product of
  * integers, and float8 has the range for the rest whatever the data's scale.
+ *
+ * Rounding the offset from a coarse center is the layout of IVFADC (Jegou, Douze and
+ * Schmid, "Product quantization for nearest neighbor search", 2011).  That estimates
+ * distances from product codes.  We round each dimension alone and keep the error, to
+ * get a bound in place of an estimate.
  */
 #include "core/residual.h"
 
@@ -13,10 +18,10 @@
 
 #include "core/host.h"
 
-/* More than float8's rounding here, relative to the squared norms */
+/* An upper bound on this file's float8 rounding, relative to the squared norms */
 #define MARGIN 0x1p-40
 
-/* Dot products that are taken at a time */
+/* The number of dot products in one call of the kernel */
 #define CHUNK 64
 
 static size_t
@@ -63,20 +68,20 @@ cknn_residual_encode(const float *place, const float *center, int ndims,
 }
 
 void
-cknn_probe_init(CknnProbe *probe, const CknnSpace *space)
+cknn_query_codes_init(CknnQueryCodes *encoded, const CknnSpace *space)
 {
-	*probe = (CknnProbe){*space,
-						 .codes = CKNN_ALLOC_ZERO(int16_t, count_codes(space->ndims))};
+	*encoded = (CknnQueryCodes){
+		*space, .codes = CKNN_ALLOC_ZERO(int16_t, count_codes(space->ndims))};
 }
 
 void
-cknn_probe_set(CknnProbe *probe, const float *place, const float *center)
+cknn_query_codes_set(CknnQueryCodes *encoded, const float *place, const float *center)
 {
-	int ndims = probe->space.ndims;
+	int ndims = encoded->space.ndims;
 	int max_code = CKNN_MIN(INT16_MAX, INT32_MAX / INT8_MAX / ndims);
-	double largest = probe->space.kernel.routines->linf(place, center, ndims);
+	double largest = encoded->space.kernel.routines->linf(place, center, ndims);
 	double factor = largest > 0 ? max_code / largest : 0;
-	int16_t *restrict codes = probe->codes;
+	int16_t *restrict codes = encoded->codes;
 	int64_t sum_sq = 0;
 
 	for (int i = 0; i < ndims; i++)
@@ -87,9 +92,9 @@ cknn_probe_set(CknnProbe *probe, const float *place, const float *center)
 		codes[i] = (int16_t) code;
 		sum_sq += (int32_t) (code * code);
 	}
-	probe->unit = largest / max_code;
-	probe->error = 0.501 * probe->unit * sqrt(ndims);
-	probe->norm_sq = (double) sum_sq * probe->unit * probe->unit;
+	encoded->unit = largest / max_code;
+	encoded->error = 0.501 * encoded->unit * sqrt(ndims);
+	encoded->norm_sq = (double) sum_sq * encoded->unit * encoded->unit;
 }
 
 static inline const CknnResidual *
@@ -100,26 +105,27 @@ nth(const CknnResidual *first, size_t stride, int n)
 
 /* Each row keeps its own error, or one outlier would loosen its neighbors' bounds. */
 void
-cknn_probe_measure(const CknnProbe *probe, const CknnResidual *first, size_t stride,
-				   int count, double *restrict bounds)
+cknn_residual_bounds(const CknnQueryCodes *encoded, const CknnResidual *first,
+					 size_t stride, int count, double *restrict bounds)
 {
 	for (int done = 0; done < count; done += CHUNK)
 	{
 		int nchunk = CKNN_MIN(CHUNK, count - done);
 		int32_t dots[CHUNK];
 
-		probe->space.kernel.routines->code_dots(
-			probe->codes, nth(first, stride, done)->codes,
-			count_codes(probe->space.ndims), stride, nchunk, dots);
+		encoded->space.kernel.routines->code_dots(
+			encoded->codes, nth(first, stride, done)->codes,
+			count_codes(encoded->space.ndims), stride, nchunk, dots);
 		for (int i = 0; i < nchunk; i++)
 		{
 			const CknnResidual *residual = nth(first, stride, done + i);
 			double unit = residual->unit;
-			double norms_sq = probe->norm_sq + residual->sum_sq * unit * unit;
-			double dist_sq = norms_sq * (1 - MARGIN) - 2 * probe->unit * unit * dots[i];
+			double norms_sq = encoded->norm_sq + residual->sum_sq * unit * unit;
+			double dist_sq =
+				norms_sq * (1 - MARGIN) - 2 * encoded->unit * unit * dots[i];
 
 			bounds[done + i] =
-				sqrt(CKNN_MAX(dist_sq, 0)) - probe->error - residual->error;
+				sqrt(CKNN_MAX(dist_sq, 0)) - encoded->error - residual->error;
 		}
 	}
 }

@@ -17,15 +17,15 @@ typedef struct CknnResidual
 	int8_t codes[]; /* padded with zeros to a multiple of CKNN_LANES */
 } CknnResidual;
 
-/* The same for a query, in finer codes */
-typedef struct CknnProbe
+/* A query's offset from one cluster's center, rounded to int16 codes */
+typedef struct CknnQueryCodes
 {
 	CknnSpace space;
 	double unit;
 	double error;
 	double norm_sq;
 	int16_t *codes;
-} CknnProbe;
+} CknnQueryCodes;
 
 extern size_t cknn_residual_nbytes(int ndims);
 
@@ -33,14 +33,16 @@ extern size_t cknn_residual_nbytes(int ndims);
 extern void cknn_residual_encode(const float *place, const float *center, int ndims,
 								 CknnResidual *residual);
 
-extern void cknn_probe_init(CknnProbe *probe, const CknnSpace *space);
-extern void cknn_probe_set(CknnProbe *probe, const float *place, const float *center);
+extern void cknn_query_codes_init(CknnQueryCodes *encoded, const CknnSpace *space);
+extern void cknn_query_codes_set(CknnQueryCodes *encoded, const float *place,
+								 const float *center);
 
 /*
- * The least distance from the probe's place to each of count, which are stride bytes
+ * The least distance from the query to each of count, which are stride bytes
  * apart
  */
-extern void cknn_probe_measure(const CknnProbe *probe, const CknnResidual *first,
-							   size_t stride, int count, double *restrict bounds);
+extern void cknn_residual_bounds(const CknnQueryCodes *encoded,
+								 const CknnResidual *first, size_t stride, int count,
+								 double *restrict bounds);
 
 #endif

@@ -19,7 +19,7 @@
 #define MAX_TILE_ROWS 384
 #define MAX_BUFFER_ROWS (64 * MAX_TILE_ROWS)
 
-/* What even the smallest filter takes: a frame, and a whole panel */
+/* The memory that a filter needs however few rows it holds: a frame and one panel */
 #define OVERHEAD_NBYTES(ndims) ((16 + CKNN_PANEL) * (ndims))
 
 /*
@@ -29,17 +29,17 @@
  */
 #define VISIT_STRIDE 239
 
-/* Queries for each call of sgemm, which must repay its packing of the tile */
+/* Queries in one call of sgemm.  Each call copies the tile, so it needs many. */
 #define BLAS_QUERIES (4 * CKNN_PANEL)
 
 /*
- * The int8 filter is worth having while it lets through in vain no more than this share
- * of all pairs, plus this multiple of those that it had to.
+ * The int8 filter gives way to BLAS when it keeps too many pairs: more than one in
+ * TOLERATED_SHARE, plus TOLERATED_MULTIPLE times those that shrank a radius.
  */
 #define TOLERATED_SHARE 32
 #define TOLERATED_MULTIPLE 8
 
-/* How many pairs ahead their vectors are fetched, and how much of each */
+/* Prefetch the vectors of the pair this far ahead, up to this many floats of each. */
 #define PREFETCH_PAIRS 2
 #define PREFETCH_FLOATS 128
 
@@ -115,7 +115,9 @@ cknn_scan_begin(const CknnSpace *space, const float *queries, CknnTopK *topk,
 		topk->nqueries < MIN_FILTERED_QUERIES || tile < 2)
 		return scan;
 
-	/* Fresh memory costs more than a few queries would save by waiting. */
+	/* Limit the buffer by the number of hits wanted.  A longer buffer saves some exact
+	 * distances, but with few queries that is less than the cost of touching new
+	 * memory. */
 	capacity = CKNN_MIN(
 		capacity, CKNN_MIN(MAX_BUFFER_ROWS, tile + (size_t) topk->nqueries * topk->k));
 	scan->capacity = (int) (capacity - capacity % tile);
@@ -268,7 +270,8 @@ sift_panel(CknnScan *scan, int first)
 
 /*
  * Returns how many queries it got through.  It stops early if codes are too coarse for
- * this data.  They do better as radii shrink, so it tries again, ever more seldom.
+ * this data.  They do better as radii shrink, so it is tried again once the scan has
+ * seen twice as many tiles.
  */
 static int
 filter_with_int8(CknnScan *scan)

@@ -40,7 +40,7 @@ cknn_shortlist_add(CknnShortlist *list, int query, int row, CknnInterval distanc
 	CKNN_ASSERT(distance.low <= distance.high);
 	list->pairs[list->npairs++] = (CknnPair){distance.low, query, row};
 
-	/* Going all the way down costs less than mispredicting where to stop. */
+	/* Sift down to a leaf with no early exit, which would be a mispredicted branch. */
 	for (int child = 1; child < list->k; child = 2 * slot + 1)
 	{
 		child += heap[CKNN_MIN(child + 1, list->k - 1)] > heap[child];
@@ -67,7 +67,8 @@ cknn_shortlist_prune(CknnShortlist *list)
 	list->npairs = nkept;
 }
 
-/* Hits are a heap in the same order.  With fewer than k, the bounds stand. */
+/* The hits are a max-heap like the bounds, so they can be copied in order.  A query
+ * with fewer than k hits keeps its bounds. */
 void
 cknn_shortlist_tighten(CknnShortlist *list, const CknnTopK *topk, int query)
 {

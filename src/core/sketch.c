@@ -38,10 +38,10 @@
 #define TINY_SQ 0x1p-100
 #define HUGE_SQ 0x1p100
 
-/* More than the rounding of a cosine, or of a norm, summed over a million terms */
+/* An upper bound on the rounding of a cosine or a norm of a million terms */
 #define COSINE_MARGIN 0x1p-32
 
-/* Vectors that a frame is fitted to */
+/* A frame is fitted to at most this many vectors. */
 #define FRAME_SAMPLE 256
 
 static bool
@@ -104,7 +104,8 @@ cknn_sketch_init(CknnSketch *sketch, const CknnFrame *frame, CknnSketchKind kind
 	if (kind == CKNN_SKETCH_FLOATS)
 	{
 		/*
-		 * In any order of summation, a dot product is off by at most gamma |za| |zb|.
+		 * In any order of summation, a dot product is off by at most gamma |za| |zb|
+		 * (Higham, Accuracy and Stability of Numerical Algorithms, 3.1).
 		 */
 		double gamma = (double) ndims * ROUNDOFF / (1 - (double) ndims * ROUNDOFF);
 

@@ -3,9 +3,9 @@
  *		Rows kept in memory, for queries that come one at a time.
  *
  * This is a scan with the roles exchanged: the rows form the panels, and each query
- * passes over them.  Speed is then set by the bytes read, so codes beat exact
- * distances fourfold, and the BLAS filter would gain nothing.  If the caller has the
- *rows clustered, a query reads only the clusters in reach.
+ * passes over them.  Speed then depends on the bytes read.  Codes are a quarter the
+ * size of floats, so the int8 filter helps and the BLAS filter would not.  Once the
+ * caller has had the rows clustered, a query reads only the clusters in reach.
  */
 #include "core/store.h"
 

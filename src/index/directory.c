@@ -157,7 +157,7 @@ cknn_directory_copy_heads(const CknnDirectory *directory)
 	return heads;
 }
 
-/* The last page goes first, so that each can name the next wherever that landed. */
+/* Pages are written last to first, so that each one's successor has a known block. */
 BlockNumber
 cknn_directory_write(Relation index, const CknnClusters *clusters,
 					 const BlockNumber *heads)

@@ -78,7 +78,7 @@ extern bool cknn_index_insert(Relation index, Datum *values, bool *nulls,
 							  ItemPointer tid, Relation heap, IndexUniqueCheck unique,
 							  bool is_unchanged, IndexInfo *info);
 
-/* ordered_scan.c */
+/* nearest.c */
 extern IndexScanDesc cknn_index_begin_scan(Relation index, int nkeys, int norderbys);
 extern void cknn_index_rescan(IndexScanDesc desc, ScanKey keys, int nkeys,
 							  ScanKey orderbys, int norderbys);

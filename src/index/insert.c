@@ -11,7 +11,8 @@
 #include "index/directory.h"
 #include "index/index.h"
 
-/* The metapage's lock keeps two first insertions apart. */
+/* Makes the vector the only center.  The metapage's lock lets just one backend do so.
+ */
 static void
 add_first_cluster(Relation index, const CknnVector *vector)
 {
@@ -91,7 +92,7 @@ add_to_chain(Relation index, BlockNumber head, const CknnEntry *entry, Size nbyt
 	block = add_entry(index, buffer, entry);
 	UnlockReleaseBuffer(buffer);
 
-	/* If VACUUM has moved the hint meanwhile, it knows better. */
+	/* Leave the hint alone if it has changed: VACUUM may have found room earlier on. */
 	if (block != hint)
 		cknn_page_set_hint(index, head, nbytes, &hint, block);
 }

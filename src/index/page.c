@@ -68,7 +68,8 @@ cknn_page_append(Relation index, ForkNumber fork, Page page)
 	return block;
 }
 
-/* A search mostly waits for memory, so ask at once for what it will read first. */
+/* Cache misses dominate a search, so prefetch the special space and the first entries.
+ */
 static void
 prefetch_page(Page page)
 {

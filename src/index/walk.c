@@ -38,7 +38,7 @@ struct CknnWalk
 	CknnIndexBudget *budget;
 
 	float *place; /* the query's; NULL if it is NULL, or there are no clusters */
-	CknnProbe probe;
+	CknnQueryCodes encoded;
 	double *bounds; /* of each chain */
 
 	CknnQueue later; /* chains, by the distance to their centers */
@@ -56,7 +56,7 @@ measure_clusters(CknnWalk *walk, CknnClusters *clusters, const CknnVector *query
 	cknn_check_same_ndims(walk->meta.ndims, cknn_vector_ndims(query));
 	walk->place = palloc(sizeof(float) * walk->meta.ndims);
 	cknn_place(&clusters->space, query->values, walk->place);
-	cknn_probe_init(&walk->probe, &clusters->space);
+	cknn_query_codes_init(&walk->encoded, &clusters->space);
 	cknn_clusters_measure(clusters, walk->place, distances, walk->bounds);
 }
 
@@ -142,8 +142,8 @@ read_page(const CknnWalk *walk, Page page, double least)
 	if (isinf(least))
 		memset(rows->bounds, 0, sizeof(double) * count);
 	else
-		cknn_probe_measure(&walk->probe, cknn_entry_residual((CknnEntry *) entries),
-						   stride, count, rows->bounds);
+		cknn_residual_bounds(&walk->encoded, cknn_entry_residual((CknnEntry *) entries),
+							 stride, count, rows->bounds);
 	for (int i = 0; i < count; i++)
 	{
 		rows->tids[i] = ((CknnEntry *) (entries + i * stride))->tid;
@@ -160,8 +160,8 @@ read_chain(CknnWalk *walk, int chain)
 	Size entry_nbytes = cknn_chain_entry_nbytes(&walk->meta, chain);
 
 	if (!isinf(walk->bounds[chain]))
-		cknn_probe_set(
-			&walk->probe, walk->place,
+		cknn_query_codes_set(
+			&walk->encoded, walk->place,
 			cknn_clusters_center(&cknn_directory_get(walk->index)->clusters, chain));
 	walk->budget->spent_ns += cknn_chain_ns(walk->meta.ndims);
 	for (BlockNumber block = walk->heads[chain];

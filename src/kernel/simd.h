@@ -192,7 +192,7 @@ sift(const float *dots, CknnBounds panel, float reach, float offset)
 	return kept;
 }
 
-/* Memory sets the pace here, so 256 bits serve every instruction set. */
+/* This is limited by memory bandwidth, so AVX-512 uses 256-bit registers too. */
 TARGET static void
 code_dots(const int16_t *query, const int8_t *codes, size_t ncodes, size_t stride,
 		  size_t count, int32_t *restrict dots)

@@ -79,12 +79,13 @@ encode(float *center, float *places, int ndims)
 static void
 measure(const Cluster *cluster, CknnKernel kernel, const float *query, double *bounds)
 {
-	CknnProbe probe;
+	CknnQueryCodes encoded;
 
-	cknn_probe_init(&probe, &(CknnSpace){.kernel = kernel, .ndims = cluster->ndims});
-	cknn_probe_set(&probe, query, cluster->center);
-	cknn_probe_measure(&probe, residual_at(cluster, 0), cluster->stride, NPLACES,
-					   bounds);
+	cknn_query_codes_init(&encoded,
+						  &(CknnSpace){.kernel = kernel, .ndims = cluster->ndims});
+	cknn_query_codes_set(&encoded, query, cluster->center);
+	cknn_residual_bounds(&encoded, residual_at(cluster, 0), cluster->stride, NPLACES,
+						 bounds);
 }
 
 static void
@@ -158,8 +159,8 @@ bounds_hold_between_opposite_corners(void **state)
 }
 
 /*
- * Offsets are within 1, so a code is off by at most 1/254 and a probe's by far less.  A
- * bound can lose each error twice: in the copies' distance, and in subtracting it.
+ * Offsets are within 1, so a code is off by at most 1/254 and a query's by far less.
+ * A bound can lose each error twice: in the copies' distance, and in subtracting it.
  */
 static void
 bounds_are_tight(void **state)

@@ -1,5 +1,5 @@
 /*
- * ordered_scan.c
+ * nearest.c
  *		Returning an index's rows in order of distance.
  *
  * Entries come in order of a lower bound.  Each row's exact distance is computed from
