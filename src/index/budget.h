@@ -52,6 +52,16 @@ cknn_fetch_ns(int ndims)
 	return 700 + 1.0 * ndims;
 }
 
+/* Reading the table from end to end: a row with its distance, and the least for a page
+ */
+static inline double
+cknn_sequential_row_ns(int ndims)
+{
+	return 100 + 0.7 * ndims;
+}
+
+#define CKNN_SEQUENTIAL_PAGE_NS 2000.0
+
 /* A scan asks this before each step, and ends if the answer is true. */
 static inline bool
 cknn_index_budget_overruns(CknnIndexBudget *budget)

@@ -40,6 +40,7 @@ typedef struct Record
 typedef struct Check
 {
 	Relation index;
+	Snapshot snapshot;
 	Tuplesortstate *sort;
 	MemoryContext row_context;
 } Check;
@@ -66,6 +67,7 @@ read_chain(Check *check, BlockNumber head, Size entry_nbytes, Bitmapset **seen)
 		Buffer buffer =
 			cknn_page_lock(check->index, block, BUFFER_LOCK_SHARE, entry_nbytes, NULL);
 
+		TestForOldSnapshot(check->snapshot, check->index, BufferGetPage(buffer));
 		memcpy(page.data, BufferGetPage(buffer), BLCKSZ);
 		UnlockReleaseBuffer(buffer);
 		CHECK_FOR_INTERRUPTS();
@@ -156,7 +158,7 @@ check_index(Relation heap, Relation index)
 {
 	Snapshot snapshot = RegisterSnapshot(GetTransactionSnapshot());
 	IndexInfo *info = BuildIndexInfo(index);
-	Check check = {index, cknn_sorter_begin(maintenance_work_mem),
+	Check check = {index, snapshot, cknn_sorter_begin(maintenance_work_mem),
 				   AllocSetContextCreate(CurrentMemoryContext, "cknn check",
 										 ALLOCSET_DEFAULT_SIZES)};
 

@@ -43,7 +43,7 @@ estimate_cost(PlannerInfo *root, IndexPath *path, double loop_count, Cost *start
 	double nclusters = 1;
 	double random_cost;
 	double sequential_cost;
-	double share;
+	double share = EXACT_SHARE;
 	Cost reading;
 
 	if (!info->hypothetical)
@@ -58,9 +58,10 @@ estimate_cost(PlannerInfo *root, IndexPath *path, double loop_count, Cost *start
 	*selectivity = info->rel->tuples > 0 ? Min(info->tuples / info->rel->tuples, 1) : 1;
 	*correlation = 0;
 
-	share =
-		Max(cknn_probes > 0 ? Min(cknn_probes / nclusters, EXACT_SHARE) : EXACT_SHARE,
-			1 / nclusters);
+	/* limit_tuples is set when nothing but a LIMIT consumes the order: see probes.c. */
+	if (cknn_probes > 0 && root->limit_tuples > 0 && root->parse->rowMarks == NIL)
+		share = Min(cknn_probes / nclusters, share);
+	share = Max(share, 1 / nclusters);
 	reading = *npages * sequential_cost + info->tuples * cpu_operator_cost;
 	*startup_cost = index_other_operands_eval_cost(root, path->indexorderbys) +
 					nclusters * cpu_operator_cost + random_cost + share * reading;
@@ -107,6 +108,17 @@ validate_class(Oid opclass)
 	return is_valid;
 }
 
+/* The server works out every other property from the routine's flags. */
+static bool
+get_property(Oid index, int attno, IndexAMProperty property, const char *name,
+			 bool *result, bool *isnull)
+{
+	if (property != AMPROP_DISTANCE_ORDERABLE || attno == 0)
+		return false;
+	*result = true;
+	return true;
+}
+
 PG_FUNCTION_INFO_V1(cknn_index_handler);
 Datum
 cknn_index_handler(PG_FUNCTION_ARGS)
@@ -126,6 +138,7 @@ cknn_index_handler(PG_FUNCTION_ARGS)
 	routine->amvacuumcleanup = cknn_index_vacuum_cleanup;
 	routine->amcostestimate = estimate_cost;
 	routine->amoptions = parse_options;
+	routine->amproperty = get_property;
 	routine->amvalidate = validate_class;
 	routine->ambeginscan = cknn_index_begin_scan;
 	routine->amrescan = cknn_index_rescan;
@@ -154,4 +167,5 @@ cknn_index_init(void)
 	add_int_reloption(options_kind, "clusters",
 					  "Number of clusters; 0 chooses by the number of rows", 0, 0,
 					  CKNN_MAX_CLUSTERS, AccessExclusiveLock);
+	cknn_probes_init();
 }

@@ -85,6 +85,13 @@ extern void cknn_index_rescan(IndexScanDesc desc, ScanKey keys, int nkeys,
 extern bool cknn_index_get_tuple(IndexScanDesc desc, ScanDirection direction);
 extern void cknn_index_end_scan(IndexScanDesc desc);
 
+/* probes.c */
+
+/* Set in a scan's first ordering key, if cknn.probes may apply to the scan */
+#define CKNN_SK_SORTED_LATER 0x00010000
+
+extern void cknn_probes_init(void);
+
 /* vacuum.c */
 extern IndexBulkDeleteResult *cknn_index_bulk_delete(IndexVacuumInfo *info,
 													 IndexBulkDeleteResult *stats,

@@ -2,158 +2,226 @@
  * nearest.c
  *		Returning an index's rows in order of distance.
  *
- * Entries come in order of a lower bound.  Each row's exact distance is computed from
- * the table, and the row waits until no later one can be nearer.
+ * Entries come in order of a lower bound.  Each row's exact distances are computed from
+ * the table, and the row waits until no later one can precede it.  This is the
+ * multi-step search of Seidl and Kriegel, "Optimal multi-step k-nearest neighbor
+ * search" (1998).  If too many rows have to wait, a sweep of the table takes over.
  *
- * The executor offers to do that for us, but some releases of PostgreSQL lose the ctid
- * of a row that it has held back, which breaks FOR UPDATE.
+ * The executor offers to reorder rows for us, but some releases of PostgreSQL lose the
+ * ctid of a row that it has held back, which breaks FOR UPDATE.
  */
 #include "postgres.h"
 
-#include "access/relscan.h"
+#include <math.h>
+
 #include "lib/pairingheap.h"
 #include "miscadmin.h"
 #include "pgstat.h"
-#include "utils/acl.h"
-#include "utils/float.h"
 #include "utils/memutils.h"
-#include "utils/rls.h"
 #include "utils/snapmgr.h"
 
-#include "index/budget.h"
 #include "index/fetch.h"
-#include "index/index.h"
+#include "index/sweep.h"
 #include "index/walk.h"
+#include "server/compat.h"
 #include "server/guc.h"
+
+/*
+ * A scan turns to a sweep once fetching the rows that wait has cost this share of one.
+ * It so takes not much longer than a sweep, however weak the bounds are.  With fewer
+ * than MIN_WAITING rows, the question is not worth a look at the files' sizes.
+ */
+#define WASTED_SHARE 0.25
+#define MIN_WAITING 128
 
 typedef struct Measured
 {
 	pairingheap_node node;
-	double distance;
 	ItemPointerData tid;
+	double distances[FLEXIBLE_ARRAY_MEMBER];
 } Measured;
 
 typedef struct Search
 {
 	MemoryContext context;
-	CknnWalk *walk; /* NULL until the first row is asked for */
-	const CknnVector *query;
-	CknnSpace space;
+	CknnOrder *order; /* NULL until the first row is asked for */
 	CknnFetcher *fetcher;
+	CknnTidList returned;
+
+	/* Half of cknn.work_mem: one is for the walk or the sweep, and one for our rows. */
+	Size share_nbytes;
+
+	/* These are freed when a sweep takes over. */
+	MemoryContext walk_context;
+	CknnWalk *walk;
 	pairingheap *waiting;
-	CknnIndexUsage *usage;
-	CknnIndexBudget *budget;
-	CknnIndexBudget unlimited; /* the budget of a scan that has no other */
+	Size nwaiting;
+	double sweep_ns; /* 0 until it is needed */
+
+	CknnSweep *sweep;
 } Search;
 
-CknnIndexUsage cknn_index_usage;
-static CknnIndexUsage unreported_usage;
-
 static int
-nearest_first(const pairingheap_node *a, const pairingheap_node *b, void *arg)
+nearest_first(const pairingheap_node *left, const pairingheap_node *right, void *arg)
 {
-	return float8_cmp_internal(((const Measured *) b)->distance,
-							   ((const Measured *) a)->distance);
-}
+	const CknnOrder *order = arg;
+	const double *a = ((const Measured *) left)->distances;
+	const double *b = ((const Measured *) right)->distances;
 
-static bool
-sees_every_row(Oid role, Relation table)
-{
-	return pg_class_aclcheck(RelationGetRelid(table), role, ACL_SELECT) ==
-			   ACLCHECK_OK &&
-		   check_enable_rls(RelationGetRelid(table), role, true) != RLS_ENABLED;
+	for (int i = order->leading; i < order->nqueries; i++)
+		if (a[i] != b[i])
+			return a[i] < b[i] ? 1 : -1;
+	return 0;
 }
 
 static void
 start(IndexScanDesc desc, Search *search)
 {
-	const ScanKeyData *key = desc->orderByData;
-
 	if (!IsMVCCSnapshot(desc->xs_snapshot))
 		elog(ERROR, "a cknn index can only be scanned with an MVCC snapshot");
 	pgstat_count_index_scan(desc->indexRelation);
 	cknn_count_index_search(desc);
 
-	search->query =
-		key->sk_flags & SK_ISNULL ? NULL : cknn_vector_from_datum(key->sk_argument);
-	search->space =
-		cknn_index_space(desc->indexRelation,
-						 search->query == NULL ? 0 : cknn_vector_ndims(search->query));
-	search->usage = sees_every_row(GetUserId(), desc->heapRelation) &&
-							sees_every_row(GetOuterUserId(), desc->heapRelation)
-						? &cknn_index_usage
-						: &unreported_usage;
-	search->unlimited.allowance_ns = INFINITY;
-	search->budget = cknn_index_budget_find(key->sk_argument);
-	if (search->budget == NULL)
-		search->budget = &search->unlimited;
-	search->budget->spent_ns += CKNN_SCAN_START_NS;
-	if (cknn_index_budget_overruns(search->budget))
+	search->order = cknn_order_create(desc);
+	search->order->budget->spent_ns += CKNN_SCAN_START_NS;
+	if (cknn_index_budget_overruns(search->order->budget))
 		return;
-	search->waiting = pairingheap_allocate(nearest_first, NULL);
 	search->fetcher = cknn_fetcher_begin(desc);
-	search->walk = cknn_walk_begin(desc->indexRelation, search->query, cknn_probes,
-								   &search->usage->entries_read, search->budget);
+	search->share_nbytes = cknn_work_mem_nbytes() / 2;
+	search->walk_context = AllocSetContextCreate(search->context, "cknn index walk",
+												 ALLOCSET_DEFAULT_SIZES);
+	MemoryContextSwitchTo(search->walk_context);
+	search->waiting = pairingheap_allocate(nearest_first, search->order);
+	search->walk = cknn_walk_begin(search->order, search->share_nbytes);
+	MemoryContextSwitchTo(search->context);
 }
 
+static Size
+measured_nbytes(const CknnOrder *order)
+{
+	return offsetof(Measured, distances) + sizeof(double) * order->nqueries;
+}
+
+static double
+fetch_ns(const CknnOrder *order)
+{
+	return cknn_fetch_ns(order->space.ndims) + order->budget->vector_ns;
+}
+
+/* A bound of infinity means that every distance is NULL, so the row need not be read.
+ */
 static void
-measure(Search *search, ItemPointerData tid)
+measure(Search *search, ItemPointerData tid, double bound)
 {
-	const CknnVector *vector = cknn_fetcher_get(search->fetcher, tid);
+	const CknnOrder *order = search->order;
+	const CknnVector *vector = NULL;
 	Measured *row;
 
-	search->budget->spent_ns +=
-		cknn_fetch_ns(search->space.ndims) + search->budget->vector_ns;
-	if (vector == NULL)
-		return;
-	cknn_check_same_ndims(cknn_vector_ndims(vector), search->space.ndims);
-	row = palloc(sizeof(Measured));
-	row->distance =
-		cknn_distance(&search->space, vector->values, search->query->values);
+	if (!isinf(bound))
+	{
+		order->budget->spent_ns += fetch_ns(order);
+		vector = cknn_fetcher_get(search->fetcher, tid);
+		if (vector == NULL)
+			return;
+	}
+	row = MemoryContextAlloc(search->walk_context, measured_nbytes(order));
 	row->tid = tid;
+	cknn_order_measure(order, vector, row->distances);
+	Assert(row->distances[order->leading] >= bound);
 	pairingheap_add(search->waiting, &row->node);
-	search->usage->rows_measured++;
+	search->nwaiting++;
 }
 
-/* Returns false unless the nearest row that waits is within the limit. */
+/*
+ * Whether a row precedes, or is equal to, all that are at least this far.  With further
+ * sort keys, it must also wait for any row that may tie with it on the leading one.
+ */
 static bool
-release_row(IndexScanDesc desc, Search *search, double limit)
+is_next(const CknnOrder *order, const Measured *row, double bound)
+{
+	double distance = row->distances[order->leading];
+
+	return distance < bound ||
+		   (distance == bound &&
+			(order->leading == order->nqueries - 1 || isinf(bound)));
+}
+
+/* Returns the first row that waits, if its turn has come. */
+static bool
+release_row(Search *search, double bound)
 {
 	Measured *row;
 
-	if (pairingheap_is_empty(search->waiting) ||
-		((Measured *) pairingheap_first(search->waiting))->distance > limit)
+	if (search->nwaiting == 0 ||
+		!is_next(search->order, (Measured *) pairingheap_first(search->waiting), bound))
 		return false;
 	row = (Measured *) pairingheap_remove_first(search->waiting);
-	desc->xs_heaptid = row->tid;
-	desc->xs_orderbyvals[0] = Float8GetDatum(row->distance);
-	desc->xs_orderbynulls[0] = false;
+	search->nwaiting--;
+	cknn_order_return(search->order, row->tid, row->distances);
+	cknn_tid_list_add(&search->returned, row->tid);
 	pfree(row);
 	return true;
 }
 
+/* palloc() may round a row's size up to twice, and the list may be about to double. */
 static bool
-find_row(IndexScanDesc desc, Search *search)
+is_out_of_memory(const Search *search)
 {
-	while (!cknn_index_budget_overruns(search->budget))
+	return search->nwaiting * measured_nbytes(search->order) +
+			   search->returned.count * sizeof(ItemPointerData) >
+		   search->share_nbytes / 2;
+}
+
+static bool
+has_weak_bounds(Search *search)
+{
+	if (search->nwaiting < MIN_WAITING)
+		return false;
+	if (search->sweep_ns == 0)
+		search->sweep_ns = cknn_sweep_ns(search->order);
+	return (double) search->nwaiting * fetch_ns(search->order) >
+		   WASTED_SHARE * search->sweep_ns;
+}
+
+static void
+turn_to_sweep(Search *search)
+{
+	MemoryContextDelete(search->walk_context);
+	search->walk = NULL;
+	search->waiting = NULL;
+	search->sweep =
+		cknn_sweep_begin(search->order, search->returned, search->share_nbytes);
+}
+
+static bool
+find_row(Search *search)
+{
+	while (!cknn_index_budget_overruns(search->order->budget))
 	{
-		double bound = cknn_walk_bound(search->walk);
+		CknnWalkStep step;
+		ItemPointerData tid;
+		double bound;
 
 		CHECK_FOR_INTERRUPTS();
-		if (release_row(desc, search, cknn_place_bound(&search->space, bound)))
+		if (search->sweep != NULL)
+			return cknn_sweep_next(search->sweep);
+		bound = cknn_walk_bound(search->walk);
+		if (release_row(search, bound))
 			return true;
-		if (cknn_walk_round_is_over(search->walk))
+
+		MemoryContextSwitchTo(search->walk_context);
+		step = cknn_walk_step(search->walk, &tid);
+		MemoryContextSwitchTo(search->context);
+		if (step == CKNN_WALK_END)
 		{
-			if (!cknn_walk_begin_round(search->walk))
-				return false;
+			Assert(search->nwaiting == 0);
+			break;
 		}
-		else if (cknn_walk_step(search->walk, &desc->xs_heaptid))
-		{
-			desc->xs_orderbynulls[0] = isinf(bound);
-			if (desc->xs_orderbynulls[0])
-				return true;
-			measure(search, desc->xs_heaptid);
-		}
+		if (step == CKNN_WALK_ENTRY)
+			measure(search, tid, bound);
+		if (step == CKNN_WALK_STUCK || is_out_of_memory(search) ||
+			has_weak_bounds(search))
+			turn_to_sweep(search);
 	}
 	return false;
 }
@@ -169,14 +237,10 @@ cknn_index_begin_scan(Relation index, int nkeys, int norderbys)
 	search->context = AllocSetContextCreate(CurrentMemoryContext, "cknn index scan",
 											ALLOCSET_DEFAULT_SIZES);
 	desc->opaque = search;
-	desc->xs_orderbyvals = palloc(sizeof(Datum) * norderbys);
+	desc->xs_orderbyvals = palloc0(sizeof(Datum) * norderbys);
 	desc->xs_orderbynulls = palloc0(sizeof(bool) * norderbys);
-
-	/* Further sort keys are left to the executor. */
 	desc->xs_recheck = false;
-	desc->xs_recheckorderby = norderbys > 1;
-	for (int i = 0; i < norderbys; i++)
-		desc->xs_orderbyvals[i] = Float8GetDatum(-get_float8_infinity());
+	desc->xs_recheckorderby = false;
 	return desc;
 }
 
@@ -185,6 +249,8 @@ stop(Search *search)
 {
 	if (search->fetcher != NULL)
 		cknn_fetcher_end(search->fetcher);
+	if (search->sweep != NULL)
+		cknn_sweep_end(search->sweep);
 	MemoryContextReset(search->context);
 	*search = (Search){search->context};
 }
@@ -206,11 +272,11 @@ cknn_index_get_tuple(IndexScanDesc desc, ScanDirection direction)
 	MemoryContext caller = MemoryContextSwitchTo(search->context);
 	bool has_row;
 
-	if (search->walk == NULL)
+	if (search->order == NULL)
 		start(desc, search);
-	has_row = find_row(desc, search);
+	has_row = find_row(search);
 	if (has_row)
-		search->budget->spent_ns += CKNN_RETURN_NS + search->budget->filter_ns;
+		cknn_fetcher_check_snapshot(search->fetcher, desc->xs_heaptid);
 	MemoryContextSwitchTo(caller);
 	return has_row;
 }

@@ -5,37 +5,28 @@
  * A cluster has a bound for all its rows, and is read only when no row that has been
  * read has a smaller one.  So a scan that is stopped after k rows reads just the
  * clusters that could have held a nearer row, and one that goes on reads the rest.
+ *
+ * This is the best-first search of Hjaltason and Samet, "Distance browsing in spatial
+ * databases" (1999), on a tree of two levels.
  */
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "utils/float.h"
 
 #include "core/queue.h"
+#include "index/pending.h"
 #include "index/walk.h"
+#include "server/compat.h"
+#include "server/guc.h"
 
-#define FIRST_PAGES 512
-
-/*
- * The rows of one page that have yet to be returned.  Few ever are, so they are not
- * sorted.
- */
-typedef struct Rows
-{
-	int count;
-	int nearest;
-	ItemPointerData *tids;
-	double bounds[FLEXIBLE_ARRAY_MEMBER];
-} Rows;
-
+/* Bounds in this file are distances between places. */
 struct CknnWalk
 {
+	const CknnOrder *order;
 	Relation index;
 	CknnMeta meta;
 	BlockNumber *heads;
 	int round_size;
-	int64 *nread;
-	CknnIndexBudget *budget;
 
 	float *place; /* the query's; NULL if it is NULL, or there are no clusters */
 	CknnQueryCodes encoded;
@@ -43,11 +34,16 @@ struct CknnWalk
 
 	CknnQueue later; /* chains, by the distance to their centers */
 	CknnQueue round; /* chains, by their bounds */
-	CknnQueue ready; /* pages, by their nearest rows */
-	Rows **pages;
-	int npages;
-	int capacity;
+	CknnPending *pending;
 };
+
+/* What a scan takes from one page */
+typedef struct PageEntries
+{
+	int count;
+	double bounds[BLCKSZ / sizeof(CknnEntry)];
+	ItemPointerData tids[BLCKSZ / sizeof(CknnEntry)];
+} PageEntries;
 
 static void
 measure_clusters(CknnWalk *walk, CknnClusters *clusters, const CknnVector *query,
@@ -58,128 +54,99 @@ measure_clusters(CknnWalk *walk, CknnClusters *clusters, const CknnVector *query
 	cknn_place(&clusters->space, query->values, walk->place);
 	cknn_query_codes_init(&walk->encoded, &clusters->space);
 	cknn_clusters_measure(clusters, walk->place, distances, walk->bounds);
+	walk->order->budget->spent_ns += clusters->count * cknn_center_ns(walk->meta.ndims);
 }
 
 CknnWalk *
-cknn_walk_begin(Relation index, const CknnVector *query, int round_size, int64 *nread,
-				CknnIndexBudget *budget)
+cknn_walk_begin(const CknnOrder *order, Size max_nbytes)
 {
-	bool is_loaded = index->rd_amcache != NULL;
+	Relation index = order->desc->indexRelation;
+	const CknnVector *query = order->queries[order->leading];
+	bool was_loaded = index->rd_amcache != NULL;
 	CknnDirectory *directory = cknn_directory_get(index);
 	int nchains = directory->meta.nclusters + 1;
 	double *distances = palloc(sizeof(double) * nchains);
 	CknnWalk *walk = palloc(sizeof(CknnWalk));
 
-	*walk = (CknnWalk){index,
-					   directory->meta,
-					   cknn_directory_copy_heads(directory),
-					   round_size > 0 ? round_size : nchains,
-					   nread,
-					   budget,
-					   .bounds = palloc(sizeof(double) * nchains),
-					   .later.items = palloc(sizeof(CknnQueued) * nchains),
-					   .round.items = palloc(sizeof(CknnQueued) * nchains),
-					   .ready.items = palloc(sizeof(CknnQueued) * FIRST_PAGES),
-					   .pages = palloc(sizeof(Rows *) * FIRST_PAGES),
-					   .capacity = FIRST_PAGES};
+	*walk = (CknnWalk){
+		.order = order,
+		.index = index,
+		.meta = directory->meta,
+		.heads = cknn_directory_copy_heads(directory),
+		.round_size = order->is_approximate && cknn_probes > 0 ? cknn_probes : nchains,
+		.bounds = palloc(sizeof(double) * nchains),
+		.later.items = palloc(sizeof(CknnQueued) * nchains),
+		.round.items = palloc(sizeof(CknnQueued) * nchains),
+		.pending = cknn_pending_create(max_nbytes)};
+	if (!was_loaded)
+		order->budget->spent_ns +=
+			walk->meta.nclusters * cknn_load_center_ns(walk->meta.ndims);
 	for (int chain = 0; chain < nchains; chain++)
 		distances[chain] = walk->bounds[chain] = INFINITY;
 	if (query != NULL && walk->meta.nclusters > 0)
 		measure_clusters(walk, &directory->clusters, query, distances);
 	for (int chain = 0; chain < nchains; chain++)
 		cknn_queue_push(&walk->later, distances[chain], chain);
-	budget->spent_ns += walk->meta.nclusters *
-						(cknn_center_ns(walk->meta.ndims) +
-						 (is_loaded ? 0 : cknn_load_center_ns(walk->meta.ndims)));
+	pfree(distances);
 	return walk;
 }
 
-static void
-queue_page(CknnWalk *walk, int number)
-{
-	Rows *rows = walk->pages[number];
-	double least = INFINITY;
-	int nearest = 0;
-
-	for (int i = 0; i < rows->count; i++)
-		if (rows->bounds[i] < least)
-			least = rows->bounds[nearest = i];
-	rows->nearest = nearest;
-	if (rows->count > 0)
-		cknn_queue_push(&walk->ready, least, number);
-	else
-		pfree(rows);
-}
-
-static void
-add_page(CknnWalk *walk, Rows *rows)
-{
-	if (walk->npages == walk->capacity)
-	{
-		if (walk->capacity > PG_INT32_MAX / 2)
-			elog(ERROR, "index scan has read too many pages");
-		walk->capacity *= 2;
-		walk->pages = repalloc_huge(walk->pages, sizeof(Rows *) * walk->capacity);
-		walk->ready.items =
-			repalloc_huge(walk->ready.items, sizeof(CknnQueued) * walk->capacity);
-	}
-	walk->pages[walk->npages] = rows;
-	queue_page(walk, walk->npages++);
-}
-
 /* The page is share-locked.  No row's bound may be less than its chain's. */
-static Rows *
-read_page(const CknnWalk *walk, Page page, double least)
+static void
+read_page(const CknnWalk *walk, Page page, double least, PageEntries *found)
 {
-	int count = cknn_page_nitems(page);
+	int count = found->count = cknn_page_nitems(page);
 	Size stride = cknn_page_opaque(page)->item_nbytes;
 	char *entries = cknn_page_item(page, 0);
-	Rows *rows =
-		palloc(sizeof(Rows) + (sizeof(double) + sizeof(ItemPointerData)) * count);
 
-	rows->count = count;
-	rows->tids = (ItemPointerData *) (rows->bounds + count);
+	Assert(count <= (int) lengthof(found->tids));
 	if (isinf(least))
-		memset(rows->bounds, 0, sizeof(double) * count);
+		memset(found->bounds, 0, sizeof(double) * count);
 	else
 		cknn_residual_bounds(&walk->encoded, cknn_entry_residual((CknnEntry *) entries),
-							 stride, count, rows->bounds);
+							 stride, count, found->bounds);
 	for (int i = 0; i < count; i++)
 	{
-		rows->tids[i] = ((CknnEntry *) (entries + i * stride))->tid;
-		rows->bounds[i] = Max(rows->bounds[i], least);
+		found->tids[i] = ((CknnEntry *) (entries + i * stride))->tid;
+		found->bounds[i] = Max(found->bounds[i], least);
 	}
-	*walk->nread += count;
-	walk->budget->spent_ns += count * cknn_entry_ns(walk->meta.ndims);
-	return rows;
 }
 
 static void
 read_chain(CknnWalk *walk, int chain)
 {
+	CknnIndexBudget *budget = walk->order->budget;
 	Size entry_nbytes = cknn_chain_entry_nbytes(&walk->meta, chain);
+	BlockNumber block = walk->heads[chain];
+	PageEntries found;
 
+	budget->spent_ns += cknn_chain_ns(walk->meta.ndims);
 	if (!isinf(walk->bounds[chain]))
 		cknn_query_codes_set(
 			&walk->encoded, walk->place,
 			cknn_clusters_center(&cknn_directory_get(walk->index)->clusters, chain));
-	walk->budget->spent_ns += cknn_chain_ns(walk->meta.ndims);
-	for (BlockNumber block = walk->heads[chain];
-		 BlockNumberIsValid(block) && !cknn_index_budget_overruns(walk->budget);)
+	while (BlockNumberIsValid(block) && !cknn_index_budget_overruns(budget))
 	{
 		Buffer buffer =
 			cknn_page_lock(walk->index, block, BUFFER_LOCK_SHARE, entry_nbytes, NULL);
-		Rows *rows = read_page(walk, BufferGetPage(buffer), walk->bounds[chain]);
+		Page page = BufferGetPage(buffer);
 
-		block = cknn_page_opaque(BufferGetPage(buffer))->next;
+		TestForOldSnapshot(walk->order->desc->xs_snapshot, walk->index, page);
+		read_page(walk, page, walk->bounds[chain], &found);
+		block = cknn_page_opaque(page)->next;
 		UnlockReleaseBuffer(buffer);
-		add_page(walk, rows);
+
+		cknn_pending_add(walk->pending, found.bounds, found.tids, found.count);
+		walk->order->usage->entries_read += found.count;
+		budget->spent_ns += found.count * cknn_entry_ns(walk->meta.ndims);
 		CHECK_FOR_INTERRUPTS();
 	}
+	cknn_pending_flush(walk->pending);
 }
 
-bool
-cknn_walk_begin_round(CknnWalk *walk)
+/* Returns false if no chains are left. */
+static bool
+begin_round(CknnWalk *walk)
 {
 	while (walk->later.count > 0 && walk->round.count < walk->round_size)
 	{
@@ -190,42 +157,38 @@ cknn_walk_begin_round(CknnWalk *walk)
 	return walk->round.count > 0;
 }
 
-bool
-cknn_walk_round_is_over(const CknnWalk *walk)
-{
-	return walk->round.count == 0 && walk->ready.count == 0;
-}
-
 static double
-least_key(const CknnQueue *queue)
+least_chain_bound(const CknnWalk *walk)
 {
-	return queue->count > 0 ? queue->items[0].key : INFINITY;
+	return walk->round.count > 0 ? walk->round.items[0].key : INFINITY;
 }
 
 double
 cknn_walk_bound(const CknnWalk *walk)
 {
-	return Min(least_key(&walk->round), least_key(&walk->ready));
+	double entry_bound = cknn_pending_bound(walk->pending);
+
+	return cknn_place_bound(&walk->order->space,
+							Min(least_chain_bound(walk), entry_bound));
 }
 
-bool
+CknnWalkStep
 cknn_walk_step(CknnWalk *walk, ItemPointer tid)
 {
-	int page;
-	Rows *rows;
+	CknnPending *pending = walk->pending;
 
-	if (walk->ready.count == 0 || least_key(&walk->round) < least_key(&walk->ready))
+	if (cknn_pending_bound(pending) <= least_chain_bound(walk))
 	{
-		read_chain(walk, cknn_queue_pop(&walk->round).number);
-		return false;
+		if (!cknn_pending_is_empty(pending))
+		{
+			*tid = cknn_pending_take(pending);
+			return CKNN_WALK_ENTRY;
+		}
+		if (cknn_pending_has_dropped(pending))
+			return CKNN_WALK_STUCK;
 	}
-	page = cknn_queue_pop(&walk->ready).number;
-	rows = walk->pages[page];
-	*tid = rows->tids[rows->nearest];
-
-	rows->count--;
-	rows->tids[rows->nearest] = rows->tids[rows->count];
-	rows->bounds[rows->nearest] = rows->bounds[rows->count];
-	queue_page(walk, page);
-	return true;
+	if (walk->round.count == 0)
+		return begin_round(walk) ? CKNN_WALK_AGAIN : CKNN_WALK_END;
+	read_chain(walk, cknn_queue_pop(&walk->round).number);
+	return CKNN_WALK_AGAIN;
 }

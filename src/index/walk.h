@@ -5,32 +5,31 @@
 #ifndef CKNN_WALK_H
 #define CKNN_WALK_H
 
-#include "index/budget.h"
+#include "index/order.h"
 
 /*
- * Clusters are taken in rounds, nearest center first, and each round is ordered only
- * within itself.  Bounds are distances between places.  Infinity stands for NULL.
+ * Clusters are taken in rounds of cknn.probes, nearest center first, and each round is
+ * ordered only within itself.  An exact order has one round.
  */
 typedef struct CknnWalk CknnWalk;
 
+typedef enum CknnWalkStep
+{
+	CKNN_WALK_ENTRY, /* took the entry that had the bound */
+	CKNN_WALK_AGAIN, /* read a cluster or began a round, so the bound has changed */
+	CKNN_WALK_STUCK, /* the next entry was dropped for lack of memory */
+	CKNN_WALK_END,
+} CknnWalkStep;
+
+/* Entries that have been read take at most max_nbytes. */
+extern CknnWalk *cknn_walk_begin(const CknnOrder *order, Size max_nbytes);
+
 /*
- * query may be NULL.  With a round_size of 0 there is one round.  nread counts the
- * entries read.
+ * The least distance from the leading query that a row left in this round can have.
+ * Infinity stands for NULL.
  */
-extern CknnWalk *cknn_walk_begin(Relation index, const CknnVector *query,
-								 int round_size, int64 *nread, CknnIndexBudget *budget);
-
-/* Returns false if there are no more. */
-extern bool cknn_walk_begin_round(CknnWalk *walk);
-extern bool cknn_walk_round_is_over(const CknnWalk *walk);
-
-/* For all that is left of the round */
 extern double cknn_walk_bound(const CknnWalk *walk);
 
-/*
- * Takes the entry that has that bound, or if it is a cluster's, reads that and returns
- * false.
- */
-extern bool cknn_walk_step(CknnWalk *walk, ItemPointer tid);
+extern CknnWalkStep cknn_walk_step(CknnWalk *walk, ItemPointer tid);
 
 #endif

@@ -23,6 +23,13 @@
 #define cknn_function_aclcheck(oid, role, mode) pg_proc_aclcheck(oid, role, mode)
 #endif
 
+#if PG_VERSION_NUM >= 170000
+#define cknn_snapshots_can_expire() false
+#define TestForOldSnapshot(snapshot, relation, page) ((void) 0)
+#else
+#define cknn_snapshots_can_expire() (old_snapshot_threshold >= 0)
+#endif
+
 #if PG_VERSION_NUM < 170000
 #define RestrictSearchPath() ((void) 0)
 #endif

@@ -1,0 +1,241 @@
+/*
+ * sweep.c
+ *		Finishing an index scan by reading the table from end to end.
+ *
+ * A scan comes here when its bounds are too weak to spare it many random fetches, or
+ * when it runs out of memory.  It then does what a sequential scan and a sort would.
+ *
+ * We are not told how many rows the executor wants, and a full sort costs several times
+ * as much as keeping the nearest few.  So a first pass keeps a few, and only if those
+ * are used up does a second pass sort the rest.
+ */
+#include "postgres.h"
+
+#include "access/tableam.h"
+#include "catalog/index.h"
+#include "catalog/pg_operator.h"
+#include "catalog/pg_type.h"
+#include "executor/tuptable.h"
+#include "miscadmin.h"
+#include "utils/tuplesort.h"
+
+#include "index/sweep.h"
+
+/* The first pass keeps one row in this many, but at least MIN_FIRST_ROWS if they fit.
+ */
+#define FIRST_SHARE 128
+#define MIN_FIRST_ROWS 256
+
+/* More than a sort needs for a row with a few distances */
+#define SORTED_ROW_NBYTES 128
+
+#define FIRST_TIDS 64
+
+struct CknnSweep
+{
+	const CknnOrder *order;
+	CknnTidList returned;
+	Size max_nbytes;
+	double *distances;
+
+	/* A sorted row has a distance for each query, and then its tid. */
+	TupleTableSlot *input;
+	TupleTableSlot *output;
+	Tuplesortstate *sort;
+	int64 nsorted; /* rows that this pass has given to the sort */
+	int64 nleft;   /* of those, how many it has yet to return */
+	bool is_last_pass;
+};
+
+void
+cknn_tid_list_add(CknnTidList *list, ItemPointerData tid)
+{
+	if (list->count == list->capacity)
+	{
+		Size nbytes;
+
+		list->capacity = Max(2 * list->capacity, FIRST_TIDS);
+		nbytes = sizeof(ItemPointerData) * list->capacity;
+		list->tids =
+			list->tids == NULL ? palloc(nbytes) : repalloc_huge(list->tids, nbytes);
+	}
+	list->tids[list->count++] = tid;
+}
+
+static int
+compare_tids(const void *a, const void *b)
+{
+	return ItemPointerCompare((ItemPointer) a, (ItemPointer) b);
+}
+
+/* Goes by the index's size, as the table's statistics may be stale or missing. */
+static double
+estimate_rows(const CknnOrder *order)
+{
+	Size entries_per_page = BLCKSZ / cknn_entry_nbytes(order->space.ndims);
+
+	return (double) RelationGetNumberOfBlocks(order->desc->indexRelation) *
+		   (double) entries_per_page;
+}
+
+/* The table's pages count too, since a partial index may hold few of its rows. */
+double
+cknn_sweep_ns(const CknnOrder *order)
+{
+	double row_ns =
+		cknn_sequential_row_ns(order->space.ndims) + order->budget->vector_ns;
+	double npages = RelationGetNumberOfBlocks(order->desc->heapRelation);
+
+	return Max(estimate_rows(order) * row_ns, npages * CKNN_SEQUENTIAL_PAGE_NS);
+}
+
+CknnSweep *
+cknn_sweep_begin(const CknnOrder *order, CknnTidList returned, Size max_nbytes)
+{
+	TupleDesc columns = CreateTemplateTupleDesc(order->nqueries + 1);
+	CknnSweep *sweep = palloc(sizeof(CknnSweep));
+
+	for (int i = 0; i <= order->nqueries; i++)
+		TupleDescInitEntry(columns, (AttrNumber) (i + 1), NULL,
+						   i < order->nqueries ? FLOAT8OID : TIDOID, -1, 0);
+	*sweep =
+		(CknnSweep){.order = order,
+					.returned = returned,
+					.max_nbytes = max_nbytes,
+					.distances = palloc(sizeof(double) * order->nqueries),
+					.input = MakeSingleTupleTableSlot(columns, &TTSOpsVirtual),
+					.output = MakeSingleTupleTableSlot(columns, &TTSOpsMinimalTuple)};
+	return sweep;
+}
+
+static Tuplesortstate *
+begin_sort(const CknnSweep *sweep)
+{
+	int nkeys = sweep->order->nqueries;
+	AttrNumber *keys = palloc(sizeof(AttrNumber) * nkeys);
+	Oid *operators = palloc(sizeof(Oid) * nkeys);
+	Oid *collations = palloc0(sizeof(Oid) * nkeys);
+	bool *nulls_first = palloc0(sizeof(bool) * nkeys);
+
+	for (int i = 0; i < nkeys; i++)
+	{
+		keys[i] = (AttrNumber) (i + 1);
+		operators[i] = Float8LessOperator;
+	}
+	return tuplesort_begin_heap(
+		sweep->input->tts_tupleDescriptor, nkeys, keys, operators, collations,
+		nulls_first, (int) (sweep->max_nbytes / 1024), NULL, TUPLESORT_ALLOWBOUNDED);
+}
+
+static void
+sort_row(Relation index, ItemPointer tid, Datum *values, bool *nulls, bool is_alive,
+		 void *arg)
+{
+	CknnSweep *sweep = arg;
+	int nqueries = sweep->order->nqueries;
+	TupleTableSlot *slot = sweep->input;
+	CknnVector *vector = NULL;
+
+	if (sweep->returned.count > 0 &&
+		bsearch(tid, sweep->returned.tids, sweep->returned.count,
+				sizeof(ItemPointerData), compare_tids) != NULL)
+		return;
+	if (!nulls[0])
+		vector = cknn_vector_from_datum(values[0]);
+	cknn_order_measure(sweep->order, vector, sweep->distances);
+	if (vector != NULL && PointerGetDatum(vector) != values[0])
+		pfree(vector);
+
+	ExecClearTuple(slot);
+	for (int i = 0; i < nqueries; i++)
+		slot->tts_values[i] = Float8GetDatum(sweep->distances[i]);
+	slot->tts_values[nqueries] = PointerGetDatum(tid);
+	memset(slot->tts_isnull, false, sizeof(bool) * (nqueries + 1));
+	tuplesort_puttupleslot(sweep->sort, ExecStoreVirtualTuple(slot));
+	sweep->nsorted++;
+}
+
+/*
+ * Reads the table as a concurrent index build does.  That applies the scan's snapshot
+ * and the index's expression and predicate, and names each row by the root of its HOT
+ * chain, as the index does and the executor expects.
+ */
+static void
+read_table(CknnSweep *sweep)
+{
+	IndexScanDesc desc = sweep->order->desc;
+	IndexInfo *info = BuildIndexInfo(desc->indexRelation);
+
+	if (sweep->returned.count > 0)
+		qsort(sweep->returned.tids, sweep->returned.count, sizeof(ItemPointerData),
+			  compare_tids);
+	info->ii_Concurrent = true;
+	table_index_build_scan(desc->heapRelation, desc->indexRelation, info, true, false,
+						   sort_row, sweep,
+						   table_beginscan_strat(desc->heapRelation, desc->xs_snapshot,
+												 0, NULL, true, true));
+}
+
+static int64
+count_first_rows(const CknnSweep *sweep)
+{
+	double wanted = estimate_rows(sweep->order) / FIRST_SHARE;
+
+	/* A bounded sort holds twice its bound before it starts to discard. */
+	return (int64) Min(Max(wanted, MIN_FIRST_ROWS),
+					   (double) sweep->max_nbytes / SORTED_ROW_NBYTES / 2);
+}
+
+/* A pass is paid for in advance.  Returns false if the budget cannot cover it. */
+static bool
+make_pass(CknnSweep *sweep)
+{
+	int64 bound = sweep->sort == NULL ? count_first_rows(sweep) : PG_INT64_MAX;
+
+	sweep->order->budget->spent_ns += cknn_sweep_ns(sweep->order);
+	if (cknn_index_budget_overruns(sweep->order->budget))
+		return false;
+	cknn_sweep_end(sweep);
+	sweep->sort = begin_sort(sweep);
+	if (bound < PG_INT64_MAX)
+		tuplesort_set_bound(sweep->sort, bound);
+	sweep->nsorted = 0;
+	read_table(sweep);
+	tuplesort_performsort(sweep->sort);
+	sweep->nleft = Min(sweep->nsorted, bound);
+	sweep->is_last_pass = sweep->nsorted <= bound;
+	return true;
+}
+
+bool
+cknn_sweep_next(CknnSweep *sweep)
+{
+	int nqueries = sweep->order->nqueries;
+	TupleTableSlot *slot = sweep->output;
+	ItemPointerData tid;
+
+	while (sweep->nleft == 0)
+		if (sweep->is_last_pass || !make_pass(sweep))
+			return false;
+	if (!tuplesort_gettupleslot(sweep->sort, true, false, slot, NULL))
+		elog(ERROR, "sort of a table's rows ended too soon");
+	sweep->nleft--;
+
+	slot_getallattrs(slot);
+	for (int i = 0; i < nqueries; i++)
+		sweep->distances[i] = DatumGetFloat8(slot->tts_values[i]);
+	tid = *(ItemPointer) DatumGetPointer(slot->tts_values[nqueries]);
+	if (!sweep->is_last_pass)
+		cknn_tid_list_add(&sweep->returned, tid);
+	cknn_order_return(sweep->order, tid, sweep->distances);
+	return true;
+}
+
+/* Closes the sort's files.  The rest goes with the memory context. */
+void
+cknn_sweep_end(CknnSweep *sweep)
+{
+	ExecClearTuple(sweep->output);
+	if (sweep->sort != NULL)
+		tuplesort_end(sweep->sort);
+}
