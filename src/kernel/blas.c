@@ -7,6 +7,39 @@
 #include "kernel/kernel.h"
 
 #include <cblas.h>
+#include <stdlib.h>
+
+/* OpenBLAS installs no header for this. */
+extern void blas_memory_free(void *buffer);
+
+/*
+ * OpenBLAS has no way to report that it is out of memory.  For its work buffer (128 MB
+ * on x86-64) it tries mmap() and malloc() in turn for ever, in driver/others/memory.c,
+ * and its sgemm for small matrices uses malloc()'s result unchecked.
+ *
+ * So we supply its malloc().  The definition is hidden, and OpenBLAS is linked
+ * statically, so it serves every routine of OpenBLAS and nothing outside this library.
+ * Its memory can be passed to libc's free().
+ */
+extern void *cknn_blas_malloc(size_t nbytes) __asm__("malloc")
+	__attribute__((visibility("hidden")));
+
+void *
+cknn_blas_malloc(size_t nbytes)
+{
+	void *block;
+
+	if (posix_memalign(&block, _Alignof(max_align_t), nbytes) == 0)
+		return block;
+
+	/*
+	 * OpenBLAS holds no lock here, but may have claimed a slot in its table of buffers.
+	 * That slot's address is still NULL.  Release it, or repeated failures would fill
+	 * the table.
+	 */
+	blas_memory_free(NULL);
+	cknn_host_out_of_memory(nbytes);
+}
 
 void
 cknn_blas_dots(const float *a, int na, const float *b, int nb, int ndims,

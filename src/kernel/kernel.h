@@ -173,8 +173,11 @@ extern bool cknn_kernel_choose(CknnKernelId id, CknnKernel *kernel);
 
 /*
  * OpenBLAS and LAPACK.  Matrices are float4, with their rows one after another, and
- * sums are in any order.
+ * sums are in any order.  Any of these may call cknn_host_out_of_memory().
  */
+
+/* The program that this is linked into supplies it, along with core/host.h. */
+extern void cknn_host_out_of_memory(size_t nbytes) __attribute__((noreturn));
 
 /* dots[i * nb + j] = dot product of a's row i and b's row j */
 extern void cknn_blas_dots(const float *a, int na, const float *b, int nb, int ndims,

@@ -9,6 +9,7 @@
 #include "utils/memutils.h"
 
 #include "core/host.h"
+#include "kernel/kernel.h"
 
 /* The memory goes with the current context; it cannot be passed to pfree(). */
 void *
@@ -18,6 +19,15 @@ cknn_host_alloc(size_t count, size_t item_nbytes)
 	char *start = palloc_extended(nbytes, MCXT_ALLOC_HUGE);
 
 	return start + (TYPEALIGN(CKNN_CACHE_LINE, start) - (uintptr_t) start);
+}
+
+void
+cknn_host_out_of_memory(size_t nbytes)
+{
+	ereport(
+		ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"),
+		errdetail("Failed on request of size %zu in OpenBLAS.", nbytes),
+		errhint("Raise the limit on the server's address space or committed memory."));
 }
 
 void

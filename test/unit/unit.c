@@ -28,6 +28,13 @@ cknn_host_alloc(size_t count, size_t item_nbytes)
 }
 
 void
+cknn_host_out_of_memory(size_t nbytes)
+{
+	print_error("OpenBLAS cannot allocate %zu bytes\n", nbytes);
+	abort();
+}
+
+void
 cknn_host_with_scratch(void (*action)(void *arg), void *arg)
 {
 	size_t nlasting = nblocks;
