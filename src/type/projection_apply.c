@@ -7,6 +7,7 @@
 #include <math.h>
 
 #include "access/xact.h"
+#include "common/pg_prng.h"
 #include "lib/ilist.h"
 #include "utils/memutils.h"
 
@@ -16,12 +17,13 @@
 #include "type/reader.h"
 
 /*
- * What the cache keeps between transactions.  Within one, it also keeps the two
- * matrices used last, whatever their size: a statement may need both for every row.
+ * Between transactions the cache keeps IDLE_NBYTES of matrices.  Within one it may grow
+ * to cknn.work_mem, and it keeps the two used last whatever their size, as a statement
+ * may need both for every row.  The count is limited so that searching a list is quick.
  */
-#define CACHE_NBYTES ((Size) 64 * 1024 * 1024)
-#define CACHE_MATRICES 32
+#define IDLE_NBYTES ((Size) 64 * 1024 * 1024)
 #define MATRICES_IN_USE 2
+#define MAX_MATRICES 1024
 
 typedef struct CachedMatrix
 {
@@ -33,24 +35,41 @@ typedef struct CachedMatrix
 
 /* Most recently used first */
 static dlist_head cache = DLIST_STATIC_INIT(cache);
+static int cache_count = 0;
+static Size cache_nbytes = 0;
+
+static pg_prng_state victim_chooser;
 
 static void
-trim_cache(int nspared)
+evict(dlist_node *node)
 {
-	dlist_mutable_iter iter;
-	Size nbytes = 0;
-	int count = 0;
+	CachedMatrix *matrix = dlist_container(CachedMatrix, node, node);
 
-	dlist_foreach_modify(iter, &cache)
+	cache_count--;
+	cache_nbytes -= MemoryContextMemAllocated(matrix->context, false);
+	dlist_delete(node);
+	MemoryContextDelete(matrix->context);
+}
+
+/*
+ * Victims are chosen at random.  If a statement uses in turn one more matrix than fits,
+ * the least recently used is always the one that it needs next.
+ */
+static void
+trim_cache(void)
+{
+	Size max_nbytes = Max(IDLE_NBYTES, cknn_work_mem_nbytes());
+
+	while (cache_count > MATRICES_IN_USE &&
+		   (cache_nbytes > max_nbytes || cache_count > MAX_MATRICES))
 	{
-		CachedMatrix *matrix = dlist_container(CachedMatrix, node, iter.cur);
+		uint64 position =
+			pg_prng_uint64_range(&victim_chooser, MATRICES_IN_USE, cache_count - 1);
+		dlist_node *node = dlist_head_node(&cache);
 
-		nbytes += MemoryContextMemAllocated(matrix->context, false);
-		if (++count > nspared && (nbytes > CACHE_NBYTES || count > CACHE_MATRICES))
-		{
-			dlist_delete(&matrix->node);
-			MemoryContextDelete(matrix->context);
-		}
+		for (; position > 0; position--)
+			node = dlist_next_node(&cache, node);
+		evict(node);
 	}
 }
 
@@ -58,7 +77,8 @@ static void
 trim_cache_after_transaction(XactEvent event, void *arg)
 {
 	if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_ABORT)
-		trim_cache(0);
+		while (cache_nbytes > IDLE_NBYTES)
+			evict(dlist_tail_node(&cache));
 }
 
 /* The context is the caller's until the matrix is whole, so that a cancel frees it. */
@@ -101,7 +121,9 @@ get_matrix(const CknnProjection *projection)
 	}
 	matrix = generate_matrix(projection);
 	dlist_push_head(&cache, &matrix->node);
-	trim_cache(MATRICES_IN_USE);
+	cache_count++;
+	cache_nbytes += MemoryContextMemAllocated(matrix->context, false);
+	trim_cache();
 	return matrix->entries;
 }
 
@@ -149,5 +171,6 @@ cknn_project(PG_FUNCTION_ARGS)
 void
 cknn_projection_cache_init(void)
 {
+	pg_prng_seed(&victim_chooser, 0);
 	RegisterXactCallback(trim_cache_after_transaction, NULL);
 }
