@@ -1,3 +1,48 @@
 \echo Use "ALTER EXTENSION cknn UPDATE TO '0.2.0'" to load this file. \quit
 
 -- Users' views and grants refer to the objects of 0.1.0, so none is dropped.
+
+
+-- Reading training rows
+
+CREATE FUNCTION cknn_row_features(names jsonb, as_real boolean, VARIADIC fields "any")
+    RETURNS float8[]
+    AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE PARALLEL SAFE;
+
+-- These are the settings that change how a value prints, at their defaults.
+CREATE FUNCTION cknn_row_id(id record) RETURNS cstring
+    AS 'record_out' LANGUAGE internal STABLE STRICT PARALLEL SAFE
+    SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres'
+    SET extra_float_digits = 1 SET bytea_output = 'hex' SET lc_monetary = 'C'
+    SET search_path = pg_catalog SET quote_all_identifiers = off;
+
+COMMENT ON FUNCTION cknn_row_features(jsonb, boolean, "any")
+    IS 'internal: features of a row, with their names and its id for errors';
+COMMENT ON FUNCTION cknn_row_id(record)
+    IS 'internal: id of a row, printed alike under any settings';
+
+
+-- Listing models
+
+CREATE FUNCTION cknn_list_model(oid)
+    RETURNS TABLE (task text, source regclass, features text, target text, id text,
+                   scope_by text, filter text, k integer, input_dims integer,
+                   dims integer, seed bigint, method text, projection cknn_projection,
+                   metric text, weights text, class_weights text, scale text,
+                   candidates integer, max_distance float8,
+                   materialized boolean, vector_column text, index_definition text,
+                   options jsonb, problem text)
+    AS 'MODULE_PATHNAME' LANGUAGE C STABLE STRICT ROWS 1;
+
+-- A model whose columns were renamed is broken, and is still found by their types.
+CREATE OR REPLACE VIEW cknn_models WITH (security_invoker = true) AS
+    SELECT c.oid::pg_catalog.regclass AS model, c.relname::text AS name, d.*
+    FROM pg_catalog.pg_class c
+    JOIN (SELECT DISTINCT attrelid FROM pg_catalog.pg_attribute
+          WHERE atttypid = 'cknn_projection'::pg_catalog.regtype) a ON a.attrelid = c.oid
+    CROSS JOIN LATERAL cknn_list_model(a.attrelid) d
+    WHERE c.relkind = 'v' AND NOT pg_catalog.pg_is_other_temp_schema(c.relnamespace);
+
+COMMENT ON FUNCTION cknn_list_model(oid) IS 'one row of cknn_models';
+COMMENT ON FUNCTION cknn_describe_model(oid)
+    IS 'the columns of cknn_models up to index_definition, for a model that works';

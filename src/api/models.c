@@ -98,11 +98,35 @@ describe(Oid relid, CknnResultRow *row)
 	cknn_put(row, BoolGetDatum(model->stored != NULL));
 	cknn_put_string(row, model->stored != NULL ? model->stored->name : NULL);
 	cknn_put_string(row, cknn_model_index_sql(model));
+	cknn_put(row,
+			 DirectFunctionCall1(jsonb_in, CStringGetDatum(cknn_options_print(model))));
+	cknn_put_null(row);
 }
 
 PG_FUNCTION_INFO_V1(cknn_describe_model);
 Datum
 cknn_describe_model(PG_FUNCTION_ARGS)
 {
-	return cknn_return_description(fcinfo, describe);
+	cknn_return_description(fcinfo, describe);
+	return (Datum) 0;
+}
+
+/* A broken model has only its last column, the problem. */
+PG_FUNCTION_INFO_V1(cknn_list_model);
+Datum
+cknn_list_model(PG_FUNCTION_ARGS)
+{
+	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+	const ErrorData *error = cknn_return_description(fcinfo, describe);
+	CknnResultRow row = {0};
+
+	if (error == NULL || !cknn_view_is_meant_as_model(PG_GETARG_OID(0)))
+		return (Datum) 0;
+	while (row.ncolumns < result->setDesc->natts - 1)
+		cknn_put_null(&row);
+	cknn_put_string(&row, error->detail == NULL
+							  ? error->message
+							  : psprintf("%s: %s", error->message, error->detail));
+	cknn_return_row(result, &row);
+	return (Datum) 0;
 }

@@ -84,26 +84,24 @@ static void
 read_vector(FunctionCallInfo fcinfo, const CknnModel *model, CknnQuery *query)
 {
 	CknnTransform transform = cknn_query_transform(model);
-	Oid type = getBaseType(cknn_argument_type(fcinfo, ARG_QUERY));
-	Datum value = PG_GETARG_DATUM(ARG_QUERY);
-	CknnDoubles features;
+	FmgrInfo *call = fcinfo->flinfo;
 	CknnVector *vector;
+	int ndims;
 
 	if (PG_ARGISNULL(ARG_QUERY))
 		return;
-	if (!cknn_has_named_features(type, value))
-		vector =
-			cknn_transform_apply(&transform, cknn_argument_reader(fcinfo, ARG_QUERY),
-								 value, &features.ndims);
-	else if (cknn_read_named_features(type, value, model->features, &features))
-		vector = cknn_transform_doubles(&transform, features);
-	else
+	if (call->fn_extra == NULL)
+		call->fn_extra =
+			cknn_named_input(cknn_argument_type(fcinfo, ARG_QUERY), call->fn_mcxt);
+	vector = cknn_named_transform(&transform, model->features, call->fn_extra,
+								  PG_GETARG_DATUM(ARG_QUERY), &ndims);
+	if (ndims == 0)
 		return;
 	if (vector == NULL)
 		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
-				errmsg("query has %d dimensions, but model \"%s\" expects %d",
-					   features.ndims, model->name, transform.input_dims),
-				features.ndims == cknn_transform_output_dims(&model->transform)
+				errmsg("query has %d dimensions, but model \"%s\" expects %d", ndims,
+					   model->name, transform.input_dims),
+				ndims == cknn_transform_output_dims(&model->transform)
 					? errhint("Pass the original features, not the projected vector.")
 					: 0);
 	cknn_query_set_vector(query, model, vector);

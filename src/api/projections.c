@@ -116,5 +116,6 @@ PG_FUNCTION_INFO_V1(cknn_describe_projection);
 Datum
 cknn_describe_projection(PG_FUNCTION_ARGS)
 {
-	return cknn_return_description(fcinfo, describe);
+	cknn_return_description(fcinfo, describe);
+	return (Datum) 0;
 }

@@ -23,13 +23,15 @@ try_describe(void *arg)
 }
 
 /* One user's broken object must not keep everyone else from a listing. */
-Datum
+ErrorData *
 cknn_return_description(FunctionCallInfo fcinfo, CknnDescribe describe)
 {
 	Description description = {describe, PG_GETARG_OID(0)};
+	ErrorData *error;
 
 	InitMaterializedSRF(fcinfo, 0);
-	if (cknn_peek(try_describe, &description) == NULL)
+	error = cknn_peek(try_describe, &description);
+	if (error == NULL)
 		cknn_return_row((ReturnSetInfo *) fcinfo->resultinfo, &description.row);
-	return (Datum) 0;
+	return error;
 }

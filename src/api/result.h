@@ -72,7 +72,9 @@ cknn_return_row(ReturnSetInfo *result, CknnResultRow *row)
 
 typedef void (*CknnDescribe)(Oid relid, CknnResultRow *row);
 
-/* Returns a row about the relation in the first argument, or none if describe fails. */
-extern Datum cknn_return_description(FunctionCallInfo fcinfo, CknnDescribe describe);
+/* Adds a row about the relation in the first argument, or returns why describe failed.
+ */
+extern ErrorData *cknn_return_description(FunctionCallInfo fcinfo,
+										  CknnDescribe describe);
 
 #endif

@@ -85,10 +85,7 @@ void
 cknn_sample_stratify(CknnSample *sample)
 {
 	const CknnModel *model = sample->model;
-	const char *id_sql = cknn_columns_sql(model->id);
-	const char *hash_sql = psprintf(
-		"pg_catalog.hashtextextended(ROW(%s)::pg_catalog.text COLLATE pg_catalog.\"C\", 0)",
-		id_sql);
+	const char *hash_sql = cknn_rows_hash_sql(model, 0);
 	Draw draw = {.nwanted = sample->queries.sample};
 	CknnStatement statement;
 	CknnField target;
@@ -104,7 +101,7 @@ cknn_sample_stratify(CknnSample *sample)
 	cknn_rows_begin(&statement, model);
 	cknn_rows_select(&statement, model,
 					 psprintf("%s, %s", cknn_column_sql(model->target), hash_sql));
-	cknn_statement_sample(&statement, id_sql, sample->queries.seed, PG_INT32_MAX);
+	cknn_rows_sample(&statement, model, sample->queries.seed, PG_INT32_MAX);
 	cknn_statement_run(&statement, receive_row, &draw);
 
 	sample->queries.filter =

@@ -1,6 +1,6 @@
 /*
  * named.c
- *		Gathering features from several values: arguments, a row, or a JSON object.
+ *		Features that come by name, in a row or a JSON object.
  */
 #include "postgres.h"
 
@@ -12,10 +12,10 @@
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
+#include "features/gather.h"
 #include "features/named.h"
 #include "server/catalog.h"
-
-#define JSON_SPACES " \t\r\n"
+#include "server/names.h"
 
 typedef struct Gatherer
 {
@@ -23,43 +23,6 @@ typedef struct Gatherer
 	bool has_null;
 	const char *name; /* of the feature being read */
 } Gatherer;
-
-static void
-gather(StringInfo doubles, CknnReader *reader, Datum value)
-{
-	CknnDoubles more = cknn_read_doubles(reader, value);
-
-	cknn_check_ndims(doubles->len / (int) sizeof(double) + more.ndims);
-	appendBinaryStringInfo(doubles, (char *) more.values,
-						   (int) sizeof(double) * more.ndims);
-}
-
-static CknnDoubles
-gathered(const StringInfoData *doubles)
-{
-	return (CknnDoubles){doubles->len / (int) sizeof(double), (double *) doubles->data};
-}
-
-PG_FUNCTION_INFO_V1(cknn_features);
-Datum
-cknn_features(PG_FUNCTION_ARGS)
-{
-	MemoryContext lasting = fcinfo->flinfo->fn_mcxt;
-	CknnReader **readers = fcinfo->flinfo->fn_extra;
-	StringInfoData doubles;
-
-	if (readers == NULL)
-	{
-		readers = MemoryContextAlloc(lasting, sizeof(CknnReader *) * PG_NARGS());
-		for (int i = 0; i < PG_NARGS(); i++)
-			readers[i] = cknn_reader_create(cknn_argument_type(fcinfo, i), lasting);
-		fcinfo->flinfo->fn_extra = readers;
-	}
-	initStringInfo(&doubles);
-	for (int i = 0; i < PG_NARGS(); i++)
-		gather(&doubles, readers[i], PG_GETARG_DATUM(i));
-	PG_RETURN_ARRAYTYPE_P(cknn_doubles_to_array(gathered(&doubles)));
-}
 
 /* NULL unless the value is text that starts as a JSON object does, and no vector can */
 static char *
@@ -73,17 +36,18 @@ object_text(Oid type, Datum value)
 		string = TextDatumGetCString(value);
 	else
 		return NULL;
-	string += strspn(string, JSON_SPACES);
+	string += strspn(string, CKNN_JSON_SPACES);
 
 	/* Without a colon, {"1","2"} is an array. */
-	return string[0] == '{' && string[1 + strspn(string + 1, JSON_SPACES)] == '"' &&
+	return string[0] == '{' &&
+				   string[1 + strspn(string + 1, CKNN_JSON_SPACES)] == '"' &&
 				   strchr(string, ':') != NULL
 			   ? string
 			   : NULL;
 }
 
-bool
-cknn_has_named_features(Oid type, Datum value)
+static bool
+has_names(Oid type, Datum value)
 {
 	Oid cast;
 
@@ -97,8 +61,9 @@ cknn_has_named_features(Oid type, Datum value)
 	return object_text(type, value) != NULL;
 }
 
-int
-cknn_column_width(const CknnColumn *column)
+/* The features that a column holds in every row, or 0 if its type does not say */
+static int
+column_width(const CknnColumn *column)
 {
 	int32 typmod = column->typmod;
 	Oid type = getBaseTypeAndTypmod(column->type, &typmod);
@@ -112,21 +77,25 @@ static void
 gather_named(Gatherer *gatherer, const CknnColumn *column, Oid type, Datum value,
 			 bool isnull)
 {
-	int before = gathered(&gatherer->doubles).ndims;
-	int width = cknn_column_width(column);
-	int found;
 
-	gatherer->has_null |= isnull;
-	if (isnull)
+	int width = column_width(column);
+	CknnReader *reader = isnull ? NULL : cknn_reader_create(type, CurrentMemoryContext);
+	CknnDoubles more;
+
+	if (isnull || cknn_is_json_null(reader, value))
+	{
+		gatherer->has_null = true;
 		return;
+	}
 	gatherer->name = column->name;
-	gather(&gatherer->doubles, cknn_reader_create(type, CurrentMemoryContext), value);
+	more = cknn_gather(&gatherer->doubles, reader, value);
+	cknn_check_doubles(more, false);
 	gatherer->name = NULL;
-	found = gathered(&gatherer->doubles).ndims - before;
-	if (width != 0 && found != width)
+
+	if (width != 0 && more.ndims != width)
 		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
 				errmsg("feature \"%s\" has %d dimensions, but the model expects %d",
-					   column->name, found, width));
+					   column->name, more.ndims, width));
 }
 
 static void
@@ -221,9 +190,9 @@ feature_error_callback(void *arg)
 		errcontext("feature \"%s\"", gatherer->name);
 }
 
-bool
-cknn_read_named_features(Oid type, Datum value, const List *columns,
-						 CknnDoubles *features)
+/* Returns false if one of them is NULL. */
+static bool
+read_by_name(Oid type, Datum value, const List *columns, CknnDoubles *features)
 {
 	Gatherer gatherer = {0};
 	ErrorContextCallback callback = {error_context_stack, feature_error_callback,
@@ -239,8 +208,38 @@ cknn_read_named_features(Oid type, Datum value, const List *columns,
 	else
 		gather_row(&gatherer, DatumGetHeapTupleHeader(value), columns);
 	error_context_stack = callback.previous;
-	*features = gathered(&gatherer.doubles);
+	*features = cknn_gathered(&gatherer.doubles);
 	return !gatherer.has_null;
+}
+
+CknnVector *
+cknn_named_transform(const CknnTransform *transform, const List *columns,
+					 CknnNamedInput *input, Datum value, int *ndims)
+{
+	CknnDoubles features;
+
+	*ndims = 0;
+	if (has_names(input->type, value))
+	{
+		if (!read_by_name(input->type, value, columns, &features))
+			return NULL;
+		*ndims = features.ndims;
+		return cknn_transform_doubles(transform, features);
+	}
+	if (input->reader == NULL)
+		input->reader = cknn_reader_create(input->type, input->context);
+	if (cknn_is_json_null(input->reader, value))
+		return NULL;
+	return cknn_transform_apply(transform, input->reader, value, ndims);
+}
+
+CknnNamedInput *
+cknn_named_input(Oid type, MemoryContext context)
+{
+	CknnNamedInput *input = MemoryContextAlloc(context, sizeof(CknnNamedInput));
+
+	*input = (CknnNamedInput){getBaseType(type), context};
+	return input;
 }
 
 /* A value that is neither a row nor an object is taken as the features themselves. */
@@ -272,9 +271,14 @@ cknn_named_features(PG_FUNCTION_ARGS)
 						 .typmod = DatumGetInt32(widths[i])};
 		columns = lappend(columns, column);
 	}
-	if (!cknn_has_named_features(type, value))
-		features = cknn_read_doubles(cknn_argument_reader(fcinfo, 0), value);
-	else if (!cknn_read_named_features(type, value, columns, &features))
+	if (has_names(type, value))
+	{
+		if (!read_by_name(type, value, columns, &features))
+			PG_RETURN_NULL();
+	}
+	else if (cknn_argument_is_json_null(fcinfo, 0))
 		PG_RETURN_NULL();
+	else
+		features = cknn_read_doubles(cknn_argument_reader(fcinfo, 0), value);
 	PG_RETURN_ARRAYTYPE_P(cknn_doubles_to_array(features));
 }

@@ -1,23 +1,30 @@
 /*
  * named.h
- *		Gathering features from several values: arguments, a row, or a JSON object.
+ *		Features that come by name, in a row or a JSON object.
  */
 #ifndef CKNN_NAMED_H
 #define CKNN_NAMED_H
 
 #include "nodes/pg_list.h"
 
-#include "server/names.h"
-#include "type/reader.h"
+#include "features/transform.h"
 
-/* The features that a column holds in every row, or 0 if its type does not say */
-extern int cknn_column_width(const CknnColumn *column);
+/* How to read queries of one type, each of which may or may not have names */
+typedef struct CknnNamedInput
+{
+	Oid type;
+	MemoryContext context;
+	CknnReader *reader; /* NULL until a value has no names */
+} CknnNamedInput;
 
-/* Whether a value of this base type is a row, a JSON object, or the text of one */
-extern bool cknn_has_named_features(Oid type, Datum value);
+extern CknnNamedInput *cknn_named_input(Oid type, MemoryContext context);
 
-/* Reads those that a list of CknnColumn names.  Returns false if one is NULL. */
-extern bool cknn_read_named_features(Oid type, Datum value, const List *columns,
-									 CknnDoubles *features);
+/*
+ * As cknn_transform_apply(), but a row or an object gives the features that a list of
+ * CknnColumn names.  If one of those is NULL, so is the result, and *ndims is 0.
+ */
+extern CknnVector *cknn_named_transform(const CknnTransform *transform,
+										const List *columns, CknnNamedInput *input,
+										Datum value, int *ndims);
 
 #endif

@@ -2,21 +2,22 @@
  * row_vector.c
  *		SQL that gives each row of a scan its search vector.
  *
- * A model's view could compute it, but an error there could not name the row, and the
- * view's constants would be sent to workers as text.  cknn_row_vector() takes the id
- * beside the features, and the transform as parameters.
+ * The expression that a column or an index holds could compute it, but an error there
+ *could not name the row, and its constants would be sent to workers as text.
+ *cknn_row_vector() takes the id beside the features, and the transform as parameters.
  */
 #include "postgres.h"
 
 #include "access/heaptoast.h"
-#include "catalog/pg_type.h"
 #include "utils/builtins.h"
-#include "utils/lsyscache.h"
+#include "utils/json.h"
 
+#include "features/blame.h"
+#include "features/expression.h"
 #include "features/row_vector.h"
 #include "features/steps.h"
-#include "field/field.h"
 #include "server/catalog.h"
+#include "server/names.h"
 
 /* Rough costs, in nanoseconds, for choosing whether to start workers */
 #define DETOAST_NS 3000
@@ -31,6 +32,19 @@ enum
 	ARG_STEPS,
 };
 
+/* Of the arguments that a call can take, those that the longest id leaves for columns
+ */
+#define COLUMNS_PER_CALL (FUNC_MAX_ARGS - INDEX_MAX_KEYS - 2)
+
+typedef struct Row
+{
+	FunctionCallInfo fcinfo;
+	CknnTransform transform;
+	int id_argno;
+	CknnVector *vector;
+	int ndims;
+} Row;
+
 double
 cknn_detoast_ns(int ndims)
 {
@@ -39,9 +53,45 @@ cknn_detoast_ns(int ndims)
 			   : 0;
 }
 
+static char *
+gather_sql(const List *columns, bool as_real, const char *id_sql)
+{
+	StringInfoData names;
+	ListCell *cell;
+
+	initStringInfo(&names);
+	foreach(cell, columns)
+	{
+		appendStringInfoChar(&names, names.len == 0 ? '[' : ',');
+		escape_json(&names, ((CknnColumn *) lfirst(cell))->name);
+	}
+	appendStringInfoChar(&names, ']');
+	return psprintf("%s(%s::pg_catalog.jsonb, %s, %s, %s)",
+					cknn_qualify("cknn_row_features"), quote_literal_cstr(names.data),
+					as_real ? "true" : "false", cknn_columns_sql(columns), id_sql);
+}
+
+char *
+cknn_row_features_sql(const List *columns, bool as_real, const char *id_sql)
+{
+	StringInfoData parts;
+
+	if (list_length(columns) == 1 || !cknn_has_function("cknn_row_features"))
+		return cknn_features_sql(columns);
+	if (list_length(columns) <= COLUMNS_PER_CALL)
+		return gather_sql(columns, as_real, id_sql);
+	initStringInfo(&parts);
+	for (int i = 0; i < list_length(columns); i += COLUMNS_PER_CALL)
+		appendStringInfo(
+			&parts, "%s%s", i == 0 ? "" : ", ",
+			gather_sql(list_truncate(list_copy_tail(columns, i), COLUMNS_PER_CALL),
+					   as_real, id_sql));
+	return psprintf("%s(%s)", cknn_qualify("cknn_features"), parts.data);
+}
+
 char *
 cknn_row_vector_sql(CknnStatement *statement, const CknnTransform *transform,
-					const char *features_sql, const char *id_sql)
+					const List *columns, const char *id_sql)
 {
 	StringInfoData sql;
 
@@ -52,7 +102,9 @@ cknn_row_vector_sql(CknnStatement *statement, const CknnTransform *transform,
 							 transform->projection->recipe.output_dims;
 
 	initStringInfo(&sql);
-	appendStringInfo(&sql, "%s(%s, %d", cknn_qualify("cknn_row_vector"), features_sql,
+	appendStringInfo(&sql, "%s(%s, %d", cknn_qualify("cknn_row_vector"),
+					 cknn_row_features_sql(
+						 columns, !cknn_transform_needs_doubles(transform), id_sql),
 					 transform->input_dims);
 	for (const CknnStep *step = cknn_steps; step < cknn_steps + CKNN_NSTEPS; step++)
 	{
@@ -97,64 +149,44 @@ read_transform(FunctionCallInfo fcinfo, CknnTransform *transform)
 	return argno;
 }
 
-static char *
-id_text(FunctionCallInfo fcinfo)
+static void
+transform_row(void *arg)
 {
-	CknnTransform unused;
-	int first = read_transform(fcinfo, &unused);
-	List *arguments = castNode(FuncExpr, fcinfo->flinfo->fn_expr)->args;
-	Datum values[FUNC_MAX_ARGS];
-	bool nulls[FUNC_MAX_ARGS];
-	CknnKey key;
+	Row *row = arg;
 
-	cknn_key_init(&key, cknn_expression_columns(list_copy_tail(arguments, first)));
-	for (int i = 0; i < key.nfields; i++)
-	{
-		values[i] = PG_GETARG_DATUM(first + i);
-		nulls[i] = PG_ARGISNULL(first + i);
-	}
-	return cknn_key_describe(&key, values, nulls);
+	row->vector = cknn_transform_apply(
+		&row->transform, cknn_argument_reader(row->fcinfo, ARG_FEATURES),
+		row->fcinfo->args[ARG_FEATURES].value, &row->ndims);
 }
 
-/* Printing the id may need the catalogs, so do it only for errors in the data. */
-static void
-row_error_callback(void *fcinfo)
+static char *
+describe_row(void *arg)
 {
-	if (ERRCODE_TO_CATEGORY(geterrcode()) == ERRCODE_DATA_EXCEPTION)
-	{
-		ErrorContextCallback *stack = error_context_stack;
-		char *id;
+	const Row *row = arg;
 
-		error_context_stack = NULL;
-		id = id_text(fcinfo);
-		error_context_stack = stack;
-		errcontext("row with id %s", id);
-	}
+	return cknn_blame_describe_arguments(row->fcinfo, row->id_argno);
 }
 
 PG_FUNCTION_INFO_V1(cknn_row_vector);
 Datum
 cknn_row_vector(PG_FUNCTION_ARGS)
 {
-	ErrorContextCallback callback = {error_context_stack, row_error_callback, fcinfo};
-	CknnTransform transform = {0};
-	CknnVector *vector;
-	int ndims;
+	Row row = {fcinfo};
 
-	if (fcinfo->flinfo->fn_expr == NULL || !IsA(fcinfo->flinfo->fn_expr, FuncExpr))
-		elog(ERROR, "cknn_row_vector must be called as a plain function");
-	if (PG_ARGISNULL(ARG_FEATURES) || PG_ARGISNULL(ARG_INPUT_DIMS))
+	if (PG_ARGISNULL(ARG_FEATURES) || PG_ARGISNULL(ARG_INPUT_DIMS) ||
+		cknn_argument_is_json_null(fcinfo, ARG_FEATURES))
 		PG_RETURN_NULL();
-	read_transform(fcinfo, &transform);
+	row.id_argno = read_transform(fcinfo, &row.transform);
+	cknn_blame_run(&(CknnBlame){describe_row, &row}, transform_row);
+	if (row.vector == NULL)
+		cknn_reject_length(describe_row(&row), row.ndims, &row.transform);
+	PG_RETURN_POINTER(row.vector);
+}
 
-	error_context_stack = &callback;
-	vector =
-		cknn_transform_apply(&transform, cknn_argument_reader(fcinfo, ARG_FEATURES),
-							 PG_GETARG_DATUM(ARG_FEATURES), &ndims);
-	error_context_stack = callback.previous;
-	if (vector == NULL)
-		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
-				errmsg("row with id %s has %d dimensions, but the model expects %d",
-					   id_text(fcinfo), ndims, transform.input_dims));
-	PG_RETURN_POINTER(vector);
+void
+cknn_reject_length(const char *id, int ndims, const CknnTransform *transform)
+{
+	ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+			errmsg("row with id %s has %d dimensions, but the model expects %d", id,
+				   ndims, transform->input_dims));
 }

@@ -10,8 +10,15 @@
 
 /* Binds the transform in the statement, and adds its work to the estimate. */
 extern char *cknn_row_vector_sql(CknnStatement *statement,
-								 const CknnTransform *transform,
-								 const char *features_sql, const char *id_sql);
+								 const CknnTransform *transform, const List *columns,
+								 const char *id_sql);
+
+/* Just the features, joined.  as_real is for features that are not to be scaled. */
+extern char *cknn_row_features_sql(const List *columns, bool as_real,
+								   const char *id_sql);
+
+extern void cknn_reject_length(const char *id, int ndims,
+							   const CknnTransform *transform);
 
 /* About how long it takes to fetch a vector that is too long to be in its row */
 extern double cknn_detoast_ns(int ndims);

@@ -17,7 +17,7 @@ scale(const CknnTransform *transform, CknnDoubles features)
 
 	cknn_check_same_ndims(features.ndims, shift.ndims);
 	cknn_check_same_ndims(features.ndims, factor.ndims);
-	cknn_check_doubles(features);
+	cknn_check_doubles(features, false);
 	for (int i = 0; i < features.ndims; i++)
 		features.values[i] = (features.values[i] - shift.values[i]) * factor.values[i];
 }
@@ -29,7 +29,7 @@ center(const CknnTransform *transform, CknnDoubles features)
 	double first = features.values[0];
 	double mean = 0;
 
-	cknn_check_doubles(features);
+	cknn_check_doubles(features, false);
 	for (int i = 0; i < features.ndims; i++)
 		mean += features.values[i] - first;
 	mean /= features.ndims;
@@ -104,9 +104,11 @@ static Datum
 apply_to_argument(FunctionCallInfo fcinfo, const CknnTransform *transform,
 				  void (*apply)(const CknnTransform *transform, CknnDoubles features))
 {
-	CknnDoubles features =
-		cknn_read_doubles(cknn_argument_reader(fcinfo, 0), PG_GETARG_DATUM(0));
+	CknnDoubles features;
 
+	if (cknn_argument_is_json_null(fcinfo, 0))
+		PG_RETURN_NULL();
+	features = cknn_read_doubles(cknn_argument_reader(fcinfo, 0), PG_GETARG_DATUM(0));
 	apply(transform, features);
 	PG_RETURN_ARRAYTYPE_P(cknn_doubles_to_array(features));
 }

@@ -63,7 +63,7 @@ cknn_transform_apply(const CknnTransform *transform, CknnReader *reader, Datum f
 static ArrayType *
 without_negative_zeros(CknnDoubles numbers)
 {
-	cknn_check_doubles(numbers);
+	cknn_check_doubles(numbers, false);
 	for (int i = 0; i < numbers.ndims; i++)
 		numbers.values[i] += 0.0;
 	return cknn_doubles_to_array(numbers);

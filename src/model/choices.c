@@ -116,7 +116,7 @@ parse_numbers(const char *text, const char *option, const char *choices)
 				errmsg("unknown %s \"%s\"", option, text), errhint("%s", choices));
 	error_context_stack = &callback;
 	numbers = cknn_vector_parse(text, false);
-	cknn_check_doubles(numbers);
+	cknn_check_doubles(numbers, false);
 	error_context_stack = callback.previous;
 	return numbers;
 }

@@ -4,12 +4,15 @@
  */
 #include "postgres.h"
 
+#include <float.h>
+
 #include "catalog/pg_type.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
 #include "core/host.h"
 #include "core/pca.h"
+#include "features/blame.h"
 #include "features/row_vector.h"
 #include "model/fit.h"
 #include "model/rows.h"
@@ -24,6 +27,11 @@
 #define PCA_ROWS 10000
 #define PCA_ENTRIES (32 * 1024 * 1024)
 
+/* The relative error that a few operations in float4 leave, or a long sum in float8 */
+#define REAL_ROUNDING (4 * FLT_EPSILON)
+#define DOUBLE_ROUNDING (1024 * DBL_EPSILON)
+#define MAX_EXACT_INTEGER 0x1p53
+
 typedef struct FeatureScan FeatureScan;
 struct FeatureScan
 {
@@ -33,7 +41,10 @@ struct FeatureScan
 
 	/* private */
 	MemoryContext context;
+	const CknnTransform *transform;
 	CknnReader *reader;
+	TupleTableSlot *slot;
+	CknnDoubles features;
 };
 
 typedef struct Lengths
@@ -47,6 +58,8 @@ typedef struct Moments
 	FeatureScan scan;
 	CknnDoubles mean;
 	CknnDoubles sum_sq; /* of deviations from it */
+	double *least;
+	double *most;
 } Moments;
 
 typedef struct Classes
@@ -61,17 +74,22 @@ typedef struct Sample
 	int nrows;
 } Sample;
 
-static char *
-id_sql(const CknnModel *model)
+static void
+read_features(void *arg)
 {
-	return model->id != NIL ? cknn_columns_sql(model->id)
-							: "pg_catalog.row_number() OVER ()";
+	FeatureScan *scan = arg;
+	CknnDoubles features = cknn_read_doubles(scan->reader, scan->slot->tts_values[0]);
+
+	cknn_check_doubles(features, false);
+	scan->features = features;
 }
 
-static void
-row_error_callback(void *id)
+static char *
+describe_row(void *arg)
 {
-	errcontext("row with id %s", (char *) id);
+	const TupleTableSlot *slot = ((FeatureScan *) arg)->slot;
+
+	return slot->tts_isnull[1] ? "NULL" : TextDatumGetCString(slot->tts_values[1]);
 }
 
 /* The slot holds the features, and the id as text. */
@@ -79,24 +97,19 @@ static bool
 receive_features(TupleTableSlot *slot, void *arg)
 {
 	FeatureScan *scan = arg;
-	ErrorContextCallback callback = {
-		error_context_stack, row_error_callback,
-		slot->tts_isnull[1] ? "NULL" : TextDatumGetCString(slot->tts_values[1])};
-	CknnDoubles features;
-	bool wants_more;
 
 	if (slot->tts_isnull[0])
 		return true;
 	if (scan->reader == NULL)
 		scan->reader = cknn_reader_create(
 			TupleDescAttr(slot->tts_tupleDescriptor, 0)->atttypid, scan->context);
-	error_context_stack = &callback;
-	features = cknn_read_doubles(scan->reader, slot->tts_values[0]);
-	cknn_check_doubles(features);
+	scan->slot = slot;
+	cknn_blame_run(&(CknnBlame){describe_row, scan}, read_features);
+	if (scan->transform->input_dims != 0 &&
+		scan->features.ndims != scan->transform->input_dims)
+		cknn_reject_length(describe_row(scan), scan->features.ndims, scan->transform);
 	scan->nrows++;
-	wants_more = scan->receive(scan, features);
-	error_context_stack = callback.previous;
-	return wants_more;
+	return scan->receive(scan, scan->features);
 }
 
 /* Passes the features on in float8, which cknn_row_vector() would narrow. */
@@ -107,9 +120,12 @@ scan_features(FeatureScan *scan, const CknnModel *model)
 
 	cknn_rows_begin(&statement, model);
 	statement.is_serial = true;
-	cknn_rows_select(&statement, model,
-					 psprintf("%s, (%s)::pg_catalog.text",
-							  cknn_features_sql(model->features), id_sql(model)));
+	cknn_rows_select(
+		&statement, model,
+		psprintf("%s, (%s)::pg_catalog.text",
+				 cknn_row_features_sql(model->features, false, cknn_rows_id_sql(model)),
+				 cknn_rows_id_sql(model)));
+	scan->transform = &model->transform;
 	scan->context = CurrentMemoryContext;
 	cknn_statement_run(&statement, receive_features, scan);
 }
@@ -186,16 +202,16 @@ add_to_moments(FeatureScan *scan, CknnDoubles features)
 	Moments *moments = (Moments *) scan;
 	double *mean = moments->mean.values;
 
-	if (features.ndims != moments->mean.ndims)
-		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
-				errmsg("row has %d dimensions, but the model expects %d",
-					   features.ndims, moments->mean.ndims));
 	for (int i = 0; i < features.ndims; i++)
 	{
 		double step = features.values[i] - mean[i];
 
 		mean[i] += step / (double) scan->nrows;
 		moments->sum_sq.values[i] += step * (features.values[i] - mean[i]);
+		if (scan->nrows == 1 || features.values[i] < moments->least[i])
+			moments->least[i] = features.values[i];
+		if (scan->nrows == 1 || features.values[i] > moments->most[i])
+			moments->most[i] = features.values[i];
 	}
 	return true;
 }
@@ -210,13 +226,31 @@ reject_empty(const char *what)
 			"Load the rows first.  A model can get the option later, from cknn_alter_model()."));
 }
 
+/*
+ * Whether a feature's extremes differ only by rounding, which standardizing would blow
+ * up to a whole deviation.  Whole numbers are taken to be exact.  Values that both fit
+ * float4 were most likely computed in it.
+ */
+static bool
+is_constant(double least, double most)
+{
+	double size = Max(fabs(least), fabs(most));
+	bool are_real = (float) least == least && (float) most == most;
+
+	if (rint(least) == least && rint(most) == most && size <= MAX_EXACT_INTEGER)
+		return least == most;
+	return most - least <= size * (are_real ? REAL_ROUNDING : DOUBLE_ROUNDING);
+}
+
 void
 cknn_fit_scale(CknnModel *model)
 {
 	int ndims = model->transform.input_dims;
 	Moments moments = {{add_to_moments},
 					   {ndims, palloc0(sizeof(double) * ndims)},
-					   {ndims, palloc0(sizeof(double) * ndims)}};
+					   {ndims, palloc0(sizeof(double) * ndims)},
+					   palloc(sizeof(double) * ndims),
+					   palloc(sizeof(double) * ndims)};
 	CknnDoubles factor = {ndims, palloc(sizeof(double) * ndims)};
 
 	scan_features(&moments.scan, model);
@@ -229,7 +263,10 @@ cknn_fit_scale(CknnModel *model)
 		if (!isfinite(deviation))
 			ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
 					errmsg("the variance of feature %d is out of range", i + 1));
-		factor.values[i] = deviation > 0 ? 1 / deviation : 0;
+		factor.values[i] =
+			deviation > 0 && !is_constant(moments.least[i], moments.most[i])
+				? 1 / deviation
+				: 0;
 	}
 	cknn_transform_set_scale(&model->transform, moments.mean, factor);
 }
@@ -335,10 +372,9 @@ cknn_fit_projection(const CknnModel *model, int output_dims, int64 seed)
 	sample.rows = cknn_host_alloc(capacity, sizeof(float) * space.ndims);
 	cknn_rows_begin(&statement, model);
 	cknn_rows_select(&statement, model,
-					 cknn_row_vector_sql(&statement, &transform,
-										 cknn_features_sql(model->features),
-										 id_sql(model)));
-	cknn_statement_sample(&statement, id_sql(model), seed, capacity);
+					 cknn_row_vector_sql(&statement, &transform, model->features,
+										 cknn_rows_id_sql(model)));
+	cknn_rows_sample(&statement, model, seed, capacity);
 	statement.is_serial = model->id == NIL;
 	cknn_statement_run(&statement, add_to_sample, &sample);
 

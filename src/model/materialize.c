@@ -99,8 +99,7 @@ report_bad_row(CknnModel *model)
 
 	cknn_statement_init(&statement, model->source);
 	appendStringInfo(&statement.sql, "SELECT pg_catalog.count(%s)",
-					 cknn_row_vector_sql(&statement, &model->transform,
-										 cknn_features_sql(model->features),
+					 cknn_row_vector_sql(&statement, &model->transform, model->features,
 										 cknn_columns_sql(model->id)));
 	error_context_stack = &callback;
 	cknn_statement_run(&statement, ignore_row, NULL);
@@ -141,7 +140,7 @@ check_shards(const CknnModel *model, const char *name)
 	error_context_stack = &callback;
 	if (cknn_execute_scalar(psprintf(
 			"SELECT 1 FROM %s WHERE %s AND (%s IS NULL OR %s %s %s) LIMIT 1",
-			cknn_relation_sql(model->source), cknn_model_condition_sql(model),
+			cknn_relation_sql(model->source), cknn_model_condition_sql(model, true),
 			quote_identifier(name), quote_identifier(name), cknn_operator_sql("<>"),
 			cknn_expression_sql(&model->transform, model->features))) != NULL)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),

@@ -16,6 +16,7 @@
  *
  * Its WHERE clause tests the target and each feature for NULL, and then applies the
  * user's filter.  Anyone can write such a view, so reading one trusts nothing in it.
+ * Searches read the source that it names: see rows.h.
  */
 #ifndef CKNN_MODEL_H
 #define CKNN_MODEL_H
@@ -125,6 +126,9 @@ extern void cknn_settings_read(CknnModel *model, Jsonb *json);
 /* Creates or replaces the view. */
 extern void cknn_view_write(const CknnModel *model, const char *view_sql);
 
+/* The CknnColumns that its WHERE clause tests for NULL, in order */
+extern List *cknn_view_tested_columns(const CknnModel *model);
+
 /* The view's name for a field of the id, counting from 0 */
 extern char *cknn_view_id_name(int field);
 
@@ -134,6 +138,9 @@ extern char *cknn_view_id_name(int field);
  * locked. */
 extern Oid cknn_view_source(Oid relid);
 extern CknnModel *cknn_view_read(Oid relid);
+
+/* Whether it has the constants of a model, even if it cannot be read as one */
+extern bool cknn_view_is_meant_as_model(Oid relid);
 
 /* lock.c */
 

@@ -4,6 +4,11 @@
  */
 #include "postgres.h"
 
+#include <float.h>
+
+#include "catalog/pg_type.h"
+#include "utils/lsyscache.h"
+
 #include "features/row_vector.h"
 #include "model/rows.h"
 #include "server/catalog.h"
@@ -26,20 +31,59 @@ cknn_rows_begin(CknnStatement *statement, const CknnModel *model)
 				lappend(statement->columns, unconstify(CknnColumn *, optional[i]));
 }
 
+/* Unlike a range, these tests leave the planner's estimate of the rows as it was. */
 char *
-cknn_model_condition_sql(const CknnModel *model)
+cknn_target_condition_sql(CknnTask task, const CknnColumn *column)
+{
+	const char *name = cknn_column_sql(column);
+	Oid type = getBaseType(column->type);
+
+	/* IS NOT NULL would also drop a composite label that has one NULL field. */
+	if (task != CKNN_TASK_REGRESSION || type == INT2OID || type == INT4OID ||
+		type == INT8OID)
+		return psprintf("%s IS DISTINCT FROM NULL", name);
+
+	/* NaN sorts above every number. */
+	if (type == NUMERICOID)
+		return psprintf(
+			"%s IS NOT NULL AND pg_catalog.numeric_cmp(pg_catalog.abs(%s), %.17g) OPERATOR(pg_catalog.<>) 1",
+			name, name, DBL_MAX);
+	return psprintf(
+		"%s::pg_catalog.float8 OPERATOR(pg_catalog.<>) ALL ('{NaN,Infinity,-Infinity}'::pg_catalog.float8[])",
+		name);
+}
+
+/*
+ * A shard cannot be sent the test of type json.  A search can do without it, since a
+ * JSON null also gives a NULL vector.
+ */
+char *
+cknn_feature_condition_sql(const CknnColumn *column, bool is_for_shards)
+{
+	const char *name = cknn_column_sql(column);
+	Oid type = getBaseType(column->type);
+
+	if (type == JSONBOID)
+		return psprintf("%s OPERATOR(pg_catalog.<>) 'null'::pg_catalog.jsonb", name);
+	if (type == JSONOID && !is_for_shards)
+		return psprintf("pg_catalog.json_typeof(%s) OPERATOR(pg_catalog.<>) 'null'",
+						name);
+	return psprintf("%s IS NOT NULL", name);
+}
+
+char *
+cknn_model_condition_sql(const CknnModel *model, bool is_for_shards)
 {
 	StringInfoData sql;
 	ListCell *cell;
 
-	/* IS NOT NULL would also drop a composite label that has one NULL field. */
 	initStringInfo(&sql);
 	if (model->target != NULL)
-		appendStringInfo(&sql, "%s IS DISTINCT FROM NULL",
-						 cknn_column_sql(model->target));
+		appendStringInfoString(&sql,
+							   cknn_target_condition_sql(model->task, model->target));
 	foreach(cell, model->features)
-		appendStringInfo(&sql, "%s%s IS NOT NULL", sql.len > 0 ? " AND " : "",
-						 cknn_column_sql(lfirst(cell)));
+		appendStringInfo(&sql, "%s%s", sql.len > 0 ? " AND " : "",
+						 cknn_feature_condition_sql(lfirst(cell), is_for_shards));
 	return sql.data;
 }
 
@@ -49,9 +93,55 @@ cknn_rows_select(CknnStatement *statement, const CknnModel *model,
 {
 	Assert(statement->relid == model->source && statement->sql.len == 0);
 	appendStringInfo(&statement->sql, "SELECT %s WHERE %s", columns_sql,
-					 cknn_model_condition_sql(model));
+					 cknn_model_condition_sql(model, statement->is_sharded));
 	if (model->filter != NULL)
 		appendStringInfoString(&statement->sql, " AND " CKNN_FILTER_SQL);
+}
+
+char *
+cknn_rows_id_sql(const CknnModel *model)
+{
+	return model->id != NIL ? cknn_columns_sql(model->id)
+							: "pg_catalog.row_number() OVER ()";
+}
+
+static bool
+prints_alike(const List *columns)
+{
+	static const Oid types[] = {INT2OID,	INT4OID,   INT8OID, NUMERICOID, TEXTOID,
+								VARCHAROID, BPCHAROID, UUIDOID, TIDOID};
+	ListCell *cell;
+	int nalike = 0;
+
+	foreach(cell, columns)
+		for (int i = 0; i < (int) lengthof(types); i++)
+			nalike += getBaseType(((CknnColumn *) lfirst(cell))->type) == types[i];
+	return nalike == list_length(columns);
+}
+
+/*
+ * It hashes the id's text, which unlike its bytes is the same after a dump.
+ * cknn_row_id() keeps TimeZone and the like out of that, but is slow, so the usual ids
+ * go without.
+ */
+char *
+cknn_rows_hash_sql(const CknnModel *model, int64 seed)
+{
+	char *id_sql = psprintf("ROW(%s)", cknn_rows_id_sql(model));
+
+	if (!prints_alike(model->id) && cknn_has_function("cknn_row_id"))
+		id_sql = psprintf("%s(%s)", cknn_qualify("cknn_row_id"), id_sql);
+	return psprintf(
+		"pg_catalog.hashtextextended(%s::pg_catalog.text COLLATE pg_catalog.\"C\", '%lld'::pg_catalog.int8)",
+		id_sql, (long long) seed);
+}
+
+void
+cknn_rows_sample(CknnStatement *statement, const CknnModel *model, int64 seed,
+				 int nrows)
+{
+	appendStringInfo(&statement->sql, " ORDER BY %s LIMIT %d",
+					 cknn_rows_hash_sql(model, seed), nrows);
 }
 
 char *
@@ -65,9 +155,8 @@ static const char *
 transformed_sql(CknnStatement *statement, const CknnModel *model,
 				CknnTransform transform)
 {
-	return cknn_row_vector_sql(statement, &transform,
-							   cknn_features_sql(model->features),
-							   cknn_columns_sql(model->id));
+	return cknn_row_vector_sql(statement, &transform, model->features,
+							   cknn_rows_id_sql(model));
 }
 
 const char *

@@ -217,20 +217,62 @@ read_stored(const View *view, const CknnModel *model)
 																			: NULL;
 }
 
-static Node *
-read_filter(const View *view, int nnull_tests)
+static bool
+tests_for_null(const View *view, Node *condition, const CknnColumn *column)
 {
-	List *conditions = make_ands_implicit((Expr *) view->query->jointree->quals);
-	Node *filter;
+	const CknnColumn *tested =
+		IsA(condition, NullTest) &&
+				castNode(NullTest, condition)->nulltesttype == IS_NOT_NULL
+			? as_source_column(view, (Node *) castNode(NullTest, condition)->arg)
+			: NULL;
 
-	if (list_length(conditions) < nnull_tests)
-		reject(view, "Its WHERE clause is not that of a model.");
-	if (list_length(conditions) == nnull_tests)
+	return tested != NULL && tested->attnum == column->attnum;
+}
+
+/* The filter is whatever follows the model's own tests. */
+static Node *
+read_filter(const View *view, const CknnModel *model)
+{
+	List *conditions =
+		copyObject(make_ands_implicit((Expr *) view->query->jointree->quals));
+	Node *filter;
+	ListCell *cell;
+
+	foreach(cell, cknn_view_tested_columns(model))
+	{
+		if (conditions == NIL ||
+			!tests_for_null(view, linitial(conditions), lfirst(cell)))
+			reject(view, "Its WHERE clause is not that of a model.");
+		conditions = list_delete_first(conditions);
+	}
+	if (conditions == NIL)
 		return NULL;
-	filter = (Node *) copyObject(
-		make_ands_explicit(list_copy_tail(conditions, nnull_tests)));
+	filter = (Node *) make_ands_explicit(conditions);
 	ChangeVarNodes(filter, view->source_index, 1, 0);
 	return filter;
+}
+
+bool
+cknn_view_is_meant_as_model(Oid relid)
+{
+	Relation rel = try_relation_open(relid, AccessShareLock);
+	bool has_projection = false;
+	bool has_settings = false;
+	ListCell *cell;
+
+	if (rel == NULL)
+		return false;
+	foreach(cell, rel->rd_rel->relkind == RELKIND_VIEW ? get_view_query(rel)->targetList
+													   : NIL)
+	{
+		Node *expression = (Node *) lfirst_node(TargetEntry, cell)->expr;
+
+		has_projection |=
+			IsA(expression, Const) && exprType(expression) == cknn_projection_type();
+		has_settings |= IsA(expression, Const) && exprType(expression) == JSONBOID;
+	}
+	relation_close(rel, AccessShareLock);
+	return has_projection && has_settings;
 }
 
 static View
@@ -279,7 +321,7 @@ cknn_view_read(Oid relid)
 	if (find_expression(&view, "shard") != NULL)
 		model->shard = require_column(&view, "shard");
 	model->features = read_features(&view);
-	model->filter = read_filter(&view, 1 + list_length(model->features));
+	model->filter = read_filter(&view, model);
 
 	cknn_model_check_columns(model);
 	cknn_model_check(model);

@@ -11,7 +11,6 @@
 #include "utils/rel.h"
 
 #include "model/model.h"
-#include "model/rows.h"
 #include "server/catalog.h"
 #include "server/guc.h"
 #include "statement/command.h"
@@ -74,6 +73,27 @@ append_columns(StringInfo sql, const CknnModel *model)
 		classes_sql(model), quote_literal_cstr(cknn_settings_print(model)));
 }
 
+List *
+cknn_view_tested_columns(const CknnModel *model)
+{
+	return lcons(model->target, list_copy(model->features));
+}
+
+/* IS NOT NULL would also drop a composite label that has one NULL field. */
+static void
+append_conditions(StringInfo sql, const CknnModel *model)
+{
+	ListCell *cell;
+
+	foreach(cell, cknn_view_tested_columns(model))
+		appendStringInfo(sql, " %s %s IS DISTINCT FROM NULL",
+						 foreach_current_index(cell) == 0 ? "WHERE" : "AND",
+						 cknn_column_sql(lfirst(cell)));
+	if (model->filter != NULL)
+		appendStringInfo(sql, " AND (%s)",
+						 cknn_filter_sql(model->source, model->filter));
+}
+
 /* Replacing a view resets the options that the command leaves out. */
 static const char *
 options_sql(Oid relid)
@@ -108,9 +128,6 @@ cknn_view_write(const CknnModel *model, const char *view_sql)
 	appendStringInfo(&sql, " FROM %s, (SELECT) AS cknn_read_only",
 					 cknn_relation_sql(model->source));
 
-	appendStringInfo(&sql, " WHERE %s", cknn_model_condition_sql(model));
-	if (model->filter != NULL)
-		appendStringInfo(&sql, " AND (%s)",
-						 cknn_filter_sql(model->source, model->filter));
+	append_conditions(&sql, model);
 	cknn_execute(sql.data);
 }

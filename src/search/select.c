@@ -11,7 +11,6 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
-#include "features/named.h"
 #include "features/row_vector.h"
 #include "model/rows.h"
 #include "search/select.h"
@@ -68,55 +67,26 @@ converted_sql(const CknnColumn *column, const CknnColumn *original)
 	return psprintf("%s::pg_catalog.text::%s", sql, cknn_type_sql(type));
 }
 
-/* One column of rows or JSON objects is matched to the model's features by name. */
-static const char *
-named_features_sql(const CknnModel *model, const CknnColumn *column)
-{
-	StringInfoData names;
-	StringInfoData widths;
-	ListCell *cell;
-
-	initStringInfo(&names);
-	initStringInfo(&widths);
-	foreach(cell, model->features)
-	{
-		const char *comma = names.len > 0 ? ", " : "";
-
-		appendStringInfo(&names, "%s%s", comma,
-						 quote_literal_cstr(((CknnColumn *) lfirst(cell))->name));
-		appendStringInfo(&widths, "%s%d", comma, cknn_column_width(lfirst(cell)));
-	}
-	return psprintf("%s(%s, ARRAY[%s], ARRAY[%s])", cknn_qualify("cknn_named_features"),
-					quote_identifier(column->name), names.data, widths.data);
-}
-
 static bool
 has_names(Oid type)
 {
 	return type == JSONOID || type == JSONBOID || type_is_rowtype(type);
 }
 
-static const char *
-features_sql(const CknnModel *model, Oid relid, const char *option)
+static List *
+feature_columns(const CknnModel *model, Oid relid, const char *option)
 {
 	List *columns = NIL;
 	ListCell *cell;
 
-	if (option == NULL)
-	{
-		foreach(cell, model->features)
-			columns = lappend(
-				columns,
-				column_like(
-					relid, lfirst(cell),
-					"Name the column that holds the queries with query_features."));
-		return cknn_features_sql(columns);
-	}
-	columns = cknn_parse_columns(relid, option, "query_features");
-	if (list_length(columns) == 1 &&
-		has_names(getBaseType(((CknnColumn *) linitial(columns))->type)))
-		return named_features_sql(model, linitial(columns));
-	return cknn_features_sql(columns);
+	if (option != NULL)
+		return cknn_parse_columns(relid, option, "query_features");
+	foreach(cell, model->features)
+		columns = lappend(
+			columns,
+			column_like(relid, lfirst(cell),
+						"Name the column that holds the queries with query_features."));
+	return columns;
 }
 
 static const char *
@@ -156,13 +126,13 @@ choose_query_id(const CknnModel *model, Oid relid, const CknnQueries *queries,
 						   list_make1(makeNullConst(INT8OID, -1, InvalidOid)));
 }
 
-static List *
+static CknnSelection
 select_from_table(CknnStatement *statement, const CknnModel *model,
 				  const CknnQueries *queries)
 {
 	Oid relid = queries->relid;
 	CknnTransform transform = cknn_query_transform(model);
-	const char *features = features_sql(model, relid, queries->features);
+	List *features = feature_columns(model, relid, queries->features);
 	const CknnColumn *target =
 		!queries->with_targets
 			? NULL
@@ -170,7 +140,11 @@ select_from_table(CknnStatement *statement, const CknnModel *model,
 				  relid, model->target,
 				  "A test table needs the true targets, in a column named like the model's.");
 	const char *id_sql;
-	List *id = choose_query_id(model, relid, queries, &id_sql);
+	CknnSelection selection = {choose_query_id(model, relid, queries, &id_sql)};
+
+	if (queries->features != NULL && list_length(features) == 1 &&
+		has_names(getBaseType(((CknnColumn *) linitial(features))->type)))
+		selection.named = linitial(features);
 
 	cknn_statement_init(statement, queries->relid);
 	appendStringInfoString(&statement->sql, "SELECT ");
@@ -179,14 +153,17 @@ select_from_table(CknnStatement *statement, const CknnModel *model,
 						 converted_sql(column_like(relid, model->scope,
 												   "Each query needs its scope."),
 									   model->scope));
-	appendStringInfo(&statement->sql, "%s, %s", id_sql,
-					 cknn_row_vector_sql(statement, &transform, features, id_sql));
+	appendStringInfo(
+		&statement->sql, "%s, %s", id_sql,
+		selection.named != NULL
+			? cknn_column_sql(selection.named)
+			: cknn_row_vector_sql(statement, &transform, features, id_sql));
 	if (target == NULL)
 		appendStringInfoString(&statement->sql, " WHERE true");
 	else
-		appendStringInfo(&statement->sql, ", %s WHERE %s IS DISTINCT FROM NULL",
-						 target_sql(model, target), cknn_column_sql(target));
-	return id;
+		appendStringInfo(&statement->sql, ", %s WHERE %s", target_sql(model, target),
+						 cknn_target_condition_sql(model->task, target));
+	return selection;
 }
 
 static void
@@ -212,23 +189,22 @@ select_from_model(CknnStatement *statement, const CknnModel *model,
 	cknn_rows_select(statement, model, columns.data);
 }
 
-List *
+CknnSelection
 cknn_select_queries(CknnStatement *statement, const CknnModel *model,
 					const CknnQueries *queries)
 {
-	List *id = model->id;
+	CknnSelection selection = {model->id};
 
 	if (OidIsValid(queries->relid))
 	{
 		relation_close(relation_open(queries->relid, AccessShareLock), NoLock);
-		id = select_from_table(statement, model, queries);
+		selection = select_from_table(statement, model, queries);
 	}
 	else
 		select_from_model(statement, model, queries);
 	if (queries->filter != NULL)
 		add_filter(statement, queries->filter);
 	if (queries->sample > 0)
-		cknn_statement_sample(statement, cknn_columns_sql(id), queries->seed,
-							  queries->sample);
-	return id;
+		cknn_rows_sample(statement, model, queries->seed, queries->sample);
+	return selection;
 }

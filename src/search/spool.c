@@ -12,9 +12,19 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
+#include "features/blame.h"
+#include "features/row_vector.h"
 #include "search/select.h"
 #include "search/spool.h"
 #include "server/catalog.h"
+
+typedef struct NamedQuery
+{
+	const CknnSpool *spool;
+	CknnTransform transform;
+	CknnVector *vector;
+	int ndims;
+} NamedQuery;
 
 static const CknnField float8_field = {FLOAT8OID, sizeof(float8), FLOAT8PASSBYVAL};
 
@@ -49,9 +59,50 @@ begin_sort(CknnSpool *spool, Size budget_nbytes)
 		TupleDescInitEntry(desc, (AttrNumber) (nkeys + 2), NULL, spool->target->type,
 						   -1, 0);
 	spool->slot = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
+	spool->transformed = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
 	spool->sort = tuplesort_begin_heap(
 		desc, nkeys, attnums, operators, collations, palloc0(sizeof(bool) * nkeys),
 		(int) (budget_nbytes / 1024), NULL, TUPLESORT_NONE);
+}
+
+static char *
+describe_query(void *arg)
+{
+	const CknnSpool *spool = ((NamedQuery *) arg)->spool;
+	TupleTableSlot *slot = spool->transformed;
+
+	return cknn_key_describe(&spool->id, slot->tts_values + spool->first_id,
+							 slot->tts_isnull + spool->first_id);
+}
+
+static void
+transform_query(void *arg)
+{
+	NamedQuery *query = arg;
+	const CknnSpool *spool = query->spool;
+
+	query->vector = cknn_named_transform(
+		&query->transform, spool->predictor->model->features, spool->named,
+		spool->transformed->tts_values[vector_column(spool)], &query->ndims);
+}
+
+/* Returns a copy of the row, with the vector in place of the named features. */
+static TupleTableSlot *
+read_named(const CknnSpool *spool, const TupleTableSlot *row)
+{
+	NamedQuery query = {spool, cknn_query_transform(spool->predictor->model)};
+	TupleTableSlot *slot = ExecClearTuple(spool->transformed);
+	int vector = vector_column(spool);
+
+	memcpy(slot->tts_values, row->tts_values, sizeof(Datum) * row->tts_nvalid);
+	memcpy(slot->tts_isnull, row->tts_isnull, sizeof(bool) * row->tts_nvalid);
+	if (!slot->tts_isnull[vector])
+		cknn_blame_run(&(CknnBlame){describe_query, &query}, transform_query);
+	if (query.vector == NULL && query.ndims != 0)
+		cknn_reject_length(describe_query(&query), query.ndims, &query.transform);
+	slot->tts_values[vector] = PointerGetDatum(query.vector);
+	slot->tts_isnull[vector] = query.vector == NULL;
+	return ExecStoreVirtualTuple(slot);
 }
 
 static bool
@@ -60,6 +111,8 @@ add_query(TupleTableSlot *slot, void *arg)
 	CknnSpool *spool = arg;
 	int vector = vector_column(spool);
 
+	if (spool->named != NULL)
+		slot = read_named(spool, slot);
 	if (!slot->tts_isnull[vector])
 	{
 		int ndims = cknn_vector_datum_ndims(slot->tts_values[vector]);
@@ -94,8 +147,11 @@ cknn_spool_fill(CknnPredictor *predictor, const CknnQueries *queries,
 	CknnSpool *spool = palloc0(sizeof(CknnSpool));
 	ErrorContextCallback callback = {error_context_stack, spool_error_callback};
 	CknnStatement statement;
+	CknnSelection selection = cknn_select_queries(&statement, model, queries);
 
-	cknn_key_init(&spool->id, cknn_select_queries(&statement, model, queries));
+	cknn_key_init(&spool->id, selection.id);
+	if (selection.named != NULL)
+		spool->named = cknn_named_input(selection.named->type, CurrentMemoryContext);
 	spool->predictor = predictor;
 	spool->leave_one_out = !OidIsValid(queries->relid);
 	spool->first_id = model->scope != NULL;
@@ -167,5 +223,6 @@ void
 cknn_spool_end(CknnSpool *spool)
 {
 	ExecDropSingleTupleTableSlot(spool->slot);
+	ExecDropSingleTupleTableSlot(spool->transformed);
 	tuplesort_end(spool->sort);
 }

@@ -7,6 +7,7 @@
 
 #include "utils/tuplesort.h"
 
+#include "features/named.h"
 #include "search/query.h"
 #include "search/stats.h"
 
@@ -21,6 +22,8 @@ typedef struct CknnSpool
 	CknnKey id;
 	int first_id; /* rows are [scope,] id..., vector [, target] */
 	const CknnField *target;
+	CknnNamedInput *named; /* if queries arrive as rows or JSON objects */
+	TupleTableSlot *transformed;
 	Tuplesortstate *sort;
 	TupleTableSlot *slot;
 	MemoryContext scratch;

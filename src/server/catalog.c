@@ -15,6 +15,7 @@
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
+#include "utils/catcache.h"
 #include "utils/fmgroids.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
@@ -130,6 +131,19 @@ cknn_is_our_function(Oid function, const char *name)
 			   installation()->extension &&
 		   is_from_script(function) &&
 		   (name == NULL || strcmp(get_func_name(function), name) == 0);
+}
+
+bool
+cknn_has_function(const char *name)
+{
+	CatCList *functions = SearchSysCacheList1(PROCNAMEARGSNSP, CStringGetDatum(name));
+	bool is_found = false;
+
+	for (int i = 0; !is_found && i < functions->n_members; i++)
+		is_found = cknn_is_our_function(
+			((Form_pg_proc) GETSTRUCT(&functions->members[i]->tuple))->oid, NULL);
+	ReleaseSysCacheList(functions);
+	return is_found;
 }
 
 char *

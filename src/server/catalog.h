@@ -15,6 +15,9 @@ extern Oid cknn_projection_type(void);
 extern char *cknn_qualify(const char *name);
 extern char *cknn_operator_sql(const char *name);
 
+/* False for a function that ALTER EXTENSION cknn UPDATE has yet to add */
+extern bool cknn_has_function(const char *name);
+
 /* name may be NULL, for any of them */
 extern bool cknn_is_our_function(Oid function, const char *name);
 

@@ -26,6 +26,16 @@
 #define QUOTING_HINT                                                                   \
 	"Double-quote a name that has capitals or spaces, as in '\"Unit Price\"'."
 
+/* What looks like an expression could still be a name that needs quotes. */
+static int
+hint_for(const char *text)
+{
+	if (strpbrk(text, "+-*/%^|<>=:([") == NULL)
+		return errhint(QUOTING_HINT);
+	return errhint(
+		"To use an expression, give it a column in a view, and name the view and that column. " QUOTING_HINT);
+}
+
 static List *
 split_names(const char *text, char separator, const char *argument)
 {
@@ -35,7 +45,7 @@ split_names(const char *text, char separator, const char *argument)
 		*(char *) linitial(names) == '\0')
 		ereport(ERROR, errcode(ERRCODE_INVALID_NAME),
 				errmsg("invalid name syntax in %s: \"%s\"", argument, text),
-				errhint(QUOTING_HINT));
+				separator == ',' ? hint_for(text) : errhint(QUOTING_HINT));
 	return names;
 }
 
@@ -71,7 +81,7 @@ require_column(Oid relid, const char *name, const char *argument)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
 				errmsg("column \"%s\" of relation \"%s\" does not exist", name,
 					   get_rel_name(relid)),
-				errdetail("It was wanted for %s.", argument), errhint(QUOTING_HINT));
+				errdetail("It was wanted for %s.", argument), hint_for(name));
 	return column;
 }
 

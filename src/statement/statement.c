@@ -83,14 +83,3 @@ cknn_statement_match(CknnStatement *statement, const CknnColumn *column, Datum *
 		return;
 	cknn_statement_equate(statement, column, wanted_sql);
 }
-
-void
-cknn_statement_sample(CknnStatement *statement, const char *id_sql, int64 seed,
-					  int nrows)
-{
-	appendStringInfo(&statement->sql,
-					 " ORDER BY pg_catalog.hashtextextended(ROW(%s)::pg_catalog.text "
-					 "COLLATE pg_catalog.\"C\", %s) LIMIT %d",
-					 id_sql, bind_value(statement, INT8OID, Int64GetDatum(seed), false),
-					 nrows);
-}

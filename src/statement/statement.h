@@ -70,10 +70,6 @@ extern void cknn_statement_match(CknnStatement *statement, const CknnColumn *col
 extern void cknn_statement_equate(CknnStatement *statement, const CknnColumn *column,
 								  const char *value_sql);
 
-/* Appends the clauses that pick rows by a hash of their ids. */
-extern void cknn_statement_sample(CknnStatement *statement, const char *id_sql,
-								  int64 seed, int nrows);
-
 static inline bool
 cknn_statement_allows_workers(const CknnStatement *statement)
 {

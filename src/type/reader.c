@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "access/detoast.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
@@ -19,6 +20,8 @@
 
 #include "server/catalog.h"
 #include "type/reader.h"
+
+#define JSONB_NULL_NBYTES (VARHDRSZ + sizeof(uint32) + sizeof(JEntry))
 
 bool
 cknn_type_is_numeric(Oid type)
@@ -134,6 +137,14 @@ read_array(Oid number_type, Datum value)
 		return result;
 	}
 
+	if (number_type == FLOAT8OID && !VARATT_IS_EXPANDED_HEADER(array) &&
+		!AARR_HASNULL(array))
+	{
+		memcpy(result.values, ARR_DATA_PTR((ArrayType *) array),
+			   sizeof(double) * result.ndims);
+		return result;
+	}
+
 	get_typlenbyvalalign(number_type, &length, &by_value, &alignment);
 	array_iter_setup(&iter, array);
 	for (int i = 0; i < result.ndims; i++)
@@ -185,6 +196,23 @@ read_jsonb(Datum value)
 		pfree(element);
 	}
 	return result;
+}
+
+bool
+cknn_is_json_null(const CknnReader *reader, Datum value)
+{
+	JsonbValue scalar;
+	char *json;
+
+	/* The size spares a long value from being fetched twice. */
+	if (reader->kind == CKNN_INPUT_JSONB)
+		return toast_raw_datum_size(value) <= JSONB_NULL_NBYTES &&
+			   JsonbExtractScalar(&DatumGetJsonbP(value)->root, &scalar) &&
+			   scalar.type == jbvNull;
+	if (reader->kind != CKNN_INPUT_JSON)
+		return false;
+	json = TextDatumGetCString(value);
+	return json[strspn(json, CKNN_JSON_SPACES)] == 'n';
 }
 
 static Datum
@@ -260,6 +288,13 @@ cknn_argument_reader(FunctionCallInfo fcinfo, int argno)
 	return flinfo->fn_extra;
 }
 
+bool
+cknn_argument_is_json_null(FunctionCallInfo fcinfo, int argno)
+{
+	return cknn_is_json_null(cknn_argument_reader(fcinfo, argno),
+							 PG_GETARG_DATUM(argno));
+}
+
 CknnVector *
 cknn_read_argument(FunctionCallInfo fcinfo, int argno)
 {
@@ -292,6 +327,8 @@ PG_FUNCTION_INFO_V1(cknn_vector);
 Datum
 cknn_vector(PG_FUNCTION_ARGS)
 {
+	if (cknn_argument_is_json_null(fcinfo, 0))
+		PG_RETURN_NULL();
 	PG_RETURN_POINTER(cknn_read_argument(fcinfo, 0));
 }
 

@@ -9,6 +9,8 @@
 
 #include "type/vector.h"
 
+#define CKNN_JSON_SPACES " \t\r\n"
+
 typedef enum CknnInputKind
 {
 	CKNN_INPUT_VECTOR,
@@ -32,6 +34,9 @@ typedef struct CknnReader
 /* Raises an error if the type cannot stand for a vector. */
 extern CknnReader *cknn_reader_create(Oid type, MemoryContext context);
 
+/* JSON's null, as ORMs store None, stands for NULL.  It cannot be read. */
+extern bool cknn_is_json_null(const CknnReader *reader, Datum value);
+
 /* The result is a fresh copy, and may hold values that float4 cannot. */
 extern CknnDoubles cknn_read_doubles(CknnReader *reader, Datum value);
 
@@ -40,6 +45,7 @@ extern CknnVector *cknn_read_vector(CknnReader *reader, Datum value);
 
 /* For a function's one vector argument.  These take over fn_extra. */
 extern CknnReader *cknn_argument_reader(FunctionCallInfo fcinfo, int argno);
+extern bool cknn_argument_is_json_null(FunctionCallInfo fcinfo, int argno);
 extern CknnVector *cknn_read_argument(FunctionCallInfo fcinfo, int argno);
 
 extern Oid cknn_argument_type(FunctionCallInfo fcinfo, int argno);

@@ -54,10 +54,11 @@ cknn_check_finite(const float *values, Size count)
 }
 
 void
-cknn_check_doubles(CknnDoubles doubles)
+cknn_check_doubles(CknnDoubles doubles, bool as_real)
 {
 	for (int i = 0; i < doubles.ndims; i++)
-		if (unlikely(!isfinite(doubles.values[i])))
+		if (unlikely(
+				!isfinite(as_real ? (float) doubles.values[i] : doubles.values[i])))
 			cknn_reject_element(i + 1, doubles.values[i]);
 }
 

@@ -55,7 +55,9 @@ extern CknnVector *cknn_vector_check_typmod(CknnVector *vector, int32 typmod);
 extern void cknn_check_ndims(int64 ndims);
 extern void cknn_check_same_ndims(int a, int b);
 extern void cknn_check_finite(const float *values, Size count);
-extern void cknn_check_doubles(CknnDoubles doubles);
+
+/* They must be finite, and with as_real, within the range of float4. */
+extern void cknn_check_doubles(CknnDoubles doubles, bool as_real);
 
 /* Raises the error for a value that float4 cannot hold.  Positions count from 1. */
 extern void cknn_reject_element(int64 position, double value);

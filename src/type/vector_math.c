@@ -84,6 +84,8 @@ PG_FUNCTION_INFO_V1(cknn_dims);
 Datum
 cknn_dims(PG_FUNCTION_ARGS)
 {
+	if (cknn_argument_is_json_null(fcinfo, 0))
+		PG_RETURN_NULL();
 	PG_RETURN_INT32(
 		cknn_read_doubles(cknn_argument_reader(fcinfo, 0), PG_GETARG_DATUM(0)).ndims);
 }
@@ -92,6 +94,8 @@ PG_FUNCTION_INFO_V1(cknn_norm);
 Datum
 cknn_norm(PG_FUNCTION_ARGS)
 {
+	if (cknn_argument_is_json_null(fcinfo, 0))
+		PG_RETURN_NULL();
 	PG_RETURN_FLOAT8(norm(cknn_read_argument(fcinfo, 0)));
 }
 
@@ -100,10 +104,15 @@ PG_FUNCTION_INFO_V1(cknn_normalize);
 Datum
 cknn_normalize(PG_FUNCTION_ARGS)
 {
-	CknnVector *vector = cknn_read_argument(fcinfo, 0);
-	CknnDoubles unit = cknn_vector_widen(vector);
-	double length = norm(vector);
+	CknnVector *vector;
+	CknnDoubles unit;
+	double length;
 
+	if (cknn_argument_is_json_null(fcinfo, 0))
+		PG_RETURN_NULL();
+	vector = cknn_read_argument(fcinfo, 0);
+	unit = cknn_vector_widen(vector);
+	length = norm(vector);
 	for (int i = 0; length > 0 && i < unit.ndims; i++)
 		unit.values[i] /= length;
 	PG_RETURN_POINTER(cknn_vector_narrow(unit));

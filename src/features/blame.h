@@ -1,0 +1,27 @@
+/*
+ * blame.h
+ *		Saying which row and column a bad value is in.
+ *
+ * The place goes in the message, because many clients show nothing else.
+ */
+#ifndef CKNN_BLAME_H
+#define CKNN_BLAME_H
+
+#include "fmgr.h"
+
+typedef struct CknnBlame
+{
+	/* Returns the row's id.  It is called only after an error, and may set column. */
+	char *(*describe_row)(void *arg);
+	void *arg;
+
+	const char *column; /* may be NULL */
+} CknnBlame;
+
+/* Calls action(blame->arg), and starts any error in the data with its place. */
+extern void cknn_blame_run(CknnBlame *blame, void (*action)(void *arg));
+
+/* The id that a function's arguments hold, from first_argno on */
+extern char *cknn_blame_describe_arguments(FunctionCallInfo fcinfo, int first_argno);
+
+#endif
