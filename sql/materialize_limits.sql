@@ -4,7 +4,7 @@
 \set SHOW_CONTEXT never
 SET client_min_messages = warning;
 
--- A second vector that would not fit in the row is stored outside it.
+-- Vectors are kept in the row, and move out of it when they would not fit.
 CREATE TABLE wide (id int PRIMARY KEY, x cvector(1536), y int);
 INSERT INTO wide SELECT i, array_fill(i, ARRAY[1536]), i FROM generate_series(1, 3) i;
 SELECT cknn_materialize(cknn_create_model('whole', 'regression', 'wide', 'x', 'y'));
@@ -12,6 +12,13 @@ SELECT cknn_materialize(cknn_create_model('third', 'regression', 'wide', 'x', 'y
 SELECT attname, attstorage FROM pg_attribute
 WHERE attrelid = 'wide'::regclass AND attgenerated = 's' ORDER BY attnum;
 SELECT cknn_predict_value('third', array_fill(2, ARRAY[1536]), k => 1);
+
+SELECT string_agg(format('ADD c%s text DEFAULT repeat(''a'', 21)', i), ', ') AS texts
+FROM generate_series(1, 100) i \gset
+ALTER TABLE wide :texts;
+INSERT INTO wide (id, x, y) SELECT 4, array_agg(sin(i)), 4 FROM generate_series(1, 1536) i;
+SELECT cknn_predict_value('whole', x, k => 1), cknn_predict_value('third', x, k => 1)
+FROM wide WHERE id = 4;
 
 -- Generated features serve as they are, but cannot be projected into another column.
 SELECT cknn_materialize(cknn_create_model('direct', 'regression', 'wide', 'third_vector', 'y'));

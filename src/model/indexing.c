@@ -16,6 +16,10 @@
 #include "model/model.h"
 #include "server/catalog.h"
 
+/* As a node's text.  Compressed, this leaves room for the key in one row of pg_index.
+ */
+#define MAX_PREDICATE_NBYTES 12000
+
 static bool
 can_be_indexed(const CknnModel *model)
 {
@@ -48,13 +52,39 @@ has_short_expression(const CknnModel *model)
 		   (projection == NULL || cknn_projection_has_recipe(projection));
 }
 
+/* No index can read a system column or a virtual one, and a whole row may hold such. */
+static bool
+can_index_column(Oid relid, AttrNumber attnum)
+{
+	return attnum > 0 &&
+		   (get_attgenerated(relid, attnum) == '\0' ||
+			get_attgenerated(relid, attnum) == ATTRIBUTE_GENERATED_STORED);
+}
+
+static bool
+can_index_features(const CknnModel *model)
+{
+	ListCell *cell;
+
+	foreach(cell, model->features)
+		if (!can_index_column(model->source, ((CknnColumn *) lfirst(cell))->attnum))
+			return false;
+	return true;
+}
+
 /* Rows that the filter leaves out need not even have the model's length. */
 static const char *
 predicate_sql(const CknnModel *model)
 {
+	ListCell *cell;
+
 	if (model->filter == NULL || checkExprHasSubLink(model->filter) ||
-		contain_mutable_functions(model->filter))
+		contain_mutable_functions(model->filter) ||
+		strlen(nodeToString(model->filter)) > MAX_PREDICATE_NBYTES)
 		return "";
+	foreach(cell, pull_var_clause(model->filter, 0))
+		if (!can_index_column(model->source, lfirst_node(Var, cell)->varattno))
+			return "";
 	return psprintf(" WHERE %s", cknn_filter_sql(model->source, model->filter));
 }
 
@@ -72,23 +102,28 @@ create_index_sql(const CknnModel *model, const char *key_sql)
 char *
 cknn_model_index_sql(const CknnModel *model)
 {
-	char relkind = get_rel_relkind(model->source);
+
+	const CknnColumn *found;
 	const char *column;
 
-	if (!can_be_indexed(model) || relkind == RELKIND_VIEW ||
+	if (!can_be_indexed(model) || get_rel_relkind(model->source) == RELKIND_VIEW ||
 		cknn_has_foreign_rows(model->source))
 		return NULL;
 	if (model->stored != NULL)
 		return create_index_sql(model, quote_identifier(model->stored->name));
+	if (!can_index_features(model))
+		return NULL;
 	if (cknn_model_searches_features(model))
 		return create_index_sql(model, cknn_columns_sql(model->features));
 	if (has_short_expression(model))
 		return create_index_sql(
 			model, cknn_expression_sql(&model->transform, model->features));
-	if (relkind == RELKIND_MATVIEW)
+	found = cknn_model_find_stored(model);
+	if (found == NULL && !cknn_model_can_add_column(model))
 		return NULL;
 
-	column = quote_identifier(cknn_model_choose_column(model));
+	column =
+		quote_identifier(found != NULL ? found->name : cknn_model_choose_column(model));
 	return psprintf("SELECT %s(%s, %s); %s", cknn_qualify("cknn_materialize"),
 					quote_literal_cstr(cknn_relation_sql(model->relid)),
 					quote_literal_cstr(column), create_index_sql(model, column));

@@ -17,8 +17,8 @@
 #include "server/catalog.h"
 #include "statement/command.h"
 
-/* A longer vector would leave too little of a page for the rest of its row. */
-#define MAX_INLINE_DIMS ((int) (BLCKSZ * 25 / 32 / sizeof(float)))
+/* A longer vector is moved out of the row whatever its storage. */
+#define MAX_INLINE_DIMS ((int) (BLCKSZ * 7 / 8 / sizeof(float)))
 
 char *
 cknn_model_choose_column(const CknnModel *model)
@@ -30,50 +30,85 @@ cknn_model_choose_column(const CknnModel *model)
 	return name;
 }
 
+typedef struct Obstacle
+{
+	const char *detail; /* NULL if there is none */
+	const char *hint;
+	int code;
+} Obstacle;
+
+static Obstacle
+find_obstacle(const CknnModel *model)
+{
+	Relation source = relation_open(model->source, NoLock);
+	FormData_pg_class form = *source->rd_rel;
+	const char *name = NameStr(form.relname);
+	ListCell *cell;
+
+	relation_close(source, NoLock);
+	if (form.relkind != RELKIND_RELATION && form.relkind != RELKIND_PARTITIONED_TABLE)
+		return (Obstacle){
+			psprintf("Its source \"%s\" is not a table.", name),
+			"Create the model on a table, or on a column that is already projected.",
+			ERRCODE_WRONG_OBJECT_TYPE};
+	if (form.relispartition)
+		return (Obstacle){
+			psprintf(
+				"Its source \"%s\" is a partition, and cannot have a column of its own.",
+				name),
+			"Materialize a model on the partitioned table. This one will then find the column.",
+			ERRCODE_WRONG_OBJECT_TYPE};
+	if (OidIsValid(form.reloftype))
+		return (Obstacle){
+			psprintf("Its source \"%s\" takes its columns from a type.", name),
+			"Dissociate it with ALTER TABLE ... NOT OF.", ERRCODE_WRONG_OBJECT_TYPE};
+	if (form.relnatts == MaxHeapAttributeNumber)
+		return (Obstacle){
+			psprintf("Its source \"%s\" has as many columns as a table can.", name),
+			"Keep the features in one column of type cvector.",
+			ERRCODE_TOO_MANY_COLUMNS};
+	foreach(cell, model->features)
+		if (get_attgenerated(model->source, ((CknnColumn *) lfirst(cell))->attnum))
+			return (Obstacle){
+				psprintf(
+					"Column \"%s\" is generated, and one generated column cannot read another.",
+					((CknnColumn *) lfirst(cell))->name),
+				"Create the model on the columns that it is generated from.",
+				ERRCODE_FEATURE_NOT_SUPPORTED};
+	return (Obstacle){NULL};
+}
+
+bool
+cknn_model_can_add_column(const CknnModel *model)
+{
+	return find_obstacle(model).detail == NULL;
+}
+
 static void
 check_source(const CknnModel *model)
 {
-	char relkind = get_rel_relkind(model->source);
-	ListCell *cell;
+	Obstacle obstacle = find_obstacle(model);
 
-	if (relkind != RELKIND_RELATION && relkind != RELKIND_PARTITIONED_TABLE)
-		ereport(
-			ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
-			errmsg("cannot materialize model \"%s\"", model->name),
-			errdetail("Its source \"%s\" is not a table.", get_rel_name(model->source)),
-			errhint(
-				"Create the model on a table, or on a column that is already projected."));
-	foreach(cell, model->features)
-		if (get_attgenerated(model->source, ((CknnColumn *) lfirst(cell))->attnum))
-			ereport(
-				ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+	if (obstacle.detail != NULL)
+		ereport(ERROR, errcode(obstacle.code),
 				errmsg("cannot materialize model \"%s\"", model->name),
-				errdetail(
-					"Column \"%s\" is generated, and one generated column cannot read another.",
-					((CknnColumn *) lfirst(cell))->name),
-				errhint("Create the model on the columns that it is generated from."));
+				errdetail("%s", obstacle.detail), errhint("%s", obstacle.hint));
 }
 
 /*
- * How many more dimensions the table's rows can take that cannot be moved out of them
+ * MAIN keeps a vector in its row, where a scan reads it fastest, unless the row would
+ * then be too big.  PLAIN has no such way out, but spares a short vector the packed
+ * header that every read would have to undo.  NULL leaves the type's own storage.
  */
-static int
-inline_dims_left(Oid relid)
+static const char *
+choose_storage(int ndims)
 {
-	Relation rel = relation_open(relid, NoLock);
-	int left = MAX_INLINE_DIMS;
-
-	for (int i = 0; i < RelationGetNumberOfAttributes(rel); i++)
-	{
-		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(rel), i);
-
-		if (column->attisdropped || column->attstorage != TYPSTORAGE_PLAIN)
-			continue;
-		left -= column->attlen > 0 ? column->attlen / (int) sizeof(float)
-								   : column->atttypmod;
-	}
-	relation_close(rel, NoLock);
-	return left;
+	if (ndims == 0 || ndims > MAX_INLINE_DIMS)
+		return NULL;
+	return offsetof(CknnVector, values) + sizeof(float) * ndims <=
+				   VARATT_SHORT_MAX + VARHDRSZ
+			   ? "PLAIN"
+			   : "MAIN";
 }
 
 static void
@@ -159,7 +194,7 @@ cknn_model_adopt_column(CknnModel *model, CknnColumn *column)
 static CknnColumn *
 add_column(CknnModel *model, const char *name)
 {
-	int ndims = cknn_transform_output_dims(&model->transform);
+	const char *storage = choose_storage(cknn_transform_output_dims(&model->transform));
 	StringInfoData sql;
 	ErrorData *error;
 
@@ -168,10 +203,9 @@ add_column(CknnModel *model, const char *name)
 	initStringInfo(&sql);
 	appendStringInfo(&sql, "ALTER TABLE %s ADD %s", cknn_relation_sql(model->source),
 					 column_definition(model, name));
-
-	/* MAIN would keep it inline too, but would try to compress it. */
-	if (ndims > 0 && ndims <= inline_dims_left(model->source))
-		appendStringInfo(&sql, ", ALTER %s SET STORAGE PLAIN", quote_identifier(name));
+	if (storage != NULL)
+		appendStringInfo(&sql, ", ALTER %s SET STORAGE %s", quote_identifier(name),
+						 storage);
 
 	error = cknn_attempt(execute, sql.data);
 	if (error == NULL)
@@ -220,10 +254,8 @@ forecast(void *arg)
 
 	cknn_model_lock(result->relid, AccessShareLock, AccessShareLock);
 	model = cknn_view_read(result->relid);
-	if (find_column(model, result->column_name) != NULL)
-		return;
-	check_source(model);
-	result->adds_column = true;
+	result->adds_column = find_column(model, result->column_name) == NULL &&
+						  cknn_model_can_add_column(model);
 }
 
 /*

@@ -167,6 +167,8 @@ extern CknnColumn *cknn_model_find_stored(const CknnModel *model);
 /* Sets model->stored to an existing column, after checking it on any shards. */
 extern void cknn_model_adopt_column(CknnModel *model, CknnColumn *column);
 
+extern bool cknn_model_can_add_column(const CknnModel *model);
+
 /* The name that a new column gets by default */
 extern char *cknn_model_choose_column(const CknnModel *model);
 

@@ -33,6 +33,7 @@ write_statement(CknnStatement *statement, void *arg)
 	const char *request_sql;
 
 	cknn_rows_begin(statement, model);
+	statement->is_sharded = aggregation->on_shards;
 	request_sql = cknn_statement_bind_later(statement, BYTEAOID);
 	cknn_rows_select(statement, model,
 					 psprintf("%s(%s, %s, %s%s)", cknn_qualify("cknn_search"),
@@ -47,7 +48,6 @@ write_statement(CknnStatement *statement, void *arg)
 		cknn_scoped_restrict(statement, aggregation->predictor, scopes->values[0]);
 
 	/* A shard does a whole aggregate only if that is grouped by the partition key. */
-	statement->is_sharded = aggregation->on_shards;
 	if (aggregation->on_shards && model->shard != NULL)
 		appendStringInfo(&statement->sql, " GROUP BY %s",
 						 cknn_column_sql(model->shard));
