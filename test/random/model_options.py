@@ -81,7 +81,8 @@ def _fit_dims(trial: Trial, knn: Knn, dims: int) -> str:
     projection: str = trial.about_model("projection::text")
     method = options.get("method", "gaussian")
     recipe = f"{method}({knn.width},{dims},{options.get('seed', 0)}"
-    assert projection.startswith(f"matrix({knn.width},{dims}," if method == "pca" else recipe)
+    start = f"matrix({knn.width},{dims}," if method == "pca" else recipe
+    assert projection.startswith(start), f"the projection is {projection}, not {start}..."
     return projection
 
 
@@ -209,9 +210,9 @@ def alter_model(trial: Trial) -> None:
         names = trial.random.sample(alterable, 4)
         new = _redraw(trial, names)
     given = [name for name in names if name in old or name in new]
-    # Setting "projection" to null would also take away the one that dims makes.
+    # A recipe that was passed as "projection" would otherwise leave its method and seed to dims.
     if "dims" in new and "projection" in given:
-        given.append("dims")
+        given += ["dims", "method", "seed"]
     settings = json.dumps({name: _expand(trial, new.get(name)) for name in given})
     trial.do(f"SELECT cknn_alter_model('$model', {literal(settings)})")
     trial.state.options = new
