@@ -21,6 +21,12 @@ CREATE INDEX line_cosine ON line USING cknn (v cvector_cosine_ops);
 INSERT INTO line VALUES (-2, NULL);
 ANALYZE line;
 
+-- Ordering by distance and a plain scan are all that it offers.
+SELECT property, pg_index_has_property('line_l2', property),
+       pg_index_column_has_property('line_l2', 1, property)
+FROM unnest('{distance_orderable,orderable,asc,nulls_last,returnable,search_array,search_nulls,
+              index_scan,bitmap_scan,backward_scan,clusterable}'::text[]) property;
+
 -- The planner takes the index that has the operator, unless a filter leaves few rows.
 EXPLAIN (COSTS OFF) SELECT id FROM line ORDER BY v <-> '[10.25,1]' LIMIT 3;
 SELECT id, v <-> '[10.25,1]' FROM line ORDER BY 2 LIMIT 3;

@@ -4,7 +4,8 @@
  *
  * Costs are in nanoseconds, for pages in shared buffers.  Only their ratios matter.  On
  * the same scale, a sequential scan by the search aggregate for one query costs about
- * 100 + 0.7 * ndims for each row that is not in TOAST.
+ * 100 + 0.7 * ndims for each row that is not in TOAST.  A busy machine can take three
+ * times as long over all of them.
  */
 #ifndef CKNN_BUDGET_H
 #define CKNN_BUDGET_H

@@ -34,6 +34,9 @@
 #define WASTED_SHARE 0.25
 #define MIN_WAITING 128
 
+/* A memory context doubles its blocks up to this size, and the last may lie unused. */
+#define MAX_BLOCK_NBYTES ((Size) 32 * 1024)
+
 typedef struct Measured
 {
 	pairingheap_node node;
@@ -88,8 +91,9 @@ start(IndexScanDesc desc, Search *search)
 		return;
 	search->fetcher = cknn_fetcher_begin(desc);
 	search->share_nbytes = cknn_work_mem_nbytes() / 2;
-	search->walk_context = AllocSetContextCreate(search->context, "cknn index walk",
-												 ALLOCSET_DEFAULT_SIZES);
+	search->walk_context =
+		AllocSetContextCreate(search->context, "cknn index walk", 0,
+							  ALLOCSET_DEFAULT_INITSIZE, MAX_BLOCK_NBYTES);
 	MemoryContextSwitchTo(search->walk_context);
 	search->waiting = pairingheap_allocate(nearest_first, search->order);
 	search->walk = cknn_walk_begin(search->order, search->share_nbytes);

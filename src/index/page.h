@@ -6,9 +6,7 @@
  * cluster, or the rows whose vector is NULL.  A chain's pages hold items of one size,
  * packed below pd_lower.
  *
- * Chains only grow, at their tails, and an entry never moves to another page.  So a
- * reader locks one page at a time, and meets once each entry that its snapshot can see.
- * Scans use MVCC snapshots, and therefore need no interlock with VACUUM.
+ * README.md gives the locking rules.
  */
 #ifndef CKNN_PAGE_H
 #define CKNN_PAGE_H

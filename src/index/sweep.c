@@ -23,7 +23,7 @@
 
 /* The first pass keeps one row in this many, but at least MIN_FIRST_ROWS if they fit.
  */
-#define FIRST_SHARE 128
+#define FIRST_SHARE 32
 #define MIN_FIRST_ROWS 256
 
 /* More than a sort needs for a row with a few distances */
