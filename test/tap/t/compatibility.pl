@@ -28,6 +28,9 @@ my $members = "SELECT pg_describe_object(classid, objid, 0) AS member,
 	FROM pg_depend WHERE refclassid = 'pg_extension'::regclass AND deptype = 'e'
 	ORDER BY member";
 
+reset_database($current);
+my $fresh_members = $node->safe_psql('postgres', $members);
+
 sub reset_database
 {
 	my ($version) = @_;
@@ -43,6 +46,66 @@ sub output_ok
 
 	is($node->safe_psql('postgres', slurp_file("$folder/predict.sql")) . "\n",
 		slurp_file("$folder/predict.out"), $name);
+	return;
+}
+
+# What a user built on the extension's objects, and the models' definitions
+my $dependents = <<~'SQL';
+	CREATE VIEW my_models AS TABLE cknn_models;
+	CREATE VIEW my_description AS SELECT * FROM cknn_describe_model('plain'::regclass);
+	CREATE VIEW my_rows AS SELECT id, target, vector FROM learned;
+	CREATE VIEW my_labels AS
+	    SELECT id, c.*, cknn_predict_value('learned', x)
+	    FROM points, cknn_classify('plain', x) c WHERE id < 9;
+	CREATE VIEW my_scores AS SELECT * FROM cknn_evaluate('angles') WHERE metric = 'accuracy';
+	REVOKE ALL ON FUNCTION cknn_describe_model, cknn_tune FROM PUBLIC;
+	REVOKE SELECT ON cknn_models FROM PUBLIC;
+	GRANT EXECUTE ON FUNCTION cknn_tune TO pg_monitor;
+	GRANT SELECT ON cknn_models, plain TO pg_monitor;
+	SQL
+my $observed = <<~'SQL';
+	SELECT * FROM my_models ORDER BY name;
+	TABLE my_description;
+	SELECT md5(array_agg(r ORDER BY id)::text) FROM my_rows r;
+	SELECT * FROM my_labels ORDER BY id;
+	TABLE my_scores;
+	SELECT proname, proacl FROM pg_proc WHERE proname LIKE 'cknn%' AND proacl IS NOT NULL ORDER BY 1;
+	SELECT relname, relacl FROM pg_class WHERE relname IN ('cknn_models', 'plain') ORDER BY 1;
+	SQL
+my $definitions = 'SELECT pg_get_viewdef(model) FROM cknn_models ORDER BY name';
+my $rewrite = "SELECT cknn_alter_model(model, '{}') FROM cknn_models";
+
+# The new library runs under the old script until the extension is updated.
+sub update_ok
+{
+	my ($folder, $version) = @_;
+
+	reset_database($version);
+	$node->safe_psql('postgres', slurp_file("$folder/dump.sql") . "RESET ALL; $dependents");
+	output_ok($folder, "$version: models predict the same before the update");
+	my $before = $node->safe_psql('postgres', "$observed $definitions");
+
+	is( $node->safe_psql('postgres', <<~'SQL'), 't', "$version: a new model works before the update");
+		BEGIN;
+		CREATE TABLE days AS SELECT date '2000-01-01' + id AS day, x, y FROM points;
+		SELECT cknn_create_model('new', 'regression', 'days', 'x, y', 'y', id => 'day', k => 1,
+		                         dims => 17, method => 'pca') \gset
+		SELECT bool_and(cknn_predict_value('new', days) = y) FROM days;
+		ROLLBACK;
+		SQL
+
+	$node->safe_psql('postgres', 'ALTER EXTENSION cknn UPDATE');
+	is($node->safe_psql('postgres', $members), $fresh_members,
+		"$version: an update gives the objects of a new installation");
+	output_ok($folder, "$version: updated models predict the same");
+	is($node->safe_psql('postgres', "$observed $definitions"), $before,
+		"$version: an update keeps models, users' views and grants");
+
+	$before = $node->safe_psql('postgres', $observed);
+	$node->safe_psql('postgres', $rewrite);
+	output_ok($folder, "$version: altered models predict the same");
+	is($node->safe_psql('postgres', $observed), $before,
+		"$version: altering keeps options, users' views and grants");
 	return;
 }
 
@@ -65,21 +128,13 @@ sub swap_in_pages
 	return;
 }
 
-reset_database($current);
-my $fresh_members = $node->safe_psql('postgres', $members);
-
 for my $folder (grep { -d } glob 'fixtures/*')
 {
 	my $version = basename($folder);
 
 	if ($version ne $current)
 	{
-		reset_database($version);
-		$node->safe_psql('postgres', slurp_file("$folder/dump.sql"));
-		$node->safe_psql('postgres', 'ALTER EXTENSION cknn UPDATE');
-		is($node->safe_psql('postgres', $members), $fresh_members,
-			"$version: an update gives the objects of a new installation");
-		output_ok($folder, "$version: updated models predict the same");
+		update_ok($folder, $version);
 	}
 
 	reset_database($current);
