@@ -21,7 +21,8 @@ prepare(CknnBlock *block)
 		block->scan = palloc(sizeof(CknnAggregation));
 		*block->scan =
 			(CknnAggregation){block->predictor, block->queries, block->count};
-		cknn_aggregation_prepare(block->scan);
+		if (!cknn_aggregation_prepare(block->scan))
+			elog(ERROR, "block has too many scopes");
 	}
 	Assert(block->scan->queries == block->queries);
 	return block->scan;

@@ -100,7 +100,7 @@ advise(const CknnModel *model, const CknnOutline *outline)
 static double
 estimate_ns(CknnBlock *block)
 {
-	return block->predictor->may_have_shards ? CKNN_FREE_NS : CKNN_NEVER_NS;
+	return block->predictor->layout.has_shards ? CKNN_FREE_NS : CKNN_NEVER_NS;
 }
 
 static CknnOutcome
@@ -109,7 +109,8 @@ search(CknnBlock *block, double allowance_ns)
 	CknnAggregation aggregation = {block->predictor, block->queries, block->count,
 								   .on_shards = true};
 
-	cknn_aggregation_prepare(&aggregation);
+	if (!cknn_aggregation_prepare(&aggregation))
+		return CKNN_TOO_MANY;
 	advise(block->predictor->model, &aggregation.prepared->outline);
 	if (aggregation.prepared->outline.naggregating == 0)
 		return CKNN_GAVE_WAY;

@@ -8,6 +8,7 @@
 
 #include "model/rows.h"
 #include "search/aggregation.h"
+#include "search/match.h"
 #include "search/scoped.h"
 #include "server/catalog.h"
 
@@ -23,6 +24,15 @@ typedef struct Merge
 	CknnStats *stats;
 	bool is_complete;
 } Merge;
+
+static CknnValues
+wanted_scopes(const CknnAggregation *aggregation)
+{
+	const CknnPredictor *predictor = aggregation->predictor;
+
+	return (CknnValues){predictor->model->scope, &predictor->scope,
+						aggregation->scopes.values, aggregation->scopes.count};
+}
 
 static void
 write_statement(CknnStatement *statement, void *arg)
@@ -43,7 +53,7 @@ write_statement(CknnStatement *statement, void *arg)
 								  : "",
 							  cknn_rows_fields_sql(model)));
 	if (scopes->count > 1)
-		cknn_statement_match(statement, model->scope, scopes->values, scopes->count);
+		cknn_match_any(statement, aggregation->predictor, wanted_scopes(aggregation));
 	else
 		cknn_scoped_restrict(statement, aggregation->predictor, scopes->values[0]);
 
@@ -53,7 +63,7 @@ write_statement(CknnStatement *statement, void *arg)
 						 cknn_column_sql(model->shard));
 }
 
-void
+bool
 cknn_aggregation_prepare(CknnAggregation *aggregation)
 {
 	CknnPlanKey key = {.write = write_statement};
@@ -74,12 +84,17 @@ cknn_aggregation_prepare(CknnAggregation *aggregation)
 	if (aggregation->scopes.count <= 1)
 		key = cknn_scoped_key(aggregation->predictor, aggregation->scopes.values,
 							  write_statement, aggregation->on_shards);
+	else if (aggregation->predictor->layout.has_shards &&
+			 cknn_match_limit(aggregation->predictor, wanted_scopes(aggregation)) <
+				 aggregation->scopes.count)
+		return false;
 	aggregation->prepared = cknn_prepare(&key, aggregation);
 
 	scope_nqueries = (double) aggregation->nqueries / Max(aggregation->scopes.count, 1);
 	aggregation->prepared->row_ns +=
 		aggregation->ndims * (ROW_NS_PER_DIM + PAIR_NS_PER_DIM * scope_nqueries) +
 		PAIR_NS * scope_nqueries;
+	return true;
 }
 
 static bool

@@ -27,7 +27,8 @@ typedef struct CknnAggregation
 	CknnTopK topk; /* for each query that has a vector */
 } CknnAggregation;
 
-extern void cknn_aggregation_prepare(CknnAggregation *aggregation);
+/* Returns false if the model has shards, and the scopes are too many to send them. */
+extern bool cknn_aggregation_prepare(CknnAggregation *aggregation);
 
 /* Returns false if there are several queries, and they proved too many. */
 extern bool cknn_aggregation_run(CknnAggregation *aggregation, int k, int row_budget_kb,

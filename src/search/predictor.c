@@ -6,9 +6,7 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_class.h"
 #include "utils/inval.h"
-#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/syscache.h"
 
@@ -33,7 +31,7 @@ invalidate(Datum arg, Oid relid)
 		CknnPredictor *entry = lfirst(cell);
 
 		if (relid == InvalidOid || relid == entry->model->relid ||
-			list_member_oid(entry->model->relations, relid))
+			list_member_oid(entry->layout.relations, relid))
 			entry->is_valid = false;
 	}
 }
@@ -106,6 +104,7 @@ cknn_predictor_make(const CknnModel *model)
 
 	predictor->model = model;
 	predictor->serial = cknn_prepared_new_owner();
+	predictor->layout = cknn_layout(model->source);
 	predictor->smallest_class = 1;
 	cknn_row_type_init(&predictor->row_type,
 					   lappend(list_copy(model->id), model->target));
@@ -113,10 +112,6 @@ cknn_predictor_make(const CknnModel *model)
 		cknn_field_init(&predictor->scope, model->scope);
 	if (model->classes != NULL)
 		sort_classes(predictor);
-
-	/* A view may read foreign tables, and only its plan can tell. */
-	predictor->may_have_shards = cknn_has_foreign_rows(model->source) ||
-								 get_rel_relkind(model->source) == RELKIND_VIEW;
 	return predictor;
 }
 
@@ -147,7 +142,8 @@ load(Oid relid)
 	MemoryContext caller = MemoryContextSwitchTo(context);
 	CknnPredictor *entry = cknn_predictor_make(cknn_view_read(relid));
 
-	entry->may_have_index = cknn_model_may_have_index(entry->model);
+	entry->may_have_index =
+		cknn_model_may_have_index(entry->model) && !entry->layout.has_shards;
 	if (entry->may_have_index)
 		entry->vector_ns = vector_ns(entry->model);
 	if (entry->model->scope != NULL)

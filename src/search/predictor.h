@@ -7,6 +7,7 @@
 
 #include "field/map.h"
 #include "model/model.h"
+#include "search/layout.h"
 #include "search/row.h"
 
 typedef struct CknnPredictor
@@ -23,8 +24,8 @@ typedef struct CknnPredictor
 	double smallest_class;
 
 	/* What the routes need to know of the source */
+	CknnLayout layout;
 	bool may_have_index;
-	bool may_have_shards;
 	double vector_ns;			 /* to detoast or compute one row's search vector */
 	CknnFieldMap *common_scopes; /* NULL if every scope has its own plans */
 

@@ -8,12 +8,11 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "utils/builtins.h"
-#include "utils/lsyscache.h"
 
 #include "model/rows.h"
+#include "search/match.h"
 #include "search/refine.h"
-#include "server/catalog.h"
+#include "search/scoped.h"
 #include "server/guc.h"
 
 /* One query's candidate.  Two queries may hold one row, or a copy each. */
@@ -34,7 +33,7 @@ typedef struct Refinement
 	CknnStats *stats;
 	Link *links; /* in order of id */
 	int nlinks;
-	List *distinct; /* a row for each id */
+	CknnValues *ids; /* each field of the distinct ids, in order of id */
 } Refinement;
 
 static int
@@ -60,9 +59,23 @@ collect_links(Refinement *refinement, int count)
 				(Link){queries[query].neighbors.hits[i].row, query};
 
 	qsort_interruptible(links, nlinks, sizeof(Link), compare_links, refinement->id);
-	for (int i = 0; i < nlinks; i++)
+}
+
+static void
+collect_ids(Refinement *refinement)
+{
+	const CknnKey *id = refinement->id;
+	const Link *links = refinement->links;
+	CknnValues *ids = refinement->ids = palloc(sizeof(CknnValues) * id->nfields);
+
+	for (int f = 0; f < id->nfields; f++)
+		ids[f] =
+			(CknnValues){list_nth(refinement->predictor->model->id, f), &id->fields[f],
+						 palloc(sizeof(Datum) * refinement->nlinks)};
+	for (int i = 0; i < refinement->nlinks; i++)
 		if (i == 0 || compare_links(&links[i - 1], &links[i], refinement->id) != 0)
-			refinement->distinct = lappend(refinement->distinct, links[i].row);
+			for (int f = 0; f < id->nfields; f++)
+				ids[f].values[ids[f].count++] = cknn_row_values(links[i].row)[f];
 }
 
 /* The first link whose id is not less than this */
@@ -128,80 +141,125 @@ rank_row(TupleTableSlot *slot, void *arg)
 	return true;
 }
 
-static Datum *
-id_values(const Refinement *refinement, int field)
+static void
+select_rows(CknnStatement *statement, const CknnModel *model)
 {
-	Datum *values = palloc(sizeof(Datum) * list_length(refinement->distinct));
+	cknn_rows_begin(statement, model);
+	cknn_rows_select(
+		statement, model,
+		psprintf("%s, %s, %s", cknn_columns_sql(model->id),
+				 cknn_rows_unprojected_sql(statement, model),
+				 model->scope != NULL ? cknn_column_sql(model->scope) : "NULL"));
+}
+
+static void
+write_for_one_query(CknnStatement *statement, void *arg)
+{
+	const Refinement *refinement = arg;
+	const CknnModel *model = refinement->predictor->model;
+	List *arrays_sql = NIL;
 	ListCell *cell;
 
-	foreach(cell, refinement->distinct)
-		values[foreach_current_index(cell)] = cknn_row_values(lfirst(cell))[field];
-	return values;
+	select_rows(statement, model);
+	foreach(cell, model->id)
+		arrays_sql = lappend(
+			arrays_sql,
+			cknn_statement_bind_later(statement, cknn_match_array_type(lfirst(cell))));
+	cknn_match_join(statement, model->id, arrays_sql);
+	cknn_scoped_restrict(statement, refinement->predictor, refinement->queries->scope);
 }
 
-/* This can admit rows that are no candidates, which rank_row() ignores. */
+/* Calls for one query come again and again, so their plan takes any ids. */
 static void
-match_each_field(CknnStatement *statement, const Refinement *refinement)
+fetch_for_one_query(Refinement *refinement)
 {
-	for (int i = 0; i < refinement->id->nfields; i++)
-		cknn_statement_match(statement, list_nth(refinement->predictor->model->id, i),
-							 id_values(refinement, i),
-							 list_length(refinement->distinct));
+	const Datum *scope = &refinement->queries->scope;
+	CknnPlanKey key =
+		cknn_scoped_key(refinement->predictor, scope, write_for_one_query, 0);
+	int nfields = refinement->id->nfields;
+	Datum *values = palloc(sizeof(Datum) * (nfields + 1));
+
+	for (int f = 0; f < nfields; f++)
+		values[f] = cknn_match_array(refinement->ids[f]);
+	values[nfields] = *scope;
+	cknn_prepared_run(cknn_prepare(&key, refinement), values, rank_row, refinement);
 }
 
-/* A test of each field by itself would have an index try every combination. */
+/* For a composite id, a list for each field would have an index try every combination.
+ */
 static void
-match_composite_ids(CknnStatement *statement, const Refinement *refinement)
+fetch_for_block(Refinement *refinement)
 {
 	const CknnModel *model = refinement->predictor->model;
-	const char *source = get_rel_name(model->source);
-	const CknnKey *id = refinement->id;
-	StringInfoData arrays;
-	StringInfoData names;
-	StringInfoData tests;
+	CknnStatement statement;
+	List *arrays_sql = NIL;
 
-	initStringInfo(&arrays);
-	initStringInfo(&names);
-	initStringInfo(&tests);
-	for (int i = 0; i < id->nfields; i++)
+	select_rows(&statement, model);
+	if (refinement->id->nfields == 1)
+		cknn_match_any(&statement, refinement->predictor, refinement->ids[0]);
+	else
 	{
-		Oid type = id->fields[i].type;
-		ArrayType *values = cknn_make_array(type, id_values(refinement, i),
-											list_length(refinement->distinct));
-
-		appendStringInfo(&arrays, "%spg_catalog.unnest(%s)", i == 0 ? "" : ", ",
-						 cknn_statement_bind_constant(statement, get_array_type(type),
-													  PointerGetDatum(values)));
-		appendStringInfo(&names, "%sv%d", i == 0 ? "" : ", ", i);
-		appendStringInfo(
-			&tests, "%s%s.%s %s v%d", i == 0 ? "" : " AND ", quote_identifier(source),
-			cknn_column_base_sql(list_nth(model->id, i)), cknn_equality_sql(type), i);
+		for (int f = 0; f < refinement->id->nfields; f++)
+			arrays_sql = lappend(arrays_sql,
+								 cknn_statement_bind_constant(
+									 &statement,
+									 cknn_match_array_type(refinement->ids[f].column),
+									 cknn_match_array(refinement->ids[f])));
+		cknn_match_join(&statement, model->id, arrays_sql);
 	}
-	appendStringInfo(&statement->sql,
-					 " AND EXISTS (SELECT FROM (SELECT %s) AS %s (%s) WHERE %s)",
-					 arrays.data, strcmp(source, "wanted") == 0 ? "ids" : "wanted",
-					 names.data, tests.data);
+	cknn_statement_run(&statement, rank_row, refinement);
+}
+
+/*
+ * Fetches as many ids as can be listed, and removes them from those that are wanted.
+ * This can admit rows that are no candidates, which rank_row() ignores.
+ */
+static void
+fetch_piece(Refinement *refinement)
+{
+	CknnValues *ids = refinement->ids;
+	int nfields = refinement->id->nfields;
+	int count = ids[0].count;
+	CknnStatement statement;
+
+	for (int f = 0; f < nfields; f++)
+		if (OidIsValid(cknn_match_array_type(ids[f].column)))
+		{
+			int limit = cknn_match_limit(refinement->predictor, ids[f]);
+
+			count = Min(count, limit < ids[f].count ? Max(limit / nfields, 1) : limit);
+		}
+	select_rows(&statement, refinement->predictor->model);
+	for (int f = 0; f < nfields; f++)
+	{
+		cknn_match_list(&statement, (CknnValues){ids[f].column, ids[f].field,
+												 ids[f].values, count});
+		ids[f].values += count;
+		ids[f].count -= count;
+	}
+	cknn_statement_run(&statement, rank_row, refinement);
+}
+
+static bool
+can_join(const Refinement *refinement)
+{
+	for (int f = 0; f < refinement->id->nfields; f++)
+		if (!OidIsValid(cknn_match_array_type(refinement->ids[f].column)))
+			return false;
+	return !refinement->predictor->layout.has_shards;
 }
 
 static void
-fetch_rows(Refinement *refinement, const CknnModel *model)
+fetch_rows(Refinement *refinement)
 {
-	const CknnKey *id = refinement->id;
-	CknnStatement statement;
-
-	cknn_rows_begin(&statement, model);
-	cknn_rows_select(
-		&statement, model,
-		psprintf("%s, %s, %s", cknn_columns_sql(model->id),
-				 cknn_rows_unprojected_sql(&statement, model),
-				 model->scope != NULL ? cknn_column_sql(model->scope) : "NULL"));
-
-	/* A join with arrays would not be sent to a shard, and so would fetch every row. */
-	if (id->nfields == 1 || cknn_has_foreign_rows(model->source))
-		match_each_field(&statement, refinement);
+	collect_ids(refinement);
+	if (!can_join(refinement))
+		while (refinement->ids[0].count > 0)
+			fetch_piece(refinement);
+	else if (refinement->topk.nqueries == 1)
+		fetch_for_one_query(refinement);
 	else
-		match_composite_ids(&statement, refinement);
-	cknn_statement_run(&statement, rank_row, refinement);
+		fetch_for_block(refinement);
 }
 
 void
@@ -219,7 +277,7 @@ cknn_refine(CknnPredictor *predictor, CknnQuery *queries, int count, int k,
 	collect_links(&refinement, count);
 	cknn_topk_init(&refinement.topk, &predictor->row_type.methods, count, k);
 	if (refinement.nlinks > 0)
-		fetch_rows(&refinement, model);
+		fetch_rows(&refinement);
 	for (int query = 0; query < count; query++)
 		queries[query].neighbors = cknn_ranked_neighbors(&refinement.topk, query);
 }

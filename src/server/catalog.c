@@ -147,21 +147,26 @@ cknn_has_function(const char *name)
 }
 
 char *
-cknn_equality_sql(Oid type)
+cknn_named_operator_sql(Oid oid)
 {
-	Oid equality = lookup_type_cache(type, TYPECACHE_EQ_OPR)->eq_opr;
-	HeapTuple tuple = SearchSysCache1(OPEROID, ObjectIdGetDatum(equality));
+	HeapTuple tuple = SearchSysCache1(OPEROID, ObjectIdGetDatum(oid));
 	Form_pg_operator form;
 	char *sql;
 
 	if (!HeapTupleIsValid(tuple))
-		elog(ERROR, "cache lookup failed for operator %u", equality);
+		elog(ERROR, "cache lookup failed for operator %u", oid);
 	form = (Form_pg_operator) GETSTRUCT(tuple);
 	sql = psprintf("OPERATOR(%s.%s)",
 				   quote_identifier(get_namespace_name_or_temp(form->oprnamespace)),
 				   NameStr(form->oprname));
 	ReleaseSysCache(tuple);
 	return sql;
+}
+
+char *
+cknn_equality_sql(Oid type)
+{
+	return cknn_named_operator_sql(lookup_type_cache(type, TYPECACHE_EQ_OPR)->eq_opr);
 }
 
 ArrayType *

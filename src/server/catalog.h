@@ -21,7 +21,9 @@ extern bool cknn_has_function(const char *name);
 /* name may be NULL, for any of them */
 extern bool cknn_is_our_function(Oid function, const char *name);
 
-/* The equality operator of a sortable type, qualified for use in SQL */
+/* Any operator, and the equality operator of a sortable type, qualified for use in SQL
+ */
+extern char *cknn_named_operator_sql(Oid oid);
 extern char *cknn_equality_sql(Oid type);
 
 extern ArrayType *cknn_make_array(Oid element_type, Datum *values, int count);

@@ -64,22 +64,3 @@ cknn_statement_equate(CknnStatement *statement, const CknnColumn *column,
 	appendStringInfo(&statement->sql, " AND %s %s %s", cknn_column_base_sql(column),
 					 cknn_equality_sql(getBaseType(column->type)), value_sql);
 }
-
-void
-cknn_statement_match(CknnStatement *statement, const CknnColumn *column, Datum *values,
-					 int count)
-{
-	Oid type = getBaseType(column->type);
-	const char *wanted_sql;
-
-	if (count == 1)
-		wanted_sql = cknn_statement_bind_constant(statement, type, values[0]);
-	else if (OidIsValid(get_array_type(type)))
-		wanted_sql = psprintf(
-			"ANY (%s)", cknn_statement_bind_constant(
-							statement, get_array_type(type),
-							PointerGetDatum(cknn_make_array(type, values, count))));
-	else
-		return;
-	cknn_statement_equate(statement, column, wanted_sql);
-}

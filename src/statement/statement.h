@@ -61,11 +61,6 @@ extern char *cknn_statement_bind_later(CknnStatement *statement, Oid type);
 extern char *cknn_statement_bind_constant(CknnStatement *statement, Oid type,
 										  Datum value);
 
-/* Appends a condition that keeps at least the rows whose column has one of the values.
- */
-extern void cknn_statement_match(CknnStatement *statement, const CknnColumn *column,
-								 Datum *values, int count);
-
 /* Appends a condition that the column equals a parameter of its base type. */
 extern void cknn_statement_equate(CknnStatement *statement, const CknnColumn *column,
 								  const char *value_sql);

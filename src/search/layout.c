@@ -1,0 +1,55 @@
+/*
+ * layout.c
+ *		The tables that hold a source's rows.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "catalog/pg_class.h"
+#include "catalog/pg_inherits.h"
+#include "optimizer/optimizer.h"
+#include "rewrite/rewriteHandler.h"
+#include "utils/lsyscache.h"
+
+#include "search/layout.h"
+
+static List *
+read_by_view(Oid relid)
+{
+	Relation view = relation_open(relid, AccessShareLock);
+	List *relations;
+	List *other_objects;
+	bool has_row_security;
+
+	extract_query_dependencies(copyObject((Node *) get_view_query(view)), &relations,
+							   &other_objects, &has_row_security);
+	relation_close(view, NoLock);
+	return relations;
+}
+
+CknnLayout
+cknn_layout(Oid source)
+{
+	CknnLayout layout = {0};
+	List *named = list_make1_oid(source);
+
+	/* The list grows as views are opened. */
+	for (int i = 0; i < list_length(named); i++)
+	{
+		Oid relid = list_nth_oid(named, i);
+		ListCell *cell;
+
+		if (get_rel_relkind(relid) == RELKIND_VIEW)
+			named = list_concat_unique_oid(named, read_by_view(relid));
+		foreach(cell, find_all_inheritors(relid, NoLock, NULL))
+		{
+			char relkind = get_rel_relkind(lfirst_oid(cell));
+
+			layout.relations = lappend_oid(layout.relations, lfirst_oid(cell));
+			layout.has_shards |= relkind == RELKIND_FOREIGN_TABLE;
+			layout.has_subpartitions |=
+				relkind == RELKIND_PARTITIONED_TABLE && lfirst_oid(cell) != relid;
+		}
+	}
+	return layout;
+}

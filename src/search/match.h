@@ -1,0 +1,44 @@
+/*
+ * match.h
+ *		Conditions that keep the rows with certain ids or scopes.
+ *
+ * A list of constants lets the planner prune partitions, and goes to shards.  But it is
+ * copied and estimated again for every partition.  A long list is therefore joined
+ * instead, or for shards, which would not be sent a join, taken in pieces.
+ */
+#ifndef CKNN_MATCH_H
+#define CKNN_MATCH_H
+
+#include "search/predictor.h"
+
+/* Values of one of the source's columns */
+typedef struct CknnValues
+{
+	const CknnColumn *column;
+	const CknnField *field;
+	Datum *values;
+	int count;
+} CknnValues;
+
+/* How many of them, from the first, may be listed in one statement; at least one */
+extern int cknn_match_limit(const CknnPredictor *predictor, CknnValues wanted);
+
+/* These append a condition that keeps at least the rows that have one of the values. */
+extern void cknn_match_list(CknnStatement *statement, CknnValues wanted);
+
+/* Lists them or joins them.  They must be in order. */
+extern void cknn_match_any(CknnStatement *statement, const CknnPredictor *predictor,
+						   CknnValues wanted);
+
+/*
+ * Keeps the rows whose CknnColumns equal the elements at any one position of the
+ * arrays, which are given as SQL.
+ */
+extern void cknn_match_join(CknnStatement *statement, const List *columns,
+							const List *arrays_sql);
+
+/* The type of an array of the column's values, or InvalidOid if there is none */
+extern Oid cknn_match_array_type(const CknnColumn *column);
+extern Datum cknn_match_array(CknnValues wanted);
+
+#endif
