@@ -49,7 +49,7 @@ typedef struct Entry
 	MemoryContextCallback at_end;
 	MemoryContext statement;
 	Oid model;
-	bool is_full; /* some rows did not fit, so no more are tried */
+	bool is_full; /* some rows could not be kept, so no more are tried */
 	bool owes_notice;
 
 	/* What the last call saw */
@@ -70,6 +70,7 @@ typedef struct Loader
 	CknnStore *store;
 	Size budget;
 	int64 nrows;
+	bool lacks_vector;
 } Loader;
 
 static dlist_head entries = DLIST_STATIC_INIT(entries);
@@ -180,10 +181,19 @@ static bool
 load_row(TupleTableSlot *slot, void *arg)
 {
 	Loader *loader = arg;
-	CknnRowType *type = &loader->block->predictor->row_type;
+	CknnPredictor *predictor = loader->block->predictor;
+	CknnRowType *type = &predictor->row_type;
 	const CknnVector *vector;
 	CknnRow *row;
 
+	/* A shard has not filled the stored column.  The scan knows what to do then. */
+	if (slot->tts_isnull[type->nfields] && predictor->layout.has_shards &&
+		predictor->model->stored != NULL)
+	{
+		loader->lacks_vector = true;
+		loader->store = NULL;
+		return false;
+	}
 	if (slot->tts_isnull[type->nfields] || slot->tts_isnull[type->nfields - 1])
 		return true;
 	vector = cknn_vector_from_datum(slot->tts_values[type->nfields]);
@@ -201,7 +211,7 @@ load_row(TupleTableSlot *slot, void *arg)
 	return loader->store != NULL;
 }
 
-/* Returns NULL if the rows do not fit. */
+/* Returns NULL if the rows cannot be kept. */
 static CknnStore *
 load(Entry *entry, CknnBlock *block)
 {
@@ -225,6 +235,8 @@ load(Entry *entry, CknnBlock *block)
 	block->stats->rows_scanned += loader.nrows;
 	if (loader.store == NULL)
 	{
+		entry->is_full = true;
+		entry->owes_notice = !loader.lacks_vector;
 		MemoryContextDelete(loader.context);
 		return NULL;
 	}
@@ -264,10 +276,7 @@ search(CknnBlock *block, double allowance_ns)
 	if (scope->store == NULL)
 		scope->store = load(entry, block);
 	if (scope->store == NULL)
-	{
-		entry->is_full = entry->owes_notice = true;
 		return CKNN_GAVE_WAY;
-	}
 	if (++scope->nsearches == CLUSTER_AFTER)
 		cknn_store_cluster(scope->store);
 

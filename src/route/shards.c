@@ -13,6 +13,7 @@
 
 #include "route/route.h"
 #include "search/aggregation.h"
+#include "search/match.h"
 #include "server/catalog.h"
 #include "server/notice.h"
 
@@ -103,20 +104,75 @@ estimate_ns(CknnBlock *block)
 	return block->predictor->layout.has_shards ? CKNN_FREE_NS : CKNN_NEVER_NS;
 }
 
+static void
+advise_on_type(const CknnModel *model, const CknnAggregation *aggregation)
+{
+	if (cknn_notice_is_first(model->relid, "shard's type"))
+		ereport(
+			NOTICE,
+			errmsg(
+				"model \"%s\" fetches its rows, because a shard's column \"%s\" differs from its declaration",
+				model->name, aggregation->mistyped->name),
+			errdetail("%s", aggregation->mistyped_detail),
+			errhint("Give the column the same type and collation on every server."));
+}
+
+/* Our requests are valid, so a shard that refuses one cannot read its format. */
+static bool
+run(CknnAggregation *aggregation, const CknnBlock *block)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	CknnColumn *scope = block->predictor->model->scope;
+	ErrorContextCallback callback = {error_context_stack, cknn_match_error_callback,
+									 scope != NULL ? list_make1(scope) : NIL};
+	volatile bool is_complete = false;
+
+	PG_TRY();
+	{
+		error_context_stack = &callback;
+		is_complete = cknn_aggregation_run(aggregation, block->k, block->row_budget_kb,
+										   block->stats);
+	}
+	PG_CATCH();
+	{
+		ErrorData *error;
+
+		MemoryContextSwitchTo(caller);
+		error = CopyErrorData();
+		if (error->sqlerrcode != ERRCODE_INVALID_BINARY_REPRESENTATION ||
+			strcmp(error->message, CKNN_INVALID_REQUEST) != 0)
+			PG_RE_THROW();
+		FlushErrorState();
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("a shard of model \"%s\" cannot read this server's search request",
+				   block->predictor->model->name),
+			errdetail("It has an older version of cknn, or another byte order."),
+			errhint("Upgrade cknn on the shards before the coordinator."));
+	}
+	PG_END_TRY();
+	return is_complete;
+}
+
 static CknnOutcome
 search(CknnBlock *block, double allowance_ns)
 {
+	const CknnModel *model = block->predictor->model;
 	CknnAggregation aggregation = {block->predictor, block->queries, block->count,
 								   .on_shards = true};
 
 	if (!cknn_aggregation_prepare(&aggregation))
 		return CKNN_TOO_MANY;
-	advise(block->predictor->model, &aggregation.prepared->outline);
+	advise(model, &aggregation.prepared->outline);
 	if (aggregation.prepared->outline.naggregating == 0)
 		return CKNN_GAVE_WAY;
-	if (!cknn_aggregation_run(&aggregation, block->k, block->row_budget_kb,
-							  block->stats))
-		return CKNN_TOO_MANY;
+	if (!run(&aggregation, block))
+	{
+		if (aggregation.mistyped == NULL)
+			return CKNN_TOO_MANY;
+		advise_on_type(model, &aggregation);
+		return CKNN_GAVE_WAY;
+	}
 	for (int i = 0; i < aggregation.nqueries; i++)
 		cknn_block_answer(block, cknn_ranked_neighbors(&aggregation.topk, i));
 	return CKNN_ANSWERED;

@@ -14,6 +14,7 @@
 #include "core/host.h"
 #include "search/partial.h"
 #include "search/scope_scans.h"
+#include "search/signature.h"
 #include "server/guc.h"
 #include "server/progress.h"
 #include "type/vector.h"
@@ -41,8 +42,10 @@ typedef struct Search
 	CknnTopK topk;
 	CknnScopeScans *scans;
 	int64 nrows;
+	bool needs_vectors;
 	bool gave_up;
-	uintptr_t last_address; /* for prefetch_rows() */
+	CknnObjection objection; /* if that is why it gave up */
+	uintptr_t last_address;	 /* for prefetch_rows() */
 	uintptr_t last_page;
 	uintptr_t row_step;
 	uintptr_t page_step;
@@ -82,6 +85,32 @@ keep_request(Datum value, const Aggref *call)
 										 : DatumGetByteaPCopy(value));
 }
 
+static void
+object(Search *search, int column, const char *signature)
+{
+	search->objection = (CknnObjection){column, signature};
+	search->gave_up = true;
+}
+
+static void
+check_expectations(Search *search, const List *columns)
+{
+	CknnExpectations expected = cknn_request_expectations(search->request);
+	List *actual;
+
+	if (expected.signatures == NIL)
+		return;
+	if (list_length(expected.signatures) != list_length(columns))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("search request is for %d columns, but cknn_search was given %d",
+					   list_length(expected.signatures), list_length(columns)));
+	search->needs_vectors = expected.needs_vectors;
+	actual = cknn_signatures(columns);
+	for (int i = 0; !search->gave_up && i < list_length(actual); i++)
+		if (strcmp(list_nth(actual, i), list_nth(expected.signatures, i)) != 0)
+			object(search, i, list_nth(actual, i));
+}
+
 static State *
 begin_search(FunctionCallInfo fcinfo)
 {
@@ -104,8 +133,10 @@ begin_search(FunctionCallInfo fcinfo)
 	cknn_row_type_init(&search->row_type, list_copy_tail(columns, has_scope));
 	cknn_topk_init(&search->topk, &search->row_type.methods, search->request->nqueries,
 				   search->request->k);
-	search->scans = cknn_scope_scans_begin(
-		search->request, has_scope ? linitial(columns) : NULL, &search->topk);
+	check_expectations(search, columns);
+	if (!search->gave_up)
+		search->scans = cknn_scope_scans_begin(
+			search->request, has_scope ? linitial(columns) : NULL, &search->topk);
 	state->search = search;
 	MemoryContextSwitchTo(caller);
 	return state;
@@ -207,6 +238,8 @@ cknn_search_step(PG_FUNCTION_ARGS)
 	Search *search = state->search;
 	CknnScan *scan = NULL;
 
+	if (search->needs_vectors && !search->gave_up && PG_ARGISNULL(ARG_VECTOR))
+		object(search, CKNN_NULL_VECTOR, "NULL");
 	if (!search->gave_up && !PG_ARGISNULL(ARG_VECTOR) &&
 		!PG_ARGISNULL(PG_NARGS() - 1) &&
 		!(search->id_argno > ARG_SCOPE && PG_ARGISNULL(ARG_SCOPE)))
@@ -227,7 +260,9 @@ cknn_search_result(PG_FUNCTION_ARGS)
 	ListCell *cell;
 
 	pq_begintypsend(&out);
-	if (search != NULL)
+	if (search != NULL && search->objection.signature != NULL)
+		cknn_partial_object(&out, search->objection);
+	else if (search != NULL)
 	{
 		int64 nexact = cknn_scope_scans_flush(search->scans);
 

@@ -10,7 +10,9 @@
 #include "search/aggregation.h"
 #include "search/match.h"
 #include "search/scoped.h"
+#include "search/signature.h"
 #include "server/catalog.h"
+#include "server/notice.h"
 
 /* Rough costs of the aggregate, in nanoseconds */
 #define ROW_NS_PER_DIM 0.3
@@ -23,6 +25,7 @@ typedef struct Merge
 	CknnAggregation *aggregation;
 	CknnStats *stats;
 	bool is_complete;
+	CknnObjection objection;
 } Merge;
 
 static CknnValues
@@ -40,11 +43,19 @@ write_statement(CknnStatement *statement, void *arg)
 	const CknnAggregation *aggregation = arg;
 	const CknnModel *model = aggregation->predictor->model;
 	const CknnScopes *scopes = &aggregation->scopes;
+	CknnModel unstored = *model;
 	const char *request_sql;
 
+	unstored.stored = NULL;
+	if (aggregation->ignores_stored)
+		model = &unstored;
 	cknn_rows_begin(statement, model);
 	statement->is_sharded = aggregation->on_shards;
 	request_sql = cknn_statement_bind_later(statement, BYTEAOID);
+
+	/* postgres_fdw sends no COALESCE to a shard, so this keeps the aggregate here. */
+	if (aggregation->predictor->layout.has_shards && !aggregation->on_shards)
+		request_sql = psprintf("COALESCE(%s, %s)", request_sql, request_sql);
 	cknn_rows_select(statement, model,
 					 psprintf("%s(%s, %s, %s%s)", cknn_qualify("cknn_search"),
 							  request_sql, cknn_rows_vector_sql(statement, model),
@@ -83,7 +94,8 @@ cknn_aggregation_prepare(CknnAggregation *aggregation)
 	/* The same list of scopes is unlikely to come again, so its plan is not kept. */
 	if (aggregation->scopes.count <= 1)
 		key = cknn_scoped_key(aggregation->predictor, aggregation->scopes.values,
-							  write_statement, aggregation->on_shards);
+							  write_statement,
+							  aggregation->on_shards + 2 * aggregation->ignores_stored);
 	else if (aggregation->predictor->layout.has_shards &&
 			 cknn_match_limit(aggregation->predictor, wanted_scopes(aggregation)) <
 				 aggregation->scopes.count)
@@ -102,35 +114,109 @@ merge_result(TupleTableSlot *slot, void *arg)
 {
 	Merge *merge = arg;
 	CknnAggregation *aggregation = merge->aggregation;
+	const bytea *partials;
 
+	if (slot->tts_isnull[0] || !merge->is_complete)
+		return true;
+	partials = DatumGetByteaPP(slot->tts_values[0]);
 	MemoryContextSwitchTo(merge->context);
-	if (!slot->tts_isnull[0])
-		merge->is_complete &= cknn_partial_merge(DatumGetByteaPP(slot->tts_values[0]),
-												 &aggregation->predictor->row_type,
-												 &aggregation->topk, merge->stats);
+	merge->is_complete =
+		cknn_partial_merge(partials, &aggregation->predictor->row_type,
+						   &aggregation->topk, merge->stats, &merge->objection);
 	return true;
+}
+
+/* The aggregate's arguments after the vector */
+static List *
+argument_columns(const CknnModel *model)
+{
+	List *columns = lappend(list_copy(model->id), model->target);
+
+	return model->scope != NULL ? lcons(model->scope, columns) : columns;
+}
+
+static CknnExpectations
+expectations(const CknnAggregation *aggregation)
+{
+	const CknnModel *model = aggregation->predictor->model;
+
+	if (!aggregation->predictor->layout.has_shards)
+		return (CknnExpectations){0};
+	return (CknnExpectations){model->stored != NULL && !aggregation->ignores_stored,
+							  cknn_signatures(argument_columns(model))};
+}
+
+static Merge
+run_once(CknnAggregation *aggregation, int k, int row_budget_kb, CknnStats *stats)
+{
+	CknnPredictor *predictor = aggregation->predictor;
+	CknnRequest *request =
+		cknn_request_make(predictor, aggregation->queries, aggregation->count,
+						  &aggregation->scopes, expectations(aggregation));
+	Datum values[] = {PointerGetDatum(request), aggregation->scopes.values[0]};
+	Merge merge = {CurrentMemoryContext, aggregation, stats};
+	int nworkers;
+
+	if (VARSIZE(request) > CKNN_MAX_REQUEST_NBYTES && request->nqueries > 1)
+		return merge;
+	request->k = k;
+	request->row_budget_kb = row_budget_kb;
+	cknn_topk_init(&aggregation->topk, &predictor->row_type.methods, request->nqueries,
+				   k);
+	merge.is_complete = true;
+	nworkers = cknn_prepared_run(aggregation->prepared, values, merge_result, &merge);
+	stats->workers = Max(stats->workers, nworkers);
+	return merge;
+}
+
+static void
+ignore_stored_column(CknnAggregation *aggregation)
+{
+	const CknnModel *model = aggregation->predictor->model;
+
+	if (cknn_notice_is_first(model->relid, "unfilled column"))
+		ereport(
+			NOTICE,
+			errmsg(
+				"model \"%s\" computes its vectors anew, because column \"%s\" is NULL in a shard's row",
+				model->name, model->stored->name),
+			errhint(
+				"Make it a generated column on every shard, defined as it is here."));
+	aggregation->ignores_stored = true;
+	cknn_aggregation_prepare(aggregation);
+}
+
+static void
+note_mistyped(CknnAggregation *aggregation, CknnObjection objection)
+{
+	List *columns = argument_columns(aggregation->predictor->model);
+
+	if (!aggregation->on_shards || objection.column < 0 ||
+		objection.column >= list_length(columns))
+		elog(ERROR, "unexpected objection to a search");
+	aggregation->mistyped = list_nth(columns, objection.column);
+	aggregation->mistyped_detail =
+		psprintf("It is %s here, and %s there.",
+				 (char *) list_nth(cknn_signatures(columns), objection.column),
+				 objection.signature);
 }
 
 bool
 cknn_aggregation_run(CknnAggregation *aggregation, int k, int row_budget_kb,
 					 CknnStats *stats)
 {
-	CknnPredictor *predictor = aggregation->predictor;
-	CknnRequest *request = cknn_request_make(predictor, aggregation->queries,
-											 aggregation->count, &aggregation->scopes);
-	Datum values[] = {PointerGetDatum(request), aggregation->scopes.values[0]};
-	Merge merge = {CurrentMemoryContext, aggregation, stats, true};
-	int nworkers;
+	Merge merge = run_once(aggregation, k, row_budget_kb, stats);
 
-	if (VARSIZE(request) > CKNN_MAX_REQUEST_NBYTES && request->nqueries > 1)
-		return false;
-	request->k = k;
-	request->row_budget_kb = row_budget_kb;
-	cknn_topk_init(&aggregation->topk, &predictor->row_type.methods, request->nqueries,
-				   k);
-	nworkers = cknn_prepared_run(aggregation->prepared, values, merge_result, &merge);
-	stats->workers = Max(stats->workers, nworkers);
-	if (!merge.is_complete && request->nqueries == 1)
+	if (merge.objection.signature != NULL &&
+		merge.objection.column == CKNN_NULL_VECTOR &&
+		aggregation->predictor->model->stored != NULL)
+	{
+		ignore_stored_column(aggregation);
+		merge = run_once(aggregation, k, row_budget_kb, stats);
+	}
+	if (merge.objection.signature != NULL)
+		note_mistyped(aggregation, merge.objection);
+	else if (!merge.is_complete && aggregation->nqueries == 1)
 		elog(ERROR, "search gave up on a single query");
 	return merge.is_complete;
 }

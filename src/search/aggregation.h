@@ -23,14 +23,18 @@ typedef struct CknnAggregation
 	CknnScopes scopes;
 	CknnPrepared *prepared;
 
-	/* Running sets this. */
+	/* Running sets these. */
 	CknnTopK topk; /* for each query that has a vector */
+	bool ignores_stored;
+	const CknnColumn *mistyped; /* a column that a shard has as another type, or NULL */
+	const char *mistyped_detail;
 } CknnAggregation;
 
 /* Returns false if the model has shards, and the scopes are too many to send them. */
 extern bool cknn_aggregation_prepare(CknnAggregation *aggregation);
 
-/* Returns false if there are several queries, and they proved too many. */
+/* Returns false if there are several queries and they proved too many, or for mistyped.
+ */
 extern bool cknn_aggregation_run(CknnAggregation *aggregation, int k, int row_budget_kb,
 								 CknnStats *stats);
 

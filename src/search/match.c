@@ -131,3 +131,16 @@ cknn_match_any(CknnStatement *statement, const CknnPredictor *predictor,
 	append_bound(statement, wanted, BTLessEqualStrategyNumber,
 				 wanted.values[wanted.count - 1]);
 }
+
+void
+cknn_match_error_callback(void *columns)
+{
+	ListCell *cell;
+
+	if (geterrcode() != ERRCODE_UNDEFINED_FUNCTION &&
+		geterrcode() != ERRCODE_INVALID_TEXT_REPRESENTATION)
+		return;
+	foreach(cell, (List *) columns)
+		errcontext("column \"%s\" must have its declared type on every shard",
+				   ((CknnColumn *) lfirst(cell))->name);
+}

@@ -37,6 +37,12 @@ extern void cknn_match_any(CknnStatement *statement, const CknnPredictor *predic
 extern void cknn_match_join(CknnStatement *statement, const List *columns,
 							const List *arrays_sql);
 
+/*
+ * For statements on shards, with a list of the CknnColumns that they compare.  A shard
+ * that has one as another type can fail to parse the statement.
+ */
+extern void cknn_match_error_callback(void *columns);
+
 /* The type of an array of the column's values, or InvalidOid if there is none */
 extern Oid cknn_match_array_type(const CknnColumn *column);
 extern Datum cknn_match_array(CknnValues wanted);

@@ -10,18 +10,24 @@
  *				float8 distance, int32 row number, and a new number's fields
  *
  * Rows are numbered as they first appear, so one that many queries share is sent once.
+ *
+ * That is format 1.  A request of format 2 can also be answered with an objection:
+ *
+ *		int8 2, int32 column, and its signature with a zero byte after it
  */
 #include "postgres.h"
 
 #include "access/parallel.h"
 #include "common/int.h"
 #include "libpq/pqformat.h"
+#include "mb/pg_wchar.h"
 #include "miscadmin.h"
 
 #include "search/partial.h"
 #include "server/compat.h"
 
 #define PARTIAL_FORMAT 1
+#define OBJECTION_FORMAT 2
 
 typedef struct Transfer
 {
@@ -75,6 +81,14 @@ cknn_partial_write(StringInfo out, CknnRowType *type, const CknnTopK *topk,
 	pq_sendint8(out, topk != NULL);
 	if (topk != NULL)
 		cknn_field_transfer(write_hits, &transfer);
+}
+
+void
+cknn_partial_object(StringInfo out, CknnObjection objection)
+{
+	pq_sendint8(out, OBJECTION_FORMAT);
+	pq_sendint32(out, objection.column);
+	pq_sendbytes(out, objection.signature, (int) strlen(objection.signature) + 1);
 }
 
 static void
@@ -138,9 +152,25 @@ read_hits(void *arg)
 	list_free(rows);
 }
 
+/* The signature is only for a message, and the sender's encoding may not be ours. */
+static CknnObjection
+read_objection(StringInfo in)
+{
+	int column = (int) pq_getmsgint(in, 4);
+	const char *signature = in->data + in->cursor;
+
+	if (column < CKNN_NULL_VECTOR ||
+		memchr(signature, '\0', in->len - in->cursor) == NULL)
+		reject();
+	return (CknnObjection){column,
+						   pg_verifymbstr(signature, (int) strlen(signature), true)
+							   ? pstrdup(signature)
+							   : "another type"};
+}
+
 bool
 cknn_partial_merge(const bytea *partials, CknnRowType *type, CknnTopK *topk,
-				   CknnStats *stats)
+				   CknnStats *stats, CknnObjection *objection)
 {
 	StringInfoData in = {.data = VARDATA_ANY(partials),
 						 .len = (int) VARSIZE_ANY_EXHDR(partials)};
@@ -148,10 +178,16 @@ cknn_partial_merge(const bytea *partials, CknnRowType *type, CknnTopK *topk,
 
 	while (in.cursor < in.len)
 	{
+		int format = pq_getmsgbyte(&in);
 		bool from_worker;
 		int64 rows_scanned;
 
-		if (pq_getmsgbyte(&in) != PARTIAL_FORMAT)
+		if (format == OBJECTION_FORMAT)
+		{
+			*objection = read_objection(&in);
+			return false;
+		}
+		if (format != PARTIAL_FORMAT)
 			reject();
 		from_worker = pq_getmsgbyte(&in);
 		rows_scanned = add_count(&in, &stats->rows_scanned);

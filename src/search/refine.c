@@ -220,6 +220,8 @@ fetch_piece(Refinement *refinement)
 	CknnValues *ids = refinement->ids;
 	int nfields = refinement->id->nfields;
 	int count = ids[0].count;
+	ErrorContextCallback callback = {error_context_stack, cknn_match_error_callback,
+									 refinement->predictor->model->id};
 	CknnStatement statement;
 
 	for (int f = 0; f < nfields; f++)
@@ -237,7 +239,10 @@ fetch_piece(Refinement *refinement)
 		ids[f].values += count;
 		ids[f].count -= count;
 	}
+	if (refinement->predictor->layout.has_shards)
+		error_context_stack = &callback;
 	cknn_statement_run(&statement, rank_row, refinement);
+	error_context_stack = callback.previous;
 }
 
 static bool

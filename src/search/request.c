@@ -10,7 +10,8 @@
 #include "search/request.h"
 #include "server/guc.h"
 
-#define REQUEST_MAGIC 0x636B7101
+#define FORMAT_1_MAGIC 0x636B7101
+#define FORMAT_2_MAGIC 0x636B7102
 
 typedef struct Transfer
 {
@@ -20,7 +21,7 @@ typedef struct Transfer
 } Transfer;
 
 static Size
-scopes_offset(const CknnRequest *request)
+queries_end(const CknnRequest *request)
 {
 	return offsetof(CknnRequest, queries) +
 		   sizeof(float) * request->ndims * request->nqueries;
@@ -66,13 +67,27 @@ write_scopes(void *arg)
 	}
 }
 
+static void
+write_expectations(StringInfo out, CknnExpectations expected)
+{
+	ListCell *cell;
+
+	Assert(list_length(expected.signatures) <= PG_UINT8_MAX);
+	pq_sendint8(out, expected.needs_vectors);
+	pq_sendint8(out, list_length(expected.signatures));
+	foreach(cell, expected.signatures)
+		pq_sendbytes(out, lfirst(cell), (int) strlen(lfirst(cell)) + 1);
+}
+
 CknnRequest *
 cknn_request_make(CknnPredictor *predictor, const CknnQuery *queries, int count,
-				  CknnScopes *scopes)
+				  CknnScopes *scopes, CknnExpectations expected)
 {
 	const CknnModel *model = predictor->model;
-	CknnRequest header = {
-		.magic = REQUEST_MAGIC, .metric = model->metric, .power = model->power};
+	CknnRequest header = {.magic = expected.signatures != NIL ? FORMAT_2_MAGIC
+															  : FORMAT_1_MAGIC,
+						  .metric = model->metric,
+						  .power = model->power};
 	StringInfoData bytes;
 
 	for (const CknnQuery *query = queries; query < queries + count; query++)
@@ -85,12 +100,14 @@ cknn_request_make(CknnPredictor *predictor, const CknnQuery *queries, int count,
 	header.nscopes = scopes->count;
 
 	initStringInfo(&bytes);
-	enlargeStringInfo(&bytes, (int) scopes_offset(&header));
+	enlargeStringInfo(&bytes, (int) queries_end(&header));
 	pq_sendbytes(&bytes, (char *) &header, offsetof(CknnRequest, queries));
 	for (const CknnQuery *query = queries; query < queries + count; query++)
 		if (query->vector != NULL)
 			pq_sendbytes(&bytes, (const char *) query->vector->values,
 						 (int) sizeof(float) * header.ndims);
+	if (expected.signatures != NIL)
+		write_expectations(&bytes, expected);
 	if (scopes->count > 0)
 		cknn_field_transfer(write_scopes,
 							&(Transfer){&bytes, &predictor->scope, scopes});
@@ -103,8 +120,42 @@ require(bool condition)
 {
 	if (!condition)
 		ereport(ERROR, errcode(ERRCODE_INVALID_BINARY_REPRESENTATION),
-				errmsg("invalid search request"),
+				errmsg(CKNN_INVALID_REQUEST),
 				errhint("Call cknn_neighbors_batch(), which builds the request."));
+}
+
+/* Returns the rest of the request, with its cursor at the scopes. */
+static StringInfoData
+read_expectations(const CknnRequest *request, CknnExpectations *expected)
+{
+	StringInfoData in = {.data = (char *) request,
+						 .len = (int) VARSIZE(request),
+						 .cursor = (int) queries_end(request)};
+
+	*expected = (CknnExpectations){0};
+	if (request->magic == FORMAT_1_MAGIC)
+		return in;
+	require(in.len - in.cursor >= 2);
+	expected->needs_vectors = pq_getmsgbyte(&in) != 0;
+	for (int count = pq_getmsgbyte(&in); count > 0; count--)
+	{
+		char *signature = in.data + in.cursor;
+
+		require(memchr(signature, '\0', in.len - in.cursor) != NULL);
+		in.cursor += (int) strlen(signature) + 1;
+		expected->signatures = lappend(expected->signatures, signature);
+	}
+	require(expected->signatures != NIL);
+	return in;
+}
+
+CknnExpectations
+cknn_request_expectations(const CknnRequest *request)
+{
+	CknnExpectations expected;
+
+	read_expectations(request, &expected);
+	return expected;
 }
 
 const CknnRequest *
@@ -112,6 +163,7 @@ cknn_request_check(const bytea *bytes)
 {
 	const CknnRequest *request = (const CknnRequest *) bytes;
 	Size nbytes = VARSIZE(bytes);
+	CknnExpectations expected;
 
 	require(nbytes >= offsetof(CknnRequest, queries) &&
 			nbytes <= CKNN_MAX_REQUEST_NBYTES);
@@ -119,11 +171,12 @@ cknn_request_check(const bytea *bytes)
 	/* A bytea in a row is aligned only for an int. */
 	if (!PointerIsAligned(bytes, double))
 		request = memcpy(palloc(nbytes), bytes, nbytes);
-	require(request->magic == REQUEST_MAGIC);
+	require(request->magic == FORMAT_1_MAGIC || request->magic == FORMAT_2_MAGIC);
 	require(request->ndims >= 1 && request->ndims <= CKNN_MAX_DIMS);
-	require(request->nqueries >= 1 && nbytes >= scopes_offset(request));
+	require(request->nqueries >= 1 && nbytes >= queries_end(request));
 	require(request->nscopes >= 0 && request->nscopes <= request->nqueries);
-	require((request->nscopes == 0) == (nbytes == scopes_offset(request)));
+	require((request->nscopes == 0) ==
+			(nbytes == (Size) read_expectations(request, &expected).cursor));
 	require(request->row_budget_kb >= 0);
 	require(request->metric >= 0 && request->metric <= CKNN_METRIC_MINKOWSKI);
 	require(request->metric != CKNN_METRIC_MINKOWSKI ||
@@ -157,9 +210,8 @@ read_scopes(void *arg)
 CknnScopes
 cknn_request_scopes(const CknnRequest *request, CknnField *field)
 {
-	StringInfoData bytes = {.data = (char *) request,
-							.len = (int) VARSIZE(request),
-							.cursor = (int) scopes_offset(request)};
+	CknnExpectations expected;
+	StringInfoData bytes = read_expectations(request, &expected);
 	CknnScopes scopes = alloc_scopes(request->nscopes);
 	int64 nqueries = 0;
 

@@ -11,10 +11,17 @@
 /* Parameters are copied to shared memory, of which containers often allow 64 MB. */
 #define CKNN_MAX_REQUEST_NBYTES ((Size) 32 * 1024 * 1024)
 
+/* Every version refuses a request of an unknown format with this message. */
+#define CKNN_INVALID_REQUEST "invalid search request"
+
 /*
  * A bytea.  It is in the machine's byte order, so that it can be used where it lies.
  * After the queries come the scopes, in order: each one's number of queries, and its
  * value as cknn_field_send() writes it.
+ *
+ * That is format 1.  Format 2 is for rows on other servers, and has CknnExpectations
+ * before the scopes: a byte for needs_vectors, a byte that counts the signatures, and
+ * each of those with a zero byte after it.
  */
 typedef struct CknnRequest
 {
@@ -37,6 +44,14 @@ typedef struct CknnScopes
 	int *nqueries;
 } CknnScopes;
 
+/* What the sender takes the aggregate's arguments to be */
+typedef struct CknnExpectations
+{
+	bool needs_vectors; /* a NULL vector means that a stored column was not filled */
+	List
+		*signatures; /* of any scope, the id's fields and the target; NIL in format 1 */
+} CknnExpectations;
+
 /* The scopes of the queries that have vectors, which must be in order of scope */
 extern CknnScopes cknn_request_list_scopes(CknnPredictor *predictor,
 										   const CknnQuery *queries, int count);
@@ -44,10 +59,11 @@ extern CknnScopes cknn_request_list_scopes(CknnPredictor *predictor,
 /* Packs those queries.  The caller sets k and the budget. */
 extern CknnRequest *cknn_request_make(CknnPredictor *predictor,
 									  const CknnQuery *queries, int count,
-									  CknnScopes *scopes);
+									  CknnScopes *scopes, CknnExpectations expected);
 
 /* These check a bytea from anyone.  It must be detoasted. */
 extern const CknnRequest *cknn_request_check(const bytea *bytes);
+extern CknnExpectations cknn_request_expectations(const CknnRequest *request);
 extern CknnScopes cknn_request_scopes(const CknnRequest *request, CknnField *field);
 
 #endif

@@ -45,7 +45,7 @@ fuzz_receive(PG_FUNCTION_ARGS)
 
 /*
  * fuzz_merge(partials, nqueries, k, example id..., example target) merges as a search
- * does, and lists the hits.  It returns NULL if a partial result gave up.
+ * does, and lists the hits.  It returns NULL if a partial result gave up or objected.
  */
 PG_FUNCTION_INFO_V1(fuzz_merge);
 Datum
@@ -54,13 +54,15 @@ fuzz_merge(PG_FUNCTION_ARGS)
 	List *examples =
 		list_copy_tail(castNode(FuncExpr, fcinfo->flinfo->fn_expr)->args, 3);
 	CknnStats stats = {0};
+	CknnObjection objection;
 	CknnRowType type;
 	CknnTopK topk;
 	StringInfoData out;
 
 	cknn_row_type_init(&type, cknn_expression_columns(examples));
 	cknn_topk_init(&topk, &type.methods, PG_GETARG_INT32(1), PG_GETARG_INT32(2));
-	if (!cknn_partial_merge(PG_GETARG_BYTEA_P_COPY(0), &type, &topk, &stats))
+	if (!cknn_partial_merge(PG_GETARG_BYTEA_P_COPY(0), &type, &topk, &stats,
+							&objection))
 		PG_RETURN_NULL();
 
 	initStringInfo(&out);

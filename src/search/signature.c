@@ -1,0 +1,112 @@
+/*
+ * signature.c
+ *		Telling whether two servers treat a column's values alike.
+ *
+ * Signatures travel in requests, so changing one takes a new format of request.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/transam.h"
+#include "catalog/pg_type.h"
+#include "common/string.h"
+#include "mb/pg_wchar.h"
+#include "utils/builtins.h"
+#include "utils/fmgrprotos.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+#include "utils/varlena.h"
+
+#include "field/field.h"
+#include "search/signature.h"
+
+/* Common collations put these in different orders.  The last few are in UTF-8. */
+static const char *const samples[] = {
+	"a", "A", "B", "_b", "a c", "a-d",		"ab",		"aa",		"ch", "d",
+	"y", "k", "z", "9",	 "10",	"\xc3\xa4", "\xc3\xa9", "\xc3\xb1", "nz",
+};
+
+static bool
+can_hold(const char *sample)
+{
+	return GetDatabaseEncoding() == PG_UTF8 || pg_is_ascii(sample);
+}
+
+/*
+ * Each sample's rank, as a letter.  Names would not do: one collation has several, and
+ * "default" means something else on each server.
+ */
+static char *
+describe_order(Oid collation)
+{
+	char *ranks = palloc0(lengthof(samples) + 1);
+
+	for (int i = 0; i < (int) lengthof(samples); i++)
+	{
+		ranks[i] = 'a';
+		for (int j = 0; can_hold(samples[i]) && j < (int) lengthof(samples); j++)
+			if (can_hold(samples[j]) &&
+				varstr_cmp(samples[j], (int) strlen(samples[j]), samples[i],
+						   (int) strlen(samples[i]), collation) < 0)
+				ranks[i]++;
+	}
+	return ranks;
+}
+
+static bool
+is_sent_as_text(const CknnField *field)
+{
+	PGFunction send = field->send.fn_addr;
+
+	return send == textsend || send == varcharsend || send == bpcharsend ||
+		   send == namesend || send == enum_send;
+}
+
+/* An extension's types have other OIDs on each server, and may be in other schemas. */
+static char *
+type_name(Oid type)
+{
+	HeapTuple tuple;
+	char *name;
+
+	if (type < FirstGenbkiObjectId)
+		return format_type_be(type);
+	tuple = SearchSysCache1(TYPEOID, ObjectIdGetDatum(type));
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for type %u", type);
+	name = pstrdup(NameStr(((Form_pg_type) GETSTRUCT(tuple))->typname));
+	ReleaseSysCache(tuple);
+	return name;
+}
+
+/* A shard does not order targets, unless ids repeat. */
+static char *
+signature(const CknnColumn *column, bool is_ordered)
+{
+	CknnField field;
+	StringInfoData out;
+	bool is_text;
+
+	cknn_field_init(&field, column);
+	is_text = is_ordered ? field.type == TEXTOID || field.type == VARCHAROID ||
+							   field.type == NAMEOID
+						 : is_sent_as_text(&field);
+	initStringInfo(&out);
+	appendStringInfoString(&out, is_text ? "text" : type_name(field.type));
+	if (is_text || OidIsValid(column->collation))
+		appendStringInfo(&out, " in %s", GetDatabaseEncodingName());
+	if (is_ordered && OidIsValid(column->collation))
+		appendStringInfo(&out, " (order %s)", describe_order(column->collation));
+	return out.data;
+}
+
+List *
+cknn_signatures(const List *columns)
+{
+	List *signatures = NIL;
+
+	for (int i = 0; i < list_length(columns); i++)
+		signatures = lappend(
+			signatures, signature(list_nth(columns, i), i < list_length(columns) - 1));
+	return signatures;
+}
