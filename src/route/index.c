@@ -31,6 +31,7 @@ typedef struct Collector
 	CknnTopK topk;
 	MemoryContext context;
 	int64 nrows;
+	bool is_too_long; /* the scan refuses such rows, or takes fewer queries at once */
 } Collector;
 
 /*
@@ -133,16 +134,17 @@ collect_row(TupleTableSlot *slot, void *arg)
 	cknn_topk_offer(&collector->topk, 0,
 					DatumGetFloat8(slot->tts_values[type->nfields]), row);
 	cknn_row_release(&type->methods, row);
-	return true;
+	collector->is_too_long =
+		type->live_nbytes > cknn_row_limit_nbytes(collector->topk.k, 1);
+	return !collector->is_too_long;
 }
 
 /* Answers the first query, unless that would take *spent_ns past the allowance. */
 static bool
-search_first(CknnBlock *block, double allowance_ns, double *spent_ns)
+search_first(CknnBlock *block, CknnRowType *type, double allowance_ns, double *spent_ns)
 {
 	CknnPrepared *prepared = prepare(block);
-	Collector collector = {&block->predictor->row_type,
-						   .context = CurrentMemoryContext};
+	Collector collector = {type, .context = CurrentMemoryContext};
 	CknnIndexUsage before = cknn_index_usage;
 	CknnIndexBudget *budget;
 
@@ -156,7 +158,7 @@ search_first(CknnBlock *block, double allowance_ns, double *spent_ns)
 					  (Datum[]){PointerGetDatum(budget->query), block->queries->scope},
 					  collect_row, &collector);
 	*spent_ns += budget->spent_ns;
-	if (budget->overran)
+	if (budget->overran || collector.is_too_long)
 		return false;
 
 	block->stats->rows_scanned +=
@@ -178,8 +180,11 @@ search(CknnBlock *block, double allowance_ns)
 	double share_ns = allowance_ns / (block->count + 1);
 	double spent_ns = 0;
 	int nshares = 2;
+	CknnRowType type = block->predictor->row_type;
 
-	while (block->count > 0 && search_first(block, nshares * share_ns, &spent_ns))
+	type.live_nbytes = 0;
+	while (block->count > 0 &&
+		   search_first(block, &type, nshares * share_ns, &spent_ns))
 		nshares++;
 	block->nscans += scan_ns > 0 ? spent_ns / scan_ns : FORCED_NSCANS;
 	return block->count == 0 ? CKNN_ANSWERED : CKNN_GAVE_WAY;

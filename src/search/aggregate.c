@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "libpq/pqformat.h"
 #include "optimizer/tlist.h"
 #include "storage/bufmgr.h"
@@ -42,6 +43,7 @@ typedef struct Search
 	CknnTopK topk;
 	CknnScopeScans *scans;
 	int64 nrows;
+	Size lone_limit_nbytes; /* for the rows, if there is one query */
 	bool needs_vectors;
 	bool gave_up;
 	CknnObjection objection; /* if that is why it gave up */
@@ -111,6 +113,22 @@ check_expectations(Search *search, const List *columns)
 			object(search, i, list_nth(actual, i));
 }
 
+/* A lone query's workers share its limit.  If they give up, it is run without them. */
+static bool
+shares_limit(const CknnRequest *request)
+{
+	return request->row_budget_kb > 0 && IsInParallelMode();
+}
+
+static Size
+lone_limit_nbytes(const CknnRequest *request)
+{
+	Size limit = cknn_row_limit_nbytes(request->k, 1);
+
+	return shares_limit(request) ? Min(limit, (Size) request->row_budget_kb * 1024)
+								 : limit;
+}
+
 static State *
 begin_search(FunctionCallInfo fcinfo)
 {
@@ -129,6 +147,7 @@ begin_search(FunctionCallInfo fcinfo)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("cknn_search needs a request, a vector, an id and a target"));
 	search->context = CurrentMemoryContext;
+	search->lone_limit_nbytes = lone_limit_nbytes(search->request);
 	search->id_argno = ARG_SCOPE + has_scope;
 	cknn_row_type_init(&search->row_type, list_copy_tail(columns, has_scope));
 	cknn_topk_init(&search->topk, &search->row_type.methods, search->request->nqueries,
@@ -165,6 +184,21 @@ enforce_row_budget(Search *search)
 		return;
 	cknn_scope_scans_flush(search->scans);
 	search->gave_up = search->row_type.live_nbytes > budget;
+}
+
+static void
+refuse_long_rows(Search *search)
+{
+	if (!shares_limit(search->request))
+		ereport(
+			ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+			errmsg("the ids and targets of %d neighbors do not fit in cknn.work_mem",
+				   search->request->k),
+			errdetail("Those of one query may take %zu kB.",
+					  search->lone_limit_nbytes / 1024),
+			errhint(
+				"Ask for fewer neighbors, use shorter ids and labels, or raise cknn.work_mem."));
+	search->gave_up = true;
 }
 
 static void
@@ -225,6 +259,8 @@ add_row(Search *search, CknnScan *scan, FunctionCallInfo fcinfo)
 		enforce_row_budget(search);
 		cknn_progress_advance(1);
 	}
+	else if (search->row_type.live_nbytes > search->lone_limit_nbytes)
+		refuse_long_rows(search);
 	else if (search->nrows % PROGRESS_ROWS == 0)
 		cknn_progress_advance(PROGRESS_ROWS);
 }

@@ -155,12 +155,16 @@ run_once(CknnAggregation *aggregation, int k, int row_budget_kb, CknnStats *stat
 						  &aggregation->scopes, expectations(aggregation));
 	Datum values[] = {PointerGetDatum(request), aggregation->scopes.values[0]};
 	Merge merge = {CurrentMemoryContext, aggregation, stats};
-	int nworkers;
+	int nworkers = cknn_prepared_nworkers(aggregation->prepared);
 
 	if (VARSIZE(request) > CKNN_MAX_REQUEST_NBYTES && request->nqueries > 1)
 		return merge;
 	request->k = k;
-	request->row_budget_kb = row_budget_kb;
+	if (request->nqueries > 1)
+		request->row_budget_kb = row_budget_kb;
+	else if (nworkers > 0)
+		request->row_budget_kb =
+			(int) Min(cknn_row_limit_nbytes(k, 2 * (nworkers + 1)) / 1024, PG_INT32_MAX);
 	cknn_topk_init(&aggregation->topk, &predictor->row_type.methods, request->nqueries,
 				   k);
 	merge.is_complete = true;
@@ -212,6 +216,12 @@ cknn_aggregation_run(CknnAggregation *aggregation, int k, int row_budget_kb,
 		aggregation->predictor->model->stored != NULL)
 	{
 		ignore_stored_column(aggregation);
+		merge = run_once(aggregation, k, row_budget_kb, stats);
+	}
+	if (!merge.is_complete && aggregation->nqueries == 1 &&
+		aggregation->prepared->allows_workers)
+	{
+		aggregation->prepared->allows_workers = false;
 		merge = run_once(aggregation, k, row_budget_kb, stats);
 	}
 	if (merge.objection.signature != NULL)

@@ -8,6 +8,14 @@
 #include "utils/datum.h"
 
 #include "search/row.h"
+#include "server/guc.h"
+
+/* A row is held by the aggregate, in its result, and by whoever reads that. */
+#define ROW_COPIES 3
+
+/* These are allowed under any cknn.work_mem, so that only long values are refused. */
+#define MIN_LIMIT_NBYTES ((Size) 8 * 1024 * 1024)
+#define ORDINARY_ROW_NBYTES 256
 
 /*
  * Should ids repeat after all, the target still makes the order of arrival irrelevant.
@@ -65,6 +73,13 @@ cknn_row_check(const CknnRowType *type, Datum *values, const bool *nulls,
 				errmsg("row with id %s has %d dimensions, but the query has %d",
 					   cknn_key_describe(&type->id, values, NULL),
 					   cknn_vector_ndims(vector), ndims));
+}
+
+Size
+cknn_row_limit_nbytes(int k, int nprocesses)
+{
+	return Max(cknn_work_mem_nbytes() / ROW_COPIES, MIN_LIMIT_NBYTES) / nprocesses +
+		   (Size) k * ORDINARY_ROW_NBYTES;
 }
 
 CknnRow *

@@ -38,6 +38,12 @@ extern void cknn_row_check_id(const CknnKey *id, const bool *nulls);
 extern void cknn_row_check(const CknnRowType *type, Datum *values, const bool *nulls,
 						   const CknnVector *vector, int ndims);
 
+/*
+ * The most that the rows of a lone query's k neighbors may take, in each of nprocesses.
+ * A batch that needs more is cut into smaller blocks, but one query cannot be.
+ */
+extern Size cknn_row_limit_nbytes(int k, int nprocesses);
+
 /* Copies the values into the context.  The row holds one reference. */
 extern CknnRow *cknn_row_make(CknnRowType *type, const Datum *values,
 							  MemoryContext context);
