@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "index/index.h"
+#include "search/outer_query.h"
 #include "search/predictor.h"
 #include "server/catalog.h"
 #include "server/guc.h"
@@ -28,4 +29,5 @@ _PG_init(void)
 	cknn_index_init();
 	cknn_predictor_cache_init();
 	cknn_running_init();
+	cknn_outer_query_init();
 }

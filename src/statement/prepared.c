@@ -64,6 +64,7 @@ typedef struct CknnPlan
 	CachedPlanSource *source;
 	int generation; /* of the one CachedPlan that was made under our settings */
 	CknnOutline outline;
+	bool allows_workers;
 
 	TableSize *tables;
 	int ntables;
@@ -259,6 +260,7 @@ make(const Identity *identity, void *arg, CachedPlan **cached)
 	MemoryContext caller = MemoryContextSwitchTo(scratch);
 	Planning planning;
 	CknnPlan *plan;
+	const Query *query;
 	PlannedStmt *planned;
 
 	make_room();
@@ -270,7 +272,9 @@ make(const Identity *identity, void *arg, CachedPlan **cached)
 	cknn_planning_steer(&plan->statement, identity->in_parallel, run_planner,
 						&planning);
 	*cached = planning.cached;
-	cknn_statement_check_functions(linitial_node(Query, plan->source->query_list));
+	query = linitial_node(Query, plan->source->query_list);
+	cknn_statement_check_functions(query);
+	plan->allows_workers = cknn_statement_allows_workers(&plan->statement, query);
 	planned = linitial_node(PlannedStmt, (*cached)->stmt_list);
 	plan->outline = cknn_outline(planned);
 	note_table_sizes(plan, planned);
@@ -306,8 +310,7 @@ cknn_prepare(const CknnPlanKey *key, void *arg)
 	}
 	*prepared = (CknnPrepared){.outline = plan->outline,
 							   .row_ns = plan->statement.row_ns,
-							   .allows_workers =
-								   cknn_statement_allows_workers(&plan->statement),
+							   .allows_workers = plan->allows_workers,
 							   .reads_settings = plan->identity.settings != NULL,
 							   .key = *key,
 							   .arg = arg,

@@ -108,7 +108,7 @@ cknn_statement_run(CknnStatement *statement, CknnReceiveRow receive, void *arg)
 	Assert(statement->bound_later == NIL);
 	cknn_planning_steer(statement, false, run_planner, &planning);
 	serial = cknn_outline(planning.planned);
-	planning.in_parallel = cknn_statement_allows_workers(statement) &&
+	planning.in_parallel = cknn_statement_allows_workers(statement, planning.query) &&
 						   cknn_planning_nworkers(&serial, statement->row_ns) > 0;
 	if (planning.in_parallel)
 		cknn_planning_steer(statement, true, run_planner, &planning);

@@ -9,6 +9,7 @@
 #include "utils/lsyscache.h"
 
 #include "server/catalog.h"
+#include "statement/hazard.h"
 #include "statement/statement.h"
 
 void
@@ -63,4 +64,11 @@ cknn_statement_equate(CknnStatement *statement, const CknnColumn *column,
 {
 	appendStringInfo(&statement->sql, " AND %s %s %s", cknn_column_base_sql(column),
 					 cknn_equality_sql(getBaseType(column->type)), value_sql);
+}
+
+bool
+cknn_statement_allows_workers(const CknnStatement *statement, const Query *query)
+{
+	return !statement->is_serial && !statement->is_sharded &&
+		   !cknn_hazard_in_select_list(query);
 }

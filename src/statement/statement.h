@@ -65,11 +65,8 @@ extern char *cknn_statement_bind_constant(CknnStatement *statement, Oid type,
 extern void cknn_statement_equate(CknnStatement *statement, const CknnColumn *column,
 								  const char *value_sql);
 
-static inline bool
-cknn_statement_allows_workers(const CknnStatement *statement)
-{
-	return !statement->is_serial && !statement->is_sharded;
-}
+extern bool cknn_statement_allows_workers(const CknnStatement *statement,
+										  const Query *query);
 
 /* analyze.c */
 
