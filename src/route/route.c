@@ -91,6 +91,19 @@ choose(CknnBlock *block, const bool *was_tried)
 	return choice.position >= 0 ? choice : cheapest(block, was_tried, false);
 }
 
+/*
+ * An approximate search is never cut short.  Its work depends on what is in memory, and
+ * giving way would change its answer.
+ */
+static double
+allowance_ns(CknnBlock *block, Choice choice)
+{
+	if (choice.position < 0 || choice.estimate_ns == CKNN_FREE_NS ||
+		(cknn_probes > 0 && alternatives[choice.position]->obeys_probes))
+		return INFINITY;
+	return cknn_route_allowance_ns(block);
+}
+
 bool
 cknn_route_search(CknnBlock *block)
 {
@@ -103,12 +116,10 @@ cknn_route_search(CknnBlock *block)
 	while (block->count > 0)
 	{
 		Choice choice = choose(block, was_tried);
-		bool is_limited = choice.position >= 0 && choice.estimate_ns != CKNN_FREE_NS;
 		CknnOutcome outcome;
 
 		route = choice.position >= 0 ? alternatives[choice.position] : &cknn_scan_route;
-		outcome = route->search(block,
-								is_limited ? cknn_route_allowance_ns(block) : INFINITY);
+		outcome = route->search(block, allowance_ns(block, choice));
 		if (outcome == CKNN_TOO_MANY)
 			return false;
 		Assert((outcome == CKNN_ANSWERED) == (block->count == 0));

@@ -117,14 +117,23 @@ advise_on_type(const CknnModel *model, const CknnAggregation *aggregation)
 			errhint("Give the column the same type and collation on every server."));
 }
 
+static List *
+compared_columns(const CknnModel *model)
+{
+	List *columns = model->scope != NULL ? list_make1(model->scope) : NIL;
+
+	return model->task == CKNN_TASK_REGRESSION ? lappend(columns, model->target)
+											   : columns;
+}
+
 /* Our requests are valid, so a shard that refuses one cannot read its format. */
 static bool
 run(CknnAggregation *aggregation, const CknnBlock *block)
 {
 	MemoryContext caller = CurrentMemoryContext;
-	CknnColumn *scope = block->predictor->model->scope;
+	const CknnModel *model = block->predictor->model;
 	ErrorContextCallback callback = {error_context_stack, cknn_match_error_callback,
-									 scope != NULL ? list_make1(scope) : NIL};
+									 compared_columns(model)};
 	volatile bool is_complete = false;
 
 	PG_TRY();
@@ -146,7 +155,7 @@ run(CknnAggregation *aggregation, const CknnBlock *block)
 		ereport(
 			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 			errmsg("a shard of model \"%s\" cannot read this server's search request",
-				   block->predictor->model->name),
+				   model->name),
 			errdetail("It has an older version of cknn, or another byte order."),
 			errhint("Upgrade cknn on the shards before the coordinator."));
 	}
