@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
+import psycopg
 import pytest
 
 from backend import Backend, connect, scratch_schema
@@ -110,3 +111,121 @@ def test_batch_whose_queries_and_results_pass_a_gigabyte() -> None:
         assert nright == nqueries
         assert nbytes == nqueries * label_nbytes > GB
         assert backend.memory_kb("VmPeak") - before < 2 * work_mem_kb
+
+
+@pytest.mark.parametrize("between_calls", ["true", "outdate(i)"])
+def test_models_in_turn(between_calls: str) -> None:
+    """They are one more than a backend keeps, so each call evicts one."""
+    with connect() as backend, backend.connection.transaction(force_rollback=True):
+        backend.run("""
+            CREATE TABLE turns AS
+            SELECT array_agg(cknn_create_model('turn' || i, 'classification', 'plain', 'x', 'y',
+                                               k => 1)) AS models
+            FROM generate_series(1, 65) i;
+            CREATE FUNCTION unused() RETURNS int RETURN 1;
+            CREATE FUNCTION outdate(i int) RETURNS bool LANGUAGE plpgsql AS
+            'BEGIN IF i % 100 = 0 THEN ALTER FUNCTION unused COST 1; END IF; RETURN true; END'""")
+        statement = f"""
+            SELECT count(*) FROM turns, generate_series(1, {{}}) i
+            WHERE {between_calls} AND cknn_predict_label(models[1 + i % 65], i % 9)::int = i % 9"""
+        assert backend.value(statement.format(400)) == 400
+        before = backend.memory_kb("VmPeak")
+
+        assert backend.value(statement.format(4000)) == 4000
+        assert backend.memory_kb("VmPeak") - before < FLAT_KB
+
+
+def test_plans_of_many_scopes() -> None:
+    """With a partial index, every scope has a plan of its own."""
+    with connect() as backend, backend.connection.transaction(force_rollback=True):
+        backend.run("""SELECT cknn_create_model('scoped', 'classification', 'plain', 'x', 'y',
+                                                scope_by => 'id');
+                       CREATE INDEX ON plain (id) WHERE id = 0""")
+        before = backend.memory_kb("VmSize")
+        assert NROWS == backend.value("""SELECT count(cknn_predict_label('scoped', 0, scope => i))
+                                         FROM generate_series(0, 5000) i""")
+        assert backend.memory_kb("VmPeak") - before < 24 * 1024
+
+
+@pytest.fixture(scope="module")
+def partitions() -> None:
+    """The rows lie on a line, in a scattered order, and 20 in a row share a tenant."""
+    with connect() as backend:
+        backend.run("""
+            CREATE TABLE parted (id int, tenant int, x cvector(4), y int) PARTITION BY RANGE (id);
+            DO $$BEGIN FOR i IN 0 .. 199 LOOP
+                EXECUTE format('CREATE TABLE part%s PARTITION OF parted'
+                               ' FOR VALUES FROM (%s) TO (%s)', i, 500 * i, 500 * (i + 1));
+            END LOOP; END$$;
+            INSERT INTO parted
+            SELECT i, i / 20, array_fill(i * 7919 % 100000, '{4}'), i
+            FROM generate_series(0, 99999) i;
+            CREATE INDEX ON parted (id);
+            CREATE TABLE spread AS SELECT * FROM parted WHERE id % 50 = 0;
+            CREATE VIEW viewed AS TABLE parted;
+            ANALYZE parted, spread""")
+
+
+@pytest.mark.parametrize("source, options", [
+    ("parted", "id => 'id', dims => 2, candidates => 50"),
+    ("viewed", "id => 'id', dims => 2, candidates => 50"),
+    ("parted", "id => 'id, tenant', dims => 2, candidates => 50"),
+    ("parted", "id => 'id', scope_by => 'tenant'"),
+    ("parted", "id => 'id', scope_by => 'id'"),
+])
+def test_long_lists_on_many_partitions(partitions: None, source: str, options: str) -> None:
+    work_mem_kb = 32 * 1024
+    batch = "SELECT count(*) FROM cknn_classify_batch('listed', 'spread', id_column => 'y')"
+    with connect() as backend, backend.connection.transaction(force_rollback=True):
+        backend.run(f"""
+            SELECT cknn_create_model('listed', 'classification', '{source}', 'x', 'y', k => 1,
+                                     {options});
+            SET cknn.work_mem = {work_mem_kb}""")
+        # OpenBLAS reserves, on first use, a large buffer that it hardly touches.
+        backend.run("""SET cknn.kernel = blas; SELECT cknn_classify_batch('plain_model');
+                       RESET cknn.kernel""")
+        before = backend.memory_kb("VmSize")
+
+        assert backend.value(f"{batch} WHERE label = query_id") == 2000
+        assert backend.memory_kb("VmPeak") - before < work_mem_kb + 32 * 1024
+
+
+def test_long_list_still_prunes_partitions(partitions: None) -> None:
+    with connect() as backend, backend.connection.transaction(force_rollback=True):
+        backend.run("""SELECT cknn_create_model('listed', 'classification', 'parted', 'x', 'y',
+                                                id => 'id', scope_by => 'id')""")
+        scans = "SELECT pg_stat_get_xact_numscans('part199'::regclass)"
+        before = backend.value(scans)
+        assert 1000 == backend.value("""
+            SELECT count(label)
+            FROM cknn_classify_batch('listed', 'spread', query_filter => 'id < 50000')""")
+        assert backend.value(scans) == before
+
+
+@pytest.mark.parametrize("column, id", [("y", "x"), ("name", "name")])
+@pytest.mark.parametrize("setting", [
+    "enable_seqscan = on", "enable_seqscan = off",
+    "max_parallel_workers_per_gather = 2; SET parallel_setup_cost = 0",
+])
+def test_long_values_are_refused_within_the_budget(column: str, id: str, setting: str) -> None:
+    with connect() as backend, backend.connection.transaction(force_rollback=True):
+        backend.run(f"""
+            CREATE TABLE long WITH (parallel_workers = 2) AS
+            SELECT i::text AS name, ARRAY[i]::cvector(1) AS x, i::text AS y
+            FROM generate_series(1, 1000) i;
+            UPDATE long SET {column} = rpad({column}, 100000);
+            CREATE INDEX ON long USING cknn (x);
+            SELECT cknn_create_model('lengthy', 'classification', 'long', 'x', 'y', id => '{id}');
+            SET cknn.work_mem = '16MB'; SET {setting}""")
+        before = backend.memory_kb("VmPeak")
+
+        for call in [
+            "cknn_neighbors('lengthy', 0, {})",
+            "generate_series(1, 3) i, cknn_neighbors('lengthy', i, {})",
+            "cknn_neighbors_batch('lengthy', k => {}, query_filter => 'x <-> ''[0]'' < 4')",
+        ]:
+            with pytest.raises(psycopg.errors.ProgramLimitExceeded, match="cknn.work_mem"):
+                with backend.connection.transaction():
+                    backend.run(f"SELECT count(*) FROM {call.format(999)}")
+            assert backend.value(f"SELECT max(rank) FROM {call.format(70)}") == 70
+        assert backend.memory_kb("VmPeak") - before < 64 * 1024

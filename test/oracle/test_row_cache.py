@@ -41,6 +41,25 @@ def test_one_scan_and_one_load(db, kernel, points, statement):
     assert db.stats().route == "cache"
 
 
+@pytest.mark.parametrize("statement", [
+    "WITH u AS (UPDATE queries SET y = cknn_predict_label('model', x)::int) SELECT 1",
+    """WITH d AS (DELETE FROM queries RETURNING id + 100 AS id, x),
+            i AS (INSERT INTO queries SELECT id, x, cknn_predict_label('model', x)::int FROM d)
+       SELECT 1""",
+    """MERGE INTO queries q USING queries s ON q.id = s.id
+       WHEN MATCHED THEN UPDATE SET y = cknn_predict_label('model', s.x)::int""",
+    "UPDATE queries SET y = v.y FROM (VALUES {}) v (id, y) WHERE v.id = queries.id",
+])
+def test_statement_that_returns_no_predictions(db, points, statement):
+    values = ", ".join(f"({id}, cknn_predict_label('model', '{x}')::int)"
+                       for id, x in db.rows("SELECT id, x::text FROM queries"))
+    with db.connection.transaction():
+        before = scans(db)
+        db.run(statement.format(values))
+        assert scans(db) - before == 2
+    assert db.column("SELECT y FROM queries ORDER BY id") == points
+
+
 def test_cursor_keeps_its_rows_between_fetches(db, points):
     with db.connection.transaction():
         before = scans(db)

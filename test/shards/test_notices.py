@@ -64,11 +64,12 @@ def test_filter_that_the_shards_do_not_know(db):
     check_notice(db, "only immutable functions that the shards know")
 
 
-def test_security_barrier(db):
+def test_security_barrier_is_no_obstacle(db):
     db.load()
     db.create_models()
     db.run("ALTER VIEW model SET (security_barrier)")
-    check_notice(db, "security_barrier")
+    assert {db.same(statement) for statement in STATEMENTS} == {"shards"}
+    assert db.notices == []
 
 
 @pytest.mark.parametrize(
