@@ -143,6 +143,22 @@ begin_run(CknnPending *pending)
 	return pending->runs[pending->nruns++];
 }
 
+/* Removes a run's entries that are beyond the horizon, from the one numbered first on.
+ */
+static void
+drop_far_entries(const CknnPending *pending, Run *run, int first)
+{
+	int nkept = first;
+
+	for (int i = first; i < run->count; i++)
+	{
+		run->bounds[nkept] = run->bounds[i];
+		run->tids[nkept] = run->tids[i];
+		nkept += is_kept(pending, run->bounds[i]);
+	}
+	run->count = nkept;
+}
+
 void
 cknn_pending_add(CknnPending *pending, const double *bounds,
 				 const ItemPointerData *tids, int count)
@@ -151,17 +167,17 @@ cknn_pending_add(CknnPending *pending, const double *bounds,
 	{
 		Run *run = pending->nruns > pending->nqueued ? pending->runs[pending->nruns - 1]
 													 : NULL;
-		int filled;
+		int ncopied;
 
 		if (run == NULL || run->count == RUN_ENTRIES)
 			run = begin_run(pending);
-		for (filled = run->count; done < count && filled < RUN_ENTRIES; done++)
-		{
-			run->bounds[filled] = bounds[done];
-			run->tids[filled] = tids[done];
-			filled += is_kept(pending, bounds[done]);
-		}
-		run->count = filled;
+		ncopied = Min(count - done, RUN_ENTRIES - run->count);
+		memcpy(run->bounds + run->count, bounds + done, sizeof(double) * ncopied);
+		memcpy(run->tids + run->count, tids + done, sizeof(ItemPointerData) * ncopied);
+		run->count += ncopied;
+		done += ncopied;
+		if (pending->has_horizon)
+			drop_far_entries(pending, run, run->count - ncopied);
 	}
 }
 
