@@ -25,18 +25,23 @@
 
 #define ITERATIONS 6
 
-/* A cluster is bounded by its bisectors with this many centers, those nearest the
- * query. */
+/*
+ * A cluster is bounded by its bisectors with this many centers, those nearest the
+ * query.
+ */
 #define NBISECTORS 8
 
-/* An upper bound on the relative error of a squared distance, here or when a member was
- * assigned */
+/*
+ * An upper bound on the relative error of a squared distance, here or when a member was
+ * assigned
+ */
 #define SQUARE_MARGIN 0x1p-28
 
 /* An upper bound on the relative error of rounding a direction or a gap to float4 */
 #define FLOAT_MARGIN 0x1p-22
 
-/* Places are assigned this many at a time, by a scan of the centers with this buffer.
+/*
+ * Places are assigned this many at a time, by a scan of the centers with this buffer.
  */
 #define BLOCK_PLACES 2048
 #define BUFFER_NBYTES ((size_t) 2 * 1024 * 1024)
@@ -77,8 +82,10 @@ cknn_place(const CknnSpace *space, const float *vector, float *place)
 		place[i] = (float) (vector[i] * factor);
 }
 
-/* Under cosine, a zero vector's place is the origin.  That gives it a bound of at most
- * 1/2, which is safely below its distance of 1. */
+/*
+ * Under cosine, a zero vector's place is the origin.  That gives it a bound of at most
+ * 1/2, which is safely below its distance of 1.
+ */
 double
 cknn_place_bound(const CknnSpace *space, double distance)
 {
@@ -189,8 +196,10 @@ cknn_clusters_fit(CknnClusters *clusters, const float *places, int nplaces)
 	}
 }
 
-/* Returns the distances from one center to all of them, rounded up.  A distance that
- * overflows to infinity gives a bound of 0, which is safe. */
+/*
+ * Returns the distances from one center to all of them, rounded up.  A distance that
+ * overflows to infinity gives a bound of 0, which is safe.
+ */
 static const float *
 gaps_from(CknnClusters *clusters, int cluster)
 {

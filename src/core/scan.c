@@ -115,9 +115,11 @@ cknn_scan_begin(const CknnSpace *space, const float *queries, CknnTopK *topk,
 		topk->nqueries < MIN_FILTERED_QUERIES || tile < 2)
 		return scan;
 
-	/* Limit the buffer by the number of hits wanted.  A longer buffer saves some exact
+	/*
+	 * Limit the buffer by the number of hits wanted.  A longer buffer saves some exact
 	 * distances, but with few queries that is less than the cost of touching new
-	 * memory. */
+	 * memory.
+	 */
 	capacity = CKNN_MIN(
 		capacity, CKNN_MIN(MAX_BUFFER_ROWS, tile + (size_t) topk->nqueries * topk->k));
 	scan->capacity = (int) (capacity - capacity % tile);

@@ -67,8 +67,10 @@ cknn_shortlist_prune(CknnShortlist *list)
 	list->npairs = nkept;
 }
 
-/* The hits are a max-heap like the bounds, so they can be copied in order.  A query
- * with fewer than k hits keeps its bounds. */
+/*
+ * The hits are a max-heap like the bounds, so they can be copied in order.  A query
+ * with fewer than k hits keeps its bounds.
+ */
 void
 cknn_shortlist_tighten(CknnShortlist *list, const CknnTopK *topk, int query)
 {

@@ -53,7 +53,8 @@ cknn_fetch_ns(int ndims)
 	return 700 + 1.0 * ndims;
 }
 
-/* Reading the table from end to end: a row with its distance, and the least for a page
+/*
+ * Reading the table from end to end: a row with its distance, and the least for a page
  */
 static inline double
 cknn_sequential_row_ns(int ndims)

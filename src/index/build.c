@@ -26,8 +26,10 @@
 /* The places that are assigned at a time */
 #define BLOCK_PLACES 2048
 
-/* The least memory for a cluster, in places: one for its center, two for its sums in
- * float8, and three for samples */
+/*
+ * The least memory for a cluster, in places: one for its center, two for its sums in
+ * float8, and three for samples
+ */
 #define PLACES_PER_CLUSTER 6
 
 /* Sorts after every cluster */
@@ -168,8 +170,10 @@ count_clusters(const Build *build)
 	return (int) Max(Min(count, CKNN_MAX_CLUSTERS), 1);
 }
 
-/* Selection sampling (Knuth, volume 2, algorithm 3.4.2 S), with a fixed seed so that a
- * build can be repeated */
+/*
+ * Selection sampling (Knuth, volume 2, algorithm 3.4.2 S), with a fixed seed so that a
+ * build can be repeated
+ */
 static void
 fit_clusters(void *arg)
 {

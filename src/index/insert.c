@@ -11,7 +11,8 @@
 #include "index/directory.h"
 #include "index/index.h"
 
-/* Makes the vector the only center.  The metapage's lock lets just one backend do so.
+/*
+ * Makes the vector the only center.  The metapage's lock lets just one backend do so.
  */
 static void
 add_first_cluster(Relation index, const CknnVector *vector)

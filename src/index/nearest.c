@@ -112,7 +112,8 @@ fetch_ns(const CknnOrder *order)
 	return cknn_fetch_ns(order->space.ndims) + order->budget->vector_ns;
 }
 
-/* A bound of infinity means that every distance is NULL, so the row need not be read.
+/*
+ * A bound of infinity means that every distance is NULL, so the row need not be read.
  */
 static void
 measure(Search *search, ItemPointerData tid, double bound)

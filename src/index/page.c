@@ -68,7 +68,8 @@ cknn_page_append(Relation index, ForkNumber fork, Page page)
 	return block;
 }
 
-/* Cache misses dominate a search, so prefetch the special space and the first entries.
+/*
+ * Cache misses dominate a search, so prefetch the special space and the first entries.
  */
 static void
 prefetch_page(Page page)

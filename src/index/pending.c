@@ -143,7 +143,8 @@ begin_run(CknnPending *pending)
 	return pending->runs[pending->nruns++];
 }
 
-/* Removes a run's entries that are beyond the horizon, from the one numbered first on.
+/*
+ * Removes a run's entries that are beyond the horizon, from the one numbered first on.
  */
 static void
 drop_far_entries(const CknnPending *pending, Run *run, int first)

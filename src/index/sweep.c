@@ -21,7 +21,8 @@
 
 #include "index/sweep.h"
 
-/* The first pass keeps one row in this many, but at least MIN_FIRST_ROWS if they fit.
+/*
+ * The first pass keeps one row in this many, but at least MIN_FIRST_ROWS if they fit.
  */
 #define FIRST_SHARE 32
 #define MIN_FIRST_ROWS 256

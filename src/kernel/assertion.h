@@ -5,8 +5,10 @@
 #ifndef CKNN_ASSERTION_H
 #define CKNN_ASSERTION_H
 
-/* This says whether the server has assertions.  A cross build of the unit tests lacks
- * it. */
+/*
+ * This says whether the server has assertions.  A cross build of the unit tests lacks
+ * it.
+ */
 #if !defined(PG_VERSION_NUM) && __has_include("pg_config.h")
 #include "pg_config.h"
 #endif
