@@ -168,16 +168,18 @@ static void
 check_shards(const CknnModel *model, const char *name)
 {
 	ErrorContextCallback callback = {error_context_stack, shard_error_callback};
+	const char *stored = quote_identifier(name);
+	const char *vector;
 
 	if (!cknn_has_foreign_rows(model->source))
 		return;
 	callback.arg = column_definition(model, name);
 	error_context_stack = &callback;
+	vector = cknn_expression_sql(&model->transform, model->features);
 	if (cknn_execute_scalar(psprintf(
-			"SELECT 1 FROM %s WHERE %s AND (%s IS NULL OR %s %s %s) LIMIT 1",
+			"SELECT 1 FROM %s WHERE %s AND (%s IS NULL AND %s IS NOT NULL OR %s %s %s) LIMIT 1",
 			cknn_relation_sql(model->source), cknn_model_condition_sql(model, true),
-			quote_identifier(name), quote_identifier(name), cknn_operator_sql("<>"),
-			cknn_expression_sql(&model->transform, model->features))) != NULL)
+			stored, vector, stored, cknn_operator_sql("<>"), vector)) != NULL)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("column \"%s\" holds other vectors on a shard", name));
 	error_context_stack = callback.previous;
