@@ -23,7 +23,6 @@
 
 #include "core/store.h"
 #include "field/map.h"
-#include "model/rows.h"
 #include "route/route.h"
 #include "search/scoped.h"
 #include "server/guc.h"
@@ -163,20 +162,6 @@ unused_budget(void)
 	return left;
 }
 
-static void
-write_statement(CknnStatement *statement, void *arg)
-{
-	const CknnBlock *block = arg;
-	const CknnModel *model = block->predictor->model;
-
-	cknn_rows_begin(statement, model);
-	cknn_rows_select(statement, model,
-					 psprintf("%s, %s", cknn_rows_fields_sql(model),
-							  cknn_rows_vector_sql(statement, model)));
-	cknn_scoped_restrict(statement, block->predictor, block->queries->scope);
-}
-
-/* The slot holds the id's fields, the target and the vector. */
 static bool
 load_row(TupleTableSlot *slot, void *arg)
 {
@@ -194,11 +179,10 @@ load_row(TupleTableSlot *slot, void *arg)
 		loader->store = NULL;
 		return false;
 	}
-	if (slot->tts_isnull[type->nfields] || slot->tts_isnull[type->nfields - 1])
+	vector =
+		cknn_row_read(type, slot, cknn_vector_ndims(loader->block->queries->vector));
+	if (vector == NULL)
 		return true;
-	vector = cknn_vector_from_datum(slot->tts_values[type->nfields]);
-	cknn_row_check(type, slot->tts_values, slot->tts_isnull, vector,
-				   cknn_vector_ndims(loader->block->queries->vector));
 	row = cknn_row_make(type, slot->tts_values, loader->context);
 
 	MemoryContextSwitchTo(loader->context);
@@ -218,8 +202,7 @@ load(Entry *entry, CknnBlock *block)
 	const CknnModel *model = block->predictor->model;
 	const Datum *scope = &block->queries->scope;
 	CknnSpace space = {cknn_kernel, model->metric, model->power, entry->ndims};
-	CknnPlanKey key = cknn_scoped_key(block->predictor, scope, write_statement, 0);
-	CknnPrepared *prepared = cknn_prepare(&key, block);
+	CknnPrepared *prepared = cknn_scoped_prepare_rows(block->predictor, scope);
 	Loader loader = {.block = block, .budget = unused_budget()};
 	MemoryContext caller;
 

@@ -16,7 +16,7 @@
 #define MAX_QUERIES 16
 
 /* Starting and ending the statement, apart from its index scans */
-#define STATEMENT_NS 5000
+#define STATEMENT_NS 10000
 
 /* There is no estimate to go by when the index is forced, so assume this share of a
  * scan. */

@@ -21,6 +21,7 @@ static const CknnRoute *const alternatives[] = {
 	&cknn_shards_route,
 	&cknn_cache_route,
 	&cknn_index_route,
+	&cknn_fetch_route,
 };
 
 #define NALTERNATIVES ((int) lengthof(alternatives))

@@ -27,7 +27,9 @@ typedef struct CknnBlock
 	/* A route adds the work that it did, as a number of scans. */
 	double nscans;
 
-	struct CknnAggregation *scan; /* scan.c's, from its estimate to its search */
+	/* What scan.c and fetch.c keep from an estimate for the search */
+	struct CknnAggregation *scan;
+	CknnPrepared *fetch;
 } CknnBlock;
 
 typedef enum CknnOutcome
@@ -62,6 +64,7 @@ typedef struct CknnRoute
 } CknnRoute;
 
 extern const CknnRoute cknn_cache_route;
+extern const CknnRoute cknn_fetch_route;
 extern const CknnRoute cknn_index_route;
 extern const CknnRoute cknn_scan_route;
 extern const CknnRoute cknn_shards_route;

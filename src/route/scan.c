@@ -13,6 +13,9 @@
 #define START_NS 10000
 #define ROW_NS 50
 
+/* The call that computes or detoasts a row's vector, whatever its length */
+#define VECTOR_CALL_NS 100
+
 static CknnAggregation *
 prepare(CknnBlock *block)
 {
@@ -34,8 +37,9 @@ estimate_ns(CknnBlock *block)
 	const CknnPrepared *prepared = prepare(block)->prepared;
 	const CknnOutline *outline = &prepared->outline;
 	int nworkers = cknn_prepared_nworkers(prepared);
-	double serial_ns =
-		outline->unordered_ns + outline->nrows * (ROW_NS + prepared->row_ns);
+	double row_ns = ROW_NS + prepared->row_ns +
+					(block->predictor->vector_ns > 0 ? VECTOR_CALL_NS : 0);
+	double serial_ns = outline->unordered_ns + outline->nrows * row_ns;
 
 	if (nworkers == 0)
 		return START_NS + serial_ns;

@@ -75,6 +75,19 @@ cknn_row_check(const CknnRowType *type, Datum *values, const bool *nulls,
 					   cknn_vector_ndims(vector), ndims));
 }
 
+const CknnVector *
+cknn_row_read(const CknnRowType *type, TupleTableSlot *slot, int ndims)
+{
+	const CknnVector *vector;
+
+	Assert(slot->tts_nvalid == type->nfields + 1);
+	if (slot->tts_isnull[type->nfields] || slot->tts_isnull[type->nfields - 1])
+		return NULL;
+	vector = cknn_vector_from_datum(slot->tts_values[type->nfields]);
+	cknn_row_check(type, slot->tts_values, slot->tts_isnull, vector, ndims);
+	return vector;
+}
+
 Size
 cknn_row_limit_nbytes(int k, int nprocesses)
 {

@@ -5,6 +5,8 @@
 #ifndef CKNN_ROW_H
 #define CKNN_ROW_H
 
+#include "executor/tuptable.h"
+
 #include "core/topk.h"
 #include "field/field.h"
 #include "type/vector.h"
@@ -37,6 +39,13 @@ extern void cknn_row_type_init(CknnRowType *type, const List *columns);
 extern void cknn_row_check_id(const CknnKey *id, const bool *nulls);
 extern void cknn_row_check(const CknnRowType *type, Datum *values, const bool *nulls,
 						   const CknnVector *vector, int ndims);
+
+/*
+ * Checks a slot that holds the id's fields, the target and the vector.  Returns the
+ * vector, or NULL if the row is to be skipped.
+ */
+extern const CknnVector *cknn_row_read(const CknnRowType *type, TupleTableSlot *slot,
+									   int ndims);
 
 /*
  * The most that the rows of a lone query's k neighbors may take, in each of nprocesses.

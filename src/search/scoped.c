@@ -17,13 +17,21 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
+#include "model/rows.h"
 #include "search/scoped.h"
 
-static bool
-shares_plan(CknnPredictor *predictor, Datum scope)
+typedef struct Rows
 {
-	return predictor->common_scopes != NULL &&
-		   cknn_map_find(predictor->common_scopes, scope) == NULL;
+	CknnPredictor *predictor;
+	Datum scope;
+} Rows;
+
+bool
+cknn_scoped_has_own_plan(CknnPredictor *predictor, Datum scope)
+{
+	return predictor->model->scope != NULL &&
+		   (predictor->common_scopes == NULL ||
+			cknn_map_find(predictor->common_scopes, scope) != NULL);
 }
 
 CknnPlanKey
@@ -33,7 +41,7 @@ cknn_scoped_key(CknnPredictor *predictor, const Datum *scope, CknnWriteStatement
 	const CknnField *field = &predictor->scope;
 	CknnPlanKey key = {predictor->serial, write, variant};
 
-	if (predictor->model->scope == NULL || shares_plan(predictor, *scope))
+	if (!cknn_scoped_has_own_plan(predictor, *scope))
 		return key;
 	key.constant = field->by_value ? (const void *) scope : DatumGetPointer(*scope);
 	key.constant_nbytes =
@@ -47,11 +55,33 @@ cknn_scoped_restrict(CknnStatement *statement, CknnPredictor *predictor, Datum s
 	Oid type = predictor->scope.type;
 
 	if (predictor->model->scope != NULL)
-		cknn_statement_equate(
-			statement, predictor->model->scope,
-			shares_plan(predictor, scope)
-				? cknn_statement_bind_later(statement, type)
-				: cknn_statement_bind_constant(statement, type, scope));
+		cknn_statement_equate(statement, predictor->model->scope,
+							  cknn_scoped_has_own_plan(predictor, scope)
+								  ? cknn_statement_bind_constant(statement, type, scope)
+								  : cknn_statement_bind_later(statement, type));
+}
+
+static void
+write_rows(CknnStatement *statement, void *arg)
+{
+	const Rows *rows = arg;
+	const CknnModel *model = rows->predictor->model;
+
+	cknn_rows_begin(statement, model);
+	cknn_rows_select(statement, model,
+					 psprintf("%s, %s", cknn_rows_fields_sql(model),
+							  cknn_rows_vector_sql(statement, model)));
+	cknn_scoped_restrict(statement, rows->predictor, rows->scope);
+}
+
+CknnPrepared *
+cknn_scoped_prepare_rows(CknnPredictor *predictor, const Datum *scope)
+{
+	CknnPlanKey key = cknn_scoped_key(predictor, scope, write_rows, 0);
+	Rows *rows = palloc(sizeof(Rows));
+
+	*rows = (Rows){predictor, *scope};
+	return cknn_prepare(&key, rows);
 }
 
 /* Whether knowing a scope's value could let the planner skip a table or use an index */

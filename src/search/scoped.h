@@ -10,6 +10,8 @@
 
 /* In these, scope is ignored if the model has none. */
 
+extern bool cknn_scoped_has_own_plan(CknnPredictor *predictor, Datum scope);
+
 /* The key of a statement that calls cknn_scoped_restrict().  It points into *scope. */
 extern CknnPlanKey cknn_scoped_key(CknnPredictor *predictor, const Datum *scope,
 								   CknnWriteStatement write, int variant);
@@ -20,6 +22,10 @@ extern CknnPlanKey cknn_scoped_key(CknnPredictor *predictor, const Datum *scope,
  */
 extern void cknn_scoped_restrict(CknnStatement *statement, CknnPredictor *predictor,
 								 Datum scope);
+
+/* Selects rows for cknn_row_read().  Its one value is the scope. */
+extern CknnPrepared *cknn_scoped_prepare_rows(CknnPredictor *predictor,
+											  const Datum *scope);
 
 /* Sets the predictor's common scopes, from the source's statistics. */
 extern void cknn_scoped_read_statistics(CknnPredictor *predictor);

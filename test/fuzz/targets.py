@@ -40,6 +40,7 @@ ROW_TYPES = {
     "id, x": "0, NULL::cvector",
 }
 REQUEST_MAGIC = 0x636B7101
+OBJECTION = struct.pack(">bi", 2, 1) + b"bigint\0"
 
 
 @dataclass
@@ -81,6 +82,12 @@ def request(metric: int, scopes: bytes = b"", nscopes: int = 0) -> bytes:
     """Four queries, laid out as src/search/request.h says."""
     header = struct.pack("=I6id", REQUEST_MAGIC, 3, 4, nscopes, 3, 1024, metric, 3)
     return header + struct.pack("=12f", *range(12)) + scopes
+
+
+def request_for_shards(signatures: Sequence[bytes], scopes: bytes = b"", nscopes: int = 0) -> bytes:
+    """The same in format 2."""
+    expectations = bytes([1, len(signatures)]) + b"".join(each + b"\0" for each in signatures)
+    return struct.pack("=I", REQUEST_MAGIC + 1) + request(0, expectations + scopes, nscopes)[4:]
 
 
 def search(fields: str, db: Connection, data: bytes) -> Any:
@@ -140,12 +147,15 @@ def search_targets(db: Connection) -> Iterator[Target]:
     for name, fields, seeds in [
         ("request", "id, label", [request(metric) for metric in range(5)]),
         ("request with scopes", "tenant, id, label", [request(i, scopes, 2) for i in range(2)]),
+        ("request for shards", "id, id", [request_for_shards([b"integer", b"integer"])]),
+        ("request for shards, with scopes", "tenant, id, id",
+         [request_for_shards([b"text", b"integer", b"integer"], scopes, 2)]),
     ]:
         yield Target(name, seeds, mutate_bytes, partial(search, fields))
     for fields, examples in ROW_TYPES.items():
         first, second = (search(fields, db, request(metric)) for metric in range(2))
         yield Target(
-            f"partial result of {fields}", [first, first + second], mutate_bytes,
+            f"partial result of {fields}", [first, first + second, first + OBJECTION], mutate_bytes,
             partial(merge, examples), invalid=invalid_partials(first),
         )
 

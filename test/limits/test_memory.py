@@ -132,7 +132,8 @@ def test_models_in_turn(between_calls: str) -> None:
         before = backend.memory_kb("VmPeak")
 
         assert backend.value(statement.format(4000)) == 4000
-        assert backend.memory_kb("VmPeak") - before < FLAT_KB
+        # The server's own caches may take one more block.  A kept model would be 16 kB a call.
+        assert backend.memory_kb("VmPeak") - before < 4 * FLAT_KB
 
 
 def test_plans_of_many_scopes() -> None:
