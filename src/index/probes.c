@@ -19,7 +19,6 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/pathnode.h"
 #include "optimizer/planner.h"
-#include "utils/plancache.h"
 #include "utils/rel.h"
 
 #include "index/index.h"
@@ -27,9 +26,6 @@
 
 static create_upper_paths_hook_type next_create_upper_paths;
 static ExecutorStart_hook_type next_executor_start;
-
-/* Some plan was made while the setting was off, and would differ if it were on. */
-static bool has_exact_plans = false;
 
 static bool comes_from_index(Path *path);
 
@@ -95,19 +91,15 @@ add_sorts(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input_rel,
 
 	if (next_create_upper_paths != NULL)
 		next_create_upper_paths(root, stage, input_rel, output_rel, extra);
-	if (stage != UPPERREL_FINAL || root->sort_pathkeys == NIL ||
+	if (cknn_probes == 0 || stage != UPPERREL_FINAL || root->sort_pathkeys == NIL ||
 		root->parse->limitCount == NULL)
 		return;
 	foreach(cell, output_rel->pathlist)
 	{
 		LimitPath *limit = lfirst(cell);
 
-		if (!IsA(limit, LimitPath) || !comes_from_index(limit->subpath))
-			continue;
-		if (cknn_probes > 0)
+		if (IsA(limit, LimitPath) && comes_from_index(limit->subpath))
 			lfirst(cell) = sort_after_limit(root, output_rel, limit);
-		else
-			has_exact_plans = true;
 	}
 }
 
@@ -151,14 +143,8 @@ static void
 start_executor(QueryDesc *desc, int eflags)
 {
 	next_executor_start(desc, eflags);
-	if (cknn_probes == 0)
-		return;
-	find_sorted_limits(desc->planstate, NULL);
-
-	/* Without this, a prepared statement would ignore the setting for good. */
-	if (has_exact_plans)
-		ResetPlanCache();
-	has_exact_plans = false;
+	if (cknn_probes > 0)
+		find_sorted_limits(desc->planstate, NULL);
 }
 
 void

@@ -7,6 +7,7 @@
 #include <limits.h>
 
 #include "utils/guc.h"
+#include "utils/plancache.h"
 
 #include "server/guc.h"
 
@@ -38,6 +39,14 @@ static void
 assign_kernel(int newval, void *extra)
 {
 	cknn_kernel_choose(newval, &cknn_kernel);
+}
+
+/* A plan that was made without the setting has no place for it: see index/probes.c. */
+static void
+assign_probes(int newval, void *extra)
+{
+	if (newval > 0 && cknn_probes == 0)
+		ResetPlanCache();
 }
 
 Size
@@ -78,7 +87,7 @@ cknn_guc_init(void)
 	DefineCustomIntVariable(
 		"cknn.probes", "Sets the number of clusters that an index scan searches.",
 		"0 searches as many as an exact answer needs.", &cknn_probes, cknn_probes, 0,
-		INT_MAX, PGC_USERSET, GUC_EXPLAIN, NULL, NULL, NULL);
+		INT_MAX, PGC_USERSET, GUC_EXPLAIN, NULL, assign_probes, NULL);
 	DefineCustomIntVariable("cknn.progress_interval",
 							"Sets the time between a long call's reports of progress.",
 							"0 turns them off.", &cknn_progress_interval_ms,
