@@ -11,10 +11,7 @@
  */
 #include "postgres.h"
 
-#include "access/relation.h"
-#include "catalog/pg_class.h"
 #include "lib/ilist.h"
-#include "storage/bufmgr.h"
 #include "utils/inval.h"
 #include "utils/memutils.h"
 #include "utils/plancache.h"
@@ -22,25 +19,16 @@
 #include "utils/syscache.h"
 
 #include "server/compat.h"
-#include "server/guc.h"
 #include "server/pin.h"
 #include "statement/planning.h"
 #include "statement/prepared.h"
 #include "statement/settings.h"
+#include "statement/sizes.h"
 
 /* The plans that were used longest ago are dropped past this size, but not the last
  * few. */
 #define MAX_CACHE_NBYTES ((Size) 16 * 1024 * 1024)
 #define MIN_PLANS 4
-
-/* Asking for a table's size is a system call, so a plan's tables take turns. */
-#define TABLES_CHECKED 4
-
-typedef struct TableSize
-{
-	Oid relid;
-	BlockNumber nblocks;
-} TableSize;
 
 /* What a plan is looked up by */
 typedef struct Identity
@@ -65,65 +53,11 @@ typedef struct CknnPlan
 	int generation; /* of the one CachedPlan that was made under our settings */
 	CknnOutline outline;
 	bool allows_workers;
-
-	TableSize *tables;
-	int ntables;
-	int next_table;
+	CknnTableSizes *sizes;
 } CknnPlan;
 
 /* The most recently used come first. */
 static dlist_head plans = DLIST_STATIC_INIT(plans);
-
-static BlockNumber
-count_blocks(Oid relid)
-{
-	Relation table = try_relation_open(relid, AccessShareLock);
-	BlockNumber nblocks;
-
-	if (table == NULL)
-		return InvalidBlockNumber;
-	nblocks = RelationGetNumberOfBlocks(table);
-	relation_close(table, NoLock);
-	return nblocks;
-}
-
-static void
-note_table_sizes(CknnPlan *plan, const PlannedStmt *planned)
-{
-	ListCell *cell;
-
-	plan->tables = MemoryContextAlloc(plan->context,
-									  sizeof(TableSize) * list_length(planned->rtable));
-	foreach(cell, planned->rtable)
-	{
-		const RangeTblEntry *entry = lfirst_node(RangeTblEntry, cell);
-
-		if (entry->rtekind == RTE_RELATION && RELKIND_HAS_TABLE_AM(entry->relkind))
-			plan->tables[plan->ntables++] =
-				(TableSize){entry->relid, count_blocks(entry->relid)};
-	}
-}
-
-/*
- * Whether a table has grown or shrunk by a quarter.  Under cknn.probes the plan decides
- * the answer, which must be the one that a new connection gets, so any change counts.
- */
-static bool
-has_resized_table(CknnPlan *plan)
-{
-	int nchecks = cknn_probes > 0 ? plan->ntables : Min(plan->ntables, TABLES_CHECKED);
-
-	for (int i = 0; i < nchecks; i++)
-	{
-		TableSize then = plan->tables[plan->next_table];
-		int64 change = (int64) count_blocks(then.relid) - then.nblocks;
-
-		plan->next_table = (plan->next_table + 1) % plan->ntables;
-		if (Max(change, -change) > (cknn_probes > 0 ? 0 : then.nblocks / 4))
-			return true;
-	}
-	return false;
-}
 
 static bool
 is_current(const CknnPlan *plan)
@@ -165,7 +99,7 @@ find(Identity *wanted)
 
 		if (!matches(&plan->identity, wanted) || !is_current(plan))
 			continue;
-		plan->is_stale |= has_resized_table(plan);
+		plan->is_stale |= cknn_sizes_have_changed(plan->sizes);
 		if (!is_current(plan))
 			return NULL;
 		dlist_move_head(&plans, &plan->node);
@@ -277,7 +211,7 @@ make(const Identity *identity, void *arg, CachedPlan **cached)
 	plan->allows_workers = cknn_statement_allows_workers(&plan->statement, query);
 	planned = linitial_node(PlannedStmt, (*cached)->stmt_list);
 	plan->outline = cknn_outline(planned);
-	note_table_sizes(plan, planned);
+	plan->sizes = cknn_sizes_note(planned, plan->context);
 	plan->nbytes = MemoryContextMemAllocated(plan->context, true) +
 				   MemoryContextMemAllocated(plan->source->context, true) +
 				   MemoryContextMemAllocated((*cached)->context, true);

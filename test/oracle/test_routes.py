@@ -81,4 +81,5 @@ def test_probes_give_each_call_of_a_statement_its_own_answer(db):
     call = "SELECT cknn_neighbors('model', ARRAY[i / 400.0, 0.5, 0.5])::text FROM {} i"
     together = db.column(call.format("generate_series(1, 400)"))
     assert db.stats().route == "index"
-    assert together[-50:] == [row for i in range(391, 401) for row in db.column(call.format(f"abs({i})"))]
+    alone = [row for i in range(391, 401) for row in db.column(call.format(f"abs({i})"))]
+    assert together[-50:] == alone

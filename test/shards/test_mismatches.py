@@ -54,7 +54,8 @@ def test_one_foreign_table(db):
     ("tenant", "number"),
 ])
 def test_types_that_cross_alike_keep_the_route(db, column, remote):
-    db.load(columns=COLUMNS.replace("y int", "y text").replace("name text", 'name text COLLATE "C"'))
+    columns = COLUMNS.replace("y int", "y text").replace("name text", 'name text COLLATE "C"')
+    db.load(columns=columns)
     db.create_models(id="name", scope_by="tenant")
     db.on_shards(f"""CREATE TYPE grade AS ENUM ('2', '0', '1'); CREATE DOMAIN number AS int;
                      ALTER TABLE train ALTER {column} TYPE {remote}
