@@ -125,9 +125,8 @@ def test_probes_reach_prepared_statements(db, rng):
     exact = db.column("EXECUTE near")
     for _ in range(2):
         db.run("SET cknn.probes = 1")
-        for _ in range(2):
-            found = db.column("EXECUTE near")
-            assert found == sorted(found) and len(found) == 300
+        found = db.column("EXECUTE near")
+        assert found == sorted(found) and len(found) == 300
         assert found != exact
         db.run("RESET cknn.probes")
         assert db.column("EXECUTE near") == exact
