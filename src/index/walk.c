@@ -78,7 +78,10 @@ cknn_walk_begin(const CknnOrder *order, Size max_nbytes)
 		.later.items = palloc(sizeof(CknnQueued) * nchains),
 		.round.items = palloc(sizeof(CknnQueued) * nchains),
 		.pending = cknn_pending_create(max_nbytes)};
-	if (!was_loaded)
+
+	/* Giving way changes an approximate answer, so there it must not depend on the
+	 * cache. */
+	if (!was_loaded && cknn_probes == 0)
 		order->budget->spent_ns +=
 			walk->meta.nclusters * cknn_load_center_ns(walk->meta.ndims);
 	for (int chain = 0; chain < nchains; chain++)

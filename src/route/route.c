@@ -92,15 +92,10 @@ choose(CknnBlock *block, const bool *was_tried)
 	return choice.position >= 0 ? choice : cheapest(block, was_tried, false);
 }
 
-/*
- * An approximate search is never cut short.  Its work depends on what is in memory, and
- * giving way would change its answer.
- */
 static double
 allowance_ns(CknnBlock *block, Choice choice)
 {
-	if (choice.position < 0 || choice.estimate_ns == CKNN_FREE_NS ||
-		(cknn_probes > 0 && alternatives[choice.position]->obeys_probes))
+	if (choice.position < 0 || choice.estimate_ns == CKNN_FREE_NS)
 		return INFINITY;
 	return cknn_route_allowance_ns(block);
 }

@@ -58,6 +58,14 @@ def test_forced_index_never_gives_way(db):
     assert compare(db, statement, scope_by="cluster")[0] == "index"
 
 
+def test_approximate_search_gives_way_to_the_exact_answer(db):
+    db.set("cknn.probes", 1)
+    statement = "SELECT * FROM cknn_neighbors({}, '[0.5,0.5,0.5]', scope => 3)"
+    route, nfetched = compare(db, statement, scope_by="cluster")
+    assert route == "scan"
+    assert nfetched < NROWS / 10
+
+
 def test_small_batch_gives_way_partway(db):
     db.run("""CREATE TABLE queries (id, cluster, x) AS
               VALUES (1, 0, '[0,0,0]'::cvector), (2, 1, NULL), (3, 3, '[0,0,0]')""")
