@@ -9,6 +9,7 @@
 
 #include "access/relation.h"
 #include "catalog/pg_class.h"
+#include "nodes/parsenodes.h"
 #include "storage/bufmgr.h"
 
 #include "server/guc.h"
