@@ -3,8 +3,9 @@
  *		SQL that gives each row of a scan its search vector.
  *
  * The expression that a column or an index holds could compute it, but an error there
- *could not name the row, and its constants would be sent to workers as text.
- *cknn_row_vector() takes the id beside the features, and the transform as parameters.
+ * could not name the row, and its constants would be sent to workers as text.
+ * cknn_row_vector() takes the id beside the features, and the transform as
+ * parameters.
  */
 #include "postgres.h"
 

@@ -4,8 +4,8 @@
  *
  * This one list drives applying a transform (transform.c), writing it as SQL and
  * recognizing that SQL (expression.c), and passing it to a scan (row_vector.c).  Each
- *step is also an SQL function with the same bits, so a generated column can hold the
- *result.
+ * step is also an SQL function with the same bits, so a generated column can hold the
+ * result.
  */
 #ifndef CKNN_STEPS_H
 #define CKNN_STEPS_H

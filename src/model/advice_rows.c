@@ -1,7 +1,6 @@
 /*
  * advice_rows.c
- *		Noticing that most of a model's rows are skipped, or that most labels are
- *unique.
+ *		Noticing that most of a model's rows are skipped, or most labels unique.
  */
 #include "postgres.h"
 

@@ -38,7 +38,7 @@ cknn_model_may_have_index(const CknnModel *model)
 	foreach(cell, RelationGetIndexList(source))
 		may_have |= cknn_is_our_index(lfirst_oid(cell));
 	relation_close(source, NoLock);
-	return may_have && can_be_indexed(model) && !cknn_has_foreign_rows(model->source);
+	return may_have && can_be_indexed(model);
 }
 
 /* An index's expression must fit in one row of pg_index. */
@@ -102,7 +102,6 @@ create_index_sql(const CknnModel *model, const char *key_sql)
 char *
 cknn_model_index_sql(const CknnModel *model)
 {
-
 	const CknnColumn *found;
 	const char *column;
 

@@ -3,9 +3,9 @@
  *		Locking a model together with its source.
  *
  * A transaction may hold either already, as one that has inserted rows holds the
- *source. No fixed order would suit them all, so we never wait for one lock while
- *holding another: if one is busy, we let the others go, wait for that one, and try the
- *rest again.
+ * source.  No fixed order would suit them all, so we never wait for one lock while
+ * holding another: if one is busy, we let the others go, wait for that one, and try
+ * the rest again.
  */
 #include "postgres.h"
 

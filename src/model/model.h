@@ -45,7 +45,6 @@ typedef struct CknnModel
 
 	/* The source, and CknnColumns of it */
 	Oid source;
-	List *relations; /* OIDs of it and its partitions, if it was read from a view */
 	List *id;
 	CknnColumn *scope; /* may be NULL */
 	CknnColumn *shard; /* may be NULL */

@@ -3,7 +3,7 @@
  *		The table of a model's options.
  *
  * Creating, altering, storing and listing a model all walk this table.  So a plain
- *option needs only its entry, a field of CknnModel, and its use.
+ * option needs only its entry, a field of CknnModel, and its use.
  */
 #ifndef CKNN_OPTIONS_H
 #define CKNN_OPTIONS_H

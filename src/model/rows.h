@@ -2,9 +2,9 @@
  * rows.h
  *		Statements that read a model's training rows.
  *
- * They read the source itself, with the privileges that reading the view would need. So
- * fitting, searching and trying out other settings all see the same rows, in any
- *format.
+ * They read the source itself, with the privileges that reading the view would need.
+ * So fitting, searching and trying out other settings all see the same rows, in any
+ * format.
  */
 #ifndef CKNN_ROWS_H
 #define CKNN_ROWS_H

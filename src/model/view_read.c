@@ -8,7 +8,6 @@
 #include "postgres.h"
 
 #include "access/relation.h"
-#include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
@@ -308,7 +307,6 @@ cknn_view_read(Oid relid)
 	model->relid = relid;
 	model->name = pstrdup(RelationGetRelationName(view.rel));
 	model->source = view.source;
-	model->relations = find_all_inheritors(view.source, NoLock, NULL);
 	do
 		model->id =
 			lappend(model->id,

@@ -27,7 +27,7 @@
 #include "search/scoped.h"
 #include "server/guc.h"
 #include "server/running.h"
-#include "statement/settings.h"
+#include "statement/session.h"
 
 /* Clustering a store costs about as much as searching it this many times. */
 #define CLUSTER_AFTER 512
@@ -117,7 +117,7 @@ note_settings(Entry *entry)
 {
 	MemoryContext caller = MemoryContextSwitchTo(entry->context);
 
-	entry->settings = cknn_settings_capture();
+	entry->settings = cknn_session_capture();
 	MemoryContextSwitchTo(caller);
 }
 
@@ -131,7 +131,7 @@ revalidate(Entry *entry, const CknnBlock *block)
 	if (entry->predictor_serial == predictor->serial && entry->user == GetUserId() &&
 		entry->ndims == ndims &&
 		(entry->settings == NULL ||
-		 cknn_settings_equal(entry->settings, cknn_settings_capture())))
+		 cknn_session_equal(entry->settings, cknn_session_capture())))
 		return;
 	MemoryContextReset(entry->context);
 	entry->predictor_serial = predictor->serial;

@@ -163,8 +163,8 @@ run_once(CknnAggregation *aggregation, int k, int row_budget_kb, CknnStats *stat
 	if (request->nqueries > 1)
 		request->row_budget_kb = row_budget_kb;
 	else if (nworkers > 0)
-		request->row_budget_kb =
-			(int) Min(cknn_row_limit_nbytes(k, 2 * (nworkers + 1)) / 1024, PG_INT32_MAX);
+		request->row_budget_kb = (int) Min(
+			cknn_row_limit_nbytes(k, 2 * (nworkers + 1)) / 1024, PG_INT32_MAX);
 	cknn_topk_init(&aggregation->topk, &predictor->row_type.methods, request->nqueries,
 				   k);
 	merge.is_complete = true;

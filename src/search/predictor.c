@@ -2,7 +2,8 @@
  * predictor.c
  *		A model made ready for searching, cached for each backend.
  *
- * An entry holds only what the catalogs tell everyone, so all roles can share it.
+ * All roles share an entry.  It holds what the catalogs tell everyone, and statistics
+ * that only choose routes and plans.
  */
 #include "postgres.h"
 

@@ -22,7 +22,7 @@
 #include "server/pin.h"
 #include "statement/planning.h"
 #include "statement/prepared.h"
-#include "statement/settings.h"
+#include "statement/session.h"
 #include "statement/sizes.h"
 
 /* The plans that were used longest ago are dropped past this size, but not the last
@@ -84,8 +84,8 @@ matches(const Identity *kept, Identity *wanted)
 	if (kept->settings == NULL)
 		return true;
 	if (wanted->settings == NULL)
-		wanted->settings = cknn_settings_capture();
-	return cknn_settings_equal(kept->settings, wanted->settings);
+		wanted->settings = cknn_session_capture();
+	return cknn_session_equal(kept->settings, wanted->settings);
 }
 
 static CknnPlan *
@@ -156,11 +156,11 @@ enter(const Identity *identity, void *arg)
 	MemoryContextSwitchTo(scratch);
 	plan->source =
 		cknn_statement_analyze_for_cache(&plan->statement, identity->in_parallel);
-	if (cknn_settings_affect(linitial_node(Query, plan->source->query_list)) ||
+	if (cknn_session_affects(linitial_node(Query, plan->source->query_list)) ||
 		plan->source->dependsOnRLS)
 	{
 		MemoryContextSwitchTo(context);
-		plan->identity.settings = cknn_settings_capture();
+		plan->identity.settings = cknn_session_capture();
 		MemoryContextSwitchTo(scratch);
 	}
 
@@ -225,7 +225,7 @@ make(const Identity *identity, void *arg, CachedPlan **cached)
 static Identity
 identify(const CknnPlanKey *key, bool in_parallel)
 {
-	return (Identity){*key, in_parallel, cknn_settings_hash_for_planning()};
+	return (Identity){*key, in_parallel, cknn_session_hash_for_planning()};
 }
 
 CknnPrepared *

@@ -31,7 +31,7 @@ typedef struct CknnPrepared
 	CknnOutline outline; /* of the serial plan */
 	double row_ns;		 /* starts as the statement's; the caller may add to it */
 	bool allows_workers;
-	bool reads_settings; /* see cknn_settings_affect() */
+	bool reads_settings; /* see cknn_session_affects() */
 
 	/* private */
 	CknnPlanKey key;

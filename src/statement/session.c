@@ -1,5 +1,5 @@
 /*
- * settings.c
+ * session.c
  *		Noticing that the role or a setting has changed.
  *
  * The server has no hook or counter for that, so we compare values.
@@ -20,10 +20,10 @@
 #include "server/catalog.h"
 #include "server/compat.h"
 #include "server/guc.h"
-#include "statement/settings.h"
+#include "statement/session.h"
 
 uint64
-cknn_settings_hash_for_planning(void)
+cknn_session_hash_for_planning(void)
 {
 	const bool switches[] = {
 		enable_async_append,
@@ -59,7 +59,7 @@ cknn_settings_hash_for_planning(void)
 }
 
 bytea *
-cknn_settings_capture(void)
+cknn_session_capture(void)
 {
 	Size nbytes = EstimateGUCStateSpace();
 	bytea *settings = palloc0(VARHDRSZ + nbytes);
@@ -70,7 +70,7 @@ cknn_settings_capture(void)
 }
 
 bool
-cknn_settings_equal(const bytea *a, const bytea *b)
+cknn_session_equal(const bytea *a, const bytea *b)
 {
 	return VARSIZE(a) == VARSIZE(b) && memcmp(a, b, VARSIZE(a)) == 0;
 }
@@ -98,7 +98,7 @@ has_policy_or_users_function(Node *node, void *context)
  * and the planner then builds its result into the plan.  So that label is not trusted.
  */
 bool
-cknn_settings_affect(Query *query)
+cknn_session_affects(Query *query)
 {
 	return has_policy_or_users_function((Node *) query, NULL) ||
 		   contain_mutable_functions((Node *) query);
