@@ -39,7 +39,8 @@ CREATE OR REPLACE VIEW cknn_models WITH (security_invoker = true) AS
     SELECT c.oid::pg_catalog.regclass AS model, c.relname::text AS name, d.*
     FROM pg_catalog.pg_class c
     JOIN (SELECT DISTINCT attrelid FROM pg_catalog.pg_attribute
-          WHERE atttypid = 'cknn_projection'::pg_catalog.regtype) a ON a.attrelid = c.oid
+          WHERE atttypid = 'cknn_projection'::pg_catalog.regtype::pg_catalog.oid) a
+        ON a.attrelid = c.oid
     CROSS JOIN LATERAL cknn_list_model(a.attrelid) d
     WHERE c.relkind = 'v' AND NOT pg_catalog.pg_is_other_temp_schema(c.relnamespace);
 
