@@ -251,18 +251,21 @@ may_enter_parallel_mode(const QueryDesc *desc)
 static void
 check_parallel_plan(CKNN_EXECUTOR_RUN_PARAMETERS)
 {
-	if (desc->plannedstmt->parallelModeNeeded && count == 0 && !IsInParallelMode() &&
+	PlannedStmt *original = desc->plannedstmt;
+
+	if (original->parallelModeNeeded && count == 0 && !IsInParallelMode() &&
 		!may_enter_parallel_mode(desc))
 	{
 		/* The plan itself may be in a cache. */
 		PlannedStmt *serial =
 			MemoryContextAlloc(desc->estate->es_query_cxt, sizeof(PlannedStmt));
 
-		*serial = *desc->plannedstmt;
+		*serial = *original;
 		serial->parallelModeNeeded = false;
 		desc->plannedstmt = serial;
 	}
 	next_executor_run(CKNN_EXECUTOR_RUN_ARGUMENTS);
+	desc->plannedstmt = original;
 }
 
 void
