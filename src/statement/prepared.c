@@ -25,8 +25,7 @@
 #include "statement/session.h"
 #include "statement/sizes.h"
 
-/* The plans that were used longest ago are dropped past this size, but not the last
- * few. */
+/* Past this size, all but the last few plans to be used are dropped. */
 #define MAX_CACHE_NBYTES ((Size) 16 * 1024 * 1024)
 #define MIN_PLANS 4
 
@@ -134,8 +133,7 @@ make_room(void)
 	}
 }
 
-/* Writes and analyzes the statement, and enters it as a plan that is not yet current.
- */
+/* Writes and analyzes the statement, and enters it as a plan not yet current. */
 static CknnPlan *
 enter(const Identity *identity, void *arg)
 {
@@ -144,6 +142,7 @@ enter(const Identity *identity, void *arg)
 		AllocSetContextCreate(CurrentMemoryContext, "cknn plan", ALLOCSET_SMALL_SIZES);
 	MemoryContext scratch = MemoryContextSwitchTo(context);
 	CknnPlan *plan = palloc0(sizeof(CknnPlan));
+	Query *query;
 
 	plan->context = context;
 	plan->identity = *identity;
@@ -156,13 +155,16 @@ enter(const Identity *identity, void *arg)
 	MemoryContextSwitchTo(scratch);
 	plan->source =
 		cknn_statement_analyze_for_cache(&plan->statement, identity->in_parallel);
-	if (cknn_session_affects(linitial_node(Query, plan->source->query_list)) ||
-		plan->source->dependsOnRLS)
+	query = linitial_node(Query, plan->source->query_list);
+	if (cknn_session_affects(query) || plan->source->dependsOnRLS)
 	{
 		MemoryContextSwitchTo(context);
 		plan->identity.settings = cknn_session_capture();
 		MemoryContextSwitchTo(scratch);
 	}
+
+	if (cknn_session_may_be_planned_in(query))
+		plan->identity.key.owner = 0;
 
 	SaveCachedPlan(plan->source);
 	MemoryContextSetParent(context, CacheMemoryContext);

@@ -15,6 +15,7 @@
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "utils/guc.h"
+#include "utils/lsyscache.h"
 #include "utils/rls.h"
 
 #include "server/catalog.h"
@@ -93,13 +94,35 @@ has_policy_or_users_function(Node *node, void *context)
 		   expression_tree_walker(node, has_policy_or_users_function, NULL);
 }
 
-/*
- * A function that reads the current tenant is sometimes declared IMMUTABLE by mistake,
- * and the planner then builds its result into the plan.  So that label is not trusted.
- */
+/* A user's function is not trusted to be IMMUTABLE. */
 bool
 cknn_session_affects(Query *query)
 {
 	return has_policy_or_users_function((Node *) query, NULL) ||
 		   contain_mutable_functions((Node *) query);
+}
+
+static bool
+is_users_immutable_function(Oid function, void *context)
+{
+	return is_users_function(function, NULL) &&
+		   func_volatile(function) == PROVOLATILE_IMMUTABLE;
+}
+
+static bool
+has_foldable_call(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, has_foldable_call, NULL, 0);
+	return (check_functions_in_node(node, is_users_immutable_function, NULL) &&
+			!contain_var_clause(node)) ||
+		   expression_tree_walker(node, has_foldable_call, NULL);
+}
+
+bool
+cknn_session_may_be_planned_in(Query *query)
+{
+	return has_foldable_call((Node *) query, NULL);
 }

@@ -17,4 +17,10 @@ extern bool cknn_session_equal(const bytea *a, const bytea *b);
 /* Whether any setting might change which rows the rewritten query returns */
 extern bool cknn_session_affects(Query *query);
 
+/*
+ * A function that reads the current tenant is sometimes declared IMMUTABLE by mistake.
+ * The planner then builds its result into the plan, which must not be used again.
+ */
+extern bool cknn_session_may_be_planned_in(Query *query);
+
 #endif

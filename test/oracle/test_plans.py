@@ -160,6 +160,20 @@ def test_setting_behind_a_function_that_claims_to_be_immutable(db, line):
         assert predict(db) == tenant
 
 
+def test_table_behind_a_policy_that_claims_to_be_immutable(db, line, role):
+    db.run("""CREATE TABLE current AS SELECT 0 AS tenant;
+              CREATE FUNCTION tenant() RETURNS int IMMUTABLE LANGUAGE plpgsql
+              AS 'BEGIN RETURN (SELECT tenant FROM current); END';
+              CREATE POLICY own ON train USING (tenant = tenant());
+              ALTER TABLE train ENABLE ROW LEVEL SECURITY;
+              GRANT UPDATE ON current TO PUBLIC""")
+    db.create_model(k=1)
+    db.run(f"SET ROLE {role}")
+    for tenant in (0, 1, 0):
+        db.run(f"UPDATE current SET tenant = {tenant}")
+        assert predict(db) == tenant
+
+
 def test_filter_that_predicts_from_its_own_model(db, line):
     """The inner call runs the same plan, and outdates it and the model while they are in use."""
     db.run("""CREATE FUNCTION keep(y int) RETURNS bool STABLE LANGUAGE plpgsql AS $$
