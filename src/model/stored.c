@@ -5,8 +5,8 @@
 #include "postgres.h"
 
 #include "access/relation.h"
-#include "catalog/partition.h"
 #include "catalog/pg_inherits.h"
+#include "optimizer/optimizer.h"
 #include "rewrite/rewriteHandler.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -25,41 +25,41 @@ cknn_model_searches_features(const CknnModel *model)
 }
 
 /*
- * From PostgreSQL 16 on, a partition may generate a column in its own way.  Its lock is
- * not kept, since most searches will not read it.
+ * A column's stored generation expression, on the columns of "source", or NULL.  Only
+ * the catalogs are read: a search must not wait for a partition that it will not scan.
  */
-static bool
-partition_agrees(Relation source, AttrNumber attnum, Node *expression, Oid relid)
+static Node *
+generation_expression(Oid relid, const char *name, Oid source)
 {
-	Relation child = try_relation_open(relid, AccessShareLock);
-	AttrNumber own;
-	bool agrees;
+	Node *expression = cknn_column_generation(relid, name);
+	ListCell *cell;
 
-	if (child == NULL)
-		return true;
-	own = get_attnum(
-		relid, NameStr(TupleDescAttr(RelationGetDescr(source), attnum - 1)->attname));
-	agrees = get_attgenerated(relid, own) == ATTRIBUTE_GENERATED_STORED &&
-			 equal(build_column_default(child, own),
-				   linitial(map_partition_varattnos(list_make1(expression), 1, child,
-													source)));
-	relation_close(child, AccessShareLock);
-	return agrees;
+	foreach(cell, pull_var_clause(expression, 0))
+	{
+		Var *var = lfirst(cell);
+		const char *used = get_attname(relid, var->varattno, true);
+
+		var->varattno = used == NULL ? InvalidAttrNumber : get_attnum(source, used);
+	}
+	return expression;
 }
 
+/* From PostgreSQL 16 on, a partition may generate a column in its own way. */
 static bool
-partitions_agree(Relation source, AttrNumber attnum, Node *expression)
+partitions_agree(Oid source, const char *name)
 {
+	Node *expression = generation_expression(source, name, source);
 	MemoryContext scratch = AllocSetContextCreate(
 		CurrentMemoryContext, "cknn partition", ALLOCSET_DEFAULT_SIZES);
 	bool agree = true;
 	ListCell *cell;
 
-	for_each_from(cell, find_all_inheritors(RelationGetRelid(source), NoLock, NULL), 1)
+	for_each_from(cell, find_all_inheritors(source, NoLock, NULL), 1)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(scratch);
 
-		agree = agree && partition_agrees(source, attnum, expression, lfirst_oid(cell));
+		agree = agree && equal(expression,
+							   generation_expression(lfirst_oid(cell), name, source));
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(scratch);
 	}
@@ -81,7 +81,7 @@ holds_vectors(const CknnModel *model, Relation source, AttrNumber attnum)
 		return cknn_transform_is_identity(&model->transform);
 	expression = build_column_default(source, attnum);
 	return cknn_expression_matches(expression, &model->transform, model->features) &&
-		   partitions_agree(source, attnum, expression);
+		   partitions_agree(model->source, NameStr(column->attname));
 }
 
 bool

@@ -21,12 +21,15 @@
 /* Oldest first, in TopMemoryContext */
 static List *cache = NIL;
 
+static uint64 ninvalidations = 0;
+
 /* The source matters too: renaming one of its columns does not touch the view. */
 static void
 invalidate(Datum arg, Oid relid)
 {
 	ListCell *cell;
 
+	ninvalidations++;
 	foreach(cell, cache)
 	{
 		CknnPredictor *entry = lfirst(cell);
@@ -138,6 +141,7 @@ vector_ns(const CknnModel *model)
 static CknnPredictor *
 load(Oid relid)
 {
+	uint64 ninvalidations_before = ninvalidations;
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "cknn model", ALLOCSET_SMALL_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
@@ -150,7 +154,9 @@ load(Oid relid)
 	if (entry->model->scope != NULL)
 		cknn_scoped_read_statistics(entry);
 	entry->context = context;
-	entry->is_valid = true;
+
+	/* News that came meanwhile may concern a table that we had already looked at. */
+	entry->is_valid = ninvalidations == ninvalidations_before;
 
 	MemoryContextSwitchTo(TopMemoryContext);
 	cache = lappend(cache, entry);

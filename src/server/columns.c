@@ -4,10 +4,15 @@
  */
 #include "postgres.h"
 
+#include "access/genam.h"
 #include "access/htup_details.h"
 #include "access/relation.h"
+#include "access/table.h"
+#include "catalog/pg_attrdef.h"
 #include "catalog/pg_index.h"
 #include "catalog/pg_inherits.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/syscache.h"
@@ -32,6 +37,44 @@ cknn_column_named(Oid relid, const char *name)
 	AttrNumber attnum = get_attnum(relid, name);
 
 	return attnum == InvalidAttrNumber ? NULL : cknn_column(relid, attnum);
+}
+
+static Node *
+read_default(Oid relid, AttrNumber attnum)
+{
+	Relation defaults = table_open(AttrDefaultRelationId, AccessShareLock);
+	ScanKeyData keys[2];
+	SysScanDesc scan;
+	HeapTuple tuple;
+	Node *expression = NULL;
+	bool is_null;
+
+	ScanKeyInit(&keys[0], Anum_pg_attrdef_adrelid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(relid));
+	ScanKeyInit(&keys[1], Anum_pg_attrdef_adnum, BTEqualStrategyNumber, F_INT2EQ,
+				Int16GetDatum(attnum));
+	scan = systable_beginscan(defaults, AttrDefaultIndexId, true, NULL, 2, keys);
+	tuple = systable_getnext(scan);
+	if (HeapTupleIsValid(tuple))
+		expression = stringToNode(TextDatumGetCString(heap_getattr(
+			tuple, Anum_pg_attrdef_adbin, RelationGetDescr(defaults), &is_null)));
+	systable_endscan(scan);
+	table_close(defaults, AccessShareLock);
+	return expression;
+}
+
+Node *
+cknn_column_generation(Oid relid, const char *name)
+{
+	HeapTuple tuple = SearchSysCacheCopyAttName(relid, name);
+	Form_pg_attribute column;
+
+	if (!HeapTupleIsValid(tuple))
+		return NULL;
+	column = (Form_pg_attribute) GETSTRUCT(tuple);
+	return column->attgenerated == ATTRIBUTE_GENERATED_STORED
+			   ? read_default(relid, column->attnum)
+			   : NULL;
 }
 
 List *

@@ -23,6 +23,9 @@ extern CknnColumn *cknn_column(Oid relid, AttrNumber attnum);
 /* NULL if there is no such column */
 extern CknnColumn *cknn_column_named(Oid relid, const char *name);
 
+/* A stored generated column's expression, else NULL.  The relation is not locked. */
+extern Node *cknn_column_generation(Oid relid, const char *name);
+
 /* In key order; NIL if there is none. */
 extern List *cknn_primary_key(Oid relid);
 

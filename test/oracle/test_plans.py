@@ -124,6 +124,22 @@ def test_changes_by_another_connection(db):
             assert predict(db) == predict(db) == label, change
 
 
+def test_scoped_prediction_waits_for_no_other_partition(db):
+    db.run("""CREATE TABLE train (id int, tenant int, x cvector(1), y int) PARTITION BY LIST (tenant);
+              CREATE TABLE wanted (y int, x cvector(1), tenant int, id int);
+              ALTER TABLE train ATTACH PARTITION wanted FOR VALUES IN (0);
+              CREATE TABLE busy PARTITION OF train FOR VALUES IN (1);
+              INSERT INTO train VALUES (1, 0, '[1]', 7)""")
+    db.create_model(k=1, id="id", scale="[2]", scope_by="tenant")
+    db.run("SELECT cknn_materialize('model', 'stored')")
+    with Database(db.name) as other:
+        db.run("BEGIN; LOCK busy")
+        other.set("lock_timeout", "5s")
+        assert predict(other, scope=0) == 7
+        db.run("COMMIT")
+    assert db.value("SELECT vector_column FROM cknn_models") == "stored"
+
+
 def test_changes_to_policies_and_roles(db, line, role):
     db.create_model(k=1)
     with Database(db.name) as admin:
