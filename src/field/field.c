@@ -268,6 +268,7 @@ cknn_expression_columns(const List *expressions)
 		CknnColumn *column = palloc0(sizeof(CknnColumn));
 
 		column->type = exprType(lfirst(cell));
+		column->typmod = exprTypmod(lfirst(cell));
 		column->collation = exprCollation(lfirst(cell));
 		columns = lappend(columns, column);
 	}

@@ -109,7 +109,8 @@ check_expectations(Search *search, const List *columns)
 	search->needs_vectors = expected.needs_vectors;
 	actual = cknn_signatures(columns);
 	for (int i = 0; !search->gave_up && i < list_length(actual); i++)
-		if (strcmp(list_nth(actual, i), list_nth(expected.signatures, i)) != 0)
+		if (!cknn_signature_accepts(list_nth(expected.signatures, i),
+									list_nth(actual, i)))
 			object(search, i, list_nth(actual, i));
 }
 

@@ -11,6 +11,7 @@
 #include "catalog/pg_type.h"
 #include "common/string.h"
 #include "mb/pg_wchar.h"
+#include "parser/parse_coerce.h"
 #include "utils/builtins.h"
 #include "utils/fmgrprotos.h"
 #include "utils/lsyscache.h"
@@ -19,6 +20,8 @@
 
 #include "field/field.h"
 #include "search/signature.h"
+
+#define ROUNDED " rounded to "
 
 /* Common collations put these in different orders.  The last few are in UTF-8. */
 static const char *const samples[] = {
@@ -79,6 +82,18 @@ type_name(Oid type)
 	return name;
 }
 
+/* postgres_fdw rounds a fetched value as its column is declared, but a shard would not.
+ */
+static void
+describe_rounding(StringInfo out, const CknnColumn *column)
+{
+	int32 typmod = column->typmod;
+	Oid type = getBaseTypeAndTypmod(column->type, &typmod);
+
+	if (typmod >= 0 && TypeCategory(type) != TYPCATEGORY_STRING)
+		appendStringInfo(out, ROUNDED "%s", format_type_with_typemod(type, typmod));
+}
+
 /* A shard does not order targets, unless ids repeat. */
 static char *
 signature(const CknnColumn *column, bool is_ordered)
@@ -97,6 +112,8 @@ signature(const CknnColumn *column, bool is_ordered)
 		appendStringInfo(&out, " in %s", GetDatabaseEncodingName());
 	if (is_ordered && OidIsValid(column->collation))
 		appendStringInfo(&out, " (order %s)", describe_order(column->collation));
+	if (field.type < FirstGenbkiObjectId)
+		describe_rounding(&out, column);
 	return out.data;
 }
 
@@ -109,4 +126,14 @@ cknn_signatures(const List *columns)
 		signatures = lappend(
 			signatures, signature(list_nth(columns, i), i < list_length(columns) - 1));
 	return signatures;
+}
+
+/* A column that is declared to round nothing takes values however they were rounded. */
+bool
+cknn_signature_accepts(const char *declared, const char *actual)
+{
+	size_t length = strlen(declared);
+
+	return strncmp(declared, actual, length) == 0 &&
+		   (actual[length] == '\0' || strstr(actual, ROUNDED) == actual + length);
 }

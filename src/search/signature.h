@@ -10,10 +10,10 @@
 
 #include "nodes/pg_list.h"
 
-/*
- * A string for each CknnColumn, of which the last is the target.  Where two servers'
- * strings are equal, the column's values can cross.
- */
+/* A string for each CknnColumn, of which the last is the target */
 extern List *cknn_signatures(const List *columns);
+
+/* Whether a shard's values can cross to a column so declared */
+extern bool cknn_signature_accepts(const char *declared, const char *actual);
 
 #endif

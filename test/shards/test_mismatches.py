@@ -41,6 +41,19 @@ def test_other_type_has_the_rows_fetched(db, column, remote, options):
     ]
 
 
+@pytest.mark.parametrize("declared, remote, expected", [
+    ("numeric(9, 1)", "numeric", {"scan", "cache"}),
+    ("numeric(9, 1)", "numeric(9, 1)", {"shards"}),
+    ("numeric", "numeric(9, 1)", {"shards"}),
+])
+def test_declaration_that_rounds_has_the_rows_fetched(db, declared, remote, expected):
+    db.load(columns=COLUMNS.replace("z float8", f"z {declared}"))
+    db.run("UPDATE whole SET z = id + 0.5; UPDATE train SET z = id + 0.5")
+    db.create_models(task="regression", target="z")
+    db.on_shards(f"ALTER TABLE train ALTER z TYPE {remote}; UPDATE train SET z = z + 0.04")
+    assert routes(db) <= expected
+
+
 def test_one_foreign_table(db):
     db.load({"shard0": "IN (0, 1)"})
     db.create_models("train_shard0")
