@@ -17,6 +17,7 @@
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/cost.h"
 #include "optimizer/pathnode.h"
 #include "optimizer/planner.h"
 #include "utils/rel.h"
@@ -24,8 +25,11 @@
 #include "index/index.h"
 #include "server/guc.h"
 
+static planner_hook_type next_planner;
 static create_upper_paths_hook_type next_create_upper_paths;
 static ExecutorStart_hook_type next_executor_start;
+
+static bool plans_cursor = false;
 
 static bool comes_from_index(Path *path);
 
@@ -74,8 +78,13 @@ comes_from_index(Path *path)
 static Path *
 sort_after_limit(PlannerInfo *root, RelOptInfo *rel, LimitPath *limit)
 {
-	Path *sort =
-		(Path *) create_sort_path(root, rel, &limit->path, root->sort_pathkeys, -1);
+	bool was_enabled = enable_sort;
+	Path *sort;
+
+	/* There is no alternative to this sort, so the setting must not penalize it. */
+	enable_sort = true;
+	sort = (Path *) create_sort_path(root, rel, &limit->path, root->sort_pathkeys, -1);
+	enable_sort = was_enabled;
 
 	if (limit->limitOption != LIMIT_OPTION_WITH_TIES)
 		return sort;
@@ -92,7 +101,7 @@ add_sorts(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input_rel,
 	if (next_create_upper_paths != NULL)
 		next_create_upper_paths(root, stage, input_rel, output_rel, extra);
 	if (cknn_probes == 0 || stage != UPPERREL_FINAL || root->sort_pathkeys == NIL ||
-		root->parse->limitCount == NULL)
+		root->parse->limitCount == NULL || (plans_cursor && root->query_level == 1))
 		return;
 	foreach(cell, output_rel->pathlist)
 	{
@@ -101,6 +110,19 @@ add_sorts(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input_rel,
 		if (IsA(limit, LimitPath) && comes_from_index(limit->subpath))
 			lfirst(cell) = sort_after_limit(root, output_rel, limit);
 	}
+}
+
+/* WHERE CURRENT OF needs a cursor that has no sort, so a cursor stays exact. */
+static PlannedStmt *
+plan(Query *parse, const char *text, int options, ParamListInfo params)
+{
+	bool outer_plans_cursor = plans_cursor;
+	PlannedStmt *planned;
+
+	plans_cursor = (options & CURSOR_OPT_FAST_PLAN) != 0;
+	planned = next_planner(parse, text, options, params);
+	plans_cursor = outer_plans_cursor;
+	return planned;
 }
 
 /* Follows the same nodes as comes_from_index(). */
@@ -150,6 +172,8 @@ start_executor(QueryDesc *desc, int eflags)
 void
 cknn_probes_init(void)
 {
+	next_planner = planner_hook ? planner_hook : standard_planner;
+	planner_hook = plan;
 	next_create_upper_paths = create_upper_paths_hook;
 	create_upper_paths_hook = add_sorts;
 	next_executor_start =

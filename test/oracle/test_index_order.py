@@ -119,6 +119,16 @@ def test_probes_fill_a_limit_in_order(db, rng, partitioned):
     assert len(db.rows(f"{select} ORDER BY d, random() LIMIT 300")) == 300
 
 
+def test_probes_leave_a_cursor_updatable(db, rng):
+    create_grid(db, rng)
+    db.set("cknn.probes", 1)
+    db.set("enable_seqscan", "off")
+    db.run(f"BEGIN; DECLARE near CURSOR FOR SELECT id FROM train ORDER BY {DISTANCE} LIMIT 5")
+    fetched = db.value("FETCH near")
+    assert db.value("DELETE FROM train WHERE CURRENT OF near RETURNING id") == fetched
+    db.run("COMMIT")
+
+
 def test_probes_reach_prepared_statements(db, rng):
     create_grid(db, rng)
     db.run(f"PREPARE near AS SELECT {DISTANCE} FROM train ORDER BY 1 LIMIT 300")
