@@ -18,7 +18,7 @@ SELECT cknn_create_model('model', 'classification', 'train_pkey', 'id', 'id');
 SELECT cknn_create_model('model', 'classification', 'train', 'missing', 'y');
 SELECT cknn_create_model('model', 'classification', 'train', '', 'y');
 SELECT cknn_create_model('model', 'classification', 'train', 'x + x', 'y');
-SELECT cknn_create_model('model', 'classification', 'train', 'day', 'y');
+SELECT cknn_create_model('model', 'classification', 'train', 'place', 'y');
 SELECT cknn_create_model('model', 'classification', 'train', 'x', 'missing');
 SELECT cknn_create_model('model', 'classification', 'train', 'x', 'y, day');
 SELECT cknn_create_model('model', 'classification', 'train', 'x', 'place');

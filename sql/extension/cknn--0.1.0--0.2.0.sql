@@ -3,9 +3,25 @@
 -- Users' views and grants refer to the objects of 0.1.0, so none is dropped.
 
 
+-- Categories and gaps
+
+CREATE FUNCTION cknn_category(
+    value "any", listed anyarray, buckets integer, seed integer, height float8,
+    counts_null boolean)
+    RETURNS float8[]
+    AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE PARALLEL SAFE;
+CREATE FUNCTION cknn_fill(vector "any", means float8[], fills_null boolean) RETURNS float8[]
+    AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE PARALLEL SAFE;
+
+COMMENT ON FUNCTION cknn_category("any", anyarray, integer, integer, float8, boolean)
+    IS 'a value as indicators: one for each listed value, for NULL, and for each bucket';
+COMMENT ON FUNCTION cknn_fill("any", float8[], boolean)
+    IS 'a number or vector, with means in place of its NULLs';
+
+
 -- Reading training rows
 
-CREATE FUNCTION cknn_row_features(names jsonb, as_real boolean, VARIADIC fields "any")
+CREATE FUNCTION cknn_row_features(layout jsonb, as_real boolean, VARIADIC fields "any")
     RETURNS float8[]
     AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE PARALLEL SAFE;
 

@@ -107,17 +107,12 @@ read_vector(FunctionCallInfo fcinfo, const CknnModel *model, CknnQuery *query)
 	cknn_query_set_vector(query, model, vector);
 }
 
-/* Converts as a batch does, through text: a cast would round 1.6 to the scope 2. */
 static Datum
 read_scope(FunctionCallInfo fcinfo, int argno, const CknnPredictor *predictor)
 {
 	const CknnModel *model = predictor->model;
-	Datum value = PG_GETARG_DATUM(argno);
-	Oid type;
-	Oid function;
-	Oid io_param;
-	CknnField given;
-	char *text;
+	CknnValue value = {getBaseType(cknn_argument_type(fcinfo, argno)),
+					   PG_GETARG_DATUM(argno)};
 
 	if (model->scope == NULL && !PG_ARGISNULL(argno))
 		ereport(
@@ -131,16 +126,8 @@ read_scope(FunctionCallInfo fcinfo, int argno, const CknnPredictor *predictor)
 				errhint("Pass a value of column \"%s\" as the argument scope.",
 						model->scope->name));
 
-	type = getBaseType(cknn_argument_type(fcinfo, argno));
-	if (type == predictor->scope.type)
-		return cknn_field_copy(&predictor->scope, value);
-	if (type == NUMERICOID && cknn_type_is_numeric(predictor->scope.type))
-		value = DirectFunctionCall1(numeric_trim_scale, value);
-	cknn_field_init(&given, &(CknnColumn){"scope", .type = type,
-										  .collation = get_typcollation(type)});
-	text = text_to_cstring(cknn_field_to_text(&given, value));
-	getTypeInputInfo(predictor->scope.type, &function, &io_param);
-	return OidInputFunctionCall(function, text, io_param, -1);
+	return cknn_field_copy(&predictor->scope,
+						   cknn_value_convert(value, predictor->scope.type));
 }
 
 static void

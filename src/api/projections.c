@@ -59,7 +59,8 @@ cknn_learn_projection(PG_FUNCTION_ARGS)
 
 	cknn_source_set(model, source);
 	model->id = cknn_source_natural_id(source);
-	model->features = cknn_parse_columns(source, features, "features");
+	model->features =
+		cknn_features_plain(cknn_parse_columns(source, features, "features"));
 	model->transform.input_dims = cknn_fit_input_dims(model);
 	return store(name, cknn_fit_projection(model, output_dims, seed));
 }

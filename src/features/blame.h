@@ -11,11 +11,11 @@
 
 typedef struct CknnBlame
 {
-	/* Returns the row's id.  It is called only after an error, and may set column. */
+	/* Returns the row's id.  It is called only after an error. */
 	char *(*describe_row)(void *arg);
 	void *arg;
 
-	const char *column; /* may be NULL */
+	const char *column; /* the action keeps this up to date; may be NULL */
 } CknnBlame;
 
 /* Calls action(blame->arg), and starts any error in the data with its place. */

@@ -4,38 +4,93 @@
  */
 #include "postgres.h"
 
+#include "common/shortest_dec.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/fmgroids.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
 
 #include "features/expression.h"
 #include "features/steps.h"
 #include "server/catalog.h"
+#include "server/guc.h"
 #include "server/names.h"
+
+static const char *
+boolean_sql(bool value)
+{
+	return value ? "true" : "false";
+}
+
+char *
+cknn_array_sql(ArrayType *array)
+{
+	int nest_level = cknn_guc_print_exactly();
+	char *elements = OidOutputFunctionCall(F_ARRAY_OUT, PointerGetDatum(array));
+
+	AtEOXact_GUC(true, nest_level);
+	return psprintf("%s::%s[]", quote_literal_cstr(elements),
+					cknn_type_sql(ARR_ELEMTYPE(array)));
+}
+
+const char *
+cknn_feature_sql(const CknnFeature *feature)
+{
+	const CknnCategories *categories = feature->categories;
+	const char *sql = feature->value_sql != NULL ? feature->value_sql
+												 : cknn_column_sql(&feature->column);
+
+	if (categories != NULL)
+		return psprintf("%s(%s, %s, %d, %d, '%s'::pg_catalog.float8, %s)",
+						cknn_qualify("cknn_category"), sql,
+						cknn_array_sql(categories->listed), categories->nbuckets,
+						categories->seed,
+						double_to_shortest_decimal(categories->height),
+						boolean_sql(categories->counts_null));
+	if (feature->fill.means.ndims > 0)
+		return psprintf("%s(%s, '%s'::pg_catalog.float8[], %s)",
+						cknn_qualify("cknn_fill"), sql,
+						cknn_doubles_print(feature->fill.means, "{}"),
+						boolean_sql(feature->fill.fills_null));
+	return sql;
+}
+
+static char *
+list_sql(const List *features)
+{
+	StringInfoData sql;
+	ListCell *cell;
+
+	initStringInfo(&sql);
+	foreach(cell, features)
+		appendStringInfo(&sql, "%s%s", sql.len > 0 ? ", " : "",
+						 cknn_feature_sql(lfirst(cell)));
+	return sql.data;
+}
 
 /* A call takes only so many arguments, so a long list is gathered in parts. */
 static char *
-gather_sql(const List *columns)
+gather_sql(const List *features)
 {
 	StringInfoData parts;
 
-	if (list_length(columns) <= FUNC_MAX_ARGS)
-		return psprintf("%s(%s)", cknn_qualify("cknn_features"),
-						cknn_columns_sql(columns));
+	if (list_length(features) <= FUNC_MAX_ARGS)
+		return psprintf("%s(%s)", cknn_qualify("cknn_features"), list_sql(features));
 	initStringInfo(&parts);
-	for (int i = 0; i < list_length(columns); i += FUNC_MAX_ARGS)
+	for (int i = 0; i < list_length(features); i += FUNC_MAX_ARGS)
 		appendStringInfo(
 			&parts, "%s%s", i == 0 ? "" : ", ",
-			gather_sql(list_truncate(list_copy_tail(columns, i), FUNC_MAX_ARGS)));
+			gather_sql(list_truncate(list_copy_tail(features, i), FUNC_MAX_ARGS)));
 	return psprintf("%s(%s)", cknn_qualify("cknn_features"), parts.data);
 }
 
 char *
-cknn_features_sql(const List *columns)
+cknn_features_sql(const List *features)
 {
-	return list_length(columns) == 1 ? cknn_columns_sql(columns) : gather_sql(columns);
+	return list_length(features) == 1 ? list_sql(features) : gather_sql(features);
 }
 
 static char *
@@ -65,9 +120,9 @@ ends_in_vector(const CknnTransform *transform)
 }
 
 char *
-cknn_expression_sql(const CknnTransform *transform, const List *columns)
+cknn_expression_sql(const CknnTransform *transform, const List *features)
 {
-	char *sql = cknn_features_sql(columns);
+	char *sql = cknn_features_sql(features);
 
 	for (const CknnStep *step = cknn_steps; step < cknn_steps + CKNN_NSTEPS; step++)
 		if (cknn_step_is_taken(step, transform))
@@ -103,25 +158,79 @@ unwrap(Node *expression)
 	return expression;
 }
 
-List *
-cknn_features_vars(Node *expression)
+/* The arguments after the first, or NULL unless all are constants that are not NULL */
+static Datum *
+constant_arguments(const List *arguments)
 {
-	List *vars = NIL;
+	Datum *values = palloc(sizeof(Datum) * list_length(arguments));
+	ListCell *cell;
+
+	for_each_from(cell, arguments, 1)
+	{
+		const Const *constant = lfirst(cell);
+
+		if (!IsA(constant, Const) || constant->constisnull)
+			return NULL;
+		values[foreach_current_index(cell) - 1] = constant->constvalue;
+	}
+	return values;
+}
+
+/* NULL unless the expression is what cknn_feature_sql() writes */
+static CknnFeature *
+read_feature(Node *expression, Oid relid, int varno)
+{
+	List *category = call_arguments(expression, "cknn_category");
+	List *arguments =
+		category != NIL ? category : call_arguments(expression, "cknn_fill");
+	const Var *var = (Var *) (arguments != NIL ? linitial(arguments) : expression);
+	Datum *constants = constant_arguments(arguments);
+	CknnFeature *feature = palloc0(sizeof(CknnFeature));
+
+	if (!IsA(var, Var) || var->varno != varno || var->varattno == InvalidAttrNumber ||
+		constants == NULL)
+		return NULL;
+	feature->column = *cknn_column(relid, var->varattno);
+	if (category != NIL)
+	{
+		feature->categories = palloc(sizeof(CknnCategories));
+		*feature->categories =
+			(CknnCategories){DatumGetArrayTypePCopy(constants[0]),
+							 DatumGetInt32(constants[1]), DatumGetInt32(constants[2]),
+							 DatumGetFloat8(constants[3]), DatumGetBool(constants[4])};
+		if (ARR_ELEMTYPE(feature->categories->listed) !=
+			getBaseType(feature->column.type))
+			return NULL;
+		cknn_categories_prepare(feature->categories, feature->column.collation);
+	}
+	else if (arguments != NIL)
+		feature->fill =
+			(CknnFill){cknn_doubles_in_array(DatumGetArrayTypePCopy(constants[0])),
+					   DatumGetBool(constants[1])};
+	return feature;
+}
+
+List *
+cknn_features_read(Node *expression, Oid relid, int varno)
+{
+	List *features = NIL;
+	CknnFeature *feature;
 	ListCell *cell;
 
 	check_stack_depth();
 	expression = unwrap(expression);
-	if (IsA(expression, Var))
-		return list_make1(expression);
+	feature = read_feature(expression, relid, varno);
+	if (feature != NULL)
+		return list_make1(feature);
 	foreach(cell, call_arguments(expression, "cknn_features"))
 	{
-		List *more = cknn_features_vars(lfirst(cell));
+		List *more = cknn_features_read(lfirst(cell), relid, varno);
 
 		if (more == NIL)
 			return NIL;
-		vars = list_concat(vars, more);
+		features = list_concat(features, more);
 	}
-	return vars;
+	return features;
 }
 
 static bool
@@ -149,12 +258,12 @@ step_input(Node *expression, const CknnStep *step, const CknnTransform *transfor
 }
 
 bool
-cknn_expression_matches(Node *expression, const CknnTransform *transform,
-						const List *columns)
+cknn_expression_matches(Node *expression, Oid relid, const CknnTransform *transform,
+						const List *features)
 {
-	List *vars;
-	ListCell *var;
-	ListCell *column;
+	List *found;
+	ListCell *a;
+	ListCell *b;
 
 	if (!ends_in_vector(transform))
 		expression = step_input(expression, &(CknnStep){"cknn_vector"}, transform);
@@ -164,9 +273,9 @@ cknn_expression_matches(Node *expression, const CknnTransform *transform,
 	if (expression == NULL)
 		return false;
 
-	vars = cknn_features_vars(expression);
-	forboth(var, vars, column, columns)
-		if (lfirst_node(Var, var)->varattno != ((CknnColumn *) lfirst(column))->attnum)
+	found = cknn_features_read(expression, relid, 1);
+	forboth(a, found, b, features)
+		if (!cknn_feature_equal(lfirst(a), lfirst(b)))
 			return false;
-	return list_length(vars) == list_length(columns);
+	return list_length(found) == list_length(features);
 }

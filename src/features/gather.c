@@ -4,27 +4,43 @@
  */
 #include "postgres.h"
 
-#include <math.h>
-
+#include "catalog/pg_type.h"
 #include "utils/builtins.h"
+#include "utils/datum.h"
 #include "utils/jsonb.h"
+#include "utils/memutils.h"
 
 #include "features/blame.h"
+#include "features/fill.h"
 #include "features/gather.h"
 
-/* cknn_row_features() takes these, then a value for each name, then the id's fields. */
+/*
+ * cknn_row_features() takes these, then a value for each column, then the id's fields.
+ * The layout has an array for each column: its name, and if it is filled, its means and
+ * whether they stand for NULL.  It is JSON because postgres_fdw would not send a call
+ * with a text constant to a shard.
+ */
 enum
 {
-	ARG_NAMES,
+	ARG_LAYOUT,
 	ARG_AS_REAL,
 	ARG_VALUES,
 };
 
+typedef struct Column
+{
+	CknnReader *reader;
+	char *name;
+	CknnFill fill;
+} Column;
+
 /* What a function keeps between its calls */
 typedef struct Columns
 {
+	MemoryContext context;
+	Jsonb *layout;
 	int count;
-	CknnReader *readers[FLEXIBLE_ARRAY_MEMBER];
+	Column each[FLEXIBLE_ARRAY_MEMBER];
 } Columns;
 
 typedef struct Row
@@ -32,54 +48,116 @@ typedef struct Row
 	FunctionCallInfo fcinfo;
 	const Columns *columns;
 	CknnBlame blame;
-	int current;
+
 	StringInfoData doubles;
 	bool has_null;
 } Row;
 
-CknnDoubles
-cknn_gather(StringInfo doubles, CknnReader *reader, Datum value)
+void
+cknn_gather(StringInfo doubles, CknnDoubles more)
 {
-	CknnDoubles more = cknn_read_doubles(reader, value);
-
 	cknn_check_ndims(cknn_gathered(doubles).ndims + more.ndims);
 	appendBinaryStringInfo(doubles, (char *) more.values,
 						   (int) sizeof(double) * more.ndims);
-	return more;
 }
 
-static const Columns *
-get_columns(FunctionCallInfo fcinfo, int first_argno, int count)
+static Columns *
+make_columns(FunctionCallInfo fcinfo, int first_argno, int count)
 {
-	MemoryContext lasting = fcinfo->flinfo->fn_mcxt;
-	Columns *columns = fcinfo->flinfo->fn_extra;
+	Columns *columns = palloc0(sizeof(Columns) + sizeof(Column) * count);
 
-	if (columns != NULL && columns->count == count)
-		return columns;
-	columns =
-		MemoryContextAlloc(lasting, sizeof(Columns) + sizeof(CknnReader *) * count);
 	columns->count = count;
 	for (int i = 0; i < count; i++)
-		columns->readers[i] =
-			cknn_reader_create(cknn_argument_type(fcinfo, first_argno + i), lasting);
-	return fcinfo->flinfo->fn_extra = columns;
+		columns->each[i].reader = cknn_reader_create(
+			cknn_argument_type(fcinfo, first_argno + i), CurrentMemoryContext);
+	return columns;
 }
 
 PG_FUNCTION_INFO_V1(cknn_features);
 Datum
 cknn_features(PG_FUNCTION_ARGS)
 {
-	const Columns *columns = get_columns(fcinfo, 0, PG_NARGS());
+	const Columns *columns = fcinfo->flinfo->fn_extra;
 	StringInfoData doubles;
 
+	if (columns == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(fcinfo->flinfo->fn_mcxt);
+
+		columns = fcinfo->flinfo->fn_extra = make_columns(fcinfo, 0, PG_NARGS());
+		MemoryContextSwitchTo(caller);
+	}
 	initStringInfo(&doubles);
 	for (int i = 0; i < columns->count; i++)
 	{
-		if (cknn_is_json_null(columns->readers[i], PG_GETARG_DATUM(i)))
+		if (cknn_is_blank(columns->each[i].reader, PG_GETARG_DATUM(i)))
 			PG_RETURN_NULL();
-		cknn_gather(&doubles, columns->readers[i], PG_GETARG_DATUM(i));
+		cknn_gather(&doubles,
+					cknn_read_doubles(columns->each[i].reader, PG_GETARG_DATUM(i)));
 	}
 	PG_RETURN_ARRAYTYPE_P(cknn_doubles_to_array(cknn_gathered(&doubles)));
+}
+
+static void
+require(bool condition)
+{
+	if (!condition)
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg(
+				"cknn_row_features needs a layout, and a value for each of its columns"));
+}
+
+static JsonbValue *
+require_element(JsonbContainer *array, int position, enum jbvType type)
+{
+	JsonbValue *element = JsonContainerIsArray(array)
+							  ? getIthJsonbValueFromContainer(array, position)
+							  : NULL;
+
+	require(element != NULL && element->type == type);
+	return element;
+}
+
+static void
+read_entry(JsonbContainer *entry, Column *column)
+{
+	const JsonbValue *name = require_element(entry, 0, jbvString);
+
+	column->name = pnstrdup(name->val.string.val, name->val.string.len);
+	if (JsonContainerSize(entry) == 1)
+		return;
+	column->fill.means = cknn_read_doubles(
+		cknn_reader_create(JSONBOID, CurrentMemoryContext),
+		JsonbPGetDatum(JsonbValueToJsonb(require_element(entry, 1, jbvBinary))));
+	column->fill.fills_null = require_element(entry, 2, jbvBool)->val.boolean;
+}
+
+static const Columns *
+get_layout(FunctionCallInfo fcinfo)
+{
+	Columns *columns = fcinfo->flinfo->fn_extra;
+	Jsonb *layout = PG_GETARG_JSONB_P(ARG_LAYOUT);
+	int count = (int) JB_ROOT_COUNT(layout);
+	MemoryContext caller;
+
+	if (columns != NULL && datum_image_eq(JsonbPGetDatum(layout),
+										  JsonbPGetDatum(columns->layout), false, -1))
+		return columns;
+	if (columns != NULL)
+		MemoryContextDelete(columns->context);
+	fcinfo->flinfo->fn_extra = NULL;
+	require(count > 0 && count <= PG_NARGS() - ARG_VALUES);
+
+	caller = MemoryContextSwitchTo(AllocSetContextCreate(
+		fcinfo->flinfo->fn_mcxt, "cknn layout", ALLOCSET_SMALL_SIZES));
+	columns = make_columns(fcinfo, ARG_VALUES, count);
+	columns->layout = PG_GETARG_JSONB_P_COPY(ARG_LAYOUT);
+	for (int i = 0; i < count; i++)
+		read_entry(require_element(&layout->root, i, jbvBinary)->val.binary.data,
+				   &columns->each[i]);
+	columns->context = MemoryContextSwitchTo(caller);
+	return fcinfo->flinfo->fn_extra = columns;
 }
 
 static void
@@ -88,52 +166,39 @@ gather_columns(void *arg)
 	Row *row = arg;
 	FunctionCallInfo fcinfo = row->fcinfo;
 
-	for (row->current = 0; row->current < row->columns->count; row->current++)
+	for (int i = 0; i < row->columns->count && !row->has_null; i++)
 	{
-		CknnReader *reader = row->columns->readers[row->current];
-		NullableDatum value = fcinfo->args[ARG_VALUES + row->current];
+		const Column *column = &row->columns->each[i];
+		CknnDoubles numbers;
 
-		row->has_null = value.isnull || cknn_is_json_null(reader, value.value);
-		if (row->has_null)
-			return;
-		cknn_check_doubles(cknn_gather(&row->doubles, reader, value.value),
-						   PG_GETARG_BOOL(ARG_AS_REAL));
+		row->blame.column = column->name;
+		numbers =
+			cknn_fill_read(&column->fill, column->reader, fcinfo->args[ARG_VALUES + i]);
+		cknn_check_doubles(numbers, PG_GETARG_BOOL(ARG_AS_REAL));
+		row->has_null = numbers.ndims == 0;
+		if (!row->has_null)
+			cknn_gather(&row->doubles, numbers);
 	}
 }
 
-/* The column's name is looked up only now, after the error. */
 static char *
 describe_row(void *arg)
 {
-	Row *row = arg;
-	FunctionCallInfo fcinfo = row->fcinfo;
-	JsonbValue *name = getIthJsonbValueFromContainer(
-		&PG_GETARG_JSONB_P(ARG_NAMES)->root, row->current);
+	const Row *row = arg;
 
-	if (name != NULL && name->type == jbvString)
-		row->blame.column = pnstrdup(name->val.string.val, name->val.string.len);
-	return cknn_blame_describe_arguments(fcinfo, ARG_VALUES + row->columns->count);
+	return cknn_blame_describe_arguments(row->fcinfo, ARG_VALUES + row->columns->count);
 }
 
-/*
- * cknn_features(), but a bad value is an error that names its row and column.  The
- * names are JSON because postgres_fdw would not send a call with a text constant to a
- * shard.
- */
+/* cknn_features() and cknn_fill(), but a bad value is an error that names its row and
+ * column */
 PG_FUNCTION_INFO_V1(cknn_row_features);
 Datum
 cknn_row_features(PG_FUNCTION_ARGS)
 {
 	Row row = {fcinfo, .blame = {describe_row, &row}};
-	Jsonb *names = PG_ARGISNULL(ARG_NAMES) ? NULL : PG_GETARG_JSONB_P(ARG_NAMES);
 
-	if (names == NULL || !JB_ROOT_IS_ARRAY(names) || JB_ROOT_COUNT(names) == 0 ||
-		JB_ROOT_COUNT(names) > (uint32) (PG_NARGS() - ARG_VALUES) ||
-		PG_ARGISNULL(ARG_AS_REAL))
-		ereport(
-			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			errmsg("cknn_row_features needs an array of names, and a value for each"));
-	row.columns = get_columns(fcinfo, ARG_VALUES, (int) JB_ROOT_COUNT(names));
+	require(!PG_ARGISNULL(ARG_LAYOUT) && !PG_ARGISNULL(ARG_AS_REAL));
+	row.columns = get_layout(fcinfo);
 	initStringInfo(&row.doubles);
 	cknn_blame_run(&row.blame, gather_columns);
 	if (row.has_null)

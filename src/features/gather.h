@@ -7,8 +7,8 @@
 
 #include "type/reader.h"
 
-/* Appends a value's numbers to a buffer of doubles, and returns them. */
-extern CknnDoubles cknn_gather(StringInfo doubles, CknnReader *reader, Datum value);
+/* Appends numbers to a buffer of doubles. */
+extern void cknn_gather(StringInfo doubles, CknnDoubles more);
 
 static inline CknnDoubles
 cknn_gathered(const StringInfoData *doubles)

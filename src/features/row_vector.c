@@ -54,45 +54,58 @@ cknn_detoast_ns(int ndims)
 			   : 0;
 }
 
+/* A category cannot be a bad value, so it is encoded before the call. */
 static char *
-gather_sql(const List *columns, bool as_real, const char *id_sql)
+gather_sql(const List *features, bool as_real, const char *id_sql)
 {
-	StringInfoData names;
+	StringInfoData layout;
+	StringInfoData values;
 	ListCell *cell;
 
-	initStringInfo(&names);
-	foreach(cell, columns)
+	initStringInfo(&layout);
+	initStringInfo(&values);
+	foreach(cell, features)
 	{
-		appendStringInfoChar(&names, names.len == 0 ? '[' : ',');
-		escape_json(&names, ((CknnColumn *) lfirst(cell))->name);
+		CknnFeature feature = *(CknnFeature *) lfirst(cell);
+
+		appendStringInfoString(&layout, layout.len == 0 ? "[[" : ",[");
+		escape_json(&layout, feature.column.name);
+		if (feature.fill.means.ndims > 0)
+			appendStringInfo(&layout, ",%s,%s",
+							 cknn_doubles_print(feature.fill.means, "[]"),
+							 feature.fill.fills_null ? "true" : "false");
+		appendStringInfoChar(&layout, ']');
+		feature.fill = (CknnFill){0};
+		appendStringInfo(&values, "%s, ", cknn_feature_sql(&feature));
 	}
-	appendStringInfoChar(&names, ']');
-	return psprintf("%s(%s::pg_catalog.jsonb, %s, %s, %s)",
-					cknn_qualify("cknn_row_features"), quote_literal_cstr(names.data),
-					as_real ? "true" : "false", cknn_columns_sql(columns), id_sql);
+	appendStringInfoChar(&layout, ']');
+	return psprintf("%s(%s::pg_catalog.jsonb, %s, %s%s)",
+					cknn_qualify("cknn_row_features"), quote_literal_cstr(layout.data),
+					as_real ? "true" : "false", values.data, id_sql);
 }
 
 char *
-cknn_row_features_sql(const List *columns, bool as_real, const char *id_sql)
+cknn_row_features_sql(const List *features, bool as_real, const char *id_sql)
 {
 	StringInfoData parts;
 
-	if (list_length(columns) == 1 || !cknn_has_function("cknn_row_features"))
-		return cknn_features_sql(columns);
-	if (list_length(columns) <= COLUMNS_PER_CALL)
-		return gather_sql(columns, as_real, id_sql);
+	if ((list_length(features) == 1 && !cknn_features_are_encoded(features)) ||
+		!cknn_has_function("cknn_row_features"))
+		return cknn_features_sql(features);
+	if (list_length(features) <= COLUMNS_PER_CALL)
+		return gather_sql(features, as_real, id_sql);
 	initStringInfo(&parts);
-	for (int i = 0; i < list_length(columns); i += COLUMNS_PER_CALL)
+	for (int i = 0; i < list_length(features); i += COLUMNS_PER_CALL)
 		appendStringInfo(
 			&parts, "%s%s", i == 0 ? "" : ", ",
-			gather_sql(list_truncate(list_copy_tail(columns, i), COLUMNS_PER_CALL),
+			gather_sql(list_truncate(list_copy_tail(features, i), COLUMNS_PER_CALL),
 					   as_real, id_sql));
 	return psprintf("%s(%s)", cknn_qualify("cknn_features"), parts.data);
 }
 
 char *
 cknn_row_vector_sql(CknnStatement *statement, const CknnTransform *transform,
-					const List *columns, const char *id_sql)
+					const List *features, const char *id_sql)
 {
 	StringInfoData sql;
 
@@ -105,7 +118,7 @@ cknn_row_vector_sql(CknnStatement *statement, const CknnTransform *transform,
 	initStringInfo(&sql);
 	appendStringInfo(&sql, "%s(%s, %d", cknn_qualify("cknn_row_vector"),
 					 cknn_row_features_sql(
-						 columns, !cknn_transform_needs_doubles(transform), id_sql),
+						 features, !cknn_transform_needs_doubles(transform), id_sql),
 					 transform->input_dims);
 	for (const CknnStep *step = cknn_steps; step < cknn_steps + CKNN_NSTEPS; step++)
 	{
@@ -175,7 +188,7 @@ cknn_row_vector(PG_FUNCTION_ARGS)
 	Row row = {fcinfo};
 
 	if (PG_ARGISNULL(ARG_FEATURES) || PG_ARGISNULL(ARG_INPUT_DIMS) ||
-		cknn_argument_is_json_null(fcinfo, ARG_FEATURES))
+		cknn_argument_is_blank(fcinfo, ARG_FEATURES))
 		PG_RETURN_NULL();
 	row.id_argno = read_transform(fcinfo, &row.transform);
 	cknn_blame_run(&(CknnBlame){describe_row, &row}, transform_row);

@@ -10,11 +10,11 @@
 
 /* Binds the transform in the statement, and adds its work to the estimate. */
 extern char *cknn_row_vector_sql(CknnStatement *statement,
-								 const CknnTransform *transform, const List *columns,
+								 const CknnTransform *transform, const List *features,
 								 const char *id_sql);
 
 /* Just the features, joined.  as_real is for features that are not to be scaled. */
-extern char *cknn_row_features_sql(const List *columns, bool as_real,
+extern char *cknn_row_features_sql(const List *features, bool as_real,
 								   const char *id_sql);
 
 extern void cknn_reject_length(const char *id, int ndims,

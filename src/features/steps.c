@@ -106,7 +106,7 @@ apply_to_argument(FunctionCallInfo fcinfo, const CknnTransform *transform,
 {
 	CknnDoubles features;
 
-	if (cknn_argument_is_json_null(fcinfo, 0))
+	if (cknn_argument_is_blank(fcinfo, 0))
 		PG_RETURN_NULL();
 	features = cknn_read_doubles(cknn_argument_reader(fcinfo, 0), PG_GETARG_DATUM(0));
 	apply(transform, features);

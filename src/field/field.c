@@ -143,6 +143,15 @@ cknn_field_to_text(CknnField *field, Datum value)
 		FunctionCall1Coll(&field->to_text, field->order.ssup_collation, value));
 }
 
+text *
+cknn_type_to_text(Oid type, Datum value)
+{
+	CknnField field = {.type = type, .order.ssup_collation = get_typcollation(type)};
+
+	init_io(&field);
+	return cknn_field_to_text(&field, value);
+}
+
 /* A value must read back the same, whatever DateStyle and the like are. */
 static bytea *
 print_exactly(CknnField *field, Datum value)

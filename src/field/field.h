@@ -52,6 +52,9 @@ extern int cknn_field_search(CknnField *field, const Datum *values, int count,
 /* What value::text gives, so that results join with the user's own casts */
 extern text *cknn_field_to_text(CknnField *field, Datum value);
 
+/* The same for a value of any base type, sortable or not */
+extern text *cknn_type_to_text(Oid type, Datum value);
+
 static inline int
 cknn_field_compare(CknnField *field, Datum a, Datum b)
 {

@@ -8,6 +8,7 @@
 #include "catalog/pg_type.h"
 #include "regex/regex.h"
 #include "utils/builtins.h"
+#include "utils/datum.h"
 #include "utils/lsyscache.h"
 
 #include "model/advice.h"
@@ -39,7 +40,8 @@ typedef struct Element
 typedef struct Feature
 {
 	const CknnColumn *column;
-	CknnReader *reader;
+	CknnReader *reader; /* NULL for a category */
+	int ncopies;		/* rows in which a category is the target */
 	int nelements;
 	Element *elements;
 	char *split_number; /* text that is one formatted number, and is read as several */
@@ -93,6 +95,15 @@ inspect_numbers(Feature *feature, CknnDoubles numbers, double target,
 	}
 }
 
+static bool
+is_copy(const Inspection *inspection, const Feature *feature, Datum value, Datum target)
+{
+	Oid type = getBaseType(feature->column->type);
+
+	return type == getBaseType(inspection->model->target->type) &&
+		   datum_image_eq(value, target, get_typbyval(type), get_typlen(type));
+}
+
 /* The slot holds each feature column, and then the target. */
 static bool
 inspect_row(TupleTableSlot *slot, void *arg)
@@ -107,7 +118,16 @@ inspect_row(TupleTableSlot *slot, void *arg)
 	for (int i = 0; i < inspection->nfeatures; i++)
 	{
 		Feature *feature = &inspection->features[i];
-		CknnDoubles numbers = cknn_read_doubles(feature->reader, slot->tts_values[i]);
+		CknnDoubles numbers;
+
+		if (feature->reader == NULL)
+			feature->ncopies += !slot->tts_isnull[i] &&
+								is_copy(inspection, feature, slot->tts_values[i],
+										slot->tts_values[inspection->nfeatures]);
+		if (feature->reader == NULL || slot->tts_isnull[i] ||
+			cknn_is_blank(feature->reader, slot->tts_values[i]))
+			continue;
+		numbers = cknn_read_with_gaps(feature->reader, slot->tts_values[i]);
 
 		if (feature->reader->kind == CKNN_INPUT_TEXT && !feature->has_other_text)
 			inspect_text(feature, slot->tts_values[i], numbers.ndims,
@@ -130,8 +150,9 @@ inspect_rows(void *arg)
 	{
 		Feature *feature = &inspection->features[i];
 
-		feature->reader =
-			cknn_reader_create(feature->column->type, inspection->context);
+		if (((const CknnFeature *) feature->column)->categories == NULL)
+			feature->reader =
+				cknn_reader_create(feature->column->type, inspection->context);
 	}
 	cknn_rows_begin(&statement, model);
 	statement.is_serial = true;
@@ -150,7 +171,8 @@ holds_target(const Inspection *inspection, const Feature *feature)
 		if (feature->elements[i].is_target &&
 			feature->elements[i].least < feature->elements[i].most)
 			return true;
-	return false;
+	return inspection->nrows >= MIN_ROWS_OF_COPY &&
+		   feature->ncopies == inspection->nrows;
 }
 
 static void

@@ -90,7 +90,8 @@ report_skipped(const Census *census)
 		worst == 0
 			? errhint(
 				  "If those rows are yet to be labelled, nothing is wrong, and the option filter can leave them out.")
-			: errhint("Leave that column out of the features, or fill its gaps."));
+			: errhint(
+				  "Leave that column out of the features, or set the option missing to mean."));
 }
 
 void

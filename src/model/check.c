@@ -29,6 +29,40 @@ cknn_model_check_k(const CknnModel *model, int k)
 }
 
 void
+cknn_reject_row_weight(const CknnModel *model, const char *id, double weight)
+{
+	ereport(
+		ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+		errmsg(
+			"row with id %s, column \"%s\": row_weights must be between 0 and %g, not %g",
+			id, model->row_weights->name, CKNN_MAX_ROW_WEIGHT, weight));
+}
+
+static void
+check_categorical(const CknnModel *model)
+{
+	ListCell *cell;
+
+	foreach(cell, model->categorical)
+	{
+		const CknnColumn *column = lfirst(cell);
+
+		if (!cknn_columns_include(model->features, column))
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("categorical names column \"%s\", which is not a feature",
+						   column->name),
+					errhint("The features are %s.", cknn_columns_sql(model->features)));
+		if (!cknn_type_can_be_category(getBaseType(column->type)))
+			ereport(
+				ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+				errmsg(
+					"categorical names column \"%s\", but type %s cannot be a category",
+					column->name, format_type_be(column->type)),
+				errhint("Cast the column to text in a view."));
+	}
+}
+
+void
 cknn_model_check_columns(const CknnModel *model)
 {
 	List *sorted = lappend(list_copy(model->id), model->target);
@@ -44,7 +78,18 @@ cknn_model_check_columns(const CknnModel *model)
 	if (list_length(model->id) > INDEX_MAX_KEYS)
 		ereport(ERROR, errcode(ERRCODE_TOO_MANY_COLUMNS),
 				errmsg("id cannot have more than %d columns", INDEX_MAX_KEYS));
-	cknn_key_init(&key, model->scope == NULL ? sorted : lappend(sorted, model->scope));
+	if (model->row_weights != NULL &&
+		!cknn_type_is_numeric(getBaseType(model->row_weights->type)))
+		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+				errmsg("row_weights must be numeric, but column \"%s\" has type %s",
+					   model->row_weights->name,
+					   format_type_be(model->row_weights->type)));
+	check_categorical(model);
+	if (model->scope != NULL)
+		sorted = lappend(sorted, model->scope);
+	if (model->groups != NULL)
+		sorted = lappend(sorted, model->groups);
+	cknn_key_init(&key, sorted);
 }
 
 static void
@@ -83,6 +128,13 @@ cknn_model_check(const CknnModel *model)
 	if (model->is_balanced && model->task != CKNN_TASK_CLASSIFICATION)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("class_weights has no effect on regression"));
+	if (model->objective != CKNN_OBJECTIVE_DEFAULT &&
+		(model->objective >= CKNN_OBJECTIVE_R2) !=
+			(model->task == CKNN_TASK_REGRESSION))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("objective %s does not apply to %s",
+					   cknn_objective_name(model->objective),
+					   cknn_task_name(model->task)));
 	if (is_projected && !cknn_metric_uses_dots(model->metric))
 		ereport(
 			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),

@@ -20,6 +20,35 @@ static const char *const metric_names[] = {
 	[CKNN_METRIC_CHEBYSHEV] = "chebyshev",
 };
 
+static const char *const objective_names[] = {
+	[CKNN_OBJECTIVE_ACCURACY] = "accuracy",
+	[CKNN_OBJECTIVE_BALANCED_ACCURACY] = "balanced_accuracy",
+	[CKNN_OBJECTIVE_MACRO_F1] = "macro_f1",
+	[CKNN_OBJECTIVE_ROC_AUC] = "roc_auc",
+	[CKNN_OBJECTIVE_LOG_LOSS] = "log_loss",
+	[CKNN_OBJECTIVE_R2] = "r2",
+	[CKNN_OBJECTIVE_MAE] = "mae",
+};
+
+const char *
+cknn_objective_name(CknnObjectiveId objective)
+{
+	return objective_names[objective];
+}
+
+CknnObjectiveId
+cknn_objective_parse(const char *name)
+{
+	for (int i = CKNN_OBJECTIVE_DEFAULT + 1; i < (int) lengthof(objective_names); i++)
+		if (pg_strcasecmp(name, objective_names[i]) == 0)
+			return i;
+	ereport(
+		ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		errmsg("unknown objective \"%s\"", name),
+		errhint(
+			"The valid choices are accuracy, balanced_accuracy, macro_f1, roc_auc and log_loss, or for regression r2 and mae."));
+}
+
 const char *
 cknn_task_name(CknnTask task)
 {
@@ -168,14 +197,14 @@ void
 cknn_scale_parse(CknnModel *model, const char *text)
 {
 	model->transform.shift = model->transform.factor = NULL;
+	model->multipliers = (CknnDoubles){0};
 	model->is_standardized = pg_strcasecmp(text, "standard") == 0;
 	if (model->is_standardized || pg_strcasecmp(text, "none") == 0)
 		return;
-	cknn_transform_set_scale(
-		&model->transform, (CknnDoubles){0},
-		parse_numbers(
-			text, "scale",
-			"The valid choices are none, standard, and a multiplier for each feature, as in '{1,0.5}'."));
+	model->multipliers = parse_numbers(
+		text, "scale",
+		"The valid choices are none, standard, and a multiplier for each feature or each column, as in '{1,0.5}'.");
+	cknn_transform_set_scale(&model->transform, (CknnDoubles){0}, model->multipliers);
 }
 
 const char *
@@ -183,7 +212,6 @@ cknn_scale_print(const CknnModel *model)
 {
 	if (model->is_standardized)
 		return "standard";
-	if (model->transform.factor == NULL)
-		return NULL;
-	return cknn_doubles_print(cknn_doubles_in_array(model->transform.factor), "{}");
+	return model->multipliers.ndims == 0 ? NULL
+										 : cknn_doubles_print(model->multipliers, "{}");
 }

@@ -7,6 +7,58 @@
 #include "model/fit.h"
 #include "model/options.h"
 
+/* The id is the exception: it may be the old source's ctid, or a key that the new one
+ * lacks. */
+static void
+carry_names_over(const CknnModel *model, CknnOptions *options)
+{
+	Oid source = DatumGetObjectId(cknn_options_value(options, "source"));
+	ListCell *cell;
+
+	foreach(cell, model->id)
+	{
+		const CknnColumn *column = lfirst(cell);
+
+		if (!cknn_options_give(options, "id") &&
+			(column->attnum < 0 || cknn_column_named(source, column->name) == NULL))
+			cknn_options_add(options, "id", NULL);
+	}
+	for (const CknnOption *option = cknn_option_table; option->name != NULL; option++)
+		if ((option->flags & CKNN_OPTION_NAMES) &&
+			!cknn_options_give(options, option->name))
+			cknn_options_add(options, option->name, option->get(model));
+}
+
+/* A column that stops being a feature stops being categorical too. */
+static void
+keep_categorical(const CknnModel *model, CknnOptions *options)
+{
+	List *kept = NIL;
+	ListCell *name;
+	ListCell *cell;
+
+	foreach(name,
+			cknn_parse_names(DatumGetCString(cknn_options_value(options, "features")),
+							 "features"))
+		foreach(cell, model->categorical)
+			if (strcmp(((CknnColumn *) lfirst(cell))->name, lfirst(name)) == 0)
+				kept = lappend(kept, lfirst(cell));
+	cknn_options_add(options, "categorical",
+					 kept == NIL ? NULL : cknn_columns_sql(kept));
+}
+
+/* The options, and what follows from them for a model that has its columns already */
+static CknnOptions
+complete(const CknnModel *model, CknnOptions options)
+{
+	if (cknn_options_give(&options, "features") &&
+		!cknn_options_give(&options, "categorical"))
+		keep_categorical(model, &options);
+	if (cknn_options_give(&options, "source") && model->id != NIL)
+		carry_names_over(model, &options);
+	return options;
+}
+
 /* dims, seed and method are kept through a change, unless it leaves no dims. */
 static int
 apply(CknnModel *model, const CknnOptions *options)
@@ -50,8 +102,8 @@ find_input_dims(CknnModel *model)
 
 	if (transform->input_dims == 0)
 		transform->input_dims = cknn_fit_input_dims(model);
-	if (transform->input_dims == 0 && transform->factor != NULL)
-		transform->input_dims = cknn_doubles_in_array(transform->factor).ndims;
+	if (transform->input_dims == 0 && model->multipliers.ndims > 0)
+		transform->input_dims = model->multipliers.ndims;
 	if (transform->input_dims == 0 && transform->projection != NULL)
 		transform->input_dims = transform->projection->recipe.input_dims;
 	model->recipe.input_dims = transform->input_dims;
@@ -85,11 +137,34 @@ fit(CknnModel *model, int redo)
 	cknn_model_note_recipe(model);
 }
 
+/* Whatever can be refused is, before any rows are read. */
+static void
+check_options(const CknnModel *model)
+{
+	CknnModel without_dims = *model;
+
+	without_dims.transform.input_dims = 0;
+	cknn_model_check_columns(model);
+	cknn_model_check(&without_dims);
+}
+
+/* The same plain columns keep their number of features, even if their rows are gone. */
+static void
+fit_features(CknnModel *model, bool has_new_columns)
+{
+	bool was_encoded = cknn_features_are_encoded(model->features);
+
+	cknn_model_encode(model);
+	if (has_new_columns || was_encoded || cknn_features_are_encoded(model->features))
+		model->transform.input_dims = 0;
+}
+
 int
 cknn_model_configure(CknnModel *model, const CknnOptions *options)
 {
 	const char *old_metric = cknn_metric_print(model);
-	int redo = apply(model, options);
+	CknnOptions completed = complete(model, *options);
+	int redo = apply(model, &completed);
 
 	/* Components that were learned in another space would fit this one badly. */
 	if (cknn_model_is_learned(model) &&
@@ -97,11 +172,16 @@ cknn_model_configure(CknnModel *model, const CknnOptions *options)
 		redo |= CKNN_REDO_PROJECTION;
 	if ((redo & CKNN_REDO_PROJECTION) && model->recipe.output_dims > 0)
 		model->transform.projection = NULL;
+	if ((redo & CKNN_REDO_SCALE) && model->is_standardized)
+		model->transform.shift = model->transform.factor = NULL;
+	check_options(model);
 
-	/* Whatever can be refused is, before a long fit. */
-	cknn_model_check_columns(model);
-	cknn_model_check(model);
+	if (redo & CKNN_REDO_FEATURES)
+		fit_features(model, cknn_options_give(&completed, "features"));
+	cknn_model_space_categories(model);
 	find_input_dims(model);
+	if ((redo & CKNN_REDO_SCALE) && model->multipliers.ndims > 0)
+		cknn_fit_multipliers(model);
 	cknn_model_check(model);
 	fit(model, redo);
 	return redo;

@@ -27,6 +27,14 @@ advise(const CknnModel *model, int redo)
 				errhint("cknn_materialize() stores the vectors once."));
 }
 
+static void
+check_rows(const CknnModel *model)
+{
+	cknn_source_check_id(model);
+	if (model->row_weights != NULL)
+		cknn_source_check_row_weights(model);
+}
+
 Oid
 cknn_model_create(const char *name, Oid source, const CknnOptions *options)
 {
@@ -42,7 +50,7 @@ cknn_model_create(const char *name, Oid source, const CknnOptions *options)
 	model->name = view->relname;
 
 	redo = cknn_model_configure(model, options);
-	cknn_source_check_id(model);
+	check_rows(model);
 	cknn_model_adopt_column(model, cknn_model_find_stored(model));
 	cknn_view_write(model, view_sql);
 
@@ -53,17 +61,28 @@ cknn_model_create(const char *name, Oid source, const CknnOptions *options)
 void
 cknn_model_alter(Oid relid, const CknnOptions *options)
 {
-	const CknnColumn *old_column;
+	CknnColumn *old_column;
+	Oid old_source;
 	CknnModel *model;
 	int redo;
 
 	cknn_model_lock(relid, AccessExclusiveLock, AccessShareLock);
 	model = cknn_view_read(relid);
-	redo = cknn_model_configure(model, options);
-	if (redo & CKNN_REDO_ROWS)
-		cknn_source_check_id(model);
+	old_source = model->source;
 	old_column = model->stored;
-	if (old_column == NULL || !cknn_model_is_stored_in(model, old_column->attnum))
+	model->stored = NULL;
+	redo = cknn_model_configure(model, options);
+	if (get_rel_persistence(model->source) == RELPERSISTENCE_TEMP &&
+		get_rel_persistence(relid) != RELPERSISTENCE_TEMP)
+		ereport(ERROR, errcode(ERRCODE_INVALID_TABLE_DEFINITION),
+				errmsg("source \"%s\" is temporary, but model \"%s\" is not",
+					   get_rel_name(model->source), model->name));
+	if (redo & CKNN_REDO_ROWS)
+		check_rows(model);
+	if (old_column != NULL && model->source == old_source &&
+		cknn_model_is_stored_in(model, old_column->attnum))
+		model->stored = old_column;
+	else
 		cknn_model_adopt_column(model, cknn_model_find_stored(model));
 	cknn_view_write(model, cknn_relation_sql(relid));
 

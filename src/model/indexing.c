@@ -20,6 +20,9 @@
  */
 #define MAX_PREDICATE_NBYTES 12000
 
+/* As SQL.  Categories and means that take more are stored in a column instead. */
+#define MAX_ENCODED_NBYTES 1500
+
 static bool
 can_be_indexed(const CknnModel *model)
 {
@@ -49,6 +52,8 @@ has_short_expression(const CknnModel *model)
 
 	return model->transform.factor == NULL &&
 		   list_length(model->features) <= FUNC_MAX_ARGS &&
+		   (!cknn_features_are_encoded(model->features) ||
+			strlen(cknn_features_sql(model->features)) <= MAX_ENCODED_NBYTES) &&
 		   (projection == NULL || cknn_projection_has_recipe(projection));
 }
 

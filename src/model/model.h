@@ -2,21 +2,23 @@
  * model.h
  *		Models, which are views over their training rows.
  *
- * The view's columns, in order:
+ * The view's columns are found by name.  One that a model no longer needs is NULL.
  *
  *		id, id_2, ...	the source's key
  *		scope			only with scope_by
  *		shard			only if the source is partitioned by LIST: its key
  *		target
- *		features		a column, or cknn_features() of several
+ *		features		a column, or an expression that features/expression.h describes
  *		vector			the search vector: an expression, or a stored column
  *		projection		a constant
  *		classes			a constant array of labels, cast to text
- *		settings		a constant; it holds no names, since those can change
+ *		settings		a constant
+ *		named			only if the settings name columns: a row of those, cast to text,
+ *						which keeps them from being dropped and follows their renaming
  *
- * Its WHERE clause tests the target and each feature for NULL, and then applies the
- * user's filter.  Anyone can write such a view, so reading one trusts nothing in it.
- * Searches read the source that it names: see rows.h.
+ * Its WHERE clause tests the target and each required feature for NULL, and then
+ *applies the user's filter.  Anyone can write such a view, so reading one trusts
+ *nothing in it. Searches read the source that it names: see rows.h.
  */
 #ifndef CKNN_MODEL_H
 #define CKNN_MODEL_H
@@ -31,11 +33,33 @@
 
 #define CKNN_MAX_K 100000
 
+/* A vote's sums then stay finite. */
+#define CKNN_MAX_ROW_WEIGHT 1e30
+
 typedef enum CknnTask
 {
 	CKNN_TASK_CLASSIFICATION,
 	CKNN_TASK_REGRESSION,
 } CknnTask;
+
+typedef enum CknnObjectiveId
+{
+	CKNN_OBJECTIVE_DEFAULT, /* by the task and the class weights */
+	CKNN_OBJECTIVE_ACCURACY,
+	CKNN_OBJECTIVE_BALANCED_ACCURACY,
+	CKNN_OBJECTIVE_MACRO_F1,
+	CKNN_OBJECTIVE_ROC_AUC,
+	CKNN_OBJECTIVE_LOG_LOSS,
+	CKNN_OBJECTIVE_R2, /* this and the rest are for regression */
+	CKNN_OBJECTIVE_MAE,
+} CknnObjectiveId;
+
+/* A column, and the name that it had when the settings were written */
+typedef struct CknnAlias
+{
+	const char *name;
+	CknnColumn *column;
+} CknnAlias;
 
 typedef struct CknnModel
 {
@@ -49,13 +73,19 @@ typedef struct CknnModel
 	CknnColumn *scope; /* may be NULL */
 	CknnColumn *shard; /* may be NULL */
 	CknnColumn *target;
-	List *features;
-	CknnColumn *stored; /* holds the search vectors; NULL if not materialized */
-	Node *filter;		/* on the source as range table entry 1; may be NULL */
+	List *features;	   /* of CknnFeature */
+	List *categorical; /* those that are categories whatever their type */
+	bool fills_missing;
+	CknnColumn *stored;		 /* holds the search vectors; NULL if not materialized */
+	List *match;			 /* of CknnComparison */
+	CknnColumn *groups;		 /* may be NULL */
+	CknnColumn *row_weights; /* may be NULL */
+	Node *filter;			 /* on the source as range table entry 1; may be NULL */
 
 	/* The search.  Correlation is cosine, after a transform that centers rows. */
 	CknnTransform transform;
-	bool is_standardized; /* the transform's scale was fitted, not given */
+	CknnDoubles multipliers; /* as they were given: for each feature, or each column */
+	bool is_standardized;	 /* the transform's scale was fitted, not given */
 
 	/*
 	 * How to make its projection again.  CKNN_METHOD_MATRIX stands for PCA.  There are
@@ -75,6 +105,11 @@ typedef struct CknnModel
 	bool is_balanced;
 	ArrayType *classes; /* labels of the target's base type; NULL unless balanced */
 	CknnDoubles class_sizes;
+
+	CknnObjectiveId objective;
+
+	/* While its settings are read: a CknnAlias for each column that they name */
+	List *aliases;
 } CknnModel;
 
 static inline bool
@@ -101,6 +136,8 @@ extern const char *cknn_metric_print(const CknnModel *model);
 extern void cknn_weights_parse(CknnModel *model, const char *text);
 extern const char *cknn_weighting_name(CknnWeighting weighting);
 extern const char *cknn_weights_print(const CknnModel *model);
+extern CknnObjectiveId cknn_objective_parse(const char *name);
+extern const char *cknn_objective_name(CknnObjectiveId objective);
 extern void cknn_scale_parse(CknnModel *model, const char *text);
 extern const char *cknn_scale_print(const CknnModel *model);
 
@@ -114,11 +151,19 @@ extern void cknn_model_check_k(const CknnModel *model, int k);
 extern void cknn_model_check_columns(const CknnModel *model);
 extern void cknn_model_check(const CknnModel *model);
 
+/* For a weight that is not from 0 to CKNN_MAX_ROW_WEIGHT */
+extern void cknn_reject_row_weight(const CknnModel *model, const char *id,
+								   double weight);
+
 /* settings.c */
 extern char *cknn_settings_print(const CknnModel *model);
 
-/* The model must already have its projection and its classes. */
-extern void cknn_settings_read(CknnModel *model, Jsonb *json);
+/* The CknnColumns that they name, each once */
+extern List *cknn_settings_columns(const CknnModel *model);
+
+/* The model must already have its projection and its classes.  named is the view's
+ * list. */
+extern void cknn_settings_read(CknnModel *model, Jsonb *json, const List *named);
 
 /* view_write.c */
 
@@ -130,6 +175,11 @@ extern List *cknn_view_tested_columns(const CknnModel *model);
 
 /* The view's name for a field of the id, counting from 0 */
 extern char *cknn_view_id_name(int field);
+
+/* view_retype.c */
+
+/* The view must be locked, and replaced next. */
+extern void cknn_view_retype(Oid relid, const CknnColumn *old, const CknnColumn *new);
 
 /* view_read.c */
 

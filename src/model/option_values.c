@@ -98,17 +98,40 @@ as_text(JsonbValue *value)
 	return JsonbToCString(NULL, &JsonbValueToJsonb(value)->root, -1);
 }
 
+/* Each string of a JSON array is one name, as it stands. */
+static char *
+as_names(JsonbValue *value)
+{
+	JsonbContainer *array = value->val.binary.data;
+	StringInfoData names;
+
+	initStringInfo(&names);
+	for (uint32 i = 0; i < JsonContainerSize(array); i++)
+	{
+		const char *name = as_text(getIthJsonbValueFromContainer(array, i));
+
+		appendStringInfo(&names, "%s%s", i == 0 ? "" : ", ",
+						 name[0] == '"' ? name : quote_identifier(name));
+	}
+	return names.data;
+}
+
 void
 cknn_options_read_member(CknnOptions *options, const CknnOption *option,
 						 JsonbValue *value)
 {
 	ErrorContextCallback callback = {error_context_stack, cknn_option_error_callback,
 									 unconstify(char *, option->name)};
-	NullableDatum parsed = {.isnull = value->type == jbvNull};
+	bool lists_names = (option->flags & CKNN_OPTION_NAMES) &&
+					   value->type == jbvBinary &&
+					   JsonContainerIsArray(value->val.binary.data);
+	NullableDatum parsed = {
+		.isnull = value->type == jbvNull ||
+				  (lists_names && JsonContainerSize(value->val.binary.data) == 0)};
 
 	error_context_stack = &callback;
 	if (!parsed.isnull)
-		parsed.value = parse(option, as_text(value));
+		parsed.value = parse(option, lists_names ? as_names(value) : as_text(value));
 	error_context_stack = callback.previous;
 	give(options, option, parsed);
 }
@@ -120,13 +143,13 @@ list_alterable(void)
 
 	initStringInfo(&names);
 	for (const CknnOption *option = cknn_option_table; option->name != NULL; option++)
-		if (!(option->flags & CKNN_OPTION_FIXED))
+		if (!(option->flags & (CKNN_OPTION_FIXED | CKNN_OPTION_WITH_SOURCE)))
 			appendStringInfo(&names, "%s%s", names.len > 0 ? ", " : "", option->name);
 	return names.data;
 }
 
 static const CknnOption *
-require_alterable(const char *name)
+require_option(const char *name)
 {
 	const CknnOption *option = cknn_option_find(name);
 
@@ -134,11 +157,25 @@ require_alterable(const char *name)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("unknown option \"%s\"", name),
 				errhint("The valid choices are %s.", list_alterable()));
+	return option;
+}
+
+static void
+check_alterable(const CknnOptions *options, const CknnOption *option)
+{
 	if (option->flags & CKNN_OPTION_FIXED)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("%s is fixed when a model is created", name),
+				errmsg("%s is fixed when a model is created", option->name),
 				errhint("Create another model."));
-	return option;
+	if ((option->flags & CKNN_OPTION_WITH_SOURCE) &&
+		!cknn_options_give(options, "source"))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("%s is fixed when a model is created", option->name),
+				errhint("Create another model, or give it together with source."));
+	if ((option->flags & CKNN_OPTION_REQUIRED) &&
+		!cknn_options_give_value(options, option->name))
+		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+				errmsg("%s must not be NULL", option->name));
 }
 
 CknnOptions
@@ -156,9 +193,28 @@ cknn_options_from_json(Jsonb *settings)
 	while (JsonbIteratorNext(&members, &key, true) == WJB_KEY)
 	{
 		JsonbIteratorNext(&members, &value, true);
-		cknn_options_read_member(&options, require_alterable(as_text(&key)), &value);
+		cknn_options_read_member(&options, require_option(as_text(&key)), &value);
 	}
+	for (const CknnOption *option = cknn_option_table; option->name != NULL; option++)
+		if (options.is_given[position_of(option)])
+			check_alterable(&options, option);
 	return options;
+}
+
+void
+cknn_options_add(CknnOptions *options, const char *name, const char *text)
+{
+	const CknnOption *option = cknn_option_find(name);
+
+	give(options, option,
+		 (NullableDatum){text == NULL ? (Datum) 0 : parse(option, text), text == NULL});
+}
+
+Datum
+cknn_options_value(const CknnOptions *options, const char *name)
+{
+	Assert(cknn_options_give_value(options, name));
+	return options->values[position_of(cknn_option_find(name))].value;
 }
 
 bool
@@ -217,7 +273,8 @@ cknn_options_print(const CknnModel *model)
 	initStringInfo(&object);
 	appendStringInfoChar(&object, '{');
 	for (const CknnOption *option = cknn_option_table; option->name != NULL; option++)
-		if (!(option->flags & CKNN_OPTION_FIXED))
+		if (!(option->flags &
+			  (CKNN_OPTION_FIXED | CKNN_OPTION_WITH_SOURCE | CKNN_OPTION_REQUIRED)))
 			cknn_option_append_json(&object, option, model);
 	appendStringInfoChar(&object, '}');
 	return object.data;

@@ -6,14 +6,8 @@
 
 #include "common/shortest_dec.h"
 
+#include "model/option_columns.h"
 #include "model/options.h"
-#include "model/source.h"
-
-static const char *
-text_or_null(NullableDatum value)
-{
-	return value.isnull ? NULL : DatumGetCString(value.value);
-}
 
 static void
 set_task(CknnModel *model, NullableDatum value)
@@ -25,71 +19,6 @@ static const char *
 get_task(const CknnModel *model)
 {
 	return cknn_task_name(model->task);
-}
-
-static void
-set_source(CknnModel *model, NullableDatum value)
-{
-	cknn_source_set(model, DatumGetObjectId(value.value));
-}
-
-static const char *
-get_source(const CknnModel *model)
-{
-	return cknn_relation_sql(model->source);
-}
-
-static void
-set_features(CknnModel *model, NullableDatum value)
-{
-	model->features =
-		cknn_parse_columns(model->source, DatumGetCString(value.value), "features");
-}
-
-static const char *
-get_features(const CknnModel *model)
-{
-	return cknn_columns_sql(model->features);
-}
-
-static void
-set_target(CknnModel *model, NullableDatum value)
-{
-	model->target =
-		cknn_parse_column(model->source, DatumGetCString(value.value), "target");
-}
-
-static const char *
-get_target(const CknnModel *model)
-{
-	return cknn_column_sql(model->target);
-}
-
-static void
-set_scope(CknnModel *model, NullableDatum value)
-{
-	model->scope = value.isnull
-					   ? NULL
-					   : cknn_parse_column(model->source, DatumGetCString(value.value),
-										   "scope_by");
-}
-
-static const char *
-get_scope(const CknnModel *model)
-{
-	return model->scope == NULL ? NULL : cknn_column_sql(model->scope);
-}
-
-static void
-set_id(CknnModel *model, NullableDatum value)
-{
-	model->id = cknn_source_choose_id(model->source, text_or_null(value));
-}
-
-static const char *
-get_id(const CknnModel *model)
-{
-	return cknn_columns_sql(model->id);
 }
 
 static void
@@ -244,31 +173,54 @@ get_max_distance(const CknnModel *model)
 }
 
 static void
-set_filter(CknnModel *model, NullableDatum value)
+set_missing(CknnModel *model, NullableDatum value)
 {
-	model->filter = value.isnull
-						? NULL
-						: cknn_parse_filter(model->source, DatumGetCString(value.value),
-											"filter", false);
+	const char *text = DatumGetCString(value.value);
+
+	model->fills_missing = pg_strcasecmp(text, "mean") == 0;
+	if (!model->fills_missing && pg_strcasecmp(text, "skip") != 0)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("unknown missing \"%s\"", text),
+				errhint("The valid choices are skip and mean."));
 }
 
 static const char *
-get_filter(const CknnModel *model)
+get_missing(const CknnModel *model)
 {
-	return model->filter == NULL ? NULL : cknn_filter_sql(model->source, model->filter);
+	return model->fills_missing ? "mean" : "skip";
+}
+
+static void
+set_objective(CknnModel *model, NullableDatum value)
+{
+	model->objective = value.isnull
+						   ? CKNN_OBJECTIVE_DEFAULT
+						   : cknn_objective_parse(DatumGetCString(value.value));
+}
+
+static const char *
+get_objective(const CknnModel *model)
+{
+	return cknn_objective_name(model->objective);
 }
 
 #define FIXED CKNN_OPTION_FIXED
+#define WITH_SOURCE CKNN_OPTION_WITH_SOURCE
+#define REQUIRED CKNN_OPTION_REQUIRED
+#define NAMES CKNN_OPTION_NAMES
 #define STORED CKNN_OPTION_STORED
 
 const CknnOption cknn_option_table[] = {
 	{"task", CKNN_OPTION_TEXT, NULL, set_task, get_task, FIXED | STORED},
-	{"source", CKNN_OPTION_RELATION, NULL, set_source, get_source, FIXED,
-	 CKNN_REDO_ROWS},
-	{"features", CKNN_OPTION_TEXT, NULL, set_features, get_features, FIXED},
-	{"target", CKNN_OPTION_TEXT, NULL, set_target, get_target, FIXED},
-	{"scope_by", CKNN_OPTION_TEXT, NULL, set_scope, get_scope, FIXED},
-	{"id", CKNN_OPTION_TEXT, NULL, set_id, get_id, FIXED},
+	{"source", CKNN_OPTION_RELATION, NULL, cknn_set_source, cknn_get_source, REQUIRED,
+	 CKNN_REDO_ALL},
+	{"features", CKNN_OPTION_TEXT, NULL, cknn_set_features, cknn_get_features,
+	 REQUIRED | NAMES, CKNN_REDO_ALL},
+	{"target", CKNN_OPTION_TEXT, NULL, cknn_set_target, cknn_get_target,
+	 REQUIRED | NAMES, CKNN_REDO_ALL},
+	{"scope_by", CKNN_OPTION_TEXT, NULL, cknn_set_scope, cknn_get_scope,
+	 WITH_SOURCE | NAMES},
+	{"id", CKNN_OPTION_TEXT, NULL, cknn_set_id, cknn_get_id, WITH_SOURCE | NAMES},
 	{"k", CKNN_OPTION_INT, "5", set_k, get_k, STORED},
 	{"projection", CKNN_OPTION_PROJECTION, NULL, set_projection, get_projection, 0,
 	 CKNN_REDO_PROJECTION},
@@ -285,7 +237,18 @@ const CknnOption cknn_option_table[] = {
 	{"candidates", CKNN_OPTION_INT, NULL, set_candidates, get_candidates, STORED},
 	{"max_distance", CKNN_OPTION_FLOAT, "Infinity", set_max_distance, get_max_distance,
 	 STORED},
-	{"filter", CKNN_OPTION_TEXT, NULL, set_filter, get_filter, 0, CKNN_REDO_ROWS},
+	{"filter", CKNN_OPTION_TEXT, NULL, cknn_set_filter, cknn_get_filter, NAMES,
+	 CKNN_REDO_ROWS},
+	{"categorical", CKNN_OPTION_TEXT, NULL, cknn_set_categorical, cknn_get_categorical,
+	 STORED | NAMES, CKNN_REDO_SPACE},
+	{"missing", CKNN_OPTION_TEXT, "skip", set_missing, get_missing, STORED,
+	 CKNN_REDO_ALL},
+	{"row_weights", CKNN_OPTION_TEXT, NULL, cknn_set_row_weights, cknn_get_row_weights,
+	 STORED | NAMES, CKNN_REDO_ROWS},
+	{"match", CKNN_OPTION_TEXT, NULL, cknn_set_match, cknn_get_match, STORED | NAMES},
+	{"groups", CKNN_OPTION_TEXT, NULL, cknn_set_groups, cknn_get_groups,
+	 STORED | NAMES},
+	{"objective", CKNN_OPTION_TEXT, NULL, set_objective, get_objective, STORED},
 	{NULL},
 };
 

@@ -21,15 +21,22 @@ typedef enum CknnOptionType
 } CknnOptionType;
 
 /* Flags of an option */
-#define CKNN_OPTION_FIXED 0x01 /* cannot be altered */
+#define CKNN_OPTION_FIXED 0x01		 /* cannot be altered */
+#define CKNN_OPTION_WITH_SOURCE 0x02 /* can be altered only together with the source   \
+									  */
+#define CKNN_OPTION_REQUIRED 0x04	 /* has no default */
 #define CKNN_OPTION_STORED                                                             \
-	0x02 /* in the settings; otherwise the view's query holds it */
+	0x08 /* in the settings; otherwise the view's query holds it */
+#define CKNN_OPTION_NAMES 0x10 /* names columns, so a new source must have them too */
 
 /* What must be done again once an option is given */
 #define CKNN_REDO_ROWS 0x01 /* checking the training rows */
 #define CKNN_REDO_CLASSES 0x02
 #define CKNN_REDO_SCALE 0x04
 #define CKNN_REDO_PROJECTION 0x08
+#define CKNN_REDO_FEATURES 0x10 /* their encodings and their number */
+#define CKNN_REDO_SPACE (CKNN_REDO_FEATURES | CKNN_REDO_SCALE | CKNN_REDO_PROJECTION)
+#define CKNN_REDO_ALL (CKNN_REDO_SPACE | CKNN_REDO_ROWS | CKNN_REDO_CLASSES)
 
 typedef struct CknnOption
 {
@@ -80,6 +87,12 @@ extern void cknn_options_read_member(CknnOptions *options, const CknnOption *opt
 									 JsonbValue *value);
 extern CknnOptions cknn_options_from_json(Jsonb *settings);
 
+/* text may be NULL, for the default. */
+extern void cknn_options_add(CknnOptions *options, const char *name, const char *text);
+
+/* The Datum that was given, which must not be NULL */
+extern Datum cknn_options_value(const CknnOptions *options, const char *name);
+
 extern bool cknn_options_give(const CknnOptions *options, const char *name);
 extern bool cknn_options_give_value(const CknnOptions *options, const char *name);
 
@@ -90,7 +103,8 @@ extern int cknn_options_apply(const CknnOptions *options, int flags, CknnModel *
 extern void cknn_option_append_json(StringInfo object, const CknnOption *option,
 									const CknnModel *model);
 
-/* JSON that cknn_options_from_json() accepts, of every option that can be altered */
+/* JSON that cknn_options_from_json() accepts, of every option that has a default and
+ * can be altered */
 extern char *cknn_options_print(const CknnModel *model);
 
 /* configure.c */

@@ -7,6 +7,7 @@
 #include <float.h>
 
 #include "catalog/pg_type.h"
+#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
 #include "features/row_vector.h"
@@ -24,7 +25,7 @@ cknn_rows_begin(CknnStatement *statement, const CknnModel *model)
 		return;
 	statement->view = model->relid;
 	statement->view_columns = list_make1(cknn_column_named(model->relid, "target"));
-	statement->columns = list_copy(model->id);
+	statement->columns = list_concat_copy(model->id, cknn_settings_columns(model));
 	for (int i = 0; i < (int) lengthof(optional); i++)
 		if (optional[i] != NULL)
 			statement->columns =
@@ -58,10 +59,17 @@ cknn_target_condition_sql(CknnTask task, const CknnColumn *column)
  * JSON null also gives a NULL vector.
  */
 char *
-cknn_feature_condition_sql(const CknnColumn *column, bool is_for_shards)
+cknn_feature_condition_sql(const CknnFeature *feature, bool is_for_shards)
 {
-	const char *name = cknn_column_sql(column);
-	Oid type = getBaseType(column->type);
+	const char *name = cknn_column_sql(&feature->column);
+	Oid type =
+		feature->categories != NULL ? InvalidOid : getBaseType(feature->column.type);
+
+	if (cknn_feature_is_optional(feature))
+		return "true";
+	if (cknn_type_is_text(type))
+		return psprintf("pg_catalog.btrim(%s, %s) OPERATOR(pg_catalog.<>) ''", name,
+						quote_literal_cstr(CKNN_SPACES));
 
 	if (type == JSONBOID)
 		return psprintf("%s OPERATOR(pg_catalog.<>) 'null'::pg_catalog.jsonb", name);
@@ -78,11 +86,14 @@ cknn_model_condition_sql(const CknnModel *model, bool is_for_shards)
 	ListCell *cell;
 
 	initStringInfo(&sql);
-	if (model->target != NULL)
-		appendStringInfoString(&sql,
-							   cknn_target_condition_sql(model->task, model->target));
+	appendStringInfoString(&sql, model->target != NULL ? cknn_target_condition_sql(
+															 model->task, model->target)
+													   : "true");
+	if (model->row_weights != NULL)
+		appendStringInfo(&sql, " AND %s IS NOT NULL",
+						 cknn_column_sql(model->row_weights));
 	foreach(cell, model->features)
-		appendStringInfo(&sql, "%s%s", sql.len > 0 ? " AND " : "",
+		appendStringInfo(&sql, " AND %s",
 						 cknn_feature_condition_sql(lfirst(cell), is_for_shards));
 	return sql.data;
 }
@@ -96,6 +107,16 @@ cknn_rows_select(CknnStatement *statement, const CknnModel *model,
 					 cknn_model_condition_sql(model, statement->is_sharded));
 	if (model->filter != NULL)
 		appendStringInfoString(&statement->sql, " AND " CKNN_FILTER_SQL);
+}
+
+void
+cknn_rows_select_labelled(CknnStatement *statement, const CknnModel *model,
+						  const char *columns_sql)
+{
+	CknnModel without_features = *model;
+
+	without_features.features = NIL;
+	cknn_rows_select(statement, &without_features, columns_sql);
 }
 
 char *

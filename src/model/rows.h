@@ -17,6 +17,10 @@ extern void cknn_rows_begin(CknnStatement *statement, const CknnModel *model);
 extern void cknn_rows_select(CknnStatement *statement, const CknnModel *model,
 							 const char *columns_sql);
 
+/* The same, but rows count whether or not they have their features. */
+extern void cknn_rows_select_labelled(CknnStatement *statement, const CknnModel *model,
+									  const char *columns_sql);
+
 /* Appends the clauses that pick rows by a hash of their ids. */
 extern void cknn_rows_sample(CknnStatement *statement, const CknnModel *model,
 							 int64 seed, int nrows);
@@ -24,12 +28,12 @@ extern char *cknn_rows_hash_sql(const CknnModel *model, int64 seed);
 
 /*
  * What a training row must meet besides the filter: a target that is not NULL, and for
- * regression is finite; and no feature that is NULL, or JSON's null.  The model may
- * have no target.
+ * regression is finite; a weight, if rows have them; and no feature that is NULL or
+ * blank, unless it is filled.  The model may have no target.
  */
 extern char *cknn_model_condition_sql(const CknnModel *model, bool is_for_shards);
 extern char *cknn_target_condition_sql(CknnTask task, const CknnColumn *column);
-extern char *cknn_feature_condition_sql(const CknnColumn *column, bool is_for_shards);
+extern char *cknn_feature_condition_sql(const CknnFeature *feature, bool is_for_shards);
 
 /* The id's fields, or the row's number if the model has no id */
 extern char *cknn_rows_id_sql(const CknnModel *model);

@@ -8,7 +8,9 @@
 
 #include "catalog/pg_type.h"
 #include "utils/builtins.h"
+#include "utils/json.h"
 
+#include "model/match.h"
 #include "model/options.h"
 
 /* A later layout of the view must take a new number, and keep reading this one. */
@@ -35,6 +37,46 @@ print_numbers(StringInfo out, const char *key, CknnDoubles numbers)
 	appendStringInfo(out, ", \"%s\": %s", key, cknn_doubles_print(numbers, "[]"));
 }
 
+static List *
+add_column(List *columns, CknnColumn *column)
+{
+	return column == NULL || cknn_columns_include(columns, column)
+			   ? columns
+			   : lappend(columns, column);
+}
+
+List *
+cknn_settings_columns(const CknnModel *model)
+{
+	List *columns = add_column(
+		add_column(list_copy(model->categorical), model->row_weights), model->groups);
+	ListCell *cell;
+
+	foreach(cell, model->match)
+	{
+		const CknnComparison *comparison = lfirst(cell);
+
+		columns = add_column(add_column(columns, comparison->column),
+							 comparison->field_column);
+	}
+	return columns;
+}
+
+static void
+print_names(StringInfo out, const List *columns)
+{
+	ListCell *cell;
+
+	foreach(cell, columns)
+	{
+		appendStringInfoString(out, foreach_current_index(cell) == 0 ? ", \"named\": ["
+																	 : ", ");
+		escape_json(out, ((CknnColumn *) lfirst(cell))->name);
+	}
+	if (columns != NIL)
+		appendStringInfoChar(out, ']');
+}
+
 char *
 cknn_settings_print(const CknnModel *model)
 {
@@ -47,11 +89,11 @@ cknn_settings_print(const CknnModel *model)
 	for (const CknnOption *option = cknn_option_table; option->name != NULL; option++)
 		if ((option->flags & CKNN_OPTION_STORED) && option->get(model) != NULL)
 			cknn_option_append_json(&out, option, model);
+	print_names(&out, cknn_settings_columns(model));
 	if (model->is_standardized)
-	{
 		print_numbers(&out, "shift", cknn_doubles_in_array(transform->shift));
+	if (transform->factor != NULL && model->multipliers.ndims != transform->input_dims)
 		print_numbers(&out, "factor", cknn_doubles_in_array(transform->factor));
-	}
 	if (model->class_sizes.ndims > 0)
 		print_numbers(&out, "class_sizes", model->class_sizes);
 	appendStringInfoChar(&out, '}');
@@ -67,15 +109,21 @@ find(const Settings *settings, const char *key)
 										NULL);
 }
 
+static void
+reject_key(const Settings *settings, const char *key)
+{
+	ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+			errmsg("\"%s\" is not a model", settings->model->name),
+			errdetail("Its setting \"%s\" is missing or has the wrong type.", key));
+}
+
 static JsonbValue *
 require(const Settings *settings, const char *key, enum jbvType type)
 {
 	JsonbValue *value = find(settings, key);
 
 	if (value == NULL || value->type != type)
-		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
-				errmsg("\"%s\" is not a model", settings->model->name),
-				errdetail("Its setting \"%s\" is missing or has the wrong type.", key));
+		reject_key(settings, key);
 	return value;
 }
 
@@ -109,7 +157,7 @@ read_key(const Settings *settings, const char *key, JsonbValue *value,
 	const CknnOption *option = cknn_option_find(key);
 
 	if (is_among(key, fitted_keys) ||
-		(settings->format == 1 && strcmp(key, "sample_seed") == 0))
+		strcmp(key, settings->format == 1 ? "sample_seed" : "named") == 0)
 		return;
 	if (option == NULL || strcmp(key, option->name) != 0 ||
 		!(option->flags & CKNN_OPTION_STORED) ||
@@ -119,6 +167,36 @@ read_key(const Settings *settings, const char *key, JsonbValue *value,
 					   key),
 				errhint("A later version of cknn may have created it."));
 	cknn_options_read_member(options, option, value);
+}
+
+/* The settings know columns by the names that they had, which the view's row follows.
+ */
+static List *
+read_aliases(const Settings *settings, const List *named)
+{
+	JsonbContainer *names =
+		find(settings, "named") == NULL
+			? NULL
+			: require(settings, "named", jbvBinary)->val.binary.data;
+	List *aliases = NIL;
+	ListCell *cell;
+
+	foreach(cell, named)
+	{
+		const JsonbValue *name =
+			names == NULL || !JsonContainerIsArray(names)
+				? NULL
+				: getIthJsonbValueFromContainer(names, foreach_current_index(cell));
+		CknnAlias *alias = palloc(sizeof(CknnAlias));
+
+		if (name == NULL || name->type != jbvString)
+			reject_key(settings, "named");
+		else
+			*alias = (CknnAlias){pnstrdup(name->val.string.val, name->val.string.len),
+								 lfirst(cell)};
+		aliases = lappend(aliases, alias);
+	}
+	return aliases;
 }
 
 static void
@@ -148,8 +226,7 @@ infer_format_1_options(const Settings *settings)
 	model->is_balanced = model->classes != NULL;
 	model->is_standardized = find(settings, "shift") != NULL;
 	if (!model->is_standardized && find(settings, "factor") != NULL)
-		cknn_transform_set_scale(&model->transform, (CknnDoubles){0},
-								 numbers(settings, "factor"));
+		model->multipliers = numbers(settings, "factor");
 	if (find(settings, "sample_seed") != NULL && model->transform.projection != NULL)
 	{
 		model->recipe = model->transform.projection->recipe;
@@ -165,15 +242,17 @@ read_fitted(const Settings *settings)
 
 	model->transform.input_dims = model->recipe.input_dims =
 		DatumGetInt32(number(settings, "input_dims", numeric_int4));
-	if (model->is_standardized)
-		cknn_transform_set_scale(&model->transform, numbers(settings, "shift"),
+	if (model->is_standardized || find(settings, "factor") != NULL)
+		cknn_transform_set_scale(&model->transform,
+								 model->is_standardized ? numbers(settings, "shift")
+														: (CknnDoubles){0},
 								 numbers(settings, "factor"));
 	if (find(settings, "class_sizes") != NULL)
 		model->class_sizes = numbers(settings, "class_sizes");
 }
 
 void
-cknn_settings_read(CknnModel *model, Jsonb *json)
+cknn_settings_read(CknnModel *model, Jsonb *json, const List *named)
 {
 	Settings settings = {model, json};
 
@@ -183,7 +262,9 @@ cknn_settings_read(CknnModel *model, Jsonb *json)
 			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 			errmsg("model \"%s\" has unknown format %d", model->name, settings.format),
 			errhint("A later version of cknn may have created it."));
+	model->aliases = read_aliases(&settings, named);
 	read_options(&settings);
+	model->aliases = NIL;
 	if (settings.format == 1)
 		infer_format_1_options(&settings);
 	cknn_model_note_recipe(model);

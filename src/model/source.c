@@ -27,9 +27,31 @@ cknn_source_set(CknnModel *model, Oid relid)
 				errmsg("\"%s\" cannot be the source of a model",
 					   RelationGetRelationName(source)),
 				errdetail_relkind_not_supported(kind));
+	if (relid == model->relid)
+		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+				errmsg("model \"%s\" cannot be its own source", model->name));
 	model->source = relid;
 	model->shard = cknn_list_partition_key(source);
 	relation_close(source, NoLock);
+}
+
+CknnColumn *
+cknn_source_find_column(const CknnModel *model, const char *name)
+{
+	ListCell *cell;
+
+	foreach(cell, model->aliases)
+		if (strcmp(((CknnAlias *) lfirst(cell))->name, name) == 0)
+			return ((CknnAlias *) lfirst(cell))->column;
+	return model->aliases == NIL ? cknn_column_named(model->source, name) : NULL;
+}
+
+CknnColumn *
+cknn_source_require_column(const CknnModel *model, const char *name, const char *option)
+{
+	CknnColumn *column = cknn_source_find_column(model, name);
+
+	return column != NULL ? column : cknn_require_column(model->source, name, option);
 }
 
 bool
@@ -100,4 +122,33 @@ cknn_source_check_id(const CknnModel *model)
 					 "OR pg_catalog.num_nulls(%s) OPERATOR(pg_catalog.>) 0 LIMIT 1",
 					 id, id);
 	cknn_statement_run(&statement, reject_id, id);
+}
+
+static bool
+reject_row_weight(TupleTableSlot *slot, void *model)
+{
+	cknn_reject_row_weight(
+		model, slot->tts_isnull[0] ? "NULL" : TextDatumGetCString(slot->tts_values[0]),
+		cknn_number_to_double(getBaseType(((CknnModel *) model)->row_weights->type),
+							  slot->tts_values[1]));
+	return false;
+}
+
+void
+cknn_source_check_row_weights(const CknnModel *model)
+{
+	const char *weight = cknn_column_base_sql(model->row_weights);
+	CknnStatement statement;
+
+	if (!cknn_source_is_readable(model))
+		return;
+	cknn_rows_begin(&statement, model);
+	cknn_rows_select(
+		&statement, model,
+		psprintf("(%s)::pg_catalog.text, %s", cknn_rows_id_sql(model), weight));
+	appendStringInfo(
+		&statement.sql,
+		" AND (%s OPERATOR(pg_catalog.<) 0 OR %s OPERATOR(pg_catalog.>) %g) LIMIT 1",
+		weight, weight, CKNN_MAX_ROW_WEIGHT);
+	cknn_statement_run(&statement, reject_row_weight, unconstify(CknnModel *, model));
 }

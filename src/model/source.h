@@ -10,6 +10,11 @@
 /* Locks the relation, or raises an error if it cannot be a source. */
 extern void cknn_source_set(CknnModel *model, Oid relid);
 
+/* These go by the model's aliases, if it has any.  The first may return NULL. */
+extern CknnColumn *cknn_source_find_column(const CknnModel *model, const char *name);
+extern CknnColumn *cknn_source_require_column(const CknnModel *model, const char *name,
+											  const char *option);
+
 /* False for a materialized view that is not yet populated */
 extern bool cknn_source_is_readable(const CknnModel *model);
 
@@ -21,5 +26,8 @@ extern List *cknn_source_choose_id(Oid relid, const char *option);
 
 /* Raises an error if the id is repeated or NULL in the training rows. */
 extern void cknn_source_check_id(const CknnModel *model);
+
+/* The same for a row weight that is negative or not finite */
+extern void cknn_source_check_row_weights(const CknnModel *model);
 
 #endif

@@ -20,6 +20,7 @@ cknn_model_searches_features(const CknnModel *model)
 {
 	return cknn_transform_is_identity(&model->transform) &&
 		   list_length(model->features) == 1 &&
+		   !cknn_features_are_encoded(model->features) &&
 		   getBaseType(((CknnColumn *) linitial(model->features))->type) ==
 			   cknn_vector_type();
 }
@@ -78,9 +79,10 @@ holds_vectors(const CknnModel *model, Relation source, AttrNumber attnum)
 		return false;
 	if (list_length(model->features) == 1 &&
 		attnum == ((CknnColumn *) linitial(model->features))->attnum)
-		return cknn_transform_is_identity(&model->transform);
+		return cknn_model_searches_features(model);
 	expression = build_column_default(source, attnum);
-	return cknn_expression_matches(expression, &model->transform, model->features) &&
+	return cknn_expression_matches(expression, model->source, &model->transform,
+								   model->features) &&
 		   partitions_agree(model->source, NameStr(column->attname));
 }
 

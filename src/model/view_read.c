@@ -91,6 +91,16 @@ find_expression(const View *view, const char *name)
 	return entry == NULL ? NULL : (Node *) entry->expr;
 }
 
+/* A view cannot lose a column, so one that is no longer needed is left NULL. */
+static bool
+has_column(const View *view, const char *name)
+{
+	Node *expression = find_expression(view, name);
+
+	return expression != NULL &&
+		   !(IsA(expression, Const) && castNode(Const, expression)->constisnull);
+}
+
 /* NULL unless the expression is a column of the source */
 static CknnColumn *
 as_source_column(const View *view, const Node *expression)
@@ -118,15 +128,30 @@ static List *
 read_features(const View *view)
 {
 	Node *expression = find_expression(view, "features");
-	List *vars = expression == NULL ? NIL : cknn_features_vars(expression);
+	List *features = expression == NULL ? NIL
+										: cknn_features_read(expression, view->source,
+															 view->source_index);
+
+	if (features == NIL ||
+		(list_length(features) == 1 && !cknn_feature_is_encoded(linitial(features)) &&
+		 !IsA(expression, Var)))
+		reject(view, "It has no column \"features\" that comes from its source.");
+	return features;
+}
+
+static List *
+read_named(const View *view)
+{
+	const CoerceViaIO *cast = (CoerceViaIO *) find_expression(view, "named");
 	List *columns = NIL;
 	ListCell *cell;
 
-	foreach(cell, vars)
+	if (cast == NULL || !IsA(cast, CoerceViaIO) || !IsA(cast->arg, RowExpr))
+		return NIL;
+	foreach(cell, castNode(RowExpr, cast->arg)->args)
 		columns = lappend(columns, as_source_column(view, lfirst(cell)));
-	if (columns == NIL || list_member_ptr(columns, NULL) ||
-		(list_length(columns) == 1 && !IsA(expression, Var)))
-		reject(view, "It has no column \"features\" that comes from its source.");
+	if (list_member_ptr(columns, NULL))
+		reject(view, "Its column \"named\" does not come from its source.");
 	return columns;
 }
 
@@ -193,7 +218,7 @@ read_constants(const View *view, CknnModel *model)
 		model->transform.projection =
 			cknn_projection_from_datum(PointerGetDatum(projection));
 	read_classes(view, model);
-	cknn_settings_read(model, settings);
+	cknn_settings_read(model, settings, read_named(view));
 	check_constants(view, model);
 }
 
@@ -311,12 +336,12 @@ cknn_view_read(Oid relid)
 		model->id =
 			lappend(model->id,
 					require_column(&view, cknn_view_id_name(list_length(model->id))));
-	while (find_expression(&view, cknn_view_id_name(list_length(model->id))) != NULL);
+	while (has_column(&view, cknn_view_id_name(list_length(model->id))));
 	model->target = require_column(&view, "target");
 	read_constants(&view, model);
-	if (find_expression(&view, "scope") != NULL)
+	if (has_column(&view, "scope"))
 		model->scope = require_column(&view, "scope");
-	if (find_expression(&view, "shard") != NULL)
+	if (has_column(&view, "shard"))
 		model->shard = require_column(&view, "shard");
 	model->features = read_features(&view);
 	model->filter = read_filter(&view, model);

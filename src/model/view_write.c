@@ -5,14 +5,13 @@
 #include "postgres.h"
 
 #include "access/relation.h"
+#include "catalog/pg_type.h"
 #include "utils/builtins.h"
-#include "utils/fmgroids.h"
-#include "utils/guc.h"
+#include "utils/lsyscache.h"
 #include "utils/rel.h"
 
 #include "model/model.h"
 #include "server/catalog.h"
-#include "server/guc.h"
 #include "statement/command.h"
 
 char *
@@ -21,62 +20,134 @@ cknn_view_id_name(int field)
 	return field == 0 ? "id" : psprintf("id_%d", field + 1);
 }
 
-/* A typed constant follows the renaming of an enum's labels, as text would not. */
-static char *
-classes_sql(const CknnModel *model)
+/* One column of the view */
+typedef struct Output
 {
-	int nest_level;
-	char *labels;
+	CknnColumn column;
+	const char *sql;
+} Output;
 
-	if (model->classes == NULL)
-		return "NULL";
-	nest_level = cknn_guc_print_exactly();
-	labels = OidOutputFunctionCall(F_ARRAY_OUT, PointerGetDatum(model->classes));
-	AtEOXact_GUC(true, nest_level);
-	return psprintf("%s::%s[]", quote_literal_cstr(labels),
-					cknn_type_sql(ARR_ELEMTYPE(model->classes)));
+static List *
+add_output(List *outputs, const char *name, CknnColumn column, const char *sql)
+{
+	Output *output = palloc(sizeof(Output));
+
+	*output = (Output){column, sql};
+	output->column.name = unconstify(char *, name);
+	return lappend(outputs, output);
+}
+
+static List *
+add_source_column(List *outputs, const char *name, const CknnColumn *column)
+{
+	return column == NULL ? outputs
+						  : add_output(outputs, name, *column, cknn_column_sql(column));
+}
+
+/* The cast also drops any type modifier. */
+static List *
+add_typed(List *outputs, const char *name, Oid type, const char *sql)
+{
+	return add_output(
+		outputs, name,
+		(CknnColumn){.type = type, .typmod = -1, .collation = get_typcollation(type)},
+		psprintf("%s::%s", sql, cknn_type_sql(type)));
+}
+
+static List *
+list_outputs(const CknnModel *model)
+{
+	const CknnProjection *projection = model->transform.projection;
+	const CknnFeature *first = linitial(model->features);
+	List *named = cknn_settings_columns(model);
+	List *outputs = NIL;
+	ListCell *cell;
+
+	foreach(cell, model->id)
+		outputs = add_source_column(
+			outputs, cknn_view_id_name(foreach_current_index(cell)), lfirst(cell));
+	outputs = add_source_column(outputs, "scope", model->scope);
+	outputs = add_source_column(outputs, "shard", model->shard);
+	outputs = add_source_column(outputs, "target", model->target);
+	if (list_length(model->features) == 1 && !cknn_feature_is_encoded(first))
+		outputs = add_source_column(outputs, "features", &first->column);
+	else
+		outputs = add_typed(outputs, "features", FLOAT8ARRAYOID,
+							cknn_features_sql(model->features));
+	outputs = add_typed(outputs, "vector", cknn_vector_type(),
+						model->stored != NULL
+							? cknn_column_sql(model->stored)
+							: cknn_expression_sql(&model->transform, model->features));
+	outputs = add_typed(outputs, "projection", cknn_projection_type(),
+						projection != NULL
+							? quote_literal_cstr(cknn_projection_print(projection))
+							: "NULL");
+	outputs =
+		add_typed(outputs, "classes", TEXTOID,
+				  model->classes != NULL ? cknn_array_sql(model->classes) : "NULL");
+	outputs = add_typed(outputs, "settings", JSONBOID,
+						quote_literal_cstr(cknn_settings_print(model)));
+	return named == NIL ? outputs
+						: add_typed(outputs, "named", TEXTOID,
+									psprintf("ROW(%s)", cknn_columns_sql(named)));
+}
+
+/*
+ * The columns that the view has must keep their places.  Those that are no longer
+ * needed become NULL, and new ones follow.
+ */
+static List *
+fit_to_view(Oid relid, List *outputs)
+{
+	List *fitted = NIL;
+
+	for (AttrNumber attnum = 1; get_attname(relid, attnum, true) != NULL; attnum++)
+	{
+		CknnColumn *old = cknn_column(relid, attnum);
+		ListCell *cell;
+
+		foreach(cell, outputs)
+			if (strcmp(((Output *) lfirst(cell))->column.name, old->name) == 0)
+				break;
+		if (cell == NULL)
+			fitted = add_typed(fitted, old->name, getBaseType(old->type), "NULL");
+		else
+		{
+			fitted = lappend(fitted, lfirst(cell));
+			outputs = list_delete_cell(outputs, cell);
+		}
+		cknn_view_retype(relid, old, &((Output *) llast(fitted))->column);
+	}
+	return list_concat(fitted, outputs);
 }
 
 static void
 append_columns(StringInfo sql, const CknnModel *model)
 {
-	const CknnProjection *projection = model->transform.projection;
+	List *outputs = list_outputs(model);
 	ListCell *cell;
 
-	foreach(cell, model->id)
-		appendStringInfo(sql, "%s AS %s, ",
-						 quote_identifier(((CknnColumn *) lfirst(cell))->name),
-						 cknn_view_id_name(foreach_current_index(cell)));
-	if (model->scope != NULL)
-		appendStringInfo(sql, "%s AS scope, ", quote_identifier(model->scope->name));
-	if (model->shard != NULL)
-		appendStringInfo(sql, "%s AS shard, ", quote_identifier(model->shard->name));
-	appendStringInfo(sql, "%s AS target, %s AS features, ",
-					 quote_identifier(model->target->name),
-					 cknn_features_sql(model->features));
+	foreach(cell,
+			OidIsValid(model->relid) ? fit_to_view(model->relid, outputs) : outputs)
+	{
+		const Output *output = lfirst(cell);
 
-	/* The cast drops the type modifier, which replacing the view could not change. */
-	if (model->stored != NULL)
-		appendStringInfo(sql, "%s::%s AS vector, ",
-						 quote_identifier(model->stored->name),
-						 cknn_qualify("cvector"));
-	else
-		appendStringInfo(sql, "%s AS vector, ",
-						 cknn_expression_sql(&model->transform, model->features));
-
-	appendStringInfo(sql, "%s::%s AS projection, ",
-					 projection ? quote_literal_cstr(cknn_projection_print(projection))
-								: "NULL",
-					 cknn_qualify("cknn_projection"));
-	appendStringInfo(
-		sql, "%s::pg_catalog.text AS classes, %s::pg_catalog.jsonb AS settings",
-		classes_sql(model), quote_literal_cstr(cknn_settings_print(model)));
+		appendStringInfo(sql, "%s%s AS %s",
+						 foreach_current_index(cell) == 0 ? "" : ", ", output->sql,
+						 cknn_column_sql(&output->column));
+	}
 }
 
 List *
 cknn_view_tested_columns(const CknnModel *model)
 {
-	return lcons(model->target, list_copy(model->features));
+	List *columns = list_make1(model->target);
+	ListCell *cell;
+
+	foreach(cell, model->features)
+		if (!cknn_feature_is_optional(lfirst(cell)))
+			columns = lappend(columns, lfirst(cell));
+	return columns;
 }
 
 /* IS NOT NULL would also drop a composite label that has one NULL field. */

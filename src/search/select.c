@@ -10,6 +10,7 @@
 #include "nodes/makefuncs.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/ruleutils.h"
 
 #include "features/row_vector.h"
 #include "model/rows.h"
@@ -62,6 +63,9 @@ converted_sql(const CknnColumn *column, const CknnColumn *original)
 
 	if (getBaseType(column->type) == type)
 		return sql;
+	if (getBaseType(column->type) == JSONBOID)
+		return psprintf("(%s OPERATOR(pg_catalog.#>>) '{}')::%s", sql,
+						cknn_type_sql(type));
 	if (getBaseType(column->type) == NUMERICOID && cknn_type_is_numeric(type))
 		sql = psprintf("pg_catalog.trim_scale(%s)", sql);
 	return psprintf("%s::pg_catalog.text::%s", sql, cknn_type_sql(type));
@@ -87,6 +91,64 @@ feature_columns(const CknnModel *model, Oid relid, const char *option)
 			column_like(relid, lfirst(cell),
 						"Name the column that holds the queries with query_features."));
 	return columns;
+}
+
+/* The model's feature, on a column of the queries.  Its collation says which values are
+ * equal. */
+static CknnFeature *
+feature_on(const CknnFeature *original, const CknnColumn *column)
+{
+	CknnFeature *feature = palloc(sizeof(CknnFeature));
+	Oid type = getBaseType(column->type);
+
+	*feature = *original;
+	feature->column = *column;
+	if (!cknn_feature_converts(original, type))
+		return feature;
+	if (original->categories == NULL)
+		feature->value_sql =
+			psprintf("CASE WHEN %s THEN %s END",
+					 cknn_feature_condition_sql(&(CknnFeature){*column}, false),
+					 converted_sql(column, &original->column));
+	else if (OidIsValid(original->column.collation))
+		feature->value_sql =
+			psprintf("%s COLLATE %s", converted_sql(column, &original->column),
+					 generate_collation_name(original->column.collation));
+	else
+		feature->value_sql = converted_sql(column, &original->column);
+	return feature;
+}
+
+/* Plain features can be divided among the columns in any way. */
+static List *
+features_on(const CknnModel *model, const List *columns)
+{
+	List *features = NIL;
+	ListCell *original;
+	ListCell *column;
+
+	if (list_length(columns) != list_length(model->features) &&
+		cknn_features_are_encoded(model->features))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("query_features names %d columns, but the model has %d",
+					   list_length(columns), list_length(model->features)),
+				errdetail("The model's features are %s.",
+						  cknn_columns_sql(model->features)));
+	if (list_length(columns) != list_length(model->features))
+		return cknn_features_plain(columns);
+	forboth(original, model->features, column, columns)
+		features = lappend(features, feature_on(lfirst(original), lfirst(column)));
+	return features;
+}
+
+/* Whether one column holds whole queries, which are then read as a single call's are */
+static bool
+holds_whole_queries(const CknnModel *model, const List *columns)
+{
+	return list_length(columns) == 1 &&
+		   (has_names(getBaseType(((CknnColumn *) linitial(columns))->type)) ||
+			(list_length(model->features) > 1 &&
+			 cknn_features_are_encoded(model->features)));
 }
 
 static const char *
@@ -132,7 +194,7 @@ select_from_table(CknnStatement *statement, const CknnModel *model,
 {
 	Oid relid = queries->relid;
 	CknnTransform transform = cknn_query_transform(model);
-	List *features = feature_columns(model, relid, queries->features);
+	List *columns = feature_columns(model, relid, queries->features);
 	const CknnColumn *target =
 		!queries->with_targets
 			? NULL
@@ -142,9 +204,8 @@ select_from_table(CknnStatement *statement, const CknnModel *model,
 	const char *id_sql;
 	CknnSelection selection = {choose_query_id(model, relid, queries, &id_sql)};
 
-	if (queries->features != NULL && list_length(features) == 1 &&
-		has_names(getBaseType(((CknnColumn *) linitial(features))->type)))
-		selection.named = linitial(features);
+	if (queries->features != NULL && holds_whole_queries(model, columns))
+		selection.named = linitial(columns);
 
 	cknn_statement_init(statement, queries->relid);
 	appendStringInfoString(&statement->sql, "SELECT ");
@@ -153,11 +214,11 @@ select_from_table(CknnStatement *statement, const CknnModel *model,
 						 converted_sql(column_like(relid, model->scope,
 												   "Each query needs its scope."),
 									   model->scope));
-	appendStringInfo(
-		&statement->sql, "%s, %s", id_sql,
-		selection.named != NULL
-			? cknn_column_sql(selection.named)
-			: cknn_row_vector_sql(statement, &transform, features, id_sql));
+	appendStringInfo(&statement->sql, "%s, %s", id_sql,
+					 selection.named != NULL
+						 ? cknn_column_sql(selection.named)
+						 : cknn_row_vector_sql(statement, &transform,
+											   features_on(model, columns), id_sql));
 	if (target == NULL)
 		appendStringInfoString(&statement->sql, " WHERE true");
 	else

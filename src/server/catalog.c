@@ -163,6 +163,15 @@ cknn_named_operator_sql(Oid oid)
 	return sql;
 }
 
+void
+cknn_require_function(const char *name, const char *purpose)
+{
+	if (!cknn_has_function(name))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("%s need a later version of the extension", purpose),
+				errhint("Run ALTER EXTENSION cknn UPDATE."));
+}
+
 char *
 cknn_equality_sql(Oid type)
 {

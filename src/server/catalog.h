@@ -17,6 +17,7 @@ extern char *cknn_operator_sql(const char *name);
 
 /* False for a function that ALTER EXTENSION cknn UPDATE has yet to add */
 extern bool cknn_has_function(const char *name);
+extern void cknn_require_function(const char *name, const char *purpose);
 
 /* name may be NULL, for any of them */
 extern bool cknn_is_our_function(Oid function, const char *name);

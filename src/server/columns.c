@@ -77,6 +77,17 @@ cknn_column_generation(Oid relid, const char *name)
 			   : NULL;
 }
 
+bool
+cknn_columns_include(const List *columns, const CknnColumn *column)
+{
+	ListCell *cell;
+
+	foreach(cell, columns)
+		if (((CknnColumn *) lfirst(cell))->attnum == column->attnum)
+			return true;
+	return false;
+}
+
 List *
 cknn_primary_key(Oid relid)
 {

@@ -26,6 +26,9 @@ extern CknnColumn *cknn_column_named(Oid relid, const char *name);
 /* A stored generated column's expression, else NULL.  The relation is not locked. */
 extern Node *cknn_column_generation(Oid relid, const char *name);
 
+/* Both are of one relation. */
+extern bool cknn_columns_include(const List *columns, const CknnColumn *column);
+
 /* In key order; NIL if there is none. */
 extern List *cknn_primary_key(Oid relid);
 

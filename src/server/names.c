@@ -72,8 +72,8 @@ cknn_parse_name(const char *text, const char *argument)
 	return linitial(names);
 }
 
-static CknnColumn *
-require_column(Oid relid, const char *name, const char *argument)
+CknnColumn *
+cknn_require_column(Oid relid, const char *name, const char *argument)
 {
 	CknnColumn *column = cknn_column_named(relid, name);
 
@@ -85,30 +85,28 @@ require_column(Oid relid, const char *name, const char *argument)
 	return column;
 }
 
-CknnColumn *
-cknn_parse_column(Oid relid, const char *text, const char *argument)
+List *
+cknn_parse_names(const char *text, const char *argument)
 {
-	return require_column(relid, cknn_parse_name(text, argument), argument);
+	List *names = split_names(text, ',', argument);
+
+	for (int i = 0; i < list_length(names); i++)
+		for (int j = 0; j < i; j++)
+			if (strcmp(list_nth(names, i), list_nth(names, j)) == 0)
+				ereport(ERROR, errcode(ERRCODE_DUPLICATE_COLUMN),
+						errmsg("column \"%s\" appears twice in %s",
+							   (char *) list_nth(names, i), argument));
+	return names;
 }
 
 List *
 cknn_parse_columns(Oid relid, const char *text, const char *argument)
 {
 	List *columns = NIL;
-	List *seen = NIL;
 	ListCell *cell;
 
-	foreach(cell, split_names(text, ',', argument))
-	{
-		CknnColumn *column = require_column(relid, lfirst(cell), argument);
-
-		if (list_member_int(seen, column->attnum))
-			ereport(
-				ERROR, errcode(ERRCODE_DUPLICATE_COLUMN),
-				errmsg("column \"%s\" appears twice in %s", column->name, argument));
-		seen = lappend_int(seen, column->attnum);
-		columns = lappend(columns, column);
-	}
+	foreach(cell, cknn_parse_names(text, argument))
+		columns = lappend(columns, cknn_require_column(relid, lfirst(cell), argument));
 	return columns;
 }
 
@@ -126,9 +124,11 @@ cknn_sql_error_callback(void *text)
 }
 
 /* The grammar's expression mode allows every clause that may follow SELECT. */
-static Node *
-sole_expression(const SelectStmt *select)
+Node *
+cknn_parse_expression(const char *text)
 {
+	RawStmt *raw = linitial_node(RawStmt, raw_parser(text, RAW_PARSE_PLPGSQL_EXPR));
+	const SelectStmt *select = castNode(SelectStmt, raw->stmt);
 	ResTarget *target;
 
 	if (list_length(select->targetList) != 1 || select->distinctClause ||
@@ -148,12 +148,10 @@ cknn_parse_filter(Oid relid, const char *text, const char *argument,
 									 unconstify(char *, text)};
 	ParseState *pstate = make_parsestate(NULL);
 	Relation rel = relation_open(relid, AccessShareLock);
-	RawStmt *raw;
 	Node *expression;
 
 	error_context_stack = &callback;
-	raw = linitial_node(RawStmt, raw_parser(text, RAW_PARSE_PLPGSQL_EXPR));
-	expression = sole_expression(castNode(SelectStmt, raw->stmt));
+	expression = cknn_parse_expression(text);
 	if (expression == NULL)
 		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR),
 				errmsg("%s must be one boolean expression", argument),

@@ -13,8 +13,13 @@
 /* In these, "argument" names the SQL argument that the text came from, for errors. */
 extern RangeVar *cknn_parse_relation_name(const char *text, const char *argument);
 extern char *cknn_parse_name(const char *text, const char *argument);
-extern CknnColumn *cknn_parse_column(Oid relid, const char *text, const char *argument);
+extern List *cknn_parse_names(const char *text, const char *argument);
+extern CknnColumn *cknn_require_column(Oid relid, const char *name,
+									   const char *argument);
 extern List *cknn_parse_columns(Oid relid, const char *text, const char *argument);
+
+/* The raw parse tree, or NULL if the text has more than one expression */
+extern Node *cknn_parse_expression(const char *text);
 
 /* A filter is a boolean expression, on its relation as range table entry 1. */
 extern Node *cknn_parse_filter(Oid relid, const char *text, const char *argument,

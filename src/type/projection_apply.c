@@ -164,7 +164,7 @@ PG_FUNCTION_INFO_V1(cknn_project);
 Datum
 cknn_project(PG_FUNCTION_ARGS)
 {
-	if (cknn_argument_is_json_null(fcinfo, 0))
+	if (cknn_argument_is_blank(fcinfo, 0))
 		PG_RETURN_NULL();
 	PG_RETURN_POINTER(cknn_projection_apply(CKNN_GETARG_PROJECTION(1),
 											cknn_read_argument(fcinfo, 0)));

@@ -19,7 +19,11 @@
 #include "utils/lsyscache.h"
 
 #include "server/catalog.h"
+#include "type/days.h"
 #include "type/reader.h"
+
+/* A quiet NaN that no arithmetic gives, so that a NaN in the data is still an error */
+#define GAP_BITS UINT64CONST(0x7FF80000636B6E6E)
 
 #define JSONB_NULL_NBYTES (VARHDRSZ + sizeof(uint32) + sizeof(JEntry))
 
@@ -28,6 +32,25 @@ cknn_type_is_numeric(Oid type)
 {
 	return type == INT2OID || type == INT4OID || type == INT8OID || type == FLOAT4OID ||
 		   type == FLOAT8OID || type == NUMERICOID;
+}
+
+bool
+cknn_type_is_time(Oid type)
+{
+	return type == DATEOID || type == TIMESTAMPOID || type == TIMESTAMPTZOID ||
+		   type == INTERVALOID || type == TIMEOID;
+}
+
+bool
+cknn_type_is_scalar(Oid type)
+{
+	return type == BOOLOID || cknn_type_is_numeric(type) || cknn_type_is_time(type);
+}
+
+bool
+cknn_type_is_text(Oid type)
+{
+	return type == TEXTOID || type == VARCHAROID || type == BPCHAROID;
 }
 
 double
@@ -47,10 +70,11 @@ cknn_number_to_double(Oid type, Datum value)
 			return DatumGetFloat4(value);
 		case FLOAT8OID:
 			return DatumGetFloat8(value);
-		default:
-			Assert(type == NUMERICOID);
+		case NUMERICOID:
 			return DatumGetFloat8(
 				DirectFunctionCall1(numeric_float8_no_overflow, value));
+		default:
+			return cknn_time_to_days(type, value);
 	}
 }
 
@@ -82,10 +106,9 @@ cknn_reader_create(Oid type, MemoryContext context)
 	reader->number_type = OidIsValid(element) ? getBaseType(element) : base;
 	if (base == cknn_vector_type())
 		reader->kind = CKNN_INPUT_VECTOR;
-	else if (cknn_type_is_numeric(reader->number_type) ||
-			 reader->number_type == BOOLOID)
+	else if (cknn_type_is_scalar(reader->number_type))
 		reader->kind = OidIsValid(element) ? CKNN_INPUT_ARRAY : CKNN_INPUT_NUMBER;
-	else if (base == TEXTOID || base == VARCHAROID || base == BPCHAROID)
+	else if (cknn_type_is_text(base))
 		reader->kind = CKNN_INPUT_TEXT;
 	else if (base == UNKNOWNOID)
 		reader->kind = CKNN_INPUT_CSTRING;
@@ -100,8 +123,27 @@ cknn_reader_create(Oid type, MemoryContext context)
 			ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
 			errmsg("cannot read type %s as a vector", format_type_be(type)),
 			errhint(
-				"Use a cvector, a numeric array, a JSON array, a number, or a type with an immutable cast to real[]."));
+				"Use a cvector, a numeric array, a JSON array, a number, a date, or a type with an immutable cast to real[]."));
 	return reader;
+}
+
+static double
+gap(void)
+{
+	uint64 bits = GAP_BITS;
+	double value;
+
+	memcpy(&value, &bits, sizeof(value));
+	return value;
+}
+
+bool
+cknn_is_gap(double value)
+{
+	uint64 bits;
+
+	memcpy(&bits, &value, sizeof(bits));
+	return bits == GAP_BITS;
 }
 
 static CknnDoubles
@@ -112,7 +154,7 @@ alloc_doubles(int ndims)
 }
 
 static CknnDoubles
-read_array(Oid number_type, Datum value)
+read_array(Oid number_type, Datum value, bool allows_gaps)
 {
 	AnyArrayType *array = DatumGetAnyArrayP(value);
 	CknnDoubles result;
@@ -152,17 +194,17 @@ read_array(Oid number_type, Datum value)
 		bool isnull;
 		Datum element = array_iter_next(&iter, &isnull, i, length, by_value, alignment);
 
-		if (isnull)
+		if (isnull && !allows_gaps)
 			ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
 					errmsg("vector element %d is NULL", i + 1));
-		result.values[i] = cknn_number_to_double(number_type, element);
+		result.values[i] = isnull ? gap() : cknn_number_to_double(number_type, element);
 	}
 	return result;
 }
 
 /* jsonb stores a lone scalar as an array of one, so a single number needs no case. */
 static CknnDoubles
-read_jsonb(Datum value)
+read_jsonb(Datum value, bool allows_gaps)
 {
 	JsonbContainer *array = &DatumGetJsonbP(value)->root;
 	CknnDoubles result;
@@ -181,6 +223,8 @@ read_jsonb(Datum value)
 				NUMERICOID, NumericGetDatum(element->val.numeric));
 		else if (element->type == jbvBool)
 			result.values[i] = element->val.boolean;
+		else if (element->type == jbvNull && allows_gaps)
+			result.values[i] = gap();
 		else if (element->type == jbvBinary &&
 				 JsonContainerIsArray(element->val.binary.data))
 			ereport(
@@ -199,20 +243,24 @@ read_jsonb(Datum value)
 }
 
 bool
-cknn_is_json_null(const CknnReader *reader, Datum value)
+cknn_is_blank(const CknnReader *reader, Datum value)
 {
 	JsonbValue scalar;
-	char *json;
+	const char *string;
 
 	/* The size spares a long value from being fetched twice. */
 	if (reader->kind == CKNN_INPUT_JSONB)
 		return toast_raw_datum_size(value) <= JSONB_NULL_NBYTES &&
 			   JsonbExtractScalar(&DatumGetJsonbP(value)->root, &scalar) &&
 			   scalar.type == jbvNull;
-	if (reader->kind != CKNN_INPUT_JSON)
+	if (reader->kind == CKNN_INPUT_CSTRING)
+		string = DatumGetCString(value);
+	else if (reader->kind == CKNN_INPUT_TEXT || reader->kind == CKNN_INPUT_JSON)
+		string = TextDatumGetCString(value);
+	else
 		return false;
-	json = TextDatumGetCString(value);
-	return json[strspn(json, CKNN_JSON_SPACES)] == 'n';
+	return string[strspn(string, CKNN_SPACES)] ==
+		   (reader->kind == CKNN_INPUT_JSON ? 'n' : '\0');
 }
 
 static Datum
@@ -225,8 +273,8 @@ call_cast(FmgrInfo *cast, Datum value)
 	return FunctionCall3(cast, value, Int32GetDatum(-1), BoolGetDatum(true));
 }
 
-CknnDoubles
-cknn_read_doubles(CknnReader *reader, Datum value)
+static CknnDoubles
+read_doubles(CknnReader *reader, Datum value, bool allows_gaps)
 {
 	CknnDoubles single;
 
@@ -235,24 +283,38 @@ cknn_read_doubles(CknnReader *reader, Datum value)
 		case CKNN_INPUT_VECTOR:
 			return cknn_vector_widen(cknn_vector_from_datum(value));
 		case CKNN_INPUT_ARRAY:
-			return read_array(reader->number_type, value);
+			return read_array(reader->number_type, value, allows_gaps);
 		case CKNN_INPUT_TEXT:
 			return cknn_vector_parse(TextDatumGetCString(value), false);
 		case CKNN_INPUT_CSTRING:
 			return cknn_vector_parse(DatumGetCString(value), false);
 		case CKNN_INPUT_JSON:
-			return read_jsonb(DirectFunctionCall1(
-				jsonb_in, CStringGetDatum(TextDatumGetCString(value))));
+			return read_jsonb(
+				DirectFunctionCall1(jsonb_in,
+									CStringGetDatum(TextDatumGetCString(value))),
+				allows_gaps);
 		case CKNN_INPUT_JSONB:
-			return read_jsonb(value);
+			return read_jsonb(value, allows_gaps);
 		case CKNN_INPUT_CAST:
-			return read_array(FLOAT4OID, call_cast(&reader->cast, value));
+			return read_array(FLOAT4OID, call_cast(&reader->cast, value), allows_gaps);
 		case CKNN_INPUT_NUMBER:
 			break;
 	}
 	single = alloc_doubles(1);
 	single.values[0] = cknn_number_to_double(reader->number_type, value);
 	return single;
+}
+
+CknnDoubles
+cknn_read_doubles(CknnReader *reader, Datum value)
+{
+	return read_doubles(reader, value, false);
+}
+
+CknnDoubles
+cknn_read_with_gaps(CknnReader *reader, Datum value)
+{
+	return read_doubles(reader, value, true);
 }
 
 CknnVector *
@@ -289,10 +351,9 @@ cknn_argument_reader(FunctionCallInfo fcinfo, int argno)
 }
 
 bool
-cknn_argument_is_json_null(FunctionCallInfo fcinfo, int argno)
+cknn_argument_is_blank(FunctionCallInfo fcinfo, int argno)
 {
-	return cknn_is_json_null(cknn_argument_reader(fcinfo, argno),
-							 PG_GETARG_DATUM(argno));
+	return cknn_is_blank(cknn_argument_reader(fcinfo, argno), PG_GETARG_DATUM(argno));
 }
 
 CknnVector *
@@ -327,7 +388,7 @@ PG_FUNCTION_INFO_V1(cknn_vector);
 Datum
 cknn_vector(PG_FUNCTION_ARGS)
 {
-	if (cknn_argument_is_json_null(fcinfo, 0))
+	if (cknn_argument_is_blank(fcinfo, 0))
 		PG_RETURN_NULL();
 	PG_RETURN_POINTER(cknn_read_argument(fcinfo, 0));
 }

@@ -34,24 +34,35 @@ typedef struct CknnReader
 /* Raises an error if the type cannot stand for a vector. */
 extern CknnReader *cknn_reader_create(Oid type, MemoryContext context);
 
-/* JSON's null, as ORMs store None, stands for NULL.  It cannot be read. */
-extern bool cknn_is_json_null(const CknnReader *reader, Datum value);
+/* Blank text, and JSON's null as ORMs store None, stand for NULL.  They cannot be read.
+ */
+extern bool cknn_is_blank(const CknnReader *reader, Datum value);
 
 /* The result is a fresh copy, and may hold values that float4 cannot. */
 extern CknnDoubles cknn_read_doubles(CknnReader *reader, Datum value);
+
+/* The same, but a NULL element is no error, and becomes a gap. */
+extern CknnDoubles cknn_read_with_gaps(CknnReader *reader, Datum value);
+extern bool cknn_is_gap(double value);
 
 /* The result may be the value itself. */
 extern CknnVector *cknn_read_vector(CknnReader *reader, Datum value);
 
 /* For a function's one vector argument.  These take over fn_extra. */
 extern CknnReader *cknn_argument_reader(FunctionCallInfo fcinfo, int argno);
-extern bool cknn_argument_is_json_null(FunctionCallInfo fcinfo, int argno);
+extern bool cknn_argument_is_blank(FunctionCallInfo fcinfo, int argno);
 extern CknnVector *cknn_read_argument(FunctionCallInfo fcinfo, int argno);
 
 extern Oid cknn_argument_type(FunctionCallInfo fcinfo, int argno);
 
-/* These take base types.  cknn_number_to_double() also reads booleans, as 0 and 1. */
+/* These take base types.  A scalar is a number, a boolean or a time, and is one
+ * feature. */
 extern bool cknn_type_is_numeric(Oid type);
+extern bool cknn_type_is_time(Oid type);
+extern bool cknn_type_is_scalar(Oid type);
+extern bool cknn_type_is_text(Oid type);
+
+/* Reads any scalar: a boolean as 0 or 1, and a time in days. */
 extern double cknn_number_to_double(Oid type, Datum value);
 
 extern ArrayType *cknn_doubles_to_array(CknnDoubles doubles);

@@ -64,6 +64,19 @@ extern void cknn_reject_element(int64 position, double value);
 
 /* vector_text.c */
 
+#define CKNN_SPACES " \t\n\r\f\v"
+
+typedef enum CknnTextKind
+{
+	CKNN_TEXT_BLANK,
+	CKNN_TEXT_NUMBERS, /* it is meant as a number or a vector, though it may not parse
+						*/
+	CKNN_TEXT_NOT_FINITE, /* such as NaN or Inf, which may be a word too */
+	CKNN_TEXT_WORDS,
+} CknnTextKind;
+
+extern CknnTextKind cknn_text_kind(const char *text);
+
 /* With as_float4, digits are rounded straight to float4, so that output round-trips. */
 extern CknnDoubles cknn_vector_parse(const char *text, bool as_float4);
 extern void cknn_vector_print(StringInfo out, const float *values, int ndims);

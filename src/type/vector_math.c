@@ -84,7 +84,7 @@ PG_FUNCTION_INFO_V1(cknn_dims);
 Datum
 cknn_dims(PG_FUNCTION_ARGS)
 {
-	if (cknn_argument_is_json_null(fcinfo, 0))
+	if (cknn_argument_is_blank(fcinfo, 0))
 		PG_RETURN_NULL();
 	PG_RETURN_INT32(
 		cknn_read_doubles(cknn_argument_reader(fcinfo, 0), PG_GETARG_DATUM(0)).ndims);
@@ -94,7 +94,7 @@ PG_FUNCTION_INFO_V1(cknn_norm);
 Datum
 cknn_norm(PG_FUNCTION_ARGS)
 {
-	if (cknn_argument_is_json_null(fcinfo, 0))
+	if (cknn_argument_is_blank(fcinfo, 0))
 		PG_RETURN_NULL();
 	PG_RETURN_FLOAT8(norm(cknn_read_argument(fcinfo, 0)));
 }
@@ -108,7 +108,7 @@ cknn_normalize(PG_FUNCTION_ARGS)
 	CknnDoubles unit;
 	double length;
 
-	if (cknn_argument_is_json_null(fcinfo, 0))
+	if (cknn_argument_is_blank(fcinfo, 0))
 		PG_RETURN_NULL();
 	vector = cknn_read_argument(fcinfo, 0);
 	unit = cknn_vector_widen(vector);

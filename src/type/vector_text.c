@@ -15,7 +15,7 @@
 
 #include "type/vector.h"
 
-#define SPACES " \t\n\r\f\v"
+#define SPACES CKNN_SPACES
 #define OPENERS "[{("
 #define CLOSERS "]})"
 
@@ -158,6 +158,39 @@ cknn_vector_parse(const char *text, bool as_float4)
 	}
 	parse_end(p, closer, result.ndims);
 	return result;
+}
+
+CknnTextKind
+cknn_text_kind(const char *text)
+{
+	const char *p = skip_spaces(text);
+	const char *end = p + strlen(p);
+	CknnTextKind kind = CKNN_TEXT_NOT_FINITE;
+
+	while (end > p && is_one_of(end[-1], SPACES))
+		end--;
+	if (p == end)
+		return CKNN_TEXT_BLANK;
+
+	/* What is wrong inside a long vector is for the parser to say. */
+	if (is_one_of(*p, OPENERS) && end[-1] == CLOSERS[strchr(OPENERS, *p) - OPENERS] &&
+		is_one_of(p[strspn(p, OPENERS SPACES "\"")], "0123456789+-."))
+		return CKNN_TEXT_NUMBERS;
+
+	for (; p < end; p += strspn(p, SPACES ",;"))
+	{
+		int length = (int) strcspn(p, SPACES ",;");
+		int quote = length > 2 && p[0] == '"' && p[length - 1] == '"';
+		char *stop;
+		double value = strtod(p + quote, &stop);
+
+		if (length == 0 || stop + quote != p + length)
+			return CKNN_TEXT_WORDS;
+		if (isfinite(value))
+			kind = CKNN_TEXT_NUMBERS;
+		p += length;
+	}
+	return kind;
 }
 
 void

@@ -1,0 +1,32 @@
+/*
+ * value.h
+ *		Values that a query brings, of any type: finding them by name in a row or a JSON
+ *		object, and converting them to a column's type.
+ */
+#ifndef CKNN_VALUE_H
+#define CKNN_VALUE_H
+
+/* A JSON string has type unknown, and is a C string.  JSON's null is NULL. */
+typedef struct CknnValue
+{
+	Oid type; /* a base type */
+	Datum datum;
+	bool isnull;
+} CknnValue;
+
+typedef struct CknnRecord CknnRecord;
+
+/* NULL unless the value is a row, a JSON object, or the text of such an object */
+extern CknnRecord *cknn_record_open(CknnValue value);
+
+/* Returns false if there is no field of that name. */
+extern bool cknn_record_find(CknnRecord *record, const char *name, CknnValue *field);
+
+/* The number of fields of an anonymous ROW(...), or 0 for anything else */
+extern int cknn_record_anonymous_length(const CknnRecord *record);
+extern CknnValue cknn_record_field(const CknnRecord *record, int position);
+
+/* Through text, because a cast would round 1.6 to 2.  The value must not be NULL. */
+extern Datum cknn_value_convert(CknnValue value, Oid type);
+
+#endif

@@ -1,0 +1,130 @@
+/*
+ * view_retype.c
+ *		Changing the type of a column of a model's view.
+ *
+ * CREATE OR REPLACE VIEW cannot do that, and dropping the view would lose its grants
+ *and dependents.  A view stores no rows, so only its catalog entry needs to change,
+ *provided that nothing else relies on the old type and that the query is replaced
+ *straight after.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/dependency.h"
+#include "catalog/indexing.h"
+#include "catalog/pg_collation.h"
+#include "catalog/pg_depend.h"
+#include "catalog/pg_type.h"
+#include "commands/tablecmds.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/syscache.h"
+
+#include "model/model.h"
+
+/* The rows of pg_depend in which the column is the referenced, or else the dependent,
+ * object */
+static SysScanDesc
+scan_dependencies(Relation depend, const ObjectAddress *column, bool is_referenced)
+{
+	AttrNumber first =
+		is_referenced ? Anum_pg_depend_refclassid : Anum_pg_depend_classid;
+	ScanKeyData keys[3];
+
+	ScanKeyInit(&keys[0], first, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(column->classId));
+	ScanKeyInit(&keys[1], first + 1, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(column->objectId));
+	ScanKeyInit(&keys[2], first + 2, BTEqualStrategyNumber, F_INT4EQ,
+				Int32GetDatum(column->objectSubId));
+	return systable_beginscan(
+		depend, is_referenced ? DependReferenceIndexId : DependDependerIndexId, true,
+		NULL, lengthof(keys), keys);
+}
+
+static void
+check_unused(Relation depend, const ObjectAddress *column, const CknnColumn *old,
+			 const CknnColumn *new)
+{
+	SysScanDesc scan = scan_dependencies(depend, column, true);
+	HeapTuple tuple = systable_getnext(scan);
+
+	if (HeapTupleIsValid(tuple))
+	{
+		Form_pg_depend entry = (Form_pg_depend) GETSTRUCT(tuple);
+		ObjectAddress user = {entry->classid, entry->objid, entry->objsubid};
+
+		ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+				errmsg("cannot change column \"%s\" of model \"%s\" from type %s to %s",
+					   old->name, get_rel_name(column->objectId),
+					   format_type_be(old->type), format_type_be(new->type)),
+				errdetail("%s depends on it.", getObjectDescription(&user, false)),
+				errhint("Drop that object, or make it do without the column."));
+	}
+	systable_endscan(scan);
+	find_composite_type_dependencies(get_rel_type_id(column->objectId), NULL,
+									 get_rel_name(column->objectId));
+}
+
+/* A view's column depends only on its type and its collation. */
+static void
+replace_dependencies(Relation depend, const ObjectAddress *column,
+					 const CknnColumn *new)
+{
+	SysScanDesc scan = scan_dependencies(depend, column, false);
+	HeapTuple tuple;
+
+	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
+		CatalogTupleDelete(depend, &tuple->t_self);
+	systable_endscan(scan);
+	recordDependencyOn(column, &(ObjectAddress){TypeRelationId, new->type},
+					   DEPENDENCY_NORMAL);
+	if (OidIsValid(new->collation))
+		recordDependencyOn(column,
+						   &(ObjectAddress){CollationRelationId, new->collation},
+						   DEPENDENCY_NORMAL);
+}
+
+static void
+update_attribute(const ObjectAddress *column, const CknnColumn *new)
+{
+	Relation attributes = table_open(AttributeRelationId, RowExclusiveLock);
+	HeapTuple tuple =
+		SearchSysCacheCopyAttNum(column->objectId, (int16) column->objectSubId);
+	Form_pg_attribute attribute = (Form_pg_attribute) GETSTRUCT(tuple);
+
+	attribute->atttypid = new->type;
+	attribute->atttypmod = new->typmod;
+	attribute->attcollation = new->collation;
+	attribute->attstorage = get_typstorage(new->type);
+	get_typlenbyvalalign(new->type, &attribute->attlen, &attribute->attbyval,
+						 &attribute->attalign);
+	CatalogTupleUpdate(attributes, &tuple->t_self, tuple);
+	table_close(attributes, RowExclusiveLock);
+}
+
+/* A new length alone, as from cvector(384) to cvector(768), misleads no dependent. */
+void
+cknn_view_retype(Oid relid, const CknnColumn *old, const CknnColumn *new)
+{
+	ObjectAddress column = {RelationRelationId, relid, old->attnum};
+	bool is_same_type = old->type == new->type && old->collation == new->collation;
+	Relation depend;
+
+	if (is_same_type && old->typmod == new->typmod)
+		return;
+	depend = table_open(DependRelationId, RowExclusiveLock);
+	if (!is_same_type)
+	{
+		check_unused(depend, &column, old, new);
+		replace_dependencies(depend, &column, new);
+	}
+	table_close(depend, RowExclusiveLock);
+	update_attribute(&column, new);
+	CommandCounterIncrement();
+}
