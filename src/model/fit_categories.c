@@ -21,16 +21,13 @@
 
 #define MIN_LISTED_ROWS 5
 
-/* Two values that arrive later share a bucket once in this many times, at worst. */
-#define MIN_BUCKETS 16
+/* A value that arrives later meets another in its bucket once in about this many times.
+ */
+#define BUCKETS_PER_VALUE 16
 
 /* n values all miss each other in b buckets once in about exp(n^2 / 2b) seeds. */
 #define MAX_SEPARATED 100
-#define SQUARES_PER_BUCKET 20
 #define MAX_SEEDS 1000000
-
-/* Few buckets are taken, so that a later value seldom meets a rare one. */
-#define BUCKETS_PER_VALUE 4
 
 typedef struct Tally
 {
@@ -90,12 +87,8 @@ separates(const Tally *tally, int32 seed, int nbuckets)
 static void
 choose_buckets(const Tally *tally, CknnCategories *categories)
 {
-	int wanted = Max(tally->nrare * BUCKETS_PER_VALUE,
-					 tally->nrare * tally->nrare / SQUARES_PER_BUCKET);
-
-	categories->nbuckets = tally->nrare > MAX_SEPARATED
-							   ? CKNN_MAX_BUCKETS
-							   : Min(Max(wanted, MIN_BUCKETS), CKNN_MAX_BUCKETS);
+	categories->nbuckets =
+		Min(Max(tally->nrare, 1) * BUCKETS_PER_VALUE, CKNN_MAX_BUCKETS);
 	for (int32 seed = 0; tally->nrare <= MAX_SEPARATED && seed < MAX_SEEDS; seed++)
 	{
 		CHECK_FOR_INTERRUPTS();

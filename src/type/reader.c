@@ -363,14 +363,20 @@ cknn_read_argument(FunctionCallInfo fcinfo, int argno)
 							PG_GETARG_DATUM(argno));
 }
 
+/* construct_array() would take several times as long, and this runs for every row. */
 ArrayType *
 cknn_doubles_to_array(CknnDoubles doubles)
 {
-	Datum *elements = palloc(sizeof(Datum) * doubles.ndims);
+	Size nbytes = ARR_OVERHEAD_NONULLS(1) + sizeof(double) * doubles.ndims;
+	ArrayType *array = palloc(nbytes);
 
-	for (int i = 0; i < doubles.ndims; i++)
-		elements[i] = Float8GetDatum(doubles.values[i]);
-	return cknn_make_array(FLOAT8OID, elements, doubles.ndims);
+	Assert(doubles.ndims > 0);
+	*array = (ArrayType){.ndim = 1, .elemtype = FLOAT8OID};
+	SET_VARSIZE(array, nbytes);
+	ARR_DIMS(array)[0] = doubles.ndims;
+	ARR_LBOUND(array)[0] = 1;
+	memcpy(ARR_DATA_PTR(array), doubles.values, sizeof(double) * doubles.ndims);
+	return array;
 }
 
 CknnDoubles

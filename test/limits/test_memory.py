@@ -230,3 +230,21 @@ def test_long_values_are_refused_within_the_budget(column: str, id: str, setting
                     backend.run(f"SELECT count(*) FROM {call.format(999)}")
             assert backend.value(f"SELECT max(rank) FROM {call.format(70)}") == 70
         assert backend.memory_kb("VmPeak") - before < 64 * 1024
+
+
+def test_a_million_categories() -> None:
+    """Listing them all would take 40 MB, and their indicators 8 MB for each row."""
+    with connect() as backend:
+        backend.run("""
+            CREATE TABLE names AS
+            SELECT i AS id, 'n' || md5(i::text) AS name, i AS y FROM generate_series(1, 1000000) i""")
+    with connect() as backend:
+        before = backend.memory_kb("VmPeak")
+        backend.run(
+            "SELECT cknn_create_model('by_name', 'regression', 'names', 'name', 'y', id => 'id')"
+        )
+        assert backend.value("SELECT input_dims FROM cknn_models WHERE name = 'by_name'") == 513
+        assert backend.value(
+            "SELECT nearest_distance FROM cknn_regress('by_name', 'n' || md5('7'))"
+        ) == 0
+        assert backend.memory_kb("VmPeak") - before < 32 * 1024

@@ -64,6 +64,16 @@ sub create_models
 		SELECT cknn_create_model('learned', 'regression', 'points', 'x', 'y', dims => 3,
 		                         method => 'pca', scale => 'standard', weights => 'distance');
 		SELECT cknn_materialize('learned', 'z');
+		CREATE TYPE shade AS ENUM ('dark', 'light');
+		CREATE TABLE homes (id int PRIMARY KEY, town text, shade shade, sold date, y int);
+		INSERT INTO homes
+		SELECT i, 't' || (i % 7) * (i % 11), CASE WHEN i % 3 > 0 THEN 'dark'::shade END,
+		       CASE WHEN i % 9 > 0 THEN date '2020-01-01' + i * i % 97 END, i
+		FROM generate_series(1, 200) i;
+		SELECT cknn_create_model('mixed', 'regression', 'homes', 'town, shade, sold', 'y');
+		SELECT cknn_materialize(cknn_alter_model('mixed', '{"missing": "mean", "scale": "standard",
+		    "match": "id < query.id", "groups": "town", "row_weights": "y"}'));
+		ALTER TABLE homes RENAME town TO city;
 		CREATE INDEX points_x ON points USING cknn (x) WITH (clusters = 8);
 		CREATE INDEX points_angles ON points USING cknn (x cvector_cosine_ops);
 		CREATE INDEX points_computed ON points USING cknn (cknn_project(x, 'recipe'));
@@ -89,6 +99,7 @@ sub answers
 		$output =~ /^5\|.*\nindex\z/m or die "$model did not use its index: $output\n";
 		$answers .= "$output\n";
 	}
+	$answers .= $node->safe_psql($database, "SELECT * FROM cknn_regress_batch('mixed')");
 	$node->safe_psql($database,
 		"SELECT cknn_check_index(indexrelid) FROM pg_index
 		 WHERE indrelid = 'points'::regclass AND NOT indisprimary");

@@ -17,7 +17,7 @@ $publisher->safe_psql('postgres', 'CREATE EXTENSION cknn;' . create_models() . <
 	INSERT INTO projections SELECT '[2]', projection FROM cknn_models WHERE name = 'learned';
 	CREATE TABLE unkeyed (x cvector);
 	ALTER TABLE unkeyed REPLICA IDENTITY FULL;
-	CREATE PUBLICATION everything FOR TABLE points, projections, unkeyed;
+	CREATE PUBLICATION everything FOR TABLE points, homes, projections, unkeyed;
 	SQL
 
 my $schema = $publisher->basedir . '/schema.sql';
