@@ -20,17 +20,22 @@ begin_call(FunctionCallInfo fcinfo)
 	return cknn_predictor_open(DatumGetObjectId(cknn_required(fcinfo, 0, "model")));
 }
 
-/* The arguments are model, test, k, query_filter and query_features. */
-static CknnScorer *
-evaluate(FunctionCallInfo fcinfo, CknnPredictor *predictor, CknnDetail detail)
+/* An evaluation's arguments are model, test, k, query_filter and query_features. */
+static CknnQueries
+read_test(FunctionCallInfo fcinfo)
 {
-	CknnQueries test = {.relid = cknn_optional_relation(fcinfo, 1),
-						.filter = cknn_optional_text(fcinfo, 3),
-						.features = cknn_optional_text(fcinfo, 4)};
-	int k = cknn_optional_int(fcinfo, 2, predictor->model->k);
+	return (CknnQueries){.relid = cknn_optional_relation(fcinfo, 1),
+						 .filter = cknn_optional_text(fcinfo, 3),
+						 .features = cknn_optional_text(fcinfo, 4)};
+}
 
-	cknn_model_check_k(predictor->model, k);
-	return cknn_evaluation_run(predictor, test, k, detail);
+static int
+read_k(FunctionCallInfo fcinfo, const CknnModel *model)
+{
+	int k = cknn_optional_int(fcinfo, 2, model->k);
+
+	cknn_model_check_k(model, k);
+	return k;
 }
 
 static void
@@ -48,9 +53,11 @@ PG_FUNCTION_INFO_V1(cknn_evaluate);
 Datum
 cknn_evaluate(PG_FUNCTION_ARGS)
 {
-	CknnScorer *scorer = evaluate(fcinfo, begin_call(fcinfo), CKNN_DETAIL_LABELS);
+	CknnPredictor *predictor = begin_call(fcinfo);
 
-	cknn_evaluation_report(scorer, return_metric, fcinfo->resultinfo);
+	cknn_evaluation_report(predictor, read_test(fcinfo),
+						   read_k(fcinfo, predictor->model), return_metric,
+						   fcinfo->resultinfo);
 	return (Datum) 0;
 }
 
@@ -96,7 +103,9 @@ cknn_confusion(PG_FUNCTION_ARGS)
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("model \"%s\" is a regression model", predictor->model->name),
 				errhint("Use cknn_evaluate()."));
-	scorer = evaluate(fcinfo, predictor, CKNN_DETAIL_CONFUSIONS);
+	scorer = cknn_evaluation_run(predictor, read_test(fcinfo),
+								 read_k(fcinfo, predictor->model),
+								 CKNN_DETAIL_LABELS | CKNN_DETAIL_CONFUSIONS);
 	foreach(cell, cknn_map_entries(scorer->labels))
 		if (((CknnLabel *) lfirst(cell))->support > 0)
 			return_confusions(fcinfo, scorer->target, lfirst(cell));

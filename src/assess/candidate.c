@@ -45,7 +45,7 @@ cknn_candidates_score(const List *candidates, const CknnSample *sample,
 	ListCell *cell;
 	ListCell *scorer;
 
-	Assert(candidates != NIL && objective->task == predictor->model->task);
+	Assert(candidates != NIL);
 	foreach(cell, candidates)
 	{
 		const CknnCandidate *candidate = lfirst(cell);
@@ -54,7 +54,8 @@ cknn_candidates_score(const List *candidates, const CknnSample *sample,
 			   candidate->k == predictor->model->rank_weights.ndims);
 		largest_k = Max(largest_k, candidate->k);
 		scoring.scorers =
-			lappend(scoring.scorers, cknn_scorer_create(predictor, objective->detail));
+			lappend(scoring.scorers, cknn_scorer_create(predictor, objective->details,
+														list_length(candidates)));
 	}
 	Assert(predictor->model->candidates == 0 ||
 		   predictor->model->candidates >= largest_k);

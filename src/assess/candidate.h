@@ -5,8 +5,8 @@
 #ifndef CKNN_CANDIDATE_H
 #define CKNN_CANDIDATE_H
 
+#include "assess/objective.h"
 #include "assess/sample.h"
-#include "assess/score.h"
 
 /* A way to vote in some search space */
 typedef struct CknnCandidate

@@ -8,6 +8,7 @@
 
 #include "assess/evaluate.h"
 #include "assess/pitfalls.h"
+#include "model/rows.h"
 
 typedef struct Evaluation
 {
@@ -27,16 +28,55 @@ count_query(const CknnQuery *query, void *arg)
 }
 
 CknnScorer *
-cknn_evaluation_run(CknnPredictor *predictor, CknnQueries test, int k,
-					CknnDetail detail)
+cknn_evaluation_run(CknnPredictor *predictor, CknnQueries test, int k, int details)
 {
-	Evaluation evaluation = {predictor, cknn_scorer_create(predictor, detail)};
+	Evaluation evaluation = {predictor, cknn_scorer_create(predictor, details, 1)};
 
 	test.with_targets = true;
 	evaluation.pitfalls = cknn_pitfalls_begin(predictor, &test);
 	cknn_search_batch(predictor, &test, k, count_query, &evaluation);
 	cknn_pitfalls_report(&evaluation.pitfalls, evaluation.scorer, k);
 	return evaluation.scorer;
+}
+
+static bool
+receive_count(TupleTableSlot *slot, void *count)
+{
+	*(int64 *) count = DatumGetInt64(slot->tts_values[0]);
+	return true;
+}
+
+/* The rows that the filters select, but the search did not.  It has checked the test.
+ */
+static int64
+count_skipped(const CknnModel *model, const CknnQueries *test)
+{
+	CknnStatement statement;
+	const char *is_tested_sql;
+	int64 count = 0;
+
+	if (OidIsValid(test->relid))
+	{
+		cknn_statement_init(&statement, test->relid);
+		is_tested_sql = cknn_target_condition_sql(
+			model->task, cknn_column_named(test->relid, model->target->name));
+	}
+	else
+	{
+		cknn_rows_begin(&statement, model);
+		is_tested_sql = cknn_model_condition_sql(model, false);
+	}
+	appendStringInfo(&statement.sql,
+					 "SELECT pg_catalog.count(*) WHERE (%s) IS NOT TRUE",
+					 is_tested_sql);
+	if (statement.filter != NULL)
+		appendStringInfoString(&statement.sql, " AND " CKNN_FILTER_SQL);
+
+	/* The line break ends a trailing comment. */
+	if (test->filter != NULL)
+		appendStringInfo(&statement.sql, " AND (%s\n)", test->filter);
+	cknn_statement_run(&statement, receive_count, &count);
+	return count;
 }
 
 static double
@@ -72,6 +112,14 @@ report_classification(const CknnScorer *scorer, CknnReceiveMetric receive, void 
 }
 
 static void
+report_votes(const CknnScorer *scorer, CknnReceiveMetric receive, void *arg)
+{
+	receive("roc_auc", NULL, cknn_ranking_end(scorer->ranking, false).value, arg);
+	receive("log_loss", NULL, cknn_moments_mean(&scorer->log_losses), arg);
+	receive("top3_accuracy", NULL, share(scorer->nin_top3, scorer->nrows, NAN), arg);
+}
+
+static void
 report_labels(const CknnScorer *scorer, CknnReceiveMetric receive, void *arg)
 {
 	ListCell *cell;
@@ -98,15 +146,22 @@ report_regression(const CknnErrors *errors, CknnReceiveMetric receive, void *arg
 }
 
 void
-cknn_evaluation_report(const CknnScorer *scorer, CknnReceiveMetric receive, void *arg)
+cknn_evaluation_report(CknnPredictor *predictor, CknnQueries test, int k,
+					   CknnReceiveMetric receive, void *arg)
 {
-	Assert(scorer->detail >= CKNN_DETAIL_LABELS);
+	const CknnScorer *scorer = cknn_evaluation_run(
+		predictor, test, k, CKNN_DETAIL_LABELS | CKNN_DETAIL_RANKING);
+
 	if (scorer->task == CKNN_TASK_CLASSIFICATION)
 		report_classification(scorer, receive, arg);
 	else
 		report_regression(&scorer->errors, receive, arg);
 	receive("rows", NULL, (double) scorer->nrows, arg);
 	receive("unpredicted", NULL, (double) scorer->nunpredicted, arg);
+	receive("skipped", NULL, (double) count_skipped(predictor->model, &test), arg);
 	if (scorer->task == CKNN_TASK_CLASSIFICATION)
+	{
+		report_votes(scorer, receive, arg);
 		report_labels(scorer, receive, arg);
+	}
 }

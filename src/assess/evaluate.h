@@ -12,12 +12,12 @@
 typedef void (*CknnReceiveMetric)(const char *metric, const text *label, double value,
 								  void *arg);
 
-/* Sends a notice if the result would mislead. */
+/* details are bits of CknnDetail.  Sends a notice if the result would mislead. */
 extern CknnScorer *cknn_evaluation_run(CknnPredictor *predictor, CknnQueries test,
-									   int k, CknnDetail detail);
+									   int k, int details);
 
-/* Needs at least CKNN_DETAIL_LABELS. */
-extern void cknn_evaluation_report(const CknnScorer *scorer, CknnReceiveMetric receive,
-								   void *arg);
+/* Runs one, and passes on its metrics. */
+extern void cknn_evaluation_report(CknnPredictor *predictor, CknnQueries test, int k,
+								   CknnReceiveMetric receive, void *arg);
 
 #endif

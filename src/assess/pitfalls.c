@@ -8,6 +8,8 @@
  */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "catalog/pg_inherits.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
@@ -15,6 +17,7 @@
 #include "utils/lsyscache.h"
 
 #include "assess/pitfalls.h"
+#include "model/match.h"
 #include "model/rows.h"
 
 static bool
@@ -155,7 +158,9 @@ no_training_rows(const CknnModel *model)
 {
 	return (Cause){
 		psprintf("Model \"%s\" has no training rows.", model->name),
-		"Load rows that have a target and every feature, and that pass the model's filter."};
+		psprintf("Load rows that have a target%s%s, and that pass the model's filter.",
+				 model->row_weights != NULL ? " and a weight" : "",
+				 model->fills_missing ? "" : " and every feature")};
 }
 
 static Cause
@@ -192,6 +197,62 @@ why_no_rows(const CknnModel *model, const CknnQueries *test)
 		"Replace the targets that are NaN or infinite."};
 }
 
+/* Rows have neighbors, but those have no say. */
+static Cause
+why_no_votes(const CknnModel *model, const char *rows)
+{
+	if (model->row_weights == NULL)
+		return (Cause){
+			psprintf("No neighbor that has a weight is within max_distance for %s.",
+					 rows),
+			"Raise max_distance with cknn_alter_model()."};
+	if (isinf(model->max_distance))
+		return (Cause){
+			psprintf("Every neighbor has a weight of 0 for %s.", rows),
+			psprintf("Leave out the rows where \"%s\" is 0 with the option filter.",
+					 model->row_weights->name)};
+	return (Cause){
+		psprintf("No neighbor that has a weight is within max_distance for %s.", rows),
+		psprintf(
+			"Raise max_distance, or leave out the rows where \"%s\" is 0 with the option filter.",
+			model->row_weights->name)};
+}
+
+/* The search does not say which condition a row failed, so this names them all. */
+static Cause
+why_no_neighbors(const CknnModel *model, const CknnQueries *test, const char *rows)
+{
+	bool has_groups = model->groups != NULL && !OidIsValid(test->relid);
+	StringInfoData needs;
+
+	if (!has_training_rows(model))
+		return no_training_rows(model);
+	initStringInfo(&needs);
+	if (model->scope != NULL)
+		appendStringInfo(&needs, "has the same \"%s\"", model->scope->name);
+	if (has_groups)
+		appendStringInfo(&needs, "%shas a different \"%s\"",
+						 needs.len > 0 ? " and " : "", model->groups->name);
+	if (model->match != NIL)
+		appendStringInfo(&needs, "%smatches %s", needs.len > 0 ? " and " : "",
+						 cknn_match_print(model->match));
+	if (needs.len == 0)
+		return (Cause){"There is no other training row to predict from.",
+					   "Load more training rows."};
+	return (Cause){
+		psprintf("No other training row %s for %s.", needs.data, rows),
+		model->match != NIL
+			? "Loosen match, or fill in the fields that it reads: a NULL matches nothing."
+		: has_groups ? "Load training rows of other groups, or choose smaller groups."
+					 : "Load training rows for those scopes."};
+}
+
+static const char *
+describe_rows(int64 count, int64 nrows)
+{
+	return psprintf("%lld of %lld rows", (long long) count, (long long) nrows);
+}
+
 /* Of several causes, this names the one that affects the most rows. */
 static Cause
 why_no_predictions(const CknnPitfalls *pitfalls, int64 nrows)
@@ -201,26 +262,16 @@ why_no_predictions(const CknnPitfalls *pitfalls, int64 nrows)
 
 	Assert(nvoteless >= 0);
 	if (pitfalls->nincomplete >= Max(pitfalls->nisolated, nvoteless))
-		return (Cause){psprintf("A feature%s is NULL in %lld of %lld rows.",
-								model->scope != NULL ? " or the scope" : "",
-								(long long) pitfalls->nincomplete, (long long) nrows),
+		return (Cause){psprintf("%s is NULL in %s.",
+								model->scope == NULL   ? "A feature"
+								: model->fills_missing ? "The scope"
+													   : "A feature or the scope",
+								describe_rows(pitfalls->nincomplete, nrows)),
 					   "Fill in the missing values."};
 	if (nvoteless > pitfalls->nisolated)
-		return (Cause){
-			psprintf(
-				"No neighbor that has a weight is within max_distance for %lld of %lld rows.",
-				(long long) nvoteless, (long long) nrows),
-			"Raise max_distance with cknn_alter_model()."};
-	if (!has_training_rows(model))
-		return no_training_rows(model);
-	if (model->scope == NULL)
-		return (Cause){"There is no other training row to predict from.",
-					   "Load more training rows."};
-	return (Cause){
-		psprintf("No other training row has the same \"%s\" for %lld of %lld rows.",
-				 model->scope->name, (long long) pitfalls->nisolated,
-				 (long long) nrows),
-		"Load training rows for those scopes."};
+		return why_no_votes(model, describe_rows(nvoteless, nrows));
+	return why_no_neighbors(model, pitfalls->test,
+							describe_rows(pitfalls->nisolated, nrows));
 }
 
 /*

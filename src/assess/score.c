@@ -11,19 +11,27 @@
 #include <math.h>
 
 #include "assess/score.h"
+#include "server/guc.h"
 
 CknnScorer *
-cknn_scorer_create(CknnPredictor *predictor, CknnDetail detail)
+cknn_scorer_create(CknnPredictor *predictor, int details, int nscorers)
 {
 	CknnScorer *scorer = palloc(sizeof(CknnScorer));
 
 	*scorer = (CknnScorer){.task = predictor->model->task,
-						   .detail = detail,
+						   .details = details,
 						   .target = predictor->row_type.target,
 						   .context = CurrentMemoryContext};
-	if (scorer->task == CKNN_TASK_CLASSIFICATION && detail >= CKNN_DETAIL_LABELS)
+	if (scorer->task != CKNN_TASK_CLASSIFICATION)
+		return scorer;
+	if (details & CKNN_DETAIL_LABELS)
 		scorer->labels =
 			cknn_map_create(scorer->target, sizeof(CknnLabel), scorer->context);
+
+	/* A batch leaves an eighth of cknn.work_mem unused. */
+	if (details & CKNN_DETAIL_RANKING)
+		scorer->ranking =
+			cknn_ranking_begin(scorer->target, cknn_work_mem_nbytes() / 8 / nscorers);
 	return scorer;
 }
 
@@ -38,22 +46,10 @@ count_confusion(CknnScorer *scorer, CknnLabel *actual, NullableDatum winner)
 }
 
 static void
-count_label(CknnScorer *scorer, Datum truth, const CknnBallot *ballot)
+count_label(CknnScorer *scorer, Datum truth, NullableDatum winner, bool is_right)
 {
-	NullableDatum winner = {.isnull = ballot->count == 0};
-	bool is_right = false;
-	CknnLabel *actual;
+	CknnLabel *actual = cknn_map_enter(scorer->labels, truth);
 
-	if (!winner.isnull)
-	{
-		winner.value = cknn_ballot_winner(ballot);
-		is_right = cknn_field_compare(scorer->target, winner.value, truth) == 0;
-	}
-	scorer->nright += is_right;
-	if (scorer->detail < CKNN_DETAIL_LABELS)
-		return;
-
-	actual = cknn_map_enter(scorer->labels, truth);
 	actual->support++;
 	actual->nright += is_right;
 	actual->nunpredicted += winner.isnull;
@@ -65,8 +61,44 @@ count_label(CknnScorer *scorer, Datum truth, const CknnBallot *ballot)
 		winner.value = predicted->entry.key;
 		predicted->npredicted++;
 	}
-	if (scorer->detail >= CKNN_DETAIL_CONFUSIONS)
+	if (scorer->details & CKNN_DETAIL_CONFUSIONS)
 		count_confusion(scorer, actual, winner);
+}
+
+static void
+count_votes(CknnScorer *scorer, Datum truth, const CknnBallot *ballot)
+{
+	CknnClass *classes = NULL;
+	int nclasses = ballot->count > 0 ? cknn_ballot_classes(ballot, &classes) : 0;
+	NullableDatum winner = {.isnull = nclasses == 0};
+	int rank = 0; /* of the true class, from 1; 0 if it got no votes */
+
+	for (int i = 0; i < nclasses && rank == 0; i++)
+		if (cknn_field_compare(scorer->target,
+							   cknn_ballot_target(ballot, classes[i].neighbor),
+							   truth) == 0)
+			rank = i + 1;
+	scorer->nright += rank == 1;
+	scorer->nin_top3 += rank >= 1 && rank <= 3;
+	cknn_moments_add(&scorer->log_losses,
+					 cknn_log_loss(rank > 0 ? classes[rank - 1].probability : 0));
+
+	if (nclasses > 0)
+		winner.value = cknn_ballot_target(ballot, classes[0].neighbor);
+	if (scorer->labels != NULL)
+		count_label(scorer, truth, winner, rank == 1);
+	if (scorer->ranking != NULL)
+		cknn_ranking_add(scorer->ranking, truth, ballot, classes, nclasses);
+}
+
+static void
+count_estimate(CknnScorer *scorer, double truth, const CknnBallot *ballot)
+{
+	cknn_moments_add(&scorer->targets, truth);
+	if (ballot->count > 0)
+		cknn_errors_add(&scorer->errors, truth, cknn_ballot_estimate(ballot).mean);
+	else
+		cknn_moments_add(&scorer->unpredicted_targets, truth);
 }
 
 void
@@ -75,10 +107,9 @@ cknn_scorer_add(CknnScorer *scorer, Datum truth, const CknnBallot *ballot)
 	scorer->nrows++;
 	scorer->nunpredicted += ballot->count == 0;
 	if (scorer->task == CKNN_TASK_CLASSIFICATION)
-		count_label(scorer, truth, ballot);
-	else if (ballot->count > 0)
-		cknn_errors_add(&scorer->errors, DatumGetFloat8(truth),
-						cknn_ballot_estimate(ballot).mean);
+		count_votes(scorer, truth, ballot);
+	else
+		count_estimate(scorer, DatumGetFloat8(truth), ballot);
 }
 
 /* A binomial proportion */
@@ -122,51 +153,4 @@ cknn_score_balanced_accuracy(const CknnScorer *scorer)
 	}
 	return (CknnScore){cknn_moments_mean(&recalls),
 					   sqrt(cknn_moments_mean(&variances) / (double) variances.count)};
-}
-
-/*
- * A row with no prediction explains none of the variance, so that settings cannot gain
- * by leaving hard rows out.  The error takes the targets' variance as known.
- */
-static CknnScore
-score_r2(const CknnScorer *scorer)
-{
-	const CknnErrors *errors = &scorer->errors;
-	CknnScore score = {cknn_errors_r2(errors),
-					   cknn_moments_std_error(&errors->squared) /
-						   cknn_moments_variance(&errors->actual)};
-
-	Assert(errors->actual.count == scorer->nrows - scorer->nunpredicted);
-	if (score.value > 0)
-		score.value *= (double) errors->actual.count / (double) scorer->nrows;
-	return score;
-}
-
-static const CknnObjective objectives[] = {
-	{"accuracy", CKNN_TASK_CLASSIFICATION, CKNN_DETAIL_TOTALS, false,
-	 cknn_score_accuracy},
-	{"balanced_accuracy", CKNN_TASK_CLASSIFICATION, CKNN_DETAIL_LABELS, true,
-	 cknn_score_balanced_accuracy},
-	{"r2", CKNN_TASK_REGRESSION, CKNN_DETAIL_TOTALS, false, score_r2},
-};
-
-static const char *
-default_objective_name(const CknnModel *model)
-{
-	if (model->task == CKNN_TASK_REGRESSION)
-		return "r2";
-
-	/* Class weights give up accuracy on purpose, for the recall of rare classes. */
-	return model->classes != NULL ? "balanced_accuracy" : "accuracy";
-}
-
-const CknnObjective *
-cknn_objective_of(const CknnModel *model)
-{
-	const char *name = default_objective_name(model);
-
-	for (int i = 0; i < (int) lengthof(objectives); i++)
-		if (objectives[i].task == model->task && strcmp(objectives[i].name, name) == 0)
-			return &objectives[i];
-	elog(ERROR, "unknown objective \"%s\"", name);
 }

@@ -7,16 +7,17 @@
 #ifndef CKNN_SCORE_H
 #define CKNN_SCORE_H
 
+#include "assess/ranking.h"
 #include "core/statistics.h"
 #include "field/map.h"
 #include "search/ballot.h"
 
-/* What a scorer of labels keeps.  Each level includes those before it. */
+/* What a scorer of labels keeps besides its totals, as bits */
 typedef enum CknnDetail
 {
-	CKNN_DETAIL_TOTALS,
-	CKNN_DETAIL_LABELS,
-	CKNN_DETAIL_CONFUSIONS,
+	CKNN_DETAIL_LABELS = 1 << 0,
+	CKNN_DETAIL_CONFUSIONS = 1 << 1, /* needs the labels */
+	CKNN_DETAIL_RANKING = 1 << 2,	 /* the caller must end it */
 } CknnDetail;
 
 /* The rows of one true label that were given one predicted label */
@@ -40,7 +41,7 @@ typedef struct CknnLabel
 typedef struct CknnScorer
 {
 	CknnTask task;
-	CknnDetail detail;
+	int details;
 	CknnField *target;
 	MemoryContext context;
 	int64 nrows;
@@ -48,31 +49,23 @@ typedef struct CknnScorer
 
 	/* For classification */
 	int64 nright;
-	CknnFieldMap *labels; /* of CknnLabel; NULL with CKNN_DETAIL_TOTALS */
+	int64 nin_top3;
+	CknnMoments log_losses;
+	CknnFieldMap *labels; /* of CknnLabel; NULL without CKNN_DETAIL_LABELS */
+	CknnRanking *ranking; /* NULL without CKNN_DETAIL_RANKING */
 
-	/* For regression, of the rows that were predicted */
-	CknnErrors errors;
+	/* For regression */
+	CknnErrors errors; /* of the rows that were predicted */
+	CknnMoments targets;
+	CknnMoments unpredicted_targets;
 } CknnScorer;
 
-/* Either part is NaN if the rows leave it undefined. */
-typedef struct CknnScore
-{
-	double value;
-	double std_error;
-} CknnScore;
-
-/* What tuning seeks.  Higher is always better, so a loss must be negated. */
-typedef struct CknnObjective
-{
-	const char *name;
-	CknnTask task;
-	CknnDetail detail;			 /* the least that score() needs */
-	bool weighs_classes_equally; /* so a sample should too */
-	CknnScore (*score)(const CknnScorer *scorer);
-} CknnObjective;
-
-/* The scorer allocates in the context that is current now. */
-extern CknnScorer *cknn_scorer_create(CknnPredictor *predictor, CknnDetail detail);
+/*
+ * The scorer allocates in the context that is current now.  nscorers is how many are in
+ * use at once, and so share the memory for rankings.
+ */
+extern CknnScorer *cknn_scorer_create(CknnPredictor *predictor, int details,
+									  int nscorers);
 
 /* truth is a label, or float8 for regression.  The ballot may have no votes. */
 extern void cknn_scorer_add(CknnScorer *scorer, Datum truth, const CknnBallot *ballot);
@@ -80,7 +73,5 @@ extern void cknn_scorer_add(CknnScorer *scorer, Datum truth, const CknnBallot *b
 /* A row with no prediction counts as wrong. */
 extern CknnScore cknn_score_accuracy(const CknnScorer *scorer);
 extern CknnScore cknn_score_balanced_accuracy(const CknnScorer *scorer);
-
-extern const CknnObjective *cknn_objective_of(const CknnModel *model);
 
 #endif

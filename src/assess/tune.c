@@ -218,14 +218,20 @@ degree_of_change(const CknnTuningRow *row, const CknnModel *model)
 	return row->candidate.k != model->k || row->candidate.weighting != model->weighting;
 }
 
-/* The smaller is better, then the higher score, then the lesser change. */
+static double
+merit(const CknnTuningRow *row, const CknnModel *model)
+{
+	return cknn_objective_merit(cknn_objective_of(model), row->candidate.score);
+}
+
+/* The smaller is better, then the better score, then the lesser change. */
 static bool
 is_better(const CknnTuningRow *a, const CknnTuningRow *b, const CknnModel *model)
 {
 	if (a->dims != b->dims)
 		return a->dims < b->dims;
-	if (a->candidate.score.value != b->candidate.score.value)
-		return a->candidate.score.value > b->candidate.score.value;
+	if (merit(a, model) != merit(b, model))
+		return merit(a, model) > merit(b, model);
 	return degree_of_change(a, model) < degree_of_change(b, model);
 }
 
@@ -238,12 +244,16 @@ recommend(const List *rows, const CknnModel *model, double tolerance)
 	ListCell *cell;
 
 	foreach(cell, rows)
-		best = fmax(best, ((CknnTuningRow *) lfirst(cell))->candidate.score.value);
+		best = fmax(best, merit(lfirst(cell), model));
+
+	/* No one amount suits all units, so there the tolerance is a share of the best. */
+	if (cknn_objective_of(model)->has_units && isfinite(tolerance) && isfinite(best))
+		tolerance *= fabs(best);
 	foreach(cell, rows)
 	{
 		CknnTuningRow *row = lfirst(cell);
 
-		if (row->candidate.score.value >= best - tolerance &&
+		if (merit(row, model) >= best - tolerance &&
 			(chosen == NULL || is_better(row, chosen, model)))
 			chosen = row;
 	}
@@ -253,7 +263,7 @@ recommend(const List *rows, const CknnModel *model, double tolerance)
 		ereport(
 			NOTICE, errmsg("no settings have a score, so none are recommended"),
 			errhint(
-				"Look for targets too large to square, or a max_distance or scopes that leave no neighbors."));
+				"Look for targets too large to square, or a sample of one class under roc_auc, or a max_distance, scopes, match or groups that leave no neighbors."));
 }
 
 List *
@@ -279,7 +289,8 @@ cknn_tuning_run(CknnSample *sample, List *ks, List *dims, double tolerance)
 			model->transform.projection == NULL;
 	spaces = list_concat(spaces, current);
 
-	if (cknn_objective_of(model)->weighs_classes_equally)
+	if (sample->nclasses > 0 &&
+		sample->nclasses <= cknn_objective_of(model)->max_balanced_classes)
 		cknn_sample_stratify(sample);
 	cknn_progress_begin(&progress, model->relid, "spaces scored", list_length(spaces));
 	foreach(cell, spaces)

@@ -4,6 +4,7 @@
  */
 #include "core/statistics.h"
 
+#include <float.h>
 #include <math.h>
 
 /* Welford's method, which leaves equal values a variance of exactly 0 */
@@ -15,6 +16,19 @@ cknn_moments_add(CknnMoments *moments, double value)
 	moments->sum += value;
 	moments->running_mean += step / (double) ++moments->count;
 	moments->sum_sq += step * (value - moments->running_mean);
+}
+
+void
+cknn_moments_repeat(CknnMoments *moments, double value, int64_t times)
+{
+	double step = value - moments->running_mean;
+
+	if (times == 0)
+		return;
+	moments->count += times;
+	moments->sum += value * (double) times;
+	moments->running_mean += step * ((double) times / (double) moments->count);
+	moments->sum_sq += step * (value - moments->running_mean) * (double) times;
 }
 
 double
@@ -33,6 +47,19 @@ double
 cknn_moments_std_error(const CknnMoments *moments)
 {
 	return sqrt(cknn_moments_variance(moments) / (double) moments->count);
+}
+
+CknnScore
+cknn_moments_score(const CknnMoments *moments)
+{
+	return (CknnScore){cknn_moments_mean(moments), cknn_moments_std_error(moments)};
+}
+
+/* The clip is that of scikit-learn's log_loss(), for float64. */
+double
+cknn_log_loss(double probability)
+{
+	return -log(fmin(fmax(probability, DBL_EPSILON), 1 - DBL_EPSILON));
 }
 
 void

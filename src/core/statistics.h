@@ -17,11 +17,25 @@ typedef struct CknnMoments
 } CknnMoments;
 
 extern void cknn_moments_add(CknnMoments *moments, double value);
+extern void cknn_moments_repeat(CknnMoments *moments, double value, int64_t times);
 extern double cknn_moments_mean(const CknnMoments *moments);
 extern double cknn_moments_variance(const CknnMoments *moments);
 
 /* The standard error of the mean */
 extern double cknn_moments_std_error(const CknnMoments *moments);
+
+/* Either part is NaN if the rows leave it undefined. */
+typedef struct CknnScore
+{
+	double value;
+	double std_error;
+} CknnScore;
+
+/* The mean, with its standard error */
+extern CknnScore cknn_moments_score(const CknnMoments *moments);
+
+/* The loss for giving the true class this probability, clipped to keep it finite */
+extern double cknn_log_loss(double probability);
 
 /* Predictions of numbers, against the truth */
 typedef struct CknnErrors

@@ -12,6 +12,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:y_pred contains classes not in y
 
 K = 4
 NROWS = 60
+FROM_SHARES = ("roc_auc", "log_loss", "top3_accuracy")  # see test_objectives.py
 ESTIMATORS = {"classification": KNeighborsClassifier, "regression": KNeighborsRegressor}
 
 
@@ -53,13 +54,15 @@ def regression_metrics(truth, predicted):
     }
 
 
-def check(db, task, truth, predicted, **arguments):
+def check(db, task, truth, predicted, skipped=0, **arguments):
     """predicted is NaN for a row that gets no votes."""
     oracle = classification_metrics if task == "classification" else regression_metrics
     expected = oracle(truth, predicted)
     expected |= {("rows", None): len(truth), ("unpredicted", None): np.isnan(predicted).sum()}
+    expected["skipped", None] = skipped
 
     rows = db.call("cknn_evaluate", "model", **arguments)
+    rows = [row for row in rows if row.metric not in FROM_SHARES]
     assert len(rows) == len(expected)
     assert {(name, label): value for name, label, value in rows} == pytest.approx(expected, 1e-12)
 
@@ -101,7 +104,7 @@ def test_filter_and_null_targets_leave_rows_out(db, rng, task, fit):
     db.run("UPDATE test SET y = NULL WHERE id < 10")
 
     predicted = peer.predict(vectors)
-    check(db, task, truth[10:45], predicted[10:45], test="test", query_filter="id < 45")
+    check(db, task, truth[10:45], predicted[10:45], 10, test="test", query_filter="id < 45")
 
 
 def test_leave_one_out(db, rng, task):
@@ -115,6 +118,35 @@ def test_leave_one_out(db, rng, task):
 
     check(db, task, truth, predicted)
     check(db, task, truth[20:], predicted[20:], query_filter="id >= 20")
+
+
+@pytest.mark.parametrize("options, skipped", [
+    ({}, 6), ({"missing": "mean"}, 2), ({"row_weights": "w"}, 7), ({"filter": "id > 2"}, 3),
+])
+def test_skipped_rows(db, task, options, skipped):
+    """Rows 0 to 7 each lack something.  A test row needs only its target."""
+    db.run("""
+        CREATE TABLE train AS SELECT id, id::float8 AS x, id::text AS t, to_json(id) AS j,
+            'c' || id % 2 AS c, 1 AS w, (id % 3)::float8 AS y FROM generate_series(0, 29) id;
+        UPDATE train SET y = NULL WHERE id IN (1, 2);
+        UPDATE train SET x = NULL WHERE id IN (2, 3);
+        UPDATE train SET t = ' ' WHERE id = 4;
+        UPDATE train SET c = NULL WHERE id IN (0, 5);
+        UPDATE train SET w = NULL WHERE id = 6;
+        UPDATE train SET y = 'NaN' WHERE id = 7
+    """)
+    db.create_model(task=task, features="x, t, j, c", id="id")
+    db.alter_model(**options)
+    nan = task == "regression"
+
+    def counts(**arguments):
+        found = {row.metric: row.value for row in db.call("cknn_evaluate", "model", **arguments)}
+        return found["rows"] + found["skipped"], found["skipped"]
+
+    assert counts() == (27 if "filter" in options else 30, skipped + nan)
+    assert counts(query_filter="id > 6 -- a comment") == (23, nan)
+    assert counts(test="train") == (30, 2 + nan)
+    assert counts(test="train", query_filter="id = 2 OR id > 7") == (23, 1)
 
 
 def test_unpredicted_rows(db, rng, task, fit):

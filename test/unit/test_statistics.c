@@ -58,6 +58,29 @@ moments_are_the_populations(void **state)
 }
 
 static void
+repeating_is_adding_many_times(void **state)
+{
+	CknnMoments moments = {0};
+
+	cknn_moments_repeat(&moments, NAN, 0);
+	cknn_moments_repeat(&moments, 4, 3);
+	cknn_moments_add(&moments, 2);
+	cknn_moments_repeat(&moments, 5, 2);
+	cknn_moments_repeat(&moments, 7, 1);
+	cknn_moments_add(&moments, 9);
+	assert_close(cknn_moments_score(&moments).value, 5);
+	assert_close(cknn_moments_score(&moments).std_error, sqrt(0.5));
+}
+
+static void
+log_loss_is_clipped(void **state)
+{
+	assert_close(cknn_log_loss(0.25), 2 * log(2));
+	assert_close(cknn_log_loss(0), 52 * log(2));
+	assert_true(cknn_log_loss(1) > 0 && cknn_log_loss(1) < 1e-15);
+}
+
+static void
 nothing_has_no_moments(void **state)
 {
 	CknnMoments moments = {0};
@@ -147,6 +170,8 @@ test_statistics(void)
 {
 	const struct CMUnitTest tests[] = {
 		UNIT_TEST(moments_are_the_populations),
+		UNIT_TEST(repeating_is_adding_many_times),
+		UNIT_TEST(log_loss_is_clipped),
 		UNIT_TEST(nothing_has_no_moments),
 		UNIT_TEST(r2_compares_with_the_mean),
 		UNIT_TEST(dimension_counts_each_positive_distance_once),

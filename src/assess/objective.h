@@ -1,0 +1,30 @@
+/*
+ * objective.h
+ *		What tuning seeks.
+ */
+#ifndef CKNN_OBJECTIVE_H
+#define CKNN_OBJECTIVE_H
+
+#include "assess/score.h"
+
+typedef struct CknnObjective
+{
+	CknnScore (*score)(const CknnScorer *scorer); /* call it once for a scorer */
+	int details;								  /* that score() needs */
+	bool is_loss;								  /* lower is better */
+	bool has_units;								  /* the target's */
+
+	/* With up to so many classes, their shares of the rows do not affect the score. */
+	int64 max_balanced_classes;
+} CknnObjective;
+
+extern const CknnObjective *cknn_objective_of(const CknnModel *model);
+
+/* The score, negated if it is a loss, so that higher is better */
+static inline double
+cknn_objective_merit(const CknnObjective *objective, CknnScore score)
+{
+	return objective->is_loss ? -score.value : score.value;
+}
+
+#endif
