@@ -13,7 +13,7 @@
 
 #include "route/route.h"
 #include "search/aggregation.h"
-#include "search/match.h"
+#include "search/wanted.h"
 #include "server/catalog.h"
 #include "server/notice.h"
 
@@ -132,7 +132,7 @@ run(CknnAggregation *aggregation, const CknnBlock *block)
 {
 	MemoryContext caller = CurrentMemoryContext;
 	const CknnModel *model = block->predictor->model;
-	ErrorContextCallback callback = {error_context_stack, cknn_match_error_callback,
+	ErrorContextCallback callback = {error_context_stack, cknn_wanted_error_callback,
 									 compared_columns(model)};
 	volatile bool is_complete = false;
 

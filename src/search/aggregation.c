@@ -8,7 +8,7 @@
 
 #include "model/rows.h"
 #include "search/aggregation.h"
-#include "search/match.h"
+#include "search/wanted.h"
 #include "search/scoped.h"
 #include "search/signature.h"
 #include "server/catalog.h"
@@ -64,7 +64,7 @@ write_statement(CknnStatement *statement, void *arg)
 								  : "",
 							  cknn_rows_fields_sql(model)));
 	if (scopes->count > 1)
-		cknn_match_any(statement, aggregation->predictor, wanted_scopes(aggregation));
+		cknn_wanted_any(statement, aggregation->predictor, wanted_scopes(aggregation));
 	else
 		cknn_scoped_restrict(statement, aggregation->predictor, scopes->values[0]);
 
@@ -97,7 +97,7 @@ cknn_aggregation_prepare(CknnAggregation *aggregation)
 							  write_statement,
 							  aggregation->on_shards + 2 * aggregation->ignores_stored);
 	else if (aggregation->predictor->layout.has_shards &&
-			 cknn_match_limit(aggregation->predictor, wanted_scopes(aggregation)) <
+			 cknn_wanted_limit(aggregation->predictor, wanted_scopes(aggregation)) <
 				 aggregation->scopes.count)
 		return false;
 	aggregation->prepared = cknn_prepare(&key, aggregation);

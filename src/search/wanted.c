@@ -1,5 +1,5 @@
 /*
- * match.c
+ * wanted.c
  *		Conditions that keep the rows with certain ids or scopes.
  */
 #include "postgres.h"
@@ -10,7 +10,7 @@
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
-#include "search/match.h"
+#include "search/wanted.h"
 #include "server/catalog.h"
 
 /* What planning a list may take, and what each value takes for each table */
@@ -19,7 +19,7 @@
 #define VALUE_COPIES 4
 
 int
-cknn_match_limit(const CknnPredictor *predictor, CknnValues wanted)
+cknn_wanted_limit(const CknnPredictor *predictor, CknnValues wanted)
 {
 	const CknnColumn *key = predictor->model->shard;
 	bool prunes = key != NULL && key->attnum == wanted.column->attnum &&
@@ -41,13 +41,13 @@ cknn_match_limit(const CknnPredictor *predictor, CknnValues wanted)
 }
 
 Oid
-cknn_match_array_type(const CknnColumn *column)
+cknn_wanted_array_type(const CknnColumn *column)
 {
 	return get_array_type(getBaseType(column->type));
 }
 
 Datum
-cknn_match_array(CknnValues wanted)
+cknn_wanted_array(CknnValues wanted)
 {
 	return PointerGetDatum(
 		cknn_make_array(wanted.field->type, wanted.values, wanted.count));
@@ -56,25 +56,25 @@ cknn_match_array(CknnValues wanted)
 static char *
 bind_array(CknnStatement *statement, CknnValues wanted)
 {
-	return cknn_statement_bind_constant(statement, cknn_match_array_type(wanted.column),
-										cknn_match_array(wanted));
+	return cknn_statement_bind_constant(
+		statement, cknn_wanted_array_type(wanted.column), cknn_wanted_array(wanted));
 }
 
 void
-cknn_match_list(CknnStatement *statement, CknnValues wanted)
+cknn_wanted_list(CknnStatement *statement, CknnValues wanted)
 {
 	Assert(wanted.count > 0);
 	if (wanted.count == 1)
 		cknn_statement_equate(statement, wanted.column,
 							  cknn_statement_bind_constant(
 								  statement, wanted.field->type, wanted.values[0]));
-	else if (OidIsValid(cknn_match_array_type(wanted.column)))
+	else if (OidIsValid(cknn_wanted_array_type(wanted.column)))
 		cknn_statement_equate(statement, wanted.column,
 							  psprintf("ANY (%s)", bind_array(statement, wanted)));
 }
 
 void
-cknn_match_join(CknnStatement *statement, const List *columns, const List *arrays_sql)
+cknn_wanted_join(CknnStatement *statement, const List *columns, const List *arrays_sql)
 {
 	const char *source = get_rel_name(statement->relid);
 	StringInfoData arrays;
@@ -113,18 +113,18 @@ append_bound(CknnStatement *statement, CknnValues wanted, int16 strategy, Datum 
 }
 
 void
-cknn_match_any(CknnStatement *statement, const CknnPredictor *predictor,
-			   CknnValues wanted)
+cknn_wanted_any(CknnStatement *statement, const CknnPredictor *predictor,
+				CknnValues wanted)
 {
-	if (cknn_match_limit(predictor, wanted) == wanted.count ||
-		!OidIsValid(cknn_match_array_type(wanted.column)))
+	if (cknn_wanted_limit(predictor, wanted) == wanted.count ||
+		!OidIsValid(cknn_wanted_array_type(wanted.column)))
 	{
-		cknn_match_list(statement, wanted);
+		cknn_wanted_list(statement, wanted);
 		return;
 	}
 	Assert(!predictor->layout.has_shards);
-	cknn_match_join(statement, list_make1(unconstify(CknnColumn *, wanted.column)),
-					list_make1(bind_array(statement, wanted)));
+	cknn_wanted_join(statement, list_make1(unconstify(CknnColumn *, wanted.column)),
+					 list_make1(bind_array(statement, wanted)));
 
 	/* The planner prunes no partitions for a join, but it does for a range. */
 	append_bound(statement, wanted, BTGreaterEqualStrategyNumber, wanted.values[0]);
@@ -133,7 +133,7 @@ cknn_match_any(CknnStatement *statement, const CknnPredictor *predictor,
 }
 
 void
-cknn_match_error_callback(void *columns)
+cknn_wanted_error_callback(void *columns)
 {
 	ListCell *cell;
 

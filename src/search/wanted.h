@@ -1,13 +1,13 @@
 /*
- * match.h
+ * wanted.h
  *		Conditions that keep the rows with certain ids or scopes.
  *
  * A list of constants lets the planner prune partitions, and goes to shards.  But it is
  * copied and estimated again for every partition.  A long list is therefore joined
  * instead, or for shards, which would not be sent a join, taken in pieces.
  */
-#ifndef CKNN_MATCH_H
-#define CKNN_MATCH_H
+#ifndef CKNN_WANTED_H
+#define CKNN_WANTED_H
 
 #include "search/predictor.h"
 
@@ -21,30 +21,30 @@ typedef struct CknnValues
 } CknnValues;
 
 /* How many of them, from the first, may be listed in one statement; at least one */
-extern int cknn_match_limit(const CknnPredictor *predictor, CknnValues wanted);
+extern int cknn_wanted_limit(const CknnPredictor *predictor, CknnValues wanted);
 
 /* These append a condition that keeps at least the rows that have one of the values. */
-extern void cknn_match_list(CknnStatement *statement, CknnValues wanted);
+extern void cknn_wanted_list(CknnStatement *statement, CknnValues wanted);
 
 /* Lists them or joins them.  They must be in order. */
-extern void cknn_match_any(CknnStatement *statement, const CknnPredictor *predictor,
-						   CknnValues wanted);
+extern void cknn_wanted_any(CknnStatement *statement, const CknnPredictor *predictor,
+							CknnValues wanted);
 
 /*
  * Keeps the rows whose CknnColumns equal the elements at any one position of the
  * arrays, which are given as SQL.
  */
-extern void cknn_match_join(CknnStatement *statement, const List *columns,
-							const List *arrays_sql);
+extern void cknn_wanted_join(CknnStatement *statement, const List *columns,
+							 const List *arrays_sql);
 
 /*
  * For statements on shards, with a list of the CknnColumns that they compare.  A shard
  * that has one as another type can fail to parse the statement.
  */
-extern void cknn_match_error_callback(void *columns);
+extern void cknn_wanted_error_callback(void *columns);
 
 /* The type of an array of the column's values, or InvalidOid if there is none */
-extern Oid cknn_match_array_type(const CknnColumn *column);
-extern Datum cknn_match_array(CknnValues wanted);
+extern Oid cknn_wanted_array_type(const CknnColumn *column);
+extern Datum cknn_wanted_array(CknnValues wanted);
 
 #endif
