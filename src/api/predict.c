@@ -12,6 +12,7 @@
 #include "api/answer.h"
 #include "api/arguments.h"
 #include "features/named.h"
+#include "search/operand.h"
 
 enum
 {
@@ -79,10 +80,12 @@ begin_set_call(FunctionCallInfo fcinfo, CknnAnswerKind kind)
 	return call;
 }
 
-/* Leaves the query without a vector if it, or any of its features, is NULL. */
+/* Leaves the query without a vector if it or a feature is NULL, or it can match no row.
+ */
 static void
-read_vector(FunctionCallInfo fcinfo, const CknnModel *model, CknnQuery *query)
+read_query(FunctionCallInfo fcinfo, const CknnPredictor *predictor, CknnQuery *query)
 {
+	const CknnModel *model = predictor->model;
 	CknnTransform transform = cknn_query_transform(model);
 	FmgrInfo *call = fcinfo->flinfo;
 	CknnVector *vector;
@@ -95,16 +98,18 @@ read_vector(FunctionCallInfo fcinfo, const CknnModel *model, CknnQuery *query)
 			cknn_named_input(cknn_argument_type(fcinfo, ARG_QUERY), call->fn_mcxt);
 	vector = cknn_named_transform(&transform, model->features, call->fn_extra,
 								  PG_GETARG_DATUM(ARG_QUERY), &ndims);
-	if (ndims == 0)
-		return;
-	if (vector == NULL)
+	if (vector == NULL && ndims != 0)
 		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
 				errmsg("query has %d dimensions, but model \"%s\" expects %d", ndims,
 					   model->name, transform.input_dims),
 				ndims == cknn_transform_output_dims(&model->transform)
 					? errhint("Pass the original features, not the projected vector.")
 					: 0);
-	cknn_query_set_vector(query, model, vector);
+	if (cknn_operands_read(&predictor->conditions,
+						   ((CknnNamedInput *) call->fn_extra)->record,
+						   &query->operands) &&
+		vector != NULL)
+		cknn_query_set_vector(query, model, vector);
 }
 
 static Datum
@@ -136,7 +141,7 @@ answer_one(FunctionCallInfo fcinfo, Call *call)
 	CknnPredictor *predictor = call->question.predictor;
 	CknnQuery query = {.scope = read_scope(fcinfo, call->next_argno, predictor)};
 
-	read_vector(fcinfo, predictor->model, &query);
+	read_query(fcinfo, predictor, &query);
 	cknn_search_one(fcinfo->flinfo->fn_mcxt, predictor, &query, call->k);
 	cknn_answer(&query, &call->question);
 }

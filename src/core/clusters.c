@@ -133,7 +133,8 @@ assign_block(void *arg)
 	for (int i = 0; i < clusters->count; i++)
 	{
 		cknn_host_check_interrupts();
-		cknn_scan_add(scan, cknn_clusters_center(clusters, i), make_center, &rows[i]);
+		cknn_scan_add(scan, cknn_clusters_center(clusters, i), NULL, make_center,
+					  &rows[i]);
 	}
 	cknn_scan_flush(scan);
 	for (int i = 0; i < block->nplaces; i++)

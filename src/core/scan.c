@@ -7,6 +7,10 @@
  * farther apart than the query's k-th distance so far.  The rest go on a shortlist.
  * When that or the buffer is full, the pairs still in the running get an exact
  * distance, and only that decides.
+ *
+ * With a gate, a pair that it does not admit never reaches the shortlist, where it
+ *would shrink the query's radius.  A tile is then sorted by rank, so that a panel of
+ *queries can skip whole groups of rows.
  */
 #include "core/scan.h"
 
@@ -17,6 +21,7 @@
 #define MIN_FILTERED_QUERIES 4
 
 #define MAX_TILE_ROWS 384
+#define MAX_TILE_GROUPS (MAX_TILE_ROWS / CKNN_GROUP)
 #define MAX_BUFFER_ROWS (64 * MAX_TILE_ROWS)
 
 /* The memory that a filter needs however few rows it holds: a frame and one panel */
@@ -68,6 +73,13 @@ struct CknnScan
 	int nfiltered;
 	int nslots;
 	int *visits; /* the row in each slot of a sketch */
+	int ngroups;
+	uint8_t groups[MAX_TILE_GROUPS]; /* in the order that they are visited */
+
+	const CknnGate *gate; /* may be NULL */
+	int nconditions;
+	int32_t *ranks;		/* for each row of the tile, one for each condition */
+	CknnRange *spreads; /* the same for each group of slots */
 
 	CknnFrame frame;
 	Filter int8;
@@ -136,6 +148,42 @@ cknn_scan_begin(const CknnSpace *space, const float *queries, CknnTopK *topk,
 	if (space->kernel.filter == CKNN_FILTER_INT8)
 		init_filter(scan, &scan->int8, CKNN_SKETCH_PANELS, CKNN_SKETCH_CODES);
 	return scan;
+}
+
+void
+cknn_scan_set_gate(CknnScan *scan, const CknnGate *gate)
+{
+	size_t nconditions = cknn_gate_nconditions(gate);
+	size_t ngroups = CKNN_ROUND_UP(scan->tile_capacity, CKNN_GROUP) / CKNN_GROUP;
+
+	CKNN_ASSERT(scan->nrows == 0 && nconditions > 0);
+	scan->gate = gate;
+	scan->nconditions = (int) nconditions;
+	if (scan->capacity == 0)
+		return;
+	scan->ranks = CKNN_ALLOC(int32_t, scan->tile_capacity * nconditions);
+	scan->spreads = CKNN_ALLOC(CknnRange, ngroups * nconditions);
+}
+
+/* The row must be in the tile. */
+static int32_t *
+row_ranks(const CknnScan *scan, int row)
+{
+	return scan->ranks + (size_t) (row - scan->nfiltered) * scan->nconditions;
+}
+
+static CknnRange *
+group_spread(const CknnScan *scan, int group)
+{
+	return scan->spreads + (size_t) group * scan->nconditions;
+}
+
+/* False if no query of the panel that starts at first admits a row of the group */
+static bool
+may_want(const CknnScan *scan, int first, int group)
+{
+	return scan->gate == NULL ||
+		   cknn_gate_panel_may_admit(scan->gate, first, group_spread(scan, group));
 }
 
 static const float *
@@ -216,6 +264,8 @@ keep(CknnScan *scan, const Filter *filter, int slot, int first, uint64_t kept,
 {
 	CknnShortlist *list = &scan->shortlist;
 
+	if (scan->gate != NULL)
+		kept &= cknn_gate_mask(scan->gate, first, row_ranks(scan, scan->visits[slot]));
 	if (list->npairs + CKNN_PANEL > list->capacity)
 	{
 		cknn_shortlist_prune(list);
@@ -256,9 +306,14 @@ sift_panel(CknnScan *scan, int first)
 	_Alignas(CKNN_CACHE_LINE) float dots[CKNN_GROUP][CKNN_PANEL];
 	uint64_t kept[CKNN_GROUP];
 
-	for (int slot = 0; slot < scan->nslots; slot += CKNN_GROUP)
+	for (int turn = 0; turn < scan->ngroups; turn++)
 	{
-		CknnCodes group = cknn_sketch_from(&scan->int8.rows, slot);
+		int slot = CKNN_GROUP * scan->groups[turn];
+		CknnCodes group;
+
+		if (!may_want(scan, first, scan->groups[turn]))
+			continue;
+		group = cknn_sketch_from(&scan->int8.rows, slot);
 
 		if (scan->space->kernel.routines->sift_codes(&panel, &group, CKNN_GROUP,
 													 scan->int8.rows.nruns, kept,
@@ -299,6 +354,49 @@ filter_with_int8(CknnScan *scan)
 	return done;
 }
 
+/* The slots that any of count queries from first on may want.  There may be none. */
+static CknnRange
+wanted_slots(const CknnScan *scan, int first, int count)
+{
+	CknnRange slots = {scan->nslots, 0};
+
+	for (int panel = first; panel < first + count; panel += CKNN_PANEL)
+		for (int group = 0; group < scan->ngroups; group++)
+			if (may_want(scan, panel, group))
+			{
+				slots.low = CKNN_MIN(slots.low, CKNN_GROUP * group);
+				slots.end = CKNN_MAX(slots.end, CKNN_GROUP * (group + 1));
+			}
+	slots.end = CKNN_MIN(slots.end, scan->nslots);
+	return slots;
+}
+
+/* Each slot's products with the panel that starts at first are stride after the last's.
+ */
+static void
+sift_dots(CknnScan *scan, int first, const float *dots, size_t stride)
+{
+	CknnBounds panel = cknn_sketch_from(&scan->blas.queries, first).bounds;
+	const CknnBounds *rows = &scan->blas.rows.set.bounds;
+
+	for (int turn = 0; turn < scan->ngroups; turn++)
+	{
+		int slot = CKNN_GROUP * scan->groups[turn];
+		int end = CKNN_MIN(slot + CKNN_GROUP, scan->nslots);
+
+		if (!may_want(scan, first, scan->groups[turn]))
+			continue;
+		for (; slot < end; slot++)
+		{
+			uint64_t kept = scan->space->kernel.routines->sift(
+				dots + slot * stride, panel, rows->reach[slot], rows->offset[slot]);
+
+			if (kept != 0)
+				keep(scan, &scan->blas, slot, first, kept, dots + slot * stride);
+		}
+	}
+}
+
 static void
 filter_with_blas(CknnScan *scan, int first)
 {
@@ -314,27 +412,53 @@ filter_with_blas(CknnScan *scan, int first)
 	for (; first < scan->topk->nqueries; first += BLAS_QUERIES)
 	{
 		int count = CKNN_MIN(BLAS_QUERIES, scan->topk->nqueries - first);
+		CknnRange slots = wanted_slots(scan, first, count);
 
 		cknn_host_check_interrupts();
-		cknn_blas_dots(rows->values, scan->nslots,
+		if (slots.low >= slots.end)
+			continue;
+		cknn_blas_dots(rows->values + (size_t) slots.low * ndims, slots.end - slots.low,
 					   queries->values + (size_t) first * ndims, count, ndims,
-					   scan->dots);
+					   scan->dots + (size_t) slots.low * count);
 		for (int panel = 0; panel < count; panel += CKNN_PANEL)
+			sift_dots(scan, first + panel, scan->dots + panel, count);
+	}
+}
+
+/* Rows of equal ranks stay scattered. */
+static int
+compare_visits(const void *left, const void *right, void *arg)
+{
+	const CknnScan *scan = arg;
+	int a = *(const int *) left;
+	int b = *(const int *) right;
+
+	for (int i = 0; i < scan->nconditions; i++)
+		if (row_ranks(scan, a)[i] != row_ranks(scan, b)[i])
+			return row_ranks(scan, a)[i] < row_ranks(scan, b)[i] ? -1 : 1;
+	return a * VISIT_STRIDE % MAX_TILE_ROWS - b * VISIT_STRIDE % MAX_TILE_ROWS;
+}
+
+/* Ranks may follow distances, so now it is the groups that are visited far apart. */
+static void
+sort_tile(CknnScan *scan)
+{
+	cknn_host_sort(scan->visits, scan->nslots, sizeof(int), compare_visits, scan);
+	for (int slot = 0; slot < scan->nslots; slot++)
+	{
+		const int32_t *ranks = row_ranks(scan, scan->visits[slot]);
+		CknnRange *spread = group_spread(scan, slot / CKNN_GROUP);
+
+		for (int i = 0; i < scan->nconditions; i++)
 		{
-			CknnBounds bounds = cknn_sketch_from(queries, first + panel).bounds;
-
-			for (int slot = 0; slot < scan->nslots; slot++)
-			{
-				const float *dots = scan->dots + (size_t) slot * count + panel;
-				uint64_t kept = scan->space->kernel.routines->sift(
-					dots, bounds, rows->set.bounds.reach[slot],
-					rows->set.bounds.offset[slot]);
-
-				if (kept != 0)
-					keep(scan, &scan->blas, slot, first + panel, kept, dots);
-			}
+			if (slot % CKNN_GROUP == 0)
+				spread[i] = (CknnRange){CKNN_END_RANK, 0};
+			spread[i].low = CKNN_MIN(spread[i].low, ranks[i]);
+			spread[i].end = CKNN_MAX(spread[i].end, ranks[i] + 1);
 		}
 	}
+	for (int turn = 0; turn < scan->ngroups; turn++)
+		scan->groups[turn] = turn * VISIT_STRIDE % scan->ngroups;
 }
 
 static void
@@ -347,6 +471,11 @@ filter_tile(CknnScan *scan)
 	CKNN_ASSERT(nslots > 0 && nslots <= scan->tile_capacity);
 	for (int slot = 0; slot < nslots; slot++)
 		scan->visits[slot] = scan->nfiltered + slot * stride % nslots;
+	scan->ngroups = CKNN_ROUND_UP(nslots, CKNN_GROUP) / CKNN_GROUP;
+	for (int turn = 0; turn < scan->ngroups; turn++)
+		scan->groups[turn] = turn;
+	if (scan->gate != NULL)
+		sort_tile(scan);
 	if (++scan->ntiles >= scan->int8_from &&
 		scan->space->kernel.filter == CKNN_FILTER_INT8)
 		done = filter_with_int8(scan);
@@ -369,16 +498,21 @@ cknn_scan_flush(CknnScan *scan)
 }
 
 static void
-add_unfiltered(CknnScan *scan, const float *vector, CknnMakeRow make_row, void *arg)
+add_unfiltered(CknnScan *scan, const float *vector, const int32_t *ranks,
+			   CknnMakeRow make_row, void *arg)
 {
 	CknnRow *row = NULL;
+	uint64_t admitted = UINT64_MAX;
 
 	for (int query = 0; query < scan->topk->nqueries; query++)
 	{
 		double radius = cknn_topk_radius(scan->topk, query);
 		double distance;
 
-		if (cknn_distance_exceeds(scan->space, query_vector(scan, query), vector,
+		if (scan->gate != NULL && query % CKNN_PANEL == 0)
+			admitted = cknn_gate_mask(scan->gate, query, ranks);
+		if ((admitted >> query % CKNN_PANEL & 1) == 0 ||
+			cknn_distance_exceeds(scan->space, query_vector(scan, query), vector,
 								  radius))
 			continue;
 		cknn_host_check_interrupts();
@@ -396,17 +530,23 @@ add_unfiltered(CknnScan *scan, const float *vector, CknnMakeRow make_row, void *
 }
 
 void
-cknn_scan_add(CknnScan *scan, const float *vector, CknnMakeRow make_row, void *arg)
+cknn_scan_add(CknnScan *scan, const float *vector, const int32_t *ranks,
+			  CknnMakeRow make_row, void *arg)
 {
 	size_t ndims = scan->space->ndims;
 
+	if (scan->gate != NULL && !cknn_gate_may_admit(scan->gate, ranks))
+		return;
 	if (scan->capacity == 0)
 	{
-		add_unfiltered(scan, vector, make_row, arg);
+		add_unfiltered(scan, vector, ranks, make_row, arg);
 		return;
 	}
 	CKNN_ASSERT(scan->nrows < scan->capacity);
 	memcpy(scan->vectors + scan->nrows * ndims, vector, ndims * sizeof(float));
+	if (scan->gate != NULL)
+		memcpy(row_ranks(scan, scan->nrows), ranks,
+			   sizeof(int32_t) * scan->nconditions);
 	scan->rows[scan->nrows++] = make_row(arg);
 	if (scan->nrows == scan->capacity)
 		cknn_scan_flush(scan);

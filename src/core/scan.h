@@ -5,6 +5,7 @@
 #ifndef CKNN_SCAN_H
 #define CKNN_SCAN_H
 
+#include "core/gate.h"
 #include "core/metric.h"
 #include "core/topk.h"
 
@@ -23,9 +24,18 @@ extern size_t cknn_scan_query_nbytes(int ndims, int k);
 extern CknnScan *cknn_scan_begin(const CknnSpace *space, const float *queries,
 								 CknnTopK *topk, size_t buffer_nbytes);
 
-/* Copies the vector if it needs to, and calls make_row at most once. */
-extern void cknn_scan_add(CknnScan *scan, const float *vector, CknnMakeRow make_row,
-						  void *arg);
+/*
+ * Before any row is added: a row is to be a hit only for the queries that admit it. The
+ * scan is fastest if queries with similar ranges lie together.
+ */
+extern void cknn_scan_set_gate(CknnScan *scan, const CknnGate *gate);
+
+/*
+ * Copies the vector if it needs to, and calls make_row at most once.  The ranks are
+ * read only if there is a gate.
+ */
+extern void cknn_scan_add(CknnScan *scan, const float *vector, const int32_t *ranks,
+						  CknnMakeRow make_row, void *arg);
 
 /* Brings topk up to date with every row added. */
 extern void cknn_scan_flush(CknnScan *scan);

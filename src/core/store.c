@@ -249,7 +249,7 @@ uses_filter(const CknnStore *store)
 }
 
 static int
-search_panel(CknnStore *store, Range range, const float *query, CknnTopK *topk)
+search_panel(CknnStore *store, Range range, const CknnStoreQuery *query, CknnTopK *topk)
 {
 	uint64_t kept = UINT64_MAX;
 	int nexact = 0;
@@ -267,8 +267,11 @@ search_panel(CknnStore *store, Range range, const float *query, CknnTopK *topk)
 	for (kept &= cknn_panel_members(range.count); kept != 0; kept &= kept - 1)
 	{
 		Slot slot = store->slots[range.first + __builtin_ctzll(kept)];
-		double distance = cknn_distance(&store->space, query, slot.vector);
+		double distance;
 
+		if (query->admits != NULL && !query->admits(slot.row, query->arg))
+			continue;
+		distance = cknn_distance(&store->space, query->vector, slot.vector);
 		if (distance <= cknn_topk_radius(topk, 0))
 			cknn_topk_offer(topk, 0, distance, slot.row);
 		nexact++;
@@ -279,7 +282,7 @@ search_panel(CknnStore *store, Range range, const float *query, CknnTopK *topk)
 }
 
 static int64_t
-search_range(CknnStore *store, Range range, const float *query, CknnTopK *topk)
+search_range(CknnStore *store, Range range, const CknnStoreQuery *query, CknnTopK *topk)
 {
 	int64_t nexact = 0;
 
@@ -289,7 +292,7 @@ search_range(CknnStore *store, Range range, const float *query, CknnTopK *topk)
 }
 
 static int64_t
-search_clusters(CknnStore *store, const float *query, CknnTopK *topk)
+search_clusters(CknnStore *store, const CknnStoreQuery *query, CknnTopK *topk)
 {
 	float *place = CKNN_ALLOC(float, store->space.ndims);
 	double distances[MAX_CLUSTERS];
@@ -298,7 +301,7 @@ search_clusters(CknnStore *store, const float *query, CknnTopK *topk)
 	CknnQueue queue = {0, items};
 	int64_t nexact = 0;
 
-	cknn_place(&store->space, query, place);
+	cknn_place(&store->space, query->vector, place);
 	cknn_clusters_measure(&store->clusters, place, distances, bounds);
 	for (int i = 0; i < store->clusters.count; i++)
 		cknn_queue_push(&queue, cknn_place_bound(&store->space, bounds[i]), i);
@@ -309,14 +312,14 @@ search_clusters(CknnStore *store, const float *query, CknnTopK *topk)
 }
 
 int64_t
-cknn_store_search(CknnStore *store, const float *query, CknnTopK *topk)
+cknn_store_search(CknnStore *store, const CknnStoreQuery *query, CknnTopK *topk)
 {
 	int64_t nexact;
 
 	CKNN_ASSERT(store->slots != NULL);
 	CKNN_ASSERT(topk->nqueries == 1);
 	if (uses_filter(store))
-		cknn_sketch_set(&store->query, 0, query, INFINITY);
+		cknn_sketch_set(&store->query, 0, query->vector, INFINITY);
 	if (store->is_clustered)
 		nexact = search_clusters(store, query, topk);
 	else

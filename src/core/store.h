@@ -25,7 +25,17 @@ extern void cknn_store_seal(CknnStore *store);
 /* Makes later searches of a sealed store faster, if it has enough rows for that. */
 extern void cknn_store_cluster(CknnStore *store);
 
+typedef struct CknnStoreQuery
+{
+	const float *vector;
+
+	/* If not NULL, only the rows that this admits can be hits. */
+	bool (*admits)(const CknnRow *row, void *arg);
+	void *arg;
+} CknnStoreQuery;
+
 /* Fills a topk of one query.  Returns how many exact distances that took. */
-extern int64_t cknn_store_search(CknnStore *store, const float *query, CknnTopK *topk);
+extern int64_t cknn_store_search(CknnStore *store, const CknnStoreQuery *query,
+								 CknnTopK *topk);
 
 #endif

@@ -165,11 +165,20 @@ cknn_rows_sample(CknnStatement *statement, const CknnModel *model, int64 seed,
 					 cknn_rows_hash_sql(model, seed), nrows);
 }
 
+List *
+cknn_rows_fields(const CknnModel *model)
+{
+	List *columns = list_copy(model->id);
+
+	if (model->row_weights != NULL)
+		columns = lappend(columns, model->row_weights);
+	return lappend(columns, model->target);
+}
+
 char *
 cknn_rows_fields_sql(const CknnModel *model)
 {
-	return psprintf("%s, %s", cknn_columns_sql(model->id),
-					cknn_column_sql(model->target));
+	return cknn_columns_sql(cknn_rows_fields(model));
 }
 
 static const char *

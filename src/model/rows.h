@@ -38,7 +38,8 @@ extern char *cknn_feature_condition_sql(const CknnFeature *feature, bool is_for_
 /* The id's fields, or the row's number if the model has no id */
 extern char *cknn_rows_id_sql(const CknnModel *model);
 
-/* The id's fields, then the target */
+/* The id's fields, any weight, then the target: as CknnColumns, and as SQL */
+extern List *cknn_rows_fields(const CknnModel *model);
 extern char *cknn_rows_fields_sql(const CknnModel *model);
 
 /* The search vector, and the same without its projection */

@@ -32,6 +32,9 @@
 /* Clustering a store costs about as much as searching it this many times. */
 #define CLUSTER_AFTER 512
 
+/* Testing a cached row's conditions.  If few rows meet them, every row is tested. */
+#define TEST_NS 10
+
 /* The rows of one scope, or of a model that has none */
 typedef struct Scope
 {
@@ -167,7 +170,7 @@ load_row(TupleTableSlot *slot, void *arg)
 {
 	Loader *loader = arg;
 	CknnPredictor *predictor = loader->block->predictor;
-	CknnRowType *type = &predictor->row_type;
+	CknnRowType *type = &predictor->cached_type;
 	const CknnVector *vector;
 	CknnRow *row;
 
@@ -231,13 +234,33 @@ load(Entry *entry, CknnBlock *block)
 	return loader.store;
 }
 
+/* A B-tree or the partitions may find the rows that match sooner than the cache can. */
+static bool
+scan_is_narrow(CknnBlock *block)
+{
+	return block->queries->operands.count > 0 &&
+		   cknn_scan_route.estimate_ns(block) <
+			   TEST_NS *
+				   cknn_scoped_prepare_rows(block->predictor, &block->queries->scope)
+					   ->outline.nrows;
+}
+
+static bool
+row_matches(const CknnRow *row, void *arg)
+{
+	const CknnBlock *block = arg;
+
+	return cknn_conditions_hold(&block->predictor->conditions, block->queries->operands,
+								cknn_row_extras(&block->predictor->cached_type, row));
+}
+
 static double
 estimate_ns(CknnBlock *block)
 {
 	Entry *entry = find_entry(block);
 	const Scope *scope;
 
-	if (entry == NULL)
+	if (entry == NULL || scan_is_narrow(block))
 		return CKNN_NEVER_NS;
 	revalidate(entry, block);
 	scope = cknn_map_find(entry->scopes, block->queries->scope);
@@ -253,6 +276,9 @@ search(CknnBlock *block, double allowance_ns)
 {
 	Entry *entry = find_entry(block);
 	Scope *scope = cknn_map_find(entry->scopes, block->queries->scope);
+	CknnStoreQuery query = {block->queries->vector->values,
+							block->queries->operands.count > 0 ? row_matches : NULL,
+							block};
 	CknnTopK topk;
 
 	Assert(block->count == 1 && scope != NULL);
@@ -264,8 +290,7 @@ search(CknnBlock *block, double allowance_ns)
 		cknn_store_cluster(scope->store);
 
 	cknn_topk_init(&topk, &block->predictor->row_type.methods, 1, block->k);
-	block->stats->exact_distances +=
-		cknn_store_search(scope->store, block->queries->vector->values, &topk);
+	block->stats->exact_distances += cknn_store_search(scope->store, &query, &topk);
 	cknn_block_answer(block, cknn_ranked_neighbors(&topk, 0));
 	return CKNN_ANSWERED;
 }

@@ -41,8 +41,7 @@ estimate_ns(CknnBlock *block)
 		list_length(predictor->layout.relations) > MAX_RELATIONS ||
 		cknn_scoped_has_own_plan(predictor, block->queries->scope))
 		return CKNN_NEVER_NS;
-	prepared = block->fetch =
-		cknn_scoped_prepare_rows(predictor, &block->queries->scope);
+	prepared = block->fetch = cknn_scoped_prepare_matches(predictor, block->queries);
 	if (prepared->outline.nrows > MAX_ROWS ||
 		prepared->outline.unordered_ns > MAX_READ_NS ||
 		cknn_prepared_nworkers(prepared) > 0)
@@ -69,7 +68,7 @@ measure_row(TupleTableSlot *slot, void *arg)
 		return true;
 	measurer->current = slot->tts_values;
 	measurer->nrows++;
-	cknn_scan_add(measurer->scan, vector->values, make_current_row, measurer);
+	cknn_scan_add(measurer->scan, vector->values, NULL, make_current_row, measurer);
 	measurer->is_too_long =
 		measurer->type.live_nbytes > cknn_row_limit_nbytes(measurer->topk.k, 1);
 	return !measurer->is_too_long;
@@ -89,7 +88,8 @@ search(CknnBlock *block, double allowance_ns)
 	cknn_topk_init(&measurer.topk, &measurer.type.methods, 1, block->k);
 	measurer.scan =
 		cknn_scan_begin(&measurer.space, query->vector->values, &measurer.topk, 0);
-	cknn_prepared_run(block->fetch, &query->scope, measure_row, &measurer);
+	cknn_prepared_run(block->fetch, cknn_scoped_values(block->predictor, query, 0),
+					  measure_row, &measurer);
 	if (measurer.is_too_long)
 		return CKNN_GAVE_WAY;
 

@@ -51,6 +51,8 @@ write_statement(CknnStatement *statement, void *arg)
 				 cknn_rows_indexed_sql(model),
 				 cknn_operator_sql(model->metric == CKNN_METRIC_COSINE ? "<=>" : "<->"),
 				 cknn_statement_bind_later(statement, cknn_vector_type())));
+	cknn_conditions_restrict(statement, &block->predictor->conditions,
+							 cknn_conditions_nbound(block->queries->operands));
 	cknn_scoped_restrict(statement, block->predictor, block->queries->scope);
 	appendStringInfo(&statement->sql, " ORDER BY %d FETCH FIRST %d ROWS WITH TIES",
 					 block->predictor->row_type.nfields + 1, block->k);
@@ -62,8 +64,10 @@ write_statement(CknnStatement *statement, void *arg)
 static CknnPrepared *
 prepare(CknnBlock *block)
 {
+	int variant = block->k * (CKNN_MAX_CONDITIONS + 1) +
+				  cknn_conditions_nbound(block->queries->operands);
 	CknnPlanKey key = cknn_scoped_key(block->predictor, &block->queries->scope,
-									  write_statement, block->k);
+									  write_statement, variant);
 	CknnPrepared *prepared = cknn_prepare(&key, block);
 
 	return prepared->outline.nordered > 0 ? prepared : NULL;
@@ -118,7 +122,7 @@ estimate_ns(CknnBlock *block)
 							: CKNN_NEVER_NS;
 }
 
-/* The slot holds the id's fields, the target and the distance. */
+/* The slot holds the row's fields and the distance. */
 static bool
 collect_row(TupleTableSlot *slot, void *arg)
 {
@@ -126,7 +130,8 @@ collect_row(TupleTableSlot *slot, void *arg)
 	CknnRowType *type = collector->type;
 	CknnRow *row;
 
-	if (slot->tts_isnull[type->nfields] || slot->tts_isnull[type->nfields - 1])
+	if (slot->tts_isnull[type->nfields] ||
+		!cknn_row_is_complete(type, slot->tts_isnull))
 		return true;
 	collector->nrows++;
 	cknn_row_check_id(&type->id, slot->tts_isnull);
@@ -146,6 +151,7 @@ search_first(CknnBlock *block, CknnRowType *type, double allowance_ns, double *s
 	CknnPrepared *prepared = prepare(block);
 	Collector collector = {type, .context = CurrentMemoryContext};
 	CknnIndexUsage before = cknn_index_usage;
+	Datum *values = cknn_scoped_values(block->predictor, block->queries, 1);
 	CknnIndexBudget *budget;
 
 	if (prepared == NULL)
@@ -153,10 +159,10 @@ search_first(CknnBlock *block, CknnRowType *type, double allowance_ns, double *s
 	*spent_ns += unindexed_ns(block, &prepared->outline);
 	budget = cknn_index_budget_create(block->queries->vector, allowance_ns - *spent_ns);
 	budget->vector_ns = budget->filter_ns = block->predictor->vector_ns;
+	budget->filter_ns += cknn_conditions_row_ns(block->queries->operands);
+	values[0] = PointerGetDatum(budget->query);
 	cknn_topk_init(&collector.topk, &collector.type->methods, 1, block->k);
-	cknn_prepared_run(prepared,
-					  (Datum[]){PointerGetDatum(budget->query), block->queries->scope},
-					  collect_row, &collector);
+	cknn_prepared_run(prepared, values, collect_row, &collector);
 	*spent_ns += budget->spent_ns;
 	if (budget->overran || collector.is_too_long)
 		return false;

@@ -15,6 +15,7 @@
 #include "core/scan.h"
 #include "route/route.h"
 #include "route/search.h"
+#include "search/operand.h"
 #include "search/refine.h"
 #include "search/request.h"
 #include "search/spool.h"
@@ -89,6 +90,7 @@ size_blocks(Batch *batch, const CknnSpool *spool)
 				   cknn_scan_query_nbytes(ndims, batch->nhits) + sizeof(CknnQuery) +
 				   2 * row_nbytes +
 				   ncopies * batch->nhits * (sizeof(CknnHit) + row_nbytes);
+	query_nbytes += (Size) 3 * spool->noperands * CKNN_OPERAND_VALUE_NBYTES;
 	capacity = Min(budget / query_nbytes,
 				   (CKNN_MAX_REQUEST_NBYTES - sizeof(CknnRequest)) / vector_nbytes);
 	batch->capacity = (int) Max(Min(capacity, (Size) spool->count), 1);
@@ -148,7 +150,24 @@ search_piece(Batch *batch, CknnQuery *queries, int count)
 	return cknn_route_search(&block);
 }
 
-/* If ids and targets prove wider than was guessed, blocks are halved from then on. */
+/* The same, in the order that lets a scan skip most of the pairs that do not match */
+static bool
+search_piece_by_operands(Batch *batch, CknnQuery *queries, int count)
+{
+	const int *order = cknn_query_order(batch->predictor, queries, count);
+	CknnQuery *sorted = palloc(sizeof(CknnQuery) * count);
+
+	for (int i = 0; i < count; i++)
+		sorted[i] = queries[order[i]];
+	if (!search_piece(batch, sorted, count))
+		return false;
+	for (int i = 0; i < count; i++)
+		queries[order[i]].neighbors = sorted[i].neighbors;
+	return true;
+}
+
+/* If ids, targets or operands prove wider than was guessed, blocks are halved from then
+ * on. */
 static void
 search_queries(Batch *batch, CknnQuery *queries, int count)
 {
@@ -161,7 +180,9 @@ search_queries(Batch *batch, CknnQuery *queries, int count)
 		int npiece = Min(count - done, batch->capacity);
 
 		MemoryContextSwitchTo(context);
-		if (search_piece(batch, queries + done, npiece))
+		if (batch->predictor->model->match != NIL
+				? search_piece_by_operands(batch, queries + done, npiece)
+				: search_piece(batch, queries + done, npiece))
 		{
 			deliver(batch, queries + done, npiece);
 			done += npiece;

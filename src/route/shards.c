@@ -11,6 +11,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
+#include "model/rows.h"
 #include "route/route.h"
 #include "search/aggregation.h"
 #include "search/wanted.h"
@@ -21,9 +22,13 @@
 static List *
 searched_columns(const CknnModel *model)
 {
-	List *columns =
-		lappend(list_concat_copy(model->id, model->features), model->target);
+	List *columns = list_concat(cknn_rows_fields(model), model->features);
+	ListCell *cell;
 
+	foreach(cell, model->match)
+		columns = lappend(columns, ((CknnComparison *) lfirst(cell))->column);
+	if (model->groups != NULL)
+		columns = lappend(columns, model->groups);
 	if (model->scope != NULL)
 		columns = lappend(columns, model->scope);
 	if (model->shard != NULL)

@@ -1,6 +1,8 @@
 /*
  * aggregate.c
- *		cknn_search(request, vector, [scope,] id..., target), which finds neighbors.
+ *		cknn_search(request, vector, [scope,] compared..., id..., [weight,] target).
+ *
+ * It finds neighbors.  There is a compared value for each of the request's conditions.
  *
  * As an aggregate, the search gets its workers, snapshot, privileges, row security and
  * partitions from the executor.  Users can call it too, so it trusts no argument.
@@ -39,7 +41,9 @@ typedef struct Search
 	MemoryContext context;
 	const CknnRequest *request;
 	CknnRowType row_type;
+	int compared_argno;
 	int id_argno;
+	CknnRanks *ranks; /* NULL if there are no conditions */
 	CknnTopK topk;
 	CknnScopeScans *scans;
 	int64 nrows;
@@ -95,9 +99,8 @@ object(Search *search, int column, const char *signature)
 }
 
 static void
-check_expectations(Search *search, const List *columns)
+check_expectations(Search *search, CknnExpectations expected, const List *columns)
 {
-	CknnExpectations expected = cknn_request_expectations(search->request);
 	List *actual;
 
 	if (expected.signatures == NIL)
@@ -130,6 +133,20 @@ lone_limit_nbytes(const CknnRequest *request)
 								 : limit;
 }
 
+static void
+begin_scans(Search *search, const List *columns)
+{
+	int nscopes = search->compared_argno - ARG_SCOPE;
+	List *compared = list_truncate(list_copy_tail(columns, nscopes),
+								   search->id_argno - search->compared_argno);
+
+	if (compared != NIL)
+		search->ranks = cknn_ranks_create(search->request, compared);
+	search->scans =
+		cknn_scope_scans_begin(search->request, nscopes > 0 ? linitial(columns) : NULL,
+							   search->ranks, &search->topk);
+}
+
 static State *
 begin_search(FunctionCallInfo fcinfo)
 {
@@ -139,24 +156,32 @@ begin_search(FunctionCallInfo fcinfo)
 		list_copy_tail(get_tlist_exprs(call->args, false), ARG_SCOPE - 1));
 	State *state = palloc0(sizeof(State));
 	Search *search = palloc0(sizeof(Search));
+	CknnExpectations expected = {0};
 	bool has_scope;
 
 	if (!PG_ARGISNULL(ARG_REQUEST))
+	{
 		search->request = keep_request(PG_GETARG_DATUM(ARG_REQUEST), call);
+		expected = cknn_request_expectations(search->request);
+	}
 	has_scope = search->request != NULL && search->request->nscopes > 0;
-	if (search->request == NULL || list_length(columns) < has_scope + 2)
+	if (search->request == NULL || list_length(columns) < has_scope +
+															  expected.nconditions +
+															  expected.has_weight + 2)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("cknn_search needs a request, a vector, an id and a target"));
 	search->context = CurrentMemoryContext;
 	search->lone_limit_nbytes = lone_limit_nbytes(search->request);
-	search->id_argno = ARG_SCOPE + has_scope;
-	cknn_row_type_init(&search->row_type, list_copy_tail(columns, has_scope));
+	search->compared_argno = ARG_SCOPE + has_scope;
+	search->id_argno = search->compared_argno + expected.nconditions;
+	cknn_row_type_init(&search->row_type,
+					   list_copy_tail(columns, search->id_argno - ARG_SCOPE),
+					   expected.has_weight);
 	cknn_topk_init(&search->topk, &search->row_type.methods, search->request->nqueries,
 				   search->request->k);
-	check_expectations(search, columns);
+	check_expectations(search, expected, columns);
 	if (!search->gave_up)
-		search->scans = cknn_scope_scans_begin(
-			search->request, has_scope ? linitial(columns) : NULL, &search->topk);
+		begin_scans(search, columns);
 	state->search = search;
 	MemoryContextSwitchTo(caller);
 	return state;
@@ -241,20 +266,27 @@ prefetch_rows(Search *search, const CknnVector *vector)
 static void
 add_row(Search *search, CknnScan *scan, FunctionCallInfo fcinfo)
 {
-	const CknnVector *vector = CKNN_GETARG_VECTOR(ARG_VECTOR);
+	const CknnVector *vector;
 	bool nulls[FUNC_MAX_ARGS];
+	int32 ranks[CKNN_MAX_CONDITIONS];
 
+	if (search->ranks != NULL &&
+		!cknn_ranks_find(search->ranks, fcinfo->args + search->compared_argno, ranks))
+		return;
 	for (int i = 0; i < search->row_type.nfields; i++)
 	{
 		search->current[i] = PG_GETARG_DATUM(search->id_argno + i);
 		nulls[i] = PG_ARGISNULL(search->id_argno + i);
 	}
+	if (!cknn_row_is_complete(&search->row_type, nulls))
+		return;
+	vector = CKNN_GETARG_VECTOR(ARG_VECTOR);
 	cknn_row_check(&search->row_type, search->current, nulls, vector,
 				   search->request->ndims);
 
 	prefetch_rows(search, vector);
 	search->nrows++;
-	cknn_scan_add(scan, vector->values, make_current_row, search);
+	cknn_scan_add(scan, vector->values, ranks, make_current_row, search);
 	if (search->request->nqueries > 1)
 	{
 		enforce_row_budget(search);
@@ -278,8 +310,7 @@ cknn_search_step(PG_FUNCTION_ARGS)
 	if (search->needs_vectors && !search->gave_up && PG_ARGISNULL(ARG_VECTOR))
 		object(search, CKNN_NULL_VECTOR, "NULL");
 	if (!search->gave_up && !PG_ARGISNULL(ARG_VECTOR) &&
-		!PG_ARGISNULL(PG_NARGS() - 1) &&
-		!(search->id_argno > ARG_SCOPE && PG_ARGISNULL(ARG_SCOPE)))
+		!(search->compared_argno > ARG_SCOPE && PG_ARGISNULL(ARG_SCOPE)))
 		scan = cknn_scope_scans_find(search->scans, PG_GETARG_DATUM(ARG_SCOPE));
 	if (scan != NULL)
 		add_row(search, scan, fcinfo);

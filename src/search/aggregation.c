@@ -9,15 +9,20 @@
 #include "model/rows.h"
 #include "search/aggregation.h"
 #include "search/wanted.h"
+#include "search/operand.h"
 #include "search/scoped.h"
 #include "search/signature.h"
 #include "server/catalog.h"
+#include "server/guc.h"
 #include "server/notice.h"
 
 /* Rough costs of the aggregate, in nanoseconds */
 #define ROW_NS_PER_DIM 0.3
 #define PAIR_NS_PER_DIM 0.03
 #define PAIR_NS 0.3
+
+/* Past this, a WHERE clause's search of a long array is slower than the aggregate's. */
+#define MAX_BOUND_ROW_NS 1000
 
 typedef struct Merge
 {
@@ -35,6 +40,19 @@ wanted_scopes(const CknnAggregation *aggregation)
 
 	return (CknnValues){predictor->model->scope, &predictor->scope,
 						aggregation->scopes.values, aggregation->scopes.count};
+}
+
+/* The aggregate's arguments after the vector */
+static List *
+argument_columns(const CknnAggregation *aggregation)
+{
+	const CknnPredictor *predictor = aggregation->predictor;
+	const CknnModel *model = predictor->model;
+	List *columns = list_concat(
+		cknn_conditions_columns(&predictor->conditions, aggregation->ncompared),
+		cknn_rows_fields(model));
+
+	return model->scope != NULL ? lcons(model->scope, columns) : columns;
 }
 
 static void
@@ -57,12 +75,11 @@ write_statement(CknnStatement *statement, void *arg)
 	if (aggregation->predictor->layout.has_shards && !aggregation->on_shards)
 		request_sql = psprintf("COALESCE(%s, %s)", request_sql, request_sql);
 	cknn_rows_select(statement, model,
-					 psprintf("%s(%s, %s, %s%s)", cknn_qualify("cknn_search"),
+					 psprintf("%s(%s, %s, %s)", cknn_qualify("cknn_search"),
 							  request_sql, cknn_rows_vector_sql(statement, model),
-							  scopes->count > 0
-								  ? psprintf("%s, ", cknn_column_sql(model->scope))
-								  : "",
-							  cknn_rows_fields_sql(model)));
+							  cknn_columns_sql(argument_columns(aggregation))));
+	cknn_conditions_restrict(statement, &aggregation->predictor->conditions,
+							 cknn_conditions_nbound(aggregation->bound));
 	if (scopes->count > 1)
 		cknn_wanted_any(statement, aggregation->predictor, wanted_scopes(aggregation));
 	else
@@ -72,6 +89,33 @@ write_statement(CknnStatement *statement, void *arg)
 	if (aggregation->on_shards && model->shard != NULL)
 		appendStringInfo(&statement->sql, " GROUP BY %s",
 						 cknn_column_sql(model->shard));
+}
+
+/*
+ * In a WHERE clause, conditions can use B-trees and prune partitions.  But a shard
+ * would test them by its own types and collations, before the aggregate could check
+ * those.
+ */
+static void
+place_conditions(CknnAggregation *aggregation)
+{
+	CknnOperands operands = aggregation->queries->operands;
+
+	Assert(aggregation->queries->vector != NULL);
+	if (aggregation->nqueries == 1 && !aggregation->predictor->layout.has_shards &&
+		cknn_conditions_row_ns(operands) <= MAX_BOUND_ROW_NS)
+		aggregation->bound = operands;
+	else
+		aggregation->ncompared = operands.count;
+}
+
+static int
+plan_variant(const CknnAggregation *aggregation)
+{
+	int conditions = aggregation->ncompared * (CKNN_MAX_CONDITIONS + 1) +
+					 cknn_conditions_nbound(aggregation->bound);
+
+	return aggregation->on_shards + 2 * aggregation->ignores_stored + 4 * conditions;
 }
 
 bool
@@ -90,12 +134,12 @@ cknn_aggregation_prepare(CknnAggregation *aggregation)
 			aggregation->nqueries++;
 		}
 	Assert(aggregation->nqueries > 0);
+	place_conditions(aggregation);
 
 	/* The same list of scopes is unlikely to come again, so its plan is not kept. */
 	if (aggregation->scopes.count <= 1)
 		key = cknn_scoped_key(aggregation->predictor, aggregation->scopes.values,
-							  write_statement,
-							  aggregation->on_shards + 2 * aggregation->ignores_stored);
+							  write_statement, plan_variant(aggregation));
 	else if (aggregation->predictor->layout.has_shards &&
 			 cknn_wanted_limit(aggregation->predictor, wanted_scopes(aggregation)) <
 				 aggregation->scopes.count)
@@ -126,24 +170,35 @@ merge_result(TupleTableSlot *slot, void *arg)
 	return true;
 }
 
-/* The aggregate's arguments after the vector */
-static List *
-argument_columns(const CknnModel *model)
-{
-	List *columns = lappend(list_copy(model->id), model->target);
-
-	return model->scope != NULL ? lcons(model->scope, columns) : columns;
-}
-
 static CknnExpectations
 expectations(const CknnAggregation *aggregation)
 {
 	const CknnModel *model = aggregation->predictor->model;
+	CknnExpectations expected = {.has_weight = model->row_weights != NULL,
+								 .nconditions = aggregation->ncompared};
 
-	if (!aggregation->predictor->layout.has_shards)
-		return (CknnExpectations){0};
-	return (CknnExpectations){model->stored != NULL && !aggregation->ignores_stored,
-							  cknn_signatures(argument_columns(model))};
+	for (int i = 0; i < expected.nconditions; i++)
+		expected.operators[i] = aggregation->predictor->conditions.items[i].op;
+	if (aggregation->predictor->layout.has_shards)
+	{
+		expected.needs_vectors = model->stored != NULL && !aggregation->ignores_stored;
+		expected.signatures = cknn_signatures(argument_columns(aggregation));
+	}
+	return expected;
+}
+
+/* One query's operands were checked as they were read. */
+static bool
+operands_fit(const CknnAggregation *aggregation)
+{
+	Size nbytes = 0;
+
+	for (int i = 0; aggregation->ncompared > 0 && i < aggregation->count; i++)
+		if (aggregation->queries[i].vector != NULL)
+			nbytes += cknn_operands_nbytes(&aggregation->predictor->conditions,
+										   aggregation->queries[i].operands);
+	return aggregation->nqueries == 1 ||
+		   nbytes <= Min(cknn_work_mem_nbytes() / 4, 4 * CKNN_MAX_REQUEST_NBYTES);
 }
 
 static Merge
@@ -153,12 +208,14 @@ run_once(CknnAggregation *aggregation, int k, int row_budget_kb, CknnStats *stat
 	CknnRequest *request =
 		cknn_request_make(predictor, aggregation->queries, aggregation->count,
 						  &aggregation->scopes, expectations(aggregation));
-	Datum values[] = {PointerGetDatum(request), aggregation->scopes.values[0]};
+	Datum values[CKNN_MAX_CONDITIONS + 2] = {PointerGetDatum(request)};
 	Merge merge = {CurrentMemoryContext, aggregation, stats};
 	int nworkers = cknn_prepared_nworkers(aggregation->prepared);
 
 	if (VARSIZE(request) > CKNN_MAX_REQUEST_NBYTES && request->nqueries > 1)
 		return merge;
+	*cknn_conditions_bind(&predictor->conditions, aggregation->bound, values + 1) =
+		aggregation->scopes.values[0];
 	request->k = k;
 	if (request->nqueries > 1)
 		request->row_budget_kb = row_budget_kb;
@@ -193,7 +250,7 @@ ignore_stored_column(CknnAggregation *aggregation)
 static void
 note_mistyped(CknnAggregation *aggregation, CknnObjection objection)
 {
-	List *columns = argument_columns(aggregation->predictor->model);
+	List *columns = argument_columns(aggregation);
 
 	if (!aggregation->on_shards || objection.column < 0 ||
 		objection.column >= list_length(columns))
@@ -209,8 +266,11 @@ bool
 cknn_aggregation_run(CknnAggregation *aggregation, int k, int row_budget_kb,
 					 CknnStats *stats)
 {
-	Merge merge = run_once(aggregation, k, row_budget_kb, stats);
+	Merge merge;
 
+	if (!operands_fit(aggregation))
+		return false;
+	merge = run_once(aggregation, k, row_budget_kb, stats);
 	if (merge.objection.signature != NULL &&
 		merge.objection.column == CKNN_NULL_VECTOR &&
 		aggregation->predictor->model->stored != NULL)

@@ -13,7 +13,7 @@ typedef struct CknnAggregation
 {
 	/* The caller sets these. */
 	CknnPredictor *predictor;
-	const CknnQuery *queries; /* in order of scope; at least one has a vector */
+	const CknnQuery *queries; /* in order of scope; the first has a vector */
 	int count;
 	bool on_shards;
 
@@ -21,6 +21,8 @@ typedef struct CknnAggregation
 	int nqueries; /* that have a vector */
 	int ndims;
 	CknnScopes scopes;
+	CknnOperands bound; /* a lone query's, if the WHERE clause tests its conditions */
+	int ncompared;		/* the conditions that the aggregate tests instead */
 	CknnPrepared *prepared;
 
 	/* Running sets these. */

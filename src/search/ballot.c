@@ -13,6 +13,21 @@ cknn_ballot_cast(CknnPredictor *predictor, CknnNeighbors neighbors)
 							   predictor->model->weighting);
 }
 
+/* Only a neighbor's weight is checked, as routes differ in the other rows that they
+ * see. */
+static double
+row_weight(const CknnPredictor *predictor, const CknnRow *row)
+{
+	const CknnRowType *type = &predictor->row_type;
+	double weight = cknn_row_weight(type, row);
+
+	if (!(weight >= 0 && weight <= CKNN_MAX_ROW_WEIGHT))
+		cknn_reject_row_weight(predictor->model,
+							   cknn_key_describe(&type->id, cknn_row_values(row), NULL),
+							   weight);
+	return weight == 0 ? 0 : weight; /* not -0 */
+}
+
 CknnBallot
 cknn_ballot_cast_as(CknnPredictor *predictor, CknnNeighbors neighbors, int k,
 					CknnWeighting weighting)
@@ -30,6 +45,8 @@ cknn_ballot_cast_as(CknnPredictor *predictor, CknnNeighbors neighbors, int k,
 	for (int i = 0; model->classes != NULL && i < ballot.count; i++)
 		ballot.weights[i] /=
 			cknn_predictor_class_size(predictor, cknn_ballot_target(&ballot, i));
+	for (int i = 0; model->row_weights != NULL && i < ballot.count; i++)
+		ballot.weights[i] *= row_weight(predictor, ballot.hits[i].row);
 	if (cknn_vote_total(ballot.weights, ballot.count) == 0)
 		ballot.count = 0;
 	return ballot;

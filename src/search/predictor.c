@@ -110,8 +110,13 @@ cknn_predictor_make(const CknnModel *model)
 	predictor->serial = cknn_prepared_new_owner();
 	predictor->layout = cknn_layout(model->source);
 	predictor->smallest_class = 1;
-	cknn_row_type_init(&predictor->row_type,
-					   lappend(list_copy(model->id), model->target));
+	cknn_row_type_init(&predictor->row_type, cknn_rows_fields(model),
+					   model->row_weights != NULL);
+	predictor->conditions = cknn_conditions_make(model);
+	predictor->cached_type = predictor->row_type;
+	cknn_row_type_extend(&predictor->cached_type,
+						 cknn_conditions_columns(&predictor->conditions,
+												 predictor->conditions.nmatched));
 	if (model->scope != NULL)
 		cknn_field_init(&predictor->scope, model->scope);
 	if (model->classes != NULL)

@@ -7,6 +7,7 @@
 
 #include "field/map.h"
 #include "model/model.h"
+#include "search/condition.h"
 #include "search/layout.h"
 #include "search/row.h"
 
@@ -16,6 +17,8 @@ typedef struct CknnPredictor
 	uint64 serial; /* no other predictor has had it; it owns this one's plans */
 	CknnRowType row_type;
 	CknnField scope; /* if the model has one */
+	CknnConditions conditions;
+	CknnRowType cached_type; /* row_type, with the columns of match as extras */
 
 	/* The model's classes, in order */
 	int nclasses;

@@ -21,6 +21,7 @@ typedef struct CknnQuery
 	const CknnVector *vector;	   /* in the search space; NULL if there is none */
 	const CknnVector *unprojected; /* if the model has candidates */
 	Datum scope;				   /* if it has scopes */
+	CknnOperands operands;		   /* if it has conditions */
 	CknnNeighbors neighbors;
 
 	/* In a batch */
@@ -46,6 +47,13 @@ typedef struct CknnQueries
 extern CknnTransform cknn_query_transform(const CknnModel *model);
 extern void cknn_query_set_vector(CknnQuery *query, const CknnModel *model,
 								  const CknnVector *vector);
+
+/*
+ * The positions of queries, in an order that is still by scope, and within each puts
+ * similar operands together
+ */
+extern int *cknn_query_order(CknnPredictor *predictor, const CknnQuery *queries,
+							 int count);
 
 static inline CknnNeighbors
 cknn_ranked_neighbors(CknnTopK *topk, int query)

@@ -5,13 +5,16 @@
 #include "postgres.h"
 
 #include "libpq/pqformat.h"
+#include "miscadmin.h"
 
 #include "core/scan.h"
+#include "search/operand.h"
 #include "search/request.h"
 #include "server/guc.h"
 
 #define FORMAT_1_MAGIC 0x636B7101
 #define FORMAT_2_MAGIC 0x636B7102
+#define FORMAT_3_MAGIC 0x636B7103
 
 typedef struct Transfer
 {
@@ -19,6 +22,24 @@ typedef struct Transfer
 	CknnField *field;
 	CknnScopes *scopes;
 } Transfer;
+
+typedef struct OperandWriter
+{
+	StringInfo bytes;
+	const CknnConditions *conditions;
+	int nconditions;
+	const CknnQuery *queries;
+	int count;
+} OperandWriter;
+
+typedef struct OperandReader
+{
+	StringInfoData bytes;
+	CknnExpectations expected;
+	int nqueries;
+	CknnField *const *fields;
+	CknnBlockOperands *operands;
+} OperandReader;
 
 static Size
 queries_end(const CknnRequest *request)
@@ -79,13 +100,73 @@ write_expectations(StringInfo out, CknnExpectations expected)
 		pq_sendbytes(out, lfirst(cell), (int) strlen(lfirst(cell)) + 1);
 }
 
+/* Fills in an int32 that was left open. */
+static void
+patch_int32(StringInfo out, int position, uint32 value)
+{
+	value = pg_hton32(value);
+	memcpy(out->data + position, &value, sizeof(value));
+}
+
+static void
+write_operands(void *arg)
+{
+	const OperandWriter *writer = arg;
+
+	for (int c = 0; c < writer->nconditions; c++)
+	{
+		int total_position = writer->bytes->len;
+		int total = 0;
+
+		pq_sendint32(writer->bytes, 0);
+		for (int query = 0; query < writer->count; query++)
+		{
+			CknnOperand operand;
+
+			CHECK_FOR_INTERRUPTS();
+			if (writer->queries[query].vector == NULL)
+				continue;
+			operand = writer->queries[query].operands.items[c];
+			pq_sendint32(writer->bytes, operand.count);
+			for (int i = 0; i < operand.count; i++)
+				cknn_field_send(&writer->conditions->items[c].field, operand.values[i],
+								writer->bytes);
+			total += operand.count;
+		}
+		patch_int32(writer->bytes, total_position, total);
+	}
+}
+
+static void
+write_conditions(OperandWriter *writer, const CknnExpectations *expected)
+{
+	StringInfo out = writer->bytes;
+	int start;
+
+	pq_sendint8(out, expected->has_weight);
+	pq_sendint8(out, expected->nconditions);
+	pq_sendbytes(out, (const char *) expected->operators, expected->nconditions);
+	pq_sendint32(out, 0);
+	start = out->len;
+	cknn_field_transfer(write_operands, writer);
+	patch_int32(out, start - (int) sizeof(int32), out->len - start);
+}
+
+/* The oldest that will do */
+static uint32
+choose_format(const CknnExpectations *expected)
+{
+	if (expected->has_weight || expected->nconditions > 0)
+		return FORMAT_3_MAGIC;
+	return expected->signatures != NIL ? FORMAT_2_MAGIC : FORMAT_1_MAGIC;
+}
+
 CknnRequest *
 cknn_request_make(CknnPredictor *predictor, const CknnQuery *queries, int count,
 				  CknnScopes *scopes, CknnExpectations expected)
 {
 	const CknnModel *model = predictor->model;
-	CknnRequest header = {.magic = expected.signatures != NIL ? FORMAT_2_MAGIC
-															  : FORMAT_1_MAGIC,
+	CknnRequest header = {.magic = choose_format(&expected),
 						  .metric = model->metric,
 						  .power = model->power};
 	StringInfoData bytes;
@@ -106,13 +187,24 @@ cknn_request_make(CknnPredictor *predictor, const CknnQuery *queries, int count,
 		if (query->vector != NULL)
 			pq_sendbytes(&bytes, (const char *) query->vector->values,
 						 (int) sizeof(float) * header.ndims);
-	if (expected.signatures != NIL)
+	if (header.magic != FORMAT_1_MAGIC)
 		write_expectations(&bytes, expected);
+	if (header.magic == FORMAT_3_MAGIC)
+		write_conditions(&(OperandWriter){&bytes, &predictor->conditions,
+										  expected.nconditions, queries, count},
+						 &expected);
 	if (scopes->count > 0)
 		cknn_field_transfer(write_scopes,
 							&(Transfer){&bytes, &predictor->scope, scopes});
 	SET_VARSIZE(bytes.data, bytes.len);
 	return (CknnRequest *) bytes.data;
+}
+
+static void
+refuse_size(void)
+{
+	ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+			errmsg("search request needs more memory than cknn.work_mem allows"));
 }
 
 static void
@@ -124,9 +216,35 @@ require(bool condition)
 				errhint("Call cknn_neighbors_batch(), which builds the request."));
 }
 
-/* Returns the rest of the request, with its cursor at the scopes. */
+/* Moves past the operands, and returns them unread. */
 static StringInfoData
-read_expectations(const CknnRequest *request, CknnExpectations *expected)
+read_conditions(StringInfo in, CknnExpectations *expected)
+{
+	StringInfoData operands = {0};
+
+	require(in->len - in->cursor >= 2);
+	expected->has_weight = pq_getmsgbyte(in) != 0;
+	expected->nconditions = pq_getmsgbyte(in);
+	require(expected->nconditions <= CKNN_MAX_CONDITIONS &&
+			in->len - in->cursor >= expected->nconditions + (int) sizeof(int32));
+	for (int i = 0; i < expected->nconditions; i++)
+	{
+		expected->operators[i] = pq_getmsgbyte(in);
+		require(expected->operators[i] <= CKNN_OTHER_GROUP);
+	}
+	operands.len = (int) pq_getmsgint(in, 4);
+	require(operands.len >= 0 && operands.len <= in->len - in->cursor);
+	require((operands.len == 0) == (expected->nconditions == 0));
+	operands.data = in->data + in->cursor;
+	in->cursor += operands.len;
+	return operands;
+}
+
+/* Returns the rest of the request, with its cursor at the scopes.  operands may be
+ * NULL. */
+static StringInfoData
+read_expectations(const CknnRequest *request, CknnExpectations *expected,
+				  StringInfo operands)
 {
 	StringInfoData in = {.data = (char *) request,
 						 .len = (int) VARSIZE(request),
@@ -145,7 +263,12 @@ read_expectations(const CknnRequest *request, CknnExpectations *expected)
 		in.cursor += (int) strlen(signature) + 1;
 		expected->signatures = lappend(expected->signatures, signature);
 	}
-	require(expected->signatures != NIL);
+	if (request->magic == FORMAT_2_MAGIC)
+		require(expected->signatures != NIL);
+	else if (operands != NULL)
+		*operands = read_conditions(&in, expected);
+	else
+		read_conditions(&in, expected);
 	return in;
 }
 
@@ -154,7 +277,7 @@ cknn_request_expectations(const CknnRequest *request)
 {
 	CknnExpectations expected;
 
-	read_expectations(request, &expected);
+	read_expectations(request, &expected, NULL);
 	return expected;
 }
 
@@ -171,12 +294,12 @@ cknn_request_check(const bytea *bytes)
 	/* A bytea in a row is aligned only for an int. */
 	if (!PointerIsAligned(bytes, double))
 		request = memcpy(palloc(nbytes), bytes, nbytes);
-	require(request->magic == FORMAT_1_MAGIC || request->magic == FORMAT_2_MAGIC);
+	require(request->magic >= FORMAT_1_MAGIC && request->magic <= FORMAT_3_MAGIC);
 	require(request->ndims >= 1 && request->ndims <= CKNN_MAX_DIMS);
 	require(request->nqueries >= 1 && nbytes >= queries_end(request));
 	require(request->nscopes >= 0 && request->nscopes <= request->nqueries);
 	require((request->nscopes == 0) ==
-			(nbytes == (Size) read_expectations(request, &expected).cursor));
+			(nbytes == (Size) read_expectations(request, &expected, NULL).cursor));
 	require(request->row_budget_kb >= 0);
 	require(request->metric >= 0 && request->metric <= CKNN_METRIC_MINKOWSKI);
 	require(request->metric != CKNN_METRIC_MINKOWSKI ||
@@ -187,8 +310,7 @@ cknn_request_check(const bytea *bytes)
 	if (request->nqueries > 1 &&
 		cknn_scan_query_nbytes(request->ndims, request->k) * request->nqueries >
 			cknn_work_mem_nbytes())
-		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-				errmsg("search request needs more memory than cknn.work_mem allows"));
+		refuse_size();
 	cknn_check_finite(request->queries, (Size) request->ndims * request->nqueries);
 	return request;
 }
@@ -211,7 +333,7 @@ CknnScopes
 cknn_request_scopes(const CknnRequest *request, CknnField *field)
 {
 	CknnExpectations expected;
-	StringInfoData bytes = read_expectations(request, &expected);
+	StringInfoData bytes = read_expectations(request, &expected, NULL);
 	CknnScopes scopes = alloc_scopes(request->nscopes);
 	int64 nqueries = 0;
 
@@ -226,4 +348,72 @@ cknn_request_scopes(const CknnRequest *request, CknnField *field)
 	}
 	require(nqueries == request->nqueries);
 	return scopes;
+}
+
+/* Every count and every value takes at least an int32 of what is left. */
+static int
+read_count(StringInfo in)
+{
+	int count;
+
+	require(in->len - in->cursor >= (int) sizeof(int32));
+	count = (int) pq_getmsgint(in, 4);
+	require(count >= 0 && count <= (in->len - in->cursor) / (int) sizeof(int32));
+	return count;
+}
+
+static CknnBlockOperands
+read_condition(OperandReader *reader, int condition, int total)
+{
+	int op = reader->expected.operators[condition];
+	CknnBlockOperands operands = {palloc0(sizeof(int) * (reader->nqueries + 1)),
+								  palloc(sizeof(Datum) * total)};
+	int nread = 0;
+
+	for (int query = 0; query < reader->nqueries; query++)
+	{
+		int count = read_count(&reader->bytes);
+
+		require(count <= total - nread);
+		require(count == 1 || op == CKNN_EQUAL_ANY ||
+				(count == 0 && op == CKNN_OTHER_GROUP));
+		for (; count > 0; count--)
+		{
+			CHECK_FOR_INTERRUPTS();
+			operands.values[nread++] =
+				cknn_field_receive(reader->fields[condition], &reader->bytes);
+		}
+		operands.starts[query + 1] = nread;
+	}
+	require(nread == total);
+	return operands;
+}
+
+static void
+read_operands(void *arg)
+{
+	OperandReader *reader = arg;
+	Size nbytes = 0;
+
+	for (int i = 0; i < reader->expected.nconditions; i++)
+	{
+		int total = read_count(&reader->bytes);
+
+		nbytes += (Size) total * CKNN_OPERAND_VALUE_NBYTES;
+		if (nbytes > cknn_operands_limit_nbytes())
+			refuse_size();
+		reader->operands[i] = read_condition(reader, i, total);
+	}
+	require(reader->bytes.cursor == reader->bytes.len);
+}
+
+void
+cknn_request_operands(const CknnRequest *request, CknnField *const *fields,
+					  CknnBlockOperands *operands)
+{
+	OperandReader reader = {
+		.nqueries = request->nqueries, .fields = fields, .operands = operands};
+
+	read_expectations(request, &reader.expected, &reader.bytes);
+	cknn_field_transfer(read_operands, &reader);
 }

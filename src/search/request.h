@@ -22,6 +22,11 @@
  * That is format 1.  Format 2 is for rows on other servers, and has CknnExpectations
  * before the scopes: a byte for needs_vectors, a byte that counts the signatures, and
  * each of those with a zero byte after it.
+ *
+ * Format 3 is for conditions and weights.  It may have no signatures.  After those come
+ * a byte for has_weight, a byte that counts the conditions, and one for each operator.
+ * Then an int32 gives the size of the operands.  For each condition, these are the
+ * number of values in all, and for each query, its number of values and those values.
  */
 typedef struct CknnRequest
 {
@@ -48,9 +53,18 @@ typedef struct CknnScopes
 typedef struct CknnExpectations
 {
 	bool needs_vectors; /* a NULL vector means that a stored column was not filled */
-	List
-		*signatures; /* of any scope, the id's fields and the target; NIL in format 1 */
+	List *signatures;	/* of each argument after the vector; NIL unless on shards */
+	bool has_weight;
+	int nconditions;
+	uint8 operators[CKNN_MAX_CONDITIONS];
 } CknnExpectations;
+
+/* All the queries' values for one condition */
+typedef struct CknnBlockOperands
+{
+	int *starts; /* each query's first value, and then the number of values */
+	Datum *values;
+} CknnBlockOperands;
 
 /* The scopes of the queries that have vectors, which must be in order of scope */
 extern CknnScopes cknn_request_list_scopes(CknnPredictor *predictor,
@@ -65,5 +79,9 @@ extern CknnRequest *cknn_request_make(CknnPredictor *predictor,
 extern const CknnRequest *cknn_request_check(const bytea *bytes);
 extern CknnExpectations cknn_request_expectations(const CknnRequest *request);
 extern CknnScopes cknn_request_scopes(const CknnRequest *request, CknnField *field);
+
+/* There is a field, and a result, for each condition. */
+extern void cknn_request_operands(const CknnRequest *request, CknnField *const *fields,
+								  CknnBlockOperands *operands);
 
 #endif

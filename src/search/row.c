@@ -9,6 +9,7 @@
 
 #include "search/row.h"
 #include "server/guc.h"
+#include "type/reader.h"
 
 /* A row is held by the aggregate, in its result, and by whoever reads that. */
 #define ROW_COPIES 3
@@ -18,7 +19,7 @@
 #define ORDINARY_ROW_NBYTES 256
 
 /*
- * Should ids repeat after all, the target still makes the order of arrival irrelevant.
+ * Should ids repeat after all, the rest still makes the order of arrival irrelevant.
  */
 static int
 compare_rows(const CknnRowMethods *methods, const CknnRow *a, const CknnRow *b)
@@ -26,10 +27,10 @@ compare_rows(const CknnRowMethods *methods, const CknnRow *a, const CknnRow *b)
 	const CknnRowType *type = (const CknnRowType *) methods;
 	int order = cknn_key_compare(&type->id, cknn_row_values(a), cknn_row_values(b));
 
-	if (order != 0)
-		return order;
-	return cknn_field_compare(type->target, cknn_row_target(type, a),
-							  cknn_row_target(type, b));
+	for (int i = type->id.nfields; order == 0 && i < type->nfields; i++)
+		order = cknn_field_compare(&type->fields[i], cknn_row_values(a)[i],
+								   cknn_row_values(b)[i]);
+	return order;
 }
 
 static void
@@ -40,17 +41,42 @@ discard_row(CknnRowMethods *methods, CknnRow *row)
 }
 
 void
-cknn_row_type_init(CknnRowType *type, const List *columns)
+cknn_row_type_init(CknnRowType *type, const List *columns, bool has_weight)
 {
 	CknnKey all;
 
 	cknn_key_init(&all, columns);
-	cknn_key_init(&type->id, list_truncate(list_copy(columns), all.nfields - 1));
+	cknn_key_init(&type->id,
+				  list_truncate(list_copy(columns), all.nfields - 1 - has_weight));
 	type->methods = (CknnRowMethods){compare_rows, discard_row};
 	type->nfields = all.nfields;
 	type->fields = all.fields;
 	type->target = &all.fields[all.nfields - 1];
 	type->live_nbytes = 0;
+}
+
+void
+cknn_row_type_extend(CknnRowType *type, const List *columns)
+{
+	CknnField *fields =
+		palloc(sizeof(CknnField) * (type->nfields + list_length(columns)));
+	ListCell *cell;
+
+	memcpy(fields, type->fields, sizeof(CknnField) * type->nfields);
+	type->target = fields + (type->target - type->fields);
+	type->fields = fields;
+	foreach(cell, columns)
+		cknn_field_init(&fields[type->nfields++], lfirst(cell));
+}
+
+double
+cknn_row_weight(const CknnRowType *type, const CknnRow *row)
+{
+	int position = type->id.nfields;
+
+	Assert(&type->fields[position] != type->target);
+	return cknn_number_to_double(type->fields[position].type,
+								 cknn_row_values(row)[position]);
 }
 
 void
@@ -81,7 +107,8 @@ cknn_row_read(const CknnRowType *type, TupleTableSlot *slot, int ndims)
 	const CknnVector *vector;
 
 	Assert(slot->tts_nvalid == type->nfields + 1);
-	if (slot->tts_isnull[type->nfields] || slot->tts_isnull[type->nfields - 1])
+	if (slot->tts_isnull[type->nfields] ||
+		!cknn_row_is_complete(type, slot->tts_isnull))
 		return NULL;
 	vector = cknn_vector_from_datum(slot->tts_values[type->nfields]);
 	cknn_row_check(type, slot->tts_values, slot->tts_isnull, vector, ndims);

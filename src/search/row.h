@@ -1,6 +1,7 @@
 /*
  * row.h
- *		What a search keeps about a training row: its id's fields, then its target.
+ *		What a search keeps about a training row: its id's fields, any weight, and its
+ *target.
  */
 #ifndef CKNN_ROW_H
 #define CKNN_ROW_H
@@ -26,12 +27,16 @@ typedef struct CknnRowType
 	CknnKey id;
 	CknnField *target;
 	int nfields;
-	CknnField *fields; /* the id's, then the target */
+	CknnField *fields; /* the id's, any weight, the target, and any extras */
 	Size live_nbytes;  /* of the rows made and not yet discarded */
 } CknnRowType;
 
-/* columns is a list of CknnColumn, with the target last. */
-extern void cknn_row_type_init(CknnRowType *type, const List *columns);
+/* columns is a list of CknnColumn: the id's, the weight if there is one, and the
+ * target. */
+extern void cknn_row_type_init(CknnRowType *type, const List *columns, bool has_weight);
+
+/* Adds extras.  Rows that have them can still be read as rows of the original type. */
+extern void cknn_row_type_extend(CknnRowType *type, const List *columns);
 
 /*
  * These raise an error for a NULL id, and the second for a vector of other than ndims.
@@ -41,7 +46,7 @@ extern void cknn_row_check(const CknnRowType *type, Datum *values, const bool *n
 						   const CknnVector *vector, int ndims);
 
 /*
- * Checks a slot that holds the id's fields, the target and the vector.  Returns the
+ * Checks a slot that holds the fields and then the vector.  Returns the
  * vector, or NULL if the row is to be skipped.
  */
 extern const CknnVector *cknn_row_read(const CknnRowType *type, TupleTableSlot *slot,
@@ -66,7 +71,26 @@ cknn_row_values(const CknnRow *row)
 static inline Datum
 cknn_row_target(const CknnRowType *type, const CknnRow *row)
 {
-	return cknn_row_values(row)[type->nfields - 1];
+	return cknn_row_values(row)[type->target - type->fields];
+}
+
+static inline const Datum *
+cknn_row_extras(const CknnRowType *type, const CknnRow *row)
+{
+	return cknn_row_values(row) + (type->target - type->fields) + 1;
+}
+
+/* The type must have a weight. */
+extern double cknn_row_weight(const CknnRowType *type, const CknnRow *row);
+
+/* A row that lacks any field after its id is skipped. */
+static inline bool
+cknn_row_is_complete(const CknnRowType *type, const bool *nulls)
+{
+	for (int i = type->id.nfields; i < type->nfields; i++)
+		if (nulls[i])
+			return false;
+	return true;
 }
 
 #endif

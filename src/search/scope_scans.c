@@ -14,6 +14,7 @@ typedef struct Part
 {
 	const float *queries;
 	CknnTopK topk;
+	int first;		/* among the request's queries */
 	CknnScan *scan; /* NULL until its first row */
 } Part;
 
@@ -24,12 +25,13 @@ struct CknnScopeScans
 	int nqueries;
 	CknnField field;
 	CknnScopes scopes; /* with no scopes, one that has no value */
+	const CknnRanks *ranks;
 	Part *parts;
 };
 
 CknnScopeScans *
 cknn_scope_scans_begin(const CknnRequest *request, const CknnColumn *scope,
-					   CknnTopK *topk)
+					   const CknnRanks *ranks, CknnTopK *topk)
 {
 	CknnScopeScans *scans = palloc0(sizeof(CknnScopeScans));
 	int first = 0;
@@ -38,6 +40,7 @@ cknn_scope_scans_begin(const CknnRequest *request, const CknnColumn *scope,
 	scans->space =
 		(CknnSpace){cknn_kernel, request->metric, request->power, request->ndims};
 	scans->nqueries = request->nqueries;
+	scans->ranks = ranks;
 	scans->scopes = (CknnScopes){1, NULL, &scans->nqueries};
 	if (scope != NULL)
 	{
@@ -49,7 +52,7 @@ cknn_scope_scans_begin(const CknnRequest *request, const CknnColumn *scope,
 	for (int i = 0; i < scans->scopes.count; first += scans->scopes.nqueries[i++])
 		scans->parts[i] =
 			(Part){request->queries + (Size) first * request->ndims,
-				   cknn_topk_slice(topk, first, scans->scopes.nqueries[i])};
+				   cknn_topk_slice(topk, first, scans->scopes.nqueries[i]), first};
 	return scans;
 }
 
@@ -72,6 +75,9 @@ cknn_scope_scans_find(CknnScopeScans *scans, Datum scope)
 		Size share = cknn_work_mem_nbytes() / 8 / scans->nqueries * part->topk.nqueries;
 
 		part->scan = cknn_scan_begin(&scans->space, part->queries, &part->topk, share);
+		if (scans->ranks != NULL)
+			cknn_scan_set_gate(part->scan, cknn_ranks_gate(scans->ranks, part->first,
+														   part->topk.nqueries));
 		MemoryContextSwitchTo(caller);
 	}
 	return part->scan;

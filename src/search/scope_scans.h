@@ -6,13 +6,15 @@
 #define CKNN_SCOPE_SCANS_H
 
 #include "core/scan.h"
-#include "search/request.h"
+#include "search/ranks.h"
 
 typedef struct CknnScopeScans CknnScopeScans;
 
-/* scope describes the request's scopes, and is NULL if it has none. */
+/* scope and ranks are for the request's scopes and conditions, and NULL if it has none.
+ */
 extern CknnScopeScans *cknn_scope_scans_begin(const CknnRequest *request,
-											  const CknnColumn *scope, CknnTopK *topk);
+											  const CknnColumn *scope,
+											  const CknnRanks *ranks, CknnTopK *topk);
 
 /* The scan for a row of this scope, or NULL if no query wants it */
 extern CknnScan *cknn_scope_scans_find(CknnScopeScans *scans, Datum scope);

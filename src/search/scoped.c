@@ -24,6 +24,8 @@ typedef struct Rows
 {
 	CknnPredictor *predictor;
 	Datum scope;
+	int nbound;	 /* conditions in the WHERE clause */
+	int nextras; /* conditions whose columns are selected instead */
 } Rows;
 
 bool
@@ -66,22 +68,50 @@ write_rows(CknnStatement *statement, void *arg)
 {
 	const Rows *rows = arg;
 	const CknnModel *model = rows->predictor->model;
+	const CknnConditions *conditions = &rows->predictor->conditions;
+	List *columns = list_concat(cknn_rows_fields(model),
+								cknn_conditions_columns(conditions, rows->nextras));
 
 	cknn_rows_begin(statement, model);
 	cknn_rows_select(statement, model,
-					 psprintf("%s, %s", cknn_rows_fields_sql(model),
+					 psprintf("%s, %s", cknn_columns_sql(columns),
 							  cknn_rows_vector_sql(statement, model)));
+	cknn_conditions_restrict(statement, conditions, rows->nbound);
 	cknn_scoped_restrict(statement, rows->predictor, rows->scope);
+}
+
+static CknnPrepared *
+prepare_rows(CknnPredictor *predictor, const Datum *scope, int nbound, int nextras)
+{
+	CknnPlanKey key = cknn_scoped_key(predictor, scope, write_rows, nbound - nextras);
+	Rows *rows = palloc(sizeof(Rows));
+
+	Assert(nbound == 0 || nextras == 0);
+	*rows = (Rows){predictor, *scope, nbound, nextras};
+	return cknn_prepare(&key, rows);
+}
+
+Datum *
+cknn_scoped_values(const CknnPredictor *predictor, const CknnQuery *query, int nleading)
+{
+	Datum *values = palloc(sizeof(Datum) * (nleading + query->operands.count + 1));
+
+	*cknn_conditions_bind(&predictor->conditions, query->operands, values + nleading) =
+		query->scope;
+	return values;
+}
+
+CknnPrepared *
+cknn_scoped_prepare_matches(CknnPredictor *predictor, const CknnQuery *query)
+{
+	return prepare_rows(predictor, &query->scope,
+						cknn_conditions_nbound(query->operands), 0);
 }
 
 CknnPrepared *
 cknn_scoped_prepare_rows(CknnPredictor *predictor, const Datum *scope)
 {
-	CknnPlanKey key = cknn_scoped_key(predictor, scope, write_rows, 0);
-	Rows *rows = palloc(sizeof(Rows));
-
-	*rows = (Rows){predictor, *scope};
-	return cknn_prepare(&key, rows);
+	return prepare_rows(predictor, scope, 0, predictor->conditions.nmatched);
 }
 
 /* Whether knowing a scope's value could let the planner skip a table or use an index */

@@ -5,7 +5,7 @@
 #ifndef CKNN_SCOPED_H
 #define CKNN_SCOPED_H
 
-#include "search/predictor.h"
+#include "search/query.h"
 #include "statement/prepared.h"
 
 /* In these, scope is ignored if the model has none. */
@@ -23,7 +23,19 @@ extern CknnPlanKey cknn_scoped_key(CknnPredictor *predictor, const Datum *scope,
 extern void cknn_scoped_restrict(CknnStatement *statement, CknnPredictor *predictor,
 								 Datum scope);
 
-/* Selects rows for cknn_row_read().  Its one value is the scope. */
+/*
+ * The values for a statement that ends with the query's conditions and its scope.  They
+ * start at nleading, and the caller fills in those before.
+ */
+extern Datum *cknn_scoped_values(const CknnPredictor *predictor, const CknnQuery *query,
+								 int nleading);
+
+/* Selects the rows that meet a query's conditions, for cknn_row_read() with row_type.
+ */
+extern CknnPrepared *cknn_scoped_prepare_matches(CknnPredictor *predictor,
+												 const CknnQuery *query);
+
+/* Selects all of a scope's rows, for cached_type.  Its one value is the scope. */
 extern CknnPrepared *cknn_scoped_prepare_rows(CknnPredictor *predictor,
 											  const Datum *scope);
 

@@ -14,6 +14,7 @@
 
 #include "features/row_vector.h"
 #include "model/rows.h"
+#include "search/operand.h"
 #include "search/select.h"
 #include "server/catalog.h"
 
@@ -188,10 +189,45 @@ choose_query_id(const CknnModel *model, Oid relid, const CknnQueries *queries,
 						   list_make1(makeNullConst(INT8OID, -1, InvalidOid)));
 }
 
+/* A row type's fields are known now.  Those of an object are known as each is read. */
+static bool
+may_hold(const CknnColumn *named, const CknnCondition *condition)
+{
+	Oid type = named != NULL ? getBaseType(named->type) : InvalidOid;
+
+	if (named != NULL && OidIsValid(get_typ_typrelid(type)))
+		return cknn_operand_column(condition, get_typ_typrelid(type)) != NULL;
+	return type == JSONOID || type == JSONBOID || type == TEXTOID || type == VARCHAROID;
+}
+
+/* Finds the columns for the first count conditions, and returns them with a comma
+ * before each. */
+static char *
+select_operands(CknnSelection *selection, const CknnConditions *conditions, int count,
+				Oid relid, const char *hint)
+{
+	StringInfoData sql;
+
+	initStringInfo(&sql);
+	selection->noperands = count;
+	for (int i = 0; i < count; i++)
+	{
+		const CknnColumn *column = cknn_operand_column(&conditions->items[i], relid);
+
+		if (column == NULL && !may_hold(selection->named, &conditions->items[i]))
+			cknn_operand_reject_missing(&conditions->items[i], hint);
+		selection->operands[i] = column;
+		appendStringInfo(&sql, ", %s",
+						 column != NULL ? cknn_column_sql(column) : "NULL");
+	}
+	return sql.data;
+}
+
 static CknnSelection
-select_from_table(CknnStatement *statement, const CknnModel *model,
+select_from_table(CknnStatement *statement, const CknnPredictor *predictor,
 				  const CknnQueries *queries)
 {
+	const CknnModel *model = predictor->model;
 	Oid relid = queries->relid;
 	CknnTransform transform = cknn_query_transform(model);
 	List *columns = feature_columns(model, relid, queries->features);
@@ -219,18 +255,23 @@ select_from_table(CknnStatement *statement, const CknnModel *model,
 						 ? cknn_column_sql(selection.named)
 						 : cknn_row_vector_sql(statement, &transform,
 											   features_on(model, columns), id_sql));
-	if (target == NULL)
-		appendStringInfoString(&statement->sql, " WHERE true");
-	else
-		appendStringInfo(&statement->sql, ", %s WHERE %s", target_sql(model, target),
-						 cknn_target_condition_sql(model->task, target));
+	if (target != NULL)
+		appendStringInfo(&statement->sql, ", %s", target_sql(model, target));
+	appendStringInfo(
+		&statement->sql, "%s WHERE %s",
+		select_operands(&selection, &predictor->conditions,
+						predictor->conditions.nmatched, relid,
+						"Give the table of queries a column of that name."),
+		target != NULL ? cknn_target_condition_sql(model->task, target) : "true");
 	return selection;
 }
 
-static void
-select_from_model(CknnStatement *statement, const CknnModel *model,
+static CknnSelection
+select_from_model(CknnStatement *statement, const CknnPredictor *predictor,
 				  const CknnQueries *queries)
 {
+	const CknnModel *model = predictor->model;
+	CknnSelection selection = {model->id};
 	StringInfoData columns;
 
 	if (queries->features != NULL || queries->id != NULL)
@@ -247,25 +288,32 @@ select_from_model(CknnStatement *statement, const CknnModel *model,
 										   : cknn_rows_vector_sql(statement, model));
 	if (queries->with_targets)
 		appendStringInfo(&columns, ", %s", target_sql(model, model->target));
+	appendStringInfoString(
+		&columns,
+		select_operands(
+			&selection, &predictor->conditions, predictor->conditions.count,
+			model->source,
+			"Leave-one-out reads it from the source's column of that name. Add one, or use a table of queries."));
 	cknn_rows_select(statement, model, columns.data);
+	return selection;
 }
 
 CknnSelection
-cknn_select_queries(CknnStatement *statement, const CknnModel *model,
+cknn_select_queries(CknnStatement *statement, const CknnPredictor *predictor,
 					const CknnQueries *queries)
 {
-	CknnSelection selection = {model->id};
+	CknnSelection selection;
 
 	if (OidIsValid(queries->relid))
 	{
 		relation_close(relation_open(queries->relid, AccessShareLock), NoLock);
-		selection = select_from_table(statement, model, queries);
+		selection = select_from_table(statement, predictor, queries);
 	}
 	else
-		select_from_model(statement, model, queries);
+		selection = select_from_model(statement, predictor, queries);
 	if (queries->filter != NULL)
 		add_filter(statement, queries->filter);
 	if (queries->sample > 0)
-		cknn_rows_sample(statement, model, queries->seed, queries->sample);
+		cknn_rows_sample(statement, predictor->model, queries->seed, queries->sample);
 	return selection;
 }

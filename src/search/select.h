@@ -13,14 +13,20 @@ typedef struct CknnSelection
 
 	/* If not NULL, this column of rows or JSON objects stands in for the vector. */
 	const CknnColumn *named;
+
+	/* For each condition that applies, its operand's column; NULL if only named has it
+	 */
+	int noperands;
+	const CknnColumn *operands[CKNN_MAX_CONDITIONS];
 } CknnSelection;
 
 /*
  * Makes a statement that selects the scope if the model has one, the id's fields, the
- * vector that cknn_query_transform() gives, and the target if it is wanted.
+ * vector that cknn_query_transform() gives, the target if it is wanted, and
+ * for each operand its column or NULL.
  */
 extern CknnSelection cknn_select_queries(CknnStatement *statement,
-										 const CknnModel *model,
+										 const CknnPredictor *predictor,
 										 const CknnQueries *queries);
 
 #endif

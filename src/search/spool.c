@@ -14,6 +14,7 @@
 
 #include "features/blame.h"
 #include "features/row_vector.h"
+#include "search/operand.h"
 #include "search/select.h"
 #include "search/spool.h"
 #include "server/catalog.h"
@@ -34,11 +35,17 @@ vector_column(const CknnSpool *spool)
 	return spool->first_id + spool->id.nfields;
 }
 
+static int
+first_operand(const CknnSpool *spool)
+{
+	return vector_column(spool) + 1 + (spool->target != NULL);
+}
+
 static void
 begin_sort(CknnSpool *spool, Size budget_nbytes)
 {
 	int nkeys = vector_column(spool);
-	TupleDesc desc = CreateTemplateTupleDesc(nkeys + 1 + (spool->target != NULL));
+	TupleDesc desc = CreateTemplateTupleDesc(first_operand(spool) + spool->noperands);
 	AttrNumber *attnums = palloc(sizeof(AttrNumber) * nkeys);
 	Oid *operators = palloc(sizeof(Oid) * nkeys);
 	Oid *collations = palloc(sizeof(Oid) * nkeys);
@@ -58,6 +65,10 @@ begin_sort(CknnSpool *spool, Size budget_nbytes)
 	if (spool->target != NULL)
 		TupleDescInitEntry(desc, (AttrNumber) (nkeys + 2), NULL, spool->target->type,
 						   -1, 0);
+	for (int i = 0; i < spool->noperands; i++)
+		TupleDescInitEntry(desc, (AttrNumber) (first_operand(spool) + i + 1), NULL,
+						   cknn_operand_type(&spool->predictor->conditions.items[i]),
+						   -1, 0);
 	spool->slot = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
 	spool->transformed = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
 	spool->sort = tuplesort_begin_heap(
@@ -76,19 +87,40 @@ describe_query(void *arg)
 }
 
 static void
+convert_operands(const CknnSpool *spool, CknnRecord *record)
+{
+	Datum *values = spool->transformed->tts_values + first_operand(spool);
+	bool *nulls = spool->transformed->tts_isnull + first_operand(spool);
+
+	for (int i = 0; i < spool->noperands; i++)
+	{
+		CknnValue column = {spool->operand_types[i], values[i], nulls[i]};
+		NullableDatum read =
+			cknn_operand_read(&spool->predictor->conditions.items[i], record,
+							  OidIsValid(column.type) ? &column : NULL);
+
+		values[i] = read.value;
+		nulls[i] = read.isnull;
+	}
+}
+
+static void
 transform_query(void *arg)
 {
 	NamedQuery *query = arg;
 	const CknnSpool *spool = query->spool;
 
-	query->vector = cknn_named_transform(
-		&query->transform, spool->predictor->model->features, spool->named,
-		spool->transformed->tts_values[vector_column(spool)], &query->ndims);
+	if (spool->named != NULL)
+		query->vector = cknn_named_transform(
+			&query->transform, spool->predictor->model->features, spool->named,
+			spool->transformed->tts_values[vector_column(spool)], &query->ndims);
+	convert_operands(spool, spool->named != NULL ? spool->named->record : NULL);
 }
 
-/* Returns a copy of the row, with the vector in place of the named features. */
+/* Returns a copy of the row, with a vector for named features, and converted operands.
+ */
 static TupleTableSlot *
-read_named(const CknnSpool *spool, const TupleTableSlot *row)
+transform_row(const CknnSpool *spool, const TupleTableSlot *row)
 {
 	NamedQuery query = {spool, cknn_query_transform(spool->predictor->model)};
 	TupleTableSlot *slot = ExecClearTuple(spool->transformed);
@@ -98,6 +130,10 @@ read_named(const CknnSpool *spool, const TupleTableSlot *row)
 	memcpy(slot->tts_isnull, row->tts_isnull, sizeof(bool) * row->tts_nvalid);
 	if (!slot->tts_isnull[vector])
 		cknn_blame_run(&(CknnBlame){describe_query, &query}, transform_query);
+	else
+		memset(slot->tts_isnull + first_operand(spool), true, spool->noperands);
+	if (spool->named == NULL)
+		return ExecStoreVirtualTuple(slot);
 	if (query.vector == NULL && query.ndims != 0)
 		cknn_reject_length(describe_query(&query), query.ndims, &query.transform);
 	slot->tts_values[vector] = PointerGetDatum(query.vector);
@@ -111,8 +147,8 @@ add_query(TupleTableSlot *slot, void *arg)
 	CknnSpool *spool = arg;
 	int vector = vector_column(spool);
 
-	if (spool->named != NULL)
-		slot = read_named(spool, slot);
+	if (spool->named != NULL || spool->noperands > 0)
+		slot = transform_row(spool, slot);
 	if (!slot->tts_isnull[vector])
 	{
 		int ndims = cknn_vector_datum_ndims(slot->tts_values[vector]);
@@ -147,11 +183,15 @@ cknn_spool_fill(CknnPredictor *predictor, const CknnQueries *queries,
 	CknnSpool *spool = palloc0(sizeof(CknnSpool));
 	ErrorContextCallback callback = {error_context_stack, spool_error_callback};
 	CknnStatement statement;
-	CknnSelection selection = cknn_select_queries(&statement, model, queries);
+	CknnSelection selection = cknn_select_queries(&statement, predictor, queries);
 
 	cknn_key_init(&spool->id, selection.id);
 	if (selection.named != NULL)
 		spool->named = cknn_named_input(selection.named->type, CurrentMemoryContext);
+	spool->noperands = selection.noperands;
+	for (int i = 0; i < spool->noperands; i++)
+		if (selection.operands[i] != NULL)
+			spool->operand_types[i] = getBaseType(selection.operands[i]->type);
 	spool->predictor = predictor;
 	spool->leave_one_out = !OidIsValid(queries->relid);
 	spool->first_id = model->scope != NULL;
@@ -209,7 +249,10 @@ cknn_spool_next(CknnSpool *spool, CknnQuery *query)
 				errmsg("a row's target became NULL as it was read"));
 	if (spool->target != NULL)
 		query->target = cknn_field_copy(spool->target, values[vector + 1]);
-	if (nulls[vector] || (spool->first_id > 0 && nulls[0]))
+	if (nulls[vector] || (spool->first_id > 0 && nulls[0]) ||
+		!cknn_operands_unpack(&predictor->conditions, spool->noperands,
+							  values + first_operand(spool),
+							  nulls + first_operand(spool), &query->operands))
 		return true;
 	if (spool->first_id > 0)
 		query->scope = cknn_field_copy(&predictor->scope, values[0]);

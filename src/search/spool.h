@@ -14,15 +14,18 @@
 typedef struct CknnSpool
 {
 	int64 count;
-	int ndims; /* of every vector as it is kept; 0 if all are NULL */
+	int ndims;	   /* of every vector as it is kept; 0 if all are NULL */
+	int noperands; /* of each query */
 
 	/* private */
 	CknnPredictor *predictor;
 	bool leave_one_out;
 	CknnKey id;
-	int first_id; /* rows are [scope,] id..., vector [, target] */
+	int first_id; /* rows are [scope,] id..., vector [, target], operand... */
 	const CknnField *target;
 	CknnNamedInput *named; /* if queries arrive as rows or JSON objects */
+	Oid operand_types[CKNN_MAX_CONDITIONS]; /* as they arrive; InvalidOid if only named
+											   has one */
 	TupleTableSlot *transformed;
 	Tuplesortstate *sort;
 	TupleTableSlot *slot;

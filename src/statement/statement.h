@@ -12,7 +12,7 @@
 
 #include "statement/shards.h"
 
-#define CKNN_MAX_PARAMS (16 + INDEX_MAX_KEYS)
+#define CKNN_MAX_PARAMS (32 + INDEX_MAX_KEYS)
 
 /* Stands for a statement's filter in its text */
 #define CKNN_FILTER_SQL "$0"

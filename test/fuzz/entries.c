@@ -59,7 +59,7 @@ fuzz_merge(PG_FUNCTION_ARGS)
 	CknnTopK topk;
 	StringInfoData out;
 
-	cknn_row_type_init(&type, cknn_expression_columns(examples));
+	cknn_row_type_init(&type, cknn_expression_columns(examples), false);
 	cknn_topk_init(&topk, &type.methods, PG_GETARG_INT32(1), PG_GETARG_INT32(2));
 	if (!cknn_partial_merge(PG_GETARG_BYTEA_P_COPY(0), &type, &topk, &stats,
 							&objection))

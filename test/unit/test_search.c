@@ -124,7 +124,7 @@ check_scan(const Problem *problem, const CknnSpace *space)
 	cknn_topk_init(&topk, &methods, problem->nqueries, problem->k);
 	scan = cknn_scan_begin(space, vector(problem, problem->nrows), &topk, 16 << 20);
 	for (int i = problem->nrows - 1; i >= 0; i--)
-		cknn_scan_add(scan, vector(problem, i), make_row, &problem->rows[i]);
+		cknn_scan_add(scan, vector(problem, i), NULL, make_row, &problem->rows[i]);
 	cknn_scan_flush(scan);
 	for (int query = 0; query < problem->nqueries; query++)
 		check_hits(problem, query, &topk, query);
@@ -153,8 +153,8 @@ check_store(const Problem *problem, CknnStore *store)
 		CknnTopK topk;
 
 		cknn_topk_init(&topk, &methods, 1, problem->k);
-		nexact +=
-			cknn_store_search(store, vector(problem, problem->nrows + query), &topk);
+		nexact += cknn_store_search(
+			store, &(CknnStoreQuery){vector(problem, problem->nrows + query)}, &topk);
 		check_hits(problem, query, &topk, 0);
 	}
 	assert_int_equal(nlive_rows, problem->nrows);

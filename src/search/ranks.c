@@ -1,0 +1,193 @@
+/*
+ * ranks.c
+ *		A request's conditions, reduced to integers for core/gate.h.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+
+#include "search/ranks.h"
+
+/* One condition's distinct values, in order */
+typedef struct Scale
+{
+	int op;
+	CknnField field;
+	int count;
+	Datum *values;
+} Scale;
+
+struct CknnRanks
+{
+	int nconditions;
+	Scale scales[CKNN_MAX_CONDITIONS];
+	CknnRanges ranges[CKNN_MAX_CONDITIONS];
+};
+
+typedef struct Sorting
+{
+	CknnField *field;
+	const Datum *values;
+} Sorting;
+
+static int
+compare_positions(const void *a, const void *b, void *arg)
+{
+	const Sorting *sorting = arg;
+
+	return cknn_field_compare(sorting->field, sorting->values[*(const int *) a],
+							  sorting->values[*(const int *) b]);
+}
+
+/* Fills the scale, and returns the rank of each of the values. */
+static int32 *
+rank_operands(Scale *scale, const Datum *values, int count)
+{
+	int *order = palloc(sizeof(int) * count);
+	int32 *ranks = palloc(sizeof(int32) * count);
+
+	for (int i = 0; i < count; i++)
+		order[i] = i;
+	qsort_interruptible(order, count, sizeof(int), compare_positions,
+						&(Sorting){&scale->field, values});
+	scale->values = palloc(sizeof(Datum) * count);
+	for (int i = 0; i < count; i++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (i == 0 || cknn_field_compare(&scale->field, scale->values[scale->count - 1],
+										 values[order[i]]) != 0)
+			scale->values[scale->count++] = values[order[i]];
+		ranks[order[i]] = 2 * scale->count - 1;
+	}
+	pfree(order);
+	return ranks;
+}
+
+static int
+compare_ranks(const void *a, const void *b)
+{
+	return *(const int32 *) a - *(const int32 *) b;
+}
+
+/* A request's sender may have repeated a value, or may order values otherwise. */
+static CknnRange *
+add_set(CknnRange *out, int32 *ranks, int count)
+{
+	qsort(ranks, count, sizeof(int32), compare_ranks);
+	for (int i = 0; i < count; i++)
+		if (i == 0 || ranks[i] != ranks[i - 1])
+			*out++ = (CknnRange){ranks[i], ranks[i] + 1};
+	return out;
+}
+
+/* Writes the ranges of one query, whose operand has these ranks.  Returns their end. */
+static CknnRange *
+add_ranges(CknnRange *out, int op, int32 *ranks, int count)
+{
+	if (op == CKNN_EQUAL || op == CKNN_EQUAL_ANY)
+		return add_set(out, ranks, count);
+	if (count == 0)
+	{
+		Assert(op == CKNN_OTHER_GROUP);
+		*out++ = (CknnRange){0, CKNN_END_RANK};
+		return out;
+	}
+	if (op != CKNN_GREATER && op != CKNN_GREATER_OR_EQUAL)
+		*out++ = (CknnRange){0, ranks[0] + (op == CKNN_LESS_OR_EQUAL)};
+	if (op != CKNN_LESS && op != CKNN_LESS_OR_EQUAL)
+		*out++ = (CknnRange){ranks[0] + (op != CKNN_GREATER_OR_EQUAL), CKNN_END_RANK};
+	return out;
+}
+
+static CknnRanges
+make_ranges(Scale *scale, CknnBlockOperands operands, int nqueries)
+{
+	int nvalues = operands.starts[nqueries];
+	int32 *ranks = rank_operands(scale, operands.values, nvalues);
+	CknnRanges ranges = {palloc(sizeof(int) * (nqueries + 1)),
+						 palloc(sizeof(CknnRange) * (nvalues + nqueries))};
+	CknnRange *next = ranges.ranges;
+
+	ranges.starts[0] = 0;
+	for (int query = 0; query < nqueries; query++)
+	{
+		next = add_ranges(next, scale->op, ranks + operands.starts[query],
+						  operands.starts[query + 1] - operands.starts[query]);
+		ranges.starts[query + 1] = (int) (next - ranges.ranges);
+	}
+	pfree(ranks);
+	pfree(operands.starts);
+	pfree(operands.values);
+	return ranges;
+}
+
+CknnRanks *
+cknn_ranks_create(const CknnRequest *request, const List *columns)
+{
+	CknnRanks *ranks = palloc0(sizeof(CknnRanks));
+	CknnExpectations expected = cknn_request_expectations(request);
+	CknnField *fields[CKNN_MAX_CONDITIONS];
+	CknnBlockOperands operands[CKNN_MAX_CONDITIONS];
+
+	Assert(expected.nconditions == list_length(columns));
+	ranks->nconditions = expected.nconditions;
+	for (int i = 0; i < ranks->nconditions; i++)
+	{
+		ranks->scales[i].op = expected.operators[i];
+		fields[i] = &ranks->scales[i].field;
+		cknn_field_init(fields[i], list_nth(columns, i));
+	}
+	cknn_request_operands(request, fields, operands);
+	for (int i = 0; i < ranks->nconditions; i++)
+		ranks->ranges[i] =
+			make_ranges(&ranks->scales[i], operands[i], request->nqueries);
+	return ranks;
+}
+
+CknnGate *
+cknn_ranks_gate(const CknnRanks *ranks, int first, int count)
+{
+	return cknn_gate_create(ranks->ranges, ranks->nconditions, first, count);
+}
+
+static int32
+find_rank(Scale *scale, Datum value)
+{
+	int low = 0;
+
+	if (scale->field.length == -1)
+		value = PointerGetDatum(PG_DETOAST_DATUM_PACKED(value));
+	for (int high = scale->count; low < high;)
+	{
+		int middle = low + (high - low) / 2;
+		int order = cknn_field_compare(&scale->field, value, scale->values[middle]);
+
+		if (order == 0)
+			return 2 * middle + 1;
+		if (order < 0)
+			high = middle;
+		else
+			low = middle + 1;
+	}
+	return 2 * low;
+}
+
+bool
+cknn_ranks_find(CknnRanks *ranks, const NullableDatum *row, int32 *row_ranks)
+{
+	for (int i = 0; i < ranks->nconditions; i++)
+	{
+		Scale *scale = &ranks->scales[i];
+
+		if (row[i].isnull && scale->op != CKNN_OTHER_GROUP)
+			return false;
+
+		/* An even rank is that of no operand, so a row with no group is in no query's.
+		 */
+		row_ranks[i] = row[i].isnull ? 0 : find_rank(scale, row[i].value);
+		if (row_ranks[i] % 2 == 0 &&
+			(scale->op == CKNN_EQUAL || scale->op == CKNN_EQUAL_ANY))
+			return false;
+	}
+	return true;
+}

@@ -1,0 +1,28 @@
+/*
+ * ranks.h
+ *		A request's conditions, reduced to integers for core/gate.h.
+ *
+ * The distinct values of a condition's operands are put in order.  A row's value that
+ * equals the i-th of them has rank 2i + 1, and one just below that has rank 2i.  So a
+ * row costs one binary search, however many queries there are.
+ */
+#ifndef CKNN_RANKS_H
+#define CKNN_RANKS_H
+
+#include "core/gate.h"
+#include "search/request.h"
+
+typedef struct CknnRanks CknnRanks;
+
+/* columns has a CknnColumn for each of the request's conditions. */
+extern CknnRanks *cknn_ranks_create(const CknnRequest *request, const List *columns);
+
+/* The gate for count of the request's queries, from first on */
+extern CknnGate *cknn_ranks_gate(const CknnRanks *ranks, int first, int count);
+
+/* Gives a rank for each value.  May return false instead, if no query admits the row.
+ */
+extern bool cknn_ranks_find(CknnRanks *ranks, const NullableDatum *row,
+							int32 *row_ranks);
+
+#endif
