@@ -20,3 +20,6 @@ SELECT cknn_create_model('balanced', 'classification', 'train', 'x', 'label', k 
                          metric => 'correlation', max_distance => 1.5);
 SELECT cknn_create_model('scaled', 'regression', 'train', 'x', 'amount', scale => '{1,2,0.5}',
                          weights => 'distance', metric => 'minkowski(1.5)');
+SELECT cknn_create_model('matched', 'classification', 'train', 'x', 'label', k => 3);
+SELECT cknn_alter_model('matched', jsonb_build_object(
+    'match', 'amount < query.amount AND label = ANY (query.labels) AND id = ANY (query.ids)'));

@@ -25,12 +25,18 @@ FEATURES = [
     '{"a": 1, "b": [2.5, true], "x": "[1,2]"}', '{"x": false, "b": "3", "a": 1e-9, "c": {}}',
     "[1, 2.5, 3]",
 ]
+QUERIES = [
+    '{"x": [1, 2, 3], "amount": 7.5, "labels": ["a", null, "c"], "ids": [1, "2", 3.0, 4]}',
+    '{"x": "[0,0,1]", "amount": "2", "labels": "{a,b}", "ids": "{{1,2},{3,NULL}}"}',
+]
 OPTIONS = [
     '{"k": 3, "weights": [3, 2, 1], "scale": [1, 0.5, 2], "max_distance": 2.5}',
     '{"dims": 2, "seed": 7, "method": "sparse", "candidates": 9, "metric": "cosine"}',
     '{"dims": 2, "method": "pca", "scale": "standard", "metric": "correlation"}',
     '{"projection": "matrix(3,1,[1,2,3])", "filter": "id > 3", "weights": "distance"}',
     '{"metric": "minkowski(3)", "weights": "{3,2,1}", "class_weights": null}',
+    '{"match": "amount < query.amount AND label <> query.label", "row_weights": "amount"}',
+    '{"groups": "tenant", "row_weights": "id"}',
 ]
 
 # The fields after cknn_search's vector, and examples of their types
@@ -90,6 +96,23 @@ def request_for_shards(signatures: Sequence[bytes], scopes: bytes = b"", nscopes
     return struct.pack("=I", REQUEST_MAGIC + 1) + request(0, expectations + scopes, nscopes)[4:]
 
 
+def request_with_conditions(
+    operators: Sequence[int], values: Sequence[Sequence[Sequence[bytes]]], has_weight: bool = False,
+    scopes: bytes = b"", nscopes: int = 0,
+) -> bytes:
+    """The same in format 3.  values has, for each condition, a list for each query."""
+    def count(number: int) -> bytes:
+        return struct.pack(">i", number)
+
+    operands = b"".join(
+        count(sum(map(len, lists)))
+        + b"".join(count(len(each)) + b"".join(count(len(v)) + v for v in each) for each in lists)
+        for lists in values
+    )
+    rest = bytes([0, 0, has_weight, len(operators), *operators]) + count(len(operands)) + operands
+    return struct.pack("=I", REQUEST_MAGIC + 2) + request(0, rest + scopes, nscopes)[4:]
+
+
 def search(fields: str, db: Connection, data: bytes) -> Any:
     return value(db, f"SELECT cknn_search(%s::bytea || '', x, {fields}) FROM train", data)
 
@@ -102,9 +125,14 @@ def merge(examples: str, db: Connection, data: bytes) -> None:
 def predict(db: Connection, model: str) -> None:
     task = value(db, "SELECT (SELECT task FROM cknn_describe_model(%s::regclass))", model)
     function = "cknn_regress" if task == "regression" else "cknn_classify"
-    for call in [f"{function}(%s, '[1,2,3]')", f"{function}_batch(%s)"]:
+    query = """'{"x": [1, 2, 3], "amount": 5, "label": "a"}'"""
+    for call in [f"{function}(%s, {query})", f"{function}_batch(%s)"]:
         for row in db.execute(f"SELECT * FROM {call}", [model]):
             assert all(math.isfinite(x) for x in row if isinstance(x, float)), row
+
+
+def read_fields(db: Connection, query: str) -> None:
+    db.execute("SELECT * FROM cknn_neighbors('matched', %s::json)", [query])
 
 
 def alter(model: str, db: Connection, options: str) -> None:
@@ -160,6 +188,33 @@ def search_targets(db: Connection) -> Iterator[Target]:
         )
 
 
+def condition_targets() -> Iterator[Target]:
+    numbers = [[struct.pack(">i", number)] for number in (7, 30, 7, -1)]
+    sets = [[b"a", b"c"], [], [b"b", b"b", b"a"], [b"none"]]
+    groups = [[b"tenant 0"], [], [b"tenant 1"], [b""]]
+    scopes = b"".join(struct.pack(">ii", 2, 8) + b"tenant %d" % i for i in range(2))
+    yield Target(
+        "request with a condition", [request_with_conditions([op], [numbers]) for op in range(8)],
+        mutate_bytes, partial(search, "nullif(id, 9), id, label"),
+        invalid=[
+            request_with_conditions([8], [numbers]),
+            request_with_conditions([2], [numbers[:3]]),
+            request_with_conditions([2], [numbers + numbers]),
+            request_with_conditions([2], [[[], *numbers[1:]]]),
+            request_with_conditions([7], [[numbers[0] * 2, *numbers[1:]]]),
+            request_with_conditions([2, 2], [numbers, numbers]),
+            request_with_conditions([2], [numbers], has_weight=True),
+            request_with_conditions([2] * 18, [numbers] * 18),
+        ],
+    )
+    yield Target(
+        "request with conditions, scopes and weights",
+        [request_with_conditions([5, 6, 7], [numbers, sets, groups], True, scopes, 2)],
+        mutate_bytes, partial(search, "tenant, id, label, nullif(tenant, ''), id, amount, label"),
+    )
+    yield Target("fields of a query", QUERIES, mutate_json, read_fields)
+
+
 def model_targets(db: Connection) -> Iterator[Target]:
     for model in ["classes", "amounts"]:
         yield Target(f"options of {model}", OPTIONS, mutate_json, partial(alter, model), 5)
@@ -177,4 +232,5 @@ def all_targets(db: Connection) -> Iterator[Target]:
         run = partial(read_features, type_name)
         yield Target(f"features in {type_name}", FEATURES, mutate_json, run)
     yield from search_targets(db)
+    yield from condition_targets()
     yield from model_targets(db)

@@ -394,6 +394,161 @@ clusters_rule_out_most_rows(void **state)
 				0.2);
 }
 
+#define NCONDITIONS 2
+#define NRANKS 200
+#define MOST_RANGES 3
+
+/* Random conditions, and each row's ranks */
+typedef struct Conditions
+{
+	CknnRanges ranges[NCONDITIONS];
+	int32_t (*ranks)[NCONDITIONS];
+	const Problem *problem;
+	int query; /* for admits_row() */
+} Conditions;
+
+static int
+random_below(int end)
+{
+	return (int) (fabs(unit_random()) * 1e6) % end;
+}
+
+/* The first condition's windows rise with the query.  The second's may be empty. */
+static Conditions
+make_conditions(const Problem *problem, int width)
+{
+	Conditions made = {.ranks = cknn_host_alloc(problem->nrows, sizeof(*made.ranks)),
+					   .problem = problem};
+
+	for (int c = 0; c < NCONDITIONS; c++)
+	{
+		CknnRanges *out = &made.ranges[c];
+		int count = 0;
+
+		*out = (CknnRanges){
+			CKNN_ALLOC_ZERO(int, problem->nqueries + 1),
+			CKNN_ALLOC(CknnRange, (size_t) problem->nqueries * MOST_RANGES)};
+		for (int query = 0; query < problem->nqueries; query++)
+		{
+			int32_t end = c == 0 ? query * NRANKS / problem->nqueries : 0;
+
+			for (int left = c == 0 ? 1 : random_below(MOST_RANGES + 1); left > 0;
+				 left--)
+			{
+				int32_t low = end + random_below(3);
+
+				end = low + random_below(c == 0 ? width : NRANKS);
+				out->ranges[count++] = (CknnRange){low, end};
+			}
+			out->starts[query + 1] = count;
+		}
+		for (int row = 0; row < problem->nrows; row++)
+			made.ranks[row][c] = random_below(NRANKS);
+	}
+	return made;
+}
+
+static bool
+admits_row(const CknnRow *row, void *arg)
+{
+	const Conditions *conditions = arg;
+	const int32_t *ranks = conditions->ranks[row - conditions->problem->rows];
+	int nmet = 0;
+
+	for (int c = 0; c < NCONDITIONS; c++)
+	{
+		const CknnRanges *in = &conditions->ranges[c];
+
+		for (int i = in->starts[conditions->query];
+			 i < in->starts[conditions->query + 1]; i++)
+			nmet += ranks[c] >= in->ranges[i].low && ranks[c] < in->ranges[i].end;
+	}
+	return nmet == NCONDITIONS;
+}
+
+/* Also lets go of the hits. */
+static void
+check_admitted_hits(Conditions *conditions, CknnTopK *topk, int place)
+{
+	const Problem *problem = conditions->problem;
+	const CknnHit *all =
+		problem->expected + (size_t) conditions->query * problem->nrows;
+	CknnHit *hits = cknn_topk_rank(topk, place);
+	int count = 0;
+
+	for (int i = 0; i < problem->nrows && count < problem->k; i++)
+		if (admits_row(all[i].row, conditions))
+		{
+			assert_true(count < topk->nhits[place]);
+			assert_memory_equal(&hits[count], &all[i], sizeof(CknnHit));
+			cknn_row_release(&methods, hits[count++].row);
+		}
+	assert_int_equal(topk->nhits[place], count);
+}
+
+static void
+check_gated(Conditions *conditions, const CknnSpace *space, size_t buffer_nbytes)
+{
+	const Problem *problem = conditions->problem;
+	CknnStore *store;
+	CknnTopK topk;
+	CknnScan *scan;
+
+	cknn_topk_init(&topk, &methods, problem->nqueries, problem->k);
+	scan =
+		cknn_scan_begin(space, vector(problem, problem->nrows), &topk, buffer_nbytes);
+	cknn_scan_set_gate(
+		scan, cknn_gate_create(conditions->ranges, NCONDITIONS, 0, problem->nqueries));
+	for (int i = problem->nrows - 1; i >= 0; i--)
+		cknn_scan_add(scan, vector(problem, i), conditions->ranks[i], make_row,
+					  &problem->rows[i]);
+	cknn_scan_flush(scan);
+	for (conditions->query = 0; conditions->query < problem->nqueries;
+		 conditions->query++)
+		check_admitted_hits(conditions, &topk, conditions->query);
+	assert_int_equal(nlive_rows, 0);
+
+	store = fill_store(problem, space);
+	cknn_store_cluster(store);
+	for (conditions->query = 0; conditions->query < problem->nqueries;
+		 conditions->query += 7)
+	{
+		CknnStoreQuery query = {vector(problem, problem->nrows + conditions->query),
+								admits_row, conditions};
+
+		cknn_topk_init(&topk, &methods, 1, problem->k);
+		cknn_store_search(store, &query, &topk);
+		check_admitted_hits(conditions, &topk, 0);
+	}
+	nlive_rows = 0;
+}
+
+static void
+only_admitted_rows_are_hits(void **state)
+{
+	const int nqueries[] = {1, 5, unit_is_reduced ? 65 : 330};
+	CknnKernel kernels[MAX_KERNELS];
+
+	for (int n = 0; n < 3; n++)
+	{
+		Problem problem = {plain, 9, 901, nqueries[n], 3};
+
+		pose(&problem);
+		for (int width = 4; width < 2 * NRANKS; width *= 8)
+		{
+			Conditions conditions = make_conditions(&problem, width);
+
+			for (int i = unit_kernels(kernels) - 1; i >= 0; i--)
+			{
+				CknnSpace space = {.kernel = kernels[i], .ndims = problem.ndims};
+
+				check_gated(&conditions, &space, 16 << 20);
+				check_gated(&conditions, &space, 40 << 10);
+			}
+		}
+	}
+}
+
 int
 test_search(void)
 {
@@ -410,6 +565,7 @@ test_search(void)
 		UNIT_TEST(any_data_in_clusters),
 		UNIT_TEST(any_counts_in_clusters),
 		UNIT_TEST(clusters_rule_out_most_rows),
+		UNIT_TEST(only_admitted_rows_are_hits),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

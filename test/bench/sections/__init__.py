@@ -5,14 +5,15 @@ from collections.abc import Callable
 from bench import Bench
 from report import Report
 from sections import (
-    awkward, batch, cosine, index, materialize, overhead, partitions, pca, scale, shards, single,
-    tune, twins,
+    awkward, batch, cosine, index, match, materialize, overhead, partitions, pca, scale, shards,
+    single, tune, twins,
 )
 
 SECTIONS: dict[str, Callable[[Bench], Report]] = {
     "batch128": batch.projected,
     "batch784": batch.unprojected,
     "cosine": cosine.run,
+    "match": match.run,
     "single": single.run,
     "materialize": materialize.run,
     "pca": pca.run,
