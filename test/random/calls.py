@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import pytest
 
+from features import categories
 from model_options import plain_knn
 from plain_sql import answer_sql
 from session import Row
@@ -54,8 +55,11 @@ def leave_one_out(trial: Trial, question: Question) -> Call:
 
 def _query_and_scope(trial: Trial) -> tuple[str, str]:
     """Return the arguments that pass the row q, and the rows that have a scope to pass."""
-    query = trial.random.choice(["q", "to_jsonb(q)", plain_knn(trial).features])
-    if scope := trial.state.options.get("scope_by"):
+    options = trial.state.options
+    needs_names = "match" in options or categories(trial, options.get("categorical", ""))
+    forms = ["q", "to_jsonb(q)"]
+    query = trial.random.choice(forms if needs_names else [*forms, plain_knn(trial).features])
+    if scope := options.get("scope_by"):
         return f"{query}, scope => q.{scope}", f"{scope} IS NOT NULL"
     return query, "true"
 

@@ -1,7 +1,7 @@
 """What may happen between queries.  A change yields wherever answers should be checked midway."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 
@@ -9,7 +9,8 @@ import psycopg
 import pytest
 
 import sources
-from model_options import alter_model
+from columns import ENUM, enum
+from model_options import alter, alter_features, alter_model, alter_target, named_columns
 from session import ROLES, literal
 from trial import Trial
 
@@ -38,7 +39,8 @@ def insert(trial: Trial) -> None:
 
 
 def update(trial: Trial) -> None:
-    key = trial.random.choice([*trial.features, *trial.features, "y", "tenant", "grade"])
+    keys = [*trial.features, *trial.features, "y", "tenant", "grade", "sold", "w"]
+    key = trial.random.choice(keys)
     value = None if key != "grade" and trial.chance(0.2) else trial.columns[key].draw(trial.random)
     trial.do(f"UPDATE $base SET ${key} = {literal(value)} WHERE {_some_rows(trial, 7)}")
     trial.refresh()
@@ -55,12 +57,54 @@ def reload(trial: Trial) -> None:
     trial.refresh()
 
 
-def rename_column(trial: Trial) -> None:
-    key, name = trial.random.choice(list(trial.columns)), trial.new_name()
+def rename_column(trial: Trial, keys: Sequence[str] = ()) -> None:
+    key, name = trial.random.choice(keys or list(trial.columns)), trial.new_name()
     for relation in dict.fromkeys(map(trial.sql, ["$base", "$source", "$queries"])):
         trial.do(f"ALTER TABLE {relation} RENAME ${key} TO {name}")
     trial.do_on_shards(f"ALTER TABLE remote.rows RENAME ${key} TO {name}")
     trial.state.names[key] = name
+
+
+def rename_named_column(trial: Trial) -> None:
+    rename_column(trial, named_columns(trial))
+
+
+def _alter_enum(trial: Trial, action: str, labels: Sequence[str]) -> None:
+    trial.do(f"ALTER TYPE {ENUM} {action}")
+    trial.do_on_shards(f"ALTER TYPE {ENUM} {action}")
+    trial.columns.update({key: enum(labels) for key, each in trial.columns.items() if each.labels})
+
+
+def rename_label(trial: Trial) -> None:
+    labels = trial.columns["mood"].labels
+    old, new = trial.random.choice(labels), f"label {next(trial.serial)}"
+    renamed = [new if label == old else label for label in labels]
+    _alter_enum(trial, f"RENAME VALUE {literal(old)} TO '{new}'", renamed)
+
+
+def add_label(trial: Trial) -> None:
+    new = f"label {next(trial.serial)}"
+    _alter_enum(trial, f"ADD VALUE '{new}'", [*trial.columns["mood"].labels, new])
+    insert(trial)
+
+
+def _uses_enum(trial: Trial) -> bool:
+    return any(trial.columns[key].labels for key in [*trial.features, *named_columns(trial)])
+
+
+def alter_source(trial: Trial) -> None:
+    """The new source may be of any kind but shards.  It takes the id's columns by name."""
+    state = trial.state
+    source = trial.random.choice([s for s in sources.SOURCES.values() if not s.traits.is_sharded])
+    given = []
+    if "id" not in state.options and state.traits.has_key:
+        state.options["id"] = "$n"
+    if "id" not in state.options and not (source.traits.has_key or source.traits.has_ctid):
+        state.options["id"], given = "$n", ["id"]
+    state.names |= {"source": trial.new_name(), "base": trial.new_name()}
+    state.traits, state.children = source.traits, {}
+    source.create(trial, 90)
+    alter(trial, state.options, given, source="$source")
 
 
 def rename_relation(trial: Trial) -> None:
@@ -190,6 +234,7 @@ SETTINGS = {
     "enable_seqscan": ["on"],
     "enable_partitionwise_aggregate": ["on"],
     "plan_cache_mode": ["force_generic_plan"],
+    "TimeZone": ["'America/New_York'"],
     "search_path": ["$schema, public"],
 }
 
@@ -225,10 +270,16 @@ CHANGES = {
     "delete": Change(delete),
     "reload": Change(reload),
     "rename a column": Change(rename_column, 3),
+    "rename a column that an option names": Change(rename_named_column, 3, named_columns),
+    "rename an enum's label": Change(rename_label, 6, _uses_enum),
+    "add an enum's label": Change(add_label, 4, _uses_enum, can_roll_back=False),
     "rename a relation": Change(rename_relation, 2),
     "rename the schema": Change(rename_schema),
     "add and drop a column": Change(add_and_drop_column),
     "alter the model": Change(alter_model, 5),
+    "alter the source": Change(alter_source, 2),
+    "alter the features": Change(alter_features, 3),
+    "alter the target": Change(alter_target, 2),
     "materialize": Change(materialize, 2, _is_table),
     "materialize on shards": Change(materialize_on_shards, 4, lambda t: t.traits.is_sharded),
     "drop the expression": Change(drop_expression, 4, _is_table),

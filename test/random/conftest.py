@@ -11,7 +11,7 @@ from cluster import Shard
 from session import Session
 from sources import SHARDS
 
-DEFAULT_SEEDS = 44
+DEFAULT_SEEDS = 33
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

@@ -1,10 +1,12 @@
 """A model's options: how each is drawn, what it learns, and what it does to the plain k-NN."""
 
 import json
+import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from features import categories, features_sql, fit_encodings, stored_setting
 from plain_sql import Knn, all_of, default_knn
 from session import literal
 from trial import Trial
@@ -19,6 +21,7 @@ class Option:
     apply: Callable[[Knn, Any], None]  # takes the option's value, or else what fit() made of it
     fit: Callable[[Trial, Knn, Any], object] | None = None  # runs when the option is set
     is_alterable: bool = True
+    is_argument: bool = True  # of cknn_create_model
 
 
 def _one_of(*values: object) -> Callable[[Trial, Options], object]:
@@ -37,21 +40,59 @@ def _sets(part: str) -> Callable[[Knn, Any], None]:
     return lambda knn, value: setattr(knn, part, value)
 
 
+def _draw_categorical(trial: Trial, _: Options) -> str:
+    keys = [key for key, column in trial.features.items() if column.type in ("int", "bigint")]
+    return ", ".join(f"${key}" for key in keys if trial.chance(0.8))
+
+
+def _row_weights(knn: Knn, column: str) -> None:
+    knn.is_training_row.append(f"{column} IS NOT NULL")
+    knn.row_weight = f"{column}::float8"
+
+
+COMPARISONS = [
+    "$sold < query.$sold", "$sold >= query.$sold", "$tenant = query.$tenant",
+    "$tenant <> query.$tenant", "$part = query.$part", "$grade > query.$part",
+    "$name <= query.$name", "$mood <= query.$mood", "$grade = ANY (query.$grades)",
+]
+
+
+def _draw_match(trial: Trial, _: Options) -> str:
+    return " AND ".join(trial.random.sample(COMPARISONS, trial.random.choice([1, 1, 2, 3])))
+
+
+def _match(knn: Knn, match: str) -> None:
+    knn.may_pair += [f"t.{each.replace('query.', 'q.')}" for each in match.split(" AND ")]
+
+
+def _groups(knn: Knn, column: str) -> None:
+    knn.may_pair_left_out.append(f"(t.{column} <> q.{column}) IS NOT FALSE")
+
+
 def _draw_scale(trial: Trial, _: Options) -> str:
-    return "standard" if trial.chance(0.5) else _numbers(trial, [0, 0.5, 1, 2, 0.3], trial.width)
+    count = trial.random.choice([trial.width, len(trial.features)])
+    return "standard" if trial.chance(0.5) else _numbers(trial, [0, 0.5, 1, 2, 0.3], count)
+
+
+def _by_dimension(knn: Knn, by_column: list[Any]) -> list[Any]:
+    return [value for value, width in zip(by_column, knn.widths) for _ in range(width)]
 
 
 def _fit_scale(trial: Trial, knn: Knn, value: str) -> str:
     """Return SQL for an array of shifts, and one of factors."""
     if value != "standard":
-        return f"array_fill(0::float8, ARRAY[{knn.width}]), '{value}'::float8[]"
-    [(means, factors)] = trial.do(
-        "SELECT array_agg(mean ORDER BY i)::text, array_agg(factor ORDER BY i)::text FROM ("
-        "SELECT i, avg(x) AS mean, coalesce(1 / nullif(stddev_pop(x), 0), 0) AS factor"
+        factors = value.strip("{}").split(",")
+        factors = factors if len(factors) == knn.width else _by_dimension(knn, factors)
+        return f"array_fill(0::float8, ARRAY[{knn.width}]), '{{{','.join(factors)}}}'::float8[]"
+    moments = trial.do(
+        "SELECT avg(x), coalesce(1 / nullif(stddev_pop(x), 0), 0)"
         f" FROM $source, unnest({knn.features}) WITH ORDINALITY _(x, i)"
-        f" WHERE {all_of(knn.is_training_row)} GROUP BY i) moments"
+        f" WHERE {all_of(knn.is_training_row)} GROUP BY i ORDER BY i"
     )
-    return f"'{means}'::float8[], '{factors}'::float8[]"
+    as_categories = categories(trial, trial.state.options.get("categorical", ""))
+    is_kept = _by_dimension(knn, [key in as_categories for key in trial.features])
+    shifts, scales = zip(*((0, 1) if kept else row for kept, row in zip(is_kept, moments)))
+    return f"{stored_setting(trial, 'shift', shifts)}, {stored_setting(trial, 'factor', scales)}"
 
 
 def _scale(knn: Knn, arrays: str) -> None:
@@ -116,8 +157,8 @@ def _balance(knn: Knn, size: str) -> None:
     knn.weight = f"{knn.weight} / {size}"
 
 
-# In the order that they act.  Their values are templates.
-OPTIONS = {
+# In the order that they act, before the features are read.  Their values are templates.
+ROW_OPTIONS = {
     "id": Option(
         0.6, _one_of("$n", "$name", "$part, $n", "$grade, $name"),
         lambda knn, id: setattr(knn, "id", id.split(", ")), is_alterable=False,
@@ -130,6 +171,15 @@ OPTIONS = {
         0.3, _one_of("$grade < 7", "$n % 3 <> 0 OR $tenant IS NULL", "$tenant IS NOT NULL"),
         lambda knn, condition: knn.is_training_row.append(condition),
     ),
+    "row_weights": Option(0.25, _one_of("$w"), _row_weights, is_argument=False),
+    "categorical": Option(0.6, _draw_categorical, _no_effect, is_argument=False),
+    "missing": Option(0.35, _one_of("mean"), _no_effect, is_argument=False),
+}
+
+# And after
+SEARCH_OPTIONS = {
+    "match": Option(0.35, _draw_match, _match, is_argument=False),
+    "groups": Option(0.3, _one_of("$tenant", "$sold", "$mood"), _groups, is_argument=False),
     "k": Option(0.7, _one_of(1, 2, 3, 4, 8, 40), _sets("k")),
     "scale": Option(0.3, _draw_scale, _scale, _fit_scale),
     "metric": Option(
@@ -147,12 +197,27 @@ OPTIONS = {
     "weights": Option(0.5, _draw_weights, _weights),
     "class_weights": Option(0.3, _one_of("balanced"), _balance, _fit_classes),
 }
+OPTIONS = ROW_OPTIONS | SEARCH_OPTIONS
+
+# What is fitted again, besides an option itself, when it is set
+REFITS = {
+    "categorical": ["features", "scale"],
+    **dict.fromkeys(
+        ["source", "features", "target", "missing"], ["features", "scale", "class_weights"]
+    ),
+}
 
 
 def _is_valid(trial: Trial, options: Options) -> bool:
     k, metric, weights = options.get("k", 5), options.get("metric"), options.get("weights", "")
     is_projected = "dims" in options or "projection" in options
+    has_categories = categories(trial, options.get("categorical", ""))
+    scale = options.get("scale", "standard")
     return all([
+        options.get("categorical") != "",
+        # These would need the number of dimensions before it is fitted.
+        not has_categories or "projection" not in options,
+        not has_categories or scale == "standard" or scale.count(",") == len(trial.features) - 1,
         "id" in options or trial.traits.has_key or trial.traits.has_ctid,
         "dims" in options or not ("method" in options or "seed" in options),
         "dims" not in options or "projection" not in options,
@@ -182,38 +247,89 @@ def _expand(trial: Trial, value: object) -> object:
     return trial.sql(value) if isinstance(value, str) else value
 
 
-def plain_knn(trial: Trial, refit: Collection[str] = ()) -> Knn:
-    knn, state = default_knn(trial), trial.state
-    for name, option in OPTIONS.items():
+def _apply(trial: Trial, knn: Knn, options: Mapping[str, Option], refit: Collection[str]) -> None:
+    state = trial.state
+    for name, option in options.items():
         if name in state.options:
             if option.fit and name in refit:
                 state.fitted[name] = option.fit(trial, knn, state.options[name])
             option.apply(knn, state.fitted[name] if option.fit else state.options[name])
+
+
+def plain_knn(trial: Trial, refit: Collection[str] = ()) -> Knn:
+    knn, state = default_knn(trial), trial.state
+    _apply(trial, knn, ROW_OPTIONS, refit)
+    if "features" in refit:
+        state.fitted["features"] = fit_encodings(trial, all_of(knn.is_training_row))
+    knn.features = features_sql(state.fitted["features"], state.options.get("metric", ""))
+    knn.widths = [encoding.width for encoding in state.fitted["features"]]
+    knn.is_training_row.append(f"{knn.features} IS NOT NULL")
+    _apply(trial, knn, SEARCH_OPTIONS, refit)
     return knn
 
 
+def feature_list(trial: Trial) -> str:
+    return ", ".join(f"${key}" for key in trial.features)
+
+
+def named_columns(trial: Trial) -> list[str]:
+    """The columns that the model's settings name as text."""
+    names = ("match", "groups", "row_weights", "categorical")
+    return re.findall(r"\$(\w+)", " ".join(trial.state.options.get(name, "") for name in names))
+
+
 def create_model(trial: Trial) -> None:
-    options = trial.state.options = _redraw(trial, OPTIONS)
-    features = ", ".join(f"${key}" for key in trial.features)
-    named = "".join(f", {name} => {literal(value)}" for name, value in options.items())
+    options = _redraw(trial, OPTIONS)
+    arguments = {name: value for name, value in options.items() if OPTIONS[name].is_argument}
+    named = "".join(f", {name} => {literal(value)}" for name, value in arguments.items())
     trial.do(
-        f"SELECT cknn_create_model('$model', '{trial.task}', '$source', '{features}', '$y'{named})"
+        f"SELECT cknn_create_model('$model', '{trial.task}', '$source',"
+        f" '{feature_list(trial)}', '$y'{named})"
     )
-    plain_knn(trial, refit=OPTIONS)
+    trial.state.options = arguments
+    plain_knn(trial, refit=["features", *OPTIONS])
+    if options != arguments:
+        alter(trial, options, [name for name in options if name not in arguments])
 
 
-def alter_model(trial: Trial) -> None:
-    old = trial.state.options
-    alterable = [name for name, option in OPTIONS.items() if option.is_alterable]
-    new = old
-    while new == old:
-        names = trial.random.sample(alterable, 4)
-        new = _redraw(trial, names)
-    given = [name for name in names if name in old or name in new]
+def alter(trial: Trial, new: Options, names: Collection[str], **columns: str) -> None:
+    """Pass the named options as they are in new, and any source, features or target."""
+    given = [name for name in names if name in trial.state.options or name in new]
     # A recipe that was passed as "projection" would otherwise leave its method and seed to dims.
     if "dims" in new and "projection" in given:
         given += ["dims", "method", "seed"]
-    settings = json.dumps({name: _expand(trial, new.get(name)) for name in given})
-    trial.do(f"SELECT cknn_alter_model('$model', {literal(settings)})")
-    trial.state.options = new
-    plain_knn(trial, refit=[*given, "dims"])
+    settings = {name: new.get(name) for name in given} | columns
+    as_json = json.dumps({name: _expand(trial, value) for name, value in settings.items()})
+    trial.do(f"SELECT cknn_alter_model('$model', {literal(as_json)})")
+    trial.state.options = dict(new)
+    outdated = [each for name in settings for each in REFITS.get(name, [])]
+    plain_knn(trial, refit=[*settings, *outdated, "dims"])
+
+
+def alter_model(trial: Trial) -> None:
+    alterable = [name for name, option in OPTIONS.items() if option.is_alterable]
+    new = trial.state.options
+    while new == trial.state.options:
+        names = trial.random.sample(alterable, 5)
+        new = _redraw(trial, names)
+    alter(trial, new, names)
+
+
+def alter_features(trial: Trial) -> None:
+    """A column that stops being a feature stops being categorical, without being told."""
+    state = trial.state
+    usable = [key for key in trial.columns if key[0] in "xz"]
+    state.features = trial.random.sample(usable, trial.random.randint(1, min(len(usable), 3)))
+    categorical = state.options.pop("categorical", "").split(", ")
+    if kept := [column for column in categorical if column[1:] in state.features]:
+        state.options["categorical"] = ", ".join(kept)
+    sized = ["scale", "metric", "projection", "dims", "method", "seed", "candidates"]
+    alter(trial, _redraw(trial, sized), sized, features=feature_list(trial))
+
+
+def alter_target(trial: Trial) -> None:
+    """Templates go on calling the target $y."""
+    names, columns = trial.state.names, trial.columns
+    names["y"], names["y2"] = names["y2"], names["y"]
+    columns["y"], columns["y2"] = columns["y2"], columns["y"]
+    alter(trial, trial.state.options, [], target="$y")

@@ -1,4 +1,4 @@
-"""k-NN in plain SQL.  Of cknn, it uses only casts and cknn_project.
+"""k-NN in plain SQL.  Of cknn, it uses only casts, cknn_category and cknn_project.
 
 Scales and projections round, and a tolerance could not tell a tie from a near miss.  So this
 rounds where the manual says that cknn does, and adds a distance's terms in the same order.
@@ -17,10 +17,10 @@ LANES = 16
 class Knn:
     """The parts of the search, which each option amends.  All are templates."""
 
-    features: str  # a row's float8[], or NULL
-    width: int
     is_training_row: list[str]
     id: Sequence[str]
+    features: str = ""  # a row's float8[], or NULL
+    widths: Sequence[int] = ()  # of its columns
     k: int = 5
     metric: str = "euclidean"
     steps: list[str] = field(default_factory=list)  # each makes a float8[] of the float8[] v
@@ -28,17 +28,21 @@ class Knn:
     projected_width: int = 0
     candidates: int | None = None
     may_pair: list[str] = field(default_factory=list)  # on the row t and the query q
+    may_pair_left_out: list[str] = field(default_factory=list)  # the same, for leave-one-out
     may_vote: list[str] = field(default_factory=list)  # on distance, rank, nearest and the row
     weight: str = "1::float8"  # likewise
+    row_weight: str = "1"
+
+    @property
+    def width(self) -> int:
+        return sum(self.widths)
 
 
 def default_knn(trial: Trial) -> Knn:
-    arrays = [column.as_array.format(f"${key}") for key, column in trial.features.items()]
-    features = f"CASE WHEN num_nulls({', '.join(arrays)}) = 0 THEN {' || '.join(arrays)} END"
-    conditions = [f"{features} IS NOT NULL", "$y IS NOT NULL"]
+    conditions = ["$y IS NOT NULL"]
     if trial.task == "regression":
         conditions.append("abs($y::float8) < 'Infinity'")
-    return Knn(features, trial.width, conditions, ["ctid" if trial.traits.has_ctid else "$n"])
+    return Knn(conditions, ["ctid" if trial.traits.has_ctid else "$n"])
 
 
 def all_of(conditions: Sequence[str]) -> str:
@@ -81,7 +85,9 @@ def answer_sql(trial: Trial, knn: Knn, function: str, which: str, leave_one_out:
         queries = f"SELECT id AS query_id, * FROM train WHERE {which}"
     else:
         queries = f"SELECT $n::text AS query_id, * FROM $queries, {vectors} WHERE {which}"
-    may_pair = [*knn.may_pair, "q.plain IS NOT NULL", *["t.id <> q.id"] * leave_one_out]
+    may_pair = [*knn.may_pair, "q.plain IS NOT NULL"]
+    if leave_one_out:
+        may_pair += ["t.id <> q.id", *knn.may_pair_left_out]
     rough = _distance(knn.metric, "searched", knn.projected_width or knn.width)
     final = _distance(knn.metric, "plain", knn.width) if knn.candidates else rough
     return f"""
@@ -100,11 +106,13 @@ def answer_sql(trial: Trial, knn: Knn, function: str, which: str, leave_one_out:
                 ORDER BY {rough}, {by_id} LIMIT {knn.candidates or knn.k}
             ) t
         ), weighed AS (
-            SELECT *, {knn.weight} AS weight
+            SELECT *, {knn.weight} * {knn.row_weight} AS weight
             FROM ranked WHERE rank <= {knn.k} AND {all_of(knn.may_vote)}
-        ), voters AS (
+        ), totalled AS (
             SELECT *, sum(weight) OVER query AS total, count(*) OVER query AS n_voters
             FROM weighed WINDOW query AS (PARTITION BY query_id)
+        ), voters AS (
+            SELECT * FROM totalled WHERE total > 0
         ){ANSWERS[function]}"""
 
 

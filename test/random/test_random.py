@@ -2,9 +2,9 @@
 
 | To add a      | Put an entry in                                              |
 | ------------- | ------------------------------------------------------------ |
-| Column type   | FEATURES or TARGETS, in columns.py                           |
+| Column type   | FEATURES, CATEGORIES or TARGETS, in columns.py               |
 | Source        | SOURCES, in sources.py                                       |
-| Option        | OPTIONS, in model_options.py, and any rule in its _is_valid  |
+| Option        | model_options.py, with any rule in its _is_valid or REFITS   |
 | Way of asking | CALLS, in calls.py                                           |
 | Change        | CHANGES, in changes.py                                       |
 """
@@ -20,9 +20,9 @@ import pytest
 from calls import CALLS, QUERIES, check
 from changes import change_setting, create_index, make_a_change
 from cluster import Shard
-from columns import TARGETS, draw_columns
+from columns import ENUM, LABELS, TARGETS, draw_columns
 from model_options import create_model
-from session import Session
+from session import Session, literal
 from sources import SOURCES
 from trial import Trial
 
@@ -44,6 +44,8 @@ def session(shards: list[Shard]) -> Iterator[Session]:
         ):
             cleaner.run(f"DROP SCHEMA {schema} CASCADE")
         cleaner.run_on_shards("DROP SCHEMA IF EXISTS remote CASCADE")
+        cleaner.run(f"DROP TYPE IF EXISTS {ENUM}")
+        cleaner.run_on_shards(f"DROP TYPE IF EXISTS {ENUM}")
 
 
 def start(session: Session, seed: int) -> Trial:
@@ -53,6 +55,8 @@ def start(session: Session, seed: int) -> Trial:
     trial = Trial(session, random, task, draw_columns(random, task), SOURCES[name].traits)
     session.note(f"Seed {seed}: {name}")
     trial.do("CREATE SCHEMA $schema")
+    for do in (trial.do, trial.do_on_shards):
+        do(f"CREATE TYPE {ENUM} AS ENUM ({', '.join(map(literal, LABELS))})")
     trial.do(f"CREATE TABLE $queries ({trial.definitions(shuffled=True)}, PRIMARY KEY ($n))")
     trial.insert("$queries", QUERIES)
     SOURCES[name].create(trial, random.choice(ROWS))

@@ -28,6 +28,9 @@ class State:
     """Whatever a ROLLBACK undoes."""
 
     names: dict[str, str]  # the present name of each column and relation, and of the schema
+    columns: dict[str, Column]
+    features: list[str]
+    traits: Traits
     options: dict[str, Any] = field(default_factory=dict)
     fitted: dict[str, Any] = field(default_factory=dict)  # by option
     children: dict[str, str] = field(default_factory=dict)  # bounds, or "" for plain inheritance
@@ -46,12 +49,26 @@ class Trial:
         self.session = session
         self.random = random
         self.task = task
-        self.columns = columns
-        self.traits = traits
-        self.features = {key: column for key, column in columns.items() if column.width}
-        self.width = sum(column.width for column in self.features.values())
-        self.state = State({key: key for key in [*columns, *RELATIONS]} | {"schema": "trial"})
+        names = {key: key for key in [*columns, *RELATIONS]} | {"schema": "trial"}
+        self.state = State(names, columns, [key for key in columns if key[0] == "x"], traits)
         self.serial = count()  # for new rows and names
+
+    @property
+    def columns(self) -> dict[str, Column]:
+        return self.state.columns
+
+    @property
+    def traits(self) -> Traits:
+        return self.state.traits
+
+    @property
+    def features(self) -> dict[str, Column]:
+        return {key: self.columns[key] for key in self.state.features}
+
+    @property
+    def width(self) -> int:
+        """A category counts as 1, since only fitting tells its width."""
+        return sum(column.width for column in self.features.values())
 
     def sql(self, template: str) -> str:
         names = self.state.names
