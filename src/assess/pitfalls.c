@@ -197,6 +197,22 @@ why_no_rows(const CknnModel *model, const CknnQueries *test)
 		"Replace the targets that are NaN or infinite."};
 }
 
+static Cause
+why_no_query(const CknnModel *model, const char *rows)
+{
+	const char *values = model->scope != NULL ? "A feature or the scope" : "A feature";
+
+	if (model->match != NIL)
+		values = model->scope != NULL
+					 ? "A feature, the scope or a field that match reads"
+					 : "A feature or a field that match reads";
+	return (Cause){
+		psprintf("%s is NULL in %s.", values, rows),
+		model->fills_missing
+			? "Fill in the missing values."
+			: "Fill in the missing values, or for features, set the option missing to mean."};
+}
+
 /* Rows have neighbors, but those have no say. */
 static Cause
 why_no_votes(const CknnModel *model, const char *rows)
@@ -223,6 +239,7 @@ static Cause
 why_no_neighbors(const CknnModel *model, const CknnQueries *test, const char *rows)
 {
 	bool has_groups = model->groups != NULL && !OidIsValid(test->relid);
+	const char *hint = "Load training rows for those scopes.";
 	StringInfoData needs;
 
 	if (!has_training_rows(model))
@@ -236,15 +253,15 @@ why_no_neighbors(const CknnModel *model, const CknnQueries *test, const char *ro
 	if (model->match != NIL)
 		appendStringInfo(&needs, "%smatches %s", needs.len > 0 ? " and " : "",
 						 cknn_match_print(model->match));
+	if (model->match != NIL)
+		hint = "Loosen match, or load training rows that meet it.";
+	else if (has_groups)
+		hint = "Load training rows of other groups, or choose smaller groups.";
 	if (needs.len == 0)
 		return (Cause){"There is no other training row to predict from.",
 					   "Load more training rows."};
-	return (Cause){
-		psprintf("No other training row %s for %s.", needs.data, rows),
-		model->match != NIL
-			? "Loosen match, or fill in the fields that it reads: a NULL matches nothing."
-		: has_groups ? "Load training rows of other groups, or choose smaller groups."
-					 : "Load training rows for those scopes."};
+	return (Cause){psprintf("No other training row %s for %s.", needs.data, rows),
+				   hint};
 }
 
 static const char *
@@ -262,12 +279,7 @@ why_no_predictions(const CknnPitfalls *pitfalls, int64 nrows)
 
 	Assert(nvoteless >= 0);
 	if (pitfalls->nincomplete >= Max(pitfalls->nisolated, nvoteless))
-		return (Cause){psprintf("%s is NULL in %s.",
-								model->scope == NULL   ? "A feature"
-								: model->fills_missing ? "The scope"
-													   : "A feature or the scope",
-								describe_rows(pitfalls->nincomplete, nrows)),
-					   "Fill in the missing values."};
+		return why_no_query(model, describe_rows(pitfalls->nincomplete, nrows));
 	if (nvoteless > pitfalls->nisolated)
 		return why_no_votes(model, describe_rows(nvoteless, nrows));
 	return why_no_neighbors(model, pitfalls->test,

@@ -15,7 +15,7 @@ typedef struct CknnPitfalls
 	bool test_overlaps_source; /* by the catalogs; filters may still part their rows */
 
 	/* Counts of tested rows */
-	int64 nincomplete; /* with a NULL feature or scope */
+	int64 nincomplete; /* with a NULL feature, scope or field for match */
 	int64 nisolated;   /* complete, but with no training row to compare */
 	int64 nduplicated; /* with a neighbor at distance 0 */
 	int64 nfound_self; /* with a neighbor at distance 0 that has their id and target */
