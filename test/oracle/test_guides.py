@@ -102,14 +102,22 @@ def test_gene_expression(reader):
 def test_price_estimates(reader):
     follow(read_guide("price-estimates"))
 
-    sold = pd.read_csv("homes.csv", index_col="id").dropna().astype(float)
-    features = sold.drop(columns="price").to_numpy()
-    scaler = StandardScaler().fit(features)
-    peer = KNeighborsRegressor(3, weights="distance").fit(scaler.transform(features), sold.price)
-    home = [82, 3, 2000, 1, 1]
-    assert reader.value("SELECT cknn_predict_value('home_price', %s)", home) == pytest.approx(
-        peer.predict(scaler.transform([home]))[0]
-    )
+    sales = pd.read_csv("sales.csv", index_col="id", parse_dates=["sold"]).dropna(subset="price")
+    days = (sales.sold - sales.sold.min()).dt.days
+    numbers = sales[["area_m2", "rooms", "built"]].assign(days=days)
+    features = np.column_stack([
+        StandardScaler().fit_transform(numbers.fillna(numbers.mean())),
+        pd.get_dummies(sales[["zip", "heating"]].astype(str)) * np.sqrt(0.5),
+    ])
+    errors = []
+    for row, day, price in zip(features, days, sales.price):
+        is_earlier = (days < day).to_numpy()
+        if is_earlier.any():
+            peer = KNeighborsRegressor(min(3, is_earlier.sum()), weights="distance")
+            peer.fit(features[is_earlier], sales.price[is_earlier])
+            errors.append(abs(peer.predict([row])[0] - price))
+    found = reader.value("SELECT value FROM cknn_evaluate('home_price') WHERE metric = 'mae'")
+    assert found == pytest.approx(np.mean(errors))
 
 
 def test_loading(reader):
