@@ -60,6 +60,15 @@ SELECT feature, cknn_predict_label(
     ROW(8, query))
 FROM (VALUES ('f8', .3), ('f4', .3), ('big', 1700000000000000)) f (feature, query);
 
+ALTER TABLE rounded ADD residue float8, ADD copied float8, ADD tiny float8;
+UPDATE rounded SET residue = f8 - .3, copied = CASE y WHEN 'a' THEN f8 ELSE f8::real END,
+                   tiny = CASE y WHEN 'a' THEN 1e-19 ELSE 3e-19 END;
+SELECT feature, cknn_predict_label(
+    cknn_create_model('by_' || feature, 'classification', 'rounded', 'x, ' || feature, 'y', k => 1,
+                      scale => 'standard'),
+    ROW(8, query))
+FROM (VALUES ('residue', 0), ('copied', .3), ('tiny', 1e-19)) f (feature, query);
+
 -- A bad value
 CREATE TABLE mixed (id int, part text, a int, b float8, c text, v real[], y int, PRIMARY KEY (id, part));
 INSERT INTO mixed SELECT i, 'p', i, i, i, ARRAY[i, i], i % 2 FROM generate_series(1, 8) i;

@@ -21,6 +21,8 @@
 /* The relative error that a few operations in float4 leave, or a long sum in float8 */
 #define REAL_ROUNDING (4 * FLT_EPSILON)
 #define DOUBLE_ROUNDING (1024 * DBL_EPSILON)
+#define MAX_RESIDUE 0x1p-40
+#define RESIDUE_BITS 10
 #define MAX_EXACT_INTEGER 0x1p53
 
 typedef struct FeatureScan FeatureScan;
@@ -194,10 +196,21 @@ add_to_moments(FeatureScan *scan, CknnDoubles features)
 	return true;
 }
 
+/* Numbers that should cancel, as in 0.1 + 0.2 - 0.3, leave a few units of their last
+ * place. */
+static bool
+is_residue(double value)
+{
+	int exponent;
+	double digits = ldexp(frexp(value, &exponent), RESIDUE_BITS);
+
+	return fabs(value) < MAX_RESIDUE && rint(digits) == digits;
+}
+
 /*
  * Whether a feature's extremes differ only by rounding, which standardizing would blow
  * up to a whole deviation.  Whole numbers are taken to be exact.  Values that both fit
- * float4 were most likely computed in it.
+ * float4 were most likely computed in it, and one may be the other's copy in float4.
  */
 static bool
 is_constant(double least, double most)
@@ -207,6 +220,11 @@ is_constant(double least, double most)
 
 	if (rint(least) == least && rint(most) == most && size <= MAX_EXACT_INTEGER)
 		return least == most;
+	if (is_residue(least) && is_residue(most))
+		return true;
+	if (((float) least == most && rint(most) != most) ||
+		((float) most == least && rint(least) != least))
+		return true;
 	return most - least <= size * (are_real ? REAL_ROUNDING : DOUBLE_ROUNDING);
 }
 
