@@ -91,6 +91,15 @@ SELECT * FROM cknn_diagnose('classes');
 SELECT * FROM cknn_tune('classes');
 SELECT * FROM cknn_confusion('classes');
 
-DROP VIEW classes, amounts, alike, unlabelled;
+-- A model that was made before its rows were loaded had no chance to warn of their gaps.
+CREATE TABLE gaps (id int PRIMARY KEY, x int, y int);
+SELECT cknn_create_model('gappy', 'regression', 'gaps', 'x', 'y');
+INSERT INTO gaps VALUES (1, 1, 1), (2, 2, 2), (3, NULL, 3), (4, NULL, 4), (5, NULL, 5);
+SELECT count(*) > 0 FROM cknn_evaluate('gappy');
+UPDATE gaps SET x = 10 * id WHERE x IS NULL;
+SELECT cknn_alter_model('gappy', '{"max_distance": 2}');
+SELECT count(*) > 0 FROM cknn_evaluate('gappy');
+
+DROP VIEW classes, amounts, alike, unlabelled, gappy;
 DROP FUNCTION default_dims;
-DROP TABLE train, test, wide, same;
+DROP TABLE train, test, wide, same, gaps;

@@ -46,8 +46,7 @@ receive_count(TupleTableSlot *slot, void *count)
 	return true;
 }
 
-/* The rows that the filters select, but the search did not.  It has checked the test.
- */
+/* The rows that the filters select, but the search did not */
 static int64
 count_skipped(const CknnModel *model, const CknnQueries *test)
 {
@@ -151,6 +150,9 @@ cknn_evaluation_report(CknnPredictor *predictor, CknnQueries test, int k,
 {
 	const CknnScorer *scorer = cknn_evaluation_run(
 		predictor, test, k, CKNN_DETAIL_LABELS | CKNN_DETAIL_RANKING);
+	int64 nskipped = count_skipped(predictor->model, &test);
+
+	cknn_pitfalls_report_skipped(predictor->model, scorer->nrows, nskipped);
 
 	if (scorer->task == CKNN_TASK_CLASSIFICATION)
 		report_classification(scorer, receive, arg);
@@ -158,7 +160,7 @@ cknn_evaluation_report(CknnPredictor *predictor, CknnQueries test, int k,
 		report_regression(&scorer->errors, receive, arg);
 	receive("rows", NULL, (double) scorer->nrows, arg);
 	receive("unpredicted", NULL, (double) scorer->nunpredicted, arg);
-	receive("skipped", NULL, (double) count_skipped(predictor->model, &test), arg);
+	receive("skipped", NULL, (double) nskipped, arg);
 	if (scorer->task == CKNN_TASK_CLASSIFICATION)
 	{
 		report_votes(scorer, receive, arg);

@@ -33,8 +33,7 @@ can_select(Oid relid, AttrNumber attnum)
 		   pg_attribute_aclcheck(relid, attnum, GetUserId(), ACL_SELECT) == ACLCHECK_OK;
 }
 
-/* The test's columns that hold the model's id, or NULL if the role can read none such
- */
+/* The test's columns that hold the model's id, if the role can read such */
 static const char *
 model_id_sql(const CknnModel *model, Oid test)
 {
@@ -272,10 +271,12 @@ describe_rows(int64 count, int64 nrows)
 
 /* Of several causes, this names the one that affects the most rows. */
 static Cause
-why_no_predictions(const CknnPitfalls *pitfalls, int64 nrows)
+why_no_predictions(const CknnPitfalls *pitfalls, const CknnScorer *scorer)
 {
+	int64 nrows = scorer->nrows;
 	const CknnModel *model = pitfalls->predictor->model;
-	int64 nvoteless = nrows - pitfalls->nincomplete - pitfalls->nisolated;
+	int64 nvoteless =
+		scorer->nunpredicted - pitfalls->nincomplete - pitfalls->nisolated;
 
 	Assert(nvoteless >= 0);
 	if (pitfalls->nincomplete >= Max(pitfalls->nisolated, nvoteless))
@@ -318,8 +319,7 @@ cknn_pitfalls_report(const CknnPitfalls *pitfalls, const CknnScorer *scorer, int
 	if (scorer->nrows == 0)
 		notify("no rows were tested", why_no_rows(model, pitfalls->test));
 	else if (scorer->nunpredicted == scorer->nrows)
-		notify("no tested row got a prediction",
-			   why_no_predictions(pitfalls, scorer->nrows));
+		notify("no tested row got a prediction", why_no_predictions(pitfalls, scorer));
 	else if (tests_training_rows(pitfalls, scorer->nrows, k))
 		ereport(
 			NOTICE,
@@ -330,4 +330,21 @@ cknn_pitfalls_report(const CknnPitfalls *pitfalls, const CknnScorer *scorer, int
 				get_rel_name(pitfalls->test->relid)),
 			errhint(
 				"Omit test to use leave-one-out, or test rows that are not in the model."));
+	else if (scorer->nunpredicted > scorer->nrows / 2)
+		notify("most tested rows got no prediction",
+			   why_no_predictions(pitfalls, scorer));
+}
+
+void
+cknn_pitfalls_report_skipped(const CknnModel *model, int64 ntested, int64 nskipped)
+{
+	if (ntested == 0 || nskipped <= ntested)
+		return;
+	notify(
+		"most rows were skipped",
+		(Cause){psprintf("A value that the model needs is missing in %s.",
+						 describe_rows(nskipped, ntested + nskipped)),
+				model->fills_missing
+					? "If those rows are yet to be labelled, nothing is wrong."
+					: "If those rows have a target, set the option missing to mean."});
 }

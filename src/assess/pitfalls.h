@@ -29,4 +29,8 @@ extern void cknn_pitfalls_note(CknnPitfalls *pitfalls, const CknnQuery *query);
 extern void cknn_pitfalls_report(const CknnPitfalls *pitfalls, const CknnScorer *scorer,
 								 int k);
 
+/* Sends a notice if some rows were tested, but most were not. */
+extern void cknn_pitfalls_report_skipped(const CknnModel *model, int64 ntested,
+										 int64 nskipped);
+
 #endif
