@@ -73,12 +73,20 @@ make_columns(FunctionCallInfo fcinfo, int first_argno, int count)
 	return columns;
 }
 
+static void
+argument_error_callback(void *argno)
+{
+	errcontext("argument %d of cknn_features()", *(int *) argno + 1);
+}
+
 PG_FUNCTION_INFO_V1(cknn_features);
 Datum
 cknn_features(PG_FUNCTION_ARGS)
 {
 	const Columns *columns = fcinfo->flinfo->fn_extra;
 	StringInfoData doubles;
+	int i;
+	ErrorContextCallback callback = {error_context_stack, argument_error_callback, &i};
 
 	if (columns == NULL)
 	{
@@ -88,13 +96,15 @@ cknn_features(PG_FUNCTION_ARGS)
 		MemoryContextSwitchTo(caller);
 	}
 	initStringInfo(&doubles);
-	for (int i = 0; i < columns->count; i++)
-	{
-		if (cknn_is_blank(columns->each[i].reader, PG_GETARG_DATUM(i)))
-			PG_RETURN_NULL();
+	error_context_stack = &callback;
+	for (i = 0; i < columns->count &&
+				!cknn_is_blank(columns->each[i].reader, PG_GETARG_DATUM(i));
+		 i++)
 		cknn_gather(&doubles,
 					cknn_read_doubles(columns->each[i].reader, PG_GETARG_DATUM(i)));
-	}
+	error_context_stack = callback.previous;
+	if (i < columns->count)
+		PG_RETURN_NULL();
 	PG_RETURN_ARRAYTYPE_P(cknn_doubles_to_array(cknn_gathered(&doubles)));
 }
 

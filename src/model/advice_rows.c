@@ -79,10 +79,10 @@ report_skipped(const Census *census)
 		NOTICE,
 		census->nrows < MAX_ROWS
 			? errmsg(
-				  "model \"%s\" uses only %d of %d rows, since the others have a NULL",
+				  "model \"%s\" uses only %d of %d rows, since the others lack a value",
 				  census->model->name, census->nusable, census->nrows)
 			: errmsg(
-				  "model \"%s\" uses only %d of the first %d rows, since the others have a NULL",
+				  "model \"%s\" uses only %d of the first %d rows, since the others lack a value",
 				  census->model->name, census->nusable, census->nrows),
 		errdetail("Column \"%s\" has no usable value in %d of them.",
 				  ((CknnColumn *) list_nth(census->columns, worst))->name,

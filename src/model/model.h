@@ -73,9 +73,8 @@ typedef struct CknnModel
 	CknnColumn *scope; /* may be NULL */
 	CknnColumn *shard; /* may be NULL */
 	CknnColumn *target;
-	List *features;	   /* of CknnFeature */
-	List *categorical; /* those that are categories whatever their type */
-	bool fills_missing;
+	List *features;			 /* of CknnFeature */
+	List *categorical;		 /* those that are categories whatever their type */
 	CknnColumn *stored;		 /* holds the search vectors; NULL if not materialized */
 	List *match;			 /* of CknnComparison */
 	CknnColumn *groups;		 /* may be NULL */
@@ -86,6 +85,7 @@ typedef struct CknnModel
 	CknnTransform transform;
 	CknnDoubles multipliers; /* as they were given: for each feature, or each column */
 	bool is_standardized;	 /* the transform's scale was fitted, not given */
+	bool fills_missing;
 
 	/*
 	 * How to make its projection again.  CKNN_METHOD_MATRIX stands for PCA.  There are
