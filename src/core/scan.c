@@ -8,31 +8,22 @@
  * When that or the buffer is full, the pairs still in the running get an exact
  * distance, and only that decides.
  *
- * With a gate, a pair that it does not admit never reaches the shortlist, where it
- *would shrink the query's radius.  A tile is then sorted by rank, so that a panel of
- *queries can skip whole groups of rows.
+ * A pair that the gate does not admit never reaches the shortlist, where it would
+ * shrink the query's radius.
  */
 #include "core/scan.h"
 
 #include "core/host.h"
 #include "core/shortlist.h"
+#include "core/tile.h"
 
 /* With fewer queries, sketching a row costs more than its exact distances. */
 #define MIN_FILTERED_QUERIES 4
 
-#define MAX_TILE_ROWS 384
-#define MAX_TILE_GROUPS (MAX_TILE_ROWS / CKNN_GROUP)
-#define MAX_BUFFER_ROWS (64 * MAX_TILE_ROWS)
+#define MAX_BUFFER_ROWS (64 * CKNN_MAX_TILE_ROWS)
 
 /* The memory that a filter needs however few rows it holds: a frame and one panel */
 #define OVERHEAD_NBYTES(ndims) ((16 + CKNN_PANEL) * (ndims))
-
-/*
- * A tile's rows are visited this many apart.  In a sorted table each row could
- * otherwise be nearer than the last, and none would be discarded.  It is a prime near
- * the tile's golden section.
- */
-#define VISIT_STRIDE 239
 
 /* Queries in one call of sgemm.  Each call copies the tile, so it needs many. */
 #define BLAS_QUERIES (4 * CKNN_PANEL)
@@ -60,6 +51,7 @@ struct CknnScan
 	const CknnSpace *space;
 	const float *queries;
 	CknnTopK *topk;
+	const CknnGate *gate; /* may be NULL */
 	int64_t nexact;
 
 	/* The buffer, which has no capacity if there is no filter */
@@ -69,17 +61,8 @@ struct CknnScan
 	CknnRow **rows;
 
 	/* The tile is the buffer's rows from nfiltered on. */
-	int tile_capacity;
 	int nfiltered;
-	int nslots;
-	int *visits; /* the row in each slot of a sketch */
-	int ngroups;
-	uint8_t groups[MAX_TILE_GROUPS]; /* in the order that they are visited */
-
-	const CknnGate *gate; /* may be NULL */
-	int nconditions;
-	int32_t *ranks;		/* for each row of the tile, one for each condition */
-	CknnRange *spreads; /* the same for each group of slots */
+	CknnTile tile;
 
 	CknnFrame frame;
 	Filter int8;
@@ -105,7 +88,7 @@ static void
 init_filter(CknnScan *scan, Filter *filter, CknnSketchKind queries, CknnSketchKind rows)
 {
 	cknn_sketch_init(&filter->queries, &scan->frame, queries, scan->topk->nqueries);
-	cknn_sketch_init(&filter->rows, &scan->frame, rows, scan->tile_capacity);
+	cknn_sketch_init(&filter->rows, &scan->frame, rows, scan->tile.capacity);
 }
 
 CknnScan *
@@ -118,7 +101,7 @@ cknn_scan_begin(const CknnSpace *space, const float *queries, CknnTopK *topk,
 		sizeof(float) * (ndims + BLAS_QUERIES) + cknn_sketch_codes_nbytes(space->ndims);
 	size_t spare_nbytes =
 		buffer_nbytes - CKNN_MIN(buffer_nbytes, OVERHEAD_NBYTES(ndims));
-	size_t tile = CKNN_MIN(spare_nbytes / 2 / slot_nbytes, MAX_TILE_ROWS);
+	size_t tile = CKNN_MIN(spare_nbytes / 2 / slot_nbytes, CKNN_MAX_TILE_ROWS);
 	size_t capacity = (spare_nbytes - tile * slot_nbytes) / (sizeof(float) * ndims);
 
 	*scan = (CknnScan){.space = space, .queries = queries, .topk = topk};
@@ -135,12 +118,11 @@ cknn_scan_begin(const CknnSpace *space, const float *queries, CknnTopK *topk,
 	capacity = CKNN_MIN(
 		capacity, CKNN_MIN(MAX_BUFFER_ROWS, tile + (size_t) topk->nqueries * topk->k));
 	scan->capacity = (int) (capacity - capacity % tile);
-	scan->tile_capacity = (int) tile;
 
 	/* Later calls may come in short-lived memory, so both filters get theirs now. */
 	scan->vectors = cknn_host_alloc(scan->capacity, sizeof(float) * ndims);
 	scan->rows = CKNN_ALLOC(CknnRow *, scan->capacity);
-	scan->visits = CKNN_ALLOC(int, tile);
+	cknn_tile_init(&scan->tile, (int) tile);
 	scan->dots = cknn_host_alloc(BLAS_QUERIES, sizeof(float) * tile);
 	cknn_shortlist_init(&scan->shortlist, topk->nqueries, topk->k);
 	cknn_frame_init(&scan->frame, space, queries, topk->nqueries);
@@ -153,37 +135,17 @@ cknn_scan_begin(const CknnSpace *space, const float *queries, CknnTopK *topk,
 void
 cknn_scan_set_gate(CknnScan *scan, const CknnGate *gate)
 {
-	size_t nconditions = cknn_gate_nconditions(gate);
-	size_t ngroups = CKNN_ROUND_UP(scan->tile_capacity, CKNN_GROUP) / CKNN_GROUP;
-
-	CKNN_ASSERT(scan->nrows == 0 && nconditions > 0);
+	CKNN_ASSERT(scan->nrows == 0);
 	scan->gate = gate;
-	scan->nconditions = (int) nconditions;
-	if (scan->capacity == 0)
-		return;
-	scan->ranks = CKNN_ALLOC(int32_t, scan->tile_capacity * nconditions);
-	scan->spreads = CKNN_ALLOC(CknnRange, ngroups * nconditions);
+	if (scan->capacity > 0)
+		cknn_tile_set_gate(&scan->tile, gate);
 }
 
-/* The row must be in the tile. */
-static int32_t *
-row_ranks(const CknnScan *scan, int row)
+/* The buffer's row that is in a slot of the tile */
+static int
+slot_row(const CknnScan *scan, int slot)
 {
-	return scan->ranks + (size_t) (row - scan->nfiltered) * scan->nconditions;
-}
-
-static CknnRange *
-group_spread(const CknnScan *scan, int group)
-{
-	return scan->spreads + (size_t) group * scan->nconditions;
-}
-
-/* False if no query of the panel that starts at first admits a row of the group */
-static bool
-may_want(const CknnScan *scan, int first, int group)
-{
-	return scan->gate == NULL ||
-		   cknn_gate_panel_may_admit(scan->gate, first, group_spread(scan, group));
+	return scan->nfiltered + scan->tile.rows[slot];
 }
 
 static const float *
@@ -265,7 +227,8 @@ keep(CknnScan *scan, const Filter *filter, int slot, int first, uint64_t kept,
 	CknnShortlist *list = &scan->shortlist;
 
 	if (scan->gate != NULL)
-		kept &= cknn_gate_mask(scan->gate, first, row_ranks(scan, scan->visits[slot]));
+		kept &= cknn_gate_mask(scan->gate, first,
+							   cknn_tile_ranks(&scan->tile, scan->tile.rows[slot]));
 	if (list->npairs + CKNN_PANEL > list->capacity)
 	{
 		cknn_shortlist_prune(list);
@@ -280,7 +243,7 @@ keep(CknnScan *scan, const Filter *filter, int slot, int first, uint64_t kept,
 
 		scan->nkept++;
 		scan->nuseful +=
-			cknn_shortlist_add(list, query, scan->visits[slot],
+			cknn_shortlist_add(list, query, slot_row(scan, slot),
 							   cknn_sketch_distance(&filter->queries, query,
 													&filter->rows, slot, dots[member]));
 		update_radius(scan, query);
@@ -295,8 +258,8 @@ prepare(const CknnScan *scan, Filter *filter)
 		cknn_sketch_set(&filter->queries, query, query_vector(scan, query),
 						cknn_shortlist_radius(&scan->shortlist, query));
 	filter->has_queries = true;
-	for (int slot = 0; slot < scan->nslots; slot++)
-		cknn_sketch_set(&filter->rows, slot, row_vector(scan, scan->visits[slot]), 0);
+	for (int slot = 0; slot < scan->tile.nslots; slot++)
+		cknn_sketch_set(&filter->rows, slot, row_vector(scan, slot_row(scan, slot)), 0);
 }
 
 static void
@@ -306,12 +269,12 @@ sift_panel(CknnScan *scan, int first)
 	_Alignas(CKNN_CACHE_LINE) float dots[CKNN_GROUP][CKNN_PANEL];
 	uint64_t kept[CKNN_GROUP];
 
-	for (int turn = 0; turn < scan->ngroups; turn++)
+	for (int turn = 0; turn < scan->tile.ngroups; turn++)
 	{
-		int slot = CKNN_GROUP * scan->groups[turn];
+		int slot = CKNN_GROUP * scan->tile.groups[turn];
 		CknnCodes group;
 
-		if (!may_want(scan, first, scan->groups[turn]))
+		if (!cknn_tile_may_admit(&scan->tile, first, scan->tile.groups[turn]))
 			continue;
 		group = cknn_sketch_from(&scan->int8.rows, slot);
 
@@ -319,7 +282,7 @@ sift_panel(CknnScan *scan, int first)
 													 scan->int8.rows.nruns, kept,
 													 (float *) dots) == 0)
 			continue;
-		for (int i = 0; i < CKNN_MIN(CKNN_GROUP, scan->nslots - slot); i++)
+		for (int i = 0; i < CKNN_MIN(CKNN_GROUP, scan->tile.nslots - slot); i++)
 			if (kept[i] != 0)
 				keep(scan, &scan->int8, slot + i, first, kept[i], dots[i]);
 	}
@@ -344,7 +307,7 @@ filter_with_int8(CknnScan *scan)
 		cknn_host_check_interrupts();
 		sift_panel(scan, done);
 		done += CKNN_PANEL;
-		npairs = (int64_t) CKNN_MIN(done, scan->topk->nqueries) * scan->nslots;
+		npairs = (int64_t) CKNN_MIN(done, scan->topk->nqueries) * scan->tile.nslots;
 		if (scan->nkept > npairs / TOLERATED_SHARE + TOLERATED_MULTIPLE * scan->nuseful)
 		{
 			scan->int8_from = 2 * scan->ntiles;
@@ -352,23 +315,6 @@ filter_with_int8(CknnScan *scan)
 		}
 	}
 	return done;
-}
-
-/* The slots that any of count queries from first on may want.  There may be none. */
-static CknnRange
-wanted_slots(const CknnScan *scan, int first, int count)
-{
-	CknnRange slots = {scan->nslots, 0};
-
-	for (int panel = first; panel < first + count; panel += CKNN_PANEL)
-		for (int group = 0; group < scan->ngroups; group++)
-			if (may_want(scan, panel, group))
-			{
-				slots.low = CKNN_MIN(slots.low, CKNN_GROUP * group);
-				slots.end = CKNN_MAX(slots.end, CKNN_GROUP * (group + 1));
-			}
-	slots.end = CKNN_MIN(slots.end, scan->nslots);
-	return slots;
 }
 
 /* Each slot's products with the panel that starts at first are stride after the last's.
@@ -379,12 +325,12 @@ sift_dots(CknnScan *scan, int first, const float *dots, size_t stride)
 	CknnBounds panel = cknn_sketch_from(&scan->blas.queries, first).bounds;
 	const CknnBounds *rows = &scan->blas.rows.set.bounds;
 
-	for (int turn = 0; turn < scan->ngroups; turn++)
+	for (int turn = 0; turn < scan->tile.ngroups; turn++)
 	{
-		int slot = CKNN_GROUP * scan->groups[turn];
-		int end = CKNN_MIN(slot + CKNN_GROUP, scan->nslots);
+		int slot = CKNN_GROUP * scan->tile.groups[turn];
+		int end = CKNN_MIN(slot + CKNN_GROUP, scan->tile.nslots);
 
-		if (!may_want(scan, first, scan->groups[turn]))
+		if (!cknn_tile_may_admit(&scan->tile, first, scan->tile.groups[turn]))
 			continue;
 		for (; slot < end; slot++)
 		{
@@ -406,13 +352,13 @@ filter_with_blas(CknnScan *scan, int first)
 
 	/* sift() reads a whole panel, even past the last query. */
 	if (!scan->blas.has_queries)
-		memset(scan->dots, 0, sizeof(float) * BLAS_QUERIES * scan->tile_capacity);
+		memset(scan->dots, 0, sizeof(float) * BLAS_QUERIES * scan->tile.capacity);
 	prepare(scan, &scan->blas);
 
 	for (; first < scan->topk->nqueries; first += BLAS_QUERIES)
 	{
 		int count = CKNN_MIN(BLAS_QUERIES, scan->topk->nqueries - first);
-		CknnRange slots = wanted_slots(scan, first, count);
+		CknnRange slots = cknn_tile_wanted_slots(&scan->tile, first, count);
 
 		cknn_host_check_interrupts();
 		if (slots.low >= slots.end)
@@ -425,57 +371,12 @@ filter_with_blas(CknnScan *scan, int first)
 	}
 }
 
-/* Rows of equal ranks stay scattered. */
-static int
-compare_visits(const void *left, const void *right, void *arg)
-{
-	const CknnScan *scan = arg;
-	int a = *(const int *) left;
-	int b = *(const int *) right;
-
-	for (int i = 0; i < scan->nconditions; i++)
-		if (row_ranks(scan, a)[i] != row_ranks(scan, b)[i])
-			return row_ranks(scan, a)[i] < row_ranks(scan, b)[i] ? -1 : 1;
-	return a * VISIT_STRIDE % MAX_TILE_ROWS - b * VISIT_STRIDE % MAX_TILE_ROWS;
-}
-
-/* Ranks may follow distances, so now it is the groups that are visited far apart. */
-static void
-sort_tile(CknnScan *scan)
-{
-	cknn_host_sort(scan->visits, scan->nslots, sizeof(int), compare_visits, scan);
-	for (int slot = 0; slot < scan->nslots; slot++)
-	{
-		const int32_t *ranks = row_ranks(scan, scan->visits[slot]);
-		CknnRange *spread = group_spread(scan, slot / CKNN_GROUP);
-
-		for (int i = 0; i < scan->nconditions; i++)
-		{
-			if (slot % CKNN_GROUP == 0)
-				spread[i] = (CknnRange){CKNN_END_RANK, 0};
-			spread[i].low = CKNN_MIN(spread[i].low, ranks[i]);
-			spread[i].end = CKNN_MAX(spread[i].end, ranks[i] + 1);
-		}
-	}
-	for (int turn = 0; turn < scan->ngroups; turn++)
-		scan->groups[turn] = turn * VISIT_STRIDE % scan->ngroups;
-}
-
 static void
 filter_tile(CknnScan *scan)
 {
-	int nslots = scan->nslots = scan->nrows - scan->nfiltered;
-	int stride = nslots % VISIT_STRIDE == 0 ? 1 : VISIT_STRIDE;
 	int done = 0;
 
-	CKNN_ASSERT(nslots > 0 && nslots <= scan->tile_capacity);
-	for (int slot = 0; slot < nslots; slot++)
-		scan->visits[slot] = scan->nfiltered + slot * stride % nslots;
-	scan->ngroups = CKNN_ROUND_UP(nslots, CKNN_GROUP) / CKNN_GROUP;
-	for (int turn = 0; turn < scan->ngroups; turn++)
-		scan->groups[turn] = turn;
-	if (scan->gate != NULL)
-		sort_tile(scan);
+	cknn_tile_arrange(&scan->tile, scan->nrows - scan->nfiltered);
 	if (++scan->ntiles >= scan->int8_from &&
 		scan->space->kernel.filter == CKNN_FILTER_INT8)
 		done = filter_with_int8(scan);
@@ -545,12 +446,12 @@ cknn_scan_add(CknnScan *scan, const float *vector, const int32_t *ranks,
 	CKNN_ASSERT(scan->nrows < scan->capacity);
 	memcpy(scan->vectors + scan->nrows * ndims, vector, ndims * sizeof(float));
 	if (scan->gate != NULL)
-		memcpy(row_ranks(scan, scan->nrows), ranks,
-			   sizeof(int32_t) * scan->nconditions);
+		memcpy(cknn_tile_ranks(&scan->tile, scan->nrows - scan->nfiltered), ranks,
+			   sizeof(int32_t) * scan->tile.nconditions);
 	scan->rows[scan->nrows++] = make_row(arg);
 	if (scan->nrows == scan->capacity)
 		cknn_scan_flush(scan);
-	else if (scan->nrows - scan->nfiltered == scan->tile_capacity)
+	else if (scan->nrows - scan->nfiltered == scan->tile.capacity)
 		filter_tile(scan);
 }
 
