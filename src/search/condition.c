@@ -5,8 +5,10 @@
 #include "postgres.h"
 
 #include "access/stratnum.h"
+#include "catalog/pg_collation.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/ruleutils.h"
 #include "utils/typcache.h"
 
 #include "search/condition.h"
@@ -144,6 +146,22 @@ operator_sql(const CknnCondition *condition)
 	return cknn_named_operator_sql(member);
 }
 
+/* A parameter of type name has collation "C", which would conflict with the column's.
+ */
+static char *
+bind_operand(CknnStatement *statement, const CknnCondition *condition)
+{
+	Oid type = condition->field.type;
+	Oid collation = get_typcollation(type);
+	char *sql = cknn_statement_bind_later(
+		statement, condition->op == CKNN_EQUAL_ANY ? get_array_type(type) : type);
+
+	if (collation == DEFAULT_COLLATION_OID || collation == condition->column->collation)
+		return sql;
+	return psprintf("%s COLLATE %s", sql,
+					generate_collation_name(condition->column->collation));
+}
+
 void
 cknn_conditions_restrict(CknnStatement *statement, const CknnConditions *conditions,
 						 int nbound)
@@ -151,15 +169,13 @@ cknn_conditions_restrict(CknnStatement *statement, const CknnConditions *conditi
 	for (int i = 0; i < nbound; i++)
 	{
 		const CknnCondition *condition = &conditions->items[i];
-		bool is_any = condition->op == CKNN_EQUAL_ANY;
-		Oid type =
-			is_any ? get_array_type(condition->field.type) : condition->field.type;
 
 		appendStringInfo(&statement->sql, " AND %s(%s %s %s(%s))%s",
 						 condition->op == CKNN_NOT_EQUAL ? "NOT " : "",
 						 cknn_column_base_sql(condition->column),
-						 operator_sql(condition), is_any ? "ANY " : "",
-						 cknn_statement_bind_later(statement, type),
+						 operator_sql(condition),
+						 condition->op == CKNN_EQUAL_ANY ? "ANY " : "",
+						 bind_operand(statement, condition),
 						 condition->op == CKNN_OTHER_GROUP ? " IS NOT TRUE" : "");
 	}
 }

@@ -188,6 +188,15 @@ is_string(CknnValue value)
 }
 
 static Datum
+json_string(char *string)
+{
+	JsonbValue value = {.type = jbvString,
+						.val.string = {(int) strlen(string), string}};
+
+	return JsonbPGetDatum(JsonbValueToJsonb(&value));
+}
+
+static Datum
 convert(const CknnCondition *condition, CknnValue value)
 {
 	Oid type = cknn_operand_type(condition);
@@ -195,6 +204,8 @@ convert(const CknnCondition *condition, CknnValue value)
 
 	if (value.type == type)
 		return value.datum;
+	if (value.type == UNKNOWNOID && type == JSONBOID)
+		return json_string(DatumGetCString(value.datum));
 	if (type_is_array(type) &&
 		(is_json_array(value) || (is_any && type_is_array(value.type))))
 		return convert_elements(value, get_element_type(type));

@@ -142,6 +142,7 @@ is_safe_model(const CknnModel *model)
 		lappend(list_concat_copy(model->id, model->features), model->target);
 	CknnStatement statement;
 
+	columns = list_concat(columns, cknn_settings_columns(model));
 	if (model->scope != NULL)
 		columns = lappend(columns, model->scope);
 	cknn_rows_begin(&statement, model);

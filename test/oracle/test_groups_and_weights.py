@@ -159,4 +159,5 @@ def test_candidates_keep_their_weights(db, data, nrows):
     db.alter_model(row_weights="w")
     ids = np.linalg.norm(data.x[:nrows].astype(np.float64), axis=1).argsort()[:K]
     found = db.call("cknn_neighbors", "model", "[0,0,0,0,0,0]")
-    assert [row.weight for row in found] == pytest.approx((data.w[ids] + 1) / (data.w[ids] + 1).sum())
+    votes = data.w[ids] + 1
+    assert [row.weight for row in found] == pytest.approx(votes / votes.sum())

@@ -21,12 +21,14 @@ COLUMNS = {
     "word": "((ARRAY['a', 'B', 'é', 'Z', '_c'])[1 + n % 5] || n / 5) COLLATE \"en-x-icu\"",
     "mood": "(enum_range(NULL::mood))[1 + n % 3]",
     "size": "(n + 1)::positive",
+    "tag": "((ARRAY['a', 'B', 'Z'])[1 + n % 3] || n / 3)::name COLLATE \"en-x-icu\"",
+    "doc": "to_jsonb('key ' || n)",
 }
 MATCHES = [
     "i = query.i", "amount <> query.amount", "day < query.day", "at <= query.at",
     "word > query.word", "mood >= query.mood", "size < query.size", "amount = query.amount",
     "word = ANY (query.words)", "i = ANY (query.few)", "mood = ANY (query.moods)",
-    "day < query.day AND day >= query.since",
+    "tag < query.tag AND doc <> query.doc", "day < query.day AND day >= query.since",
     "at > query.at AND mood <> query.mood AND i = ANY (query.few) AND word <= query.word",
 ]
 
@@ -130,7 +132,7 @@ def test_every_route(db, match):
 def test_workers_scopes_and_leave_one_out(db, match):
     create(db, match, scope_by="tenant")
     expected = plain_sql(db, match, also="tenant = query.tenant")
-    left_out = plain_sql(db, match, queries="train", also="tenant = query.tenant AND id <> query.id")
+    left_out = plain_sql(db, match, "train", "train", "tenant = query.tenant AND id <> query.id")
     assert per_row(db, scope="tenant") == expected
     db.use_workers(2)
     assert batch(db) == expected
@@ -227,7 +229,7 @@ def test_large_operands_take_smaller_blocks_or_are_refused(db):
     assert db.stats().rows_scanned > 2 * NROWS
     db.run("UPDATE queries SET few = ARRAY(SELECT generate_series(1, 120000)) WHERE id % 1000 = 0")
     for search in (batch, per_row):
-        with pytest.raises(psycopg.errors.ProgramLimitExceeded, match="do not fit in cknn.work_mem"):
+        with pytest.raises(psycopg.errors.ProgramLimitExceeded, match="not fit in cknn.work_mem"):
             search(db)
 
 
@@ -246,7 +248,8 @@ def test_renamed_column(db):
 
 def test_index_gives_way_and_a_btree_serves_when_few_rows_pass(db):
     db.run("""CREATE TABLE big AS
-              SELECT id, id AS t, id AS y, ARRAY[id / 5000 * 1000 + random(), random()]::cvector(2) x
+              SELECT id, id AS t, id AS y,
+                     ARRAY[id / 5000 * 1000 + random(), random()]::cvector(2) x
               FROM generate_series(1, 20000) id;
               CREATE INDEX ON big USING cknn (x); ANALYZE big""")
     create(db, "t > query.t", source="big")
@@ -263,3 +266,42 @@ def test_index_gives_way_and_a_btree_serves_when_few_rows_pass(db):
     with db.connection.transaction():
         search(19990)
         assert db.value("SELECT pg_stat_get_xact_tuples_returned('big_t_idx'::regclass)") == 10
+
+
+def test_one_query_reads_only_the_partitions_that_can_match(db):
+    db.run("""CREATE TABLE parted (LIKE train) PARTITION BY RANGE (i);
+              CREATE TABLE low PARTITION OF parted FOR VALUES FROM (MINVALUE) TO (20);
+              CREATE TABLE high PARTITION OF parted DEFAULT;
+              INSERT INTO parted TABLE train; ANALYZE parted""")
+    create(db, "i < query.i", source="parted")
+    db.use_workers(0)
+    scans = "SELECT pg_stat_get_xact_numscans('low'::regclass) AS low," \
+            " pg_stat_get_xact_numscans('high'::regclass) AS high"
+    with db.connection.transaction():
+        before = db.row(scans)
+        assert len(db.call("cknn_neighbors", "model", Jsonb({"x": [1, 2, 3], "i": 9}))) == K
+        assert db.row(scans) == (before.low + 1, before.high)
+
+
+@pytest.mark.parametrize("test, others", [("queries", "true"), (None, "id <> query.id")])
+def test_evaluation_obeys_match(db, test, others):
+    match = "day < query.day AND word = ANY (query.words)"
+    create(db, match, k=1)
+    nearest = plain_sql(db, match, queries=test or "train", also=others, k=1)
+    scores = {row.metric: row.value for row in db.call("cknn_evaluate", "model", test)}
+    assert scores["unpredicted"] == (NQUERIES if test else NROWS) - len(nearest)
+    nright = sum(query % 3 == id % 3 for query, id, _ in nearest)
+    assert scores["accuracy"] * scores["rows"] == pytest.approx(nright)
+
+
+def test_long_values(db):
+    for table in ("train", "queries"):
+        db.run(f"""CREATE TABLE {table} AS SELECT id, a, b, c, x, y, repeat(md5(i::text), 999) page
+                   FROM {table} ORDER BY id LIMIT 60""")
+    create(db, "page > query.page")
+    db.set("cknn.work_mem", "1MB")
+    assert batch(db) == per_row(db) == plain_sql(db, "page > query.page")
+    db.set("cknn.work_mem", "256MB")
+    with pytest.raises(psycopg.errors.ProgramLimitExceeded, match="take more than 16 MB"):
+        db.run("""SELECT cknn_classify('model', q)
+                  FROM (SELECT '[1,2,3]' AS x, repeat('long', 5000000) AS page) q""")

@@ -44,7 +44,8 @@ def test_shards_search(db, settings, options):
 
 def test_any_is_tested_on_the_shards(db):
     db.load()
-    db.run("ALTER TABLE queries ADD ids int[]; UPDATE queries SET ids = ARRAY[id + 1, NULL, 50, 99]")
+    db.run("ALTER TABLE queries ADD ids int[]")
+    db.run("UPDATE queries SET ids = ARRAY[id + 1, NULL, 50, 99]")
     create(db, {"match": "id = ANY (query.ids)"})
     with db.remote_sql() as selects:
         assert routes(db, [ONE, BATCH]) == {"shards"}
