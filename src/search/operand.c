@@ -231,8 +231,7 @@ cknn_operand_read(CknnCondition *condition, CknnRecord *record,
 	ErrorContextCallback callback = {error_context_stack, field_error_callback};
 	CknnValue value = {.isnull = true};
 
-	if (comparison == NULL)
-		return (NullableDatum){fallback->datum, fallback->isnull};
+	Assert(comparison != NULL);
 	if (record == NULL ||
 		!(cknn_record_find(record, comparison->field, &value) ||
 		  cknn_record_find(record, comparison->written_field, &value)))

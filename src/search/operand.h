@@ -25,8 +25,8 @@ extern void cknn_operand_reject_missing(const CknnCondition *condition,
 										const char *hint);
 
 /*
- * Converts the record's field, or failing that the fallback, which is a column of the
- * table of queries.  Either may be NULL, and it is an error to have neither.
+ * For a condition of match, converts the record's field, or failing that the fallback,
+ * a column of the table of queries.  Either may be NULL.  To have neither is an error.
  */
 extern NullableDatum cknn_operand_read(CknnCondition *condition, CknnRecord *record,
 									   const CknnValue *fallback);

@@ -86,13 +86,14 @@ describe_query(void *arg)
 							 slot->tts_isnull + spool->first_id);
 }
 
+/* A group comes from the source's own column, so it needs no converting. */
 static void
 convert_operands(const CknnSpool *spool, CknnRecord *record)
 {
 	Datum *values = spool->transformed->tts_values + first_operand(spool);
 	bool *nulls = spool->transformed->tts_isnull + first_operand(spool);
 
-	for (int i = 0; i < spool->noperands; i++)
+	for (int i = 0; i < spool->predictor->conditions.nmatched; i++)
 	{
 		CknnValue column = {spool->operand_types[i], values[i], nulls[i]};
 		NullableDatum read =
