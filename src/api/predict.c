@@ -80,7 +80,9 @@ begin_set_call(FunctionCallInfo fcinfo, CknnAnswerKind kind)
 	return call;
 }
 
-/* Leaves the query without a vector if it or a feature is NULL, or it can match no row.
+/*
+ * Leaves the query without a vector if it or a feature is NULL, or it can match no
+ * row.
  */
 static void
 read_query(FunctionCallInfo fcinfo, const CknnPredictor *predictor, CknnQuery *query)

@@ -72,7 +72,9 @@ cknn_return_row(ReturnSetInfo *result, CknnResultRow *row)
 
 typedef void (*CknnDescribe)(Oid relid, CknnResultRow *row);
 
-/* Adds a row about the relation in the first argument, or returns why describe failed.
+/*
+ * Adds a row about the relation in the first argument, or returns why describe
+ * failed.
  */
 extern ErrorData *cknn_return_description(FunctionCallInfo fcinfo,
 										  CknnDescribe describe);

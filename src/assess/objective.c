@@ -12,7 +12,9 @@
 
 #include "assess/objective.h"
 
-/* A wrong label costs some class precision, so a missing one costs all classes theirs.
+/*
+ * A wrong label costs some class precision, so a missing one costs all classes
+ * theirs.
  */
 static double
 f1_denominator(const CknnScorer *scorer, const CknnLabel *label)

@@ -26,8 +26,10 @@ extern CknnSample cknn_sample_begin(const CknnModel *model, int max_rows, int64 
 extern CknnPredictor *cknn_sample_variant(const CknnSample *sample,
 										  const char *settings);
 
-/* Redraws the rows, as many as before, with each class as equally represented as can
- * be. */
+/*
+ * Redraws the rows, as many as before, with each class as equally represented as
+ * can be.
+ */
 extern void cknn_sample_stratify(CknnSample *sample);
 
 #endif

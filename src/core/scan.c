@@ -317,7 +317,9 @@ filter_with_int8(CknnScan *scan)
 	return done;
 }
 
-/* Each slot's products with the panel that starts at first are stride after the last's.
+/*
+ * Each slot's products with the panel that starts at first are stride after the
+ * last's.
  */
 static void
 sift_dots(CknnScan *scan, int first, const float *dots, size_t stride)

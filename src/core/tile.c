@@ -3,9 +3,9 @@
  *		The order in which a scan's filter visits the rows of a tile.
  *
  * In a sorted table each row could be nearer than the last, and none would be
- *discarded. So rows are visited far apart.  With a gate they are sorted by rank
- *instead, which lets a panel of queries skip whole groups, and it is the groups that
- *are visited far apart.
+ * discarded.  So rows are visited far apart.  With a gate they are sorted by rank
+ * instead, which lets a panel of queries skip whole groups, and it is the groups that
+ * are visited far apart.
  */
 #include "core/tile.h"
 

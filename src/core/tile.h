@@ -32,7 +32,9 @@ extern void cknn_tile_set_gate(CknnTile *tile, const CknnGate *gate);
 /* Fills the slots with the first nrows rows.  With a gate, their ranks must be set. */
 extern void cknn_tile_arrange(CknnTile *tile, int nrows);
 
-/* Holds the slots that any of count queries from first on may admit.  It may be empty.
+/*
+ * Holds the slots that any of count queries from first on may admit.  It may be
+ * empty.
  */
 extern CknnRange cknn_tile_wanted_slots(const CknnTile *tile, int first, int count);
 

@@ -2,8 +2,8 @@
  * category.c
  *		Categories as features.
  *
- * Stored vectors depend on the bucket that a value gets, so that may never change.  It
- *rests on the type's extended hash function, as hash partitioning does.
+ * Stored vectors depend on the bucket that a value gets, so that may never change.
+ * It rests on the type's extended hash function, as hash partitioning does.
  */
 #include "postgres.h"
 

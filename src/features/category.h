@@ -3,8 +3,8 @@
  *		Categories as features: each has a dimension of its own, where possible.
  *
  * The dimensions are one for each listed value, then one for NULL, then the buckets.
- *Any other value goes to a bucket by its hash, so rare values and new ones need not be
- *stored, and are still equal to themselves and apart from nearly all others.
+ * Any other value goes to a bucket by its hash, so rare values and new ones need not
+ * be stored, and are still equal to themselves and apart from nearly all others.
  */
 #ifndef CKNN_CATEGORY_H
 #define CKNN_CATEGORY_H

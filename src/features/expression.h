@@ -15,11 +15,15 @@ extern char *cknn_array_sql(ArrayType *array);
 extern const char *cknn_feature_sql(const CknnFeature *feature);
 extern char *cknn_features_sql(const List *features);
 
-/* The list again, from such an expression on this range table entry; NIL if it is
- * anything else */
+/*
+ * The list again, from such an expression on this range table entry; NIL if it is
+ * anything else
+ */
 extern List *cknn_features_read(Node *expression, Oid relid, int varno);
 
-/* The whole transform, with its constants spelled out, as an index or a column has it
+/*
+ * The whole transform, with its constants spelled out, as an index or a column has
+ * it
  */
 extern char *cknn_expression_sql(const CknnTransform *transform, const List *features);
 

@@ -57,7 +57,9 @@ cknn_features_are_encoded(const List *features)
 	return false;
 }
 
-/* A date and a timestamp are not converted to each other, which would involve TimeZone.
+/*
+ * A date and a timestamp are not converted to each other, which would involve
+ * TimeZone.
  */
 bool
 cknn_feature_converts(const CknnFeature *feature, Oid type)

@@ -3,8 +3,8 @@
  *		A feature column, and how its values become numbers.
  *
  * A column is read as it is, or as a category, or with its gaps filled.  The last two
- *are SQL functions around the column, so a model's view records them, and a generated
- *column or an index computes the same bits.
+ * are SQL functions around the column, so a model's view records them, and a
+ * generated column or an index computes the same bits.
  */
 #ifndef CKNN_FEATURE_H
 #define CKNN_FEATURE_H
@@ -49,8 +49,10 @@ cknn_feature_is_optional(const CknnFeature *feature)
 /* Whether a query's value must be converted to the column's type, if it has this one */
 extern bool cknn_feature_converts(const CknnFeature *feature, Oid type);
 
-/* The numbers that it gives in every row, or 0 if neither its type nor its encoding
- * says */
+/*
+ * The numbers that it gives in every row, or 0 if neither its type nor its encoding
+ * says
+ */
 extern int cknn_feature_width(const CknnFeature *feature);
 
 /* Reads a query's value.  Returns no dimensions if that leaves the query NULL. */

@@ -199,8 +199,10 @@ describe_row(void *arg)
 	return cknn_blame_describe_arguments(row->fcinfo, ARG_VALUES + row->columns->count);
 }
 
-/* cknn_features() and cknn_fill(), but a bad value is an error that names its row and
- * column */
+/*
+ * cknn_features() and cknn_fill(), but a bad value is an error that names its row
+ * and column
+ */
 PG_FUNCTION_INFO_V1(cknn_row_features);
 Datum
 cknn_row_features(PG_FUNCTION_ARGS)

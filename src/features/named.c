@@ -39,7 +39,9 @@ read_feature(const CknnFeature *feature, CknnValue value)
 	return numbers;
 }
 
-/* An anonymous ROW(...) is read in order.  Returns no dimensions if a feature is NULL.
+/*
+ * An anonymous ROW(...) is read in order.  Returns no dimensions if a feature is
+ * NULL.
  */
 static CknnDoubles
 read_record(CknnRecord *record, const List *features)

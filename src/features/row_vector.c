@@ -33,7 +33,9 @@ enum
 	ARG_STEPS,
 };
 
-/* Of the arguments that a call can take, those that the longest id leaves for columns
+/*
+ * Of the arguments that a call can take, those that the longest id leaves for
+ * columns
  */
 #define COLUMNS_PER_CALL (FUNC_MAX_ARGS - INDEX_MAX_KEYS - 2)
 

@@ -102,8 +102,10 @@ cknn_record_open(CknnValue value)
 	return record;
 }
 
-/* A string is left as text: forms send numbers so, and to_jsonb() does vectors and
- * dates. */
+/*
+ * A string is left as text: forms send numbers so, and to_jsonb() does vectors and
+ * dates.
+ */
 static CknnValue
 from_json(JsonbValue *member)
 {

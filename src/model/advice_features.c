@@ -21,7 +21,9 @@
 /* With fewer rows, a feature can equal the target by chance. */
 #define MIN_ROWS_OF_COPY 20
 
-/* Rounding to float4 matters if it moves a value by this share of its feature's range.
+/*
+ * Rounding to float4 matters if it moves a value by this share of its feature's
+ * range.
  */
 #define ROUNDING_SHARE 0.001
 

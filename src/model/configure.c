@@ -7,8 +7,10 @@
 #include "model/fit.h"
 #include "model/options.h"
 
-/* The id is the exception: it may be the old source's ctid, or a key that the new one
- * lacks. */
+/*
+ * The id is the exception: it may be the old source's ctid, or a key that the new
+ * one lacks.
+ */
 static void
 carry_names_over(const CknnModel *model, CknnOptions *options)
 {

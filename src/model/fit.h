@@ -11,8 +11,10 @@
 
 /* encode.c */
 
-/* Gives each feature the categories or the means that its values and the options call
- * for. */
+/*
+ * Gives each feature the categories or the means that its values and the options
+ * call for.
+ */
 extern void cknn_model_encode(CknnModel *model);
 
 /* Puts different categories at distance 1 under the model's metric. */
@@ -20,7 +22,9 @@ extern void cknn_model_space_categories(CknnModel *model);
 
 /* fit_columns.c: the lists are of some of the model's features */
 
-/* Those of these text columns that hold no numbers.  One that holds both is an error.
+/*
+ * Those of these text columns that hold no numbers.  One that holds both is an
+ * error.
  */
 extern List *cknn_fit_wordy_columns(const CknnModel *model, const List *features);
 

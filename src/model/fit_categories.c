@@ -3,8 +3,8 @@
  *		Choosing which of a column's values to list, and buckets for the others.
  *
  * Every role can read what a model stores, so a value is listed only if several rows
- *have it. For the rare ones it stores just a seed, under which they all get different
- *buckets.
+ * have it.  For the rare ones it stores just a seed, under which they all get
+ * different buckets.
  */
 #include "postgres.h"
 
@@ -21,7 +21,9 @@
 
 #define MIN_LISTED_ROWS 5
 
-/* A value that arrives later meets another in its bucket once in about this many times.
+/*
+ * A value that arrives later meets another in its bucket once in about this many
+ * times.
  */
 #define BUCKETS_PER_VALUE 16
 

@@ -4,7 +4,7 @@
  *means.
  *
  * These read the rows that have a target and pass the filter, whatever their other
- *features.
+ * features.
  */
 #include "postgres.h"
 

@@ -196,8 +196,10 @@ add_to_moments(FeatureScan *scan, CknnDoubles features)
 	return true;
 }
 
-/* Numbers that should cancel, as in 0.1 + 0.2 - 0.3, leave a few units of their last
- * place. */
+/*
+ * Numbers that should cancel, as in 0.1 + 0.2 - 0.3, leave a few units of their
+ * last place.
+ */
 static bool
 is_residue(double value)
 {

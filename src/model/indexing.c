@@ -16,7 +16,9 @@
 #include "model/model.h"
 #include "server/catalog.h"
 
-/* As a node's text.  Compressed, this leaves room for the key in one row of pg_index.
+/*
+ * As a node's text.  Compressed, this leaves room for the key in one row of
+ * pg_index.
  */
 #define MAX_PREDICATE_NBYTES 12000
 

@@ -17,8 +17,8 @@
  *						which keeps them from being dropped and follows their renaming
  *
  * Its WHERE clause tests the target and each required feature for NULL, and then
- *applies the user's filter.  Anyone can write such a view, so reading one trusts
- *nothing in it. Searches read the source that it names: see rows.h.
+ * applies the user's filter.  Anyone can write such a view, so reading one trusts
+ * nothing in it.  Searches read the source that it names: see rows.h.
  */
 #ifndef CKNN_MODEL_H
 #define CKNN_MODEL_H
@@ -161,8 +161,10 @@ extern char *cknn_settings_print(const CknnModel *model);
 /* The CknnColumns that they name, each once */
 extern List *cknn_settings_columns(const CknnModel *model);
 
-/* The model must already have its projection and its classes.  named is the view's
- * list. */
+/*
+ * The model must already have its projection and its classes.  named is the view's
+ * list.
+ */
 extern void cknn_settings_read(CknnModel *model, Jsonb *json, const List *named);
 
 /* view_write.c */
@@ -183,8 +185,10 @@ extern void cknn_view_retype(Oid relid, const CknnColumn *old, const CknnColumn 
 
 /* view_read.c */
 
-/* These raise an error if the relation is not a model.  The first needs the view
- * locked. */
+/*
+ * These raise an error if the relation is not a model.  The first needs the view
+ * locked.
+ */
 extern Oid cknn_view_source(Oid relid);
 extern CknnModel *cknn_view_read(Oid relid);
 
@@ -204,8 +208,10 @@ extern void cknn_model_lock(Oid relid, LOCKMODE view_mode, LOCKMODE source_mode)
 /* Whether the one feature column is the search vector as it stands */
 extern bool cknn_model_searches_features(const CknnModel *model);
 
-/* Whether this column of the source is generated as just the search vector, in every
- * partition */
+/*
+ * Whether this column of the source is generated as just the search vector, in
+ * every partition
+ */
 extern bool cknn_model_is_stored_in(const CknnModel *model, AttrNumber attnum);
 
 /* Any such column, or NULL */

@@ -103,8 +103,10 @@ extern int cknn_options_apply(const CknnOptions *options, int flags, CknnModel *
 extern void cknn_option_append_json(StringInfo object, const CknnOption *option,
 									const CknnModel *model);
 
-/* JSON that cknn_options_from_json() accepts, of every option that has a default and
- * can be altered */
+/*
+ * JSON that cknn_options_from_json() accepts, of every option that has a default
+ * and can be altered
+ */
 extern char *cknn_options_print(const CknnModel *model);
 
 /* configure.c */

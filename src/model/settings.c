@@ -169,7 +169,9 @@ read_key(const Settings *settings, const char *key, JsonbValue *value,
 	cknn_options_read_member(options, option, value);
 }
 
-/* The settings know columns by the names that they had, which the view's row follows.
+/*
+ * The settings know columns by the names that they had, which the view's row
+ * follows.
  */
 static List *
 read_aliases(const Settings *settings, const List *named)

@@ -3,9 +3,9 @@
  *		Changing the type of a column of a model's view.
  *
  * CREATE OR REPLACE VIEW cannot do that, and dropping the view would lose its grants
- *and dependents.  A view stores no rows, so only its catalog entry needs to change,
- *provided that nothing else relies on the old type and that the query is replaced
- *straight after.
+ * and dependents.  A view stores no rows, so only its catalog entry needs to change,
+ * provided that nothing else relies on the old type and that the query is replaced
+ * straight after.
  */
 #include "postgres.h"
 
@@ -27,8 +27,10 @@
 
 #include "model/model.h"
 
-/* The rows of pg_depend in which the column is the referenced, or else the dependent,
- * object */
+/*
+ * The rows of pg_depend in which the column is the referenced, or else the
+ * dependent, object
+ */
 static SysScanDesc
 scan_dependencies(Relation depend, const ObjectAddress *column, bool is_referenced)
 {

@@ -18,8 +18,10 @@
 /* Starting and ending the statement, apart from its index scans */
 #define STATEMENT_NS 10000
 
-/* There is no estimate to go by when the index is forced, so assume this share of a
- * scan. */
+/*
+ * There is no estimate to go by when the index is forced, so assume this share of a
+ * scan.
+ */
 #define FORCED_NSCANS (1.0 / 256)
 
 /* Sorting a row of a partition that has no index, beyond reading it */
@@ -59,7 +61,9 @@ write_statement(CknnStatement *statement, void *arg)
 	statement->is_serial = true;
 }
 
-/* For the first query.  Returns NULL unless the planner takes its order from an index.
+/*
+ * For the first query.  Returns NULL unless the planner takes its order from an
+ * index.
  */
 static CknnPrepared *
 prepare(CknnBlock *block)

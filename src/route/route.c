@@ -12,7 +12,9 @@
 #include "route/route.h"
 #include "server/guc.h"
 
-/* A failed attempt and the scan then take under two scans' time, with room for error.
+/*
+ * A failed attempt and the scan then take under two scans' time, with room for
+ * error.
  */
 #define SCAN_SHARE 0.5
 

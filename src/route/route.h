@@ -39,7 +39,9 @@ typedef enum CknnOutcome
 	CKNN_TOO_MANY, /* several queries' neighbors did not fit in memory */
 } CknnOutcome;
 
-/* These estimates mean that a route cannot serve a block, and that it should be taken.
+/*
+ * These estimates mean that a route cannot serve a block, and that it should be
+ * taken.
  */
 #define CKNN_NEVER_NS ((double) INFINITY)
 #define CKNN_FREE_NS 0.0

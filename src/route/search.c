@@ -166,8 +166,10 @@ search_piece_by_operands(Batch *batch, CknnQuery *queries, int count)
 	return true;
 }
 
-/* If ids, targets or operands prove wider than was guessed, blocks are halved from then
- * on. */
+/*
+ * If ids, targets or operands prove wider than was guessed, blocks are halved from
+ * then on.
+ */
 static void
 search_queries(Batch *batch, CknnQuery *queries, int count)
 {

@@ -35,7 +35,9 @@ typedef struct CknnAggregation
 /* Returns false if the model has shards, and the scopes are too many to send them. */
 extern bool cknn_aggregation_prepare(CknnAggregation *aggregation);
 
-/* Returns false if there are several queries and they proved too many, or for mistyped.
+/*
+ * Returns false if there are several queries and they proved too many, or for
+ * mistyped.
  */
 extern bool cknn_aggregation_run(CknnAggregation *aggregation, int k, int row_budget_kb,
 								 CknnStats *stats);

@@ -13,8 +13,10 @@ cknn_ballot_cast(CknnPredictor *predictor, CknnNeighbors neighbors)
 							   predictor->model->weighting);
 }
 
-/* Only a neighbor's weight is checked, as routes differ in the other rows that they
- * see. */
+/*
+ * Only a neighbor's weight is checked, as routes differ in the other rows that they
+ * see.
+ */
 static double
 row_weight(const CknnPredictor *predictor, const CknnRow *row)
 {

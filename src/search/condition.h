@@ -59,8 +59,10 @@ extern bool cknn_conditions_hold(const CknnConditions *conditions,
 /* How many conditions a WHERE clause needs for these operands */
 extern int cknn_conditions_nbound(CknnOperands operands);
 
-/* Appends the first nbound conditions.  Each run must pass cknn_conditions_bind()'s
- * values. */
+/*
+ * Appends the first nbound conditions.  Each run must pass cknn_conditions_bind()'s
+ * values.
+ */
 extern void cknn_conditions_restrict(CknnStatement *statement,
 									 const CknnConditions *conditions, int nbound);
 
@@ -68,7 +70,9 @@ extern void cknn_conditions_restrict(CknnStatement *statement,
 extern Datum *cknn_conditions_bind(const CknnConditions *conditions,
 								   CknnOperands operands, Datum *values);
 
-/* What those conditions may take for each row.  The server searches an array linearly.
+/*
+ * What those conditions may take for each row.  The server searches an array
+ * linearly.
  */
 extern double cknn_conditions_row_ns(CknnOperands operands);
 

@@ -20,7 +20,9 @@ extern CknnRanks *cknn_ranks_create(const CknnRequest *request, const List *colu
 /* The gate for count of the request's queries, from first on */
 extern CknnGate *cknn_ranks_gate(const CknnRanks *ranks, int first, int count);
 
-/* Gives a rank for each value.  May return false instead, if no query admits the row.
+/*
+ * Gives a rank for each value.  May return false instead, if no query admits the
+ * row.
  */
 extern bool cknn_ranks_find(CknnRanks *ranks, const NullableDatum *row,
 							int32 *row_ranks);

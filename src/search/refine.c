@@ -185,7 +185,9 @@ fetch_for_one_query(Refinement *refinement)
 	cknn_prepared_run(cknn_prepare(&key, refinement), values, rank_row, refinement);
 }
 
-/* For a composite id, a list for each field would have an index try every combination.
+/*
+ * For a composite id, a list for each field would have an index try every
+ * combination.
  */
 static void
 fetch_for_block(Refinement *refinement)

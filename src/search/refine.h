@@ -8,8 +8,10 @@
 #include "search/query.h"
 #include "search/stats.h"
 
-/* Replaces each query's neighbors with the k of them that are nearest before
- * projection. */
+/*
+ * Replaces each query's neighbors with the k of them that are nearest before
+ * projection.
+ */
 extern void cknn_refine(CknnPredictor *predictor, CknnQuery *queries, int count, int k,
 						CknnStats *stats);
 

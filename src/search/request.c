@@ -240,8 +240,10 @@ read_conditions(StringInfo in, CknnExpectations *expected)
 	return operands;
 }
 
-/* Returns the rest of the request, with its cursor at the scopes.  operands may be
- * NULL. */
+/*
+ * Returns the rest of the request, with its cursor at the scopes.  operands may be
+ * NULL.
+ */
 static StringInfoData
 read_expectations(const CknnRequest *request, CknnExpectations *expected,
 				  StringInfo operands)

@@ -10,7 +10,9 @@
 
 typedef struct CknnScopeScans CknnScopeScans;
 
-/* scope and ranks are for the request's scopes and conditions, and NULL if it has none.
+/*
+ * scope and ranks are for the request's scopes and conditions, and NULL if it has
+ * none.
  */
 extern CknnScopeScans *cknn_scope_scans_begin(const CknnRequest *request,
 											  const CknnColumn *scope,

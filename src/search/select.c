@@ -94,8 +94,10 @@ feature_columns(const CknnModel *model, Oid relid, const char *option)
 	return columns;
 }
 
-/* The model's feature, on a column of the queries.  Its collation says which values are
- * equal. */
+/*
+ * The model's feature, on a column of the queries.  Its collation says which values
+ * are equal.
+ */
 static CknnFeature *
 feature_on(const CknnFeature *original, const CknnColumn *column)
 {
@@ -200,8 +202,10 @@ may_hold(const CknnColumn *named, const CknnCondition *condition)
 	return type == JSONOID || type == JSONBOID || type == TEXTOID || type == VARCHAROID;
 }
 
-/* Finds the columns for the first count conditions, and returns them with a comma
- * before each. */
+/*
+ * Finds the columns for the first count conditions, and returns them with a comma
+ * before each.
+ */
 static char *
 select_operands(CknnSelection *selection, const CknnConditions *conditions, int count,
 				Oid relid, const char *hint)

@@ -118,7 +118,9 @@ transform_query(void *arg)
 	convert_operands(spool, spool->named != NULL ? spool->named->record : NULL);
 }
 
-/* Returns a copy of the row, with a vector for named features, and converted operands.
+/*
+ * Returns a copy of the row, with a vector for named features, and converted
+ * operands.
  */
 static TupleTableSlot *
 transform_row(const CknnSpool *spool, const TupleTableSlot *row)

@@ -22,7 +22,9 @@ extern void cknn_require_function(const char *name, const char *purpose);
 /* name may be NULL, for any of them */
 extern bool cknn_is_our_function(Oid function, const char *name);
 
-/* Any operator, and the equality operator of a sortable type, qualified for use in SQL
+/*
+ * Any operator, and the equality operator of a sortable type, qualified for use in
+ * SQL
  */
 extern char *cknn_named_operator_sql(Oid oid);
 extern char *cknn_equality_sql(Oid type);

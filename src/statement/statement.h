@@ -82,7 +82,9 @@ extern void cknn_statement_check_functions(const Query *query);
 
 /* run.c */
 
-/* Plans and runs it, with the active snapshot.  Returns the number of workers launched.
+/*
+ * Plans and runs it, with the active snapshot.  Returns the number of workers
+ * launched.
  */
 extern int cknn_statement_run(CknnStatement *statement, CknnReceiveRow receive,
 							  void *arg);

@@ -5,8 +5,10 @@
 #ifndef CKNN_DAYS_H
 #define CKNN_DAYS_H
 
-/* extract(epoch FROM value) / 86400, so the same under every TimeZone.  It may be
- * infinite. */
+/*
+ * extract(epoch FROM value) / 86400, so the same under every TimeZone.  It may be
+ * infinite.
+ */
 extern double cknn_time_to_days(Oid type, Datum value);
 
 #endif

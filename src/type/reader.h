@@ -34,7 +34,9 @@ typedef struct CknnReader
 /* Raises an error if the type cannot stand for a vector. */
 extern CknnReader *cknn_reader_create(Oid type, MemoryContext context);
 
-/* Blank text, and JSON's null as ORMs store None, stand for NULL.  They cannot be read.
+/*
+ * Blank text, and JSON's null as ORMs store None, stand for NULL.  They cannot be
+ * read.
  */
 extern bool cknn_is_blank(const CknnReader *reader, Datum value);
 
@@ -55,8 +57,10 @@ extern CknnVector *cknn_read_argument(FunctionCallInfo fcinfo, int argno);
 
 extern Oid cknn_argument_type(FunctionCallInfo fcinfo, int argno);
 
-/* These take base types.  A scalar is a number, a boolean or a time, and is one
- * feature. */
+/*
+ * These take base types.  A scalar is a number, a boolean or a time, and is one
+ * feature.
+ */
 extern bool cknn_type_is_numeric(Oid type);
 extern bool cknn_type_is_time(Oid type);
 extern bool cknn_type_is_scalar(Oid type);
