@@ -31,6 +31,21 @@ SELECT cknn_alter_model('model', '{"features": "large"}');
 TABLE state;
 SELECT cknn_predict_label('model', '[1,1,1]');
 TABLE inputs;
+SELECT format_type(atttypid, atttypmod) FROM pg_attribute
+WHERE attrelid = 'inputs'::regclass AND attname = 'features';
+
+-- A model cannot learn from itself.
+CREATE VIEW loop AS SELECT id, features AS large, target AS label, 1 AS site FROM model;
+SELECT cknn_alter_model('model', '{"source": "loop"}');
+DROP VIEW loop;
+
+-- Labels of type name have a collation of their own.
+CREATE TABLE named AS SELECT id, small, label::name FROM old;
+SELECT cknn_create_model('by_name', 'classification', 'named', 'small', 'label', id => 'id',
+                         class_weights => 'balanced');
+SELECT cknn_predict_label(cknn_alter_model('by_name', '{"k": 1}'), '[8,8]');
+SELECT cknn_predict_label(cknn_alter_model('by_name', '{"class_weights": null}'), '[1,1]');
+DROP VIEW by_name;
 
 -- Another type is refused only while something reads that column of the model.
 SELECT cknn_alter_model('model', '{"features": "loose"}');

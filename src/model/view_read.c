@@ -81,14 +81,20 @@ find_source(View *view)
 	view->source = source->relid;
 }
 
-/* NULL if the view has no such column */
+/* NULL if the view has no such column.  A cast that drops a length is left out. */
 static Node *
 find_expression(const View *view, const char *name)
 {
 	AttrNumber attnum = get_attnum(RelationGetRelid(view->rel), name);
 	TargetEntry *entry = get_tle_by_resno(view->query->targetList, attnum);
 
-	return entry == NULL ? NULL : (Node *) entry->expr;
+	if (entry == NULL)
+		return NULL;
+	if (IsA(entry->expr, RelabelType) &&
+		exprType((Node *) entry->expr) ==
+			exprType((Node *) castNode(RelabelType, entry->expr)->arg))
+		return (Node *) castNode(RelabelType, entry->expr)->arg;
+	return (Node *) entry->expr;
 }
 
 /* A view cannot lose a column, so one that is no longer needed is left NULL. */

@@ -64,7 +64,8 @@ check_unused(Relation depend, const ObjectAddress *column, const CknnColumn *old
 		ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
 				errmsg("cannot change column \"%s\" of model \"%s\" from type %s to %s",
 					   old->name, get_rel_name(column->objectId),
-					   format_type_be(old->type), format_type_be(new->type)),
+					   format_type_with_typemod(old->type, old->typmod),
+					   format_type_be(new->type)),
 				errdetail("%s depends on it.", getObjectDescription(&user, false)),
 				errhint("Drop that object, or make it do without the column."));
 	}
@@ -110,22 +111,18 @@ update_attribute(const ObjectAddress *column, const CknnColumn *new)
 	table_close(attributes, RowExclusiveLock);
 }
 
-/* A new length alone, as from cvector(384) to cvector(768), misleads no dependent. */
 void
 cknn_view_retype(Oid relid, const CknnColumn *old, const CknnColumn *new)
 {
 	ObjectAddress column = {RelationRelationId, relid, old->attnum};
-	bool is_same_type = old->type == new->type && old->collation == new->collation;
 	Relation depend;
 
-	if (is_same_type && old->typmod == new->typmod)
+	if (old->type == new->type && old->typmod == new->typmod &&
+		old->collation == new->collation)
 		return;
 	depend = table_open(DependRelationId, RowExclusiveLock);
-	if (!is_same_type)
-	{
-		check_unused(depend, &column, old, new);
-		replace_dependencies(depend, &column, new);
-	}
+	check_unused(depend, &column, old, new);
+	replace_dependencies(depend, &column, new);
 	table_close(depend, RowExclusiveLock);
 	update_attribute(&column, new);
 	CommandCounterIncrement();

@@ -6,6 +6,7 @@
 
 #include "access/relation.h"
 #include "catalog/pg_type.h"
+#include "rewrite/rewriteHandler.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -44,6 +45,16 @@ add_source_column(List *outputs, const char *name, const CknnColumn *column)
 						  : add_output(outputs, name, *column, cknn_column_sql(column));
 }
 
+/* Objects that read the view must not rely on a length, since the source can change. */
+static void
+drop_typmod(Output *output)
+{
+	if (output->column.typmod >= 0)
+		output->sql =
+			psprintf("%s::%s", output->sql, cknn_type_sql(output->column.type));
+	output->column.typmod = -1;
+}
+
 /* The cast also drops any type modifier. */
 static List *
 add_typed(List *outputs, const char *name, Oid type, const char *sql)
@@ -52,6 +63,18 @@ add_typed(List *outputs, const char *name, Oid type, const char *sql)
 		outputs, name,
 		(CknnColumn){.type = type, .typmod = -1, .collation = get_typcollation(type)},
 		psprintf("%s::%s", sql, cknn_type_sql(type)));
+}
+
+/* The text of an array of names keeps their collation. */
+static List *
+add_classes(List *outputs, ArrayType *classes)
+{
+	outputs = add_typed(outputs, "classes", TEXTOID,
+						classes != NULL ? cknn_array_sql(classes) : "NULL");
+	if (classes != NULL && type_is_collatable(ARR_ELEMTYPE(classes)))
+		((Output *) llast(outputs))->column.collation =
+			get_typcollation(ARR_ELEMTYPE(classes));
+	return outputs;
 }
 
 static List *
@@ -82,9 +105,7 @@ list_outputs(const CknnModel *model)
 						projection != NULL
 							? quote_literal_cstr(cknn_projection_print(projection))
 							: "NULL");
-	outputs =
-		add_typed(outputs, "classes", TEXTOID,
-				  model->classes != NULL ? cknn_array_sql(model->classes) : "NULL");
+	outputs = add_classes(outputs, model->classes);
 	outputs = add_typed(outputs, "settings", JSONBOID,
 						quote_literal_cstr(cknn_settings_print(model)));
 	return named == NIL ? outputs
@@ -94,17 +115,17 @@ list_outputs(const CknnModel *model)
 
 /*
  * The columns that the view has must keep their places.  Those that are no longer
- * needed become NULL, and new ones follow.
+ * needed become NULL, and new ones follow.  A view that is yet to be made has none.
  */
 static List *
 fit_to_view(Oid relid, List *outputs)
 {
 	List *fitted = NIL;
+	ListCell *cell;
 
 	for (AttrNumber attnum = 1; get_attname(relid, attnum, true) != NULL; attnum++)
 	{
 		CknnColumn *old = cknn_column(relid, attnum);
-		ListCell *cell;
 
 		foreach(cell, outputs)
 			if (strcmp(((Output *) lfirst(cell))->column.name, old->name) == 0)
@@ -113,22 +134,28 @@ fit_to_view(Oid relid, List *outputs)
 			fitted = add_typed(fitted, old->name, getBaseType(old->type), "NULL");
 		else
 		{
-			fitted = lappend(fitted, lfirst(cell));
+			Output *output = lfirst(cell);
+
+			/* Format 1 had type modifiers, and an object may rely on one. */
+			if (output->column.type != old->type ||
+				output->column.typmod != old->typmod)
+				drop_typmod(output);
+			fitted = lappend(fitted, output);
 			outputs = list_delete_cell(outputs, cell);
 		}
 		cknn_view_retype(relid, old, &((Output *) llast(fitted))->column);
 	}
+	foreach(cell, outputs)
+		drop_typmod(lfirst(cell));
 	return list_concat(fitted, outputs);
 }
 
 static void
 append_columns(StringInfo sql, const CknnModel *model)
 {
-	List *outputs = list_outputs(model);
 	ListCell *cell;
 
-	foreach(cell,
-			OidIsValid(model->relid) ? fit_to_view(model->relid, outputs) : outputs)
+	foreach(cell, fit_to_view(model->relid, list_outputs(model)))
 	{
 		const Output *output = lfirst(cell);
 
@@ -181,6 +208,18 @@ options_sql(Oid relid)
 					  : "security_invoker = true";
 }
 
+/* The rewriter raises an error if the source is a view that reads the model. */
+static void
+check_no_cycle(Oid relid)
+{
+	Relation view = relation_open(relid, NoLock);
+	Query *query = copyObject(get_view_query(view));
+
+	relation_close(view, NoLock);
+	AcquireRewriteLocks(query, true, false);
+	QueryRewrite(query);
+}
+
 void
 cknn_view_write(const CknnModel *model, const char *view_sql)
 {
@@ -201,4 +240,6 @@ cknn_view_write(const CknnModel *model, const char *view_sql)
 
 	append_conditions(&sql, model);
 	cknn_execute(sql.data);
+	if (OidIsValid(model->relid) && get_rel_relkind(model->source) == RELKIND_VIEW)
+		check_no_cycle(model->relid);
 }
