@@ -101,10 +101,31 @@ SELECT cknn_alter_model('filled', '{"groups": "a, b"}');
 \set VERBOSITY terse
 SELECT cknn_alter_model('filled', '{"match": "nope < query.a"}');
 SELECT cknn_alter_model('filled', '{"match": "a < 5"}');
+SELECT cknn_alter_model('filled', '{"match": []}');
+SELECT cknn_alter_model('filled', '{"filter": []}');
 SELECT cknn_alter_model('filled', '{"match": "a < query.a OR b = query.b"}');
 SELECT cknn_alter_model('filled', '{"match": "a <> ANY (query.a)"}');
 SELECT cknn_alter_model('filled', '{"match": "a < query.a; DROP TABLE gaps"}');
 SELECT cknn_alter_model('filled', '{"match": "pair = ANY (query.pairs)"}');
 SELECT m::text FROM cknn_models m EXCEPT TABLE before;
+
+-- Bands are words.  JSON gives a category as its text would, and its null is a gap.
+CREATE TABLE bands (id int PRIMARY KEY, age text, y int);
+INSERT INTO bands VALUES (1, '[18-25]', 10), (2, '(65+)', 20), (3, NULL, 30);
+SELECT cknn_create_model('banded', 'regression', 'bands', 'age', 'y', k => 1);
+SELECT cknn_alter_model('banded', '{"missing": "mean"}');
+CREATE TABLE asked (id int PRIMARY KEY, age json);
+INSERT INTO asked VALUES (1, '"(65+)"'), (2, 'null');
+SELECT id, cknn_predict_value('banded', asked) FROM asked ORDER BY id;
+SELECT query_id, value FROM cknn_regress_batch('banded', 'asked');
+SELECT cknn_predict_value('banded', NULL::text), cknn_predict_value('banded', NULL::bands) IS NULL;
+
+-- An enum's labels stay apart past those that are listed.
+SELECT format('CREATE TYPE many AS ENUM (%s)', string_agg(quote_literal(i), ',')) AS command
+FROM generate_series(1, 1050) i \gset
+:command;
+CREATE TABLE labels AS SELECT i AS id, i::text::many AS label FROM generate_series(990, 1050) i;
+SELECT cknn_create_model('labelled', 'regression', 'labels', 'label', 'id', id => 'id');
+SELECT id FROM cknn_neighbors('labelled', '{"label": "1040"}') WHERE distance = 0;
 
 DROP SCHEMA app CASCADE;

@@ -94,7 +94,14 @@ read_query(FunctionCallInfo fcinfo, const CknnPredictor *predictor, CknnQuery *q
 	int ndims;
 
 	if (PG_ARGISNULL(ARG_QUERY))
+	{
+		vector = cknn_named_transform_null(
+			&transform, model->features,
+			getBaseType(cknn_argument_type(fcinfo, ARG_QUERY)));
+		if (vector != NULL && model->match == NIL)
+			cknn_query_set_vector(query, model, vector);
 		return;
+	}
 	if (call->fn_extra == NULL)
 		call->fn_extra =
 			cknn_named_input(cknn_argument_type(fcinfo, ARG_QUERY), call->fn_mcxt);

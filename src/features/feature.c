@@ -92,6 +92,7 @@ cknn_feature_read(const CknnFeature *feature, CknnValue value)
 
 	if (feature->categories != NULL)
 	{
+		value = cknn_value_normalize(value, type);
 		if (value.isnull && !feature->categories->counts_null)
 			return (CknnDoubles){0};
 		return cknn_categories_encode(

@@ -143,6 +143,19 @@ cknn_named_transform(const CknnTransform *transform, const List *features,
 	return numbers.ndims == 0 ? NULL : cknn_transform_doubles(transform, numbers);
 }
 
+CknnVector *
+cknn_named_transform_null(const CknnTransform *transform, const List *features,
+						  Oid type)
+{
+	CknnDoubles numbers;
+
+	if (list_length(features) != 1 || !cknn_feature_is_optional(linitial(features)) ||
+		type == JSONOID || type == JSONBOID || type_is_rowtype(type))
+		return NULL;
+	numbers = read_feature(linitial(features), (CknnValue){type, .isnull = true});
+	return numbers.ndims == 0 ? NULL : cknn_transform_doubles(transform, numbers);
+}
+
 CknnNamedInput *
 cknn_named_input(Oid type, MemoryContext context)
 {

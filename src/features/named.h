@@ -30,4 +30,8 @@ extern CknnVector *cknn_named_transform(const CknnTransform *transform,
 										const List *features, CknnNamedInput *input,
 										Datum datum, int *ndims);
 
+/* A NULL of this type is a gap, if it stands for a sole feature that is filled. */
+extern CknnVector *cknn_named_transform_null(const CknnTransform *transform,
+											 const List *features, Oid type);
+
 #endif

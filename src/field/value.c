@@ -161,6 +161,33 @@ cknn_record_field(const CknnRecord *record, int position)
 	return field;
 }
 
+static Datum
+json_string(char *string)
+{
+	JsonbValue value = {.type = jbvString,
+						.val.string = {(int) strlen(string), string}};
+
+	return JsonbPGetDatum(JsonbValueToJsonb(&value));
+}
+
+CknnValue
+cknn_value_normalize(CknnValue value, Oid type)
+{
+	JsonbValue scalar;
+
+	if (value.isnull)
+		return value;
+	if (value.type == UNKNOWNOID && type == JSONBOID)
+		return (CknnValue){JSONBOID, json_string(DatumGetCString(value.datum))};
+	if (value.type == JSONOID)
+		value = (CknnValue){JSONBOID, cknn_value_convert(value, JSONBOID)};
+	if (value.type == JSONBOID && type != JSONBOID)
+		value.isnull =
+			JsonbExtractScalar(&DatumGetJsonbP(value.datum)->root, &scalar) &&
+			scalar.type == jbvNull;
+	return value;
+}
+
 /* A JSON string loses its quotes, and a JSON number is a number. */
 static CknnValue
 unwrap_json(CknnValue value)
@@ -182,6 +209,8 @@ cknn_value_convert(CknnValue value, Oid type)
 	Oid io_param;
 
 	Assert(!value.isnull);
+	if (value.type == JSONOID && type != JSONOID && type != JSONBOID)
+		value = (CknnValue){JSONBOID, cknn_value_convert(value, JSONBOID)};
 	if (value.type != type)
 		value = unwrap_json(value);
 	if (value.type == type)

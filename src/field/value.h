@@ -26,6 +26,12 @@ extern bool cknn_record_find(CknnRecord *record, const char *name, CknnValue *fi
 extern int cknn_record_anonymous_length(const CknnRecord *record);
 extern CknnValue cknn_record_field(const CknnRecord *record, int position);
 
+/*
+ * Makes JSON ready to be converted to a type.  json becomes jsonb.  If the type is
+ * jsonb, a string gets its quotes back; otherwise JSON's null becomes NULL.
+ */
+extern CknnValue cknn_value_normalize(CknnValue value, Oid type);
+
 /* Through text, because a cast would round 1.6 to 2.  The value must not be NULL. */
 extern Datum cknn_value_convert(CknnValue value, Oid type);
 

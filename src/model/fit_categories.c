@@ -87,6 +87,16 @@ separates(const Tally *tally, int32 seed, int nbuckets)
 }
 
 static void
+report_collisions(const CknnColumn *column, const CknnCategories *categories)
+{
+	ereport(NOTICE,
+			errmsg("column \"%s\" has too many rare categories to keep them all apart",
+				   column->name),
+			errdetail("One pair of them in %d counts as equal.", categories->nbuckets),
+			errhint("If it holds ids or free text, leave it out of the features."));
+}
+
+static void
 choose_buckets(const Tally *tally, CknnCategories *categories)
 {
 	categories->nbuckets =
@@ -100,11 +110,7 @@ choose_buckets(const Tally *tally, CknnCategories *categories)
 			return;
 		}
 	}
-	ereport(NOTICE,
-			errmsg("column \"%s\" has too many rare categories to keep them all apart",
-				   tally->column->name),
-			errdetail("One pair of them in %d counts as equal.", categories->nbuckets),
-			errhint("If it holds ids or free text, leave it out of the features."));
+	report_collisions(tally->column, categories);
 }
 
 static int
@@ -118,7 +124,7 @@ compare_labels(const ListCell *a, const ListCell *b)
 
 /* An enum's labels are in the catalogs already, so listing them all reveals nothing. */
 static ArrayType *
-list_labels(Oid type)
+list_labels(Oid type, int *nunlisted)
 {
 	ArrayBuildState *labels = initArrayResult(type, CurrentMemoryContext, true);
 	List *sorted = NIL;
@@ -128,6 +134,7 @@ list_labels(Oid type)
 	for (int i = 0; i < members->n_members; i++)
 		sorted = lappend(sorted, GETSTRUCT(&members->members[i]->tuple));
 	list_sort(sorted, compare_labels);
+	*nunlisted = Max(members->n_members - CKNN_MAX_LISTED, 0);
 	foreach(cell, list_truncate(sorted, CKNN_MAX_LISTED))
 		accumArrayResult(labels, ObjectIdGetDatum(((Form_pg_enum) lfirst(cell))->oid),
 						 false, type, NULL);
@@ -135,21 +142,41 @@ list_labels(Oid type)
 	return DatumGetArrayTypeP(makeArrayResult(labels, CurrentMemoryContext));
 }
 
+/* Labels that are not listed take the buckets in turn. */
+static void
+fit_enum(const CknnColumn *column, CknnCategories *categories)
+{
+	int nunlisted;
+
+	categories->listed = list_labels(getBaseType(column->type), &nunlisted);
+	categories->nbuckets = Min(nunlisted + BUCKETS_PER_VALUE, CKNN_MAX_BUCKETS);
+	if (nunlisted > categories->nbuckets)
+		report_collisions(column, categories);
+}
+
+static void
+fit_values(const CknnModel *model, const CknnColumn *column, CknnCategories *categories)
+{
+	Tally tally = {
+		column, initArrayResult(getBaseType(column->type), CurrentMemoryContext, true)};
+
+	if (cknn_source_is_readable(model))
+		count_values(model, &tally);
+	categories->listed =
+		DatumGetArrayTypeP(makeArrayResult(tally.listed, CurrentMemoryContext));
+	choose_buckets(&tally, categories);
+}
+
 CknnCategories *
 cknn_fit_categories(const CknnModel *model, const CknnColumn *column)
 {
-	Oid type = getBaseType(column->type);
 	CknnCategories *categories = palloc0(sizeof(CknnCategories));
-	Tally tally = {column, initArrayResult(type, CurrentMemoryContext, true)};
 
-	if (!type_is_enum(type) && cknn_source_is_readable(model))
-		count_values(model, &tally);
-	categories->listed =
-		type_is_enum(type)
-			? list_labels(type)
-			: DatumGetArrayTypeP(makeArrayResult(tally.listed, CurrentMemoryContext));
+	if (type_is_enum(getBaseType(column->type)))
+		fit_enum(column, categories);
+	else
+		fit_values(model, column, categories);
 	categories->counts_null = model->fills_missing;
-	choose_buckets(&tally, categories);
 	cknn_categories_prepare(categories, column->collation);
 	return categories;
 }

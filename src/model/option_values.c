@@ -123,6 +123,7 @@ cknn_options_read_member(CknnOptions *options, const CknnOption *option,
 	ErrorContextCallback callback = {error_context_stack, cknn_option_error_callback,
 									 unconstify(char *, option->name)};
 	bool lists_names = (option->flags & CKNN_OPTION_NAMES) &&
+					   !(option->flags & CKNN_OPTION_CONDITION) &&
 					   value->type == jbvBinary &&
 					   JsonContainerIsArray(value->val.binary.data);
 	NullableDatum parsed = {

@@ -208,6 +208,7 @@ get_objective(const CknnModel *model)
 #define WITH_SOURCE CKNN_OPTION_WITH_SOURCE
 #define REQUIRED CKNN_OPTION_REQUIRED
 #define NAMES CKNN_OPTION_NAMES
+#define CONDITION (CKNN_OPTION_NAMES | CKNN_OPTION_CONDITION)
 #define STORED CKNN_OPTION_STORED
 
 const CknnOption cknn_option_table[] = {
@@ -237,7 +238,7 @@ const CknnOption cknn_option_table[] = {
 	{"candidates", CKNN_OPTION_INT, NULL, set_candidates, get_candidates, STORED},
 	{"max_distance", CKNN_OPTION_FLOAT, "Infinity", set_max_distance, get_max_distance,
 	 STORED},
-	{"filter", CKNN_OPTION_TEXT, NULL, cknn_set_filter, cknn_get_filter, NAMES,
+	{"filter", CKNN_OPTION_TEXT, NULL, cknn_set_filter, cknn_get_filter, CONDITION,
 	 CKNN_REDO_ROWS},
 	{"categorical", CKNN_OPTION_TEXT, NULL, cknn_set_categorical, cknn_get_categorical,
 	 STORED | NAMES, CKNN_REDO_SPACE},
@@ -245,7 +246,8 @@ const CknnOption cknn_option_table[] = {
 	 CKNN_REDO_ALL},
 	{"row_weights", CKNN_OPTION_TEXT, NULL, cknn_set_row_weights, cknn_get_row_weights,
 	 STORED | NAMES, CKNN_REDO_ROWS},
-	{"match", CKNN_OPTION_TEXT, NULL, cknn_set_match, cknn_get_match, STORED | NAMES},
+	{"match", CKNN_OPTION_TEXT, NULL, cknn_set_match, cknn_get_match,
+	 STORED | CONDITION},
 	{"groups", CKNN_OPTION_TEXT, NULL, cknn_set_groups, cknn_get_groups,
 	 STORED | NAMES},
 	{"objective", CKNN_OPTION_TEXT, NULL, set_objective, get_objective, STORED},

@@ -22,12 +22,11 @@ typedef enum CknnOptionType
 
 /* Flags of an option */
 #define CKNN_OPTION_FIXED 0x01		 /* cannot be altered */
-#define CKNN_OPTION_WITH_SOURCE 0x02 /* can be altered only together with the source   \
-									  */
+#define CKNN_OPTION_WITH_SOURCE 0x02 /* can be altered only with the source */
 #define CKNN_OPTION_REQUIRED 0x04	 /* has no default */
-#define CKNN_OPTION_STORED                                                             \
-	0x08 /* in the settings; otherwise the view's query holds it */
-#define CKNN_OPTION_NAMES 0x10 /* names columns, so a new source must have them too */
+#define CKNN_OPTION_STORED 0x08		 /* in the settings, not the view's query */
+#define CKNN_OPTION_NAMES 0x10		 /* names columns, which a new source must have */
+#define CKNN_OPTION_CONDITION 0x20	 /* names them in SQL, not in a list */
 
 /* What must be done again once an option is given */
 #define CKNN_REDO_ROWS 0x01 /* checking the training rows */

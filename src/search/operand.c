@@ -84,21 +84,6 @@ check_memory(Size nbytes)
 				errhint("Pass fewer or shorter values, or raise cknn.work_mem."));
 }
 
-/* JSON's null becomes NULL, and json becomes jsonb. */
-static CknnValue
-normalize(CknnValue value)
-{
-	JsonbValue scalar;
-
-	if (!value.isnull && value.type == JSONOID)
-		value = (CknnValue){JSONBOID, cknn_value_convert(value, JSONBOID)};
-	if (!value.isnull && value.type == JSONBOID)
-		value.isnull =
-			JsonbExtractScalar(&DatumGetJsonbP(value.datum)->root, &scalar) &&
-			scalar.type == jbvNull;
-	return value;
-}
-
 static bool
 is_json_array(CknnValue value)
 {
@@ -114,7 +99,7 @@ add_element(Elements *elements, CknnValue value)
 	ArrayBuildState *array = elements->array;
 
 	CHECK_FOR_INTERRUPTS();
-	value = normalize(value);
+	value = cknn_value_normalize(value, array->element_type);
 	elements->nbytes += CKNN_OPERAND_VALUE_NBYTES;
 	if (!value.isnull)
 	{
@@ -188,15 +173,6 @@ is_string(CknnValue value)
 }
 
 static Datum
-json_string(char *string)
-{
-	JsonbValue value = {.type = jbvString,
-						.val.string = {(int) strlen(string), string}};
-
-	return JsonbPGetDatum(JsonbValueToJsonb(&value));
-}
-
-static Datum
 convert(const CknnCondition *condition, CknnValue value)
 {
 	Oid type = cknn_operand_type(condition);
@@ -204,8 +180,7 @@ convert(const CknnCondition *condition, CknnValue value)
 
 	if (value.type == type)
 		return value.datum;
-	if (value.type == UNKNOWNOID && type == JSONBOID)
-		return json_string(DatumGetCString(value.datum));
+
 	if (type_is_array(type) &&
 		(is_json_array(value) || (is_any && type_is_array(value.type))))
 		return convert_elements(value, get_element_type(type));
@@ -245,8 +220,7 @@ cknn_operand_read(CknnCondition *condition, CknnRecord *record,
 	}
 	callback.arg = unconstify(char *, comparison->field);
 	error_context_stack = &callback;
-	if (value.type != JSONBOID || condition->field.type != JSONBOID)
-		value = normalize(value);
+	value = cknn_value_normalize(value, cknn_operand_type(condition));
 	if (!value.isnull)
 		value.datum = convert(condition, value);
 	error_context_stack = callback.previous;

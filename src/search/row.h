@@ -1,7 +1,7 @@
 /*
  * row.h
  *		What a search keeps about a training row: its id's fields, any weight, and its
- *target.
+ *		target.
  */
 #ifndef CKNN_ROW_H
 #define CKNN_ROW_H

@@ -64,7 +64,8 @@ converted_sql(const CknnColumn *column, const CknnColumn *original)
 
 	if (getBaseType(column->type) == type)
 		return sql;
-	if (getBaseType(column->type) == JSONBOID)
+	if (type != JSONBOID &&
+		(getBaseType(column->type) == JSONBOID || getBaseType(column->type) == JSONOID))
 		return psprintf("(%s OPERATOR(pg_catalog.#>>) '{}')::%s", sql,
 						cknn_type_sql(type));
 	if (getBaseType(column->type) == NUMERICOID && cknn_type_is_numeric(type))

@@ -160,6 +160,15 @@ cknn_vector_parse(const char *text, bool as_float4)
 	return result;
 }
 
+/* As in [18-25] or (65+) */
+static bool
+is_band(const char *text)
+{
+	const char *p = text + 1 + strspn(text + 1, "0123456789.");
+
+	return p > text + 1 && (is_one_of(*p, "+-") || strncmp(p, " - ", 3) == 0);
+}
+
 CknnTextKind
 cknn_text_kind(const char *text)
 {
@@ -175,7 +184,7 @@ cknn_text_kind(const char *text)
 	/* What is wrong inside a long vector is for the parser to say. */
 	if (is_one_of(*p, OPENERS) && end[-1] == CLOSERS[strchr(OPENERS, *p) - OPENERS] &&
 		is_one_of(p[strspn(p, OPENERS SPACES "\"")], "0123456789+-."))
-		return CKNN_TEXT_NUMBERS;
+		return is_band(p) ? CKNN_TEXT_WORDS : CKNN_TEXT_NUMBERS;
 
 	for (; p < end; p += strspn(p, SPACES ",;"))
 	{
