@@ -120,6 +120,30 @@ SELECT id, cknn_predict_value('banded', asked) FROM asked ORDER BY id;
 SELECT query_id, value FROM cknn_regress_batch('banded', 'asked');
 SELECT cknn_predict_value('banded', NULL::text), cknn_predict_value('banded', NULL::bands) IS NULL;
 
+-- Words stay a category when a number joins them, and when their table is empty.
+INSERT INTO bands VALUES (4, '7', 40);
+SELECT cknn_predict_value(cknn_alter_model('banded', '{"target": "id"}'), '7');
+CREATE TABLE no_bands (LIKE bands INCLUDING ALL);
+SELECT cknn_alter_model('banded', '{"source": "no_bands"}');
+INSERT INTO no_bands TABLE bands;
+SELECT cknn_predict_value('banded', '(65+)');
+
+-- A time is read as the column's type would store it, and text can have gaps.
+SET TimeZone = 'America/New_York';
+CREATE TABLE hours AS
+SELECT i AS id, timestamptz '2024-01-05 00:00' + i * interval '1 hour' AS at, i % 2 AS odd
+FROM generate_series(0, 12) i;
+SELECT cknn_create_model('hourly', 'regression', 'hours', 'at, odd', 'id', k => 1, id => 'id',
+                         scale => '[100, 1]');
+CREATE TABLE local AS SELECT 1 AS id, timestamp '2024-01-05 10:00' AS at, 0 AS odd;
+SELECT cknn_predict_value('hourly', local), cknn_predict_value('hourly', to_jsonb(local)),
+       (SELECT value FROM cknn_regress_batch('hourly', 'local', id_column => 'id'))
+FROM local;
+SELECT cknn_alter_model('hourly', '{"features": "odd, at"}');
+SELECT cknn_alter_model('hourly', '{"features": "odd, at", "scale": [1, 100], "missing": "mean"}');
+SELECT cknn_predict_value('hourly', '[0, null]'), cknn_predict_value('hourly', '{0,NULL}');
+RESET TimeZone;
+
 -- An enum's labels stay apart past those that are listed.
 SELECT format('CREATE TYPE many AS ENUM (%s)', string_agg(quote_literal(i), ',')) AS command
 FROM generate_series(1, 1050) i \gset

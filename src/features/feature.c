@@ -57,16 +57,16 @@ cknn_features_are_encoded(const List *features)
 	return false;
 }
 
-/*
- * A date and a timestamp are not converted to each other, which would involve
- * TimeZone.
- */
+/* A time in another type means what it would if it were stored in the column. */
 bool
 cknn_feature_converts(const CknnFeature *feature, Oid type)
 {
+	Oid own = getBaseType(feature->column.type);
+
 	return feature->categories != NULL ||
-		   (cknn_type_is_time(getBaseType(feature->column.type)) &&
-			(type == UNKNOWNOID || cknn_type_is_text(type)));
+		   (cknn_type_is_time(own) && type != own &&
+			(type == UNKNOWNOID || type == JSONOID || type == JSONBOID ||
+			 cknn_type_is_text(type) || cknn_type_is_time(type)));
 }
 
 int
@@ -101,6 +101,8 @@ cknn_feature_read(const CknnFeature *feature, CknnValue value)
 							value.isnull});
 	}
 
+	if (cknn_feature_converts(feature, value.type))
+		value = cknn_value_normalize(value, type);
 	if (!value.isnull)
 		reader = cknn_reader_create(value.type, CurrentMemoryContext);
 	if (!value.isnull && cknn_feature_converts(feature, value.type) &&

@@ -24,6 +24,7 @@ typedef struct CknnFeature
 	CknnFill fill;
 
 	const char *value_sql; /* if not NULL, stands for the column in a statement */
+	bool held_words;	   /* while it is fitted again: it was found to be a category */
 } CknnFeature;
 
 /* Lists of CknnFeature, from a list of CknnColumn or of CknnFeature */

@@ -150,13 +150,35 @@ check_options(const CknnModel *model)
 	cknn_model_check(&without_dims);
 }
 
+/* Multipliers go by position, so they would pass to other columns. */
+static void
+check_features_stay(const CknnModel *old, const CknnModel *model)
+{
+	ListCell *before;
+	ListCell *after;
+
+	foreach(before, old->features)
+		foreach(after, model->features)
+		{
+			const char *name = ((CknnColumn *) lfirst(after))->name;
+
+			if (foreach_current_index(before) != foreach_current_index(after) &&
+				strcmp(((CknnColumn *) lfirst(before))->name, name) == 0)
+				ereport(
+					ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("feature \"%s\" would move, and get another's multiplier",
+						   name),
+					errhint("Give scale together with features."));
+		}
+}
+
 /* The same plain columns keep their number of features, even if their rows are gone. */
 static void
-fit_features(CknnModel *model, bool has_new_columns)
+fit_features(CknnModel *model, const CknnModel *old, bool has_new_columns)
 {
 	bool was_encoded = cknn_features_are_encoded(model->features);
 
-	cknn_model_encode(model);
+	cknn_model_encode(model, old);
 	if (has_new_columns || was_encoded || cknn_features_are_encoded(model->features))
 		model->transform.input_dims = 0;
 }
@@ -164,22 +186,25 @@ fit_features(CknnModel *model, bool has_new_columns)
 int
 cknn_model_configure(CknnModel *model, const CknnOptions *options)
 {
-	const char *old_metric = cknn_metric_print(model);
+	const CknnModel old = *model;
 	CknnOptions completed = complete(model, *options);
 	int redo = apply(model, &completed);
 
 	/* Components that were learned in another space would fit this one badly. */
 	if (cknn_model_is_learned(model) &&
-		((redo & CKNN_REDO_SCALE) || strcmp(old_metric, cknn_metric_print(model)) != 0))
+		((redo & CKNN_REDO_SCALE) ||
+		 strcmp(cknn_metric_print(&old), cknn_metric_print(model)) != 0))
 		redo |= CKNN_REDO_PROJECTION;
 	if ((redo & CKNN_REDO_PROJECTION) && model->recipe.output_dims > 0)
 		model->transform.projection = NULL;
 	if ((redo & CKNN_REDO_SCALE) && model->is_standardized)
 		model->transform.shift = model->transform.factor = NULL;
 	check_options(model);
+	if (model->multipliers.ndims > 0 && !cknn_options_give(options, "scale"))
+		check_features_stay(&old, model);
 
 	if (redo & CKNN_REDO_FEATURES)
-		fit_features(model, cknn_options_give(&completed, "features"));
+		fit_features(model, &old, cknn_options_give(&completed, "features"));
 	cknn_model_space_categories(model);
 	find_input_dims(model);
 	if ((redo & CKNN_REDO_SCALE) && model->multipliers.ndims > 0)

@@ -86,7 +86,12 @@ cknn_model_alter(Oid relid, const CknnOptions *options)
 		cknn_model_adopt_column(model, cknn_model_find_stored(model));
 	cknn_view_write(model, cknn_relation_sql(relid));
 
-	if (old_column != NULL && model->stored != old_column)
+	if (old_column != NULL && model->source != old_source)
+		ereport(NOTICE,
+				errmsg("model \"%s\" no longer reads column \"%s\" of \"%s\"",
+					   model->name, old_column->name, get_rel_name(old_source)),
+				errhint("Drop it if nothing else needs it."));
+	else if (old_column != NULL && model->stored != old_column)
 		ereport(NOTICE,
 				errmsg("model \"%s\" no longer reads column \"%s\"", model->name,
 					   old_column->name),

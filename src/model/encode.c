@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "parser/parse_coerce.h"
 #include "utils/lsyscache.h"
 
 #include "core/elementary.h"
@@ -13,7 +14,11 @@
 static bool
 is_declared_category(const CknnModel *model, const CknnColumn *column)
 {
-	return type_is_enum(getBaseType(column->type)) ||
+	Oid type = getBaseType(column->type);
+
+	/* Strings such as citext are never read as numbers. */
+	return type_is_enum(type) ||
+		   (TypeCategory(type) == TYPCATEGORY_STRING && !cknn_type_is_text(type)) ||
 		   cknn_columns_include(model->categorical, column);
 }
 
@@ -64,12 +69,34 @@ fit_fills(CknnModel *model)
 	}
 }
 
+static bool
+held_words(const CknnModel *old, const char *name)
+{
+	ListCell *cell;
+
+	foreach(cell, old->features)
+	{
+		const CknnFeature *feature = lfirst(cell);
+
+		if (strcmp(feature->column.name, name) == 0)
+			return feature->categories != NULL &&
+				   !cknn_columns_include(old->categorical, &feature->column);
+	}
+	return false;
+}
+
 void
-cknn_model_encode(CknnModel *model)
+cknn_model_encode(CknnModel *model, const CknnModel *old)
 {
 	ListCell *cell;
 
 	model->features = cknn_features_plain(model->features);
+	foreach(cell, model->features)
+	{
+		CknnFeature *feature = lfirst(cell);
+
+		feature->held_words = held_words(old, feature->column.name);
+	}
 	foreach(cell, find_categories(model))
 	{
 		CknnFeature *feature = lfirst(cell);

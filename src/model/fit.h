@@ -13,9 +13,9 @@
 
 /*
  * Gives each feature the categories or the means that its values and the options
- * call for.
+ * call for.  "old" is the model as it was before its options were given.
  */
-extern void cknn_model_encode(CknnModel *model);
+extern void cknn_model_encode(CknnModel *model, const CknnModel *old);
 
 /* Puts different categories at distance 1 under the model's metric. */
 extern void cknn_model_space_categories(CknnModel *model);

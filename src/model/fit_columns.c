@@ -1,7 +1,7 @@
 /*
  * fit_columns.c
  *		Learning what each feature column holds: numbers or words, how many, and their
- *means.
+ *		means.
  *
  * These read the rows that have a target and pass the filter, whatever their other
  * features.
@@ -121,7 +121,7 @@ note_text(ColumnScan *scan, Column *column, Datum value)
 	string[pg_mbcliplen(string, (int) strlen(string), MAX_QUOTED_NBYTES)] = '\0';
 	*example = MemoryContextStrdup(scan->context, string);
 	if (column->example[CKNN_TEXT_NUMBERS] != NULL &&
-		column->example[CKNN_TEXT_WORDS] != NULL)
+		column->example[CKNN_TEXT_WORDS] != NULL && !column->feature->held_words)
 		ereport(
 			ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
 			errmsg(
@@ -139,7 +139,9 @@ cknn_fit_wordy_columns(const CknnModel *model, const List *features)
 	List *wordy = NIL;
 
 	for (int i = 0; i < list_length(features); i++)
-		if (columns[i].example[CKNN_TEXT_WORDS] != NULL)
+		if (columns[i].example[CKNN_TEXT_WORDS] != NULL ||
+			(columns[i].feature->held_words &&
+			 columns[i].example[CKNN_TEXT_NUMBERS] == NULL))
 			wordy = lappend(wordy, list_nth(features, i));
 	return wordy;
 }

@@ -122,7 +122,7 @@ read_conjunction(const CknnModel *model, Node *node)
 		return list_make1(read_comparison(model, (A_Expr *) node));
 	if (node == NULL || !IsA(node, BoolExpr) ||
 		castNode(BoolExpr, node)->boolop != AND_EXPR)
-		reject("It has a part that is neither.");
+		reject("It has a part that is no comparison, such as OR or NOT.");
 	else
 		foreach(cell, castNode(BoolExpr, node)->args)
 			match = list_concat(match, read_conjunction(model, lfirst(cell)));
@@ -141,8 +141,9 @@ cknn_match_parse(const CknnModel *model, const char *text)
 
 	error_context_stack = &placed;
 	expression = cknn_parse_expression(text);
-	error_context_stack = named.previous;
+	error_context_stack = &named;
 	match = read_conjunction(model, expression);
+	error_context_stack = named.previous;
 	if (list_length(match) > CKNN_MAX_COMPARISONS)
 		ereport(
 			ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),

@@ -123,7 +123,7 @@ cknn_reader_create(Oid type, MemoryContext context)
 			ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
 			errmsg("cannot read type %s as a vector", format_type_be(type)),
 			errhint(
-				"Use a cvector, a numeric array, a JSON array, a number, a date, or a type with an immutable cast to real[]."));
+				"Use a cvector, a numeric array, a JSON array, a number, a date, or a type with an immutable cast to real[]. If a feature holds categories, name it in the option categorical."));
 	return reader;
 }
 
@@ -274,6 +274,13 @@ call_cast(FmgrInfo *cast, Datum value)
 }
 
 static CknnDoubles
+read_text(const char *text, bool allows_gaps)
+{
+	return allows_gaps ? cknn_vector_parse_with_gaps(text, gap())
+					   : cknn_vector_parse(text, false);
+}
+
+static CknnDoubles
 read_doubles(CknnReader *reader, Datum value, bool allows_gaps)
 {
 	CknnDoubles single;
@@ -285,9 +292,9 @@ read_doubles(CknnReader *reader, Datum value, bool allows_gaps)
 		case CKNN_INPUT_ARRAY:
 			return read_array(reader->number_type, value, allows_gaps);
 		case CKNN_INPUT_TEXT:
-			return cknn_vector_parse(TextDatumGetCString(value), false);
+			return read_text(TextDatumGetCString(value), allows_gaps);
 		case CKNN_INPUT_CSTRING:
-			return cknn_vector_parse(DatumGetCString(value), false);
+			return read_text(DatumGetCString(value), allows_gaps);
 		case CKNN_INPUT_JSON:
 			return read_jsonb(
 				DirectFunctionCall1(jsonb_in,

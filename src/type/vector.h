@@ -79,6 +79,10 @@ extern CknnTextKind cknn_text_kind(const char *text);
 
 /* With as_float4, digits are rounded straight to float4, so that output round-trips. */
 extern CknnDoubles cknn_vector_parse(const char *text, bool as_float4);
+
+/* The word NULL is read as "gap". */
+extern CknnDoubles cknn_vector_parse_with_gaps(const char *text, double gap);
+
 extern void cknn_vector_print(StringInfo out, const float *values, int ndims);
 
 /* brackets holds the opening and the closing character. */

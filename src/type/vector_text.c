@@ -66,7 +66,7 @@ reject_token(const char *start, int length, int position)
 }
 
 static double
-parse_element(const char **cursor, int position, bool as_float4)
+parse_element(const char **cursor, int position, bool as_float4, const double *gap)
 {
 	const char *start = *cursor;
 	int length = (int) strcspn(start, SPACES CLOSERS ",;");
@@ -75,6 +75,11 @@ parse_element(const char **cursor, int position, bool as_float4)
 	char *end;
 	double value;
 
+	if (gap != NULL && length == 4 && pg_strncasecmp(start, "null", 4) == 0)
+	{
+		*cursor = start + length;
+		return *gap;
+	}
 	errno = 0;
 	value = as_float4 ? strtof(start + quote, &end) : strtod(start + quote, &end);
 	if (length == 0 || end + quote != start + length)
@@ -109,8 +114,8 @@ parse_end(const char *p, char closer, int count)
 		SYNTAX_ERROR(errmsg("vector has unexpected text after element %d", count));
 }
 
-CknnDoubles
-cknn_vector_parse(const char *text, bool as_float4)
+static CknnDoubles
+parse(const char *text, bool as_float4, const double *gap)
 {
 	const char *p = skip_spaces(text);
 	CknnDoubles result = {0};
@@ -129,7 +134,7 @@ cknn_vector_parse(const char *text, bool as_float4)
 	result.values = palloc(sizeof(double) * Min(strlen(p) / 2 + 1, CKNN_MAX_DIMS));
 	for (;;)
 	{
-		double value = parse_element(&p, result.ndims + 1, as_float4);
+		double value = parse_element(&p, result.ndims + 1, as_float4, gap);
 		char found = ' ';
 
 		cknn_check_ndims(result.ndims + 1);
@@ -158,6 +163,18 @@ cknn_vector_parse(const char *text, bool as_float4)
 	}
 	parse_end(p, closer, result.ndims);
 	return result;
+}
+
+CknnDoubles
+cknn_vector_parse(const char *text, bool as_float4)
+{
+	return parse(text, as_float4, NULL);
+}
+
+CknnDoubles
+cknn_vector_parse_with_gaps(const char *text, double gap)
+{
+	return parse(text, false, &gap);
 }
 
 /* As in [18-25] or (65+) */
