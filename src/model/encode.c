@@ -11,8 +11,8 @@
 #include "model/fit.h"
 #include "server/catalog.h"
 
-static bool
-is_declared_category(const CknnModel *model, const CknnColumn *column)
+bool
+cknn_model_declares_category(const CknnModel *model, const CknnColumn *column)
 {
 	Oid type = getBaseType(column->type);
 
@@ -30,7 +30,7 @@ find_categories(const CknnModel *model)
 	ListCell *cell;
 
 	foreach(cell, model->features)
-		if (is_declared_category(model, lfirst(cell)))
+		if (cknn_model_declares_category(model, lfirst(cell)))
 			declared = lappend(declared, lfirst(cell));
 		else if (cknn_type_is_text(getBaseType(((CknnColumn *) lfirst(cell))->type)))
 			texts = lappend(texts, lfirst(cell));

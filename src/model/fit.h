@@ -11,6 +11,10 @@
 
 /* encode.c */
 
+/* Whether its type or the options make the column a category, whatever it holds */
+extern bool cknn_model_declares_category(const CknnModel *model,
+										 const CknnColumn *column);
+
 /*
  * Gives each feature the categories or the means that its values and the options
  * call for.  "old" is the model as it was before its options were given.
