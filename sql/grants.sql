@@ -32,6 +32,7 @@ INSERT INTO calls VALUES
     ($$cknn_evaluate('model')$$),
     ($$cknn_confusion('model', 'train')$$),
     ($$cknn_diagnose('model')$$),
+    ($$cknn_importance('model')$$),
     ($$cknn_tune('model')$$);
 
 CREATE FUNCTION as_reader(call text) RETURNS text LANGUAGE plpgsql

@@ -42,6 +42,7 @@ FROM unnest('{scanned,indexed,refined,filtered}'::text[]) model, unnest(ARRAY[
     $$cknn_evaluate(%L)$$,
     $$cknn_confusion(%L, 'train')$$,
     $$cknn_diagnose(%L, sample => 20)$$,
+    $$cknn_importance(%L)$$,
     $$cknn_tune(%L, dims => '{2}')$$]) call;
 INSERT INTO calls VALUES
     ($$cknn_regress('scoped', '[9,2,4]', scope => 1)$$),

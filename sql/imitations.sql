@@ -116,6 +116,7 @@ FROM generate_series(1, 3) i;
 SELECT model, (SELECT pg_catalog.count(*) FROM public.cknn_classify_batch(model, query_filter => 'true')),
        (SELECT pg_catalog.count(*) FROM public.cknn_confusion(model, 'queries')),
        (SELECT pg_catalog.count(*) FROM public.cknn_diagnose(model, 5)),
+       (SELECT pg_catalog.count(*) FROM public.cknn_importance(model)),
        (SELECT pg_catalog.count(*) FROM public.cknn_tune(model, '{1}', '{2}'))
 FROM public.cknn_models ORDER BY name;
 SET search_path = app, public;

@@ -38,6 +38,24 @@ COMMENT ON FUNCTION cknn_row_id(record)
     IS 'internal: id of a row, printed alike under any settings';
 
 
+-- A model's distance
+
+CREATE FUNCTION cknn_importance(model regclass)
+    RETURNS TABLE (feature text, weight float8)
+    AS 'MODULE_PATHNAME' LANGUAGE C STABLE PARALLEL RESTRICTED ROWS 20;
+
+-- These read no rows, so workers can run them.  A NULL query can be filled.
+CREATE FUNCTION cknn_transform(model regclass, query "any") RETURNS cvector
+    AS 'MODULE_PATHNAME' LANGUAGE C STABLE PARALLEL SAFE COST 100;
+CREATE FUNCTION cknn_transform(model regclass, query text) RETURNS cvector
+    AS 'MODULE_PATHNAME' LANGUAGE C STABLE PARALLEL SAFE COST 100;
+
+COMMENT ON FUNCTION cknn_importance(regclass)
+    IS 'share of each feature column in the distance of a model';
+COMMENT ON FUNCTION cknn_transform(regclass, "any") IS 'search vector of a query';
+COMMENT ON FUNCTION cknn_transform(regclass, text) IS 'search vector of a query';
+
+
 -- Listing models
 
 CREATE FUNCTION cknn_list_model(oid)

@@ -8,6 +8,7 @@
 #include "api/result.h"
 #include "assess/diagnose.h"
 #include "assess/evaluate.h"
+#include "assess/importance.h"
 #include "assess/tune.h"
 
 /* The most values that cknn_tune() takes in ks, and in dims */
@@ -140,6 +141,24 @@ cknn_diagnose(PG_FUNCTION_ARGS)
 	CknnSample sample = begin_sample(fcinfo, 1);
 
 	cknn_diagnosis_run(&sample, return_measure, fcinfo->resultinfo);
+	return (Datum) 0;
+}
+
+PG_FUNCTION_INFO_V1(cknn_importance);
+Datum
+cknn_importance(PG_FUNCTION_ARGS)
+{
+	ListCell *cell;
+
+	foreach(cell, cknn_importance_measure(begin_call(fcinfo)->model))
+	{
+		const CknnShare *share = lfirst(cell);
+		CknnResultRow row = {0};
+
+		cknn_put_string(&row, share->column->name);
+		cknn_put_number(&row, share->share);
+		cknn_return_row((ReturnSetInfo *) fcinfo->resultinfo, &row);
+	}
 	return (Datum) 0;
 }
 

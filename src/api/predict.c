@@ -11,7 +11,7 @@
 
 #include "api/answer.h"
 #include "api/arguments.h"
-#include "features/named.h"
+#include "api/transform.h"
 #include "search/operand.h"
 
 enum
@@ -91,29 +91,14 @@ read_query(FunctionCallInfo fcinfo, const CknnPredictor *predictor, CknnQuery *q
 	CknnTransform transform = cknn_query_transform(model);
 	FmgrInfo *call = fcinfo->flinfo;
 	CknnVector *vector;
-	int ndims;
 
-	if (PG_ARGISNULL(ARG_QUERY))
-	{
-		vector = cknn_named_transform_null(
-			&transform, model->features,
-			getBaseType(cknn_argument_type(fcinfo, ARG_QUERY)));
-		if (vector != NULL && model->match == NIL)
-			cknn_query_set_vector(query, model, vector);
-		return;
-	}
 	if (call->fn_extra == NULL)
 		call->fn_extra =
 			cknn_named_input(cknn_argument_type(fcinfo, ARG_QUERY), call->fn_mcxt);
-	vector = cknn_named_transform(&transform, model->features, call->fn_extra,
-								  PG_GETARG_DATUM(ARG_QUERY), &ndims);
-	if (vector == NULL && ndims != 0)
-		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
-				errmsg("query has %d dimensions, but model \"%s\" expects %d", ndims,
-					   model->name, transform.input_dims),
-				ndims == cknn_transform_output_dims(&model->transform)
-					? errhint("Pass the original features, not the projected vector.")
-					: 0);
+	vector = cknn_transform_query(model, &transform, call->fn_extra,
+								  fcinfo->args[ARG_QUERY]);
+	if (PG_ARGISNULL(ARG_QUERY) && model->match != NIL)
+		return;
 	if (cknn_operands_read(&predictor->conditions,
 						   ((CknnNamedInput *) call->fn_extra)->record,
 						   &query->operands) &&

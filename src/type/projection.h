@@ -68,6 +68,11 @@ extern CknnVector *cknn_projection_component(const CknnProjection *projection,
 											 int component);
 extern CknnVector *cknn_projection_apply(const CknnProjection *projection,
 										 const CknnVector *vector);
+
+/* As if all the features were 0 but count of them, from first on */
+extern CknnVector *cknn_projection_apply_part(const CknnProjection *projection,
+											  const float *features, int first,
+											  int count);
 extern void cknn_projection_cache_init(void);
 
 /* projection_table.c */

@@ -140,24 +140,34 @@ cknn_projection_component(const CknnProjection *projection, int component)
 }
 
 CknnVector *
-cknn_projection_apply(const CknnProjection *projection, const CknnVector *vector)
+cknn_projection_apply_part(const CknnProjection *projection, const float *features,
+						   int first, int count)
 {
-	const CknnRecipe *recipe = &projection->recipe;
-	CknnVector *result = cknn_vector_alloc(recipe->output_dims);
+	int ndims = projection->recipe.output_dims;
+	CknnVector *result = cknn_vector_alloc(ndims);
 
-	if (cknn_vector_ndims(vector) != recipe->input_dims)
-		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
-				errmsg("vector has %d dimensions, but the projection expects %d",
-					   cknn_vector_ndims(vector), recipe->input_dims));
-	cknn_kernel.routines->project(vector->values, get_matrix(projection),
-								  recipe->input_dims, recipe->output_dims,
-								  result->values);
-	for (int i = 0; i < recipe->output_dims; i++)
+	Assert(first >= 0 && first + count <= projection->recipe.input_dims);
+	cknn_kernel.routines->project(features + first,
+								  get_matrix(projection) + (Size) first * ndims, count,
+								  ndims, result->values);
+	for (int i = 0; i < ndims; i++)
 		if (isinf(result->values[i]))
 			ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
 					errmsg("projected vector is out of range for type real"),
 					errhint("Scale the features down."));
 	return result;
+}
+
+CknnVector *
+cknn_projection_apply(const CknnProjection *projection, const CknnVector *vector)
+{
+	int ndims = projection->recipe.input_dims;
+
+	if (cknn_vector_ndims(vector) != ndims)
+		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+				errmsg("vector has %d dimensions, but the projection expects %d",
+					   cknn_vector_ndims(vector), ndims));
+	return cknn_projection_apply_part(projection, vector->values, 0, ndims);
 }
 
 PG_FUNCTION_INFO_V1(cknn_project);

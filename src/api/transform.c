@@ -1,0 +1,154 @@
+/*
+ * transform.c
+ *		From the query that a function is given to its vector, and cknn_transform().
+ *
+ * A sequential scan evaluates a STABLE function again for each row, even if its
+ * arguments are constants.  So cknn_transform() remembers its last answer, but only
+ * within a statement: PL/pgSQL keeps fn_extra for a whole transaction, in which the
+ * model, the role or TimeZone may change.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/acl.h"
+#include "utils/datum.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+
+#include "api/arguments.h"
+#include "api/transform.h"
+#include "search/predictor.h"
+#include "server/running.h"
+
+enum
+{
+	ARG_MODEL,
+	ARG_QUERY,
+};
+
+typedef struct LastCall
+{
+	CknnNamedInput *input;
+	int16 type_length;
+	bool by_value;
+
+	MemoryContext context; /* of the query and the vector */
+	Oid model;			   /* InvalidOid if there is nothing to reuse */
+	Datum query;
+	CknnVector *vector; /* may be NULL */
+} LastCall;
+
+CknnVector *
+cknn_transform_query(const CknnModel *model, const CknnTransform *transform,
+					 CknnNamedInput *input, NullableDatum query)
+{
+	CknnVector *vector;
+	int ndims;
+
+	if (query.isnull)
+		return cknn_named_transform_null(transform, model->features, input->type);
+	vector =
+		cknn_named_transform(transform, model->features, input, query.value, &ndims);
+	if (vector == NULL && ndims != 0)
+		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+				errmsg("query has %d dimensions, but model \"%s\" expects %d", ndims,
+					   model->name, transform->input_dims),
+				ndims == cknn_transform_output_dims(&model->transform)
+					? errhint("Pass the original features, not the projected vector.")
+					: 0);
+	return vector;
+}
+
+/* No row is read, so this is the part of a search's checks that concerns the view. */
+static void
+check_privilege(const CknnModel *model)
+{
+	if (pg_class_aclcheck(model->relid, GetUserId(), ACL_SELECT) != ACLCHECK_OK &&
+		pg_attribute_aclcheck(model->relid, get_attnum(model->relid, "target"),
+							  GetUserId(), ACL_SELECT) != ACLCHECK_OK)
+		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_VIEW, model->name);
+}
+
+static LastCall *
+get_last_call(FunctionCallInfo fcinfo)
+{
+	FmgrInfo *call = fcinfo->flinfo;
+	LastCall *last = call->fn_extra;
+
+	if (last != NULL)
+		return last;
+	last = MemoryContextAllocZero(call->fn_mcxt, sizeof(LastCall));
+	last->input =
+		cknn_named_input(cknn_argument_type(fcinfo, ARG_QUERY), call->fn_mcxt);
+	get_typlenbyval(last->input->type, &last->type_length, &last->by_value);
+	last->context =
+		AllocSetContextCreate(call->fn_mcxt, "cknn last query", ALLOCSET_SMALL_SIZES);
+	call->fn_extra = last;
+	return last;
+}
+
+/* Equal pointers to disk mean equal values, but equal pointers to memory do not. */
+static Datum
+comparable(const LastCall *last, Datum query)
+{
+	if (last->type_length == -1 && VARATT_IS_EXTERNAL(DatumGetPointer(query)) &&
+		!VARATT_IS_EXTERNAL_ONDISK(DatumGetPointer(query)))
+		return PointerGetDatum(PG_DETOAST_DATUM(query));
+	return query;
+}
+
+static CknnVector *
+copy_vector(const CknnVector *vector)
+{
+	return vector == NULL ? NULL
+						  : memcpy(palloc(VARSIZE(vector)), vector, VARSIZE(vector));
+}
+
+static void
+remember(LastCall *last, Oid model, Datum query, const CknnVector *vector)
+{
+	MemoryContext caller = MemoryContextSwitchTo(last->context);
+
+	last->model = InvalidOid;
+	MemoryContextReset(last->context);
+	last->query = datumCopy(query, last->by_value, last->type_length);
+	last->vector = copy_vector(vector);
+	last->model = model;
+	MemoryContextSwitchTo(caller);
+}
+
+static CknnVector *
+transform_call(FunctionCallInfo fcinfo)
+{
+	Oid relid = DatumGetObjectId(cknn_required(fcinfo, ARG_MODEL, "model"));
+	LastCall *last = get_last_call(fcinfo);
+	NullableDatum query = fcinfo->args[ARG_QUERY];
+	bool may_reuse =
+		!query.isnull && cknn_running_statement(fcinfo->flinfo->fn_mcxt) != NULL;
+	const CknnModel *model;
+	CknnVector *vector;
+
+	if (may_reuse)
+		query.value = comparable(last, query.value);
+	if (may_reuse && OidIsValid(relid) && last->model == relid &&
+		datumIsEqual(query.value, last->query, last->by_value, last->type_length))
+		return copy_vector(last->vector);
+
+	model = cknn_predictor_open(relid)->model;
+	check_privilege(model);
+	vector = cknn_transform_query(model, &model->transform, last->input, query);
+	if (may_reuse)
+		remember(last, relid, query.value, vector);
+	return vector;
+}
+
+PG_FUNCTION_INFO_V1(cknn_transform);
+Datum
+cknn_transform(PG_FUNCTION_ARGS)
+{
+	CknnVector *vector = transform_call(fcinfo);
+
+	if (vector == NULL)
+		PG_RETURN_NULL();
+	PG_RETURN_POINTER(vector);
+}
