@@ -18,7 +18,7 @@ BEGIN
     SELECT index_definition INTO definition FROM cknn_models WHERE name = 'm';
     IF definition IS NOT NULL THEN
         EXECUTE definition;
-        PERFORM cknn_predict_value('m', 1);
+        PERFORM cknn_predict_value('m', jsonb_build_object(features, 1));
         definition = (SELECT route FROM cknn_stats());
     END IF;
     RAISE SQLSTATE 'UNDO0';
@@ -26,20 +26,25 @@ EXCEPTION WHEN SQLSTATE 'UNDO0' THEN
     RETURN coalesce(definition, 'none');
 END $$;
 
-CREATE TABLE plain (id int, x int, y int, stored int GENERATED ALWAYS AS (2 * x) STORED);
-CREATE TABLE parted (id int, x int, y int) PARTITION BY RANGE (id);
+SELECT string_agg(quote_literal(i), ',') AS labels FROM generate_series(1, 600) i \gset
+CREATE TYPE many AS ENUM (:labels);
+CREATE TABLE plain (id int, x int, e many, y int, stored int GENERATED ALWAYS AS (2 * x) STORED,
+                    stored_e many GENERATED ALWAYS AS (e) STORED);
+CREATE TABLE parted (id int, x int, e many, y int) PARTITION BY RANGE (id);
 CREATE TABLE part PARTITION OF parted DEFAULT;
-CREATE TYPE shape AS (id int, x int, y int);
+CREATE TYPE shape AS (id int, x int, e many, y int);
 CREATE TABLE typed OF shape;
 
--- A scale needs a new column, which these cannot have.
-SELECT source, outcome(source::regclass, feature), outcome(source::regclass, feature, '{2}')
-FROM (VALUES ('plain', 'x'), ('plain', 'stored'), ('part', 'x'), ('typed', 'x')) s (source, feature);
+-- So many labels need a new column, which only the first of these can have.
+SELECT source, outcome(source::regclass, number), outcome(source::regclass, number, '{2}'),
+       outcome(source::regclass, label)
+FROM (VALUES ('plain', 'x', 'e'), ('plain', 'stored', 'stored_e'), ('part', 'x', 'e'),
+             ('typed', 'x', 'e')) s (source, number, label);
 
 -- A partition's model can use the column of its parent's.
-SELECT cknn_create_model('child', 'regression', 'part', 'x', 'y', scale => '{2}', id => 'id');
+SELECT cknn_create_model('child', 'regression', 'part', 'e', 'y', id => 'id');
 SELECT cknn_materialize('child');
-SELECT cknn_materialize(cknn_create_model('parent', 'regression', 'parted', 'x', 'y', scale => '{2}', id => 'id'));
+SELECT cknn_materialize(cknn_create_model('parent', 'regression', 'parted', 'e', 'y', id => 'id'));
 SELECT index_definition FROM cknn_models WHERE name = 'child' \gexec
 
 -- Filters that no index can have as its predicate

@@ -48,15 +48,15 @@ SELECT * FROM try('a, b, c', $$dims => 2, method => 'sparse', metric => 'correla
 SELECT * FROM try('v', 'dims => 2, candidates => 20');
 SELECT * FROM try('v', source => 'train_copy');
 
--- Numbers of the model's own go into a stored column first.
-SELECT * FROM try('v', $$scale => 'standard'$$);
+-- A few numbers of the model's own are spelled out.
 SELECT * FROM try('v', $$scale => '{1,2,3}', metric => 'cosine'$$);
-SELECT * FROM try('v', $$dims => 2, method => 'pca'$$);
+SELECT route, same_answer FROM try('v', $$scale => 'standard'$$);
+SELECT route, same_answer FROM try('v', $$dims => 2, method => 'pca'$$);
 SELECT * FROM try('v', $$projection => 'imported'$$);
+SELECT * FROM try('v', $$scale => '{1,2,3}'$$, 'train_copy');
 
 -- These have no definition.  A view still uses its table's index.
 SELECT * FROM try('v', $$metric => 'manhattan'$$);
-SELECT * FROM try('v', $$scale => 'standard'$$, 'train_copy');
 SELECT * FROM try('v', source => 'train_view');
 CREATE TABLE wide (id int PRIMARY KEY, v cvector(8001), y int);
 SELECT cknn_create_model('too_wide', 'classification', 'wide', 'v', 'y');

@@ -56,6 +56,31 @@ COMMENT ON FUNCTION cknn_transform(regclass, "any") IS 'search vector of a query
 COMMENT ON FUNCTION cknn_transform(regclass, text) IS 'search vector of a query';
 
 
+-- Learned numbers, which are kept in functions
+
+CREATE FUNCTION cknn_held_vector(holder regprocedure, digest uuid, columns record)
+    RETURNS cvector
+    AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE COST 100;
+
+CREATE FUNCTION cknn_drop_unused_numbers() RETURNS event_trigger
+    AS 'MODULE_PATHNAME' LANGUAGE C;
+CREATE EVENT TRIGGER cknn_after_drop ON sql_drop
+    EXECUTE FUNCTION cknn_drop_unused_numbers();
+
+-- Dropping or replacing a column's expression is not an sql_drop event.
+CREATE EVENT TRIGGER cknn_after_alter ON ddl_command_end WHEN TAG IN ('ALTER TABLE')
+    EXECUTE FUNCTION cknn_drop_unused_numbers();
+
+COMMENT ON FUNCTION cknn_held_vector(regprocedure, uuid, record)
+    IS 'search vector of a row, by the numbers that a function holds for a model';
+COMMENT ON FUNCTION cknn_drop_unused_numbers()
+    IS 'internal: drops a cknn_numbers function along with its last user';
+COMMENT ON EVENT TRIGGER cknn_after_drop
+    IS 'drops a cknn_numbers function along with its last user';
+COMMENT ON EVENT TRIGGER cknn_after_alter
+    IS 'drops a cknn_numbers function along with its last user';
+
+
 -- Listing models
 
 CREATE FUNCTION cknn_list_model(oid)

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "common/shortest_dec.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
@@ -12,12 +13,20 @@
 #include "utils/fmgroids.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
+#include "utils/regproc.h"
 
 #include "features/expression.h"
+#include "features/holder.h"
 #include "features/steps.h"
 #include "server/catalog.h"
 #include "server/guc.h"
 #include "server/names.h"
+
+/* For estimating an expression's size.  A constant is stored as a decimal for each
+ * byte. */
+#define COLUMN_NBYTES 20
+#define CALL_NBYTES 120
+#define NBYTES_PER_CONSTANT_BYTE 4
 
 static const char *
 boolean_sql(bool value)
@@ -130,6 +139,49 @@ cknn_expression_sql(const CknnTransform *transform, const List *features)
 	return ends_in_vector(transform)
 			   ? sql
 			   : psprintf("%s(%s)", cknn_qualify("cknn_vector"), sql);
+}
+
+char *
+cknn_expression_held_sql(const CknnTransform *transform, const List *features,
+						 Oid holder, bool by_name)
+{
+	pg_uuid_t digest;
+
+	if (!OidIsValid(holder))
+		return cknn_expression_sql(transform, features);
+	digest = cknn_numbers_digest(cknn_numbers_pack(transform, features));
+	return psprintf(
+		"%s(%s::pg_catalog.regprocedure, '%s'::pg_catalog.uuid, ROW(%s))",
+		cknn_qualify("cknn_held_vector"),
+		quote_literal_cstr(by_name ? format_procedure_qualified(holder)
+								   : psprintf("%u", holder)),
+		DatumGetCString(DirectFunctionCall1(uuid_out, UUIDPGetDatum(&digest))),
+		list_sql(cknn_numbers_left_out(features)));
+}
+
+Size
+cknn_expression_nbytes(const CknnTransform *transform, const List *features,
+					   bool is_held)
+{
+	Size ncalls = 0;
+	Size constant_nbytes = 0;
+	ListCell *cell;
+
+	foreach(cell, is_held ? cknn_numbers_left_out(features) : features)
+	{
+		const CknnFeature *feature = lfirst(cell);
+
+		ncalls += cknn_feature_is_encoded(feature);
+		constant_nbytes += sizeof(double) * feature->fill.means.ndims;
+		if (feature->categories != NULL)
+			constant_nbytes += VARSIZE(feature->categories->listed);
+	}
+	for (const CknnStep *step = cknn_steps; step < cknn_steps + CKNN_NSTEPS; step++)
+		if (!is_held && cknn_step_is_taken(step, transform))
+			for (int i = 0; i < step->nconstants; i++)
+				constant_nbytes += VARSIZE(cknn_step_constant(step, i, transform));
+	return (Size) list_length(features) * COLUMN_NBYTES + ncalls * CALL_NBYTES +
+		   constant_nbytes * NBYTES_PER_CONSTANT_BYTE;
 }
 
 /* The arguments, if the expression calls our function of this name; otherwise NIL */
@@ -257,25 +309,68 @@ step_input(Node *expression, const CknnStep *step, const CknnTransform *transfor
 	return linitial(arguments);
 }
 
+static bool
+features_equal(const List *found, const List *features)
+{
+	ListCell *a;
+	ListCell *b;
+
+	forboth(a, found, b, features)
+		if (lfirst(a) == NULL || !cknn_feature_equal(lfirst(a), lfirst(b)))
+			return false;
+	return list_length(found) == list_length(features);
+}
+
+static bool
+has_value(const Node *expression)
+{
+	return IsA(expression, Const) && !((const Const *) expression)->constisnull;
+}
+
+Oid
+cknn_expression_holder(Node *expression)
+{
+	List *arguments = expression == NULL
+						  ? NIL
+						  : call_arguments(unwrap(expression), "cknn_held_vector");
+
+	if (arguments == NIL || !has_value(linitial(arguments)))
+		return InvalidOid;
+	return DatumGetObjectId(linitial_node(Const, arguments)->constvalue);
+}
+
+static bool
+matches_held(Node *expression, Oid relid, const CknnTransform *transform,
+			 const List *features)
+{
+	List *arguments = castNode(FuncExpr, unwrap(expression))->args;
+	List *found = NIL;
+	const pg_uuid_t *digest;
+	ListCell *cell;
+
+	if (!has_value(lsecond(arguments)) || !IsA(lthird(arguments), RowExpr) ||
+		lthird_node(RowExpr, arguments)->row_typeid != RECORDOID)
+		return false;
+	foreach(cell, lthird_node(RowExpr, arguments)->args)
+		found = lappend(found, read_feature(lfirst(cell), relid, 1));
+	digest = DatumGetUUIDP(lsecond_node(Const, arguments)->constvalue);
+	return features_equal(found, cknn_numbers_left_out(features)) &&
+		   memcmp(cknn_numbers_digest(cknn_numbers_pack(transform, features)).data,
+				  digest->data, UUID_LEN) == 0 &&
+		   cknn_holder_read(cknn_expression_holder(expression), digest) != NULL;
+}
+
 bool
 cknn_expression_matches(Node *expression, Oid relid, const CknnTransform *transform,
 						const List *features)
 {
-	List *found;
-	ListCell *a;
-	ListCell *b;
-
+	if (OidIsValid(cknn_expression_holder(expression)))
+		return matches_held(expression, relid, transform, features);
 	if (!ends_in_vector(transform))
 		expression = step_input(expression, &(CknnStep){"cknn_vector"}, transform);
 	for (int i = CKNN_NSTEPS - 1; i >= 0 && expression != NULL; i--)
 		if (cknn_step_is_taken(&cknn_steps[i], transform))
 			expression = step_input(expression, &cknn_steps[i], transform);
-	if (expression == NULL)
-		return false;
-
-	found = cknn_features_read(expression, relid, 1);
-	forboth(a, found, b, features)
-		if (!cknn_feature_equal(lfirst(a), lfirst(b)))
-			return false;
-	return list_length(found) == list_length(features);
+	return expression != NULL &&
+		   features_equal(cknn_features_read(expression, relid, 1), features);
 }

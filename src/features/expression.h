@@ -27,7 +27,21 @@ extern List *cknn_features_read(Node *expression, Oid relid, int varno);
  */
 extern char *cknn_expression_sql(const CknnTransform *transform, const List *features);
 
-/* Whether an expression on this relation is just that */
+/*
+ * The same with its numbers in a holder, if that is valid.  Naming one needs USAGE on
+ * its schema, so a statement that is only to be run here can give its OID instead.
+ */
+extern char *cknn_expression_held_sql(const CknnTransform *transform,
+									  const List *features, Oid holder, bool by_name);
+
+/* A generous estimate of either form's size in a catalog, where it is compressed */
+extern Size cknn_expression_nbytes(const CknnTransform *transform, const List *features,
+								   bool is_held);
+
+/* The holder that an expression names, whatever that holds, or InvalidOid */
+extern Oid cknn_expression_holder(Node *expression);
+
+/* Whether an expression on this relation is just one of those two forms */
 extern bool cknn_expression_matches(Node *expression, Oid relid,
 									const CknnTransform *transform,
 									const List *features);

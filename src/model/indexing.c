@@ -22,8 +22,8 @@
  */
 #define MAX_PREDICATE_NBYTES 12000
 
-/* As SQL.  Categories and means that take more are stored in a column instead. */
-#define MAX_ENCODED_NBYTES 1500
+/* What that row has for its key and its predicate together, once they are compressed */
+#define MAX_EXPRESSIONS_NBYTES 7500
 
 static bool
 can_be_indexed(const CknnModel *model)
@@ -44,19 +44,6 @@ cknn_model_may_have_index(const CknnModel *model)
 		may_have |= cknn_is_our_index(lfirst_oid(cell));
 	relation_close(source, NoLock);
 	return may_have && can_be_indexed(model);
-}
-
-/* An index's expression must fit in one row of pg_index. */
-static bool
-has_short_expression(const CknnModel *model)
-{
-	const CknnProjection *projection = model->transform.projection;
-
-	return model->transform.factor == NULL &&
-		   list_length(model->features) <= FUNC_MAX_ARGS &&
-		   (!cknn_features_are_encoded(model->features) ||
-			strlen(cknn_features_sql(model->features)) <= MAX_ENCODED_NBYTES) &&
-		   (projection == NULL || cknn_projection_has_recipe(projection));
 }
 
 /* No index can read a system column or a virtual one, and a whole row may hold such. */
@@ -95,6 +82,18 @@ predicate_sql(const CknnModel *model)
 	return psprintf(" WHERE %s", cknn_filter_sql(model->source, model->filter));
 }
 
+/* This expects a predicate to compress to a third. */
+static bool
+fits_in_catalog(const CknnModel *model, Oid holder)
+{
+	Size nbytes =
+		cknn_expression_nbytes(&model->transform, model->features, OidIsValid(holder));
+
+	if (*predicate_sql(model) != '\0')
+		nbytes += strlen(nodeToString(model->filter)) / 3;
+	return nbytes <= MAX_EXPRESSIONS_NBYTES;
+}
+
 static char *
 create_index_sql(const CknnModel *model, const char *key_sql)
 {
@@ -111,6 +110,7 @@ cknn_model_index_sql(const CknnModel *model)
 {
 	const CknnColumn *found;
 	const char *column;
+	Oid holder;
 
 	if (!can_be_indexed(model) || get_rel_relkind(model->source) == RELKIND_VIEW ||
 		cknn_has_foreign_rows(model->source))
@@ -121,9 +121,11 @@ cknn_model_index_sql(const CknnModel *model)
 		return NULL;
 	if (cknn_model_searches_features(model))
 		return create_index_sql(model, cknn_columns_sql(model->features));
-	if (has_short_expression(model))
+	holder = cknn_model_holder(model);
+	if (fits_in_catalog(model, holder))
 		return create_index_sql(
-			model, cknn_expression_sql(&model->transform, model->features));
+			model,
+			cknn_expression_held_sql(&model->transform, model->features, holder, true));
 	found = cknn_model_find_stored(model);
 	if (found == NULL && !cknn_model_can_add_column(model))
 		return NULL;

@@ -148,13 +148,14 @@ execute(void *sql)
 }
 
 static char *
-column_definition(const CknnModel *model, const char *name)
+column_definition(const CknnModel *model, const char *name, Oid holder)
 {
 	int ndims = cknn_transform_output_dims(&model->transform);
 
-	return psprintf("%s %s%s GENERATED ALWAYS AS (%s) STORED", quote_identifier(name),
-					cknn_qualify("cvector"), ndims > 0 ? psprintf("(%d)", ndims) : "",
-					cknn_expression_sql(&model->transform, model->features));
+	return psprintf(
+		"%s %s%s GENERATED ALWAYS AS (%s) STORED", quote_identifier(name),
+		cknn_qualify("cvector"), ndims > 0 ? psprintf("(%d)", ndims) : "",
+		cknn_expression_held_sql(&model->transform, model->features, holder, false));
 }
 
 static void
@@ -163,7 +164,10 @@ shard_error_callback(void *definition)
 	errcontext("checking that every shard has the column %s", (char *) definition);
 }
 
-/* A shard's definition cannot be seen from here, so this compares its rows. */
+/*
+ * A shard's definition cannot be seen from here, so this compares its rows.  The
+ * numbers are spelled out, since a shard does not have our holder.
+ */
 static void
 check_shards(const CknnModel *model, const char *name)
 {
@@ -173,7 +177,7 @@ check_shards(const CknnModel *model, const char *name)
 
 	if (!cknn_has_foreign_rows(model->source))
 		return;
-	callback.arg = column_definition(model, name);
+	callback.arg = column_definition(model, name, InvalidOid);
 	error_context_stack = &callback;
 	vector = cknn_expression_sql(&model->transform, model->features);
 	if (cknn_execute_scalar(psprintf(
@@ -199,12 +203,14 @@ add_column(CknnModel *model, const char *name)
 	const char *storage = choose_storage(cknn_transform_output_dims(&model->transform));
 	StringInfoData sql;
 	ErrorData *error;
+	Oid holder;
 
 	check_source(model);
+	holder = cknn_model_provide_holder(model, cknn_relation_sql(model->relid));
 
 	initStringInfo(&sql);
 	appendStringInfo(&sql, "ALTER TABLE %s ADD %s", cknn_relation_sql(model->source),
-					 column_definition(model, name));
+					 column_definition(model, name, holder));
 	if (storage != NULL)
 		appendStringInfo(&sql, ", ALTER %s SET STORAGE %s", quote_identifier(name),
 						 storage);

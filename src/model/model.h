@@ -192,6 +192,9 @@ extern void cknn_view_retype(Oid relid, const CknnColumn *old, const CknnColumn 
 extern Oid cknn_view_source(Oid relid);
 extern CknnModel *cknn_view_read(Oid relid);
 
+/* The expression of its column "vector", or NULL */
+extern Node *cknn_view_vector(Oid relid);
+
 /* Whether it has the constants of a model, even if it cannot be read as one */
 extern bool cknn_view_is_meant_as_model(Oid relid);
 
@@ -216,6 +219,17 @@ extern bool cknn_model_is_stored_in(const CknnModel *model, AttrNumber attnum);
 
 /* Any such column, or NULL */
 extern CknnColumn *cknn_model_find_stored(const CknnModel *model);
+
+/* The expression of an index that holds its search vectors, or NULL */
+extern Node *cknn_model_find_indexed(const CknnModel *model);
+
+/* holding.c: these return InvalidOid if its numbers are to be spelled out */
+
+/* The function that its view names, if that holds the numbers which it has now */
+extern Oid cknn_model_holder(const CknnModel *model);
+
+/* That or a new one, which the caller must put to use */
+extern Oid cknn_model_provide_holder(const CknnModel *model, const char *view_sql);
 
 /* materialize.c */
 

@@ -209,10 +209,16 @@ cknn_rows_unprojected_sql(CknnStatement *statement, const CknnModel *model)
 const char *
 cknn_rows_indexed_sql(const CknnModel *model)
 {
+	Node *indexed;
+
 	if (model->stored != NULL)
 		return cknn_column_sql(model->stored);
 	if (cknn_model_searches_features(model))
 		return psprintf("%s::%s", cknn_columns_sql(model->features),
 						cknn_qualify("cvector"));
-	return cknn_expression_sql(&model->transform, model->features);
+	indexed = cknn_model_find_indexed(model);
+	return cknn_expression_held_sql(&model->transform, model->features,
+									indexed != NULL ? cknn_expression_holder(indexed)
+													: cknn_model_holder(model),
+									false);
 }

@@ -1,17 +1,24 @@
 /*
  * stored.c
- *		Whether a column of the source holds a model's search vectors.
+ *		Whether a column or an index of the source holds a model's search vectors.
  */
 #include "postgres.h"
 
+#include "access/genam.h"
+#include "access/htup_details.h"
 #include "access/relation.h"
+#include "access/table.h"
+#include "catalog/pg_index.h"
 #include "catalog/pg_inherits.h"
 #include "optimizer/optimizer.h"
 #include "rewrite/rewriteHandler.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
+#include "index/index.h"
 #include "model/model.h"
 #include "server/catalog.h"
 
@@ -26,13 +33,12 @@ cknn_model_searches_features(const CknnModel *model)
 }
 
 /*
- * A column's stored generation expression, on the columns of "source", or NULL.  Only
- * the catalogs are read: a search must not wait for a partition that it will not scan.
+ * Changes a partition's expression to use the columns of "source".  Only the catalogs
+ * are read: a search must not wait for a partition that it will not scan.
  */
 static Node *
-generation_expression(Oid relid, const char *name, Oid source)
+move_to_source(Node *expression, Oid relid, Oid source)
 {
-	Node *expression = cknn_column_generation(relid, name);
 	ListCell *cell;
 
 	foreach(cell, pull_var_clause(expression, 0))
@@ -43,6 +49,13 @@ generation_expression(Oid relid, const char *name, Oid source)
 		var->varattno = used == NULL ? InvalidAttrNumber : get_attnum(source, used);
 	}
 	return expression;
+}
+
+/* NULL unless it is a stored generated column */
+static Node *
+generation_expression(Oid relid, const char *name, Oid source)
+{
+	return move_to_source(cknn_column_generation(relid, name), relid, source);
 }
 
 /* From PostgreSQL 16 on, a partition may generate a column in its own way. */
@@ -107,4 +120,62 @@ cknn_model_find_stored(const CknnModel *model)
 		attnum++;
 	relation_close(source, NoLock);
 	return attnum <= natts ? cknn_column(model->source, attnum) : NULL;
+}
+
+/* Those of its valid cknn indexes.  One that a partition shares with its parent is left
+ * out. */
+static List *
+index_expressions(Oid relid, Oid source)
+{
+	Relation indexes = table_open(IndexRelationId, AccessShareLock);
+	List *expressions = NIL;
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	ScanKeyInit(&key, Anum_pg_index_indrelid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(relid));
+	scan = systable_beginscan(indexes, IndexIndrelidIndexId, true, NULL, 1, &key);
+	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
+	{
+		Form_pg_index index = (Form_pg_index) GETSTRUCT(tuple);
+		bool is_null;
+		Datum tree = heap_getattr(tuple, Anum_pg_index_indexprs,
+								  RelationGetDescr(indexes), &is_null);
+
+		if (!is_null && index->indisvalid && cknn_is_our_index(index->indexrelid) &&
+			(relid == source || !get_rel_relispartition(index->indexrelid)))
+			expressions =
+				list_concat(expressions, stringToNode(TextDatumGetCString(tree)));
+	}
+	systable_endscan(scan);
+	table_close(indexes, AccessShareLock);
+	return (List *) move_to_source((Node *) expressions, relid, source);
+}
+
+/*
+ * The planner takes an index only for its own spelling of the vector, which may have
+ * literals or another model's holder.  An index on the model's own holder is preferred,
+ * as the likeliest to have its metric and filter.
+ */
+Node *
+cknn_model_find_indexed(const CknnModel *model)
+{
+	Oid own = cknn_expression_holder(
+		OidIsValid(model->relid) ? cknn_view_vector(model->relid) : NULL);
+	Node *found = NULL;
+	ListCell *table;
+	ListCell *cell;
+
+	foreach(table, find_all_inheritors(model->source, NoLock, NULL))
+	{
+		foreach(cell, index_expressions(lfirst_oid(table), model->source))
+			if ((found == NULL || cknn_expression_holder(lfirst(cell)) == own) &&
+				cknn_expression_matches(lfirst(cell), model->source, &model->transform,
+										model->features))
+				found = lfirst(cell);
+		if (found != NULL)
+			break;
+	}
+	return found;
 }

@@ -329,6 +329,16 @@ cknn_view_source(Oid relid)
 	return view.source;
 }
 
+Node *
+cknn_view_vector(Oid relid)
+{
+	View view = open_view(relid);
+	Node *expression = copyObject(find_expression(&view, "vector"));
+
+	relation_close(view.rel, NoLock);
+	return expression;
+}
+
 CknnModel *
 cknn_view_read(Oid relid)
 {

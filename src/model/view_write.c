@@ -5,12 +5,15 @@
 #include "postgres.h"
 
 #include "access/relation.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_class.h"
 #include "catalog/pg_type.h"
 #include "rewrite/rewriteHandler.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
+#include "features/holder.h"
 #include "model/model.h"
 #include "server/catalog.h"
 #include "statement/command.h"
@@ -77,8 +80,27 @@ add_classes(List *outputs, ArrayType *classes)
 	return outputs;
 }
 
+/*
+ * A session's end drops a temporary view without firing an event trigger, so such a
+ * view must not be all that keeps a permanent holder.
+ */
+static const char *
+vector_sql(const CknnModel *model, const char *view_sql)
+{
+	Oid schema =
+		RangeVarGetCreationNamespace(cknn_parse_relation_name(view_sql, "name"));
+	Oid holder = InvalidOid;
+
+	if (model->stored != NULL)
+		return cknn_column_sql(model->stored);
+	if (!isTempNamespace(schema) ||
+		get_rel_persistence(model->source) == RELPERSISTENCE_TEMP)
+		holder = cknn_model_provide_holder(model, view_sql);
+	return cknn_expression_held_sql(&model->transform, model->features, holder, false);
+}
+
 static List *
-list_outputs(const CknnModel *model)
+list_outputs(const CknnModel *model, const char *view_sql)
 {
 	const CknnProjection *projection = model->transform.projection;
 	const CknnFeature *first = linitial(model->features);
@@ -97,10 +119,8 @@ list_outputs(const CknnModel *model)
 	else
 		outputs = add_typed(outputs, "features", FLOAT8ARRAYOID,
 							cknn_features_sql(model->features));
-	outputs = add_typed(outputs, "vector", cknn_vector_type(),
-						model->stored != NULL
-							? cknn_column_sql(model->stored)
-							: cknn_expression_sql(&model->transform, model->features));
+	outputs =
+		add_typed(outputs, "vector", cknn_vector_type(), vector_sql(model, view_sql));
 	outputs = add_typed(outputs, "projection", cknn_projection_type(),
 						projection != NULL
 							? quote_literal_cstr(cknn_projection_print(projection))
@@ -151,11 +171,11 @@ fit_to_view(Oid relid, List *outputs)
 }
 
 static void
-append_columns(StringInfo sql, const CknnModel *model)
+append_columns(StringInfo sql, const CknnModel *model, const char *view_sql)
 {
 	ListCell *cell;
 
-	foreach(cell, fit_to_view(model->relid, list_outputs(model)))
+	foreach(cell, fit_to_view(model->relid, list_outputs(model, view_sql)))
 	{
 		const Output *output = lfirst(cell);
 
@@ -229,7 +249,7 @@ cknn_view_write(const CknnModel *model, const char *view_sql)
 	appendStringInfo(&sql, "CREATE %sVIEW %s WITH (%s) AS SELECT ",
 					 OidIsValid(model->relid) ? "OR REPLACE " : "", view_sql,
 					 options_sql(model->relid));
-	append_columns(&sql, model);
+	append_columns(&sql, model, view_sql);
 
 	/*
 	 * A view over one table is writable, and DELETE on it would delete training rows.
@@ -242,4 +262,6 @@ cknn_view_write(const CknnModel *model, const char *view_sql)
 	cknn_execute(sql.data);
 	if (OidIsValid(model->relid) && get_rel_relkind(model->source) == RELKIND_VIEW)
 		check_no_cycle(model->relid);
+	if (OidIsValid(model->relid))
+		cknn_holder_drop_released();
 }

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from bench import Bench
 from report import Report
 from sections import (
-    awkward, batch, cosine, index, match, materialize, overhead, partitions, pca, scale, shards,
-    single, tune, twins,
+    awkward, batch, cosine, index, inserts, match, materialize, overhead, partitions, pca, scale,
+    shards, single, tune, twins,
 )
 
 SECTIONS: dict[str, Callable[[Bench], Report]] = {
@@ -16,6 +16,7 @@ SECTIONS: dict[str, Callable[[Bench], Report]] = {
     "match": match.run,
     "single": single.run,
     "materialize": materialize.run,
+    "inserts": inserts.run,
     "pca": pca.run,
     "tune": tune.run,
     "scale": scale.run,

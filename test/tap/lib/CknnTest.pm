@@ -64,6 +64,9 @@ sub create_models
 		SELECT cknn_create_model('learned', 'regression', 'points', 'x', 'y', dims => 3,
 		                         method => 'pca', scale => 'standard', weights => 'distance');
 		SELECT cknn_materialize('learned', 'z');
+		SELECT cknn_create_model('held', 'regression', 'points', 'x', 'y', dims => 4,
+		                         method => 'pca', scale => 'standard', metric => 'cosine');
+		SELECT index_definition FROM cknn_models WHERE name = 'held' \gexec
 		CREATE TYPE shade AS ENUM ('dark', 'light');
 		CREATE TABLE homes (id int PRIMARY KEY, town text, shade shade, sold date, y int);
 		INSERT INTO homes
@@ -87,7 +90,7 @@ sub answers
 	my ($node, $database) = @_;
 	my $answers = '';
 
-	for my $model (qw(plain angles computed learned))
+	for my $model (qw(plain angles computed learned held))
 	{
 		my $output = $node->safe_psql($database, <<~"SQL");
 			SELECT * FROM cknn_neighbors_batch('$model', 'points', query_filter => 'id % 61 = 0')

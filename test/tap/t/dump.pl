@@ -18,6 +18,8 @@ $node->safe_psql('original',
 
 my $catalog = "SELECT * FROM cknn_models ORDER BY name;
 	SELECT * FROM cknn_projections;
+	SELECT proname, proowner::regrole, md5(prosrc) FROM pg_proc
+	WHERE starts_with(proname, 'cknn_numbers_') ORDER BY proname;
 	SELECT relname, relowner::regrole, reloptions, pg_get_indexdef(oid) FROM pg_class
 	WHERE relnamespace = 'public'::regnamespace ORDER BY relname";
 my $expected = answers($node, 'original');
@@ -44,6 +46,16 @@ for my $user (qw(admin alice))
 			"$name: same definitions and owners");
 	}
 }
+
+# The script drops each function that holds numbers, so cknn must leave that to it.
+$node->command_ok(
+	[ qw(pg_restore --exit-on-error --clean --username=alice --dbname=alice_directory),
+		"$folder/alice_directory" ], 'restore with --clean');
+is(answers($node, 'alice_directory'), $expected, '--clean: same answers');
+
+my $count = "SELECT count(*) FROM pg_proc WHERE starts_with(proname, 'cknn_numbers_');";
+is($node->safe_psql('alice_directory', "$count DROP TABLE points, homes CASCADE; $count"),
+	"3\n0", 'restored functions are dropped with their last user');
 
 $node->safe_psql('original', <<~"SQL");
 	COPY points TO '$folder/points' (FORMAT binary);

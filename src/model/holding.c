@@ -1,0 +1,82 @@
+/*
+ * holding.c
+ *		Which function holds a model's numbers, and where a new one goes.
+ *
+ * A model gets one when its view is written, and not when it is indexed, because
+ * cknn_models cannot create anything.  The view's column "vector" then names it, or the
+ * stored column does.  A model that has none spells its numbers out.
+ */
+#include "postgres.h"
+
+#include "access/transam.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_class.h"
+#include "catalog/pg_namespace.h"
+#include "utils/lsyscache.h"
+
+#include "features/holder.h"
+#include "model/model.h"
+#include "server/catalog.h"
+
+/*
+ * A stored expression is parsed for every INSERT.  Numbers that add less than this to
+ * it cost less than the INSERT, and are clearer where they are.
+ */
+#define MAX_SPELLED_NBYTES 1000
+
+Oid
+cknn_model_holder(const CknnModel *model)
+{
+	Oid holder;
+
+	/* The old source's holder may be temporary, or be dropped with its schema. */
+	if (!OidIsValid(model->relid) || cknn_view_source(model->relid) != model->source)
+		return InvalidOid;
+	holder = cknn_expression_holder(cknn_view_vector(model->relid));
+	return OidIsValid(holder) &&
+				   cknn_holder_holds(holder, &model->transform, model->features)
+			   ? holder
+			   : InvalidOid;
+}
+
+/* A source that is a view takes neither a column nor an index. */
+static bool
+needs_holder(const CknnModel *model)
+{
+	return get_rel_relkind(model->source) != RELKIND_VIEW &&
+		   cknn_expression_nbytes(&model->transform, model->features, false) >
+			   cknn_expression_nbytes(&model->transform, model->features, true) +
+				   MAX_SPELLED_NBYTES &&
+		   cknn_has_function("cknn_held_vector");
+}
+
+/* pg_dump leaves out what is in the system's schemas. */
+static bool
+is_user_schema(Oid schema)
+{
+	return schema == PG_PUBLIC_NAMESPACE || schema >= FirstNormalObjectId;
+}
+
+/*
+ * The source's schema is tried first, so that dropping the model's takes no column or
+ * index with it.  A temporary holder would do just that when the session ends.
+ */
+Oid
+cknn_model_provide_holder(const CknnModel *model, const char *view_sql)
+{
+	Oid view_schema =
+		RangeVarGetCreationNamespace(cknn_parse_relation_name(view_sql, "name"));
+	Oid source_schema = get_rel_namespace(model->source);
+	Oid holder = cknn_model_holder(model);
+	bytea *bytes;
+
+	if (OidIsValid(holder) || !needs_holder(model))
+		return holder;
+	bytes = cknn_numbers_pack(&model->transform, model->features);
+	if (is_user_schema(source_schema))
+		holder = cknn_holder_provide(source_schema, view_sql, bytes);
+	if (!OidIsValid(holder) && view_schema != source_schema &&
+		!isTempNamespace(view_schema))
+		holder = cknn_holder_provide(view_schema, view_sql, bytes);
+	return holder;
+}

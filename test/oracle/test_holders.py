@@ -1,0 +1,151 @@
+"""Numbers that a function holds give the vectors that NumPy and their literals do."""
+
+import base64
+import hashlib
+import struct
+import uuid
+
+import numpy as np
+import psycopg
+import pytest
+
+HOLDERS = """SELECT oid::regprocedure::text AS name, prosrc FROM pg_proc
+             WHERE starts_with(proname, 'cknn_numbers_')"""
+
+
+def index(db):
+    """Create the model's index, with one statement and no rewrite."""
+    definition = db.value("SELECT index_definition FROM cknn_models WHERE name = 'model'")
+    assert definition.startswith("CREATE INDEX ON") and "cknn_held_vector" in definition
+    db.run(definition.replace("INDEX", "INDEX CONCURRENTLY", 1))
+    db.set("enable_seqscan", "off")
+
+
+def piece(data):
+    return struct.pack(">i", len(data)) + data
+
+
+def doubles(values):
+    """The binary form of a float8[]"""
+    elements = b"".join(piece(struct.pack(">d", value)) for value in values)
+    return piece(struct.pack(">5i", 1, 0, 701, len(values), 1) + elements)
+
+
+def hold(db, packed):
+    """Return the start of a call on a function that holds these bytes."""
+    body = base64.b64encode(packed).decode()
+    db.run(f"CREATE OR REPLACE FUNCTION holder() RETURNS text LANGUAGE sql AS $$SELECT '{body}'$$")
+    return f"cknn_held_vector('holder()', '{uuid.UUID(bytes=hashlib.sha256(packed).digest()[:16])}'"
+
+
+def test_layout_is_the_documented_one(db, rng):
+    matrix, factor = rng.normal(size=(5, 30)).astype(np.float32), rng.uniform(1, 2, 30)
+    vectors = rng.integers(-9, 9, size=(20, 30))
+    db.create_points("train", vectors, np.arange(20))
+    db.run("SELECT cknn_import_projection('given', %s::float8[])", matrix.tolist())
+    db.create_model(
+        task="regression", projection="given", scale="{%s}" % ",".join(map(str, factor.tolist()))
+    )
+
+    projection = struct.pack(">4iqd", 1, 3, 30, 5, 0, 0) + matrix.T.astype(">f4").tobytes()
+    packed = (
+        struct.pack(">2i", 1, 30) + b"\1" + doubles([0] * 30) + doubles(factor)
+        + b"\0" + b"\1" + piece(projection) + b"\0"
+    )
+    assert base64.b64decode(db.row(HOLDERS).prosrc.split("'")[1]) == packed
+    expected = (vectors * factor).astype(np.float32).astype(float) @ matrix.T
+    found = db.vectors(f"SELECT {hold(db, packed)}, ROW(x))::real[] FROM train ORDER BY id")
+    np.testing.assert_allclose(found, expected, rtol=1e-6)
+
+
+def test_damaged_numbers_give_a_vector_or_an_error(db, rng):
+    category = b"\2" + struct.pack(">i", 25) + piece(b"{a,b}") + struct.pack(">2id?", 1, 0, 1, True)
+    packed = (
+        struct.pack(">2i", 1, 5) + b"\1" + doubles([0] * 5) + doubles([2] * 5) + b"\0\0"
+        + category + b"\1" + doubles([7]) + b"\1"
+    )
+    query = "SELECT {}, ROW('b'::text, NULL::int))::real[]"
+    assert db.value(query.format(hold(db, packed))) == [0, 2, 0, 0, 14]
+
+    errors = 0
+    for position in range(len(packed)):
+        changed = packed[:position] + bytes([packed[position] ^ 0x83]) + packed[position + 1:]
+        try:
+            assert len(db.value(query.format(hold(db, changed)))) == 5
+        except psycopg.DatabaseError:
+            assert not db.connection.closed
+            errors += 1
+    assert errors > 50
+
+
+@pytest.mark.parametrize("partitioned", [False, True])
+def test_table_of_a_hundred_columns(db, rng, partitioned):
+    """A model that cannot have a function, being temporary, spells the same numbers out."""
+    db.run("CREATE TYPE mood AS ENUM ('calm', 'wild'); CREATE DOMAIN word AS varchar(9)")
+    kinds = {
+        "word": "'é \"' || {} % 5", "char(3)": "({} % 3)::text", "int": "{} % 13",
+        "mood": "(enum_range(NULL::mood))[{} % 2 + 1]", "date": "date '2020-01-01' + {} % 17",
+        "real[]": "ARRAY[{0} % 7, nullif({0} % 3, 0)]", "float8": "sin({})",
+    }
+    types = [*kinds, *["float8", "word", "int"] * 32]
+    names = [f"c{i}" for i in range(len(types))]
+    values = [
+        f"CASE WHEN (i + {n}) % 19 > 0 THEN {kinds[type].format(f'(i * i * {n + 1} / 7)')} END"
+        for n, type in enumerate(types)
+    ]
+    columns = ", ".join(map(" ".join, zip(names, types)))
+    db.run(f"CREATE TABLE train (id int PRIMARY KEY, y int, {columns})"
+           + " PARTITION BY HASH (id)" * partitioned)
+    for part in range(2 * partitioned):
+        db.run(f"CREATE TABLE part{part} PARTITION OF train FOR VALUES WITH"
+               f" (MODULUS 2, REMAINDER {part})")
+    db.run(f"INSERT INTO train SELECT i, i % 4, {', '.join(values)} FROM generate_series(1, 150) i")
+    for name in "model", "pg_temp.spelled":
+        db.create_model(name, features=", ".join(names))
+        db.alter_model(name, missing="mean", scale="standard", categorical="c2")
+    assert len(db.rows(HOLDERS)) == 1
+    vectors = "SELECT vector::text FROM {} ORDER BY id"
+    expected = db.column(vectors.format("spelled"))
+    assert len(expected) == 150 and db.column(vectors.format("model")) == expected
+
+    query = "SELECT n.* FROM train t, cknn_neighbors('model', t) n WHERE t.id = 5"
+    scanned = db.rows(query)
+    if partitioned:
+        db.run(db.value("SELECT index_definition FROM cknn_models WHERE name = 'model'"))
+        db.set("enable_seqscan", "off")
+    else:
+        index(db)
+    assert db.rows(query) == scanned and db.stats().route == "index"
+
+    db.call("cknn_materialize", "model")
+    assert db.column(vectors.format("model")) == expected
+    assert db.value("SELECT materialized FROM cknn_models WHERE name = 'model'")
+    assert len(db.rows(HOLDERS)) == 1
+
+
+def test_workers_read_the_function(db, rng):
+    db.create_points("train", rng.normal(size=(300, 40)), np.arange(300))
+    db.create_model(task="regression", dims=4, method="pca")
+    query = "SELECT id, vector::text FROM model"
+    alone = sorted(db.rows(query))
+    db.use_workers(2)
+    db.set("parallel_tuple_cost", 0)
+    assert "Workers Launched: 2" in "".join(db.column(f"EXPLAIN ANALYZE {query}"))
+    assert sorted(db.rows(query)) == alone
+
+
+@pytest.mark.parametrize("filter", [None, "id NOT IN (%s)" % ",".join(map(str, range(70)))],
+                         ids=["whole", "filtered"])
+def test_the_widest_definition_fits_in_the_catalog(db, rng, filter):
+    """Columns are taken in no order, which compresses worst."""
+    names = [f"c{i}" for i in rng.permutation(400)]
+    db.run(f"CREATE TABLE train (id int PRIMARY KEY, y int, {' real, '.join(sorted(names))} real)")
+    for count in range(400, 0, -25):
+        db.create_model(
+            features=", ".join(names[:count]), scale="{%s}" % ",".join("2" * count), filter=filter
+        )
+        if db.value("SELECT index_definition FROM cknn_models").startswith("CREATE"):
+            break
+        db.run("DROP VIEW model")
+    assert 150 <= count < 400
+    index(db)
