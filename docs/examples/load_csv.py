@@ -4,7 +4,7 @@ import re
 import warnings
 from typing import Any
 
-import pandas as pd  # type: ignore[import]
+import pandas as pd
 from psycopg import Connection, sql
 
 TOTAL = re.compile(r"(grand )?(totals?|sum):?\s*", re.IGNORECASE)

@@ -41,18 +41,18 @@ def watch(work: Callable[[Database], Outcome], settings: Mapping[str, object] = 
         backend = db.connection.info.backend_pid
         running = pool.submit(work, db)
         while not running.done():
-            backend_mb = max(backend_mb, _private_mb(backend))
+            backend_mb = max(backend_mb, private_mb(backend))
             workers = watcher.run(
                 "SELECT pid FROM pg_stat_activity WHERE leader_pid = %s", values=[backend]
             )
-            worker_mb = max([worker_mb, *(_private_mb(pid) for (pid,) in workers)])
+            worker_mb = max([worker_mb, *(private_mb(pid) for (pid,) in workers)])
             time.sleep(INTERVAL_SECONDS)
         outcome = running.result()
         work_mem_kb = db.value("SELECT setting FROM pg_settings WHERE name = 'cknn.work_mem'")
     return Peaks(outcome, backend_mb, worker_mb, int(work_mem_kb) / 1024)
 
 
-def _private_mb(pid: int) -> float:
+def private_mb(pid: int) -> float:
     """A process that has just ended counts as 0."""
     try:
         status = Path(f"/proc/{pid}/status").read_text()

@@ -1,6 +1,7 @@
 """A connection, with the shorthand that the experiments share."""
 
 import json
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -13,8 +14,8 @@ from paper.inputs import Labelled
 
 class Database:
     def __init__(self) -> None:
-        self.connection = psycopg.connect(autocommit=True)
-        self.run("CREATE EXTENSION cknn")
+        self.connection = psycopg.connect(host=os.environ["PGHOST"], autocommit=True)
+        self.run("CREATE EXTENSION IF NOT EXISTS cknn")
         self.run("SET jit = off")
 
     def __enter__(self) -> "Database":
@@ -31,7 +32,7 @@ class Database:
         """Provide the tables train and test (id, x, y), and a model of train called model."""
         tables = {"train": train} if test is None else {"train": train, "test": test}
         for name, rows in tables.items():
-            self._create_table(name, rows)
+            self.create_table(name, rows)
         self.run("SELECT cknn_create_model('model', %s, 'train', 'x', 'y')", task)
         yield
         self.run(f"DROP TABLE {', '.join(tables)} CASCADE")
@@ -45,7 +46,7 @@ class Database:
         )
         return float(value)
 
-    def _create_table(self, name: str, rows: Labelled) -> None:
+    def create_table(self, name: str, rows: Labelled) -> None:
         with self.connection.transaction(), self.connection.cursor() as cursor:
             target_type = "real" if rows.targets.dtype.kind == "f" else "int"
             cursor.execute(f"CREATE TABLE {name} (id int PRIMARY KEY, x cvector, y {target_type})")

@@ -5,7 +5,7 @@ import gzip
 import struct
 import sys
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn, TypeVar
@@ -67,39 +67,45 @@ class Inputs:
     high_dim: dict[str, Labelled]
 
 
+class Folder:
+    """Exits with a message if a file is missing or is not what it should be."""
+
+    def __init__(self, name: str, files: Iterable[str], manual_page: str) -> None:
+        self.path = Path(name).expanduser()
+        self.manual_page = manual_page
+        if not self.path.is_dir():
+            self._fail(f"{self.path} is not a folder.")
+        missing = [file for file in files if not (self.path / file).is_file()]
+        if missing:
+            self._fail("\n  ".join([f"{self.path} lacks:", *missing]))
+
+    def parse(self, file: str, parser: Callable[[Path], T]) -> T:
+        path = self.path / file
+        try:
+            return parser(path)
+        except KeyError as error:
+            self._fail(f"Cannot read {path}: it has no {error}.")
+        except (OSError, EOFError, ValueError, zlib.error) as error:
+            self._fail(f"Cannot read {path}: {error}")
+
+    def _fail(self, problem: str) -> NoReturn:
+        sys.exit(f"{problem}\n{self.manual_page} describes the files that are needed.")
+
+
 def read(folder_name: str) -> Inputs:
-    """Exit with a message if a file is missing or is not what it should be."""
-    folder = Path(folder_name).expanduser()
-    if not folder.is_dir():
-        _fail(f"{folder} is not a folder.")
-    missing = [name for name in FILES if not (folder / name).is_file()]
-    if missing:
-        _fail("\n  ".join([f"{folder} lacks:", *missing]))
+    folder = Folder(folder_name, FILES, "docs/accuracy.md")
     return Inputs(
-        Mnist(_split(folder, "train"), _split(folder, "t10k"), _parse(folder / TABLE, _table)),
-        {name: _parse(folder / file, _matlab) for name, file in HIGH_DIM.items()},
+        Mnist(_split(folder, "train"), _split(folder, "t10k"), folder.parse(TABLE, _table)),
+        {name: folder.parse(file, matlab) for name, file in HIGH_DIM.items()},
     )
 
 
-def _fail(problem: str) -> NoReturn:
-    sys.exit(f"{problem}\ndocs/accuracy.md describes the files that are needed.")
-
-
-def _parse(path: Path, parser: Callable[[Path], T]) -> T:
-    try:
-        return parser(path)
-    except KeyError as error:
-        _fail(f"Cannot read {path}: it has no {error}.")
-    except (OSError, EOFError, ValueError, zlib.error) as error:
-        _fail(f"Cannot read {path}: {error}")
-
-
-def _split(folder: Path, split: str) -> Labelled:
+def _split(folder: Folder, split: str) -> Labelled:
     count = MNIST_SIZES[split]
-    images = _parse(
-        folder / IMAGES.format(split), lambda path: _idx(path, count, MNIST_SIDE, MNIST_SIDE)
+    images = folder.parse(
+        IMAGES.format(split), lambda path: _idx(path, count, MNIST_SIDE, MNIST_SIDE)
     )
-    labels = _parse(folder / LABELS.format(split), lambda path: _idx(path, count))
+    labels = folder.parse(LABELS.format(split), lambda path: _idx(path, count))
     return Labelled(images.reshape(count, -1), labels)
 
 
@@ -121,7 +127,7 @@ def _table(path: Path) -> dict[Case, Scores]:
     return {case: cells[case] for case in cases}
 
 
-def _matlab(path: Path) -> Labelled:
+def matlab(path: Path) -> Labelled:
     try:
         arrays = loadmat(path)
     except (IndexError, MatReadError) as error:

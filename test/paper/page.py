@@ -1,4 +1,4 @@
-"""What an experiment found, and its place in docs/accuracy.md."""
+"""What an experiment found, and its place in the manual."""
 
 import re
 import sys
@@ -69,13 +69,13 @@ def plot(name: str) -> Iterator[Any]:
         figure.savefig(path, metadata={"Date": None, "Creator": None})
 
 
-def rewrite(tables: Mapping[str, str]) -> None:
+def rewrite(tables: Mapping[str, str], path: Path = PATH) -> None:
     """Put each table between <!-- begin NAME --> and <!-- end -->."""
-    text = PATH.read_text()
+    text = path.read_text()
     for name, markdown in tables.items():
         begin = f"<!-- begin {name} -->"
         block = re.search(f"{begin}(.*?)<!-- end -->", text, re.DOTALL)
         if block is None:
-            sys.exit(f"{PATH} has lost its marker {begin}")
+            sys.exit(f"{path} has lost its marker {begin}")
         text = f"{text[:block.start(1)]}\n\n{markdown}\n\n{text[block.end(1):]}"
-    PATH.write_text(text)
+    path.write_text(text)

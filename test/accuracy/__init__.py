@@ -1,0 +1,1 @@
+"""cknn_train beside scikit-learn, for docs/training-accuracy.md."""
