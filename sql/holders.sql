@@ -170,6 +170,25 @@ DISCARD TEMP;
 TABLE holders;
 ALTER TABLE train DROP m_vector;
 
+-- From PostgreSQL 16 on, a partition can bring a function of its own, with any numbers.
+DO $$ BEGIN
+    IF current_setting('server_version_num')::int >= 160000 THEN
+        CREATE TABLE whole (LIKE train) PARTITION BY RANGE (id);
+        CREATE TABLE first PARTITION OF whole DEFAULT;
+        CREATE TABLE same AS TABLE train;
+        CREATE TABLE other AS SELECT * FROM train WHERE id < 30;
+        INSERT INTO whole TABLE train;
+        PERFORM cknn_materialize(model('of_' || t, t::regclass), 'z')
+        FROM unnest('{whole,same,other}'::text[]) t;
+        TRUNCATE same, other;
+        ALTER TABLE whole ATTACH PARTITION same FOR VALUES FROM (100) TO (200);
+        ASSERT (SELECT materialized FROM cknn_models WHERE name = 'of_whole');
+        ALTER TABLE whole ATTACH PARTITION other FOR VALUES FROM (200) TO (300);
+        ASSERT (SELECT NOT materialized FROM cknn_models WHERE name = 'of_whole');
+        DROP TABLE whole CASCADE;
+    END IF;
+END $$;
+
 -- A column whose function was replaced is not the model's, and the new body never runs.
 SELECT cknn_materialize(model('m'), 'z');
 SELECT 'data.' || proname || '()' AS holder, pg_get_functiondef(oid) AS original

@@ -21,10 +21,7 @@ extern char *cknn_features_sql(const List *features);
  */
 extern List *cknn_features_read(Node *expression, Oid relid, int varno);
 
-/*
- * The whole transform, with its constants spelled out, as an index or a column has
- * it
- */
+/* The whole transform, for an index or a column, with its numbers spelled out */
 extern char *cknn_expression_sql(const CknnTransform *transform, const List *features);
 
 /*

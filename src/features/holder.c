@@ -30,14 +30,14 @@
 	"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/\r\n"
 
 /* This avoids the catalog cache, which would keep a copy for the connection's life. */
-static char *
+static text *
 read_body(Oid function)
 {
 	Relation functions = table_open(ProcedureRelationId, AccessShareLock);
 	ScanKeyData key;
 	SysScanDesc scan;
 	HeapTuple tuple;
-	char *body = NULL;
+	text *body = NULL;
 	bool is_null;
 
 	ScanKeyInit(&key, Anum_pg_proc_oid, BTEqualStrategyNumber, F_OIDEQ,
@@ -45,50 +45,55 @@ read_body(Oid function)
 	scan = systable_beginscan(functions, ProcedureOidIndexId, true, NULL, 1, &key);
 	tuple = systable_getnext(scan);
 	if (HeapTupleIsValid(tuple))
-		body = TextDatumGetCString(heap_getattr(tuple, Anum_pg_proc_prosrc,
-												RelationGetDescr(functions), &is_null));
+		body = DatumGetTextPCopy(heap_getattr(tuple, Anum_pg_proc_prosrc,
+											  RelationGetDescr(functions), &is_null));
 	systable_endscan(scan);
 	table_close(functions, AccessShareLock);
 	return body;
 }
 
-/* NULL unless the body is a holder's.  What passes these tests decodes with no error.
+/*
+ * Cuts a holder's body down to its base64, in place.  Returns false for any other body,
+ * and for one that would not decode.
  */
-static text *
-find_base64(const char *body)
+static bool
+cut_to_base64(text *body)
 {
-	const char *start;
-	const char *end;
+	char *end = (char *) body + VARSIZE(body) - 1;
+	char *start = VARDATA(body) + strlen(BODY_START);
+	const char *c;
 	int ndigits = 0;
 
-	if (body == NULL || strncmp(body, BODY_START, strlen(BODY_START)) != 0)
-		return NULL;
-	start = body + strlen(BODY_START);
-	end = start + strspn(start, BASE64_CHARACTERS);
-	for (const char *c = start; c < end; c++)
-		ndigits += *c != '\r' && *c != '\n';
-	for (; *end == '=' && ndigits % 4 >= 2; end++)
+	if (start > end || memcmp(VARDATA(body), BODY_START, strlen(BODY_START)) != 0 ||
+		*end != '\'')
+		return false;
+	*end = '\0';
+	c = start + strspn(start, BASE64_CHARACTERS);
+	for (const char *digit = start; digit < c; digit++)
+		ndigits += *digit != '\r' && *digit != '\n';
+	for (; *c == '=' && ndigits % 4 >= 2; c++)
 		ndigits++;
-	if (ndigits % 4 != 0 || strcmp(end + strspn(end, "\r\n"), "'") != 0)
-		return NULL;
-	return cstring_to_text_with_len(start, (int) (end - start));
+	if (ndigits % 4 != 0 || c + strspn(c, "\r\n") != end)
+		return false;
+	memmove(VARDATA(body), start, end - start);
+	SET_VARSIZE(body, VARHDRSZ + (end - start));
+	return true;
 }
 
 bytea *
 cknn_holder_read(Oid holder, const pg_uuid_t *digest)
 {
-	char *body = read_body(holder);
-	text *base64 = find_base64(body);
+	text *body = read_body(holder);
 	bytea *bytes;
 
-	if (base64 == NULL)
+	if (body == NULL || !cut_to_base64(body))
 		return NULL;
-	pfree(body);
-	bytes = DatumGetByteaP(DirectFunctionCall2(binary_decode, PointerGetDatum(base64),
+	bytes = DatumGetByteaP(DirectFunctionCall2(binary_decode, PointerGetDatum(body),
 											   CStringGetTextDatum("base64")));
-	pfree(base64);
-	return memcmp(cknn_numbers_digest(bytes).data, digest->data, UUID_LEN) == 0 ? bytes
-																				: NULL;
+	pfree(body);
+	if (memcmp(cknn_numbers_digest(bytes).data, digest->data, UUID_LEN) != 0)
+		return NULL;
+	return bytes;
 }
 
 bool

@@ -65,8 +65,7 @@ cknn_numbers_left_out(const List *features)
 	return copies;
 }
 
-/* A dump may be restored in another encoding.  SQL_ASCII's bytes have no known meaning.
- */
+/* A dump may be restored in another encoding, but SQL_ASCII cannot be converted. */
 static int
 packed_encoding(void)
 {
@@ -80,15 +79,23 @@ pack_piece(StringInfo out, const char *data, Size nbytes)
 	pq_sendbytes(out, data, (int) nbytes);
 }
 
+static void
+require(bool condition)
+{
+	if (!condition)
+		ereport(ERROR, errcode(ERRCODE_INVALID_BINARY_REPRESENTATION),
+				errmsg("a model's numbers are malformed"));
+}
+
+/* Not a copy.  A receive function may touch the next byte, so there must be one. */
 static StringInfoData
 unpack_piece(StringInfo in)
 {
 	int nbytes = (int) pq_getmsgint(in, 4);
-	StringInfoData piece;
+	char *data = unconstify(char *, pq_getmsgbytes(in, nbytes));
 
-	initStringInfo(&piece);
-	appendBinaryStringInfo(&piece, pq_getmsgbytes(in, nbytes), nbytes);
-	return piece;
+	require(in->cursor < in->len);
+	return (StringInfoData){.data = data, .len = nbytes};
 }
 
 static void
@@ -110,12 +117,9 @@ unpack_value(StringInfo in, Oid type)
 	StringInfoData piece = unpack_piece(in);
 	Oid receive;
 	Oid parameter;
-	Datum value;
 
 	getTypeBinaryInputInfo(type, &receive, &parameter);
-	value = OidReceiveFunctionCall(receive, &piece, parameter, -1);
-	pfree(piece.data);
-	return DatumGetPointer(value);
+	return DatumGetPointer(OidReceiveFunctionCall(receive, &piece, parameter, -1));
 }
 
 /* The list is packed as text, since its binary form is in the client's encoding. */
@@ -134,14 +138,6 @@ pack_categories(StringInfo out, const CknnCategories *categories)
 	pq_sendbyte(out, categories->counts_null);
 }
 
-static void
-require(bool condition)
-{
-	if (!condition)
-		ereport(ERROR, errcode(ERRCODE_INVALID_BINARY_REPRESENTATION),
-				errmsg("a model's numbers are malformed"));
-}
-
 static CknnCategories *
 unpack_categories(StringInfo in)
 {
@@ -151,8 +147,9 @@ unpack_categories(StringInfo in)
 
 	require(can_pack_type(type));
 	categories->listed = DatumGetArrayTypeP(OidInputFunctionCall(
-		F_ARRAY_IN, pg_any_to_server(list.data, list.len, packed_encoding()), type,
-		-1));
+		F_ARRAY_IN,
+		pg_any_to_server(pnstrdup(list.data, list.len), list.len, packed_encoding()),
+		type, -1));
 	categories->nbuckets = (int32) pq_getmsgint(in, 4);
 	categories->seed = (int32) pq_getmsgint(in, 4);
 	categories->height = pq_getmsgfloat8(in);
@@ -220,7 +217,7 @@ cknn_numbers_pack(const CknnTransform *transform, const List *features)
 }
 
 CknnNumbers
-cknn_numbers_unpack(const bytea *bytes)
+cknn_numbers_unpack(bytea *bytes)
 {
 	StringInfoData in = {.data = VARDATA(bytes),
 						 .len = (int) VARSIZE(bytes) - VARHDRSZ};

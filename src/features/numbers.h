@@ -22,7 +22,7 @@ typedef struct CknnNumbers
 extern bytea *cknn_numbers_pack(const CknnTransform *transform, const List *features);
 
 /* The bytes need not be trusted.  The result does not point into them. */
-extern CknnNumbers cknn_numbers_unpack(const bytea *bytes);
+extern CknnNumbers cknn_numbers_unpack(bytea *bytes);
 
 extern pg_uuid_t cknn_numbers_digest(const bytea *bytes);
 

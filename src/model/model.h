@@ -9,7 +9,8 @@
  *		shard			only if the source is partitioned by LIST: its key
  *		target
  *		features		a column, or an expression that features/expression.h describes
- *		vector			the search vector: an expression, or a stored column
+ *		vector			the search vector: a stored column, or an expression, which may
+ *						name a function that holds its numbers (see holding.c)
  *		projection		a constant
  *		classes			a constant array of labels, cast to text
  *		settings		a constant

@@ -58,10 +58,14 @@ generation_expression(Oid relid, const char *name, Oid source)
 	return move_to_source(cknn_column_generation(relid, name), relid, source);
 }
 
-/* From PostgreSQL 16 on, a partition may generate a column in its own way. */
+/*
+ * From PostgreSQL 16 on, a partition may generate a column in its own way.  That may
+ * be only another spelling of the same numbers.
+ */
 static bool
-partitions_agree(Oid source, const char *name)
+partitions_agree(const CknnModel *model, const char *name)
 {
+	Oid source = model->source;
 	Node *expression = generation_expression(source, name, source);
 	MemoryContext scratch = AllocSetContextCreate(
 		CurrentMemoryContext, "cknn partition", ALLOCSET_DEFAULT_SIZES);
@@ -71,9 +75,12 @@ partitions_agree(Oid source, const char *name)
 	for_each_from(cell, find_all_inheritors(source, NoLock, NULL), 1)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(scratch);
+		Node *own =
+			agree ? generation_expression(lfirst_oid(cell), name, source) : NULL;
 
-		agree = agree && equal(expression,
-							   generation_expression(lfirst_oid(cell), name, source));
+		agree = own != NULL && (equal(own, expression) ||
+								cknn_expression_matches(own, source, &model->transform,
+														model->features));
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(scratch);
 	}
@@ -96,7 +103,7 @@ holds_vectors(const CknnModel *model, Relation source, AttrNumber attnum)
 	expression = build_column_default(source, attnum);
 	return cknn_expression_matches(expression, model->source, &model->transform,
 								   model->features) &&
-		   partitions_agree(model->source, NameStr(column->attname));
+		   partitions_agree(model, NameStr(column->attname));
 }
 
 bool

@@ -13,9 +13,7 @@
 /* 512 MB of float4 */
 #define CKNN_MAX_MATRIX_ENTRIES (1 << 27)
 
-/*
- * 32 MB.  A matrix with no recipe is spelled out in every view and column that uses it.
- */
+/* 32 MB.  A matrix with no recipe is spelled out in every view that uses it. */
 #define CKNN_MAX_CARRIED_ENTRIES (1 << 23)
 
 #define CKNN_DEFAULT_DENSITY (1.0 / 3)

@@ -202,6 +202,21 @@ def test_materializing_needs_the_column_on_the_shards(db):
     check_pushed_down(db, calls())
 
 
+def test_shards_keep_a_learned_matrix_in_their_own_functions(db):
+    db.load()
+    db.create_models(dims=8, method="pca")
+    projection = db.value("SELECT projection::text FROM cknn_models WHERE name = 'model'")
+    db.on_shards(
+        "SELECT cknn_materialize(cknn_create_model('own', 'classification', 'train', 'x', 'y',"
+        f" id => 'id', projection => '{projection}'), 'model_vector')"
+    )
+    db.call("cknn_materialize", "model")
+    assert "cknn_held_vector" in db.value(
+        "SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef WHERE adrelid = 'train'::regclass"
+    )
+    check_pushed_down(db, calls())
+
+
 def test_column_that_was_there_is_checked_on_the_shards(db):
     db.load()
     db.create_model("early", source="train", id="id", dims=4)

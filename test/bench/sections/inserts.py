@@ -57,26 +57,26 @@ def run(bench: Bench) -> Report:
 
     groups, targets = [], []
     for work, partitions, rows, statements in [
-        ("One row", 1, 1, bench.size(480)),
-        (f"One row, {PARTITIONS} partitions", PARTITIONS, 1, bench.size(480)),
+        ("one row", 1, 1, bench.size(480)),
+        (f"one row, {PARTITIONS} partitions", PARTITIONS, 1, bench.size(480)),
         (f"200 rows, {PARTITIONS} partitions", PARTITIONS, 200, bench.size(20)),
     ]:
         runs = [partial(insert, f"{name}_{partitions}", rows, statements) for name in PROJECTIONS]
-        recipe, learned = bench.measure(
-            [Contender(f"{work}: {name}", partial(run, db)) for name, run in zip(PROJECTIONS, runs)],
-            pause=False,
-        ).values()
+        contenders = [
+            Contender(f"{name} ({work})", partial(run, db)) for name, run in zip(PROJECTIONS, runs)
+        ]
+        recipe, learned = bench.measure(contenders, pause=False).values()
         recipe_mb, learned_mb = (memory.watch(run).backend_mb for run in runs)
         groups.append([recipe, learned])
         targets += [
-            within(f"INSERT under a learned matrix. {work}", learned, recipe, 2),
+            within(f"INSERT under a matrix, {work}", learned, recipe, 2),
             Target(
-                f"INSERT under a learned matrix. {work}", "At most 2x a recipe's private memory",
-                f"{learned_mb:.0f} MB, against {recipe_mb:.0f} MB", learned_mb <= 2 * recipe_mb,
+                f"INSERT under a matrix, {work}", "At most 2x a recipe's private memory",
+                f"{learned_mb:.1f} MB, against {recipe_mb:.1f} MB", learned_mb <= 2 * recipe_mb,
             ),
         ]
     first = [
-        Contender(f"A connection's first row: {name}", partial(first_insert, f"{name}_1"))
+        Contender(f"{name} (a connection's first row)", partial(first_insert, f"{name}_1"))
         for name in PROJECTIONS
     ]
     return Report(
