@@ -22,8 +22,7 @@
 #include "server/guc.h"
 #include "server/names.h"
 
-/* For estimating an expression's size.  A constant is stored as a decimal for each
- * byte. */
+/* Rough sizes in a catalog, which spells each byte of a constant in decimal */
 #define COLUMN_NBYTES 20
 #define CALL_NBYTES 120
 #define NBYTES_PER_CONSTANT_BYTE 4

@@ -129,8 +129,7 @@ cknn_model_find_stored(const CknnModel *model)
 	return attnum <= natts ? cknn_column(model->source, attnum) : NULL;
 }
 
-/* Those of its valid cknn indexes.  One that a partition shares with its parent is left
- * out. */
+/* Those of its valid cknn indexes, but for any that a partition has from its parent */
 static List *
 index_expressions(Oid relid, Oid source)
 {
