@@ -1,16 +1,29 @@
 /*
  * elementary.h
- *		Logarithms and powers that give the same bits everywhere, which libm's do not.
+ *		Logarithms, powers and random numbers that are the same bits everywhere, which
+ *		libc's are not.
  *
  * They use only IEEE 754's correctly rounded operations, and are good to 1e-15 or so.
- * Stored vectors depend on cknn_log(), so no bit of it may ever change.
+ * Stored vectors depend on cknn_mix() and cknn_log(), so no bit of those may ever
+ *change.
  */
 #ifndef CKNN_ELEMENTARY_H
 #define CKNN_ELEMENTARY_H
 
 #include <math.h>
+#include <stdint.h>
 
 #define CKNN_LN2 0.6931471805599453
+
+/* One step of SplitMix64 (Steele, Lea and Flood, 2014), as a function of its state */
+static inline uint64_t
+cknn_mix(uint64_t x)
+{
+	x += UINT64_C(0x9E3779B97F4A7C15);
+	x = (x ^ (x >> 30)) * UINT64_C(0xBF58476D1CE4E5B9);
+	x = (x ^ (x >> 27)) * UINT64_C(0x94D049BB133111EB);
+	return x ^ (x >> 31);
+}
 
 /* For x > 0, by the series 2 atanh(t) on a mantissa near 1 */
 static inline double

@@ -18,16 +18,6 @@
 #include "core/elementary.h"
 #include "core/host.h"
 
-/* One step of SplitMix64 (Steele, Lea and Flood, 2014), as a function of its state */
-static inline uint64_t
-mix(uint64_t x)
-{
-	x += UINT64_C(0x9E3779B97F4A7C15);
-	x = (x ^ (x >> 30)) * UINT64_C(0xBF58476D1CE4E5B9);
-	x = (x ^ (x >> 27)) * UINT64_C(0x94D049BB133111EB);
-	return x ^ (x >> 31);
-}
-
 /* Maps 32 bits onto (-1, 1), symmetrically, and never onto 0. */
 static inline double
 coordinate(uint32_t bits)
@@ -41,7 +31,7 @@ standard_normal(uint64_t key)
 {
 	for (uint64_t attempt = 0;; attempt++)
 	{
-		uint64_t bits = mix(key + attempt);
+		uint64_t bits = cknn_mix(key + attempt);
 		double u = coordinate((uint32_t) (bits >> 32));
 		double v = coordinate((uint32_t) bits);
 		double s = u * u + v * v;
@@ -55,7 +45,7 @@ standard_normal(uint64_t key)
 static inline double
 sparse_sign(uint64_t key, double density)
 {
-	uint64_t bits = mix(key);
+	uint64_t bits = cknn_mix(key);
 
 	if ((double) (bits >> 11) * 0x1p-53 >= density)
 		return 0;
@@ -66,19 +56,19 @@ void
 cknn_matrix_generate(const CknnRecipe *recipe, float *matrix)
 {
 	bool is_sparse = recipe->method == CKNN_METHOD_SPARSE;
-	uint64_t seed_key = mix((uint64_t) recipe->seed);
+	uint64_t seed_key = cknn_mix((uint64_t) recipe->seed);
 	double divisor = sqrt((is_sparse ? recipe->density : 1) * recipe->output_dims);
 
 	CKNN_ASSERT(is_sparse || recipe->method == CKNN_METHOD_GAUSSIAN);
 	CKNN_ASSERT(divisor > 0);
 	for (int feature = 0; feature < recipe->input_dims; feature++)
 	{
-		uint64_t feature_key = mix(seed_key + feature);
+		uint64_t feature_key = cknn_mix(seed_key + feature);
 
 		cknn_host_check_interrupts();
 		for (int component = 0; component < recipe->output_dims; component++)
 		{
-			uint64_t key = mix(feature_key + component);
+			uint64_t key = cknn_mix(feature_key + component);
 			double entry =
 				is_sparse ? sparse_sign(key, recipe->density) : standard_normal(key);
 

@@ -76,10 +76,10 @@ store_component(const float *component, int ndims, float *column, size_t stride)
 }
 
 bool
-cknn_pca(const CknnSpace *space, float *rows, int nrows, int ncomponents, float *matrix)
+cknn_principal_directions(const float *rows, int nrows, int ndims, int count,
+						  float *directions)
 {
-	int ndims = space->ndims;
-	int width = CKNN_MIN(ncomponents + SPARE_DIRECTIONS(ncomponents), ndims);
+	int width = CKNN_MIN(count + SPARE_DIRECTIONS(count), ndims);
 	size_t nentries = (size_t) width * ndims;
 	CknnRecipe start = {.method = CKNN_METHOD_SPARSE,
 						.density = 1,
@@ -90,14 +90,7 @@ cknn_pca(const CknnSpace *space, float *rows, int nrows, int ncomponents, float 
 	float *dots = CKNN_ALLOC(float, (size_t) CKNN_MAX(width, TILE_ROWS) * width);
 	float *work = CKNN_ALLOC(float, CKNN_LAPACK_WORK(width));
 
-	CKNN_ASSERT(ncomponents > 0 && ncomponents <= ndims);
-	/* Angles are kept by the components of directions, taken about the origin. */
-	if (space->metric == CKNN_METRIC_COSINE)
-		for (size_t i = 0; i < (size_t) nrows * ndims; i += ndims)
-			cknn_place(space, rows + i, rows + i);
-	else
-		center_rows(space, rows, nrows);
-
+	CKNN_ASSERT(count > 0 && count <= ndims);
 	cknn_matrix_generate(&start, image);
 	for (int i = 0; i < ITERATIONS; i++)
 	{
@@ -125,8 +118,28 @@ cknn_pca(const CknnSpace *space, float *rows, int nrows, int ncomponents, float 
 						  CKNN_MIN(TILE_ROWS, width - (int) first), basis, width, ndims,
 						  image + first * ndims);
 	}
+	for (int i = 0; i < count; i++)
+		memcpy(directions + (size_t) i * ndims,
+			   image + (size_t) (width - 1 - i) * ndims, sizeof(float) * ndims);
+	return true;
+}
+
+bool
+cknn_pca(const CknnSpace *space, float *rows, int nrows, int ncomponents, float *matrix)
+{
+	size_t ndims = space->ndims;
+	float *directions = CKNN_ALLOC(float, ncomponents *ndims);
+
+	/* Angles are kept by the components of directions, taken about the origin. */
+	if (space->metric == CKNN_METRIC_COSINE)
+		for (size_t i = 0; i < nrows * ndims; i += ndims)
+			cknn_place(space, rows + i, rows + i);
+	else
+		center_rows(space, rows, nrows);
+
+	if (!cknn_principal_directions(rows, nrows, space->ndims, ncomponents, directions))
+		return false;
 	for (int i = 0; i < ncomponents; i++)
-		store_component(image + (size_t) (width - 1 - i) * ndims, ndims, matrix + i,
-						ncomponents);
+		store_component(directions + i * ndims, space->ndims, matrix + i, ncomponents);
 	return true;
 }

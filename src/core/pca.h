@@ -17,4 +17,11 @@
 extern bool cknn_pca(const CknnSpace *space, float *rows, int nrows, int ncomponents,
 					 float *matrix);
 
+/*
+ * The same about the origin, for rows of about unit scale, which are left alone.  The
+ * directions lie one after another.
+ */
+extern bool cknn_principal_directions(const float *rows, int nrows, int ndims,
+									  int count, float *directions);
+
 #endif

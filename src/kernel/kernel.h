@@ -187,6 +187,27 @@ extern void cknn_blas_dots(const float *a, int na, const float *b, int nb, int n
 extern void cknn_blas_combine(const float *weights, int nout, const float *b, int nb,
 							  int ndims, float *restrict out);
 
+/* Adds to out[i * nb + j] the sum over count rows of a's entry i times b's entry j. */
+extern void cknn_blas_outer(const float *a, int na, const float *b, int nb, int count,
+							float *restrict out);
+
+/*
+ * Replaces the lower triangle of a positive definite matrix by L, where the matrix is L
+ * times its transpose.
+ */
+extern void cknn_blas_cholesky(float *matrix, int nrows);
+
+typedef enum CknnTriangle
+{
+	CKNN_TRIANGLE,
+	CKNN_TRIANGLE_INVERSE,
+	CKNN_TRIANGLE_INVERSE_TRANSPOSED,
+} CknnTriangle;
+
+/* Multiplies that form of such an L by each of the rows, in place. */
+extern void cknn_blas_triangular(CknnTriangle form, const float *triangle, int ndims,
+								 float *rows, int nrows);
+
 /* The floats of work space that the next two need, for a matrix of nrows */
 #define CKNN_LAPACK_WORK(nrows) (66 * (nrows))
 

@@ -1,6 +1,6 @@
 /*
  * lapack.c
- *		QR and eigenvectors, in steps short enough to be cancelled between.
+ *		Cholesky, QR and eigenvectors, in steps short enough to be cancelled between.
  *
  * LAPACK's own drivers would run for a minute at the largest sizes, so this calls their
  * parts (Golub and Van Loan, Matrix Computations, 5.2 and 8.3).  LAPACK stores columns
@@ -27,7 +27,19 @@ extern void sormqr_(const char *side, const char *trans, const int *m, const int
 					const int *k, float *a, const int *lda, const float *tau, float *c,
 					const int *ldc, float *work, const int *lwork, int *info,
 					size_t side_length, size_t trans_length);
+extern void spotrf_(const char *triangle, const int *n, float *a, const int *lda,
+					int *info, size_t triangle_length);
 extern void slarfg_(const int *n, float *alpha, float *x, const int *incx, float *tau);
+
+/* At the largest size this takes a fraction of a second, so it is one step. */
+void
+cknn_blas_cholesky(float *matrix, int nrows)
+{
+	int status;
+
+	spotrf_("U", &nrows, matrix, &nrows, &status, 1);
+	CKNN_ASSERT(status == 0);
+}
 
 /* Householder reflectors: row i holds one after its diagonal, and tau[i] its factor. */
 typedef struct Reflectors

@@ -125,7 +125,7 @@ main(int argc, char **argv)
 	unit_is_reduced = argc > 1 && strcmp(argv[1], "--reduced") == 0;
 	print_kernels();
 	nfailed = test_clusters() + test_codes() + test_golden() + test_kernel() +
-			  test_matrix() + test_metric() + test_pca() + test_residual() +
-			  test_search() + test_statistics() + test_vote();
+			  test_learning() + test_matrix() + test_metric() + test_pca() +
+			  test_residual() + test_search() + test_statistics() + test_vote();
 	return nfailed != 0;
 }

@@ -49,6 +49,7 @@ extern int test_clusters(void);
 extern int test_codes(void);
 extern int test_golden(void);
 extern int test_kernel(void);
+extern int test_learning(void);
 extern int test_matrix(void);
 extern int test_metric(void);
 extern int test_pca(void);
