@@ -81,6 +81,18 @@ COMMENT ON EVENT TRIGGER cknn_after_alter
     IS 'drops a cknn_numbers function along with its last user';
 
 
+-- Training
+
+CREATE FUNCTION cknn_train(
+    name text, task text, source regclass, features text, target text,
+    options jsonb = '{}')
+    RETURNS TABLE (fact text, value text)
+    AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE ROWS 20;
+
+COMMENT ON FUNCTION cknn_train(text, text, regclass, text, text, jsonb)
+    IS 'creates a model, learning its distance and choosing its options';
+
+
 -- Listing models
 
 CREATE FUNCTION cknn_list_model(oid)

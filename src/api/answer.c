@@ -109,7 +109,8 @@ cknn_answer(const CknnQuery *query, void *question)
 {
 	Answer answer = {question, query->id_text};
 
-	answer.ballot = cknn_ballot_cast(answer.question->predictor, query->neighbors);
+	answer.ballot = cknn_ballot_cast(answer.question->predictor, query->neighbors,
+									 query->neighbors.count);
 	if (answer.question->kind == CKNN_ANSWER_NEIGHBORS)
 		answer_neighbors(&answer);
 	else if (answer.ballot.count == 0)

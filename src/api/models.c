@@ -6,21 +6,72 @@
 
 #include "api/arguments.h"
 #include "api/result.h"
-#include "model/options.h"
+#include "model/usable.h"
+#include "train/learn.h"
+#include "train/train.h"
+
+static Oid
+apply_options(CknnEdit edit, const CknnOptions *options)
+{
+	ListCell *cell;
+
+	cknn_edit_configure(&edit, options);
+	foreach(cell, edit.model->left_out)
+	{
+		const CknnLeftOut *left_out = lfirst(cell);
+
+		ereport(NOTICE, errmsg("column \"%s\" is not a feature: %s",
+							   left_out->column->name, left_out->reason));
+	}
+	cknn_learn(edit.model, edit.redo);
+	return cknn_edit_save(&edit);
+}
+
+/* cknn_create_model() and cknn_train() start with the same arguments. */
+static CknnOptions
+read_arguments(FunctionCallInfo fcinfo, CknnOptions options)
+{
+	static const char *const required[] = {"name", "task", "source", "features",
+										   "target"};
+
+	for (int i = 0; i < (int) lengthof(required); i++)
+		cknn_required(fcinfo, i, required[i]);
+	cknn_options_read_arguments(&options, fcinfo);
+	return options;
+}
 
 PG_FUNCTION_INFO_V1(cknn_create_model);
 Datum
 cknn_create_model(PG_FUNCTION_ARGS)
 {
-	static const char *const required[] = {"name", "task", "source", "features",
-										   "target"};
-	CknnOptions options = cknn_options_defaults();
+	CknnOptions options = read_arguments(fcinfo, cknn_options_defaults());
 
-	for (int i = 0; i < (int) lengthof(required); i++)
-		cknn_required(fcinfo, i, required[i]);
-	cknn_options_read_arguments(&options, fcinfo);
-	PG_RETURN_OID(cknn_model_create(text_to_cstring(PG_GETARG_TEXT_PP(0)),
-									PG_GETARG_OID(2), &options));
+	PG_RETURN_OID(apply_options(cknn_edit_new(text_to_cstring(PG_GETARG_TEXT_PP(0)),
+											  PG_GETARG_OID(2), "DROP VIEW"),
+								&options));
+}
+
+static void
+return_fact(const char *fact, const char *value, void *result)
+{
+	CknnResultRow row = {0};
+
+	cknn_put_string(&row, fact);
+	cknn_put_string(&row, value);
+	cknn_return_row(result, &row);
+}
+
+PG_FUNCTION_INFO_V1(cknn_train);
+Datum
+cknn_train(PG_FUNCTION_ARGS)
+{
+	CknnOptions arguments = read_arguments(fcinfo, (CknnOptions){0});
+
+	InitMaterializedSRF(fcinfo, 0);
+	cknn_training_run(text_to_cstring(PG_GETARG_TEXT_PP(0)), &arguments,
+					  PG_ARGISNULL(5) ? NULL : PG_GETARG_JSONB_P(5), return_fact,
+					  fcinfo->resultinfo);
+	return (Datum) 0;
 }
 
 PG_FUNCTION_INFO_V1(cknn_alter_model);
@@ -31,8 +82,7 @@ cknn_alter_model(PG_FUNCTION_ARGS)
 	CknnOptions options =
 		cknn_options_from_json(DatumGetJsonbP(cknn_required(fcinfo, 1, "settings")));
 
-	cknn_model_alter(relid, &options);
-	PG_RETURN_OID(relid);
+	PG_RETURN_OID(apply_options(cknn_edit_open(relid, false), &options));
 }
 
 PG_FUNCTION_INFO_V1(cknn_materialize);
@@ -56,10 +106,7 @@ describe_projection(const CknnModel *model, CknnResultRow *row)
 					  projection == NULL);
 	cknn_put_nullable(row, Int64GetDatum(model->recipe.seed),
 					  model->recipe.output_dims == 0);
-	cknn_put_string(row, projection == NULL ? NULL
-						 : cknn_model_is_learned(model)
-							 ? "pca"
-							 : cknn_method_name(projection->recipe.method));
+	cknn_put_string(row, cknn_model_method_name(model));
 	cknn_put_pointer(row, projection);
 }
 

@@ -15,51 +15,65 @@ typedef struct Scoring
 {
 	CknnPredictor *predictor;
 	const List *candidates;
-	List *scorers; /* one for each candidate */
 } Scoring;
+
+void
+cknn_candidates_begin(const List *candidates, CknnPredictor *predictor)
+{
+	ListCell *cell;
+
+	foreach(cell, candidates)
+		((CknnCandidate *) lfirst(cell))->scorer =
+			cknn_scorer_create(predictor, cknn_objective_of(predictor->model)->details,
+							   list_length(candidates));
+}
 
 static void
 score_query(const CknnQuery *query, void *arg)
 {
 	const Scoring *scoring = arg;
+	CknnBallot ballot = cknn_ballot_prepare(scoring->predictor, query->neighbors);
 	ListCell *cell;
-	ListCell *scorer;
 
-	forboth(cell, scoring->candidates, scorer, scoring->scorers)
+	foreach(cell, scoring->candidates)
 	{
 		const CknnCandidate *candidate = lfirst(cell);
-		CknnBallot ballot = cknn_ballot_cast_as(scoring->predictor, query->neighbors,
-												candidate->k, candidate->weighting);
 
 		CHECK_FOR_INTERRUPTS();
-		cknn_scorer_add(lfirst(scorer), query->target, &ballot);
+		cknn_ballot_recast(&ballot, candidate->k, &candidate->weights);
+		cknn_scorer_add(candidate->scorer, query->target, &ballot);
 	}
 }
 
 void
-cknn_candidates_score(const List *candidates, const CknnSample *sample,
-					  CknnPredictor *predictor, const CknnObjective *objective)
+cknn_candidates_add(const List *candidates, const CknnQueries *sample,
+					CknnPredictor *variant)
 {
-	Scoring scoring = {predictor, candidates};
 	int largest_k = 0;
 	ListCell *cell;
-	ListCell *scorer;
 
-	Assert(candidates != NIL);
+	Assert(candidates != NIL && sample->with_targets);
+	foreach(cell, candidates)
+		largest_k = Max(largest_k, ((CknnCandidate *) lfirst(cell))->k);
+	Assert(variant->model->candidates == 0 || variant->model->candidates >= largest_k);
+	cknn_search_batch(variant, sample, largest_k, score_query,
+					  &(Scoring){variant, candidates});
+}
+
+void
+cknn_candidates_end(const List *candidates, const CknnModel *model)
+{
+	ListCell *cell;
+
 	foreach(cell, candidates)
 	{
-		const CknnCandidate *candidate = lfirst(cell);
+		CknnCandidate *candidate = lfirst(cell);
 
-		Assert(candidate->weighting != CKNN_WEIGHTS_RANK ||
-			   candidate->k == predictor->model->rank_weights.ndims);
-		largest_k = Max(largest_k, candidate->k);
-		scoring.scorers =
-			lappend(scoring.scorers, cknn_scorer_create(predictor, objective->details,
-														list_length(candidates)));
+		candidate->score = cknn_objective_of(model)->score(candidate->scorer);
+		candidate->brier_score =
+			model->task == CKNN_TASK_CLASSIFICATION
+				? cknn_moments_mean(&candidate->scorer->brier_scores)
+				: 0;
+		candidate->scorer = NULL;
 	}
-	Assert(predictor->model->candidates == 0 ||
-		   predictor->model->candidates >= largest_k);
-	cknn_search_batch(predictor, &sample->queries, largest_k, score_query, &scoring);
-	forboth(cell, candidates, scorer, scoring.scorers)
-		((CknnCandidate *) lfirst(cell))->score = objective->score(lfirst(scorer));
 }

@@ -12,16 +12,23 @@
 typedef struct CknnCandidate
 {
 	int k;
-	CknnWeighting weighting; /* by rank only as the searched model has it */
+	CknnWeights weights;
+
+	/* Results.  Of equal scores, that with the smaller Brier score was the surer. */
 	CknnScore score;
+	double brier_score; /* 0 for regression */
+
+	CknnScorer *scorer; /* between beginning and ending */
 } CknnCandidate;
 
 /*
- * Sets the score of each in a list of CknnCandidate.  If the predictor's model has the
- * option "candidates", no k may exceed it.
+ * These take a list of CknnCandidate.  The first predictor lends its types, and its
+ * model the objective.  Several samples can be added, each searched by a variant of it.
+ * If a variant has the option "candidates", no k may exceed that.
  */
-extern void cknn_candidates_score(const List *candidates, const CknnSample *sample,
-								  CknnPredictor *predictor,
-								  const CknnObjective *objective);
+extern void cknn_candidates_begin(const List *candidates, CknnPredictor *predictor);
+extern void cknn_candidates_add(const List *candidates, const CknnQueries *sample,
+								CknnPredictor *variant);
+extern void cknn_candidates_end(const List *candidates, const CknnModel *model);
 
 #endif

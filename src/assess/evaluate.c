@@ -21,7 +21,8 @@ static void
 count_query(const CknnQuery *query, void *arg)
 {
 	Evaluation *evaluation = arg;
-	CknnBallot ballot = cknn_ballot_cast(evaluation->predictor, query->neighbors);
+	CknnBallot ballot = cknn_ballot_cast(evaluation->predictor, query->neighbors,
+										 query->neighbors.count);
 
 	cknn_scorer_add(evaluation->scorer, query->target, &ballot);
 	cknn_pitfalls_note(&evaluation->pitfalls, query);
@@ -46,9 +47,8 @@ receive_count(TupleTableSlot *slot, void *count)
 	return true;
 }
 
-/* The rows that the filters select, but the search did not */
-static int64
-count_skipped(const CknnModel *model, const CknnQueries *test)
+int64
+cknn_count_skipped(const CknnModel *model, const CknnQueries *test)
 {
 	CknnStatement statement;
 	const char *is_tested_sql;
@@ -150,7 +150,7 @@ cknn_evaluation_report(CknnPredictor *predictor, CknnQueries test, int k,
 {
 	const CknnScorer *scorer = cknn_evaluation_run(
 		predictor, test, k, CKNN_DETAIL_LABELS | CKNN_DETAIL_RANKING);
-	int64 nskipped = count_skipped(predictor->model, &test);
+	int64 nskipped = cknn_count_skipped(predictor->model, &test);
 
 	cknn_pitfalls_report_skipped(predictor->model, scorer->nrows, nskipped);
 

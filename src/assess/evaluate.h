@@ -16,6 +16,9 @@ typedef void (*CknnReceiveMetric)(const char *metric, const text *label, double 
 extern CknnScorer *cknn_evaluation_run(CknnPredictor *predictor, CknnQueries test,
 									   int k, int details);
 
+/* The rows that the filters select, but that lack a value and so are not tested */
+extern int64 cknn_count_skipped(const CknnModel *model, const CknnQueries *test);
+
 /* Runs one, and passes on its metrics. */
 extern void cknn_evaluation_report(CknnPredictor *predictor, CknnQueries test, int k,
 								   CknnReceiveMetric receive, void *arg);

@@ -116,8 +116,7 @@ note_vote(Collector *collector, const CknnQuery *query, CknnNeighborhood *neighb
 	CknnPredictor *predictor = collector->predictor;
 	const CknnModel *model = predictor->model;
 	CknnField *target = predictor->row_type.target;
-	CknnBallot ballot =
-		cknn_ballot_cast_as(predictor, query->neighbors, model->k, model->weighting);
+	CknnBallot ballot = cknn_ballot_cast(predictor, query->neighbors, model->k);
 	bool has_labels = model->task == CKNN_TASK_CLASSIFICATION;
 	MemoryContext caller;
 	Datum winner;

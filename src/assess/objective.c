@@ -138,32 +138,81 @@ score_mae(const CknnScorer *scorer)
 	return cknn_moments_score(&losses);
 }
 
+static double
+guess_accuracy(const CknnTargets *targets)
+{
+	return targets->commonest_share;
+}
+
+static double
+guess_balanced_accuracy(const CknnTargets *targets)
+{
+	return 1 / targets->nclasses;
+}
+
+static double
+guess_macro_f1(const CknnTargets *targets)
+{
+	return 2 * targets->commonest_share / (1 + targets->commonest_share) /
+		   targets->nclasses;
+}
+
+static double
+guess_roc_auc(const CknnTargets *targets)
+{
+	return 0.5;
+}
+
+static double
+guess_log_loss(const CknnTargets *targets)
+{
+	return targets->entropy;
+}
+
+static double
+guess_r2(const CknnTargets *targets)
+{
+	return 0;
+}
+
+static double
+guess_mae(const CknnTargets *targets)
+{
+	return targets->mean_deviation;
+}
+
 static const CknnObjective objectives[] = {
-	[CKNN_OBJECTIVE_ACCURACY] = {cknn_score_accuracy},
+	[CKNN_OBJECTIVE_ACCURACY] = {cknn_score_accuracy, guess_accuracy},
 	[CKNN_OBJECTIVE_BALANCED_ACCURACY] = {cknn_score_balanced_accuracy,
-										  CKNN_DETAIL_LABELS,
+										  guess_balanced_accuracy, CKNN_DETAIL_LABELS,
 										  .max_balanced_classes = PG_INT64_MAX},
-	[CKNN_OBJECTIVE_MACRO_F1] = {score_macro_f1,
+	[CKNN_OBJECTIVE_MACRO_F1] = {score_macro_f1, guess_macro_f1,
 								 CKNN_DETAIL_LABELS | CKNN_DETAIL_CONFUSIONS},
 
 	/* With more classes, "the rest" is a mixture that balancing would change. */
-	[CKNN_OBJECTIVE_ROC_AUC] = {score_roc_auc, CKNN_DETAIL_RANKING,
+	[CKNN_OBJECTIVE_ROC_AUC] = {score_roc_auc, guess_roc_auc, CKNN_DETAIL_RANKING,
 								.max_balanced_classes = 2},
-	[CKNN_OBJECTIVE_LOG_LOSS] = {score_log_loss, .is_loss = true},
-	[CKNN_OBJECTIVE_R2] = {score_r2},
-	[CKNN_OBJECTIVE_MAE] = {score_mae, .is_loss = true, .has_units = true},
+	[CKNN_OBJECTIVE_LOG_LOSS] = {score_log_loss, guess_log_loss, .is_loss = true},
+	[CKNN_OBJECTIVE_R2] = {score_r2, guess_r2},
+	[CKNN_OBJECTIVE_MAE] = {score_mae, guess_mae, .is_loss = true, .has_units = true},
 };
+
+CknnObjectiveId
+cknn_objective_id(const CknnModel *model)
+{
+	Assert(model->objective < lengthof(objectives));
+	if (model->objective != CKNN_OBJECTIVE_DEFAULT)
+		return model->objective;
+	if (model->task == CKNN_TASK_REGRESSION)
+		return CKNN_OBJECTIVE_R2;
+
+	/* Class weights give up accuracy on purpose, for the recall of rare classes. */
+	return model->classes != NULL ? CKNN_OBJECTIVE_BALANCED_ACCURACY
+								  : CKNN_OBJECTIVE_ACCURACY;
+}
 
 const CknnObjective *
 cknn_objective_of(const CknnModel *model)
 {
-	Assert(model->objective < lengthof(objectives));
-	if (model->objective != CKNN_OBJECTIVE_DEFAULT)
-		return &objectives[model->objective];
-	if (model->task == CKNN_TASK_REGRESSION)
-		return &objectives[CKNN_OBJECTIVE_R2];
-
-	/* Class weights give up accuracy on purpose, for the recall of rare classes. */
-	return &objectives[model->classes != NULL ? CKNN_OBJECTIVE_BALANCED_ACCURACY
-											  : CKNN_OBJECTIVE_ACCURACY];
+	return &objectives[cknn_objective_id(model)];
 }

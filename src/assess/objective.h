@@ -7,17 +7,31 @@
 
 #include "assess/score.h"
 
+/* What a model's targets come to, without their features */
+typedef struct CknnTargets
+{
+	double nclasses;
+	double commonest_share;
+	double entropy;
+	double mean_deviation; /* absolute, from the mean */
+} CknnTargets;
+
 typedef struct CknnObjective
 {
 	CknnScore (*score)(const CknnScorer *scorer); /* call it once for a scorer */
-	int details;								  /* that score() needs */
-	bool is_loss;								  /* lower is better */
-	bool has_units;								  /* the target's */
+
+	/* The score for giving every row the same prediction */
+	double (*baseline)(const CknnTargets *targets);
+
+	int details;	/* that score() needs */
+	bool is_loss;	/* lower is better */
+	bool has_units; /* the target's */
 
 	/* With up to so many classes, their shares of the rows do not affect the score. */
 	int64 max_balanced_classes;
 } CknnObjective;
 
+extern CknnObjectiveId cknn_objective_id(const CknnModel *model);
 extern const CknnObjective *cknn_objective_of(const CknnModel *model);
 
 /* The score, negated if it is a loss, so that higher is better */

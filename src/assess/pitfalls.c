@@ -333,6 +333,13 @@ cknn_pitfalls_report(const CknnPitfalls *pitfalls, const CknnScorer *scorer, int
 	else if (scorer->nunpredicted > scorer->nrows / 2)
 		notify("most tested rows got no prediction",
 			   why_no_predictions(pitfalls, scorer));
+	else if (!OidIsValid(pitfalls->test->relid) && cknn_model_learns_space(model))
+		ereport(
+			NOTICE,
+			errmsg("model \"%s\" learned its distance from the targets of these rows",
+				   model->name),
+			errdetail("New rows are likely to score worse than leave-one-out says."),
+			errhint("Test other rows, or go by the score that cknn_train() reports."));
 }
 
 void

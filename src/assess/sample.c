@@ -4,8 +4,6 @@
  */
 #include "postgres.h"
 
-#include "utils/builtins.h"
-
 #include "assess/sample.h"
 #include "model/options.h"
 #include "model/rows.h"
@@ -61,15 +59,5 @@ cknn_sample_begin(const CknnModel *model, int max_rows, int64 seed)
 CknnPredictor *
 cknn_sample_variant(const CknnSample *sample, const char *settings)
 {
-	const CknnModel *model = sample->model;
-	CknnModel *variant = memcpy(palloc(sizeof(CknnModel)), model, sizeof(CknnModel));
-	CknnOptions options = cknn_options_from_json(
-		DatumGetJsonbP(DirectFunctionCall1(jsonb_in, CStringGetDatum(settings))));
-
-	cknn_model_configure(variant, &options);
-
-	/* A stored column holds the vectors of the model's own projection only. */
-	if (variant->transform.projection != model->transform.projection)
-		variant->stored = NULL;
-	return cknn_predictor_make(variant);
+	return cknn_predictor_make(cknn_model_vary(sample->model, settings));
 }

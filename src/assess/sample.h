@@ -27,9 +27,9 @@ extern CknnPredictor *cknn_sample_variant(const CknnSample *sample,
 										  const char *settings);
 
 /*
- * Redraws the rows, as many as before, with each class as equally represented as
- * can be.
+ * If the model's objective weighs classes equally, redraws a sample of its rows, as
+ * many as before, with each class as equally represented as can be.
  */
-extern void cknn_sample_stratify(CknnSample *sample);
+extern void cknn_sample_stratify(const CknnModel *model, CknnQueries *sample);
 
 #endif

@@ -72,6 +72,7 @@ count_votes(CknnScorer *scorer, Datum truth, const CknnBallot *ballot)
 	int nclasses = ballot->count > 0 ? cknn_ballot_classes(ballot, &classes) : 0;
 	NullableDatum winner = {.isnull = nclasses == 0};
 	int rank = 0; /* of the true class, from 1; 0 if it got no votes */
+	double brier_score = 1;
 
 	for (int i = 0; i < nclasses && rank == 0; i++)
 		if (cknn_field_compare(scorer->target,
@@ -82,6 +83,10 @@ count_votes(CknnScorer *scorer, Datum truth, const CknnBallot *ballot)
 	scorer->nin_top3 += rank >= 1 && rank <= 3;
 	cknn_moments_add(&scorer->log_losses,
 					 cknn_log_loss(rank > 0 ? classes[rank - 1].probability : 0));
+	for (int i = 0; i < nclasses; i++)
+		brier_score +=
+			classes[i].probability * (classes[i].probability - 2 * (i + 1 == rank));
+	cknn_moments_add(&scorer->brier_scores, brier_score);
 
 	if (nclasses > 0)
 		winner.value = cknn_ballot_target(ballot, classes[0].neighbor);

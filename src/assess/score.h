@@ -51,6 +51,7 @@ typedef struct CknnScorer
 	int64 nright;
 	int64 nin_top3;
 	CknnMoments log_losses;
+	CknnMoments brier_scores;
 	CknnFieldMap *labels; /* of CknnLabel; NULL without CKNN_DETAIL_LABELS */
 	CknnRanking *ranking; /* NULL without CKNN_DETAIL_RANKING */
 

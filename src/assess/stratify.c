@@ -11,6 +11,7 @@
  */
 #include "postgres.h"
 
+#include "assess/objective.h"
 #include "assess/sample.h"
 #include "field/map.h"
 #include "model/rows.h"
@@ -23,6 +24,9 @@ typedef struct Stratum
 
 typedef struct Draw
 {
+	int64 nclasses;
+	int64 nrows;
+
 	/* The classes that are too large to take whole, and the rows left for them */
 	int64 nlarge;
 	int64 nshared;
@@ -34,13 +38,19 @@ typedef struct Draw
 	StringInfoData hashes;
 } Draw;
 
-/* Sizes arrive smallest first.  A class within an equal share is taken whole. */
+/* Sizes arrive smallest first, each with the totals.  A class within an equal share is
+ * taken whole. */
 static bool
 receive_class_size(TupleTableSlot *slot, void *arg)
 {
 	Draw *draw = arg;
 	int64 size = DatumGetInt64(slot->tts_values[0]);
 
+	if (draw->nclasses == 0)
+	{
+		draw->nlarge = draw->nclasses = DatumGetInt64(slot->tts_values[1]);
+		draw->nrows = DatumGetInt64(slot->tts_values[2]);
+	}
 	if (draw->nlarge == 1 || size > draw->nshared / draw->nlarge)
 		return false;
 	draw->nshared -= size;
@@ -49,19 +59,17 @@ receive_class_size(TupleTableSlot *slot, void *arg)
 }
 
 static void
-set_quota(Draw *draw, const CknnSample *sample)
+count_classes(Draw *draw, const CknnModel *model)
 {
 	CknnStatement statement;
 
-	draw->nlarge = sample->nclasses;
-	draw->nshared = sample->queries.sample;
-	cknn_rows_begin(&statement, sample->model);
-	cknn_rows_select(&statement, sample->model, "pg_catalog.count(*)");
+	cknn_rows_begin(&statement, model);
+	cknn_rows_select(&statement, model,
+					 "pg_catalog.count(*), pg_catalog.count(*) OVER (), "
+					 "pg_catalog.sum(pg_catalog.count(*)) OVER ()::pg_catalog.int8");
 	appendStringInfo(&statement.sql, " GROUP BY %s ORDER BY 1",
-					 cknn_column_sql(sample->model->target));
+					 cknn_column_sql(model->target));
 	cknn_statement_run(&statement, receive_class_size, draw);
-	draw->quota = draw->nshared / draw->nlarge;
-	draw->nspare = draw->nshared % draw->nlarge;
 }
 
 /* Rows arrive in the seed's order, each as its label and the hash of its id. */
@@ -82,18 +90,23 @@ receive_row(TupleTableSlot *slot, void *arg)
 }
 
 void
-cknn_sample_stratify(CknnSample *sample)
+cknn_sample_stratify(const CknnModel *whole, CknnQueries *sample)
 {
-	const CknnModel *model = sample->model;
+	int64 max_classes = cknn_objective_of(whole)->max_balanced_classes;
+	CknnModel *model = cknn_model_copy(whole);
 	const char *hash_sql = cknn_rows_hash_sql(model, 0);
-	Draw draw = {.nwanted = sample->queries.sample};
+	Draw draw = {.nshared = sample->sample, .nwanted = sample->sample};
 	CknnStatement statement;
 	CknnField target;
 
-	Assert(sample->nclasses > 0 && sample->queries.filter == NULL);
-	if (sample->queries.sample == sample->nrows)
+	if (max_classes == 0)
 		return;
-	set_quota(&draw, sample);
+	model->part_sql = sample->filter;
+	count_classes(&draw, model);
+	if (draw.nrows <= sample->sample || draw.nclasses > max_classes)
+		return;
+	draw.quota = draw.nshared / draw.nlarge;
+	draw.nspare = draw.nshared % draw.nlarge;
 
 	cknn_field_init(&target, model->target);
 	draw.strata = cknn_map_create(&target, sizeof(Stratum), CurrentMemoryContext);
@@ -101,10 +114,10 @@ cknn_sample_stratify(CknnSample *sample)
 	cknn_rows_begin(&statement, model);
 	cknn_rows_select(&statement, model,
 					 psprintf("%s, %s", cknn_column_sql(model->target), hash_sql));
-	cknn_rows_sample(&statement, model, sample->queries.seed, PG_INT32_MAX);
+	cknn_rows_sample(&statement, model, sample->seed, PG_INT32_MAX);
 	cknn_statement_run(&statement, receive_row, &draw);
 
-	sample->queries.filter =
+	sample->filter =
 		psprintf("%s OPERATOR(pg_catalog.=) ANY ('{%s}'::pg_catalog.int8[])", hash_sql,
 				 draw.hashes.data);
 }

@@ -13,6 +13,7 @@
 
 #include "assess/tune.h"
 #include "model/fit.h"
+#include "model/lots.h"
 #include "server/progress.h"
 
 #define DEFAULT_NDIMS 4
@@ -112,12 +113,12 @@ list_grid_spaces(const CknnSample *sample, const List *dims)
 }
 
 static void
-add_row(Space *space, int k, CknnWeighting weighting, const char *weights)
+add_row(Space *space, int k, CknnWeights rule, const char *weights)
 {
 	CknnTuningRow *row = palloc(sizeof(CknnTuningRow));
 
 	*row = (CknnTuningRow){
-		.candidate = {k, weighting},
+		.candidate = {k, rule},
 		.method = space->method,
 		.dims = space->dims,
 		.weights = weights,
@@ -130,8 +131,8 @@ add_row(Space *space, int k, CknnWeighting weighting, const char *weights)
 static void
 add_rows_for_k(Space *space, int k)
 {
-	add_row(space, k, CKNN_WEIGHTS_UNIFORM, "uniform");
-	add_row(space, k, CKNN_WEIGHTS_DISTANCE, "distance");
+	add_row(space, k, (CknnWeights){CKNN_WEIGHTS_UNIFORM}, "uniform");
+	add_row(space, k, (CknnWeights){CKNN_WEIGHTS_DISTANCE}, "distance");
 }
 
 static Space *
@@ -161,12 +162,12 @@ list_current_spaces(const CknnModel *model, const List *grid_ks)
 	foreach(cell, ks)
 	{
 		int k = lfirst_int(cell);
+		Space *space = model->candidates > 0 && k > model->candidates ? widened : own;
 
-		add_rows_for_k(model->candidates > 0 && k > model->candidates ? widened : own,
-					   k);
-		if (k == model->k && model->weighting != CKNN_WEIGHTS_UNIFORM &&
-			model->weighting != CKNN_WEIGHTS_DISTANCE)
-			add_row(own, k, model->weighting, cknn_weights_print(model));
+		add_rows_for_k(space, k);
+		if (model->weighting == CKNN_WEIGHTS_SOFTMAX ||
+			(model->weighting == CKNN_WEIGHTS_RANK && k == model->k))
+			add_row(space, k, cknn_model_weights(model), cknn_weights_print(model));
 	}
 	return widened->rows != NIL ? list_make2(own, widened) : list_make1(own);
 }
@@ -203,8 +204,9 @@ score_space(const CknnSample *sample, Space *space, Space *own)
 	}
 	foreach(cell, rows)
 		candidates = lappend(candidates, &((CknnTuningRow *) lfirst(cell))->candidate);
-	cknn_candidates_score(candidates, sample, variant,
-						  cknn_objective_of(sample->model));
+	cknn_candidates_begin(candidates, variant);
+	cknn_candidates_add(candidates, &sample->queries, variant);
+	cknn_candidates_end(candidates, sample->model);
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(context);
 }
@@ -215,7 +217,8 @@ degree_of_change(const CknnTuningRow *row, const CknnModel *model)
 {
 	if (!row->keeps_space)
 		return 2;
-	return row->candidate.k != model->k || row->candidate.weighting != model->weighting;
+	return row->candidate.k != model->k ||
+		   row->candidate.weights.weighting != model->weighting;
 }
 
 static double
@@ -266,6 +269,16 @@ recommend(const List *rows, const CknnModel *model, double tolerance)
 				"Look for targets too large to square, or a sample of one class under roc_auc, or a max_distance, scopes, match or groups that leave no neighbors."));
 }
 
+/* The rows that the distance was learned from would flatter the model's own space. */
+static void
+keep_to_held_out(CknnSample *sample)
+{
+	sample->queries.filter =
+		cknn_lots_sql(sample->model, cknn_lots_held_out(sample->model));
+	ereport(NOTICE, errmsg("scoring only the rows that model \"%s\" did not learn from",
+						   sample->model->name));
+}
+
 List *
 cknn_tuning_run(CknnSample *sample, List *ks, List *dims, double tolerance)
 {
@@ -289,9 +302,9 @@ cknn_tuning_run(CknnSample *sample, List *ks, List *dims, double tolerance)
 			model->transform.projection == NULL;
 	spaces = list_concat(spaces, current);
 
-	if (sample->nclasses > 0 &&
-		sample->nclasses <= cknn_objective_of(model)->max_balanced_classes)
-		cknn_sample_stratify(sample);
+	if (cknn_model_learns_space(model) && model->holdout.nlots > 0)
+		keep_to_held_out(sample);
+	cknn_sample_stratify(model, &sample->queries);
 	cknn_progress_begin(&progress, model->relid, "spaces scored", list_length(spaces));
 	foreach(cell, spaces)
 	{

@@ -35,6 +35,16 @@ cknn_metric_uses_dots(CknnMetric metric)
 	return metric == CKNN_METRIC_EUCLIDEAN || metric == CKNN_METRIC_COSINE;
 }
 
+/*
+ * How much larger the square of one distance is than that of another.  Under cosine,
+ * the squares are those of the distances between unit vectors.
+ */
+static inline double
+cknn_excess_sq(CknnMetric metric, double far, double near)
+{
+	return (far - near) * (metric == CKNN_METRIC_COSINE ? 2 : far + near);
+}
+
 /* What makes a vector a unit long; 0 for a zero vector */
 extern double cknn_inverse_norm(const CknnSpace *space, const float *vector);
 

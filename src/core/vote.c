@@ -6,7 +6,11 @@
 
 #include <math.h>
 
+#include "core/elementary.h"
 #include "core/host.h"
+
+/* A softmax weight below 2 to the minus this is 0. */
+#define MAX_HALVINGS 1000
 
 typedef struct LabelOrder
 {
@@ -15,14 +19,11 @@ typedef struct LabelOrder
 } LabelOrder;
 
 static int
-by_label_then_rank(const void *left, const void *right, void *arg)
+by_label(const void *left, const void *right, void *arg)
 {
-	const CknnClass *a = left;
-	const CknnClass *b = right;
 	const LabelOrder *labels = arg;
-	int order = labels->compare(a->neighbor, b->neighbor, labels->arg);
 
-	return order != 0 ? order : a->neighbor - b->neighbor;
+	return labels->compare(*(const int *) left, *(const int *) right, labels->arg);
 }
 
 static int
@@ -33,18 +34,30 @@ by_weight_then_label(const void *left, const void *right, void *arg)
 
 	if (a->weight != b->weight)
 		return a->weight > b->weight ? -1 : 1;
-	return by_label_then_rank(left, right, arg);
+	return a->label - b->label;
+}
+
+/* Dividing every weight by the nearest's changes no share, and leaves one positive. */
+static double
+softmax_weight(const CknnWeights *rule, double distance, double nearest)
+{
+	double exponent =
+		cknn_excess_sq(rule->metric, distance, nearest) / rule->temperature / CKNN_LN2;
+
+	return exponent < MAX_HALVINGS ? cknn_exp2(-exponent) : 0;
 }
 
 void
-cknn_vote_weigh(CknnWeighting weighting, const double *by_rank, const CknnHit *hits,
-				int count, double *weights)
+cknn_vote_weigh(const CknnWeights *rule, const CknnHit *hits, int count,
+				double *weights)
 {
 	for (int i = 0; i < count; i++)
-		if (weighting == CKNN_WEIGHTS_UNIFORM)
+		if (rule->weighting == CKNN_WEIGHTS_UNIFORM)
 			weights[i] = 1;
-		else if (weighting == CKNN_WEIGHTS_RANK)
-			weights[i] = by_rank[i];
+		else if (rule->weighting == CKNN_WEIGHTS_RANK)
+			weights[i] = rule->by_rank[i];
+		else if (rule->weighting == CKNN_WEIGHTS_SOFTMAX)
+			weights[i] = softmax_weight(rule, hits[i].distance, hits[0].distance);
 		else if (hits[0].distance == 0)
 			weights[i] = hits[i].distance == 0;
 		else
@@ -62,27 +75,43 @@ cknn_vote_total(const double *weights, int count)
 }
 
 int
-cknn_vote_classes(const double *weights, int count, CknnCompareLabels compare,
-				  void *arg, CknnClass *classes)
+cknn_vote_number_labels(int count, CknnCompareLabels compare, void *arg, int *labels)
 {
-	LabelOrder labels = {compare, arg};
+	int *order = CKNN_ALLOC(int, count);
+	int nlabels = 0;
+
+	for (int i = 0; i < count; i++)
+		order[i] = i;
+	cknn_host_sort(order, count, sizeof(int), by_label, &(LabelOrder){compare, arg});
+	for (int i = 0; i < count; i++)
+	{
+		nlabels += i == 0 || compare(order[i - 1], order[i], arg) != 0;
+		labels[order[i]] = nlabels - 1;
+	}
+	return nlabels;
+}
+
+int
+cknn_vote_classes(const double *weights, const int *labels, int count, int nlabels,
+				  CknnClass *classes)
+{
 	double total = cknn_vote_total(weights, count);
-	int nvoters = 0;
 	int nclasses = 0;
 
 	CKNN_ASSERT(total > 0);
+	memset(classes, 0, sizeof(CknnClass) * nlabels);
 	for (int i = 0; i < count; i++)
-		if (weights[i] > 0)
-			classes[nvoters++] = (CknnClass){.neighbor = i, .weight = weights[i]};
-	cknn_host_sort(classes, nvoters, sizeof(CknnClass), by_label_then_rank, &labels);
+	{
+		CknnClass *class = &classes[labels[i]];
 
-	for (int i = 0; i < nvoters; i++)
-		if (nclasses > 0 &&
-			compare(classes[nclasses - 1].neighbor, classes[i].neighbor, arg) == 0)
-			classes[nclasses - 1].weight += classes[i].weight;
-		else
+		if (class->weight == 0)
+			*class = (CknnClass){.neighbor = i, .label = labels[i]};
+		class->weight += weights[i];
+	}
+	for (int i = 0; i < nlabels; i++)
+		if (classes[i].weight > 0)
 			classes[nclasses++] = classes[i];
-	cknn_host_sort(classes, nclasses, sizeof(CknnClass), by_weight_then_label, &labels);
+	cknn_host_sort(classes, nclasses, sizeof(CknnClass), by_weight_then_label, NULL);
 
 	for (int i = 0; i < nclasses; i++)
 		classes[i].probability = classes[i].weight / total;

@@ -8,6 +8,7 @@
 #ifndef CKNN_VOTE_H
 #define CKNN_VOTE_H
 
+#include "core/metric.h"
 #include "core/topk.h"
 
 typedef enum CknnWeighting
@@ -15,11 +16,23 @@ typedef enum CknnWeighting
 	CKNN_WEIGHTS_UNIFORM,
 	CKNN_WEIGHTS_DISTANCE,
 	CKNN_WEIGHTS_RANK,
+	CKNN_WEIGHTS_SOFTMAX,
 } CknnWeighting;
+
+typedef struct CknnWeights
+{
+	CknnWeighting weighting;
+	const double *by_rank; /* for CKNN_WEIGHTS_RANK */
+
+	/* For CKNN_WEIGHTS_SOFTMAX */
+	double temperature;
+	CknnMetric metric;
+} CknnWeights;
 
 typedef struct CknnClass
 {
-	int neighbor; /* the nearest that has this label */
+	int neighbor; /* the nearest that votes for it */
+	int label;	  /* its number */
 	double weight;
 	double probability;
 } CknnClass;
@@ -30,19 +43,23 @@ typedef struct CknnEstimate
 	double stddev; /* of the population */
 } CknnEstimate;
 
-/* by_rank is read only for CKNN_WEIGHTS_RANK.  count may be 0. */
-extern void cknn_vote_weigh(CknnWeighting weighting, const double *by_rank,
-							const CknnHit *hits, int count, double *weights);
+/* count may be 0.  A softmax gives the first hit a weight of 1. */
+extern void cknn_vote_weigh(const CknnWeights *rule, const CknnHit *hits, int count,
+							double *weights);
 
 /* Orders the labels of two neighbors, given by their positions. */
 typedef int (*CknnCompareLabels)(int a, int b, void *arg);
 
+/* Numbers the neighbors' labels in order, from 0, and returns how many differ. */
+extern int cknn_vote_number_labels(int count, CknnCompareLabels compare, void *arg,
+								   int *labels);
+
 /*
- * Fills classes, which has room for count, with those that got votes, and returns
+ * Fills classes, which has room for nlabels, with those that got votes, and returns
  * their number.  The heaviest comes first, and of equals, the smaller label.
  */
-extern int cknn_vote_classes(const double *weights, int count,
-							 CknnCompareLabels compare, void *arg, CknnClass *classes);
+extern int cknn_vote_classes(const double *weights, const int *labels, int count,
+							 int nlabels, CknnClass *classes);
 
 extern CknnEstimate cknn_vote_values(const double *weights, const double *values,
 									 int count);

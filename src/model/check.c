@@ -38,6 +38,15 @@ cknn_reject_row_weight(const CknnModel *model, const char *id, double weight)
 			id, model->row_weights->name, CKNN_MAX_ROW_WEIGHT, weight));
 }
 
+void
+cknn_reject_components(int ncomponents, int nfeatures)
+{
+	ereport(
+		ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		errmsg("cannot learn %d components from %d features", ncomponents, nfeatures),
+		errhint("Ask for at most %d dimensions.", nfeatures));
+}
+
 static void
 check_categorical(const CknnModel *model)
 {
@@ -47,7 +56,7 @@ check_categorical(const CknnModel *model)
 	{
 		const CknnColumn *column = lfirst(cell);
 
-		if (!cknn_columns_include(model->features, column))
+		if (model->features != NIL && !cknn_columns_include(model->features, column))
 			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 					errmsg("categorical names column \"%s\", which is not a feature",
 						   column->name),
@@ -116,8 +125,8 @@ check_transform(const CknnTransform *transform)
 void
 cknn_model_check(const CknnModel *model)
 {
-	bool is_projected =
-		model->transform.projection != NULL || model->recipe.output_dims != 0;
+	bool is_projected = model->transform.projection != NULL ||
+						model->recipe.output_dims != 0 || model->is_supervised;
 	ListCell *cell;
 
 	cknn_model_check_k(model, model->k);
@@ -125,6 +134,9 @@ cknn_model_check(const CknnModel *model)
 		check_transform(&model->transform);
 	if (model->transform.input_dims != 0 && model->recipe.output_dims != 0)
 		cknn_recipe_check(&model->recipe);
+	if (cknn_model_is_learned(model) && model->transform.input_dims != 0 &&
+		model->recipe.output_dims > model->transform.input_dims)
+		cknn_reject_components(model->recipe.output_dims, model->transform.input_dims);
 	if (model->is_balanced && model->task != CKNN_TASK_CLASSIFICATION)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("class_weights has no effect on regression"));

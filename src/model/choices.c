@@ -11,7 +11,8 @@
 
 #include "model/model.h"
 
-#define MINKOWSKI "minkowski("
+#define MINKOWSKI "minkowski"
+#define SOFTMAX "softmax"
 
 static const char *const metric_names[] = {
 	[CKNN_METRIC_EUCLIDEAN] = "euclidean",
@@ -67,6 +68,22 @@ cknn_task_parse(const char *name)
 	return CKNN_TASK_REGRESSION;
 }
 
+/* Whether the text is the name, and then one number in parentheses */
+static bool
+parse_call(const char *text, const char *name, double *number)
+{
+	const char *start = text + strlen(name);
+	char *end;
+
+	if (pg_strncasecmp(text, name, strlen(name)) != 0)
+		return false;
+	start += strspn(start, " ");
+	if (*start++ != '(')
+		return false;
+	*number = strtod(start, &end);
+	return end > start && strcmp(end + strspn(end, " "), ")") == 0;
+}
+
 /* Powers that have a metric of their own get it, as it is faster. */
 static void
 set_power(CknnModel *model, double power)
@@ -91,6 +108,8 @@ set_power(CknnModel *model, double power)
 void
 cknn_metric_parse(CknnModel *model, const char *text)
 {
+	double power;
+
 	model->power = 0;
 	model->transform.centers_rows = pg_strcasecmp(text, "correlation") == 0;
 	if (model->transform.centers_rows)
@@ -99,16 +118,10 @@ cknn_metric_parse(CknnModel *model, const char *text)
 		if (pg_strcasecmp(text, metric_names[model->metric]) == 0)
 			return;
 
-	if (pg_strncasecmp(text, MINKOWSKI, strlen(MINKOWSKI)) == 0)
+	if (parse_call(text, MINKOWSKI, &power))
 	{
-		char *end;
-		double power = strtod(text + strlen(MINKOWSKI), &end);
-
-		if (end > text + strlen(MINKOWSKI) && strcmp(end + strspn(end, " "), ")") == 0)
-		{
-			set_power(model, power);
-			return;
-		}
+		set_power(model, power);
+		return;
 	}
 	ereport(
 		ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
@@ -121,7 +134,7 @@ const char *
 cknn_metric_print(const CknnModel *model)
 {
 	if (model->metric == CKNN_METRIC_MINKOWSKI)
-		return psprintf(MINKOWSKI "%s)", double_to_shortest_decimal(model->power));
+		return psprintf(MINKOWSKI "(%s)", double_to_shortest_decimal(model->power));
 	return model->transform.centers_rows ? "correlation" : metric_names[model->metric];
 }
 
@@ -150,23 +163,45 @@ parse_numbers(const char *text, const char *option, const char *choices)
 	return numbers;
 }
 
+/* Restating a fitted temperature leaves it one that is fitted. */
+static void
+set_temperature(CknnModel *model, double temperature, double fitted)
+{
+	if (!(temperature > 0 && isfinite(temperature)))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("the temperature of softmax must be positive and finite, not %g",
+					   temperature),
+				errhint("Write softmax alone to have it fitted."));
+	model->weighting = CKNN_WEIGHTS_SOFTMAX;
+	model->temperature = temperature;
+	model->fits_temperature = temperature == fitted;
+}
+
 void
 cknn_weights_parse(CknnModel *model, const char *text)
 {
 	CknnDoubles *weights = &model->rank_weights;
+	double fitted = model->fits_temperature ? model->temperature : 0;
+	double temperature;
 	double total;
 
 	*weights = (CknnDoubles){0};
+	model->temperature = 0;
+	model->fits_temperature = pg_strcasecmp(text, SOFTMAX) == 0;
 	if (pg_strcasecmp(text, "uniform") == 0)
 		model->weighting = CKNN_WEIGHTS_UNIFORM;
 	else if (pg_strcasecmp(text, "distance") == 0)
 		model->weighting = CKNN_WEIGHTS_DISTANCE;
+	else if (model->fits_temperature)
+		model->weighting = CKNN_WEIGHTS_SOFTMAX;
+	else if (parse_call(text, SOFTMAX, &temperature))
+		set_temperature(model, temperature, fitted);
 	else
 	{
 		model->weighting = CKNN_WEIGHTS_RANK;
 		*weights = parse_numbers(
 			text, "weights",
-			"The valid choices are uniform, distance, and k numbers by rank, as in '{3,2,1}'.");
+			"The valid choices are uniform, distance, softmax, softmax with a temperature, as in softmax(0.5), and k numbers by rank, as in '{3,2,1}'.");
 		for (int i = 0; i < weights->ndims; i++)
 			if (weights->values[i] < 0)
 				ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
@@ -179,18 +214,23 @@ cknn_weights_parse(CknnModel *model, const char *text)
 }
 
 const char *
-cknn_weighting_name(CknnWeighting weighting)
-{
-	Assert(weighting != CKNN_WEIGHTS_RANK);
-	return weighting == CKNN_WEIGHTS_UNIFORM ? "uniform" : "distance";
-}
-
-const char *
 cknn_weights_print(const CknnModel *model)
 {
 	if (model->weighting == CKNN_WEIGHTS_RANK)
 		return cknn_doubles_print(model->rank_weights, "{}");
-	return cknn_weighting_name(model->weighting);
+	if (model->weighting == CKNN_WEIGHTS_SOFTMAX)
+		return psprintf(SOFTMAX "(%s)", double_to_shortest_decimal(model->temperature));
+	return model->weighting == CKNN_WEIGHTS_UNIFORM ? "uniform" : "distance";
+}
+
+const char *
+cknn_model_method_name(const CknnModel *model)
+{
+	if (cknn_model_is_learned(model))
+		return model->is_supervised ? "supervised" : "pca";
+	return model->transform.projection == NULL
+			   ? NULL
+			   : cknn_method_name(model->transform.projection->recipe.method);
 }
 
 void
@@ -198,12 +238,14 @@ cknn_scale_parse(CknnModel *model, const char *text)
 {
 	model->transform.shift = model->transform.factor = NULL;
 	model->multipliers = (CknnDoubles){0};
-	model->is_standardized = pg_strcasecmp(text, "standard") == 0;
+	model->learns_scale = pg_strcasecmp(text, "learned") == 0;
+	model->is_standardized =
+		model->learns_scale || pg_strcasecmp(text, "standard") == 0;
 	if (model->is_standardized || pg_strcasecmp(text, "none") == 0)
 		return;
 	model->multipliers = parse_numbers(
 		text, "scale",
-		"The valid choices are none, standard, and a multiplier for each feature or each column, as in '{1,0.5}'.");
+		"The valid choices are none, standard, learned, and a multiplier for each feature or each column, as in '{1,0.5}'.");
 	cknn_transform_set_scale(&model->transform, (CknnDoubles){0}, model->multipliers);
 }
 
@@ -211,7 +253,7 @@ const char *
 cknn_scale_print(const CknnModel *model)
 {
 	if (model->is_standardized)
-		return "standard";
+		return model->learns_scale ? "learned" : "standard";
 	return model->multipliers.ndims == 0 ? NULL
 										 : cknn_doubles_print(model->multipliers, "{}");
 }

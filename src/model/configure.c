@@ -4,8 +4,14 @@
  */
 #include "postgres.h"
 
+#include "utils/builtins.h"
+
 #include "model/fit.h"
 #include "model/options.h"
+#include "model/usable.h"
+
+/* Of a supervised projection that is given no dims, if there are so many features */
+#define SUPERVISED_DIMS 64
 
 /*
  * The id is the exception: it may be the old source's ctid, or a key that the new
@@ -35,13 +41,14 @@ carry_names_over(const CknnModel *model, CknnOptions *options)
 static void
 keep_categorical(const CknnModel *model, CknnOptions *options)
 {
+	const char *features = DatumGetCString(cknn_options_value(options, "features"));
 	List *kept = NIL;
 	ListCell *name;
 	ListCell *cell;
 
-	foreach(name,
-			cknn_parse_names(DatumGetCString(cknn_options_value(options, "features")),
-							 "features"))
+	if (strcmp(features, CKNN_ALL_FEATURES) == 0)
+		return;
+	foreach(name, cknn_parse_names(features, "features"))
 		foreach(cell, model->categorical)
 			if (strcmp(((CknnColumn *) lfirst(cell))->name, lfirst(name)) == 0)
 				kept = lappend(kept, lfirst(cell));
@@ -77,6 +84,7 @@ apply(CknnModel *model, const CknnOptions *options)
 	{
 		model->recipe = (CknnRecipe){.method = CKNN_METHOD_GAUSSIAN};
 		model->transform.projection = NULL;
+		model->is_supervised = false;
 	}
 	redo = cknn_options_apply(options, 0, model);
 
@@ -87,12 +95,69 @@ apply(CknnModel *model, const CknnOptions *options)
 			errhint("Pass projection to use one that exists, or dims to make one."));
 	if (gives_dims)
 		cknn_projection_check_dims(recipe->output_dims, "output");
-	if (recipe->output_dims == 0 && recipe->seed != 0)
+	if (model->is_supervised && recipe->output_dims == 0 &&
+		model->transform.projection == NULL)
+		return redo;
+	if (recipe->output_dims == 0 && recipe->seed != 0 && !model->learns_scale &&
+		!model->fits_temperature)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("seed has no effect without dims"));
 	if (recipe->output_dims == 0 && recipe->method != CKNN_METHOD_GAUSSIAN)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("method has no effect without dims"));
+	return redo;
+}
+
+static bool
+is_changed(const CknnModel *old, const CknnModel *model, const char *option)
+{
+	const char *before = cknn_option_text(old, option);
+	const char *after = cknn_option_text(model, option);
+
+	return before == NULL || after == NULL ? before != after
+										   : strcmp(before, after) != 0;
+}
+
+/*
+ * A model keeps its held-out rows, so that whatever it learns later leaves out the same
+ * ones.  If they can no longer be told, all that was learned is outdated.
+ */
+static int
+update_holdout(const CknnModel *old, CknnModel *model, const CknnOptions *options)
+{
+	bool has_own_seed = model->recipe.output_dims == 0 && !model->is_supervised &&
+						model->recipe.seed != 0;
+	bool is_lost = old->holdout.nlots > 0 &&
+				   (has_own_seed || model->source != old->source ||
+					is_changed(old, model, "groups") || is_changed(old, model, "id"));
+
+	if (is_lost)
+		model->holdout.nlots = 0;
+	if (model->holdout.nlots == 0 && cknn_options_give_value(options, "seed"))
+		model->holdout.seed = model->recipe.seed;
+	if (has_own_seed)
+		model->recipe.seed = 0;
+	return !is_lost ? 0
+					: (model->learns_scale ? CKNN_REDO_SCALE : 0) |
+						  (model->is_supervised ? CKNN_REDO_PROJECTION : 0) |
+						  CKNN_REDO_TEMPERATURE;
+}
+
+/* What was learned in another space would fit this one badly. */
+static int
+follow_space(const CknnModel *old, const CknnModel *model, const CknnOptions *options,
+			 int redo)
+{
+	bool has_new_metric = is_changed(old, model, "metric");
+
+	if (cknn_model_is_learned(model) && ((redo & CKNN_REDO_SCALE) || has_new_metric))
+		redo |= CKNN_REDO_PROJECTION;
+	if ((redo & CKNN_REDO_SPACE) || has_new_metric)
+		redo |= CKNN_REDO_TEMPERATURE;
+	if (!model->fits_temperature || cknn_options_give(options, "weights"))
+		redo &= ~CKNN_REDO_TEMPERATURE;
+	if (model->fits_temperature && model->temperature == 0)
+		redo |= CKNN_REDO_TEMPERATURE;
 	return redo;
 }
 
@@ -109,11 +174,19 @@ find_input_dims(CknnModel *model)
 	if (transform->input_dims == 0 && transform->projection != NULL)
 		transform->input_dims = transform->projection->recipe.input_dims;
 	model->recipe.input_dims = transform->input_dims;
+	if (model->is_supervised && transform->input_dims == 0)
+		cknn_fit_reject_empty("a projection");
+	if (model->is_supervised && model->recipe.output_dims == 0)
+		model->recipe.output_dims = Min(transform->input_dims, SUPERVISED_DIMS);
 }
 
 static CknnProjection *
-make_projection(const CknnModel *model)
+make_projection(const CknnModel *model, int redo)
 {
+	/* These wait for cknn_learn(). */
+	if (model->is_supervised || (cknn_model_is_learned(model) && model->learns_scale &&
+								 (redo & CKNN_REDO_SCALE)))
+		return NULL;
 	if (cknn_model_is_learned(model))
 		return cknn_fit_projection(model, model->recipe.output_dims,
 								   model->recipe.seed);
@@ -135,7 +208,7 @@ fit(CknnModel *model, int redo)
 	if ((redo & CKNN_REDO_SCALE) && model->is_standardized)
 		cknn_fit_scale(model);
 	if ((redo & CKNN_REDO_PROJECTION) && model->recipe.output_dims > 0)
-		model->transform.projection = make_projection(model);
+		model->transform.projection = make_projection(model, redo);
 	cknn_model_note_recipe(model);
 }
 
@@ -190,16 +263,19 @@ cknn_model_configure(CknnModel *model, const CknnOptions *options)
 	CknnOptions completed = complete(model, *options);
 	int redo = apply(model, &completed);
 
-	/* Components that were learned in another space would fit this one badly. */
-	if (cknn_model_is_learned(model) &&
-		((redo & CKNN_REDO_SCALE) ||
-		 strcmp(cknn_metric_print(&old), cknn_metric_print(model)) != 0))
-		redo |= CKNN_REDO_PROJECTION;
+	redo |= update_holdout(&old, model, &completed);
+	redo = follow_space(&old, model, &completed, redo);
 	if ((redo & CKNN_REDO_PROJECTION) && model->recipe.output_dims > 0)
 		model->transform.projection = NULL;
 	if ((redo & CKNN_REDO_SCALE) && model->is_standardized)
 		model->transform.shift = model->transform.factor = NULL;
 	check_options(model);
+	if (model->features == NIL)
+	{
+		model->features = cknn_features_plain(
+			cknn_usable_columns(model, model->holdout.seed, &model->left_out));
+		cknn_model_check_columns(model);
+	}
 	if (model->multipliers.ndims > 0 && !cknn_options_give(options, "scale"))
 		check_features_stay(&old, model);
 
@@ -212,4 +288,20 @@ cknn_model_configure(CknnModel *model, const CknnOptions *options)
 	cknn_model_check(model);
 	fit(model, redo);
 	return redo;
+}
+
+CknnModel *
+cknn_model_vary(const CknnModel *model, const char *settings)
+{
+	CknnModel *variant = cknn_model_copy(model);
+	CknnOptions options = cknn_options_from_json(
+		DatumGetJsonbP(DirectFunctionCall1(jsonb_in, CStringGetDatum(settings))));
+
+	cknn_model_configure(variant, &options);
+
+	/* A stored column holds the model's own vectors only. */
+	if (variant->transform.projection != model->transform.projection ||
+		variant->transform.factor != model->transform.factor)
+		variant->stored = NULL;
+	return variant;
 }

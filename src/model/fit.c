@@ -134,10 +134,7 @@ cknn_fit_projection(const CknnModel *model, int output_dims, int64 seed)
 												   .output_dims = output_dims});
 
 	if (output_dims > space.ndims)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("cannot learn %d components from %d features", output_dims,
-					   space.ndims),
-				errhint("Ask for at most %d dimensions.", space.ndims));
+		cknn_reject_components(output_dims, space.ndims);
 
 	capacity = sample_capacity(space.ndims);
 	sample.rows = cknn_host_alloc(capacity, sizeof(float) * space.ndims);

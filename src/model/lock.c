@@ -77,7 +77,7 @@ cknn_model_lock(Oid relid, LOCKMODE view_mode, LOCKMODE source_mode)
 	Attempt attempt = {relid, view_mode, source_mode};
 
 	/* Otherwise anyone could hold up the model's users. */
-	if (view_mode == AccessExclusiveLock)
+	if (view_mode != AccessShareLock)
 		cknn_require_ownership(relid);
 
 	for (int count = 1; !take_all(&attempt); count++)

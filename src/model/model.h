@@ -62,6 +62,13 @@ typedef struct CknnAlias
 	CknnColumn *column;
 } CknnAlias;
 
+/* The rows whose targets took no part in learning or choosing: see lots.h */
+typedef struct CknnHoldout
+{
+	int64 seed;
+	int nlots; /* the first so many; 0 if nothing was learned from targets */
+} CknnHoldout;
+
 typedef struct CknnModel
 {
 	Oid relid;
@@ -81,16 +88,20 @@ typedef struct CknnModel
 	CknnColumn *groups;		 /* may be NULL */
 	CknnColumn *row_weights; /* may be NULL */
 	Node *filter;			 /* on the source as range table entry 1; may be NULL */
+	const char *part_sql; /* a variant's further condition on its rows; may be NULL */
 
 	/* The search.  Correlation is cosine, after a transform that centers rows. */
 	CknnTransform transform;
 	CknnDoubles multipliers; /* as they were given: for each feature, or each column */
 	bool is_standardized;	 /* the transform's scale was fitted, not given */
+	bool learns_scale;		 /* and was then multiplied by learned weights */
 	bool fills_missing;
+	bool is_supervised; /* its projection is learned from the targets */
 
 	/*
-	 * How to make its projection again.  CKNN_METHOD_MATRIX stands for PCA.  There are
-	 * no output_dims if it has no projection, or one that was given as numbers.
+	 * How to make its projection again.  CKNN_METHOD_MATRIX stands for PCA, unless it
+	 * is supervised.  There are no output_dims if it has no projection, or one that was
+	 * given as numbers.
 	 */
 	CknnRecipe recipe;
 
@@ -103,11 +114,17 @@ typedef struct CknnModel
 	double max_distance; /* may be infinite */
 	CknnWeighting weighting;
 	CknnDoubles rank_weights;
+	double temperature; /* of a softmax; 0 until it is fitted */
+	bool fits_temperature;
 	bool is_balanced;
 	ArrayType *classes; /* labels of the target's base type; NULL unless balanced */
 	CknnDoubles class_sizes;
 
 	CknnObjectiveId objective;
+	CknnHoldout holdout;
+
+	/* While it is configured: a CknnLeftOut for each column that "*" did not take */
+	List *left_out;
 
 	/* While its settings are read: a CknnAlias for each column that they name */
 	List *aliases;
@@ -117,6 +134,27 @@ static inline bool
 cknn_model_is_learned(const CknnModel *model)
 {
 	return model->recipe.output_dims > 0 && model->recipe.method == CKNN_METHOD_MATRIX;
+}
+
+/* Whether its targets shaped its distance */
+static inline bool
+cknn_model_learns_space(const CknnModel *model)
+{
+	return model->learns_scale || model->is_supervised;
+}
+
+/* The copy shares its parts, which configuring replaces and never overwrites. */
+static inline CknnModel *
+cknn_model_copy(const CknnModel *model)
+{
+	return memcpy(palloc(sizeof(CknnModel)), model, sizeof(CknnModel));
+}
+
+static inline CknnWeights
+cknn_model_weights(const CknnModel *model)
+{
+	return (CknnWeights){model->weighting, model->rank_weights.values,
+						 model->temperature, model->metric};
 }
 
 /* A projection that is a recipe can be made again, even if it was given whole. */
@@ -135,10 +173,10 @@ extern const char *cknn_task_name(CknnTask task);
 extern void cknn_metric_parse(CknnModel *model, const char *text);
 extern const char *cknn_metric_print(const CknnModel *model);
 extern void cknn_weights_parse(CknnModel *model, const char *text);
-extern const char *cknn_weighting_name(CknnWeighting weighting);
 extern const char *cknn_weights_print(const CknnModel *model);
 extern CknnObjectiveId cknn_objective_parse(const char *name);
 extern const char *cknn_objective_name(CknnObjectiveId objective);
+extern const char *cknn_model_method_name(const CknnModel *model);
 extern void cknn_scale_parse(CknnModel *model, const char *text);
 extern const char *cknn_scale_print(const CknnModel *model);
 
@@ -151,6 +189,8 @@ extern void cknn_option_error_callback(void *name);
 extern void cknn_model_check_k(const CknnModel *model, int k);
 extern void cknn_model_check_columns(const CknnModel *model);
 extern void cknn_model_check(const CknnModel *model);
+
+extern void cknn_reject_components(int ncomponents, int nfeatures);
 
 /* For a weight that is not from 0 to CKNN_MAX_ROW_WEIGHT */
 extern void cknn_reject_row_weight(const CknnModel *model, const char *id,
@@ -202,8 +242,8 @@ extern bool cknn_view_is_meant_as_model(Oid relid);
 /* lock.c */
 
 /*
- * Locks what cknn_view_read() needs.  AccessExclusiveLock requires ownership, and on
- * the source it extends to the partitions.
+ * Locks what cknn_view_read() needs.  Any mode but AccessShareLock requires
+ * ownership, and AccessExclusiveLock on the source extends to the partitions.
  */
 extern void cknn_model_lock(Oid relid, LOCKMODE view_mode, LOCKMODE source_mode);
 

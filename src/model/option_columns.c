@@ -6,6 +6,7 @@
 
 #include "model/match.h"
 #include "model/option_columns.h"
+#include "model/options.h"
 #include "model/source.h"
 
 static CknnColumn *
@@ -45,7 +46,10 @@ cknn_get_source(const CknnModel *model)
 void
 cknn_set_features(CknnModel *model, NullableDatum value)
 {
-	model->features = cknn_features_plain(several_columns(model, value, "features"));
+	model->features =
+		strcmp(DatumGetCString(value.value), CKNN_ALL_FEATURES) == 0
+			? NIL
+			: cknn_features_plain(several_columns(model, value, "features"));
 }
 
 const char *

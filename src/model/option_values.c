@@ -179,11 +179,10 @@ check_alterable(const CknnOptions *options, const CknnOption *option)
 				errmsg("%s must not be NULL", option->name));
 }
 
-CknnOptions
-cknn_options_from_json(Jsonb *settings)
+void
+cknn_options_read_object(CknnOptions *options, Jsonb *object)
 {
-	JsonbIterator *members = JsonbIteratorInit(&settings->root);
-	CknnOptions options = {0};
+	JsonbIterator *members = JsonbIteratorInit(&object->root);
 	JsonbValue key;
 	JsonbValue value;
 
@@ -194,8 +193,16 @@ cknn_options_from_json(Jsonb *settings)
 	while (JsonbIteratorNext(&members, &key, true) == WJB_KEY)
 	{
 		JsonbIteratorNext(&members, &value, true);
-		cknn_options_read_member(&options, require_option(as_text(&key)), &value);
+		cknn_options_read_member(options, require_option(as_text(&key)), &value);
 	}
+}
+
+CknnOptions
+cknn_options_from_json(Jsonb *settings)
+{
+	CknnOptions options = {0};
+
+	cknn_options_read_object(&options, settings);
 	for (const CknnOption *option = cknn_option_table; option->name != NULL; option++)
 		if (options.is_given[position_of(option)])
 			check_alterable(&options, option);
@@ -209,6 +216,15 @@ cknn_options_add(CknnOptions *options, const char *name, const char *text)
 
 	give(options, option,
 		 (NullableDatum){text == NULL ? (Datum) 0 : parse(option, text), text == NULL});
+}
+
+void
+cknn_options_copy(CknnOptions *options, const CknnOptions *from, const char *name)
+{
+	const CknnOption *option = cknn_option_find(name);
+
+	if (from->is_given[position_of(option)])
+		give(options, option, from->values[position_of(option)]);
 }
 
 Datum

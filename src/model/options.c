@@ -88,21 +88,19 @@ set_method(CknnModel *model, NullableDatum value)
 {
 	const char *name = DatumGetCString(value.value);
 
-	if (pg_strcasecmp(name, "pca") == 0)
+	model->is_supervised = pg_strcasecmp(name, "supervised") == 0;
+	if (model->is_supervised || pg_strcasecmp(name, "pca") == 0)
 		model->recipe.method = CKNN_METHOD_MATRIX;
 	else if (!cknn_method_parse(name, &model->recipe.method))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("unknown projection method \"%s\"", name),
-				errhint("The valid choices are gaussian, sparse and pca."));
+				errhint("The valid choices are gaussian, sparse, pca and supervised."));
 }
 
 static const char *
 get_method(const CknnModel *model)
 {
-	if (!is_made_by_dims(model))
-		return NULL;
-	return cknn_model_is_learned(model) ? "pca"
-										: cknn_method_name(model->recipe.method);
+	return is_made_by_dims(model) ? cknn_model_method_name(model) : NULL;
 }
 
 static void

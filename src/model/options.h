@@ -28,12 +28,16 @@ typedef enum CknnOptionType
 #define CKNN_OPTION_NAMES 0x10		 /* names columns, which a new source must have */
 #define CKNN_OPTION_CONDITION 0x20	 /* names them in SQL, not in a list */
 
+/* As the option features, this stands for every usable column. */
+#define CKNN_ALL_FEATURES "*"
+
 /* What must be done again once an option is given */
 #define CKNN_REDO_ROWS 0x01 /* checking the training rows */
 #define CKNN_REDO_CLASSES 0x02
 #define CKNN_REDO_SCALE 0x04
 #define CKNN_REDO_PROJECTION 0x08
 #define CKNN_REDO_FEATURES 0x10 /* their encodings and their number */
+#define CKNN_REDO_TEMPERATURE 0x20
 #define CKNN_REDO_SPACE (CKNN_REDO_FEATURES | CKNN_REDO_SCALE | CKNN_REDO_PROJECTION)
 #define CKNN_REDO_ALL (CKNN_REDO_SPACE | CKNN_REDO_ROWS | CKNN_REDO_CLASSES)
 
@@ -81,13 +85,19 @@ extern CknnOptions cknn_options_defaults(void);
 /* From a call whose arguments are named as the options are */
 extern void cknn_options_read_arguments(CknnOptions *options, FunctionCallInfo fcinfo);
 
-/* From one member of a JSON object, or from a whole object of options to alter */
+/* From one member of a JSON object, from a whole one, or from one of options to alter
+ */
 extern void cknn_options_read_member(CknnOptions *options, const CknnOption *option,
 									 JsonbValue *value);
+extern void cknn_options_read_object(CknnOptions *options, Jsonb *object);
 extern CknnOptions cknn_options_from_json(Jsonb *settings);
 
 /* text may be NULL, for the default. */
 extern void cknn_options_add(CknnOptions *options, const char *name, const char *text);
+
+/* Does nothing unless the option is given there. */
+extern void cknn_options_copy(CknnOptions *options, const CknnOptions *from,
+							  const char *name);
 
 /* The Datum that was given, which must not be NULL */
 extern Datum cknn_options_value(const CknnOptions *options, const char *name);
@@ -110,11 +120,13 @@ extern char *cknn_options_print(const CknnModel *model);
 
 /* configure.c */
 
-/* Applies the options and fits what they ask for.  Returns what was done again. */
+/*
+ * Applies the options, and fits what they ask for that needs no targets.  Returns what
+ * was done again.  The rest of that is left to cknn_learn().
+ */
 extern int cknn_model_configure(CknnModel *model, const CknnOptions *options);
 
-/* create.c */
-extern Oid cknn_model_create(const char *name, Oid source, const CknnOptions *options);
-extern void cknn_model_alter(Oid relid, const CknnOptions *options);
+/* A copy of the model, configured by a JSON object of options to alter */
+extern CknnModel *cknn_model_vary(const CknnModel *model, const char *settings);
 
 #endif

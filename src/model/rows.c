@@ -107,6 +107,8 @@ cknn_rows_select(CknnStatement *statement, const CknnModel *model,
 					 cknn_model_condition_sql(model, statement->is_sharded));
 	if (model->filter != NULL)
 		appendStringInfoString(&statement->sql, " AND " CKNN_FILTER_SQL);
+	if (model->part_sql != NULL)
+		appendStringInfo(&statement->sql, " AND %s", model->part_sql);
 }
 
 void
@@ -145,16 +147,29 @@ prints_alike(const List *columns)
  * cknn_row_id() keeps TimeZone and the like out of that, but is slow, so the usual ids
  * go without.
  */
-char *
-cknn_rows_hash_sql(const CknnModel *model, int64 seed)
+static char *
+hash_sql(const List *columns, const char *columns_sql, int64 seed)
 {
-	char *id_sql = psprintf("ROW(%s)", cknn_rows_id_sql(model));
+	char *id_sql = psprintf("ROW(%s)", columns_sql);
 
-	if (!prints_alike(model->id) && cknn_has_function("cknn_row_id"))
+	if (!prints_alike(columns) && cknn_has_function("cknn_row_id"))
 		id_sql = psprintf("%s(%s)", cknn_qualify("cknn_row_id"), id_sql);
 	return psprintf(
 		"pg_catalog.hashtextextended(%s::pg_catalog.text COLLATE pg_catalog.\"C\", '%lld'::pg_catalog.int8)",
 		id_sql, (long long) seed);
+}
+
+char *
+cknn_rows_hash_sql(const CknnModel *model, int64 seed)
+{
+	return hash_sql(model->id, cknn_rows_id_sql(model), seed);
+}
+
+char *
+cknn_rows_column_hash_sql(const CknnColumn *column, int64 seed)
+{
+	return hash_sql(list_make1(unconstify(CknnColumn *, column)),
+					cknn_column_sql(column), seed);
 }
 
 void

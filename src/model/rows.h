@@ -26,6 +26,9 @@ extern void cknn_rows_sample(CknnStatement *statement, const CknnModel *model,
 							 int64 seed, int nrows);
 extern char *cknn_rows_hash_sql(const CknnModel *model, int64 seed);
 
+/* The same hash, of another column */
+extern char *cknn_rows_column_hash_sql(const CknnColumn *column, int64 seed);
+
 /*
  * What a training row must meet besides the filter: a target that is not NULL, and for
  * regression is finite; a weight, if rows have them; and no feature that is NULL or

@@ -10,6 +10,7 @@
 #include "utils/builtins.h"
 #include "utils/json.h"
 
+#include "model/lots.h"
 #include "model/match.h"
 #include "model/options.h"
 
@@ -19,6 +20,11 @@
 /* The keys that are not options, in every format */
 static const char *const fitted_keys[] = {"format", "input_dims",  "shift",
 										  "factor", "class_sizes", NULL};
+
+/* And those that each format adds */
+static const char *const format_1_keys[] = {"sample_seed", NULL};
+static const char *const format_2_keys[] = {"named", "fits_temperature",
+											"held_out_lots", "lot_seed", NULL};
 
 /* Format 1 has only these options.  Its fitted numbers imply the others. */
 static const char *const format_1_options[] = {
@@ -96,6 +102,11 @@ cknn_settings_print(const CknnModel *model)
 		print_numbers(&out, "factor", cknn_doubles_in_array(transform->factor));
 	if (model->class_sizes.ndims > 0)
 		print_numbers(&out, "class_sizes", model->class_sizes);
+	if (model->fits_temperature)
+		appendStringInfoString(&out, ", \"fits_temperature\": true");
+	if (model->holdout.nlots > 0)
+		appendStringInfo(&out, ", \"held_out_lots\": %d, \"lot_seed\": %lld",
+						 model->holdout.nlots, (long long) model->holdout.seed);
 	appendStringInfoChar(&out, '}');
 	return out.data;
 }
@@ -157,7 +168,7 @@ read_key(const Settings *settings, const char *key, JsonbValue *value,
 	const CknnOption *option = cknn_option_find(key);
 
 	if (is_among(key, fitted_keys) ||
-		strcmp(key, settings->format == 1 ? "sample_seed" : "named") == 0)
+		is_among(key, settings->format == 1 ? format_1_keys : format_2_keys))
 		return;
 	if (option == NULL || strcmp(key, option->name) != 0 ||
 		!(option->flags & CKNN_OPTION_STORED) ||
@@ -251,6 +262,17 @@ read_fitted(const Settings *settings)
 								 numbers(settings, "factor"));
 	if (find(settings, "class_sizes") != NULL)
 		model->class_sizes = numbers(settings, "class_sizes");
+	if (model->fits_temperature)
+		reject_key(settings, "weights");
+	model->fits_temperature = model->weighting == CKNN_WEIGHTS_SOFTMAX &&
+							  find(settings, "fits_temperature") != NULL;
+	if (find(settings, "held_out_lots") == NULL)
+		return;
+	model->holdout =
+		(CknnHoldout){DatumGetInt64(number(settings, "lot_seed", numeric_int8)),
+					  DatumGetInt32(number(settings, "held_out_lots", numeric_int4))};
+	if (model->holdout.nlots < 1 || model->holdout.nlots >= CKNN_NLOTS)
+		reject_key(settings, "held_out_lots");
 }
 
 void

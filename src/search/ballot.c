@@ -6,13 +6,6 @@
 
 #include "search/ballot.h"
 
-CknnBallot
-cknn_ballot_cast(CknnPredictor *predictor, CknnNeighbors neighbors)
-{
-	return cknn_ballot_cast_as(predictor, neighbors, neighbors.count,
-							   predictor->model->weighting);
-}
-
 /*
  * Only a neighbor's weight is checked, as routes differ in the other rows that they
  * see.
@@ -30,27 +23,53 @@ row_weight(const CknnPredictor *predictor, const CknnRow *row)
 	return weight == 0 ? 0 : weight; /* not -0 */
 }
 
-CknnBallot
-cknn_ballot_cast_as(CknnPredictor *predictor, CknnNeighbors neighbors, int k,
-					CknnWeighting weighting)
+static CknnBallot
+open_ballot(CknnPredictor *predictor, const CknnHit *hits, int count)
 {
 	const CknnModel *model = predictor->model;
-	int count = Min(neighbors.count, k);
-	CknnBallot ballot = {&predictor->row_type, count, neighbors.hits,
-						 palloc(sizeof(double) * count)};
+	CknnBallot ballot = {&predictor->row_type, .hits = hits};
 
-	while (ballot.count > 0 &&
-		   ballot.hits[ballot.count - 1].distance > model->max_distance)
-		ballot.count--;
-	cknn_vote_weigh(weighting, model->rank_weights.values, ballot.hits, ballot.count,
-					ballot.weights);
-	for (int i = 0; model->classes != NULL && i < ballot.count; i++)
-		ballot.weights[i] /=
+	while (count > 0 && hits[count - 1].distance > model->max_distance)
+		count--;
+	ballot.nneighbors = count;
+	ballot.weights = palloc(sizeof(double) * count);
+	if (model->classes != NULL)
+		ballot.class_sizes = palloc(sizeof(double) * count);
+	if (model->row_weights != NULL)
+		ballot.row_weights = palloc(sizeof(double) * count);
+	for (int i = 0; model->classes != NULL && i < count; i++)
+		ballot.class_sizes[i] =
 			cknn_predictor_class_size(predictor, cknn_ballot_target(&ballot, i));
-	for (int i = 0; model->row_weights != NULL && i < ballot.count; i++)
-		ballot.weights[i] *= row_weight(predictor, ballot.hits[i].row);
-	if (cknn_vote_total(ballot.weights, ballot.count) == 0)
-		ballot.count = 0;
+	for (int i = 0; model->row_weights != NULL && i < count; i++)
+		ballot.row_weights[i] = row_weight(predictor, hits[i].row);
+	return ballot;
+}
+
+void
+cknn_ballot_recast(CknnBallot *ballot, int k, const CknnWeights *rule)
+{
+	int count = Min(ballot->nneighbors, k);
+	int first = 0;
+
+	/* Beside a near row that has no vote, the weights of the others could underflow. */
+	while (rule->weighting == CKNN_WEIGHTS_SOFTMAX && ballot->row_weights != NULL &&
+		   first < count && ballot->row_weights[first] == 0)
+		ballot->weights[first++] = 0;
+	cknn_vote_weigh(rule, ballot->hits + first, count - first, ballot->weights + first);
+	for (int i = 0; ballot->class_sizes != NULL && i < count; i++)
+		ballot->weights[i] /= ballot->class_sizes[i];
+	for (int i = 0; ballot->row_weights != NULL && i < count; i++)
+		ballot->weights[i] *= ballot->row_weights[i];
+	ballot->count = cknn_vote_total(ballot->weights, count) > 0 ? count : 0;
+}
+
+CknnBallot
+cknn_ballot_cast(CknnPredictor *predictor, CknnNeighbors neighbors, int k)
+{
+	CknnWeights rule = cknn_model_weights(predictor->model);
+	CknnBallot ballot = open_ballot(predictor, neighbors.hits, Min(neighbors.count, k));
+
+	cknn_ballot_recast(&ballot, k, &rule);
 	return ballot;
 }
 
@@ -63,12 +82,47 @@ compare_labels(int a, int b, void *arg)
 							  cknn_ballot_target(ballot, b));
 }
 
+static void
+number_labels(CknnBallot *ballot)
+{
+	ballot->labels = palloc(sizeof(int) * ballot->nneighbors);
+	ballot->nlabels = cknn_vote_number_labels(ballot->nneighbors, compare_labels,
+											  ballot, ballot->labels);
+}
+
+static double *
+read_values(const CknnBallot *ballot)
+{
+	double *values = palloc(sizeof(double) * ballot->nneighbors);
+
+	for (int i = 0; i < ballot->nneighbors; i++)
+		values[i] = cknn_number_to_double(ballot->type->target->type,
+										  cknn_ballot_target(ballot, i));
+	return values;
+}
+
+CknnBallot
+cknn_ballot_prepare(CknnPredictor *predictor, CknnNeighbors neighbors)
+{
+	CknnBallot ballot = open_ballot(predictor, neighbors.hits, neighbors.count);
+
+	if (predictor->model->task == CKNN_TASK_CLASSIFICATION)
+		number_labels(&ballot);
+	else
+		ballot.values = read_values(&ballot);
+	return ballot;
+}
+
 int
 cknn_ballot_classes(const CknnBallot *ballot, CknnClass **classes)
 {
-	*classes = palloc(sizeof(CknnClass) * ballot->count);
-	return cknn_vote_classes(ballot->weights, ballot->count, compare_labels,
-							 unconstify(CknnBallot *, ballot), *classes);
+	CknnBallot numbered = *ballot;
+
+	if (numbered.labels == NULL)
+		number_labels(&numbered);
+	*classes = palloc(sizeof(CknnClass) * numbered.nlabels);
+	return cknn_vote_classes(ballot->weights, numbered.labels, ballot->count,
+							 numbered.nlabels, *classes);
 }
 
 Datum
@@ -83,10 +137,7 @@ cknn_ballot_winner(const CknnBallot *ballot)
 CknnEstimate
 cknn_ballot_estimate(const CknnBallot *ballot)
 {
-	double *values = palloc(sizeof(double) * ballot->count);
-
-	for (int i = 0; i < ballot->count; i++)
-		values[i] = cknn_number_to_double(ballot->type->target->type,
-										  cknn_ballot_target(ballot, i));
-	return cknn_vote_values(ballot->weights, values, ballot->count);
+	return cknn_vote_values(
+		ballot->weights, ballot->values != NULL ? ballot->values : read_values(ballot),
+		ballot->count);
 }

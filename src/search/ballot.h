@@ -14,13 +14,24 @@ typedef struct CknnBallot
 	int count; /* of the neighbors that vote; 0 if their weights are all 0 */
 	const CknnHit *hits;
 	double *weights;
+
+	/* private: what holds for the neighbors however they vote.  Any may be NULL. */
+	int nneighbors;
+	double *class_sizes;
+	double *row_weights;
+	double *values;
+	int *labels;
+	int nlabels;
 } CknnBallot;
 
-extern CknnBallot cknn_ballot_cast(CknnPredictor *predictor, CknnNeighbors neighbors);
+/* The nearest k of the neighbors vote, by the model's weights. */
+extern CknnBallot cknn_ballot_cast(CknnPredictor *predictor, CknnNeighbors neighbors,
+								   int k);
 
-/* The same for the nearest k of the neighbors, whatever the model's own weighting */
-extern CknnBallot cknn_ballot_cast_as(CknnPredictor *predictor, CknnNeighbors neighbors,
-									  int k, CknnWeighting weighting);
+/* Readies neighbors for voting in many ways.  The second reuses the weights' memory. */
+extern CknnBallot cknn_ballot_prepare(CknnPredictor *predictor,
+									  CknnNeighbors neighbors);
+extern void cknn_ballot_recast(CknnBallot *ballot, int k, const CknnWeights *rule);
 
 /* These need a vote.  The first returns the number of classes, most probable first. */
 extern int cknn_ballot_classes(const CknnBallot *ballot, CknnClass **classes);

@@ -14,18 +14,26 @@ compare_labels(int a, int b, void *labels)
 	return ((int *) labels)[a] - ((int *) labels)[b];
 }
 
+static int
+count_votes(const double *weights, int count, int *labels, CknnClass *classes)
+{
+	int *numbers = CKNN_ALLOC(int, count);
+	int nlabels = cknn_vote_number_labels(count, compare_labels, labels, numbers);
+
+	return cknn_vote_classes(weights, numbers, count, nlabels, classes);
+}
+
 static void
 classes_order_by_weight_then_label(void **state)
 {
 	int labels[] = {10, 9, 3, 10, 9, 4, 1};
 	const double weights[] = {1, 1, 1, 1, 1, 3, 0};
 	const CknnClass expected[] = {
-		{5, 3, 0.375}, {1, 2, 0.25}, {0, 2, 0.25}, {2, 1, 0.125}};
+		{5, 2, 3, 0.375}, {1, 3, 2, 0.25}, {0, 4, 2, 0.25}, {2, 1, 1, 0.125}};
 	CknnClass classes[lengthof(labels)];
 
-	assert_int_equal(
-		cknn_vote_classes(weights, lengthof(labels), compare_labels, labels, classes),
-		lengthof(expected));
+	assert_int_equal(count_votes(weights, lengthof(labels), labels, classes),
+					 lengthof(expected));
 	for (int i = 0; i < lengthof(expected); i++)
 	{
 		assert_int_equal(classes[i].neighbor, expected[i].neighbor);
@@ -41,7 +49,7 @@ weights_are_summed_in_rank_order(void **state)
 	const double weights[] = {1, 1, 0x1p-53, 0x1p-53};
 	CknnClass classes[lengthof(labels)];
 
-	cknn_vote_classes(weights, lengthof(labels), compare_labels, labels, classes);
+	count_votes(weights, lengthof(labels), labels, classes);
 	assert_int_equal(labels[classes[0].neighbor], 1);
 }
 
@@ -70,7 +78,8 @@ check_weights(CknnWeighting weighting, const CknnHit *hits, const double *expect
 {
 	double weights[3];
 
-	cknn_vote_weigh(weighting, (double[]){3, 0, 1}, hits, lengthof(weights), weights);
+	cknn_vote_weigh(&(CknnWeights){weighting, (double[]){3, 0, 1}}, hits,
+					lengthof(weights), weights);
 	assert_memory_equal(weights, expected, sizeof(weights));
 }
 
@@ -86,6 +95,21 @@ neighbors_are_weighed(void **state)
 	check_weights(CKNN_WEIGHTS_DISTANCE, touching, (double[]){1, 1, 0});
 }
 
+static void
+softmax_is_relative_to_the_nearest(void **state)
+{
+	const CknnHit hits[] = {{1000}, {1001}, {1e30}};
+	CknnWeights rule = {CKNN_WEIGHTS_SOFTMAX, NULL, 667, CKNN_METRIC_EUCLIDEAN};
+	double weights[3];
+
+	cknn_vote_weigh(&rule, hits, lengthof(hits), weights);
+	assert_true(weights[0] == 1 && fabs(weights[1] - exp(-3)) < 1e-15 &&
+				weights[2] == 0);
+	rule.metric = CKNN_METRIC_COSINE;
+	cknn_vote_weigh(&rule, hits, lengthof(hits), weights);
+	assert_true(fabs(weights[1] - exp(-2.0 / 667)) < 1e-15);
+}
+
 int
 test_vote(void)
 {
@@ -95,6 +119,7 @@ test_vote(void)
 		UNIT_TEST(values_are_averaged_by_weight),
 		UNIT_TEST(huge_values_do_not_overflow),
 		UNIT_TEST(neighbors_are_weighed),
+		UNIT_TEST(softmax_is_relative_to_the_nearest),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,0 +1,119 @@
+/*
+ * lots.c
+ *		Dividing a model's rows, so that some can be kept from what is learned.
+ *
+ * Models record their held-out lots, so a row's lot may never change.
+ */
+#include "postgres.h"
+
+#include "model/lots.h"
+#include "model/rows.h"
+
+/* Samples go by the same hash, but by its high bits. */
+static char *
+lot_sql(const CknnModel *model)
+{
+	char *hash = cknn_rows_hash_sql(model, model->holdout.seed);
+
+	if (model->groups != NULL)
+		hash = psprintf("CASE WHEN %s IS NULL THEN %s ELSE %s END",
+						cknn_column_sql(model->groups), hash,
+						cknn_rows_column_hash_sql(model->groups, model->holdout.seed));
+	return psprintf("(%s OPERATOR(pg_catalog.&) '%d'::pg_catalog.int8)", hash,
+					CKNN_NLOTS - 1);
+}
+
+static bool
+receive_count(TupleTableSlot *slot, void *lots)
+{
+	((CknnLots *) lots)->nrows[DatumGetInt64(slot->tts_values[0])] =
+		DatumGetInt64(slot->tts_values[1]);
+	return true;
+}
+
+CknnLots *
+cknn_lots_count(const CknnModel *model)
+{
+	CknnLots *lots = palloc0(sizeof(CknnLots));
+	CknnStatement statement;
+
+	cknn_rows_begin(&statement, model);
+	cknn_rows_select(&statement, model,
+					 psprintf("%s, pg_catalog.count(*)", lot_sql(model)));
+	appendStringInfoString(&statement.sql, " GROUP BY 1");
+	cknn_statement_run(&statement, receive_count, lots);
+	return lots;
+}
+
+int64
+cknn_lots_nrows(const CknnLots *lots, const Bitmapset *set)
+{
+	int64 nrows = 0;
+
+	for (int lot = -1; (lot = bms_next_member(set, lot)) >= 0;)
+		nrows += lots->nrows[lot];
+	return nrows;
+}
+
+char *
+cknn_lots_sql(const CknnModel *model, const Bitmapset *set)
+{
+	char bits[CKNN_NLOTS + 1] = {0};
+
+	for (int lot = 0; lot < CKNN_NLOTS; lot++)
+		bits[lot] = bms_is_member(lot, set) ? '1' : '0';
+
+	/* The planner takes <> to pass nearly every row, and so plans as for all of them.
+	 */
+	return psprintf(
+		"pg_catalog.get_bit(B'%s', %s::pg_catalog.int4) OPERATOR(pg_catalog.<>) 0",
+		bits, lot_sql(model));
+}
+
+CknnModel *
+cknn_lots_restrict(const CknnModel *model, const Bitmapset *set)
+{
+	CknnModel *part = cknn_model_copy(model);
+
+	part->part_sql = cknn_lots_sql(model, set);
+	return part;
+}
+
+Bitmapset *
+cknn_lots_all(void)
+{
+	return bms_add_range(NULL, 0, CKNN_NLOTS - 1);
+}
+
+Bitmapset *
+cknn_lots_held_out(const CknnModel *model)
+{
+	return bms_add_range(NULL, 0, model->holdout.nlots - 1);
+}
+
+List *
+cknn_lots_cut(const CknnLots *lots, const Bitmapset *set, int count)
+{
+	int64 nleft = cknn_lots_nrows(lots, set); /* rows in this run and the later ones */
+	int64 ntaken = 0;
+	Bitmapset *run = NULL;
+	List *runs = NIL;
+
+	for (int lot = -1; (lot = bms_next_member(set, lot)) >= 0;)
+	{
+		int64 nrows = lots->nrows[lot];
+		int nruns = count - list_length(runs);
+
+		/* A lot starts a new run if most of it would pass this one's share. */
+		if (ntaken > 0 && nrows > 0 && (2 * ntaken + nrows) * nruns > 2 * nleft)
+		{
+			runs = lappend(runs, run);
+			run = NULL;
+			nleft -= ntaken;
+			ntaken = 0;
+		}
+		run = bms_add_member(run, lot);
+		ntaken += nrows;
+	}
+	return ntaken > 0 ? lappend(runs, run) : runs;
+}

@@ -1,0 +1,19 @@
+/*
+ * learn.h
+ *		Learning the options that a model was given and that need its targets.
+ */
+#ifndef CKNN_LEARN_H
+#define CKNN_LEARN_H
+
+#include "model/lots.h"
+
+/* redo is what cknn_model_configure() returned. */
+extern void cknn_learn(CknnModel *model, int redo);
+
+/*
+ * Cuts all the rows into a list of sets of lots, and holds out the first, unless the
+ * model has held-out lots already.  what is to be fitted, for an error.
+ */
+extern List *cknn_hold_out(CknnModel *model, const CknnLots *lots, const char *what);
+
+#endif

@@ -1,0 +1,23 @@
+/*
+ * report.h
+ *		What cknn_train() tells of its work.
+ */
+#ifndef CKNN_REPORT_H
+#define CKNN_REPORT_H
+
+#include "assess/score.h"
+
+typedef struct CknnOutcome
+{
+	int64 nrows;
+	const CknnScorer *scorer; /* of the rows that took no part in the choices */
+	CknnScore score;
+} CknnOutcome;
+
+typedef void (*CknnReceiveFact)(const char *fact, const char *value, void *arg);
+
+extern void cknn_training_report(const CknnModel *model, Oid relid,
+								 const CknnOutcome *outcome, CknnReceiveFact receive,
+								 void *arg);
+
+#endif

@@ -1,0 +1,60 @@
+/*
+ * trial.h
+ *		Finding the best vote in a search space, on rows that the space did not learn
+ *from.
+ *
+ * Rows are kept from each stage for the next.  The held-out lots are hidden from a
+ *trial altogether.  It cuts the others into folds, and predicts a fold in a space that
+ *was learned from the rest.  Large tables need only one fold for that.
+ */
+#ifndef CKNN_TRIAL_H
+#define CKNN_TRIAL_H
+
+#include "assess/candidate.h"
+#include "model/lots.h"
+
+/* How rows are divided */
+typedef struct CknnSplit
+{
+	const CknnLots *lots;
+	Bitmapset *held_out;
+	Bitmapset *visible; /* all the other lots */
+	List *folds;		/* sets of those, each to be predicted in turn */
+} CknnSplit;
+
+/* Which of a model's own settings a trial may replace */
+typedef struct CknnFreedom
+{
+	bool of_k;
+	bool of_weighting;
+} CknnFreedom;
+
+typedef struct CknnTrial
+{
+	/* Configured, but yet to learn.  A scale that is to be learned is the standard one.
+	 */
+	const CknnModel *space;
+
+	CknnCandidate vote;
+
+	/* Any temperature is a multiple of the spread of the neighbors' distances. */
+	bool has_multiple;
+} CknnTrial;
+
+extern CknnSplit cknn_split_make(const CknnLots *lots, Bitmapset *held_out);
+
+/* A seeded sample of the rows in these lots, to be predicted by leave-one-out */
+extern CknnQueries cknn_split_sample(const CknnModel *model, const Bitmapset *set,
+									 int max_rows);
+
+extern CknnTrial *cknn_trial_run(const CknnModel *space, const CknnSplit *split,
+								 CknnFreedom freedom);
+
+/* Of a list of CknnTrial.  The earlier of equals wins. */
+extern CknnTrial *cknn_trial_best(const List *trials);
+
+/* Gives the trial's vote to a model that has learned the same space. */
+extern void cknn_trial_apply(const CknnTrial *trial, const CknnSplit *split,
+							 CknnModel *model);
+
+#endif
