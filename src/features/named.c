@@ -194,7 +194,7 @@ cknn_named_features(PG_FUNCTION_ARGS)
 						 .typmod = DatumGetInt32(widths[i])};
 		features = lappend(features, feature);
 	}
-	numbers = record != NULL
+	numbers = record != NULL && features != NIL
 				  ? read_record(record, features)
 				  : cknn_fill_read(&(CknnFill){0}, cknn_argument_reader(fcinfo, 0),
 								   fcinfo->args[0]);

@@ -190,8 +190,8 @@ def search_targets(db: Connection) -> Iterator[Target]:
 
 def condition_targets() -> Iterator[Target]:
     numbers = [[struct.pack(">i", number)] for number in (7, 30, 7, -1)]
-    sets = [[b"a", b"c"], [], [b"b", b"b", b"a"], [b"none"]]
-    groups = [[b"tenant 0"], [], [b"tenant 1"], [b""]]
+    sets: list[list[bytes]] = [[b"a", b"c"], [], [b"b", b"b", b"a"], [b"none"]]
+    groups: list[list[bytes]] = [[b"tenant 0"], [], [b"tenant 1"], [b""]]
     scopes = b"".join(struct.pack(">ii", 2, 8) + b"tenant %d" % i for i in range(2))
     yield Target(
         "request with a condition", [request_with_conditions([op], [numbers]) for op in range(8)],

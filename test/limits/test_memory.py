@@ -237,7 +237,8 @@ def test_a_million_categories() -> None:
     with connect() as backend:
         backend.run("""
             CREATE TABLE names AS
-            SELECT i AS id, 'n' || md5(i::text) AS name, i AS y FROM generate_series(1, 1000000) i""")
+            SELECT i AS id, 'n' || md5(i::text) AS name, i AS y
+            FROM generate_series(1, 1000000) i""")
     with connect() as backend:
         before = backend.memory_kb("VmPeak")
         backend.run(

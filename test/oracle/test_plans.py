@@ -125,7 +125,8 @@ def test_changes_by_another_connection(db):
 
 
 def test_scoped_prediction_waits_for_no_other_partition(db):
-    db.run("""CREATE TABLE train (id int, tenant int, x cvector(1), y int) PARTITION BY LIST (tenant);
+    db.run("""CREATE TABLE train (id int, tenant int, x cvector(1), y int)
+                  PARTITION BY LIST (tenant);
               CREATE TABLE wanted (y int, x cvector(1), tenant int, id int);
               ALTER TABLE train ATTACH PARTITION wanted FOR VALUES IN (0);
               CREATE TABLE busy PARTITION OF train FOR VALUES IN (1);

@@ -25,7 +25,15 @@ emulate() {
     echo "$1: $(grep -c ' OK ]' <<<"$output") tests passed"
 }
 
-emulate "qemu-x86_64 -cpu Nehalem" &
+# OPENBLAS_CORETYPE makes OpenBLAS use that CPU's instructions on any other, so where
+# it is set, the old CPU gets the reference BLAS.
+libraries=()
+if [[ -n ${OPENBLAS_CORETYPE-} ]]; then
+    echo "OPENBLAS_CORETYPE is set, so Nehalem runs the reference BLAS."
+    libraries=(REFERENCE_BLAS=1)
+fi
+
+emulate "qemu-x86_64 -cpu Nehalem" "${libraries[@]}" &
 nehalem=$!
 status=0
 CC=aarch64-linux-gnu-gcc emulate "qemu-aarch64 -cpu cortex-a53 -L /usr/aarch64-linux-gnu" \
