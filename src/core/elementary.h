@@ -5,7 +5,7 @@
  *
  * They use only IEEE 754's correctly rounded operations, and are good to 1e-15 or so.
  * Stored vectors depend on cknn_mix() and cknn_log(), so no bit of those may ever
- *change.
+ * change.
  */
 #ifndef CKNN_ELEMENTARY_H
 #define CKNN_ELEMENTARY_H

@@ -4,8 +4,8 @@
  *
  * This is neighbourhood components analysis (Goldberger and others, 2004), on batches
  * and with the log loss, as in Ye and others, arXiv 2407.03257.  Unlike those, it
- *learns the softmax's temperature apart from the matrix, which angles need, and its
- *result is a running mean of the matrices that it visits.
+ * learns the softmax's temperature apart from the matrix, which angles need, and its
+ * result is a running mean of the matrices that it visits.
  *
  * For points u, the logit of row j for query i is 2 u[i].u[j] - |u[j]|^2.  That is
  * minus their squared distance, but for a term that all of i's logits share.  If G has

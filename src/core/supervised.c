@@ -9,8 +9,8 @@
  * 4. Those are refined by nca.c.
  *
  * Step 4 helps on some data and overfits on other.  So a trial run leaves some rows
- *out, and watches how well they are predicted.  The real run then takes as many steps
- *as were best, which may be none.
+ * out, and watches how well they are predicted.  The real run then takes as many steps
+ * as were best, which may be none.
  */
 #include "core/supervised.h"
 

@@ -3,7 +3,7 @@
  *		The steps of creating or altering a model.
  *
  * Between configuring and saving comes cknn_learn(), which needs the layers that
- *search. Nothing is written before the last step.
+ * search. Nothing is written before the last step.
  */
 #ifndef CKNN_EDIT_H
 #define CKNN_EDIT_H

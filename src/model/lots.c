@@ -63,8 +63,7 @@ cknn_lots_sql(const CknnModel *model, const Bitmapset *set)
 	for (int lot = 0; lot < CKNN_NLOTS; lot++)
 		bits[lot] = bms_is_member(lot, set) ? '1' : '0';
 
-	/* The planner takes <> to pass nearly every row, and so plans as for all of them.
-	 */
+	/* The planner takes <> to pass nearly every row, so it plans as for all of them. */
 	return psprintf(
 		"pg_catalog.get_bit(B'%s', %s::pg_catalog.int4) OPERATOR(pg_catalog.<>) 0",
 		bits, lot_sql(model));

@@ -3,8 +3,8 @@
  *		Dividing a model's rows, so that some can be kept from what is learned.
  *
  * A row's lot is a hash of its id, or of its group if it has one.  So the division
- *needs no storage, and holds through dumps and for rows that come later.  A model's
- *first few lots are held out: their targets took no part in learning or choosing.
+ * needs no storage, and holds through dumps and for rows that come later.  A model's
+ * first few lots are held out: their targets took no part in learning or choosing.
  */
 #ifndef CKNN_LOTS_H
 #define CKNN_LOTS_H

@@ -85,8 +85,7 @@ extern CknnOptions cknn_options_defaults(void);
 /* From a call whose arguments are named as the options are */
 extern void cknn_options_read_arguments(CknnOptions *options, FunctionCallInfo fcinfo);
 
-/* From one member of a JSON object, from a whole one, or from one of options to alter
- */
+/* From a member of a JSON object, a whole object, or an object of options to alter */
 extern void cknn_options_read_member(CknnOptions *options, const CknnOption *option,
 									 JsonbValue *value);
 extern void cknn_options_read_object(CknnOptions *options, Jsonb *object);

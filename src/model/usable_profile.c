@@ -93,8 +93,7 @@ note_numbers(Survey *survey, CknnProfile *profile, Datum value)
 	CknnDoubles numbers;
 	double single;
 
-	/* Only the length of these can be wrong, and that is known without fetching them.
-	 */
+	/* Only the length of these can be wrong, and it is known without fetching them. */
 	if (profile->reader->kind == CKNN_INPUT_VECTOR && profile->varies &&
 		profile->most_ndims > 1)
 	{

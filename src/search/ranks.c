@@ -182,8 +182,7 @@ cknn_ranks_find(CknnRanks *ranks, const NullableDatum *row, int32 *row_ranks)
 		if (row[i].isnull && scale->op != CKNN_OTHER_GROUP)
 			return false;
 
-		/* An even rank is that of no operand, so a row with no group is in no query's.
-		 */
+		/* No operand has an even rank, so a row with no group is in no query's. */
 		row_ranks[i] = row[i].isnull ? 0 : find_rank(scale, row[i].value);
 		if (row_ranks[i] % 2 == 0 &&
 			(scale->op == CKNN_EQUAL || scale->op == CKNN_EQUAL_ANY))

@@ -14,8 +14,7 @@ typedef struct CknnSelection
 	/* If not NULL, this column of rows or JSON objects stands in for the vector. */
 	const CknnColumn *named;
 
-	/* For each condition that applies, its operand's column; NULL if only named has it
-	 */
+	/* The operand's column for each condition that applies; NULL if only in named */
 	int noperands;
 	const CknnColumn *operands[CKNN_MAX_CONDITIONS];
 } CknnSelection;

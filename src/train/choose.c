@@ -3,7 +3,10 @@
  *		Choosing a model's scale, metric, projection and vote.
  *
  * Spaces that learn nothing are cheap, so they are tried first, and the plain one
- *before any.  The better of their scales is then the one that is projected.
+ * before any.  The better of their scales is then the one that is projected.
+ *
+ * Scores within a standard error of each other are a near tie, which the score cannot
+ * settle.  settle_near_ties() has what decides then.
  */
 #include "postgres.h"
 
@@ -192,12 +195,33 @@ may_learn(const CknnChooser *chooser, const char *method)
 					: Min(nfeatures, CKNN_MAX_CARRIED_ENTRIES / nfeatures));
 }
 
-static void
+/* Returns the trial under cosine, if there is one. */
+static CknnTrial *
 try_metrics(Search *search, const char *scale, const char *method)
 {
 	try_space(search, (Settings){scale, NULL, method});
-	if (may_use_angles(search->chooser))
-		try_space(search, (Settings){scale, "cosine", method});
+	if (!may_use_angles(search->chooser))
+		return NULL;
+	return try_space(search, (Settings){scale, "cosine", method});
+}
+
+/*
+ * Among several columns, a weight for each is preferred to a supervised projection: it
+ * has far fewer numbers to overfit with, and needs no stored vectors.  Otherwise the
+ * projection under cosine is, since it tells unfamiliar queries apart better.
+ */
+static const CknnTrial *
+settle_near_ties(const Search *search, const CknnTrial *weighed,
+				 const CknnTrial *angular)
+{
+	const CknnTrial *best = cknn_trial_best(search->trials);
+
+	if (!best->space->is_supervised)
+		return best;
+	if (weighed != NULL && list_length(best->space->features) > 1 &&
+		cknn_trial_nearly_ties(weighed, best))
+		return weighed;
+	return angular != NULL && cknn_trial_nearly_ties(angular, best) ? angular : best;
 }
 
 CknnModel *
@@ -206,6 +230,8 @@ cknn_chooser_run(CknnChooser *chooser, const CknnSplit *split)
 	Search search = {chooser, split};
 	const char *method = implied_method(chooser);
 	const char *scale = NULL;
+	const CknnTrial *weighed = NULL;
+	const CknnTrial *angular = NULL;
 	const CknnTrial *best;
 	CknnModel *model;
 
@@ -215,13 +241,13 @@ cknn_chooser_run(CknnChooser *chooser, const CknnSplit *split)
 			cknn_trial_best(search.trials))
 		scale = "standard";
 	if (may_weigh(chooser))
-		try_space(&search, (Settings){"learned", NULL, method});
+		weighed = try_space(&search, (Settings){"learned", NULL, method});
 	if (method != NULL && may_learn(chooser, "pca"))
 		try_metrics(&search, scale, "pca");
 	if (may_learn(chooser, "supervised"))
-		try_metrics(&search, scale, "supervised");
+		angular = try_metrics(&search, scale, "supervised");
 
-	best = cknn_trial_best(search.trials);
+	best = settle_near_ties(&search, weighed, angular);
 	model = cknn_model_copy(best->space);
 	cknn_space_learn(model, CKNN_REDO_SPACE, split->lots, split->visible);
 	cknn_trial_apply(best, split, model);

@@ -3,7 +3,7 @@
  *		Reading a sample of a model's rows as examples to learn from.
  *
  * Examples vote as the model's rows do: within their scope, outside their group, if
- *they match, and by their own weights and their classes'.
+ * they match, and by their own weights and their classes'.
  */
 #include "postgres.h"
 

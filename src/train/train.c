@@ -127,8 +127,7 @@ score_on(CknnCandidate *tally, const CknnModel *model, const Bitmapset *held_out
 	cknn_candidates_add(list_make1(tally), &sample, cknn_predictor_make(model));
 }
 
-/* Returns the model that was chosen without the held-out lots, having scored it there.
- */
+/* Chooses a model without the held-out lots, scores it on them, and returns it. */
 static CknnModel *
 train_without(CknnChooser *chooser, const CknnLots *lots, Bitmapset *held_out,
 			  CknnCandidate *tally)

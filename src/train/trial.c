@@ -1,7 +1,6 @@
 /*
  * trial.c
- *		Finding the best vote in a search space, on rows that the space did not learn
- *from.
+ *		Finding the best vote in a search space, on rows that it did not learn from.
  */
 #include "postgres.h"
 
@@ -219,8 +218,7 @@ find_best(const List *votes, const CknnModel *model)
 	return best;
 }
 
-/* A space that learns nothing is the same for every fold, so they are searched as one.
- */
+/* A space that learns nothing is the same for all folds, which then count as one. */
 static List *
 list_folds(const CknnModel *space, const CknnSplit *split)
 {
@@ -271,6 +269,16 @@ cknn_trial_best(const List *trials)
 	foreach(cell, trials)
 		votes = lappend(votes, &((CknnTrial *) lfirst(cell))->vote);
 	return list_nth(trials, find_best(votes, ((CknnTrial *) linitial(trials))->space));
+}
+
+bool
+cknn_trial_nearly_ties(const CknnTrial *trial, const CknnTrial *best)
+{
+	const CknnObjective *objective = cknn_objective_of(best->space);
+
+	return cknn_objective_merit(objective, trial->vote.score) >=
+		   cknn_objective_merit(objective, best->vote.score) -
+			   best->vote.score.std_error;
 }
 
 void

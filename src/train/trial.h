@@ -1,11 +1,10 @@
 /*
  * trial.h
- *		Finding the best vote in a search space, on rows that the space did not learn
- *from.
+ *		Finding the best vote in a search space, on rows that it did not learn from.
  *
  * Rows are kept from each stage for the next.  The held-out lots are hidden from a
- *trial altogether.  It cuts the others into folds, and predicts a fold in a space that
- *was learned from the rest.  Large tables need only one fold for that.
+ * trial altogether.  It cuts the others into folds, and predicts a fold in a space that
+ * was learned from the rest.  Large tables need only one fold for that.
  */
 #ifndef CKNN_TRIAL_H
 #define CKNN_TRIAL_H
@@ -31,8 +30,7 @@ typedef struct CknnFreedom
 
 typedef struct CknnTrial
 {
-	/* Configured, but yet to learn.  A scale that is to be learned is the standard one.
-	 */
+	/* Configured, but yet to learn, so a learned scale is still the standard one */
 	const CknnModel *space;
 
 	CknnCandidate vote;
@@ -52,6 +50,9 @@ extern CknnTrial *cknn_trial_run(const CknnModel *space, const CknnSplit *split,
 
 /* Of a list of CknnTrial.  The earlier of equals wins. */
 extern CknnTrial *cknn_trial_best(const List *trials);
+
+/* Whether its score is within a standard error of the best's */
+extern bool cknn_trial_nearly_ties(const CknnTrial *trial, const CknnTrial *best);
 
 /* Gives the trial's vote to a model that has learned the same space. */
 extern void cknn_trial_apply(const CknnTrial *trial, const CknnSplit *split,
