@@ -58,6 +58,7 @@ SELECT missing, without_column(missing) FROM unnest('{id,x,y,site,kept,z,xmin}':
 REVOKE SELECT (x, y) ON train FROM regress_cknn_reader;
 SELECT as_reader(call) FROM unnest(ARRAY[
     $$cknn_learn_projection('own', 'train', 'x', 1)$$,
+    $$cknn_train('own', 'classification', 'train', 'x', 'y')$$,
     $$cknn_create_model('own', 'regression', 'train', 'x', 'id', scale => 'standard')$$,
     $$cknn_create_model('own', 'regression', 'train', 'x', 'id', dims => 1, method => 'pca')$$,
     $$cknn_create_model('own', 'classification', 'train', 'z', 'y', class_weights => 'balanced')$$,

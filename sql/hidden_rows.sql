@@ -52,7 +52,10 @@ INSERT INTO calls VALUES
            scale => 'standard', class_weights => 'balanced', dims => 2, method => 'pca') m,
        pg_get_viewdef(m)$$),
     ($$cknn_alter_model('own', '{"scale": "standard", "class_weights": "balanced"}') m,
-       pg_get_viewdef(m)$$);
+       pg_get_viewdef(m)$$),
+    ($$cknn_train('own', 'classification', 'train', 'raw', 'y',
+           '{"replace": true, "scale": "learned", "method": "supervised"}') t,
+       pg_get_viewdef('own')$$);
 
 CREATE FUNCTION observe() RETURNS TABLE (call text, answer text, route text, counts text)
 LANGUAGE plpgsql AS $$

@@ -111,7 +111,7 @@ ACCEPTED = [
     (create("k => 100000, dims => 2, candidates => 100000"), "new"),
     (create("metric => 'minkowski(1000)'", key=", ".join(KEYS[:32])), "new"),
     (call("neighbors_batch", "k => 100000"), 6),
-    (call("tune", f"ks => {grid(100)}, dims => {grid(100)}"), 6),
+    (call("tune", f"ks => {grid(100)}, dims => {grid(100)}"), 10),
     ("""CREATE INDEX new ON at_index_limit USING cknn (x) WITH (clusters = 2048);
         SELECT cknn_check_index('new')""", ""),
 ]

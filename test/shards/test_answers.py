@@ -179,6 +179,18 @@ def test_assessment(db):
     db.same("SELECT * FROM cknn_tune({model}, '{{1,3}}', '{{2}}')")
 
 
+def test_training(db):
+    db.load()
+    db.create_models()
+    train = (
+        "SELECT * FROM cknn_train(%s, 'classification', %s, 'x', 'y', '{\"replace\": true}')"
+        " WHERE fact <> 'model'"
+    )
+
+    assert db.rows(train, "model", "train") == db.rows(train, "reference", "whole")
+    assert db.same("SELECT * FROM cknn_classify_batch({model}, 'queries')") == "shards"
+
+
 def test_no_index_is_suggested(db):
     db.load()
     db.create_models()

@@ -1,0 +1,143 @@
+"""cknn_train, on data whose best possible score is known."""
+
+import numpy as np
+import psycopg
+import pytest
+from psycopg.types.json import Jsonb
+
+from database import Database
+from test_learned_options import accuracy, definition, hidden_classes
+
+
+def train(db, task="classification", features="x", source="train", **options):
+    return dict(db.call("cknn_train", "model", task, source, features, "y", Jsonb(options)))
+
+
+def test_learns_what_the_plain_model_cannot(db, rng):
+    x, y = hidden_classes(rng, 1500)
+    db.create_points("train", x[:1200], y[:1200])
+    db.create_points("test", x[1200:], y[1200:])
+    db.create_model()
+    assert accuracy(db) < 0.5
+
+    report = train(db, replace=True)
+    assert accuracy(db) > 0.95 and float(report["score"]) > 0.95
+    assert (report["rows"], report["skipped"]) == ("1200", "0")
+    assert float(report["baseline"]) == pytest.approx(1 / 3, abs=1e-6)
+    assert abs(int(report["scored rows"]) - 240) < 5
+
+
+def test_regression_nears_the_noise(db, rng):
+    x = rng.uniform(-1, 1, (1500, 8))
+    y = 4 * x[:, 2] * x[:, 5] + rng.normal(0, 0.2, 1500)
+    db.create_points("train", x * 10.0 ** np.arange(8), y, "float8")
+    report = train(db, "regression", objective="mae")
+    assert 0.16 < float(report["rmse"]) < 0.26
+    assert float(report["baseline"]) == pytest.approx(np.abs(y - y.mean()).mean(), rel=1e-5)
+
+
+def test_score_is_chance_with_nothing_to_learn(db, rng):
+    db.create_points("train", rng.normal(size=(100, 20000)).round(1), np.arange(100) // 50)
+    report = train(db)
+    assert report["scored rows"] == "100" and abs(float(report["score"]) - 0.5) < 0.15
+
+
+def test_same_rows_and_seed_give_the_same_model(db, rng):
+    db.create_points("train", *hidden_classes(rng, 600))
+    first = train(db, seed=3), definition(db)
+    db.run("CREATE INDEX shuffled ON train (md5(id::text)); CLUSTER train USING shuffled")
+    db.use_workers(2)
+    assert (train(db, seed=3, replace=True), definition(db)) == first
+    train(db, seed=4, replace=True)
+    assert definition(db) != first[1]
+
+
+@pytest.mark.parametrize("options", [
+    {"k": 7}, {"weights": "distance"}, {"weights": "{3,2,1}", "k": 3}, {"weights": "softmax(2)"},
+    {"scale": "standard"}, {"metric": "manhattan"}, {"dims": 2}, {"dims": None},
+    {"method": "pca"}, {"method": "sparse", "dims": 5, "seed": 9}, {"candidates": 20},
+    {"missing": "skip"},
+], ids=str)
+def test_given_options_stay(db, rng, options):
+    db.create_points("train", *hidden_classes(rng, 40))
+    train(db, **options)
+    assert options.items() <= db.value("SELECT options FROM cknn_models").items()
+
+
+def create_with(db, column, x, y, values):
+    db.create_table(
+        "train", f"id int PRIMARY KEY, x cvector, y int, {column}",
+        zip(range(len(y)), x.tolist(), y.tolist(), values.tolist()),
+    )
+
+
+def test_groups_hide_near_copies(db, rng):
+    subject = np.arange(900) // 6
+    x = rng.normal(size=(150, 4))[subject] + rng.normal(0, 0.01, (900, 4))
+    create_with(db, "subject int", x, rng.integers(2, size=150)[subject], subject)
+    assert float(train(db)["score"]) > 0.97
+    assert float(train(db, groups="subject", replace=True)["score"]) < 0.75
+
+
+@pytest.mark.parametrize("options", [{"scope_by": "part"}, {"match": "part = query.part"}], ids=str)
+def test_labels_may_mean_other_things_in_other_parts(db, rng, options):
+    x, y = hidden_classes(rng, 1500)
+    part = rng.integers(3, size=1500)
+    create_with(db, "part int", x, (y + part) % 3, part)
+    assert float(train(db, **options)["score"]) > 0.9
+
+
+def test_rare_class(db, rng):
+    y = (np.arange(4000) < 80).astype(int)
+    x = rng.normal(size=(4000, 10))
+    x[:, 3] += 3 * y
+    db.create_points("train", x, y)
+    assert float(train(db, objective="roc_auc")["score"]) > 0.92
+    report = train(db, objective=None, class_weights="balanced", replace=True)
+    assert report["objective"] == "balanced_accuracy" and float(report["score"]) > 0.82
+
+
+def test_many_classes_and_awkward_columns(db, rng):
+    """The rows are sorted by class, and the last class has one row."""
+    y = np.arange(4001) // 4
+    x = rng.normal(size=(1001, 12))[y] + rng.normal(0, 0.1, (4001, 12))
+    db.create_points("train", np.c_[x, x[:, :2], np.full(4001, 7)], y)
+    assert float(train(db)["score"]) > 0.95
+    assert db.value("SELECT cknn_predict_label('model', x) FROM train WHERE id = 4000") == "1000"
+
+
+def test_hidden_rows_change_nothing(db, rng):
+    x, y = hidden_classes(rng, 400)
+    db.create_points("train", x, np.where(np.arange(400) < 200, y, 9))
+    db.run("""ALTER TABLE train ENABLE ROW LEVEL SECURITY;
+              CREATE POLICY early ON train USING (id < 200);
+              GRANT ALL ON SCHEMA scratch TO pg_monitor; GRANT SELECT ON train TO pg_monitor;
+              SET ROLE pg_monitor""")
+    with_hidden = train(db), definition(db)
+    db.run("RESET ROLE; DELETE FROM train WHERE id >= 200; SET ROLE pg_monitor")
+    assert (train(db, replace=True), definition(db)) == with_hidden
+
+
+def test_old_model_answers_during_training_and_after_a_cancel(db, rng):
+    db.create_points("train", *hidden_classes(rng, 600))
+    db.create_model()
+    before = definition(db), db.value("SELECT count(*) FROM pg_proc")
+    answers = []
+
+    def interrupt(notice):
+        if not answers and "spaces tried" in notice.message_primary:
+            with Database(db.name, options="-c lock_timeout=5s") as other:
+                answers.append(other.value(
+                    "SELECT cknn_predict_label('model', x, 1) FROM train WHERE id = 2"))
+                other.run("SELECT pg_cancel_backend(%s)", pid)
+
+    # The training cannot end first, since it must wait for this reader to save the model.
+    pid = db.value("SELECT pg_backend_pid()")
+    db.connection.add_notice_handler(interrupt)
+    db.set("cknn.progress_interval", "1ms")
+    with Database(db.name) as reader, reader.connection.transaction():
+        reader.run("SELECT count(*) FROM model")
+        with pytest.raises(psycopg.errors.QueryCanceled):
+            train(db, replace=True)
+    assert answers == ["2"]
+    assert (definition(db), db.value("SELECT count(*) FROM pg_proc")) == before
