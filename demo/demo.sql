@@ -36,6 +36,15 @@ JOIN test ON test.id = p.query_id::int \gset compressed_
 
 SELECT * FROM cknn_stats();
 
+-- Training learns a projection from the labels, and chooses the other options.
+SELECT * FROM cknn_train('trained', 'classification', 'train', 'pixels', 'label');
+SELECT cknn_materialize('trained', 'learned');
+
+SELECT avg((p.label::int = test.label)::int)::numeric(5, 4) AS accuracy,
+       round(extract(epoch FROM clock_timestamp() - now()), 2) AS seconds
+FROM cknn_classify_batch('trained', 'test') p
+JOIN test ON test.id = p.query_id::int \gset trained_
+
 -- Sizes are as stored, after any compression by PostgreSQL.
 SELECT 'plain' AS model, max(cknn_dims(pixels)) AS dims,
        :plain_accuracy AS accuracy, :plain_seconds AS seconds,
@@ -45,5 +54,9 @@ UNION ALL
 SELECT 'compressed', max(cknn_dims(projected)),
        :compressed_accuracy, :compressed_seconds,
        pg_size_pretty(sum(pg_column_size(projected)))
+FROM train
+UNION ALL
+SELECT 'trained', max(cknn_dims(learned)), :trained_accuracy, :trained_seconds,
+       pg_size_pretty(sum(pg_column_size(learned)))
 FROM train
 ORDER BY dims DESC;
