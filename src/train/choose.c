@@ -64,7 +64,8 @@ implied_method(const CknnChooser *chooser)
 	if (cknn_options_give_value(chooser->given, "dims"))
 		return "gaussian";
 	return cknn_options_give_value(chooser->given, "candidates") &&
-				   is_free(chooser, "projection") && is_free(chooser, "dims")
+				   is_free(chooser, "projection") && is_free(chooser, "dims") &&
+				   is_free(chooser, "method")
 			   ? "supervised"
 			   : NULL;
 }
@@ -104,6 +105,11 @@ configure(const CknnChooser *chooser, Settings settings)
 						 psprintf("%lld", (long long) model->holdout.seed));
 	}
 	cknn_options_copy(&options, chooser->given, "candidates");
+
+	/* The default k could exceed the candidates.  A trial will replace this one. */
+	if (cknn_options_give_value(&options, "candidates") && is_free(chooser, "k") &&
+		model->weighting != CKNN_WEIGHTS_RANK)
+		cknn_options_add(&options, "k", "1");
 	cknn_model_configure(model, &options);
 	return model;
 }

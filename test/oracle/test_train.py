@@ -56,12 +56,19 @@ def test_same_rows_and_seed_give_the_same_model(db, rng):
     {"k": 7}, {"weights": "distance"}, {"weights": "{3,2,1}", "k": 3}, {"weights": "softmax(2)"},
     {"scale": "standard"}, {"metric": "manhattan"}, {"dims": 2}, {"dims": None},
     {"method": "pca"}, {"method": "sparse", "dims": 5, "seed": 9}, {"candidates": 20},
-    {"missing": "skip"},
+    {"candidates": 3}, {"missing": "skip"},
 ], ids=str)
 def test_given_options_stay(db, rng, options):
     db.create_points("train", *hidden_classes(rng, 40))
     train(db, **options)
     assert options.items() <= db.value("SELECT options FROM cknn_models").items()
+
+
+def test_candidates_bring_no_projection_that_was_ruled_out(db, rng):
+    db.create_points("train", *hidden_classes(rng, 40))
+    for option in "dims", "method", "projection":
+        with pytest.raises(psycopg.errors.InvalidParameterValue, match="candidates"):
+            train(db, candidates=20, **{option: None})
 
 
 def create_with(db, column, x, y, values):
