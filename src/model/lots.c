@@ -6,8 +6,41 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
+#include "parser/parse_coerce.h"
+#include "utils/lsyscache.h"
+
+#include "features/category.h"
 #include "model/lots.h"
 #include "model/rows.h"
+
+/* Such as 1.0 and 1.00, or words in a collation that ignores case */
+static bool
+has_several_spellings(Oid type, Oid collation)
+{
+	if (OidIsValid(collation) && !get_collation_isdeterministic(collation))
+		return true;
+	return type == NUMERICOID || type == INTERVALOID || type == JSONBOID ||
+		   (TypeCategory(type) == TYPCATEGORY_STRING && type != TEXTOID &&
+			type != VARCHAROID);
+}
+
+/*
+ * A group must lie in one lot however it is spelled, which the type's own hash ensures.
+ * Other types go by their text, since a dump changes the hash of an enum, for one.
+ */
+static char *
+group_hash_sql(const CknnColumn *groups, int64 seed)
+{
+	Oid type = getBaseType(groups->type);
+
+	if (!has_several_spellings(type, groups->collation) ||
+		!cknn_type_can_be_category(type))
+		return cknn_rows_column_hash_sql(groups, seed);
+	return psprintf(
+		"pg_catalog.hash_array_extended(ARRAY[%s], '%lld'::pg_catalog.int8)",
+		cknn_column_sql(groups), (long long) seed);
+}
 
 /* Samples go by the same hash, but by its high bits. */
 static char *
@@ -18,7 +51,7 @@ lot_sql(const CknnModel *model)
 	if (model->groups != NULL)
 		hash = psprintf("CASE WHEN %s IS NULL THEN %s ELSE %s END",
 						cknn_column_sql(model->groups), hash,
-						cknn_rows_column_hash_sql(model->groups, model->holdout.seed));
+						group_hash_sql(model->groups, model->holdout.seed));
 	return psprintf("(%s OPERATOR(pg_catalog.&) '%d'::pg_catalog.int8)", hash,
 					CKNN_NLOTS - 1);
 }

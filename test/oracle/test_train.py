@@ -86,6 +86,21 @@ def test_groups_hide_near_copies(db, rng):
     assert float(train(db, groups="subject", replace=True)["score"]) < 0.75
 
 
+@pytest.mark.parametrize("kind, spellings", [
+    ("numeric", ["{}", "{}.0"]), ("interval", ["{} mon 30 days", "{} mon 720 hours"]),
+    ("bpchar", ["{}", "{} "]),
+], ids=["numeric", "interval", "bpchar"])
+def test_a_group_is_held_out_however_it_is_spelled(db, rng, kind, spellings):
+    subject = np.arange(300) // 2
+    names = np.array([spellings[i % 2].format(n) for i, n in enumerate(subject)])
+    x, y = rng.normal(size=(150, 200))[subject], rng.integers(2, size=150)[subject]
+    create_with(db, f"subject {kind}", x, y, names)
+    options = dict(groups="subject", method="supervised", dims=2, scale=None, metric=None)
+    mixed = train(db, **options)
+    db.run("UPDATE train SET subject = (SELECT subject FROM train t WHERE t.id = train.id / 2 * 2)")
+    assert train(db, replace=True, **options) == mixed
+
+
 @pytest.mark.parametrize("options", [{"scope_by": "part"}, {"match": "part = query.part"}], ids=str)
 def test_labels_may_mean_other_things_in_other_parts(db, rng, options):
     x, y = hidden_classes(rng, 1500)
