@@ -18,7 +18,7 @@
 #include "search/predictor.h"
 #include "train/load.h"
 
-/* These are no settings, so that memory cannot change what is learned. */
+/* These are constants, so that memory settings cannot change what is learned. */
 #define MAX_ENTRIES (32 * 1024 * 1024)
 #define MAX_VALUES_NBYTES ((Size) 32 * 1024 * 1024)
 
@@ -59,6 +59,12 @@ typedef struct Sides
 	Datum *values;
 	CknnOperands operands;
 } Sides;
+
+typedef struct ScopeSizes
+{
+	double sum;
+	double sum_sq;
+} ScopeSizes;
 
 typedef struct Loader
 {
@@ -181,24 +187,31 @@ add_row(TupleTableSlot *slot, void *arg)
 }
 
 static bool
-receive_count(TupleTableSlot *slot, void *count)
+add_scope_size(TupleTableSlot *slot, void *arg)
 {
-	*(double *) count = (double) DatumGetInt64(slot->tts_values[0]);
+	ScopeSizes *sizes = arg;
+	double size = (double) DatumGetInt64(slot->tts_values[0]);
+
+	sizes->sum += size;
+	sizes->sum_sq += size * size;
 	return true;
 }
 
+/*
+ * The effective number (Kish, 1965), which is lower if their sizes differ.  By a plain
+ * count, a sample of the scopes could miss the few that have most of the rows.
+ */
 static double
 count_scopes(const CknnModel *model)
 {
 	CknnStatement statement;
-	double count = 0;
+	ScopeSizes sizes = {0};
 
 	cknn_rows_begin(&statement, model);
-	cknn_rows_select(
-		&statement, model,
-		psprintf("pg_catalog.count(DISTINCT %s)", cknn_column_sql(model->scope)));
-	cknn_statement_run(&statement, receive_count, &count);
-	return count;
+	cknn_rows_select(&statement, model, "pg_catalog.count(*)");
+	appendStringInfo(&statement.sql, " GROUP BY %s", cknn_column_sql(model->scope));
+	cknn_statement_run(&statement, add_scope_size, &sizes);
+	return sizes.sum > 0 ? sizes.sum * sizes.sum / sizes.sum_sq : 1;
 }
 
 static void
@@ -210,7 +223,7 @@ keep_share(CknnStatement *statement, const char *hash_sql, double share)
 						 hash_sql, (long long) ((2 * share - 1) * 0x1p63));
 }
 
-/* Spares the sort most of the rows that its limit would drop. */
+/* Filters by hash, so that the sort gets few more rows than its limit keeps. */
 static void
 thin(CknnStatement *statement, const CknnModel *model, double share, int64 seed)
 {
@@ -218,7 +231,7 @@ thin(CknnStatement *statement, const CknnModel *model, double share, int64 seed)
 
 	if (model->scope != NULL && share < 1)
 	{
-		scope_share = Min(Max(share, MIN_SCOPES / Max(count_scopes(model), 1)), 1);
+		scope_share = Min(Max(share, MIN_SCOPES / count_scopes(model)), 1);
 		keep_share(statement, cknn_rows_column_hash_sql(model->scope, seed),
 				   scope_share);
 	}

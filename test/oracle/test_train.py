@@ -101,6 +101,17 @@ def test_a_group_is_held_out_however_it_is_spelled(db, rng, kind, spellings):
     assert train(db, replace=True, **options) == mixed
 
 
+def test_one_large_scope_among_many_small_is_learned_from(db):
+    """There are more rows than a sample takes, and the small scopes have one each."""
+    db.run("""CREATE TABLE train (id int PRIMARY KEY, a real, b real, y int, part int);
+              INSERT INTO train
+              SELECT i, sin(i), i & 1, i & 1, least(i, 3000) FROM generate_series(1, 60000) i""")
+    for seed in range(6):
+        db.create_model(features="a, b", scope_by="part", method="supervised", seed=seed)
+        assert any(db.value("SELECT cknn_transform('model', ARRAY[1, 1])::real[]"))
+        db.run("DROP VIEW model")
+
+
 @pytest.mark.parametrize("options", [{"scope_by": "part"}, {"match": "part = query.part"}], ids=str)
 def test_labels_may_mean_other_things_in_other_parts(db, rng, options):
     x, y = hidden_classes(rng, 1500)
