@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Callable
 
-from accuracy import cost, datasets, reported, scores
+from accuracy import confidence, cost, datasets, novelty, reported, scores
 from accuracy.datasets import Catalog
 from paper.page import Findings
 
@@ -13,6 +13,9 @@ SECTIONS: dict[str, Callable[[Catalog], Findings]] = {
     "reported": reported.run,
     "time": cost.run_time,
     "growth": cost.run_growth,
+    "confidence": confidence.run,
+    "novelty": novelty.run,
+    "batch": cost.run_batch,
 }
 
 

@@ -1,10 +1,14 @@
-"""The time and memory that training takes."""
+"""The time and memory that training takes, and the time that confidence adds."""
 
+import time
 from dataclasses import replace
+
+import numpy as np
 
 import memory
 from accuracy import datasets, trial
 from accuracy.datasets import Catalog, Dataset, Split
+from accuracy.metrics import R2
 from paper import page
 from paper.database import Database
 from paper.page import Findings, Target
@@ -12,6 +16,8 @@ from paper.page import Findings, Target
 # A grid search is stopped once it has taken this many times as long as cknn_train.
 PATIENCE = 3
 GROWTH = 10
+BATCH_ROUNDS = 7
+MAX_BATCH_RATIO = 1.2
 
 
 def run_time(catalog: Catalog) -> Findings:
@@ -56,6 +62,38 @@ def run_growth(catalog: Catalog) -> Findings:
         ]
     header = ["Set", "Training rows", "Time", "The backend's peak memory"]
     return Findings({"growth": page.table(header, rows)}, targets)
+
+
+def run_batch(catalog: Catalog) -> Findings:
+    rows, targets = [], []
+    for data in catalog.get("spacy", "fashion", "california", "telco").values():
+        page.announce(f"Batches of {data.name}")
+        plain = "cknn_regress_batch" if data.metric == R2 else "cknn_classify_batch"
+        with trial.Trial(data, data.splits[0]) as db:
+            db.train()
+            # They take turns, and the first round only warms the caches.
+            _, *rounds = (
+                [_batch_seconds(db, function) for function in (plain, "cknn_predict_batch")]
+                for _ in range(1 + BATCH_ROUNDS)
+            )
+        without, with_confidence = np.median(rounds, axis=0)
+        rows.append([
+            data.name, f"{len(data.truth):,}", f"{1000 * without:.0f} ms",
+            f"{1000 * with_confidence:.0f} ms",
+        ])
+        ratio = with_confidence / without
+        targets.append(Target(
+            data.name, f"`cknn_predict_batch` within {MAX_BATCH_RATIO} times `{plain}`'s time",
+            f"{ratio:.2f}", ratio <= MAX_BATCH_RATIO,
+        ))
+    header = ["Set", "Queries", "Classifying or regressing", "`cknn_predict_batch`"]
+    return Findings({"batch": page.table(header, rows)}, targets)
+
+
+def _batch_seconds(db: Database, function: str) -> float:
+    start = time.perf_counter()
+    db.run(f"SELECT count(*) FROM {function}('model', 'test')")
+    return time.perf_counter() - start
 
 
 def _thinned(data: Dataset) -> Dataset:

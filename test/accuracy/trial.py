@@ -104,6 +104,14 @@ class Trial(Database):
         rows = self.run(f"SELECT {value} FROM {call} GROUP BY query_id ORDER BY query_id::int")
         return np.array([predicted for (predicted,) in rows])
 
+    def predicted(self, columns: str, confidence: float = 0.9) -> Array:
+        """Return an array for each expression on a test row and its answer.  NULL is 0."""
+        rows = self.run(
+            f"SELECT {columns} FROM cknn_predict_batch('model', 'test', %s) p"
+            " JOIN test ON id = p.query_id::int ORDER BY id", confidence,
+        )
+        return np.array([[value or 0 for value in row] for row in rows], float).T
+
     def _load(self, name: str, rows: Array) -> None:
         if self.data.frame is None:
             self.create_table(name, Labelled(self.data.x[rows], self.data.y[rows]))
