@@ -152,7 +152,8 @@ follow_space(const CknnModel *old, const CknnModel *model, const CknnOptions *op
 
 	if (cknn_model_is_learned(model) && ((redo & CKNN_REDO_SCALE) || has_new_metric))
 		redo |= CKNN_REDO_PROJECTION;
-	if ((redo & CKNN_REDO_SPACE) || has_new_metric)
+	if ((redo & CKNN_REDO_SPACE) || has_new_metric ||
+		(old->candidates > 0) != (model->candidates > 0))
 		redo |= CKNN_REDO_TEMPERATURE;
 	if (!model->fits_temperature || cknn_options_give(options, "weights"))
 		redo &= ~CKNN_REDO_TEMPERATURE;

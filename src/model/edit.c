@@ -92,12 +92,25 @@ report_old_column(const CknnModel *old, const CknnModel *model)
 				errhint("Drop it if nothing else needs it."));
 }
 
+static void
+report_old_index(const CknnModel *model)
+{
+	if (cknn_model_find_indexed(model) == NULL)
+		ereport(
+			NOTICE, errmsg("model \"%s\" no longer has an index", model->name),
+			errdetail("The index was made with other settings."),
+			errhint(
+				"Drop it if nothing else needs it, and see index_definition in cknn_models."));
+}
+
 Oid
 cknn_edit_save(CknnEdit *edit)
 {
 	CknnModel *model = edit->model;
 	const CknnModel *old = edit->old;
 	bool was_stored = old != NULL && old->stored != NULL;
+	bool was_indexed =
+		old != NULL && !was_stored && cknn_model_find_indexed(old) != NULL;
 
 	if (was_stored && model->source == old->source &&
 		cknn_model_is_stored_in(model, old->stored->attnum))
@@ -110,6 +123,8 @@ cknn_edit_save(CknnEdit *edit)
 
 	if (was_stored)
 		report_old_column(old, model);
+	if (was_indexed)
+		report_old_index(model);
 	advise(model, edit->redo);
 	return old != NULL ? model->relid : RangeVarGetRelid(edit->view, NoLock, false);
 }

@@ -19,8 +19,9 @@
 /* With fewer features, angles throw away too much. */
 #define MIN_COSINE_DIMS 16
 
-/* A multiplier for each element of a longer vector does less than a projection. */
-#define MAX_WEIGHED_ELEMENTS 256
+/* Multipliers are not tried for more elements, in one vector or in several columns. */
+#define MAX_WEIGHED_IN_VECTOR 1024
+#define MAX_WEIGHED_IN_COLUMNS 4096
 
 #define LEARNED_DIMS 64
 #define RANDOM_DIMS 256
@@ -179,8 +180,8 @@ may_weigh(const CknnChooser *chooser)
 		if (((CknnFeature *) lfirst(cell))->categories != NULL)
 			nelements -= cknn_feature_width(lfirst(cell)) - 1;
 	return is_free(chooser, "scale") && base->transform.input_dims > 1 &&
-		   (nelements < MAX_WEIGHED_ELEMENTS ||
-			(list_length(base->features) > 1 && nelements < 16 * MAX_WEIGHED_ELEMENTS));
+		   nelements < (list_length(base->features) > 1 ? MAX_WEIGHED_IN_COLUMNS
+														: MAX_WEIGHED_IN_VECTOR);
 }
 
 /* Whether the options leave the method open, and this one can make so many dims */

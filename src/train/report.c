@@ -9,7 +9,6 @@
 #include "assess/evaluate.h"
 #include "assess/objective.h"
 #include "model/options.h"
-#include "model/rows.h"
 #include "model/usable.h"
 #include "train/report.h"
 
@@ -22,13 +21,6 @@ typedef struct Report
 	CknnReceiveFact receive;
 	void *arg;
 } Report;
-
-typedef struct Summary
-{
-	CknnTargets targets;
-	double nrows;
-	double mean;
-} Summary;
 
 static void
 tell(const Report *report, const char *fact, const char *value)
@@ -46,59 +38,6 @@ static void
 tell_number(const Report *report, const char *fact, double number)
 {
 	tell(report, fact, isnan(number) ? NULL : psprintf("%.6g", number));
-}
-
-static bool
-add_class(TupleTableSlot *slot, void *arg)
-{
-	Summary *summary = arg;
-	CknnTargets *targets = &summary->targets;
-	double share = (double) DatumGetInt64(slot->tts_values[0]) / summary->nrows;
-
-	targets->nclasses++;
-	targets->commonest_share = Max(targets->commonest_share, share);
-	targets->entropy -= share * log(share);
-	return true;
-}
-
-static bool
-add_to_mean(TupleTableSlot *slot, void *arg)
-{
-	Summary *summary = arg;
-
-	summary->mean += DatumGetFloat8(slot->tts_values[0]) / summary->nrows;
-	return true;
-}
-
-static bool
-add_to_deviation(TupleTableSlot *slot, void *arg)
-{
-	Summary *summary = arg;
-
-	summary->targets.mean_deviation +=
-		fabs(DatumGetFloat8(slot->tts_values[0]) - summary->mean) / summary->nrows;
-	return true;
-}
-
-static CknnTargets
-summarize_targets(const CknnModel *model, int64 nrows)
-{
-	const char *target = cknn_column_sql(model->target);
-	Summary summary = {.nrows = (double) nrows};
-	CknnStatement statement;
-
-	cknn_rows_begin(&statement, model);
-	if (model->task == CKNN_TASK_CLASSIFICATION)
-	{
-		cknn_rows_select(&statement, model, "pg_catalog.count(*)");
-		appendStringInfo(&statement.sql, " GROUP BY %s", target);
-		cknn_statement_run(&statement, add_class, &summary);
-		return summary.targets;
-	}
-	cknn_rows_select(&statement, model, psprintf("%s::pg_catalog.float8", target));
-	cknn_statement_run(&statement, add_to_mean, &summary);
-	cknn_statement_run(&statement, add_to_deviation, &summary);
-	return summary.targets;
 }
 
 static void
@@ -147,7 +86,6 @@ cknn_training_report(const CknnModel *model, Oid relid, const CknnOutcome *outco
 {
 	const Report *report = &(Report){receive, arg};
 	const CknnScorer *scorer = outcome->scorer;
-	CknnTargets targets = summarize_targets(model, outcome->nrows);
 
 	warn_of_unpredicted(model, scorer);
 	tell(report, "model",
@@ -158,7 +96,8 @@ cknn_training_report(const CknnModel *model, Oid relid, const CknnOutcome *outco
 	tell(report, "objective", cknn_objective_name(cknn_objective_id(model)));
 	tell_number(report, "score", outcome->score.value);
 	tell_number(report, "std_error", outcome->score.std_error);
-	tell_number(report, "baseline", cknn_objective_of(model)->baseline(&targets));
+	tell_number(report, "baseline",
+				cknn_objective_of(model)->baseline(&outcome->targets));
 	if (model->task == CKNN_TASK_REGRESSION)
 		tell_number(report, "rmse", sqrt(cknn_moments_mean(&scorer->errors.squared)));
 	tell_count(report, "scored rows", scorer->nrows);

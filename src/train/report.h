@@ -5,13 +5,14 @@
 #ifndef CKNN_REPORT_H
 #define CKNN_REPORT_H
 
-#include "assess/score.h"
+#include "assess/objective.h"
 
 typedef struct CknnOutcome
 {
 	int64 nrows;
 	const CknnScorer *scorer; /* of the rows that took no part in the choices */
 	CknnScore score;
+	CknnTargets targets; /* of the lots that those came from */
 } CknnOutcome;
 
 typedef void (*CknnReceiveFact)(const char *fact, const char *value, void *arg);

@@ -83,6 +83,49 @@ learn_scale(void *arg)
 			cknn_doubles_in_array(standard.factor).values[i] * factors[units[i]];
 }
 
+/* For each dimension, the number of examples in which it is not 0 */
+static int *
+count_nonzero(const CknnExamples *examples)
+{
+	int *counts = palloc0(sizeof(int) * examples->ndims);
+
+	for (int i = 0; i < examples->nrows; i++)
+		for (int j = 0; j < examples->ndims; j++)
+			counts[j] += cknn_examples_row(examples, i)[j] != 0;
+	return counts;
+}
+
+/*
+ * Nothing was learned of a category's value that no example has, and it would land far
+ * from every row.  So it is projected as the commonest value is.
+ */
+static void
+place_unseen_values(const CknnModel *model, const int *counts, float *matrix)
+{
+	const int *widths = cknn_fit_widths(model);
+	size_t ncomponents = model->recipe.output_dims;
+	int end = 0;
+	ListCell *cell;
+
+	foreach(cell, model->features)
+	{
+		int first = end;
+		int commonest = first;
+
+		end =
+			Min(end + widths[foreach_current_index(cell)], model->transform.input_dims);
+		if (((CknnFeature *) lfirst(cell))->categories == NULL)
+			continue;
+		for (int i = first; i < end; i++)
+			if (counts[i] > counts[commonest])
+				commonest = i;
+		for (int i = first; i < end; i++)
+			if (counts[i] == 0 && i != commonest)
+				memcpy(matrix + i * ncomponents, matrix + commonest * ncomponents,
+					   sizeof(float) * ncomponents);
+	}
+}
+
 static void
 learn_projection(void *arg)
 {
@@ -94,6 +137,7 @@ learn_projection(void *arg)
 	int ncomponents = model->recipe.output_dims;
 	CknnExamples *examples = cknn_examples_load(model, &transform, lesson->nrows,
 												PROJECTION_ROWS, model->recipe.seed);
+	const int *counts = count_nonzero(examples);
 	bool is_sound;
 
 	if (examples->nrows == 0)
@@ -106,6 +150,7 @@ learn_projection(void *arg)
 		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
 				errmsg("the supervised projection did not converge"),
 				errhint("Set scale to standard, or try another seed."));
+	place_unseen_values(model, counts, lesson->projection->entries);
 }
 
 void

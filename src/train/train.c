@@ -14,9 +14,11 @@
 #include "server/progress.h"
 #include "train/choose.h"
 #include "train/learn.h"
+#include "train/targets.h"
 #include "train/train.h"
 
 #define ENOUGH_SCORED_ROWS 100
+#define ENOUGH_RARE_ROWS 40
 #define MAX_SCORED_ROWS 5000
 
 /* An old model loses these, unless they are given again.  The last is in its units. */
@@ -139,6 +141,15 @@ train_without(CknnChooser *chooser, const CknnLots *lots, Bitmapset *held_out,
 	return model;
 }
 
+/* A score that weighs classes equally rests on the rows outside the commonest. */
+static bool
+is_scored_enough(const CknnModel *model, const CknnTargets *targets, int64 nrows)
+{
+	return nrows >= ENOUGH_SCORED_ROWS &&
+		   (cknn_objective_of(model)->max_balanced_classes == 0 ||
+			(double) nrows * (1 - targets->commonest_share) >= ENOUGH_RARE_ROWS);
+}
+
 static CknnOutcome
 train(CknnEdit *edit, const CknnOptions *given)
 {
@@ -148,18 +159,28 @@ train(CknnEdit *edit, const CknnOptions *given)
 	CknnChooser chooser = {edit->model, given, outcome.nrows};
 	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "cknn training",
 												  ALLOCSET_DEFAULT_SIZES);
+	Bitmapset *scored = NULL;
 	CknnCandidate tally;
+	ListCell *cell;
 
 	cknn_candidates_begin(list_make1(&tally), cknn_predictor_make(edit->model));
-	edit->model = train_without(&chooser, lots, linitial(parts), &tally);
-	for (int i = 1; i < list_length(parts) && tally.scorer->nrows < ENOUGH_SCORED_ROWS;
-		 i++)
+	foreach(cell, parts)
 	{
-		MemoryContext caller = MemoryContextSwitchTo(context);
+		if (scored == NULL)
+			edit->model = train_without(&chooser, lots, lfirst(cell), &tally);
+		else
+		{
+			MemoryContext caller = MemoryContextSwitchTo(context);
 
-		train_without(&chooser, lots, list_nth(parts, i), &tally);
-		MemoryContextSwitchTo(caller);
-		MemoryContextReset(context);
+			train_without(&chooser, lots, lfirst(cell), &tally);
+			MemoryContextSwitchTo(caller);
+			MemoryContextReset(context);
+		}
+		scored = bms_add_members(scored, lfirst(cell));
+		outcome.targets = cknn_targets_summarize(edit->model, lots, scored);
+		if (is_scored_enough(edit->model, &outcome.targets,
+							 cknn_lots_nrows(lots, scored)))
+			break;
 	}
 	outcome.scorer = tally.scorer;
 	cknn_candidates_end(list_make1(&tally), edit->model);

@@ -18,6 +18,14 @@
 
 #define SOFTMAX_K 100
 
+/*
+ * If most rows vote, a row that is left out finds its own class one short, and scores
+ * below chance.  So k is at most this share of the rows, though never under the
+ * default.
+ */
+#define MAX_VOTING_ONE_IN 3
+#define DEFAULT_K 5
+
 /* The temperatures tried, as multiples of the spread */
 #define HIGHEST_TEMPERATURE 4.0
 #define TEMPERATURE_STEP 1.5
@@ -100,12 +108,21 @@ add_vote(List *votes, int k, CknnWeights weights)
 	return lappend(votes, vote);
 }
 
-static List *
-add_votes_by(List *votes, const CknnModel *space, CknnWeights weights, bool is_k_free)
+/* 0 if k is not to be chosen */
+static int
+largest_k(const CknnModel *space, const CknnSplit *split, CknnFreedom freedom)
 {
+	int64 nrows = cknn_lots_nrows(split->lots, split->visible);
 	int most = space->candidates > 0 ? space->candidates : CKNN_MAX_K;
 
-	if (!is_k_free || weights.weighting == CKNN_WEIGHTS_RANK)
+	return freedom.of_k ? (int) Min(Max(nrows / MAX_VOTING_ONE_IN, DEFAULT_K), most)
+						: 0;
+}
+
+static List *
+add_votes_by(List *votes, const CknnModel *space, CknnWeights weights, int most)
+{
+	if (most == 0 || weights.weighting == CKNN_WEIGHTS_RANK)
 		return add_vote(votes, space->k, weights);
 	if (weights.weighting == CKNN_WEIGHTS_SOFTMAX)
 		return add_vote(votes, Min(SOFTMAX_K, most), weights);
@@ -121,24 +138,22 @@ fits_temperature(const CknnModel *space, CknnFreedom freedom)
 }
 
 static List *
-list_votes(const CknnModel *space, CknnFreedom freedom)
+list_votes(const CknnModel *space, CknnFreedom freedom, int most)
 {
 	CknnWeights softmax = {CKNN_WEIGHTS_SOFTMAX, NULL, HIGHEST_TEMPERATURE,
 						   space->metric};
 	List *votes = NIL;
 
 	if (!fits_temperature(space, freedom))
-		return add_votes_by(NIL, space, cknn_model_weights(space), freedom.of_k);
+		return add_votes_by(NIL, space, cknn_model_weights(space), most);
 	if (freedom.of_weighting)
 	{
-		votes = add_votes_by(votes, space, (CknnWeights){CKNN_WEIGHTS_UNIFORM},
-							 freedom.of_k);
-		votes = add_votes_by(votes, space, (CknnWeights){CKNN_WEIGHTS_DISTANCE},
-							 freedom.of_k);
+		votes = add_votes_by(votes, space, (CknnWeights){CKNN_WEIGHTS_UNIFORM}, most);
+		votes = add_votes_by(votes, space, (CknnWeights){CKNN_WEIGHTS_DISTANCE}, most);
 	}
 	for (int i = 0; i < NTEMPERATURES; i++)
 	{
-		votes = add_votes_by(votes, space, softmax, freedom.of_k);
+		votes = add_votes_by(votes, space, softmax, most);
 		softmax.temperature /= TEMPERATURE_STEP;
 	}
 	return votes;
@@ -239,7 +254,7 @@ cknn_trial_run(const CknnModel *space, const CknnSplit *split, CknnFreedom freed
 	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "cknn trial",
 												  ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
-	List *votes = list_votes(space, freedom);
+	List *votes = list_votes(space, freedom, largest_k(space, split, freedom));
 	ListCell *cell;
 
 	cknn_candidates_begin(votes, cknn_predictor_make(space));

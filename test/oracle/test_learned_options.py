@@ -130,3 +130,14 @@ def test_tuning_is_not_flattered_by_what_was_learned(db, rng):
     rows = db.call("cknn_tune", "model", ks=[5, 9], dims=[])
     assert max(row.score for row in rows) < 0.7
     assert {row.k for row in rows if row.weights.startswith("softmax")} == {5, 9}
+
+
+def test_temperature_follows_candidates(db, rng):
+    """With candidates, distances are those of the unprojected features."""
+    db.create_points("train", 100 * rng.normal(size=(200, 6)), np.arange(200) % 2)
+    options = {"k": 20, "method": "supervised", "dims": 2, "weights": "softmax"}
+    db.create_model("altered", **options)
+    db.create_model("fresh", candidates=40, **options)
+    db.run("""SELECT cknn_alter_model('altered', '{"candidates": 40}')""")
+
+    assert db.value("SELECT count(DISTINCT weights) FROM cknn_models") == 1

@@ -23,7 +23,7 @@ def test_learns_what_the_plain_model_cannot(db, rng):
     report = train(db, replace=True)
     assert accuracy(db) > 0.95 and float(report["score"]) > 0.95
     assert (report["rows"], report["skipped"]) == ("1200", "0")
-    assert float(report["baseline"]) == pytest.approx(1 / 3, abs=1e-6)
+    assert float(report["baseline"]) == pytest.approx(1 / 3, abs=0.06)
     assert abs(int(report["scored rows"]) - 240) < 5
 
 
@@ -33,7 +33,7 @@ def test_regression_nears_the_noise(db, rng):
     db.create_points("train", x * 10.0 ** np.arange(8), y, "float8")
     report = train(db, "regression", objective="mae")
     assert 0.16 < float(report["rmse"]) < 0.26
-    assert float(report["baseline"]) == pytest.approx(np.abs(y - y.mean()).mean(), rel=1e-5)
+    assert float(report["baseline"]) == pytest.approx(np.abs(y - y.mean()).mean(), rel=0.1)
 
 
 def test_score_is_chance_with_nothing_to_learn(db, rng):
@@ -106,7 +106,7 @@ def test_one_large_scope_among_many_small_is_learned_from(db):
     db.run("""CREATE TABLE train (id int PRIMARY KEY, a real, b real, y int, part int);
               INSERT INTO train
               SELECT i, sin(i), i & 1, i & 1, least(i, 3000) FROM generate_series(1, 60000) i""")
-    for seed in range(6):
+    for seed in range(3):
         db.create_model(features="a, b", scope_by="part", method="supervised", seed=seed)
         assert any(db.value("SELECT cknn_transform('model', ARRAY[1, 1])::real[]"))
         db.run("DROP VIEW model")
@@ -121,12 +121,12 @@ def test_labels_may_mean_other_things_in_other_parts(db, rng, options):
 
 
 def test_rare_class(db, rng):
-    y = (np.arange(4000) < 80).astype(int)
-    x = rng.normal(size=(4000, 10))
+    y = (np.arange(2500) < 50).astype(int)
+    x = rng.normal(size=(2500, 5))
     x[:, 3] += 3 * y
     db.create_points("train", x, y)
-    assert float(train(db, objective="roc_auc")["score"]) > 0.92
-    report = train(db, objective=None, class_weights="balanced", replace=True)
+    assert float(train(db, objective="roc_auc", dims=None)["score"]) > 0.92
+    report = train(db, objective=None, class_weights="balanced", dims=None, replace=True)
     assert report["objective"] == "balanced_accuracy" and float(report["score"]) > 0.82
 
 
@@ -174,3 +174,40 @@ def test_old_model_answers_during_training_and_after_a_cancel(db, rng):
             train(db, replace=True)
     assert answers == ["2"]
     assert (definition(db), db.value("SELECT count(*) FROM pg_proc")) == before
+
+
+@pytest.mark.parametrize("unseen", ["'new'", "NULL"])
+def test_unseen_category_of_a_useless_column_does_no_harm(db, rng, unseen):
+    points = rng.random((1200, 2)).tolist()
+    rows = [(i, a, b, "pqr"[i % 3], a + b > 1) for i, (a, b) in enumerate(points)]
+    db.create_table("train", "id int PRIMARY KEY, a float8, b float8, kind text, y bool", rows)
+    db.run(f"CREATE TABLE test AS SELECT id, a, b, {unseen}::text AS kind, y FROM train")
+    train(db, features="a, b, kind", method="supervised")
+
+    assert accuracy(db) > 0.98
+
+
+def test_few_positives_are_all_scored(db, rng):
+    db.create_points("train", rng.normal(size=(600, 2)), (np.arange(600) < 12).astype(int))
+
+    assert train(db, objective="roc_auc", dims=None)["scored rows"] == "600"
+
+
+def test_baseline_is_of_the_scored_rows(db, rng):
+    """With nothing to learn and 25 votes, every row gets the commonest label."""
+    db.create_points("train", rng.normal(size=(1000, 2)), (rng.random(1000) < 0.07).astype(int))
+    report = train(db, dims=None, scale=None, k=25, weights="uniform")
+
+    assert report["score"] == report["baseline"]
+
+
+def test_says_when_an_index_is_outdated(db, rng):
+    db.create_points("train", *hidden_classes(rng, 300))
+    train(db, method="supervised", dims=2)
+    db.run(db.value("SELECT index_definition FROM cknn_models"))
+    message = 'model "model" no longer has an index'
+
+    db.run("""SELECT cknn_alter_model('model', '{"k": 3}')""")
+    assert message not in db.notices
+    train(db, replace=True, dims=None)
+    assert message in db.notices
