@@ -93,6 +93,52 @@ COMMENT ON FUNCTION cknn_train(text, text, regclass, text, text, jsonb)
     IS 'creates a model, learning its distance and choosing its options';
 
 
+-- Confidence
+
+CREATE TYPE cknn_prediction AS (
+    label text, value float8, probability float8, probabilities jsonb, label_set text[],
+    low float8, high float8, accepted boolean, typicality float8, n_neighbors integer,
+    nearest_distance float8);
+CREATE TYPE cknn_batch_prediction AS (
+    query_id text,
+    label text, value float8, probability float8, probabilities jsonb, label_set text[],
+    low float8, high float8, accepted boolean, typicality float8, n_neighbors integer,
+    nearest_distance float8);
+
+CREATE FUNCTION cknn_calibrate(model regclass, test regclass = NULL, options jsonb = '{}')
+    RETURNS regclass
+    AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE;
+
+CREATE FUNCTION cknn_predict(
+    model regclass, query "any", confidence float8 = 0.9, scope anycompatible = NULL::text,
+    options jsonb = '{}')
+    RETURNS cknn_prediction
+    AS 'MODULE_PATHNAME' LANGUAGE C STABLE PARALLEL RESTRICTED COST 100;
+CREATE FUNCTION cknn_predict(
+    model regclass, query text, confidence float8 = 0.9, scope anycompatible = NULL::text,
+    options jsonb = '{}')
+    RETURNS cknn_prediction
+    AS 'MODULE_PATHNAME' LANGUAGE C STABLE PARALLEL RESTRICTED COST 100;
+
+CREATE FUNCTION cknn_predict_batch(
+    model regclass, queries regclass = NULL, confidence float8 = 0.9,
+    query_features text = NULL, id_column text = NULL, query_filter text = NULL,
+    options jsonb = '{}')
+    RETURNS SETOF cknn_batch_prediction
+    AS 'MODULE_PATHNAME' LANGUAGE C STABLE PARALLEL RESTRICTED;
+
+COMMENT ON TYPE cknn_prediction IS 'a label or value, and how sure the model is of it';
+COMMENT ON TYPE cknn_batch_prediction IS 'the id of a query, and its cknn_prediction';
+COMMENT ON FUNCTION cknn_calibrate(regclass, regclass, jsonb)
+    IS 'learns how sure a model can be, from rows that it did not learn from';
+COMMENT ON FUNCTION cknn_predict(regclass, "any", float8, anycompatible, jsonb)
+    IS 'label or value of a query, with its confidence';
+COMMENT ON FUNCTION cknn_predict(regclass, text, float8, anycompatible, jsonb)
+    IS 'label or value of a query, with its confidence';
+COMMENT ON FUNCTION cknn_predict_batch(regclass, regclass, float8, text, text, text, jsonb)
+    IS 'cknn_predict for each row of a table';
+
+
 -- Listing models
 
 CREATE FUNCTION cknn_list_model(oid)
@@ -102,7 +148,7 @@ CREATE FUNCTION cknn_list_model(oid)
                    metric text, weights text, class_weights text, scale text,
                    candidates integer, max_distance float8,
                    materialized boolean, vector_column text, index_definition text,
-                   options jsonb, problem text)
+                   options jsonb, calibrated boolean, problem text)
     AS 'MODULE_PATHNAME' LANGUAGE C STABLE STRICT ROWS 1;
 
 -- A model whose columns were renamed is broken, and is still found by their types.

@@ -5,7 +5,7 @@
 #include "postgres.h"
 
 #include "api/answer.h"
-#include "search/ballot.h"
+#include "api/prediction.h"
 
 typedef struct Answer
 {
@@ -104,6 +104,16 @@ answer_neighbors(Answer *answer)
 	}
 }
 
+static void
+answer_prediction(Answer *answer, const CknnQuery *query)
+{
+	const CknnQuestion *question = answer->question;
+
+	cknn_put_prediction(begin_row(answer), question->predictor, question->judge, query,
+						&answer->ballot);
+	question->receive(&answer->row, question->arg);
+}
+
 void
 cknn_answer(const CknnQuery *query, void *question)
 {
@@ -113,6 +123,8 @@ cknn_answer(const CknnQuery *query, void *question)
 									 query->neighbors.count);
 	if (answer.question->kind == CKNN_ANSWER_NEIGHBORS)
 		answer_neighbors(&answer);
+	else if (answer.question->kind == CKNN_ANSWER_PREDICTION)
+		answer_prediction(&answer, query);
 	else if (answer.ballot.count == 0)
 		answer_without_votes(&answer);
 	else if (answer.question->kind == CKNN_ANSWER_CLASSES)

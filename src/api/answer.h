@@ -6,6 +6,7 @@
 #define CKNN_ANSWER_H
 
 #include "api/result.h"
+#include "assess/confidence.h"
 #include "route/search.h"
 
 typedef enum CknnAnswerKind
@@ -13,6 +14,7 @@ typedef enum CknnAnswerKind
 	CKNN_ANSWER_CLASSES,
 	CKNN_ANSWER_VALUE,
 	CKNN_ANSWER_NEIGHBORS,
+	CKNN_ANSWER_PREDICTION, /* of either task, with its confidence */
 } CknnAnswerKind;
 
 /* Takes each row of an answer. */
@@ -23,6 +25,7 @@ typedef struct CknnQuestion
 	CknnPredictor *predictor;
 	CknnAnswerKind kind;
 	int top;
+	const CknnJudge *judge; /* for a prediction, if the model is calibrated */
 	bool with_query_id;
 	CknnReceiveAnswer receive;
 	void *arg;

@@ -41,4 +41,16 @@ cknn_optional_relation(FunctionCallInfo fcinfo, int argno)
 	return PG_ARGISNULL(argno) ? InvalidOid : PG_GETARG_OID(argno);
 }
 
+/*
+ * Reads a JSON object of options that are not a model's.  texts gets the value of each
+ * name, or NULL.  Any other key is an error.
+ */
+extern void cknn_read_call_options(FunctionCallInfo fcinfo, int argno,
+								   const char *const *names, int count,
+								   const char **texts);
+
+/* Calls a type's input function, and names the option in any error. */
+extern Datum cknn_parse_call_option(const char *name, const char *text,
+									PGFunction input);
+
 #endif

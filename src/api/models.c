@@ -4,8 +4,11 @@
  */
 #include "postgres.h"
 
+#include "storage/lmgr.h"
+
 #include "api/arguments.h"
 #include "api/result.h"
+#include "assess/calibrate.h"
 #include "model/usable.h"
 #include "train/learn.h"
 #include "train/train.h"
@@ -85,6 +88,45 @@ cknn_alter_model(PG_FUNCTION_ARGS)
 	PG_RETURN_OID(apply_options(cknn_edit_open(relid, false), &options));
 }
 
+static CknnQueries
+read_calibration_rows(FunctionCallInfo fcinfo)
+{
+	static const char *const names[] = {"query_filter", "query_features", "sample",
+										"seed"};
+	const char *texts[lengthof(names)];
+	CknnQueries rows = {cknn_optional_relation(fcinfo, 1),
+						.sample = CKNN_CALIBRATION_ROWS};
+
+	cknn_read_call_options(fcinfo, 2, names, lengthof(names), texts);
+	rows.filter = texts[0];
+	rows.features = texts[1];
+	if (texts[2] != NULL)
+		rows.sample = DatumGetInt32(cknn_parse_call_option(names[2], texts[2], int4in));
+	if (texts[3] != NULL)
+		rows.seed = DatumGetInt64(cknn_parse_call_option(names[3], texts[3], int8in));
+	if (rows.sample < 1)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("sample must be at least 1, not %d", rows.sample));
+	return rows;
+}
+
+/* Others can use the model until it is written. */
+PG_FUNCTION_INFO_V1(cknn_calibrate);
+Datum
+cknn_calibrate(PG_FUNCTION_ARGS)
+{
+	Oid relid = DatumGetObjectId(cknn_required(fcinfo, 0, "model"));
+	CknnQueries rows = read_calibration_rows(fcinfo);
+	CknnModel *model;
+
+	cknn_model_lock(relid, ShareUpdateExclusiveLock, AccessShareLock);
+	model = cknn_view_read(relid);
+	cknn_model_calibrate(model, rows, ERROR);
+	LockRelationOid(relid, AccessExclusiveLock);
+	cknn_view_write(model, cknn_relation_sql(relid));
+	PG_RETURN_OID(relid);
+}
+
 PG_FUNCTION_INFO_V1(cknn_materialize);
 Datum
 cknn_materialize(PG_FUNCTION_ARGS)
@@ -147,6 +189,7 @@ describe(Oid relid, CknnResultRow *row)
 	cknn_put_string(row, cknn_model_index_sql(model));
 	cknn_put(row,
 			 DirectFunctionCall1(jsonb_in, CStringGetDatum(cknn_options_print(model))));
+	cknn_put(row, BoolGetDatum(model->calibration != NULL));
 	cknn_put_null(row);
 }
 

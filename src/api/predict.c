@@ -2,8 +2,8 @@
  * predict.c
  *		The prediction functions.
  *
- * Their arguments start alike: the model, the query or the table of queries, and k.
- * Those that return classes take top next.
+ * Their arguments start alike: the model, the query or the table of queries, and k or
+ * the confidence.  Those that return classes take top next.
  */
 #include "postgres.h"
 
@@ -13,12 +13,14 @@
 #include "api/arguments.h"
 #include "api/transform.h"
 #include "search/operand.h"
+#include "server/notice.h"
 
 enum
 {
 	ARG_MODEL,
 	ARG_QUERY,
 	ARG_K,
+	ARG_CONFIDENCE = ARG_K,
 	ARG_REST,
 };
 
@@ -28,6 +30,60 @@ typedef struct Call
 	int k;
 	int next_argno; /* the first argument that is particular to the function */
 } Call;
+
+/* What a function keeps in fn_extra, between the calls of a statement */
+typedef struct Kept
+{
+	CknnNamedInput *input;
+	CknnLabels *labels;
+} Kept;
+
+static Kept *
+get_kept(FunctionCallInfo fcinfo)
+{
+	FmgrInfo *call = fcinfo->flinfo;
+
+	if (call->fn_extra == NULL)
+		call->fn_extra = MemoryContextAllocZero(call->fn_mcxt, sizeof(Kept));
+	return call->fn_extra;
+}
+
+static double
+read_confidence(FunctionCallInfo fcinfo)
+{
+	double confidence =
+		DatumGetFloat8(cknn_required(fcinfo, ARG_CONFIDENCE, "confidence"));
+
+	if (!(confidence > 0 && confidence < 1))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("confidence must be more than 0 and less than 1, not %g",
+					   confidence),
+				errhint("Write 95%% as 0.95."));
+	return confidence;
+}
+
+/* Returns NULL if the model is not calibrated.  The last argument is the options. */
+static CknnJudge *
+make_judge(FunctionCallInfo fcinfo, CknnPredictor *predictor)
+{
+	const CknnModel *model = predictor->model;
+	double confidence = read_confidence(fcinfo);
+	CknnJudge *judge = palloc(sizeof(CknnJudge));
+
+	cknn_read_call_options(fcinfo, PG_NARGS() - 1, NULL, 0, NULL);
+	if (model->calibration == NULL)
+	{
+		if (cknn_notice_is_first(model->relid, "calibration"))
+			ereport(NOTICE, errmsg("model \"%s\" is not calibrated", model->name),
+					errdetail("The columns that say how sure it is are NULL."),
+					errhint("Run cknn_calibrate()."));
+		return NULL;
+	}
+	*judge = cknn_judge_make(predictor, confidence,
+							 cknn_labels_resume(&get_kept(fcinfo)->labels,
+												fcinfo->flinfo->fn_mcxt, predictor));
+	return judge;
+}
 
 static void
 check_task(const CknnModel *model, CknnAnswerKind kind)
@@ -50,10 +106,15 @@ begin_call(FunctionCallInfo fcinfo, CknnAnswerKind kind)
 {
 	Oid relid = DatumGetObjectId(cknn_required(fcinfo, ARG_MODEL, "model"));
 	Call call = {{cknn_predictor_open(relid), kind, .top = 1}, .next_argno = ARG_REST};
+	CknnPredictor *predictor = call.question.predictor;
 
-	check_task(call.question.predictor->model, kind);
-	call.k = cknn_optional_int(fcinfo, ARG_K, call.question.predictor->model->k);
-	cknn_model_check_k(call.question.predictor->model, call.k);
+	check_task(predictor->model, kind);
+	call.k = predictor->model->k;
+	if (kind == CKNN_ANSWER_PREDICTION)
+		call.question.judge = make_judge(fcinfo, predictor);
+	else
+		call.k = cknn_optional_int(fcinfo, ARG_K, call.k);
+	cknn_model_check_k(predictor->model, call.k);
 	return call;
 }
 
@@ -89,18 +150,17 @@ read_query(FunctionCallInfo fcinfo, const CknnPredictor *predictor, CknnQuery *q
 {
 	const CknnModel *model = predictor->model;
 	CknnTransform transform = cknn_query_transform(model);
-	FmgrInfo *call = fcinfo->flinfo;
+	Kept *kept = get_kept(fcinfo);
 	CknnVector *vector;
 
-	if (call->fn_extra == NULL)
-		call->fn_extra =
-			cknn_named_input(cknn_argument_type(fcinfo, ARG_QUERY), call->fn_mcxt);
-	vector = cknn_transform_query(model, &transform, call->fn_extra,
-								  fcinfo->args[ARG_QUERY]);
+	if (kept->input == NULL)
+		kept->input = cknn_named_input(cknn_argument_type(fcinfo, ARG_QUERY),
+									   fcinfo->flinfo->fn_mcxt);
+	vector =
+		cknn_transform_query(model, &transform, kept->input, fcinfo->args[ARG_QUERY]);
 	if (PG_ARGISNULL(ARG_QUERY) && model->match != NIL)
 		return;
-	if (cknn_operands_read(&predictor->conditions,
-						   ((CknnNamedInput *) call->fn_extra)->record,
+	if (cknn_operands_read(&predictor->conditions, kept->input->record,
 						   &query->operands) &&
 		vector != NULL)
 		cknn_query_set_vector(query, model, vector);
@@ -150,22 +210,31 @@ predict_set(FunctionCallInfo fcinfo, CknnAnswerKind kind)
 }
 
 static void
-keep_first_column(CknnResultRow *row, void *result)
+keep_row(CknnResultRow *row, void *result)
 {
-	*(NullableDatum *) result = (NullableDatum){row->values[0], row->nulls[0]};
+	*(CknnResultRow *) result = *row;
+}
+
+/* For the kinds of answer that are one row */
+static CknnResultRow
+predict_row(FunctionCallInfo fcinfo, CknnAnswerKind kind)
+{
+	Call call = begin_call(fcinfo, kind);
+	CknnResultRow row = {0};
+
+	call.question.receive = keep_row;
+	call.question.arg = &row;
+	answer_one(fcinfo, &call);
+	return row;
 }
 
 static Datum
 predict_scalar(FunctionCallInfo fcinfo, CknnAnswerKind kind)
 {
-	Call call = begin_call(fcinfo, kind);
-	NullableDatum result = {.isnull = true};
+	CknnResultRow row = predict_row(fcinfo, kind);
 
-	call.question.receive = keep_first_column;
-	call.question.arg = &result;
-	answer_one(fcinfo, &call);
-	fcinfo->isnull = result.isnull;
-	return result.value;
+	fcinfo->isnull = row.nulls[0];
+	return row.values[0];
 }
 
 static Datum
@@ -239,4 +308,20 @@ Datum
 cknn_neighbors_batch(PG_FUNCTION_ARGS)
 {
 	return predict_batch(fcinfo, CKNN_ANSWER_NEIGHBORS);
+}
+
+PG_FUNCTION_INFO_V1(cknn_predict);
+Datum
+cknn_predict(PG_FUNCTION_ARGS)
+{
+	CknnResultRow row = predict_row(fcinfo, CKNN_ANSWER_PREDICTION);
+
+	return cknn_form_row(fcinfo, &row);
+}
+
+PG_FUNCTION_INFO_V1(cknn_predict_batch);
+Datum
+cknn_predict_batch(PG_FUNCTION_ARGS)
+{
+	return predict_batch(fcinfo, CKNN_ANSWER_PREDICTION);
 }

@@ -4,6 +4,9 @@
  */
 #include "postgres.h"
 
+#include "utils/lsyscache.h"
+#include "utils/typcache.h"
+
 #include "api/result.h"
 #include "statement/command.h"
 
@@ -13,6 +16,33 @@ typedef struct Description
 	Oid relid;
 	CknnResultRow row;
 } Description;
+
+static void
+check_columns(const CknnResultRow *row, TupleDesc desc)
+{
+	if (row->ncolumns < desc->natts)
+		elog(ERROR, "function is declared with more columns than it returns");
+}
+
+void
+cknn_return_row(ReturnSetInfo *result, CknnResultRow *row)
+{
+	check_columns(row, result->setDesc);
+	tuplestore_putvalues(result->setResult, result->setDesc, row->values, row->nulls);
+}
+
+Datum
+cknn_form_row(FunctionCallInfo fcinfo, CknnResultRow *row)
+{
+	TupleDesc desc =
+		lookup_rowtype_tupdesc(get_func_rettype(fcinfo->flinfo->fn_oid), -1);
+	HeapTuple tuple;
+
+	check_columns(row, desc);
+	tuple = heap_form_tuple(desc, row->values, row->nulls);
+	ReleaseTupleDesc(desc);
+	return HeapTupleGetDatum(tuple);
+}
 
 static void
 try_describe(void *arg)

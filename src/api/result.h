@@ -62,13 +62,10 @@ cknn_put_string(CknnResultRow *row, const char *value)
  * Adds the row to a function's result, after InitMaterializedSRF().  A newer library
  * may put more columns than an older install script declares; they are left off.
  */
-static inline void
-cknn_return_row(ReturnSetInfo *result, CknnResultRow *row)
-{
-	if (row->ncolumns < result->setDesc->natts)
-		elog(ERROR, "function is declared with more columns than it returns");
-	tuplestore_putvalues(result->setResult, result->setDesc, row->values, row->nulls);
-}
+extern void cknn_return_row(ReturnSetInfo *result, CknnResultRow *row);
+
+/* The same for a function that returns one row of a named type */
+extern Datum cknn_form_row(FunctionCallInfo fcinfo, CknnResultRow *row);
 
 typedef void (*CknnDescribe)(Oid relid, CknnResultRow *row);
 

@@ -6,6 +6,7 @@
  */
 #include "postgres.h"
 
+#include "assess/audit.h"
 #include "assess/evaluate.h"
 #include "assess/pitfalls.h"
 #include "model/rows.h"
@@ -14,6 +15,7 @@ typedef struct Evaluation
 {
 	CknnPredictor *predictor;
 	CknnScorer *scorer;
+	CknnAudit *audit; /* may be NULL */
 	CknnPitfalls pitfalls;
 } Evaluation;
 
@@ -26,18 +28,27 @@ count_query(const CknnQuery *query, void *arg)
 
 	cknn_scorer_add(evaluation->scorer, query->target, &ballot);
 	cknn_pitfalls_note(&evaluation->pitfalls, query);
+	if (evaluation->audit != NULL)
+		cknn_audit_add(evaluation->audit, query, &ballot);
 }
 
-CknnScorer *
-cknn_evaluation_run(CknnPredictor *predictor, CknnQueries test, int k, int details)
+static CknnScorer *
+run(CknnPredictor *predictor, CknnQueries test, int k, int details, CknnAudit *audit)
 {
-	Evaluation evaluation = {predictor, cknn_scorer_create(predictor, details, 1)};
+	Evaluation evaluation = {predictor, cknn_scorer_create(predictor, details, 1),
+							 audit};
 
 	test.with_targets = true;
 	evaluation.pitfalls = cknn_pitfalls_begin(predictor, &test);
 	cknn_search_batch(predictor, &test, k, count_query, &evaluation);
 	cknn_pitfalls_report(&evaluation.pitfalls, evaluation.scorer, k);
 	return evaluation.scorer;
+}
+
+CknnScorer *
+cknn_evaluation_run(CknnPredictor *predictor, CknnQueries test, int k, int details)
+{
+	return run(predictor, test, k, details, NULL);
 }
 
 static bool
@@ -148,8 +159,11 @@ void
 cknn_evaluation_report(CknnPredictor *predictor, CknnQueries test, int k,
 					   CknnReceiveMetric receive, void *arg)
 {
-	const CknnScorer *scorer = cknn_evaluation_run(
-		predictor, test, k, CKNN_DETAIL_LABELS | CKNN_DETAIL_RANKING);
+	CknnAudit *audit = predictor->model->calibration != NULL && k == predictor->model->k
+						   ? cknn_audit_begin(predictor)
+						   : NULL;
+	const CknnScorer *scorer =
+		run(predictor, test, k, CKNN_DETAIL_LABELS | CKNN_DETAIL_RANKING, audit);
 	int64 nskipped = cknn_count_skipped(predictor->model, &test);
 
 	cknn_pitfalls_report_skipped(predictor->model, scorer->nrows, nskipped);
@@ -162,8 +176,9 @@ cknn_evaluation_report(CknnPredictor *predictor, CknnQueries test, int k,
 	receive("unpredicted", NULL, (double) scorer->nunpredicted, arg);
 	receive("skipped", NULL, (double) nskipped, arg);
 	if (scorer->task == CKNN_TASK_CLASSIFICATION)
-	{
 		report_votes(scorer, receive, arg);
+	if (audit != NULL)
+		cknn_audit_report(audit, receive, arg);
+	if (scorer->task == CKNN_TASK_CLASSIFICATION)
 		report_labels(scorer, receive, arg);
-	}
 }

@@ -146,23 +146,17 @@ has_rows_where(Oid relid, const char *condition_sql)
 	return returns_rows(&statement);
 }
 
-typedef struct Cause
-{
-	const char *detail;
-	const char *hint;
-} Cause;
-
-static Cause
+static CknnCause
 no_training_rows(const CknnModel *model)
 {
-	return (Cause){
+	return (CknnCause){
 		psprintf("Model \"%s\" has no training rows.", model->name),
 		psprintf("Load rows that have a target%s%s, and that pass the model's filter.",
 				 model->row_weights != NULL ? " and a weight" : "",
 				 model->fills_missing ? "" : " and every feature")};
 }
 
-static Cause
+static CknnCause
 why_no_rows(const CknnModel *model, const CknnQueries *test)
 {
 	const char *target = model->target->name;
@@ -172,31 +166,31 @@ why_no_rows(const CknnModel *model, const CknnQueries *test)
 	{
 		if (test->filter == NULL || !has_training_rows(model))
 			return no_training_rows(model);
-		return (Cause){
+		return (CknnCause){
 			"query_filter selects none of the model's training rows.",
 			"Change query_filter.  To test rows that the model's filter leaves out, pass their table as test."};
 	}
 	name = get_rel_name(test->relid);
 	if (!has_rows_where(test->relid, "true"))
-		return (Cause){psprintf("Relation \"%s\" is empty.", name),
-					   "Load the rows to test, or omit test to use leave-one-out."};
+		return (CknnCause){psprintf("Relation \"%s\" is empty.", name),
+						   "Load the rows to test, or omit test to use leave-one-out."};
 	if (!has_rows_where(test->relid, psprintf("%s IS DISTINCT FROM NULL",
 											  cknn_column_sql(cknn_column_named(
 												  test->relid, target)))))
-		return (Cause){
+		return (CknnCause){
 			psprintf("Column \"%s\" is NULL in every row of \"%s\".", target, name),
 			"Fill in the true targets.  Rows without one can be predicted, but not tested."};
 	if (test->filter != NULL)
-		return (Cause){
+		return (CknnCause){
 			psprintf("query_filter selects no row of \"%s\" that has a usable target.",
 					 name),
 			"Change query_filter, or fill in the targets of the rows that it selects."};
-	return (Cause){
+	return (CknnCause){
 		psprintf("Column \"%s\" of \"%s\" holds no finite number.", target, name),
 		"Replace the targets that are NaN or infinite."};
 }
 
-static Cause
+static CknnCause
 why_no_query(const CknnModel *model, const char *rows)
 {
 	const char *values = model->scope != NULL ? "A feature or the scope" : "A feature";
@@ -205,7 +199,7 @@ why_no_query(const CknnModel *model, const char *rows)
 		values = model->scope != NULL
 					 ? "A feature, the scope or a field that match reads"
 					 : "A feature or a field that match reads";
-	return (Cause){
+	return (CknnCause){
 		psprintf("%s is NULL in %s.", values, rows),
 		model->fills_missing
 			? "Fill in the missing values."
@@ -213,20 +207,20 @@ why_no_query(const CknnModel *model, const char *rows)
 }
 
 /* Rows have neighbors, but those have no say. */
-static Cause
+static CknnCause
 why_no_votes(const CknnModel *model, const char *rows)
 {
 	if (model->row_weights == NULL)
-		return (Cause){
+		return (CknnCause){
 			psprintf("No neighbor that has a weight is within max_distance for %s.",
 					 rows),
 			"Raise max_distance with cknn_alter_model()."};
 	if (isinf(model->max_distance))
-		return (Cause){
+		return (CknnCause){
 			psprintf("Every neighbor has a weight of 0 for %s.", rows),
 			psprintf("Leave out the rows where \"%s\" is 0 with the option filter.",
 					 model->row_weights->name)};
-	return (Cause){
+	return (CknnCause){
 		psprintf("No neighbor that has a weight is within max_distance for %s.", rows),
 		psprintf(
 			"Raise max_distance, or leave out the rows where \"%s\" is 0 with the option filter.",
@@ -234,7 +228,7 @@ why_no_votes(const CknnModel *model, const char *rows)
 }
 
 /* The search does not say which condition a row failed, so this names them all. */
-static Cause
+static CknnCause
 why_no_neighbors(const CknnModel *model, const CknnQueries *test, const char *rows)
 {
 	bool has_groups = model->groups != NULL && !OidIsValid(test->relid);
@@ -257,10 +251,10 @@ why_no_neighbors(const CknnModel *model, const CknnQueries *test, const char *ro
 	else if (has_groups)
 		hint = "Load training rows of other groups, or choose smaller groups.";
 	if (needs.len == 0)
-		return (Cause){"There is no other training row to predict from.",
-					   "Load more training rows."};
-	return (Cause){psprintf("No other training row %s for %s.", needs.data, rows),
-				   hint};
+		return (CknnCause){"There is no other training row to predict from.",
+						   "Load more training rows."};
+	return (CknnCause){psprintf("No other training row %s for %s.", needs.data, rows),
+					   hint};
 }
 
 static const char *
@@ -270,7 +264,7 @@ describe_rows(int64 count, int64 nrows)
 }
 
 /* Of several causes, this names the one that affects the most rows. */
-static Cause
+static CknnCause
 why_no_predictions(const CknnPitfalls *pitfalls, const CknnScorer *scorer)
 {
 	int64 nrows = scorer->nrows;
@@ -293,8 +287,8 @@ why_no_predictions(const CknnPitfalls *pitfalls, const CknnScorer *scorer)
  * while most duplicates match none.  So such a table needs far more matches than k, or
  * a match for nearly every duplicate.
  */
-static bool
-tests_training_rows(const CknnPitfalls *pitfalls, int64 nrows, int k)
+bool
+cknn_pitfalls_found_training_rows(const CknnPitfalls *pitfalls, int64 nrows, int k)
 {
 	int64 nfound = pitfalls->nfound_self;
 
@@ -304,8 +298,15 @@ tests_training_rows(const CknnPitfalls *pitfalls, int64 nrows, int k)
 		   (nfound >= Min(nrows, 2) && 10 * nfound >= 9 * pitfalls->nduplicated);
 }
 
+CknnCause
+cknn_pitfalls_explain(const CknnPitfalls *pitfalls, const CknnScorer *scorer)
+{
+	return scorer->nrows == 0 ? why_no_rows(pitfalls->predictor->model, pitfalls->test)
+							  : why_no_predictions(pitfalls, scorer);
+}
+
 static void
-notify(const char *message, Cause cause)
+notify(const char *message, CknnCause cause)
 {
 	ereport(NOTICE, errmsg("%s", message), errdetail("%s", cause.detail),
 			errhint("%s", cause.hint));
@@ -320,7 +321,7 @@ cknn_pitfalls_report(const CknnPitfalls *pitfalls, const CknnScorer *scorer, int
 		notify("no rows were tested", why_no_rows(model, pitfalls->test));
 	else if (scorer->nunpredicted == scorer->nrows)
 		notify("no tested row got a prediction", why_no_predictions(pitfalls, scorer));
-	else if (tests_training_rows(pitfalls, scorer->nrows, k))
+	else if (cknn_pitfalls_found_training_rows(pitfalls, scorer->nrows, k))
 		ereport(
 			NOTICE,
 			errmsg("model \"%s\" is tested on its own training rows", model->name),
@@ -347,11 +348,11 @@ cknn_pitfalls_report_skipped(const CknnModel *model, int64 ntested, int64 nskipp
 {
 	if (ntested == 0 || nskipped <= ntested)
 		return;
-	notify(
-		"most rows were skipped",
-		(Cause){psprintf("A value that the model needs is missing in %s.",
-						 describe_rows(nskipped, ntested + nskipped)),
-				model->fills_missing
-					? "If those rows are yet to be labelled, nothing is wrong."
-					: "If those rows have a target, set the option missing to mean."});
+	notify("most rows were skipped",
+		   (CknnCause){
+			   psprintf("A value that the model needs is missing in %s.",
+						describe_rows(nskipped, ntested + nskipped)),
+			   model->fills_missing
+				   ? "If those rows are yet to be labelled, nothing is wrong."
+				   : "If those rows have a target, set the option missing to mean."});
 }

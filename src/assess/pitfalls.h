@@ -25,6 +25,20 @@ typedef struct CknnPitfalls
 extern CknnPitfalls cknn_pitfalls_begin(CknnPredictor *predictor, CknnQueries *test);
 extern void cknn_pitfalls_note(CknnPitfalls *pitfalls, const CknnQuery *query);
 
+typedef struct CknnCause
+{
+	const char *detail;
+	const char *hint;
+} CknnCause;
+
+/* Why no row was tested, or else why rows got no prediction */
+extern CknnCause cknn_pitfalls_explain(const CknnPitfalls *pitfalls,
+									   const CknnScorer *scorer);
+
+/* Whether the model holds rows of the test, of which nrows were tested */
+extern bool cknn_pitfalls_found_training_rows(const CknnPitfalls *pitfalls, int64 nrows,
+											  int k);
+
 /* Sends at most one notice. */
 extern void cknn_pitfalls_report(const CknnPitfalls *pitfalls, const CknnScorer *scorer,
 								 int k);

@@ -10,6 +10,7 @@
 #include "utils/lsyscache.h"
 
 #include "model/advice.h"
+#include "model/calibrated.h"
 #include "model/edit.h"
 #include "model/source.h"
 #include "statement/command.h"
@@ -118,7 +119,10 @@ cknn_edit_save(CknnEdit *edit)
 	else
 		cknn_model_adopt_column(model, cknn_model_find_stored(model));
 	if (old != NULL)
+	{
+		cknn_calibration_follow(old, model);
 		LockRelationOid(model->relid, AccessExclusiveLock);
+	}
 	cknn_view_write(model, edit->view_sql);
 
 	if (was_stored)

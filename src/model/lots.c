@@ -123,6 +123,34 @@ cknn_lots_held_out(const CknnModel *model)
 	return bms_add_range(NULL, 0, model->holdout.nlots - 1);
 }
 
+static bool
+receive_digest(TupleTableSlot *slot, void *digest)
+{
+	*(int64 *) digest = slot->tts_isnull[0] ? 0 : DatumGetInt64(slot->tts_values[0]);
+	return true;
+}
+
+int64
+cknn_lots_digest(const CknnModel *whole)
+{
+	const CknnModel *model = cknn_lots_restrict(whole, cknn_lots_held_out(whole));
+	List *columns = lappend(list_copy(model->id), model->target);
+	CknnStatement statement;
+	int64 digest = 0;
+
+	if (((CknnColumn *) llast(model->id))->attnum > 0)
+		return 0;
+	cknn_rows_begin(&statement, model);
+	cknn_rows_select(&statement, model,
+					 psprintf("pg_catalog.bit_xor(%s)",
+							  cknn_hash_sql(columns, cknn_columns_sql(columns), 0)));
+	if (model->groups != NULL)
+		appendStringInfo(&statement.sql, " AND %s IS NULL",
+						 cknn_column_sql(model->groups));
+	cknn_statement_run(&statement, receive_digest, &digest);
+	return digest;
+}
+
 List *
 cknn_lots_cut(const CknnLots *lots, const Bitmapset *set, int count)
 {

@@ -13,6 +13,7 @@
  *						name a function that holds its numbers (see holding.c)
  *		projection		a constant
  *		classes			a constant array of labels, cast to text
+ *		labels			the same, only if it was calibrated with just two classes
  *		settings		a constant
  *		named			only if the settings name columns: a row of those, cast to text,
  *						which keeps them from being dropped and follows their renaming
@@ -26,8 +27,8 @@
 
 #include "utils/jsonb.h"
 
+#include "core/calibration.h"
 #include "core/metric.h"
-#include "core/vote.h"
 #include "features/expression.h"
 #include "server/names.h"
 #include "statement/statement.h"
@@ -66,7 +67,8 @@ typedef struct CknnAlias
 typedef struct CknnHoldout
 {
 	int64 seed;
-	int nlots; /* the first so many; 0 if nothing was learned from targets */
+	int nlots;	  /* the first so many; 0 if nothing was learned from targets */
+	int64 digest; /* see cknn_lots_digest() */
 } CknnHoldout;
 
 typedef struct CknnModel
@@ -122,6 +124,8 @@ typedef struct CknnModel
 
 	CknnObjectiveId objective;
 	CknnHoldout holdout;
+	const CknnCalibration *calibration; /* may be NULL */
+	ArrayType *two_labels; /* of the base type, if it was calibrated with just two */
 
 	/* While it is configured: a CknnLeftOut for each column that "*" did not take */
 	List *left_out;

@@ -89,9 +89,8 @@ cknn_options_read_arguments(CknnOptions *options, FunctionCallInfo fcinfo)
 	}
 }
 
-/* A string's contents, or anything else as JSON: an array then reads as a list. */
-static char *
-as_text(JsonbValue *value)
+char *
+cknn_json_text(JsonbValue *value)
 {
 	if (value->type == jbvString)
 		return pnstrdup(value->val.string.val, value->val.string.len);
@@ -108,7 +107,7 @@ as_names(JsonbValue *value)
 	initStringInfo(&names);
 	for (uint32 i = 0; i < JsonContainerSize(array); i++)
 	{
-		const char *name = as_text(getIthJsonbValueFromContainer(array, i));
+		const char *name = cknn_json_text(getIthJsonbValueFromContainer(array, i));
 
 		appendStringInfo(&names, "%s%s", i == 0 ? "" : ", ",
 						 name[0] == '"' ? name : quote_identifier(name));
@@ -132,7 +131,8 @@ cknn_options_read_member(CknnOptions *options, const CknnOption *option,
 
 	error_context_stack = &callback;
 	if (!parsed.isnull)
-		parsed.value = parse(option, lists_names ? as_names(value) : as_text(value));
+		parsed.value =
+			parse(option, lists_names ? as_names(value) : cknn_json_text(value));
 	error_context_stack = callback.previous;
 	give(options, option, parsed);
 }
@@ -193,7 +193,7 @@ cknn_options_read_object(CknnOptions *options, Jsonb *object)
 	while (JsonbIteratorNext(&members, &key, true) == WJB_KEY)
 	{
 		JsonbIteratorNext(&members, &value, true);
-		cknn_options_read_member(options, require_option(as_text(&key)), &value);
+		cknn_options_read_member(options, require_option(cknn_json_text(&key)), &value);
 	}
 }
 

@@ -147,8 +147,8 @@ prints_alike(const List *columns)
  * cknn_row_id() keeps TimeZone and the like out of that, but is slow, so the usual ids
  * go without.
  */
-static char *
-hash_sql(const List *columns, const char *columns_sql, int64 seed)
+char *
+cknn_hash_sql(const List *columns, const char *columns_sql, int64 seed)
 {
 	char *id_sql = psprintf("ROW(%s)", columns_sql);
 
@@ -162,14 +162,14 @@ hash_sql(const List *columns, const char *columns_sql, int64 seed)
 char *
 cknn_rows_hash_sql(const CknnModel *model, int64 seed)
 {
-	return hash_sql(model->id, cknn_rows_id_sql(model), seed);
+	return cknn_hash_sql(model->id, cknn_rows_id_sql(model), seed);
 }
 
 char *
 cknn_rows_column_hash_sql(const CknnColumn *column, int64 seed)
 {
-	return hash_sql(list_make1(unconstify(CknnColumn *, column)),
-					cknn_column_sql(column), seed);
+	return cknn_hash_sql(list_make1(unconstify(CknnColumn *, column)),
+						 cknn_column_sql(column), seed);
 }
 
 void

@@ -10,6 +10,7 @@
 #include "utils/builtins.h"
 #include "utils/json.h"
 
+#include "model/calibrated.h"
 #include "model/lots.h"
 #include "model/match.h"
 #include "model/options.h"
@@ -23,8 +24,10 @@ static const char *const fitted_keys[] = {"format", "input_dims",  "shift",
 
 /* And those that each format adds */
 static const char *const format_1_keys[] = {"sample_seed", NULL};
-static const char *const format_2_keys[] = {"named", "fits_temperature",
-											"held_out_lots", "lot_seed", NULL};
+static const char *const format_2_keys[] = {
+	"named",	"fits_temperature", "held_out_lots",
+	"lot_seed", "lot_digest",		"calibration",
+	NULL};
 
 /* Format 1 has only these options.  Its fitted numbers imply the others. */
 static const char *const format_1_options[] = {
@@ -107,6 +110,11 @@ cknn_settings_print(const CknnModel *model)
 	if (model->holdout.nlots > 0)
 		appendStringInfo(&out, ", \"held_out_lots\": %d, \"lot_seed\": %lld",
 						 model->holdout.nlots, (long long) model->holdout.seed);
+	if (model->holdout.nlots > 0 && model->holdout.digest != 0)
+		appendStringInfo(&out, ", \"lot_digest\": %lld",
+						 (long long) model->holdout.digest);
+	if (model->calibration != NULL)
+		appendStringInfo(&out, ", \"calibration\": %s", cknn_calibration_print(model));
 	appendStringInfoChar(&out, '}');
 	return out.data;
 }
@@ -266,13 +274,32 @@ read_fitted(const Settings *settings)
 		reject_key(settings, "weights");
 	model->fits_temperature = model->weighting == CKNN_WEIGHTS_SOFTMAX &&
 							  find(settings, "fits_temperature") != NULL;
-	if (find(settings, "held_out_lots") == NULL)
-		return;
+}
+
+static void
+read_holdout(const Settings *settings)
+{
+	CknnModel *model = settings->model;
+
 	model->holdout =
 		(CknnHoldout){DatumGetInt64(number(settings, "lot_seed", numeric_int8)),
 					  DatumGetInt32(number(settings, "held_out_lots", numeric_int4))};
 	if (model->holdout.nlots < 1 || model->holdout.nlots >= CKNN_NLOTS)
 		reject_key(settings, "held_out_lots");
+	if (find(settings, "lot_digest") != NULL)
+		model->holdout.digest =
+			DatumGetInt64(number(settings, "lot_digest", numeric_int8));
+}
+
+static void
+read_calibration(const Settings *settings)
+{
+	CknnModel *model = settings->model;
+
+	model->calibration =
+		cknn_calibration_read(require(settings, "calibration", jbvBinary), model->task);
+	if (model->calibration == NULL)
+		reject_key(settings, "calibration");
 }
 
 void
@@ -293,4 +320,8 @@ cknn_settings_read(CknnModel *model, Jsonb *json, const List *named)
 		infer_format_1_options(&settings);
 	cknn_model_note_recipe(model);
 	read_fitted(&settings);
+	if (find(&settings, "held_out_lots") != NULL)
+		read_holdout(&settings);
+	if (find(&settings, "calibration") != NULL)
+		read_calibration(&settings);
 }

@@ -161,19 +161,29 @@ read_named(const View *view)
 	return columns;
 }
 
-static void
-read_classes(const View *view, CknnModel *model)
+/* NULL if the column is, or the view lacks it */
+static ArrayType *
+read_labels(const View *view, const CknnModel *model, const char *name)
 {
-	Node *expression = find_expression(view, "classes");
+	Node *expression = find_expression(view, name);
 	const Const *labels;
 
 	if (expression == NULL || !IsA(expression, CoerceViaIO))
-		return;
+		return NULL;
 	labels = (Const *) castNode(CoerceViaIO, expression)->arg;
 	if (!IsA(labels, Const) || labels->constisnull ||
 		get_element_type(labels->consttype) != getBaseType(model->target->type))
-		reject(view, "Its classes are not a constant array of labels.");
-	model->classes = DatumGetArrayTypePCopy(labels->constvalue);
+		reject(view, psprintf("Its %s are not a constant array of labels.", name));
+	return DatumGetArrayTypePCopy(labels->constvalue);
+}
+
+/* -1 if one is NULL */
+static int
+count_labels(ArrayType *labels)
+{
+	return array_contains_nulls(labels)
+			   ? -1
+			   : ArrayGetNItems(ARR_NDIM(labels), ARR_DIMS(labels));
 }
 
 /* The settings must agree with the constants that stand beside them. */
@@ -191,10 +201,10 @@ check_constants(const View *view, const CknnModel *model)
 		(projection != NULL || model->transform.factor != NULL))
 		reject(view, "Its settings do not give its number of features.");
 	if (model->is_balanced != (classes != NULL) ||
-		(classes != NULL && (array_contains_nulls(classes) ||
-							 ArrayGetNItems(ARR_NDIM(classes), ARR_DIMS(classes)) !=
-								 model->class_sizes.ndims)))
+		(classes != NULL && count_labels(classes) != model->class_sizes.ndims))
 		reject(view, "Its classes do not match their sizes.");
+	if (model->two_labels != NULL && count_labels(model->two_labels) != 2)
+		reject(view, "Its labels are not two.");
 	for (int i = 0; i < model->class_sizes.ndims; i++)
 		if (!(model->class_sizes.values[i] >= 1))
 			reject(view, "One of its classes is empty.");
@@ -223,7 +233,8 @@ read_constants(const View *view, CknnModel *model)
 	if (projection != NULL)
 		model->transform.projection =
 			cknn_projection_from_datum(PointerGetDatum(projection));
-	read_classes(view, model);
+	model->classes = read_labels(view, model, "classes");
+	model->two_labels = read_labels(view, model, "labels");
 	cknn_settings_read(model, settings, read_named(view));
 	check_constants(view, model);
 }

@@ -70,13 +70,13 @@ add_typed(List *outputs, const char *name, Oid type, const char *sql)
 
 /* The text of an array of names keeps their collation. */
 static List *
-add_classes(List *outputs, ArrayType *classes)
+add_labels(List *outputs, const char *name, ArrayType *labels)
 {
-	outputs = add_typed(outputs, "classes", TEXTOID,
-						classes != NULL ? cknn_array_sql(classes) : "NULL");
-	if (classes != NULL && type_is_collatable(ARR_ELEMTYPE(classes)))
+	outputs = add_typed(outputs, name, TEXTOID,
+						labels != NULL ? cknn_array_sql(labels) : "NULL");
+	if (labels != NULL && type_is_collatable(ARR_ELEMTYPE(labels)))
 		((Output *) llast(outputs))->column.collation =
-			get_typcollation(ARR_ELEMTYPE(classes));
+			get_typcollation(ARR_ELEMTYPE(labels));
 	return outputs;
 }
 
@@ -125,7 +125,9 @@ list_outputs(const CknnModel *model, const char *view_sql)
 						projection != NULL
 							? quote_literal_cstr(cknn_projection_print(projection))
 							: "NULL");
-	outputs = add_classes(outputs, model->classes);
+	outputs = add_labels(outputs, "classes", model->classes);
+	if (model->two_labels != NULL)
+		outputs = add_labels(outputs, "labels", model->two_labels);
 	outputs = add_typed(outputs, "settings", JSONBOID,
 						quote_literal_cstr(cknn_settings_print(model)));
 	return named == NIL ? outputs

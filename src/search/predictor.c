@@ -77,6 +77,18 @@ compare_classes(const void *a, const void *b, void *field)
 							  ((const Class *) b)->label);
 }
 
+static Datum *
+list_labels(const CknnPredictor *predictor, ArrayType *array)
+{
+	const CknnField *field = predictor->row_type.target;
+	Datum *labels;
+	int count;
+
+	deconstruct_array(array, field->type, field->length, field->by_value,
+					  field->alignment, &labels, NULL, &count);
+	return labels;
+}
+
 /* A restore can change the labels' order, with their collation. */
 static void
 sort_classes(CknnPredictor *predictor)
@@ -85,8 +97,8 @@ sort_classes(CknnPredictor *predictor)
 	CknnField *field = predictor->row_type.target;
 	Class *classes = palloc(sizeof(Class) * model->class_sizes.ndims);
 
-	deconstruct_array(model->classes, field->type, field->length, field->by_value,
-					  field->alignment, &predictor->labels, NULL, &predictor->nclasses);
+	predictor->labels = list_labels(predictor, model->classes);
+	predictor->nclasses = model->class_sizes.ndims;
 	for (int i = 0; i < predictor->nclasses; i++)
 		classes[i] = (Class){predictor->labels[i], model->class_sizes.values[i]};
 	qsort_arg(classes, predictor->nclasses, sizeof(Class), compare_classes, field);
@@ -121,6 +133,8 @@ cknn_predictor_make(const CknnModel *model)
 		cknn_field_init(&predictor->scope, model->scope);
 	if (model->classes != NULL)
 		sort_classes(predictor);
+	if (model->two_labels != NULL)
+		predictor->two_labels = list_labels(predictor, model->two_labels);
 	return predictor;
 }
 

@@ -26,6 +26,8 @@ typedef struct CknnPredictor
 	double *class_sizes;
 	double smallest_class;
 
+	Datum *two_labels; /* the model's, or NULL */
+
 	/* What the routes need to know of the source */
 	CknnLayout layout;
 	bool may_have_index;

@@ -39,7 +39,7 @@ typedef struct CknnQueries
 	const char *filter;
 
 	bool with_targets; /* and only the rows that have one */
-	int sample;		   /* for leave-one-out, the most rows to take; 0 is all */
+	int sample;		   /* the most rows to take; 0 is all */
 	int64 seed;
 } CknnQueries;
 

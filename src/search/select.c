@@ -245,6 +245,7 @@ select_from_table(CknnStatement *statement, const CknnPredictor *predictor,
 	const char *id_sql;
 	CknnSelection selection = {choose_query_id(model, relid, queries, &id_sql)};
 
+	selection.id_sql = id_sql;
 	if (queries->features != NULL && holds_whole_queries(model, columns))
 		selection.named = linitial(columns);
 
@@ -276,7 +277,7 @@ select_from_model(CknnStatement *statement, const CknnPredictor *predictor,
 				  const CknnQueries *queries)
 {
 	const CknnModel *model = predictor->model;
-	CknnSelection selection = {model->id};
+	CknnSelection selection = {model->id, .id_sql = cknn_columns_sql(model->id)};
 	StringInfoData columns;
 
 	if (queries->features != NULL || queries->id != NULL)
@@ -319,6 +320,8 @@ cknn_select_queries(CknnStatement *statement, const CknnPredictor *predictor,
 	if (queries->filter != NULL)
 		add_filter(statement, queries->filter);
 	if (queries->sample > 0)
-		cknn_rows_sample(statement, predictor->model, queries->seed, queries->sample);
+		appendStringInfo(&statement->sql, " ORDER BY %s LIMIT %d",
+						 cknn_hash_sql(selection.id, selection.id_sql, queries->seed),
+						 queries->sample);
 	return selection;
 }

@@ -10,6 +10,7 @@
 typedef struct CknnSelection
 {
 	List *id; /* of CknnColumn */
+	const char *id_sql;
 
 	/* If not NULL, this column of rows or JSON objects stands in for the vector. */
 	const CknnColumn *named;

@@ -22,7 +22,10 @@ cknn_hold_out(CknnModel *model, const CknnLots *lots, const char *what)
 	if (parts == NIL)
 		cknn_fit_reject_empty(what);
 	if (model->holdout.nlots == 0 && list_length(parts) > 1)
+	{
 		model->holdout.nlots = bms_num_members(linitial(parts));
+		model->holdout.digest = cknn_lots_digest(model);
+	}
 	if (model->holdout.nlots == 0 ||
 		cknn_lots_nrows(lots, cknn_lots_held_out(model)) == cknn_lots_nrows(lots, all))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),

@@ -101,4 +101,6 @@ cknn_training_report(const CknnModel *model, Oid relid, const CknnOutcome *outco
 	if (model->task == CKNN_TASK_REGRESSION)
 		tell_number(report, "rmse", sqrt(cknn_moments_mean(&scorer->errors.squared)));
 	tell_count(report, "scored rows", scorer->nrows);
+	tell_count(report, "calibration rows",
+			   model->calibration != NULL ? model->calibration->scores.nrows : 0);
 }

@@ -1,6 +1,6 @@
 /*
  * train.c
- *		Making a model in one call: choosing its options, learning, and scoring it.
+ *		Making a model in one call: choosing, learning, scoring and calibrating.
  *
  * The score is of the held-out rows.  If those are too few to say much, the whole
  * training is repeated with other rows held out, and the score is of them all.
@@ -11,6 +11,7 @@
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 
+#include "assess/calibrate.h"
 #include "server/progress.h"
 #include "train/choose.h"
 #include "train/learn.h"
@@ -203,6 +204,10 @@ cknn_training_run(const char *name, const CknnOptions *arguments, Jsonb *json,
 						"spaces tried", 0);
 	configure_base(&edit, &given);
 	outcome = train(&edit, &given);
+	cknn_model_calibrate(edit.model,
+						 (CknnQueries){.sample = CKNN_CALIBRATION_ROWS,
+									   .seed = edit.model->holdout.seed},
+						 WARNING);
 	cknn_progress_end(&progress);
 	cknn_training_report(edit.model, cknn_edit_save(&edit), &outcome, receive, arg);
 }

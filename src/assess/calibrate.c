@@ -1,0 +1,199 @@
+/*
+ * calibrate.c
+ *		Calibrating a model, on rows whose targets it did not learn from.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_inherits.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+
+#include "assess/calibrate.h"
+#include "assess/confidence.h"
+#include "assess/pitfalls.h"
+#include "model/lots.h"
+#include "server/catalog.h"
+#include "server/guc.h"
+
+typedef struct Collection
+{
+	CknnPredictor *predictor;
+	CknnScorer *scorer;
+	CknnPitfalls pitfalls;
+	CknnFieldMap *classes; /* of the training rows and these; NULL for regression */
+
+	MemoryContext context;
+	CknnCase *cases;
+	int count;
+	int capacity;
+} Collection;
+
+static CknnCase *
+add_case(Collection *collection)
+{
+	if (MemoryContextMemAllocated(collection->context, false) > cknn_work_mem_nbytes())
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				errmsg("the calibration rows' votes do not fit in cknn.work_mem"),
+				errhint("Lower the option sample to %d, or raise cknn.work_mem.",
+						collection->count - 1));
+	if (collection->count == collection->capacity)
+	{
+		collection->capacity *= 2;
+		collection->cases =
+			repalloc(collection->cases, sizeof(CknnCase) * collection->capacity);
+	}
+	return &collection->cases[collection->count++];
+}
+
+static void
+collect(const CknnQuery *query, void *arg)
+{
+	Collection *collection = arg;
+	CknnPredictor *predictor = collection->predictor;
+	CknnBallot ballot =
+		cknn_ballot_cast(predictor, query->neighbors, query->neighbors.count);
+	CknnVote vote = cknn_vote_take(predictor, query, &ballot);
+	CknnShares shares = vote.evidence.shares;
+	CknnCase *kept;
+
+	cknn_scorer_add(collection->scorer, query->target, &ballot);
+	cknn_pitfalls_note(&collection->pitfalls, query);
+	if (query->neighbors.count == 0)
+		return;
+	kept = add_case(collection);
+	*kept = (CknnCase){vote.evidence};
+	if (collection->classes == NULL)
+	{
+		kept->true_value = DatumGetFloat8(query->target);
+		return;
+	}
+	cknn_map_enter(collection->classes, query->target);
+	kept->true_class =
+		cknn_label_position(predictor, vote.labels, shares.count, query->target);
+	kept->true_share = kept->true_class >= 0 ? vote.shares[kept->true_class] : 0;
+	kept->evidence.shares.values =
+		MemoryContextAlloc(collection->context, sizeof(double) * shares.count);
+	for (int i = 0; i < shares.count; i++)
+		kept->evidence.shares.values[i] = shares.values[i];
+}
+
+/* Notes the training rows' labels, and gives the model them if they are just two. */
+static CknnFieldMap *
+read_classes(CknnModel *model)
+{
+	CknnPredictor *predictor = cknn_predictor_make(model);
+	CknnField *field = predictor->row_type.target;
+	const List *labels = cknn_labels_of_model(cknn_labels_create(predictor));
+	CknnFieldMap *classes =
+		cknn_map_create(field, sizeof(CknnMapEntry), CurrentMemoryContext);
+	ListCell *cell;
+
+	foreach(cell, labels)
+		cknn_map_enter(classes, ((CknnMapEntry *) lfirst(cell))->key);
+	if (list_length(labels) == 2 && OidIsValid(get_array_type(field->type)))
+		model->two_labels =
+			cknn_make_array(field->type,
+							(Datum[]){((CknnMapEntry *) linitial(labels))->key,
+									  ((CknnMapEntry *) lsecond(labels))->key},
+							2);
+	return classes;
+}
+
+static void
+reject_training_rows(const CknnModel *model, Oid test)
+{
+	ereport(
+		ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		errmsg("cannot calibrate model \"%s\" on its own training rows", model->name),
+		errdetail("\"%s\" has rows that the model holds, so it would seem too sure.",
+				  get_rel_name(test)),
+		errhint(
+			"Omit test to use leave-one-out, or pass rows that are not in the model."));
+}
+
+/* With match, a training row may not find itself, so the catalogs are asked first. */
+static bool
+has_only_training_rows(const CknnModel *model, Oid test)
+{
+	return test == model->relid ||
+		   (model->filter == NULL &&
+			list_member_oid(find_all_inheritors(model->source, NoLock, NULL), test));
+}
+
+static void
+keep_to_unlearned(const CknnModel *model, CknnQueries *rows)
+{
+	const char *held_out_sql;
+
+	if (OidIsValid(rows->relid))
+	{
+		if (has_only_training_rows(model, rows->relid))
+			reject_training_rows(model, rows->relid);
+		return;
+	}
+	if (model->holdout.digest != cknn_lots_digest(model))
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("cannot tell which rows model \"%s\" did not learn from",
+				   model->name),
+			errdetail("It knows rows by their positions, and they have changed since."),
+			errhint(
+				"Pass other rows as test, or train it again.  A primary key avoids this."));
+	held_out_sql = cknn_lots_sql(model, cknn_lots_held_out(model));
+	if (rows->filter == NULL)
+	{
+		rows->filter = held_out_sql;
+		return;
+	}
+
+	/* It must be one expression by itself.  The line break ends a trailing comment. */
+	cknn_parse_filter(model->source, rows->filter, "query_filter", true);
+	rows->filter = psprintf("(%s\n) AND %s", rows->filter, held_out_sql);
+}
+
+void
+cknn_model_calibrate(CknnModel *model, CknnQueries rows, int elevel)
+{
+	Collection collection = {.capacity = 64};
+	CknnCalibration *calibration = palloc(sizeof(CknnCalibration));
+
+	model->calibration = NULL;
+	model->two_labels = NULL;
+	rows.with_targets = true;
+	if (model->holdout.nlots > 0)
+		keep_to_unlearned(model, &rows);
+	if (model->task == CKNN_TASK_CLASSIFICATION)
+		collection.classes = read_classes(model);
+	collection.predictor = cknn_predictor_make(model);
+	collection.scorer = cknn_scorer_create(collection.predictor, 0, 1);
+	collection.pitfalls = cknn_pitfalls_begin(collection.predictor, &rows);
+	collection.context = AllocSetContextCreate(CurrentMemoryContext, "cknn calibration",
+											   ALLOCSET_DEFAULT_SIZES);
+	collection.cases =
+		MemoryContextAlloc(collection.context, sizeof(CknnCase) * collection.capacity);
+
+	cknn_search_batch(collection.predictor, &rows, model->k, collect, &collection);
+	if (cknn_pitfalls_found_training_rows(&collection.pitfalls,
+										  collection.scorer->nrows, model->k))
+		reject_training_rows(model, rows.relid);
+	if (collection.count == 0)
+	{
+		CknnCause cause =
+			cknn_pitfalls_explain(&collection.pitfalls, collection.scorer);
+
+		model->two_labels = NULL;
+		ereport(elevel, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("there are no rows to calibrate model \"%s\" on", model->name),
+				errdetail("%s", cause.detail), errhint("%s", cause.hint));
+	}
+	else
+	{
+		*calibration =
+			cknn_calibration_fit(collection.cases, collection.count,
+								 collection.classes != NULL
+									 ? list_length(cknn_map_entries(collection.classes))
+									 : 0);
+		model->calibration = calibration;
+	}
+	MemoryContextDelete(collection.context);
+}

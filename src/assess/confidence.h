@@ -1,0 +1,59 @@
+/*
+ * confidence.h
+ *		A prediction, with how sure a calibrated model is of it.
+ */
+#ifndef CKNN_CONFIDENCE_H
+#define CKNN_CONFIDENCE_H
+
+#include "search/ballot.h"
+#include "search/labels.h"
+
+/* A query's vote, in the terms that calibration needs */
+typedef struct CknnVote
+{
+	CknnEvidence evidence;
+
+	/* For each of the evidence's shares */
+	Datum *labels;
+	double *shares; /* of the vote itself, with any class weights */
+} CknnVote;
+
+/* A calibration, made ready for one confidence */
+typedef struct CknnJudge
+{
+	CknnPredictor *predictor;
+	double score_bound;
+	double least_accepted;
+	CknnLabels *labels;
+} CknnJudge;
+
+typedef struct CknnVerdict
+{
+	double typicality;
+
+	/* For classification */
+	double *probabilities; /* of the vote's labels */
+	bool is_accepted;
+	int set_size;
+	Datum *set; /* by their votes, and then in order */
+
+	/* For regression */
+	CknnInterval interval;
+} CknnVerdict;
+
+extern CknnVote cknn_vote_take(CknnPredictor *predictor, const CknnQuery *query,
+							   const CknnBallot *ballot);
+
+/* The position of a label among count, or -1 */
+extern int cknn_label_position(CknnPredictor *predictor, const Datum *labels, int count,
+							   Datum label);
+
+/* The model must be calibrated. */
+extern CknnJudge cknn_judge_make(CknnPredictor *predictor, double confidence,
+								 CknnLabels *labels);
+
+/* The query must have a vector. */
+extern CknnVerdict cknn_judge(const CknnJudge *judge, const CknnQuery *query,
+							  const CknnVote *vote);
+
+#endif

@@ -1,0 +1,85 @@
+/*
+ * calibration.h
+ *		What a model keeps of rows that it did not learn from, to say how sure it is.
+ */
+#ifndef CKNN_CALIBRATION_H
+#define CKNN_CALIBRATION_H
+
+#include "core/chance.h"
+#include "core/cuts.h"
+#include "core/quantiles.h"
+#include "core/vote.h"
+
+/* Probabilities are whole multiples of 10 to the minus this. */
+#define CKNN_PROBABILITY_DIGITS 12
+#define CKNN_PROBABILITY_UNITS 1e12
+
+typedef struct CknnCalibration
+{
+	CknnQuantiles remoteness; /* of the rows that had neighbors */
+	CknnQuantiles scores; /* of those that had votes: lower is a better prediction */
+
+	/* For classification */
+	CknnChance chance;
+	CknnCuts cuts;
+
+	/* For regression: what is added to the neighbors' deviation */
+	double least_deviation;
+} CknnCalibration;
+
+/* What one query's neighbors say */
+typedef struct CknnEvidence
+{
+	double remoteness; /* infinite if it has no neighbors */
+	bool has_votes;
+
+	/* For classification: as if no class were weighted */
+	CknnShares shares;
+
+	/* For regression */
+	CknnEstimate estimate;
+} CknnEvidence;
+
+/* A calibration row */
+typedef struct CknnCase
+{
+	CknnEvidence evidence;
+	int true_class;	   /* a position in its shares, or -1 */
+	double true_share; /* of the vote itself */
+	double true_value;
+} CknnCase;
+
+typedef struct CknnInterval
+{
+	double low;
+	double high;
+} CknnInterval;
+
+/* The mean distance of the nearest few */
+extern double cknn_remoteness(const CknnHit *hits, int count);
+
+/* nclasses is 0 for regression.  Every case must have a neighbor. */
+extern CknnCalibration cknn_calibration_fit(const CknnCase *cases, int count,
+											double nclasses);
+
+extern double cknn_calibration_typicality(const CknnCalibration *calibration,
+										  double remoteness);
+
+/* Whether it has no votes, or is so remote that they count for nothing */
+extern bool cknn_calibration_is_foreign(const CknnCalibration *calibration,
+										const CknnEvidence *evidence);
+
+/* Fills in a probability for each of its shares. */
+extern void cknn_calibration_probabilities(const CknnCalibration *calibration,
+										   const CknnEvidence *evidence,
+										   double *probabilities);
+
+/* Compare this with cknn_quantiles_bound() of the scores. */
+extern double cknn_label_score(double share, double remoteness);
+
+/* bound is cknn_quantiles_bound() of the scores. */
+extern CknnInterval cknn_calibration_interval(const CknnCalibration *calibration,
+											  const CknnEvidence *evidence,
+											  double bound);
+
+#endif

@@ -1,0 +1,33 @@
+/*
+ * chance.h
+ *		From the classes' shares of a vote to their chances of being right.
+ */
+#ifndef CKNN_CHANCE_H
+#define CKNN_CHANCE_H
+
+#define CKNN_CHANCE_TERMS 7
+
+typedef struct CknnChance
+{
+	double nclasses; /* that a query might have; at least 2 */
+	double coefficients[CKNN_CHANCE_TERMS];
+} CknnChance;
+
+/* One query's vote */
+typedef struct CknnShares
+{
+	int count;		/* of the classes that it lists, the winner first */
+	double *values; /* they sum to 1, and some may be 0 */
+	int marked;		/* the position of the later of a model's two labels, or -1 */
+	double typicality;
+} CknnShares;
+
+/* A vote's truth is the position of its true class, or -1 if that is not listed. */
+extern CknnChance cknn_chance_fit(const CknnShares *votes, const int *truths,
+								  int nvotes, double nclasses);
+
+/* Fills in each listed class's chance.  What is left of 1 belongs to the others. */
+extern void cknn_chance_apply(const CknnChance *chance, const CknnShares *vote,
+							  double *chances);
+
+#endif

@@ -1,0 +1,19 @@
+/*
+ * calibrated.h
+ *		A model's calibration: how it is stored, and when it stops holding.
+ */
+#ifndef CKNN_CALIBRATED_H
+#define CKNN_CALIBRATED_H
+
+#include "model/model.h"
+
+/* As a JSON object */
+extern char *cknn_calibration_print(const CknnModel *model);
+
+/* Returns NULL unless that could have printed it. */
+extern CknnCalibration *cknn_calibration_read(JsonbValue *json, CknnTask task);
+
+/* Drops a calibration that the model has kept from the old one, if it answers anew. */
+extern void cknn_calibration_follow(const CknnModel *old, CknnModel *model);
+
+#endif

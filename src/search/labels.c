@@ -1,0 +1,159 @@
+/*
+ * labels.c
+ *		Every label that a model's rows have now.
+ *
+ * They are read and not stored with the model, so that a new class counts at once, and
+ * a role learns of no label that row security hides from it.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/memutils.h"
+
+#include "model/rows.h"
+#include "search/labels.h"
+#include "server/running.h"
+#include "statement/session.h"
+
+/* After so many scopes, one scan for all the others is likely to cost less. */
+#define MAX_SCOPES_READ_ALONE 8
+
+typedef struct Scope
+{
+	CknnMapEntry entry;
+	List *labels;
+} Scope;
+
+struct CknnLabels
+{
+	CknnPredictor *predictor;
+	MemoryContext context;
+	CknnFieldMap *known; /* each label once, for the lists to point to */
+	CknnFieldMap *scopes;
+	int nread_alone;
+	bool is_complete;
+	List *all; /* once it is complete */
+
+	/* What they were read under */
+	uint64 predictor_serial;
+	Oid user;
+	bytea *settings; /* NULL until some are read */
+};
+
+static CknnFieldMap *
+create_scopes(CknnLabels *labels)
+{
+	return cknn_map_create(&labels->predictor->scope, sizeof(Scope), labels->context);
+}
+
+CknnLabels *
+cknn_labels_create(CknnPredictor *predictor)
+{
+	CknnLabels *labels = palloc(sizeof(CknnLabels));
+
+	*labels = (CknnLabels){predictor, CurrentMemoryContext,
+						   cknn_map_create(predictor->row_type.target,
+										   sizeof(CknnMapEntry), CurrentMemoryContext)};
+	labels->scopes = create_scopes(labels);
+	labels->predictor_serial = predictor->serial;
+	labels->user = GetUserId();
+	return labels;
+}
+
+/* route/cache.c gives the reasons for these conditions. */
+CknnLabels *
+cknn_labels_resume(CknnLabels **kept, MemoryContext call_context,
+				   CknnPredictor *predictor)
+{
+	CknnLabels *old = *kept;
+	MemoryContext caller;
+
+	if (cknn_running_statement(call_context) == NULL)
+		return cknn_labels_create(predictor);
+	if (old != NULL && old->predictor_serial == predictor->serial &&
+		old->user == GetUserId() &&
+		(old->settings == NULL ||
+		 cknn_session_equal(old->settings, cknn_session_capture())))
+		return old;
+	caller = MemoryContextSwitchTo(
+		AllocSetContextCreate(call_context, "cknn labels", ALLOCSET_SMALL_SIZES));
+	*kept = cknn_labels_create(predictor);
+	MemoryContextSwitchTo(caller);
+	if (old != NULL)
+		MemoryContextDelete(old->context);
+	return *kept;
+}
+
+static bool
+receive_label(TupleTableSlot *slot, void *arg)
+{
+	CknnLabels *labels = arg;
+	CknnMapEntry *label = cknn_map_enter(labels->known, slot->tts_values[0]);
+	Scope *scope;
+
+	if (labels->predictor->model->scope == NULL || slot->tts_isnull[1])
+		return true;
+	scope = cknn_map_enter(labels->scopes, slot->tts_values[1]);
+	MemoryContextSwitchTo(labels->context);
+	scope->labels = lappend(scope->labels, label);
+	return true;
+}
+
+/* Reads one scope's labels, or with NULL, those of all. */
+static void
+read_labels(CknnLabels *labels, const Datum *scope)
+{
+	const CknnModel *model = labels->predictor->model;
+	List *columns = list_make1(model->target);
+	MemoryContext caller = MemoryContextSwitchTo(labels->context);
+	CknnStatement statement;
+
+	if (labels->settings == NULL)
+		labels->settings = cknn_session_capture();
+	MemoryContextSwitchTo(caller);
+	if (model->scope != NULL)
+		columns = lappend(columns, model->scope);
+	cknn_rows_begin(&statement, model);
+	cknn_rows_select(&statement, model, cknn_columns_sql(columns));
+	if (scope != NULL)
+		cknn_statement_equate(&statement, model->scope,
+							  cknn_statement_bind_constant(
+								  &statement, labels->predictor->scope.type, *scope));
+	appendStringInfo(&statement.sql, " GROUP BY %s ORDER BY 1",
+					 model->scope != NULL ? "1, 2" : "1");
+	cknn_statement_run(&statement, receive_label, labels);
+}
+
+const List *
+cknn_labels_of_model(CknnLabels *labels)
+{
+	MemoryContext caller;
+
+	if (labels->is_complete)
+		return labels->all;
+	labels->scopes = create_scopes(labels);
+	read_labels(labels, NULL);
+	caller = MemoryContextSwitchTo(labels->context);
+	labels->all = cknn_map_entries(labels->known);
+	MemoryContextSwitchTo(caller);
+	labels->is_complete = true;
+	return labels->all;
+}
+
+const List *
+cknn_labels_of_scope(CknnLabels *labels, Datum scope)
+{
+	const Scope *found;
+
+	if (labels->predictor->model->scope == NULL)
+		return cknn_labels_of_model(labels);
+	if (cknn_map_find(labels->scopes, scope) == NULL && !labels->is_complete)
+	{
+		if (labels->nread_alone++ < MAX_SCOPES_READ_ALONE)
+			read_labels(labels, &scope);
+		else
+			cknn_labels_of_model(labels);
+	}
+	found = cknn_map_find(labels->scopes, scope);
+	return found != NULL ? found->labels : cknn_labels_of_model(labels);
+}
