@@ -19,6 +19,7 @@ INSERT INTO train SELECT i, ARRAY[i, i % 3], 'calm', 1, true FROM generate_serie
 SELECT cknn_create_model('model', 'classification', 'train', 'x', 'y', scope_by => 'site',
                          filter => 'kept', dims => 2, candidates => 9);
 SELECT cknn_materialize('model', 'z');
+SELECT cknn_calibrate('model');
 CREATE INDEX nearest ON train USING cknn (z);
 SELECT cknn_import_projection('matrix', '{{1,2}}');
 GRANT SELECT ON model TO regress_cknn_reader;
@@ -29,6 +30,8 @@ INSERT INTO calls VALUES
     ($$cknn_classify('model', '[1,1]', scope => 1)$$),
     ($$cknn_neighbors_batch('model')$$),
     ($$cknn_classify_batch('model', 'train')$$),
+    ($$cknn_predict('model', '[1,1]', scope => 1)$$),
+    ($$cknn_predict_batch('model', 'train')$$),
     ($$cknn_evaluate('model')$$),
     ($$cknn_confusion('model', 'train')$$),
     ($$cknn_diagnose('model')$$),

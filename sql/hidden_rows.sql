@@ -55,7 +55,8 @@ INSERT INTO calls VALUES
        pg_get_viewdef(m)$$),
     ($$cknn_train('own', 'classification', 'train', 'raw', 'y',
            '{"replace": true, "scale": "learned", "method": "supervised"}') t,
-       pg_get_viewdef('own')$$);
+       pg_get_viewdef('own')$$),
+    ($$cknn_calibrate('own') m, pg_get_viewdef(m), cknn_predict(m, '[9,2,4]', 0.999)$$);
 
 CREATE FUNCTION observe() RETURNS TABLE (call text, answer text, route text, counts text)
 LANGUAGE plpgsql AS $$

@@ -23,3 +23,7 @@ SELECT cknn_create_model('scaled', 'regression', 'train', 'x', 'amount', scale =
 SELECT cknn_create_model('matched', 'classification', 'train', 'x', 'label', k => 3);
 SELECT cknn_alter_model('matched', jsonb_build_object(
     'match', 'amount < query.amount AND label = ANY (query.labels) AND id = ANY (query.ids)'));
+SELECT cknn_calibrate(cknn_create_model('sure', 'classification', 'train', 'x', 'tenant'),
+                      options => '{"sample": 6}'),
+       cknn_calibrate(cknn_create_model('ranged', 'regression', 'train', 'x', 'amount'),
+                      options => '{"sample": 6}');

@@ -146,6 +146,7 @@ def imitate(before: str, after: str, db: Connection, settings: str) -> None:
     with db.transaction(force_rollback=True):
         db.execute(f"CREATE VIEW imitation WITH (security_invoker) AS {view}")
         predict(db, "imitation")
+        db.execute("SELECT cknn_predict_batch('imitation', confidence => 0.6)")
         db.execute("SELECT cknn_alter_model('imitation', '{}')")
 
 
@@ -218,7 +219,7 @@ def condition_targets() -> Iterator[Target]:
 def model_targets(db: Connection) -> Iterator[Target]:
     for model in ["classes", "amounts"]:
         yield Target(f"options of {model}", OPTIONS, mutate_json, partial(alter, model), 5)
-    for model in ["balanced", "scaled"]:
+    for model in ["balanced", "scaled", "sure", "ranged"]:
         view = value(db, "SELECT pg_get_viewdef(%s::regclass)", model)
         before, settings, after = re.split(r"'(\{\"[^']*)'(?=::jsonb)", view)
         run = partial(imitate, before, after)

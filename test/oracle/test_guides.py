@@ -82,7 +82,7 @@ def test_ticket_routing(reader):
     guide = read_guide("ticket-routing").replace("helpdesk", role)
     if not reader.rows("SELECT FROM pg_available_extensions WHERE name = 'vector'"):
         guide = guide.replace("CREATE EXTENSION IF NOT EXISTS vector;", "")
-        guide = re.sub(r"\bvector\(1536\)", "cvector(1536)", guide)
+        guide = re.sub(r"\bvector\(256\)", "cvector(256)", guide)
     try:
         follow(guide)
     finally:

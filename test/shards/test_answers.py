@@ -188,7 +188,16 @@ def test_training(db):
     )
 
     assert db.rows(train, "model", "train") == db.rows(train, "reference", "whole")
-    assert db.same("SELECT * FROM cknn_classify_batch({model}, 'queries')") == "shards"
+    assert db.same("SELECT * FROM cknn_predict_batch({model}, 'queries')") == "shards"
+
+
+def test_confidence(db):
+    db.load()
+    db.create_models(scope_by="tenant")
+    db.run("SELECT cknn_calibrate('model'), cknn_calibrate('reference')")
+
+    assert db.same("SELECT * FROM cknn_predict_batch({model}, 'queries', 0.7)") == "shards"
+    db.same("SELECT p FROM queries, cknn_predict({model}, x, 0.999, tenant) p ORDER BY id")
 
 
 def test_no_index_is_suggested(db):
