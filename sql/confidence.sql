@@ -61,6 +61,11 @@ WHERE keeps_calibration(change);
 SELECT cknn_alter_model('kinds', '{"k": 1}');
 SELECT cknn_calibrate('kinds');
 
+-- A new target may have another type than the two labels that were kept.
+CREATE TABLE coded AS SELECT id, place, 2000000000 + 4 * (id / 31) AS code, kind::text FROM points;
+SELECT cknn_calibrate(cknn_create_model('codes', 'classification', 'coded', 'place', 'code'));
+SELECT cknn_alter_model('codes', '{"target": "kind", "weights": "softmax"}');
+
 -- Every label means every one that the role can see.
 CREATE ROLE regress_cknn_clerk;
 GRANT USAGE ON SCHEMA app TO regress_cknn_clerk;

@@ -26,6 +26,10 @@ apply_options(CknnEdit edit, const CknnOptions *options)
 		ereport(NOTICE, errmsg("column \"%s\" is not a feature: %s",
 							   left_out->column->name, left_out->reason));
 	}
+
+	/* Learning would read the old target's two labels as values of the new type. */
+	if (edit.old != NULL && edit.old->target->type != edit.model->target->type)
+		edit.model->two_labels = NULL;
 	cknn_learn(edit.model, edit.redo);
 	return cknn_edit_save(&edit);
 }
