@@ -66,6 +66,17 @@ CREATE TABLE coded AS SELECT id, place, 2000000000 + 4 * (id / 31) AS code, kind
 SELECT cknn_calibrate(cknn_create_model('codes', 'classification', 'coded', 'place', 'code'));
 SELECT cknn_alter_model('codes', '{"target": "kind", "weights": "softmax"}');
 
+-- Rows that were learned from are refused even if match keeps them from finding themselves.
+CREATE TABLE sales AS SELECT id, place, kind FROM points;
+ALTER TABLE sales ADD PRIMARY KEY (id);
+CREATE VIEW all_sales AS TABLE sales;
+SELECT cknn_create_model('earlier', 'classification', 'sales', 'place', 'kind',
+                         filter => 'id <= 50');
+SELECT cknn_alter_model('earlier', '{"match": "id < query.id", "weights": "softmax"}');
+SELECT cknn_calibrate('earlier', 'sales');
+SELECT cknn_calibrate('earlier', 'all_sales');
+SELECT cknn_calibrate('earlier', 'sales', '{"query_filter": "id > 50"}');
+
 -- Every label means every one that the role can see.
 CREATE ROLE regress_cknn_clerk;
 GRANT USAGE ON SCHEMA app TO regress_cknn_clerk;

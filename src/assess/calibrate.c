@@ -28,6 +28,12 @@ typedef struct Collection
 	int capacity;
 } Collection;
 
+typedef struct Probe
+{
+	CknnPitfalls pitfalls;
+	int64 nrows;
+} Probe;
+
 static CknnCase *
 add_case(Collection *collection)
 {
@@ -111,7 +117,6 @@ reject_training_rows(const CknnModel *model, Oid test)
 			"Omit test to use leave-one-out, or pass rows that are not in the model."));
 }
 
-/* With match, a training row may not find itself, so the catalogs are asked first. */
 static bool
 has_only_training_rows(const CknnModel *model, Oid test)
 {
@@ -121,13 +126,38 @@ has_only_training_rows(const CknnModel *model, Oid test)
 }
 
 static void
+note_query(const CknnQuery *query, void *arg)
+{
+	Probe *probe = arg;
+
+	cknn_pitfalls_note(&probe->pitfalls, query);
+	probe->nrows++;
+}
+
+/* match may keep a training row from finding itself, so this searches without it. */
+static bool
+match_hides_training_rows(const CknnModel *model, CknnQueries rows)
+{
+	CknnModel *unmatched = cknn_model_copy(model);
+	CknnPredictor *predictor;
+	Probe probe = {0};
+
+	unmatched->match = NIL;
+	predictor = cknn_predictor_make(unmatched);
+	probe.pitfalls = cknn_pitfalls_begin(predictor, &rows);
+	cknn_search_batch(predictor, &rows, model->k, note_query, &probe);
+	return cknn_pitfalls_found_training_rows(&probe.pitfalls, probe.nrows, model->k);
+}
+
+static void
 keep_to_unlearned(const CknnModel *model, CknnQueries *rows)
 {
 	const char *held_out_sql;
 
 	if (OidIsValid(rows->relid))
 	{
-		if (has_only_training_rows(model, rows->relid))
+		if (has_only_training_rows(model, rows->relid) ||
+			(model->match != NIL && match_hides_training_rows(model, *rows)))
 			reject_training_rows(model, rows->relid);
 		return;
 	}
