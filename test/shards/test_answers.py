@@ -197,7 +197,7 @@ def test_confidence(db):
     db.run("SELECT cknn_calibrate('model'), cknn_calibrate('reference')")
 
     assert db.same("SELECT * FROM cknn_predict_batch({model}, 'queries', 0.7)") == "shards"
-    db.same("SELECT p FROM queries, cknn_predict({model}, x, 0.999, tenant) p ORDER BY id")
+    db.same("SELECT p.* FROM queries, cknn_predict({model}, x, 0.999, tenant) p ORDER BY id")
 
 
 def test_no_index_is_suggested(db):
