@@ -77,6 +77,16 @@ SELECT cknn_calibrate('earlier', 'sales');
 SELECT cknn_calibrate('earlier', 'all_sales');
 SELECT cknn_calibrate('earlier', 'sales', '{"query_filter": "id > 50"}');
 
+-- Rows that may be copies, and labels that the model lacks, draw a notice.
+CREATE TABLE copies AS SELECT place, kind FROM sales WHERE id <= 40;
+SELECT cknn_create_model('whole', 'classification', 'sales', 'place', 'kind');
+SELECT cknn_calibrate('whole', 'copies');
+DELETE FROM sales WHERE kind = 'left';
+SELECT cknn_calibrate('whole', 'copies');
+BEGIN READ ONLY;
+SELECT cknn_calibrate('whole');
+ROLLBACK;
+
 -- Every label means every one that the role can see.
 CREATE ROLE regress_cknn_clerk;
 GRANT USAGE ON SCHEMA app TO regress_cknn_clerk;

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "storage/lmgr.h"
 
 #include "api/arguments.h"
@@ -123,6 +124,7 @@ cknn_calibrate(PG_FUNCTION_ARGS)
 	CknnQueries rows = read_calibration_rows(fcinfo);
 	CknnModel *model;
 
+	PreventCommandIfReadOnly("cknn_calibrate()");
 	cknn_model_lock(relid, ShareUpdateExclusiveLock, AccessShareLock);
 	model = cknn_view_read(relid);
 	cknn_model_calibrate(model, rows, ERROR);

@@ -15,12 +15,25 @@
 #include "server/catalog.h"
 #include "server/guc.h"
 
+typedef struct Tally
+{
+	CknnMapEntry entry;
+	int count; /* of a group's rows; for a class, whether training rows have it */
+} Tally;
+
 typedef struct Collection
 {
 	CknnPredictor *predictor;
 	CknnScorer *scorer;
 	CknnPitfalls pitfalls;
-	CknnFieldMap *classes; /* of the training rows and these; NULL for regression */
+	bool is_leave_one_out;
+
+	/* For classification */
+	CknnLabels *labels;	   /* of the training rows */
+	CknnFieldMap *classes; /* of Tally, for those rows and these */
+	int nunknown;		   /* rows whose label no training row has */
+	CknnFieldMap *groups;  /* of Tally, or NULL */
+	int64 npairs;		   /* of different rows in one group */
 
 	MemoryContext context;
 	CknnCase *cases;
@@ -52,6 +65,43 @@ add_case(Collection *collection)
 }
 
 static void
+note_group(Collection *collection, CknnOperands operands)
+{
+	const CknnOperand *group = &operands.items[operands.count - 1];
+	Tally *tally;
+
+	Assert(operands.count == collection->predictor->conditions.count);
+	if (group->count == 0)
+		return;
+	tally = cknn_map_enter(collection->groups, group->values[0]);
+	collection->npairs += tally->count++;
+}
+
+static void
+keep_label(Collection *collection, const CknnQuery *query, const CknnVote *vote,
+		   CknnCase *kept)
+{
+	CknnPredictor *predictor = collection->predictor;
+	CknnShares shares = vote->evidence.shares;
+	const Tally *class = cknn_map_enter(collection->classes, query->target);
+
+	collection->nunknown += class->count == 0;
+	if (collection->groups != NULL)
+		note_group(collection, query->operands);
+	kept->true_class =
+		cknn_label_position(predictor, vote->labels, shares.count, query->target);
+	kept->true_share = kept->true_class >= 0 ? vote->shares[kept->true_class] : 0;
+	kept->is_stray =
+		predictor->model->scope != NULL && kept->true_share == 0 &&
+		!cknn_labels_scope_has(collection->labels, query->scope, query->target,
+							   collection->is_leave_one_out);
+	kept->evidence.shares.values =
+		MemoryContextAlloc(collection->context, sizeof(double) * shares.count);
+	for (int i = 0; i < shares.count; i++)
+		kept->evidence.shares.values[i] = shares.values[i];
+}
+
+static void
 collect(const CknnQuery *query, void *arg)
 {
 	Collection *collection = arg;
@@ -59,50 +109,49 @@ collect(const CknnQuery *query, void *arg)
 	CknnBallot ballot =
 		cknn_ballot_cast(predictor, query->neighbors, query->neighbors.count);
 	CknnVote vote = cknn_vote_take(predictor, query, &ballot);
-	CknnShares shares = vote.evidence.shares;
 	CknnCase *kept;
 
 	cknn_scorer_add(collection->scorer, query->target, &ballot);
 	cknn_pitfalls_note(&collection->pitfalls, query);
-	if (query->neighbors.count == 0)
+	if (isinf(vote.evidence.remoteness))
 		return;
 	kept = add_case(collection);
 	*kept = (CknnCase){vote.evidence};
 	if (collection->classes == NULL)
-	{
 		kept->true_value = DatumGetFloat8(query->target);
-		return;
-	}
-	cknn_map_enter(collection->classes, query->target);
-	kept->true_class =
-		cknn_label_position(predictor, vote.labels, shares.count, query->target);
-	kept->true_share = kept->true_class >= 0 ? vote.shares[kept->true_class] : 0;
-	kept->evidence.shares.values =
-		MemoryContextAlloc(collection->context, sizeof(double) * shares.count);
-	for (int i = 0; i < shares.count; i++)
-		kept->evidence.shares.values[i] = shares.values[i];
+	else
+		keep_label(collection, query, &vote, kept);
 }
 
 /* Notes the training rows' labels, and gives the model them if they are just two. */
-static CknnFieldMap *
-read_classes(CknnModel *model)
+static void
+read_classes(Collection *collection, CknnModel *model)
 {
 	CknnPredictor *predictor = cknn_predictor_make(model);
 	CknnField *field = predictor->row_type.target;
-	const List *labels = cknn_labels_of_model(cknn_labels_create(predictor));
-	CknnFieldMap *classes =
-		cknn_map_create(field, sizeof(CknnMapEntry), CurrentMemoryContext);
+	const List *labels;
 	ListCell *cell;
 
+	collection->labels = cknn_labels_create(predictor);
+	collection->classes = cknn_map_create(field, sizeof(Tally), CurrentMemoryContext);
+	if (model->groups != NULL && collection->is_leave_one_out)
+		collection->groups = cknn_map_create(
+			&predictor->conditions.items[predictor->conditions.nmatched].field,
+			sizeof(Tally), CurrentMemoryContext);
+	labels = cknn_labels_of_model(collection->labels);
 	foreach(cell, labels)
-		cknn_map_enter(classes, ((CknnMapEntry *) lfirst(cell))->key);
+	{
+		Tally *class =
+			cknn_map_enter(collection->classes, ((CknnMapEntry *) lfirst(cell))->key);
+
+		class->count = 1;
+	}
 	if (list_length(labels) == 2 && OidIsValid(get_array_type(field->type)))
 		model->two_labels =
 			cknn_make_array(field->type,
 							(Datum[]){((CknnMapEntry *) linitial(labels))->key,
 									  ((CknnMapEntry *) lsecond(labels))->key},
 							2);
-	return classes;
 }
 
 static void
@@ -181,10 +230,41 @@ keep_to_unlearned(const CknnModel *model, CknnQueries *rows)
 	rows->filter = psprintf("(%s\n) AND %s", rows->filter, held_out_sql);
 }
 
+static void
+report_doubts(const Collection *collection, Oid test)
+{
+	if (collection->nunknown > 0)
+		ereport(
+			NOTICE,
+			errmsg("%d of %d calibration rows have a label that no training row has",
+				   collection->nunknown, collection->count),
+			errdetail(
+				"No label_set can hold such a label, so sets may cover too few queries."),
+			errhint("Add training rows of those labels."));
+	if (collection->pitfalls.ntwinned == collection->scorer->nrows)
+		ereport(
+			NOTICE,
+			errmsg("every row of \"%s\" has the features and target of a training row",
+				   get_rel_name(test)),
+			errdetail("If they are copies, the model will seem too sure."),
+			errhint("Omit test to use leave-one-out."));
+}
+
+static CknnCalibration
+fit(const Collection *collection)
+{
+	return cknn_calibration_fit(
+		collection->cases, collection->count,
+		collection->classes != NULL ? list_length(cknn_map_entries(collection->classes))
+									: 0,
+		1 + 2 * (double) collection->npairs / collection->count);
+}
+
 void
 cknn_model_calibrate(CknnModel *model, CknnQueries rows, int elevel)
 {
-	Collection collection = {.capacity = 64};
+	Collection collection = {.is_leave_one_out = !OidIsValid(rows.relid),
+							 .capacity = 64};
 	CknnCalibration *calibration = palloc(sizeof(CknnCalibration));
 
 	model->calibration = NULL;
@@ -193,7 +273,7 @@ cknn_model_calibrate(CknnModel *model, CknnQueries rows, int elevel)
 	if (model->holdout.nlots > 0)
 		keep_to_unlearned(model, &rows);
 	if (model->task == CKNN_TASK_CLASSIFICATION)
-		collection.classes = read_classes(model);
+		read_classes(&collection, model);
 	collection.predictor = cknn_predictor_make(model);
 	collection.scorer = cknn_scorer_create(collection.predictor, 0, 1);
 	collection.pitfalls = cknn_pitfalls_begin(collection.predictor, &rows);
@@ -218,11 +298,8 @@ cknn_model_calibrate(CknnModel *model, CknnQueries rows, int elevel)
 	}
 	else
 	{
-		*calibration =
-			cknn_calibration_fit(collection.cases, collection.count,
-								 collection.classes != NULL
-									 ? list_length(cknn_map_entries(collection.classes))
-									 : 0);
+		report_doubts(&collection, rows.relid);
+		*calibration = fit(&collection);
 		model->calibration = calibration;
 	}
 	MemoryContextDelete(collection.context);

@@ -62,6 +62,18 @@ count_classes(CknnPredictor *predictor, const CknnBallot *ballot, CknnVote *vote
 		list_both_labels(predictor, vote);
 }
 
+/* Under cosine, a zero vector ties with every row, so its neighbors mean nothing. */
+static bool
+lacks_direction(const CknnModel *model, const CknnVector *vector)
+{
+	if (model->metric != CKNN_METRIC_COSINE || vector == NULL)
+		return false;
+	for (int i = 0; i < cknn_vector_ndims(vector); i++)
+		if (vector->values[i] != 0)
+			return false;
+	return true;
+}
+
 CknnVote
 cknn_vote_take(CknnPredictor *predictor, const CknnQuery *query,
 			   const CknnBallot *ballot)
@@ -69,6 +81,8 @@ cknn_vote_take(CknnPredictor *predictor, const CknnQuery *query,
 	CknnVote vote = {{cknn_remoteness(query->neighbors.hits, query->neighbors.count),
 					  .has_votes = ballot->count > 0}};
 
+	if (lacks_direction(predictor->model, query->vector))
+		vote.evidence.remoteness = INFINITY;
 	if (ballot->count > 0 && predictor->model->task == CKNN_TASK_CLASSIFICATION)
 		count_classes(predictor, ballot, &vote);
 	else if (ballot->count > 0)
@@ -98,7 +112,10 @@ list_every_label(const CknnJudge *judge, const CknnQuery *query, const CknnVote 
 				 CknnVerdict *verdict)
 {
 	CknnField *field = judge->predictor->row_type.target;
-	const List *all = cknn_labels_of_scope(judge->labels, query->scope);
+	const List *all = cknn_calibration_needs_strays(
+						  judge->predictor->model->calibration, judge->score_bound)
+						  ? cknn_labels_of_model(judge->labels)
+						  : cknn_labels_of_scope(judge->labels, query->scope);
 	int most_voted = vote->evidence.shares.count;
 	Datum *voted = palloc(sizeof(Datum) * most_voted);
 	int nvoted = 0;

@@ -71,41 +71,52 @@ cknn_pitfalls_begin(CknnPredictor *predictor, CknnQueries *test)
 	return pitfalls;
 }
 
-/* Ids are compared as text, since the test's may have another type. */
 static bool
-is_same_row(CknnPredictor *predictor, const CknnQuery *query, const CknnRow *row)
+has_same_target(CknnPredictor *predictor, const CknnQuery *query, const CknnRow *row)
 {
 	CknnRowType *type = &predictor->row_type;
 	Datum target = cknn_row_target(type, row);
-	text *id;
 
-	if (predictor->model->task == CKNN_TASK_CLASSIFICATION
-			? cknn_field_compare(type->target, target, query->target) != 0
-			: cknn_number_to_double(type->target->type, target) !=
-				  DatumGetFloat8(query->target))
-		return false;
-	id = cknn_key_to_text(&type->id, cknn_row_values(row), NULL);
-	return strcmp(text_to_cstring(id), text_to_cstring(query->id_text)) == 0;
+	if (predictor->model->task == CKNN_TASK_CLASSIFICATION)
+		return cknn_field_compare(type->target, target, query->target) == 0;
+	return cknn_number_to_double(type->target->type, target) ==
+		   DatumGetFloat8(query->target);
+}
+
+/* Ids are compared as text, since the test's may have another type. */
+static bool
+has_same_id(CknnPredictor *predictor, const CknnQuery *query, const CknnRow *row)
+{
+	return query->id_text != NULL &&
+		   strcmp(text_to_cstring(cknn_key_to_text(&predictor->row_type.id,
+												   cknn_row_values(row), NULL)),
+				  text_to_cstring(query->id_text)) == 0;
 }
 
 void
 cknn_pitfalls_note(CknnPitfalls *pitfalls, const CknnQuery *query)
 {
 	const CknnNeighbors *neighbors = &query->neighbors;
+	bool is_twinned = false;
+	bool is_found = false;
 
 	pitfalls->nincomplete += query->vector == NULL;
 	pitfalls->nisolated += query->vector != NULL && neighbors->count == 0;
-	if (!OidIsValid(pitfalls->test->relid) || query->id_text == NULL)
+	if (!OidIsValid(pitfalls->test->relid))
 		return;
-	for (int i = 0; i < neighbors->count && neighbors->hits[i].distance == 0; i++)
+	for (int i = 0;
+		 i < neighbors->count && neighbors->hits[i].distance == 0 && !is_found; i++)
 	{
-		pitfalls->nduplicated += i == 0;
-		if (is_same_row(pitfalls->predictor, query, neighbors->hits[i].row))
-		{
-			pitfalls->nfound_self++;
-			return;
-		}
+		const CknnRow *row = neighbors->hits[i].row;
+
+		pitfalls->nduplicated += i == 0 && query->id_text != NULL;
+		if (!has_same_target(pitfalls->predictor, query, row))
+			continue;
+		is_twinned = true;
+		is_found = has_same_id(pitfalls->predictor, query, row);
 	}
+	pitfalls->ntwinned += is_twinned;
+	pitfalls->nfound_self += is_found;
 }
 
 static bool

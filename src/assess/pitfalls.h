@@ -18,7 +18,8 @@ typedef struct CknnPitfalls
 	int64 nincomplete; /* with a NULL feature, scope or field for match */
 	int64 nisolated;   /* complete, but with no training row to compare */
 	int64 nduplicated; /* with a neighbor at distance 0 */
-	int64 nfound_self; /* with a neighbor at distance 0 that has their id and target */
+	int64 ntwinned;	   /* with such a neighbor that has their target */
+	int64 nfound_self; /* with one that has their id too */
 } CknnPitfalls;
 
 /* May set test->id, so that the ids of tested rows compare with the model's. */

@@ -21,6 +21,11 @@
 /* Small enough that distance tells apart only shares that are all but equal */
 #define TIE_BREAK 1e-9
 
+/* The score of a label that the query's scope lacks, which is above any other */
+#define STRAY_SCORE 2
+
+#define NFOLDS 5
+
 /* Smaller relative differences may be due to rounding. */
 #define ROUNDING 1e-12
 
@@ -101,6 +106,13 @@ cknn_label_score(double share, double remoteness)
 	return 1 - share + (share >= 0.5 ? lean : -lean);
 }
 
+bool
+cknn_calibration_needs_strays(const CknnCalibration *calibration, double bound)
+{
+	return bound >= STRAY_SCORE && calibration->scores.nrows > 0 &&
+		   cknn_quantiles_at(&calibration->scores, 1) >= STRAY_SCORE;
+}
+
 static double
 unit_of_error(const CknnCalibration *calibration, const CknnEvidence *evidence)
 {
@@ -108,8 +120,9 @@ unit_of_error(const CknnCalibration *calibration, const CknnEvidence *evidence)
 }
 
 /*
- * Past the familiar rows, the interval grows in proportion to the remoteness.  Its ends
- * are rounded outward, so that an error that ties with the bound is inside.
+ * Past the familiar rows, the interval grows in proportion to the remoteness, and is
+ * infinite where that proportion says nothing.  Its ends are rounded outward, so that
+ * an error that ties with the bound is inside.
  */
 CknnInterval
 cknn_calibration_interval(const CknnCalibration *calibration,
@@ -119,11 +132,13 @@ cknn_calibration_interval(const CknnCalibration *calibration,
 	double familiar = cknn_quantiles_at(&calibration->remoteness, FAMILIAR_SHARE);
 	double radius = bound * unit_of_error(calibration, evidence) * (1 + ROUNDING);
 
-	if (!evidence->has_votes || bound >= DBL_MAX)
+	if (!evidence->has_votes || bound >= DBL_MAX ||
+		((radius == 0 || familiar == 0) &&
+		 cknn_calibration_is_foreign(calibration, evidence)))
 		return (CknnInterval){-INFINITY, INFINITY};
 	if (radius == 0)
 		return (CknnInterval){value, value};
-	if (familiar > 0 && evidence->remoteness > familiar)
+	if (evidence->remoteness > familiar)
 		radius *= evidence->remoteness / familiar;
 	return (CknnInterval){nextafter(value - radius, -INFINITY),
 						  nextafter(value + radius, INFINITY)};
@@ -161,51 +176,81 @@ fit_values(CknnCalibration *calibration, const CknnCase *const *cases, int count
 	calibration->scores = cknn_quantiles_make(scores, count);
 }
 
+/* Fits to the cases outside a fold, or with -1, to all. */
+static CknnChance
+fit_chance(const CknnCalibration *calibration, const CknnCase *const *cases, int count,
+		   double nclasses, int fold)
+{
+	CknnShares *votes = CKNN_ALLOC(CknnShares, count);
+	int *truths = CKNN_ALLOC(int, count);
+	int nvotes = 0;
+
+	for (int i = 0; i < count; i++)
+	{
+		if (i % NFOLDS == fold)
+			continue;
+		votes[nvotes] = shares_of(calibration, &cases[i]->evidence);
+		truths[nvotes++] = cases[i]->true_class;
+	}
+	return cknn_chance_fit(votes, truths, nvotes, nclasses);
+}
+
 static void
-fit_cuts(CknnCalibration *calibration, const CknnCase *const *cases, int count)
+fit_cuts(CknnCalibration *calibration, const CknnCase *const *cases, int count,
+		 double group_size)
 {
 	CknnPredicted *predictions = CKNN_ALLOC(CknnPredicted, count);
+	CknnCalibration without[NFOLDS];
 	double *probabilities;
 	int npredictions = 0;
 	int longest = 0;
 
+	for (int fold = 0; fold < NFOLDS; fold++)
+	{
+		without[fold] = *calibration;
+		without[fold].chance =
+			fit_chance(calibration, cases, count, calibration->chance.nclasses, fold);
+	}
 	for (int i = 0; i < count; i++)
 		longest = CKNN_MAX(longest, cases[i]->evidence.shares.count);
 	probabilities = CKNN_ALLOC(double, longest);
 	for (int i = 0; i < count; i++)
 	{
-		if (cknn_calibration_is_foreign(calibration, &cases[i]->evidence))
+		const CknnEvidence *evidence = &cases[i]->evidence;
+		CknnPredicted *prediction = &predictions[npredictions];
+
+		if (cknn_calibration_is_foreign(calibration, evidence))
 			continue;
-		cknn_calibration_probabilities(calibration, &cases[i]->evidence, probabilities);
-		predictions[npredictions++] =
-			(CknnPredicted){probabilities[0], cases[i]->true_class == 0};
+		cknn_calibration_probabilities(calibration, evidence, probabilities);
+		prediction->probability = probabilities[0];
+		cknn_calibration_probabilities(&without[i % NFOLDS], evidence, probabilities);
+		prediction->unfitted = probabilities[0];
+		prediction->is_right = cases[i]->true_class == 0;
+		npredictions++;
 	}
-	calibration->cuts = cknn_cuts_make(predictions, npredictions);
+	calibration->cuts = cknn_cuts_make(predictions, npredictions, group_size);
 }
 
 static void
 fit_labels(CknnCalibration *calibration, const CknnCase *const *cases, int count,
-		   double nclasses)
+		   double nclasses, double group_size)
 {
 	double *scores = CKNN_ALLOC(double, count);
-	CknnShares *votes = CKNN_ALLOC(CknnShares, count);
-	int *truths = CKNN_ALLOC(int, count);
 
 	for (int i = 0; i < count; i++)
-	{
 		scores[i] =
-			cknn_label_score(cases[i]->true_share, cases[i]->evidence.remoteness);
-		votes[i] = shares_of(calibration, &cases[i]->evidence);
-		truths[i] = cases[i]->true_class;
-	}
+			cases[i]->is_stray
+				? STRAY_SCORE
+				: cknn_label_score(cases[i]->true_share, cases[i]->evidence.remoteness);
 	calibration->scores = cknn_quantiles_make(scores, count);
-	calibration->chance = cknn_chance_fit(votes, truths, count, fmax(nclasses, 2));
-	fit_cuts(calibration, cases, count);
+	calibration->chance = fit_chance(calibration, cases, count, fmax(nclasses, 2), -1);
+	fit_cuts(calibration, cases, count, group_size);
 }
 
 /* A query with no votes gets every label or every value, so it needs no score. */
 CknnCalibration
-cknn_calibration_fit(const CknnCase *cases, int count, double nclasses)
+cknn_calibration_fit(const CknnCase *cases, int count, double nclasses,
+					 double group_size)
 {
 	double *remoteness = CKNN_ALLOC(double, count);
 	const CknnCase **voted = CKNN_ALLOC(const CknnCase *, count);
@@ -221,7 +266,7 @@ cknn_calibration_fit(const CknnCase *cases, int count, double nclasses)
 	}
 	calibration.remoteness = cknn_quantiles_make(remoteness, count);
 	if (nclasses > 0)
-		fit_labels(&calibration, voted, nvoted, nclasses);
+		fit_labels(&calibration, voted, nvoted, nclasses, group_size);
 	else
 		fit_values(&calibration, voted, nvoted);
 	return calibration;

@@ -30,7 +30,7 @@ typedef struct CknnCalibration
 /* What one query's neighbors say */
 typedef struct CknnEvidence
 {
-	double remoteness; /* infinite if it has no neighbors */
+	double remoteness; /* infinite if it has no neighbors, or no direction */
 	bool has_votes;
 
 	/* For classification: as if no class were weighted */
@@ -46,6 +46,7 @@ typedef struct CknnCase
 	CknnEvidence evidence;
 	int true_class;	   /* a position in its shares, or -1 */
 	double true_share; /* of the vote itself */
+	bool is_stray;	   /* whether no other row of its scope has its label */
 	double true_value;
 } CknnCase;
 
@@ -58,9 +59,12 @@ typedef struct CknnInterval
 /* The mean distance of the nearest few */
 extern double cknn_remoteness(const CknnHit *hits, int count);
 
-/* nclasses is 0 for regression.  Every case must have a neighbor. */
+/*
+ * nclasses is 0 for regression.  Every case must have a finite remoteness.  group_size
+ * is the mean number of cases in a case's group.
+ */
 extern CknnCalibration cknn_calibration_fit(const CknnCase *cases, int count,
-											double nclasses);
+											double nclasses, double group_size);
 
 extern double cknn_calibration_typicality(const CknnCalibration *calibration,
 										  double remoteness);
@@ -76,6 +80,10 @@ extern void cknn_calibration_probabilities(const CknnCalibration *calibration,
 
 /* Compare this with cknn_quantiles_bound() of the scores. */
 extern double cknn_label_score(double share, double remoteness);
+
+/* Whether a set needs labels from outside its scope to cover enough, at this bound */
+extern bool cknn_calibration_needs_strays(const CknnCalibration *calibration,
+										  double bound);
 
 /* bound is cknn_quantiles_bound() of the scores. */
 extern CknnInterval cknn_calibration_interval(const CknnCalibration *calibration,

@@ -7,6 +7,10 @@
  * Clopper and Pearson (1934).  They are tested from the highest down, and the first
  * failure ends the search.  Tests in a fixed order need no correction for their number
  * (Angelopoulos and others, "Learn then Test", 2021).
+ *
+ * The probabilities were fitted to these same rows, which moves lucky ones to the top.
+ * So the errors among the surest n are also counted in the order that cross-validation
+ * gives, and the larger count is tested.
  */
 #include "core/cuts.h"
 
@@ -17,6 +21,9 @@
 
 /* The chance that a bound is too high */
 #define RISK 0.1
+
+/* However many others are right, a label that is likely to be wrong is not accepted. */
+#define LEAST_ACCEPTED 0.5
 
 #define NBISECTIONS 50
 
@@ -69,31 +76,62 @@ surest_first(const void *left, const void *right, void *arg)
 	return (a < b) - (a > b);
 }
 
+/* Errors come first among ties, so that the sort's choice cannot matter. */
+static int
+surest_unfitted_first(const void *left, const void *right, void *arg)
+{
+	const CknnPredicted *a = left;
+	const CknnPredicted *b = right;
+
+	if (a->unfitted == b->unfitted)
+		return a->is_right - b->is_right;
+	return a->unfitted < b->unfitted ? 1 : -1;
+}
+
+/* Entry n is the number of errors among the first n. */
+static int *
+count_errors(const CknnPredicted *predictions, int nrows)
+{
+	int *nwrong = CKNN_ALLOC(int, nrows + 1);
+
+	nwrong[0] = 0;
+	for (int i = 0; i < nrows; i++)
+		nwrong[i + 1] = nwrong[i] + !predictions[i].is_right;
+	return nwrong;
+}
+
 CknnCuts
-cknn_cuts_make(CknnPredicted *predictions, int nrows)
+cknn_cuts_make(CknnPredicted *predictions, int nrows, double group_size)
 {
 	CknnCuts cuts = {0, CKNN_ALLOC(double, CKNN_MAX_CUTS),
 					 CKNN_ALLOC(double, CKNN_MAX_CUTS),
 					 CKNN_ALLOC(double, CKNN_MAX_CUTS)};
 	int64_t last_step = 0;
-	int nwrong = 0;
+	const int *unfitted_errors;
+	const int *errors;
 
+	CKNN_ASSERT(group_size >= 1);
+	cknn_host_sort(predictions, nrows, sizeof(CknnPredicted), surest_unfitted_first,
+				   NULL);
+	unfitted_errors = count_errors(predictions, nrows);
 	cknn_host_sort(predictions, nrows, sizeof(CknnPredicted), surest_first, NULL);
+	errors = count_errors(predictions, nrows);
 	for (int ntaken = 1; ntaken <= nrows; ntaken++)
 	{
 		double probability = predictions[ntaken - 1].probability;
 		int64_t step = (int64_t) ntaken * CKNN_MAX_CUTS / nrows;
-
-		nwrong += !predictions[ntaken - 1].is_right;
+		int nindependent = (int) (ntaken / group_size);
+		double nwrong = CKNN_MAX(errors[ntaken], unfitted_errors[ntaken]) / group_size;
 
 		/* A threshold cannot part rows that tie. */
-		if (step == last_step ||
+		if (step == last_step || nindependent == 0 ||
 			(ntaken < nrows && predictions[ntaken].probability == probability))
 			continue;
 		last_step = step;
 		cuts.probabilities[cuts.count] = probability;
-		cuts.nrows[cuts.count] = ntaken;
-		cuts.accuracies[cuts.count++] = least_accuracy(nwrong, ntaken);
+		cuts.nrows[cuts.count] = nindependent;
+		cuts.accuracies[cuts.count++] =
+			least_accuracy((int) ceil(nwrong), nindependent);
 	}
 	return cuts;
 }
@@ -119,5 +157,5 @@ cknn_cuts_threshold(const CknnCuts *cuts, double confidence)
 			break;
 		threshold = cuts->probabilities[i];
 	}
-	return threshold;
+	return fmax(threshold, fmin(confidence, LEAST_ACCEPTED));
 }

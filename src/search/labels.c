@@ -22,6 +22,7 @@ typedef struct Scope
 {
 	CknnMapEntry entry;
 	List *labels;
+	List *lone; /* those that just one row has */
 } Scope;
 
 struct CknnLabels
@@ -91,11 +92,13 @@ receive_label(TupleTableSlot *slot, void *arg)
 	CknnMapEntry *label = cknn_map_enter(labels->known, slot->tts_values[0]);
 	Scope *scope;
 
-	if (labels->predictor->model->scope == NULL || slot->tts_isnull[1])
+	if (labels->predictor->model->scope == NULL || slot->tts_isnull[2])
 		return true;
-	scope = cknn_map_enter(labels->scopes, slot->tts_values[1]);
+	scope = cknn_map_enter(labels->scopes, slot->tts_values[2]);
 	MemoryContextSwitchTo(labels->context);
 	scope->labels = lappend(scope->labels, label);
+	if (DatumGetInt64(slot->tts_values[1]) == 1)
+		scope->lone = lappend(scope->lone, label);
 	return true;
 }
 
@@ -104,7 +107,7 @@ static void
 read_labels(CknnLabels *labels, const Datum *scope)
 {
 	const CknnModel *model = labels->predictor->model;
-	List *columns = list_make1(model->target);
+	char *columns = psprintf("%s, pg_catalog.count(*)", cknn_column_sql(model->target));
 	MemoryContext caller = MemoryContextSwitchTo(labels->context);
 	CknnStatement statement;
 
@@ -112,15 +115,15 @@ read_labels(CknnLabels *labels, const Datum *scope)
 		labels->settings = cknn_session_capture();
 	MemoryContextSwitchTo(caller);
 	if (model->scope != NULL)
-		columns = lappend(columns, model->scope);
+		columns = psprintf("%s, %s", columns, cknn_column_sql(model->scope));
 	cknn_rows_begin(&statement, model);
-	cknn_rows_select(&statement, model, cknn_columns_sql(columns));
+	cknn_rows_select(&statement, model, columns);
 	if (scope != NULL)
 		cknn_statement_equate(&statement, model->scope,
 							  cknn_statement_bind_constant(
 								  &statement, labels->predictor->scope.type, *scope));
 	appendStringInfo(&statement.sql, " GROUP BY %s ORDER BY 1",
-					 model->scope != NULL ? "1, 2" : "1");
+					 model->scope != NULL ? "1, 3" : "1");
 	cknn_statement_run(&statement, receive_label, labels);
 }
 
@@ -156,4 +159,15 @@ cknn_labels_of_scope(CknnLabels *labels, Datum scope)
 	}
 	found = cknn_map_find(labels->scopes, scope);
 	return found != NULL ? found->labels : cknn_labels_of_model(labels);
+}
+
+bool
+cknn_labels_scope_has(CknnLabels *labels, Datum scope, Datum label, int nown)
+{
+	const Scope *found = cknn_map_find(labels->scopes, scope);
+	const CknnMapEntry *known = cknn_map_find(labels->known, label);
+
+	Assert(labels->is_complete && nown <= 1);
+	return found != NULL && list_member_ptr(found->labels, known) &&
+		   !(nown == 1 && list_member_ptr(found->lone, known));
 }

@@ -27,4 +27,11 @@ extern CknnLabels *cknn_labels_resume(CknnLabels **kept, MemoryContext call_cont
 extern const List *cknn_labels_of_model(CknnLabels *labels);
 extern const List *cknn_labels_of_scope(CknnLabels *labels, Datum scope);
 
+/*
+ * Whether the scope has rows of this label, besides nown of them.  The labels of the
+ * model must have been read.
+ */
+extern bool cknn_labels_scope_has(CknnLabels *labels, Datum scope, Datum label,
+								  int nown);
+
 #endif

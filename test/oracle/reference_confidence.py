@@ -52,6 +52,12 @@ def typicality(held, votes):
     return (held.remoteness >= votes.remoteness[:, None]).mean(axis=1)
 
 
+def doubt(held, votes):
+    median, familiar = (order_statistic(held.remoteness, s) for s in (0.5, 0.99))
+    excess = votes.remoteness - familiar
+    return np.clip(excess / max(familiar - median, 1e-300), 0, 1) * (excess > 1e-9)
+
+
 def intervals(held, truth, votes, confidence):
     mean, deviation = held.estimates()
     varied = deviation[deviation > 1e-9]
@@ -59,40 +65,52 @@ def intervals(held, truth, votes, confidence):
     bound = conformal_bound(abs(truth - mean) / (deviation + floor), confidence)
     mean, deviation = votes.estimates()
     familiar = order_statistic(held.remoteness, 0.99)
-    growth = np.maximum(votes.remoteness / familiar, 1) if familiar > 0 else 1
+    growth = np.maximum(votes.remoteness / max(familiar, 1e-300), 1)
     radius = bound * (deviation + floor) * growth
+    if bound == 0 or familiar == 0:
+        radius[doubt(held, votes) == 1] = np.inf
     return mean - radius, mean + radius
 
 
-def threshold(probability, is_right, confidence):
+def threshold(probability, unfitted, is_right, group_size, confidence):
     """Each 200th of the rows, surest first, ends a cut once its ties are taken too."""
     count = len(probability)
     ordered = np.sort(probability)[::-1]
-    first = max(math.log(0.1, confidence), min(count / 5, 9.27 / (1 - confidence)))
+    by_unfitted = is_right[np.lexsort((is_right, -unfitted))]
+    first = min(int(count / group_size) / 5, 9.27 / (1 - confidence))
     found = np.inf
     for cut in np.unique(ordered[(np.arange(1, 201) * count - 1) // 200])[::-1]:
         taken = is_right[probability >= cut]
-        if len(taken) < first:
+        nrows = int(len(taken) / group_size)
+        nwrong = max(np.sum(~taken), np.sum(~by_unfitted[:len(taken)])) / group_size
+        if nrows < max(math.log(0.1, confidence), first):
             continue
-        if stats.binom.cdf(np.sum(~taken), len(taken), 1 - confidence) > 0.1:
+        if stats.binom.cdf(math.ceil(nwrong), nrows, 1 - confidence) > 0.1:
             break
         found = cut
-    return found
+    return max(found, min(confidence, 0.5))
 
 
 class Classifier:
     """Classes count from 0.  The first ntrained have training rows."""
 
-    def __init__(self, held, truth, ntrained):
-        self.held, self.truth, self.ntrained = held, truth, ntrained
+    def __init__(self, held, truth, ntrained, group_size=1):
+        self.held, self.truth, self.ntrained, self.group_size = held, truth, ntrained, group_size
         self.nclasses = max(ntrained, truth.max() + 1)
-        terms, prior = self.terms(held), np.array([0.5, 0, 0, 0, 0, 0, 0])
+        self.coefficients = self.fit(slice(None))
+        folds = np.arange(len(truth)) % 5
+        by_fold = [self.probability(held, self.fit(folds != fold)) for fold in range(5)]
+        self.unfitted = np.choose(folds, by_fold)
+
+    def fit(self, rows):
+        terms, truth = self.terms(self.held)[rows], self.truth[rows]
+        prior = np.array([0.5, 0, 0, 0, 0, 0, 0])
 
         def loss(coefficients):
             logs = special.log_softmax(terms @ coefficients, axis=1)
             return np.sum((coefficients - prior) ** 2) / 2 - logs[range(len(truth)), truth].sum()
 
-        self.coefficients = optimize.minimize(loss, prior, jac="3-point", tol=1e-9).x
+        return optimize.minimize(loss, prior, jac="3-point", tol=1e-9).x
 
     def terms(self, votes):
         share = votes.shares(self.nclasses)
@@ -107,18 +125,15 @@ class Classifier:
     def labels(self, votes):
         return votes.shares(self.nclasses).round(12).argmax(axis=1)
 
-    def doubt(self, votes):
-        median, familiar = (order_statistic(self.held.remoteness, s) for s in (0.5, 0.99))
-        excess = votes.remoteness - familiar
-        return np.clip(excess / max(familiar - median, 1e-300), 0, 1) * (excess > 1e-9)
+    def probabilities(self, votes, coefficients=None):
+        coefficients = self.coefficients if coefficients is None else coefficients
+        fitted = special.softmax(self.terms(votes) @ coefficients, axis=1)
+        weight = doubt(self.held, votes)[:, None]
+        return ((1 - weight) * fitted + weight / self.nclasses).round(10)
 
-    def probabilities(self, votes):
-        fitted = special.softmax(self.terms(votes) @ self.coefficients, axis=1)
-        doubt = self.doubt(votes)[:, None]
-        return ((1 - doubt) * fitted + doubt / self.nclasses).round(10)
-
-    def probability(self, votes):
-        return self.probabilities(votes)[range(len(votes.weights)), self.labels(votes)]
+    def probability(self, votes, coefficients=None):
+        chances = self.probabilities(votes, coefficients)
+        return chances[range(len(chances)), self.labels(votes)]
 
     def scores(self, votes):
         share = votes.shares(self.nclasses).round(15)
@@ -128,10 +143,11 @@ class Classifier:
     def sets(self, votes, confidence):
         own = self.scores(self.held)[range(len(self.truth)), self.truth]
         members = self.scores(votes) <= conformal_bound(own, confidence)
-        return (members | (self.doubt(votes) == 1)[:, None])[:, :self.ntrained]
+        return (members | (doubt(self.held, votes) == 1)[:, None])[:, :self.ntrained]
 
     def accepted(self, votes, confidence):
-        familiar = self.doubt(self.held) < 1
+        familiar = doubt(self.held, self.held) < 1
         is_right = self.labels(self.held) == self.truth
-        least = threshold(self.probability(self.held)[familiar], is_right[familiar], confidence)
-        return (self.probability(votes) >= least) & (self.doubt(votes) < 1)
+        least = threshold(self.probability(self.held)[familiar], self.unfitted[familiar],
+                          is_right[familiar], self.group_size, confidence)
+        return (self.probability(votes) >= least) & (doubt(self.held, votes) < 1)

@@ -112,7 +112,9 @@ def test_leave_one_out_obeys_groups_scopes_and_match(db, rng):
     db.run("CREATE TABLE queries AS SELECT * FROM train WHERE id < 100")
 
     barred = (site[:, None] != site) | (day[:, None] == day)
-    oracle = Classifier(Votes.of(x, y, x, 4, barred=barred | (subject[:, None] == subject)), y, 3)
+    order = np.argsort(site, kind="stable")
+    held = Votes.of(x, y, x[order], 4, barred=(barred | (subject[:, None] == subject))[order])
+    oracle = Classifier(held, y[order], 3, group_size=4)
     check_labels(db, oracle, Votes.of(x, y, x[:100], 4, barred=barred[:100]))
 
 
@@ -199,6 +201,7 @@ def test_class_weights_do_not_distort_probabilities(db, rng):
 def test_zero_vector_is_not_trusted(db, rng):
     """It ties with every row, so the first few vote, and they are of one class."""
     x, y = blobs(rng, 300, 3)
+    x[rng.random(300) < 0.05] = 0
     load(db, train=(x[np.argsort(y)], np.sort(y)))
     db.create_model(metric="cosine")
     calibrate(db)
@@ -286,3 +289,50 @@ def test_every_label_is_that_of_the_query_s_scope(db):
     assert [list(map(int, row.label_set)) for row in predict(db, 0.999)] == expected
     assert db.column("""SELECT label_set::int[] FROM queries, cknn_predict('model', x, 0.999, site)
                         ORDER BY id""") == expected
+
+
+def test_sets_cover_in_scopes_that_lack_most_labels(db, rng):
+    for name in ("train", "queries"):
+        db.create_table(name, "id int PRIMARY KEY, x float8, y int, site int", [
+            (i, rng.random(), int(rng.integers(8)), i // 4) for i in range(400)
+        ])
+    db.create_model(k=3, scope_by="site")
+    calibrate(db)
+
+    assert {len(row.label_set) for row in predict(db)} == {8}
+    assert max(len(row.label_set) for row in predict(db, 0.2)) <= 4
+
+
+def test_luck_is_seldom_accepted(db, rng):
+    """Labels are noise, and the commoner one is right 89% of the time."""
+    db.create_table("train", "id serial PRIMARY KEY, x float8, y int", [])
+    db.create_model(k=15)
+    naccepting = 0
+    for _ in range(60):
+        db.run("TRUNCATE train")
+        db.run("INSERT INTO train (x, y) SELECT * FROM unnest(%s::float8[], %s::int[])",
+               rng.random(400).tolist(), (rng.random(400) < 0.11).astype(int).tolist())
+        calibrate(db)
+        naccepting += any(column(predict(db, queries=None), "accepted"))
+    assert naccepting <= 9
+
+
+def test_copies_in_a_group_count_as_one_row(db):
+    db.run("""CREATE TABLE train AS SELECT i AS id, i / 30 + i / 300 * 100 AS x, i / 300 AS y,
+                                           i / 30 AS subject FROM generate_series(0, 599) i""")
+    db.create_model(id="id")
+    db.alter_model(groups="subject")
+    calibrate(db)
+
+    accepted = "SELECT accepted FROM cknn_predict('model', 5, %s)"
+    assert (db.value(accepted, 0.85), db.value(accepted, 0.9)) == (True, False)
+
+
+def test_range_is_infinite_far_from_rows_that_all_repeat(db):
+    db.run("""CREATE TABLE train AS SELECT i AS id, i % 5 AS x, i % 5 * 1.5 AS y
+              FROM generate_series(1, 100) i""")
+    db.create_model(task="regression", id="id")
+    calibrate(db)
+
+    ends = "SELECT low, high FROM cknn_predict('model', %s)"
+    assert (db.row(ends, 2), db.row(ends, 99)) == ((3, 3), (-np.inf, np.inf))
