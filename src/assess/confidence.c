@@ -62,18 +62,7 @@ count_classes(CknnPredictor *predictor, const CknnBallot *ballot, CknnVote *vote
 		list_both_labels(predictor, vote);
 }
 
-/* Under cosine, a zero vector ties with every row, so its neighbors mean nothing. */
-static bool
-lacks_direction(const CknnModel *model, const CknnVector *vector)
-{
-	if (model->metric != CKNN_METRIC_COSINE || vector == NULL)
-		return false;
-	for (int i = 0; i < cknn_vector_ndims(vector); i++)
-		if (vector->values[i] != 0)
-			return false;
-	return true;
-}
-
+/* A vector with no direction ties with every row, so its neighbors mean nothing. */
 CknnVote
 cknn_vote_take(CknnPredictor *predictor, const CknnQuery *query,
 			   const CknnBallot *ballot)
@@ -81,7 +70,9 @@ cknn_vote_take(CknnPredictor *predictor, const CknnQuery *query,
 	CknnVote vote = {{cknn_remoteness(query->neighbors.hits, query->neighbors.count),
 					  .has_votes = ballot->count > 0}};
 
-	if (lacks_direction(predictor->model, query->vector))
+	if (query->vector != NULL &&
+		cknn_lacks_direction(predictor->model->metric, query->vector->values,
+							 cknn_vector_ndims(query->vector)))
 		vote.evidence.remoteness = INFINITY;
 	if (ballot->count > 0 && predictor->model->task == CKNN_TASK_CLASSIFICATION)
 		count_classes(predictor, ballot, &vote);

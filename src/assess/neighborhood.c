@@ -160,7 +160,8 @@ collect_row(const CknnQuery *query, void *arg)
 CknnNeighborhoods
 cknn_neighborhoods_find(const CknnSample *sample, CknnPredictor *predictor, int depth)
 {
-	Size count = sample->queries.sample;
+	CknnQueries queries = sample->queries;
+	Size count = queries.sample;
 	Size row_nbytes = sizeof(CknnNeighborhood) +
 					  sizeof(uint32) * Min(predictor->model->k, sample->nrows);
 	Collector collector = {.predictor = predictor,
@@ -175,6 +176,7 @@ cknn_neighborhoods_find(const CknnSample *sample, CknnPredictor *predictor, int 
 				errmsg("a sample of %zu rows does not fit in cknn.work_mem", count),
 				errhint("Take a smaller sample, or raise cknn.work_mem."));
 	collector.found.rows = palloc(sizeof(CknnNeighborhood) * count);
-	cknn_search_batch(predictor, &sample->queries, depth, collect_row, &collector);
+	queries.past_max_distance = true;
+	cknn_search_batch(predictor, &queries, depth, collect_row, &collector);
 	return collector.found;
 }

@@ -128,8 +128,8 @@ assign_block(void *arg)
 	CknnScan *scan;
 	CknnTopK topk;
 
-	cknn_topk_init(&topk, &methods, block->nplaces, 1);
-	scan = cknn_scan_begin(&space, block->places, &topk, BUFFER_NBYTES);
+	cknn_topk_init(&topk, &methods, block->nplaces, 1, INFINITY);
+	scan = cknn_scan_begin(&space, block->places, &topk, NULL, BUFFER_NBYTES);
 	for (int i = 0; i < clusters->count; i++)
 	{
 		cknn_host_check_interrupts();
@@ -138,7 +138,7 @@ assign_block(void *arg)
 	}
 	cknn_scan_flush(scan);
 	for (int i = 0; i < block->nplaces; i++)
-		block->nearest[i] = (int) (cknn_topk_hits(&topk, i)->row - rows);
+		block->nearest[i] = (int) (topk.heaps[i].hits->row - rows);
 }
 
 void

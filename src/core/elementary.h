@@ -45,17 +45,37 @@ cknn_log(double x)
 	return 2 * t * sum + exponent * CKNN_LN2;
 }
 
-/* For x within the range of an int, by Taylor's series on its fraction */
+#define CKNN_EXP2_BATCH 8
+
+/*
+ * Replaces count values, at most CKNN_EXP2_BATCH, that are within the range of an int.
+ * It sums Taylor's series on their fractions side by side, as each step waits for the
+ * last.
+ */
+static inline void
+cknn_exp2_batch(double *x, int count)
+{
+	double wholes[CKNN_EXP2_BATCH];
+	double sums[CKNN_EXP2_BATCH];
+
+	for (int i = 0; i < count; i++)
+	{
+		wholes[i] = floor(x[i] + 0.5);
+		x[i] = (x[i] - wholes[i]) * CKNN_LN2;
+		sums[i] = 1;
+	}
+	for (int n = 13; n > 0; n--)
+		for (int i = 0; i < count; i++)
+			sums[i] = 1 + sums[i] * x[i] * (1.0 / n);
+	for (int i = 0; i < count; i++)
+		x[i] = ldexp(sums[i], (int) wholes[i]);
+}
+
 static inline double
 cknn_exp2(double x)
 {
-	double whole = floor(x + 0.5);
-	double t = (x - whole) * CKNN_LN2;
-	double sum = 1;
-
-	for (int n = 13; n > 0; n--)
-		sum = 1 + sum * t * (1.0 / n);
-	return ldexp(sum, (int) whole);
+	cknn_exp2_batch(&x, 1);
+	return x;
 }
 
 #endif

@@ -16,6 +16,12 @@
 /* Returns uninitialized memory for count items, aligned to a cache line. */
 extern void *cknn_host_alloc(size_t count, size_t item_nbytes);
 
+/*
+ * The same for memory that can grow, and that is aligned only for a double.  old may be
+ * NULL.  Otherwise the memory lasts as long as old would have.
+ */
+extern void *cknn_host_resize(void *old, size_t count, size_t item_nbytes);
+
 /* Calls action, and then frees whatever it allocated. */
 extern void cknn_host_with_scratch(void (*action)(void *arg), void *arg);
 

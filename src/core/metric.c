@@ -19,6 +19,17 @@
 /* Allows for the rounding of a sum of up to a million terms, taken in another order. */
 #define ORDER_MARGIN (1 + 0x1p-30)
 
+bool
+cknn_lacks_direction(CknnMetric metric, const float *vector, int ndims)
+{
+	if (metric != CKNN_METRIC_COSINE)
+		return false;
+	for (int i = 0; i < ndims; i++)
+		if (vector[i] != 0)
+			return false;
+	return true;
+}
+
 double
 cknn_inverse_norm(const CknnSpace *space, const float *vector)
 {

@@ -45,6 +45,9 @@ cknn_excess_sq(CknnMetric metric, double far, double near)
 	return (far - near) * (metric == CKNN_METRIC_COSINE ? 2 : far + near);
 }
 
+/* Under cosine, a zero vector is at distance 1 from all, itself included. */
+extern bool cknn_lacks_direction(CknnMetric metric, const float *vector, int ndims);
+
 /* What makes a vector a unit long; 0 for a zero vector */
 extern double cknn_inverse_norm(const CknnSpace *space, const float *vector);
 

@@ -15,8 +15,6 @@
 #include "core/host.h"
 #include "core/matrix.h"
 
-#define ITERATIONS 5
-
 /* A basis wider than the answer converges sooner. */
 #define SPARE_DIRECTIONS(ncomponents) (16 + (ncomponents) / 4)
 
@@ -77,7 +75,7 @@ store_component(const float *component, int ndims, float *column, size_t stride)
 
 bool
 cknn_principal_directions(const float *rows, int nrows, int ndims, int count,
-						  float *directions)
+						  int niterations, float *directions)
 {
 	int width = CKNN_MIN(count + SPARE_DIRECTIONS(count), ndims);
 	size_t nentries = (size_t) width * ndims;
@@ -92,7 +90,7 @@ cknn_principal_directions(const float *rows, int nrows, int ndims, int count,
 
 	CKNN_ASSERT(count > 0 && count <= ndims);
 	cknn_matrix_generate(&start, image);
-	for (int i = 0; i < ITERATIONS; i++)
+	for (int i = 0; i < niterations; i++)
 	{
 		memcpy(basis, image, sizeof(float) * nentries);
 		cknn_blas_orthonormalize(basis, width, ndims, work, cknn_host_check_interrupts);
@@ -137,7 +135,8 @@ cknn_pca(const CknnSpace *space, float *rows, int nrows, int ncomponents, float 
 	else
 		center_rows(space, rows, nrows);
 
-	if (!cknn_principal_directions(rows, nrows, space->ndims, ncomponents, directions))
+	if (!cknn_principal_directions(rows, nrows, space->ndims, ncomponents,
+								   CKNN_PCA_ITERATIONS, directions))
 		return false;
 	for (int i = 0; i < ncomponents; i++)
 		store_component(directions + i * ndims, space->ndims, matrix + i, ncomponents);

@@ -7,6 +7,9 @@
 
 #include "core/metric.h"
 
+/* Enough for directions that are to be kept */
+#define CKNN_PCA_ITERATIONS 5
+
 /*
  * Finds the directions that best preserve the metric's distances between rows, and
  * lays them out as cknn_matrix_generate() does, the most important first.  They are
@@ -22,6 +25,6 @@ extern bool cknn_pca(const CknnSpace *space, float *rows, int nrows, int ncompon
  * directions lie one after another.
  */
 extern bool cknn_principal_directions(const float *rows, int nrows, int ndims,
-									  int count, float *directions);
+									  int count, int niterations, float *directions);
 
 #endif

@@ -15,20 +15,25 @@ typedef struct CknnScan CknnScan;
 typedef CknnRow *(*CknnMakeRow)(void *arg);
 
 /* The most that each query adds to a scan and its top k, beside its own vector */
-extern size_t cknn_scan_query_nbytes(int ndims, int k);
+extern size_t cknn_scan_query_nbytes(int ndims, int k, double max_distance);
 
 /*
  * Starts a scan that fills topk.  The queries lie one after another; they, space and
- * topk must outlive it.  Buffered rows take about buffer_nbytes at most.
+ * topk must outlive it.  Buffered rows take about buffer_nbytes at most.  If there are
+ * several queries, adding and flushing allocate too, in memory that must last as long.
+ *
+ * gate may be NULL.  With one, a row is a hit only for the queries that admit it, and
+ * the scan is fastest if queries with similar ranges lie together.
  */
 extern CknnScan *cknn_scan_begin(const CknnSpace *space, const float *queries,
-								 CknnTopK *topk, size_t buffer_nbytes);
+								 CknnTopK *topk, const CknnGate *gate,
+								 size_t buffer_nbytes);
 
 /*
- * Before any row is added: a row is to be a hit only for the queries that admit it. The
- * scan is fastest if queries with similar ranges lie together.
+ * Says that other processes take rows from the same stream, and about how many each
+ * should get.
  */
-extern void cknn_scan_set_gate(CknnScan *scan, const CknnGate *gate);
+extern void cknn_scan_share(CknnScan *scan, double nrows);
 
 /*
  * Copies the vector if it needs to, and calls make_row at most once.  The ranks are

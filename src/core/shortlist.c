@@ -1,80 +1,94 @@
 /*
  * shortlist.c
  *		Pairs that a filter kept, waiting for their exact distances.
+ *
+ * Rows are appended, and the radius is found again only after every few.  That lets in
+ * some more rows than a heap would, but each costs far less.
  */
 #include "core/shortlist.h"
 
 #include "core/host.h"
+#include "core/select.h"
 
-/* Enough that pruning usually frees most of the list */
-#define PAIRS_PER_QUERY(k) (4 * (size_t) (k) + 12)
+#define SHORT_CAPACITY 32
 
-size_t
-cknn_shortlist_query_nbytes(int k)
+#define MIN_STEP 3
+#define CAPACITY(k) (3 * (k) + 4 * MIN_STEP)
+
+int
+cknn_shortlist_capacity(int k)
 {
-	return sizeof(double) * k + sizeof(CknnPair) * PAIRS_PER_QUERY(k);
+	return k <= CKNN_MAX_BOUNDED_K ? CAPACITY(k) : SHORT_CAPACITY;
 }
 
-void
-cknn_shortlist_init(CknnShortlist *list, int nqueries, int k)
+/* The useful rows to add between one tightening and the next */
+static int
+step(const CknnShortlist *list, const CknnTopK *topk, int query)
 {
-	size_t nbounds = (size_t) nqueries * k;
+	int nmissing = topk->k - topk->heaps[query].count - list->count;
 
-	*list = (CknnShortlist){
-		.k = k, .capacity = nqueries * PAIRS_PER_QUERY(k) + (size_t) 2 * CKNN_PANEL};
-	list->pairs = CKNN_ALLOC(CknnPair, list->capacity);
-	list->bounds = CKNN_ALLOC(double, nbounds);
-	for (size_t i = 0; i < nbounds; i++)
-		list->bounds[i] = INFINITY;
+	if (topk->k > CKNN_MAX_BOUNDED_K)
+		return isinf(list->span) ? 2 * CKNN_MIN_HITS : SHORT_CAPACITY;
+	if (!isinf(topk->max_distance))
+		nmissing = 0;
+	return CKNN_MAX(nmissing, 0) + topk->k / 2 + MIN_STEP;
+}
+
+float
+cknn_radius_span(const CknnFrame *frame, const CknnTopK *topk, float *highs, int count)
+{
+	const CknnRoutines *routines = frame->space->kernel.routines;
+	float high = cknn_bound_of_rank(routines, highs, count, topk->k);
+	double radius = cknn_frame_distance(frame, high);
+
+	if (radius > topk->max_distance && topk->k > CKNN_MIN_HITS)
+	{
+		high = fminf(high, cknn_bound_of_rank(routines, highs, count, CKNN_MIN_HITS));
+		radius = fmax(topk->max_distance, cknn_frame_distance(frame, high));
+	}
+	return cknn_frame_span(frame, radius);
+}
+
+static float
+bound_span(const CknnShortlist *list, const CknnFrame *frame, const CknnTopK *topk,
+		   int query)
+{
+	const CknnHeap *heap = &topk->heaps[query];
+	float highs[CAPACITY(CKNN_MAX_BOUNDED_K) + CKNN_MAX_BOUNDED_K + CKNN_BOX_POINTS];
+
+	for (int i = 0; i < list->count; i++)
+		highs[i] = list->rows[i].spans.high;
+	for (int i = 0; i < heap->count; i++)
+		highs[list->count + i] = cknn_frame_span(frame, heap->hits[i].distance);
+	return cknn_radius_span(frame, topk, highs, list->count + heap->count);
 }
 
 bool
-cknn_shortlist_add(CknnShortlist *list, int query, int row, CknnInterval distance)
+cknn_shortlist_tighten(CknnShortlist *list, const CknnFrame *frame,
+					   const CknnTopK *topk, int query)
 {
-	double *heap = list->bounds + (size_t) query * list->k;
-	bool shrinks = distance.high < heap[0];
-	double sinking = CKNN_MIN(distance.high, heap[0]);
-	int slot = 0;
+	int nkept = 0;
 
-	CKNN_ASSERT(list->npairs < list->capacity);
-	CKNN_ASSERT(distance.low <= distance.high);
-	list->pairs[list->npairs++] = (CknnPair){distance.low, query, row};
-
-	/* Sift down to a leaf with no early exit, which would be a mispredicted branch. */
-	for (int child = 1; child < list->k; child = 2 * slot + 1)
+	if (topk->k > CKNN_MAX_BOUNDED_K)
+		return false;
+	list->span = fminf(list->span, bound_span(list, frame, topk, query));
+	for (int i = 0; i < list->count; i++)
 	{
-		child += heap[CKNN_MIN(child + 1, list->k - 1)] > heap[child];
-		heap[slot] = CKNN_MAX(sinking, heap[child]);
-		sinking = CKNN_MIN(sinking, heap[child]);
-		slot = child;
+		list->rows[nkept] = list->rows[i];
+		nkept += list->rows[i].spans.low <= list->span;
 	}
-	heap[slot] = sinking;
-	return shrinks;
+	list->count = nkept;
+	list->nuseful = 0;
+	list->due = step(list, topk, query);
+	return nkept + list->due <= CAPACITY(topk->k);
 }
 
 void
-cknn_shortlist_prune(CknnShortlist *list)
+cknn_shortlist_clear(CknnShortlist *list, const CknnFrame *frame, const CknnTopK *topk,
+					 int query)
 {
-	size_t nkept = 0;
-
-	for (size_t i = 0; i < list->npairs; i++)
-	{
-		CknnPair pair = list->pairs[i];
-
-		list->pairs[nkept] = pair;
-		nkept += pair.at_least <= cknn_shortlist_radius(list, pair.query);
-	}
-	list->npairs = nkept;
-}
-
-/*
- * The hits are a max-heap like the bounds, so they can be copied in order.  A query
- * with fewer than k hits keeps its bounds.
- */
-void
-cknn_shortlist_tighten(CknnShortlist *list, const CknnTopK *topk, int query)
-{
-	for (int i = 0; topk->nhits[query] == list->k && i < list->k; i++)
-		list->bounds[(size_t) query * list->k + i] =
-			cknn_topk_hits(topk, query)[i].distance;
+	list->span =
+		fminf(list->span, cknn_frame_span(frame, cknn_topk_radius(topk, query)));
+	list->count = list->nuseful = 0;
+	list->due = step(list, topk, query);
 }

@@ -12,42 +12,44 @@
 #include "core/sketch.h"
 #include "core/topk.h"
 
-typedef struct CknnPair
-{
-	double at_least; /* its distance */
-	int query;
-	int row;
-} CknnPair;
+/* For a larger k, rows are measured as soon as a short list of them is full. */
+#define CKNN_MAX_BOUNDED_K 256
 
+typedef struct CknnCandidateRow
+{
+	CknnSpans spans;
+	int row;
+} CknnCandidateRow;
+
+/* One query's */
 typedef struct CknnShortlist
 {
-	int k;
-	double *bounds; /* for each query, a heap of k upper bounds, the largest first */
-	CknnPair *pairs;
-	size_t npairs;
-	size_t capacity;
+	CknnCandidateRow *rows;
+	int count;
+	int nuseful; /* rows since it was tightened that were surely within the span */
+	int due;	 /* how many of those to wait for */
+	float span;	 /* of its radius */
 } CknnShortlist;
 
-/* What each query adds to a shortlist */
-extern size_t cknn_shortlist_query_nbytes(int k);
+/*
+ * At least the span of a query's radius, given upper bounds on some rows' spans.  They
+ * need room as for cknn_bound_of_rank().
+ */
+extern float cknn_radius_span(const CknnFrame *frame, const CknnTopK *topk,
+							  float *highs, int count);
 
-extern void cknn_shortlist_init(CknnShortlist *list, int nqueries, int k);
+/* The rows that a shortlist needs room for */
+extern int cknn_shortlist_capacity(int k);
 
-/* Each pair may be added only once.  Returns true if the query's radius shrank. */
-extern bool cknn_shortlist_add(CknnShortlist *list, int query, int row,
-							   CknnInterval distance);
+/*
+ * Lowers the span as far as the list and the query's hits allow, and drops the rows
+ * beyond it.  Returns false if too many are left, so that they must be measured now.
+ */
+extern bool cknn_shortlist_tighten(CknnShortlist *list, const CknnFrame *frame,
+								   const CknnTopK *topk, int query);
 
-/* Drops the pairs that are now beyond their query's radius. */
-extern void cknn_shortlist_prune(CknnShortlist *list);
-
-/* Replaces a query's bounds with its exact distances, once no pair of it is waiting. */
-extern void cknn_shortlist_tighten(CknnShortlist *list, const CknnTopK *topk,
-								   int query);
-
-static inline double
-cknn_shortlist_radius(const CknnShortlist *list, int query)
-{
-	return list->bounds[(size_t) query * list->k];
-}
+/* Empties it, once its rows have been offered to the query. */
+extern void cknn_shortlist_clear(CknnShortlist *list, const CknnFrame *frame,
+								 const CknnTopK *topk, int query);
 
 #endif

@@ -4,8 +4,8 @@
  *		apart.
  *
  * Let each copy z lie within e of its vector's true place in the frame, and call
- * r = radius + e its reach.  By the triangle inequality, two vectors are within the
- * sum of their radii only if |za - zb| <= ra + rb.  Squared and rearranged, that is
+ * r = span + e its reach.  By the triangle inequality, two places are within the sum
+ * of their spans only if |za - zb| <= ra + rb.  Squared and rearranged, that is
  *
  *		za.zb + ra rb >= (|za|^2 - ra^2) / 2 + (|zb|^2 - rb^2) / 2
  *
@@ -20,23 +20,12 @@
  */
 #include "core/sketch.h"
 
-#include <math.h>
+#include <float.h>
 
 #include "core/host.h"
 
-/* The relative error of one float4 operation */
-#define ROUNDOFF 0x1p-24
-
 /* Covers the test's own few operations, and all the float8 sums that lead to it. */
-#define TEST_MARGIN (16 * ROUNDOFF)
-
-/*
- * Squares between these neither overflow float4 in the test nor lose anything that
- * matters to underflow.  Every offset gives up the first; a vector past the second is
- * never discarded.
- */
-#define TINY_SQ 0x1p-100
-#define HUGE_SQ 0x1p100
+#define TEST_MARGIN (16 * CKNN_ROUNDOFF)
 
 /* An upper bound on the rounding of a cosine or a norm of a million terms */
 #define COSINE_MARGIN 0x1p-32
@@ -85,29 +74,61 @@ cknn_frame_init(CknnFrame *frame, const CknnSpace *space, const float *vectors,
 	frame->gain = ldexp(1, -exponent);
 	frame->inverse_gain = ldexp(1, exponent);
 	frame->values = CKNN_ALLOC(float, ndims);
-	frame->codes = CKNN_ALLOC_ZERO(int8_t, CKNN_ROUND_UP(ndims, CKNN_CODE_RUN));
+	frame->codes = CKNN_ALLOC_ZERO(int8_t, CKNN_ROUND_UP(ndims, CKNN_LANES));
 	for (size_t j = 0; j < ndims; j++)
 		center[j] *= frame->gain;
 }
 
+CknnCopy
+cknn_frame_copy(const CknnFrame *frame, const float *vector, float *values)
+{
+	double factor = place_factor(frame, vector);
+	double norm_sq = frame->space->kernel.routines->shift(vector, factor, frame->center,
+														  frame->space->ndims, values);
+
+	return (CknnCopy){values, norm_sq,
+					  2 * CKNN_ROUNDOFF * sqrt(norm_sq) + CKNN_TINY_SQ +
+						  (is_cosine(frame) ? COSINE_MARGIN : 0),
+					  factor == 0};
+}
+
+float
+cknn_frame_span(const CknnFrame *frame, double distance)
+{
+	double span = is_cosine(frame) ? sqrt(2 * (distance + COSINE_MARGIN))
+								   : distance * frame->gain;
+
+	return span < FLT_MAX / 2 ? (float) (span * (1 + 2 * CKNN_ROUNDOFF) + FLT_MIN)
+							  : INFINITY;
+}
+
+double
+cknn_frame_distance(const CknnFrame *frame, float span)
+{
+	double most = span * (1 + CKNN_ROUNDOFF);
+
+	return is_cosine(frame) ? most * most / 2 + COSINE_MARGIN
+							: most * frame->inverse_gain;
+}
+
 void
 cknn_sketch_init(CknnSketch *sketch, const CknnFrame *frame, CknnSketchKind kind,
-				 int capacity)
+				 int ndims, int capacity)
 {
-	size_t ndims = frame->space->ndims;
+	/* Filters read whole panels, and their callers ignore the excess. */
+	size_t nslots =
+		kind == CKNN_SKETCH_CODES ? capacity : CKNN_ROUND_UP(capacity, CKNN_PANEL);
 
-	/* Filters read whole panels and groups, and their callers ignore the excess. */
-	size_t nslots = kind == CKNN_SKETCH_CODES ? CKNN_ROUND_UP(capacity, CKNN_GROUP)
-											  : CKNN_ROUND_UP(capacity, CKNN_PANEL);
-
-	*sketch = (CknnSketch){.frame = frame, .kind = kind, .margin = TEST_MARGIN};
+	CKNN_ASSERT(ndims <= frame->space->ndims);
+	*sketch = (CknnSketch){frame, kind, ndims, TEST_MARGIN};
 	if (kind == CKNN_SKETCH_FLOATS)
 	{
 		/*
 		 * In any order of summation, a dot product is off by at most gamma |za| |zb|
 		 * (Higham, Accuracy and Stability of Numerical Algorithms, 3.1).
 		 */
-		double gamma = (double) ndims * ROUNDOFF / (1 - (double) ndims * ROUNDOFF);
+		double gamma =
+			(double) ndims * CKNN_ROUNDOFF / (1 - (double) ndims * CKNN_ROUNDOFF);
 
 		sketch->margin += gamma / 2;
 		sketch->values = cknn_host_alloc(capacity, sizeof(float) * ndims);
@@ -117,13 +138,39 @@ cknn_sketch_init(CknnSketch *sketch, const CknnFrame *frame, CknnSketchKind kind
 
 	sketch->norm_sq = CKNN_ALLOC(double, capacity);
 	sketch->error = CKNN_ALLOC(double, capacity);
-	sketch->set.codes =
-		CKNN_ALLOC_ZERO(int8_t, (size_t) nslots * sketch->nruns * CKNN_CODE_RUN);
+
+	/* A product with a line reads past the last slot's codes. */
+	sketch->set.codes = CKNN_ALLOC_ZERO(
+		int8_t, (size_t) nslots * sketch->nruns * CKNN_CODE_RUN + CKNN_LINE_CODES);
 	sketch->set.bias =
 		CKNN_ALLOC_ZERO(uint32_t, (size_t) nslots * CKNN_SEGMENTS(sketch->nruns));
 	sketch->set.bounds =
 		(CknnBounds){CKNN_ALLOC_ZERO(float, nslots), CKNN_ALLOC_ZERO(float, nslots),
 					 CKNN_ALLOC_ZERO(float, nslots)};
+}
+
+CknnSketch
+cknn_sketch_lines(const CknnSketch *panels, int count)
+{
+	size_t nbytes = CKNN_ROUND_UP(panels->ndims, CKNN_LINE_CODES);
+	CknnSketch lines = *panels;
+
+	lines.kind = CKNN_SKETCH_LINES;
+	lines.nruns = nbytes / CKNN_CODE_RUN;
+	lines.set.codes =
+		memset(CKNN_ALLOC(int8_t, count * nbytes),
+			   panels->frame->space->kernel.routines->line_padding, count * nbytes);
+	for (size_t slot = 0; slot < (size_t) count; slot++)
+	{
+		size_t member = slot % CKNN_PANEL;
+		const int8_t *runs =
+			cknn_sketch_from(panels, slot - member).codes + member * CKNN_CODE_RUN;
+		int8_t *line = lines.set.codes + slot * nbytes;
+
+		for (size_t i = 0; i < panels->nruns * CKNN_CODE_RUN; i += CKNN_CODE_RUN)
+			memcpy(line + i, runs + i * CKNN_PANEL, CKNN_CODE_RUN);
+	}
+	return lines;
 }
 
 size_t
@@ -135,16 +182,31 @@ cknn_sketch_codes_nbytes(int ndims)
 		   2 * sizeof(double) + 3 * sizeof(float);
 }
 
-static void
-store_codes(CknnSketch *sketch, size_t slot, const int8_t *codes)
+static int32_t
+sum_codes(const int8_t *codes, size_t count)
 {
+	int32_t sum = 0;
+
+	for (size_t i = 0; i < count; i++)
+		sum += codes[i];
+	return sum;
+}
+
+static void
+store_codes(CknnSketch *sketch, size_t slot, int8_t *codes)
+{
+	size_t ndims = sketch->ndims;
 	size_t nbytes = sketch->nruns * CKNN_CODE_RUN;
 	size_t member = slot % CKNN_PANEL;
 	int8_t *place =
 		sketch->set.codes + (slot - member) * nbytes + member * CKNN_CODE_RUN;
 
+	for (size_t i = ndims; i < nbytes; i++)
+		codes[i] = 0;
 	if (sketch->kind == CKNN_SKETCH_CODES)
 	{
+		if (sketch->sums != NULL)
+			sketch->sums[slot] = sum_codes(codes, ndims);
 		memcpy(sketch->set.codes + slot * nbytes, codes, nbytes);
 		sketch->frame->space->kernel.routines->find_bias(
 			codes, sketch->nruns, cknn_sketch_from(sketch, slot).bias);
@@ -160,20 +222,19 @@ store_codes(CknnSketch *sketch, size_t slot, const int8_t *codes)
 	}
 }
 
-/* Replaces a slot's floats, which are in the frame's scratch space, with codes. */
 static void
-round_to_codes(CknnSketch *sketch, int slot)
+round_to_codes(CknnSketch *sketch, int slot, const float *values)
 {
 	const CknnFrame *frame = sketch->frame;
 	const CknnRoutines *routines = frame->space->kernel.routines;
-	int ndims = frame->space->ndims;
+	int ndims = sketch->ndims;
 	int max_code =
 		sketch->kind == CKNN_SKETCH_CODES ? routines->max_signed_code : INT8_MAX;
 	double norm_sq = sketch->norm_sq[slot];
 	CknnRounding rounding;
 
 	/* With a scale of 0 the copy is the origin, whatever codes the slot holds. */
-	if (!(norm_sq > TINY_SQ && norm_sq < HUGE_SQ))
+	if (!(norm_sq > CKNN_TINY_SQ && norm_sq < CKNN_HUGE_SQ))
 	{
 		sketch->set.bounds.scale[slot] = 0;
 		sketch->error[slot] += sqrt(norm_sq);
@@ -184,7 +245,7 @@ round_to_codes(CknnSketch *sketch, int slot)
 	/* Keep the dot product of two vectors of codes within 32 bits. */
 	if (ndims > INT32_MAX / (max_code * max_code))
 		max_code = (int) sqrt((double) INT32_MAX / ndims);
-	rounding = routines->encode(frame->values, ndims, max_code, frame->codes);
+	rounding = routines->encode(values, ndims, max_code, frame->codes);
 	store_codes(sketch, slot, frame->codes);
 	sketch->set.bounds.scale[slot] = (float) rounding.unit;
 	sketch->error[slot] += rounding.error * rounding.unit;
@@ -192,43 +253,41 @@ round_to_codes(CknnSketch *sketch, int slot)
 }
 
 void
-cknn_sketch_set(CknnSketch *sketch, int slot, const float *vector, double radius)
+cknn_sketch_store(CknnSketch *sketch, int slot, CknnCopy copy)
 {
-	const CknnFrame *frame = sketch->frame;
-	size_t ndims = frame->space->ndims;
-	bool as_floats = sketch->kind == CKNN_SKETCH_FLOATS;
-	double factor = place_factor(frame, vector);
-	double norm_sq = frame->space->kernel.routines->shift(
-		vector, factor, frame->center, ndims,
-		as_floats ? sketch->values + slot * ndims : frame->values);
-
-	sketch->norm_sq[slot] = norm_sq;
-	sketch->error[slot] = 2 * ROUNDOFF * sqrt(norm_sq) + TINY_SQ;
-	if (!as_floats)
-		round_to_codes(sketch, slot);
-	if (is_cosine(frame))
-	{
-		sketch->norm_sq[slot] += factor == 0;
-		sketch->error[slot] += COSINE_MARGIN;
-	}
-	cknn_sketch_set_radius(sketch, slot, radius);
+	sketch->norm_sq[slot] = copy.norm_sq;
+	sketch->error[slot] = copy.error;
+	if (sketch->kind != CKNN_SKETCH_FLOATS)
+		round_to_codes(sketch, slot, copy.values);
+	else
+		CKNN_ASSERT(copy.values == sketch->values + (size_t) slot * sketch->ndims);
+	sketch->norm_sq[slot] += copy.has_own_axis;
+	cknn_sketch_set_span(sketch, slot, 0);
 }
 
 void
-cknn_sketch_set_radius(CknnSketch *sketch, int slot, double radius)
+cknn_sketch_set(CknnSketch *sketch, int slot, const float *vector)
 {
-	double span = is_cosine(sketch->frame) ? sqrt(2 * (radius + COSINE_MARGIN))
-										   : radius * sketch->frame->gain;
+	float *values = sketch->kind == CKNN_SKETCH_FLOATS
+						? sketch->values + (size_t) slot * sketch->ndims
+						: sketch->frame->values;
+
+	cknn_sketch_store(sketch, slot, cknn_frame_copy(sketch->frame, vector, values));
+}
+
+void
+cknn_sketch_set_span(CknnSketch *sketch, int slot, float span)
+{
 	double reach = span + sketch->error[slot];
 	double reach_sq = reach * reach;
 	double norm_sq = sketch->norm_sq[slot];
 
-	CKNN_ASSERT(radius >= 0);
-	if (norm_sq + reach_sq < HUGE_SQ)
+	CKNN_ASSERT(span >= 0);
+	if (norm_sq + reach_sq < CKNN_HUGE_SQ)
 	{
 		sketch->set.bounds.reach[slot] = (float) reach;
 		sketch->set.bounds.offset[slot] =
-			(float) ((norm_sq - reach_sq) / 2 - TINY_SQ -
+			(float) ((norm_sq - reach_sq) / 2 - CKNN_TINY_SQ -
 					 sketch->margin * (norm_sq + reach_sq));
 	}
 	else
@@ -236,24 +295,4 @@ cknn_sketch_set_radius(CknnSketch *sketch, int slot, double radius)
 		sketch->set.bounds.reach[slot] = 0;
 		sketch->set.bounds.offset[slot] = -INFINITY;
 	}
-}
-
-CknnInterval
-cknn_sketch_distance(const CknnSketch *a, int a_slot, const CknnSketch *b, int b_slot,
-					 float dot)
-{
-	double norms_sq = a->norm_sq[a_slot] + b->norm_sq[b_slot];
-	double error = a->error[a_slot] + b->error[b_slot];
-	double dist_sq = norms_sq - 2.0 * dot;
-	double doubt_sq = 2 * (a->margin * norms_sq + TINY_SQ);
-	double low = (sqrt(CKNN_MAX(dist_sq - doubt_sq, 0)) - error) * (1 - ROUNDOFF);
-	double high = (sqrt(dist_sq + doubt_sq) + error) * (1 + ROUNDOFF);
-
-	CKNN_ASSERT(a->frame == b->frame);
-	if (!(norms_sq + error * error < HUGE_SQ))
-		return (CknnInterval){0, INFINITY};
-	if (is_cosine(a->frame))
-		return (CknnInterval){low * fabs(low) / 2 - COSINE_MARGIN,
-							  high * high / 2 + COSINE_MARGIN};
-	return (CknnInterval){low * a->frame->inverse_gain, high * a->frame->inverse_gain};
 }

@@ -6,7 +6,20 @@
 #ifndef CKNN_SKETCH_H
 #define CKNN_SKETCH_H
 
+#include <math.h>
+
 #include "core/metric.h"
+
+/* The relative error of one float4 operation */
+#define CKNN_ROUNDOFF 0x1p-24
+
+/*
+ * Squares between these neither overflow float4 in a test nor lose anything that
+ * matters to underflow.  Every offset gives up the first; a vector past the second is
+ * never discarded.
+ */
+#define CKNN_TINY_SQ 0x1p-100
+#define CKNN_HUGE_SQ 0x1p100
 
 /*
  * The coordinates that filters work in: vector * gain - center, or under cosine,
@@ -30,50 +43,93 @@ typedef enum CknnSketchKind
 	CKNN_SKETCH_FLOATS, /* for the BLAS filter */
 	CKNN_SKETCH_PANELS, /* for the int8 filter, which tests codes against panels */
 	CKNN_SKETCH_CODES,
+	CKNN_SKETCH_LINES, /* for testing codes one pair at a time */
 } CknnSketchKind;
+
+/* A vector's place in a frame, in float4 */
+typedef struct CknnCopy
+{
+	float *values;
+	double norm_sq;
+	double error;	   /* it is within this of the true place; may be infinite */
+	bool has_own_axis; /* it is a zero vector, under cosine */
+} CknnCopy;
 
 typedef struct CknnSketch
 {
 	const CknnFrame *frame;
 	CknnSketchKind kind;
+	int ndims;
 	double margin;	 /* bounds the filter's rounding, relative to squared norms */
 	double *norm_sq; /* of each copy */
 	double *error;	 /* each copy is within this of its vector's true place */
 	float *values;	 /* the copies, one after another, if they are floats */
 	CknnCodes set;	 /* the bounds, and the copies if they are codes */
 	size_t nruns;	 /* of codes in each copy */
+	int32_t *sums;	 /* of each copy's codes, if lines are to be tested against them */
 } CknnSketch;
 
-typedef struct CknnInterval
+/* Bounds on a span, which is a distance between places */
+typedef struct CknnSpans
 {
-	double low;
-	double high;
-} CknnInterval;
+	float low;
+	float high;
+} CknnSpans;
 
 /* Fits a frame to count vectors, stored one after another. */
 extern void cknn_frame_init(CknnFrame *frame, const CknnSpace *space,
 							const float *vectors, int count);
 
-/* Makes room for capacity vectors, rounded up to whole panels. */
+/* values has room for the space's dimensions. */
+extern CknnCopy cknn_frame_copy(const CknnFrame *frame, const float *vector,
+								float *values);
+
+/* Each of these is at least what the other can be, for an exact distance. */
+extern float cknn_frame_span(const CknnFrame *frame, double distance);
+extern double cknn_frame_distance(const CknnFrame *frame, float span);
+
+/*
+ * Makes room for capacity copies, rounded up to whole panels.  They may have fewer
+ * dimensions than the frame.
+ */
 extern void cknn_sketch_init(CknnSketch *sketch, const CknnFrame *frame,
-							 CknnSketchKind kind, int capacity);
+							 CknnSketchKind kind, int ndims, int capacity);
+
+/* The first count of a sketch of panels, as lines.  The two share their bounds. */
+extern CknnSketch cknn_sketch_lines(const CknnSketch *panels, int count);
 
 /* What each vector adds to a sketch of codes */
 extern size_t cknn_sketch_codes_nbytes(int ndims);
 
-/*
- * Sketches a vector into a slot.  The filter will keep any pair whose distance may be
- * within the sum of their radii: queries give their k-th distance, and rows 0.
- */
-extern void cknn_sketch_set(CknnSketch *sketch, int slot, const float *vector,
-							double radius);
-extern void cknn_sketch_set_radius(CknnSketch *sketch, int slot, double radius);
+/* These fill a slot, with a span of 0.  The first is not for sketches of floats. */
+extern void cknn_sketch_store(CknnSketch *sketch, int slot, CknnCopy copy);
+extern void cknn_sketch_set(CknnSketch *sketch, int slot, const float *vector);
 
 /*
- * Where the exact distance of a pair lies, given the dot product that its filter found
+ * The filter will keep any pair that may be within the sum of their spans.  Queries
+ * give the span of their radius.
  */
-extern CknnInterval cknn_sketch_distance(const CknnSketch *a, int a_slot,
-										 const CknnSketch *b, int b_slot, float dot);
+extern void cknn_sketch_set_span(CknnSketch *sketch, int slot, float span);
+
+/* Where the span of a pair lies, given the dot product that its filter found */
+static inline CknnSpans
+cknn_sketch_spans(const CknnSketch *a, int a_slot, const CknnSketch *b, int b_slot,
+				  float dot)
+{
+	double norms_sq = a->norm_sq[a_slot] + b->norm_sq[b_slot];
+	double error = (a->error[a_slot] + b->error[b_slot]) * (1 + 4 * CKNN_ROUNDOFF);
+	double span_sq = norms_sq - 2.0 * dot;
+	double doubt_sq = 2 * (a->margin * norms_sq + CKNN_TINY_SQ);
+	double least_sq = span_sq > doubt_sq ? span_sq - doubt_sq : 0;
+
+	CKNN_ASSERT(a->frame == b->frame);
+	if (!(norms_sq + error * error < CKNN_HUGE_SQ))
+		return (CknnSpans){0, INFINITY};
+	return (CknnSpans){
+		(float) (sqrtf((float) least_sq) * (1 - 4 * CKNN_ROUNDOFF) - error),
+		(float) (sqrtf((float) (span_sq + doubt_sq)) * (1 + 4 * CKNN_ROUNDOFF) +
+				 error)};
+}
 
 /* The vectors from a slot on.  In a sketch of panels, the slot must start one. */
 static inline CknnCodes

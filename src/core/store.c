@@ -147,7 +147,7 @@ fill_slot(CknnStore *store, int number, Slot slot)
 	CKNN_ASSERT(number < count_slots(store));
 	store->slots[number] = slot;
 	if (store->has_filter)
-		cknn_sketch_set(&store->sketch, number, slot.vector, 0);
+		cknn_sketch_set(&store->sketch, number, slot.vector);
 }
 
 void
@@ -170,9 +170,10 @@ cknn_store_seal(CknnStore *store)
 		for (const Chunk *chunk = store->first; chunk != NULL; chunk = chunk->next)
 			largest = chunk->nrows > largest->nrows ? chunk : largest;
 		cknn_frame_init(&store->frame, &store->space, largest->vectors, largest->nrows);
-		cknn_sketch_init(&store->query, &store->frame, CKNN_SKETCH_CODES, 1);
+		cknn_sketch_init(&store->query, &store->frame, CKNN_SKETCH_CODES,
+						 store->space.ndims, 1);
 		cknn_sketch_init(&store->sketch, &store->frame, CKNN_SKETCH_PANELS,
-						 count_slots(store));
+						 store->space.ndims, count_slots(store));
 	}
 	for (const Chunk *chunk = store->first; chunk != NULL; chunk = chunk->next)
 		for (int i = 0; i < chunk->nrows; i++)
@@ -248,6 +249,13 @@ uses_filter(const CknnStore *store)
 	return store->has_filter && store->paused_for == 0;
 }
 
+static void
+follow_radius(CknnStore *store, const CknnTopK *topk)
+{
+	cknn_sketch_set_span(&store->query, 0,
+						 cknn_frame_span(&store->frame, cknn_topk_radius(topk, 0)));
+}
+
 static int
 search_panel(CknnStore *store, Range range, const CknnStoreQuery *query, CknnTopK *topk)
 {
@@ -259,8 +267,9 @@ search_panel(CknnStore *store, Range range, const CknnStoreQuery *query, CknnTop
 		CknnCodes panel = cknn_sketch_from(&store->sketch, range.first);
 		float dots[CKNN_PANEL];
 
-		if (store->space.kernel.routines->sift_codes(
-				&panel, &store->query.set, 1, store->query.nruns, &kept, dots) == 0)
+		if (store->space.kernel.routines->sift_codes(&panel, &store->query.set,
+													 &(int){0}, 1, store->query.nruns,
+													 &kept, dots) == 0)
 			return 0;
 	}
 	cknn_host_check_interrupts();
@@ -277,7 +286,7 @@ search_panel(CknnStore *store, Range range, const CknnStoreQuery *query, CknnTop
 		nexact++;
 	}
 	if (uses_filter(store))
-		cknn_sketch_set_radius(&store->query, 0, cknn_topk_radius(topk, 0));
+		follow_radius(store, topk);
 	return nexact;
 }
 
@@ -319,7 +328,10 @@ cknn_store_search(CknnStore *store, const CknnStoreQuery *query, CknnTopK *topk)
 	CKNN_ASSERT(store->slots != NULL);
 	CKNN_ASSERT(topk->nqueries == 1);
 	if (uses_filter(store))
-		cknn_sketch_set(&store->query, 0, query->vector, INFINITY);
+	{
+		cknn_sketch_set(&store->query, 0, query->vector);
+		follow_radius(store, topk);
+	}
 	if (store->is_clustered)
 		nexact = search_clusters(store, query, topk);
 	else

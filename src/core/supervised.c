@@ -9,8 +9,8 @@
  * 4. Those are refined by nca.c.
  *
  * Step 4 helps on some data and overfits on other.  So a trial run leaves some rows
- * out, and watches how well they are predicted.  The real run then takes as many steps
- * as were best, which may be none.
+ * out, and watches how well they are predicted.  The real run then takes the shrinkage
+ * for step 2 and the number of steps that were best, which may be none.
  */
 #include "core/supervised.h"
 
@@ -27,6 +27,14 @@
 
 #define MAX_UNREDUCED_DIMS 1024
 #define REDUCED_DIMS 512
+
+/*
+ * The usual shrinkage hides a direction that is far quieter than the others, however
+ * well it tells classes apart.  The light one is taken if it is clearly better.
+ */
+#define USUAL_SHRINKAGE 0.25f
+#define LIGHT_SHRINKAGE 0.001f
+#define CLEAR_STD_ERRORS 3
 
 #define JUDGES_ONE_IN 6
 #define MAX_JUDGES 2000
@@ -45,6 +53,7 @@ typedef struct Learning
 	double *losses; /* of the judges, under the embedding that was judged last */
 	double sharpness;
 	const CknnEmbedding *judged;
+	float shrinkage;
 	int nsteps;
 	bool has_converged;
 } Learning;
@@ -103,46 +112,104 @@ find_directions(void *arg)
 	Learning *learning = arg;
 	const CknnExamples *examples = learning->examples;
 
-	learning->has_converged &= cknn_principal_directions(
-		examples->rows, examples->nrows, examples->ndims,
-		learning->embedding.ncomponents, learning->embedding.components);
+	learning->has_converged =
+		cknn_principal_directions(examples->rows, examples->nrows, examples->ndims,
+								  learning->embedding.ncomponents, CKNN_PCA_ITERATIONS,
+								  learning->embedding.components);
 }
 
-/* Steps 2 and 3.  Returns the whitening's triangle. */
+/* Steps 2 and 3.  Returns the triangle that the rows were whitened by, or NULL. */
 static float *
 discriminate(Learning *learning, CknnSubset subset)
 {
-	float *triangle = cknn_whitening_fit(learning->examples, subset);
+	float *triangle =
+		cknn_whitening_fit(learning->examples, subset, learning->shrinkage);
 
+	learning->has_converged = triangle != NULL;
+	if (triangle == NULL)
+		return NULL;
 	cknn_whitening_apply(learning->examples, triangle, false);
 	cknn_host_with_scratch(find_directions, learning);
 	return triangle;
+}
+
+static double *
+copy_losses(const Learning *learning)
+{
+	size_t count = learning->judges.count;
+
+	return memcpy(CKNN_ALLOC(double, count), learning->losses, sizeof(double) * count);
+}
+
+static CknnMoments
+find_gains(const Learning *learning, const double *before, const double *after)
+{
+	CknnMoments gains = {0};
+
+	for (int i = 0; i < learning->judges.count; i++)
+		cknn_moments_add(&gains, before[i] - after[i]);
+	return gains;
+}
+
+/* Leaves the rows whitened and the embedding judged.  Returns the triangle. */
+static const float *
+try_shrinkage(Learning *learning, CknnSubset others, float shrinkage)
+{
+	const float *triangle;
+
+	learning->shrinkage = shrinkage;
+	triangle = discriminate(learning, others);
+	if (learning->has_converged)
+		judge(learning, &learning->embedding);
+	return triangle;
+}
+
+static void
+unwhiten(Learning *learning, const float *triangle)
+{
+	if (triangle != NULL)
+		cknn_whitening_apply(learning->examples, triangle, true);
+}
+
+static const float *
+choose_shrinkage(Learning *learning, CknnSubset others)
+{
+	const float *triangle = try_shrinkage(learning, others, LIGHT_SHRINKAGE);
+	const double *light_losses = learning->has_converged ? copy_losses(learning) : NULL;
+	CknnMoments gains;
+
+	unwhiten(learning, triangle);
+	triangle = try_shrinkage(learning, others, USUAL_SHRINKAGE);
+	if (light_losses == NULL || !learning->has_converged)
+		return triangle;
+	gains = find_gains(learning, learning->losses, light_losses);
+	if (!(cknn_moments_mean(&gains) >
+		  CLEAR_STD_ERRORS * cknn_moments_std_error(&gains)))
+		return triangle;
+	unwhiten(learning, triangle);
+	return try_shrinkage(learning, others, LIGHT_SHRINKAGE);
 }
 
 /* Sets nsteps to the best checkpoint that gains more than its standard error. */
 static void
 count_steps(Learning *learning, CknnSubset others)
 {
-	int njudges = learning->judges.count;
-	double *before = CKNN_ALLOC(double, njudges);
+	const double *before = copy_losses(learning);
 	double best_gain = 0;
 	double last_gain = 0;
 	int nworse = 0;
 	CknnNca *nca;
 
-	judge(learning, &learning->embedding);
-	memcpy(before, learning->losses, sizeof(double) * njudges);
 	learning->embedding.log_factor = (float) log(learning->sharpness) / 2;
 	nca = cknn_nca_begin(learning->examples, others, &learning->embedding);
 	for (size_t i = 0; i < sizeof(checkpoints) / sizeof(int) && nworse < 2; i++)
 	{
-		CknnMoments gains = {0};
+		CknnMoments gains;
 		double gain;
 
 		judge(learning,
 			  cknn_nca_advance(nca, checkpoints[i] - (i > 0 ? checkpoints[i - 1] : 0)));
-		for (int j = 0; j < njudges; j++)
-			cknn_moments_add(&gains, before[j] - learning->losses[j]);
+		gains = find_gains(learning, before, learning->losses);
 		gain = cknn_moments_mean(&gains);
 		if (gain > best_gain && gain > cknn_moments_std_error(&gains))
 		{
@@ -163,10 +230,10 @@ run_trial(void *arg)
 
 	if (learning->judges.count < MIN_JUDGES || others.count < MIN_JUDGES)
 		return;
-	triangle = discriminate(learning, others);
+	triangle = choose_shrinkage(learning, others);
 	if (learning->has_converged)
 		count_steps(learning, others);
-	cknn_whitening_apply(learning->examples, triangle, true);
+	unwhiten(learning, triangle);
 }
 
 /* Steps 2 to 4.  Returns the components, or NULL. */
@@ -178,12 +245,17 @@ learn(CknnExamples *examples, int ncomponents, bool is_angular)
 						 {ncomponents,
 						  CKNN_ALLOC(float, (size_t) ncomponents * examples->ndims),
 						  is_angular},
-						 .has_converged = true};
+						 .shrinkage = USUAL_SHRINKAGE};
 	float *components = learning.embedding.components;
 	const float *triangle;
 
 	cknn_host_with_scratch(run_trial, &learning);
 	triangle = discriminate(&learning, all);
+	if (triangle == NULL && learning.shrinkage == LIGHT_SHRINKAGE)
+	{
+		learning.shrinkage = USUAL_SHRINKAGE;
+		triangle = discriminate(&learning, all);
+	}
 	if (!learning.has_converged)
 		return NULL;
 	if (learning.nsteps > 0)
@@ -209,7 +281,8 @@ reduce(CknnExamples *examples, int width)
 			examples->ndims, CKNN_ALLOC(float, CKNN_LAPACK_WORK((size_t) width)),
 			cknn_host_check_interrupts);
 	else if (!cknn_principal_directions(examples->rows, examples->nrows,
-										examples->ndims, width, basis))
+										examples->ndims, width, CKNN_PCA_ITERATIONS,
+										basis))
 		return NULL;
 	cknn_examples_reduce(examples, basis, width);
 	return basis;

@@ -12,6 +12,8 @@
 /* A softmax weight below 2 to the minus this is 0. */
 #define MAX_HALVINGS 1000
 
+#define COMMON_LABELS 4
+
 typedef struct LabelOrder
 {
 	CknnCompareLabels compare;
@@ -38,26 +40,42 @@ by_weight_then_label(const void *left, const void *right, void *arg)
 }
 
 /* Dividing every weight by the nearest's changes no share, and leaves one positive. */
-static double
-softmax_weight(const CknnWeights *rule, double distance, double nearest)
+static void
+weigh_by_softmax(const CknnWeights *rule, const CknnHit *hits, int count,
+				 double *weights)
 {
-	double exponent =
-		cknn_excess_sq(rule->metric, distance, nearest) / rule->temperature / CKNN_LN2;
+	int nvoting = 0;
 
-	return exponent < MAX_HALVINGS ? cknn_exp2(-exponent) : 0;
+	for (int i = 0; i < count; i++)
+	{
+		double exponent =
+			cknn_excess_sq(rule->metric, hits[i].distance, hits[0].distance) /
+			rule->temperature / CKNN_LN2;
+
+		weights[i] = exponent < MAX_HALVINGS ? -exponent : 0;
+		nvoting += exponent < MAX_HALVINGS;
+	}
+
+	/* The exponents rise with the distances. */
+	for (; nvoting >= CKNN_EXP2_BATCH; nvoting -= CKNN_EXP2_BATCH)
+		cknn_exp2_batch(weights + nvoting - CKNN_EXP2_BATCH, CKNN_EXP2_BATCH);
+	cknn_exp2_batch(weights, nvoting);
 }
 
 void
 cknn_vote_weigh(const CknnWeights *rule, const CknnHit *hits, int count,
 				double *weights)
 {
+	if (rule->weighting == CKNN_WEIGHTS_SOFTMAX)
+	{
+		weigh_by_softmax(rule, hits, count, weights);
+		return;
+	}
 	for (int i = 0; i < count; i++)
 		if (rule->weighting == CKNN_WEIGHTS_UNIFORM)
 			weights[i] = 1;
 		else if (rule->weighting == CKNN_WEIGHTS_RANK)
 			weights[i] = rule->by_rank[i];
-		else if (rule->weighting == CKNN_WEIGHTS_SOFTMAX)
-			weights[i] = softmax_weight(rule, hits[i].distance, hits[0].distance);
 		else if (hits[0].distance == 0)
 			weights[i] = hits[i].distance == 0;
 		else
@@ -74,20 +92,31 @@ cknn_vote_total(const double *weights, int count)
 	return total;
 }
 
+/* Most neighbors share a label with one of the first few, and need not be sorted. */
 int
 cknn_vote_number_labels(int count, CknnCompareLabels compare, void *arg, int *labels)
 {
-	int *order = CKNN_ALLOC(int, count);
+	int *order = CKNN_ALLOC(int, (size_t) 2 * count);
+	int *twins = order + count;
+	int nsorted = 0;
 	int nlabels = 0;
 
 	for (int i = 0; i < count; i++)
-		order[i] = i;
-	cknn_host_sort(order, count, sizeof(int), by_label, &(LabelOrder){compare, arg});
-	for (int i = 0; i < count; i++)
+	{
+		twins[i] = i;
+		for (int j = 0; j < CKNN_MIN(nsorted, COMMON_LABELS) && twins[i] == i; j++)
+			twins[i] = compare(order[j], i, arg) == 0 ? order[j] : i;
+		if (twins[i] == i)
+			order[nsorted++] = i;
+	}
+	cknn_host_sort(order, nsorted, sizeof(int), by_label, &(LabelOrder){compare, arg});
+	for (int i = 0; i < nsorted; i++)
 	{
 		nlabels += i == 0 || compare(order[i - 1], order[i], arg) != 0;
 		labels[order[i]] = nlabels - 1;
 	}
+	for (int i = 0; i < count; i++)
+		labels[i] = labels[twins[i]];
 	return nlabels;
 }
 
@@ -125,6 +154,7 @@ cknn_vote_values(const double *weights, const double *values, int count)
 	double largest = 0;
 	double mean = 0;
 	double variance = 0;
+	double factor;
 	int exponent = 0;
 
 	/* Scaling by a power of two keeps the sums in range, and rounds nothing. */
@@ -132,16 +162,18 @@ cknn_vote_values(const double *weights, const double *values, int count)
 		if (weights[i] > 0 && isfinite(values[i]))
 			largest = CKNN_MAX(largest, fabs(values[i]));
 	frexp(largest, &exponent);
+	exponent = CKNN_MAX(exponent, -MAX_HALVINGS);
+	factor = ldexp(1, -exponent);
 
 	for (int i = 0; i < count; i++)
 		if (weights[i] > 0)
-			mean += weights[i] * ldexp(values[i], -exponent);
+			mean += weights[i] * (values[i] * factor);
 	CKNN_ASSERT(total > 0);
 	mean /= total;
 	for (int i = 0; i < count; i++)
 		if (weights[i] > 0)
 		{
-			double deviation = ldexp(values[i], -exponent) - mean;
+			double deviation = values[i] * factor - mean;
 
 			variance += weights[i] * deviation * deviation;
 		}

@@ -10,7 +10,6 @@
 #include "core/host.h"
 #include "kernel/kernel.h"
 
-#define SHRINKAGE 0.25f
 #define TILE_ROWS 256
 
 #define MAX_BINS 16
@@ -114,7 +113,7 @@ add_cell(Cells *cells, const int *rows, int count)
 
 /* The rows have unit scale, so a variance below this is rounding. */
 static void
-shrink(float *scatter, size_t ndims, int nrows)
+shrink(float *scatter, size_t ndims, int nrows, float shrinkage)
 {
 	const double least_variance = 1e-14;
 	double variance = 0;
@@ -122,14 +121,14 @@ shrink(float *scatter, size_t ndims, int nrows)
 	for (size_t j = 0; j < ndims; j++)
 		variance += scatter[j * ndims + j] / ((double) nrows * (double) ndims);
 	for (size_t i = 0; i < ndims * ndims; i++)
-		scatter[i] *= (1 - SHRINKAGE) / (float) nrows;
+		scatter[i] *= (1 - shrinkage) / (float) nrows;
 	for (size_t j = 0; j < ndims; j++)
 		scatter[j * ndims + j] +=
-			variance > least_variance ? (float) (SHRINKAGE * variance) : 1;
+			variance > least_variance ? (float) (shrinkage * variance) : 1;
 }
 
 float *
-cknn_whitening_fit(const CknnExamples *examples, CknnSubset subset)
+cknn_whitening_fit(const CknnExamples *examples, CknnSubset subset, float shrinkage)
 {
 	size_t ndims = examples->ndims;
 	CknnSubset order = {subset.count, memcpy(CKNN_ALLOC(int, subset.count), subset.rows,
@@ -151,9 +150,8 @@ cknn_whitening_fit(const CknnExamples *examples, CknnSubset subset)
 		add_cell(&cells, order.rows + first, end - first);
 	}
 	flush(&cells);
-	shrink(cells.scatter, ndims, order.count);
-	cknn_blas_cholesky(cells.scatter, examples->ndims);
-	return cells.scatter;
+	shrink(cells.scatter, ndims, order.count, shrinkage);
+	return cknn_blas_cholesky(cells.scatter, examples->ndims) ? cells.scatter : NULL;
 }
 
 void

@@ -23,6 +23,13 @@ widen(const float *p)
 	return _mm256_cvtps_pd(_mm_loadu_ps(p));
 }
 
+TARGET static inline Doubles
+widen_some(const float *p, int count)
+{
+	return _mm256_cvtps_pd(_mm_maskload_ps(
+		p, _mm_cmpgt_epi32(_mm_set1_epi32(count), _mm_setr_epi32(0, 1, 2, 3))));
+}
+
 TARGET static inline void
 narrow(float *p, Doubles v)
 {
@@ -33,6 +40,21 @@ TARGET static inline Floats
 load_floats(const float *p)
 {
 	return _mm256_loadu_ps(p);
+}
+
+TARGET static inline Floats
+load_some(const float *p, int count)
+{
+	return _mm256_maskload_ps(p, (__m256i) ((Ints){0, 1, 2, 3, 4, 5, 6, 7} < count));
+}
+
+TARGET static inline void
+store_codes(int8_t *p, Ints v)
+{
+	__m128i halves = _mm_packs_epi32(_mm256_castsi256_si128((__m256i) v),
+									 _mm256_extracti128_si256((__m256i) v, 1));
+
+	_mm_storel_epi64((__m128i *) p, _mm_packs_epi16(halves, halves));
 }
 
 TARGET static inline void
@@ -74,6 +96,18 @@ not_less(Floats a, Floats b)
 }
 
 TARGET static inline Floats
+larger_floats(Floats a, Floats b)
+{
+	return _mm256_max_ps(a, b);
+}
+
+TARGET static inline Floats
+square_root(Floats v)
+{
+	return _mm256_sqrt_ps(v);
+}
+
+TARGET static inline Floats
 multiply_add(Floats a, Floats b, Floats c)
 {
 	return _mm256_fmadd_ps(a, b, c);
@@ -92,6 +126,14 @@ add_runs(Ints sums, Ints u, Ints s)
 }
 
 #include "kernel/simd.h"
+#include "kernel/x86.h"
+
+INLINE uint32_t
+add_lanes_of(Ints v)
+{
+	return add_eight((__m256i) v);
+}
+
 #include "kernel/simd_int8.h"
 
 #define SEGMENT_DIMS (CKNN_SEGMENT_RUNS * CKNN_CODE_RUN)
@@ -149,8 +191,8 @@ find_bias(const int8_t *codes, size_t nruns, uint32_t *restrict bias)
 }
 
 INLINE void
-multiply_block(const int8_t *members, const int8_t *runs, const uint32_t *bias,
-			   size_t count, size_t nruns, Block sums)
+multiply_block(const int8_t *members, const Operand *vectors, size_t count,
+			   size_t nruns, Block sums)
 {
 	memset(sums, 0, sizeof(Block));
 	for (size_t from = 0; from < nruns; from += CKNN_SEGMENT_RUNS)
@@ -158,12 +200,20 @@ multiply_block(const int8_t *members, const int8_t *runs, const uint32_t *bias,
 		size_t to = from + CKNN_SEGMENT_RUNS < nruns ? from + CKNN_SEGMENT_RUNS : nruns;
 		Block halves;
 
-		sum_runs(members, runs, bias++, count, nruns, from, to, halves);
+		sum_runs(members, vectors, count, from, to, halves);
 		UNROLLED(v, count)
 			UNROLLED(r, BLOCK_REGISTERS)
 				sums[v][r] += (Ints) _mm256_madd_epi16((__m256i) halves[v][r],
 													   _mm256_set1_epi16(1));
 	}
+}
+
+INLINE Ints
+add_wide_runs(Ints sums, Ints u, Ints s)
+{
+	return sums +
+		   (Ints) _mm256_madd_epi16(_mm256_maddubs_epi16((__m256i) u, (__m256i) s),
+									_mm256_set1_epi16(1));
 }
 
 const CknnRoutines cknn_routines_avx2 = {
@@ -175,10 +225,14 @@ const CknnRoutines cknn_routines_avx2 = {
 	.shift = shift,
 	.sift = sift,
 	.code_dots = code_dots,
+	.measure_box = measure_box,
+	.count_within = count_within,
+	.list_within = list_within,
 	.max_signed_code = 64,
 	.encode = encode,
 	.find_bias = find_bias,
 	.sift_codes = sift_codes,
+	.sift_lines = sift_lines,
 };
 
 #endif

@@ -23,6 +23,12 @@ widen(const float *p)
 	return _mm512_cvtps_pd(_mm256_loadu_ps(p));
 }
 
+TARGET static inline Doubles
+widen_some(const float *p, int count)
+{
+	return _mm512_cvtps_pd(_mm256_maskz_loadu_ps(count > 0 ? (1 << count) - 1 : 0, p));
+}
+
 TARGET static inline void
 narrow(float *p, Doubles v)
 {
@@ -33,6 +39,18 @@ TARGET static inline Floats
 load_floats(const float *p)
 {
 	return _mm512_loadu_ps(p);
+}
+
+TARGET static inline Floats
+load_some(const float *p, int count)
+{
+	return _mm512_maskz_loadu_ps((1 << count) - 1, p);
+}
+
+TARGET static inline void
+store_codes(int8_t *p, Ints v)
+{
+	_mm_storeu_si128((__m128i *) p, _mm512_cvtepi32_epi8((__m512i) v));
 }
 
 TARGET static inline void
@@ -75,6 +93,18 @@ not_less(Floats a, Floats b)
 }
 
 TARGET static inline Floats
+larger_floats(Floats a, Floats b)
+{
+	return _mm512_max_ps(a, b);
+}
+
+TARGET static inline Floats
+square_root(Floats v)
+{
+	return _mm512_sqrt_ps(v);
+}
+
+TARGET static inline Floats
 multiply_add(Floats a, Floats b, Floats c)
 {
 	return _mm512_fmadd_ps(a, b, c);
@@ -87,6 +117,15 @@ add_runs(Ints sums, Ints u, Ints s)
 }
 
 #include "kernel/simd.h"
+#include "kernel/x86.h"
+
+INLINE uint32_t
+add_lanes_of(Ints v)
+{
+	return add_eight(_mm256_add_epi32(_mm512_castsi512_si256((__m512i) v),
+									  _mm512_extracti64x4_epi64((__m512i) v, 1)));
+}
+
 #include "kernel/simd_int8.h"
 
 INLINE float
@@ -107,10 +146,16 @@ find_bias(const int8_t *codes, size_t nruns, uint32_t *restrict bias)
 }
 
 INLINE void
-multiply_block(const int8_t *members, const int8_t *runs, const uint32_t *bias,
-			   size_t count, size_t nruns, Block sums)
+multiply_block(const int8_t *members, const Operand *vectors, size_t count,
+			   size_t nruns, Block sums)
 {
-	sum_runs(members, runs, bias, count, nruns, 0, nruns, sums);
+	sum_runs(members, vectors, count, 0, nruns, sums);
+}
+
+INLINE Ints
+add_wide_runs(Ints sums, Ints u, Ints s)
+{
+	return add_runs(sums, u, s);
 }
 
 const CknnRoutines cknn_routines_avx512 = {
@@ -122,10 +167,14 @@ const CknnRoutines cknn_routines_avx512 = {
 	.shift = shift,
 	.sift = sift,
 	.code_dots = code_dots,
+	.measure_box = measure_box,
+	.count_within = count_within,
+	.list_within = list_within,
 	.max_signed_code = 127,
 	.encode = encode,
 	.find_bias = find_bias,
 	.sift_codes = sift_codes,
+	.sift_lines = sift_lines,
 };
 
 #endif

@@ -65,6 +65,20 @@ typedef struct CknnCodes
 	CknnBounds bounds;
 } CknnCodes;
 
+/* A line of codes is padded to a multiple of this. */
+#define CKNN_LINE_CODES 64
+
+/* Boxes have at most this many dimensions, and test points in blocks of this many. */
+#define CKNN_BOX_DIMS 16
+#define CKNN_BOX_POINTS 16
+
+typedef struct CknnBox
+{
+	int ndims;
+	float middle[CKNN_BOX_DIMS];
+	float half[CKNN_BOX_DIMS]; /* of each side */
+} CknnBox;
+
 /* What rounding a vector to codes came to, in units of one code */
 typedef struct CknnRounding
 {
@@ -118,25 +132,56 @@ typedef struct CknnRoutines
 	void (*code_dots)(const int16_t *query, const int8_t *codes, size_t ncodes,
 					  size_t stride, size_t count, int32_t *restrict dots);
 
+	/*
+	 * A block holds each dimension of its points in turn, and then their errors.  Gives
+	 * each point's gap, which is its distance from the box less its error, or else its
+	 * squared distance from the box's middle.  It computes in float4, in any order.
+	 */
+	void (*measure_box)(const CknnBox *box, const float *blocks, size_t nblocks,
+						bool is_gap, float *restrict out);
+
+	/*
+	 * These count, or list in order, the values that are at most limit.  None is NaN,
+	 * and nvalues is a multiple of CKNN_BOX_POINTS.
+	 */
+	int (*count_within)(const float *values, size_t nvalues, float limit);
+	int (*list_within)(const float *values, size_t nvalues, float limit,
+					   int *restrict positions);
+
 	/* The rest is the int8 filter, which the portable routines lack. */
 
 	/* The largest code that the side that is not a panel may have */
 	int max_signed_code;
 
+	/* The byte in a line that adds nothing to a product */
+	int line_padding;
+
 	/*
 	 * Rounds to codes within +-max_code, or coarser if the kernel's sums need that.
-	 * The largest value is in 2^-70 .. 2^50.
+	 * The largest value is in 2^-70 .. 2^50.  It may write zeros up to a multiple of
+	 * CKNN_LANES.
 	 */
 	CknnRounding (*encode)(const float *values, size_t ndims, int max_code,
 						   int8_t *restrict codes);
 	void (*find_bias)(const int8_t *codes, size_t nruns, uint32_t *restrict bias);
 
 	/*
-	 * Tests count vectors, which is 1 or CKNN_GROUP, against a panel, and gives each
-	 * a mask as sift() does, and a panel's worth of dots.  Returns the masks' union.
+	 * Tests the vectors in count slots, which is 1 or CKNN_GROUP, against a panel.
+	 * Gives each a mask as sift() does, and a panel's worth of dots, which for a group
+	 * may be NULL.  Returns the masks' union.
 	 */
-	uint64_t (*sift_codes)(const CknnCodes *panel, const CknnCodes *vectors, int count,
-						   size_t nruns, uint64_t *restrict kept, float *restrict dots);
+	uint64_t (*sift_codes)(const CknnCodes *panel, const CknnCodes *vectors,
+						   const int *slots, int count, size_t nruns,
+						   uint64_t *restrict kept, float *restrict dots);
+
+	/*
+	 * The same for one slot and just these members, of a panel that is in lines.  Lines
+	 * lie one after another, ncodes apart, and have 128 added too.  It reads ncodes of
+	 * the slot's codes, whose sum is given.
+	 */
+	uint64_t (*sift_lines)(const CknnCodes *lines, uint64_t members, size_t ncodes,
+						   const int8_t *codes, int32_t sum, CknnBounds bounds,
+						   float *restrict dots);
 } CknnRoutines;
 
 typedef enum CknnKernelId
@@ -146,6 +191,7 @@ typedef enum CknnKernelId
 	CKNN_KERNEL_BLAS,
 	CKNN_KERNEL_AVX2,
 	CKNN_KERNEL_AVX512,
+	CKNN_KERNEL_DOTPROD,
 } CknnKernelId;
 
 typedef enum CknnFilter
@@ -166,6 +212,9 @@ extern const CknnRoutines cknn_routines_portable;
 #ifdef __x86_64__
 extern const CknnRoutines cknn_routines_avx2;
 extern const CknnRoutines cknn_routines_avx512;
+#endif
+#ifdef __aarch64__
+extern const CknnRoutines cknn_routines_dotprod;
 #endif
 
 /* Returns false, and leaves *kernel alone, if this CPU cannot run it. */
@@ -193,9 +242,9 @@ extern void cknn_blas_outer(const float *a, int na, const float *b, int nb, int 
 
 /*
  * Replaces the lower triangle of a positive definite matrix by L, where the matrix is L
- * times its transpose.
+ * times its transpose.  Returns false if rounding has made it indefinite.
  */
-extern void cknn_blas_cholesky(float *matrix, int nrows);
+extern bool cknn_blas_cholesky(float *matrix, int nrows);
 
 typedef enum CknnTriangle
 {

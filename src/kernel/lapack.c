@@ -32,13 +32,13 @@ extern void spotrf_(const char *triangle, const int *n, float *a, const int *lda
 extern void slarfg_(const int *n, float *alpha, float *x, const int *incx, float *tau);
 
 /* At the largest size this takes a fraction of a second, so it is one step. */
-void
+bool
 cknn_blas_cholesky(float *matrix, int nrows)
 {
 	int status;
 
 	spotrf_("U", &nrows, matrix, &nrows, &status, 1);
-	CKNN_ASSERT(status == 0);
+	return status == 0;
 }
 
 /* Householder reflectors: row i holds one after its diagonal, and tau[i] its factor. */

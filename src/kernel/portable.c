@@ -138,6 +138,50 @@ code_dots(const int16_t *query, const int8_t *codes, size_t ncodes, size_t strid
 	}
 }
 
+static void
+measure_box(const CknnBox *box, const float *blocks, size_t nblocks, bool is_gap,
+			float *restrict out)
+{
+	size_t ndims = box->ndims;
+
+	for (size_t point = 0; point < nblocks * CKNN_BOX_POINTS; point++)
+	{
+		size_t lane = point % CKNN_BOX_POINTS;
+		const float *values = blocks + (point - lane) * (ndims + 1) + lane;
+		float sum = 0;
+
+		for (size_t j = 0; j < ndims; j++, values += CKNN_BOX_POINTS)
+		{
+			float offset =
+				fabsf(*values - box->middle[j]) - (is_gap ? box->half[j] : 0);
+
+			sum += offset > 0 ? offset * offset : 0;
+		}
+		out[point] = is_gap ? sqrtf(sum) - *values : sum;
+	}
+}
+
+static int
+count_within(const float *values, size_t nvalues, float limit)
+{
+	int count = 0;
+
+	for (size_t i = 0; i < nvalues; i++)
+		count += values[i] <= limit;
+	return count;
+}
+
+static int
+list_within(const float *values, size_t nvalues, float limit, int *restrict positions)
+{
+	int count = 0;
+
+	for (size_t i = 0; i < nvalues; i++)
+		if (values[i] <= limit)
+			positions[count++] = (int) i;
+	return count;
+}
+
 const CknnRoutines cknn_routines_portable = {
 	.l2sq = l2sq,
 	.l1 = l1,
@@ -147,4 +191,7 @@ const CknnRoutines cknn_routines_portable = {
 	.shift = shift,
 	.sift = sift,
 	.code_dots = code_dots,
+	.measure_box = measure_box,
+	.count_within = count_within,
+	.list_within = list_within,
 };

@@ -6,10 +6,14 @@
  *
  *		TARGET				the attribute that enables its instructions
  *		Doubles, Floats		a register of each
+ *		Ints				a register of 32-bit integers
  *		widen(p)			loads a register of doubles from floats
+ *		widen_some(p, n)	the same for at most n, which may be negative, then zeros
  *		narrow(p, v)		stores one as floats
  *		load_floats(p), store_floats(p, v)
  *		absolute(v), larger(a, b)
+ *		larger_floats(a, b), square_root(v)
+ *		multiply_add(a, b, c)	a * b + c for floats, rounded once or twice
  *		fold_register(v)	folds its lanes as CKNN_LANES describes
  *		fused(a, b, c)		a * b + c, for products that are exact
  *		not_less(a, b)		a bit for each float of a that is not less than b's
@@ -25,6 +29,7 @@
 
 #define NDOUBLES (sizeof(Doubles) / sizeof(double))
 #define NFLOATS (sizeof(Floats) / sizeof(float))
+#define PROJECT_INPUTS 256
 #define NSUMS (CKNN_LANES / NDOUBLES)
 
 typedef enum Term
@@ -44,18 +49,22 @@ typedef struct Sums
 INLINE double
 fold(Doubles *sums)
 {
-	if (NSUMS == 4)
-		return fold_register((sums[0] + sums[NSUMS / 2]) + (sums[1] + sums[NSUMS - 1]));
-	return fold_register(sums[0] + sums[1]);
+	UNROLLED(level, (size_t) __builtin_ctz(NSUMS))
+		UNROLLED(r, NSUMS >> (level + 1))
+			sums[r] += sums[r + (NSUMS >> (level + 1))];
+	return fold_register(sums[0]);
 }
 
+/* Fewer than CKNN_LANES are padded with zeros, which change no sum. */
 INLINE void
-add_lanes(Term term, const float *a, const float *b, Sums *sums)
+add_lanes(Term term, const float *a, const float *b, int count, Sums *sums)
 {
 	UNROLLED(r, NSUMS)
 	{
-		Doubles x = widen(a + r * NDOUBLES);
-		Doubles y = widen(b + r * NDOUBLES);
+		int first = (int) (r * NDOUBLES);
+		bool is_whole = count == CKNN_LANES;
+		Doubles x = is_whole ? widen(a + first) : widen_some(a + first, count - first);
+		Doubles y = is_whole ? widen(b + first) : widen_some(b + first, count - first);
 
 		if (term == TERM_SQUARED_DIFFERENCE)
 			sums->ab[r] += (x - y) * (x - y);
@@ -78,17 +87,9 @@ sum_terms(Term term, const float *a, const float *b, size_t ndims)
 	size_t i = 0;
 
 	for (; i + CKNN_LANES <= ndims; i += CKNN_LANES)
-		add_lanes(term, a + i, b + i, &sums);
+		add_lanes(term, a + i, b + i, CKNN_LANES, &sums);
 	if (i < ndims)
-	{
-		/* Padding adds zeros, which change no sum. */
-		float a_tail[CKNN_LANES] = {0};
-		float b_tail[CKNN_LANES] = {0};
-
-		memcpy(a_tail, a + i, (ndims - i) * sizeof(float));
-		memcpy(b_tail, b + i, (ndims - i) * sizeof(float));
-		add_lanes(term, a_tail, b_tail, &sums);
-	}
+		add_lanes(term, a + i, b + i, (int) (ndims - i), &sums);
 	return (CknnProducts){fold(sums.ab), fold(sums.aa), fold(sums.bb)};
 }
 
@@ -125,6 +126,20 @@ linf(const float *a, const float *b, size_t ndims)
 	return largest;
 }
 
+/* Listing the inputs that are not zero first saves a branch that is hard to predict. */
+INLINE size_t
+list_nonzero(const float *vector, size_t first, size_t nin, int *restrict inputs)
+{
+	size_t count = 0;
+
+	for (size_t i = first; i < nin && i < first + PROJECT_INPUTS; i++)
+	{
+		inputs[count] = (int) i;
+		count += vector[i] != 0;
+	}
+	return count;
+}
+
 /* Computes nregisters' worth of outputs at a time, from *done on, while they fit. */
 INLINE void
 project_blocks(size_t nregisters, const float *vector, const float *matrix, size_t nin,
@@ -134,15 +149,19 @@ project_blocks(size_t nregisters, const float *vector, const float *matrix, size
 	{
 		Doubles sums[PROJECT_REGISTERS] = {0};
 
-		for (size_t i = 0; i < nin; i++)
+		for (size_t first = 0; first < nin; first += PROJECT_INPUTS)
 		{
-			const float *weights = matrix + i * nout + *done;
-			Doubles x = (double) vector[i] - (Doubles){0};
+			int inputs[PROJECT_INPUTS];
+			size_t count = list_nonzero(vector, first, nin, inputs);
 
-			if (vector[i] == 0)
-				continue;
-			UNROLLED(r, nregisters)
-				sums[r] = fused(x, widen(weights + r * NDOUBLES), sums[r]);
+			for (size_t i = 0; i < count; i++)
+			{
+				const float *weights = matrix + inputs[i] * nout + *done;
+				Doubles x = (double) vector[inputs[i]] - (Doubles){0};
+
+				UNROLLED(r, nregisters)
+					sums[r] = fused(x, widen(weights + r * NDOUBLES), sums[r]);
+			}
 		}
 		UNROLLED(r, nregisters)
 			narrow(out + *done + r * NDOUBLES, sums[r]);
@@ -161,6 +180,7 @@ project(const float *vector, const float *matrix, size_t nin, size_t nout,
 		return;
 	}
 	project_blocks(PROJECT_REGISTERS, vector, matrix, nin, nout, out, &done);
+	project_blocks(8, vector, matrix, nin, nout, out, &done);
 	project_blocks(4, vector, matrix, nin, nout, out, &done);
 	project_blocks(1, vector, matrix, nin, nout, out, &done);
 	if (done < nout)
@@ -175,9 +195,27 @@ TARGET static double
 shift(const float *vector, double factor, const double *center, size_t ndims,
 	  float *restrict out)
 {
-	for (size_t i = 0; i < ndims; i++)
+	Doubles sums[2] = {0};
+	double sum = 0;
+	size_t i = 0;
+
+	for (; i + 2 * NDOUBLES <= ndims; i += 2 * NDOUBLES)
+		UNROLLED(r, 2)
+		{
+			size_t j = i + r * NDOUBLES;
+			Doubles value;
+
+			memcpy(&value, center + j, sizeof(value));
+			narrow(out + j, widen(vector + j) * factor - value);
+			value = widen(out + j);
+			sums[r] = fused(value, value, sums[r]);
+		}
+	for (; i < ndims; i++)
+	{
 		out[i] = (float) (vector[i] * factor - center[i]);
-	return sum_terms(TERM_PRODUCTS, out, out, ndims).aa;
+		sum += (double) out[i] * out[i];
+	}
+	return sum + fold_register(sums[0] + sums[1]);
 }
 
 TARGET static uint64_t
@@ -192,40 +230,77 @@ sift(const float *dots, CknnBounds panel, float reach, float offset)
 	return kept;
 }
 
-/* This is limited by memory bandwidth, so AVX-512 uses 256-bit registers too. */
-TARGET static void
-code_dots(const int16_t *query, const int8_t *codes, size_t ncodes, size_t stride,
-		  size_t count, int32_t *restrict dots)
+INLINE Floats
+spread(float x)
 {
-	CKNN_ASSERT(ncodes % CKNN_LANES == 0);
-	for (; count >= 4; count -= 4, codes += 4 * stride, dots += 4)
+	return x - (Floats){0};
+}
+
+#define BOX_REGISTERS (CKNN_BOX_POINTS / NFLOATS)
+
+INLINE void
+measure_blocks(const CknnBox *box, const float *blocks, size_t nblocks, bool is_gap,
+			   float *restrict out)
+{
+	size_t ndims = box->ndims;
+
+	for (size_t block = 0; block < nblocks; block++)
 	{
-		__m256i sums[4] = {0};
+		Floats sums[BOX_REGISTERS] = {0};
 
-		for (size_t i = 0; i < ncodes; i += CKNN_LANES)
-		{
-			__m256i part = _mm256_loadu_si256((const __m256i *) (query + i));
-
-			__builtin_prefetch(codes + 8 * stride + 4 * i);
-			UNROLLED(r, 4)
+		for (size_t j = 0; j < ndims; j++, blocks += CKNN_BOX_POINTS)
+			UNROLLED(r, BOX_REGISTERS)
 			{
-				__m128i row =
-					_mm_loadu_si128((const __m128i *) (codes + r * stride + i));
+				Floats offset = load_floats(blocks + r * NFLOATS) - box->middle[j];
 
-				sums[r] = _mm256_add_epi32(
-					sums[r], _mm256_madd_epi16(part, _mm256_cvtepi8_epi16(row)));
+				if (is_gap)
+					offset = larger_floats(
+						(Floats) ((Ints) offset & INT32_MAX) - box->half[j], spread(0));
+				sums[r] = multiply_add(offset, offset, sums[r]);
 			}
+		UNROLLED(r, BOX_REGISTERS)
+		{
+			if (is_gap)
+				sums[r] = square_root(sums[r]) - load_floats(blocks + r * NFLOATS);
+			store_floats(out + block * CKNN_BOX_POINTS + r * NFLOATS, sums[r]);
 		}
-		sums[0] = _mm256_hadd_epi32(_mm256_hadd_epi32(sums[0], sums[1]),
-									_mm256_hadd_epi32(sums[2], sums[3]));
-		_mm_storeu_si128((__m128i *) dots,
-						 _mm_add_epi32(_mm256_castsi256_si128(sums[0]),
-									   _mm256_extracti128_si256(sums[0], 1)));
+		blocks += CKNN_BOX_POINTS;
 	}
-	for (size_t row = 0; row < count; row++)
+}
+
+TARGET static void
+measure_box(const CknnBox *box, const float *blocks, size_t nblocks, bool is_gap,
+			float *restrict out)
+{
+	if (is_gap)
+		measure_blocks(box, blocks, nblocks, true, out);
+	else
+		measure_blocks(box, blocks, nblocks, false, out);
+}
+
+TARGET static int
+count_within(const float *values, size_t nvalues, float limit)
+{
+	int count = 0;
+
+	for (size_t i = 0; i < nvalues; i += NFLOATS)
+		count += __builtin_popcountll(not_less(spread(limit), load_floats(values + i)));
+	return count;
+}
+
+TARGET static int
+list_within(const float *values, size_t nvalues, float limit, int *restrict positions)
+{
+	int count = 0;
+
+	for (size_t first = 0; first < nvalues; first += 64)
 	{
-		dots[row] = 0;
-		for (size_t i = 0; i < ncodes; i++)
-			dots[row] += query[i] * codes[row * stride + i];
+		uint64_t mask = 0;
+
+		for (size_t i = 0; i < 64 && first + i < nvalues; i += NFLOATS)
+			mask |= not_less(spread(limit), load_floats(values + first + i)) << i;
+		for (; mask != 0; mask &= mask - 1)
+			positions[count++] = (int) first + __builtin_ctzll(mask);
 	}
+	return count;
 }

@@ -4,15 +4,16 @@
  *
  * The including file also defines:
  *
- *		Ints				a register of 32-bit integers
  *		add_runs(sums, u, s)	adds to each sum the products of a run of unsigned
  *							codes with a run of signed ones
- *		multiply_add(a, b, c)	a * b + c for floats, rounded once or twice
+ *		load_some(p, n)		loads n floats, fewer than a register's, and then zeros
+ *		store_codes(p, v)	stores a register of integers as bytes
+ *		add_lanes_of(v)		the sum of a register of integers, which may wrap
  *		BLOCK_REGISTERS, BLOCK_VECTORS
  *							the part of a panel and of a group whose sums fit in
  *							registers at once
  *
- * and, after including it, the two functions that are declared below.
+ * and, after including it, the functions that are declared below.
  */
 #include <math.h>
 
@@ -21,47 +22,84 @@ typedef Ints Block[BLOCK_VECTORS][BLOCK_REGISTERS];
 /* The most that values may be multiplied by on their way to codes, up to factor */
 INLINE float limit_factor(const float *values, size_t ndims, float factor);
 
+typedef struct Operand
+{
+	const int8_t *runs;
+	const uint32_t *bias;
+} Operand;
+
 /* The products of count vectors with a block's members */
-INLINE void multiply_block(const int8_t *members, const int8_t *runs,
-						   const uint32_t *bias, size_t count, size_t nruns,
-						   Block sums);
+INLINE void multiply_block(const int8_t *members, const Operand *vectors, size_t count,
+						   size_t nruns, Block sums);
+
+/* As add_runs(), but always in 32 bits */
+INLINE Ints add_wide_runs(Ints sums, Ints u, Ints s);
+
+/* What undoes the 128 in a line, for codes of this sum */
+INLINE uint32_t line_bias(int32_t sum);
 
 /* Values are first cut to this many bits below a code, so that all sums are exact. */
 #define FRACTION_BITS 8
+
+/* Each square is at most 2^14, so a register can sum those of this many values. */
+#define SUMMED_DIMS 65536
+
+INLINE Floats
+load_up_to(const float *values, size_t i, size_t ndims)
+{
+	return i + NFLOATS <= ndims ? load_floats(values + i)
+								: load_some(values + i, (int) (ndims - i));
+}
+
+INLINE float
+largest_magnitude(const float *values, size_t ndims)
+{
+	Floats lanes = {0};
+	int32_t bits[NFLOATS];
+	int32_t largest_bits = 0;
+	float largest;
+
+	for (size_t i = 0; i < ndims; i += NFLOATS)
+		lanes = larger_floats(
+			lanes, (Floats) ((Ints) load_up_to(values, i, ndims) & INT32_MAX));
+
+	/* Magnitudes order as their bits do, and a maximum of integers vectorizes. */
+	memcpy(bits, &lanes, sizeof(bits));
+	for (size_t i = 0; i < NFLOATS; i++)
+		largest_bits = bits[i] > largest_bits ? bits[i] : largest_bits;
+	memcpy(&largest, &largest_bits, sizeof(largest));
+	return largest;
+}
 
 TARGET static CknnRounding
 encode(const float *values, size_t ndims, int max_code, int8_t *restrict codes)
 {
 	const int one = 1 << FRACTION_BITS;
+	float factor = limit_factor(values, ndims,
+								(float) max_code / largest_magnitude(values, ndims)) *
+				   (float) one;
 	CknnRounding result = {0};
 	int64_t error_sq = 0;
-	int32_t largest_bits = 0;
-	float largest;
-	float factor;
 
 	CKNN_ASSERT(max_code > 0 && max_code <= INT8_MAX);
-
-	/* Magnitudes order as their bits do, and a maximum of integers vectorizes. */
-	for (size_t i = 0; i < ndims; i++)
+	for (size_t first = 0; first < ndims; first += SUMMED_DIMS)
 	{
-		int32_t bits;
+		Ints codes_sq = {0};
+		Ints errors_sq = {0};
 
-		memcpy(&bits, values + i, sizeof(bits));
-		bits &= INT32_MAX;
-		largest_bits = bits > largest_bits ? bits : largest_bits;
-	}
-	memcpy(&largest, &largest_bits, sizeof(largest));
-	factor = limit_factor(values, ndims, (float) max_code / largest) * (float) one;
+		for (size_t i = first; i < ndims && i < first + SUMMED_DIMS; i += NFLOATS)
+		{
+			Ints fine =
+				__builtin_convertvector(load_up_to(values, i, ndims) * factor, Ints);
+			Ints code = (fine + one / 2) >> FRACTION_BITS;
+			Ints error = fine - code * one;
 
-	for (size_t i = 0; i < ndims; i++)
-	{
-		int32_t fine = (int32_t) (values[i] * factor);
-		int32_t code = (fine + one / 2) >> FRACTION_BITS;
-		int32_t error = fine - code * one;
-
-		codes[i] = (int8_t) code;
-		result.sum_sq += (int32_t) (code * code);
-		error_sq += (int32_t) (error * error);
+			store_codes(codes + i, code);
+			codes_sq += code * code;
+			errors_sq += error * error;
+		}
+		result.sum_sq += add_lanes_of(codes_sq);
+		error_sq += add_lanes_of(errors_sq);
 	}
 
 	/* Each value lost less than one fine step to the cut, and 2^-9 to the product. */
@@ -70,20 +108,15 @@ encode(const float *values, size_t ndims, int max_code, int8_t *restrict codes)
 	return result;
 }
 
-INLINE Floats
-spread(float x)
-{
-	return x - (Floats){0};
-}
-
-/* Starts from each vector's first word of bias, and adds runs from .. to. */
+/* Starts from the bias of the segment of run "from", and adds runs up to "to". */
 INLINE void
-sum_runs(const int8_t *members, const int8_t *runs, const uint32_t *bias, size_t count,
-		 size_t nruns, size_t from, size_t to, Block sums)
+sum_runs(const int8_t *members, const Operand *vectors, size_t count, size_t from,
+		 size_t to, Block sums)
 {
 	UNROLLED(v, count)
 		UNROLLED(r, BLOCK_REGISTERS)
-			sums[v][r] = (int32_t) bias[v * CKNN_SEGMENTS(nruns)] + (Ints){0};
+			sums[v][r] =
+				(int32_t) vectors[v].bias[from / CKNN_SEGMENT_RUNS] + (Ints){0};
 
 	for (size_t run = from; run < to; run++)
 	{
@@ -96,63 +129,118 @@ sum_runs(const int8_t *members, const int8_t *runs, const uint32_t *bias, size_t
 		{
 			int32_t right;
 
-			memcpy(&right, runs + (v * nruns + run) * CKNN_CODE_RUN, sizeof(right));
+			memcpy(&right, vectors[v].runs + run * CKNN_CODE_RUN, sizeof(right));
 			UNROLLED(r, BLOCK_REGISTERS)
 				sums[v][r] = add_runs(sums[v][r], left[r], right + (Ints){0});
 		}
 	}
 }
 
-/* Tests vectors first .. first + count against the members from member on. */
+/* Tests the vectors in count slots against the members from member on. */
 INLINE void
 sift_block(const CknnCodes *panel, size_t member, const CknnCodes *vectors,
-		   size_t first, size_t count, size_t nruns, uint64_t *restrict kept,
-		   float *restrict dots)
+		   const int *slots, size_t count, size_t nruns, uint64_t *restrict kept,
+		   bool with_dots, float *restrict dots)
 {
 	const CknnBounds theirs = panel->bounds;
 	const CknnBounds own = vectors->bounds;
+	Operand operands[BLOCK_VECTORS];
 	Block sums;
 
-	multiply_block(panel->codes + member * CKNN_CODE_RUN,
-				   vectors->codes + first * nruns * CKNN_CODE_RUN,
-				   vectors->bias + first * CKNN_SEGMENTS(nruns), count, nruns, sums);
+	UNROLLED(v, count)
+		operands[v] = (Operand){vectors->codes + slots[v] * nruns * CKNN_CODE_RUN,
+								vectors->bias + slots[v] * CKNN_SEGMENTS(nruns)};
+	multiply_block(panel->codes + member * CKNN_CODE_RUN, operands, count, nruns, sums);
 	UNROLLED(v, count)
 	{
-		Floats scale = spread(own.scale[first + v]);
-		Floats reach = spread(own.reach[first + v]);
-		Floats offset = spread(own.offset[first + v]);
+		Floats scale = spread(own.scale[slots[v]]);
+		Floats reach = spread(own.reach[slots[v]]);
+		Floats offset = spread(own.offset[slots[v]]);
 		uint64_t mask = 0;
 
 		UNROLLED(r, BLOCK_REGISTERS)
 		{
 			size_t i = member + r * NFLOATS;
 			Floats dot = __builtin_convertvector(sums[v][r], Floats) *
-						 load_floats(theirs.scale + i) * scale;
+						 load_floats(theirs.scale + i);
+			Floats rest = multiply_add(load_floats(theirs.reach + i), reach,
+									   -load_floats(theirs.offset + i));
 
-			store_floats(dots + (first + v) * CKNN_PANEL + i, dot);
-			mask |= not_less(multiply_add(load_floats(theirs.reach + i), reach, dot),
-							 load_floats(theirs.offset + i) + offset)
-					<< i;
+			if (with_dots)
+				store_floats(dots + v * CKNN_PANEL + i, dot * scale);
+			mask |= not_less(multiply_add(dot, scale, rest), offset) << i;
 		}
-		kept[first + v] = member == 0 ? mask : kept[first + v] | mask;
+		kept[v] = member == 0 ? mask : kept[v] | mask;
 	}
 }
 
 TARGET static uint64_t
-sift_codes(const CknnCodes *panel, const CknnCodes *vectors, int count, size_t nruns,
-		   uint64_t *restrict kept, float *restrict dots)
+sift_codes(const CknnCodes *panel, const CknnCodes *vectors, const int *slots,
+		   int count, size_t nruns, uint64_t *restrict kept, float *restrict dots)
 {
 	uint64_t any = 0;
 
 	CKNN_ASSERT(count == 1 || count == CKNN_GROUP);
 	for (size_t member = 0; member < CKNN_PANEL; member += BLOCK_REGISTERS * NFLOATS)
 		if (count == 1)
-			sift_block(panel, member, vectors, 0, 1, nruns, kept, dots);
+			sift_block(panel, member, vectors, slots, 1, nruns, kept, true, dots);
 		else
 			for (size_t first = 0; first < CKNN_GROUP; first += BLOCK_VECTORS)
-				sift_block(panel, member, vectors, first, BLOCK_VECTORS, nruns, kept,
-						   dots);
+				if (dots == NULL)
+					sift_block(panel, member, vectors, slots + first, BLOCK_VECTORS,
+							   nruns, kept + first, false, NULL);
+				else
+					sift_block(panel, member, vectors, slots + first, BLOCK_VECTORS,
+							   nruns, kept + first, true, dots + first * CKNN_PANEL);
 	for (int v = 0; v < count; v++)
 		any |= kept[v];
 	return any;
+}
+
+INLINE Ints
+load_codes(const int8_t *codes)
+{
+	return (Ints) load_floats((const float *) codes);
+}
+
+/* Two sums hide the latency of one. */
+INLINE uint32_t
+line_dot(const int8_t *line, const int8_t *codes, size_t ncodes)
+{
+	Ints even = {0};
+	Ints odd = {0};
+	size_t i = 0;
+
+	for (; i + 2 * sizeof(Ints) <= ncodes; i += 2 * sizeof(Ints))
+	{
+		even = add_wide_runs(even, load_codes(line + i), load_codes(codes + i));
+		odd = add_wide_runs(odd, load_codes(line + i + sizeof(Ints)),
+							load_codes(codes + i + sizeof(Ints)));
+	}
+	if (i < ncodes)
+		even = add_wide_runs(even, load_codes(line + i), load_codes(codes + i));
+	return add_lanes_of(even + odd);
+}
+
+TARGET static uint64_t
+sift_lines(const CknnCodes *lines, uint64_t members, size_t ncodes, const int8_t *codes,
+		   int32_t sum, CknnBounds bounds, float *restrict dots)
+{
+	const CknnBounds theirs = lines->bounds;
+	uint64_t kept = 0;
+
+	CKNN_ASSERT(ncodes % CKNN_LINE_CODES == 0);
+	for (; members != 0; members &= members - 1)
+	{
+		size_t i = __builtin_ctzll(members);
+		uint32_t product =
+			line_dot(lines->codes + i * ncodes, codes, ncodes) + line_bias(sum);
+		float dot = (float) (int32_t) product * theirs.scale[i] * *bounds.scale;
+
+		dots[i] = dot;
+		kept |= (uint64_t) !(dot + theirs.reach[i] * *bounds.reach <
+							 theirs.offset[i] + *bounds.offset)
+				<< i;
+	}
+	return kept;
 }

@@ -289,7 +289,8 @@ search(CknnBlock *block, double allowance_ns)
 	if (++scope->nsearches == CLUSTER_AFTER)
 		cknn_store_cluster(scope->store);
 
-	cknn_topk_init(&topk, &block->predictor->row_type.methods, 1, block->k);
+	cknn_topk_init(&topk, &block->predictor->row_type.methods, 1, block->k,
+				   block->max_distance);
 	block->stats->exact_distances += cknn_store_search(scope->store, &query, &topk);
 	cknn_block_answer(block, cknn_ranked_neighbors(&topk, 0));
 	return CKNN_ANSWERED;

@@ -35,8 +35,7 @@ estimate_ns(CknnBlock *block)
 	CknnPredictor *predictor = block->predictor;
 	CknnPrepared *prepared;
 
-	/* Planning one more statement for every scope, or on many partitions, would cost
-	 * more than this saves. */
+	/* Planning for every scope, or on many partitions, costs more than this saves. */
 	if (block->count > 1 || predictor->layout.has_shards ||
 		list_length(predictor->layout.relations) > MAX_RELATIONS ||
 		cknn_scoped_has_own_plan(predictor, block->queries->scope))
@@ -85,9 +84,10 @@ search(CknnBlock *block, double allowance_ns)
 		{cknn_kernel, model->metric, model->power, cknn_vector_ndims(query->vector)}};
 
 	measurer.type.live_nbytes = 0;
-	cknn_topk_init(&measurer.topk, &measurer.type.methods, 1, block->k);
-	measurer.scan =
-		cknn_scan_begin(&measurer.space, query->vector->values, &measurer.topk, 0);
+	cknn_topk_init(&measurer.topk, &measurer.type.methods, 1, block->k,
+				   block->max_distance);
+	measurer.scan = cknn_scan_begin(&measurer.space, query->vector->values,
+									&measurer.topk, NULL, 0);
 	cknn_prepared_run(block->fetch, cknn_scoped_values(block->predictor, query, 0),
 					  measure_row, &measurer);
 	if (measurer.is_too_long)

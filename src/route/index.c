@@ -126,7 +126,7 @@ estimate_ns(CknnBlock *block)
 							: CKNN_NEVER_NS;
 }
 
-/* The slot holds the row's fields and the distance. */
+/* The slot holds the row's fields and the distance.  The nearest rows come first. */
 static bool
 collect_row(TupleTableSlot *slot, void *arg)
 {
@@ -137,6 +137,9 @@ collect_row(TupleTableSlot *slot, void *arg)
 	if (slot->tts_isnull[type->nfields] ||
 		!cknn_row_is_complete(type, slot->tts_isnull))
 		return true;
+	if (DatumGetFloat8(slot->tts_values[type->nfields]) >
+		cknn_topk_radius(&collector->topk, 0))
+		return false;
 	collector->nrows++;
 	cknn_row_check_id(&type->id, slot->tts_isnull);
 	row = cknn_row_make(type, slot->tts_values, collector->context);
@@ -165,7 +168,8 @@ search_first(CknnBlock *block, CknnRowType *type, double allowance_ns, double *s
 	budget->vector_ns = budget->filter_ns = block->predictor->vector_ns;
 	budget->filter_ns += cknn_conditions_row_ns(block->queries->operands);
 	values[0] = PointerGetDatum(budget->query);
-	cknn_topk_init(&collector.topk, &collector.type->methods, 1, block->k);
+	cknn_topk_init(&collector.topk, &collector.type->methods, 1, block->k,
+				   block->max_distance);
 	cknn_prepared_run(prepared, values, collect_row, &collector);
 	*spent_ns += budget->spent_ns;
 	if (budget->overran || collector.is_too_long)

@@ -19,6 +19,7 @@ typedef struct CknnBlock
 	CknnQuery *queries; /* the first has a vector */
 	int count;
 	int k;
+	double max_distance;		/* past it, only CKNN_MIN_HITS need be found */
 	int64 call_nqueries;		/* in all of the call's blocks */
 	int row_budget_kb;			/* see CknnRequest; 0 for a lone query */
 	MemoryContext call_context; /* a single call's fn_mcxt; NULL for a batch */

@@ -3,12 +3,11 @@
  *		Finding the neighbors of one query, or of a table of them.
  *
  * A batch is searched in blocks that fit in memory.  Of cknn.work_mem, a quarter goes
- * to the spool, half to the block, and an eighth to the scan's tile.
+ * to the spool, half to the block, and a quarter to the scan's buffer.
  */
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "optimizer/cost.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
@@ -16,11 +15,13 @@
 #include "route/route.h"
 #include "route/search.h"
 #include "search/operand.h"
+#include "search/partial.h"
 #include "search/refine.h"
 #include "search/request.h"
 #include "search/spool.h"
 #include "server/guc.h"
 #include "server/progress.h"
+#include "statement/planning.h"
 
 /* Keeps the aggregate's result well within what a bytea can hold */
 #define MAX_BLOCK_NBYTES ((Size) 512 * 1024 * 1024)
@@ -28,12 +29,18 @@
 /* How often the leader copies each process's result on its way to the merge */
 #define RESULT_COPIES 3
 
+/* A table is taken to have at most this many times the rows that were last counted. */
+#define TABLE_GROWTH 2
+
+#define PROGRESS_QUERIES 16
+
 typedef struct Batch
 {
 	CknnPredictor *predictor;
 	bool leave_one_out;
 	int64 nqueries;
 	int k;
+	double max_distance;
 	int nhits;		   /* to find: k or the candidates, and the query's own row */
 	int capacity;	   /* queries in a block */
 	int row_budget_kb; /* see CknnRequest */
@@ -42,6 +49,13 @@ typedef struct Batch
 	CknnStats stats;
 	MemoryContext query_context;
 } Batch;
+
+/* Candidates are found in another space than the one that max_distance is for. */
+static double
+max_distance(const CknnModel *model)
+{
+	return model->candidates > 0 ? INFINITY : model->max_distance;
+}
 
 void
 cknn_search_one(MemoryContext call_context, CknnPredictor *predictor, CknnQuery *query,
@@ -52,6 +66,7 @@ cknn_search_one(MemoryContext call_context, CknnPredictor *predictor, CknnQuery 
 					   .queries = query,
 					   .count = 1,
 					   .k = Max(k, predictor->model->candidates),
+					   .max_distance = max_distance(predictor->model),
 					   .call_nqueries = 1,
 					   .call_context = call_context,
 					   .stats = &stats};
@@ -64,36 +79,54 @@ cknn_search_one(MemoryContext call_context, CknnPredictor *predictor, CknnQuery 
 	cknn_stats_end(&stats);
 }
 
+static Size
+guess_row_nbytes(const CknnRowType *type)
+{
+	Size nbytes = sizeof(CknnTrainingRow) + sizeof(Datum) * type->nfields;
+
+	for (int i = 0; i < type->nfields; i++)
+		if (!type->fields[i].by_value)
+			nbytes += MAXALIGN(get_typavgwidth(type->fields[i].type, -1));
+	return nbytes;
+}
+
+/* What a query adds to a block, apart from its neighbors' rows */
+static Size
+query_nbytes(const Batch *batch, const CknnSpool *spool, int ndims, Size ncopies)
+{
+	/* The block and the request each hold it.  Its id may be as wide as a row. */
+	return sizeof(float) * (spool->ndims + ndims) + sizeof(CknnQuery) +
+		   2 * guess_row_nbytes(&batch->predictor->row_type) +
+		   cknn_scan_query_nbytes(ndims, batch->nhits, batch->max_distance) +
+		   (ncopies - RESULT_COPIES) * CKNN_SENT_HIT_NBYTES *
+			   cknn_topk_first_capacity(batch->nhits, batch->max_distance) +
+		   (Size) 3 * spool->noperands * CKNN_OPERAND_VALUE_NBYTES;
+}
+
+/*
+ * Each query may have its own neighbors, but they are no more in all than the table's
+ * rows.  Whichever of the two allows more queries sets the size.
+ */
 static void
 size_blocks(Batch *batch, const CknnSpool *spool)
 {
-	const CknnRowType *type = &batch->predictor->row_type;
-	Size budget = Min(cknn_work_mem_nbytes() / 2, MAX_BLOCK_NBYTES);
-	Size ncopies = RESULT_COPIES *
-				   (Min(max_parallel_workers_per_gather, max_worker_processes) + 1);
 	const CknnModel *model = batch->predictor->model;
-	int ndims = model->candidates > 0 ? cknn_transform_output_dims(&model->transform)
-									  : spool->ndims;
-	Size vector_nbytes = sizeof(float) * Max(ndims, 1);
-	Size row_nbytes = sizeof(CknnTrainingRow);
-	Size query_nbytes;
-	Size capacity;
+	double budget = (double) Min(cknn_work_mem_nbytes() / 2, MAX_BLOCK_NBYTES);
+	int ncopies = RESULT_COPIES * (cknn_planning_most_workers() + 1);
+	int ndims =
+		Max(1, model->candidates > 0 ? cknn_transform_output_dims(&model->transform)
+									 : spool->ndims);
+	double own_nbytes = (double) query_nbytes(batch, spool, ndims, ncopies);
+	double row_nbytes = (double) guess_row_nbytes(&batch->predictor->row_type);
+	double table_nbytes = TABLE_GROWTH * batch->predictor->layout.nrows * row_nbytes;
+	int nhits = cknn_topk_first_capacity(batch->nhits, batch->max_distance);
+	double capacity = budget / (own_nbytes + ncopies * nhits * row_nbytes);
+	double by_table = (budget - ncopies * table_nbytes) / own_nbytes;
 
-	for (int i = 0; i < type->nfields; i++)
-		row_nbytes +=
-			sizeof(Datum) + (type->fields[i].by_value
-								 ? 0
-								 : MAXALIGN(get_typavgwidth(type->fields[i].type, -1)));
-
-	/* A query's id is taken to be as wide as a row. */
-	query_nbytes = sizeof(float) * spool->ndims + 2 * vector_nbytes +
-				   cknn_scan_query_nbytes(ndims, batch->nhits) + sizeof(CknnQuery) +
-				   2 * row_nbytes +
-				   ncopies * batch->nhits * (sizeof(CknnHit) + row_nbytes);
-	query_nbytes += (Size) 3 * spool->noperands * CKNN_OPERAND_VALUE_NBYTES;
-	capacity = Min(budget / query_nbytes,
-				   (CKNN_MAX_REQUEST_NBYTES - sizeof(CknnRequest)) / vector_nbytes);
-	batch->capacity = (int) Max(Min(capacity, (Size) spool->count), 1);
+	capacity = Min(Max(capacity, by_table),
+				   (double) (CKNN_MAX_REQUEST_NBYTES - sizeof(CknnRequest)) /
+					   (double) (sizeof(float) * ndims));
+	batch->capacity = (int) Max(Min(capacity, (double) spool->count), 1);
 	batch->row_budget_kb = (int) (budget / ncopies / 1024) + 1;
 }
 
@@ -130,7 +163,8 @@ deliver(Batch *batch, CknnQuery *queries, int count)
 	{
 		CHECK_FOR_INTERRUPTS();
 		batch->receive(&queries[i], batch->arg);
-		cknn_progress_advance(1);
+		if ((i + 1) % PROGRESS_QUERIES == 0 || i + 1 == count)
+			cknn_progress_advance(i % PROGRESS_QUERIES + 1);
 		MemoryContextReset(batch->query_context);
 	}
 }
@@ -143,6 +177,7 @@ search_piece(Batch *batch, CknnQuery *queries, int count)
 					   .queries = queries,
 					   .count = count,
 					   .k = batch->nhits,
+					   .max_distance = batch->max_distance,
 					   .call_nqueries = batch->nqueries,
 					   .row_budget_kb = batch->row_budget_kb,
 					   .stats = &batch->stats};
@@ -231,6 +266,8 @@ cknn_search_batch(CknnPredictor *predictor, const CknnQueries *queries, int k,
 	cknn_stats_begin(&batch.stats);
 	batch.leave_one_out = !OidIsValid(queries->relid);
 	batch.k = k;
+	batch.max_distance =
+		queries->past_max_distance ? INFINITY : max_distance(predictor->model);
 	batch.nhits = Max(k, predictor->model->candidates) + batch.leave_one_out;
 	batch.query_context =
 		AllocSetContextCreate(context, "cknn query", ALLOCSET_DEFAULT_SIZES);

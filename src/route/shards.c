@@ -144,8 +144,8 @@ run(CknnAggregation *aggregation, const CknnBlock *block)
 	PG_TRY();
 	{
 		error_context_stack = &callback;
-		is_complete = cknn_aggregation_run(aggregation, block->k, block->row_budget_kb,
-										   block->stats);
+		is_complete = cknn_aggregation_run(aggregation, block->k, block->max_distance,
+										   block->row_budget_kb, block->stats);
 	}
 	PG_CATCH();
 	{

@@ -11,22 +11,22 @@
 
 #include "access/xact.h"
 #include "libpq/pqformat.h"
+#include "nodes/execnodes.h"
 #include "optimizer/tlist.h"
-#include "storage/bufmgr.h"
 
-#include "core/host.h"
+#include "search/aggregate.h"
 #include "search/partial.h"
+#include "search/prefetch.h"
 #include "search/scope_scans.h"
 #include "search/signature.h"
 #include "server/guc.h"
 #include "server/progress.h"
+#include "type/toast_reader.h"
 #include "type/vector.h"
 
-#define PREFETCH_ROWS 4
-#define PREFETCH_LINES 8
-
-/* For one query, a row takes about as long as reading the clock. */
+/* A row may take no longer than reading the clock, but for a batch it may be slow. */
 #define PROGRESS_ROWS 256
+#define BATCH_PROGRESS_ROWS 16
 
 enum
 {
@@ -39,23 +39,20 @@ enum
 typedef struct Search
 {
 	MemoryContext context;
-	const CknnRequest *request;
-	CknnRowType row_type;
+	CknnInbox box; /* the caller's, or else the search's own */
+	bool is_delivered;
 	int compared_argno;
 	int id_argno;
 	CknnRanks *ranks; /* NULL if there are no conditions */
-	CknnTopK topk;
 	CknnScopeScans *scans;
+	CknnToastReader *toast; /* NULL if there are groups, which would each hold pins */
 	int64 nrows;
+	int progress_rows;
 	Size lone_limit_nbytes; /* for the rows, if there is one query */
 	bool needs_vectors;
 	bool gave_up;
 	CknnObjection objection; /* if that is why it gave up */
-	uintptr_t last_address;	 /* for prefetch_rows() */
-	uintptr_t last_page;
-	uintptr_t row_step;
-	uintptr_t page_step;
-	bool is_regular;
+	CknnPrefetcher prefetcher;
 	Datum current[FUNC_MAX_ARGS]; /* the fields of the row being added */
 } Search;
 
@@ -64,6 +61,8 @@ typedef struct State
 	Search *search; /* if this state has seen rows */
 	List *partials; /* of bytea, from other states */
 } State;
+
+const CknnInbox *cknn_search_inbox = NULL;
 
 static MemoryContext
 aggregate_context(FunctionCallInfo fcinfo)
@@ -133,18 +132,58 @@ lone_limit_nbytes(const CknnRequest *request)
 								 : limit;
 }
 
+/* In a parallel plan, a node's estimate is for one process. */
+static double
+share_of_rows(FunctionCallInfo fcinfo)
+{
+	const Plan *plan = castNode(AggState, fcinfo->context)->ss.ps.plan;
+
+	return IsInParallelMode() ? outerPlan(plan)->plan_rows : INFINITY;
+}
+
 static void
-begin_scans(Search *search, const List *columns)
+begin_scans(Search *search, const List *columns, double share)
 {
 	int nscopes = search->compared_argno - ARG_SCOPE;
 	List *compared = list_truncate(list_copy_tail(columns, nscopes),
 								   search->id_argno - search->compared_argno);
 
 	if (compared != NIL)
-		search->ranks = cknn_ranks_create(search->request, compared);
-	search->scans =
-		cknn_scope_scans_begin(search->request, nscopes > 0 ? linitial(columns) : NULL,
-							   search->ranks, &search->topk);
+		search->ranks = cknn_ranks_create(search->box.request, compared);
+	search->scans = cknn_scope_scans_begin(search->box.request,
+										   nscopes > 0 ? linitial(columns) : NULL,
+										   search->ranks, search->box.topk, share);
+}
+
+static void
+make_own_box(Search *search, const List *columns, const CknnExpectations *expected)
+{
+	CknnInbox *box = &search->box;
+	const CknnRequest *request = box->request;
+
+	*box = (CknnInbox){request, palloc(sizeof(CknnRowType)), palloc(sizeof(CknnTopK)),
+					   search->context};
+	cknn_row_type_init(box->row_type,
+					   list_copy_tail(columns, search->id_argno - ARG_SCOPE),
+					   expected->has_weight);
+	cknn_topk_init(box->topk, &box->row_type->methods, request->nqueries, request->k,
+				   expected->max_distance);
+	box->topk->room->nspare = cknn_request_spare_hits(request);
+}
+
+static void
+close_toast(Datum reader)
+{
+	cknn_toast_reader_close((CknnToastReader *) DatumGetPointer(reader));
+}
+
+static void
+begin_toast(Search *search, FunctionCallInfo fcinfo)
+{
+	if (castNode(AggState, fcinfo->context)->aggstrategy != AGG_PLAIN)
+		return;
+	search->toast = cknn_toast_reader_create();
+	AggRegisterCallback(fcinfo, close_toast, PointerGetDatum(search->toast));
 }
 
 static State *
@@ -156,32 +195,37 @@ begin_search(FunctionCallInfo fcinfo)
 		list_copy_tail(get_tlist_exprs(call->args, false), ARG_SCOPE - 1));
 	State *state = palloc0(sizeof(State));
 	Search *search = palloc0(sizeof(Search));
+	const CknnRequest *request = NULL;
 	CknnExpectations expected = {0};
 	bool has_scope;
 
 	if (!PG_ARGISNULL(ARG_REQUEST))
 	{
-		search->request = keep_request(PG_GETARG_DATUM(ARG_REQUEST), call);
-		expected = cknn_request_expectations(search->request);
+		request = keep_request(PG_GETARG_DATUM(ARG_REQUEST), call);
+		expected = cknn_request_expectations(request);
 	}
-	has_scope = search->request != NULL && search->request->nscopes > 0;
-	if (search->request == NULL || list_length(columns) < has_scope +
-															  expected.nconditions +
-															  expected.has_weight + 2)
+	has_scope = request != NULL && request->nscopes > 0;
+	if (request == NULL || list_length(columns) < has_scope + expected.nconditions +
+													  expected.has_weight + 2)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("cknn_search needs a request, a vector, an id and a target"));
 	search->context = CurrentMemoryContext;
-	search->lone_limit_nbytes = lone_limit_nbytes(search->request);
+	search->lone_limit_nbytes = lone_limit_nbytes(request);
+	search->progress_rows = request->nqueries > 1 ? BATCH_PROGRESS_ROWS : PROGRESS_ROWS;
 	search->compared_argno = ARG_SCOPE + has_scope;
 	search->id_argno = search->compared_argno + expected.nconditions;
-	cknn_row_type_init(&search->row_type,
-					   list_copy_tail(columns, search->id_argno - ARG_SCOPE),
-					   expected.has_weight);
-	cknn_topk_init(&search->topk, &search->row_type.methods, search->request->nqueries,
-				   search->request->k);
+	search->is_delivered =
+		cknn_search_inbox != NULL && cknn_search_inbox->request == request;
+	search->box.request = request;
+	if (search->is_delivered)
+		search->box = *cknn_search_inbox;
+	else
+		make_own_box(search, columns, &expected);
+	Assert(search->id_argno + search->box.row_type->nfields == PG_NARGS());
+	begin_toast(search, fcinfo);
 	check_expectations(search, expected, columns);
 	if (!search->gave_up)
-		begin_scans(search, columns);
+		begin_scans(search, columns, share_of_rows(fcinfo));
 	state->search = search;
 	MemoryContextSwitchTo(caller);
 	return state;
@@ -192,7 +236,7 @@ make_current_row(void *arg)
 {
 	Search *search = arg;
 
-	return cknn_row_make(&search->row_type, search->current, search->context);
+	return cknn_row_make(search->box.row_type, search->current, search->box.context);
 }
 
 /*
@@ -203,23 +247,23 @@ static void
 enforce_row_budget(Search *search)
 {
 	Size budget =
-		Min((Size) search->request->row_budget_kb * 1024, cknn_work_mem_nbytes());
+		Min((Size) search->box.request->row_budget_kb * 1024, cknn_work_mem_nbytes());
 
 	/* Buffered rows count too, and flushing them should not be needed often. */
-	if (search->row_type.live_nbytes <= 2 * budget)
+	if (search->box.row_type->live_nbytes <= 2 * budget)
 		return;
 	cknn_scope_scans_flush(search->scans);
-	search->gave_up = search->row_type.live_nbytes > budget;
+	search->gave_up |= search->box.row_type->live_nbytes > budget;
 }
 
 static void
 refuse_long_rows(Search *search)
 {
-	if (!shares_limit(search->request))
+	if (!shares_limit(search->box.request))
 		ereport(
 			ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 			errmsg("the ids and targets of %d neighbors do not fit in cknn.work_mem",
-				   search->request->k),
+				   search->box.request->k),
 			errdetail("Those of one query may take %zu kB.",
 					  search->lone_limit_nbytes / 1024),
 			errhint(
@@ -228,74 +272,42 @@ refuse_long_rows(Search *search)
 }
 
 static void
-prefetch_row(uintptr_t address)
-{
-	for (int line = -1; line < PREFETCH_LINES; line++)
-		__builtin_prefetch((const void *) (address + line * CKNN_CACHE_LINE));
-}
-
-/*
- * A scan of inline vectors mostly waits for memory, as the hardware does not see its
- * rows coming.  So guess that rows and pages go on being spaced like the last ones, and
- * ask for the next rows' headers and first dimensions.  A wrong guess is harmless.
- */
-static void
-prefetch_rows(Search *search, const CknnVector *vector)
-{
-	uintptr_t address = (uintptr_t) vector;
-	uintptr_t page = address - (address - (uintptr_t) BufferBlocks) % BLCKSZ;
-
-	if (page == search->last_page)
-		search->row_step = address - search->last_address;
-	else
-	{
-		search->is_regular = search->page_step == page - search->last_page;
-		search->page_step = page - search->last_page;
-		__builtin_prefetch((const void *) (page + search->page_step));
-		__builtin_prefetch((const void *) (page + search->page_step + CKNN_CACHE_LINE));
-		for (int row = 1; !search->is_regular && row < PREFETCH_ROWS; row++)
-			prefetch_row(address + row * search->row_step);
-	}
-	prefetch_row(address + search->page_step);
-	if (!search->is_regular)
-		prefetch_row(address + PREFETCH_ROWS * search->row_step);
-	search->last_page = page;
-	search->last_address = address;
-}
-
-static void
 add_row(Search *search, CknnScan *scan, FunctionCallInfo fcinfo)
 {
 	const CknnVector *vector;
 	bool nulls[FUNC_MAX_ARGS];
 	int32 ranks[CKNN_MAX_CONDITIONS];
+	MemoryContext caller;
 
 	if (search->ranks != NULL &&
 		!cknn_ranks_find(search->ranks, fcinfo->args + search->compared_argno, ranks))
 		return;
-	for (int i = 0; i < search->row_type.nfields; i++)
+	for (int i = 0; i < search->box.row_type->nfields; i++)
 	{
 		search->current[i] = PG_GETARG_DATUM(search->id_argno + i);
 		nulls[i] = PG_ARGISNULL(search->id_argno + i);
 	}
-	if (!cknn_row_is_complete(&search->row_type, nulls))
+	if (!cknn_row_is_complete(search->box.row_type, nulls))
 		return;
-	vector = CKNN_GETARG_VECTOR(ARG_VECTOR);
-	cknn_row_check(&search->row_type, search->current, nulls, vector,
-				   search->request->ndims);
+	vector = cknn_vector_from_datum(
+		search->toast != NULL
+			? cknn_toast_read(search->toast, PG_GETARG_DATUM(ARG_VECTOR))
+			: PG_GETARG_DATUM(ARG_VECTOR));
+	cknn_row_check(search->box.row_type, search->current, nulls, vector,
+				   search->box.request->ndims);
 
-	prefetch_rows(search, vector);
+	cknn_prefetch_rows(&search->prefetcher, vector);
 	search->nrows++;
+	caller = MemoryContextSwitchTo(search->context);
 	cknn_scan_add(scan, vector->values, ranks, make_current_row, search);
-	if (search->request->nqueries > 1)
-	{
+	MemoryContextSwitchTo(caller);
+	search->gave_up = search->box.topk->room->ran_out;
+	if (search->box.request->nqueries > 1)
 		enforce_row_budget(search);
-		cknn_progress_advance(1);
-	}
-	else if (search->row_type.live_nbytes > search->lone_limit_nbytes)
+	else if (search->box.row_type->live_nbytes > search->lone_limit_nbytes)
 		refuse_long_rows(search);
-	else if (search->nrows % PROGRESS_ROWS == 0)
-		cknn_progress_advance(PROGRESS_ROWS);
+	if (search->nrows % search->progress_rows == 0)
+		cknn_progress_advance(search->progress_rows);
 }
 
 PG_FUNCTION_INFO_V1(cknn_search_step);
@@ -317,6 +329,21 @@ cknn_search_step(PG_FUNCTION_ARGS)
 	PG_RETURN_POINTER(state);
 }
 
+static void
+end_search(Search *search, StringInfo out)
+{
+	int64 nexact = cknn_scope_scans_flush(search->scans);
+	CknnEnding ending = search->is_delivered ? CKNN_HITS_DELIVERED : CKNN_HITS_FOLLOW;
+
+	if (search->toast != NULL)
+		cknn_toast_reader_close(search->toast);
+	if (search->gave_up || search->box.topk->room->ran_out)
+		ending = CKNN_GAVE_UP;
+	cknn_partial_write(out, search->nrows, nexact, ending);
+	if (ending == CKNN_HITS_FOLLOW)
+		cknn_partial_write_hits(out, search->box.row_type, search->box.topk);
+}
+
 /* Both the serial and the final function */
 PG_FUNCTION_INFO_V1(cknn_search_result);
 Datum
@@ -331,13 +358,7 @@ cknn_search_result(PG_FUNCTION_ARGS)
 	if (search != NULL && search->objection.signature != NULL)
 		cknn_partial_object(&out, search->objection);
 	else if (search != NULL)
-	{
-		int64 nexact = cknn_scope_scans_flush(search->scans);
-
-		cknn_partial_write(&out, &search->row_type,
-						   search->gave_up ? NULL : &search->topk, search->nrows,
-						   nexact);
-	}
+		end_search(search, &out);
 	foreach(cell, state->partials)
 		pq_sendbytes(&out, VARDATA(lfirst(cell)),
 					 (int) (VARSIZE(lfirst(cell)) - VARHDRSZ));

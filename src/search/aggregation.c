@@ -6,12 +6,14 @@
 
 #include "catalog/pg_type.h"
 
+#include "core/tree.h"
 #include "model/rows.h"
+#include "search/aggregate.h"
 #include "search/aggregation.h"
-#include "search/wanted.h"
 #include "search/operand.h"
 #include "search/scoped.h"
 #include "search/signature.h"
+#include "search/wanted.h"
 #include "server/catalog.h"
 #include "server/guc.h"
 #include "server/notice.h"
@@ -20,6 +22,7 @@
 #define ROW_NS_PER_DIM 0.3
 #define PAIR_NS_PER_DIM 0.03
 #define PAIR_NS 0.3
+#define TREE_PAIR_NS 0.01
 
 /* Past this, a WHERE clause's search of a long array is slower than the aggregate's. */
 #define MAX_BOUND_ROW_NS 1000
@@ -118,6 +121,17 @@ plan_variant(const CknnAggregation *aggregation)
 	return aggregation->on_shards + 2 * aggregation->ignores_stored + 4 * conditions;
 }
 
+static double
+pair_ns(const CknnAggregation *aggregation, double scope_nqueries)
+{
+	const CknnModel *model = aggregation->predictor->model;
+	CknnSpace space = {cknn_kernel, model->metric, model->power, aggregation->ndims};
+
+	if (aggregation->ncompared == 0 && cknn_tree_pays(&space, (int) scope_nqueries))
+		return TREE_PAIR_NS;
+	return PAIR_NS + PAIR_NS_PER_DIM * aggregation->ndims;
+}
+
 bool
 cknn_aggregation_prepare(CknnAggregation *aggregation)
 {
@@ -148,8 +162,8 @@ cknn_aggregation_prepare(CknnAggregation *aggregation)
 
 	scope_nqueries = (double) aggregation->nqueries / Max(aggregation->scopes.count, 1);
 	aggregation->prepared->row_ns +=
-		aggregation->ndims * (ROW_NS_PER_DIM + PAIR_NS_PER_DIM * scope_nqueries) +
-		PAIR_NS * scope_nqueries;
+		aggregation->ndims * ROW_NS_PER_DIM +
+		scope_nqueries * pair_ns(aggregation, scope_nqueries);
 	return true;
 }
 
@@ -165,16 +179,17 @@ merge_result(TupleTableSlot *slot, void *arg)
 	partials = DatumGetByteaPP(slot->tts_values[0]);
 	MemoryContextSwitchTo(merge->context);
 	merge->is_complete =
-		cknn_partial_merge(partials, &aggregation->predictor->row_type,
-						   &aggregation->topk, merge->stats, &merge->objection);
+		cknn_partial_merge(partials, &aggregation->row_type, &aggregation->topk,
+						   merge->stats, &merge->objection);
 	return true;
 }
 
 static CknnExpectations
-expectations(const CknnAggregation *aggregation)
+expectations(const CknnAggregation *aggregation, double max_distance)
 {
 	const CknnModel *model = aggregation->predictor->model;
-	CknnExpectations expected = {.has_weight = model->row_weights != NULL,
+	CknnExpectations expected = {.max_distance = max_distance,
+								 .has_weight = model->row_weights != NULL,
 								 .nconditions = aggregation->ncompared};
 
 	for (int i = 0; i < expected.nconditions; i++)
@@ -201,13 +216,38 @@ operands_fit(const CknnAggregation *aggregation)
 		   nbytes <= Min(cknn_work_mem_nbytes() / 4, 4 * CKNN_MAX_REQUEST_NBYTES);
 }
 
+static void
+run_with_inbox(const CknnRequest *request, const Datum *values, Merge *merge)
+{
+	CknnAggregation *aggregation = merge->aggregation;
+	const CknnInbox *outer = cknn_search_inbox;
+	CknnInbox inbox = {request, &aggregation->row_type, &aggregation->topk,
+					   merge->context};
+
+	PG_TRY();
+	{
+		int nworkers;
+
+		cknn_search_inbox = &inbox;
+		nworkers =
+			cknn_prepared_run(aggregation->prepared, values, merge_result, merge);
+		merge->stats->workers = Max(merge->stats->workers, nworkers);
+	}
+	PG_FINALLY();
+	{
+		cknn_search_inbox = outer;
+	}
+	PG_END_TRY();
+}
+
 static Merge
-run_once(CknnAggregation *aggregation, int k, int row_budget_kb, CknnStats *stats)
+run_once(CknnAggregation *aggregation, int k, double max_distance, int row_budget_kb,
+		 CknnStats *stats)
 {
 	CknnPredictor *predictor = aggregation->predictor;
-	CknnRequest *request =
-		cknn_request_make(predictor, aggregation->queries, aggregation->count,
-						  &aggregation->scopes, expectations(aggregation));
+	CknnRequest *request = cknn_request_make(predictor, aggregation->queries,
+											 aggregation->count, &aggregation->scopes,
+											 expectations(aggregation, max_distance));
 	Datum values[CKNN_MAX_CONDITIONS + 2] = {PointerGetDatum(request)};
 	Merge merge = {CurrentMemoryContext, aggregation, stats};
 	int nworkers = cknn_prepared_nworkers(aggregation->prepared);
@@ -222,11 +262,13 @@ run_once(CknnAggregation *aggregation, int k, int row_budget_kb, CknnStats *stat
 	else if (nworkers > 0)
 		request->row_budget_kb = (int) Min(
 			cknn_row_limit_nbytes(k, 2 * (nworkers + 1)) / 1024, PG_INT32_MAX);
-	cknn_topk_init(&aggregation->topk, &predictor->row_type.methods, request->nqueries,
-				   k);
+	aggregation->row_type = predictor->row_type;
+	aggregation->row_type.live_nbytes = 0;
+	cknn_topk_init(&aggregation->topk, &aggregation->row_type.methods,
+				   request->nqueries, k, max_distance);
+	aggregation->topk.room->nspare = cknn_request_spare_hits(request) * (nworkers + 1);
 	merge.is_complete = true;
-	nworkers = cknn_prepared_run(aggregation->prepared, values, merge_result, &merge);
-	stats->workers = Max(stats->workers, nworkers);
+	run_with_inbox(request, values, &merge);
 	return merge;
 }
 
@@ -263,26 +305,26 @@ note_mistyped(CknnAggregation *aggregation, CknnObjection objection)
 }
 
 bool
-cknn_aggregation_run(CknnAggregation *aggregation, int k, int row_budget_kb,
-					 CknnStats *stats)
+cknn_aggregation_run(CknnAggregation *aggregation, int k, double max_distance,
+					 int row_budget_kb, CknnStats *stats)
 {
 	Merge merge;
 
 	if (!operands_fit(aggregation))
 		return false;
-	merge = run_once(aggregation, k, row_budget_kb, stats);
+	merge = run_once(aggregation, k, max_distance, row_budget_kb, stats);
 	if (merge.objection.signature != NULL &&
 		merge.objection.column == CKNN_NULL_VECTOR &&
 		aggregation->predictor->model->stored != NULL)
 	{
 		ignore_stored_column(aggregation);
-		merge = run_once(aggregation, k, row_budget_kb, stats);
+		merge = run_once(aggregation, k, max_distance, row_budget_kb, stats);
 	}
 	if (!merge.is_complete && aggregation->nqueries == 1 &&
 		aggregation->prepared->allows_workers)
 	{
 		aggregation->prepared->allows_workers = false;
-		merge = run_once(aggregation, k, row_budget_kb, stats);
+		merge = run_once(aggregation, k, max_distance, row_budget_kb, stats);
 	}
 	if (merge.objection.signature != NULL)
 		note_mistyped(aggregation, merge.objection);

@@ -26,6 +26,7 @@ typedef struct CknnAggregation
 	CknnPrepared *prepared;
 
 	/* Running sets these. */
+	CknnRowType row_type;
 	CknnTopK topk; /* for each query that has a vector */
 	bool ignores_stored;
 	const CknnColumn *mistyped; /* a column that a shard has as another type, or NULL */
@@ -39,7 +40,8 @@ extern bool cknn_aggregation_prepare(CknnAggregation *aggregation);
  * Returns false if there are several queries and they proved too many, or for
  * mistyped.
  */
-extern bool cknn_aggregation_run(CknnAggregation *aggregation, int k, int row_budget_kb,
+extern bool cknn_aggregation_run(CknnAggregation *aggregation, int k,
+								 double max_distance, int row_budget_kb,
 								 CknnStats *stats);
 
 #endif

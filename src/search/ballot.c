@@ -32,6 +32,8 @@ open_ballot(CknnPredictor *predictor, const CknnHit *hits, int count)
 	while (count > 0 && hits[count - 1].distance > model->max_distance)
 		count--;
 	ballot.nneighbors = count;
+	for (int i = 0; i < count; i++)
+		__builtin_prefetch(cknn_row_values(hits[i].row) + 1);
 	ballot.weights = palloc(sizeof(double) * count);
 	if (model->classes != NULL)
 		ballot.class_sizes = palloc(sizeof(double) * count);

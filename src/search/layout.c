@@ -4,12 +4,16 @@
  */
 #include "postgres.h"
 
+#include <math.h>
+
+#include "access/htup_details.h"
 #include "access/relation.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_inherits.h"
 #include "optimizer/optimizer.h"
 #include "rewrite/rewriteHandler.h"
 #include "utils/lsyscache.h"
+#include "utils/syscache.h"
 
 #include "search/layout.h"
 
@@ -25,6 +29,19 @@ read_by_view(Oid relid)
 							   &other_objects, &has_row_security);
 	relation_close(view, NoLock);
 	return relations;
+}
+
+static double
+counted_rows(Oid relid)
+{
+	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(relid));
+	double nrows;
+
+	if (tuple == NULL)
+		return 0;
+	nrows = ((Form_pg_class) GETSTRUCT(tuple))->reltuples;
+	ReleaseSysCache(tuple);
+	return nrows > 0 ? nrows : INFINITY;
 }
 
 CknnLayout
@@ -46,6 +63,8 @@ cknn_layout(Oid source)
 			char relkind = get_rel_relkind(lfirst_oid(cell));
 
 			layout.relations = lappend_oid(layout.relations, lfirst_oid(cell));
+			if (relkind != RELKIND_VIEW && relkind != RELKIND_PARTITIONED_TABLE)
+				layout.nrows += counted_rows(lfirst_oid(cell));
 			layout.has_shards |= relkind == RELKIND_FOREIGN_TABLE;
 			layout.has_subpartitions |=
 				relkind == RELKIND_PARTITIONED_TABLE && lfirst_oid(cell) != relid;

@@ -9,8 +9,9 @@
 
 typedef struct CknnLayout
 {
-	List *
-		relations; /* OIDs of the source, what it reads if a view, and all partitions */
+	/* OIDs of the source, what it reads if it is a view, and all partitions */
+	List *relations;
+	double nrows;	 /* in all of those, when last counted; infinite if unknown */
 	bool has_shards; /* some are foreign tables */
 	bool has_subpartitions;
 } CknnLayout;

@@ -5,7 +5,7 @@
  * In network byte order:
  *
  *		int8 format, int8 from a worker, int64 rows scanned, int64 exact distances,
- *		int8 complete, and if so, for each query:
+ *		int8 CknnEnding, and if hits follow, for each query:
  *			int32 hits, and for each:
  *				float8 distance, int32 row number, and a new number's fields
  *
@@ -29,6 +29,9 @@
 #define PARTIAL_FORMAT 1
 #define OBJECTION_FORMAT 2
 
+/* Hits are read, and then merged, this many at a time. */
+#define MERGED_HITS 256
+
 typedef struct Transfer
 {
 	StringInfo bytes;
@@ -40,27 +43,27 @@ static void
 write_hits(void *arg)
 {
 	const Transfer *transfer = arg;
-	const CknnTopK *topk = transfer->topk;
+	const CknnHeap *heaps = transfer->topk->heaps;
+	const CknnHeap *end = heaps + transfer->topk->nqueries;
 	StringInfo out = transfer->bytes;
 	int nrows = 0;
 
-	for (int query = 0; query < topk->nqueries; query++)
-		for (int i = 0; i < topk->nhits[query]; i++)
-			((CknnTrainingRow *) cknn_topk_hits(topk, query)[i].row)->position = -1;
+	for (const CknnHeap *heap = heaps; heap < end; heap++)
+		for (int i = 0; i < heap->count; i++)
+			((CknnTrainingRow *) heap->hits[i].row)->position = -1;
 
-	for (int query = 0; query < topk->nqueries; query++)
+	for (const CknnHeap *heap = heaps; heap < end; heap++)
 	{
 		CHECK_FOR_INTERRUPTS();
-		pq_sendint32(out, topk->nhits[query]);
-		for (int i = 0; i < topk->nhits[query]; i++)
+		pq_sendint32(out, heap->count);
+		for (int i = 0; i < heap->count; i++)
 		{
-			CknnHit hit = cknn_topk_hits(topk, query)[i];
-			CknnTrainingRow *row = (CknnTrainingRow *) hit.row;
+			CknnTrainingRow *row = (CknnTrainingRow *) heap->hits[i].row;
 			bool is_new = row->position < 0;
 
 			if (is_new)
 				row->position = nrows++;
-			pq_sendfloat8(out, hit.distance);
+			pq_sendfloat8(out, heap->hits[i].distance);
 			pq_sendint32(out, row->position);
 			for (int f = 0; is_new && f < transfer->type->nfields; f++)
 				cknn_field_send(&transfer->type->fields[f], row->values[f], out);
@@ -69,18 +72,20 @@ write_hits(void *arg)
 }
 
 void
-cknn_partial_write(StringInfo out, CknnRowType *type, const CknnTopK *topk,
-				   int64 rows_scanned, int64 exact_distances)
+cknn_partial_write(StringInfo out, int64 rows_scanned, int64 exact_distances,
+				   CknnEnding ending)
 {
-	Transfer transfer = {out, type, unconstify(CknnTopK *, topk)};
-
 	pq_sendint8(out, PARTIAL_FORMAT);
 	pq_sendint8(out, IsParallelWorker());
 	pq_sendint64(out, rows_scanned);
 	pq_sendint64(out, exact_distances);
-	pq_sendint8(out, topk != NULL);
-	if (topk != NULL)
-		cknn_field_transfer(write_hits, &transfer);
+	pq_sendint8(out, ending);
+}
+
+void
+cknn_partial_write_hits(StringInfo out, CknnRowType *type, CknnTopK *topk)
+{
+	cknn_field_transfer(write_hits, &(Transfer){out, type, topk});
 }
 
 void
@@ -123,30 +128,40 @@ read_row(StringInfo in, CknnRowType *type)
 	return row;
 }
 
+/* Adds its row to the list, if that is new. */
+static CknnHit
+read_hit(StringInfo in, CknnRowType *type, List **rows)
+{
+	double distance = pq_getmsgfloat8(in);
+	int position = (int) pq_getmsgint(in, 4);
+
+	if (!isfinite(distance) || distance < 0 || position < 0 ||
+		position > list_length(*rows))
+		reject();
+	if (position == list_length(*rows))
+		*rows = lappend(*rows, read_row(in, type));
+	return (CknnHit){distance, list_nth(*rows, position)};
+}
+
 static void
 read_hits(void *arg)
 {
 	const Transfer *transfer = arg;
-	StringInfo in = transfer->bytes;
+	CknnHit hits[MERGED_HITS];
 	List *rows = NIL;
 	ListCell *cell;
 
 	for (int query = 0; query < transfer->topk->nqueries; query++)
-	{
-		CHECK_FOR_INTERRUPTS();
-		for (uint32 nhits = pq_getmsgint(in, 4); nhits > 0; nhits--)
+		for (uint32 nleft = pq_getmsgint(transfer->bytes, 4); nleft > 0;)
 		{
-			double distance = pq_getmsgfloat8(in);
-			int position = (int) pq_getmsgint(in, 4);
+			int count = (int) Min(nleft, MERGED_HITS);
 
-			if (!isfinite(distance) || distance < 0 || position < 0 ||
-				position > list_length(rows))
-				reject();
-			if (position == list_length(rows))
-				rows = lappend(rows, read_row(in, transfer->type));
-			cknn_topk_offer(transfer->topk, query, distance, list_nth(rows, position));
+			CHECK_FOR_INTERRUPTS();
+			for (int i = 0; i < count; i++)
+				hits[i] = read_hit(transfer->bytes, transfer->type, &rows);
+			cknn_topk_offer_all(transfer->topk, query, hits, count);
+			nleft -= count;
 		}
-	}
 	foreach(cell, rows)
 		cknn_row_release(&transfer->type->methods, lfirst(cell));
 	list_free(rows);
@@ -181,6 +196,7 @@ cknn_partial_merge(const bytea *partials, CknnRowType *type, CknnTopK *topk,
 		int format = pq_getmsgbyte(&in);
 		bool from_worker;
 		int64 rows_scanned;
+		int ending;
 
 		if (format == OBJECTION_FORMAT)
 		{
@@ -193,9 +209,13 @@ cknn_partial_merge(const bytea *partials, CknnRowType *type, CknnTopK *topk,
 		rows_scanned = add_count(&in, &stats->rows_scanned);
 		stats->worker_rows += from_worker ? rows_scanned : 0;
 		add_count(&in, &stats->exact_distances);
-		if (!pq_getmsgbyte(&in))
+		ending = pq_getmsgbyte(&in);
+		if (ending > CKNN_HITS_DELIVERED)
+			reject();
+		if (ending == CKNN_HITS_FOLLOW)
+			cknn_field_transfer(read_hits, &transfer);
+		if (ending == CKNN_GAVE_UP || topk->room->ran_out)
 			return false;
-		cknn_field_transfer(read_hits, &transfer);
 	}
 	return true;
 }

@@ -41,6 +41,8 @@ typedef struct CknnQueries
 	bool with_targets; /* and only the rows that have one */
 	int sample;		   /* the most rows to take; 0 is all */
 	int64 seed;
+
+	bool past_max_distance; /* whether to find all k, however far they are */
 } CknnQueries;
 
 /* The transform that a query goes through before cknn_query_set_vector() */
@@ -58,7 +60,7 @@ extern int *cknn_query_order(CknnPredictor *predictor, const CknnQuery *queries,
 static inline CknnNeighbors
 cknn_ranked_neighbors(CknnTopK *topk, int query)
 {
-	return (CknnNeighbors){topk->nhits[query], cknn_topk_rank(topk, query)};
+	return (CknnNeighbors){topk->heaps[query].count, cknn_topk_rank(topk, query)};
 }
 
 #endif

@@ -282,7 +282,8 @@ cknn_refine(CknnPredictor *predictor, CknnQuery *queries, int count, int k,
 							 .stats = stats};
 
 	collect_links(&refinement, count);
-	cknn_topk_init(&refinement.topk, &predictor->row_type.methods, count, k);
+	cknn_topk_init(&refinement.topk, &predictor->row_type.methods, count, k,
+				   predictor->model->max_distance);
 	if (refinement.nlinks > 0)
 		fetch_rows(&refinement);
 	for (int query = 0; query < count; query++)

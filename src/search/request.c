@@ -143,6 +143,7 @@ write_conditions(OperandWriter *writer, const CknnExpectations *expected)
 	StringInfo out = writer->bytes;
 	int start;
 
+	pq_sendfloat8(out, expected->max_distance);
 	pq_sendint8(out, expected->has_weight);
 	pq_sendint8(out, expected->nconditions);
 	pq_sendbytes(out, (const char *) expected->operators, expected->nconditions);
@@ -156,7 +157,8 @@ write_conditions(OperandWriter *writer, const CknnExpectations *expected)
 static uint32
 choose_format(const CknnExpectations *expected)
 {
-	if (expected->has_weight || expected->nconditions > 0)
+	if (expected->has_weight || expected->nconditions > 0 ||
+		!isinf(expected->max_distance))
 		return FORMAT_3_MAGIC;
 	return expected->signatures != NIL ? FORMAT_2_MAGIC : FORMAT_1_MAGIC;
 }
@@ -222,7 +224,9 @@ read_conditions(StringInfo in, CknnExpectations *expected)
 {
 	StringInfoData operands = {0};
 
-	require(in->len - in->cursor >= 2);
+	require(in->len - in->cursor >= (int) sizeof(float8) + 2);
+	expected->max_distance = pq_getmsgfloat8(in);
+	require(expected->max_distance >= 0);
 	expected->has_weight = pq_getmsgbyte(in) != 0;
 	expected->nconditions = pq_getmsgbyte(in);
 	require(expected->nconditions <= CKNN_MAX_CONDITIONS &&
@@ -252,7 +256,7 @@ read_expectations(const CknnRequest *request, CknnExpectations *expected,
 						 .len = (int) VARSIZE(request),
 						 .cursor = (int) queries_end(request)};
 
-	*expected = (CknnExpectations){0};
+	*expected = (CknnExpectations){.max_distance = INFINITY};
 	if (request->magic == FORMAT_1_MAGIC)
 		return in;
 	require(in.len - in.cursor >= 2);
@@ -310,11 +314,21 @@ cknn_request_check(const bytea *bytes)
 	/* Leave-one-out asks for one neighbor more than a user can. */
 	require(request->k >= 1 && request->k <= CKNN_MAX_K + 1);
 	if (request->nqueries > 1 &&
-		cknn_scan_query_nbytes(request->ndims, request->k) * request->nqueries >
+		cknn_scan_query_nbytes(request->ndims, request->k, expected.max_distance) *
+				request->nqueries >
 			cknn_work_mem_nbytes())
 		refuse_size();
 	cknn_check_finite(request->queries, (Size) request->ndims * request->nqueries);
 	return request;
+}
+
+Size
+cknn_request_spare_hits(const CknnRequest *request)
+{
+	if (request->nqueries == 1)
+		return request->k;
+	return Min((Size) request->row_budget_kb * 1024, cknn_work_mem_nbytes()) /
+		   sizeof(CknnHit);
 }
 
 static void

@@ -23,10 +23,11 @@
  * before the scopes: a byte for needs_vectors, a byte that counts the signatures, and
  * each of those with a zero byte after it.
  *
- * Format 3 is for conditions and weights.  It may have no signatures.  After those come
- * a byte for has_weight, a byte that counts the conditions, and one for each operator.
- * Then an int32 gives the size of the operands.  For each condition, these are the
- * number of values in all, and for each query, its number of values and those values.
+ * Format 3 is for conditions, weights and radii.  It may have no signatures.  After
+ * those come a float8 for max_distance, a byte for has_weight, a byte that counts the
+ * conditions, and one for each operator.  Then an int32 gives the size of the operands.
+ * For each condition, these are the number of values in all, and for each query, its
+ * number of values and those values.
  */
 typedef struct CknnRequest
 {
@@ -36,7 +37,8 @@ typedef struct CknnRequest
 	int32 nqueries;
 	int32 nscopes; /* 0 if the model has none */
 	int32 k;
-	int32 row_budget_kb; /* for ids and targets; past it, a block is given up */
+	int32 row_budget_kb; /* for ids and targets, and again for hits beyond each query's
+						  * first few; past it, a block is given up */
 	int32 metric;
 	double power;
 	float queries[FLEXIBLE_ARRAY_MEMBER];
@@ -49,11 +51,12 @@ typedef struct CknnScopes
 	int *nqueries;
 } CknnScopes;
 
-/* What the sender takes the aggregate's arguments to be */
+/* What the sender takes the aggregate's arguments to be, and which rows it wants */
 typedef struct CknnExpectations
 {
-	bool needs_vectors; /* a NULL vector means that a stored column was not filled */
-	List *signatures;	/* of each argument after the vector; NIL unless on shards */
+	bool needs_vectors;	 /* a NULL vector means that a stored column was not filled */
+	List *signatures;	 /* of each argument after the vector; NIL unless on shards */
+	double max_distance; /* see CknnTopK */
 	bool has_weight;
 	int nconditions;
 	uint8 operators[CKNN_MAX_CONDITIONS];
@@ -79,6 +82,9 @@ extern CknnRequest *cknn_request_make(CknnPredictor *predictor,
 extern const CknnRequest *cknn_request_check(const bytea *bytes);
 extern CknnExpectations cknn_request_expectations(const CknnRequest *request);
 extern CknnScopes cknn_request_scopes(const CknnRequest *request, CknnField *field);
+
+/* The slots by which one process's top k may grow */
+extern Size cknn_request_spare_hits(const CknnRequest *request);
 
 /* There is a field, and a result, for each condition. */
 extern void cknn_request_operands(const CknnRequest *request, CknnField *const *fields,

@@ -160,6 +160,8 @@ cknn_row_make(CknnRowType *type, const Datum *values, MemoryContext context)
 		row->values[i] =
 			PointerGetDatum(memcpy(tail, DatumGetPointer(flat[i]), length));
 		tail += MAXALIGN(length);
+		if (flat[i] != values[i])
+			pfree(DatumGetPointer(flat[i]));
 	}
 	return &row->head;
 }

@@ -23,6 +23,7 @@ struct CknnScopeScans
 	MemoryContext context;
 	CknnSpace space;
 	int nqueries;
+	double share;
 	CknnField field;
 	CknnScopes scopes; /* with no scopes, one that has no value */
 	const CknnRanks *ranks;
@@ -31,7 +32,7 @@ struct CknnScopeScans
 
 CknnScopeScans *
 cknn_scope_scans_begin(const CknnRequest *request, const CknnColumn *scope,
-					   const CknnRanks *ranks, CknnTopK *topk)
+					   const CknnRanks *ranks, CknnTopK *topk, double share)
 {
 	CknnScopeScans *scans = palloc0(sizeof(CknnScopeScans));
 	int first = 0;
@@ -40,6 +41,7 @@ cknn_scope_scans_begin(const CknnRequest *request, const CknnColumn *scope,
 	scans->space =
 		(CknnSpace){cknn_kernel, request->metric, request->power, request->ndims};
 	scans->nqueries = request->nqueries;
+	scans->share = share;
 	scans->ranks = ranks;
 	scans->scopes = (CknnScopes){1, NULL, &scans->nqueries};
 	if (scope != NULL)
@@ -72,12 +74,14 @@ cknn_scope_scans_find(CknnScopeScans *scans, Datum scope)
 	if (part->scan == NULL)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(scans->context);
-		Size share = cknn_work_mem_nbytes() / 8 / scans->nqueries * part->topk.nqueries;
+		int count = part->topk.nqueries;
 
-		part->scan = cknn_scan_begin(&scans->space, part->queries, &part->topk, share);
-		if (scans->ranks != NULL)
-			cknn_scan_set_gate(part->scan, cknn_ranks_gate(scans->ranks, part->first,
-														   part->topk.nqueries));
+		part->scan = cknn_scan_begin(
+			&scans->space, part->queries, &part->topk,
+			scans->ranks != NULL ? cknn_ranks_gate(scans->ranks, part->first, count)
+								 : NULL,
+			cknn_work_mem_nbytes() / 4 / scans->nqueries * count);
+		cknn_scan_share(part->scan, scans->share / scans->nqueries * count);
 		MemoryContextSwitchTo(caller);
 	}
 	return part->scan;
@@ -86,6 +90,7 @@ cknn_scope_scans_find(CknnScopeScans *scans, Datum scope)
 int64
 cknn_scope_scans_flush(CknnScopeScans *scans)
 {
+	MemoryContext caller = MemoryContextSwitchTo(scans->context);
 	int64 nexact = 0;
 
 	for (int i = 0; i < scans->scopes.count; i++)
@@ -94,5 +99,6 @@ cknn_scope_scans_flush(CknnScopeScans *scans)
 			cknn_scan_flush(scans->parts[i].scan);
 			nexact += cknn_scan_nexact(scans->parts[i].scan);
 		}
+	MemoryContextSwitchTo(caller);
 	return nexact;
 }

@@ -12,11 +12,12 @@ typedef struct CknnScopeScans CknnScopeScans;
 
 /*
  * scope and ranks are for the request's scopes and conditions, and NULL if it has
- * none.
+ * none.  share is as for cknn_scan_share(), over all scopes.
  */
 extern CknnScopeScans *cknn_scope_scans_begin(const CknnRequest *request,
 											  const CknnColumn *scope,
-											  const CknnRanks *ranks, CknnTopK *topk);
+											  const CknnRanks *ranks, CknnTopK *topk,
+											  double share);
 
 /* The scan for a row of this scope, or NULL if no query wants it */
 extern CknnScan *cknn_scope_scans_find(CknnScopeScans *scans, Datum scope);

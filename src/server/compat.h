@@ -36,6 +36,7 @@
 
 #if PG_VERSION_NUM >= 180000
 #define cknn_vacuum_delay_point() vacuum_delay_point(false)
+#define cknn_init_toast_snapshot(snapshot) (*(snapshot) = *get_toast_snapshot())
 #define cknn_disable_path(path) ((path)->disabled_nodes = 2)
 #define cknn_count_index_search(desc)                                                  \
 	((desc)->instrument ? (void) (desc)->instrument->nsearches++ : (void) 0)
@@ -45,6 +46,7 @@
 #define CKNN_EXECUTOR_RUN_ARGUMENTS desc, direction, count
 #else
 #define cknn_vacuum_delay_point() vacuum_delay_point()
+#define cknn_init_toast_snapshot(snapshot) init_toast_snapshot(snapshot)
 #define cknn_disable_path(path) ((void) 0)
 #define cknn_count_index_search(desc) ((void) 0)
 #define CKNN_EXECUTOR_RUN_PARAMETERS                                                   \

@@ -21,6 +21,14 @@ cknn_host_alloc(size_t count, size_t item_nbytes)
 	return start + (TYPEALIGN(CKNN_CACHE_LINE, start) - (uintptr_t) start);
 }
 
+void *
+cknn_host_resize(void *old, size_t count, size_t item_nbytes)
+{
+	Size nbytes = mul_size(count, item_nbytes);
+
+	return old == NULL ? palloc(nbytes) : repalloc(old, nbytes);
+}
+
 void
 cknn_host_out_of_memory(size_t nbytes)
 {

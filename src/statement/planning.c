@@ -29,8 +29,8 @@ static bool avoids_fetching = false;
 static set_rel_pathlist_hook_type next_pathlist_hook;
 
 /* Each process finds its own top k, so more of them than CPUs only add work. */
-static int
-most_workers(void)
+int
+cknn_planning_most_workers(void)
 {
 	static long ncpus = 0;
 
@@ -49,7 +49,7 @@ cknn_planning_nworkers(const CknnOutline *serial, double row_ns)
 
 	if (serial_ns <= PAYBACK_FACTOR * parallel_setup_cost * CKNN_COST_UNIT_NS)
 		return 0;
-	return most_workers();
+	return cknn_planning_most_workers();
 }
 
 /*
@@ -86,7 +86,7 @@ cknn_planning_steer(const CknnStatement *statement, bool in_parallel,
 	if (in_parallel)
 	{
 		cknn_guc_override("max_parallel_workers_per_gather",
-						  psprintf("%d", most_workers()));
+						  psprintf("%d", cknn_planning_most_workers()));
 		cknn_guc_override("parallel_setup_cost", "0");
 		cknn_guc_override("parallel_tuple_cost", "0");
 		cknn_guc_override("min_parallel_table_scan_size", "0");

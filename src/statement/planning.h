@@ -12,6 +12,8 @@
 extern void cknn_planning_steer(const CknnStatement *statement, bool in_parallel,
 								void (*plan)(void *arg), void *arg);
 
+extern int cknn_planning_most_workers(void);
+
 /*
  * How many workers to ask for, given the serial plan and the work for each row that the
  * planner cannot see

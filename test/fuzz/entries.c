@@ -60,7 +60,8 @@ fuzz_merge(PG_FUNCTION_ARGS)
 	StringInfoData out;
 
 	cknn_row_type_init(&type, cknn_expression_columns(examples), false);
-	cknn_topk_init(&topk, &type.methods, PG_GETARG_INT32(1), PG_GETARG_INT32(2));
+	cknn_topk_init(&topk, &type.methods, PG_GETARG_INT32(1), PG_GETARG_INT32(2),
+				   INFINITY);
 	if (!cknn_partial_merge(PG_GETARG_BYTEA_P_COPY(0), &type, &topk, &stats,
 							&objection))
 		PG_RETURN_NULL();
@@ -70,7 +71,7 @@ fuzz_merge(PG_FUNCTION_ARGS)
 	{
 		const CknnHit *hits = cknn_topk_rank(&topk, query);
 
-		for (int i = 0; i < topk.nhits[query]; i++)
+		for (int i = 0; i < topk.heaps[query].count; i++)
 			appendStringInfo(
 				&out, "%d %g %s %s\n", query, hits[i].distance,
 				cknn_key_describe(&type.id, cknn_row_values(hits[i].row), NULL),

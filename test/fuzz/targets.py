@@ -98,7 +98,7 @@ def request_for_shards(signatures: Sequence[bytes], scopes: bytes = b"", nscopes
 
 def request_with_conditions(
     operators: Sequence[int], values: Sequence[Sequence[Sequence[bytes]]], has_weight: bool = False,
-    scopes: bytes = b"", nscopes: int = 0,
+    scopes: bytes = b"", nscopes: int = 0, max_distance: float = 30,
 ) -> bytes:
     """The same in format 3.  values has, for each condition, a list for each query."""
     def count(number: int) -> bytes:
@@ -109,7 +109,8 @@ def request_with_conditions(
         + b"".join(count(len(each)) + b"".join(count(len(v)) + v for v in each) for each in lists)
         for lists in values
     )
-    rest = bytes([0, 0, has_weight, len(operators), *operators]) + count(len(operands)) + operands
+    rest = struct.pack(">2bd2b", 0, 0, max_distance, has_weight, len(operators)) + bytes(operators)
+    rest += count(len(operands)) + operands
     return struct.pack("=I", REQUEST_MAGIC + 2) + request(0, rest + scopes, nscopes)[4:]
 
 
@@ -199,6 +200,8 @@ def condition_targets() -> Iterator[Target]:
         mutate_bytes, partial(search, "nullif(id, 9), id, label"),
         invalid=[
             request_with_conditions([8], [numbers]),
+            request_with_conditions([2], [numbers], max_distance=-1),
+            request_with_conditions([2], [numbers], max_distance=float("nan")),
             request_with_conditions([2], [numbers[:3]]),
             request_with_conditions([2], [numbers + numbers]),
             request_with_conditions([2], [[[], *numbers[1:]]]),

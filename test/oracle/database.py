@@ -5,7 +5,7 @@ import psycopg
 from psycopg.rows import namedtuple_row
 from psycopg.types.json import Jsonb
 
-KERNELS = ["portable", "blas", "avx2", "avx512"]
+KERNELS = ["portable", "blas", "avx2", "avx512", "dotprod"]
 
 
 def by_query(rows):

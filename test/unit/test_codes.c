@@ -53,17 +53,18 @@ check_products(const CknnSpace *space)
 	CknnSketch group;
 
 	cknn_frame_init(&frame, space, vector, 1);
-	cknn_sketch_init(&panel, &frame, CKNN_SKETCH_PANELS, CKNN_GROUP);
-	cknn_sketch_init(&group, &frame, CKNN_SKETCH_CODES, CKNN_GROUP);
+	cknn_sketch_init(&panel, &frame, CKNN_SKETCH_PANELS, space->ndims, CKNN_GROUP);
+	cknn_sketch_init(&group, &frame, CKNN_SKETCH_CODES, space->ndims, CKNN_GROUP);
 	for (int shape = 0; shape < CKNN_GROUP; shape++)
 	{
 		for (int i = 0; i < space->ndims; i++)
 			vector[i] = feature(shape, i);
-		cknn_sketch_set(&panel, shape, vector, 0);
-		cknn_sketch_set(&group, shape, vector, 0);
+		cknn_sketch_set(&panel, shape, vector);
+		cknn_sketch_set(&group, shape, vector);
 	}
-	space->kernel.routines->sift_codes(&panel.set, &group.set, CKNN_GROUP, group.nruns,
-									   kept, (float *) dots);
+	space->kernel.routines->sift_codes(&panel.set, &group.set,
+									   (int[]){0, 1, 2, 3, 4, 5}, CKNN_GROUP,
+									   group.nruns, kept, (float *) dots);
 	for (int slot = 0; slot < CKNN_GROUP; slot++)
 		for (int member = 0; member < CKNN_GROUP; member++)
 		{

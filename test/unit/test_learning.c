@@ -63,8 +63,7 @@ distance_sq(const float *a, const float *b, const float *weights, int ndims)
 	return sum;
 }
 
-/* One row's loss, straight from its definition, when all the points that it admits vote
- */
+/* One row's loss, by its definition, when all the points that it admits vote */
 static double
 defined_loss(const CknnExamples *examples, CknnLoss loss, int query,
 			 const float *points, int ndims, const float *weights, double sharpness)
@@ -236,8 +235,7 @@ nearby_rows_are_the_nearest_admitted(void **state)
 	}
 }
 
-/* Rows at their class's mean plus or minus (3, 3) or (1, -1) have covariance [5 4; 4
- * 5]. */
+/* Rows at +-(3, 3) and +-(1, -1) from their mean have covariance [5 4; 4 5]. */
 static void
 whitening_factors_the_shrunk_covariance(void **state)
 {
@@ -248,7 +246,7 @@ whitening_factors_the_shrunk_covariance(void **state)
 	for (int i = 0; i < 24; i++)
 		examples.rows[i] =
 			deviations[i / 6][i % 2] + 10 * (float) examples.labels[i / 2];
-	triangle = cknn_whitening_fit(&examples, cknn_examples_all(&examples));
+	triangle = cknn_whitening_fit(&examples, cknn_examples_all(&examples), 0.25f);
 
 	/* Shrinking by a quarter gives [5 3; 3 5]. */
 	check_near(triangle[0], sqrt(5), 1e-6);

@@ -9,11 +9,9 @@
 
 #include "core/scan.h"
 #include "core/store.h"
+#include "shapes.h"
 
 #define REDUCED_QUERIES 9
-
-/* Turns a random number into one feature of a vector. */
-typedef double (*Shape)(double x, int vector, int feature);
 
 typedef struct Problem
 {
@@ -24,6 +22,9 @@ typedef struct Problem
 	int k;
 	CknnMetric metric;
 	double power;
+	int radius_rank; /* if not 0, the first query's distance of this rank is
+						max_distance */
+	bool is_split;
 
 	float *vectors; /* the rows, then the queries */
 	CknnHit *expected;
@@ -101,35 +102,58 @@ pose(Problem *problem)
 	}
 }
 
+static double
+max_distance(const Problem *problem)
+{
+	return problem->radius_rank > 0 ? problem->expected[problem->radius_rank].distance
+									: INFINITY;
+}
+
 /* Also lets go of the hits. */
 static void
 check_hits(const Problem *problem, int query, CknnTopK *topk, int place)
 {
+	const CknnHit *expected = problem->expected + (size_t) query * problem->nrows;
 	CknnHit *hits = cknn_topk_rank(topk, place);
+	int count = CKNN_MIN(problem->k, problem->nrows);
 
-	assert_int_equal(topk->nhits[place], CKNN_MIN(problem->k, problem->nrows));
-	assert_memory_equal(hits, problem->expected + (size_t) query * problem->nrows,
-						sizeof(CknnHit) * topk->nhits[place]);
-	for (int i = 0; i < topk->nhits[place]; i++)
+	while (count > CKNN_MIN_HITS &&
+		   expected[count - 1].distance > max_distance(problem))
+		count--;
+	assert_int_equal(topk->heaps[place].count, count);
+	assert_memory_equal(hits, expected, sizeof(CknnHit) * count);
+	for (int i = 0; i < count; i++)
 		cknn_row_release(&methods, hits[i].row);
 }
 
-/* Rows arrive in falling order of id, so each tie must displace an earlier row. */
+/*
+ * Rows arrive in falling order of id, so each tie must displace an earlier row.  If the
+ * problem is split, the last third goes through a second scan, as the rows of another
+ * partition would.
+ */
 static int64_t
 check_scan(const Problem *problem, const CknnSpace *space)
 {
+	int ends[] = {problem->nrows, problem->is_split ? problem->nrows / 3 : 0, 0};
+	int64_t nexact = 0;
 	CknnTopK topk;
-	CknnScan *scan;
 
-	cknn_topk_init(&topk, &methods, problem->nqueries, problem->k);
-	scan = cknn_scan_begin(space, vector(problem, problem->nrows), &topk, 16 << 20);
-	for (int i = problem->nrows - 1; i >= 0; i--)
-		cknn_scan_add(scan, vector(problem, i), NULL, make_row, &problem->rows[i]);
-	cknn_scan_flush(scan);
+	cknn_topk_init(&topk, &methods, problem->nqueries, problem->k,
+				   max_distance(problem));
+	for (int part = 0; part < 1 + problem->is_split; part++)
+	{
+		CknnScan *scan = cknn_scan_begin(space, vector(problem, problem->nrows), &topk,
+										 NULL, 16 << 20);
+
+		for (int i = ends[part] - 1; i >= ends[part + 1]; i--)
+			cknn_scan_add(scan, vector(problem, i), NULL, make_row, &problem->rows[i]);
+		cknn_scan_flush(scan);
+		nexact += cknn_scan_nexact(scan);
+	}
 	for (int query = 0; query < problem->nqueries; query++)
 		check_hits(problem, query, &topk, query);
 	assert_int_equal(nlive_rows, 0);
-	return cknn_scan_nexact(scan);
+	return nexact;
 }
 
 static CknnStore *
@@ -152,7 +176,7 @@ check_store(const Problem *problem, CknnStore *store)
 	{
 		CknnTopK topk;
 
-		cknn_topk_init(&topk, &methods, 1, problem->k);
+		cknn_topk_init(&topk, &methods, 1, problem->k, max_distance(problem));
 		nexact += cknn_store_search(
 			store, &(CknnStoreQuery){vector(problem, problem->nrows + query)}, &topk);
 		check_hits(problem, query, &topk, 0);
@@ -226,43 +250,11 @@ check_clustered(Problem problem)
 	return most / problem.nrows / problem.nqueries;
 }
 
-#define SHAPE(name, expression)                                                        \
-	static double name(double x, int vector, int feature)                              \
-	{                                                                                  \
-		return expression;                                                             \
-	}
-
 /* clang-format off */
-SHAPE(plain, x)
-SHAPE(far_from_origin, 10000 + x)
-SHAPE(huge, 3e38 * x)
-SHAPE(tiny, 1e-38 * x)
-SHAPE(denormal, 1e-44 * x)
-SHAPE(grid, round(x))
-SHAPE(identical, 0.1)
 SHAPE(extreme_codes, x < -0.98 ? vector % 2 : 1 - vector % 2)
-SHAPE(one_huge_feature, feature == 0 ? 1000 * x : x)
 SHAPE(one_huge_flag, feature == 0 ? 200 * (vector % 2) : x)
 SHAPE(approaching, vector < 5000 ? vector : x)
-SHAPE(far_clusters, x + 1e4 * (vector % 3))
-SHAPE(every_magnitude, ldexp(x, vector * 37 % 270 - 143))
-SHAPE(some_zero_vectors, vector % 7 == 0 ? 0 : x)
-SHAPE(nearly_parallel, (1 + vector % 11) * (1 + feature + 1e-6 * x))
-SHAPE(opposed_or_zero, vector % 50 == 0 ? 0 : (vector < 600 ? 1 : -1) * (2 + x))
 /* clang-format on */
-
-static const Shape hard_shapes[] = {far_from_origin,
-									huge,
-									tiny,
-									denormal,
-									grid,
-									identical,
-									one_huge_feature,
-									far_clusters,
-									every_magnitude,
-									some_zero_vectors,
-									nearly_parallel,
-									opposed_or_zero};
 
 static void
 any_dimensions(void **state)
@@ -320,6 +312,42 @@ any_data_by_the_other_metrics(void **state)
 		check((Problem){hard_shapes[i], 2, 200, 9, 4, CKNN_METRIC_MINKOWSKI, 1.5});
 		check((Problem){hard_shapes[i], 2, 200, 9, 4, CKNN_METRIC_MINKOWSKI,
 						CKNN_MAX_POWER});
+	}
+}
+
+static void
+any_data_in_a_tree(void **state)
+{
+	const CknnMetric metrics[] = {CKNN_METRIC_EUCLIDEAN, CKNN_METRIC_MANHATTAN,
+								  CKNN_METRIC_CHEBYSHEV, CKNN_METRIC_MINKOWSKI};
+
+	for (int i = 0; i < lengthof(hard_shapes); i++)
+	{
+		check((Problem){hard_shapes[i], 2, 300, 256, 4});
+		check((Problem){hard_shapes[i], 1 + i % 4, 33 + i, 256, 1 + 3 * i,
+						metrics[i / 3], 3, .is_split = true});
+	}
+	assert_true(unit_is_reduced ||
+				check((Problem){plain, 2, 2000, 256, 3}).scan < 0.01);
+}
+
+/* From no row within the radius to more than k, in a tree, tiles, a guide, and alone */
+static void
+any_radius(void **state)
+{
+	const int ks[] = {2, 5, 40, 100000};
+
+	for (int i = 0; i < 2 * lengthof(ks); i++)
+	{
+		Shape shape = i < lengthof(ks) ? plain : grid;
+		int k = ks[i % lengthof(ks)];
+		int rank = 1 + i * i * i;
+
+		check((Problem){shape, 3, 500, 256, k, .radius_rank = rank});
+		check(
+			(Problem){shape, 20, 500, 70, k, CKNN_METRIC_COSINE, .radius_rank = rank});
+		check((Problem){shape, 6, 1100, 256, k, .radius_rank = rank});
+		check((Problem){shape, 6, 500, 2, k, .radius_rank = rank, .is_split = true});
 	}
 }
 
@@ -479,11 +507,11 @@ check_admitted_hits(Conditions *conditions, CknnTopK *topk, int place)
 	for (int i = 0; i < problem->nrows && count < problem->k; i++)
 		if (admits_row(all[i].row, conditions))
 		{
-			assert_true(count < topk->nhits[place]);
+			assert_true(count < topk->heaps[place].count);
 			assert_memory_equal(&hits[count], &all[i], sizeof(CknnHit));
 			cknn_row_release(&methods, hits[count++].row);
 		}
-	assert_int_equal(topk->nhits[place], count);
+	assert_int_equal(topk->heaps[place].count, count);
 }
 
 static void
@@ -494,11 +522,11 @@ check_gated(Conditions *conditions, const CknnSpace *space, size_t buffer_nbytes
 	CknnTopK topk;
 	CknnScan *scan;
 
-	cknn_topk_init(&topk, &methods, problem->nqueries, problem->k);
-	scan =
-		cknn_scan_begin(space, vector(problem, problem->nrows), &topk, buffer_nbytes);
-	cknn_scan_set_gate(
-		scan, cknn_gate_create(conditions->ranges, NCONDITIONS, 0, problem->nqueries));
+	cknn_topk_init(&topk, &methods, problem->nqueries, problem->k, INFINITY);
+	scan = cknn_scan_begin(
+		space, vector(problem, problem->nrows), &topk,
+		cknn_gate_create(conditions->ranges, NCONDITIONS, 0, problem->nqueries),
+		buffer_nbytes);
 	for (int i = problem->nrows - 1; i >= 0; i--)
 		cknn_scan_add(scan, vector(problem, i), conditions->ranks[i], make_row,
 					  &problem->rows[i]);
@@ -516,7 +544,7 @@ check_gated(Conditions *conditions, const CknnSpace *space, size_t buffer_nbytes
 		CknnStoreQuery query = {vector(problem, problem->nrows + conditions->query),
 								admits_row, conditions};
 
-		cknn_topk_init(&topk, &methods, 1, problem->k);
+		cknn_topk_init(&topk, &methods, 1, problem->k, INFINITY);
 		cknn_store_search(store, &query, &topk);
 		check_admitted_hits(conditions, &topk, 0);
 	}
@@ -558,6 +586,8 @@ test_search(void)
 		UNIT_TEST(any_data),
 		UNIT_TEST(any_data_by_cosine),
 		UNIT_TEST(any_data_by_the_other_metrics),
+		UNIT_TEST(any_data_in_a_tree),
+		UNIT_TEST(any_radius),
 		UNIT_TEST(filters_discard_most_pairs_by_cosine),
 		UNIT_TEST(filters_discard_most_pairs),
 		UNIT_TEST(coarse_codes_fall_back_to_blas),

@@ -27,6 +27,20 @@ cknn_host_alloc(size_t count, size_t item_nbytes)
 	return memset(block, 0xFF, count * item_nbytes);
 }
 
+void *
+cknn_host_resize(void *old, size_t count, size_t item_nbytes)
+{
+	size_t place = nblocks;
+
+	if (old == NULL)
+		return cknn_host_alloc(count, item_nbytes);
+	while (blocks[--place] != old)
+		assert_true(place > 0);
+	blocks[place] = reallocarray(old, count, item_nbytes);
+	assert_non_null(blocks[place]);
+	return blocks[place];
+}
+
 void
 cknn_host_out_of_memory(size_t nbytes)
 {
@@ -92,7 +106,7 @@ unit_kernels(CknnKernel *kernels)
 {
 	int count = 0;
 
-	for (int id = CKNN_KERNEL_PORTABLE; id <= CKNN_KERNEL_AVX512; id++)
+	for (int id = CKNN_KERNEL_PORTABLE; id <= CKNN_KERNEL_DOTPROD; id++)
 		count += cknn_kernel_choose(id, &kernels[count]);
 	return count;
 }
@@ -124,8 +138,9 @@ main(int argc, char **argv)
 
 	unit_is_reduced = argc > 1 && strcmp(argv[1], "--reduced") == 0;
 	print_kernels();
-	nfailed = test_clusters() + test_codes() + test_golden() + test_kernel() +
-			  test_learning() + test_matrix() + test_metric() + test_pca() +
-			  test_residual() + test_search() + test_statistics() + test_vote();
+	nfailed = test_bounds() + test_clusters() + test_codes() + test_golden() +
+			  test_kernel() + test_learning() + test_matrix() + test_metric() +
+			  test_pca() + test_residual() + test_search() + test_statistics() +
+			  test_vote();
 	return nfailed != 0;
 }

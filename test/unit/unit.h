@@ -45,6 +45,7 @@ extern bool unit_is_reduced;
 /* 1 to 130, 784 and 70,000, or a dozen sizes if reduced; then 0 */
 extern int unit_next_ndims(int ndims);
 
+extern int test_bounds(void);
 extern int test_clusters(void);
 extern int test_codes(void);
 extern int test_golden(void);

@@ -1,0 +1,227 @@
+/*
+ * tree.c
+ *		Searching a buffer of rows that have very few dimensions.
+ *
+ * This is the k-d tree of Friedman, Bentley and Finkel (1977), but it tests a node by
+ * its last split alone.  In so few dimensions, near rows are too close together for
+ * int8 codes to tell apart, and a pair costs less than a filter's bookkeeping would.
+ *
+ * Under every metric but cosine, a distance is at least the difference in any one
+ * dimension.  MARGIN covers the rounding of both, so no row that could be a hit is
+ * skipped.
+ */
+#include "core/tree.h"
+
+#include <float.h>
+
+#include "core/host.h"
+#include "core/select.h"
+
+#define MAX_DIMS 4
+#define MIN_QUERIES 256
+#define LEAF_ROWS 16
+#define MAX_FOUND 256
+#define MARGIN (1 + 0x1p-30)
+
+/* The widest dimension is found from about this many of a node's rows. */
+#define SPLIT_SAMPLE 16
+
+/* Node i has the children 2i + 1 and 2i + 2, which halve its rows. */
+typedef struct Node
+{
+	float split;
+	int dimension;
+} Node;
+
+typedef struct Tree
+{
+	const CknnSpace *space;
+	const float *queries;
+	CknnTopK *topk;
+	const CknnBuffer *buffer;
+	int64_t nexact;
+
+	Node *nodes;
+	CknnKeyed *items;		   /* the buffer's rows, leaf by leaf */
+	float (*points)[MAX_DIMS]; /* their vectors, padded with zeros */
+
+	/* Of the current query */
+	int query;
+	float point[MAX_DIMS];
+	double reach; /* its radius, with the margin */
+	CknnHit found[MAX_FOUND];
+	int nfound;
+} Tree;
+
+bool
+cknn_tree_pays(const CknnSpace *space, int nqueries)
+{
+	return space->ndims <= MAX_DIMS && space->metric != CKNN_METRIC_COSINE &&
+		   space->kernel.filter != CKNN_FILTER_NONE && nqueries >= MIN_QUERIES;
+}
+
+static const float *
+row_vector(const Tree *tree, CknnKeyed item)
+{
+	return tree->buffer->vectors + (size_t) item.item * tree->space->ndims;
+}
+
+static int
+widest_dimension(const Tree *tree, const CknnKeyed *items, int count)
+{
+	double sums[MAX_DIMS] = {0};
+	int widest = 0;
+
+	for (int i = 0; i < count / 2; i += count / SPLIT_SAMPLE)
+		for (int j = 0; j < tree->space->ndims; j++)
+			sums[j] += fabs((double) row_vector(tree, items[i])[j] -
+							row_vector(tree, items[count - 1 - i])[j]);
+	for (int j = 0; j < MAX_DIMS; j++)
+		widest = sums[j] > sums[widest] ? j : widest;
+	return widest;
+}
+
+static void
+build(Tree *tree, int node, CknnKeyed *items, int count)
+{
+	int dimension;
+
+	if (count <= LEAF_ROWS)
+		return;
+	dimension = widest_dimension(tree, items, count);
+	for (int i = 0; i < count; i++)
+		items[i].key = row_vector(tree, items[i])[dimension];
+	cknn_partition(items, count, count / 2);
+	tree->nodes[node] = (Node){items[count / 2].key, dimension};
+	build(tree, 2 * node + 1, items, count / 2);
+	build(tree, 2 * node + 2, items + count / 2, count - count / 2);
+}
+
+/* At most the square of the distance.  Under Euclid's metric, it is that square. */
+static inline double
+least_distance_sq(const Tree *tree, const float *point)
+{
+	double largest = 0;
+	double sum = 0;
+
+	for (int j = 0; j < MAX_DIMS; j++)
+	{
+		double difference = (double) point[j] - tree->point[j];
+
+		largest = CKNN_MAX(largest, difference * difference);
+		sum += difference * difference;
+	}
+	return tree->space->metric == CKNN_METRIC_EUCLIDEAN ? sum : largest;
+}
+
+static void
+offer_found(Tree *tree)
+{
+	cknn_topk_offer_all(tree->topk, tree->query, tree->found, tree->nfound);
+	tree->nexact += tree->nfound;
+	tree->nfound = 0;
+	tree->reach = cknn_topk_radius(tree->topk, tree->query) * MARGIN;
+}
+
+/* The square of a reach for a query that has none yet, from its first leaf */
+static double
+first_reach_sq(const Tree *tree, const double *distances_sq, int count)
+{
+	float highs[LEAF_ROWS];
+
+	for (int i = 0; i < count; i++)
+		highs[i] =
+			(float) (CKNN_MIN(distances_sq[i], FLT_MAX) * (1 + 2 * CKNN_ROUNDOFF)) +
+			FLT_MIN;
+	return cknn_bound_of_rank(tree->space->kernel.routines, highs, count,
+							  tree->topk->k);
+}
+
+static void
+search_leaf(Tree *tree, int first, int count)
+{
+	double distances_sq[LEAF_ROWS];
+	double reach_sq = tree->reach * tree->reach;
+	int near[LEAF_ROWS + 1];
+	int nnear = 0;
+
+	for (int i = 0; i < count; i++)
+		distances_sq[i] = least_distance_sq(tree, tree->points[first + i]);
+	if (isinf(reach_sq) && tree->topk->k < count &&
+		tree->space->metric == CKNN_METRIC_EUCLIDEAN)
+		reach_sq = first_reach_sq(tree, distances_sq, count);
+	for (int i = 0; i < count; i++)
+	{
+		near[nnear] = first + i;
+		nnear += distances_sq[i] <= reach_sq;
+	}
+	for (int i = 0; i < nnear; i++)
+		tree->found[tree->nfound++] =
+			(CknnHit){cknn_distance(tree->space, tree->point, tree->points[near[i]]),
+					  tree->buffer->rows[tree->items[near[i]].item]};
+
+	/* Hits cost less together, so they wait while max_distance is what limits them. */
+	if (tree->nfound > 0 &&
+		(tree->reach != tree->topk->max_distance * MARGIN || isinf(tree->reach) ||
+		 tree->nfound > MAX_FOUND - LEAF_ROWS))
+		offer_found(tree);
+}
+
+static void
+search_node(Tree *tree, int node, int first, int count)
+{
+	while (count > LEAF_ROWS)
+	{
+		Node split = tree->nodes[node];
+		double offset = (double) tree->point[split.dimension] - split.split;
+		int counts[2] = {count / 2, count - count / 2};
+		int side = offset >= 0;
+
+		search_node(tree, 2 * node + 1 + side, first + side * counts[0], counts[side]);
+		if (fabs(offset) > tree->reach)
+			return;
+		node = 2 * node + 2 - side;
+		first += !side * counts[0];
+		count = counts[!side];
+	}
+	search_leaf(tree, first, count);
+}
+
+static void
+build_and_search(void *arg)
+{
+	Tree *tree = arg;
+	size_t ndims = tree->space->ndims;
+	int nrows = tree->buffer->nrows;
+
+	tree->nodes = CKNN_ALLOC(Node, 2 * nrows / LEAF_ROWS + 1);
+	tree->items = CKNN_ALLOC(CknnKeyed, nrows);
+	tree->points =
+		(float(*)[MAX_DIMS]) CKNN_ALLOC_ZERO(float, (size_t) nrows *MAX_DIMS);
+	for (int i = 0; i < nrows; i++)
+		tree->items[i].item = i;
+	build(tree, 0, tree->items, nrows);
+	for (int i = 0; i < nrows; i++)
+		memcpy(tree->points[i], row_vector(tree, tree->items[i]),
+			   sizeof(float) * ndims);
+
+	for (; tree->query < tree->topk->nqueries && !tree->topk->room->ran_out;
+		 tree->query++)
+	{
+		cknn_host_check_interrupts();
+		memcpy(tree->point, tree->queries + tree->query * ndims, sizeof(float) * ndims);
+		tree->reach = cknn_topk_radius(tree->topk, tree->query) * MARGIN;
+		search_node(tree, 0, 0, nrows);
+		offer_found(tree);
+	}
+}
+
+int64_t
+cknn_tree_search(const CknnSpace *space, const float *queries, CknnTopK *topk,
+				 const CknnBuffer *buffer)
+{
+	Tree tree = {space, queries, topk, buffer};
+
+	cknn_host_with_scratch(build_and_search, &tree);
+	return tree.nexact;
+}

@@ -1,0 +1,173 @@
+/*
+ * toast_reader.c
+ *		Reading the TOASTed vectors of one scan, row after row.
+ *
+ * For each value, the server opens the TOAST table and descends its index.  That takes
+ * longer than copying a vector does.  Rows that were loaded together have successive
+ * value ids, so one scan of the index can serve a run of them.  Each scan reaches twice
+ * as far as the last while ids do follow on, and otherwise covers one value.
+ *
+ * Whatever this does not find as it expects is left to the server, to read or refuse.
+ */
+#include "postgres.h"
+
+#include "access/detoast.h"
+#include "access/genam.h"
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "access/toast_internals.h"
+#include "catalog/pg_am.h"
+#include "utils/fmgroids.h"
+#include "utils/rel.h"
+
+#include "server/compat.h"
+#include "type/toast_reader.h"
+
+/* A row's other TOASTed columns take ids too. */
+#define MAX_STEP 4
+#define MAX_REACH 1024
+
+enum
+{
+	CHUNK_ID,
+	CHUNK_SEQ,
+	CHUNK_DATA,
+	NCHUNK_COLUMNS,
+};
+
+struct CknnToastReader
+{
+	MemoryContext context;
+	StringInfoData value;
+
+	Relation table; /* NULL while it is closed */
+	Relation *indexes;
+	int nindexes;
+	int valid_index;
+	SnapshotData snapshot;
+
+	SysScanDesc scan; /* may be NULL */
+	Oid last_id;	  /* that was asked for */
+	Oid end_id;		  /* the last that the scan covers */
+	Oid reach;
+};
+
+CknnToastReader *
+cknn_toast_reader_create(void)
+{
+	CknnToastReader *reader = palloc0(sizeof(CknnToastReader));
+
+	reader->context = CurrentMemoryContext;
+	initStringInfo(&reader->value);
+	return reader;
+}
+
+static void
+end_scan(CknnToastReader *reader)
+{
+	if (reader->scan != NULL)
+		systable_endscan_ordered(reader->scan);
+	reader->scan = NULL;
+}
+
+void
+cknn_toast_reader_close(CknnToastReader *reader)
+{
+	if (reader->table == NULL)
+		return;
+	end_scan(reader);
+	toast_close_indexes(reader->indexes, reader->nindexes, AccessShareLock);
+	table_close(reader->table, AccessShareLock);
+	reader->table = NULL;
+}
+
+static void
+open_table(CknnToastReader *reader, Oid relid)
+{
+	if (reader->table != NULL && RelationGetRelid(reader->table) == relid)
+		return;
+	cknn_toast_reader_close(reader);
+	cknn_init_toast_snapshot(&reader->snapshot);
+	reader->table = table_open(relid, AccessShareLock);
+	reader->valid_index = toast_open_indexes(reader->table, AccessShareLock,
+											 &reader->indexes, &reader->nindexes);
+}
+
+/* Leaves the scan no more than a few values before this one. */
+static void
+seek(CknnToastReader *reader, Oid id)
+{
+	bool follows = id > reader->last_id && id - reader->last_id <= MAX_STEP;
+	ScanKeyData keys[2];
+
+	reader->last_id = id;
+	if (follows && reader->scan != NULL && id <= reader->end_id)
+		return;
+	end_scan(reader);
+	reader->reach = follows ? Min(2 * reader->reach + 1, MAX_REACH) : 0;
+	reader->end_id = id + Min(reader->reach, OID_MAX - id);
+	ScanKeyInit(&keys[0], CHUNK_ID + 1, BTGreaterEqualStrategyNumber, F_OIDGE,
+				ObjectIdGetDatum(id));
+	ScanKeyInit(&keys[1], CHUNK_ID + 1, BTLessEqualStrategyNumber, F_OIDLE,
+				ObjectIdGetDatum(reader->end_id));
+	reader->scan =
+		systable_beginscan_ordered(reader->table, reader->indexes[reader->valid_index],
+								   &reader->snapshot, 2, keys);
+}
+
+static bool
+read_chunks(CknnToastReader *reader, Oid id, int nbytes)
+{
+	StringInfo value = &reader->value;
+
+	resetStringInfo(value);
+	enlargeStringInfo(value, nbytes);
+	value->len = VARHDRSZ;
+	for (int seq = 0; value->len < nbytes;)
+	{
+		HeapTuple tuple = systable_getnext_ordered(reader->scan, ForwardScanDirection);
+		Datum columns[NCHUNK_COLUMNS];
+		bool nulls[NCHUNK_COLUMNS];
+		const char *chunk;
+
+		if (tuple == NULL || HeapTupleHasNulls(tuple))
+			return false;
+		heap_deform_tuple(tuple, RelationGetDescr(reader->table), columns, nulls);
+		if (DatumGetObjectId(columns[CHUNK_ID]) < id)
+			continue;
+		chunk = DatumGetPointer(columns[CHUNK_DATA]);
+		if (DatumGetObjectId(columns[CHUNK_ID]) != id ||
+			DatumGetInt32(columns[CHUNK_SEQ]) != seq++ || VARATT_IS_EXTERNAL(chunk) ||
+			VARATT_IS_COMPRESSED(chunk))
+			return false;
+		appendBinaryStringInfo(value, VARDATA_ANY(chunk),
+							   (int) VARSIZE_ANY_EXHDR(chunk));
+	}
+	SET_VARSIZE(value->data, nbytes);
+	return value->len == nbytes;
+}
+
+Datum
+cknn_toast_read(CknnToastReader *reader, Datum value)
+{
+	struct varatt_external pointer;
+	MemoryContext caller;
+
+	if (!VARATT_IS_EXTERNAL_ONDISK(DatumGetPointer(value)))
+		return value;
+	VARATT_EXTERNAL_GET_POINTER(pointer, DatumGetPointer(value));
+	if (VARATT_EXTERNAL_IS_COMPRESSED(pointer))
+		return value;
+	caller = MemoryContextSwitchTo(reader->context);
+	open_table(reader, pointer.va_toastrelid);
+	if (reader->table->rd_rel->relam == HEAP_TABLE_AM_OID)
+	{
+		seek(reader, pointer.va_valueid);
+		if (read_chunks(reader, pointer.va_valueid, pointer.va_rawsize))
+			value = PointerGetDatum(reader->value.data);
+		else
+			end_scan(reader);
+	}
+	MemoryContextSwitchTo(caller);
+	return value;
+}
