@@ -4,6 +4,10 @@
  */
 #include "kernel/kernel.h"
 
+#ifdef __linux__
+#include <sys/auxv.h>
+#endif
+
 /* __builtin_cpu_supports() also checks that the OS saves the wide registers. */
 static bool
 choose_int8(CknnKernelId id, CknnKernel *kernel)
@@ -23,13 +27,20 @@ choose_int8(CknnKernelId id, CknnKernel *kernel)
 		return true;
 	}
 #endif
+#if defined(__aarch64__) && defined(__linux__)
+	if (id == CKNN_KERNEL_DOTPROD && (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0)
+	{
+		*kernel = (CknnKernel){"dotprod", CKNN_FILTER_INT8, &cknn_routines_dotprod};
+		return true;
+	}
+#endif
 	return false;
 }
 
 bool
 cknn_kernel_choose(CknnKernelId id, CknnKernel *kernel)
 {
-	if (id == CKNN_KERNEL_AVX2 || id == CKNN_KERNEL_AVX512)
+	if (id > CKNN_KERNEL_BLAS)
 		return choose_int8(id, kernel);
 
 	*kernel = (CknnKernel){"portable", CKNN_FILTER_NONE, &cknn_routines_portable};
@@ -38,7 +49,8 @@ cknn_kernel_choose(CknnKernelId id, CknnKernel *kernel)
 
 	/* The BLAS filter, too, decides with the widest routines. */
 	if (!(choose_int8(CKNN_KERNEL_AVX512, kernel) ||
-		  choose_int8(CKNN_KERNEL_AVX2, kernel)) ||
+		  choose_int8(CKNN_KERNEL_AVX2, kernel) ||
+		  choose_int8(CKNN_KERNEL_DOTPROD, kernel)) ||
 		id == CKNN_KERNEL_BLAS)
 		*kernel = (CknnKernel){"blas", CKNN_FILTER_BLAS, kernel->routines};
 	return true;

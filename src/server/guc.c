@@ -19,9 +19,13 @@ static int kernel_id = CKNN_KERNEL_AUTO;
 static int work_mem_kb = 256 * 1024;
 
 static const struct config_enum_entry kernel_names[] = {
-	{"auto", CKNN_KERNEL_AUTO, false},	   {"portable", CKNN_KERNEL_PORTABLE, false},
-	{"blas", CKNN_KERNEL_BLAS, false},	   {"avx2", CKNN_KERNEL_AVX2, false},
-	{"avx512", CKNN_KERNEL_AVX512, false}, {NULL, 0, false},
+	{"auto", CKNN_KERNEL_AUTO, false},
+	{"portable", CKNN_KERNEL_PORTABLE, false},
+	{"blas", CKNN_KERNEL_BLAS, false},
+	{"avx2", CKNN_KERNEL_AVX2, false},
+	{"avx512", CKNN_KERNEL_AVX512, false},
+	{"dotprod", CKNN_KERNEL_DOTPROD, false},
+	{NULL, 0, false},
 };
 
 static bool

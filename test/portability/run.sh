@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Runs the unit tests, golden hashes included, on two emulated CPUs: an x86-64
-# with no AVX, and an aarch64.
+# Runs the unit tests, golden hashes included, on three emulated CPUs: an x86-64
+# with no AVX, and an aarch64 with and without the dot-product instructions.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
@@ -12,13 +12,13 @@ fi
 tools/packages portability
 sysroot=$(tools/debian-sysroot arm64 libopenblas-serial-dev libgfortran5 libcmocka-dev libcmocka0)
 
-# emulate COMMAND [MAKE-ARGUMENT...]
+# emulate COMMAND KERNELS [MAKE-ARGUMENT...]
 emulate() {
     local output status=0
 
     output=$(tools/private-make -f test/portability/emulate.mk emulate \
-        EMULATOR="$1" "${@:2}" 2>&1) || status=$?
-    if ((status != 0)) || ! grep -qx 'Kernels: portable blas' <<<"$output"; then
+        EMULATOR="$1" "${@:3}" 2>&1) || status=$?
+    if ((status != 0)) || ! grep -qx "Kernels: $2" <<<"$output"; then
         printf '%s\n%s: failed\n' "$output" "$1" >&2
         return 1
     fi
@@ -33,10 +33,14 @@ if [[ -n ${OPENBLAS_CORETYPE-} ]]; then
     libraries=(REFERENCE_BLAS=1)
 fi
 
-emulate "qemu-x86_64 -cpu Nehalem" "${libraries[@]}" &
+emulate "qemu-x86_64 -cpu Nehalem" "portable blas" "${libraries[@]}" &
 nehalem=$!
 status=0
-CC=aarch64-linux-gnu-gcc emulate "qemu-aarch64 -cpu cortex-a53 -L /usr/aarch64-linux-gnu" \
-    SYSROOT="$sysroot" || status=1
+emulate_arm() {
+    CC=aarch64-linux-gnu-gcc emulate "qemu-aarch64 -cpu $1 -L /usr/aarch64-linux-gnu" "$2" \
+        SYSROOT="$sysroot"
+}
+emulate_arm cortex-a53 "portable blas" || status=1
+emulate_arm neoverse-n1 "portable blas dotprod" || status=1
 wait "$nehalem" || status=1
 exit "$status"
