@@ -3,14 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 K = 5
 DIMS = 128
 PROJECTION = f"gaussian(784,{DIMS},42)"
 
-Labels = NDArray[np.uint8]
+Labels = NDArray[Any]  # classes, or the values of a regression
 
 
 @dataclass(frozen=True)
@@ -27,3 +26,6 @@ class Points:
 
     def first(self, count: int) -> "Points":
         return Points(self.vectors[:count], self.labels[:count])
+
+    def take(self, rows: NDArray[Any]) -> "Points":
+        return Points(self.vectors[rows], self.labels[rows])

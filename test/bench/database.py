@@ -19,6 +19,7 @@ class Database:
     """In a statement, each {} stands for one of the names and each %s for one of the values."""
 
     def __init__(self, settings: Mapping[str, object] = {}, conninfo: str = "") -> None:
+        self.conninfo = conninfo
         self.connection = psycopg.connect(conninfo, autocommit=True)
         for name, value in [("search_path", f"{SCHEMA}, public"), *settings.items()]:
             self.run("SELECT set_config(%s, %s, false)", values=[name, str(value)])
@@ -58,6 +59,14 @@ class Database:
         seconds = time.perf_counter() - start
         rows = sorted((int(id), int(label)) for id, label in cursor.fetchall())
         return Outcome(seconds, np.array([label for _, label in rows], np.uint8))
+
+    def regress(self, statement: str, values: Sequence[object] = ()) -> Outcome:
+        """Like classify, for (id, value).  A NULL becomes NaN."""
+        start = time.perf_counter()
+        cursor = self.run(statement, values=values)
+        seconds = time.perf_counter() - start
+        rows = sorted((int(id), value) for id, value in cursor.fetchall())
+        return Outcome(seconds, np.array([value for _, value in rows], float))
 
     def classify_each(self, statement: sql.Composed, queries: Points) -> Outcome:
         """Prepare a statement that returns the label of the vector %s, and time its mean run."""

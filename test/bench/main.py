@@ -11,7 +11,7 @@ import options
 import plot
 import report
 import server
-from bench import Bench
+from bench import Bench, Skipped
 from sections import SECTIONS
 
 
@@ -27,15 +27,21 @@ def main() -> None:
     reports = []
     for name in chosen.only:
         print(f"Running {name}...", file=sys.stderr)
-        with closing(Bench(chosen.rounds, chosen.quick)) as bench:
-            reports.append(SECTIONS[name](bench))
+        with closing(Bench(chosen.rounds, chosen.quick, chosen.data)) as bench:
+            try:
+                reports.append(SECTIONS[name](bench))
+            except Skipped as reason:
+                setup[f"Section `{name}`"] = f"**Skipped**: {reason}"
+                print(f"Skipped {name}: {reason}.", file=sys.stderr)
+                continue
             setup.update(bench.setup)
         print(report.section(reports[-1]), flush=True)
 
     setup["Times"] = f"Medians of {chosen.rounds} interleaved rounds, after one that warms up"
     print(report.summary(reports, setup))
-    plot.save(reports, chosen.plot)
-    print(f"Wrote {chosen.plot}", file=sys.stderr)
+    if reports:
+        plot.save(reports, chosen.plot)
+        print(f"Wrote {chosen.plot}", file=sys.stderr)
 
 
 if __name__ == "__main__":

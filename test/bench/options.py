@@ -1,8 +1,10 @@
-"""The command line.  Run as a script, it only checks its arguments."""
+"""The command line.  Run as a script, it only checks its arguments and the data's folder."""
 
 import argparse
+import os
 from pathlib import Path
 
+from accuracy.datasets import Catalog
 from sections import SECTIONS
 
 DEFAULT_PLOT = Path(__file__).resolve().parents[2] / "build" / "bench.svg"
@@ -37,6 +39,10 @@ def parse() -> argparse.Namespace:
         help="an .svg or .png to write (default: build/bench.svg)",
     )
     parser.add_argument(
+        "--data", default=os.environ.get("DATA"), metavar="FOLDER",
+        help="the files that docs/training-accuracy.md lists; some sections are skipped without",
+    )
+    parser.add_argument(
         "--quick", action="store_true",
         help="use a twentieth of the data, which only shows that the benchmark works",
     )
@@ -44,4 +50,5 @@ def parse() -> argparse.Namespace:
 
 
 if __name__ == "__main__":
-    parse()
+    if folder := parse().data:
+        Catalog(folder)

@@ -6,13 +6,14 @@ from pathlib import Path
 import matplotlib
 from matplotlib.figure import Figure
 
+from baseline import VERSION
 from report import Report, duration
 
 # Text stays text, which keeps an SVG small.
 STYLE = {"font.size": 8, "svg.fonttype": "none", "svg.hashsalt": "cknn"}
 ROW_INCHES = 0.19
 TITLE_ROWS = 3
-OURS, THEIRS = "#1f6fb2", "#a8adb3"
+OURS, BASELINE, THEIRS = "#1f6fb2", "#9cc3e4", "#a8adb3"
 
 
 def save(reports: Sequence[Report], path: Path) -> None:
@@ -29,7 +30,7 @@ def save(reports: Sequence[Report], path: Path) -> None:
                 range(len(results)),
                 medians,
                 tick_label=[result.name for result in results],
-                color=[OURS if result.name.startswith("cknn") else THEIRS for result in results],
+                color=[_color(result.name) for result in results],
             )
             axes.bar_label(bars, [duration(median) for median in medians], padding=3)
             # Exact scans in SQL would flatten every other bar of a linear scale.
@@ -44,3 +45,9 @@ def save(reports: Sequence[Report], path: Path) -> None:
             axes.set_frame_on(False)
         path.parent.mkdir(parents=True, exist_ok=True)
         figure.savefig(path, dpi=110, metadata={"Date": None})
+
+
+def _color(name: str) -> str:
+    if name.startswith(f"cknn {VERSION}"):
+        return BASELINE
+    return OURS if name.startswith("cknn") else THEIRS

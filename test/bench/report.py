@@ -1,9 +1,9 @@
 """What a section found, and its Markdown."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from timing import Result
+from timing import Contender, Result
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,13 @@ class Report:
     description: str
     groups: Sequence[Iterable[Result]]
     targets: Sequence[Target]
+
+
+def side_by_side(
+    results: Mapping[Contender, Result], contenders: Iterable[Contender], work: str
+) -> list[Result]:
+    """Return a group whose names also tell the work, for a report that has several."""
+    return [replace(results[each], name=f"{each.name}: {work}") for each in contenders]
 
 
 def faster(work: str, ours: Result, peer: Result, factor: float) -> Target:

@@ -35,6 +35,7 @@ class Result:
     seconds: list[float]
     accuracy: float | None
     note: str
+    labels: Labels | None = None
 
     @property
     def median(self) -> float:
@@ -56,4 +57,5 @@ def _summarize(contender: Contender, runs: Sequence[Outcome]) -> Result:
     accuracy = None
     if contender.truth is not None:
         accuracy = float(np.mean(contender.truth == last.labels))
-    return Result(contender.name, [run.seconds for run in runs], accuracy, last.note)
+    seconds = [run.seconds for run in runs]
+    return Result(contender.name, seconds, accuracy, last.note, last.labels)

@@ -11,12 +11,18 @@ from timing import Contender, Outcome
 
 
 def create_model(
-    db: Database, name: str, table: str, projection: str | None = None, metric: str = "euclidean"
+    db: Database,
+    name: str,
+    table: str,
+    projection: str | None = None,
+    metric: str = "euclidean",
+    k: int = K,
+    scale: str | None = None,
 ) -> None:
     db.run(
         "SELECT cknn_create_model(%s, 'classification', %s, 'features', 'label',"
-        " k => %s, projection => %s, metric => %s)",
-        values=[name, table, K, projection, metric],
+        " k => %s, projection => %s, metric => %s, scale => %s)",
+        values=[name, table, k, projection, metric, scale],
     )
 
 
@@ -43,6 +49,11 @@ def projected(db: Database, table: str) -> Points:
 def classify_batch(db: Database, model: str, queries: str) -> Outcome:
     statement = "SELECT query_id, label FROM cknn_classify_batch(%s, %s)"
     return _with_stats(db, db.classify(statement, values=[model, queries]))
+
+
+def leave_one_out(db: Database, model: str, query_filter: str | None = None) -> Outcome:
+    statement = "SELECT query_id, value FROM cknn_regress_batch(%s, query_filter => %s)"
+    return _with_stats(db, db.regress(statement, [model, query_filter]))
 
 
 def batch(name: str, db: Database, model: str, queries: str, truth: Labels | None) -> Contender:

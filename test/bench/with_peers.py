@@ -3,6 +3,7 @@
 import json
 import subprocess
 import tempfile
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bench import Bench
-from data import K, Points
+from data import K, Labels, Points
+from server import CPUS
 from timing import Contender, Outcome
 
 HERE = Path(__file__).resolve().parent
@@ -24,13 +26,15 @@ ENVIRONMENTS = {
 }
 
 
+def conda_env(name: str, *packages: str) -> str:
+    return subprocess.check_output([str(CONDA_ENV), name, *packages], text=True).strip()
+
+
 class Peer:
     """Runs peers/<module>.py until the section ends.  peers/protocol.py is the other side."""
 
     def __init__(self, bench: Bench, environment: str, module: str, **arrays: NDArray[Any]):
-        prefix = subprocess.check_output(
-            [str(CONDA_ENV), environment, *ENVIRONMENTS[environment]], text=True
-        ).strip()
+        prefix = conda_env(environment, *ENVIRONMENTS[environment])
         self.module = module
         with tempfile.NamedTemporaryFile(suffix=".npz") as file:
             inputs: dict[str, Any] = arrays
@@ -45,7 +49,7 @@ class Peer:
     def run(self) -> Outcome:
         print(file=self.process.stdin, flush=True)
         reply = self._receive()
-        return Outcome(reply["seconds"], np.array(reply["labels"], np.uint8), "in memory")
+        return Outcome(reply["seconds"], np.array(reply["labels"]), "in memory")
 
     def _receive(self) -> Any:
         assert self.process.stdout
@@ -55,8 +59,15 @@ class Peer:
         return json.loads(line)
 
 
-def faiss_flat(bench: Bench, train: Points, test: Points, name: str = "FAISS flat") -> Contender:
-    peer = Peer(bench, "faiss", "faiss_flat", **_arrays(train, test))
+def faiss_flat(
+    bench: Bench,
+    train: Points,
+    test: Points,
+    name: str = "FAISS flat",
+    k: int = K,
+    cosine: bool = False,
+) -> Contender:
+    peer = Peer(bench, "faiss", "faiss_flat", cosine=np.array(cosine), **_arrays(train, test, k))
     return Contender(name, peer.run, test.labels)
 
 
@@ -65,16 +76,33 @@ def sklearn_brute(bench: Bench, train: Points, test: Points) -> Contender:
     return Contender("scikit-learn brute", peer.run, test.labels)
 
 
+def sklearn_neighbors(
+    bench: Bench, points: Points, radius: float | None, counts: Labels | None
+) -> list[Contender]:
+    """Return each algorithm with one job and with many.  They answer with counts of neighbors."""
+    arrays = {
+        "vectors": np.asarray(points.vectors, np.float64),  # which spares the trees a copy
+        "k": np.array(K),
+        "radius": np.array(radius or 0),
+    }
+    contenders = []
+    for algorithm, jobs in product(["kd_tree", "ball_tree", "brute"], sorted({1, CPUS})):
+        choice = {"algorithm": np.array(algorithm), "jobs": np.array(jobs)}
+        peer = Peer(bench, "sklearn", "sklearn_neighbors", **arrays, **choice)
+        contenders.append(Contender(f"scikit-learn {algorithm}, n_jobs={jobs}", peer.run, counts))
+    return contenders
+
+
 def sklearn_pca(bench: Bench, train: Points, dims: int) -> Contender:
     vectors = np.asarray(train.vectors, np.float32)
     peer = Peer(bench, "sklearn", "sklearn_pca", vectors=vectors, dims=np.array(dims))
     return Contender("scikit-learn PCA", peer.run)
 
 
-def _arrays(train: Points, test: Points) -> dict[str, NDArray[Any]]:
+def _arrays(train: Points, test: Points, k: int = K) -> dict[str, NDArray[Any]]:
     return {
         "vectors": np.asarray(train.vectors, np.float32),
         "labels": train.labels,
         "queries": np.asarray(test.vectors, np.float32),
-        "k": np.array(K),
+        "k": np.array(k),
     }

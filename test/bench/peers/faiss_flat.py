@@ -8,7 +8,11 @@ from peers import protocol
 
 def main() -> None:
     given = protocol.inputs()
-    index = faiss.IndexFlatL2(given["vectors"].shape[1])
+    if given["cosine"]:
+        faiss.normalize_L2(given["vectors"])
+        faiss.normalize_L2(given["queries"])
+    flat = faiss.IndexFlatIP if given["cosine"] else faiss.IndexFlatL2
+    index = flat(given["vectors"].shape[1])
     index.add(given.pop("vectors"))
     protocol.serve(
         "FAISS",

@@ -5,13 +5,22 @@ from collections.abc import Callable
 from bench import Bench
 from report import Report
 from sections import (
-    awkward, batch, cosine, index, inserts, match, materialize, overhead, partitions, pca, scale,
-    shards, single, tune, twins,
+    awkward, batch, cosine, housing, index, inserts, match, materialize, overhead, partitions, pca,
+    scale, shards, single, text, trained, tune, twins,
 )
 
 SECTIONS: dict[str, Callable[[Bench], Report]] = {
     "batch128": batch.projected,
     "batch784": batch.unprojected,
+    "batch20": batch.small,
+    "pgvector128": batch.pgvector_projected,
+    "pgvector784": batch.pgvector_unprojected,
+    "words": text.words,
+    "banking": text.banking,
+    "trained": trained.run,
+    "housing2": housing.by_place,
+    "housing8": housing.by_all_numbers,
+    "radius": housing.within_radius,
     "cosine": cosine.run,
     "match": match.run,
     "single": single.run,

@@ -1,4 +1,4 @@
-"""Data that quantizes badly, where the chosen kernel should be no slower than BLAS."""
+"""Data that quantizes badly, where cknn should be no slower than with BLAS, or than 0.1.0."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+import with_baseline
 import with_cknn
 from bench import Bench
 from data import DIMS, K, Points
-from report import Report, within
+from report import Report, side_by_side, within
 
 ROWS = 20_000
 QUERIES = 2_000
@@ -27,29 +28,27 @@ KINDS: dict[str, Callable[[NDArray[np.float64], np.random.Generator], Any]] = {
 
 def run(bench: Bench) -> Report:
     rows, queries = bench.size(ROWS), bench.size(QUERIES)
-    connections = {name: bench.connect({"cknn.kernel": name}) for name in ("blas", "auto")}
-    pairs = {}
+    blas_db = bench.connect({"cknn.kernel": "blas"})
+    groups, targets = [], []
     for number, (kind, distort) in enumerate(KINDS.items()):
         random = np.random.default_rng(SEED)
         vectors = distort(random.standard_normal((rows + queries, DIMS)), random)
         labels = random.integers(10, size=len(vectors)).astype(np.uint8)
         model, test = f"model_{number}", f"test_{number}"
-        with_cknn.load_model(bench.db, model, Points(vectors[:rows], labels[:rows]))
-        bench.db.create_table(test, Points(vectors[rows:], labels[rows:]))
-        truth = with_cknn.classify_batch(connections["blas"], model, test).labels
-        pairs[kind] = [
-            with_cknn.batch(f"cknn {kernel}, {kind}", db, model, test, truth)
-            for kernel, db in connections.items()
-        ]
+        for db in bench.versions:
+            with_cknn.load_model(db, model, Points(vectors[:rows], labels[:rows]))
+            db.create_table(test, Points(vectors[rows:], labels[rows:]))
+        truth = with_cknn.classify_batch(blas_db, model, test).labels
+        blas = with_cknn.batch("cknn, blas", blas_db, model, test, truth)
+        cknn = with_baseline.batch(bench, f"Batch, {kind}", model, test, truth)
+        results = bench.measure([blas, *cknn.contenders], pause=False)
+        groups.append(side_by_side(results, results, kind))
+        targets += [within(cknn.work, results[cknn.ours], results[blas], 1), *cknn.targets(results)]
 
-    results = bench.measure([contender for pair in pairs.values() for contender in pair])
     return Report(
         "Awkward data",
-        f"Seeded random data, {rows:,} rows x {queries:,} queries, d={DIMS}, k={K}, under two"
+        f"Seeded random data, {rows:,} rows x {queries:,} queries, d={DIMS}, k={K}, under several"
         " settings of `cknn.kernel`. Accuracy here is agreement with `blas`.",
-        [[results[contender] for contender in pair] for pair in pairs.values()],
-        [
-            within(f"Batch, {kind}", results[auto], results[blas], 1)
-            for kind, (blas, auto) in pairs.items()
-        ],
+        groups,
+        targets,
     )

@@ -3,11 +3,12 @@
 import numpy as np
 
 import memory
+import with_baseline
 import with_cknn
 import with_peers
 from bench import Bench
 from data import DIMS, K, Points
-from report import Report, Target, within
+from report import Report, Target, faster, side_by_side, within
 
 SIDE = 28
 # Pixels down and right: the image itself, its eight neighbors, and one more.
@@ -18,27 +19,30 @@ def run(bench: Bench) -> Report:
     db, train, test = bench.db, bench.images("train"), bench.images("test")
     more_test = with_shifts(test)
     with_cknn.load_model(db, "model", train, materialized=True)
-    with_cknn.load_model(db, "big_model", with_shifts(train), materialized=True)
-    db.create_table("test", test)
+    for server in bench.versions:
+        with_cknn.load_model(server, "big_model", with_shifts(train), materialized=True)
+        server.create_table("test", test)
     db.create_table("big_test", more_test)
 
     base = with_cknn.batch("cknn at the base size", db, "model", "test", test.labels)
-    rows = with_cknn.batch("cknn, 10x rows", db, "big_model", "test", test.labels)
+    rows = with_baseline.batch(bench, "Batch, 10x rows", "big_model", "test", test.labels)
     queries = with_cknn.batch("cknn, 10x queries", db, "model", "big_test", more_test.labels)
     faiss = with_peers.faiss_flat(
-        bench,
-        with_cknn.projected(db, "big_model_rows"),
-        with_cknn.projected(db, "test"),
-        "FAISS flat, 10x rows",
+        bench, with_cknn.projected(db, "big_model_rows"), with_cknn.projected(db, "test")
     )
-    results = bench.measure([base, rows, queries, faiss])
+    results = bench.measure([base, queries, *rows.contenders, faiss])
     return Report(
         f"Scale, d={DIMS}",
         f"The base is Fashion-MNIST, {len(train):,} rows x {len(test):,} queries, k={K},"
         " materialized. Ten times as many are each image and nine shifted copies.",
-        [results.values()],
         [
-            within("Batch, 10x rows", results[rows], results[base], 11),
+            [results[base], results[queries]],
+            side_by_side(results, [*rows.contenders, faiss], "10x rows"),
+        ],
+        [
+            faster(rows.work, results[rows.ours], results[faiss], 10),
+            *rows.targets(results),
+            within(rows.work, results[rows.ours], results[base], 11),
             within("Batch, 10x queries", results[queries], results[base], 11),
             _memory("Private memory, 10x rows", "big_model", "test"),
             _memory("Private memory, 10x queries", "model", "big_test"),
