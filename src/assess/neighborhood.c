@@ -174,7 +174,7 @@ cknn_neighborhoods_find(const CknnSample *sample, CknnPredictor *predictor, int 
 		Min(Max(cknn_work_mem_nbytes() / 4, MIN_BUDGET_NBYTES), MaxAllocSize))
 		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 				errmsg("a sample of %zu rows does not fit in cknn.work_mem", count),
-				errhint("Take a smaller sample, or raise cknn.work_mem."));
+				errhint("Take a smaller sample, lower k, or raise cknn.work_mem."));
 	collector.found.rows = palloc(sizeof(CknnNeighborhood) * count);
 	queries.past_max_distance = true;
 	cknn_search_batch(predictor, &queries, depth, collect_row, &collector);

@@ -30,6 +30,6 @@ extern CknnPredictor *cknn_sample_variant(const CknnSample *sample,
  * If the model's objective weighs classes equally, redraws a sample of its rows, as
  * many as before, with each class as equally represented as can be.
  */
-extern void cknn_sample_stratify(const CknnModel *model, CknnQueries *sample);
+extern void cknn_sample_stratify(const CknnModel *whole, CknnQueries *sample);
 
 #endif

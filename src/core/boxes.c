@@ -23,7 +23,7 @@
 /* The widest dimension is found from about this many of a node's queries. */
 #define SPLIT_SAMPLE 64
 
-/* A head's last value predicts its query's radius, so panels are kept narrow in it. */
+/* A head's last value predicts its query's radius, so it weighs more in a split. */
 #define TAIL_WEIGHT 3
 
 CknnPoint

@@ -119,7 +119,7 @@ cknn_examples_compact(CknnExamples *examples)
 void
 cknn_examples_reduce(CknnExamples *examples, const float *basis, int count)
 {
-	float *tile = CKNN_ALLOC(float, (size_t) TILE_ROWS *count);
+	float *tile = cknn_host_alloc(TILE_ROWS, sizeof(float) * count);
 
 	CKNN_ASSERT(count <= examples->ndims);
 	for (int first = 0; first < examples->nrows; first += TILE_ROWS)

@@ -39,10 +39,13 @@
 #define LINE_COST(ndims) (1200 + 3 * (ndims))
 #define KEEP_COST(ndims) (7000 + 50 * (ndims))
 
-/* A filter is tried again once its losses are only this share of the time since. */
+/*
+ * Each filter keeps a balance of the time that it has saved over the next one, and is
+ * used while that is not negative.  Meanwhile it gains RETRY_SHARE of the other's time,
+ * which limits what trying it again can waste.  The balance is capped at the other's
+ * time for CREDIT_PAIRS, so that a change in the rows is noticed soon.
+ */
 #define RETRY_SHARE 0.02
-
-/* It can set its savings on at most this many pairs against later losses. */
 #define CREDIT_PAIRS (16 * CKNN_PANEL * CKNN_BOX_ROWS)
 
 /* Tiles give the BLAS filter more queries at a time, and so are this much faster. */
@@ -54,8 +57,8 @@
 #define MAX_WORK_SHARE 0.7
 
 /*
- * A panel is seeded from so many times its share of the rows, and so many more for each
- * neighbor.
+ * A panel's seed takes SEED_SHARES times the rows that there are for each panel, plus
+ * SEED_PER_RANK for each neighbor wanted.
  */
 #define SEED_SHARES 3
 #define SEED_PER_RANK 8
@@ -163,7 +166,7 @@ arrange_queries(CknnGuide *guide, int max_rows)
 	size_t ndims = guide->head_dims;
 	CknnPoint *points = CKNN_ALLOC(CknnPoint, nqueries);
 	CknnCopy *heads = CKNN_ALLOC(CknnCopy, ndims > 0 ? nqueries : 0);
-	float *values = CKNN_ALLOC(float, ndims *nqueries);
+	float *values = cknn_host_alloc(ndims, sizeof(float) * nqueries);
 
 	for (int first = 0; first < nqueries; first += CKNN_HEAD_BATCH)
 		for (int i = rotate(guide, sieve->queries, first, nqueries) - 1; i >= 0; i--)
@@ -207,7 +210,7 @@ prepare_seeds(CknnGuide *guide)
 								  SEED_PER_RANK * rank,
 							  CKNN_MAX(nrows / 16, 4 * rank));
 	guide->near =
-		CKNN_ALLOC(int, (size_t) TEAM_PANELS *(2 * guide->nseeded + CKNN_BOX_ROWS));
+		cknn_host_alloc(2 * guide->nseeded + CKNN_BOX_ROWS, sizeof(int) * TEAM_PANELS);
 }
 
 CknnGuide *
@@ -304,7 +307,6 @@ filter_rows(CknnGuide *guide, Filter filter, int panel, const int *rows, int cou
 {
 	CknnSlots selected = {&guide->codes, NULL, rows, count};
 
-	cknn_host_check_interrupts();
 	if (filter == FILTER_HEADS)
 		cknn_sieve_heads(guide->sieve, panel * CKNN_PANEL, selected, &guide->heads);
 	else if (filter == FILTER_CODES)
@@ -343,6 +345,7 @@ seed_team(CknnGuide *guide, Team team)
 	{
 		if (counts[i] == 0)
 			continue;
+		cknn_host_check_interrupts();
 		cknn_sieve_begin_seed(sieve);
 		filter_rows(guide, filter, team.first + i, guide->near + i * room, counts[i]);
 		cknn_sieve_end_seed(sieve, (team.first + i) * CKNN_PANEL,
@@ -394,6 +397,7 @@ search_stretch(CknnGuide *guide, int panel, int first, float span)
 	int rows[CKNN_BOX_ROWS];
 	int count = cknn_boxes_within(&guide->boxes, panel, span, first, rows);
 
+	cknn_host_check_interrupts();
 	if (count == 0)
 		return span;
 	guide->sieve->yield = (CknnYield){0};

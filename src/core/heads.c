@@ -145,7 +145,7 @@ cknn_rotation_fit(CknnRotation *rotation, const CknnFrame *frame, const float *v
 	CKNN_ASSERT(ncomponents < CKNN_MIN(ndims, CKNN_MAX_HEAD_DIMS));
 	*rotation = (CknnRotation){
 		ndims, ncomponents, cknn_host_alloc(ncomponents, sizeof(float) * ndims),
-		.rotated = CKNN_ALLOC(float, (size_t) CKNN_HEAD_BATCH *ncomponents)};
+		.rotated = cknn_host_alloc(CKNN_HEAD_BATCH, sizeof(float) * ncomponents)};
 	if (ncomponents == 0)
 		return true;
 	cknn_host_with_scratch(find_basis, &fitting);

@@ -115,7 +115,7 @@ cknn_nca_begin(const CknnExamples *examples, CknnSubset subset,
 					 .points = CKNN_ALLOC(float, nrows * start->ncomponents),
 					 .norms = CKNN_ALLOC(float, nrows),
 					 .norms_sq = CKNN_ALLOC(float, nrows),
-					 .logits = CKNN_ALLOC(float, nrows *nrows),
+					 .logits = cknn_host_alloc(nrows, sizeof(float) * nrows),
 					 .column_sums = CKNN_ALLOC(float, nrows),
 					 .pulls = CKNN_ALLOC(float, nrows * start->ncomponents)};
 	memcpy(nca->order.rows, subset.rows, sizeof(int) * subset.count);

@@ -99,7 +99,7 @@ cknn_nearby_find(const CknnExamples *examples, CknnSubset queries, int k)
 						 CKNN_ALLOC(int, nplaces), CKNN_ALLOC(float, nplaces)};
 	Search search = {examples, &nearby, CKNN_ALLOC(float, examples->nrows),
 					 CKNN_ALLOC(float, (size_t) TILE_QUERIES * examples->ndims),
-					 CKNN_ALLOC(float, (size_t) TILE_QUERIES *TILE_ROWS)};
+					 cknn_host_alloc(TILE_QUERIES, sizeof(float) * TILE_ROWS)};
 
 	for (int i = 0; i < TILE_QUERIES; i++)
 		search.queues[i].items = CKNN_ALLOC(CknnQueued, k);

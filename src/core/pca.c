@@ -126,7 +126,7 @@ bool
 cknn_pca(const CknnSpace *space, float *rows, int nrows, int ncomponents, float *matrix)
 {
 	size_t ndims = space->ndims;
-	float *directions = CKNN_ALLOC(float, ncomponents *ndims);
+	float *directions = cknn_host_alloc(ncomponents, sizeof(float) * ndims);
 
 	/* Angles are kept by the components of directions, taken about the origin. */
 	if (space->metric == CKNN_METRIC_COSINE)

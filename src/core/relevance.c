@@ -67,7 +67,7 @@ differentiate(void *arg)
 	float *logits = CKNN_ALLOC(float, nearby->k);
 
 	/* Minus the squared differences from each neighbor */
-	float *restrict terms = CKNN_ALLOC(float, (size_t) nearby->k *ndims);
+	float *restrict terms = cknn_host_alloc(nearby->k, sizeof(float) * ndims);
 
 	memset(batch->gradient, 0, sizeof(float) * ndims);
 	for (int n = 0; n < batch->count; n++)

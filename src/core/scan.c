@@ -2,10 +2,10 @@
  * scan.c
  *		The exact k nearest of a stream of rows, for a block of queries.
  *
- * Rows collect in a buffer, and pairs go through sieve.c in one of two orders.  tile.c
- * tests every pair, each time that the buffer gains a tile.  guide.c waits until the
- * buffer is full, and skips most pairs, where the data allows that.  In very few
- * dimensions, tree.c takes the place of all three.
+ * Rows collect in a buffer.  In very few dimensions, tree.c searches it.  Otherwise
+ * pairs go through sieve.c, in one of two orders.  tile.c tests every pair, each time
+ * that the buffer gains a tile.  guide.c waits until the buffer is full, and skips most
+ * pairs, where the data allows that.
  */
 #include "core/scan.h"
 
@@ -54,6 +54,7 @@ size_t
 cknn_scan_query_nbytes(int ndims, int k, double max_distance)
 {
 	return sizeof(float) * ndims + 2 * cknn_sketch_codes_nbytes(ndims) +
+		   cknn_guide_vector_nbytes(ndims) + sizeof(CknnShortlist) + sizeof(CknnHeap) +
 		   sizeof(CknnCandidateRow) * cknn_shortlist_capacity(k) +
 		   sizeof(CknnHit) * cknn_topk_first_capacity(k, max_distance);
 }

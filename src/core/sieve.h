@@ -54,7 +54,7 @@ typedef struct CknnSieve
 	const CknnBuffer *buffer;
 
 	CknnSketch forms[CKNN_NFORMS]; /* of the queries; no frame until first needed */
-	CknnSketch lines;			   /* the same */
+	CknnSketch lines;			   /* the panels' codes, query by query */
 	CknnShortlist *lists;
 	CknnCandidateRow *listed; /* their rows */
 	int list_capacity;
@@ -72,7 +72,7 @@ typedef struct CknnSieve
 typedef struct CknnSlots
 {
 	const CknnSketch *sketch;
-	const int *rows; /* the buffer's row for each slot; NULL if they are alike */
+	const int *rows; /* the buffer's row for each slot; NULL if slot i is row i */
 	const int *slots;
 	int count;
 } CknnSlots;

@@ -84,7 +84,7 @@ extern void cknn_frame_init(CknnFrame *frame, const CknnSpace *space,
 extern CknnCopy cknn_frame_copy(const CknnFrame *frame, const float *vector,
 								float *values);
 
-/* Each of these is at least what the other can be, for an exact distance. */
+/* These convert between exact distances and spans, and both round up. */
 extern float cknn_frame_span(const CknnFrame *frame, double distance);
 extern double cknn_frame_distance(const CknnFrame *frame, float span);
 

@@ -2,13 +2,13 @@
  * tree.c
  *		Searching a buffer of rows that have very few dimensions.
  *
- * This is the k-d tree of Friedman, Bentley and Finkel (1977), but it tests a node by
- * its last split alone.  In so few dimensions, near rows are too close together for
- * int8 codes to tell apart, and a pair costs less than a filter's bookkeeping would.
+ * This is the k-d tree of Friedman, Bentley and Finkel (1977), with a tight box for
+ * each node.  In so few dimensions, near rows are too close together for int8 codes to
+ * tell apart, and a pair costs less than a filter's bookkeeping would.
  *
- * Under every metric but cosine, a distance is at least the difference in any one
- * dimension.  MARGIN covers the rounding of both, so no row that could be a hit is
- * skipped.
+ * Under every metric but cosine, a distance grows with the difference in each
+ * dimension.  So no row in a box is nearer than the box's nearest point.  MARGIN covers
+ * the rounding of both distances.
  */
 #include "core/tree.h"
 
@@ -29,6 +29,10 @@
 /* Node i has the children 2i + 1 and 2i + 2, which halve its rows. */
 typedef struct Node
 {
+	float low[MAX_DIMS];
+	float high[MAX_DIMS];
+
+	/* Unless it is a leaf */
 	float split;
 	int dimension;
 } Node;
@@ -82,19 +86,47 @@ widest_dimension(const Tree *tree, const CknnKeyed *items, int count)
 }
 
 static void
-build(Tree *tree, int node, CknnKeyed *items, int count)
+enclose(Node *node, const float *low, const float *high)
 {
-	int dimension;
+	for (int j = 0; j < MAX_DIMS; j++)
+	{
+		node->low[j] = CKNN_MIN(node->low[j], low[j]);
+		node->high[j] = CKNN_MAX(node->high[j], high[j]);
+	}
+}
 
+static void
+build(Tree *tree, int number, int first, int count)
+{
+	CknnKeyed *items = tree->items + first;
+	Node *node = &tree->nodes[number];
+
+	for (int j = 0; j < MAX_DIMS; j++)
+	{
+		node->low[j] = INFINITY;
+		node->high[j] = -INFINITY;
+	}
 	if (count <= LEAF_ROWS)
+	{
+		for (int i = 0; i < count; i++)
+		{
+			float *point = tree->points[first + i];
+
+			for (int j = 0; j < MAX_DIMS; j++)
+				point[j] = j < tree->space->ndims ? row_vector(tree, items[i])[j] : 0;
+			enclose(node, point, point);
+		}
 		return;
-	dimension = widest_dimension(tree, items, count);
+	}
+	node->dimension = widest_dimension(tree, items, count);
 	for (int i = 0; i < count; i++)
-		items[i].key = row_vector(tree, items[i])[dimension];
+		items[i].key = row_vector(tree, items[i])[node->dimension];
 	cknn_partition(items, count, count / 2);
-	tree->nodes[node] = (Node){items[count / 2].key, dimension};
-	build(tree, 2 * node + 1, items, count / 2);
-	build(tree, 2 * node + 2, items + count / 2, count - count / 2);
+	node->split = items[count / 2].key;
+	build(tree, 2 * number + 1, first, count / 2);
+	build(tree, 2 * number + 2, first + count / 2, count - count / 2);
+	for (int child = 2 * number + 1; child <= 2 * number + 2; child++)
+		enclose(node, tree->nodes[child].low, tree->nodes[child].high);
 }
 
 /* At most the square of the distance.  Under Euclid's metric, it is that square. */
@@ -142,7 +174,7 @@ search_leaf(Tree *tree, int first, int count)
 {
 	double distances_sq[LEAF_ROWS];
 	double reach_sq = tree->reach * tree->reach;
-	int near[LEAF_ROWS + 1];
+	int near[LEAF_ROWS] = {0};
 	int nnear = 0;
 
 	for (int i = 0; i < count; i++)
@@ -167,24 +199,45 @@ search_leaf(Tree *tree, int first, int count)
 		offer_found(tree);
 }
 
-static void
-search_node(Tree *tree, int node, int first, int count)
+static bool
+is_beyond_reach(const Tree *tree, const Node *node)
 {
-	while (count > LEAF_ROWS)
-	{
-		Node split = tree->nodes[node];
-		double offset = (double) tree->point[split.dimension] - split.split;
-		int counts[2] = {count / 2, count - count / 2};
-		int side = offset >= 0;
+	float nearest[MAX_DIMS];
 
-		search_node(tree, 2 * node + 1 + side, first + side * counts[0], counts[side]);
+	if (isinf(tree->reach))
+		return false;
+	for (int j = 0; j < MAX_DIMS; j++)
+		nearest[j] = CKNN_MIN(CKNN_MAX(tree->point[j], node->low[j]), node->high[j]);
+	if (tree->space->metric == CKNN_METRIC_EUCLIDEAN)
+		return least_distance_sq(tree, nearest) > tree->reach * tree->reach;
+	return cknn_distance(tree->space, tree->point, nearest) > tree->reach;
+}
+
+static void
+search_node(Tree *tree, int number, int first, int count)
+{
+	while (!is_beyond_reach(tree, &tree->nodes[number]))
+	{
+		const Node *node = &tree->nodes[number];
+		int counts[2] = {count / 2, count - count / 2};
+		double offset;
+		int side;
+
+		if (count <= LEAF_ROWS)
+		{
+			search_leaf(tree, first, count);
+			return;
+		}
+		offset = (double) tree->point[node->dimension] - node->split;
+		side = offset >= 0;
+		search_node(tree, 2 * number + 1 + side, first + side * counts[0],
+					counts[side]);
 		if (fabs(offset) > tree->reach)
 			return;
-		node = 2 * node + 2 - side;
+		number = 2 * number + 2 - side;
 		first += !side * counts[0];
 		count = counts[!side];
 	}
-	search_leaf(tree, first, count);
 }
 
 static void
@@ -194,16 +247,12 @@ build_and_search(void *arg)
 	size_t ndims = tree->space->ndims;
 	int nrows = tree->buffer->nrows;
 
-	tree->nodes = CKNN_ALLOC(Node, 2 * nrows / LEAF_ROWS + 1);
+	tree->nodes = CKNN_ALLOC(Node, 4 * nrows / LEAF_ROWS + 3);
 	tree->items = CKNN_ALLOC(CknnKeyed, nrows);
-	tree->points =
-		(float(*)[MAX_DIMS]) CKNN_ALLOC_ZERO(float, (size_t) nrows *MAX_DIMS);
+	tree->points = cknn_host_alloc(nrows, sizeof(*tree->points));
 	for (int i = 0; i < nrows; i++)
 		tree->items[i].item = i;
-	build(tree, 0, tree->items, nrows);
-	for (int i = 0; i < nrows; i++)
-		memcpy(tree->points[i], row_vector(tree, tree->items[i]),
-			   sizeof(float) * ndims);
+	build(tree, 0, 0, nrows);
 
 	for (; tree->query < tree->topk->nqueries && !tree->topk->room->ran_out;
 		 tree->query++)

@@ -136,7 +136,7 @@ cknn_whitening_fit(const CknnExamples *examples, CknnSubset subset, float shrink
 	Cells cells = {examples,
 				   examples->nclasses > 0 ? examples->labels
 										  : bin_values(examples, order),
-				   .tile = CKNN_ALLOC(float, (size_t) TILE_ROWS *ndims),
+				   .tile = cknn_host_alloc(TILE_ROWS, sizeof(float) * ndims),
 				   .mean = CKNN_ALLOC(double, ndims),
 				   .scatter = CKNN_ALLOC_ZERO(float, ndims *ndims)};
 

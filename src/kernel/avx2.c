@@ -10,6 +10,7 @@
 
 #define TARGET __attribute__((target("avx2,fma")))
 #define PROJECT_REGISTERS 8
+#define ADDS_ZERO 0
 #define BLOCK_REGISTERS 2
 #define BLOCK_VECTORS 3
 
@@ -229,6 +230,7 @@ const CknnRoutines cknn_routines_avx2 = {
 	.count_within = count_within,
 	.list_within = list_within,
 	.max_signed_code = 64,
+	.line_padding = ADDS_ZERO,
 	.encode = encode,
 	.find_bias = find_bias,
 	.sift_codes = sift_codes,

@@ -10,6 +10,7 @@
 
 #define TARGET __attribute__((target("avx512f,avx512bw,avx512dq,avx512vl,avx512vnni")))
 #define PROJECT_REGISTERS 16
+#define ADDS_ZERO 0
 #define BLOCK_REGISTERS 4
 #define BLOCK_VECTORS 6
 
@@ -171,6 +172,7 @@ const CknnRoutines cknn_routines_avx512 = {
 	.count_within = count_within,
 	.list_within = list_within,
 	.max_signed_code = 127,
+	.line_padding = ADDS_ZERO,
 	.encode = encode,
 	.find_bias = find_bias,
 	.sift_codes = sift_codes,

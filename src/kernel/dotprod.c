@@ -15,6 +15,7 @@
 #define TARGET __attribute__((target("arch=armv8.2-a+dotprod")))
 #endif
 #define PROJECT_REGISTERS 16
+#define ADDS_ZERO 128
 #define BLOCK_REGISTERS 4
 #define BLOCK_VECTORS 6
 
@@ -162,12 +163,6 @@ add_wide_runs(Ints sums, Ints u, Ints s)
 	return add_runs(sums, u, s);
 }
 
-INLINE uint32_t
-line_bias(int32_t sum)
-{
-	return 0;
-}
-
 TARGET static void
 code_dots(const int16_t *query, const int8_t *codes, size_t ncodes, size_t stride,
 		  size_t count, int32_t *restrict dots)
@@ -188,7 +183,7 @@ const CknnRoutines cknn_routines_dotprod = {
 	.count_within = count_within,
 	.list_within = list_within,
 	.max_signed_code = 127,
-	.line_padding = 0x80,
+	.line_padding = ADDS_ZERO,
 	.encode = encode,
 	.find_bias = find_bias,
 	.sift_codes = sift_codes,

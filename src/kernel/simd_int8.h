@@ -6,6 +6,7 @@
  *
  *		add_runs(sums, u, s)	adds to each sum the products of a run of unsigned
  *							codes with a run of signed ones
+ *		ADDS_ZERO			the unsigned code that add_runs() takes for zero
  *		load_some(p, n)		loads n floats, fewer than a register's, and then zeros
  *		store_codes(p, v)	stores a register of integers as bytes
  *		add_lanes_of(v)		the sum of a register of integers, which may wrap
@@ -34,9 +35,6 @@ INLINE void multiply_block(const int8_t *members, const Operand *vectors, size_t
 
 /* As add_runs(), but always in 32 bits */
 INLINE Ints add_wide_runs(Ints sums, Ints u, Ints s);
-
-/* What undoes the 128 in a line, for codes of this sum */
-INLINE uint32_t line_bias(int32_t sum);
 
 /* Values are first cut to this many bits below a code, so that all sums are exact. */
 #define FRACTION_BITS 8
@@ -233,8 +231,8 @@ sift_lines(const CknnCodes *lines, uint64_t members, size_t ncodes, const int8_t
 	for (; members != 0; members &= members - 1)
 	{
 		size_t i = __builtin_ctzll(members);
-		uint32_t product =
-			line_dot(lines->codes + i * ncodes, codes, ncodes) + line_bias(sum);
+		uint32_t product = line_dot(lines->codes + i * ncodes, codes, ncodes) -
+						   (128 - ADDS_ZERO) * (uint32_t) sum;
 		float dot = (float) (int32_t) product * theirs.scale[i] * *bounds.scale;
 
 		dots[i] = dot;

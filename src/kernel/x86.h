@@ -13,12 +13,6 @@ add_eight(__m256i v)
 	return (uint32_t) _mm_cvtsi128_si32(_mm_add_epi32(two, _mm_srli_epi64(two, 32)));
 }
 
-INLINE uint32_t
-line_bias(int32_t sum)
-{
-	return -128 * (uint32_t) sum;
-}
-
 /* This is limited by memory bandwidth, so AVX-512 uses 256-bit registers too. */
 TARGET static void
 code_dots(const int16_t *query, const int8_t *codes, size_t ncodes, size_t stride,

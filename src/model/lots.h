@@ -37,7 +37,7 @@ extern Bitmapset *cknn_lots_held_out(const CknnModel *model);
  * A row that is known by its ctid changes lots when it moves.  This is a hash of the
  * held-out rows that could have, and is 0 if there are none.
  */
-extern int64 cknn_lots_digest(const CknnModel *model);
+extern int64 cknn_lots_digest(const CknnModel *whole);
 
 /*
  * Cuts a set into a list of at most count runs, with about equally many rows.  None is

@@ -29,6 +29,9 @@
 /* How often the leader copies each process's result on its way to the merge */
 #define RESULT_COPIES 3
 
+/* A shard's result comes as hex, which libpq and postgres_fdw copy too. */
+#define SHARD_COPIES(nshards) (8 + 3 * (nshards))
+
 /* A table is taken to have at most this many times the rows that were last counted. */
 #define TABLE_GROWTH 2
 
@@ -41,8 +44,12 @@ typedef struct Batch
 	int64 nqueries;
 	int k;
 	double max_distance;
-	int nhits;		   /* to find: k or the candidates, and the query's own row */
-	int capacity;	   /* queries in a block */
+	int nhits;	  /* to find: k or the candidates, and the query's own row */
+	int capacity; /* queries in a block */
+	int max_capacity;
+	int patience; /* the blocks that must fit before a larger one is tried */
+	int nfitted;  /* since the capacity last changed */
+	bool has_grown;
 	int row_budget_kb; /* see CknnRequest */
 	CknnReceiveQuery receive;
 	void *arg;
@@ -100,6 +107,9 @@ query_nbytes(const Batch *batch, const CknnSpool *spool, int ndims, Size ncopies
 		   cknn_scan_query_nbytes(ndims, batch->nhits, batch->max_distance) +
 		   (ncopies - RESULT_COPIES) * CKNN_SENT_HIT_NBYTES *
 			   cknn_topk_first_capacity(batch->nhits, batch->max_distance) +
+		   (batch->predictor->model->candidates > 0
+				? cknn_refine_query_nbytes(batch->predictor, batch->k)
+				: 0) +
 		   (Size) 3 * spool->noperands * CKNN_OPERAND_VALUE_NBYTES;
 }
 
@@ -112,13 +122,15 @@ size_blocks(Batch *batch, const CknnSpool *spool)
 {
 	const CknnModel *model = batch->predictor->model;
 	double budget = (double) Min(cknn_work_mem_nbytes() / 2, MAX_BLOCK_NBYTES);
-	int ncopies = RESULT_COPIES * (cknn_planning_most_workers() + 1);
+	const CknnLayout *layout = &batch->predictor->layout;
+	int ncopies = RESULT_COPIES * (cknn_planning_most_workers() + 1) +
+				  (layout->has_shards ? SHARD_COPIES(layout->nshards) : 0);
 	int ndims =
 		Max(1, model->candidates > 0 ? cknn_transform_output_dims(&model->transform)
 									 : spool->ndims);
 	double own_nbytes = (double) query_nbytes(batch, spool, ndims, ncopies);
 	double row_nbytes = (double) guess_row_nbytes(&batch->predictor->row_type);
-	double table_nbytes = TABLE_GROWTH * batch->predictor->layout.nrows * row_nbytes;
+	double table_nbytes = TABLE_GROWTH * layout->nrows * row_nbytes;
 	int nhits = cknn_topk_first_capacity(batch->nhits, batch->max_distance);
 	double capacity = budget / (own_nbytes + ncopies * nhits * row_nbytes);
 	double by_table = (budget - ncopies * table_nbytes) / own_nbytes;
@@ -127,6 +139,8 @@ size_blocks(Batch *batch, const CknnSpool *spool)
 				   (double) (CKNN_MAX_REQUEST_NBYTES - sizeof(CknnRequest)) /
 					   (double) (sizeof(float) * ndims));
 	batch->capacity = (int) Max(Min(capacity, (double) spool->count), 1);
+	batch->max_capacity = batch->capacity;
+	batch->patience = 1;
 	batch->row_budget_kb = (int) (budget / ncopies / 1024) + 1;
 }
 
@@ -202,9 +216,31 @@ search_piece_by_operands(Batch *batch, CknnQuery *queries, int count)
 }
 
 /*
- * If ids, targets or operands prove wider than was guessed, blocks are halved from
- * then on.
+ * If ids, targets or operands prove wider than was guessed, or a radius holds more
+ * rows, blocks are halved.  A few queries may be to blame, so they grow again, but each
+ * try that fails doubles the wait for the next.
  */
+static void
+resize_blocks(Batch *batch, int count, bool did_fit)
+{
+	if (!did_fit)
+	{
+		Assert(count > 1);
+		batch->patience *= batch->has_grown ? 2 : 1;
+		batch->capacity = count / 2;
+		batch->nfitted = 0;
+	}
+	else if (batch->has_grown)
+		batch->patience = 1;
+	batch->has_grown = did_fit && batch->capacity < batch->max_capacity &&
+					   ++batch->nfitted >= batch->patience;
+	if (batch->has_grown)
+	{
+		batch->capacity = Min(2 * batch->capacity, batch->max_capacity);
+		batch->nfitted = 0;
+	}
+}
+
 static void
 search_queries(Batch *batch, CknnQuery *queries, int count)
 {
@@ -215,20 +251,19 @@ search_queries(Batch *batch, CknnQuery *queries, int count)
 	for (int done = 0; done < count;)
 	{
 		int npiece = Min(count - done, batch->capacity);
+		bool did_fit;
 
 		MemoryContextSwitchTo(context);
-		if (batch->predictor->model->match != NIL
-				? search_piece_by_operands(batch, queries + done, npiece)
-				: search_piece(batch, queries + done, npiece))
+		did_fit = batch->predictor->model->match != NIL
+					  ? search_piece_by_operands(batch, queries + done, npiece)
+					  : search_piece(batch, queries + done, npiece);
+		if (did_fit)
 		{
 			deliver(batch, queries + done, npiece);
 			done += npiece;
 		}
-		else
-		{
-			Assert(npiece > 1);
-			batch->capacity = npiece / 2;
-		}
+		if (!did_fit || npiece == batch->capacity)
+			resize_blocks(batch, npiece, did_fit);
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(context);
 	}

@@ -24,7 +24,7 @@
 #include "type/toast_reader.h"
 #include "type/vector.h"
 
-/* A row may take no longer than reading the clock, but for a batch it may be slow. */
+/* Reading the clock costs as much as a quick row, so it is done once in so many. */
 #define PROGRESS_ROWS 256
 #define BATCH_PROGRESS_ROWS 16
 

@@ -65,6 +65,7 @@ cknn_layout(Oid source)
 			layout.relations = lappend_oid(layout.relations, lfirst_oid(cell));
 			if (relkind != RELKIND_VIEW && relkind != RELKIND_PARTITIONED_TABLE)
 				layout.nrows += counted_rows(lfirst_oid(cell));
+			layout.nshards += relkind == RELKIND_FOREIGN_TABLE;
 			layout.has_shards |= relkind == RELKIND_FOREIGN_TABLE;
 			layout.has_subpartitions |=
 				relkind == RELKIND_PARTITIONED_TABLE && lfirst_oid(cell) != relid;

@@ -13,6 +13,7 @@ typedef struct CknnLayout
 	List *relations;
 	double nrows;	 /* in all of those, when last counted; infinite if unknown */
 	bool has_shards; /* some are foreign tables */
+	int nshards;
 	bool has_subpartitions;
 } CknnLayout;
 

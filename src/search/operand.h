@@ -22,7 +22,7 @@ extern CknnColumn *cknn_operand_column(const CknnCondition *condition, Oid relid
 
 /* For a query that lacks the field.  The hint says where it belongs. */
 extern void cknn_operand_reject_missing(const CknnCondition *condition,
-										const char *hint);
+										const char *hint) __attribute__((noreturn));
 
 /*
  * For a condition of match, converts the record's field, or failing that the fallback,

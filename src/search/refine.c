@@ -36,6 +36,14 @@ typedef struct Refinement
 	CknnValues *ids; /* each field of the distinct ids, in order of id */
 } Refinement;
 
+Size
+cknn_refine_query_nbytes(const CknnPredictor *predictor, int k)
+{
+	return predictor->model->candidates *
+			   (sizeof(Link) + sizeof(Datum) * predictor->row_type.id.nfields) +
+		   sizeof(CknnHeap) + k * sizeof(CknnHit);
+}
+
 static int
 compare_links(const void *a, const void *b, void *id)
 {

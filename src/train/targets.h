@@ -8,7 +8,7 @@
 #include "assess/objective.h"
 #include "model/lots.h"
 
-extern CknnTargets cknn_targets_summarize(const CknnModel *model, const CknnLots *lots,
+extern CknnTargets cknn_targets_summarize(const CknnModel *whole, const CknnLots *lots,
 										  const Bitmapset *set);
 
 #endif

@@ -161,7 +161,7 @@ train(CknnEdit *edit, const CknnOptions *given)
 	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "cknn training",
 												  ALLOCSET_DEFAULT_SIZES);
 	Bitmapset *scored = NULL;
-	CknnCandidate tally;
+	CknnCandidate tally = {0};
 	ListCell *cell;
 
 	cknn_candidates_begin(list_make1(&tally), cknn_predictor_make(edit->model));

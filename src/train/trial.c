@@ -92,6 +92,7 @@ measure_spread(CknnPredictor *predictor, const Bitmapset *set)
 	CknnQueries sample = cknn_split_sample(model, set, SPREAD_ROWS);
 	Spread spread = {model->metric};
 
+	sample.past_max_distance = true;
 	cknn_search_batch(predictor, &sample,
 					  model->candidates > 0 ? Min(model->candidates, SOFTMAX_K)
 											: SOFTMAX_K,

@@ -157,7 +157,8 @@ def test_many_rows_are_summarized_on_the_safe_side(db, rng):
     seen, votes = (Votes.of(*train, x, 1) for x in (held[0], queries[0]))
     for confidence in CONFIDENCES:
         least, most = (
-            reference.intervals(seen, held[1], votes, c)[1] for c in (confidence, confidence + 0.002)
+            reference.intervals(seen, held[1], votes, c)[1]
+            for c in (confidence, confidence + 0.002)
         )
         high = column(predict(db, confidence), "high")
         assert (least <= high).all() and (high <= most + 1e-9).all()

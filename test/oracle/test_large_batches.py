@@ -23,7 +23,9 @@ def nearest(vectors, queries, k, radius=np.inf):
     ]
 
 
-@pytest.mark.parametrize("ndims, nrows, nqueries", [(2, 5000, 300), (9, 5000, 300), (96, 14000, 700)])
+@pytest.mark.parametrize("ndims, nrows, nqueries", [
+    (2, 5000, 300), (9, 5000, 300), (96, 14000, 700),
+])
 def test_skipping_changes_nothing(db, rng, ndims, nrows, nqueries):
     queries, vectors = np.split(steep(rng, nqueries + nrows, ndims), [nqueries])
     db.create_points("train", vectors, np.zeros(nrows, int))
@@ -63,6 +65,20 @@ def test_radius_search(db, rng, ndims):
         assert db.neighbors() == expected
     db.run("RESET ALL; CREATE INDEX ON train USING cknn (x); SET enable_seqscan = off")
     assert db.rows(lateral, 3) == [row for row in expected if int(row[0]) < 3]
+
+
+def test_few_crowded_queries_do_not_keep_blocks_small(db, rng):
+    vectors, queries = rng.uniform(1, 9, (3000, 2)), rng.uniform(1, 9, (3000, 2))
+    vectors[:2000] = queries[:20] = 0
+    db.create_points("train", vectors, np.zeros(3000, int))
+    db.create_points("queries", queries)
+    db.create_model(k=100_000, max_distance=0.01)
+    db.use_workers(0)
+    db.set("cknn.work_mem", "2MB")
+
+    found = db.call("cknn_classify_batch", "model", "queries")
+    assert [row.n_neighbors for row in found[:20]] == [2000] * 20
+    assert db.stats().rows_scanned < 60 * len(vectors)
 
 
 def test_remoteness_looks_past_the_radius(db, rng):

@@ -66,6 +66,15 @@ def test_fitted_temperature_is_near_the_best(db, rng):
     assert error(fitted) < 1.02 * min(map(error, np.geomspace(0.1, 1e5, 60)))
 
 
+def test_radius_that_drops_no_vote_leaves_the_temperature(db, rng):
+    """Rows come in far-apart twelves, so the three that vote are always near."""
+    x = np.repeat(np.arange(100), 12)[:, None] * 10 + rng.random((1200, 1))
+    db.create_points("train", x, rng.normal(size=1200), "float8")
+    for name, radius in ("whole", None), ("cut", 2):
+        db.create_model(name, "regression", k=3, weights="softmax", max_distance=radius)
+    assert db.value("SELECT count(DISTINCT weights) FROM cknn_models") == 1
+
+
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 def test_supervised_projection_finds_what_pca_misses(db, rng, metric):
     x, y = hidden_classes(rng, 1500)

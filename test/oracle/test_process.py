@@ -95,6 +95,20 @@ def test_memory_is_bounded(db, statement, nrows, nqueries, ndims, k, label_nbyte
     assert growth_kb < 3 * WORK_MEM_KB
 
 
+@pytest.mark.parametrize("options", [{}, {"dims": 2, "candidates": 1000}], ids=str)
+def test_memory_is_bounded_when_queries_share_few_rows(db, options):
+    create_rows(db, "small", 500, 256, 4)
+    create_rows(db, "train", 1000, 4, 4)
+    create_rows(db, "queries", 1500, 4, 1)
+    db.run("ANALYZE train")
+    db.create_model("warm_up", source="small")
+    db.create_model(k=1000, **options)
+
+    count, growth_kb = peak_growth_kb(db, BATCH)
+
+    assert count == 1500 and growth_kb < 1.5 * WORK_MEM_KB
+
+
 def test_memory_is_flat_over_many_calls(db):
     db.run("CREATE TABLE train AS SELECT i AS id, i AS x, i AS y FROM generate_series(1, 99) i")
     db.create_model()

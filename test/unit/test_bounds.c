@@ -178,6 +178,36 @@ bounds_keep_pairs_at_the_radius(void **state)
 	}
 }
 
+/* Each point is off its true place by all of its error, and away from the other. */
+static void
+boxes_allow_for_both_errors(void **state)
+{
+	CknnKernel kernels[MAX_KERNELS];
+
+	for (int i = unit_kernels(kernels) * 200 - 1; i >= 0; i--)
+	{
+		float *values = unit_random_floats((size_t) 2 * CKNN_BOX_DIMS);
+		double errors[2] = {i % 2 * 0.25, i % 3 * 0.125};
+		const CknnRoutines *routines = kernels[i / 200].routines;
+		double span =
+			sqrt(routines->l2sq(values, values + CKNN_BOX_DIMS, CKNN_BOX_DIMS)) -
+			errors[0] - errors[1];
+		CknnPoint query =
+			cknn_point_make((CknnCopy){values, 0, errors[0]}, CKNN_BOX_DIMS);
+		CknnPoint row = cknn_point_make(
+			(CknnCopy){values + CKNN_BOX_DIMS, 0, errors[1]}, CKNN_BOX_DIMS);
+		int listed[CKNN_BOX_ROWS];
+		CknnBoxes boxes;
+
+		cknn_boxes_init(&boxes, routines, CKNN_BOX_DIMS, &query, 1, listed, 1);
+		cknn_boxes_begin_rows(&boxes, 1);
+		cknn_boxes_set_row(&boxes, 0, &row);
+		assert_int_equal(cknn_boxes_within(&boxes, 0, (float) span, 0, listed), 1);
+		assert_int_equal(
+			cknn_boxes_within(&boxes, 0, (float) (span * 0.999), 0, listed), 0);
+	}
+}
+
 static int
 compare_rows(const CknnRowMethods *self, const CknnRow *a, const CknnRow *b)
 {
@@ -305,6 +335,7 @@ test_bounds(void)
 {
 	const struct CMUnitTest tests[] = {
 		UNIT_TEST(bounds_keep_pairs_at_the_radius),
+		UNIT_TEST(boxes_allow_for_both_errors),
 		UNIT_TEST(guided_scans_of_any_data),
 		UNIT_TEST(guided_scans_measure_few_pairs),
 	};

@@ -243,9 +243,10 @@ whitening_factors_the_shrunk_covariance(void **state)
 	CknnExamples examples = make_examples(12, 2, 0);
 	const float *triangle;
 
-	for (int i = 0; i < 24; i++)
-		examples.rows[i] =
-			deviations[i / 6][i % 2] + 10 * (float) examples.labels[i / 2];
+	for (int row = 0; row < 12; row++)
+		for (int j = 0; j < 2; j++)
+			examples.rows[2 * row + j] =
+				deviations[row / 3][j] + 10 * (float) examples.labels[row];
 	triangle = cknn_whitening_fit(&examples, cknn_examples_all(&examples), 0.25f);
 
 	/* Shrinking by a quarter gives [5 3; 3 5]. */
