@@ -48,7 +48,7 @@ include $(PGXS)
 
 # These include no PostgreSQL headers, and their plain loops should vectorize.
 PURE_OBJS = $(filter src/kernel/% src/core/%,$(OBJS))
-$(PURE_OBJS): OPTIMIZE = -O3
+$(PURE_OBJS): OPTIMIZE = -O3 -fno-semantic-interposition
 
 %.o: %.c
 	@mkdir -p $(@D)

@@ -56,6 +56,7 @@ cknn_scan_query_nbytes(int ndims, int k, double max_distance)
 	return sizeof(float) * ndims + 2 * cknn_sketch_codes_nbytes(ndims) +
 		   cknn_guide_vector_nbytes(ndims) + sizeof(CknnShortlist) + sizeof(CknnHeap) +
 		   sizeof(CknnCandidateRow) * cknn_shortlist_capacity(k) +
+		   sizeof(float) * cknn_shortlist_max_highs(k) +
 		   sizeof(CknnHit) * cknn_topk_first_capacity(k, max_distance);
 }
 

@@ -46,6 +46,23 @@ cknn_partition(CknnKeyed *items, int count, int nth)
 	}
 }
 
+/* These counts do not wait for each other, so for few values they beat a bisection. */
+static float
+try_each(const CknnRoutines *routines, const float *values, int count, int rank)
+{
+	float least = INFINITY;
+
+	for (int i = 0; i < count; i++)
+	{
+		float choices[2] = {INFINITY, values[i]};
+		float candidate =
+			choices[routines->count_within(values, CKNN_BOX_POINTS, values[i]) >= rank];
+
+		least = CKNN_MIN(candidate, least);
+	}
+	return least;
+}
+
 /*
  * Counting has no branch to mispredict, and so beats a quickselect.  Floats that are
  * not negative order as their bits do, and loops over integers vectorize.
@@ -58,6 +75,10 @@ cknn_bound_of_rank(const CknnRoutines *routines, float *values, int count, int r
 	float range[2];
 	int nwithin;
 
+	for (int i = count; i < npadded; i++)
+		values[i] = INFINITY;
+	if (count <= CKNN_BOX_POINTS)
+		return try_each(routines, values, count, rank);
 	for (int i = 0; i < count; i++)
 	{
 		int32_t bits;
@@ -67,8 +88,6 @@ cknn_bound_of_rank(const CknnRoutines *routines, float *values, int count, int r
 		ends[1] = CKNN_MAX(ends[1], bits < INFINITY_BITS ? bits : 0);
 	}
 	memcpy(range, ends, sizeof(range));
-	for (int i = count; i < npadded; i++)
-		values[i] = INFINITY;
 	nwithin = routines->count_within(values, npadded, range[1]);
 	if (nwithin < rank)
 		return INFINITY;

@@ -12,26 +12,35 @@
 
 #define SHORT_CAPACITY 32
 
-#define MIN_STEP 3
-#define CAPACITY(k) (3 * (k) + 4 * MIN_STEP)
+/* Coarse codes keep many rows that are just beyond the radius. */
+#define EXTRA_CAPACITY 64
+
+/* The upper bounds to add between one tightening and the next */
+#define STEP(k) ((k) / 3 + 2)
 
 int
 cknn_shortlist_capacity(int k)
 {
-	return k <= CKNN_MAX_BOUNDED_K ? CAPACITY(k) : SHORT_CAPACITY;
+	return SHORT_CAPACITY + (k <= CKNN_MAX_BOUNDED_K ? 3 * k + EXTRA_CAPACITY : 0);
 }
 
-/* The useful rows to add between one tightening and the next */
-static int
-step(const CknnShortlist *list, const CknnTopK *topk, int query)
+int
+cknn_shortlist_max_highs(int k)
 {
-	int nmissing = topk->k - topk->heaps[query].count - list->count;
+	return CKNN_BOX_POINTS +
+		   (k <= CKNN_MAX_BOUNDED_K ? k + 2 * STEP(k) : SHORT_CAPACITY);
+}
+
+/* Without a max_distance, there is no radius to find until k rows are known. */
+static int
+next_due(const CknnShortlist *list, const CknnTopK *topk, int query)
+{
+	int nuncounted = list->has_hits ? 0 : topk->heaps[query].count;
+	int nmissing = isinf(topk->max_distance) ? topk->k - nuncounted - list->nhighs : 0;
 
 	if (topk->k > CKNN_MAX_BOUNDED_K)
 		return isinf(list->span) ? 2 * CKNN_MIN_HITS : SHORT_CAPACITY;
-	if (!isinf(topk->max_distance))
-		nmissing = 0;
-	return CKNN_MAX(nmissing, 0) + topk->k / 2 + MIN_STEP;
+	return list->nhighs + CKNN_MAX(nmissing, 0) + STEP(topk->k);
 }
 
 float
@@ -49,38 +58,41 @@ cknn_radius_span(const CknnFrame *frame, const CknnTopK *topk, float *highs, int
 	return cknn_frame_span(frame, radius);
 }
 
-static float
-bound_span(const CknnShortlist *list, const CknnFrame *frame, const CknnTopK *topk,
-		   int query)
-{
-	const CknnHeap *heap = &topk->heaps[query];
-	float highs[CAPACITY(CKNN_MAX_BOUNDED_K) + CKNN_MAX_BOUNDED_K + CKNN_BOX_POINTS];
-
-	for (int i = 0; i < list->count; i++)
-		highs[i] = list->rows[i].spans.high;
-	for (int i = 0; i < heap->count; i++)
-		highs[list->count + i] = cknn_frame_span(frame, heap->hits[i].distance);
-	return cknn_radius_span(frame, topk, highs, list->count + heap->count);
-}
-
-bool
+/* Of many that tie, some are dropped, which can only leave a later span too large. */
+void
 cknn_shortlist_tighten(CknnShortlist *list, const CknnFrame *frame,
 					   const CknnTopK *topk, int query)
 {
+	const CknnHeap *heap = &topk->heaps[query];
 	int nkept = 0;
 
-	if (topk->k > CKNN_MAX_BOUNDED_K)
-		return false;
-	list->span = fminf(list->span, bound_span(list, frame, topk, query));
+	CKNN_ASSERT(topk->k <= CKNN_MAX_BOUNDED_K);
+	for (int i = 0; !list->has_hits && i < heap->count; i++)
+		list->highs[list->nhighs++] = cknn_frame_span(frame, heap->hits[i].distance);
+	list->has_hits = true;
+	CKNN_ASSERT(list->nhighs + CKNN_BOX_POINTS <= cknn_shortlist_max_highs(topk->k));
+	list->span =
+		fminf(list->span, cknn_radius_span(frame, topk, list->highs, list->nhighs));
+	for (int i = 0; i < list->nhighs; i++)
+	{
+		list->highs[nkept] = list->highs[i];
+		nkept += list->highs[i] <= list->span;
+	}
+	list->nhighs = CKNN_MIN(nkept, topk->k + STEP(topk->k));
+	list->due = next_due(list, topk, query);
+}
+
+void
+cknn_shortlist_prune(CknnShortlist *list)
+{
+	int nkept = 0;
+
 	for (int i = 0; i < list->count; i++)
 	{
 		list->rows[nkept] = list->rows[i];
 		nkept += list->rows[i].spans.low <= list->span;
 	}
 	list->count = nkept;
-	list->nuseful = 0;
-	list->due = step(list, topk, query);
-	return nkept + list->due <= CAPACITY(topk->k);
 }
 
 void
@@ -89,6 +101,7 @@ cknn_shortlist_clear(CknnShortlist *list, const CknnFrame *frame, const CknnTopK
 {
 	list->span =
 		fminf(list->span, cknn_frame_span(frame, cknn_topk_radius(topk, query)));
-	list->count = list->nuseful = 0;
-	list->due = step(list, topk, query);
+	list->count = list->nhighs = 0;
+	list->has_hits = false;
+	list->due = next_due(list, topk, query);
 }

@@ -26,9 +26,13 @@ typedef struct CknnShortlist
 {
 	CknnCandidateRow *rows;
 	int count;
-	int nuseful; /* rows since it was tightened that were surely within the span */
-	int due;	 /* how many of those to wait for */
-	float span;	 /* of its radius */
+	float span; /* of its radius */
+
+	/* Upper bounds that are within the span, each of a different row or hit */
+	float *highs;
+	int nhighs;
+	int due;	   /* how many call for tightening the span */
+	bool has_hits; /* whether those of the query's hits are among them yet */
 } CknnShortlist;
 
 /*
@@ -38,15 +42,16 @@ typedef struct CknnShortlist
 extern float cknn_radius_span(const CknnFrame *frame, const CknnTopK *topk,
 							  float *highs, int count);
 
-/* The rows that a shortlist needs room for */
+/* The rows, and the upper bounds, that a shortlist needs room for */
 extern int cknn_shortlist_capacity(int k);
+extern int cknn_shortlist_max_highs(int k);
 
-/*
- * Lowers the span as far as the list and the query's hits allow, and drops the rows
- * beyond it.  Returns false if too many are left, so that they must be measured now.
- */
-extern bool cknn_shortlist_tighten(CknnShortlist *list, const CknnFrame *frame,
+/* Lowers the span as far as the upper bounds allow.  k must be a bounded one. */
+extern void cknn_shortlist_tighten(CknnShortlist *list, const CknnFrame *frame,
 								   const CknnTopK *topk, int query);
+
+/* Drops the rows beyond the span. */
+extern void cknn_shortlist_prune(CknnShortlist *list);
 
 /* Empties it, once its rows have been offered to the query. */
 extern void cknn_shortlist_clear(CknnShortlist *list, const CknnFrame *frame,

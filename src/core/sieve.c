@@ -14,11 +14,11 @@
  * TOLERATED_MULTIPLE times those that were surely within the radius.
  */
 #define TOLERATED_SHARE 32
-#define TOLERATED_MULTIPLE 8
+#define TOLERATED_MULTIPLE 24
 
 /* Prefetch the vector of the row this far ahead, up to this many floats of it. */
-#define PREFETCH_ROWS 2
-#define PREFETCH_FLOATS 128
+#define PREFETCH_ROWS 3
+#define PREFETCH_FLOATS 384
 
 /* The rows whose heads have passed wait in batches, while their codes are fetched. */
 #define MAX_PASSED_ROWS 24
@@ -36,16 +36,20 @@ cknn_sieve_init(CknnSieve *sieve, const CknnSpace *space, const float *queries,
 	int nqueries = topk->nqueries;
 	size_t capacity = cknn_shortlist_capacity(topk->k);
 
-	*sieve = (CknnSieve){.queries = queries,
-						 .order = CKNN_ALLOC(int, nqueries),
-						 .members = CKNN_ALLOC(uint64_t, nqueries / CKNN_PANEL + 1),
-						 .topk = topk,
-						 .buffer = buffer,
-						 .lists = CKNN_ALLOC(CknnShortlist, nqueries),
-						 .listed = CKNN_ALLOC(CknnCandidateRow, nqueries * capacity),
-						 .hits = CKNN_ALLOC(CknnHit, capacity),
-						 .list_capacity = (int) capacity,
-						 .max_slots = max_slots};
+	*sieve =
+		(CknnSieve){.queries = queries,
+					.order = CKNN_ALLOC(int, nqueries),
+					.members = CKNN_ALLOC(uint64_t, nqueries / CKNN_PANEL + 1),
+					.topk = topk,
+					.buffer = buffer,
+					.lists = CKNN_ALLOC(CknnShortlist, nqueries),
+					.listed = CKNN_ALLOC(CknnCandidateRow, nqueries * capacity),
+					.hits = CKNN_ALLOC(CknnHit, capacity),
+					.highs = cknn_host_alloc(
+						nqueries, sizeof(float) * cknn_shortlist_max_highs(topk->k)),
+					.measured = CKNN_ALLOC(int, capacity),
+					.list_capacity = (int) capacity,
+					.max_slots = max_slots};
 	cknn_frame_init(&sieve->frame, space, queries, nqueries);
 	for (int i = 0; i < nqueries; i++)
 		sieve->order[i] = i;
@@ -55,9 +59,12 @@ cknn_sieve_init(CknnSieve *sieve, const CknnSpace *space, const float *queries,
 void
 cknn_sieve_open(CknnSieve *sieve, int first, int count)
 {
-	for (int i = 0; i < count; i++)
-		sieve->lists[first + i].rows =
-			sieve->listed + (size_t) i * sieve->list_capacity;
+	for (size_t i = 0; i < (size_t) count; i++)
+	{
+		sieve->lists[first + i].rows = sieve->listed + i * sieve->list_capacity;
+		sieve->lists[first + i].highs =
+			sieve->highs + i * cknn_shortlist_max_highs(sieve->topk->k);
+	}
 }
 
 static const float *
@@ -115,50 +122,121 @@ follow_span(CknnSieve *sieve, int position)
 								 sieve->lists[position].span);
 }
 
-/* Gives the shortlist's rows their exact distances. */
-static void
-measure(CknnSieve *sieve, int position)
+static inline void
+prefetch(const float *vector, size_t ndims)
+{
+	for (size_t i = 0; i < CKNN_MIN(ndims, PREFETCH_FLOATS);
+		 i += CKNN_CACHE_LINE / sizeof(float))
+		__builtin_prefetch(vector + i);
+}
+
+/*
+ * Gives rows their exact distances, and appends those within the radius to the hits.
+ * Returns the new number of hits.
+ */
+static int
+measure_rows(CknnSieve *sieve, int position, const int *rows, int count, double radius,
+			 int nhits)
 {
 	const CknnSpace *space = sieve->frame.space;
 	const float *vectors = sieve->buffer->vectors;
+	size_t ndims = space->ndims;
+
+	for (int i = 0; i < CKNN_MIN(count, PREFETCH_ROWS); i++)
+		prefetch(vectors + rows[i] * ndims, ndims);
+	for (int i = 0; i < count; i++)
+	{
+		double distance;
+
+		if (i + PREFETCH_ROWS < count)
+			prefetch(vectors + rows[i + PREFETCH_ROWS] * ndims, ndims);
+		distance = cknn_distance(space, query_vector(sieve, position),
+								 vectors + rows[i] * ndims);
+		sieve->hits[nhits] = (CknnHit){distance, sieve->buffer->rows[rows[i]]};
+		nhits += distance <= radius;
+	}
+	sieve->nexact += count;
+	return nhits;
+}
+
+/*
+ * Empties the shortlist into the top k.  The rows that are surely within its span go
+ * first, as their exact distances give a smaller radius, which spares some of the rest.
+ */
+static void
+measure(CknnSieve *sieve, int position)
+{
 	CknnShortlist *list = &sieve->lists[position];
 	int query = sieve->order[position];
 	double radius = fmin(cknn_topk_radius(sieve->topk, query),
 						 cknn_frame_distance(&sieve->frame, list->span));
-	size_t ndims = space->ndims;
-	int nhits = 0;
+	int *rows = sieve->measured;
+	int count = 0;
+	int nhits;
+	float span;
 
 	cknn_host_check_interrupts();
 	for (int i = 0; i < list->count; i++)
 	{
-		int row = list->rows[i].row;
-		int ahead = list->rows[CKNN_MIN(i + PREFETCH_ROWS, list->count - 1)].row;
-		double distance;
-
-		for (size_t j = 0; j < CKNN_MIN(ndims, PREFETCH_FLOATS);
-			 j += CKNN_CACHE_LINE / sizeof(float))
-			__builtin_prefetch(vectors + ahead * ndims + j);
-		distance =
-			cknn_distance(space, query_vector(sieve, position), vectors + row * ndims);
-		CKNN_ASSERT(list->rows[i].spans.low <=
-					cknn_frame_span(&sieve->frame, distance));
-		CKNN_ASSERT(distance <=
-					cknn_frame_distance(&sieve->frame, list->rows[i].spans.high));
-		sieve->hits[nhits] = (CknnHit){distance, sieve->buffer->rows[row]};
-		nhits += distance <= radius;
+		rows[count] = list->rows[i].row;
+		count += list->rows[i].spans.high <= list->span;
 	}
-	sieve->nexact += list->count;
+	nhits = measure_rows(sieve, position, rows, count, radius, 0);
+
+	/* Many hits are sorted as they are offered, so they wait for the rest. */
+	if (nhits >= sieve->topk->k)
+	{
+		radius = 0;
+		for (int i = 0; i < nhits; i++)
+			radius = CKNN_MAX(radius, sieve->hits[i].distance);
+	}
+	else
+	{
+		cknn_topk_offer_all(sieve->topk, query, sieve->hits, nhits);
+		radius = fmin(radius, cknn_topk_radius(sieve->topk, query));
+		nhits = 0;
+	}
+
+	span = cknn_frame_span(&sieve->frame, radius);
+	count = 0;
+	for (int i = 0; i < list->count; i++)
+	{
+		rows[count] = list->rows[i].row;
+		count +=
+			(list->rows[i].spans.high > list->span) & (list->rows[i].spans.low <= span);
+	}
+	nhits = measure_rows(sieve, position, rows, count, radius, nhits);
 	cknn_topk_offer_all(sieve->topk, query, sieve->hits, nhits);
 	cknn_shortlist_clear(list, &sieve->frame, sieve->topk, query);
 }
 
+/* For a list that is due, or full */
 static void
-tighten(CknnSieve *sieve, int position)
+tend(CknnSieve *sieve, int position)
 {
-	if (!cknn_shortlist_tighten(&sieve->lists[position], &sieve->frame, sieve->topk,
-								sieve->order[position]))
+	CknnShortlist *list = &sieve->lists[position];
+	bool is_bounded = sieve->topk->k <= CKNN_MAX_BOUNDED_K;
+	bool is_full = list->count == sieve->list_capacity;
+
+	if (is_bounded)
+		cknn_shortlist_tighten(list, &sieve->frame, sieve->topk,
+							   sieve->order[position]);
+	if (is_full)
+		cknn_shortlist_prune(list);
+	if (!is_bounded || (is_full && list->count > sieve->list_capacity * 3 / 4))
 		measure(sieve, position);
 	follow_span(sieve, position);
+}
+
+static inline bool
+spans_hold(const CknnSieve *sieve, int position, size_t row, CknnSpans spans)
+{
+	const CknnSpace *space = sieve->frame.space;
+	double distance = cknn_distance(space, query_vector(sieve, position),
+									sieve->buffer->vectors + row * space->ndims);
+
+	return spans.low <= cknn_frame_span(&sieve->frame, distance) &&
+		   distance <= cknn_frame_distance(&sieve->frame, spans.high);
 }
 
 static inline void
@@ -168,12 +246,14 @@ shortlist(CknnSieve *sieve, int position, int row, CknnSpans spans)
 	bool is_useful = spans.high < list->span;
 
 	CKNN_ASSERT(list->count < sieve->list_capacity);
+	CKNN_ASSERT(spans_hold(sieve, position, row, spans));
 	sieve->yield.nkept++;
 	sieve->yield.nuseful += is_useful;
-	list->nuseful += is_useful;
+	list->highs[list->nhighs] = spans.high;
+	list->nhighs += is_useful;
 	list->rows[list->count++] = (CknnCandidateRow){spans, row};
-	if (list->nuseful >= list->due || list->count == sieve->list_capacity)
-		tighten(sieve, position);
+	if (list->nhighs == list->due || list->count == sieve->list_capacity)
+		tend(sieve, position);
 }
 
 static uint64_t
@@ -439,7 +519,8 @@ cknn_sieve_decide(CknnSieve *sieve, int first, int count)
 			continue;
 
 		/* Tightening reads the whole heap, which a few exact distances do not repay. */
-		if (list->nuseful > 0 && list->count > sieve->topk->k / 8 + 1)
+		if (sieve->topk->k <= CKNN_MAX_BOUNDED_K &&
+			list->nhighs > sieve->topk->k / 8 + 1)
 			cknn_shortlist_tighten(list, &sieve->frame, sieve->topk,
 								   sieve->order[position]);
 		measure(sieve, position);

@@ -57,7 +57,9 @@ typedef struct CknnSieve
 	CknnSketch lines;			   /* the panels' codes, query by query */
 	CknnShortlist *lists;
 	CknnCandidateRow *listed; /* their rows */
+	float *highs;			  /* and upper bounds */
 	int list_capacity;
+	int *measured; /* these two have room for one list's rows */
 	CknnHit *hits;
 	float *dots; /* NULL until the BLAS filter needs them */
 	int max_slots;

@@ -252,8 +252,8 @@ round_to_codes(CknnSketch *sketch, int slot, const float *values)
 	sketch->norm_sq[slot] = (double) rounding.sum_sq * rounding.unit * rounding.unit;
 }
 
-void
-cknn_sketch_store(CknnSketch *sketch, int slot, CknnCopy copy)
+static inline void
+store(CknnSketch *sketch, int slot, CknnCopy copy)
 {
 	sketch->norm_sq[slot] = copy.norm_sq;
 	sketch->error[slot] = copy.error;
@@ -266,13 +266,19 @@ cknn_sketch_store(CknnSketch *sketch, int slot, CknnCopy copy)
 }
 
 void
+cknn_sketch_store(CknnSketch *sketch, int slot, CknnCopy copy)
+{
+	store(sketch, slot, copy);
+}
+
+void
 cknn_sketch_set(CknnSketch *sketch, int slot, const float *vector)
 {
 	float *values = sketch->kind == CKNN_SKETCH_FLOATS
 						? sketch->values + (size_t) slot * sketch->ndims
 						: sketch->frame->values;
 
-	cknn_sketch_store(sketch, slot, cknn_frame_copy(sketch->frame, vector, values));
+	store(sketch, slot, cknn_frame_copy(sketch->frame, vector, values));
 }
 
 void
