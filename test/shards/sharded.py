@@ -4,6 +4,8 @@ import re
 from contextlib import contextmanager
 
 import numpy as np
+import psycopg
+import pytest
 
 from cluster import LOOPBACK
 from database import Database
@@ -80,16 +82,15 @@ class Sharded(Database):
         self.notices.clear()
         self.hints.clear()
 
+    def column_for_shards(self, *name):
+        """The definition that cknn_materialize gives while the shards lack the column."""
+        with pytest.raises(psycopg.errors.UndefinedColumn) as raised:
+            self.call("cknn_materialize", "model", *name)
+        return re.search("every shard has the column (.*)", raised.value.diag.context)[1]
+
     def materialize(self):
-        """Give the shards the column that one server gets."""
         self.call("cknn_materialize", "reference", "stored")
-        definition = self.value(
-            "SELECT format_type(atttypid, atttypmod) || ' GENERATED ALWAYS AS ('"
-            " || pg_get_expr(adbin, adrelid) || ') STORED'"
-            " FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)"
-            " WHERE adrelid = 'whole'::regclass"
-        )
-        self.on_shards(f"ALTER TABLE train ADD stored {definition}")
+        self.on_shards(f"ALTER TABLE train ADD {self.column_for_shards('stored')}")
         self.call("cknn_materialize", "model", "stored")
 
     def same(self, statement):

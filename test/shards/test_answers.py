@@ -194,7 +194,8 @@ def test_training(db):
 def test_confidence(db):
     db.load()
     db.create_models(scope_by="tenant")
-    db.run("SELECT cknn_calibrate('model'), cknn_calibrate('reference')")
+    db.call("cknn_calibrate", "model")
+    db.call("cknn_calibrate", "reference")
 
     assert db.same("SELECT * FROM cknn_predict_batch({model}, 'queries', 0.7)") == "shards"
     db.same("SELECT p.* FROM queries, cknn_predict({model}, x, 0.999, tenant) p ORDER BY id")
@@ -210,10 +211,7 @@ def test_materializing_needs_the_column_on_the_shards(db):
     db.load()
     db.create_models(dims=4)
 
-    with pytest.raises(psycopg.errors.UndefinedColumn) as raised:
-        db.call("cknn_materialize", "model")
-    definition = re.search("every shard has the column (.*)", raised.value.diag.context)[1]
-
+    definition = db.column_for_shards()
     db.on_shards(f"ALTER TABLE train ADD {definition.replace(',0)', ',1)')}")
     with pytest.raises(psycopg.Error, match="holds other vectors on a shard"):
         db.call("cknn_materialize", "model")
