@@ -50,8 +50,12 @@ INLINE double
 fold(Doubles *sums)
 {
 	UNROLLED(level, (size_t) __builtin_ctz(NSUMS))
-		UNROLLED(r, NSUMS >> (level + 1))
-			sums[r] += sums[r + (NSUMS >> (level + 1))];
+	{
+		size_t half = NSUMS >> (level + 1);
+
+		UNROLLED(r, half)
+			sums[r] += sums[r + half];
+	}
 	return fold_register(sums[0]);
 }
 

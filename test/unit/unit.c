@@ -12,6 +12,7 @@ bool unit_is_reduced;
 
 static void **blocks;
 static size_t nblocks;
+static size_t max_blocks;
 
 void *
 cknn_host_alloc(size_t count, size_t item_nbytes)
@@ -19,8 +20,12 @@ cknn_host_alloc(size_t count, size_t item_nbytes)
 	void *block = NULL;
 
 	assert_int_equal(posix_memalign(&block, CKNN_CACHE_LINE, count * item_nbytes), 0);
-	blocks = reallocarray(blocks, nblocks + 1, sizeof(void *));
-	assert_non_null(blocks);
+	if (nblocks == max_blocks)
+	{
+		max_blocks = 2 * max_blocks + 1;
+		blocks = reallocarray(blocks, max_blocks, sizeof(void *));
+		assert_non_null(blocks);
+	}
 	blocks[nblocks++] = block;
 
 	/* As floats these bytes are NaN, which shows up any use before they are set. */
