@@ -304,6 +304,7 @@ def test_sets_cover_in_scopes_that_lack_most_labels(db, rng):
     assert max(len(row.label_set) for row in predict(db, 0.2)) <= 4
 
 
+@pytest.mark.slow
 def test_luck_is_seldom_accepted(db, rng):
     """Labels are noise, and the commoner one is right 89% of the time."""
     db.create_table("train", "id serial PRIMARY KEY, x float8, y int", [])

@@ -4,6 +4,8 @@ import pytest
 
 import fashion_mnist
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module", autouse=True)
 def images(module_db):

@@ -90,6 +90,7 @@ def test_ticket_routing(reader):
             reader.run(f"DROP OWNED BY {role}; DROP ROLE {role}")
 
 
+@pytest.mark.slow
 def test_gene_expression(reader):
     made = follow(read_guide("gene-expression"))
 

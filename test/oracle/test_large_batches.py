@@ -26,6 +26,7 @@ def nearest(vectors, queries, k, radius=np.inf):
 @pytest.mark.parametrize("ndims, nrows, nqueries", [
     (2, 5000, 300), (9, 5000, 300), (96, 14000, 700),
 ])
+@pytest.mark.slow
 def test_skipping_changes_nothing(db, rng, ndims, nrows, nqueries):
     queries, vectors = np.split(steep(rng, nqueries + nrows, ndims), [nqueries])
     db.create_points("train", vectors, np.zeros(nrows, int))
@@ -42,6 +43,7 @@ def test_skipping_changes_nothing(db, rng, ndims, nrows, nqueries):
 
 
 @pytest.mark.parametrize("ndims", [2, 7])
+@pytest.mark.slow
 def test_radius_search(db, rng, ndims):
     """A tenth of the rows coincide, so some queries outgrow a block's room for hits."""
     points = steep(rng, 2300, ndims)

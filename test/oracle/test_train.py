@@ -36,12 +36,14 @@ def test_regression_nears_the_noise(db, rng):
     assert float(report["baseline"]) == pytest.approx(np.abs(y - y.mean()).mean(), rel=0.1)
 
 
+@pytest.mark.slow
 def test_score_is_chance_with_nothing_to_learn(db, rng):
     db.create_points("train", rng.normal(size=(100, 20000)).round(1), np.arange(100) // 50)
     report = train(db)
     assert report["scored rows"] == "100" and abs(float(report["score"]) - 0.5) < 0.15
 
 
+@pytest.mark.slow
 def test_same_rows_and_seed_give_the_same_model(db, rng):
     db.create_points("train", *hidden_classes(rng, 600))
     first = train(db, seed=3), definition(db)
@@ -101,6 +103,7 @@ def test_a_group_is_held_out_however_it_is_spelled(db, rng, kind, spellings):
     assert train(db, replace=True, **options) == mixed
 
 
+@pytest.mark.slow
 def test_one_large_scope_among_many_small_is_learned_from(db):
     """There are more rows than a sample takes, and the small scopes have one each."""
     db.run("""CREATE TABLE train (id int PRIMARY KEY, a real, b real, y int, part int);
@@ -113,6 +116,7 @@ def test_one_large_scope_among_many_small_is_learned_from(db):
 
 
 @pytest.mark.parametrize("options", [{"scope_by": "part"}, {"match": "part = query.part"}], ids=str)
+@pytest.mark.slow
 def test_labels_may_mean_other_things_in_other_parts(db, rng, options):
     x, y = hidden_classes(rng, 1500)
     part = rng.integers(3, size=1500)
@@ -120,6 +124,7 @@ def test_labels_may_mean_other_things_in_other_parts(db, rng, options):
     assert float(train(db, **options)["score"]) > 0.9
 
 
+@pytest.mark.slow
 def test_rare_class(db, rng):
     y = (np.arange(2500) < 50).astype(int)
     x = rng.normal(size=(2500, 5))
@@ -177,6 +182,7 @@ def test_old_model_answers_during_training_and_after_a_cancel(db, rng):
 
 
 @pytest.mark.parametrize("unseen", ["'new'", "NULL"])
+@pytest.mark.slow
 def test_unseen_category_of_a_useless_column_does_no_harm(db, rng, unseen):
     points = rng.random((1200, 2)).tolist()
     rows = [(i, a, b, "pqr"[i % 3], a + b > 1) for i, (a, b) in enumerate(points)]
@@ -187,6 +193,7 @@ def test_unseen_category_of_a_useless_column_does_no_harm(db, rng, unseen):
     assert accuracy(db) > 0.98
 
 
+@pytest.mark.slow
 def test_few_positives_are_all_scored(db, rng):
     db.create_points("train", rng.normal(size=(600, 2)), (np.arange(600) < 12).astype(int))
 

@@ -1,0 +1,8 @@
+#!/usr/bin/env bash
+# Runs the comparisons that make test leaves out for their length.
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+
+tools/packages test
+exec tools/with-server tools/python -m pytest --numprocesses=auto --maxprocesses=4 -m slow \
+    test/oracle
