@@ -82,6 +82,12 @@ class Database:
         self.set("parallel_setup_cost", 0)
         self.set("parallel_leader_participation", with_leader)
 
+    def outwait_transactions(self):
+        """Return once every transaction that has written so far, autovacuum's too, has ended."""
+        own = self.value("SELECT pg_current_xact_id()::text")
+        while self.value("SELECT pg_snapshot_xmin(pg_current_snapshot()) <= %s::xid8", own):
+            self.run("SELECT pg_sleep(0.01)")
+
     def stats(self):
         return self.row("SELECT * FROM cknn_stats()")
 

@@ -4,5 +4,4 @@ set -euo pipefail
 cd "$(dirname "$0")/../.."
 
 tools/packages test
-exec tools/with-server tools/python -m pytest --numprocesses=auto --maxprocesses=4 -m slow \
-    test/oracle
+exec tools/oracle -m slow

@@ -190,10 +190,14 @@ def test_random_changes(db, rng, metric, first_rows):
 
 
 def test_build_over_hot_chains(db, rng):
-    """Before there is an index, changing a vector is a HOT update."""
+    """Before there is an index, changing a vector is a HOT update.
+
+    The planner passes over such an index until every older transaction has ended.
+    """
     rows = create_table(db, blobs(rng, 300))
     db.run("UPDATE train SET x = x + x WHERE tenant = 0")
     create_index(db)
+    db.outwait_transactions()
     assert_exact(db, {id: x if id % 10 else 2 * x for id, x in rows.items()}, blobs(rng, 3))
 
 
