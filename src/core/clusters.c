@@ -17,19 +17,10 @@
  */
 #include "core/clusters.h"
 
-#include <float.h>
-
 #include "core/host.h"
-#include "core/queue.h"
 #include "core/scan.h"
 
 #define ITERATIONS 6
-
-/*
- * A cluster is bounded by its bisectors with this many centers, those nearest the
- * query.
- */
-#define NBISECTORS 8
 
 /*
  * An upper bound on the relative error of a squared distance, here or when a member was
@@ -37,14 +28,28 @@
  */
 #define SQUARE_MARGIN 0x1p-28
 
-/* An upper bound on the relative error of rounding a direction or a gap to float4 */
+/*
+ * The same for a squared distance to a center, which is summed in float4 if it is in
+ * this range.  Each of its terms has three roundings, its lane's sums, and four in the
+ * fold.
+ */
+#define CENTER_MARGIN(ndims) (((ndims) / (double) CKNN_LANES + 12) * 0x1p-23)
+#define LEAST_SHORT_SQ 0x1p-90
+#define MOST_SHORT_SQ 0x1p120
+
+/* An upper bound on the relative error of rounding a direction to float4 */
 #define FLOAT_MARGIN 0x1p-22
 
 /*
- * Places are assigned this many at a time, by a scan of the centers with this buffer.
+ * Places are assigned a block at a time, by a scan of the centers with a buffer as
+ * large as the block, or of MIN_BUFFER_NBYTES.  Among many centers, a larger block lets
+ * the scan skip most pairs.
  */
 #define BLOCK_PLACES 2048
-#define BUFFER_NBYTES ((size_t) 2 * 1024 * 1024)
+#define MIN_BUFFER_NBYTES ((size_t) 2 * 1024 * 1024)
+#define MANY_CENTERS 1024
+#define LARGE_BLOCK_NBYTES ((size_t) 8 * 1024 * 1024)
+#define LARGE_BLOCK_PLACES 16384
 
 typedef struct Assignment
 {
@@ -53,23 +58,6 @@ typedef struct Assignment
 	int nplaces;
 	int *nearest;
 } Assignment;
-
-size_t
-cknn_clusters_nbytes(int count, int ndims)
-{
-	return count * (sizeof(float) * ((size_t) ndims + count) + sizeof(bool));
-}
-
-void
-cknn_clusters_init(CknnClusters *clusters, const CknnSpace *space, int count,
-				   void *memory)
-{
-	clusters->space = *space;
-	clusters->count = count;
-	clusters->centers = memory;
-	clusters->gaps = clusters->centers + (size_t) count * space->ndims;
-	clusters->has_gaps = memset(clusters->gaps + (size_t) count * count, 0, count);
-}
 
 void
 cknn_place(const CknnSpace *space, const float *vector, float *place)
@@ -95,6 +83,16 @@ cknn_place_bound(const CknnSpace *space, double distance)
 		distance = distance * distance / 2 - SQUARE_MARGIN;
 	}
 	return CKNN_MAX(distance, 0) * (1 - SQUARE_MARGIN);
+}
+
+/* Inverts that, with each margin doubled. */
+double
+cknn_place_radius(const CknnSpace *space, double distance)
+{
+	distance *= 1 + 2 * SQUARE_MARGIN;
+	if (space->metric == CKNN_METRIC_COSINE)
+		return sqrt(2 * (distance + 2 * SQUARE_MARGIN)) + 2 * FLOAT_MARGIN;
+	return distance;
 }
 
 /* To assign places, we scan the centers as rows.  Their addresses break ties. */
@@ -129,7 +127,9 @@ assign_block(void *arg)
 	CknnTopK topk;
 
 	cknn_topk_init(&topk, &methods, block->nplaces, 1, INFINITY);
-	scan = cknn_scan_begin(&space, block->places, &topk, NULL, BUFFER_NBYTES);
+	scan = cknn_scan_begin(
+		&space, block->places, &topk, NULL,
+		CKNN_MAX(MIN_BUFFER_NBYTES, sizeof(float) * space.ndims * block->nplaces));
 	for (int i = 0; i < clusters->count; i++)
 	{
 		cknn_host_check_interrupts();
@@ -141,13 +141,22 @@ assign_block(void *arg)
 		block->nearest[i] = (int) (topk.heaps[i].hits->row - rows);
 }
 
+int
+cknn_clusters_block_size(const CknnClusters *clusters)
+{
+	size_t place_nbytes = sizeof(float) * clusters->space.ndims;
+
+	if (clusters->count >= MANY_CENTERS)
+		return (int) CKNN_MIN(LARGE_BLOCK_PLACES, LARGE_BLOCK_NBYTES / place_nbytes);
+	return (int) CKNN_MIN(BLOCK_PLACES, MIN_BUFFER_NBYTES / place_nbytes);
+}
+
 void
 cknn_clusters_assign(const CknnClusters *clusters, const float *places, int nplaces,
 					 int *nearest)
 {
 	size_t ndims = clusters->space.ndims;
-	int step =
-		(int) CKNN_MIN(BLOCK_PLACES, 1 + BUFFER_NBYTES / (sizeof(float) * ndims));
+	int step = cknn_clusters_block_size(clusters);
 
 	for (int first = 0; first < nplaces; first += step)
 		cknn_host_with_scratch(assign_block,
@@ -197,57 +206,80 @@ cknn_clusters_fit(CknnClusters *clusters, const float *places, int nplaces)
 	}
 }
 
-/*
- * Returns the distances from one center to all of them, rounded up.  A distance that
- * overflows to infinity gives a bound of 0, which is safe.
- */
-static const float *
-gaps_from(CknnClusters *clusters, int cluster)
+double
+cknn_clusters_dist_sq(const CknnClusters *clusters, const float *place, int cluster)
 {
 	const CknnSpace *space = &clusters->space;
-	float *gaps = clusters->gaps + (size_t) cluster * clusters->count;
+	const float *center = cknn_clusters_center(clusters, cluster);
+	float dist_sq = space->kernel.routines->short_l2sq(place, center, space->ndims);
 
-	for (int i = 0; !clusters->has_gaps[cluster] && i < clusters->count; i++)
-		gaps[i] = (float) (sqrt(space->kernel.routines->l2sq(
-							   cknn_clusters_center(clusters, cluster),
-							   cknn_clusters_center(clusters, i), space->ndims)) *
-							   (1 + FLOAT_MARGIN) +
-						   FLT_MIN);
-	clusters->has_gaps[cluster] = true;
-	return gaps;
+	return dist_sq > LEAST_SHORT_SQ && dist_sq < MOST_SHORT_SQ
+			   ? dist_sq
+			   : space->kernel.routines->l2sq(place, center, space->ndims);
 }
 
-void
-cknn_clusters_measure(CknnClusters *clusters, const float *place, double *distances,
-					  double *bounds)
+CknnNearCenters
+cknn_clusters_measure(const CknnClusters *clusters, const float *place,
+					  double *dists_sq)
 {
-	const CknnSpace *space = &clusters->space;
-	CknnQueued items[NBISECTORS + 1];
-	CknnQueue nearest = {0, items};
+	CknnNearCenters near = {.margin = CENTER_MARGIN(clusters->space.ndims)};
 
-	/* Keys are negated, so that the farthest is the one to leave. */
 	for (int j = 0; j < clusters->count; j++)
 	{
-		distances[j] = space->kernel.routines->l2sq(
-			place, cknn_clusters_center(clusters, j), space->ndims);
-		bounds[j] = 0;
-		if (nearest.count < NBISECTORS || -distances[j] > items[0].key)
-			cknn_queue_push(&nearest, -distances[j], j);
-		if (nearest.count > NBISECTORS)
-			cknn_queue_pop(&nearest);
-	}
-	for (int i = 0; i < nearest.count; i++)
-	{
-		const float *gaps = gaps_from(clusters, items[i].number);
+		int slot;
 
-		for (int j = 0; j < clusters->count; j++)
+		dists_sq[j] = cknn_clusters_dist_sq(clusters, place, j);
+		if (near.count < CKNN_BISECTORS)
+			near.count++;
+		else if (dists_sq[j] >= near.dists_sq[CKNN_BISECTORS - 1])
+			continue;
+		for (slot = near.count - 1; slot > 0 && near.dists_sq[slot - 1] > dists_sq[j];
+			 slot--)
 		{
-			double bound =
-				(distances[j] * (1 - SQUARE_MARGIN) + items[i].key) / (2.0 * gaps[j]);
-
-			bounds[j] = CKNN_MAX(bounds[j], bound);
+			near.clusters[slot] = near.clusters[slot - 1];
+			near.dists_sq[slot] = near.dists_sq[slot - 1];
 		}
+		near.clusters[slot] = j;
+		near.dists_sq[slot] = dists_sq[j];
 	}
-	for (int j = 0; j < clusters->count; j++)
-		distances[j] = sqrt(distances[j]);
+	near.least = sqrt(near.dists_sq[0] * (1 + near.margin));
+	return near;
+}
+
+/* Two centers are no farther apart than their distances from the place add up to. */
+double
+cknn_clusters_rough_bound(const CknnNearCenters *near, double dist_sq)
+{
+	double bound = sqrt(dist_sq * (1 - near->margin)) - near->least;
+
+	return CKNN_MAX(bound / 2, 0);
+}
+
+/* Gaps between centers are not kept, as there is one for every pair. */
+double
+cknn_clusters_bound(const CknnClusters *clusters, const CknnNearCenters *near,
+					int cluster, double dist_sq, double enough)
+{
+	const float *center = cknn_clusters_center(clusters, cluster);
+	double bound = cknn_clusters_rough_bound(near, dist_sq);
+	double bound_sq = bound * bound;
+
+	if (bound > enough)
+		return bound;
+	for (int i = 0; i < near->count; i++)
+	{
+		double excess_sq =
+			dist_sq * (1 - near->margin) - near->dists_sq[i] * (1 + near->margin);
+		double twice_gap_sq;
+
+		if (excess_sq <= 0)
+			break;
+		twice_gap_sq = 4 * (1 + near->margin) *
+					   cknn_clusters_dist_sq(clusters, center, near->clusters[i]);
+		bound_sq = CKNN_MAX(bound_sq, excess_sq * excess_sq / twice_gap_sq);
+		if (excess_sq * excess_sq >
+			enough * enough * twice_gap_sq * (1 + SQUARE_MARGIN))
+			break;
+	}
+	return sqrt(bound_sq);
 }

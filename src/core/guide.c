@@ -53,8 +53,12 @@
 
 #define TEAM_PANELS 8
 
-/* A guide is dropped if it leaves this share of a plain scan's work. */
+/*
+ * A guide is dropped if it leaves this share of a plain scan's work.  Rotating and
+ * boxing a row count as so many pairs.
+ */
 #define MAX_WORK_SHARE 0.7
+#define ROW_PAIRS 400
 
 /*
  * A panel's seed takes SEED_SHARES times the rows that there are for each panel, plus
@@ -437,5 +441,6 @@ cknn_guide_search(CknnGuide *guide)
 	for (int first = 0; first < npanels && !topk->room->ran_out; first += TEAM_PANELS)
 		search_team(guide, (Team){first, CKNN_MIN(npanels - first, TEAM_PANELS)});
 	guide->nseeded = 0;
-	return guide->work < MAX_WORK_SHARE * topk->nqueries * guide->sieve->buffer->nrows;
+	return guide->work <
+		   (MAX_WORK_SHARE * topk->nqueries - ROW_PAIRS) * guide->sieve->buffer->nrows;
 }

@@ -134,13 +134,22 @@ measure_delta(const CknnRotation *rotation, const CknnRoutines *routines)
 }
 
 bool
+cknn_rotation_measure(CknnRotation *rotation, const CknnRoutines *routines)
+{
+	double gamma =
+		rotation->ndims * CKNN_ROUNDOFF / (1 - rotation->ndims * CKNN_ROUNDOFF);
+	double delta = measure_delta(rotation, routines);
+
+	rotation->error = delta + gamma * (1 + delta) * sqrt(rotation->ncomponents);
+	return delta < MAX_DELTA;
+}
+
+bool
 cknn_rotation_fit(CknnRotation *rotation, const CknnFrame *frame, const float *vectors,
 				  int count, int ncomponents)
 {
 	int ndims = frame->space->ndims;
 	Fitting fitting = {frame, vectors, count, rotation};
-	double gamma = ndims * CKNN_ROUNDOFF / (1 - ndims * CKNN_ROUNDOFF);
-	double delta;
 
 	CKNN_ASSERT(ncomponents < CKNN_MIN(ndims, CKNN_MAX_HEAD_DIMS));
 	*rotation = (CknnRotation){
@@ -149,11 +158,18 @@ cknn_rotation_fit(CknnRotation *rotation, const CknnFrame *frame, const float *v
 	if (ncomponents == 0)
 		return true;
 	cknn_host_with_scratch(find_basis, &fitting);
-	if (!fitting.succeeded)
-		return false;
-	delta = measure_delta(rotation, frame->space->kernel.routines);
-	rotation->error = delta + gamma * (1 + delta) * sqrt(ncomponents);
-	return delta < MAX_DELTA;
+	return fitting.succeeded &&
+		   cknn_rotation_measure(rotation, frame->space->kernel.routines);
+}
+
+void
+cknn_rotation_turn(const CknnRotation *rotation, const CknnRoutines *routines,
+				   const float *place, double *restrict turned)
+{
+	size_t ndims = rotation->ndims;
+
+	for (size_t i = 0; i < (size_t) rotation->ncomponents; i++)
+		turned[i] = routines->products(place, rotation->basis + i * ndims, ndims).ab;
 }
 
 void
@@ -165,6 +181,18 @@ cknn_rotation_apply(CknnRotation *rotation, const CknnCopy *copies, int count)
 					   rotation->ndims, rotation->rotated);
 }
 
+/* The error's last term is for products that underflow. */
+float
+cknn_head_rest(double norm_sq, double head_sq, double slack, double *error)
+{
+	double eta = (2 * sqrt(norm_sq) + slack) * slack + CKNN_TINY_SQ;
+	float rest = (float) sqrt(CKNN_MAX(norm_sq - head_sq, 0));
+
+	*error = slack + eta / CKNN_MAX(rest, sqrt(eta)) * (1 + 2 * CKNN_ROUNDOFF) +
+			 2 * CKNN_ROUNDOFF * rest + CKNN_TINY_SQ;
+	return rest;
+}
+
 CknnCopy
 cknn_rotation_head(const CknnRotation *rotation, const CknnCopy *copies, int i,
 				   int head_dims, float *values)
@@ -172,8 +200,8 @@ cknn_rotation_head(const CknnRotation *rotation, const CknnCopy *copies, int i,
 	const float *rotated = rotation->rotated + (size_t) i * rotation->ncomponents;
 	CknnCopy copy = copies[i];
 	double epsilon = rotation->error + CKNN_ROUNDOFF; /* and for the sums here */
-	double eta = (2 + epsilon) * epsilon * copy.norm_sq + CKNN_TINY_SQ;
 	double head_sq = 0;
+	double error;
 	double tail;
 
 	if (!(copy.norm_sq < CKNN_HUGE_SQ))
@@ -187,11 +215,7 @@ cknn_rotation_head(const CknnRotation *rotation, const CknnCopy *copies, int i,
 		values[j] = rotated[j];
 		head_sq += (double) rotated[j] * rotated[j];
 	}
-	tail = values[head_dims - 1] = (float) sqrt(CKNN_MAX(copy.norm_sq - head_sq, 0));
-
-	/* The last term is for products that underflow. */
-	return (CknnCopy){values, head_sq + tail * tail,
-					  copy.error + epsilon * sqrt(copy.norm_sq) +
-						  eta / CKNN_MAX(tail, sqrt(eta)) * (1 + 2 * CKNN_ROUNDOFF) +
-						  2 * CKNN_ROUNDOFF * tail + CKNN_TINY_SQ};
+	tail = values[head_dims - 1] =
+		cknn_head_rest(copy.norm_sq, head_sq, epsilon * sqrt(copy.norm_sq), &error);
+	return (CknnCopy){values, head_sq + tail * tail, copy.error + error};
 }

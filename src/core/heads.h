@@ -28,6 +28,21 @@ extern bool cknn_heads_may_pay(const CknnFrame *frame, const float *vectors, int
 extern bool cknn_rotation_fit(CknnRotation *rotation, const CknnFrame *frame,
 							  const float *vectors, int count, int ncomponents);
 
+/* Sets the error of a basis.  Returns false if that is far from orthonormal. */
+extern bool cknn_rotation_measure(CknnRotation *rotation, const CknnRoutines *routines);
+
+/* Gives a place's coordinates in float8, the same on every kernel. */
+extern void cknn_rotation_turn(const CknnRotation *rotation,
+							   const CknnRoutines *routines, const float *place,
+							   double *restrict turned);
+
+/*
+ * The last value of a vector's head, given the squared norms of the vector and of the
+ * other values, which are off by at most slack.  Gives the error of the whole head.
+ */
+extern float cknn_head_rest(double norm_sq, double head_sq, double slack,
+							double *error);
+
 /* The copies' values must lie one after another. */
 extern void cknn_rotation_apply(CknnRotation *rotation, const CknnCopy *copies,
 								int count);

@@ -137,7 +137,7 @@ cknn_store_seal_nbytes(const CknnStore *store)
 		can_filter(store) ? cknn_sketch_codes_nbytes(store->space.ndims) : 0;
 
 	return (count_slots(store) + CKNN_PANEL) * (sizeof(Slot) + codes_nbytes) +
-		   cknn_clusters_nbytes(count_clusters(store), store->space.ndims);
+		   sizeof(float) * count_clusters(store) * store->space.ndims;
 }
 
 static void
@@ -160,9 +160,8 @@ cknn_store_seal(CknnStore *store)
 
 	store->slots = CKNN_ALLOC(Slot, count_slots(store));
 	store->ranges = CKNN_ALLOC_ZERO(Range, nclusters);
-	cknn_clusters_init(
-		&store->clusters, &store->space, nclusters,
-		CKNN_ALLOC(char, cknn_clusters_nbytes(nclusters, store->space.ndims)));
+	store->clusters = (CknnClusters){store->space, nclusters,
+									 cknn_host_alloc(nclusters, sizeof(float) * ndims)};
 
 	store->has_filter = can_filter(store);
 	if (store->has_filter)
@@ -304,19 +303,26 @@ static int64_t
 search_clusters(CknnStore *store, const CknnStoreQuery *query, CknnTopK *topk)
 {
 	float *place = CKNN_ALLOC(float, store->space.ndims);
-	double distances[MAX_CLUSTERS];
-	double bounds[MAX_CLUSTERS];
+	const CknnClusters *clusters = &store->clusters;
+	double dists_sq[MAX_CLUSTERS];
 	CknnQueued items[MAX_CLUSTERS];
 	CknnQueue queue = {0, items};
+	CknnNearCenters near;
 	int64_t nexact = 0;
 
 	cknn_place(&store->space, query->vector, place);
-	cknn_clusters_measure(&store->clusters, place, distances, bounds);
-	for (int i = 0; i < store->clusters.count; i++)
-		cknn_queue_push(&queue, cknn_place_bound(&store->space, bounds[i]), i);
-	while (queue.count > 0 && items[0].key <= cknn_topk_radius(topk, 0))
-		nexact += search_range(store, store->ranges[cknn_queue_pop(&queue).number],
-							   query, topk);
+	near = cknn_clusters_measure(clusters, place, dists_sq);
+	for (int i = 0; i < clusters->count; i++)
+		cknn_queue_push(&queue, dists_sq[i], i);
+	while (queue.count > 0)
+	{
+		CknnQueued next = cknn_queue_pop(&queue);
+		double radius = cknn_place_radius(&store->space, cknn_topk_radius(topk, 0));
+
+		if (cknn_clusters_bound(clusters, &near, next.number, next.key, radius) <=
+			radius)
+			nexact += search_range(store, store->ranges[next.number], query, topk);
+	}
 	return nexact;
 }
 

@@ -191,6 +191,12 @@ find_bias(const int8_t *codes, size_t nruns, uint32_t *restrict bias)
 	}
 }
 
+INLINE Ints
+widen_sums(Ints sums)
+{
+	return (Ints) _mm256_madd_epi16((__m256i) sums, _mm256_set1_epi16(1));
+}
+
 INLINE void
 multiply_block(const int8_t *members, const Operand *vectors, size_t count,
 			   size_t nruns, Block sums)
@@ -204,28 +210,27 @@ multiply_block(const int8_t *members, const Operand *vectors, size_t count,
 		sum_runs(members, vectors, count, from, to, halves);
 		UNROLLED(v, count)
 			UNROLLED(r, BLOCK_REGISTERS)
-				sums[v][r] += (Ints) _mm256_madd_epi16((__m256i) halves[v][r],
-													   _mm256_set1_epi16(1));
+				sums[v][r] += widen_sums(halves[v][r]);
 	}
 }
 
 INLINE Ints
 add_wide_runs(Ints sums, Ints u, Ints s)
 {
-	return sums +
-		   (Ints) _mm256_madd_epi16(_mm256_maddubs_epi16((__m256i) u, (__m256i) s),
-									_mm256_set1_epi16(1));
+	return sums + widen_sums((Ints) _mm256_maddubs_epi16((__m256i) u, (__m256i) s));
 }
 
 const CknnRoutines cknn_routines_avx2 = {
 	.l2sq = l2sq,
 	.l1 = l1,
 	.products = products,
+	.short_l2sq = short_l2sq,
 	.linf = linf,
 	.project = project,
 	.shift = shift,
 	.sift = sift,
 	.code_dots = code_dots,
+	.measure_nibbles = measure_nibbles,
 	.measure_box = measure_box,
 	.count_within = count_within,
 	.list_within = list_within,

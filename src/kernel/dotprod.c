@@ -158,6 +158,12 @@ multiply_block(const int8_t *members, const Operand *vectors, size_t count,
 }
 
 INLINE Ints
+widen_sums(Ints sums)
+{
+	return sums;
+}
+
+INLINE Ints
 add_wide_runs(Ints sums, Ints u, Ints s)
 {
 	return add_runs(sums, u, s);
@@ -174,11 +180,13 @@ const CknnRoutines cknn_routines_dotprod = {
 	.l2sq = l2sq,
 	.l1 = l1,
 	.products = products,
+	.short_l2sq = short_l2sq,
 	.linf = linf,
 	.project = project,
 	.shift = shift,
 	.sift = sift,
 	.code_dots = code_dots,
+	.measure_nibbles = measure_nibbles,
 	.measure_box = measure_box,
 	.count_within = count_within,
 	.list_within = list_within,

@@ -79,6 +79,53 @@ typedef struct CknnBox
 	float half[CKNN_BOX_DIMS]; /* of each side */
 } CknnBox;
 
+/* Heads of 4-bit codes lie in blocks of this many rows, and runs of this many codes. */
+#define CKNN_NIBBLE_ROWS 16
+#define CKNN_NIBBLE_RUN 8
+
+/* core/nibbles.c derives these. */
+typedef struct CknnNibbleTerms
+{
+	float unit;
+	float error;
+	float norm_sq;
+	float rest;
+} CknnNibbleTerms;
+
+/* A row's terms are stored in pairs, each as the upper 16 bits of a float4. */
+static inline CknnNibbleTerms
+cknn_terms_unpack(uint32_t unit_error, uint32_t norm_rest)
+{
+	union
+	{
+		uint32_t bits[4];
+		CknnNibbleTerms terms;
+	} both = {{unit_error & 0xFFFF0000, unit_error << 16, norm_rest & 0xFFFF0000,
+			   norm_rest << 16}};
+
+	return both.terms;
+}
+
+/*
+ * A code c stands for unit * (c - 7.5).  A run's first four codes are in the low halves
+ * of its bytes.  Indexes store this.
+ */
+typedef struct CknnNibbleBlock
+{
+	uint32_t unit_error[CKNN_NIBBLE_ROWS];
+	uint32_t norm_rest[CKNN_NIBBLE_ROWS];
+	uint8_t codes[][CKNN_NIBBLE_ROWS][CKNN_CODE_RUN];
+} CknnNibbleBlock;
+
+/* A code c stands for unit * c. */
+typedef struct CknnNibbleQuery
+{
+	CknnNibbleTerms terms;
+	size_t nruns;
+	int8_t *codes;
+	int32_t sum; /* of the codes */
+} CknnNibbleQuery;
+
 /* What rounding a vector to codes came to, in units of one code */
 typedef struct CknnRounding
 {
@@ -100,6 +147,9 @@ typedef struct CknnRoutines
 	double (*l2sq)(const float *a, const float *b, size_t ndims);
 	double (*l1)(const float *a, const float *b, size_t ndims);
 	CknnProducts (*products)(const float *a, const float *b, size_t ndims);
+
+	/* Exact: l2sq() in float4 throughout, so it may overflow or underflow. */
+	float (*short_l2sq)(const float *a, const float *b, size_t ndims);
 
 	/* Exact: the largest |a - b| */
 	double (*linf)(const float *a, const float *b, size_t ndims);
@@ -131,6 +181,13 @@ typedef struct CknnRoutines
 	 */
 	void (*code_dots)(const int16_t *query, const int8_t *codes, size_t ncodes,
 					  size_t stride, size_t count, int32_t *restrict dots);
+
+	/*
+	 * Exact: for each row of the blocks, the distance from the query less both errors,
+	 * or else 0.  Blocks lie one after another.
+	 */
+	void (*measure_nibbles)(const CknnNibbleQuery *query, const CknnNibbleBlock *blocks,
+							size_t nblocks, float *restrict out);
 
 	/*
 	 * A block holds each dimension of its points in turn, and then their errors.  Gives
@@ -206,6 +263,7 @@ typedef struct CknnKernel
 	const char *name;
 	CknnFilter filter;
 	const CknnRoutines *routines;
+	double pair_ns_per_dim; /* roughly, under the filter, for choosing a route */
 } CknnKernel;
 
 extern const CknnRoutines cknn_routines_portable;

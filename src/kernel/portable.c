@@ -50,6 +50,23 @@ l1(const float *a, const float *b, size_t ndims)
 	return fold(sums);
 }
 
+static float
+short_l2sq(const float *a, const float *b, size_t ndims)
+{
+	float sums[CKNN_LANES] = {0};
+	size_t first = 0;
+
+	for (; first + CKNN_LANES <= ndims; first += CKNN_LANES)
+		for (size_t i = 0; i < CKNN_LANES; i++)
+			sums[i] += (a[first + i] - b[first + i]) * (a[first + i] - b[first + i]);
+	for (size_t i = first; i < ndims; i++)
+		sums[i - first] += (a[i] - b[i]) * (a[i] - b[i]);
+	for (int half = CKNN_LANES / 2; half > 0; half /= 2)
+		for (int i = 0; i < half; i++)
+			sums[i] += sums[i + half];
+	return sums[0];
+}
+
 static double
 linf(const float *a, const float *b, size_t ndims)
 {
@@ -139,6 +156,38 @@ code_dots(const int16_t *query, const int8_t *codes, size_t ncodes, size_t strid
 }
 
 static void
+measure_nibbles(const CknnNibbleQuery *query, const CknnNibbleBlock *block,
+				size_t nblocks, float *restrict out)
+{
+	CknnNibbleTerms terms = query->terms;
+
+	for (; nblocks > 0; nblocks--)
+	{
+		for (int row = 0; row < CKNN_NIBBLE_ROWS; row++)
+		{
+			CknnNibbleTerms own =
+				cknn_terms_unpack(block->unit_error[row], block->norm_rest[row]);
+			const int8_t *codes = query->codes;
+			int32_t sum = 0;
+			float twice_dot;
+			float dist_sq;
+			float bound;
+
+			for (size_t run = 0; run < query->nruns; run++, codes += CKNN_NIBBLE_RUN)
+				for (int i = 0; i < CKNN_CODE_RUN; i++)
+					sum += codes[i] * (block->codes[run][row][i] & 15) +
+						   codes[i + CKNN_CODE_RUN] * (block->codes[run][row][i] >> 4);
+			twice_dot = (float) (2 * sum - 15 * query->sum) * (own.unit * terms.unit) +
+						own.rest * (2 * terms.rest);
+			dist_sq = own.norm_sq + terms.norm_sq - twice_dot;
+			bound = sqrtf(dist_sq > 0 ? dist_sq : 0) - (own.error + terms.error);
+			*out++ = bound > 0 ? bound : 0;
+		}
+		block = (const CknnNibbleBlock *) (block->codes + query->nruns);
+	}
+}
+
+static void
 measure_box(const CknnBox *box, const float *blocks, size_t nblocks, bool is_gap,
 			float *restrict out)
 {
@@ -186,11 +235,13 @@ const CknnRoutines cknn_routines_portable = {
 	.l2sq = l2sq,
 	.l1 = l1,
 	.products = products,
+	.short_l2sq = short_l2sq,
 	.linf = linf,
 	.project = project,
 	.shift = shift,
 	.sift = sift,
 	.code_dots = code_dots,
+	.measure_nibbles = measure_nibbles,
 	.measure_box = measure_box,
 	.count_within = count_within,
 	.list_within = list_within,

@@ -33,6 +33,9 @@ typedef struct Operand
 INLINE void multiply_block(const int8_t *members, const Operand *vectors, size_t count,
 						   size_t nruns, Block sums);
 
+/* Turns sums from add_runs(), which may be pairs of 16 bits, into 32 bits each. */
+INLINE Ints widen_sums(Ints sums);
+
 /* As add_runs(), but always in 32 bits */
 INLINE Ints add_wide_runs(Ints sums, Ints u, Ints s);
 
@@ -47,6 +50,35 @@ load_up_to(const float *values, size_t i, size_t ndims)
 {
 	return i + NFLOATS <= ndims ? load_floats(values + i)
 								: load_some(values + i, (int) (ndims - i));
+}
+
+TARGET static float
+short_l2sq(const float *a, const float *b, size_t ndims)
+{
+	typedef float Quad __attribute__((vector_size(16)));
+	Floats sums[CKNN_LANES / NFLOATS] = {0};
+	Quad quads[CKNN_LANES / 4];
+	size_t first = 0;
+
+	for (; first + CKNN_LANES <= ndims; first += CKNN_LANES)
+		UNROLLED(r, CKNN_LANES / NFLOATS)
+		{
+			Floats x = load_floats(a + first + r * NFLOATS) -
+					   load_floats(b + first + r * NFLOATS);
+
+			sums[r] += x * x;
+		}
+	UNROLLED(r, CKNN_LANES / NFLOATS)
+		if (first + r * NFLOATS < ndims)
+		{
+			Floats x = load_up_to(a, first + r * NFLOATS, ndims) -
+					   load_up_to(b, first + r * NFLOATS, ndims);
+
+			sums[r] += x * x;
+		}
+	memcpy(quads, sums, sizeof(quads));
+	quads[0] = (quads[0] + quads[2]) + (quads[1] + quads[3]);
+	return (quads[0][0] + quads[0][2]) + (quads[0][1] + quads[0][3]);
 }
 
 INLINE float
@@ -241,4 +273,116 @@ sift_lines(const CknnCodes *lines, uint64_t members, size_t ncodes, const int8_t
 				<< i;
 	}
 	return kept;
+}
+
+#define NIBBLE_REGISTERS (CKNN_NIBBLE_ROWS / NFLOATS)
+
+typedef uint32_t Words __attribute__((vector_size(sizeof(Ints))));
+
+INLINE Ints
+load_words(const void *p)
+{
+	Ints words;
+
+	memcpy(&words, p, sizeof(words));
+	return words;
+}
+
+INLINE Floats
+upper_half(Ints pairs)
+{
+	return (Floats) ((Words) pairs & 0xFFFF0000);
+}
+
+INLINE Floats
+lower_half(Ints pairs)
+{
+	return (Floats) ((Words) pairs << 16);
+}
+
+/* Adds the products of the low halves of some bytes with a run of the query's codes. */
+INLINE Ints
+add_nibbles(Ints sums, Ints bytes, const int8_t *codes)
+{
+	int32_t run;
+
+	memcpy(&run, codes, sizeof(run));
+	return add_runs(sums, (bytes & 0x0F0F0F0F) | (int32_t) (ADDS_ZERO * 0x01010101U),
+					run - (Ints){0});
+}
+
+/* Each adds at most 2 * 15 * 128 to a 16-bit sum. */
+#define SUMMED_NIBBLE_RUNS 8
+
+INLINE void
+multiply_nibbles(const CknnNibbleQuery *query, const CknnNibbleBlock *block, size_t run,
+				 Ints *dots)
+{
+	size_t end = run + SUMMED_NIBBLE_RUNS < query->nruns ? run + SUMMED_NIBBLE_RUNS
+														 : query->nruns;
+	Ints lows[NIBBLE_REGISTERS] = {0};
+	Ints highs[NIBBLE_REGISTERS] = {0};
+
+	for (; run < end; run++)
+		UNROLLED(r, NIBBLE_REGISTERS)
+		{
+			const int8_t *codes = query->codes + run * CKNN_NIBBLE_RUN;
+			Ints bytes = load_words(block->codes[run] + r * NFLOATS);
+
+			lows[r] = add_nibbles(lows[r], bytes, codes);
+			highs[r] = add_nibbles(highs[r], bytes >> 4, codes + CKNN_CODE_RUN);
+		}
+	UNROLLED(r, NIBBLE_REGISTERS)
+		dots[r] += widen_sums(lows[r]) + widen_sums(highs[r]);
+}
+
+INLINE void
+square_nibbles(const CknnNibbleQuery *query, const CknnNibbleBlock *block,
+			   size_t nblocks, float *restrict out)
+{
+	CknnNibbleTerms terms = query->terms;
+
+	for (; nblocks > 0; nblocks--, out += CKNN_NIBBLE_ROWS)
+	{
+		Ints dots[NIBBLE_REGISTERS] = {0};
+
+		for (size_t run = 0; run < query->nruns; run += SUMMED_NIBBLE_RUNS)
+			multiply_nibbles(query, block, run, dots);
+		UNROLLED(r, NIBBLE_REGISTERS)
+		{
+			size_t row = r * NFLOATS;
+			Ints unit_error = load_words(block->unit_error + row);
+			Ints norm_rest = load_words(block->norm_rest + row);
+			Floats twice_dot =
+				__builtin_convertvector(2 * dots[r] - 15 * query->sum, Floats) *
+					(upper_half(unit_error) * terms.unit) +
+				lower_half(norm_rest) * (2 * terms.rest);
+
+			store_floats(out + row, upper_half(norm_rest) + terms.norm_sq - twice_dot);
+		}
+		block = (const CknnNibbleBlock *) (block->codes + query->nruns);
+	}
+}
+
+/* Square roots are slow, and overlap better in a loop of their own. */
+TARGET static void
+measure_nibbles(const CknnNibbleQuery *query, const CknnNibbleBlock *block,
+				size_t nblocks, float *restrict out)
+{
+	float error = query->terms.error;
+
+	square_nibbles(query, block, nblocks, out);
+	for (; nblocks > 0; nblocks--)
+	{
+		UNROLLED(r, NIBBLE_REGISTERS)
+		{
+			Floats bound =
+				square_root(larger_floats(load_floats(out), spread(0))) -
+				(lower_half(load_words(block->unit_error + r * NFLOATS)) + error);
+
+			store_floats(out, larger_floats(bound, spread(0)));
+			out += NFLOATS;
+		}
+		block = (const CknnNibbleBlock *) (block->codes + query->nruns);
+	}
 }

@@ -13,11 +13,8 @@ static CknnClusters
 make_clusters(CknnKernel kernel, CknnMetric metric, int count, int ndims)
 {
 	CknnSpace space = {.kernel = kernel, .metric = metric, .ndims = ndims};
-	CknnClusters clusters;
 
-	cknn_clusters_init(&clusters, &space, count,
-					   CKNN_ALLOC(char, cknn_clusters_nbytes(count, ndims)));
-	return clusters;
+	return (CknnClusters){space, count, cknn_host_alloc(count, sizeof(float) * ndims)};
 }
 
 static CknnKernel
@@ -96,6 +93,19 @@ a_center_without_members_stays(void **state)
 	assert_memory_equal(clusters.centers, places, sizeof(places));
 }
 
+static void
+measure(const CknnClusters *clusters, const float *place, double *distances,
+		double *bounds)
+{
+	CknnNearCenters near = cknn_clusters_measure(clusters, place, distances);
+
+	for (int i = 0; i < clusters->count; i++)
+	{
+		bounds[i] = cknn_clusters_bound(clusters, &near, i, distances[i], INFINITY);
+		distances[i] = sqrt(distances[i]);
+	}
+}
+
 /* The centers are at 0, 10, 20 and so on, and the query at 2. */
 static void
 bounds_on_a_line_are_the_distances_to_the_midpoints(void **state)
@@ -105,7 +115,7 @@ bounds_on_a_line_are_the_distances_to_the_midpoints(void **state)
 
 	for (int i = 0; i < clusters.count; i++)
 		clusters.centers[i] = (float) (10 * i);
-	cknn_clusters_measure(&clusters, (float[]){2}, distances, bounds);
+	measure(&clusters, (float[]){2}, distances, bounds);
 
 	assert_same_bits(bounds[0], 0);
 	for (int i = 1; i < clusters.count; i++)
@@ -153,11 +163,17 @@ check_bounds(CknnMetric metric, int ndims, double unit, double offset)
 
 	for (size_t query = 0; query < nvectors; query++)
 	{
-		cknn_clusters_measure(&clusters, places + query * ndims, distances, bounds);
+		measure(&clusters, places + query * ndims, distances, bounds);
 		for (size_t i = 0; i < nvectors; i++)
-			assert_true(
-				cknn_place_bound(space, bounds[nearest[i]]) <=
-				cknn_distance(space, vectors + query * ndims, vectors + i * ndims));
+		{
+			double distance =
+				cknn_distance(space, vectors + query * ndims, vectors + i * ndims);
+
+			assert_true(cknn_place_bound(space, bounds[nearest[i]]) <= distance);
+			assert_true(sqrt(space->kernel.routines->l2sq(places + query * ndims,
+														  places + i * ndims, ndims)) <=
+						cknn_place_radius(space, distance));
+		}
 	}
 }
 

@@ -32,6 +32,7 @@ reference_computes_the_sums(void **state)
 	float projected[2];
 
 	assert_same_bits(reference->l2sq(a, b, 3), 25);
+	assert_same_bits(reference->short_l2sq(a, b, 3), 25);
 	assert_same_bits(reference->l1(a, b, 3), 7);
 	assert_same_bits(reference->linf(a, b, 3), 4);
 	assert_same_bits(reference->products(a, b, 3).ab, 9);
@@ -60,6 +61,8 @@ sums_match_the_reference(void **state)
 			CknnProducts products = routines->products(a, b, ndims);
 
 			assert_same_bits(routines->l2sq(a, b, ndims), reference->l2sq(a, b, ndims));
+			assert_same_bits(routines->short_l2sq(a, b, ndims),
+							 reference->short_l2sq(a, b, ndims));
 			assert_same_bits(routines->l1(a, b, ndims), reference->l1(a, b, ndims));
 			assert_same_bits(routines->linf(a, b, ndims), reference->linf(a, b, ndims));
 			assert_memory_equal(&products, &expected, sizeof(expected));

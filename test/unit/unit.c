@@ -145,7 +145,7 @@ main(int argc, char **argv)
 	print_kernels();
 	nfailed = test_bounds() + test_clusters() + test_codes() + test_golden() +
 			  test_kernel() + test_learning() + test_matrix() + test_metric() +
-			  test_pca() + test_residual() + test_search() + test_statistics() +
-			  test_vote();
+			  test_nibbles() + test_pca() + test_residual() + test_search() +
+			  test_statistics() + test_vote();
 	return nfailed != 0;
 }

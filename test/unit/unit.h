@@ -53,6 +53,7 @@ extern int test_kernel(void);
 extern int test_learning(void);
 extern int test_matrix(void);
 extern int test_metric(void);
+extern int test_nibbles(void);
 extern int test_pca(void);
 extern int test_residual(void);
 extern int test_search(void);
