@@ -81,24 +81,18 @@ SELECT count(*) FROM line WHERE id % 2 = 0;
 RESET enable_seqscan;
 SELECT cknn_check_index('line_even');
 
--- A small index has a page for each cluster, and three more.
+-- The number of clusters is an option.
 CREATE TABLE small AS SELECT * FROM line WHERE id BETWEEN 1 AND 20;
 CREATE INDEX small_v ON small USING cknn (v) WITH (clusters = 7);
 SELECT pg_get_indexdef('small_v'::regclass);
-CREATE VIEW clusters AS
-SELECT pg_relation_size('small_v') / current_setting('block_size')::int - 3;
-TABLE clusters;
-ALTER INDEX small_v SET (clusters = 2048);
-TABLE clusters;
+ALTER INDEX small_v SET (clusters = 131072);
 REINDEX INDEX small_v;
-TABLE clusters;
+SELECT id FROM small ORDER BY v <-> '[0,0]' LIMIT 2;
 ALTER INDEX small_v RESET (clusters);
-REINDEX INDEX small_v;
-TABLE clusters;
 
 -- What cannot be created
 CREATE INDEX ON small USING cknn (v) WITH (clusters = -1);
-CREATE INDEX ON small USING cknn (v) WITH (clusters = 2049);
+CREATE INDEX ON small USING cknn (v) WITH (clusters = 131073);
 CREATE INDEX ON small USING cknn (v) WITH (lists = 10);
 CREATE INDEX ON small USING cknn (id);
 CREATE INDEX ON small USING cknn (v, v);

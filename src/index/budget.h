@@ -26,25 +26,36 @@ cknn_load_center_ns(int ndims)
 	return 10 + 2.0 * ndims;
 }
 
-/* Measuring one center, and bounding its cluster */
+/* Measuring one center, and queuing its cluster */
 static inline double
 cknn_center_ns(int ndims)
 {
-	return 40 + 0.3 * ndims;
+	return 12 + 0.07 * ndims;
 }
 
-/* Encoding the query for one cluster, and finding its first page */
+/* Bounding one cluster, encoding the query for it, and finding its first page */
 static inline double
-cknn_chain_ns(int ndims)
+cknn_cluster_ns(int ndims)
 {
 	return 500 + 2.0 * ndims;
 }
 
+/* Reading and bounding one head, of so many values */
+static inline double
+cknn_head_ns(int width)
+{
+	return 2 + 0.06 * width;
+}
+
+/* The same for an entry among its neighbors */
 static inline double
 cknn_entry_ns(int ndims)
 {
 	return 10 + 0.15 * ndims;
 }
+
+/* What that costs more for an entry that is read alone */
+#define CKNN_LONE_ENTRY_NS 150.0
 
 /* Fetching one row from a random place in the table, and measuring it exactly */
 static inline double

@@ -2,10 +2,10 @@
  * check.c
  *		cknn_check_index(), which verifies an index against its table.
  *
- * Every page must be in just one chain, or in none.  Every row that a snapshot sees
- * must have just one entry, the same as inserting it would make, in the same chain.
- * Entries and rows are hashed and sorted together, so that memory is bounded.  Writers
- * may go on meanwhile.
+ * No page may be in two chains.  Every row that a snapshot sees must have just one
+ * entry, the same as inserting it would make, in the same cluster.  Every head must
+ * agree with its entry.  Entries and rows are hashed and sorted together, so that
+ * memory is bounded.  Writers and VACUUM may go on meanwhile.
  */
 #include "postgres.h"
 
@@ -24,8 +24,10 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
-#include "index/directory.h"
+#include "index/chain.h"
+#include "index/encoder.h"
 #include "index/index.h"
+#include "index/sealed.h"
 #include "index/sorter.h"
 
 /* Those of one tid sort together, entries first. */
@@ -40,71 +42,153 @@ typedef struct Record
 typedef struct Check
 {
 	Relation index;
-	Snapshot snapshot;
-	Tuplesortstate *sort;
+	CknnMeta meta;
+	CknnPages pages;
+	CknnDirectory *directory;
+	CknnSorter *sort;
+	CknnEncoder *encoder; /* NULL if there are no clusters */
 	MemoryContext row_context;
 } Check;
 
 static void
-put_record(Check *check, const CknnRowEntry *made, bool is_row)
+put_record(const Check *check, int chain, const CknnEntry *entry, bool is_row)
 {
-	uint32 hash = (uint32) hash_bytes_extended((const unsigned char *) made->entry,
-											   (int) made->nbytes, made->head);
+	uint32 hash = (uint32) hash_bytes_extended(
+		(const unsigned char *) entry,
+		(int) cknn_chain_kind(&check->meta, chain).item_nbytes, chain);
 
-	cknn_sorter_put(check->sort, &(Record){0, made->entry->tid, is_row, hash},
+	cknn_sorter_put(check->sort, &(Record){0, entry->tid, is_row, hash},
 					sizeof(Record));
 }
 
 static void
-read_chain(Check *check, BlockNumber head, Size entry_nbytes, Bitmapset **seen)
+check_slice(const Check *check, const CknnSlice *slice, CknnNibbler *nibbler)
 {
+	const CknnResidual *residuals[CKNN_MAX_SLICE_ROWS];
+	const char *block = (const char *) slice->heads;
+
+	for (int i = 0; i < slice->count; i++)
+	{
+		CknnEntry *entry = cknn_slice_entry(slice, i);
+
+		residuals[i] =
+			ItemPointerIsValid(&entry->tid) ? cknn_entry_residual(entry) : NULL;
+		if (residuals[i] != NULL)
+			put_record(check, slice->cluster, entry, false);
+	}
+	for (int first = 0; first < slice->count; first += CKNN_NIBBLE_ROWS)
+	{
+		if (!cknn_nibbles_agree(nibbler, (const CknnNibbleBlock *) block,
+								residuals + first,
+								Min(slice->count - first, CKNN_NIBBLE_ROWS)))
+			cknn_report_corruption(
+				check->index,
+				psprintf("Cluster %d has a head that does not match its entry.",
+						 slice->cluster));
+		block += cknn_directory_block_nbytes(check->directory);
+	}
+}
+
+static void
+check_turned_center(const Check *check, int cluster)
+{
+	const CknnDirectory *directory = check->directory;
+	double turned[CKNN_MAX_NIBBLE_COMPONENTS];
+
+	cknn_rotation_turn(&directory->frame.rotation,
+					   directory->clusters.space.kernel.routines,
+					   cknn_clusters_center(&directory->clusters, cluster), turned);
+	for (int i = 0; i < check->meta.ncomponents; i++)
+		if (turned[i] != cknn_directory_turned_center(directory, cluster)[i])
+			cknn_report_corruption(
+				check->index,
+				psprintf("The two forms of center %d do not match.", cluster));
+}
+
+static void
+read_sealed(Check *check)
+{
+	const CknnDirectory *directory = check->directory;
+	CknnSlice slice = cknn_slice_create(directory);
+	CknnNibbler *nibbler = cknn_nibbler_create(&directory->clusters.space,
+											   &directory->frame, CKNN_NIBBLE_ROWS);
+
+	for (int cluster = 0; cluster < check->meta.nclusters; cluster++)
+	{
+		check_turned_center(check, cluster);
+		for (cknn_slice_rewind(&slice, cluster); cknn_slice_advance(&slice, directory);)
+		{
+			if (!cknn_slice_read_heads(&slice, &check->pages, directory) ||
+				!cknn_slice_read_entries(&slice, &check->pages, directory, NULL,
+										 slice.count))
+				return;
+			check_slice(check, &slice, nibbler);
+		}
+	}
+}
+
+static void
+read_chain(Check *check, int chain, BlockNumber first, Bitmapset **seen)
+{
+	CknnPageKind kind = cknn_chain_kind(&check->meta, chain);
 	BlockNumber hint = InvalidBlockNumber;
+	BlockNumber next = first;
 	PGAlignedBlock page;
 
-	for (BlockNumber block = head; BlockNumberIsValid(block);
-		 block = cknn_page_opaque(page.data)->next)
+	for (BlockNumber block = first; cknn_chain_read(&check->pages, kind, &next, &page);
+		 block = next)
 	{
-		Buffer buffer =
-			cknn_page_lock(check->index, block, BUFFER_LOCK_SHARE, entry_nbytes, NULL);
-
-		TestForOldSnapshot(check->snapshot, check->index, BufferGetPage(buffer));
-		memcpy(page.data, BufferGetPage(buffer), BLCKSZ);
-		UnlockReleaseBuffer(buffer);
-		CHECK_FOR_INTERRUPTS();
 		if (bms_is_member((int) block, *seen))
 			cknn_report_corruption(check->index,
 								   psprintf("Block %u is linked to twice.", block));
 		*seen = bms_add_member(*seen, (int) block);
-		if (block == head)
+		if (block == first)
 			hint = cknn_page_opaque(page.data)->first_with_room;
 		if (block == hint)
 			hint = InvalidBlockNumber;
 
 		for (int i = 0; i < cknn_page_nitems(page.data); i++)
 		{
-			CknnRowEntry found = {cknn_page_item(page.data, i), entry_nbytes, head};
+			CknnEntry *entry = cknn_page_item(page.data, i);
 
-			if (!ItemPointerIsValid(&found.entry->tid))
+			if (!ItemPointerIsValid(&entry->tid))
 				cknn_report_corruption(
 					check->index, psprintf("Block %u has an entry for no row.", block));
-			put_record(check, &found, false);
+			put_record(check, chain, entry, false);
 		}
 	}
-	if (BlockNumberIsValid(hint))
+	if (BlockNumberIsValid(hint) && !check->pages.is_outdated)
 		cknn_report_corruption(
-			check->index, psprintf("Block %u sends new rows to another chain.", head));
+			check->index, psprintf("Block %u sends new rows to another chain.", first));
+}
+
+/* Reads the current generation.  Returns false if it was outdated meanwhile. */
+static bool
+read_entries(Check *check, Snapshot snapshot)
+{
+	const CknnMeta *meta = &check->meta;
+	Bitmapset *seen = NULL;
+
+	check->meta = cknn_meta_read(check->index, snapshot);
+	check->pages = cknn_meta_pages(check->index, meta);
+	check->pages.snapshot = snapshot;
+	check->directory = cknn_directory_load(&check->pages, meta);
+	if (check->directory == NULL)
+		return false;
+	if (meta->nsealed > 0)
+		read_sealed(check);
+	for (int chain = 0; chain <= meta->nclusters; chain++)
+		read_chain(check, chain,
+				   chain < meta->nclusters ? check->directory->chains[chain]
+										   : meta->nulls,
+				   &seen);
+	return !check->pages.is_outdated;
 }
 
 static void
-read_entries(Check *check)
+put_row(void *check, int cluster, const CknnEntry *entry, const CknnNibbles *head)
 {
-	const CknnDirectory *directory = cknn_directory_get(check->index);
-	CknnMeta meta = directory->meta;
-	BlockNumber *heads = cknn_directory_copy_heads(directory);
-	Bitmapset *seen = NULL;
-
-	for (int chain = 0; chain <= meta.nclusters; chain++)
-		read_chain(check, heads[chain], cknn_chain_entry_nbytes(&meta, chain), &seen);
+	put_record(check, cluster, entry, true);
 }
 
 static void
@@ -112,11 +196,21 @@ read_row(Relation index, ItemPointer tid, Datum *values, bool *nulls, bool is_al
 		 void *arg)
 {
 	Check *check = arg;
-	MemoryContext caller = MemoryContextSwitchTo(check->row_context);
-	CknnRowEntry made = cknn_entry_make(
-		index, tid, nulls[0] ? NULL : cknn_vector_from_datum(values[0]));
+	MemoryContext caller;
+	const CknnVector *vector;
 
-	put_record(check, &made, true);
+	if (nulls[0])
+	{
+		put_record(check, check->meta.nclusters, &(CknnEntry){*tid}, true);
+		return;
+	}
+	if (check->encoder == NULL)
+		cknn_report_corruption(index, "It has no clusters, but the table has vectors.");
+	caller = MemoryContextSwitchTo(check->row_context);
+	vector = cknn_vector_from_datum(values[0]);
+	cknn_index_check_vector(index, vector, check->meta.ndims);
+	cknn_place(&check->directory->clusters.space, vector->values,
+			   cknn_encoder_add(check->encoder, *tid));
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(check->row_context);
 }
@@ -129,7 +223,6 @@ compare(Check *check)
 	int nentries = 0;
 	Record *record;
 
-	tuplesort_performsort(check->sort);
 	while ((record = cknn_sorter_next(check->sort)) != NULL)
 	{
 		CHECK_FOR_INTERRUPTS();
@@ -149,6 +242,37 @@ compare(Check *check)
 	}
 }
 
+static bool
+is_too_new(const Check *check, Snapshot snapshot)
+{
+	Relation index = check->index;
+
+	return !cknn_meta_serves(&check->meta, snapshot) ||
+		   (IsolationUsesXactSnapshot() && index->rd_index->indcheckxmin &&
+			!TransactionIdPrecedes(HeapTupleHeaderGetXmin(index->rd_indextuple->t_data),
+								   snapshot->xmin));
+}
+
+static void
+read_rows(Check *check, Relation heap, Snapshot snapshot)
+{
+	IndexInfo *info = BuildIndexInfo(check->index);
+
+	check->row_context = AllocSetContextCreate(CurrentMemoryContext, "cknn check row",
+											   ALLOCSET_DEFAULT_SIZES);
+	if (check->meta.nclusters > 0)
+		check->encoder = cknn_encoder_create(check->directory,
+											 (Size) maintenance_work_mem * 1024 / 2,
+											 false, put_row, check);
+
+	/* A concurrent build's scan is the kind that uses an MVCC snapshot. */
+	info->ii_Concurrent = true;
+	table_index_build_scan(heap, check->index, info, true, false, read_row, check,
+						   table_beginscan_strat(heap, snapshot, 0, NULL, true, true));
+	if (check->encoder != NULL)
+		cknn_encoder_flush(check->encoder);
+}
+
 /*
  * The snapshot is older than the reading of the entries, so its rows are all among
  * them.
@@ -157,28 +281,27 @@ static void
 check_index(Relation heap, Relation index)
 {
 	Snapshot snapshot = RegisterSnapshot(GetTransactionSnapshot());
-	IndexInfo *info = BuildIndexInfo(index);
-	Check check = {index, snapshot, cknn_sorter_begin(maintenance_work_mem),
-				   AllocSetContextCreate(CurrentMemoryContext, "cknn check",
-										 ALLOCSET_DEFAULT_SIZES)};
+	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "cknn check",
+												  ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	Check check = {index, .sort = cknn_sorter_begin(maintenance_work_mem / 2)};
 
-	if (IsolationUsesXactSnapshot() && index->rd_index->indcheckxmin &&
-		!TransactionIdPrecedes(HeapTupleHeaderGetXmin(index->rd_indextuple->t_data),
-							   snapshot->xmin))
+	while (!read_entries(&check, snapshot))
+	{
+		cknn_sorter_end(check.sort);
+		MemoryContextReset(context);
+		check.sort = cknn_sorter_begin(maintenance_work_mem / 2);
+	}
+	if (is_too_new(&check, snapshot))
 		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
 				errmsg("index \"%s\" is newer than this transaction's snapshot",
 					   RelationGetRelationName(index)));
-	cknn_directory_forget(index);
-	read_entries(&check);
-
-	/* A concurrent build's scan is the kind that uses an MVCC snapshot. */
-	info->ii_Concurrent = true;
-	table_index_build_scan(heap, index, info, true, false, read_row, &check,
-						   table_beginscan_strat(heap, snapshot, 0, NULL, true, true));
+	read_rows(&check, heap, snapshot);
 	compare(&check);
 
-	tuplesort_end(check.sort);
-	MemoryContextDelete(check.row_context);
+	cknn_sorter_end(check.sort);
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(context);
 	UnregisterSnapshot(snapshot);
 }
 

@@ -1,6 +1,6 @@
 /*
  * directory.c
- *		An index's clusters: where their centers are, and where their chains start.
+ *		A generation's clusters: where their centers are, and where their rows are kept.
  */
 #include "postgres.h"
 
@@ -10,15 +10,23 @@
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
 
+#include "index/chain.h"
 #include "index/directory.h"
 #include "server/guc.h"
 
 /* Every backend that uses an index holds its centers. */
-#define MAX_CENTERS_NBYTES ((Size) 16 * 1024 * 1024)
+#define MAX_CENTERS_NBYTES ((Size) 64 * 1024 * 1024)
 
-#define WORDS_PER_PAGE                                                                 \
-	((BLCKSZ - MAXALIGN(SizeOfPageHeaderData) - MAXALIGN(sizeof(CknnPageOpaque))) /    \
-	 CKNN_WORD_NBYTES)
+/* The pages hold a stream of words. */
+#define WORD_NBYTES 4
+
+static const CknnPageKind words_kind = {WORD_NBYTES};
+
+typedef struct Sizes
+{
+	Size stored_nbytes;
+	Size memory_nbytes; /* with the struct */
+} Sizes;
 
 CknnSpace
 cknn_index_space(Relation index, int ndims)
@@ -46,94 +54,169 @@ cknn_default_nclusters(double nrows, int ndims)
 	return (int) Max(Min(count, CKNN_MAX_CLUSTERS), 1);
 }
 
-CknnMeta
-cknn_meta_read(Relation index)
+/* Takes an array from the stream, which may not be allocated yet. */
+static void *
+take(char *stream, Size *nbytes, int64 count, Size item_nbytes)
 {
-	Buffer buffer = cknn_page_lock(index, CKNN_META_BLOCK, BUFFER_LOCK_SHARE,
-								   sizeof(CknnMeta), NULL);
-	CknnMeta meta = *(CknnMeta *) cknn_page_item(BufferGetPage(buffer), 0);
+	Size start = TYPEALIGN(item_nbytes, *nbytes);
 
-	UnlockReleaseBuffer(buffer);
-	if (meta.format != CKNN_INDEX_FORMAT)
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("index \"%s\" has unknown format %u",
-					   RelationGetRelationName(index), meta.format),
-				errhint("Install the version of cknn that wrote it, or REINDEX it."));
-	if (meta.ndims < 0 || meta.ndims > CKNN_MAX_INDEX_DIMS || meta.nclusters < 0 ||
-		meta.nclusters > CKNN_MAX_CLUSTERS ||
-		(meta.ndims == 0) != (meta.nclusters == 0))
-		cknn_report_corruption(index, "The metapage's sizes are out of range.");
-	return meta;
+	*nbytes = start + item_nbytes * count;
+	return stream != NULL ? stream + start : NULL;
+}
+
+/* Points the arrays into the stream, which may be NULL. */
+static Sizes
+lay_out(CknnDirectory *directory, char *stream)
+{
+	const CknnMeta *meta = &directory->meta;
+	int64 count = meta->nclusters;
+	int64 page_nlines = cknn_page_capacity(CKNN_HEAD_LINE_NBYTES);
+	int64 max_lines;
+	Size nbytes = 0;
+	Size stored_nbytes;
+
+	directory->chains = take(stream, &nbytes, count, sizeof(BlockNumber));
+	directory->clusters.count = meta->nclusters;
+	directory->clusters.centers =
+		take(stream, &nbytes, count * meta->ndims, sizeof(float));
+	if (meta->nsealed == 0)
+		return (Sizes){nbytes, sizeof(CknnDirectory) + nbytes};
+
+	directory->turned_centers =
+		take(stream, &nbytes, count * meta->ncomponents, sizeof(double));
+	directory->first_rows = take(stream, &nbytes, count + 1, sizeof(int64));
+	directory->first_blocks = take(stream, &nbytes, count + 1, sizeof(int64));
+	directory->frame = (CknnNibbleFrame){
+		{meta->ndims, meta->ncomponents,
+		 take(stream, &nbytes, (int64) meta->ncomponents * meta->ndims, sizeof(float)),
+		 meta->rotation_error},
+		meta->scale};
+	max_lines =
+		(meta->nsealed / CKNN_NIBBLE_ROWS + count) *
+		(int64) (cknn_directory_block_nbytes(directory) / CKNN_HEAD_LINE_NBYTES);
+	directory->head_pages =
+		take(stream, &nbytes, max_lines / page_nlines + 1, sizeof(BlockNumber));
+	directory->entry_pages =
+		take(stream, &nbytes, cknn_meta_nentry_pages(meta), sizeof(BlockNumber));
+	stored_nbytes = nbytes;
+	directory->head_buffers =
+		take(stream, &nbytes, max_lines / page_nlines + 1, sizeof(Buffer));
+	directory->entry_buffers =
+		take(stream, &nbytes, cknn_meta_nentry_pages(meta), sizeof(Buffer));
+	return (Sizes){stored_nbytes, sizeof(CknnDirectory) + nbytes};
+}
+
+static Sizes
+sizes_of(const CknnMeta *meta)
+{
+	return lay_out(&(CknnDirectory){*meta}, NULL);
+}
+
+CknnDirectory *
+cknn_directory_create(Relation index, const CknnMeta *meta)
+{
+	CknnDirectory *directory = palloc_extended(sizes_of(meta).memory_nbytes,
+											   MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO);
+
+	directory->meta = *meta;
+	directory->clusters.space = cknn_index_space(index, meta->ndims);
+	lay_out(directory, (char *) (directory + 1));
+	for (int i = 0; i < meta->nclusters; i++)
+		directory->chains[i] = InvalidBlockNumber;
+	return directory;
 }
 
 void
-cknn_meta_write(Relation index, Buffer buffer, const CknnMeta *meta)
+cknn_directory_write(const CknnPages *pages, CknnDirectory *directory)
 {
-	GenericXLogState *record = GenericXLogStart(index);
-
-	*(CknnMeta *) cknn_page_item(GenericXLogRegisterBuffer(record, buffer, 0), 0) =
-		*meta;
-	GenericXLogFinish(record);
-}
-
-static Size
-count_words(int nclusters, int ndims)
-{
-	return (Size) nclusters * (1 + ndims);
+	directory->meta.directory =
+		cknn_chain_write(pages, words_kind, directory + 1,
+						 sizes_of(&directory->meta).stored_nbytes / WORD_NBYTES);
 }
 
 static void
-read_words(Relation index, BlockNumber block, uint32 *words, Size nwords)
+read_stream(CknnPages *pages, const CknnMeta *meta, void *stream, Size nbytes)
 {
-	for (Size done = 0; done < nwords; done += WORDS_PER_PAGE)
-	{
-		Buffer buffer =
-			cknn_page_lock(index, block, BUFFER_LOCK_SHARE, CKNN_WORD_NBYTES, NULL);
-		Page page = BufferGetPage(buffer);
+	Size page_nbytes = (Size) WORD_NBYTES * cknn_page_capacity(WORD_NBYTES);
+	BlockNumber block = meta->directory;
 
-		memcpy(words + done, cknn_page_item(page, 0),
-			   CKNN_WORD_NBYTES * Min(WORDS_PER_PAGE, nwords - done));
-		block = cknn_page_opaque(page)->next;
+	for (Size done = 0; done < nbytes; done += page_nbytes)
+	{
+		Buffer buffer = cknn_page_lock(pages, block, BUFFER_LOCK_SHARE, words_kind);
+
+		if (!BufferIsValid(buffer))
+			return;
+		memcpy((char *) stream + done, cknn_page_item(BufferGetPage(buffer), 0),
+			   Min(page_nbytes, nbytes - done));
+		block = cknn_page_opaque(BufferGetPage(buffer))->next;
 		UnlockReleaseBuffer(buffer);
 		CHECK_FOR_INTERRUPTS();
 	}
 }
 
-/* The relcache frees its copy with one pfree(), so that is a single allocation. */
-static CknnDirectory *
-load(Relation index, CknnMeta meta, const CknnSpace *space)
+/* Positions that pass this test stay within the lists of pages. */
+static bool
+has_sound_positions(const CknnDirectory *directory)
 {
-	Size nwords = count_words(meta.nclusters, meta.ndims);
-	uint32 *words = palloc(CKNN_WORD_NBYTES * nwords);
+	const CknnMeta *meta = &directory->meta;
+
+	if (meta->nsealed == 0)
+		return true;
+	for (int i = 0; i < meta->nclusters; i++)
+	{
+		int64 end = directory->first_rows[i + 1];
+
+		if (directory->first_rows[i] < 0 || end < directory->first_rows[i] ||
+			end > meta->nsealed || directory->first_blocks[0] != 0 ||
+			directory->first_blocks[i + 1] !=
+				directory->first_blocks[i] +
+					(cknn_directory_nsealed(directory, i) + CKNN_NIBBLE_ROWS - 1) /
+						CKNN_NIBBLE_ROWS)
+			return false;
+	}
+	return true;
+}
+
+CknnDirectory *
+cknn_directory_load(CknnPages *pages, const CknnMeta *meta)
+{
 	CknnDirectory *directory;
 
-	read_words(index, meta.directory, words, nwords);
-	directory = MemoryContextAlloc(
-		meta.nclusters > 0 ? index->rd_indexcxt : CurrentMemoryContext,
-		sizeof(CknnDirectory) + sizeof(BlockNumber) * meta.nclusters +
-			cknn_clusters_nbytes(meta.nclusters, meta.ndims));
-	directory->meta = meta;
-	directory->heads = memcpy(directory + 1, words, CKNN_WORD_NBYTES * nwords);
-	cknn_clusters_init(&directory->clusters, space, meta.nclusters,
-					   directory->heads + meta.nclusters);
-	pfree(words);
+	if (meta->nsealed > (int64) RelationGetNumberOfBlocks(pages->index) * BLCKSZ)
+		cknn_report_corruption(pages->index, "The metapage's sizes are out of range.");
+	directory = cknn_directory_create(pages->index, meta);
+	read_stream(pages, meta, directory + 1, sizes_of(meta).stored_nbytes);
+	if (pages->is_outdated)
+		return NULL;
+	if (!has_sound_positions(directory))
+		cknn_report_corruption(pages->index, "The directory's sizes are out of range.");
 	return directory;
 }
 
-/* An index with no clusters may gain one at any time, so that is not cached. */
+/* The relcache gets its copy last, so that an error leaves nothing there. */
 CknnDirectory *
-cknn_directory_get(Relation index)
+cknn_directory_get(CknnPages *pages, const CknnMeta *meta)
 {
+	Relation index = pages->index;
 	CknnDirectory *directory = index->rd_amcache;
 
-	if (directory == NULL)
+	Assert(meta->nclusters > 0);
+	if (directory != NULL && directory->meta.generation > meta->generation)
+		pages->is_outdated = true;
+	if (pages->is_outdated)
+		return NULL;
+	if (directory == NULL || directory->meta.generation != meta->generation)
 	{
-		CknnMeta meta = cknn_meta_read(index);
-		CknnSpace space = cknn_index_space(index, meta.ndims);
+		CknnDirectory *loaded = cknn_directory_load(pages, meta);
+		Size nbytes = sizes_of(meta).memory_nbytes;
 
-		directory = load(index, meta, &space);
-		if (meta.nclusters > 0)
-			index->rd_amcache = directory;
+		if (loaded == NULL)
+			return NULL;
+		cknn_directory_forget(index);
+		directory = index->rd_amcache =
+			memcpy(MemoryContextAllocHuge(index->rd_indexcxt, nbytes), loaded, nbytes);
+		lay_out(directory, (char *) (directory + 1));
+		pfree(loaded);
 	}
 	directory->clusters.space.kernel = cknn_kernel;
 	return directory;
@@ -148,41 +231,52 @@ cknn_directory_forget(Relation index)
 }
 
 BlockNumber *
-cknn_directory_copy_heads(const CknnDirectory *directory)
+cknn_directory_read_chains(CknnPages *pages, const CknnMeta *meta)
 {
-	BlockNumber *heads = palloc(sizeof(BlockNumber) * (directory->meta.nclusters + 1));
+	BlockNumber *chains = palloc0(sizeof(BlockNumber) * (meta->nclusters + 1));
 
-	memcpy(heads, directory->heads, sizeof(BlockNumber) * directory->meta.nclusters);
-	heads[directory->meta.nclusters] = directory->meta.nulls;
-	return heads;
+	read_stream(pages, meta, chains, sizeof(BlockNumber) * meta->nclusters);
+	chains[meta->nclusters] = meta->nulls;
+	return chains;
 }
 
-/* Pages are written last to first, so that each one's successor has a known block. */
-BlockNumber
-cknn_directory_write(Relation index, const CknnClusters *clusters,
-					 const BlockNumber *heads)
+/* The lock on the directory's page lets just one backend create the chain. */
+static BlockNumber
+open_chain(CknnPages *pages, const CknnMeta *meta, int cluster)
 {
-	Size nwords = count_words(clusters->count, clusters->space.ndims);
-	uint32 *words = palloc(CKNN_WORD_NBYTES * nwords);
-	BlockNumber next = InvalidBlockNumber;
-	PGAlignedBlock page;
+	int capacity = cknn_page_capacity(WORD_NBYTES);
+	BlockNumber block = meta->directory;
+	BlockNumber first;
+	PGAlignedBlock copy;
+	Buffer buffer;
 
-	memcpy(words, heads, CKNN_WORD_NBYTES * clusters->count);
-	memcpy(words + clusters->count, clusters->centers,
-		   CKNN_WORD_NBYTES * (nwords - clusters->count));
-	while (nwords > 0)
+	for (int i = 0; i < cluster / capacity; i++)
+		cknn_chain_read(pages, words_kind, &block, &copy);
+	buffer = cknn_page_lock(pages, block, BUFFER_LOCK_EXCLUSIVE, words_kind);
+	first = *(BlockNumber *) cknn_page_item(BufferGetPage(buffer), cluster % capacity);
+	if (!BlockNumberIsValid(first))
 	{
-		Size count = (nwords - 1) % WORDS_PER_PAGE + 1;
+		GenericXLogState *record = GenericXLogStart(pages->index);
 
-		nwords -= count;
-		cknn_page_init(page.data, CKNN_WORD_NBYTES);
-		memcpy(cknn_page_item(page.data, 0), words + nwords, CKNN_WORD_NBYTES * count);
-		cknn_page_set_nitems(page.data, (int) count);
-		cknn_page_opaque(page.data)->next = next;
-		next = cknn_page_append(index, MAIN_FORKNUM, page.data);
+		first = cknn_chain_write(pages, cknn_chain_kind(meta, cluster), NULL, 0);
+		*(BlockNumber *) cknn_page_item(GenericXLogRegisterBuffer(record, buffer, 0),
+										cluster % capacity) = first;
+		GenericXLogFinish(record);
 	}
-	pfree(words);
-	return next;
+	UnlockReleaseBuffer(buffer);
+	return first;
+}
+
+void
+cknn_directory_add(CknnPages *pages, CknnDirectory *directory, int cluster,
+				   const CknnEntry *entries, int count)
+{
+	const CknnMeta *meta = &directory->meta;
+
+	if (!BlockNumberIsValid(directory->chains[cluster]))
+		directory->chains[cluster] = open_chain(pages, meta, cluster);
+	cknn_chain_add(pages, cknn_chain_kind(meta, cluster), directory->chains[cluster],
+				   entries, count);
 }
 
 void
@@ -209,30 +303,4 @@ cknn_index_check_vector(Relation index, const CknnVector *vector, int index_ndim
 				   ndims, RelationGetRelationName(index), index_ndims),
 			errdetail(
 				"An index keeps the length of its first vector until it is rebuilt."));
-}
-
-CknnRowEntry
-cknn_entry_make(Relation index, ItemPointer tid, const CknnVector *vector)
-{
-	const CknnDirectory *directory = cknn_directory_get(index);
-	const CknnClusters *clusters = &directory->clusters;
-	int ndims = vector == NULL ? 0 : directory->meta.ndims;
-	CknnRowEntry made = {palloc0(cknn_entry_nbytes(ndims)), cknn_entry_nbytes(ndims),
-						 directory->meta.nulls};
-	float *place;
-	int cluster;
-
-	made.entry->tid = *tid;
-	if (vector == NULL)
-		return made;
-	if (ndims == 0)
-		cknn_report_corruption(index, "It has no clusters, but the table has vectors.");
-	cknn_index_check_vector(index, vector, ndims);
-	place = palloc(sizeof(float) * ndims);
-	cknn_place(&clusters->space, vector->values, place);
-	cknn_clusters_assign(clusters, place, 1, &cluster);
-	cknn_residual_encode(place, cknn_clusters_center(clusters, cluster), ndims,
-						 cknn_entry_residual(made.entry));
-	made.head = directory->heads[cluster];
-	return made;
 }

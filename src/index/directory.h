@@ -1,52 +1,95 @@
 /*
  * directory.h
- *		An index's clusters: where their centers are, and where their chains start.
+ *		A generation's clusters: where their centers are, and where their rows are kept.
  *
- * The directory is written once: by the build, or if that saw no vectors, by the first
- * insertion.
+ * It is written by the builder, or if that saw no vectors, by the first insertion.
  */
 #ifndef CKNN_DIRECTORY_H
 #define CKNN_DIRECTORY_H
 
-#include "core/clusters.h"
-#include "index/page.h"
+#include "core/nibbles.h"
+#include "index/meta.h"
 #include "type/vector.h"
 
 /* An operator class has one operator: strategy 1 if Euclidean, or else this. */
 #define CKNN_COSINE_STRATEGY 2
 
+/* Blocks of heads are laid end to end, and cut into pages at a multiple of this. */
+#define CKNN_HEAD_LINE_NBYTES 64
+
+/* One allocation.  Its stored arrays lie in it as they do on the directory's pages. */
 typedef struct CknnDirectory
 {
 	CknnMeta meta;
+	BlockNumber *chains; /* a first block that is invalid here may no longer be */
 	CknnClusters clusters;
-	BlockNumber *heads;
+
+	/* The rest is only for a generation that has sealed rows. */
+	double *turned_centers;
+	int64 *first_rows;	 /* of each cluster, and then the number of rows */
+	int64 *first_blocks; /* the same for blocks of heads */
+	CknnNibbleFrame frame;
+	BlockNumber *head_pages;
+	BlockNumber *entry_pages;
+
+	/* Not stored: the buffer in which each of those pages was last seen, if any */
+	Buffer *head_buffers;
+	Buffer *entry_buffers;
 } CknnDirectory;
 
-/* Chains are numbered as their clusters are, and that of NULLs comes last. */
-static inline Size
-cknn_chain_entry_nbytes(const CknnMeta *meta, int chain)
+static inline int64
+cknn_directory_nsealed(const CknnDirectory *directory, int cluster)
 {
-	Assert(chain >= 0 && chain <= meta->nclusters);
-	return cknn_entry_nbytes(chain < meta->nclusters ? meta->ndims : 0);
+	return directory->meta.nsealed > 0
+			   ? directory->first_rows[cluster + 1] - directory->first_rows[cluster]
+			   : 0;
+}
+
+static inline double *
+cknn_directory_turned_center(const CknnDirectory *directory, int cluster)
+{
+	return directory->turned_centers + (Size) cluster * directory->meta.ncomponents;
+}
+
+static inline Size
+cknn_directory_block_nbytes(const CknnDirectory *directory)
+{
+	return CKNN_NIBBLE_ROWS * cknn_nibbles_nbytes(&directory->frame);
+}
+
+static inline int64
+cknn_meta_nentry_pages(const CknnMeta *meta)
+{
+	int capacity = cknn_page_capacity(cknn_entry_nbytes(meta->ndims));
+
+	return (meta->nsealed + capacity - 1) / capacity;
 }
 
 extern CknnSpace cknn_index_space(Relation index, int ndims);
 extern int cknn_default_nclusters(double nrows, int ndims);
-extern CknnMeta cknn_meta_read(Relation index);
 
-/* Takes the metapage's buffer, exclusively locked. */
-extern void cknn_meta_write(Relation index, Buffer buffer, const CknnMeta *meta);
+/* A directory of the right size, with no chains, for the caller to fill in */
+extern CknnDirectory *cknn_directory_create(Relation index, const CknnMeta *meta);
 
-/* The result lasts only until the next catalog lookup, which may flush the relcache. */
-extern CknnDirectory *cknn_directory_get(Relation index);
+/* Sets its meta's first block. */
+extern void cknn_directory_write(const CknnPages *pages, CknnDirectory *directory);
+
+/* Reads it into the current memory context.  Returns NULL if it is outdated. */
+extern CknnDirectory *cknn_directory_load(CknnPages *pages, const CknnMeta *meta);
+
+/*
+ * The same from the relcache, for a generation that has clusters.  The result lasts
+ * only until the next catalog lookup or heavyweight lock, which may flush that.
+ */
+extern CknnDirectory *cknn_directory_get(CknnPages *pages, const CknnMeta *meta);
 extern void cknn_directory_forget(Relation index);
 
-/* The first block of each chain, in the current memory context */
-extern BlockNumber *cknn_directory_copy_heads(const CknnDirectory *directory);
+/* The first block of each chain as it now is, unless the generation is outdated */
+extern BlockNumber *cknn_directory_read_chains(CknnPages *pages, const CknnMeta *meta);
 
-/* Returns the directory's first block. */
-extern BlockNumber cknn_directory_write(Relation index, const CknnClusters *clusters,
-										const BlockNumber *heads);
+/* Adds entries to a cluster's chain.  The generation must not be replaced meanwhile. */
+extern void cknn_directory_add(CknnPages *pages, CknnDirectory *directory, int cluster,
+							   const CknnEntry *entries, int count);
 
 extern void cknn_index_check_ndims(int ndims);
 
@@ -56,17 +99,5 @@ extern void cknn_index_check_ndims(int ndims);
  */
 extern void cknn_index_check_vector(Relation index, const CknnVector *vector,
 									int index_ndims);
-
-/* A row's entry, and the chain that it belongs in */
-typedef struct CknnRowEntry
-{
-	CknnEntry *entry;
-	Size nbytes;
-	BlockNumber head;
-} CknnRowEntry;
-
-/* vector may be NULL. */
-extern CknnRowEntry cknn_entry_make(Relation index, ItemPointer tid,
-									const CknnVector *vector);
 
 #endif

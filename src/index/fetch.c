@@ -8,29 +8,34 @@
 #include "catalog/index.h"
 #include "executor/executor.h"
 #include "storage/bufmgr.h"
+#include "storage/procarray.h"
 #include "utils/snapmgr.h"
 
 #include "index/fetch.h"
 #include "server/compat.h"
+#include "server/toast.h"
 
 struct CknnFetcher
 {
-	IndexScanDesc desc;
-	IndexFetchTableData *table;
+	Relation table;
+	Snapshot snapshot;
+	IndexFetchTableData *fetch;
 	TupleTableSlot *slot;
 	IndexInfo *info;
 	EState *estate; /* for the index's expression */
 };
 
 CknnFetcher *
-cknn_fetcher_begin(IndexScanDesc desc)
+cknn_fetcher_begin(Relation table, Relation index, Snapshot snapshot)
 {
 	CknnFetcher *fetcher = palloc(sizeof(CknnFetcher));
 
-	*fetcher =
-		(CknnFetcher){desc, table_index_fetch_begin(desc->heapRelation),
-					  table_slot_create(desc->heapRelation, NULL),
-					  BuildIndexInfo(desc->indexRelation), CreateExecutorState()};
+	*fetcher = (CknnFetcher){table,
+							 snapshot,
+							 table_index_fetch_begin(table),
+							 table_slot_create(table, NULL),
+							 BuildIndexInfo(index),
+							 CreateExecutorState()};
 	GetPerTupleExprContext(fetcher->estate)->ecxt_scantuple = fetcher->slot;
 	return fetcher;
 }
@@ -43,32 +48,88 @@ cknn_fetcher_begin(IndexScanDesc desc)
 void
 cknn_fetcher_check_snapshot(const CknnFetcher *fetcher, ItemPointerData tid)
 {
-	Relation table = fetcher->desc->heapRelation;
+	Relation table = fetcher->table;
 	Buffer buffer;
 
 	if (!cknn_snapshots_can_expire() || table->rd_tableam != GetHeapamTableAmRoutine())
 		return;
 	buffer = ReadBuffer(table, ItemPointerGetBlockNumber(&tid));
 	LockBuffer(buffer, BUFFER_LOCK_SHARE);
-	TestForOldSnapshot(fetcher->desc->xs_snapshot, table, BufferGetPage(buffer));
+	TestForOldSnapshot(fetcher->snapshot, table, BufferGetPage(buffer));
 	UnlockReleaseBuffer(buffer);
 }
 
+TupleTableSlot *
+cknn_fetcher_find(CknnFetcher *fetcher, ItemPointerData tid)
+{
+	bool call_again = false;
+
+	if (table_index_fetch_tuple(fetcher->fetch, &tid, fetcher->snapshot, fetcher->slot,
+								&call_again, NULL))
+		return fetcher->slot;
+	cknn_fetcher_check_snapshot(fetcher, tid);
+	return NULL;
+}
+
+/*
+ * In a HOT chain that is older than the index, only the last versions have the value
+ * that was indexed.  The fetch's pin keeps the last from being pruned meanwhile.
+ */
+static bool
+find_last_version(CknnFetcher *fetcher, ItemPointerData tid, Snapshot undead)
+{
+	ItemPointerData last;
+	bool call_again = false;
+
+	ItemPointerSetInvalid(&last);
+	do
+	{
+		if (table_index_fetch_tuple(fetcher->fetch, &tid, undead, fetcher->slot,
+									&call_again, NULL))
+			last = tid;
+	} while (call_again);
+	return ItemPointerIsValid(&last) &&
+		   table_tuple_fetch_row_version(fetcher->table, &last, SnapshotAny,
+										 fetcher->slot);
+}
+
+/*
+ * Other backends ignore VACUUM's snapshot when they prune.  So a row that is not live
+ * is judged by a fresh horizon, just before its value is read.  A standby's feedback
+ * can move that horizon backward.
+ *
+ * A version can seem recently dead when a later one is dead.  No snapshot sees it then,
+ * and the TOASTed values that the two shared may have been removed.
+ */
+bool
+cknn_fetcher_find_undead(CknnFetcher *fetcher, ItemPointerData tid,
+						 TransactionId *horizon)
+{
+	SnapshotData undead = {0};
+	TransactionId later;
+
+	InitNonVacuumableSnapshot(undead, GlobalVisTestFor(fetcher->table));
+	if (find_last_version(fetcher, tid, &undead) &&
+		table_tuple_satisfies_snapshot(fetcher->table, fetcher->slot, SnapshotSelf))
+		return true;
+	*horizon = GetOldestNonRemovableTransactionId(fetcher->table);
+	if (find_last_version(fetcher, tid, &undead) &&
+		cknn_toast_is_whole(fetcher->slot, &undead))
+		return true;
+	later = GetOldestNonRemovableTransactionId(fetcher->table);
+	if (TransactionIdFollows(later, *horizon))
+		*horizon = later;
+	return false;
+}
+
 const CknnVector *
-cknn_fetcher_get(CknnFetcher *fetcher, ItemPointerData tid)
+cknn_fetcher_vector(CknnFetcher *fetcher)
 {
 	const CknnVector *vector = NULL;
-	bool call_again = false;
 	MemoryContext caller;
 	Datum value;
 	bool isnull;
 
-	if (!table_index_fetch_tuple(fetcher->table, &tid, fetcher->desc->xs_snapshot,
-								 fetcher->slot, &call_again, NULL))
-	{
-		cknn_fetcher_check_snapshot(fetcher, tid);
-		return NULL;
-	}
 	ResetPerTupleExprContext(fetcher->estate);
 	caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(fetcher->estate));
 	FormIndexDatum(fetcher->info, fetcher->slot, fetcher->estate, &value, &isnull);
@@ -83,5 +144,5 @@ cknn_fetcher_end(CknnFetcher *fetcher)
 {
 	FreeExecutorState(fetcher->estate);
 	ExecDropSingleTupleTableSlot(fetcher->slot);
-	table_index_fetch_end(fetcher->table);
+	table_index_fetch_end(fetcher->fetch);
 }

@@ -50,7 +50,7 @@ estimate_cost(PlannerInfo *root, IndexPath *path, double loop_count, Cost *start
 	{
 		Relation index = index_open(info->indexoid, NoLock);
 
-		nclusters = Max(cknn_meta_read(index).nclusters, 1);
+		nclusters = Max(cknn_meta_read(index, NULL).nclusters, 1);
 		index_close(index, NoLock);
 	}
 	get_tablespace_page_costs(info->reltablespace, &random_cost, &sequential_cost);
@@ -80,6 +80,7 @@ parse_options(Datum options, bool validate)
 {
 	static const relopt_parse_elt table[] = {
 		{"clusters", RELOPT_TYPE_INT, offsetof(CknnIndexOptions, nclusters)},
+		{"reorganize", RELOPT_TYPE_BOOL, offsetof(CknnIndexOptions, may_reorganize)},
 	};
 
 	return build_reloptions(options, validate, options_kind, sizeof(CknnIndexOptions),
@@ -167,5 +168,8 @@ cknn_index_init(void)
 	add_int_reloption(options_kind, "clusters",
 					  "Number of clusters; 0 chooses by the number of rows", 0, 0,
 					  CKNN_MAX_CLUSTERS, AccessExclusiveLock);
+	add_bool_reloption(options_kind, "reorganize", "Lets VACUUM choose new clusters",
+					   true, ShareUpdateExclusiveLock);
 	cknn_probes_init();
+	cknn_ball_scan_init();
 }

@@ -19,6 +19,7 @@ typedef struct CknnIndexOptions
 {
 	int32 vl_len_;
 	int nclusters; /* 0 leaves it to the build */
+	bool may_reorganize;
 } CknnIndexOptions;
 
 /*
@@ -39,7 +40,7 @@ extern CknnIndexUsage cknn_index_usage;
  *
  * It governs just the scans that are ordered by the distance from its own copy of the
  * query.  So bind that copy as a parameter, without PARAM_FLAG_CONST, and run the
- * statement in this process.  Under cknn.probes, such scans may return rows out of
+ * statement in this process.  With probes, such scans may return rows out of
  * order, and the caller must sort them.
  */
 typedef struct CknnIndexBudget
@@ -47,7 +48,9 @@ typedef struct CknnIndexBudget
 	const CknnVector *query;
 	double allowance_ns; /* may be infinite */
 
-	/* The caller may set these two, which start at 0. */
+	/* The caller may set these four, which start at 0. */
+	int probes;		  /* in place of cknn.probes */
+	int nwanted;	  /* the rows that it expects to take */
 	double vector_ns; /* to detoast or compute one row's indexed value */
 	double filter_ns; /* to test the statement's conditions on one row */
 
@@ -66,6 +69,9 @@ extern CknnIndexBudget *cknn_index_budget_create(const CknnVector *query,
  * stands for the number that a build would choose.
  */
 extern double cknn_index_least_ns(double nrows, int ndims, int nclusters);
+
+/* ball_scan.c */
+extern void cknn_ball_scan_init(void);
 
 /* build.c */
 extern IndexBuildResult *cknn_index_build(Relation heap, Relation index,
@@ -91,6 +97,9 @@ extern void cknn_index_end_scan(IndexScanDesc desc);
 #define CKNN_SK_SORTED_LATER 0x00010000
 
 extern void cknn_probes_init(void);
+
+/* reorganize.c */
+extern void cknn_index_reorganize(const IndexVacuumInfo *info);
 
 /* vacuum.c */
 extern IndexBulkDeleteResult *cknn_index_bulk_delete(IndexVacuumInfo *info,

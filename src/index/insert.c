@@ -4,98 +4,72 @@
  */
 #include "postgres.h"
 
-#include "access/generic_xlog.h"
-#include "miscadmin.h"
 #include "utils/memutils.h"
 
-#include "index/directory.h"
+#include "index/chain.h"
+#include "index/encoder.h"
 #include "index/index.h"
 
-/*
- * Makes the vector the only center.  The metapage's lock lets just one backend do so.
- */
-static void
-add_first_cluster(Relation index, const CknnVector *vector)
+typedef struct Insertion
 {
-	CknnSpace space = cknn_index_space(index, cknn_vector_ndims(vector));
-	CknnClusters clusters;
+	CknnPages pages;
+	CknnDirectory *directory;
+} Insertion;
+
+/* Makes the vector the only center.  The metapage's lock lets one backend do so. */
+static CknnMeta
+add_first_cluster(const CknnPages *pages, CknnMeta meta, const CknnVector *vector)
+{
+	CknnDirectory *directory;
 	Buffer buffer;
-	CknnMeta meta;
 
-	cknn_index_check_ndims(space.ndims);
-	cknn_clusters_init(&clusters, &space, 1,
-					   palloc(cknn_clusters_nbytes(1, space.ndims)));
-	cknn_place(&space, vector->values, clusters.centers);
+	meta.ndims = cknn_vector_ndims(vector);
+	meta.nclusters = 1;
+	directory = cknn_directory_create(pages->index, &meta);
+	cknn_place(&directory->clusters.space, vector->values, directory->clusters.centers);
 
-	buffer = cknn_page_lock(index, CKNN_META_BLOCK, BUFFER_LOCK_EXCLUSIVE,
-							sizeof(CknnMeta), NULL);
-	meta = *(CknnMeta *) cknn_page_item(BufferGetPage(buffer), 0);
-	if (meta.nclusters == 0)
+	buffer = cknn_meta_lock(pages->index, &meta);
+	if (meta.nclusters > 0)
 	{
-		PGAlignedBlock page;
-		BlockNumber head;
-
-		cknn_page_init(page.data, cknn_entry_nbytes(space.ndims));
-		head = cknn_page_append(index, MAIN_FORKNUM, page.data);
-		meta.ndims = space.ndims;
-		meta.nclusters = 1;
-		meta.directory = cknn_directory_write(index, &clusters, &head);
-		cknn_meta_write(index, buffer, &meta);
+		UnlockReleaseBuffer(buffer);
+		return meta;
 	}
-	UnlockReleaseBuffer(buffer);
-}
-
-/*
- * Adds the entry to a page that is exclusively locked, or if that is a full tail, to a
- * new page after it.  Returns the block that took it.
- */
-static BlockNumber
-add_entry(Relation index, Buffer buffer, const CknnEntry *entry)
-{
-	GenericXLogState *record = GenericXLogStart(index);
-	Page page = GenericXLogRegisterBuffer(record, buffer, 0);
-	BlockNumber block = BufferGetBlockNumber(buffer);
-	PGAlignedBlock fresh;
-
-	if (cknn_page_has_room(page))
-		cknn_page_add(page, entry);
-	else
-	{
-		Assert(!BlockNumberIsValid(cknn_page_opaque(page)->next));
-		cknn_page_init(fresh.data, cknn_page_opaque(page)->item_nbytes);
-		cknn_page_add(fresh.data, entry);
-		block = cknn_page_append(index, MAIN_FORKNUM, fresh.data);
-		cknn_page_opaque(page)->next = block;
-	}
-	GenericXLogFinish(record);
-	return block;
+	cknn_directory_write(pages, directory);
+	cknn_meta_write(pages->index, buffer, directory->meta);
+	return directory->meta;
 }
 
 static void
-add_to_chain(Relation index, BlockNumber head, const CknnEntry *entry, Size nbytes)
+add_entry(void *arg, int cluster, const CknnEntry *entry, const CknnNibbles *head)
 {
-	Buffer buffer = cknn_page_lock(index, head, BUFFER_LOCK_SHARE, nbytes, NULL);
-	BlockNumber hint = cknn_page_opaque(BufferGetPage(buffer))->first_with_room;
-	BlockNumber block = BlockNumberIsValid(hint) ? hint : head;
+	Insertion *insertion = arg;
 
-	for (;;)
+	cknn_directory_add(&insertion->pages, insertion->directory, cluster, entry, 1);
+}
+
+static void
+add_row(Relation index, ItemPointerData tid, const CknnVector *vector)
+{
+	CknnMeta meta = cknn_meta_read(index, NULL);
+	Insertion insertion = {cknn_meta_pages(index, &meta)};
+	CknnEncoder *encoder;
+
+	if (vector == NULL)
 	{
-		Page page;
-
-		UnlockReleaseBuffer(buffer);
-		CHECK_FOR_INTERRUPTS();
-		buffer = cknn_page_lock(index, block, BUFFER_LOCK_EXCLUSIVE, nbytes, NULL);
-		page = BufferGetPage(buffer);
-		block = cknn_page_opaque(page)->next;
-		if (cknn_page_has_room(page) || !BlockNumberIsValid(block))
-			break;
+		cknn_chain_add(&insertion.pages, cknn_chain_kind(&meta, meta.nclusters),
+					   meta.nulls, &(CknnEntry){tid}, 1);
+		return;
 	}
-	block = add_entry(index, buffer, entry);
-	UnlockReleaseBuffer(buffer);
+	cknn_index_check_ndims(cknn_vector_ndims(vector));
+	if (meta.nclusters == 0)
+		meta = add_first_cluster(&insertion.pages, meta, vector);
+	cknn_index_check_vector(index, vector, meta.ndims);
 
-	/* Leave the hint alone if it has changed: VACUUM may have found room earlier on. */
-	if (block != hint)
-		cknn_page_set_hint(index, head, nbytes, &hint, block);
+	insertion.directory = cknn_directory_get(&insertion.pages, &meta);
+	encoder = cknn_encoder_create(insertion.directory, 0, false, add_entry, &insertion);
+	cknn_place(&insertion.directory->clusters.space, vector->values,
+			   cknn_encoder_add(encoder, tid));
+	cknn_encoder_flush(encoder);
 }
 
 bool
@@ -107,12 +81,10 @@ cknn_index_insert(Relation index, Datum *values, bool *nulls, ItemPointer tid,
 												  ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
 	const CknnVector *vector = nulls[0] ? NULL : cknn_vector_from_datum(values[0]);
-	CknnRowEntry made;
 
-	if (vector != NULL && cknn_directory_get(index)->meta.nclusters == 0)
-		add_first_cluster(index, vector);
-	made = cknn_entry_make(index, tid, vector);
-	add_to_chain(index, made.head, made.entry, made.nbytes);
+	cknn_inserts_lock(index, ShareLock);
+	add_row(index, *tid, vector);
+	cknn_inserts_unlock(index, ShareLock);
 
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(context);

@@ -77,6 +77,19 @@ nearest_first(const pairingheap_node *left, const pairingheap_node *right, void 
 	return 0;
 }
 
+/* A walk that follows another passes over the rows that were returned until then. */
+static void
+begin_walk(Search *search)
+{
+	MemoryContextReset(search->walk_context);
+	MemoryContextSwitchTo(search->walk_context);
+	search->waiting = pairingheap_allocate(nearest_first, search->order);
+	search->nwaiting = 0;
+	search->walk = cknn_walk_begin(search->order, search->share_nbytes);
+	MemoryContextSwitchTo(search->context);
+	cknn_tid_list_sort(&search->returned);
+}
+
 static void
 start(IndexScanDesc desc, Search *search)
 {
@@ -89,15 +102,13 @@ start(IndexScanDesc desc, Search *search)
 	search->order->budget->spent_ns += CKNN_SCAN_START_NS;
 	if (cknn_index_budget_overruns(search->order->budget))
 		return;
-	search->fetcher = cknn_fetcher_begin(desc);
+	search->fetcher =
+		cknn_fetcher_begin(desc->heapRelation, desc->indexRelation, desc->xs_snapshot);
 	search->share_nbytes = cknn_work_mem_nbytes() / 2;
 	search->walk_context =
 		AllocSetContextCreate(search->context, "cknn index walk", 0,
 							  ALLOCSET_DEFAULT_INITSIZE, MAX_BLOCK_NBYTES);
-	MemoryContextSwitchTo(search->walk_context);
-	search->waiting = pairingheap_allocate(nearest_first, search->order);
-	search->walk = cknn_walk_begin(search->order, search->share_nbytes);
-	MemoryContextSwitchTo(search->context);
+	begin_walk(search);
 }
 
 static Size
@@ -125,7 +136,9 @@ measure(Search *search, ItemPointerData tid, double bound)
 	if (!isinf(bound))
 	{
 		order->budget->spent_ns += fetch_ns(order);
-		vector = cknn_fetcher_get(search->fetcher, tid);
+		if (cknn_fetcher_find(search->fetcher, tid) == NULL)
+			return;
+		vector = cknn_fetcher_vector(search->fetcher);
 		if (vector == NULL)
 			return;
 	}
@@ -222,7 +235,9 @@ find_row(Search *search)
 			Assert(search->nwaiting == 0);
 			break;
 		}
-		if (step == CKNN_WALK_ENTRY)
+		if (step == CKNN_WALK_OUTDATED)
+			begin_walk(search);
+		if (step == CKNN_WALK_ENTRY && !cknn_tid_list_had(&search->returned, tid))
 			measure(search, tid, bound);
 		if (step == CKNN_WALK_STUCK || is_out_of_memory(search) ||
 			has_weak_bounds(search))

@@ -11,6 +11,7 @@
 #include "utils/rls.h"
 
 #include "index/order.h"
+#include "server/guc.h"
 
 CknnIndexUsage cknn_index_usage;
 static CknnIndexUsage unreported_usage;
@@ -55,12 +56,12 @@ cknn_order_create(IndexScanDesc desc)
 
 	if (query != NULL)
 		order->budget = cknn_index_budget_find(keys[order->leading].sk_argument);
-	order->is_approximate =
-		order->budget != NULL || (keys->sk_flags & CKNN_SK_SORTED_LATER) != 0;
 	if (order->budget == NULL)
 	{
 		order->budget = palloc(sizeof(CknnIndexBudget));
-		*order->budget = (CknnIndexBudget){.allowance_ns = INFINITY};
+		*order->budget = (CknnIndexBudget){
+			.allowance_ns = INFINITY,
+			.probes = keys->sk_flags & CKNN_SK_SORTED_LATER ? cknn_probes : 0};
 	}
 	return order;
 }

@@ -22,7 +22,6 @@ typedef struct CknnOrder
 	CknnSpace space;
 	CknnIndexBudget *budget; /* never NULL */
 	CknnIndexUsage *usage;
-	bool is_approximate; /* cknn.probes applies */
 } CknnOrder;
 
 /* Reads the scan's keys. */

@@ -4,26 +4,61 @@
  */
 #include "postgres.h"
 
-#include "access/generic_xlog.h"
 #include "access/xloginsert.h"
 #include "miscadmin.h"
+#include "pgstat.h"
+#include "storage/buf_internals.h"
+#include "storage/indexfsm.h"
 #include "storage/lmgr.h"
+#include "utils/snapmgr.h"
 
 #include "core/host.h"
-#include "index/page.h"
+#include "index/meta.h"
+#include "server/compat.h"
 
 #define PAGE_ID 0xFF8C
-#define PREFETCH_LINES 24
+#define USUAL_READ_EVERY 31
+
+static uint32
+stamp_for(const CknnPages *pages, CknnPageKind kind)
+{
+	return 2 * pages->generation + kind.is_sealed;
+}
+
+static uint32
+stamp_of(Page page)
+{
+	const CknnPageOpaque *opaque = cknn_page_opaque(page);
+
+	return (uint32) opaque->stamp_high << 16 | opaque->stamp_low;
+}
+
+static void
+set_stamp(Page page, uint32 stamp)
+{
+	cknn_page_opaque(page)->stamp_low = (uint16) stamp;
+	cknn_page_opaque(page)->stamp_high = (uint16) (stamp >> 16);
+}
+
+static bool
+is_ours(Page page)
+{
+	return !PageIsNew(page) &&
+		   PageGetSpecialSize(page) == MAXALIGN(sizeof(CknnPageOpaque)) &&
+		   page + ((PageHeader) page)->pd_lower >= PageGetContents(page) &&
+		   cknn_page_opaque(page)->page_id == PAGE_ID;
+}
 
 void
-cknn_page_init(Page page, Size item_nbytes)
+cknn_page_init(const CknnPages *pages, Page page, CknnPageKind kind)
 {
-	Assert(item_nbytes > 0 && item_nbytes <= cknn_entry_nbytes(CKNN_MAX_INDEX_DIMS));
+	Assert(cknn_page_capacity(kind.item_nbytes) > 0);
 	PageInit(page, BLCKSZ, sizeof(CknnPageOpaque));
 	*cknn_page_opaque(page) = (CknnPageOpaque){.next = InvalidBlockNumber,
 											   .first_with_room = InvalidBlockNumber,
-											   .item_nbytes = (uint16) item_nbytes,
+											   .item_nbytes = (uint16) kind.item_nbytes,
 											   .page_id = PAGE_ID};
+	set_stamp(page, stamp_for(pages, kind));
 }
 
 void
@@ -35,31 +70,90 @@ cknn_page_set_nitems(Page page, int nitems)
 	((PageHeader) page)->pd_lower = (char *) cknn_page_item(page, nitems) - page;
 }
 
-void
-cknn_page_add(Page page, const void *item)
+int
+cknn_page_add(Page page, const void *items, int count)
 {
+	Size item_nbytes = cknn_page_opaque(page)->item_nbytes;
 	int nitems = cknn_page_nitems(page);
 
-	Assert(cknn_page_has_room(page));
-	memcpy(cknn_page_item(page, nitems), item, cknn_page_opaque(page)->item_nbytes);
-	cknn_page_set_nitems(page, nitems + 1);
+	count = Min(count, cknn_page_capacity(item_nbytes) - nitems);
+	memcpy(cknn_page_item(page, nitems), items, item_nbytes * count);
+	cknn_page_set_nitems(page, nitems + count);
+	return count;
 }
 
-/* A crash before the page is linked leaves it unused until the next REINDEX. */
-BlockNumber
-cknn_page_append(Relation index, ForkNumber fork, Page page)
+bool
+cknn_page_is(const CknnPages *pages, Page page, CknnPageKind kind)
 {
-	BlockNumber block;
-	Buffer buffer;
+	return is_ours(page) && stamp_of(page) == stamp_for(pages, kind) &&
+		   cknn_page_opaque(page)->item_nbytes == kind.item_nbytes;
+}
 
-	LockRelationForExtension(index, ExclusiveLock);
-	buffer = ReadBufferExtended(index, fork, P_NEW, RBM_ZERO_AND_LOCK, NULL);
-	UnlockRelationForExtension(index, ExclusiveLock);
+/* A crash can leave a page of zeros at the end of the file. */
+bool
+cknn_page_is_foreign(const CknnPages *pages, Page page)
+{
+	return PageIsNew(page) || (is_ours(page) && stamp_of(page) / 2 != pages->current);
+}
+
+/* Stamps a sealed page with generation 0, which has none and so cannot be current. */
+void
+cknn_page_disown(Page page)
+{
+	set_stamp(page, 1);
+}
+
+/*
+ * After a crash the map may name any block, even one that the caller has locked, or one
+ * past the end of the file.
+ */
+static Buffer
+lock_free_page(const CknnPages *pages)
+{
+	Relation index = pages->index;
+	BlockNumber block;
+
+	while (pages->reserved > 0 && BlockNumberIsValid(block = GetFreeIndexPage(index)))
+	{
+		Buffer buffer;
+
+		if (block == CKNN_META_BLOCK || block >= RelationGetNumberOfBlocks(index))
+			continue;
+		buffer =
+			ReadBufferExtended(index, MAIN_FORKNUM, block, RBM_NORMAL, pages->strategy);
+		if (ConditionalLockBuffer(buffer))
+		{
+			Page page = BufferGetPage(buffer);
+
+			if (cknn_page_is_foreign(pages, page) &&
+				(PageIsNew(page) || stamp_of(page) / 2 < pages->reserved))
+				return buffer;
+			LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
+		}
+		ReleaseBuffer(buffer);
+	}
+	return InvalidBuffer;
+}
+
+BlockNumber
+cknn_page_write(const CknnPages *pages, Page page)
+{
+	Relation index = pages->index;
+	Buffer buffer = lock_free_page(pages);
+	BlockNumber block;
+
+	if (!BufferIsValid(buffer))
+	{
+		LockRelationForExtension(index, ExclusiveLock);
+		buffer = ReadBufferExtended(index, pages->fork, P_NEW, RBM_ZERO_AND_LOCK,
+									pages->strategy);
+		UnlockRelationForExtension(index, ExclusiveLock);
+	}
 
 	START_CRIT_SECTION();
 	memcpy(BufferGetPage(buffer), page, BLCKSZ);
 	MarkBufferDirty(buffer);
-	if (RelationNeedsWAL(index) || fork == INIT_FORKNUM)
+	if (RelationNeedsWAL(index) || pages->fork == INIT_FORKNUM)
 		log_newpage_buffer(buffer, true);
 	END_CRIT_SECTION();
 
@@ -68,58 +162,85 @@ cknn_page_append(Relation index, ForkNumber fork, Page page)
 	return block;
 }
 
-/*
- * Cache misses dominate a search, so prefetch the special space and the first entries.
- */
-static void
-prefetch_page(Page page)
+/* The barrier keeps GCC from dropping a function that does nothing but prefetch. */
+void
+cknn_page_prefetch(Buffer buffer, Size offset, Size nbytes)
 {
+	const char *page;
+
+	if (buffer == InvalidBuffer || BufferIsLocal(buffer))
+		return;
+	pg_compiler_barrier();
+	page = BufferGetPage(buffer);
+	__builtin_prefetch(GetBufferDescriptor(buffer - 1), 1);
+	__builtin_prefetch(page);
 	__builtin_prefetch(page + BLCKSZ - sizeof(CknnPageOpaque));
-	for (int line = 0; line < PREFETCH_LINES; line++)
-		__builtin_prefetch(page + (Size) line * CKNN_CACHE_LINE);
+	for (Size done = 0; done < nbytes; done += CKNN_CACHE_LINE)
+		__builtin_prefetch(page + MAXALIGN(SizeOfPageHeaderData) + offset + done, 0, 2);
+}
+
+static Buffer
+read_block(const CknnPages *pages, BlockNumber block)
+{
+	/* To the buffer manager, this number would mean "extend the file". */
+	if (!BlockNumberIsValid(block))
+		cknn_report_corruption(pages->index, "A chain of pages ends too soon.");
+	return ReadBufferExtended(pages->index, MAIN_FORKNUM, block, RBM_NORMAL,
+							  pages->strategy);
+}
+
+static Buffer
+lock_buffer(CknnPages *pages, BlockNumber block, Buffer buffer, int mode,
+			CknnPageKind kind)
+{
+	Relation index = pages->index;
+	Page page = BufferGetPage(buffer);
+	bool has_other_stamp;
+
+	cknn_page_prefetch(buffer, 0, 0);
+	LockBuffer(buffer, mode);
+	TestForOldSnapshot(pages->snapshot, index, page);
+	if (cknn_page_is(pages, page, kind))
+		return buffer;
+
+	has_other_stamp = block != CKNN_META_BLOCK && is_ours(page) &&
+					  stamp_of(page) != stamp_for(pages, kind);
+	UnlockReleaseBuffer(buffer);
+	if (has_other_stamp && cknn_meta_read(index, NULL).generation > pages->generation)
+		pages->is_outdated = true;
+	else if (!has_other_stamp || !kind.may_be_freed)
+		cknn_report_corruption(
+			index, psprintf("Block %u is not of the expected kind.", block));
+	return InvalidBuffer;
 }
 
 Buffer
-cknn_page_lock(Relation index, BlockNumber block, int mode, Size item_nbytes,
-			   BufferAccessStrategy strategy)
+cknn_page_lock(CknnPages *pages, BlockNumber block, int mode, CknnPageKind kind)
 {
-	Buffer buffer;
-	Page page;
-
-	/* To the buffer manager, this number would mean "extend the file". */
-	if (!BlockNumberIsValid(block))
-		cknn_report_corruption(index, "A chain of pages ends too soon.");
-	buffer = ReadBufferExtended(index, MAIN_FORKNUM, block, RBM_NORMAL, strategy);
-	page = BufferGetPage(buffer);
-	prefetch_page(page);
-	LockBuffer(buffer, mode);
-	if (PageIsNew(page) ||
-		PageGetSpecialSize(page) != MAXALIGN(sizeof(CknnPageOpaque)) ||
-		page + ((PageHeader) page)->pd_lower < PageGetContents(page) ||
-		cknn_page_opaque(page)->page_id != PAGE_ID ||
-		cknn_page_opaque(page)->item_nbytes != item_nbytes)
-		cknn_report_corruption(
-			index, psprintf("Block %u is not of the expected kind.", block));
-	return buffer;
+	return lock_buffer(pages, block, read_block(pages, block), mode, kind);
 }
 
-void
-cknn_page_set_hint(Relation index, BlockNumber head, Size item_nbytes,
-				   const BlockNumber *from, BlockNumber to)
+/*
+ * Looking a page up takes several cache misses in a row, and a search reads hundreds.
+ * But ReadRecentBuffer() does not count as a use when the server chooses what to evict,
+ * so some reads still go the usual way.
+ */
+Buffer
+cknn_page_lock_again(CknnPages *pages, BlockNumber block, Buffer *recent,
+					 CknnPageKind kind)
 {
-	Buffer buffer =
-		cknn_page_lock(index, head, BUFFER_LOCK_EXCLUSIVE, item_nbytes, NULL);
-	BlockNumber hint = cknn_page_opaque(BufferGetPage(buffer))->first_with_room;
+	static uint32 nreads = 0;
+	Relation index = pages->index;
 
-	if (hint != to && (from == NULL || hint == *from))
+	if (*recent != InvalidBuffer && ++nreads % USUAL_READ_EVERY != 0 &&
+		ReadRecentBuffer(cknn_relation_locator(index), MAIN_FORKNUM, block, *recent))
 	{
-		GenericXLogState *record = GenericXLogStart(index);
-
-		cknn_page_opaque(GenericXLogRegisterBuffer(record, buffer, 0))
-			->first_with_room = to;
-		GenericXLogFinish(record);
+		pgstat_count_buffer_read(index);
+		pgstat_count_buffer_hit(index);
 	}
-	UnlockReleaseBuffer(buffer);
+	else
+		*recent = read_block(pages, block);
+	return lock_buffer(pages, block, *recent, BUFFER_LOCK_SHARE, kind);
 }
 
 void

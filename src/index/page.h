@@ -2,9 +2,8 @@
  * page.h
  *		The index's pages.
  *
- * Block 0 is the metapage.  Every other page belongs to one chain: the directory, a
- * cluster, or the rows whose vector is NULL.  A chain's pages hold items of one size,
- * packed below pd_lower.
+ * Block 0 is the metapage.  Every other page belongs to a generation, or is free.  A
+ * page holds items of one size, packed below pd_lower.
  *
  * README.md gives the locking rules.
  */
@@ -14,48 +13,56 @@
 #include "storage/bufmgr.h"
 #include "storage/itemptr.h"
 #include "utils/rel.h"
+#include "utils/snapshot.h"
 
 #include "core/residual.h"
 
-/* A later layout must take a new number, and keep reading this one. */
-#define CKNN_INDEX_FORMAT 1
-
-#define CKNN_META_BLOCK 0
-
 /* An entry must fit a page. */
 #define CKNN_MAX_INDEX_DIMS (BLCKSZ - 192)
-#define CKNN_MAX_CLUSTERS 2048
-
-/*
- * The metapage's one item.  With no vectors yet, there are no dimensions or clusters.
- */
-typedef struct CknnMeta
-{
-	uint32 format;
-	int32 ndims;
-	int32 nclusters;
-	BlockNumber directory; /* each cluster's first block, then each one's center */
-	BlockNumber nulls;
-} CknnMeta;
 
 /* A CknnResidual follows, except in the chain of NULLs. */
 typedef struct CknnEntry
 {
-	ItemPointerData tid;
+	ItemPointerData tid; /* invalid, on a sealed page, if the row is gone */
 	uint16 unused;
 } CknnEntry;
-
-/* The directory is a stream of BlockNumbers and floats. */
-#define CKNN_WORD_NBYTES 4
 
 typedef struct CknnPageOpaque
 {
 	BlockNumber next;
 	BlockNumber first_with_room; /* a hint, on a chain's first page; may be invalid */
 	uint16 item_nbytes;
-	uint16 unused[2];
+	uint16 stamp_low; /* twice the generation, plus 1 if the page is sealed */
+	uint16 stamp_high;
 	uint16 page_id; /* tells our pages from other access methods' */
 } CknnPageOpaque;
+
+/* What a page must be, for whoever was led to it */
+typedef struct CknnPageKind
+{
+	Size item_nbytes;
+	bool is_sealed;
+	bool may_be_freed; /* while its generation is current */
+} CknnPageKind;
+
+/* One generation's pages, as a reader or writer sees them */
+typedef struct CknnPages
+{
+	Relation index;
+	uint32 generation;
+
+	/* A page is free if its generation is below the reserved one, and not current. */
+	uint32 current;
+	uint32 reserved;
+
+	/* These may be left as zeros. */
+	ForkNumber fork;
+	Snapshot snapshot; /* to test for old_snapshot_threshold */
+	BufferAccessStrategy strategy;
+
+	/* A page has been reused.  Nothing that was read since then is complete. */
+	bool is_outdated;
+} CknnPages;
 
 static inline CknnPageOpaque *
 cknn_page_opaque(Page page)
@@ -76,6 +83,14 @@ cknn_page_nitems(Page page)
 				  cknn_page_opaque(page)->item_nbytes);
 }
 
+static inline int
+cknn_page_capacity(Size item_nbytes)
+{
+	return (int) ((BLCKSZ - MAXALIGN(SizeOfPageHeaderData) -
+				   MAXALIGN(sizeof(CknnPageOpaque))) /
+				  item_nbytes);
+}
+
 static inline bool
 cknn_page_has_room(Page page)
 {
@@ -83,7 +98,7 @@ cknn_page_has_room(Page page)
 }
 
 static inline CknnResidual *
-cknn_entry_residual(CknnEntry *entry)
+cknn_entry_residual(const CknnEntry *entry)
 {
 	return (CknnResidual *) (entry + 1);
 }
@@ -95,28 +110,42 @@ cknn_entry_nbytes(int ndims)
 	return sizeof(CknnEntry) + (ndims > 0 ? cknn_residual_nbytes(ndims) : 0);
 }
 
-extern void cknn_page_init(Page page, Size item_nbytes);
+extern void cknn_page_init(const CknnPages *pages, Page page, CknnPageKind kind);
 extern void cknn_page_set_nitems(Page page, int nitems);
 
-/* There must be room. */
-extern void cknn_page_add(Page page, const void *item);
+/* Adds as many of the items as there is room for, and returns that number. */
+extern int cknn_page_add(Page page, const void *items, int count);
 
-/* Adds a copy of the page to the end of the index, and to the WAL. */
-extern BlockNumber cknn_page_append(Relation index, ForkNumber fork, Page page);
+/* Copies the page to a free block or a new one, and to the WAL. */
+extern BlockNumber cknn_page_write(const CknnPages *pages, Page page);
+
+/* Whether a page of the index, locked, is of that generation and kind */
+extern bool cknn_page_is(const CknnPages *pages, Page page, CknnPageKind kind);
+
+/* Whether it is of another generation, or of none */
+extern bool cknn_page_is_foreign(const CknnPages *pages, Page page);
+
+/* Makes a page that of no generation. */
+extern void cknn_page_disown(Page page);
 
 /*
- * Raises an error unless the page is ours, with items of this size.  strategy may be
- * NULL.
+ * Returns InvalidBuffer if the page has been freed or reused, and in that case sets
+ * is_outdated if the generation has been replaced.  Raises an error for any other page
+ * that is not of the kind.
  */
-extern Buffer cknn_page_lock(Relation index, BlockNumber block, int mode,
-							 Size item_nbytes, BufferAccessStrategy strategy);
+extern Buffer cknn_page_lock(CknnPages *pages, BlockNumber block, int mode,
+							 CknnPageKind kind);
 
-/*
- * Moves a chain's hint.  If from is given, it does so only if the hint is still that.
- */
-extern void cknn_page_set_hint(Relation index, BlockNumber head, Size item_nbytes,
-							   const BlockNumber *from, BlockNumber to);
+/* Says that some of a page's contents will be read soon.  The buffer need not be
+ * pinned. */
+extern void cknn_page_prefetch(Buffer buffer, Size offset, Size nbytes);
 
-extern void cknn_report_corruption(Relation index, const char *detail);
+/* Like cknn_page_lock(), to share, for a page that may still be in the buffer where it
+ * last was */
+extern Buffer cknn_page_lock_again(CknnPages *pages, BlockNumber block, Buffer *recent,
+								   CknnPageKind kind);
+
+extern void cknn_report_corruption(Relation index, const char *detail)
+	__attribute__((noreturn));
 
 #endif

@@ -30,8 +30,6 @@
 /* More than a sort needs for a row with a few distances */
 #define SORTED_ROW_NBYTES 128
 
-#define FIRST_TIDS 64
-
 struct CknnSweep
 {
 	const CknnOrder *order;
@@ -48,35 +46,13 @@ struct CknnSweep
 	bool is_last_pass;
 };
 
-void
-cknn_tid_list_add(CknnTidList *list, ItemPointerData tid)
-{
-	if (list->count == list->capacity)
-	{
-		Size nbytes;
-
-		list->capacity = Max(2 * list->capacity, FIRST_TIDS);
-		nbytes = sizeof(ItemPointerData) * list->capacity;
-		list->tids =
-			list->tids == NULL ? palloc(nbytes) : repalloc_huge(list->tids, nbytes);
-	}
-	list->tids[list->count++] = tid;
-}
-
-static int
-compare_tids(const void *a, const void *b)
-{
-	return ItemPointerCompare((ItemPointer) a, (ItemPointer) b);
-}
-
-/* Goes by the index's size, as the table's statistics may be stale or missing. */
 static double
 estimate_rows(const CknnOrder *order)
 {
-	Size entries_per_page = BLCKSZ / cknn_entry_nbytes(order->space.ndims);
+	Relation index = order->desc->indexRelation;
+	CknnMeta meta = cknn_meta_read(index, NULL);
 
-	return (double) RelationGetNumberOfBlocks(order->desc->indexRelation) *
-		   (double) entries_per_page;
+	return cknn_meta_estimate_rows(index, &meta);
 }
 
 /* The table's pages count too, since a partial index may hold few of its rows. */
@@ -137,9 +113,7 @@ sort_row(Relation index, ItemPointer tid, Datum *values, bool *nulls, bool is_al
 	TupleTableSlot *slot = sweep->input;
 	CknnVector *vector = NULL;
 
-	if (sweep->returned.count > 0 &&
-		bsearch(tid, sweep->returned.tids, sweep->returned.count,
-				sizeof(ItemPointerData), compare_tids) != NULL)
+	if (cknn_tid_list_had(&sweep->returned, *tid))
 		return;
 	if (!nulls[0])
 		vector = cknn_vector_from_datum(values[0]);
@@ -167,9 +141,7 @@ read_table(CknnSweep *sweep)
 	IndexScanDesc desc = sweep->order->desc;
 	IndexInfo *info = BuildIndexInfo(desc->indexRelation);
 
-	if (sweep->returned.count > 0)
-		qsort(sweep->returned.tids, sweep->returned.count, sizeof(ItemPointerData),
-			  compare_tids);
+	cknn_tid_list_sort(&sweep->returned);
 	info->ii_Concurrent = true;
 	table_index_build_scan(desc->heapRelation, desc->indexRelation, info, true, false,
 						   sort_row, sweep,

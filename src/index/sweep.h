@@ -6,16 +6,7 @@
 #define CKNN_SWEEP_H
 
 #include "index/order.h"
-
-/* The rows that a scan has returned.  A list that is all zeros is empty. */
-typedef struct CknnTidList
-{
-	Size count;
-	Size capacity;
-	ItemPointerData *tids;
-} CknnTidList;
-
-extern void cknn_tid_list_add(CknnTidList *list, ItemPointerData tid);
+#include "index/tids.h"
 
 typedef struct CknnSweep CknnSweep;
 

@@ -1,29 +1,61 @@
 /*
  * vacuum.c
- *		Removing dead rows from an index.  Their space goes to later rows of their
- *		cluster.
+ *		Removing dead rows from an index, finding its free pages, and deciding when to
+ *		reorganize it.
  */
 #include "postgres.h"
 
 #include "access/generic_xlog.h"
 #include "commands/vacuum.h"
+#include "storage/indexfsm.h"
 
-#include "index/directory.h"
+#include "index/chain.h"
 #include "index/index.h"
+#include "index/sealed.h"
+#include "server/compat.h"
+
+/*
+ * An index is reorganized once the rows that were added or removed since it was written
+ * are this share of the rows that it had then, and at least MIN_CHANGES.  Autovacuum
+ * comes at twice that share, by default.
+ */
+#define CHANGED_SHARE 0.1
+#define MIN_CHANGES 256
 
 typedef struct Vacuum
 {
-	IndexVacuumInfo *info;
+	CknnPages pages;
 	IndexBulkDeleteResult *stats;
 	IndexBulkDeleteCallback is_dead;
 	void *arg;
 } Vacuum;
 
+typedef struct Census
+{
+	CknnMeta meta;
+	int64 nsealed; /* that are not gone */
+	int64 nchained;
+	int64 nholes; /* that rows have left in chains, which still cost space and reads */
+	int64 nnulls;
+	BlockNumber nfree;
+} Census;
+
+static int
+count_rows(Page page)
+{
+	int count = 0;
+
+	for (int i = cknn_page_nitems(page) - 1; i >= 0; i--)
+		count += ItemPointerIsValid(&((CknnEntry *) cknn_page_item(page, i))->tid);
+	return count;
+}
+
 /*
- * The buffer is exclusively locked.  The last entry fills each hole, to keep WAL short.
+ * The buffer is exclusively locked.  A sealed entry must stay where its head expects
+ * it.  In a chain, the last entry fills each hole, to keep WAL short.
  */
 static void
-vacuum_page(const Vacuum *vacuum, Buffer buffer)
+vacuum_page(const Vacuum *vacuum, Buffer buffer, bool is_sealed)
 {
 	Page page = BufferGetPage(buffer);
 	int nitems = cknn_page_nitems(page);
@@ -31,40 +63,42 @@ vacuum_page(const Vacuum *vacuum, Buffer buffer)
 
 	for (int i = nitems - 1; i >= 0; i--)
 	{
-		if (!vacuum->is_dead(&((CknnEntry *) cknn_page_item(page, i))->tid,
-							 vacuum->arg))
+		ItemPointer tid = &((CknnEntry *) cknn_page_item(page, i))->tid;
+
+		if (!ItemPointerIsValid(tid) || !vacuum->is_dead(tid, vacuum->arg))
 			continue;
 		if (record == NULL)
 		{
-			record = GenericXLogStart(vacuum->info->index);
+			record = GenericXLogStart(vacuum->pages.index);
 			page = GenericXLogRegisterBuffer(record, buffer, 0);
 		}
-		memmove(cknn_page_item(page, i), cknn_page_item(page, --nitems),
-				cknn_page_opaque(page)->item_nbytes);
+		if (is_sealed)
+			ItemPointerSetInvalid(&((CknnEntry *) cknn_page_item(page, i))->tid);
+		else
+			memmove(cknn_page_item(page, i), cknn_page_item(page, --nitems),
+					cknn_page_opaque(page)->item_nbytes);
 		vacuum->stats->tuples_removed++;
 	}
-	vacuum->stats->num_index_tuples += nitems;
-	if (record != NULL)
-	{
-		cknn_page_set_nitems(page, nitems);
-		GenericXLogFinish(record);
-	}
+	if (record == NULL)
+		return;
+	cknn_page_set_nitems(page, nitems);
+	if (is_sealed && count_rows(page) == 0)
+		cknn_page_disown(page);
+	GenericXLogFinish(record);
 }
 
 static void
-vacuum_chain(const Vacuum *vacuum, BlockNumber head, Size entry_nbytes)
+vacuum_chain(Vacuum *vacuum, BlockNumber first, CknnPageKind kind)
 {
-	Relation index = vacuum->info->index;
 	BlockNumber first_with_room = InvalidBlockNumber;
 
-	for (BlockNumber block = head; BlockNumberIsValid(block);)
+	for (BlockNumber block = first; BlockNumberIsValid(block);)
 	{
 		Buffer buffer;
 
 		cknn_vacuum_delay_point();
-		buffer = cknn_page_lock(index, block, BUFFER_LOCK_EXCLUSIVE, entry_nbytes,
-								vacuum->info->strategy);
-		vacuum_page(vacuum, buffer);
+		buffer = cknn_page_lock(&vacuum->pages, block, BUFFER_LOCK_EXCLUSIVE, kind);
+		vacuum_page(vacuum, buffer, false);
 		if (!BlockNumberIsValid(first_with_room) &&
 			cknn_page_has_room(BufferGetPage(buffer)))
 			first_with_room = block;
@@ -72,32 +106,127 @@ vacuum_chain(const Vacuum *vacuum, BlockNumber head, Size entry_nbytes)
 		UnlockReleaseBuffer(buffer);
 	}
 	if (BlockNumberIsValid(first_with_room))
-		cknn_page_set_hint(index, head, entry_nbytes, NULL, first_with_room);
+		cknn_chain_set_hint(&vacuum->pages, kind, first, NULL, first_with_room);
+}
+
+static void
+vacuum_sealed(Vacuum *vacuum, const CknnDirectory *directory)
+{
+	for (int64 i = 0; i < cknn_meta_nentry_pages(&directory->meta); i++)
+	{
+		Buffer buffer;
+
+		cknn_vacuum_delay_point();
+		buffer = cknn_page_lock(&vacuum->pages, directory->entry_pages[i],
+								BUFFER_LOCK_EXCLUSIVE,
+								cknn_sealed_entries_kind(&directory->meta));
+		if (!BufferIsValid(buffer))
+			continue;
+		vacuum_page(vacuum, buffer, true);
+		UnlockReleaseBuffer(buffer);
+	}
 }
 
 IndexBulkDeleteResult *
 cknn_index_bulk_delete(IndexVacuumInfo *info, IndexBulkDeleteResult *stats,
 					   IndexBulkDeleteCallback is_dead, void *arg)
 {
-	Vacuum vacuum = {info,
+	CknnMeta meta = cknn_meta_read(info->index, NULL);
+	Vacuum vacuum = {cknn_meta_pages(info->index, &meta),
 					 stats != NULL ? stats : palloc0(sizeof(IndexBulkDeleteResult)),
 					 is_dead, arg};
-	const CknnDirectory *directory = cknn_directory_get(info->index);
-	CknnMeta meta = directory->meta;
-	BlockNumber *heads = cknn_directory_copy_heads(directory);
+	CknnDirectory *directory;
 
-	vacuum.stats->num_index_tuples = 0;
+	vacuum.pages.strategy = info->strategy;
+	directory = cknn_directory_load(&vacuum.pages, &meta);
+	vacuum_sealed(&vacuum, directory);
 	for (int chain = 0; chain <= meta.nclusters; chain++)
-		vacuum_chain(&vacuum, heads[chain], cknn_chain_entry_nbytes(&meta, chain));
-	pfree(heads);
+		vacuum_chain(&vacuum,
+					 chain < meta.nclusters ? directory->chains[chain] : meta.nulls,
+					 cknn_chain_kind(&meta, chain));
+	pfree(directory);
 	return vacuum.stats;
 }
 
-/* With nothing removed, the statistics that ANALYZE keeps are good enough. */
+/* Every page of a chain but its tail has been full. */
+static void
+count_chained(Census *census, Page page)
+{
+	const CknnPageOpaque *opaque = cknn_page_opaque(page);
+
+	census->nchained += cknn_page_nitems(page);
+	if (BlockNumberIsValid(opaque->next))
+		census->nholes +=
+			cknn_page_capacity(opaque->item_nbytes) - cknn_page_nitems(page);
+}
+
+/*
+ * Counts the current generation's rows, and offers all other pages for reuse.  No other
+ * generation is being written, since only VACUUM does that.
+ */
+static Census
+take_census(const IndexVacuumInfo *info)
+{
+	Census census = {cknn_meta_read(info->index, NULL)};
+	const CknnMeta *meta = &census.meta;
+	CknnPages pages = cknn_meta_pages(info->index, meta);
+	BlockNumber nblocks = RelationGetNumberOfBlocks(info->index);
+
+	for (BlockNumber block = CKNN_META_BLOCK + 1; block < nblocks; block++)
+	{
+		Buffer buffer;
+		Page page;
+		bool is_free;
+
+		cknn_vacuum_delay_point();
+		buffer = ReadBufferExtended(info->index, MAIN_FORKNUM, block, RBM_NORMAL,
+									info->strategy);
+		LockBuffer(buffer, BUFFER_LOCK_SHARE);
+		page = BufferGetPage(buffer);
+		is_free = cknn_page_is_foreign(&pages, page);
+		if (cknn_page_is(&pages, page, cknn_chain_kind(meta, meta->nclusters)))
+			census.nnulls += cknn_page_nitems(page);
+		else if (cknn_page_is(&pages, page, cknn_chain_kind(meta, 0)))
+			count_chained(&census, page);
+		else if (cknn_page_is(&pages, page, cknn_sealed_entries_kind(meta)))
+			census.nsealed += count_rows(page);
+		UnlockReleaseBuffer(buffer);
+		if (is_free)
+			RecordFreeIndexPage(info->index, block);
+		census.nfree += is_free;
+	}
+	IndexFreeSpaceMapVacuum(info->index);
+	return census;
+}
+
+static bool
+is_due(const Census *census)
+{
+	int64 nchanges =
+		census->nchained + census->nholes + census->meta.nsealed - census->nsealed;
+
+	return nchanges >= MIN_CHANGES &&
+		   (double) nchanges >= CHANGED_SHARE * (double) census->meta.nsealed;
+}
+
 IndexBulkDeleteResult *
 cknn_index_vacuum_cleanup(IndexVacuumInfo *info, IndexBulkDeleteResult *stats)
 {
-	if (stats != NULL)
-		stats->num_pages = RelationGetNumberOfBlocks(info->index);
+	Census census;
+
+	if (info->analyze_only)
+		return stats;
+	census = take_census(info);
+	if (is_due(&census))
+	{
+		cknn_index_reorganize(info);
+		census = take_census(info);
+	}
+	if (stats == NULL)
+		stats = palloc0(sizeof(IndexBulkDeleteResult));
+	stats->num_pages = RelationGetNumberOfBlocks(info->index);
+	stats->num_index_tuples =
+		(double) (census.nsealed + census.nchained + census.nnulls);
+	stats->pages_deleted = stats->pages_free = census.nfree;
 	return stats;
 }

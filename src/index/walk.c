@@ -5,163 +5,368 @@
  * A cluster has a bound for all its rows, and is read only when no row that has been
  * read has a smaller one.  So a scan that is stopped after k rows reads just the
  * clusters that could have held a nearer row, and one that goes on reads the rest.
- *
  * This is the best-first search of Hjaltason and Samet, "Distance browsing in spatial
  * databases" (1999), on a tree of two levels.
+ *
+ * Heads are too many to queue.  Instead the walk guesses how far the scan will go,
+ * which is its reach, and reads the entries of the heads within that.  The cluster is
+ * then queued again with the reach as its bound, so a wrong guess costs only time.
  */
 #include "postgres.h"
 
 #include "miscadmin.h"
 
 #include "core/queue.h"
+#include "core/select.h"
+#include "index/chain.h"
 #include "index/pending.h"
+#include "index/sealed.h"
 #include "index/walk.h"
-#include "server/compat.h"
-#include "server/guc.h"
+
+/*
+ * The reach is a little past the n-th least bound of an entry.  n starts at the rows
+ * that are wanted and a few more, and grows whenever the scan passes the reach.
+ */
+#define REACH_FACTOR 1.02
+#define DEFAULT_WANTED 16
+#define SPARE_WANTED 3
+#define WANTED_GROWTH 8
+#define MAX_WANTED 2048
+
+/* Until there is a reach, a visit takes this many heads for each row that is wanted. */
+#define FIRST_HEADS 3
+
+typedef struct Cluster
+{
+	bool is_bounded; /* by all its bisectors */
+	bool was_read;
+	float depth; /* the heads with bounds up to this have had their entries read */
+} Cluster;
 
 /* Bounds in this file are distances between places. */
 struct CknnWalk
 {
 	const CknnOrder *order;
-	Relation index;
+	CknnIndexBudget *budget;
 	CknnMeta meta;
-	BlockNumber *heads;
+	CknnPages pages;
+	bool is_served; /* see cknn_meta_serves() */
+	BlockNumber *chains;
+	Cluster *clusters; /* and the chain of NULLs */
+	double *dists_sq;  /* from each center; infinite if rows there have no distance */
 	int round_size;
 
 	float *place; /* the query's; NULL if it is NULL, or there are no clusters */
+	CknnNearCenters near;
 	CknnQueryCodes encoded;
-	double *bounds; /* of each chain */
+	int encoded_for; /* a cluster */
+	CknnSlice slice;
+	CknnNibbler *nibbler;
+	CknnTurnedPlace turned;
+	CknnNibbleQuery nibbles;
 
-	CknnQueue later; /* chains, by the distance to their centers */
-	CknnQueue round; /* chains, by their bounds */
+	int nwanted;	 /* 0 once the reach is infinite for good */
+	CknnQueue least; /* entries' bounds, negated */
+
+	CknnQueue later; /* clusters, by the distance to their centers */
+	CknnQueue round; /* clusters, by their bounds */
 	CknnPending *pending;
 };
 
-/* What a scan takes from one page */
-typedef struct PageEntries
+static void
+want(CknnWalk *walk, int64 nrows)
 {
-	int count;
-	double bounds[BLCKSZ / sizeof(CknnEntry)];
-	ItemPointerData tids[BLCKSZ / sizeof(CknnEntry)];
-} PageEntries;
+	walk->nwanted = nrows <= MAX_WANTED ? (int) nrows : 0;
+	walk->least = (CknnQueue){0, palloc(sizeof(CknnQueued) * (walk->nwanted + 1))};
+}
+
+static double
+reach(const CknnWalk *walk)
+{
+	if (walk->nwanted == 0 || walk->least.count < walk->nwanted)
+		return INFINITY;
+	return -walk->least.items[0].key * REACH_FACTOR;
+}
 
 static void
-measure_clusters(CknnWalk *walk, CknnClusters *clusters, const CknnVector *query,
-				 double *distances)
+note_bound(CknnWalk *walk, double bound)
 {
-	cknn_check_same_ndims(walk->meta.ndims, cknn_vector_ndims(query));
-	walk->place = palloc(sizeof(float) * walk->meta.ndims);
-	cknn_place(&clusters->space, query->values, walk->place);
-	cknn_query_codes_init(&walk->encoded, &clusters->space);
-	cknn_clusters_measure(clusters, walk->place, distances, walk->bounds);
-	walk->order->budget->spent_ns += clusters->count * cknn_center_ns(walk->meta.ndims);
+	CknnQueue *least = &walk->least;
+
+	if (walk->nwanted == 0 ||
+		(least->count == walk->nwanted && -bound <= least->items[0].key))
+		return;
+	cknn_queue_push(least, -bound, 0);
+	if (least->count > walk->nwanted)
+		cknn_queue_pop(least);
+}
+
+static void
+measure_clusters(CknnWalk *walk, const CknnDirectory *directory,
+				 const CknnVector *query)
+{
+	const CknnSpace *space = &directory->clusters.space;
+
+	cknn_check_same_ndims(space->ndims, cknn_vector_ndims(query));
+	walk->place = palloc(sizeof(float) * space->ndims);
+	cknn_place(space, query->values, walk->place);
+	walk->near =
+		cknn_clusters_measure(&directory->clusters, walk->place, walk->dists_sq);
+	walk->budget->spent_ns += walk->meta.nclusters * cknn_center_ns(space->ndims);
+	cknn_query_codes_init(&walk->encoded, space);
+	if (walk->meta.nsealed == 0)
+		return;
+	walk->nibbler = cknn_nibbler_create(space, &directory->frame, 1);
+	walk->turned = cknn_turned_place(walk->nibbler, walk->place);
+	cknn_nibble_query_init(&walk->nibbles, &directory->frame);
+}
+
+static void
+meet_clusters(CknnWalk *walk)
+{
+	const CknnVector *query = walk->order->queries[walk->order->leading];
+	bool was_loaded = walk->pages.index->rd_amcache != NULL;
+	const CknnDirectory *directory = cknn_directory_get(&walk->pages, &walk->meta);
+
+	/* Giving way changes an approximate answer, so must not depend on the cache. */
+	if (!was_loaded && walk->budget->probes == 0)
+		walk->budget->spent_ns +=
+			walk->meta.nclusters * cknn_load_center_ns(walk->meta.ndims);
+	if (directory == NULL)
+		return;
+	walk->slice = cknn_slice_create(directory);
+	if (query != NULL)
+		measure_clusters(walk, directory, query);
 }
 
 CknnWalk *
 cknn_walk_begin(const CknnOrder *order, Size max_nbytes)
 {
 	Relation index = order->desc->indexRelation;
-	const CknnVector *query = order->queries[order->leading];
-	bool was_loaded = index->rd_amcache != NULL;
-	CknnDirectory *directory = cknn_directory_get(index);
-	int nchains = directory->meta.nclusters + 1;
-	double *distances = palloc(sizeof(double) * nchains);
+	Snapshot snapshot = order->desc->xs_snapshot;
+	CknnIndexBudget *budget = order->budget;
+	CknnMeta meta = cknn_meta_read(index, snapshot);
+	int nchains = meta.nclusters + 1;
 	CknnWalk *walk = palloc(sizeof(CknnWalk));
 
-	*walk = (CknnWalk){
-		.order = order,
-		.index = index,
-		.meta = directory->meta,
-		.heads = cknn_directory_copy_heads(directory),
-		.round_size = order->is_approximate && cknn_probes > 0 ? cknn_probes : nchains,
-		.bounds = palloc(sizeof(double) * nchains),
-		.later.items = palloc(sizeof(CknnQueued) * nchains),
-		.round.items = palloc(sizeof(CknnQueued) * nchains),
-		.pending = cknn_pending_create(max_nbytes)};
+	*walk = (CknnWalk){.order = order,
+					   .budget = budget,
+					   .meta = meta,
+					   .pages = cknn_meta_pages(index, &meta),
+					   .is_served = cknn_meta_serves(&meta, snapshot),
+					   .clusters = palloc0(sizeof(Cluster) * nchains),
+					   .dists_sq = palloc(sizeof(double) * nchains),
+					   .round_size = budget->probes > 0 ? budget->probes : nchains,
+					   .encoded_for = -1,
+					   .later.items = palloc(sizeof(CknnQueued) * nchains),
+					   .round.items = palloc(sizeof(CknnQueued) * nchains),
+					   .pending = cknn_pending_create(max_nbytes)};
+	walk->pages.snapshot = snapshot;
+	walk->chains = cknn_directory_read_chains(&walk->pages, &meta);
+	want(walk, (budget->nwanted > 0 ? budget->nwanted : DEFAULT_WANTED) + SPARE_WANTED);
 
-	/* Giving way changes an approximate answer, so there it must not depend on the
-	 * cache. */
-	if (!was_loaded && cknn_probes == 0)
-		order->budget->spent_ns +=
-			walk->meta.nclusters * cknn_load_center_ns(walk->meta.ndims);
 	for (int chain = 0; chain < nchains; chain++)
-		distances[chain] = walk->bounds[chain] = INFINITY;
-	if (query != NULL && walk->meta.nclusters > 0)
-		measure_clusters(walk, &directory->clusters, query, distances);
+		walk->dists_sq[chain] = INFINITY;
+	if (meta.nclusters > 0)
+		meet_clusters(walk);
 	for (int chain = 0; chain < nchains; chain++)
-		cknn_queue_push(&walk->later, distances[chain], chain);
-	pfree(distances);
+		cknn_queue_push(&walk->later, budget->probes > 0 ? walk->dists_sq[chain] : 0,
+						chain);
 	return walk;
 }
 
-/* The page is share-locked.  No row's bound may be less than its chain's. */
+/*
+ * A row's bound is at least its cluster's.  For rows whose distances are all NULL, that
+ * is infinite.  directory is NULL if the index has no clusters.
+ */
 static void
-read_page(const CknnWalk *walk, Page page, double least, PageEntries *found)
+add_entries(CknnWalk *walk, const CknnDirectory *directory, CknnQueued cluster,
+			const char *entries, int count)
 {
-	int count = found->count = cknn_page_nitems(page);
-	Size stride = cknn_page_opaque(page)->item_nbytes;
-	char *entries = cknn_page_item(page, 0);
+	Size stride = cknn_chain_kind(&walk->meta, cluster.number).item_nbytes;
+	double bounds[CKNN_MAX_SLICE_ROWS];
+	ItemPointerData tids[lengthof(bounds)];
+	bool is_measured = directory != NULL && !isinf(cluster.key);
+	int nkept = 0;
 
-	Assert(count <= (int) lengthof(found->tids));
-	if (isinf(least))
-		memset(found->bounds, 0, sizeof(double) * count);
-	else
-		cknn_residual_bounds(&walk->encoded, cknn_entry_residual((CknnEntry *) entries),
-							 stride, count, found->bounds);
+	Assert(count <= (int) lengthof(bounds));
+	if (count == 0)
+		return;
+	if (is_measured)
+	{
+		if (walk->encoded_for != cluster.number)
+			cknn_query_codes_set(
+				&walk->encoded, walk->place,
+				cknn_clusters_center(&directory->clusters, cluster.number));
+		walk->encoded_for = cluster.number;
+		cknn_residual_bounds(&walk->encoded,
+							 cknn_entry_residual((const CknnEntry *) entries), stride,
+							 count, bounds);
+	}
 	for (int i = 0; i < count; i++)
 	{
-		found->tids[i] = ((CknnEntry *) (entries + i * stride))->tid;
-		found->bounds[i] = Max(found->bounds[i], least);
+		tids[nkept] = ((const CknnEntry *) (entries + i * stride))->tid;
+		if (!ItemPointerIsValid(&tids[nkept]))
+			continue;
+		bounds[nkept] = is_measured ? Max(bounds[i], cluster.key) : INFINITY;
+		note_bound(walk, bounds[nkept++]);
 	}
+	cknn_pending_add(walk->pending, bounds, tids, nkept);
+	walk->budget->spent_ns += count * cknn_entry_ns(walk->meta.ndims);
+}
+
+/*
+ * Lists the slice's rows whose heads are deeper than the last visit went, up to *depth.
+ * A first visit that has no depth yet takes it from the first slice's nearest heads.
+ */
+static int
+sift_slice(CknnWalk *walk, const CknnDirectory *directory, float *depth, int *rows)
+{
+	const CknnRoutines *routines = directory->clusters.space.kernel.routines;
+	const CknnSlice *slice = &walk->slice;
+	const Cluster *state = &walk->clusters[slice->cluster];
+	float bounds[CKNN_MAX_SLICE_ROWS];
+	int nwithin;
+	int count = 0;
+
+	if (!cknn_slice_read_heads(&walk->slice, &walk->pages, directory))
+		return 0;
+	routines->measure_nibbles(&walk->nibbles, slice->heads, cknn_slice_nblocks(slice),
+							  bounds);
+	if (isinf(*depth) && !state->was_read && slice->first == 0 &&
+		slice->count > FIRST_HEADS * walk->nwanted)
+		*depth = cknn_bound_of_rank(routines, bounds, slice->count,
+									FIRST_HEADS * walk->nwanted);
+	nwithin = cknn_slice_list(slice, routines, bounds, *depth, rows);
+	for (int i = 0; i < nwithin; i++)
+		if (!state->was_read || bounds[rows[i]] > state->depth)
+			rows[count++] = rows[i];
+	walk->budget->spent_ns +=
+		slice->count * cknn_head_ns(cknn_nibbles_width(&directory->frame)) +
+		Min(count, slice->count / 8) * CKNN_LONE_ENTRY_NS;
+	return count;
+}
+
+/* How deep a visit goes, in the heads' units.  It must go deeper than the last. */
+static float
+choose_depth(CknnWalk *walk, CknnQueued cluster)
+{
+	float depth = (float) (reach(walk) * walk->meta.scale);
+
+	if (depth > cluster.key * walk->meta.scale)
+		return depth;
+	if (walk->nwanted > 0)
+		want(walk, (int64) walk->nwanted * WANTED_GROWTH);
+	return INFINITY;
 }
 
 static void
-read_chain(CknnWalk *walk, int chain)
+read_sealed(CknnWalk *walk, const CknnDirectory *directory, CknnQueued cluster)
 {
-	CknnIndexBudget *budget = walk->order->budget;
-	Size entry_nbytes = cknn_chain_entry_nbytes(&walk->meta, chain);
-	BlockNumber block = walk->heads[chain];
-	PageEntries found;
+	Cluster *state = &walk->clusters[cluster.number];
+	CknnSlice *slice = &walk->slice;
+	float depth = choose_depth(walk, cluster);
+	bool needs_heads = !isinf(cluster.key) && (state->was_read || walk->nwanted > 0);
+	int rows[CKNN_MAX_SLICE_ROWS];
 
-	budget->spent_ns += cknn_chain_ns(walk->meta.ndims);
-	if (!isinf(walk->bounds[chain]))
-		cknn_query_codes_set(
-			&walk->encoded, walk->place,
-			cknn_clusters_center(&cknn_directory_get(walk->index)->clusters, chain));
-	while (BlockNumberIsValid(block) && !cknn_index_budget_overruns(budget))
+	if (needs_heads)
+		cknn_nibble_query_set(
+			walk->nibbler, &walk->nibbles, &walk->turned,
+			cknn_clusters_center(&directory->clusters, cluster.number),
+			cknn_directory_turned_center(directory, cluster.number));
+	for (cknn_slice_rewind(slice, cluster.number);
+		 cknn_slice_advance(slice, directory) &&
+		 !cknn_index_budget_overruns(walk->budget);)
 	{
-		Buffer buffer =
-			cknn_page_lock(walk->index, block, BUFFER_LOCK_SHARE, entry_nbytes, NULL);
-		Page page = BufferGetPage(buffer);
+		int count =
+			needs_heads ? sift_slice(walk, directory, &depth, rows) : slice->count;
 
-		TestForOldSnapshot(walk->order->desc->xs_snapshot, walk->index, page);
-		read_page(walk, page, walk->bounds[chain], &found);
-		block = cknn_page_opaque(page)->next;
-		UnlockReleaseBuffer(buffer);
-
-		cknn_pending_add(walk->pending, found.bounds, found.tids, found.count);
-		walk->order->usage->entries_read += found.count;
-		budget->spent_ns += found.count * cknn_entry_ns(walk->meta.ndims);
-		CHECK_FOR_INTERRUPTS();
+		if (!cknn_slice_read_entries(slice, &walk->pages, directory,
+									 needs_heads ? rows : NULL, count))
+			return;
+		add_entries(walk, directory, cluster, slice->entries, count);
+		walk->order->usage->entries_read += state->was_read ? 0 : slice->count;
 	}
+	state->depth = depth;
+	if (!isinf(depth))
+		cknn_queue_push(&walk->round, Max(depth / walk->meta.scale, cluster.key),
+						cluster.number);
+}
+
+static void
+read_chain(CknnWalk *walk, const CknnDirectory *directory, CknnQueued cluster)
+{
+	CknnPageKind kind = cknn_chain_kind(&walk->meta, cluster.number);
+	BlockNumber block = walk->chains[cluster.number];
+	PGAlignedBlock page;
+
+	while (!cknn_index_budget_overruns(walk->budget) &&
+		   cknn_chain_read(&walk->pages, kind, &block, &page))
+	{
+		add_entries(walk, directory, cluster, cknn_page_item(page.data, 0),
+					cknn_page_nitems(page.data));
+		walk->order->usage->entries_read += cknn_page_nitems(page.data);
+	}
+}
+
+/* It stops at the first bisector that puts the cluster beyond the reach. */
+static void
+bound_cluster(CknnWalk *walk, const CknnDirectory *directory, CknnQueued cluster)
+{
+	double enough = reach(walk) > cluster.key ? reach(walk) : INFINITY;
+	double bound =
+		cknn_clusters_bound(&directory->clusters, &walk->near, cluster.number,
+							walk->dists_sq[cluster.number], enough);
+
+	walk->clusters[cluster.number].is_bounded = bound <= enough;
+	cknn_queue_push(&walk->round, Max(bound, cluster.key), cluster.number);
+	walk->budget->spent_ns += 2 * cknn_center_ns(walk->meta.ndims);
+}
+
+static void
+visit_cluster(CknnWalk *walk, const CknnDirectory *directory, CknnQueued cluster)
+{
+	Cluster *state = &walk->clusters[cluster.number];
+	bool is_cluster = directory != NULL && cluster.number < walk->meta.nclusters;
+
+	if (is_cluster && !state->is_bounded && !isinf(cluster.key))
+	{
+		bound_cluster(walk, directory, cluster);
+		return;
+	}
+	walk->budget->spent_ns += cknn_cluster_ns(walk->meta.ndims);
+	if (is_cluster && cknn_directory_nsealed(directory, cluster.number) > 0)
+		read_sealed(walk, directory, cluster);
+	if (!state->was_read)
+		read_chain(walk, directory, cluster);
+	state->was_read = true;
 	cknn_pending_flush(walk->pending);
 }
 
-/* Returns false if no chains are left. */
-static bool
+static void
+join_round(CknnWalk *walk, int cluster)
+{
+	double dist_sq = walk->dists_sq[cluster];
+
+	cknn_queue_push(&walk->round,
+					isinf(dist_sq) ? INFINITY
+								   : cknn_clusters_rough_bound(&walk->near, dist_sq),
+					cluster);
+}
+
+/* An exact scan has one round, which takes the clusters in any order. */
+static void
 begin_round(CknnWalk *walk)
 {
-	while (walk->later.count > 0 && walk->round.count < walk->round_size)
-	{
-		int chain = cknn_queue_pop(&walk->later).number;
+	bool takes_all = walk->later.count <= walk->round_size;
 
-		cknn_queue_push(&walk->round, walk->bounds[chain], chain);
-	}
-	return walk->round.count > 0;
+	while (walk->later.count > 0 && walk->round.count < walk->round_size)
+		join_round(walk, takes_all ? walk->later.items[--walk->later.count].number
+								   : cknn_queue_pop(&walk->later).number);
 }
 
 static double
-least_chain_bound(const CknnWalk *walk)
+least_cluster_bound(const CknnWalk *walk)
 {
 	return walk->round.count > 0 ? walk->round.items[0].key : INFINITY;
 }
@@ -172,15 +377,18 @@ cknn_walk_bound(const CknnWalk *walk)
 	double entry_bound = cknn_pending_bound(walk->pending);
 
 	return cknn_place_bound(&walk->order->space,
-							Min(least_chain_bound(walk), entry_bound));
+							Min(least_cluster_bound(walk), entry_bound));
 }
 
 CknnWalkStep
 cknn_walk_step(CknnWalk *walk, ItemPointer tid)
 {
 	CknnPending *pending = walk->pending;
+	const CknnDirectory *directory = NULL;
 
-	if (cknn_pending_bound(pending) <= least_chain_bound(walk))
+	if (!walk->is_served)
+		return CKNN_WALK_STUCK;
+	if (cknn_pending_bound(pending) <= least_cluster_bound(walk))
 	{
 		if (!cknn_pending_is_empty(pending))
 		{
@@ -190,8 +398,16 @@ cknn_walk_step(CknnWalk *walk, ItemPointer tid)
 		if (cknn_pending_has_dropped(pending))
 			return CKNN_WALK_STUCK;
 	}
+	if (walk->round.count == 0 && walk->later.count == 0)
+		return CKNN_WALK_END;
+
+	if (walk->meta.nclusters > 0)
+		directory = cknn_directory_get(&walk->pages, &walk->meta);
+	if (walk->pages.is_outdated)
+		return CKNN_WALK_OUTDATED;
 	if (walk->round.count == 0)
-		return begin_round(walk) ? CKNN_WALK_AGAIN : CKNN_WALK_END;
-	read_chain(walk, cknn_queue_pop(&walk->round).number);
-	return CKNN_WALK_AGAIN;
+		begin_round(walk);
+	else
+		visit_cluster(walk, directory, cknn_queue_pop(&walk->round));
+	return walk->pages.is_outdated ? CKNN_WALK_OUTDATED : CKNN_WALK_AGAIN;
 }

@@ -78,6 +78,9 @@ extern bool cknn_route_search(CknnBlock *block);
 /* The most that a route other than the scan may spend on the block */
 extern double cknn_route_allowance_ns(CknnBlock *block);
 
+/* What the search aggregate takes for one of the block's queries and one row */
+extern double cknn_scan_pair_ns(const CknnBlock *block);
+
 /* Gives the first query these neighbors, and removes it from the block. */
 extern void cknn_block_answer(CknnBlock *block, CknnNeighbors neighbors);
 

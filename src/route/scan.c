@@ -4,10 +4,10 @@
  */
 #include "postgres.h"
 
-#include "optimizer/optimizer.h"
-
 #include "route/route.h"
 #include "search/aggregation.h"
+#include "server/guc.h"
+#include "statement/planning.h"
 
 /* Beyond what the plan counts: starting the executor, and passing it one row */
 #define START_NS 10000
@@ -15,6 +15,20 @@
 
 /* The call that computes or detoasts a row's vector, whatever its length */
 #define VECTOR_CALL_NS 100
+
+/* Past so many queries, a block skips most of its pairs. */
+#define SKIPPING_QUERIES 1000
+#define UNSKIPPED_SHARE 0.4
+
+/* The aggregation's own figure is for exact distances, and errs toward workers. */
+double
+cknn_scan_pair_ns(const CknnBlock *block)
+{
+	double nskipping = Max(block->count - SKIPPING_QUERIES, 0);
+
+	return cknn_kernel.pair_ns_per_dim * cknn_vector_ndims(block->queries->vector) *
+		   (1 - (1 - UNSKIPPED_SHARE) * nskipping / block->count);
+}
 
 static CknnAggregation *
 prepare(CknnBlock *block)
@@ -34,17 +48,18 @@ prepare(CknnBlock *block)
 static double
 estimate_ns(CknnBlock *block)
 {
-	const CknnPrepared *prepared = prepare(block)->prepared;
+	const CknnAggregation *aggregation = prepare(block);
+	const CknnPrepared *prepared = aggregation->prepared;
 	const CknnOutline *outline = &prepared->outline;
-	int nworkers = cknn_prepared_nworkers(prepared);
 	double row_ns = ROW_NS + prepared->row_ns +
 					(block->predictor->vector_ns > 0 ? VECTOR_CALL_NS : 0);
-	double serial_ns = outline->unordered_ns + outline->nrows * row_ns;
 
-	if (nworkers == 0)
-		return START_NS + serial_ns;
-	return START_NS + parallel_setup_cost * CKNN_COST_UNIT_NS +
-		   serial_ns / (nworkers + parallel_leader_participation);
+	if (aggregation->row_nqueries > 1)
+		row_ns -= aggregation->row_nqueries *
+				  Max(aggregation->pair_ns - cknn_scan_pair_ns(block), 0);
+	return START_NS +
+		   cknn_planning_shared_ns(outline->unordered_ns + outline->nrows * row_ns,
+								   cknn_prepared_nworkers(prepared));
 }
 
 static CknnOutcome

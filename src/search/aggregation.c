@@ -72,6 +72,12 @@ write_statement(CknnStatement *statement, void *arg)
 		model = &unstored;
 	cknn_rows_begin(statement, model);
 	statement->is_sharded = aggregation->on_shards;
+	if (aggregation->balls != NULL)
+	{
+		cknn_statement_bind_pointer(statement, BYTEAOID, aggregation->balls);
+		statement->balls = aggregation->ball_plan;
+		statement->balls.paramid = statement->params->numParams;
+	}
 	request_sql = cknn_statement_bind_later(statement, BYTEAOID);
 
 	/* postgres_fdw sends no COALESCE to a shard, so this keeps the aggregate here. */
@@ -136,7 +142,6 @@ bool
 cknn_aggregation_prepare(CknnAggregation *aggregation)
 {
 	CknnPlanKey key = {.write = write_statement};
-	double scope_nqueries;
 
 	aggregation->scopes = cknn_request_list_scopes(
 		aggregation->predictor, aggregation->queries, aggregation->count);
@@ -150,8 +155,8 @@ cknn_aggregation_prepare(CknnAggregation *aggregation)
 	Assert(aggregation->nqueries > 0);
 	place_conditions(aggregation);
 
-	/* The same list of scopes is unlikely to come again, so its plan is not kept. */
-	if (aggregation->scopes.count <= 1)
+	/* The same balls or scopes seldom come again, so their plan is not kept. */
+	if (aggregation->scopes.count <= 1 && aggregation->balls == NULL)
 		key = cknn_scoped_key(aggregation->predictor, aggregation->scopes.values,
 							  write_statement, plan_variant(aggregation));
 	else if (aggregation->predictor->layout.has_shards &&
@@ -160,10 +165,11 @@ cknn_aggregation_prepare(CknnAggregation *aggregation)
 		return false;
 	aggregation->prepared = cknn_prepare(&key, aggregation);
 
-	scope_nqueries = (double) aggregation->nqueries / Max(aggregation->scopes.count, 1);
-	aggregation->prepared->row_ns +=
-		aggregation->ndims * ROW_NS_PER_DIM +
-		scope_nqueries * pair_ns(aggregation, scope_nqueries);
+	aggregation->row_nqueries =
+		(double) aggregation->nqueries / Max(aggregation->scopes.count, 1);
+	aggregation->pair_ns = pair_ns(aggregation, aggregation->row_nqueries);
+	aggregation->prepared->row_ns += aggregation->ndims * ROW_NS_PER_DIM +
+									 aggregation->row_nqueries * aggregation->pair_ns;
 	return true;
 }
 

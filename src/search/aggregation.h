@@ -5,6 +5,7 @@
 #ifndef CKNN_AGGREGATION_H
 #define CKNN_AGGREGATION_H
 
+#include "index/balls.h"
 #include "search/partial.h"
 #include "search/request.h"
 #include "statement/prepared.h"
@@ -16,6 +17,8 @@ typedef struct CknnAggregation
 	const CknnQuery *queries; /* in order of scope; the first has a vector */
 	int count;
 	bool on_shards;
+	CknnBalls *balls; /* if not NULL, rows outside them may be passed over */
+	CknnBallPlan ball_plan;
 
 	/* Preparing sets these. */
 	int nqueries; /* that have a vector */
@@ -24,6 +27,8 @@ typedef struct CknnAggregation
 	CknnOperands bound; /* a lone query's, if the WHERE clause tests its conditions */
 	int ncompared;		/* the conditions that the aggregate tests instead */
 	CknnPrepared *prepared;
+	double row_nqueries; /* that a row meets, on average */
+	double pair_ns;		 /* what the prepared statement's row_ns allows for each */
 
 	/* Running sets these. */
 	CknnRowType row_type;

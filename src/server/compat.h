@@ -11,12 +11,14 @@
 
 #if PG_VERSION_NUM >= 160000
 #include "varatt.h"
+#define cknn_relation_locator(relation) ((relation)->rd_locator)
 #define cknn_tuplesort_getdatum(sort, value, isnull)                                   \
 	tuplesort_getdatum(sort, true, true, value, isnull, NULL)
 #define cknn_function_aclcheck(oid, role, mode)                                        \
 	object_aclcheck(ProcedureRelationId, oid, role, mode)
 #define cknn_owns_relation(oid, role) object_ownercheck(RelationRelationId, oid, role)
 #else
+#define cknn_relation_locator(relation) ((relation)->rd_node)
 #define cknn_tuplesort_getdatum(sort, value, isnull)                                   \
 	tuplesort_getdatum(sort, true, value, isnull, NULL)
 #define cknn_owns_relation(oid, role) pg_class_ownercheck(oid, role)
@@ -24,9 +26,11 @@
 #endif
 
 #if PG_VERSION_NUM >= 170000
+#define cknn_is_autovacuum_worker() AmAutoVacuumWorkerProcess()
 #define cknn_snapshots_can_expire() false
 #define TestForOldSnapshot(snapshot, relation, page) ((void) 0)
 #else
+#define cknn_is_autovacuum_worker() IsAutoVacuumWorkerProcess()
 #define cknn_snapshots_can_expire() (old_snapshot_threshold >= 0)
 #endif
 

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "access/table.h"
+#include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 #include "optimizer/plancat.h"
 #include "parser/parsetree.h"
@@ -41,14 +42,28 @@ add_remote_scan(CknnOutline *outline, const ForeignScan *scan)
 		outline->sending_rows = scan->fs_server;
 }
 
+/* A filter or a view may have a subquery that is ordered by some other distance. */
+static bool
+is_ordered_by_query(const Plan *plan)
+{
+	const Param *query;
+
+	if (!IsA(plan, IndexScan) || ((const IndexScan *) plan)->indexorderby == NIL)
+		return false;
+	query = (Param *) get_rightop(linitial(((const IndexScan *) plan)->indexorderby));
+	return IsA(query, Param) && query->paramkind == PARAM_EXTERN && query->paramid == 1;
+}
+
 static void
 add_scan(CknnOutline *outline, const PlannedStmt *planned, const Plan *plan)
 {
 	double ns = plan->total_cost * CKNN_COST_UNIT_NS;
 
-	if (IsA(plan, IndexScan) && ((const IndexScan *) plan)->indexorderby != NIL)
+	if (is_ordered_by_query(plan))
 	{
 		outline->nordered++;
+		outline->ordered_indexes =
+			lappend_oid(outline->ordered_indexes, ((const IndexScan *) plan)->indexid);
 		outline->ordered_table_nrows += table_nrows(planned, (const Scan *) plan);
 		outline->ordered_nrows += plan->plan_rows;
 		return;

@@ -25,7 +25,7 @@
 #define FETCH_COST 1e10
 #define FETCH_ROW_COST 1e4
 
-static bool avoids_fetching = false;
+static const CknnStatement *being_planned = NULL;
 static set_rel_pathlist_hook_type next_pathlist_hook;
 
 /* Each process finds its own top k, so more of them than CPUs only add work. */
@@ -52,6 +52,15 @@ cknn_planning_nworkers(const CknnOutline *serial, double row_ns)
 	return cknn_planning_most_workers();
 }
 
+double
+cknn_planning_shared_ns(double serial_ns, int nworkers)
+{
+	if (nworkers == 0)
+		return serial_ns;
+	return parallel_setup_cost * CKNN_COST_UNIT_NS +
+		   serial_ns / (nworkers + parallel_leader_participation);
+}
+
 /*
  * The planner's own estimates often put fetching and aggregating within its margin of
  * error, and know nothing of an unanalyzed table's width.
@@ -63,7 +72,8 @@ penalize_fetching(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry *
 
 	if (next_pathlist_hook != NULL)
 		next_pathlist_hook(root, rel, rti, rte);
-	foreach(cell, avoids_fetching ? rel->pathlist : NIL)
+	foreach(cell,
+			being_planned != NULL && being_planned->is_sharded ? rel->pathlist : NIL)
 	{
 		Path *path = lfirst(cell);
 
@@ -76,7 +86,7 @@ void
 cknn_planning_steer(const CknnStatement *statement, bool in_parallel,
 					void (*plan)(void *arg), void *arg)
 {
-	bool outer_avoids_fetching = avoids_fetching;
+	const CknnStatement *outer = being_planned;
 	int nest_level = NewGUCNestLevel();
 
 	Assert(!(in_parallel && statement->is_sharded));
@@ -93,17 +103,23 @@ cknn_planning_steer(const CknnStatement *statement, bool in_parallel,
 		cknn_guc_override("min_parallel_index_scan_size", "0");
 	}
 
-	avoids_fetching = statement->is_sharded;
+	being_planned = statement;
 	PG_TRY();
 	{
 		plan(arg);
 	}
 	PG_FINALLY();
 	{
-		avoids_fetching = outer_avoids_fetching;
+		being_planned = outer;
 	}
 	PG_END_TRY();
 	AtEOXact_GUC(true, nest_level);
+}
+
+const CknnStatement *
+cknn_planning_statement(void)
+{
+	return being_planned;
 }
 
 void

@@ -12,6 +12,9 @@
 extern void cknn_planning_steer(const CknnStatement *statement, bool in_parallel,
 								void (*plan)(void *arg), void *arg);
 
+/* The statement for which such a call is under way, or NULL */
+extern const CknnStatement *cknn_planning_statement(void);
+
 extern int cknn_planning_most_workers(void);
 
 /*
@@ -19,6 +22,9 @@ extern int cknn_planning_most_workers(void);
  * planner cannot see
  */
 extern int cknn_planning_nworkers(const CknnOutline *serial, double row_ns);
+
+/* How long work that would take one process serial_ns takes with so many workers */
+extern double cknn_planning_shared_ns(double serial_ns, int nworkers);
 
 extern void cknn_planning_init(void);
 

@@ -213,6 +213,9 @@ make(const Identity *identity, void *arg, CachedPlan **cached)
 	plan->allows_workers = cknn_statement_allows_workers(&plan->statement, query);
 	planned = linitial_node(PlannedStmt, (*cached)->stmt_list);
 	plan->outline = cknn_outline(planned);
+	MemoryContextSwitchTo(plan->context);
+	plan->outline.ordered_indexes = list_copy(plan->outline.ordered_indexes);
+	MemoryContextSwitchTo(scratch);
 	plan->sizes = cknn_sizes_note(planned, plan->context);
 	plan->nbytes = MemoryContextMemAllocated(plan->context, true) +
 				   MemoryContextMemAllocated(plan->source->context, true) +

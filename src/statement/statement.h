@@ -17,6 +17,17 @@
 /* Stands for a statement's filter in its text */
 #define CKNN_FILTER_SQL "$0"
 
+/* Has a search read its tables through indexes: see index/ball_scan.c */
+typedef struct CknnBallPlan
+{
+	List *indexes; /* OIDs */
+	int paramid;   /* of the CknnBalls */
+
+	/* Estimates, for all the tables together */
+	double nrows;
+	double total_ns;
+} CknnBallPlan;
+
 /* A SELECT on one relation.  Its text has no FROM clause. */
 typedef struct CknnStatement
 {
@@ -34,9 +45,18 @@ typedef struct CknnStatement
 	/* Work for each row that the planner cannot see, in nanoseconds */
 	double row_ns;
 
+	CknnBallPlan balls; /* it has no indexes in most statements */
+
 	bool is_serial;	 /* it must not use workers */
 	bool is_sharded; /* aggregate on other servers where possible */
 } CknnStatement;
+
+/* The relation's place in the range table, which is after the view */
+static inline Index
+cknn_statement_rtindex(const CknnStatement *statement)
+{
+	return OidIsValid(statement->view) ? 2 : 1;
+}
 
 /*
  * The slot, and whatever this allocates, last only for the call.  False stops the rows.

@@ -94,7 +94,7 @@ REFUSED = [
     (call("tune", f"ks => {grid(101)}"), "at most 100 values"),
     (call("tune", f"dims => {grid(101)}"), "at most 100 values"),
     ("CREATE INDEX ON past_index_limit USING cknn (x)", "at most 8000 dimensions"),
-    ("CREATE INDEX ON at_index_limit USING cknn (x) WITH (clusters = 2049)", '"0" and "2048"'),
+    ("CREATE INDEX ON at_index_limit USING cknn (x) WITH (clusters = 131073)", '"131072"'),
 ]
 
 TOO_LONG = [

@@ -201,17 +201,19 @@ def test_build_over_hot_chains(db, rng):
     assert_exact(db, {id: x if id % 10 else 2 * x for id, x in rows.items()}, blobs(rng, 3))
 
 
-def test_space_is_reused(db, rng):
+def test_space_in_chains_is_reused(db, rng):
     """No other connection's snapshot can keep a temporary table's rows from VACUUM."""
-    rows = create_table(db, [*blobs(rng, 1500), *[None] * 1100], "TEMP")
-    create_index(db, clusters=3)
+    create_table(db, [], "TEMP")
+    create_index(db)
+    rows = dict(enumerate([*blobs(rng, 250, 100), *[None] * 1100]))
+    insert(db, rows)
     size = index_size(db)
     for doomed in ["true", "tenant < 5"]:
         ids = db.column(f"DELETE FROM train WHERE {doomed} RETURNING id")
         db.run("VACUUM train")
         insert(db, {id: rows[id] for id in ids})
         assert index_size(db) == size
-    assert_exact(db, rows, blobs(rng, 3))
+    assert_exact(db, rows, blobs(rng, 3, 100))
 
 
 def test_nulls_before_the_first_vector(db, rng):
@@ -368,18 +370,18 @@ def test_candidates(db, rng):
         assert search(db, query) == nearest(candidates, query)
 
 
-@pytest.mark.parametrize("count, route", [(16, "index"), (17, "scan")])
-def test_batches(db, rng, count, route):
+@pytest.mark.parametrize("count", [16, 17])
+def test_batches(db, rng, count):
     """Leave-one-out meets more duplicates of a row than it has neighbors."""
     vectors, queries = rng.integers(3, size=(400, 3)).astype("f4"), blobs(rng, count, 3)
     rows = create_table(db, vectors)
     create_index(db)
     db.create_points("queries", queries)
     assert db.neighbors() == reference.neighbors(vectors, queries, K)
-    assert db.stats().route == route
+    assert db.stats().route == "index"
 
     found = db.neighbors(queries=None, query_filter=f"id >= {400 - count}")
-    assert db.stats().route == route
+    assert db.stats().route == "index"
     assert found == [
         (str(own), rank, str(id), distance)
         for own in range(400 - count, 400)

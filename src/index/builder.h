@@ -1,0 +1,37 @@
+/*
+ * builder.h
+ *		Writing a generation that no one reads yet.
+ */
+#ifndef CKNN_BUILDER_H
+#define CKNN_BUILDER_H
+
+#include "commands/progress.h"
+
+#include "index/directory.h"
+
+typedef enum CknnBuildPhase
+{
+	CKNN_PHASE_SCAN = PROGRESS_CREATEIDX_SUBPHASE_INITIALIZE + 1,
+	CKNN_PHASE_FIT,
+	CKNN_PHASE_ASSIGN,
+	CKNN_PHASE_WRITE,
+} CknnBuildPhase;
+
+typedef struct CknnBuilder CknnBuilder;
+
+/* It reports to pg_stat_progress_create_index only if told to. */
+extern CknnBuilder *cknn_builder_create(CknnPages pages, int memory_kb,
+										bool reports_progress);
+
+/* vector may be NULL. */
+extern void cknn_builder_add(CknnBuilder *builder, ItemPointerData tid,
+							 const CknnVector *vector);
+
+/*
+ * Writes the rows that were added since the last call, and describes the generation.
+ * The first vectors to be written choose the clusters, and are sealed.  Later ones go
+ * to chains.
+ */
+extern CknnMeta cknn_builder_write(CknnBuilder *builder);
+
+#endif

@@ -1,0 +1,27 @@
+/*
+ * encoder.h
+ *		From rows' places to their clusters and entries, many at a time.
+ */
+#ifndef CKNN_ENCODER_H
+#define CKNN_ENCODER_H
+
+#include "index/directory.h"
+
+typedef struct CknnEncoder CknnEncoder;
+
+/* head is NULL unless heads were asked for. */
+typedef void (*CknnReceiveEntry)(void *arg, int cluster, const CknnEntry *entry,
+								 const CknnNibbles *head);
+
+/* It takes about max_nbytes at most, and with 0, has room for one row. */
+extern CknnEncoder *cknn_encoder_create(const CknnDirectory *directory, Size max_nbytes,
+										bool makes_heads, CknnReceiveEntry receive,
+										void *arg);
+
+/* Returns where the caller must put the row's place, before any further call. */
+extern float *cknn_encoder_add(CknnEncoder *encoder, ItemPointerData tid);
+
+/* Passes on the rows that are left. */
+extern void cknn_encoder_flush(CknnEncoder *encoder);
+
+#endif

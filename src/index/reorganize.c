@@ -1,0 +1,314 @@
+/*
+ * reorganize.c
+ *		Replacing an index's generation from VACUUM, while reads and writes go on.
+ *
+ * README.md lists the steps, and argues that they are safe.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/index.h"
+#include "catalog/pg_operator.h"
+#include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
+#include "commands/vacuum.h"
+#include "miscadmin.h"
+#include "optimizer/clauses.h"
+#include "postmaster/autovacuum.h"
+#include "storage/procarray.h"
+#include "utils/memutils.h"
+#include "utils/tuplesort.h"
+
+#include "index/builder.h"
+#include "index/chain.h"
+#include "index/fetch.h"
+#include "index/index.h"
+#include "index/sealed.h"
+#include "server/compat.h"
+
+/* Inserts are held up once a pass finds this few entries, or after so many passes. */
+#define FEW_ENTRIES 256
+#define MAX_PASSES 16
+
+/* That fail in a row, before a VACUUM does without */
+#define MAX_ATTEMPTS 2
+
+/* Of the memory, this part sorts tids, and the rest is the builder's. */
+#define TID_SHARE 8
+
+/* How far a chain has been copied */
+typedef struct Position
+{
+	BlockNumber block; /* invalid while the chain has no page */
+	int ntaken;		   /* of that page's entries */
+} Position;
+
+typedef struct Reorganization
+{
+	Relation table;
+	CknnMeta meta; /* the old generation's */
+	CknnPages pages;
+	int tids_kb;
+	CknnFetcher *fetcher;
+	CknnBuilder *builder;
+	uint64 horizon;
+	bool is_paced; /* by the vacuum cost delay */
+
+	Position *positions; /* for each chain */
+
+	Tuplesortstate *tids; /* that this pass has found */
+	int64 ntids;
+} Reorganization;
+
+static void
+pace(const Reorganization *work)
+{
+	if (work->is_paced)
+		cknn_vacuum_delay_point();
+	CHECK_FOR_INTERRUPTS();
+}
+
+static void
+take_entry(Reorganization *work, CknnEntry *entry)
+{
+	if (!ItemPointerIsValid(&entry->tid))
+		return;
+	tuplesort_putdatum(work->tids, Int64GetDatum(itemptr_encode(&entry->tid)), false);
+	work->ntids++;
+}
+
+static void
+take_sealed(Reorganization *work)
+{
+	CknnDirectory *directory = cknn_directory_load(&work->pages, &work->meta);
+	CknnSlice slice = cknn_slice_create(directory);
+
+	for (int cluster = 0; cluster < work->meta.nclusters; cluster++)
+		for (cknn_slice_rewind(&slice, cluster); cknn_slice_advance(&slice, directory);)
+		{
+			pace(work);
+			cknn_slice_read_entries(&slice, &work->pages, directory, NULL, slice.count);
+			for (int i = 0; i < slice.count; i++)
+				take_entry(work, cknn_slice_entry(&slice, i));
+		}
+	pfree(directory);
+}
+
+static void
+take_chain(Reorganization *work, int chain, BlockNumber first)
+{
+	CknnPageKind kind = cknn_chain_kind(&work->meta, chain);
+	Position *position = &work->positions[chain];
+	BlockNumber next;
+	PGAlignedBlock page;
+
+	if (!BlockNumberIsValid(position->block))
+		*position = (Position){first};
+	for (next = position->block; cknn_chain_read(&work->pages, kind, &next, &page);)
+	{
+		while (position->ntaken < cknn_page_nitems(page.data))
+			take_entry(work, cknn_page_item(page.data, position->ntaken++));
+		if (BlockNumberIsValid(next))
+			*position = (Position){next};
+		pace(work);
+	}
+}
+
+static void
+take_chains(Reorganization *work)
+{
+	BlockNumber *firsts = cknn_directory_read_chains(&work->pages, &work->meta);
+
+	for (int chain = 0; chain <= work->meta.nclusters; chain++)
+		take_chain(work, chain, firsts[chain]);
+	pfree(firsts);
+}
+
+/*
+ * Makes all later entries go to their chains' tails, so that no pass need read a chain
+ * again.  Taking the lock waits for the inserters that may have read an earlier hint.
+ */
+static void
+send_inserts_to_tails(Reorganization *work)
+{
+	BlockNumber *firsts = cknn_directory_read_chains(&work->pages, &work->meta);
+
+	work->positions = palloc(sizeof(Position) * (work->meta.nclusters + 1));
+	for (int chain = 0; chain <= work->meta.nclusters; chain++)
+	{
+		cknn_chain_hint_at_tail(&work->pages, cknn_chain_kind(&work->meta, chain),
+								firsts[chain]);
+		work->positions[chain] = (Position){firsts[chain]};
+		cknn_vacuum_delay_point();
+	}
+	pfree(firsts);
+	cknn_inserts_lock(work->pages.index, ExclusiveLock);
+	cknn_inserts_unlock(work->pages.index, ExclusiveLock);
+}
+
+/* The table's page is read here first, so that it goes to VACUUM's ring of buffers. */
+static void
+add_rows(Reorganization *work)
+{
+	BlockNumber block = InvalidBlockNumber;
+	Datum code;
+	bool isnull;
+
+	tuplesort_performsort(work->tids);
+	while (cknn_tuplesort_getdatum(work->tids, &code, &isnull))
+	{
+		ItemPointerData tid;
+		TransactionId horizon;
+
+		itemptr_decode(&tid, DatumGetInt64(code));
+		pace(work);
+		if (ItemPointerGetBlockNumber(&tid) != block)
+		{
+			block = ItemPointerGetBlockNumber(&tid);
+			ReleaseBuffer(ReadBufferExtended(work->table, MAIN_FORKNUM, block,
+											 RBM_NORMAL, work->pages.strategy));
+		}
+		if (cknn_fetcher_find_undead(work->fetcher, tid, &horizon))
+			cknn_builder_add(work->builder, tid, cknn_fetcher_vector(work->fetcher));
+		else
+			work->horizon = Max(work->horizon, cknn_meta_horizon(horizon));
+	}
+}
+
+/* Copies the entries that are new since the last pass.  Returns the new generation. */
+static CknnMeta
+make_pass(Reorganization *work, bool is_first)
+{
+	work->is_paced = is_first;
+	work->ntids = 0;
+	work->tids = tuplesort_begin_datum(INT8OID, Int8LessOperator, InvalidOid, false,
+									   work->tids_kb, NULL, TUPLESORT_NONE);
+	if (is_first)
+		take_sealed(work);
+	take_chains(work);
+	add_rows(work);
+	tuplesort_end(work->tids);
+	return cknn_builder_write(work->builder);
+}
+
+/* A number that an interrupted attempt used is passed over, which frees its pages. */
+static CknnMeta
+reserve_generation(Relation index)
+{
+	CknnMeta meta;
+	Buffer buffer = cknn_meta_lock(index, &meta);
+
+	meta.reserved = Max(meta.reserved, meta.generation + 1) + 1;
+	cknn_meta_write(index, buffer, meta);
+	return meta;
+}
+
+static Reorganization
+begin(const IndexVacuumInfo *info, Relation table)
+{
+	Relation index = info->index;
+	int memory_kb = cknn_is_autovacuum_worker() && autovacuum_work_mem != -1
+						? autovacuum_work_mem
+						: maintenance_work_mem;
+	Reorganization work = {table, reserve_generation(index),
+						   .tids_kb = Max(memory_kb / TID_SHARE, 64)};
+	CknnPages new_pages;
+
+	work.pages = cknn_meta_pages(index, &work.meta);
+	work.pages.strategy = info->strategy;
+	work.fetcher = cknn_fetcher_begin(work.table, index, NULL);
+	work.horizon = work.meta.horizon;
+	send_inserts_to_tails(&work);
+
+	new_pages = work.pages;
+	new_pages.generation = work.meta.reserved;
+	work.builder =
+		cknn_builder_create(new_pages, memory_kb - memory_kb / TID_SHARE, false);
+	return work;
+}
+
+static void
+reorganize(const IndexVacuumInfo *info, Relation table)
+{
+	MemoryContext context = AllocSetContextCreate(
+		CurrentMemoryContext, "cknn reorganize", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	Reorganization work = begin(info, table);
+	CknnMeta meta;
+
+	Assert(work.meta.nclusters > 0);
+	make_pass(&work, true);
+	for (int i = 1; i < MAX_PASSES && (i == 1 || work.ntids > FEW_ENTRIES); i++)
+		make_pass(&work, false);
+
+	cknn_inserts_lock(info->index, ExclusiveLock);
+	meta = make_pass(&work, false);
+	meta.horizon = work.horizon;
+	cknn_meta_write(info->index, cknn_meta_lock(info->index, &work.meta), meta);
+	cknn_inserts_unlock(info->index, ExclusiveLock);
+
+	ereport(DEBUG1,
+			errmsg("index \"%s\" was reorganized, with %lld rows in %d clusters",
+				   RelationGetRelationName(info->index), (long long) meta.nsealed,
+				   meta.nclusters));
+	cknn_fetcher_end(work.fetcher);
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(context);
+}
+
+/* A parallel VACUUM's leader is in parallel mode, even for an index that it keeps. */
+static bool
+can_compute_vectors(Relation index)
+{
+	Query query = {T_Query, .havingQual = (Node *) RelationGetIndexExpressions(index)};
+
+	return !IsInParallelMode() || max_parallel_hazard(&query) != PROPARALLEL_UNSAFE;
+}
+
+/*
+ * An error here ends VACUUM before it records that the table is frozen, and may come
+ * every time.  So after a few attempts have failed, one VACUUM sits out.  Both use up a
+ * generation's number, which is how they are counted.
+ */
+static bool
+sits_out(Relation index)
+{
+	CknnMeta meta = cknn_meta_read(index, NULL);
+	uint32 nturns = Max(meta.reserved, meta.generation + 1) - meta.generation;
+
+	if (nturns % (MAX_ATTEMPTS + 1) != 0)
+		return false;
+	reserve_generation(index);
+	ereport(
+		WARNING,
+		errmsg(
+			"index \"%s\" is not reorganized this time, because the last %d attempts failed or were canceled",
+			RelationGetRelationName(index), MAX_ATTEMPTS),
+		errhint("The next VACUUM will try again."));
+	return true;
+}
+
+static void
+add_context(void *index)
+{
+	errcontext(
+		"while reorganizing index \"%s\", which its option \"reorganize\" can turn off",
+		RelationGetRelationName((Relation) index));
+}
+
+void
+cknn_index_reorganize(const IndexVacuumInfo *info)
+{
+	Relation index = info->index;
+	const CknnIndexOptions *options = (CknnIndexOptions *) index->rd_options;
+	bool is_wanted = options == NULL || options->may_reorganize;
+	Relation table = table_open(index->rd_index->indrelid, AccessShareLock);
+	ErrorContextCallback context = {error_context_stack, add_context, index};
+
+	error_context_stack = &context;
+	if (is_wanted && can_compute_vectors(index) && !sits_out(index))
+		reorganize(info, table);
+	error_context_stack = context.previous;
+	table_close(table, AccessShareLock);
+}

@@ -1,0 +1,79 @@
+/*
+ * sealed.h
+ *		The rows that a generation was written with.
+ *
+ * They are in order of cluster.  Their entries fill one list of pages, and their heads
+ * another, in which each cluster starts a new block.
+ */
+#ifndef CKNN_SEALED_H
+#define CKNN_SEALED_H
+
+#include "index/directory.h"
+
+/* No page has more entries than this either. */
+#define CKNN_MAX_SLICE_ROWS (BLCKSZ / 8)
+
+typedef struct CknnSealer CknnSealer;
+
+/* Consecutive rows of a cluster, and copies of what has been read of them */
+typedef struct CknnSlice
+{
+	int capacity;
+	int cluster;
+	int64 first; /* within the cluster */
+	int count;
+	CknnNibbleBlock *heads;
+	char *entries;
+	Size entry_nbytes;
+} CknnSlice;
+
+static inline CknnPageKind
+cknn_sealed_entries_kind(const CknnMeta *meta)
+{
+	return (CknnPageKind){cknn_entry_nbytes(meta->ndims), .is_sealed = true,
+						  .may_be_freed = true};
+}
+
+static inline CknnEntry *
+cknn_slice_entry(const CknnSlice *slice, int number)
+{
+	return (CknnEntry *) (slice->entries + number * slice->entry_nbytes);
+}
+
+static inline int
+cknn_slice_nblocks(const CknnSlice *slice)
+{
+	return (slice->count + CKNN_NIBBLE_ROWS - 1) / CKNN_NIBBLE_ROWS;
+}
+
+/* Writes rows that come in order of cluster, and records where in the directory. */
+extern CknnSealer *cknn_sealer_begin(const CknnPages *pages, CknnDirectory *directory);
+extern void cknn_sealer_add(CknnSealer *sealer, int cluster, const CknnEntry *entry,
+							const CknnNibbles *head);
+extern void cknn_sealer_end(CknnSealer *sealer);
+
+extern CknnSlice cknn_slice_create(const CknnDirectory *directory);
+
+/* Puts the slice before a cluster's first row. */
+extern void cknn_slice_rewind(CknnSlice *slice, int cluster);
+
+/* Moves on to the next rows.  Returns false at the cluster's end. */
+extern bool cknn_slice_advance(CknnSlice *slice, const CknnDirectory *directory);
+
+/* These two return false if the generation is outdated. */
+extern bool cknn_slice_read_heads(CknnSlice *slice, CknnPages *pages,
+								  const CknnDirectory *directory);
+
+/*
+ * Entry i becomes that of rows[i], which must be in ascending order.  rows may be NULL,
+ * for the first count.  A row that is gone has an invalid tid.
+ */
+extern bool cknn_slice_read_entries(CknnSlice *slice, CknnPages *pages,
+									const CknnDirectory *directory, const int *rows,
+									int count);
+
+/* Lists the rows whose bounds, as the kernel gave them, are within the limit. */
+extern int cknn_slice_list(const CknnSlice *slice, const CknnRoutines *routines,
+						   const float *bounds, float limit, int *rows);
+
+#endif

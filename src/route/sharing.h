@@ -1,0 +1,17 @@
+/*
+ * sharing.h
+ *		Answering many queries through an index, with each page read once for all.
+ */
+#ifndef CKNN_SHARING_H
+#define CKNN_SHARING_H
+
+#include "route/route.h"
+
+/* Both are for the block's first count queries that have vectors, all of one scope. */
+extern bool cknn_sharing_is_possible(const CknnBlock *block, int count);
+
+/* share_ns is each query's part of the route's allowance.  Adds to *spent_ns. */
+extern CknnOutcome cknn_sharing_search(CknnBlock *block, int count, double share_ns,
+									   double *spent_ns);
+
+#endif
