@@ -1,7 +1,7 @@
 # make, make install and make installcheck are the usual PGXS targets.  The tasks
 # install what they need first, so they must work before PGXS is there.
 
-TASKS = test test-all fuzz demo psql bench paper accuracy lint dist deb
+TASKS = test test-all fuzz soak demo psql bench paper accuracy lint dist deb
 here := $(dir $(firstword $(MAKEFILE_LIST)))
 
 ifneq ($(filter $(TASKS),$(MAKECMDGOALS)),)

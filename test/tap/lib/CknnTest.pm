@@ -9,7 +9,8 @@ use Exporter qw(import);
 use PostgreSQL::Test::Cluster;
 use Test::More;
 
-our @EXPORT_OK = qw(start_node insert_points create_models answers index_ok wait_until);
+our @EXPORT_OK = qw(start_node insert_points create_models answers index_ok reorganized
+  wait_until);
 
 sub start_node
 {
@@ -127,6 +128,16 @@ sub index_ok
 		$node->safe_psql('postgres', "SET enable_indexscan = off; $digest"),
 		"$name: the index agrees with a scan");
 	return;
+}
+
+# Vacuums a table.  Returns 1 if that reorganized the index on its x, or else 0.
+sub reorganized
+{
+	my ($node, $table) = @_;
+	my ($status, $output, $messages) = $node->psql('postgres',
+		"SET client_min_messages = debug1; VACUUM $table", on_error_die => 1);
+
+	return $messages =~ /index "${table}_x" was reorganized/ ? 1 : 0;
 }
 
 1;

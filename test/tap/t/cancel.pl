@@ -23,6 +23,7 @@ $node->safe_psql('postgres', <<~'SQL');
 	SELECT cknn_create_model(name, 'classification', 'points', 'x', 'y', metric => metric)
 	FROM (VALUES ('plain', 'euclidean'), ('manhattan', 'manhattan'),
 	             ('chebyshev', 'chebyshev'), ('minkowski', 'minkowski(2.5)')) m (name, metric);
+	SELECT cknn_create_model('indexed', 'regression', 'checked', 'x', 'id', id => 'id');
 	SELECT cknn_create_model('refined', 'classification', 'points', 'x', 'y',
 	                         dims => 4, candidates => 5000);
 	SQL
@@ -45,6 +46,8 @@ my @cases = (
 	[ 'diagnose', "PERFORM cknn_diagnose('minkowski')" ],
 	[ 'evaluate', "PERFORM cknn_evaluate('minkowski')" ],
 	[ 'index build', 'CREATE INDEX ON points USING cknn (x) WITH (clusters = 2048)' ],
+	[ 'indexed batch',
+		"$workers; SET LOCAL enable_seqscan = off; PERFORM cknn_regress_batch('indexed')" ],
 	[ 'index check', "PERFORM cknn_check_index('checked_x')" ]);
 
 my $session = $node->background_psql('postgres', on_error_stop => 0);

@@ -4,7 +4,7 @@
 use strict;
 use warnings;
 
-use CknnTest qw(start_node insert_points index_ok);
+use CknnTest qw(start_node insert_points index_ok reorganized);
 use Config;
 use File::Basename;
 use File::Copy;
@@ -162,6 +162,8 @@ for my $folder (grep { -d } glob 'fixtures/*')
 			'DELETE FROM points WHERE id % 3 = 0; VACUUM points;'
 			  . insert_points('points', 1001, 1300));
 		index_ok($node, 'points', "$version: old pages, written to");
+		is(reorganized($node, 'points'), 1, "$version: VACUUM reorganizes old pages");
+		index_ok($node, 'points', "$version: old pages, reorganized");
 	}
 }
 

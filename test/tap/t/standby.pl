@@ -24,8 +24,10 @@ my @steps = (
 	[ 'inserts', insert_points('points', 2001, 2600) ],
 	[ 'VACUUM', 'DELETE FROM points WHERE id % 3 = 0; VACUUM points' ],
 	[ 'reuse of space', insert_points('points', 2601, 3000) ],
+	[ 'reuse of pages', insert_points('points', 3001, 3400) . 'VACUUM points' ],
 	[ 'an altered model', q{SELECT cknn_alter_model('plain', '{"weights": "distance"}')} ],
 	[ 'inserts into an empty index', 'TRUNCATE points;' . insert_points('points', 1, 400) ],
+	[ 'its first clusters', 'VACUUM points' ],
 	[ 'REINDEX', 'REINDEX TABLE CONCURRENTLY points' ]);
 
 # This session's cached model and clusters must follow the primary's changes too.
