@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 K = 5
 DIMS = 128
-PROJECTION = f"gaussian(784,{DIMS},42)"
+PIXELS = 784
+PROJECTION = f"gaussian({PIXELS},{DIMS},42)"
 
 Labels = NDArray[Any]  # classes, or the values of a regression
 
@@ -29,3 +31,10 @@ class Points:
 
     def take(self, rows: NDArray[Any]) -> "Points":
         return Points(self.vectors[rows], self.labels[rows])
+
+
+def joined(parts: list[Points]) -> Points:
+    return Points(
+        np.concatenate([part.vectors for part in parts]),
+        np.concatenate([part.labels for part in parts]),
+    )

@@ -100,6 +100,9 @@ class Database:
                 [f"{name}_part{value}", name], [value],
             )
 
+    def size_mb(self, relation: str) -> float:
+        return int(self.value("SELECT pg_relation_size(%s)", values=[relation])) / 2**20
+
     def settle(self) -> None:
         """Leave every table analyzed, written out and in shared buffers."""
         self.run("VACUUM ANALYZE")

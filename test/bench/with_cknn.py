@@ -1,11 +1,12 @@
 """cknn's models and contenders."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 from psycopg import sql
 
-from data import K, PROJECTION, Labels, Points
+from data import K, PIXELS, PROJECTION, Labels, Points
 from database import Database
 from timing import Contender, Outcome
 
@@ -44,6 +45,14 @@ def projected(db: Database, table: str) -> Points:
     vectors = [np.frombuffer(vector, ">f4", offset=4) for vector, _ in rows]
     labels = [label for _, label in rows]
     return Points(np.array(vectors, np.float32), np.array(labels, np.uint8))
+
+
+def projector(db: Database) -> Callable[[Points], Points]:
+    """Return what projects images here, for sets too large to send to the server as pixels."""
+    db.create_table("axes", Points(np.eye(PIXELS), np.zeros(PIXELS, np.uint8)))
+    matrix = projected(db, "axes").vectors
+    db.run("DROP TABLE axes")
+    return lambda images: Points(images.vectors.astype(np.float32) @ matrix, images.labels)
 
 
 def classify_batch(db: Database, model: str, queries: str) -> Outcome:

@@ -63,12 +63,12 @@ def single(bench: Bench, table: str, queries: Points, workers: int) -> Contender
     return Contender(name, lambda: db.classify_each(statement, queries), queries.labels)
 
 
-def vote(table: str, query: str) -> sql.Composed:
+def vote(table: str, query: str, operator: str = "<->", k: int = K) -> sql.Composed:
     """mode() gives a tie to the smaller label, as cknn does."""
     return sql.SQL(
         "SELECT mode() WITHIN GROUP (ORDER BY label) AS label"
-        " FROM (SELECT t.label FROM {} t ORDER BY t.features <-> {} LIMIT {}) nearest"
-    ).format(sql.Identifier(table), sql.SQL(query), K)
+        " FROM (SELECT t.label FROM {} t ORDER BY t.features {} {} LIMIT {}) nearest"
+    ).format(sql.Identifier(table), sql.SQL(operator), sql.SQL(query), k)
 
 
 def _batches(

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from bench import Bench
 from report import Report
 from sections import (
-    awkward, batch, cosine, housing, index, inserts, match, materialize, overhead, partitions, pca,
-    scale, shards, single, text, trained, tune, twins,
+    awkward, batch, cosine, housing, index, index_growth, index_upkeep, inserts, match, materialize,
+    overhead, partitions, pca, scale, shards, single, text, trained, tune, twins,
 )
 
 SECTIONS: dict[str, Callable[[Bench], Report]] = {
@@ -31,7 +31,12 @@ SECTIONS: dict[str, Callable[[Bench], Report]] = {
     "scale": scale.run,
     "awkward": awkward.run,
     "index": index.exact,
+    "index784": index.unprojected,
+    "index_words": index.words,
     "index_scale": index.probed,
+    "index_batches": index_growth.batches,
+    "index_millions": index_growth.millions,
+    "index_upkeep": index_upkeep.run,
     "twins": twins.unscoped,
     "twins_scopes": twins.far_scopes,
     "twins_tenants": twins.tenants,

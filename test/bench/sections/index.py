@@ -1,73 +1,31 @@
-"""cknn's index beside pgvector's HNSW at its defaults, on the same projected vectors."""
+"""cknn's index beside pgvector's HNSW at its defaults, on the same vectors."""
 
 import time
-from bisect import bisect_left
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from itertools import islice
 
 from psycopg import sql
 
+import searchers
 import with_cknn
 import with_pgvector
 from bench import Bench
 from data import DIMS, K, Points
 from database import Database
-from report import Report, Target, duration, faster
+from report import Report, Target, duration, faster, side_by_side, within
+from searchers import Searcher
+from sections import text
 from sections.scale import with_shifts
 from timing import Contender, Outcome, Result
 
 QUERIES = 1000
 INSERTS = 500
 RECALL = 0.99
-MAX_EF_SEARCH = 1000
-MAX_PROBES = 2048
+WORD_RECALLS = [0.9, 0.97]
+WORD_QUERIES = 500
 
 CREATE_NARROW_INDEX = "CREATE INDEX narrow_index ON narrow_rows USING cknn (features)"
-
-
-@dataclass(frozen=True)
-class Searcher:
-    """One way to answer the queries, on a connection of its own."""
-
-    name: str
-    db: Database
-    queries: Points
-    vote: sql.Composed  # returns the label of the vector %s
-    neighbors: sql.Composed  # returns the ids of its K nearest rows
-    setting: str  # trades speed for recall
-    max_setting: int
-
-    def recall(self, truth: list[set[int]]) -> float:
-        found = 0
-        for vector, expected in zip(self.queries.vectors.tolist(), truth):
-            rows = self.db.connection.execute(self.neighbors, [str(vector)])
-            found += len(expected & {int(id) for id, in rows})
-        return found / (K * len(truth))
-
-    def tune(self, truth: list[set[int]]) -> None:
-        """Choose the smallest setting that reaches RECALL, or else the largest."""
-        def suffices(value: int) -> bool:
-            self.db.run("SELECT set_config(%s, %s, false)", values=[self.setting, str(value)])
-            return self.recall(truth) >= RECALL
-
-        high = 1
-        while high < self.max_setting and not suffices(high):
-            high = min(2 * high, self.max_setting)
-        suffices(bisect_left(range(high), True, lo=high // 2 + 1, key=suffices))
-
-    def contender(self, truth: list[set[int]]) -> Contender:
-        note = f"recall {self.recall(truth):.4f}"
-        note += f" at `{self.setting}` {self.db.value('SHOW {}', [self.setting])}"
-        if self.setting.startswith("cknn."):
-            route = self.db.value("SELECT route FROM cknn_stats()")
-            if route != "index":
-                note += f"; **took the {route} route**"
-        return Contender(
-            self.name,
-            lambda: replace(self.db.classify_each(self.vote, self.queries), note=note),
-            self.queries.labels,
-        )
+CHECK_NARROW_INDEX = "SELECT cknn_check_index('narrow_index')"
 
 
 class Tables:
@@ -85,43 +43,22 @@ class Tables:
         with_cknn.load_model(db, "narrow", self.train)
         with_pgvector.load(bench, "hnsw", self.train)
 
-        # With no index yet, these come from a scan.
-        self.truth: list[set[int]] = [set() for _ in range(len(self.queries))]
-        for query, id in db.run(
-            "SELECT query_id, id FROM cknn_neighbors_batch('full', 'test', query_filter => %s)",
-            values=[f"id < {len(self.queries)}"],
-        ):
-            self.truth[int(query)].add(int(id))
+        self.truth = searchers.scan(db, "full", "test", len(self.queries))
 
         db.settle()
-        self.hnsw_seconds = db.seconds(
-            "CREATE INDEX hnsw_index ON hnsw USING hnsw (features vector_l2_ops)"
-        )
+        self.hnsw_seconds = _create_hnsw(db)
         self.cknn_seconds = db.seconds(CREATE_NARROW_INDEX)
         db.run(db.value("SELECT index_definition FROM cknn_models WHERE materialized"))
         db.settle()
 
     def full(self, suffix: str = "") -> Searcher:
-        return self._model("full", self.images, suffix)
+        return searchers.model(self.bench, f"cknn, full table{suffix}", "full", self.images)
 
     def narrow(self) -> Searcher:
-        return self._model("narrow", self.queries, "")
+        return searchers.model(self.bench, "cknn, narrow table", "narrow", self.queries)
 
     def hnsw(self) -> Searcher:
-        return Searcher(
-            "pgvector HNSW", self.bench.connect({"enable_sort": "off"}), self.queries,
-            with_pgvector.vote("hnsw", "%s::vector"),
-            sql.SQL("SELECT id FROM hnsw ORDER BY features <-> %s::vector LIMIT {}").format(K),
-            "hnsw.ef_search", MAX_EF_SEARCH,
-        )
-
-    def _model(self, model: str, queries: Points, suffix: str) -> Searcher:
-        return Searcher(
-            f"cknn, {model} table{suffix}", self.bench.connect(), queries,
-            sql.SQL("SELECT label FROM cknn_classify({}, %s::cvector)").format(model),
-            sql.SQL("SELECT id FROM cknn_neighbors({}, %s::cvector)").format(model),
-            "cknn.probes", MAX_PROBES,
-        )
+        return searchers.hnsw(self.bench, self.queries)
 
     def describe(self) -> str:
         return (
@@ -134,16 +71,19 @@ class Tables:
 
 def exact(bench: Bench) -> Report:
     db, tables = bench.db, Tables(bench, bench.images("train"))
-    searchers = [tables.full(), tables.narrow(), tables.hnsw()]
-    queries = bench.measure([searcher.contender(tables.truth) for searcher in searchers])
+    ways = [tables.full(), tables.narrow(), tables.hnsw()]
+    queries = bench.measure([way.contender(tables.truth) for way in ways])
     full, _, hnsw = queries.values()
 
-    [build] = bench.measure([Contender("cknn, build", lambda: _rebuild(db))]).values()
+    build, check = bench.measure([
+        Contender("cknn, build", lambda: _rebuild(db)),
+        Contender("`cknn_check_index`", lambda: Outcome(db.seconds(CHECK_NARROW_INDEX))),
+    ]).values()
     hnsw_build = Result(
         "pgvector HNSW, build", [tables.hnsw_seconds], None,
-        f"{_size_mb(db, 'hnsw_index'):.1f} MB; built once",
+        f"{db.size_mb('hnsw_index'):.1f} MB; built once",
     )
-    share = _size_mb(db, "narrow_index") / _size_mb(db, "hnsw_index")
+    share = db.size_mb("narrow_index") / db.size_mb("hnsw_index")
 
     count = min(bench.size(INSERTS), len(tables.test) // (1 + bench.rounds))
     db.create_table("unindexed", tables.train)
@@ -157,44 +97,113 @@ def exact(bench: Bench) -> Report:
         f"Index, d={DIMS}",
         f"Fashion-MNIST, {tables.describe()} Builds and inserts are on the narrow table. A round"
         f" of inserts is the mean of {count} new rows, each in a transaction of its own.",
-        [queries.values(), [build, hnsw_build], inserts.values()],
+        [queries.values(), [build, check, hnsw_build], inserts.values()],
         [
-            faster("Indexed query, exact, projection included", full, hnsw, 1),
-            faster("Index build", build, hnsw_build, 20),
+            faster("Indexed query, exact, projection included", full, hnsw, 1.5),
+            faster("Index build", build, hnsw_build, 30),
             Target("Index size", "At most 0.25x pgvector HNSW's", f"{share:.2f}x", share <= 0.25),
-            faster("Indexed single-row insert", insert, hnsw_insert, 3),
+            faster("Indexed single-row insert", insert, hnsw_insert, 5),
+            within("Checking an index", check, build, 2),
         ],
     )
 
 
 def probed(bench: Bench) -> Report:
     db, tables = bench.db, Tables(bench, with_shifts(bench.images("train")))
-    searchers = [tables.full(), tables.narrow(), tables.hnsw()]
-    for searcher in searchers:
-        searcher.tune(tables.truth)
-    searchers.append(tables.full(", exact"))
-    results = bench.measure([searcher.contender(tables.truth) for searcher in searchers])
+    ways = [tables.full(), tables.narrow(), tables.hnsw()]
+    for way in ways:
+        way.tune(tables.truth, RECALL)
+    ways.append(tables.full(", exact"))
+    results = bench.measure([way.contender(tables.truth) for way in ways])
     full, _, hnsw, _ = results.values()
     return Report(
         f"Index at scale, d={DIMS}",
         f"Each Fashion-MNIST image and nine shifted copies: {tables.describe()} Each setting is the"
         f" smallest that gives those queries a recall of {RECALL}. On the narrow table, cknn's"
         f" index took {duration(tables.cknn_seconds)} to build and fills"
-        f" {_size_mb(db, 'narrow_index'):.0f} MB; HNSW took {duration(tables.hnsw_seconds)} and"
-        f" fills {_size_mb(db, 'hnsw_index'):.0f} MB.",
+        f" {db.size_mb('narrow_index'):.0f} MB; HNSW took {duration(tables.hnsw_seconds)} and"
+        f" fills {db.size_mb('hnsw_index'):.0f} MB.",
         [results.values()],
         [faster(f"Indexed query, 10x rows, recall {RECALL}, projection included", full, hnsw, 1)],
     )
 
 
-def _size_mb(db: Database, index: str) -> float:
-    return int(db.value("SELECT pg_relation_size(%s)", values=[index])) / 2**20
+def unprojected(bench: Bench) -> Report:
+    train, test = bench.images("train"), bench.images("test").first(bench.size(QUERIES))
+    truth, built = _load_both(bench, train, test, "euclidean", K)
+    ways = [searchers.model(bench, "cknn", "model", test), searchers.hnsw(bench, test)]
+    ours, hnsw = bench.measure([way.contender(truth) for way in ways]).values()
+    return Report(
+        f"Index, {train.dims} features",
+        f"Fashion-MNIST, {len(train):,} rows, k={K}, the mean of {len(test):,} queries. {built}",
+        [[ours, hnsw]],
+        [faster(f"Indexed query, exact, {train.dims} features", ours, hnsw, 1)],
+    )
+
+
+def words(bench: Bench) -> Report:
+    train, test = text.word_vectors(bench)
+    test = test.first(bench.size(WORD_QUERIES))
+    truth, built = _load_both(bench, train, test, "cosine", text.WORD_K)
+    groups, targets = [], []
+    for recall in WORD_RECALLS:
+        ways = [
+            searchers.model(bench, "cknn", "model", test),
+            searchers.hnsw(bench, test, "<=>", text.WORD_K),
+        ]
+        for way in ways:
+            way.tune(truth, recall)
+        results = bench.measure([way.contender(truth, has_labels=False) for way in ways])
+        ours, hnsw = results.values()
+        groups.append(side_by_side(results, results, f"recall {recall}"))
+        targets.append(faster(f"Indexed query, word vectors, recall {recall}", ours, hnsw, 3))
+    way = searchers.model(bench, "cknn: exact", "model", test)
+    groups.append(list(bench.measure([way.contender(truth, has_labels=False)]).values()))
+    return Report(
+        "Index, word vectors",
+        f"{len(train):,} rows, d={train.dims}, cosine, k={text.WORD_K}, the mean of {len(test):,}"
+        f" queries. Each setting is the smallest that reaches the recall, or else the largest."
+        f" {built}",
+        groups,
+        targets,
+    )
+
+
+def _load_both(
+    bench: Bench, train: Points, test: Points, metric: str, k: int
+) -> tuple[list[set[int]], str]:
+    """Index "model" and the table "hnsw".  Return the true neighbors, and what building took."""
+    db = bench.db
+    db.create_table("model_rows", train)
+    db.create_table("test", test)
+    with_cknn.create_model(db, "model", "model_rows", metric=metric, k=k)
+    with_pgvector.load(bench, "hnsw", train)
+    truth = searchers.scan(db, "model", "test", len(test))
+    db.settle()
+    operators = "cosine" if metric == "cosine" else "l2"
+    hnsw_seconds = _create_hnsw(db, operators)
+    seconds = db.seconds(
+        "CREATE INDEX model_index ON model_rows USING cknn (features {})",
+        [f"cvector_{operators}_ops"],
+    )
+    db.settle()
+    return truth, (
+        f"cknn's index took {duration(seconds)} to build and fills"
+        f" {db.size_mb('model_index'):.0f} MB; HNSW took {duration(hnsw_seconds)} and fills"
+        f" {db.size_mb('hnsw_index'):.0f} MB."
+    )
+
+
+def _create_hnsw(db: Database, operators: str = "l2") -> float:
+    return db.seconds(
+        "CREATE INDEX hnsw_index ON hnsw USING hnsw (features {})", [f"vector_{operators}_ops"]
+    )
 
 
 def _rebuild(db: Database) -> Outcome:
     db.run("DROP INDEX narrow_index")
     seconds = db.seconds(CREATE_NARROW_INDEX)
-    return Outcome(seconds, note=f"{_size_mb(db, 'narrow_index'):.1f} MB")
+    return Outcome(seconds, note=f"{db.size_mb('narrow_index'):.1f} MB")
 
 
 def _inserter(db: Database, table: str, tables: Tables, count: int) -> Callable[[], Outcome]:

@@ -7,7 +7,7 @@ import with_baseline
 import with_cknn
 import with_peers
 from bench import Bench
-from data import DIMS, K, Points
+from data import DIMS, K, Points, joined
 from report import Report, Target, faster, side_by_side, within
 
 SIDE = 28
@@ -50,11 +50,15 @@ def run(bench: Bench) -> Report:
     )
 
 
+def shifted(images: Points, down: int, right: int) -> Points:
+    edge = max(abs(down), abs(right))
+    padded = np.pad(images.vectors.reshape(-1, SIDE, SIDE), ((0, 0), (edge, edge), (edge, edge)))
+    moved = padded[:, edge - down:, edge - right:][:, :SIDE, :SIDE]
+    return Points(moved.reshape(-1, images.dims), images.labels)
+
+
 def with_shifts(images: Points) -> Points:
-    padded = np.pad(images.vectors.reshape(-1, SIDE, SIDE), ((0, 0), (2, 2), (2, 2)))
-    copies = [padded[:, 2 - down:, 2 - right:][:, :SIDE, :SIDE] for down, right in SHIFTS]
-    vectors = np.concatenate(copies).reshape(-1, images.dims)
-    return Points(vectors, np.tile(images.labels, len(SHIFTS)))
+    return joined([shifted(images, down, right) for down, right in SHIFTS])
 
 
 def _memory(work: str, model: str, queries: str) -> Target:

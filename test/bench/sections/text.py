@@ -19,15 +19,19 @@ WORD_LABELS = 10
 SEED = 42
 
 
-def words(bench: Bench) -> Report:
+def word_vectors(bench: Bench) -> tuple[Points, Points]:
+    """Return the rows, and the queries that are held out of them."""
     prefix = with_peers.conda_env("word-vectors", "spacy-model-en_core_web_lg")
     vectors = np.load(next(Path(prefix).glob("lib/*/site-packages/en_core_web_lg/*/vocab/vectors")))
     random = np.random.default_rng(SEED)
     points = Points(vectors, random.integers(WORD_LABELS, size=len(vectors)))
     rows = np.arange(bench.size(len(points)))
     held_out = random.choice(rows, bench.size(WORD_QUERIES), replace=False)
-    train, test = points.take(np.setdiff1d(rows, held_out)), points.take(held_out)
+    return points.take(np.setdiff1d(rows, held_out)), points.take(held_out)
 
+
+def words(bench: Bench) -> Report:
+    train, test = word_vectors(bench)
     _load(bench, "words", train, test, WORD_K)
     cknn = with_baseline.batch(bench, "Word vectors", "words", "words_test", None)
     faiss = with_peers.faiss_flat(bench, train, test, k=WORD_K, cosine=True)

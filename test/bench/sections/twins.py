@@ -100,6 +100,7 @@ def outlier(bench: Bench) -> Report:
     for twin in TWINS:
         db.run(f"CREATE TABLE {{}} ({COLUMNS})", [twin])
     db.run(CREATE_INDEX)
+    db.run("ALTER TABLE indexed SET (vacuum_index_cleanup = off)")  # so it is not reorganized
     with db.connection.transaction(force_rollback=True):
         db.run("INSERT INTO indexed VALUES (0, 0, %s, 0)", values=[str([999] * DIMS)])
     for twin in TWINS:
