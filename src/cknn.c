@@ -7,6 +7,7 @@
 #include "index/index.h"
 #include "search/outer_query.h"
 #include "search/predictor.h"
+#include "search/shard_index.h"
 #include "server/catalog.h"
 #include "server/guc.h"
 #include "server/running.h"
@@ -30,4 +31,5 @@ _PG_init(void)
 	cknn_predictor_cache_init();
 	cknn_running_init();
 	cknn_outer_query_init();
+	cknn_shard_index_init();
 }

@@ -139,6 +139,29 @@ COMMENT ON FUNCTION cknn_predict_batch(regclass, regclass, float8, text, text, t
     IS 'cknn_predict for each row of a table';
 
 
+-- Searching on Citus's workers
+
+CREATE FUNCTION cknn_offer_row(request bytea, vector cvector, VARIADIC fields "any")
+    RETURNS boolean
+    AS 'MODULE_PATHNAME' LANGUAGE C STABLE PARALLEL SAFE;
+CREATE FUNCTION cknn_search_offered_step(bytea, boolean) RETURNS bytea
+    AS 'MODULE_PATHNAME' LANGUAGE C STABLE PARALLEL SAFE COST 10000;
+
+CREATE AGGREGATE cknn_search_offered(boolean) (
+    STYPE = bytea,
+    SFUNC = cknn_search_offered_step,
+    COMBINEFUNC = pg_catalog.byteacat,
+    PARALLEL = SAFE
+);
+
+COMMENT ON FUNCTION cknn_offer_row(bytea, cvector, "any")
+    IS 'internal: passes a row to cknn_search_offered';
+COMMENT ON FUNCTION cknn_search_offered_step(bytea, boolean)
+    IS 'transition function of cknn_search_offered';
+COMMENT ON AGGREGATE cknn_search_offered(boolean)
+    IS 'internal: cknn_search, in a form that Citus can distribute';
+
+
 -- Listing models
 
 CREATE FUNCTION cknn_list_model(oid)

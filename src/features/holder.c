@@ -126,7 +126,7 @@ can_reuse(Oid holder, const pg_uuid_t *digest)
 static void
 execute(void *sql)
 {
-	cknn_execute(sql);
+	cknn_execute_here(sql);
 }
 
 /* As ALTER FUNCTION ... DEPENDS ON EXTENSION, which would lock out all other callers */

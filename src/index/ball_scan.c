@@ -11,7 +11,6 @@
  */
 #include "postgres.h"
 
-#include "access/sysattr.h"
 #include "catalog/pg_type.h"
 #include "executor/executor.h"
 #include "nodes/extensible.h"
@@ -28,6 +27,7 @@
 #include "index/balls.h"
 #include "index/fetch.h"
 #include "index/index.h"
+#include "index/stand_in.h"
 #include "server/catalog.h"
 #include "statement/planning.h"
 
@@ -131,7 +131,6 @@ take_cluster(BallScan *scan)
 	return false;
 }
 
-/* The node's slot is virtual, and points into the fetcher's. */
 static TupleTableSlot *
 next_row(ScanState *node)
 {
@@ -153,24 +152,13 @@ next_row(ScanState *node)
 		return slot;
 	}
 	cknn_fetcher_check_snapshot(scan->fetcher, row->tts_tid);
-	slot_getallattrs(row);
-	memcpy(slot->tts_values, row->tts_values, sizeof(Datum) * row->tts_nvalid);
-	memcpy(slot->tts_isnull, row->tts_isnull, sizeof(bool) * row->tts_nvalid);
-	slot->tts_tid = row->tts_tid;
-	slot->tts_tableOid = RelationGetRelid(node->ss_currentRelation);
-	return ExecStoreVirtualTuple(slot);
-}
-
-static bool
-recheck_row(ScanState *node, TupleTableSlot *slot)
-{
-	return true;
+	return cknn_stand_in_store(node, row);
 }
 
 static TupleTableSlot *
 execute_scan(CustomScanState *node)
 {
-	return ExecScan(&node->ss, next_row, recheck_row);
+	return ExecScan(&node->ss, next_row, cknn_stand_in_recheck);
 }
 
 static void
@@ -317,22 +305,6 @@ is_searched(const PlannerInfo *root, const RelOptInfo *rel, Index source)
 		   root->simple_rte_array[source]->rtekind == RTE_RELATION;
 }
 
-/* A virtual slot has no system columns but ctid and tableoid. */
-static bool
-needs_tuple_header(const RelOptInfo *rel)
-{
-	Bitmapset *columns = NULL;
-
-	pull_varattnos((Node *) rel->reltarget->exprs, rel->relid, &columns);
-	pull_varattnos((Node *) extract_actual_clauses(rel->baserestrictinfo, false),
-				   rel->relid, &columns);
-	for (int column = MaxCommandIdAttributeNumber;
-		 column <= MinTransactionIdAttributeNumber; column++)
-		if (bms_is_member(column - FirstLowInvalidHeapAttributeNumber, columns))
-			return true;
-	return false;
-}
-
 static Oid
 find_index(const RelOptInfo *rel, const List *indexes)
 {
@@ -361,7 +333,7 @@ replace_paths(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry *rte)
 	if (statement == NULL || statement->balls.indexes == NIL || rte->inh ||
 		IS_DUMMY_REL(rel) ||
 		!is_searched(root, rel, cknn_statement_rtindex(statement)) ||
-		needs_tuple_header(rel))
+		!cknn_stand_in_is_possible(rel))
 		return;
 	index = find_index(rel, statement->balls.indexes);
 	if (!OidIsValid(index))

@@ -13,6 +13,12 @@
 #include "index/directory.h"
 #include "index/index.h"
 
+/*
+ * Another way to search may have this share of a scan's time.  A failed attempt and the
+ * scan then take under two scans' time, with room for error.
+ */
+#define CKNN_SCAN_SHARE 0.5
+
 /* Includes the executor's setting up of the scan, but not planning. */
 #define CKNN_SCAN_START_NS 15000.0
 

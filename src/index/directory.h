@@ -12,6 +12,7 @@
 #include "type/vector.h"
 
 /* An operator class has one operator: strategy 1 if Euclidean, or else this. */
+#define CKNN_EUCLIDEAN_STRATEGY 1
 #define CKNN_COSINE_STRATEGY 2
 
 /* Blocks of heads are laid end to end, and cut into pages at a multiple of this. */

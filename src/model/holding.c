@@ -17,6 +17,7 @@
 #include "features/holder.h"
 #include "model/model.h"
 #include "server/catalog.h"
+#include "server/citus.h"
 
 /*
  * A stored expression is parsed for every INSERT.  Numbers that add less than this to
@@ -39,11 +40,15 @@ cknn_model_holder(const CknnModel *model)
 			   : InvalidOid;
 }
 
-/* A source that is a view takes neither a column nor an index. */
+/*
+ * A source that is a view takes neither a column nor an index.  Citus cannot send a
+ * function to its workers in a transaction that has read their shards.
+ */
 static bool
 needs_holder(const CknnModel *model)
 {
 	return get_rel_relkind(model->source) != RELKIND_VIEW &&
+		   cknn_citus_nshards(model->source) == 0 &&
 		   cknn_expression_nbytes(&model->transform, model->features, false) >
 			   cknn_expression_nbytes(&model->transform, model->features, true) +
 				   MAX_SPELLED_NBYTES &&

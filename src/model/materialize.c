@@ -15,6 +15,7 @@
 #include "model/model.h"
 #include "model/rows.h"
 #include "server/catalog.h"
+#include "server/citus.h"
 #include "statement/command.h"
 
 /* A longer vector is moved out of the row whatever its storage. */
@@ -211,7 +212,9 @@ add_column(CknnModel *model, const char *name)
 	initStringInfo(&sql);
 	appendStringInfo(&sql, "ALTER TABLE %s ADD %s", cknn_relation_sql(model->source),
 					 column_definition(model, name, holder));
-	if (storage != NULL)
+
+	/* Citus refuses SET STORAGE. */
+	if (storage != NULL && cknn_citus_nshards(model->source) == 0)
 		appendStringInfo(&sql, ", ALTER %s SET STORAGE %s", quote_identifier(name),
 						 storage);
 

@@ -12,6 +12,7 @@
 
 #include "model/rows.h"
 #include "model/source.h"
+#include "server/citus.h"
 #include "statement/shards.h"
 
 void
@@ -113,6 +114,7 @@ cknn_source_check_id(const CknnModel *model)
 	if (!cknn_source_is_readable(model) ||
 		(strcmp(id, cknn_columns_sql(cknn_source_natural_id(model->source))) == 0 &&
 		 (cknn_has_unique_ctid(model->source) ||
+		  cknn_citus_nshards(model->source) > 0 ||
 		  get_rel_relkind(model->source) == RELKIND_PARTITIONED_TABLE)))
 		return;
 	cknn_rows_begin(&statement, model);

@@ -16,6 +16,7 @@
 #include "features/holder.h"
 #include "model/model.h"
 #include "server/catalog.h"
+#include "server/citus.h"
 #include "statement/command.h"
 
 char *
@@ -261,7 +262,10 @@ cknn_view_write(const CknnModel *model, const char *view_sql)
 					 cknn_relation_sql(model->source));
 
 	append_conditions(&sql, model);
-	cknn_execute(sql.data);
+	if (cknn_citus_has_copied(model->relid))
+		cknn_execute(sql.data);
+	else
+		cknn_execute_here(sql.data);
 	if (OidIsValid(model->relid) && get_rel_relkind(model->source) == RELKIND_VIEW)
 		check_no_cycle(model->relid);
 	if (OidIsValid(model->relid))

@@ -9,14 +9,9 @@
  */
 #include "postgres.h"
 
+#include "index/budget.h"
 #include "route/route.h"
 #include "server/guc.h"
-
-/*
- * A failed attempt and the scan then take under two scans' time, with room for
- * error.
- */
-#define SCAN_SHARE 0.5
 
 /* Of equal estimates, the first wins. */
 static const CknnRoute *const alternatives[] = {
@@ -56,7 +51,7 @@ cknn_block_answer(CknnBlock *block, CknnNeighbors neighbors)
 double
 cknn_route_allowance_ns(CknnBlock *block)
 {
-	return SCAN_SHARE * cknn_scan_route.estimate_ns(block);
+	return CKNN_SCAN_SHARE * cknn_scan_route.estimate_ns(block);
 }
 
 static Choice

@@ -32,6 +32,9 @@
 /* A shard's result comes as hex, which libpq and postgres_fdw copy too. */
 #define SHARD_COPIES(nshards) (8 + 3 * (nshards))
 
+/* Each shard is sent the request as hex, through libpq's buffer. */
+#define REQUEST_COPIES 4
+
 /* A table is taken to have at most this many times the rows that were last counted. */
 #define TABLE_GROWTH 2
 
@@ -102,8 +105,9 @@ static Size
 query_nbytes(const Batch *batch, const CknnSpool *spool, int ndims, Size ncopies)
 {
 	/* The block and the request each hold it.  Its id may be as wide as a row. */
-	return sizeof(float) * (spool->ndims + ndims) + sizeof(CknnQuery) +
-		   2 * guess_row_nbytes(&batch->predictor->row_type) +
+	return sizeof(float) * (spool->ndims + ndims) +
+		   sizeof(float) * ndims * REQUEST_COPIES * batch->predictor->layout.nshards +
+		   sizeof(CknnQuery) + 2 * guess_row_nbytes(&batch->predictor->row_type) +
 		   cknn_scan_query_nbytes(ndims, batch->nhits, batch->max_distance) +
 		   (ncopies - RESULT_COPIES) * CKNN_SENT_HIT_NBYTES *
 			   cknn_topk_first_capacity(batch->nhits, batch->max_distance) +

@@ -1,8 +1,8 @@
 /*
  * shards.c
- *		The route that has postgres_fdw run the search aggregate on each shard.
+ *		The route that has postgres_fdw or Citus run the search aggregate on each shard.
  *
- * Where it cannot, the rows are fetched instead, and a notice tells the user why.
+ * Where postgres_fdw cannot, the rows are fetched, and a notice tells the user why.
  */
 #include "postgres.h"
 
@@ -178,7 +178,8 @@ search(CknnBlock *block, double allowance_ns)
 	if (!cknn_aggregation_prepare(&aggregation))
 		return CKNN_TOO_MANY;
 	advise(model, &aggregation.prepared->outline);
-	if (aggregation.prepared->outline.naggregating == 0)
+	if (aggregation.prepared->outline.naggregating == 0 &&
+		!block->predictor->layout.is_distributed)
 		return CKNN_GAVE_WAY;
 	if (!run(&aggregation, block))
 	{

@@ -8,10 +8,10 @@
 
 #include "core/tree.h"
 #include "model/rows.h"
-#include "search/aggregate.h"
 #include "search/aggregation.h"
 #include "search/operand.h"
 #include "search/scoped.h"
+#include "search/searcher.h"
 #include "search/signature.h"
 #include "search/wanted.h"
 #include "server/catalog.h"
@@ -58,6 +58,32 @@ argument_columns(const CknnAggregation *aggregation)
 	return model->scope != NULL ? lcons(model->scope, columns) : columns;
 }
 
+/* Citus has copied any index to its shards, where a lone query can use it. */
+static const char *
+vector_sql(CknnStatement *statement, const CknnAggregation *aggregation,
+		   const CknnModel *model)
+{
+	if (aggregation->predictor->layout.is_distributed && aggregation->nqueries == 1 &&
+		cknn_model_find_indexed(model) != NULL)
+		return cknn_rows_indexed_sql(model);
+	return cknn_rows_vector_sql(statement, model);
+}
+
+static const char *
+call_sql(const CknnLayout *layout, const char *arguments_sql)
+{
+	if (!layout->is_distributed)
+		return psprintf("%s(%s)", cknn_qualify("cknn_search"), arguments_sql);
+	if (!cknn_has_function("cknn_offer_row"))
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg(
+				"searching a Citus table needs a newer version of extension \"cknn\""),
+			errhint("Run ALTER EXTENSION cknn UPDATE."));
+	return psprintf("%s(%s(%s))", cknn_qualify("cknn_search_offered"),
+					cknn_qualify("cknn_offer_row"), arguments_sql);
+}
+
 static void
 write_statement(CknnStatement *statement, void *arg)
 {
@@ -65,7 +91,9 @@ write_statement(CknnStatement *statement, void *arg)
 	const CknnModel *model = aggregation->predictor->model;
 	const CknnScopes *scopes = &aggregation->scopes;
 	CknnModel unstored = *model;
+	const CknnLayout *layout = &aggregation->predictor->layout;
 	const char *request_sql;
+	const char *arguments_sql;
 
 	unstored.stored = NULL;
 	if (aggregation->ignores_stored)
@@ -81,12 +109,12 @@ write_statement(CknnStatement *statement, void *arg)
 	request_sql = cknn_statement_bind_later(statement, BYTEAOID);
 
 	/* postgres_fdw sends no COALESCE to a shard, so this keeps the aggregate here. */
-	if (aggregation->predictor->layout.has_shards && !aggregation->on_shards)
+	if (layout->has_shards && !aggregation->on_shards)
 		request_sql = psprintf("COALESCE(%s, %s)", request_sql, request_sql);
-	cknn_rows_select(statement, model,
-					 psprintf("%s(%s, %s, %s)", cknn_qualify("cknn_search"),
-							  request_sql, cknn_rows_vector_sql(statement, model),
-							  cknn_columns_sql(argument_columns(aggregation))));
+	arguments_sql =
+		psprintf("%s, %s, %s", request_sql, vector_sql(statement, aggregation, model),
+				 cknn_columns_sql(argument_columns(aggregation)));
+	cknn_rows_select(statement, model, call_sql(layout, arguments_sql));
 	cknn_conditions_restrict(statement, &aggregation->predictor->conditions,
 							 cknn_conditions_nbound(aggregation->bound));
 	if (scopes->count > 1)
@@ -95,7 +123,7 @@ write_statement(CknnStatement *statement, void *arg)
 		cknn_scoped_restrict(statement, aggregation->predictor, scopes->values[0]);
 
 	/* A shard does a whole aggregate only if that is grouped by the partition key. */
-	if (aggregation->on_shards && model->shard != NULL)
+	if (aggregation->on_shards && model->shard != NULL && !layout->is_distributed)
 		appendStringInfo(&statement->sql, " GROUP BY %s",
 						 cknn_column_sql(model->shard));
 }
@@ -103,15 +131,16 @@ write_statement(CknnStatement *statement, void *arg)
 /*
  * In a WHERE clause, conditions can use B-trees and prune partitions.  But a shard
  * would test them by its own types and collations, before the aggregate could check
- * those.
+ * those.  Citus keeps them the same everywhere.
  */
 static void
 place_conditions(CknnAggregation *aggregation)
 {
 	CknnOperands operands = aggregation->queries->operands;
+	const CknnLayout *layout = &aggregation->predictor->layout;
 
 	Assert(aggregation->queries->vector != NULL);
-	if (aggregation->nqueries == 1 && !aggregation->predictor->layout.has_shards &&
+	if (aggregation->nqueries == 1 && (!layout->has_shards || layout->is_distributed) &&
 		cknn_conditions_row_ns(operands) <= MAX_BOUND_ROW_NS)
 		aggregation->bound = operands;
 	else
@@ -123,8 +152,11 @@ plan_variant(const CknnAggregation *aggregation)
 {
 	int conditions = aggregation->ncompared * (CKNN_MAX_CONDITIONS + 1) +
 					 cknn_conditions_nbound(aggregation->bound);
+	bool is_lone =
+		aggregation->predictor->layout.is_distributed && aggregation->nqueries == 1;
 
-	return aggregation->on_shards + 2 * aggregation->ignores_stored + 4 * conditions;
+	return aggregation->on_shards + 2 * aggregation->ignores_stored + 4 * is_lone +
+		   8 * conditions;
 }
 
 static double

@@ -16,6 +16,7 @@
 #include "utils/syscache.h"
 
 #include "search/layout.h"
+#include "server/citus.h"
 
 static List *
 read_by_view(Oid relid)
@@ -54,8 +55,12 @@ cknn_layout(Oid source)
 	for (int i = 0; i < list_length(named); i++)
 	{
 		Oid relid = list_nth_oid(named, i);
+		int ndistributed =
+			cknn_citus_nshards(relid); /* which hold all its partitions */
 		ListCell *cell;
 
+		layout.nshards += ndistributed;
+		layout.is_distributed |= ndistributed > 0;
 		if (get_rel_relkind(relid) == RELKIND_VIEW)
 			named = list_concat_unique_oid(named, read_by_view(relid));
 		foreach(cell, find_all_inheritors(relid, NoLock, NULL))
@@ -64,12 +69,13 @@ cknn_layout(Oid source)
 
 			layout.relations = lappend_oid(layout.relations, lfirst_oid(cell));
 			if (relkind != RELKIND_VIEW && relkind != RELKIND_PARTITIONED_TABLE)
-				layout.nrows += counted_rows(lfirst_oid(cell));
+				layout.nrows +=
+					ndistributed > 0 ? INFINITY : counted_rows(lfirst_oid(cell));
 			layout.nshards += relkind == RELKIND_FOREIGN_TABLE;
-			layout.has_shards |= relkind == RELKIND_FOREIGN_TABLE;
 			layout.has_subpartitions |=
 				relkind == RELKIND_PARTITIONED_TABLE && lfirst_oid(cell) != relid;
 		}
 	}
+	layout.has_shards = layout.nshards > 0;
 	return layout;
 }

@@ -11,8 +11,9 @@ typedef struct CknnLayout
 {
 	/* OIDs of the source, what it reads if it is a view, and all partitions */
 	List *relations;
-	double nrows;	 /* in all of those, when last counted; infinite if unknown */
-	bool has_shards; /* some are foreign tables */
+	double nrows;		 /* in all of those, when last counted; infinite if unknown */
+	bool has_shards;	 /* some are foreign tables, or distributed */
+	bool is_distributed; /* some are Citus's */
 	int nshards;
 	bool has_subpartitions;
 } CknnLayout;

@@ -121,6 +121,15 @@ cknn_predictor_make(const CknnModel *model)
 	predictor->model = model;
 	predictor->serial = cknn_prepared_new_owner();
 	predictor->layout = cknn_layout(model->source);
+	if (predictor->layout.is_distributed && model->id != NIL &&
+		((CknnColumn *) llast(model->id))->attnum < 0)
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg(
+				"model \"%s\" identifies rows by ctid, which is not unique among shards",
+				model->name),
+			errhint(
+				"Create it again, with a primary key on its table or the option id."));
 	predictor->smallest_class = 1;
 	cknn_row_type_init(&predictor->row_type, cknn_rows_fields(model),
 					   model->row_weights != NULL);

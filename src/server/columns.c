@@ -17,6 +17,7 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
+#include "server/citus.h"
 #include "server/columns.h"
 
 CknnColumn *
@@ -116,6 +117,8 @@ cknn_has_unique_ctid(Oid relid)
 {
 	char kind = get_rel_relkind(relid);
 
-	return kind == RELKIND_MATVIEW || (kind == RELKIND_RELATION &&
-									   find_inheritance_children(relid, NoLock) == NIL);
+	return kind == RELKIND_MATVIEW ||
+		   (kind == RELKIND_RELATION &&
+			find_inheritance_children(relid, NoLock) == NIL &&
+			cknn_citus_nshards(relid) == 0);
 }

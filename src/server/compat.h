@@ -40,6 +40,8 @@
 
 #if PG_VERSION_NUM >= 180000
 #define cknn_vacuum_delay_point() vacuum_delay_point(false)
+#define cknn_index_beginscan(table, index, snapshot, nkeys, norderbys)                 \
+	index_beginscan(table, index, snapshot, NULL, nkeys, norderbys)
 #define cknn_init_toast_snapshot(snapshot) (*(snapshot) = *get_toast_snapshot())
 #define cknn_disable_path(path) ((path)->disabled_nodes = 2)
 #define cknn_count_index_search(desc)                                                  \
@@ -50,6 +52,7 @@
 #define CKNN_EXECUTOR_RUN_ARGUMENTS desc, direction, count
 #else
 #define cknn_vacuum_delay_point() vacuum_delay_point()
+#define cknn_index_beginscan index_beginscan
 #define cknn_init_toast_snapshot(snapshot) init_toast_snapshot(snapshot)
 #define cknn_disable_path(path) ((void) 0)
 #define cknn_count_index_search(desc) ((void) 0)

@@ -11,10 +11,13 @@
 #include "miscadmin.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
+#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/resowner.h"
 
+#include "server/citus.h"
 #include "server/compat.h"
+#include "server/guc.h"
 #include "statement/command.h"
 
 char *
@@ -39,7 +42,21 @@ cknn_execute_scalar(const char *sql)
 void
 cknn_execute(const char *sql)
 {
+	int nest_level = cknn_citus_print_exactly();
+
 	(void) cknn_execute_scalar(sql);
+	AtEOXact_GUC(true, nest_level);
+}
+
+void
+cknn_execute_here(const char *sql)
+{
+	int nest_level = NewGUCNestLevel();
+
+	if (cknn_citus_is_installed())
+		cknn_guc_override("citus.enable_ddl_propagation", "off");
+	cknn_execute(sql);
+	AtEOXact_GUC(true, nest_level);
 }
 
 char *

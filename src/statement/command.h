@@ -9,6 +9,9 @@
 
 extern void cknn_execute(const char *sql);
 
+/* The same, but Citus does not repeat it on its workers. */
+extern void cknn_execute_here(const char *sql);
+
 /* The first column of the first row, as text; NULL if it is NULL or there is none. */
 extern char *cknn_execute_scalar(const char *sql);
 

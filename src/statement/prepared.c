@@ -18,6 +18,7 @@
 #include "utils/resowner.h"
 #include "utils/syscache.h"
 
+#include "server/citus.h"
 #include "server/compat.h"
 #include "server/pin.h"
 #include "statement/planning.h"
@@ -52,6 +53,7 @@ typedef struct CknnPlan
 	int generation; /* of the one CachedPlan that was made under our settings */
 	CknnOutline outline;
 	bool allows_workers;
+	bool is_distributed; /* Citus cannot run a plan that was made without the values */
 	CknnTableSizes *sizes;
 } CknnPlan;
 
@@ -210,7 +212,9 @@ make(const Identity *identity, void *arg, CachedPlan **cached)
 	*cached = planning.cached;
 	query = linitial_node(Query, plan->source->query_list);
 	cknn_statement_check_functions(query);
-	plan->allows_workers = cknn_statement_allows_workers(&plan->statement, query);
+	plan->is_distributed = cknn_citus_is_read_by(query);
+	plan->allows_workers =
+		!plan->is_distributed && cknn_statement_allows_workers(&plan->statement, query);
 	planned = linitial_node(PlannedStmt, (*cached)->stmt_list);
 	plan->outline = cknn_outline(planned);
 	MemoryContextSwitchTo(plan->context);
@@ -311,7 +315,8 @@ cknn_prepared_run(CknnPrepared *prepared, const Datum *values, CknnReceiveRow re
 	MemoryContext caller = MemoryContextSwitchTo(context);
 	CknnPlan *plan = prepared->serial;
 	CachedPlan *cached;
-	int nworkers;
+	ParamListInfo params;
+	int nworkers = 0;
 
 	if (in_parallel)
 	{
@@ -327,9 +332,14 @@ cknn_prepared_run(CknnPrepared *prepared, const Datum *values, CknnReceiveRow re
 		plan = make(&identity, prepared->arg, &cached);
 	}
 
-	nworkers = cknn_statement_execute(
-		&plan->statement, linitial_node(PlannedStmt, cached->stmt_list),
-		bind_values(&plan->statement, values), receive, arg);
+	params = bind_values(&plan->statement, values);
+	if (plan->is_distributed)
+		cknn_statement_distribute(&plan->statement, linitial(plan->source->query_list),
+								  params, receive, arg);
+	else
+		nworkers = cknn_statement_execute(&plan->statement,
+										  linitial_node(PlannedStmt, cached->stmt_list),
+										  params, receive, arg);
 	ReleaseCachedPlan(cached, CurrentResourceOwner);
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(context);

@@ -10,9 +10,11 @@
 #include "executor/executor.h"
 #include "nodes/nodeFuncs.h"
 #include "tcop/tcopprot.h"
+#include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "server/citus.h"
 #include "server/compat.h"
 #include "server/progress.h"
 #include "statement/planning.h"
@@ -49,6 +51,13 @@ count_workers(PlanState *node, void *count)
 	return planstate_tree_walker(node, count_workers, count);
 }
 
+/* Citus crashes on a list with no parameters. */
+static ParamListInfo
+unless_empty(ParamListInfo params)
+{
+	return params->numParams > 0 ? params : NULL;
+}
+
 int
 cknn_statement_execute(const CknnStatement *statement, PlannedStmt *planned,
 					   ParamListInfo params, CknnReceiveRow receive, void *arg)
@@ -61,8 +70,9 @@ cknn_statement_execute(const CknnStatement *statement, PlannedStmt *planned,
 	int nworkers = 0;
 
 	receiver.dest.receiveSlot = receive_slot;
-	desc = CreateQueryDesc(planned, statement->sql.data, GetActiveSnapshot(),
-						   InvalidSnapshot, &receiver.dest, params, NULL, 0);
+	desc =
+		CreateQueryDesc(planned, statement->sql.data, GetActiveSnapshot(),
+						InvalidSnapshot, &receiver.dest, unless_empty(params), NULL, 0);
 	ExecutorStart(desc, 0);
 	cknn_check_not_rewritten(planned);
 	cknn_progress_begin(&progress, statement->relid, "rows read", 0);
@@ -80,6 +90,7 @@ typedef struct Planning
 {
 	const CknnStatement *statement;
 	const Query *query;
+	ParamListInfo params;
 	bool in_parallel;
 	PlannedStmt *planned;
 } Planning;
@@ -92,7 +103,41 @@ run_planner(void *arg)
 	planning->planned = pg_plan_query(
 		copyObject(unconstify(Query *, planning->query)), planning->statement->sql.data,
 		planning->in_parallel ? CURSOR_OPT_PARALLEL_OK : 0,
-		planning->statement->params);
+		unless_empty(planning->params));
+}
+
+static PlannedStmt *
+plan(const CknnStatement *statement, const Query *query, ParamListInfo params,
+	 bool in_parallel)
+{
+	Planning planning = {statement, query, params, in_parallel};
+
+	cknn_planning_steer(statement, in_parallel, run_planner, &planning);
+	return planning.planned;
+}
+
+void
+cknn_statement_distribute(const CknnStatement *statement, const Query *query,
+						  ParamListInfo params, CknnReceiveRow receive, void *arg)
+{
+	int nest_level = cknn_citus_print_exactly();
+
+	cknn_statement_execute(statement, plan(statement, query, params, false), params,
+						   receive, arg);
+	AtEOXact_GUC(true, nest_level);
+}
+
+static int
+run_here(const CknnStatement *statement, const Query *query, CknnReceiveRow receive,
+		 void *arg)
+{
+	PlannedStmt *planned = plan(statement, query, statement->params, false);
+	CknnOutline serial = cknn_outline(planned);
+
+	if (cknn_statement_allows_workers(statement, query) &&
+		cknn_planning_nworkers(&serial, statement->row_ns) > 0)
+		planned = plan(statement, query, statement->params, true);
+	return cknn_statement_execute(statement, planned, statement->params, receive, arg);
 }
 
 int
@@ -101,19 +146,14 @@ cknn_statement_run(CknnStatement *statement, CknnReceiveRow receive, void *arg)
 	MemoryContext context = AllocSetContextCreate(
 		CurrentMemoryContext, "cknn statement", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
-	Planning planning = {statement, cknn_statement_analyze(statement)};
-	CknnOutline serial;
-	int nworkers;
+	Query *query = cknn_statement_analyze(statement);
+	int nworkers = 0;
 
 	Assert(statement->bound_later == NIL);
-	cknn_planning_steer(statement, false, run_planner, &planning);
-	serial = cknn_outline(planning.planned);
-	planning.in_parallel = cknn_statement_allows_workers(statement, planning.query) &&
-						   cknn_planning_nworkers(&serial, statement->row_ns) > 0;
-	if (planning.in_parallel)
-		cknn_planning_steer(statement, true, run_planner, &planning);
-	nworkers = cknn_statement_execute(statement, planning.planned, statement->params,
-									  receive, arg);
+	if (cknn_citus_is_read_by(query))
+		cknn_statement_distribute(statement, query, statement->params, receive, arg);
+	else
+		nworkers = run_here(statement, query, receive, arg);
 
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(context);

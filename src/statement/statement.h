@@ -109,7 +109,12 @@ extern void cknn_statement_check_functions(const Query *query);
 extern int cknn_statement_run(CknnStatement *statement, CknnReceiveRow receive,
 							  void *arg);
 
-/* The same for a plan that has been made */
+/* The same for a query on Citus's tables, which must be planned with its values */
+extern void cknn_statement_distribute(const CknnStatement *statement,
+									  const Query *query, ParamListInfo params,
+									  CknnReceiveRow receive, void *arg);
+
+/* Runs a plan that has been made. */
 extern int cknn_statement_execute(const CknnStatement *statement, PlannedStmt *planned,
 								  ParamListInfo params, CknnReceiveRow receive,
 								  void *arg);

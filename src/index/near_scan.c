@@ -1,0 +1,217 @@
+/*
+ * near_scan.c
+ *		A plan node that reads just the rows of a table that are nearest to one query.
+ *
+ * It takes rows from an index until k have passed the table's conditions, and then
+ * those that tie with the last.  They wait in a store, so that if the index overruns
+ * its budget, an ordinary scan of the table can still take over.
+ */
+#include "postgres.h"
+
+#include "access/tableam.h"
+#include "catalog/pg_type.h"
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "nodes/extensible.h"
+#include "nodes/makefuncs.h"
+#include "optimizer/restrictinfo.h"
+#include "utils/datum.h"
+
+#include "index/budget.h"
+#include "index/near_scan.h"
+#include "index/stand_in.h"
+#include "server/catalog.h"
+#include "server/compat.h"
+
+#define NODE_NAME "cknn nearest"
+
+typedef struct NearScan
+{
+	CustomScanState node;
+	CknnNearRows wanted;
+	const CknnVector *query;
+	Tuplestorestate *rows; /* NULL until the first is asked for */
+	TupleTableSlot *stored;
+	bool gave_way;
+
+	/* While the index is read */
+	IndexScanDesc desc;
+	TupleTableSlot *fetched;
+	double radius;
+} NearScan;
+
+static void
+begin_scan(CustomScanState *node, EState *estate, int eflags)
+{
+	NearScan *scan = (NearScan *) node;
+	const CustomScan *plan = (CustomScan *) node->ss.ps.plan;
+
+	memcpy(&scan->wanted,
+		   DatumGetPointer(linitial_node(Const, plan->custom_private)->constvalue),
+		   sizeof(CknnNearRows));
+	scan->query =
+		cknn_vector_from_datum(lsecond_node(Const, plan->custom_private)->constvalue);
+	scan->stored = ExecInitExtraTupleSlot(estate, ExecGetResultType(&node->ss.ps),
+										  &TTSOpsMinimalTuple);
+	scan->fetched =
+		table_slot_create(node->ss.ss_currentRelation, &estate->es_tupleTable);
+	node->custom_ps =
+		list_make1(ExecInitNode(linitial(plan->custom_plans), estate, eflags));
+}
+
+static double
+last_distance(const NearScan *scan)
+{
+	return DatumGetFloat8(scan->desc->xs_orderbyvals[0]);
+}
+
+static TupleTableSlot *
+next_near_row(ScanState *node)
+{
+	NearScan *scan = (NearScan *) node;
+
+	if (!index_getnext_slot(scan->desc, ForwardScanDirection, scan->fetched) ||
+		scan->desc->xs_orderbynulls[0] || last_distance(scan) > scan->radius)
+		return ExecClearTuple(node->ss_ScanTupleSlot);
+	return cknn_stand_in_store(node, scan->fetched);
+}
+
+static void
+read_index(NearScan *scan)
+{
+	ScanState *node = &scan->node.ss;
+	Relation index = index_open(scan->wanted.index, AccessShareLock);
+	CknnIndexBudget *budget =
+		cknn_index_budget_create(scan->query, scan->wanted.allowance_ns);
+	ScanKeyData order = {.sk_flags = SK_ORDER_BY,
+						 .sk_attno = 1,
+						 .sk_argument = PointerGetDatum(budget->query)};
+
+	budget->nwanted = scan->wanted.k + 1;
+	scan->rows = tuplestore_begin_heap(false, false, work_mem);
+	scan->radius = scan->wanted.max_distance;
+	scan->desc = cknn_index_beginscan(node->ss_currentRelation, index,
+									  node->ps.state->es_snapshot, 0, 1);
+	index_rescan(scan->desc, NULL, 0, &order, 1);
+	for (;;)
+	{
+		TupleTableSlot *row = ExecScan(node, next_near_row, cknn_stand_in_recheck);
+
+		if (TupIsNull(row))
+			break;
+		tuplestore_puttupleslot(scan->rows, row);
+		if (tuplestore_tuple_count(scan->rows) == scan->wanted.k)
+			scan->radius = last_distance(scan);
+	}
+	scan->gave_way = budget->overran;
+	index_endscan(scan->desc);
+	index_close(index, NoLock);
+}
+
+static TupleTableSlot *
+execute_scan(CustomScanState *node)
+{
+	NearScan *scan = (NearScan *) node;
+	TupleTableSlot *row = scan->stored;
+
+	if (scan->rows == NULL)
+		read_index(scan);
+	if (scan->gave_way)
+		row = ExecProcNode(linitial(node->custom_ps));
+	else
+		tuplestore_gettupleslot(scan->rows, true, false, row);
+	return TupIsNull(row) ? NULL
+						  : cknn_stand_in_point(node->ss.ps.ps_ResultTupleSlot, row);
+}
+
+static void
+drop_rows(NearScan *scan)
+{
+	ExecClearTuple(scan->stored);
+	if (scan->rows != NULL)
+		tuplestore_end(scan->rows);
+	scan->rows = NULL;
+}
+
+static void
+rescan(CustomScanState *node)
+{
+	drop_rows((NearScan *) node);
+	ExecScanReScan(&node->ss);
+	ExecReScan(linitial(node->custom_ps));
+}
+
+static void
+end_scan(CustomScanState *node)
+{
+	drop_rows((NearScan *) node);
+	ExecEndNode(linitial(node->custom_ps));
+}
+
+static const CustomExecMethods exec_methods = {
+	.CustomName = NODE_NAME,
+	.BeginCustomScan = begin_scan,
+	.ExecCustomScan = execute_scan,
+	.EndCustomScan = end_scan,
+	.ReScanCustomScan = rescan,
+};
+
+static Node *
+create_state(CustomScan *plan)
+{
+	NearScan *scan = (NearScan *) newNode(sizeof(NearScan), T_CustomScanState);
+
+	scan->node.methods = &exec_methods;
+	return (Node *) scan;
+}
+
+static const CustomScanMethods scan_methods = {NODE_NAME, create_state};
+
+/* The node does not offer to project, so its targets are the fallback's. */
+static Plan *
+create_scan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *targets,
+			List *clauses, List *fallbacks)
+{
+	CustomScan *plan = makeNode(CustomScan);
+
+	plan->scan = (Scan){{T_CustomScan, .targetlist = targets,
+						 .qual = extract_actual_clauses(clauses, false)},
+						rel->relid};
+	plan->custom_plans = fallbacks;
+	plan->custom_private = path->custom_private;
+	plan->methods = &scan_methods;
+	return &plan->scan.plan;
+}
+
+static const CustomPathMethods path_methods = {NODE_NAME, create_scan};
+
+static Const *
+make_constant(Oid type, const void *value)
+{
+	return makeConst(type, -1, InvalidOid, -1,
+					 datumCopy(PointerGetDatum(value), false, -1), false, false);
+}
+
+Path *
+cknn_near_scan_path(Path *fallback, CknnNearRows wanted, const CknnVector *query)
+{
+	CustomPath *path = makeNode(CustomPath);
+
+	SET_VARSIZE(&wanted, sizeof(wanted));
+	path->path.pathtype = T_CustomScan;
+	path->path.parent = fallback->parent;
+	path->path.pathtarget = fallback->pathtarget;
+	path->path.rows = Min(wanted.k, fallback->rows);
+	path->path.total_cost = fallback->total_cost * path->path.rows / fallback->rows;
+	path->custom_paths = list_make1(fallback);
+	path->custom_private = list_make2(make_constant(BYTEAOID, &wanted),
+									  make_constant(cknn_vector_type(), query));
+	path->methods = &path_methods;
+	return &path->path;
+}
+
+void
+cknn_near_scan_init(void)
+{
+	RegisterCustomScanMethods(&scan_methods);
+}

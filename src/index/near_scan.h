@@ -1,0 +1,28 @@
+/*
+ * near_scan.h
+ *		A plan node that reads just the rows of a table that are nearest to one query.
+ */
+#ifndef CKNN_NEAR_SCAN_H
+#define CKNN_NEAR_SCAN_H
+
+#include "nodes/pathnodes.h"
+
+#include "type/vector.h"
+
+/* A bytea, so that a plan can hold it */
+typedef struct CknnNearRows
+{
+	int32 vl_len_;
+	Oid index;
+	int k;
+	double max_distance;
+	double allowance_ns; /* for the index: see budget.h */
+} CknnNearRows;
+
+/* It yields those rows and their ties, or the fallback's if the index gives way. */
+extern Path *cknn_near_scan_path(Path *fallback, CknnNearRows wanted,
+								 const CknnVector *query);
+
+extern void cknn_near_scan_init(void);
+
+#endif

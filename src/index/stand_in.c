@@ -1,0 +1,55 @@
+/*
+ * stand_in.c
+ *		What the plan nodes that stand in for a table's scan have in common.
+ */
+#include "postgres.h"
+
+#include "access/sysattr.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/restrictinfo.h"
+#include "utils/rel.h"
+
+#include "index/stand_in.h"
+
+/* Their slot is virtual, so it has no system columns but ctid and tableoid. */
+bool
+cknn_stand_in_is_possible(const RelOptInfo *rel)
+{
+	Bitmapset *columns = NULL;
+
+	pull_varattnos((Node *) rel->reltarget->exprs, rel->relid, &columns);
+	pull_varattnos((Node *) extract_actual_clauses(rel->baserestrictinfo, false),
+				   rel->relid, &columns);
+	for (int column = MaxCommandIdAttributeNumber;
+		 column <= MinTransactionIdAttributeNumber; column++)
+		if (bms_is_member(column - FirstLowInvalidHeapAttributeNumber, columns))
+			return false;
+	return true;
+}
+
+TupleTableSlot *
+cknn_stand_in_point(TupleTableSlot *slot, TupleTableSlot *row)
+{
+	Assert(slot->tts_tupleDescriptor->natts == row->tts_tupleDescriptor->natts);
+	ExecClearTuple(slot);
+	slot_getallattrs(row);
+	memcpy(slot->tts_values, row->tts_values, sizeof(Datum) * row->tts_nvalid);
+	memcpy(slot->tts_isnull, row->tts_isnull, sizeof(bool) * row->tts_nvalid);
+	return ExecStoreVirtualTuple(slot);
+}
+
+TupleTableSlot *
+cknn_stand_in_store(ScanState *node, TupleTableSlot *row)
+{
+	TupleTableSlot *slot = cknn_stand_in_point(node->ss_ScanTupleSlot, row);
+
+	slot->tts_tid = row->tts_tid;
+	slot->tts_tableOid = RelationGetRelid(node->ss_currentRelation);
+	return slot;
+}
+
+bool
+cknn_stand_in_recheck(ScanState *node, TupleTableSlot *slot)
+{
+	return true;
+}
