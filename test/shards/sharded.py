@@ -29,14 +29,32 @@ def make_rows(count, parts, seed):
         yield id, f"{'aBé'[id % 3]}{id}", part, tenant, x, rng.normal(size=DIMS).tolist(), y, id / 7
 
 
-class Sharded(Database):
+class Twins(Database):
     """The model "model" reads "train", which is sharded; "reference" reads "whole"."""
 
-    def __init__(self, shards):
-        super().__init__("postgres")
-        self.shards = shards
+    def __init__(self, **where):
+        super().__init__("postgres", **where)
         self.hints = []
         self.connection.add_notice_handler(lambda notice: self.hints.append(notice.message_hint))
+
+    def create_models(self, source="train", reference="whole", **options):
+        self.create_model("model", source=source, **{"id": "id", **options})
+        self.create_model("reference", source=reference, **{"id": "id", **options})
+        self.notices.clear()
+        self.hints.clear()
+
+    def same(self, statement):
+        """Check that both models give the same rows, and return the sharded one's route."""
+        expected = self.rows(statement.format(model="'reference'"))
+        assert expected
+        assert repr(self.rows(statement.format(model="'model'"))) == repr(expected)
+        return self.stats().route
+
+
+class Sharded(Twins):
+    def __init__(self, shards):
+        super().__init__()
+        self.shards = shards
 
     def on_shards(self, statement):
         for shard in self.shards:
@@ -62,9 +80,9 @@ class Sharded(Database):
                 f" OPTIONS (password '{shard.password}')"
             )
 
-    def load(self, layout=TWO_SHARDS, parts=2, by="LIST (part)", columns=COLUMNS):
+    def load(self, layout=TWO_SHARDS, parts=2, by="LIST (part)", columns=COLUMNS, count=ROWS):
         """The layout gives the bounds of each server's partition, and of any "local" one."""
-        self.create_table("whole", columns, make_rows(ROWS, parts, seed=1))
+        self.create_table("whole", columns, make_rows(count, parts, seed=1))
         self.create_table("queries", columns, make_rows(QUERIES, parts, seed=2))
         self.on_shards(f"CREATE TABLE train ({columns})")
         self.run(f"CREATE TABLE train ({columns}) PARTITION BY {by}")
@@ -76,12 +94,6 @@ class Sharded(Database):
             )
         self.run("INSERT INTO train TABLE whole")
 
-    def create_models(self, source="train", reference="whole", **options):
-        self.create_model("model", source=source, **{"id": "id", **options})
-        self.create_model("reference", source=reference, **{"id": "id", **options})
-        self.notices.clear()
-        self.hints.clear()
-
     def column_for_shards(self, *name):
         """The definition that cknn_materialize gives while the shards lack the column."""
         with pytest.raises(psycopg.errors.UndefinedColumn) as raised:
@@ -92,13 +104,6 @@ class Sharded(Database):
         self.call("cknn_materialize", "reference", "stored")
         self.on_shards(f"ALTER TABLE train ADD {self.column_for_shards('stored')}")
         self.call("cknn_materialize", "model", "stored")
-
-    def same(self, statement):
-        """Check that both models give the same rows, and return the sharded one's route."""
-        expected = self.rows(statement.format(model="'reference'"))
-        assert expected
-        assert repr(self.rows(statement.format(model="'model'"))) == repr(expected)
-        return self.stats().route
 
     @contextmanager
     def remote_sql(self):

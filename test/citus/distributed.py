@@ -1,0 +1,42 @@
+"""A Citus coordinator's connection, with the same rows on its workers and in a table of its own."""
+
+import re
+from contextlib import contextmanager
+
+from database import Database
+from sharded import COLUMNS, QUERIES, ROWS, Twins, make_rows
+
+
+def connect(node):
+    return Database("postgres", host=str(node.folder), port=node.port)
+
+
+class Distributed(Twins):
+    def __init__(self, nodes):
+        super().__init__(host=str(nodes[0].folder), port=nodes[0].port)
+        self.workers = nodes[1:]
+
+    def load(self, count=ROWS, by="tenant"):
+        """With no column to distribute by, "train" is a reference table."""
+        self.create_table("whole", COLUMNS, make_rows(count, 2, seed=1))
+        self.create_table("queries", COLUMNS, make_rows(QUERIES, 2, seed=2))
+        self.run("CREATE TABLE train AS TABLE whole")
+        self.distribute("train", by)
+        self.run("ANALYZE train")
+
+    def distribute(self, table, by):
+        if by:
+            self.call("create_distributed_table", table, by)
+        else:
+            self.call("create_reference_table", table)
+        self.call("truncate_local_data_after_distributing_table", table)
+
+    @contextmanager
+    def remote_sql(self):
+        """Yields a list, which at the end holds each SELECT on a shard that a worker logged."""
+        starts = [worker.log.stat().st_size for worker in self.workers]
+        selects = []
+        yield selects
+        for worker, start in zip(self.workers, starts):
+            logged = worker.log.read_bytes()[start:].decode()
+            selects += re.findall(r"LOG: .*?: (SELECT .* FROM \(?trial\.train_\d+ .*)", logged)

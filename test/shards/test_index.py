@@ -1,0 +1,95 @@
+"""A lone query uses each shard's index, and gets one server's answer."""
+
+import pytest
+
+from sharded import DIMS
+from test_answers import calls
+
+ROWS = 20_000
+
+
+@pytest.fixture
+def db(db):
+    """Rows of 12 bits have many ties, within and between shards."""
+    db.load(count=ROWS)
+    db.on_shards("CREATE INDEX ON train USING cknn (x); ANALYZE train")
+    return db
+
+
+def uses_index(db, statement=calls()[1]):
+    assert db.same(statement) == "shards"
+    return db.stats().rows_scanned < ROWS / 20
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"k": 1},
+        {"k": 15, "id": "name"},
+        {"filter": "tenant <> 2 AND name LIKE 'a%'"},
+        {"k": 100, "max_distance": 0.5},
+    ],
+    ids=str,
+)
+def test_options(db, options):
+    db.create_models(**options)
+    assert uses_index(db)
+    assert not uses_index(db, calls()[2])
+
+
+def test_a_scope(db):
+    db.create_models(scope_by="tenant")
+    assert uses_index(db, calls(scope="tenant::text")[1])
+
+
+def test_the_index_must_have_the_metric(db):
+    db.create_models(metric="cosine")
+    assert not uses_index(db)
+    db.on_shards("CREATE INDEX ON train USING cknn (x cvector_cosine_ops)")
+    assert uses_index(db)
+    for server in ("shard0", "shard1"):
+        db.run(f"ALTER SERVER {server} OPTIONS (ADD options '-c enable_indexscan=off')")
+    assert not uses_index(db)
+
+
+def test_conditions_that_the_aggregate_tests_rule_it_out(db):
+    db.create_models()
+    for model in ("model", "reference"):
+        db.alter_model(model, match="part <> query.part")
+    assert not uses_index(db, calls(features="queries")[1])
+
+
+def test_a_stored_column_must_be_generated(db):
+    """Otherwise the coordinator would not hear of a row where it is NULL."""
+    db.create_models(features="wide", dims=4)
+    db.materialize()
+    db.on_shards("CREATE INDEX ON train USING cknn (stored)")
+    assert uses_index(db, calls(features="wide")[1])
+    db.on_shards("ALTER TABLE train ALTER stored DROP EXPRESSION")
+    assert not uses_index(db, calls(features="wide")[1])
+
+
+def test_it_gives_way_when_the_rows_that_pass_are_far(db):
+    """Every row that passes then reaches the aggregate."""
+    far = f"SET x = x + array_fill(50, ARRAY[{DIMS}])::cvector WHERE tenant = 0"
+    db.run(f"UPDATE whole {far}")
+    db.on_shards(f"UPDATE train {far}; REINDEX TABLE train")
+    db.create_models(filter="tenant = 0")
+    assert not uses_index(db)
+    assert db.stats().rows_scanned == db.value("SELECT count(y) FROM whole WHERE tenant = 0")
+
+
+def test_a_shard_that_is_partitioned(db):
+    """One partition has its columns in another order."""
+    db.on_shards("""
+        ALTER TABLE train RENAME TO old;
+        CREATE TABLE train (LIKE old) PARTITION BY LIST (tenant);
+        CREATE TABLE a PARTITION OF train FOR VALUES IN (0, 1);
+        CREATE TABLE b AS SELECT z, y, wide, x, tenant, part, name, id FROM old LIMIT 0;
+        ALTER TABLE train ATTACH PARTITION b DEFAULT;
+        INSERT INTO train TABLE old;
+        CREATE INDEX ON train USING cknn (x);
+        ANALYZE train""")
+    db.create_models()
+    assert uses_index(db)
