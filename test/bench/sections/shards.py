@@ -11,11 +11,12 @@ from bench import Bench
 from data import DIMS, K, Points
 from database import SCHEMA, Database
 from relay import relay_to
-from report import Report
-from timing import Contender
+from report import Report, Target, within
+from timing import Contender, Result
 
 SHARDS = 2
 SINGLE_QUERIES = 5
+INDEXED_QUERIES = 500
 FETCH_SIZE = 10_000  # the default of 100 would slow the pulling
 MODELS = {"pushed": "on the shards", "pulled": "pulling the rows", "local": "one server"}
 
@@ -46,20 +47,41 @@ def run(bench: Bench) -> Report:
         results = bench.measure(list(contenders.values()))
         for model in "pushed", "pulled":
             work = contenders[model]
-            sent, received = _count_bytes(db, model, shards, work)
-            note = f"{sent // calls:,} bytes sent, {received // calls:,} received"
-            results[work] = replace(results[work], note=f"{results[work].note}; {note}")
+            results[work] = _with_bytes(results[work], _count_bytes(db, model, shards, work), calls)
         groups.append(results.values())
+    indexed, targets = _with_index(bench, shards, test.first(bench.size(INDEXED_QUERIES)))
     return Report(
         f"Shards, d={DIMS}",
         f"Fashion-MNIST, {len(train):,} projected rows on {SHARDS} shards, k={K}. One query is the"
         f" mean of {SINGLE_QUERIES}, and the batch has {len(test):,}. The shards are on loopback"
         " and share the coordinator's CPUs. To pull the rows, the same model runs without the"
         " server option `extensions`. Bytes are the TCP payload of all shards, counted in a run"
-        " of their own.",
-        groups,
-        [],
+        f" of their own. An indexed query is the mean of {bench.size(INDEXED_QUERIES)}.",
+        [*groups, indexed],
+        targets,
     )
+
+
+def _with_index(
+    bench: Bench, shards: Sequence[cluster.Shard], queries: Points
+) -> tuple[list[Result], list[Target]]:
+    db = bench.db
+    db.run("CREATE INDEX ON local_rows USING cknn (features)")
+    for shard in shards:
+        with Database(conninfo=shard.conninfo) as remote:
+            remote.run("CREATE INDEX ON train USING cknn (features)")
+    contenders = [
+        with_cknn.single(f"cknn, one indexed query, {MODELS[model]}", db, model, queries)
+        for model in ("pushed", "local")
+    ]
+    pushed, local = bench.measure(contenders).values()
+    pushed = _with_bytes(pushed, _count_bytes(db, "pushed", shards, contenders[0]), len(queries))
+    return [pushed, local], [within("One indexed query on two shards", pushed, local, 4)]
+
+
+def _with_bytes(result: Result, nbytes: tuple[int, int], calls: int) -> Result:
+    sent, received = (count // calls for count in nbytes)
+    return replace(result, note=f"{result.note}; {sent:,} bytes sent, {received:,} received")
 
 
 def _start_shard(bench: Bench, number: int, train: Points) -> cluster.Shard:
