@@ -19,7 +19,6 @@
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
-#include "optimizer/restrictinfo.h"
 #include "pgstat.h"
 #include "storage/predicate.h"
 #include "utils/memutils.h"
@@ -234,11 +233,7 @@ static const CustomExecMethods exec_methods = {
 static Node *
 create_state(CustomScan *plan)
 {
-	BallScan *scan = palloc0(sizeof(BallScan));
-
-	NodeSetTag(scan, T_CustomScanState);
-	scan->node.methods = &exec_methods;
-	return (Node *) scan;
+	return cknn_stand_in_state(&exec_methods, sizeof(BallScan));
 }
 
 static const CustomScanMethods scan_methods = {NODE_NAME, create_state};
@@ -248,20 +243,15 @@ static Plan *
 create_scan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *targets,
 			List *clauses, List *children)
 {
-	CustomScan *plan = makeNode(CustomScan);
+	CustomScan *plan =
+		cknn_stand_in_plan(&scan_methods, path, targets, clauses, children);
 	Param *balls = makeNode(Param);
 
 	balls->paramkind = PARAM_EXTERN;
 	balls->paramid = (int) lsecond_oid(path->custom_private);
 	balls->paramtype = BYTEAOID;
 	balls->paramtypmod = balls->location = -1;
-
-	plan->scan.plan.targetlist = targets;
-	plan->scan.plan.qual = extract_actual_clauses(clauses, false);
-	plan->scan.scanrelid = rel->relid;
 	plan->custom_exprs = list_make1(balls);
-	plan->custom_private = path->custom_private;
-	plan->methods = &scan_methods;
 	return &plan->scan.plan;
 }
 

@@ -14,7 +14,6 @@
 #include "miscadmin.h"
 #include "nodes/extensible.h"
 #include "nodes/makefuncs.h"
-#include "optimizer/restrictinfo.h"
 #include "utils/datum.h"
 
 #include "index/budget.h"
@@ -159,10 +158,7 @@ static const CustomExecMethods exec_methods = {
 static Node *
 create_state(CustomScan *plan)
 {
-	NearScan *scan = (NearScan *) newNode(sizeof(NearScan), T_CustomScanState);
-
-	scan->node.methods = &exec_methods;
-	return (Node *) scan;
+	return cknn_stand_in_state(&exec_methods, sizeof(NearScan));
 }
 
 static const CustomScanMethods scan_methods = {NODE_NAME, create_state};
@@ -172,15 +168,8 @@ static Plan *
 create_scan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *targets,
 			List *clauses, List *fallbacks)
 {
-	CustomScan *plan = makeNode(CustomScan);
-
-	plan->scan = (Scan){{T_CustomScan, .targetlist = targets,
-						 .qual = extract_actual_clauses(clauses, false)},
-						rel->relid};
-	plan->custom_plans = fallbacks;
-	plan->custom_private = path->custom_private;
-	plan->methods = &scan_methods;
-	return &plan->scan.plan;
+	return (Plan *) cknn_stand_in_plan(&scan_methods, path, targets, clauses,
+									   fallbacks);
 }
 
 static const CustomPathMethods path_methods = {NODE_NAME, create_scan};

@@ -27,6 +27,31 @@ cknn_stand_in_is_possible(const RelOptInfo *rel)
 	return true;
 }
 
+CustomScan *
+cknn_stand_in_plan(const CustomScanMethods *methods, const CustomPath *path,
+				   List *targets, List *clauses, List *children)
+{
+	CustomScan *plan = makeNode(CustomScan);
+
+	plan->scan.plan.targetlist = targets;
+	plan->scan.plan.qual = extract_actual_clauses(clauses, false);
+	plan->scan.scanrelid = path->path.parent->relid;
+	plan->custom_plans = children;
+	plan->custom_private = path->custom_private;
+	plan->methods = methods;
+	return plan;
+}
+
+Node *
+cknn_stand_in_state(const CustomExecMethods *methods, Size nbytes)
+{
+	CustomScanState *state = palloc0(nbytes);
+
+	NodeSetTag(state, T_CustomScanState);
+	state->methods = methods;
+	return (Node *) state;
+}
+
 TupleTableSlot *
 cknn_stand_in_point(TupleTableSlot *slot, TupleTableSlot *row)
 {

@@ -5,10 +5,17 @@
 #ifndef CKNN_STAND_IN_H
 #define CKNN_STAND_IN_H
 
-#include "nodes/execnodes.h"
-#include "nodes/pathnodes.h"
+#include "nodes/extensible.h"
 
 extern bool cknn_stand_in_is_possible(const RelOptInfo *rel);
+
+/* The plan for a path, with the table's conditions and the path's private list */
+extern CustomScan *cknn_stand_in_plan(const CustomScanMethods *methods,
+									  const CustomPath *path, List *targets,
+									  List *clauses, List *children);
+
+/* A zeroed state of that size, which begins with a CustomScanState */
+extern Node *cknn_stand_in_state(const CustomExecMethods *methods, Size nbytes);
 
 /* Makes a virtual slot point into another, with the same columns. */
 extern TupleTableSlot *cknn_stand_in_point(TupleTableSlot *slot, TupleTableSlot *row);
