@@ -99,7 +99,9 @@ extern void cknn_index_end_scan(IndexScanDesc desc);
 extern void cknn_probes_init(void);
 
 /* reorganize.c */
-extern void cknn_index_reorganize(const IndexVacuumInfo *info);
+
+/* Returns false if it leaves the index's rows as they are. */
+extern bool cknn_index_reorganize(const IndexVacuumInfo *info);
 
 /* vacuum.c */
 extern IndexBulkDeleteResult *cknn_index_bulk_delete(IndexVacuumInfo *info,

@@ -297,7 +297,7 @@ add_context(void *index)
 		RelationGetRelationName((Relation) index));
 }
 
-void
+bool
 cknn_index_reorganize(const IndexVacuumInfo *info)
 {
 	Relation index = info->index;
@@ -305,10 +305,13 @@ cknn_index_reorganize(const IndexVacuumInfo *info)
 	bool is_wanted = options == NULL || options->may_reorganize;
 	Relation table = table_open(index->rd_index->indrelid, AccessShareLock);
 	ErrorContextCallback context = {error_context_stack, add_context, index};
+	bool goes_ahead;
 
 	error_context_stack = &context;
-	if (is_wanted && can_compute_vectors(index) && !sits_out(index))
+	goes_ahead = is_wanted && can_compute_vectors(index) && !sits_out(index);
+	if (goes_ahead)
 		reorganize(info, table);
 	error_context_stack = context.previous;
 	table_close(table, AccessShareLock);
+	return goes_ahead;
 }

@@ -217,11 +217,8 @@ cknn_index_vacuum_cleanup(IndexVacuumInfo *info, IndexBulkDeleteResult *stats)
 	if (info->analyze_only)
 		return stats;
 	census = take_census(info);
-	if (is_due(&census))
-	{
-		cknn_index_reorganize(info);
+	if (is_due(&census) && cknn_index_reorganize(info))
 		census = take_census(info);
-	}
 	if (stats == NULL)
 		stats = palloc0(sizeof(IndexBulkDeleteResult));
 	stats->num_pages = RelationGetNumberOfBlocks(info->index);
