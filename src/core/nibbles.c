@@ -36,8 +36,7 @@
 #define WANTED_SHARE 0.75
 #define COMPONENT_STEP 32
 
-/* Components are fitted to at most FIT_PLACES, less one in so many that test them. */
-#define FIT_PLACES 2304
+/* Of the sample, one place in so many is kept to test the components. */
 #define JUDGE_EVERY 9
 #define PLACES_PER_COMPONENT 4
 #define ITERATIONS 2
@@ -119,7 +118,7 @@ cknn_nibbles_fit(CknnNibbleFrame *frame, const CknnClusters *clusters, float *pl
 	CknnRotation *rotation = &frame->rotation;
 	int ndims = clusters->space.ndims;
 	size_t nbytes = sizeof(float) * ndims;
-	int count = CKNN_MIN(nplaces, FIT_PLACES);
+	int count = CKNN_MIN(nplaces, CKNN_NIBBLE_SAMPLE);
 	int most = CKNN_MIN(CKNN_MIN(ndims / 2, count / PLACES_PER_COMPONENT),
 						CKNN_MAX_NIBBLE_COMPONENTS);
 	int njudged = 0;

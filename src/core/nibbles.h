@@ -11,6 +11,9 @@
 
 #define CKNN_MAX_NIBBLE_COMPONENTS 256
 
+/* A frame is fitted to at most this many places. */
+#define CKNN_NIBBLE_SAMPLE 2304
+
 /* How one set of clusters' offsets become heads */
 typedef struct CknnNibbleFrame
 {

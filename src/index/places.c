@@ -18,9 +18,6 @@
  */
 #define PLACES_PER_CLUSTER 6
 
-/* However few the clusters, the frame gets a sample of this size if it can. */
-#define MIN_SAMPLE 2304
-
 CknnPlaces
 cknn_places_begin(Relation index, int ndims)
 {
@@ -142,9 +139,10 @@ cknn_places_fit(const CknnPlaces *places, CknnMeta meta, Size max_nbytes)
 	int64 nfitting = (int64) Max(max_nbytes / (place_nbytes(places) + sizeof(int)),
 								 PLACES_PER_CLUSTER);
 	int64 nclusters = count_clusters(places, nfitting);
-	int nsampled = (int) Min(Min(Max(nclusters * CKNN_SAMPLES_PER_CLUSTER, MIN_SAMPLE),
-								 nfitting - PLACES_PER_CLUSTER / 2 * nclusters),
-							 places->count);
+	int nsampled =
+		(int) Min(Min(Max(nclusters * CKNN_SAMPLES_PER_CLUSTER, CKNN_NIBBLE_SAMPLE),
+					  nfitting - PLACES_PER_CLUSTER / 2 * nclusters),
+				  places->count);
 	float *sample = read_sample(places, nsampled);
 	CknnClusters clusters = {places->space, (int) nclusters,
 							 cknn_host_alloc(nclusters, place_nbytes(places))};

@@ -59,12 +59,17 @@ argument_columns(const CknnAggregation *aggregation)
 }
 
 /* Citus has copied any index to its shards, where a lone query can use it. */
+static bool
+may_use_index(const CknnAggregation *aggregation)
+{
+	return aggregation->predictor->layout.is_distributed && aggregation->nqueries == 1;
+}
+
 static const char *
 vector_sql(CknnStatement *statement, const CknnAggregation *aggregation,
 		   const CknnModel *model)
 {
-	if (aggregation->predictor->layout.is_distributed && aggregation->nqueries == 1 &&
-		cknn_model_find_indexed(model) != NULL)
+	if (may_use_index(aggregation) && cknn_model_find_indexed(model) != NULL)
 		return cknn_rows_indexed_sql(model);
 	return cknn_rows_vector_sql(statement, model);
 }
@@ -152,11 +157,9 @@ plan_variant(const CknnAggregation *aggregation)
 {
 	int conditions = aggregation->ncompared * (CKNN_MAX_CONDITIONS + 1) +
 					 cknn_conditions_nbound(aggregation->bound);
-	bool is_lone =
-		aggregation->predictor->layout.is_distributed && aggregation->nqueries == 1;
 
-	return aggregation->on_shards + 2 * aggregation->ignores_stored + 4 * is_lone +
-		   8 * conditions;
+	return aggregation->on_shards + 2 * aggregation->ignores_stored +
+		   4 * may_use_index(aggregation) + 8 * conditions;
 }
 
 static double
