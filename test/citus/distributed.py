@@ -1,8 +1,5 @@
 """A Citus coordinator's connection, with the same rows on its workers and in a table of its own."""
 
-import re
-from contextlib import contextmanager
-
 from database import Database
 from sharded import COLUMNS, QUERIES, ROWS, Twins, make_rows
 
@@ -12,9 +9,10 @@ def connect(node):
 
 
 class Distributed(Twins):
+    LOGGED_SELECT = r"LOG: .*?: (SELECT .* FROM \(?trial\.train_\d+ .*)"
+
     def __init__(self, nodes):
-        super().__init__(host=str(nodes[0].folder), port=nodes[0].port)
-        self.workers = nodes[1:]
+        super().__init__(nodes[1:], host=str(nodes[0].folder), port=nodes[0].port)
 
     def load(self, count=ROWS, by="tenant"):
         """With no column to distribute by, "train" is a reference table."""
@@ -30,13 +28,3 @@ class Distributed(Twins):
         else:
             self.call("create_reference_table", table)
         self.call("truncate_local_data_after_distributing_table", table)
-
-    @contextmanager
-    def remote_sql(self):
-        """Yields a list, which at the end holds each SELECT on a shard that a worker logged."""
-        starts = [worker.log.stat().st_size for worker in self.workers]
-        selects = []
-        yield selects
-        for worker, start in zip(self.workers, starts):
-            logged = worker.log.read_bytes()[start:].decode()
-            selects += re.findall(r"LOG: .*?: (SELECT .* FROM \(?trial\.train_\d+ .*)", logged)

@@ -219,13 +219,13 @@ def test_row_security(db):
 def test_a_worker_that_is_down_is_an_error(db):
     db.load()
     db.create_models()
-    db.workers[0].stop()
+    db.shards[0].stop()
     try:
         for statement in calls():
             with pytest.raises(psycopg.OperationalError, match="connection to the remote node"):
                 db.rows(statement.format(model="'model'"))
     finally:
-        db.workers[0].start()
+        db.shards[0].start()
     check_on_workers(db, calls())
 
 

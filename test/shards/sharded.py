@@ -32,8 +32,9 @@ def make_rows(count, parts, seed):
 class Twins(Database):
     """The model "model" reads "train", which is sharded; "reference" reads "whole"."""
 
-    def __init__(self, **where):
+    def __init__(self, shards, **where):
         super().__init__("postgres", **where)
+        self.shards = shards
         self.hints = []
         self.connection.add_notice_handler(lambda notice: self.hints.append(notice.message_hint))
 
@@ -50,11 +51,19 @@ class Twins(Database):
         assert repr(self.rows(statement.format(model="'model'"))) == repr(expected)
         return self.stats().route
 
+    @contextmanager
+    def remote_sql(self):
+        """Yields a list, which at the end holds each SELECT that a shard logged."""
+        starts = [shard.log.stat().st_size for shard in self.shards]
+        selects = []
+        yield selects
+        for shard, start in zip(self.shards, starts):
+            logged = shard.log.read_bytes()[start:].decode()
+            selects += re.findall(self.LOGGED_SELECT, logged)
+
 
 class Sharded(Twins):
-    def __init__(self, shards):
-        super().__init__()
-        self.shards = shards
+    LOGGED_SELECT = r"CURSOR FOR\s+(SELECT .*)"
 
     def on_shards(self, statement):
         for shard in self.shards:
@@ -104,13 +113,3 @@ class Sharded(Twins):
         self.call("cknn_materialize", "reference", "stored")
         self.on_shards(f"ALTER TABLE train ADD {self.column_for_shards('stored')}")
         self.call("cknn_materialize", "model", "stored")
-
-    @contextmanager
-    def remote_sql(self):
-        """Yields a list, which at the end holds each SELECT that a shard logged."""
-        starts = [shard.log.stat().st_size for shard in self.shards]
-        selects = []
-        yield selects
-        for shard, start in zip(self.shards, starts):
-            logged = shard.log.read_bytes()[start:].decode()
-            selects += re.findall(r"CURSOR FOR\s+(SELECT .*)", logged)
