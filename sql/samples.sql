@@ -33,7 +33,9 @@ SELECT sampled() = :'usual';
 
 -- Ids print as they do by default.
 SET bytea_output = 'escape';
-SELECT cknn_row_id(ROW(at, span, share, raw)) FROM events ORDER BY at LIMIT 1;
+SELECT cknn_row_hash(7, NULL, at, span, share, raw) =
+       hashtextextended('("2020-01-01 01:00:00+00","1 day",0.14285714285714285,"\\x00000001")', 7)
+FROM events ORDER BY at LIMIT 1;
 
 DROP FUNCTION sampled;
 DROP TABLE events;

@@ -25,17 +25,13 @@ CREATE FUNCTION cknn_row_features(layout jsonb, as_real boolean, VARIADIC fields
     RETURNS float8[]
     AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE PARALLEL SAFE;
 
--- These are the settings that change how a value prints, at their defaults.
-CREATE FUNCTION cknn_row_id(id record) RETURNS cstring
-    AS 'record_out' LANGUAGE internal STABLE STRICT PARALLEL SAFE
-    SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres'
-    SET extra_float_digits = 1 SET bytea_output = 'hex' SET lc_monetary = 'C'
-    SET search_path = pg_catalog SET quote_all_identifiers = off;
+CREATE FUNCTION cknn_row_hash(seed bigint, types bigint, VARIADIC id "any") RETURNS bigint
+    AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE PARALLEL SAFE COST 3;
 
 COMMENT ON FUNCTION cknn_row_features(jsonb, boolean, "any")
     IS 'internal: features of a row, with their names and its id for errors';
-COMMENT ON FUNCTION cknn_row_id(record)
-    IS 'internal: id of a row, printed alike under any settings';
+COMMENT ON FUNCTION cknn_row_hash(bigint, bigint, "any")
+    IS 'internal: hash of the id of a row, the same under any settings';
 
 
 -- A model's distance
@@ -139,27 +135,36 @@ COMMENT ON FUNCTION cknn_predict_batch(regclass, regclass, float8, text, text, t
     IS 'cknn_predict for each row of a table';
 
 
--- Searching on Citus's workers
+-- Searching and summarizing on shards
 
 CREATE FUNCTION cknn_offer_row(request bytea, vector cvector, VARIADIC fields "any")
     RETURNS boolean
     AS 'MODULE_PATHNAME' LANGUAGE C STABLE PARALLEL SAFE;
-CREATE FUNCTION cknn_search_offered_step(bytea, boolean) RETURNS bytea
+-- It reads doubtful values in subtransactions, which parallel workers cannot start.
+CREATE FUNCTION cknn_offer_value(
+    kind integer, name jsonb, dims integer, allows_gaps boolean, is_category boolean,
+    is_regression boolean, seed bigint, VARIADIC fields "any")
+    RETURNS boolean
+    AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE PARALLEL UNSAFE;
+CREATE FUNCTION cknn_collect_step(bytea, boolean) RETURNS bytea
     AS 'MODULE_PATHNAME' LANGUAGE C STABLE PARALLEL SAFE COST 10000;
 
-CREATE AGGREGATE cknn_search_offered(boolean) (
+CREATE AGGREGATE cknn_collect(boolean) (
     STYPE = bytea,
-    SFUNC = cknn_search_offered_step,
+    SFUNC = cknn_collect_step,
     COMBINEFUNC = pg_catalog.byteacat,
     PARALLEL = SAFE
 );
 
 COMMENT ON FUNCTION cknn_offer_row(bytea, cvector, "any")
-    IS 'internal: passes a row to cknn_search_offered';
-COMMENT ON FUNCTION cknn_search_offered_step(bytea, boolean)
-    IS 'transition function of cknn_search_offered';
-COMMENT ON AGGREGATE cknn_search_offered(boolean)
-    IS 'internal: cknn_search, in a form that Citus can distribute';
+    IS 'internal: passes a row to cknn_collect, to be searched';
+COMMENT ON FUNCTION cknn_offer_value(
+    integer, jsonb, integer, boolean, boolean, boolean, bigint, "any")
+    IS 'internal: passes a value to cknn_collect, to be summarized';
+COMMENT ON FUNCTION cknn_collect_step(bytea, boolean)
+    IS 'transition function of cknn_collect';
+COMMENT ON AGGREGATE cknn_collect(boolean)
+    IS 'internal: searches or summarizes rows, in a form that Citus can distribute';
 
 
 -- Listing models

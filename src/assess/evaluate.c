@@ -10,6 +10,7 @@
 #include "assess/evaluate.h"
 #include "assess/pitfalls.h"
 #include "model/rows.h"
+#include "statement/grouping.h"
 
 typedef struct Evaluation
 {
@@ -51,19 +52,11 @@ cknn_evaluation_run(CknnPredictor *predictor, CknnQueries test, int k, int detai
 	return run(predictor, test, k, details, NULL);
 }
 
-static bool
-receive_count(TupleTableSlot *slot, void *count)
-{
-	*(int64 *) count = DatumGetInt64(slot->tts_values[0]);
-	return true;
-}
-
 int64
 cknn_count_skipped(const CknnModel *model, const CknnQueries *test)
 {
 	CknnStatement statement;
 	const char *is_tested_sql;
-	int64 count = 0;
 
 	if (OidIsValid(test->relid))
 	{
@@ -76,17 +69,17 @@ cknn_count_skipped(const CknnModel *model, const CknnQueries *test)
 		cknn_rows_begin(&statement, model);
 		is_tested_sql = cknn_model_condition_sql(model, false);
 	}
-	appendStringInfo(&statement.sql,
-					 "SELECT pg_catalog.count(*) WHERE (%s) IS NOT TRUE",
-					 is_tested_sql);
+
+	/* postgres_fdw would not send IS NOT TRUE to a shard. */
+	cknn_statement_select(&statement, "true",
+						  psprintf("(%s) IS DISTINCT FROM true", is_tested_sql));
 	if (statement.filter != NULL)
 		appendStringInfoString(&statement.sql, " AND " CKNN_FILTER_SQL);
 
 	/* The line break ends a trailing comment. */
 	if (test->filter != NULL)
 		appendStringInfo(&statement.sql, " AND (%s\n)", test->filter);
-	cknn_statement_run(&statement, receive_count, &count);
-	return count;
+	return cknn_statement_count(&statement);
 }
 
 static double

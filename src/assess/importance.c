@@ -20,6 +20,7 @@
 #include "field/field.h"
 #include "model/fit.h"
 #include "model/rows.h"
+#include "model/sampling.h"
 #include "search/query.h"
 #include "server/guc.h"
 
@@ -206,7 +207,7 @@ static void
 read_sample(Tally *tally)
 {
 	const CknnModel *model = tally->model;
-	const char *hash_sql = cknn_rows_hash_sql(model, 0);
+	const char *hash_sql = cknn_sampling_hash_sql(model, 0);
 	const char *scope_sql = model->scope != NULL ? cknn_column_sql(model->scope) : "0";
 	int64 last_hash = 0;
 	CknnStatement statement;
@@ -214,7 +215,7 @@ read_sample(Tally *tally)
 	cknn_rows_begin(&statement, model);
 	cknn_rows_select(&statement, model, hash_sql);
 	require_scope(&statement, model);
-	cknn_rows_sample(&statement, model, 0, MAX_ROWS);
+	cknn_sampling_pick(&statement, model, 0, MAX_ROWS);
 	cknn_statement_run(&statement, keep_hash, &last_hash);
 
 	cknn_rows_begin(&statement, model);

@@ -7,43 +7,57 @@
 #include "assess/sample.h"
 #include "model/options.h"
 #include "model/rows.h"
+#include "statement/grouping.h"
+
+typedef struct Counts
+{
+	int64 nrows;
+	int64 nvalues; /* distinct, and not NULL */
+} Counts;
 
 static bool
-receive_counts(TupleTableSlot *slot, void *arg)
+count_value(TupleTableSlot *slot, void *arg)
 {
-	CknnSample *sample = arg;
+	Counts *counts = arg;
 
-	sample->nrows = DatumGetInt64(slot->tts_values[0]);
-	sample->nscopes = Max(DatumGetInt64(slot->tts_values[1]), 1);
-	sample->nclasses = DatumGetInt64(slot->tts_values[2]);
+	counts->nvalues += !slot->tts_isnull[0];
+	counts->nrows += DatumGetInt64(slot->tts_values[1]);
 	return true;
 }
 
-/* SQL that counts the distinct values of a column, or gives 0 if column is NULL */
-static const char *
-count_distinct_sql(const CknnColumn *column)
+/* The column may be NULL. */
+static Counts
+count_values(const CknnModel *model, const CknnColumn *column)
 {
-	return psprintf("pg_catalog.count(%s)",
-					column == NULL ? "NULL"
-								   : psprintf("DISTINCT %s", cknn_column_sql(column)));
+	CknnStatement statement;
+	Counts counts = {0};
+
+	cknn_rows_begin(&statement, model);
+	cknn_rows_select(&statement, model,
+					 column != NULL ? cknn_column_sql(column) : "true");
+	if (column == NULL)
+		return (Counts){cknn_statement_count(&statement)};
+	cknn_statement_count_each(&statement);
+	cknn_statement_run(&statement, count_value, &counts);
+	return counts;
 }
 
 CknnSample
 cknn_sample_begin(const CknnModel *model, int max_rows, int64 seed)
 {
 	CknnSample sample = {model, {.with_targets = true, .seed = seed}};
-	CknnStatement statement;
+	Counts labels;
 
 	if (max_rows < 2)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("sample must be at least 2, not %d", max_rows));
-	cknn_rows_begin(&statement, model);
-	cknn_rows_select(
-		&statement, model,
-		psprintf("pg_catalog.count(*), %s, %s", count_distinct_sql(model->scope),
-				 count_distinct_sql(
-					 model->task == CKNN_TASK_CLASSIFICATION ? model->target : NULL)));
-	cknn_statement_run(&statement, receive_counts, &sample);
+	labels = count_values(model, model->task == CKNN_TASK_CLASSIFICATION ? model->target
+																		 : NULL);
+	sample.nrows = labels.nrows;
+	sample.nclasses = labels.nvalues;
+	sample.nscopes =
+		model->scope != NULL ? count_values(model, model->scope).nvalues : 0;
+	sample.nscopes = Max(sample.nscopes, 1);
 	if (sample.nrows < 2)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("model \"%s\" has fewer than 2 training rows", model->name),

@@ -20,8 +20,10 @@ typedef struct CknnClusters
 	float *centers;
 } CknnClusters;
 
-/* A cluster is bounded by its bisectors with this many centers, those nearest the
- * query. */
+/*
+ * A cluster is bounded by its bisectors with this many centers, those nearest the
+ * query.
+ */
 #define CKNN_BISECTORS 8
 
 /* Those centers, the nearest first */

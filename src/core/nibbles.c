@@ -333,8 +333,10 @@ cknn_nibbles_put(const CknnNibbleFrame *frame, const CknnNibbles *head,
 			   CKNN_CODE_RUN);
 }
 
-/* The residual's own offset is the one numbered row, and is within error of the
- * place's. */
+/*
+ * The residual's own offset is the one numbered row, and is within error of the
+ * place's.
+ */
 static bool
 head_agrees(CknnNibbler *nibbler, const CknnNibbleBlock *block, int row, double error)
 {

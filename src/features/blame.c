@@ -56,21 +56,29 @@ cknn_blame_run(CknnBlame *blame, void (*action)(void *arg))
 }
 
 char *
-cknn_blame_describe_arguments(FunctionCallInfo fcinfo, int first_argno)
+cknn_blame_describe(const List *columns, const NullableDatum *fields)
 {
-	const Node *call = fcinfo->flinfo->fn_expr;
 	Datum values[FUNC_MAX_ARGS];
 	bool nulls[FUNC_MAX_ARGS];
 	CknnKey key;
 
-	if (call == NULL || !IsA(call, FuncExpr) || first_argno >= PG_NARGS())
-		return "unknown";
-	cknn_key_init(&key, cknn_expression_columns(list_copy_tail(
-							((const FuncExpr *) call)->args, first_argno)));
+	cknn_key_init(&key, columns);
 	for (int i = 0; i < key.nfields; i++)
 	{
-		values[i] = PG_GETARG_DATUM(first_argno + i);
-		nulls[i] = PG_ARGISNULL(first_argno + i);
+		values[i] = fields[i].value;
+		nulls[i] = fields[i].isnull;
 	}
 	return cknn_key_describe(&key, values, nulls);
+}
+
+char *
+cknn_blame_describe_arguments(FunctionCallInfo fcinfo, int first_argno)
+{
+	const Node *call = fcinfo->flinfo->fn_expr;
+
+	if (call == NULL || !IsA(call, FuncExpr) || first_argno >= PG_NARGS())
+		return "unknown";
+	return cknn_blame_describe(cknn_expression_columns(list_copy_tail(
+								   ((const FuncExpr *) call)->args, first_argno)),
+							   fcinfo->args + first_argno);
 }

@@ -8,6 +8,7 @@
 #define CKNN_BLAME_H
 
 #include "fmgr.h"
+#include "nodes/pg_list.h"
 
 typedef struct CknnBlame
 {
@@ -20,6 +21,9 @@ typedef struct CknnBlame
 
 /* Calls action(blame->arg), and starts any error in the data with its place. */
 extern void cknn_blame_run(CknnBlame *blame, void (*action)(void *arg));
+
+/* An id, from its fields and the list of their CknnColumns */
+extern char *cknn_blame_describe(const List *columns, const NullableDatum *fields);
 
 /* The id that a function's arguments hold, from first_argno on */
 extern char *cknn_blame_describe_arguments(FunctionCallInfo fcinfo, int first_argno);

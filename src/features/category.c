@@ -184,12 +184,19 @@ cknn_categories_encode(const CknnCategories *categories, NullableDatum value)
 	return features;
 }
 
+static bool
+is_plain_text(Oid type)
+{
+	return type == TEXTOID || type == VARCHAROID;
+}
+
 /* The description is nearly always constant, and is then prepared only once. */
 static const CknnCategories *
 get_categories(FunctionCallInfo fcinfo)
 {
 	CknnCategories *last = fcinfo->flinfo->fn_extra;
 	Oid type;
+	Oid listed_type;
 	Node *call = fcinfo->flinfo->fn_expr;
 	bool is_constant = true;
 	MemoryContext caller;
@@ -197,12 +204,13 @@ get_categories(FunctionCallInfo fcinfo)
 	if (last != NULL)
 		return last;
 	type = getBaseType(cknn_argument_type(fcinfo, ARG_VALUE));
-	if (type != ARR_ELEMTYPE(PG_GETARG_ARRAYTYPE_P(ARG_LISTED)))
-		ereport(
-			ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
-			errmsg("value has type %s, but the categories have type %s",
-				   format_type_be(type),
-				   format_type_be(ARR_ELEMTYPE(PG_GETARG_ARRAYTYPE_P(ARG_LISTED)))));
+	listed_type = ARR_ELEMTYPE(PG_GETARG_ARRAYTYPE_P(ARG_LISTED));
+
+	/* A shard may have one of these where its foreign table declares the other. */
+	if (type != listed_type && !(is_plain_text(type) && is_plain_text(listed_type)))
+		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+				errmsg("value has type %s, but the categories have type %s",
+					   format_type_be(type), format_type_be(listed_type)));
 	for (int i = ARG_LISTED; i < PG_NARGS(); i++)
 		is_constant &= IsA(call, FuncExpr) &&
 					   IsA(list_nth(castNode(FuncExpr, call)->args, i), Const);

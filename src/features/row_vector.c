@@ -195,14 +195,14 @@ cknn_row_vector(PG_FUNCTION_ARGS)
 	row.id_argno = read_transform(fcinfo, &row.transform);
 	cknn_blame_run(&(CknnBlame){describe_row, &row}, transform_row);
 	if (row.vector == NULL)
-		cknn_reject_length(describe_row(&row), row.ndims, &row.transform);
+		cknn_reject_length(describe_row(&row), row.ndims, row.transform.input_dims);
 	PG_RETURN_POINTER(row.vector);
 }
 
 void
-cknn_reject_length(const char *id, int ndims, const CknnTransform *transform)
+cknn_reject_length(const char *id, int ndims, int expected)
 {
 	ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
 			errmsg("row with id %s has %d dimensions, but the model expects %d", id,
-				   ndims, transform->input_dims));
+				   ndims, expected));
 }

@@ -17,8 +17,7 @@ extern char *cknn_row_vector_sql(CknnStatement *statement,
 extern char *cknn_row_features_sql(const List *features, bool as_real,
 								   const char *id_sql);
 
-extern void cknn_reject_length(const char *id, int ndims,
-							   const CknnTransform *transform);
+extern void cknn_reject_length(const char *id, int ndims, int expected);
 
 /* About how long it takes to fetch a vector that is too long to be in its row */
 extern double cknn_detoast_ns(int ndims);

@@ -136,12 +136,16 @@ extern void cknn_page_disown(Page page);
 extern Buffer cknn_page_lock(CknnPages *pages, BlockNumber block, int mode,
 							 CknnPageKind kind);
 
-/* Says that some of a page's contents will be read soon.  The buffer need not be
- * pinned. */
+/*
+ * Says that some of a page's contents will be read soon.  The buffer need not be
+ * pinned.
+ */
 extern void cknn_page_prefetch(Buffer buffer, Size offset, Size nbytes);
 
-/* Like cknn_page_lock(), to share, for a page that may still be in the buffer where it
- * last was */
+/*
+ * Like cknn_page_lock(), to share, for a page that may still be in the buffer where it
+ * last was
+ */
 extern Buffer cknn_page_lock_again(CknnPages *pages, BlockNumber block, Buffer *recent,
 								   CknnPageKind kind);
 

@@ -13,8 +13,10 @@
 #include "features/row_vector.h"
 #include "model/fit.h"
 #include "model/rows.h"
+#include "model/sampling.h"
 #include "server/catalog.h"
 #include "server/guc.h"
+#include "statement/grouping.h"
 
 /* PCA's sample.  These are no settings, so that memory cannot change a matrix. */
 #define PCA_ROWS 10000
@@ -72,10 +74,9 @@ cknn_fit_classes(CknnModel *model)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("cannot balance labels of type %s", format_type_be(type)));
 	cknn_rows_begin(&statement, model);
-	cknn_rows_select(
-		&statement, model,
-		psprintf("%s, pg_catalog.count(*)", quote_identifier(model->target->name)));
-	appendStringInfoString(&statement.sql, " GROUP BY 1 ORDER BY 1");
+	cknn_rows_select(&statement, model, cknn_column_sql(model->target));
+	cknn_statement_count_each(&statement);
+	appendStringInfoString(&statement.sql, " ORDER BY 1");
 	cknn_statement_run(&statement, add_class, &classes);
 
 	if (classes.sizes->nelems > 0)
@@ -142,7 +143,7 @@ cknn_fit_projection(const CknnModel *model, int output_dims, int64 seed)
 	cknn_rows_select(&statement, model,
 					 cknn_row_vector_sql(&statement, &transform, model->features,
 										 cknn_rows_id_sql(model)));
-	cknn_rows_sample(&statement, model, seed, capacity);
+	cknn_sampling_pick(&statement, model, seed, capacity);
 	statement.is_serial = model->id == NIL;
 	cknn_statement_run(&statement, add_to_sample, &sample);
 

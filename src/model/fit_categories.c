@@ -18,6 +18,7 @@
 #include "model/fit.h"
 #include "model/rows.h"
 #include "model/source.h"
+#include "statement/grouping.h"
 
 #define MIN_LISTED_ROWS 5
 
@@ -62,11 +63,11 @@ count_values(const CknnModel *model, Tally *tally)
 	CknnStatement statement;
 
 	cknn_rows_begin(&statement, model);
-	cknn_rows_select_labelled(&statement, model,
-							  psprintf("%s, pg_catalog.count(*)", column));
-	appendStringInfo(&statement.sql,
-					 " AND %s IS NOT NULL GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT %d",
-					 column, CKNN_MAX_LISTED + MAX_SEPARATED + 1);
+	cknn_rows_select_labelled(&statement, model, column);
+	appendStringInfo(&statement.sql, " AND %s IS NOT NULL", column);
+	cknn_statement_count_each(&statement);
+	appendStringInfo(&statement.sql, " ORDER BY 2 DESC, 1 LIMIT %d",
+					 CKNN_MAX_LISTED + MAX_SEPARATED + 1);
 	cknn_statement_run(&statement, add_value, tally);
 }
 

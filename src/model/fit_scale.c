@@ -14,6 +14,7 @@
 #include "model/fit.h"
 #include "model/rows.h"
 #include "model/source.h"
+#include "model/summary.h"
 
 /* Rows that are read to learn how long the vectors are */
 #define DIMS_SAMPLE 100
@@ -25,90 +26,61 @@
 #define RESIDUE_BITS 10
 #define MAX_EXACT_INTEGER 0x1p53
 
-typedef struct FeatureScan FeatureScan;
-struct FeatureScan
-{
-	/* Returns false to stop. */
-	bool (*receive)(FeatureScan *scan, CknnDoubles features);
-	int64 nrows; /* counting this one */
-
-	/* private */
-	MemoryContext context;
-	const CknnTransform *transform;
-	CknnReader *reader;
-	TupleTableSlot *slot;
-	CknnDoubles features;
-};
-
 typedef struct Lengths
 {
-	FeatureScan scan;
+	int nrows;
 	int of_row[DIMS_SAMPLE];
+	TupleTableSlot *slot; /* the features, and the id as text */
 } Lengths;
 
-typedef struct Moments
+/* In float8, which cknn_row_vector() would narrow */
+static char *
+features_sql(const CknnModel *model)
 {
-	FeatureScan scan;
-	CknnDoubles mean;
-	CknnDoubles sum_sq; /* of deviations from it */
-	double *least;
-	double *most;
-} Moments;
+	return cknn_row_features_sql(model->features, false, cknn_rows_id_sql(model));
+}
 
 static void
-read_features(void *arg)
+read_length(void *arg)
 {
-	FeatureScan *scan = arg;
-	CknnDoubles features = cknn_read_doubles(scan->reader, scan->slot->tts_values[0]);
+	Lengths *lengths = arg;
+	Oid type = TupleDescAttr(lengths->slot->tts_tupleDescriptor, 0)->atttypid;
+	CknnDoubles features = cknn_read_doubles(
+		cknn_reader_create(type, CurrentMemoryContext), lengths->slot->tts_values[0]);
 
 	cknn_check_doubles(features, false);
-	scan->features = features;
+	lengths->of_row[lengths->nrows++] = features.ndims;
 }
 
 static char *
 describe_row(void *arg)
 {
-	const TupleTableSlot *slot = ((FeatureScan *) arg)->slot;
+	const TupleTableSlot *slot = ((Lengths *) arg)->slot;
 
 	return slot->tts_isnull[1] ? "NULL" : TextDatumGetCString(slot->tts_values[1]);
 }
 
-/* The slot holds the features, and the id as text. */
 static bool
 receive_features(TupleTableSlot *slot, void *arg)
 {
-	FeatureScan *scan = arg;
-
-	if (slot->tts_isnull[0])
-		return true;
-	if (scan->reader == NULL)
-		scan->reader = cknn_reader_create(
-			TupleDescAttr(slot->tts_tupleDescriptor, 0)->atttypid, scan->context);
-	scan->slot = slot;
-	cknn_blame_run(&(CknnBlame){describe_row, scan}, read_features);
-	if (scan->transform->input_dims != 0 &&
-		scan->features.ndims != scan->transform->input_dims)
-		cknn_reject_length(describe_row(scan), scan->features.ndims, scan->transform);
-	scan->nrows++;
-	return scan->receive(scan, scan->features);
+	((Lengths *) arg)->slot = slot;
+	if (!slot->tts_isnull[0])
+		cknn_blame_run(&(CknnBlame){describe_row, arg}, read_length);
+	return true;
 }
 
-/* Passes the features on in float8, which cknn_row_vector() would narrow. */
 static void
-scan_features(FeatureScan *scan, const CknnModel *model)
+read_lengths(Lengths *lengths, const CknnModel *model)
 {
 	CknnStatement statement;
 
 	cknn_rows_begin(&statement, model);
 	statement.is_serial = true;
-	cknn_rows_select(
-		&statement, model,
-		psprintf("%s, (%s)::pg_catalog.text",
-				 cknn_row_features_sql(model->features, false, cknn_rows_id_sql(model)),
-				 cknn_rows_id_sql(model)));
-	scan->transform = &model->transform;
-	scan->context = CurrentMemoryContext;
-	cknn_statement_run(&statement, receive_features, scan);
+	cknn_rows_select(&statement, model,
+					 psprintf("%s, (%s)::pg_catalog.text", features_sql(model),
+							  cknn_rows_id_sql(model)));
+	appendStringInfo(&statement.sql, " LIMIT %d", DIMS_SAMPLE);
+	cknn_statement_run(&statement, receive_features, lengths);
 }
 
 /*
@@ -142,29 +114,22 @@ declared_dims(const CknnModel *model, bool trust_any_type)
 	return is_known ? (int) total : 0;
 }
 
-static bool
-note_length(FeatureScan *scan, CknnDoubles features)
-{
-	((Lengths *) scan)->of_row[scan->nrows - 1] = features.ndims;
-	return scan->nrows < DIMS_SAMPLE;
-}
-
 int
 cknn_fit_input_dims(const CknnModel *model)
 {
-	Lengths lengths = {{note_length}};
+	Lengths lengths = {0};
 	int commonest = declared_dims(model, false);
 	int most = 0;
 
 	if (commonest != 0)
 		return commonest;
 	if (cknn_source_is_readable(model))
-		scan_features(&lengths.scan, model);
-	for (int i = 0; i < lengths.scan.nrows; i++)
+		read_lengths(&lengths, model);
+	for (int i = 0; i < lengths.nrows; i++)
 	{
 		int count = 0;
 
-		for (int j = i; j < lengths.scan.nrows; j++)
+		for (int j = i; j < lengths.nrows; j++)
 			count += lengths.of_row[j] == lengths.of_row[i];
 		if (count > most)
 		{
@@ -173,27 +138,6 @@ cknn_fit_input_dims(const CknnModel *model)
 		}
 	}
 	return commonest != 0 ? commonest : declared_dims(model, true);
-}
-
-/* Welford's method, which leaves a constant feature a deviation of exactly 0 */
-static bool
-add_to_moments(FeatureScan *scan, CknnDoubles features)
-{
-	Moments *moments = (Moments *) scan;
-	double *mean = moments->mean.values;
-
-	for (int i = 0; i < features.ndims; i++)
-	{
-		double step = features.values[i] - mean[i];
-
-		mean[i] += step / (double) scan->nrows;
-		moments->sum_sq.values[i] += step * (features.values[i] - mean[i]);
-		if (scan->nrows == 1 || features.values[i] < moments->least[i])
-			moments->least[i] = features.values[i];
-		if (scan->nrows == 1 || features.values[i] > moments->most[i])
-			moments->most[i] = features.values[i];
-	}
-	return true;
 }
 
 /*
@@ -257,30 +201,30 @@ void
 cknn_fit_scale(CknnModel *model)
 {
 	int ndims = model->transform.input_dims;
-	Moments moments = {{add_to_moments},
-					   {ndims, palloc0(sizeof(double) * ndims)},
-					   {ndims, palloc0(sizeof(double) * ndims)},
-					   palloc(sizeof(double) * ndims),
-					   palloc(sizeof(double) * ndims)};
+	CknnSubject subject = {CKNN_SUMMARY_MOMENTS, features_sql(model), .ndims = ndims};
+	CknnDoubles shift = {ndims, palloc(sizeof(double) * ndims)};
 	CknnDoubles factor = {ndims, palloc(sizeof(double) * ndims)};
+	const CknnSpread *spreads;
 
-	scan_features(&moments.scan, model);
-	if (moments.scan.nrows == 0)
+	cknn_summarize(model, list_make1(&subject));
+	spreads = subject.summary;
+	if (ndims == 0 || spreads[0].count == 0)
 		cknn_fit_reject_empty("a standard scale");
 	for (int i = 0; i < ndims; i++)
 	{
-		double deviation = sqrt(moments.sum_sq.values[i] / (double) moments.scan.nrows);
+		double deviation = sqrt(spreads[i].sum_sq / (double) spreads[i].count);
 
 		if (!isfinite(deviation))
 			ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
 					errmsg("the variance of feature %d is out of range", i + 1));
+		shift.values[i] = spreads[i].mean;
 		factor.values[i] =
-			deviation > 0 && !is_constant(moments.least[i], moments.most[i])
+			deviation > 0 && !is_constant(spreads[i].least, spreads[i].most)
 				? 1 / deviation
 				: 0;
 	}
-	leave_categories(model, moments.mean, factor);
-	cknn_transform_set_scale(&model->transform, moments.mean, factor);
+	leave_categories(model, shift, factor);
+	cknn_transform_set_scale(&model->transform, shift, factor);
 }
 
 void

@@ -11,8 +11,11 @@
 #include "utils/lsyscache.h"
 
 #include "features/category.h"
+#include "field/hash.h"
 #include "model/lots.h"
 #include "model/rows.h"
+#include "model/sampling.h"
+#include "statement/grouping.h"
 
 /* Such as 1.0 and 1.00, or words in a collation that ignores case */
 static bool
@@ -36,7 +39,7 @@ group_hash_sql(const CknnColumn *groups, int64 seed)
 
 	if (!has_several_spellings(type, groups->collation) ||
 		!cknn_type_can_be_category(type))
-		return cknn_rows_column_hash_sql(groups, seed);
+		return cknn_column_hash_sql(groups, seed);
 	return psprintf(
 		"pg_catalog.hash_array_extended(ARRAY[%s], '%lld'::pg_catalog.int8)",
 		cknn_column_sql(groups), (long long) seed);
@@ -46,7 +49,7 @@ group_hash_sql(const CknnColumn *groups, int64 seed)
 static char *
 lot_sql(const CknnModel *model)
 {
-	char *hash = cknn_rows_hash_sql(model, model->holdout.seed);
+	char *hash = cknn_sampling_hash_sql(model, model->holdout.seed);
 
 	if (model->groups != NULL)
 		hash = psprintf("CASE WHEN %s IS NULL THEN %s ELSE %s END",
@@ -71,9 +74,8 @@ cknn_lots_count(const CknnModel *model)
 	CknnStatement statement;
 
 	cknn_rows_begin(&statement, model);
-	cknn_rows_select(&statement, model,
-					 psprintf("%s, pg_catalog.count(*)", lot_sql(model)));
-	appendStringInfoString(&statement.sql, " GROUP BY 1");
+	cknn_rows_select(&statement, model, lot_sql(model));
+	cknn_statement_count_each(&statement);
 	cknn_statement_run(&statement, receive_count, lots);
 	return lots;
 }

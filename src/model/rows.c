@@ -102,9 +102,9 @@ void
 cknn_rows_select(CknnStatement *statement, const CknnModel *model,
 				 const char *columns_sql)
 {
-	Assert(statement->relid == model->source && statement->sql.len == 0);
-	appendStringInfo(&statement->sql, "SELECT %s WHERE %s", columns_sql,
-					 cknn_model_condition_sql(model, statement->is_sharded));
+	Assert(statement->relid == model->source);
+	cknn_statement_select(statement, columns_sql,
+						  cknn_model_condition_sql(model, statement->is_sharded));
 	if (model->filter != NULL)
 		appendStringInfoString(&statement->sql, " AND " CKNN_FILTER_SQL);
 	if (model->part_sql != NULL)
@@ -126,58 +126,6 @@ cknn_rows_id_sql(const CknnModel *model)
 {
 	return model->id != NIL ? cknn_columns_sql(model->id)
 							: "pg_catalog.row_number() OVER ()";
-}
-
-static bool
-prints_alike(const List *columns)
-{
-	static const Oid types[] = {INT2OID,	INT4OID,   INT8OID, NUMERICOID, TEXTOID,
-								VARCHAROID, BPCHAROID, UUIDOID, TIDOID};
-	ListCell *cell;
-	int nalike = 0;
-
-	foreach(cell, columns)
-		for (int i = 0; i < (int) lengthof(types); i++)
-			nalike += getBaseType(((CknnColumn *) lfirst(cell))->type) == types[i];
-	return nalike == list_length(columns);
-}
-
-/*
- * It hashes the id's text, which unlike its bytes is the same after a dump.
- * cknn_row_id() keeps TimeZone and the like out of that, but is slow, so the usual ids
- * go without.
- */
-char *
-cknn_hash_sql(const List *columns, const char *columns_sql, int64 seed)
-{
-	char *id_sql = psprintf("ROW(%s)", columns_sql);
-
-	if (!prints_alike(columns) && cknn_has_function("cknn_row_id"))
-		id_sql = psprintf("%s(%s)", cknn_qualify("cknn_row_id"), id_sql);
-	return psprintf(
-		"pg_catalog.hashtextextended(%s::pg_catalog.text COLLATE pg_catalog.\"C\", '%lld'::pg_catalog.int8)",
-		id_sql, (long long) seed);
-}
-
-char *
-cknn_rows_hash_sql(const CknnModel *model, int64 seed)
-{
-	return cknn_hash_sql(model->id, cknn_rows_id_sql(model), seed);
-}
-
-char *
-cknn_rows_column_hash_sql(const CknnColumn *column, int64 seed)
-{
-	return cknn_hash_sql(list_make1(unconstify(CknnColumn *, column)),
-						 cknn_column_sql(column), seed);
-}
-
-void
-cknn_rows_sample(CknnStatement *statement, const CknnModel *model, int64 seed,
-				 int nrows)
-{
-	appendStringInfo(&statement->sql, " ORDER BY %s LIMIT %d",
-					 cknn_rows_hash_sql(model, seed), nrows);
 }
 
 List *

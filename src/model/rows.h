@@ -21,15 +21,6 @@ extern void cknn_rows_select(CknnStatement *statement, const CknnModel *model,
 extern void cknn_rows_select_labelled(CknnStatement *statement, const CknnModel *model,
 									  const char *columns_sql);
 
-/* Appends the clauses that pick rows by a hash of their ids. */
-extern void cknn_rows_sample(CknnStatement *statement, const CknnModel *model,
-							 int64 seed, int nrows);
-extern char *cknn_rows_hash_sql(const CknnModel *model, int64 seed);
-
-/* The same hash, of another column, or of a list of CknnColumn */
-extern char *cknn_rows_column_hash_sql(const CknnColumn *column, int64 seed);
-extern char *cknn_hash_sql(const List *columns, const char *columns_sql, int64 seed);
-
 /*
  * What a training row must meet besides the filter: a target that is not NULL, and for
  * regression is finite; a weight, if rows have them; and no feature that is NULL or

@@ -11,9 +11,15 @@
 #include "utils/rel.h"
 
 #include "model/rows.h"
+#include "model/sampling.h"
 #include "model/source.h"
 #include "server/citus.h"
+#include "statement/grouping.h"
+#include "statement/layout.h"
 #include "statement/shards.h"
+
+/* Ids are compared between shards for this many rows. */
+#define ID_SAMPLE 10000
 
 void
 cknn_source_set(CknnModel *model, Oid relid)
@@ -104,10 +110,34 @@ reject_id(TupleTableSlot *slot, void *id_sql)
 					  TextDatumGetCString(slot->tts_values[0])));
 }
 
+static void
+select_ids(CknnStatement *statement, const CknnModel *model)
+{
+	cknn_rows_begin(statement, model);
+	cknn_rows_select(statement, model,
+					 psprintf("ROW(%s)::pg_catalog.text", cknn_columns_sql(model->id)));
+}
+
+/* The statement has its GROUP BY. */
+static void
+reject_bad_ids(CknnStatement *statement, char *id_sql)
+{
+	appendStringInfo(&statement->sql,
+					 " HAVING pg_catalog.count(*) OPERATOR(pg_catalog.>) 1 "
+					 "OR pg_catalog.num_nulls(%s) OPERATOR(pg_catalog.>) 0 LIMIT 1",
+					 id_sql);
+	cknn_statement_run(statement, reject_id, id_sql);
+}
+
+/*
+ * Shards check all rows that have the same shard key.  Comparing the others would mean
+ * fetching every id, so a sample is compared.  Its hash picks the same ids everywhere.
+ */
 void
 cknn_source_check_id(const CknnModel *model)
 {
 	char *id = cknn_columns_sql(model->id);
+	const CknnColumn *shard_key = cknn_citus_distribution_column(model->source);
 	CknnStatement statement;
 
 	/* A primary key does not extend to the tables that inherit from its own. */
@@ -117,13 +147,21 @@ cknn_source_check_id(const CknnModel *model)
 		  cknn_citus_nshards(model->source) > 0 ||
 		  get_rel_relkind(model->source) == RELKIND_PARTITIONED_TABLE)))
 		return;
-	cknn_rows_begin(&statement, model);
-	cknn_rows_select(&statement, model, psprintf("ROW(%s)::pg_catalog.text", id));
-	appendStringInfo(&statement.sql,
-					 " GROUP BY %s HAVING pg_catalog.count(*) OPERATOR(pg_catalog.>) 1 "
-					 "OR pg_catalog.num_nulls(%s) OPERATOR(pg_catalog.>) 0 LIMIT 1",
-					 id, id);
-	cknn_statement_run(&statement, reject_id, id);
+	select_ids(&statement, model);
+	if (cknn_statement_group(&statement,
+							 shard_key == NULL
+								 ? id
+								 : psprintf("%s, %s", id, cknn_column_sql(shard_key))))
+		shard_key = model->shard;
+	reject_bad_ids(&statement, id);
+	if (shard_key == NULL || cknn_columns_include(model->id, shard_key))
+		return;
+
+	select_ids(&statement, model);
+	if (!cknn_layout(model->source).lacks_extension)
+		cknn_sampling_thin(&statement, model, 0, ID_SAMPLE);
+	appendStringInfo(&statement.sql, " GROUP BY %s", id);
+	reject_bad_ids(&statement, id);
 }
 
 static bool

@@ -87,18 +87,14 @@ judge_role(const CknnModel *model, const CknnColumn *column)
 }
 
 static void
-create_reader(void *arg)
+create_reader(void *type)
 {
-	CknnProfile *profile = arg;
-
-	profile->reader = cknn_reader_create(profile->column->type, CurrentMemoryContext);
+	cknn_reader_create(*(Oid *) type, CurrentMemoryContext);
 }
 
-/* Gives the profile its reader, if it needs one. */
 static const char *
-judge_definition(const CknnModel *model, CknnProfile *profile)
+judge_definition(const CknnModel *model, const CknnColumn *column)
 {
-	const CknnColumn *column = profile->column;
 	Oid type = getBaseType(column->type);
 
 	if (pg_class_aclcheck(model->source, GetUserId(), ACL_SELECT) != ACLCHECK_OK &&
@@ -109,7 +105,7 @@ judge_definition(const CknnModel *model, CknnProfile *profile)
 		return "an id, of type uuid";
 	if (cknn_model_declares_category(model, column)
 			? cknn_type_can_be_category(type)
-			: cknn_peek(create_reader, profile) == NULL)
+			: cknn_peek(create_reader, &type) == NULL)
 		return NULL;
 	return psprintf("type %s cannot be a feature%s", format_type_be(column->type),
 					cknn_type_can_be_category(type)
@@ -154,24 +150,31 @@ is_from_sequence(Relation source, AttrNumber attnum)
 		   calls_nextval(build_column_default(source, attnum), NULL);
 }
 
-static double
-distinct_share(CknnProfile *profile)
+static int64
+count_rows(const CknnProfile *profile)
 {
-	return estimateHyperLogLog(&profile->distinct) / (double) profile->nvalues;
+	return profile->nnull + profile->nblank + profile->nvalues;
+}
+
+static double
+distinct_share(const CknnProfile *profile)
+{
+	return cknn_profile_ndistinct(profile) / (double) profile->nvalues;
 }
 
 /* A time or a float is a measurement, even if its values are whole. */
 static const char *
-judge_integers(Relation source, CknnProfile *profile)
+judge_integers(Relation source, const CknnColumn *column, const CknnProfile *profile)
 {
-	Oid type = getBaseType(profile->column->type);
+	Oid type = getBaseType(column->type);
 
 	if (!(cknn_type_is_numeric(type) || cknn_type_is_text(type)) || type == FLOAT4OID ||
-		type == FLOAT8OID || profile->has_fraction || distinct_share(profile) < ALL)
+		type == FLOAT8OID || profile->nwhole < profile->nhashed ||
+		distinct_share(profile) < ALL)
 		return NULL;
-	if (is_from_sequence(source, profile->column->attnum))
+	if (is_from_sequence(source, column->attnum))
 		return "an id, from a sequence";
-	if (is_unique(source, profile->column->attnum))
+	if (is_unique(source, column->attnum))
 		return "an id, with a unique index";
 	if (profile->nvalues >= MIN_ID_VALUES &&
 		profile->most - profile->least < MAX_RANGE_PER_ROW * (double) profile->nvalues)
@@ -181,28 +184,28 @@ judge_integers(Relation source, CknnProfile *profile)
 
 /* Numbers with a few words among them, such as N/A, are not ids. */
 static const char *
-judge_words(CknnProfile *profile, int64 nrows)
+judge_words(const CknnProfile *profile)
 {
 	if (profile->nwords * 2 > profile->nvalues &&
-		profile->nvalues >= Min(MIN_ID_VALUES, nrows) &&
+		profile->nvalues >= Min(MIN_ID_VALUES, count_rows(profile)) &&
 		distinct_share(profile) >= NEARLY_ALL)
 		return psprintf("%s, since nearly all its values differ",
 						profile->nphrases * 2 > profile->nwords ? "free text"
 																: "an id");
-	if (profile->example[CKNN_TEXT_NUMBERS] != NULL)
+	if (cknn_texts_have(&profile->texts, CKNN_TEXT_NUMBERS))
 		return psprintf(
 			"it holds both numbers, such as \"%s\", and other text, such as \"%s\"; name it in the option categorical, or make the other text NULL",
-			profile->example[CKNN_TEXT_NUMBERS], profile->example[CKNN_TEXT_WORDS]);
+			profile->texts.of[CKNN_TEXT_NUMBERS], profile->texts.of[CKNN_TEXT_WORDS]);
 	return NULL;
 }
 
 static const char *
 judge_numbers(const CknnProfile *profile)
 {
-	if (profile->example[CKNN_TEXT_NOT_FINITE] != NULL)
+	if (cknn_texts_have(&profile->texts, CKNN_TEXT_NOT_FINITE))
 		return psprintf("it holds \"%s\", which is not finite; make such values NULL",
-						profile->example[CKNN_TEXT_NOT_FINITE]);
-	if (profile->error != NULL)
+						profile->texts.of[CKNN_TEXT_NOT_FINITE]);
+	if (profile->error[0] != '\0')
 		return psprintf(
 			"a value cannot be read as numbers (%s); make such values NULL, or extract numbers in a view",
 			profile->error);
@@ -217,7 +220,7 @@ judge_numbers(const CknnProfile *profile)
 static const char *
 judge_variety(const CknnModel *model, const CknnProfile *profile)
 {
-	if (profile->varies)
+	if (cknn_profile_varies(profile))
 		return NULL;
 	if (profile->nnull + profile->nblank == 0)
 		return "a constant";
@@ -229,21 +232,37 @@ judge_variety(const CknnModel *model, const CknnProfile *profile)
 }
 
 static const char *
-judge_values(const CknnModel *model, Relation source, CknnProfile *profile, int64 nrows)
+judge_values(const CknnModel *model, Relation source, const CknnColumn *column,
+			 const CknnProfile *profile, int ncolumns)
 {
+	bool is_ordered = model->task == CKNN_TASK_REGRESSION && profile->nwords == 0;
 	const char *reason;
 
 	if (profile->nvalues == 0)
 		return "a constant, NULL in every row";
 	reason = profile->nwords > 0 ? NULL : judge_numbers(profile);
-	if (reason == NULL && profile->error == NULL)
+	if (reason == NULL && profile->error[0] == '\0')
 		reason = judge_variety(model, profile);
-	if (reason == NULL && profile->copies_target)
+	if (reason == NULL && cknn_copies_target(&profile->copies, ncolumns, is_ordered))
 		reason = "a copy of the target";
 	if (reason == NULL)
-		reason = profile->nwords > 0 ? judge_words(profile, nrows)
-									 : judge_integers(source, profile);
+		reason = profile->nwords > 0 ? judge_words(profile)
+									 : judge_integers(source, column, profile);
 	return reason;
+}
+
+static CknnSubject *
+make_subject(const CknnModel *model, const CknnColumn *column, int64 seed)
+{
+	CknnSubject *subject = palloc(sizeof(CknnSubject));
+
+	*subject = (CknnSubject){CKNN_SUMMARY_PROFILE,
+							 cknn_column_sql(column),
+							 .allows_gaps = model->fills_missing,
+							 .is_category = cknn_model_declares_category(model, column),
+							 .is_regression = model->task == CKNN_TASK_REGRESSION,
+							 .seed = seed};
+	return subject;
 }
 
 /* Sets the reasons in a list of CknnLeftOut, which has every column. */
@@ -254,32 +273,37 @@ judge_columns(const CknnModel *model, Relation source, List *verdicts, int64 see
 		CurrentMemoryContext, "cknn usable columns", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(scratch);
 	List *open = NIL;
-	List *profiles = NIL;
-	int64 nrows;
+	List *subjects = NIL;
+	CknnModel without_view = *model;
 	ListCell *cell;
 
 	foreach(cell, verdicts)
 	{
 		CknnLeftOut *verdict = lfirst(cell);
-		CknnProfile *profile = palloc0(sizeof(CknnProfile));
 
-		profile->column = verdict->column;
 		verdict->reason = judge_role(model, verdict->column);
 		if (verdict->reason != NULL ||
 			cknn_columns_include(model->categorical, verdict->column))
 			continue;
-		verdict->reason = judge_definition(model, profile);
+		verdict->reason = judge_definition(model, verdict->column);
 		if (verdict->reason != NULL)
 			continue;
 		open = lappend(open, verdict);
-		profiles = lappend(profiles, profile);
+		subjects = lappend(subjects, make_subject(model, verdict->column, seed));
 	}
-	nrows = cknn_profile_columns(model, profiles, seed);
-	if (nrows == 0)
-		cknn_fit_reject_empty("the features");
+	without_view.relid = InvalidOid;
+	cknn_summarize_labelled(&without_view, subjects);
 	foreach(cell, open)
-		((CknnLeftOut *) lfirst(cell))->reason = judge_values(
-			model, source, list_nth(profiles, foreach_current_index(cell)), nrows);
+	{
+		CknnLeftOut *verdict = lfirst(cell);
+		const CknnProfile *profile =
+			((CknnSubject *) list_nth(subjects, foreach_current_index(cell)))->summary;
+
+		if (count_rows(profile) == 0)
+			cknn_fit_reject_empty("the features");
+		verdict->reason =
+			judge_values(model, source, verdict->column, profile, list_length(open));
+	}
 
 	MemoryContextSwitchTo(caller);
 	foreach(cell, verdicts)

@@ -2,7 +2,7 @@
  * usable_copies.c
  *		Finding the columns that are the target in another form.
  *
- * A level is one value of the target.  For each level we keep the one value that each
+ * A level is one value of the target.  For each level we keep the one value that the
  * column has in its rows, if there is just one.  When levels are too many, half are
  * dropped by a bit of their hash, as in Wegman's adaptive sampling (Flajolet, 1990).
  * Those that remain have seen all their rows, in whatever order they came.
@@ -12,104 +12,85 @@
 #include <math.h>
 
 #include "miscadmin.h"
-#include "utils/hsearch.h"
 
 #include "model/usable_profile.h"
-
-#define MAX_LEVELS 1024
 
 /* How often any of a table's unrelated columns may pass for a copy */
 #define MAX_CHANCE 1e-4
 
-typedef struct Cell
-{
-	double value; /* NaN if the rows differ */
-	int64 nrows;  /* in which it is not NULL */
-} Cell;
-
-typedef struct Level
-{
-	uint64 hash;
-	double target;
-	int64 nrows;
-	Cell cells[FLEXIBLE_ARRAY_MEMBER];
-} Level;
-
-struct CknnCopies
-{
-	int ncolumns;
-	HTAB *levels;
-	uint64 mask;	/* a level is kept if its hash has none of these bits */
-	Level *current; /* NULL if this row's is not kept */
-};
-
-/* One column at one level */
+/* The column at one level */
 typedef struct Pair
 {
 	double key; /* to sort by */
-	Cell cell;
+	double value;
+	int64 nrows;
 } Pair;
 
-CknnCopies *
-cknn_copies_begin(int ncolumns)
-{
-	CknnCopies *copies = palloc0(sizeof(CknnCopies));
-	HASHCTL control = {.keysize = sizeof(uint64),
-					   .entrysize = offsetof(Level, cells) + sizeof(Cell) * ncolumns,
-					   .hcxt = CurrentMemoryContext};
-
-	copies->ncolumns = ncolumns;
-	copies->levels = hash_create("cknn target levels", 16, &control,
-								 HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
-	return copies;
-}
-
+/* What it drops is zeroed, since zeros at the end of a summary are not sent. */
 static void
-halve_levels(CknnCopies *copies)
+widen_mask(CknnCopies *copies, uint64 mask)
 {
-	HASH_SEQ_STATUS status;
-	const Level *level;
+	int nkept = 0;
 
-	copies->mask = copies->mask << 1 | 1;
-	hash_seq_init(&status, copies->levels);
-	while ((level = hash_seq_search(&status)) != NULL)
-		if (level->hash & copies->mask)
-			hash_search(copies->levels, &level->hash, HASH_REMOVE, NULL);
+	copies->mask |= mask;
+	for (int i = 0; i < copies->nlevels; i++)
+		if (!(copies->levels[i].hash & copies->mask))
+			copies->levels[nkept++] = copies->levels[i];
+	memset(copies->levels + nkept, 0, sizeof(CknnLevel) * (copies->nlevels - nkept));
+	copies->nlevels = nkept;
 }
 
-void
-cknn_copies_add_row(CknnCopies *copies, uint64 target_hash, double target)
+/* The first level whose hash is at least this one, or the end */
+static CknnLevel *
+find_level(CknnCopies *copies, uint64 hash)
 {
-	Level *level;
-	bool is_known;
+	int64 low = 0;
+	int64 high = copies->nlevels;
 
-	copies->current = NULL;
-	if (target_hash & copies->mask)
-		return;
-	level = hash_search(copies->levels, &target_hash, HASH_ENTER, &is_known);
-	if (!is_known)
+	while (low < high)
 	{
-		level->target = target;
-		level->nrows = 0;
-		memset(level->cells, 0, sizeof(Cell) * copies->ncolumns);
+		int64 middle = (low + high) / 2;
+
+		if (copies->levels[middle].hash < hash)
+			low = middle + 1;
+		else
+			high = middle;
 	}
-	level->nrows++;
-	while (hash_get_num_entries(copies->levels) > MAX_LEVELS)
-		halve_levels(copies);
-	if (!(target_hash & copies->mask))
-		copies->current = level;
+	return &copies->levels[low];
 }
 
 void
-cknn_copies_add_value(CknnCopies *copies, int column, double value)
+cknn_copies_add(CknnCopies *copies, const CknnLevel *level)
 {
-	Cell *cell;
+	const CknnLevel *end = copies->levels + copies->nlevels;
+	CknnLevel *kept;
 
-	if (copies->current == NULL)
+	if (level->hash & copies->mask)
 		return;
-	cell = &copies->current->cells[column];
-	cell->value = cell->nrows == 0 || cell->value == value ? value : NAN;
-	cell->nrows++;
+	kept = find_level(copies, level->hash);
+	if (kept < end && kept->hash == level->hash)
+	{
+		if (level->nvalues > 0)
+			kept->value =
+				kept->nvalues == 0 || kept->value == level->value ? level->value : NAN;
+		kept->nrows += level->nrows;
+		kept->nvalues += level->nvalues;
+		return;
+	}
+	memmove(kept + 1, kept, sizeof(CknnLevel) * (end - kept));
+	*kept = *level;
+	copies->nlevels++;
+	while (copies->nlevels > CKNN_MAX_LEVELS)
+		widen_mask(copies, copies->mask << 1 | 1);
+}
+
+void
+cknn_copies_merge(CknnCopies *copies, const CknnCopies *other)
+{
+	cknn_summary_require(other->nlevels >= 0 && other->nlevels <= CKNN_MAX_LEVELS);
+	widen_mask(copies, other->mask);
+	for (int i = 0; i < other->nlevels; i++)
+		cknn_copies_add(copies, &other->levels[i]);
 }
 
 static int
@@ -127,31 +108,29 @@ compare_pairs(const void *a, const void *b)
  * then that class's other name.
  */
 static int
-collect_pairs(const CknnCopies *copies, int column, bool is_ordered, Pair *pairs)
+collect_pairs(const CknnCopies *copies, bool is_ordered, Pair *pairs)
 {
-	HASH_SEQ_STATUS status;
-	const Level *level;
-	const Level *with_nulls = NULL;
+	const CknnLevel *with_nulls = NULL;
 	int nwith_nulls = 0;
 	int npairs = 0;
 	bool is_determined = true;
 
-	hash_seq_init(&status, copies->levels);
-	while ((level = hash_seq_search(&status)) != NULL)
+	for (int i = 0; i < copies->nlevels; i++)
 	{
-		Cell cell = level->cells[column];
+		const CknnLevel *level = &copies->levels[i];
 
-		is_determined &= !isnan(cell.value);
-		if (cell.nrows > 0)
-			pairs[npairs++] = (Pair){is_ordered ? level->target : cell.value, cell};
-		if (cell.nrows < level->nrows)
+		is_determined &= !isnan(level->value);
+		if (level->nvalues > 0)
+			pairs[npairs++] = (Pair){is_ordered ? level->target : level->value,
+									 level->value, level->nvalues};
+		if (level->nvalues < level->nrows)
 		{
 			with_nulls = level;
 			nwith_nulls++;
 		}
 	}
-	if (!is_ordered && nwith_nulls == 1 && with_nulls->cells[column].nrows == 0)
-		pairs[npairs++] = (Pair){INFINITY, {INFINITY, with_nulls->nrows}};
+	if (!is_ordered && nwith_nulls == 1 && with_nulls->nvalues == 0)
+		pairs[npairs++] = (Pair){INFINITY, INFINITY, with_nulls->nrows};
 	return is_determined ? npairs : 0;
 }
 
@@ -167,10 +146,10 @@ log_factorial(int64 n)
  * monotone, and at most v! name the classes with its v values.
  */
 bool
-cknn_copies_include(const CknnCopies *copies, int column, bool is_ordered)
+cknn_copies_target(const CknnCopies *copies, int ncolumns, bool is_ordered)
 {
-	Pair pairs[MAX_LEVELS];
-	int npairs = collect_pairs(copies, column, is_ordered, pairs);
+	Pair pairs[CKNN_MAX_LEVELS];
+	int npairs = collect_pairs(copies, is_ordered, pairs);
 	int nrises = 0;
 	int nfalls = 0;
 	int nvalues;
@@ -182,14 +161,14 @@ cknn_copies_include(const CknnCopies *copies, int column, bool is_ordered)
 	qsort(pairs, npairs, sizeof(Pair), compare_pairs);
 	for (int i = 0; i < npairs; i++)
 	{
-		nrows += pairs[i].cell.nrows;
-		nequal += pairs[i].cell.nrows;
-		if (i + 1 < npairs && pairs[i + 1].cell.value == pairs[i].cell.value)
+		nrows += pairs[i].nrows;
+		nequal += pairs[i].nrows;
+		if (i + 1 < npairs && pairs[i + 1].value == pairs[i].value)
 			continue;
 		log_chance += log_factorial(nequal);
 		nequal = 0;
 		if (i + 1 < npairs)
-			++*(pairs[i + 1].cell.value > pairs[i].cell.value ? &nrises : &nfalls);
+			++*(pairs[i + 1].value > pairs[i].value ? &nrises : &nfalls);
 	}
 	nvalues = nrises + nfalls + 1;
 
@@ -198,5 +177,5 @@ cknn_copies_include(const CknnCopies *copies, int column, bool is_ordered)
 				   : nvalues != npairs)
 		return false;
 	log_chance += log_factorial(is_ordered ? 2 : nvalues) - log_factorial(nrows);
-	return log_chance < log(MAX_CHANCE / copies->ncolumns);
+	return log_chance < log(MAX_CHANCE / ncolumns);
 }

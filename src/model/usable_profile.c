@@ -1,148 +1,175 @@
 /*
  * usable_profile.c
- *		Summarizing what a source's columns hold.
+ *		Summarizing what a column holds.
  */
 #include "postgres.h"
 
 #include <math.h>
 
+#include "catalog/pg_type.h"
 #include "common/hashfn.h"
-#include "mb/pg_wchar.h"
+#include "lib/hyperloglog.h"
 #include "utils/builtins.h"
-#include "utils/lsyscache.h"
+#include "utils/typcache.h"
 
 #include "field/field.h"
-#include "model/rows.h"
 #include "model/usable_profile.h"
 #include "statement/command.h"
 
-#define MAX_QUOTED_NBYTES 40
-
-/* 16 kB for each column, and a standard error under 1% */
-#define DISTINCT_BITS 14
-
-typedef struct Survey
+typedef struct Field
 {
-	const CknnModel *model;
-	List *profiles;
-	int64 seed;
-	MemoryContext context;
-	Oid *types; /* the base type of each column, and then of the target */
-	CknnCopies *copies;
-	int64 nrows;
-
-	TupleTableSlot *slot;
-	int position; /* of the column that is being read */
-} Survey;
+	const CknnSubject *subject;
+	CknnProfile *profile;
+	Datum value;
+	CknnLevel level; /* of this row alone */
+} Field;
 
 static uint64
-hash_memory(const Survey *survey, const void *bytes, Size nbytes)
+hash_memory(const CknnSubject *subject, const void *bytes, Size nbytes)
 {
-	return hash_bytes_extended(bytes, (int) nbytes, survey->seed);
+	return hash_bytes_extended(bytes, (int) nbytes, subject->seed);
 }
 
 /* Adding 0 turns -0 into 0. */
 static uint64
-hash_numbers(const Survey *survey, CknnDoubles numbers)
+hash_numbers(const CknnSubject *subject, CknnDoubles numbers)
 {
 	for (int i = 0; i < numbers.ndims; i++)
 		numbers.values[i] += 0.0;
-	return hash_memory(survey, numbers.values, sizeof(double) * numbers.ndims);
+	return hash_memory(subject, numbers.values, sizeof(double) * numbers.ndims);
 }
 
+/* A label need not have a hash function, and an enum's differs between servers. */
 static uint64
-hash_category(const Survey *survey, Oid type, Oid collation, Datum value)
+hash_category(const CknnSubject *subject, const CknnColumn *column, Datum value)
 {
-	uint64 hash = cknn_category_hash(type, collation, value);
+	const text *printed;
+	uint64 hash;
 
-	return hash_memory(survey, &hash, sizeof(hash));
-}
-
-/* number is as cknn_copies_add_value() takes it. */
-static void
-note_value(Survey *survey, CknnProfile *profile, uint64 hash, double number)
-{
-	if (profile->nvalues == 1)
-		profile->first_hash = hash;
-	profile->varies |= hash != profile->first_hash;
-	if (!isnan(number))
-		addHyperLogLog(&profile->distinct, (uint32) hash);
-	cknn_copies_add_value(survey->copies, survey->position, number);
+	if (cknn_type_can_be_category(column->type) &&
+		lookup_type_cache(column->type, 0)->typtype != TYPTYPE_ENUM)
+	{
+		hash = cknn_category_hash(column->type, column->collation, value);
+		return hash_memory(subject, &hash, sizeof(hash));
+	}
+	printed = cknn_type_to_text(column->type, value);
+	return hash_memory(subject, VARDATA_ANY(printed), VARSIZE_ANY_EXHDR(printed));
 }
 
 static void
-note_category(Survey *survey, CknnProfile *profile, Datum value)
+note_hashes(CknnProfile *profile, int64 count, uint64 least, uint64 most)
 {
-	uint64 hash = hash_category(survey, survey->types[survey->position],
-								profile->column->collation, value);
-
-	note_value(survey, profile, hash, (double) hash);
+	if (count == 0)
+		return;
+	profile->least_hash =
+		profile->nhashed == 0 ? least : Min(profile->least_hash, least);
+	profile->most_hash = Max(profile->most_hash, most);
+	profile->nhashed += count;
 }
 
+static void
+note_whole(CknnProfile *profile, int64 count, double least, double most)
+{
+	if (count == 0)
+		return;
+	profile->least = profile->nwhole == 0 ? least : fmin(profile->least, least);
+	profile->most = profile->nwhole == 0 ? most : fmax(profile->most, most);
+	profile->nwhole += count;
+}
+
+/* 0 stands for no vector at all. */
 static void
 note_ndims(CknnProfile *profile, int ndims)
 {
-	if (profile->least_ndims == 0 || ndims < profile->least_ndims)
+	if (profile->least_ndims == 0 || (ndims > 0 && ndims < profile->least_ndims))
 		profile->least_ndims = ndims;
 	profile->most_ndims = Max(profile->most_ndims, ndims);
 }
 
+/* number is as cknn_copies_add() takes it. */
 static void
-note_numbers(Survey *survey, CknnProfile *profile, Datum value)
+note_value(Field *field, uint64 hash, double number)
 {
-	CknnDoubles numbers;
-	double single;
+	hyperLogLogState distinct = {.registerWidth = CKNN_DISTINCT_BITS,
+								 .hashesArr = field->profile->registers};
 
-	/* Only the length of these can be wrong, and it is known without fetching them. */
-	if (profile->reader->kind == CKNN_INPUT_VECTOR && profile->varies &&
-		profile->most_ndims > 1)
-	{
-		note_ndims(profile, cknn_vector_datum_ndims(value));
-		return;
-	}
-	numbers = survey->model->fills_missing ? cknn_read_with_gaps(profile->reader, value)
-										   : cknn_read_doubles(profile->reader, value);
+	note_hashes(field->profile, 1, hash, hash);
+	if (!isnan(number))
+		addHyperLogLog(&distinct, (uint32) hash);
+	field->level.nvalues = 1;
+	field->level.value = number;
+}
+
+static void
+note_numbers(void *arg)
+{
+	Field *field = arg;
+	const CknnSubject *subject = field->subject;
+	CknnDoubles numbers = subject->allows_gaps
+							  ? cknn_read_with_gaps(subject->reader, field->value)
+							  : cknn_read_doubles(subject->reader, field->value);
+	double single = numbers.ndims == 1 ? numbers.values[0] : NAN;
+
 	for (int i = 0; i < numbers.ndims; i++)
 		if (!isfinite(numbers.values[i]) && !cknn_is_gap(numbers.values[i]))
 			cknn_reject_element(i + 1, numbers.values[i]);
-	note_ndims(profile, numbers.ndims);
-
-	single = numbers.ndims == 1 ? numbers.values[0] : NAN;
-	profile->least = fmin(profile->least, single);
-	profile->most = fmax(profile->most, single);
-	profile->has_fraction |= single != rint(single);
-	note_value(survey, profile, hash_numbers(survey, numbers), single);
+	note_ndims(field->profile, numbers.ndims);
+	note_whole(field->profile, single == rint(single), single, single);
+	note_value(field, hash_numbers(subject, numbers), single);
 }
 
-/* The example that is kept is the first in byte order. */
-static CknnTextKind
-note_text(const Survey *survey, CknnProfile *profile, Datum value)
+/* A value that cannot be read counts against its column, and the scan goes on. */
+static void
+try_numbers(Field *field)
 {
-	char *string = TextDatumGetCString(value);
-	CknnTextKind kind = cknn_text_kind(string);
-	char **example = &profile->example[kind];
-	bool is_first = *example == NULL;
+	CknnProfile *profile = field->profile;
+	Oid type = field->subject->value.type;
+	bool is_vector = field->subject->reader->kind == CKNN_INPUT_VECTOR;
+	ErrorData *error;
 
-	profile->nphrases += kind == CKNN_TEXT_WORDS && strchr(string, ' ') != NULL;
-	string[pg_mbcliplen(string, (int) strlen(string), MAX_QUOTED_NBYTES)] = '\0';
-	if (is_first)
-		*example = MemoryContextAlloc(survey->context, MAX_QUOTED_NBYTES + 1);
-	if (is_first || strcmp(string, *example) < 0)
-		strlcpy(*example, string, MAX_QUOTED_NBYTES + 1);
+	/* Only the length of these can be wrong, and it is known without fetching them. */
+	if (is_vector && cknn_profile_varies(profile) && profile->most_ndims > 1)
+	{
+		note_ndims(profile, cknn_vector_datum_ndims(field->value));
+		field->level.nvalues = 1;
+		field->level.value = NAN;
+	}
+	else if (is_vector || type == BOOLOID ||
+			 (cknn_type_is_numeric(type) &&
+			  isfinite(cknn_number_to_double(type, field->value))))
+		note_numbers(field); /* which cannot fail, so it needs no subtransaction */
+	else if ((error = cknn_attempt(note_numbers, field)) != NULL)
+	{
+		if (ERRCODE_TO_CATEGORY(error->sqlerrcode) != ERRCODE_DATA_EXCEPTION &&
+			error->sqlerrcode != ERRCODE_PROGRAM_LIMIT_EXCEEDED)
+			ReThrowError(error);
+		cknn_texts_keep_least(profile->error, error->message, sizeof(profile->error));
+	}
+}
+
+static CknnTextKind
+note_kind(Field *field)
+{
+	const CknnReader *reader = field->subject->reader;
+	const char *string;
+	CknnTextKind kind;
+
+	if (reader == NULL)
+		return CKNN_TEXT_WORDS;
+	if (reader->kind != CKNN_INPUT_TEXT)
+		return cknn_is_blank(reader, field->value) ? CKNN_TEXT_BLANK
+												   : CKNN_TEXT_NUMBERS;
+	string = TextDatumGetCString(field->value);
+	kind = cknn_texts_add(&field->profile->texts, string);
+	field->profile->nphrases += kind == CKNN_TEXT_WORDS && strchr(string, ' ') != NULL;
 	return kind;
 }
 
 static void
-note_field(Survey *survey, CknnProfile *profile, Datum value)
+note_field(Field *field)
 {
-	CknnTextKind kind = CKNN_TEXT_NUMBERS;
-
-	if (profile->reader == NULL)
-		kind = CKNN_TEXT_WORDS;
-	else if (profile->reader->kind == CKNN_INPUT_TEXT)
-		kind = note_text(survey, profile, value);
-	else if (cknn_is_blank(profile->reader, value))
-		kind = CKNN_TEXT_BLANK;
+	CknnProfile *profile = field->profile;
+	CknnTextKind kind = note_kind(field);
 
 	if (kind == CKNN_TEXT_BLANK)
 	{
@@ -152,115 +179,82 @@ note_field(Survey *survey, CknnProfile *profile, Datum value)
 	profile->nvalues++;
 	profile->nwords += kind == CKNN_TEXT_WORDS;
 	if (kind != CKNN_TEXT_NUMBERS)
-		note_category(survey, profile, value);
-	else if (profile->error == NULL)
-		note_numbers(survey, profile, value);
+	{
+		uint64 hash =
+			hash_category(field->subject, &field->subject->value, field->value);
+
+		note_value(field, hash, (double) hash);
+	}
+	else if (profile->error[0] == '\0')
+		try_numbers(field);
 }
 
-static void
-note_remaining_fields(void *arg)
+static CknnLevel
+level_of(const CknnSubject *subject, Datum target)
 {
-	Survey *survey = arg;
+	CknnLevel level = {.nrows = 1};
 
-	for (; survey->position < list_length(survey->profiles); survey->position++)
+	if (subject->is_regression && cknn_type_is_scalar(subject->target.type))
 	{
-		CknnProfile *profile = list_nth(survey->profiles, survey->position);
-
-		if (survey->slot->tts_isnull[survey->position])
-			profile->nnull++;
-		else
-			note_field(survey, profile, survey->slot->tts_values[survey->position]);
+		level.target = cknn_number_to_double(subject->target.type, target);
+		level.hash = hash_numbers(subject, (CknnDoubles){1, &level.target});
 	}
-}
-
-/* A label must have an order, but need not have a hash function. */
-static void
-note_target(Survey *survey, Oid type, Datum value)
-{
-	double number = 0;
-	uint64 hash;
-
-	if (survey->model->task == CKNN_TASK_REGRESSION)
-	{
-		number = cknn_number_to_double(type, value);
-		hash = hash_numbers(survey, (CknnDoubles){1, &number});
-	}
-	else if (cknn_type_can_be_category(type))
-		hash = hash_category(survey, type, survey->model->target->collation, value);
 	else
-	{
-		const text *label = cknn_type_to_text(type, value);
-
-		hash = hash_memory(survey, VARDATA_ANY(label), VARSIZE_ANY_EXHDR(label));
-	}
-	cknn_copies_add_row(survey->copies, hash, number);
+		level.hash = hash_category(subject, &subject->target, target);
+	return level;
 }
 
-/* A value that cannot be read counts against its column, and the row goes on. */
-static bool
-note_row(TupleTableSlot *slot, void *arg)
+static Size
+nbytes(const CknnSubject *subject)
 {
-	Survey *survey = arg;
-	int ncolumns = list_length(survey->profiles);
-	ErrorData *error;
-
-	survey->nrows++;
-	survey->slot = slot;
-	survey->position = 0;
-	note_target(survey, survey->types[ncolumns], slot->tts_values[ncolumns]);
-	while ((error = cknn_attempt(note_remaining_fields, survey)) != NULL)
-	{
-		CknnProfile *profile;
-
-		if (ERRCODE_TO_CATEGORY(error->sqlerrcode) != ERRCODE_DATA_EXCEPTION &&
-			error->sqlerrcode != ERRCODE_PROGRAM_LIMIT_EXCEEDED)
-			ReThrowError(error);
-		profile = list_nth(survey->profiles, survey->position++);
-		profile->error = MemoryContextStrdup(survey->context, error->message);
-	}
-	return true;
+	return sizeof(CknnProfile);
 }
 
-int64
-cknn_profile_columns(const CknnModel *model, List *profiles, int64 seed)
+static void
+add(CknnSubject *subject, NullableDatum value, NullableDatum target)
 {
-	int ncolumns = list_length(profiles);
-	Survey survey = {model,
-					 profiles,
-					 seed,
-					 CurrentMemoryContext,
-					 palloc(sizeof(Oid) * (ncolumns + 1)),
-					 cknn_copies_begin(ncolumns)};
-	CknnModel without_view = *model;
-	List *columns = NIL;
-	CknnStatement statement;
+	Field field = {subject, subject->summary, value.value};
 
-	for (int i = 0; i < ncolumns; i++)
-	{
-		CknnProfile *profile = list_nth(profiles, i);
+	if (target.isnull)
+		return;
+	field.level = level_of(subject, target.value);
+	if (value.isnull)
+		field.profile->nnull++;
+	else
+		note_field(&field);
+	cknn_copies_add(&field.profile->copies, &field.level);
+}
 
-		initHyperLogLog(&profile->distinct, DISTINCT_BITS);
-		profile->least = INFINITY;
-		profile->most = -INFINITY;
-		survey.types[i] = getBaseType(profile->column->type);
-		columns = lappend(columns, unconstify(CknnColumn *, profile->column));
-	}
-	survey.types[ncolumns] = getBaseType(model->target->type);
+static void
+merge(CknnSubject *subject, const void *arg)
+{
+	CknnProfile *profile = subject->summary;
+	const CknnProfile *other = arg;
 
-	without_view.relid = InvalidOid;
-	cknn_rows_begin(&statement, &without_view);
-	statement.is_serial = true;
-	cknn_rows_select_labelled(&statement, model,
-							  cknn_columns_sql(lappend(columns, model->target)));
-	cknn_statement_run(&statement, note_row, &survey);
+	profile->nnull += other->nnull;
+	profile->nblank += other->nblank;
+	profile->nvalues += other->nvalues;
+	profile->nwords += other->nwords;
+	profile->nphrases += other->nphrases;
+	cknn_texts_merge(&profile->texts, &other->texts);
+	note_hashes(profile, other->nhashed, other->least_hash, other->most_hash);
+	note_ndims(profile, other->least_ndims);
+	note_ndims(profile, other->most_ndims);
+	cknn_texts_merge_least(profile->error, other->error, sizeof(profile->error));
+	note_whole(profile, other->nwhole, other->least, other->most);
+	for (int i = 0; i < (int) lengthof(profile->registers); i++)
+		profile->registers[i] = Max(profile->registers[i], other->registers[i]);
+	cknn_copies_merge(&profile->copies, &other->copies);
+}
 
-	for (int i = 0; i < ncolumns; i++)
-	{
-		CknnProfile *profile = list_nth(profiles, i);
+const CknnSummarizer cknn_profile_summarizer = {nbytes, add, merge};
 
-		profile->copies_target = cknn_copies_include(
-			survey.copies, i,
-			model->task == CKNN_TASK_REGRESSION && profile->nwords == 0);
-	}
-	return survey.nrows;
+double
+cknn_profile_ndistinct(const CknnProfile *profile)
+{
+	hyperLogLogState distinct;
+
+	initHyperLogLog(&distinct, CKNN_DISTINCT_BITS);
+	memcpy(distinct.hashesArr, profile->registers, sizeof(profile->registers));
+	return estimateHyperLogLog(&distinct);
 }

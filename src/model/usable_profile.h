@@ -1,65 +1,87 @@
 /*
  * usable_profile.h
- *		What a source's columns hold, from one pass over all its training rows.
+ *		What a column holds, from one pass over all the training rows.
  *
- * A sample of rows would miss a rare flag, a rare class or one bad value.  The
- * summaries have a fixed size, and their verdicts do not depend on the rows' order.
+ * A sample of rows would miss a rare flag, a rare class or one bad value.  A profile
+ * has a fixed size, and its verdicts do not depend on the rows' order.
  */
 #ifndef CKNN_USABLE_PROFILE_H
 #define CKNN_USABLE_PROFILE_H
 
-#include "lib/hyperloglog.h"
+#include "model/summary.h"
 
-#include "model/model.h"
+/* 16 kB for each column, and a standard error under 1% */
+#define CKNN_DISTINCT_BITS 14
+
+#define CKNN_MAX_LEVELS 1024
+
+/* One value of the target, and what a column holds in its rows */
+typedef struct CknnLevel
+{
+	uint64 hash;
+	double target;
+	int64 nrows;
+	int64 nvalues; /* rows in which the column is not NULL */
+	double value;  /* NaN if those differ */
+} CknnLevel;
+
+typedef struct CknnCopies
+{
+	uint64 mask; /* a level is kept if its hash has none of these bits */
+	int64 nlevels;
+	CknnLevel levels[CKNN_MAX_LEVELS + 1]; /* in order of hash */
+} CknnCopies;
 
 typedef struct CknnProfile
 {
-	const CknnColumn *column;
-	CknnReader *reader; /* NULL if the column's type makes it a category */
-
 	int64 nnull;
 	int64 nblank;
 	int64 nvalues;	/* the rest */
 	int64 nwords;	/* values that are categories, not numbers */
 	int64 nphrases; /* those with a space in them */
-	char *example[CKNN_TEXT_WORDS + 1];
+	CknnTexts texts;
 
-	uint64 first_hash;
-	bool varies;
-	hyperLogLogState distinct; /* of categories and single numbers */
+	/* Of the values that could be read */
+	int64 nhashed;
+	uint64 least_hash;
+	uint64 most_hash;
 
 	/* Of the values that are numbers or vectors */
 	int least_ndims;
 	int most_ndims;
-	char *error; /* why one could not be read */
+	char error[256]; /* why one could not be read */
 
 	/* Of the single numbers */
+	int64 nwhole;
 	double least;
 	double most;
-	bool has_fraction;
 
-	bool copies_target;
+	/* HyperLogLog's registers, for categories and single numbers */
+	uint8 registers[1 << CKNN_DISTINCT_BITS];
+
+	CknnCopies copies;
 } CknnProfile;
+
+static inline bool
+cknn_profile_varies(const CknnProfile *profile)
+{
+	return profile->least_hash != profile->most_hash;
+}
 
 /* usable_profile.c */
 
-/* Each of the list's CknnProfiles has just its column and reader.  Counts the rows. */
-extern int64 cknn_profile_columns(const CknnModel *model, List *profiles, int64 seed);
+extern double cknn_profile_ndistinct(const CknnProfile *profile);
 
 /* usable_copies.c: finding the columns that the target determines, and the reverse */
 
-typedef struct CknnCopies CknnCopies;
-
-extern CknnCopies *cknn_copies_begin(int ncolumns);
+/* A category's value is any number that stands for it, and a vector's is NaN. */
+extern void cknn_copies_add(CknnCopies *copies, const CknnLevel *level);
+extern void cknn_copies_merge(CknnCopies *copies, const CknnCopies *other);
 
 /*
- * Starts a row, and then gives its values that are not NULL.  A category is given as
- * any number that stands for it, and a vector as NaN.
+ * Whether this column, one of ncolumns, is the target in another form.  With
+ * is_ordered, it must also rise or fall with the target.
  */
-extern void cknn_copies_add_row(CknnCopies *copies, uint64 target_hash, double target);
-extern void cknn_copies_add_value(CknnCopies *copies, int column, double value);
-
-/* With is_ordered, a copy must also rise or fall with the target. */
-extern bool cknn_copies_include(const CknnCopies *copies, int column, bool is_ordered);
+extern bool cknn_copies_target(const CknnCopies *copies, int ncolumns, bool is_ordered);
 
 #endif

@@ -175,7 +175,7 @@ load_row(TupleTableSlot *slot, void *arg)
 	CknnRow *row;
 
 	/* A shard has not filled the stored column.  The scan knows what to do then. */
-	if (slot->tts_isnull[type->nfields] && predictor->layout.has_shards &&
+	if (slot->tts_isnull[type->nfields] && predictor->layout.nshards > 0 &&
 		predictor->model->stored != NULL)
 	{
 		loader->lacks_vector = true;

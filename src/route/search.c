@@ -128,7 +128,7 @@ size_blocks(Batch *batch, const CknnSpool *spool)
 	double budget = (double) Min(cknn_work_mem_nbytes() / 2, MAX_BLOCK_NBYTES);
 	const CknnLayout *layout = &batch->predictor->layout;
 	int ncopies = RESULT_COPIES * (cknn_planning_most_workers() + 1) +
-				  (layout->has_shards ? SHARD_COPIES(layout->nshards) : 0);
+				  (layout->nshards > 0 ? SHARD_COPIES(layout->nshards) : 0);
 	int ndims =
 		Max(1, model->candidates > 0 ? cknn_transform_output_dims(&model->transform)
 									 : spool->ndims);

@@ -106,7 +106,7 @@ advise(const CknnModel *model, const CknnOutline *outline)
 static double
 estimate_ns(CknnBlock *block)
 {
-	return block->predictor->layout.has_shards ? CKNN_FREE_NS : CKNN_NEVER_NS;
+	return block->predictor->layout.nshards > 0 ? CKNN_FREE_NS : CKNN_NEVER_NS;
 }
 
 static void

@@ -57,7 +57,7 @@ cknn_sharing_is_possible(const CknnBlock *block, int count)
 	const CknnPredictor *predictor = block->predictor;
 	int ndims = cknn_vector_ndims(block->queries->vector);
 
-	return !predictor->layout.has_shards &&
+	return predictor->layout.nshards == 0 &&
 		   get_rel_relkind(predictor->model->source) != RELKIND_VIEW &&
 		   count * cknn_ball_nbytes(ndims) <= cknn_work_mem_nbytes() / 4 &&
 		   sizeof(float) * ndims * count <= CKNN_MAX_REQUEST_NBYTES / 4;

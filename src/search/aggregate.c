@@ -12,6 +12,7 @@
 
 #include "search/searcher.h"
 #include "server/compat.h"
+#include "statement/offered.h"
 
 typedef struct State
 {
@@ -83,4 +84,33 @@ cknn_search_combine(PG_FUNCTION_ARGS)
 			lappend(state->partials, DatumGetByteaPCopy(PointerGetDatum(lfirst(cell))));
 	MemoryContextSwitchTo(caller);
 	PG_RETURN_POINTER(state);
+}
+
+static void *
+begin_collecting(FunctionCallInfo fcinfo, const List *expressions,
+				 const NullableDatum *args)
+{
+	return cknn_searcher_begin(fcinfo, expressions, args);
+}
+
+static void
+collect(void *search, const NullableDatum *args)
+{
+	cknn_searcher_add(search, args);
+}
+
+static void
+end_collecting(void *search, StringInfo out)
+{
+	cknn_searcher_end(search, out);
+}
+
+/* cknn_collect() of this gives what cknn_search() does, and Citus can distribute it. */
+PG_FUNCTION_INFO_V1(cknn_offer_row);
+Datum
+cknn_offer_row(PG_FUNCTION_ARGS)
+{
+	static const CknnCollector collector = {begin_collecting, collect, end_collecting};
+
+	return cknn_offer(fcinfo, &collector);
 }

@@ -85,7 +85,7 @@ call_sql(const CknnLayout *layout, const char *arguments_sql)
 			errmsg(
 				"searching a Citus table needs a newer version of extension \"cknn\""),
 			errhint("Run ALTER EXTENSION cknn UPDATE."));
-	return psprintf("%s(%s(%s))", cknn_qualify("cknn_search_offered"),
+	return psprintf("%s(%s(%s))", cknn_qualify("cknn_collect"),
 					cknn_qualify("cknn_offer_row"), arguments_sql);
 }
 
@@ -114,7 +114,7 @@ write_statement(CknnStatement *statement, void *arg)
 	request_sql = cknn_statement_bind_later(statement, BYTEAOID);
 
 	/* postgres_fdw sends no COALESCE to a shard, so this keeps the aggregate here. */
-	if (layout->has_shards && !aggregation->on_shards)
+	if (layout->nshards > 0 && !aggregation->on_shards)
 		request_sql = psprintf("COALESCE(%s, %s)", request_sql, request_sql);
 	arguments_sql =
 		psprintf("%s, %s, %s", request_sql, vector_sql(statement, aggregation, model),
@@ -145,7 +145,8 @@ place_conditions(CknnAggregation *aggregation)
 	const CknnLayout *layout = &aggregation->predictor->layout;
 
 	Assert(aggregation->queries->vector != NULL);
-	if (aggregation->nqueries == 1 && (!layout->has_shards || layout->is_distributed) &&
+	if (aggregation->nqueries == 1 &&
+		(layout->nshards == 0 || layout->is_distributed) &&
 		cknn_conditions_row_ns(operands) <= MAX_BOUND_ROW_NS)
 		aggregation->bound = operands;
 	else
@@ -194,7 +195,7 @@ cknn_aggregation_prepare(CknnAggregation *aggregation)
 	if (aggregation->scopes.count <= 1 && aggregation->balls == NULL)
 		key = cknn_scoped_key(aggregation->predictor, aggregation->scopes.values,
 							  write_statement, plan_variant(aggregation));
-	else if (aggregation->predictor->layout.has_shards &&
+	else if (aggregation->predictor->layout.nshards > 0 &&
 			 cknn_wanted_limit(aggregation->predictor, wanted_scopes(aggregation)) <
 				 aggregation->scopes.count)
 		return false;
@@ -235,7 +236,7 @@ expectations(const CknnAggregation *aggregation, double max_distance)
 
 	for (int i = 0; i < expected.nconditions; i++)
 		expected.operators[i] = aggregation->predictor->conditions.items[i].op;
-	if (aggregation->predictor->layout.has_shards)
+	if (aggregation->predictor->layout.nshards > 0)
 	{
 		expected.needs_vectors = model->stored != NULL && !aggregation->ignores_stored;
 		expected.signatures = cknn_signatures(argument_columns(aggregation));

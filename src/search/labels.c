@@ -13,6 +13,7 @@
 #include "model/rows.h"
 #include "search/labels.h"
 #include "server/running.h"
+#include "statement/grouping.h"
 #include "statement/session.h"
 
 /* After so many scopes, one scan for all the others is likely to cost less. */
@@ -92,12 +93,12 @@ receive_label(TupleTableSlot *slot, void *arg)
 	CknnMapEntry *label = cknn_map_enter(labels->known, slot->tts_values[0]);
 	Scope *scope;
 
-	if (labels->predictor->model->scope == NULL || slot->tts_isnull[2])
+	if (labels->predictor->model->scope == NULL || slot->tts_isnull[1])
 		return true;
-	scope = cknn_map_enter(labels->scopes, slot->tts_values[2]);
+	scope = cknn_map_enter(labels->scopes, slot->tts_values[1]);
 	MemoryContextSwitchTo(labels->context);
 	scope->labels = lappend(scope->labels, label);
-	if (DatumGetInt64(slot->tts_values[1]) == 1)
+	if (DatumGetInt64(slot->tts_values[2]) == 1)
 		scope->lone = lappend(scope->lone, label);
 	return true;
 }
@@ -107,7 +108,7 @@ static void
 read_labels(CknnLabels *labels, const Datum *scope)
 {
 	const CknnModel *model = labels->predictor->model;
-	char *columns = psprintf("%s, pg_catalog.count(*)", cknn_column_sql(model->target));
+	const char *columns = cknn_column_sql(model->target);
 	MemoryContext caller = MemoryContextSwitchTo(labels->context);
 	CknnStatement statement;
 
@@ -122,8 +123,8 @@ read_labels(CknnLabels *labels, const Datum *scope)
 		cknn_statement_equate(&statement, model->scope,
 							  cknn_statement_bind_constant(
 								  &statement, labels->predictor->scope.type, *scope));
-	appendStringInfo(&statement.sql, " GROUP BY %s ORDER BY 1",
-					 model->scope != NULL ? "1, 3" : "1");
+	cknn_statement_count_each(&statement);
+	appendStringInfoString(&statement.sql, " ORDER BY 1");
 	cknn_statement_run(&statement, receive_label, labels);
 }
 

@@ -176,7 +176,7 @@ load(Oid relid)
 	CknnPredictor *entry = cknn_predictor_make(cknn_view_read(relid));
 
 	entry->may_have_index =
-		cknn_model_may_have_index(entry->model) && !entry->layout.has_shards;
+		cknn_model_may_have_index(entry->model) && entry->layout.nshards == 0;
 	if (entry->may_have_index)
 		entry->vector_ns = vector_ns(entry->model);
 	if (entry->model->scope != NULL)

@@ -8,8 +8,8 @@
 #include "field/map.h"
 #include "model/model.h"
 #include "search/condition.h"
-#include "search/layout.h"
 #include "search/row.h"
+#include "statement/layout.h"
 
 typedef struct CknnPredictor
 {

@@ -10,9 +10,9 @@
 #include "miscadmin.h"
 
 #include "model/rows.h"
-#include "search/wanted.h"
 #include "search/refine.h"
 #include "search/scoped.h"
+#include "search/wanted.h"
 #include "server/guc.h"
 
 /* One query's candidate.  Two queries may hold one row, or a copy each. */
@@ -249,7 +249,7 @@ fetch_piece(Refinement *refinement)
 		ids[f].values += count;
 		ids[f].count -= count;
 	}
-	if (refinement->predictor->layout.has_shards)
+	if (refinement->predictor->layout.nshards > 0)
 		error_context_stack = &callback;
 	cknn_statement_run(&statement, rank_row, refinement);
 	error_context_stack = callback.previous;
@@ -261,7 +261,7 @@ can_join(const Refinement *refinement)
 	for (int f = 0; f < refinement->id->nfields; f++)
 		if (!OidIsValid(cknn_wanted_array_type(refinement->ids[f].column)))
 			return false;
-	return !refinement->predictor->layout.has_shards;
+	return refinement->predictor->layout.nshards == 0;
 }
 
 static void

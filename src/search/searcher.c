@@ -18,6 +18,7 @@
 #include "search/signature.h"
 #include "server/guc.h"
 #include "server/progress.h"
+#include "statement/offered.h"
 #include "type/toast_reader.h"
 #include "type/vector.h"
 
@@ -53,17 +54,6 @@ struct CknnSearcher
 };
 
 const CknnInbox *cknn_search_inbox = NULL;
-
-MemoryContext
-cknn_aggregate_context(FunctionCallInfo fcinfo)
-{
-	MemoryContext context;
-
-	if (AggCheckCallContext(fcinfo, &context) != AGG_CONTEXT_AGGREGATE)
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("cknn_search can only be called as a plain aggregate"));
-	return context;
-}
 
 /*
  * A statement's parameter outlives the aggregate, and is too large to copy idly.  But

@@ -26,9 +26,6 @@ extern const CknnInbox *cknn_search_inbox;
 
 typedef struct CknnSearcher CknnSearcher;
 
-/* Raises an error unless this is a call of a plain aggregate. */
-extern MemoryContext cknn_aggregate_context(FunctionCallInfo fcinfo);
-
 /* For an aggregate's first row, which has these values of these expressions */
 extern CknnSearcher *cknn_searcher_begin(FunctionCallInfo fcinfo,
 										 const List *expressions,

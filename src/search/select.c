@@ -13,7 +13,9 @@
 #include "utils/ruleutils.h"
 
 #include "features/row_vector.h"
+#include "field/hash.h"
 #include "model/rows.h"
+#include "model/sampling.h"
 #include "search/operand.h"
 #include "search/select.h"
 #include "server/catalog.h"
@@ -319,7 +321,9 @@ cknn_select_queries(CknnStatement *statement, const CknnPredictor *predictor,
 		selection = select_from_model(statement, predictor, queries);
 	if (queries->filter != NULL)
 		add_filter(statement, queries->filter);
-	if (queries->sample > 0)
+	if (queries->sample > 0 && !OidIsValid(queries->relid))
+		cknn_sampling_pick(statement, predictor->model, queries->seed, queries->sample);
+	else if (queries->sample > 0)
 		appendStringInfo(&statement->sql, " ORDER BY %s LIMIT %d",
 						 cknn_hash_sql(selection.id, selection.id_sql, queries->seed),
 						 queries->sample);

@@ -22,10 +22,10 @@
 #include "index/budget.h"
 #include "index/near_scan.h"
 #include "index/stand_in.h"
-#include "search/offered.h"
 #include "search/request.h"
 #include "search/shard_index.h"
 #include "server/catalog.h"
+#include "statement/offered.h"
 
 static set_rel_pathlist_hook_type next_pathlist_hook;
 
@@ -33,7 +33,7 @@ static set_rel_pathlist_hook_type next_pathlist_hook;
 static bool
 takes_offers(Oid aggregate)
 {
-	return cknn_is_our_function(aggregate, "cknn_search_offered") ||
+	return cknn_is_our_function(aggregate, "cknn_collect") ||
 		   (get_func_namespace(aggregate) == PG_CATALOG_NAMESPACE &&
 			strstr(get_func_name(aggregate), "_partial_agg") != NULL);
 }
@@ -63,7 +63,10 @@ search_arguments(const PlannerInfo *root)
 	if (cknn_is_our_function(call->aggfnoid, "cknn_search"))
 		return get_tlist_exprs(call->args, false);
 	offering = cknn_offering_call(call);
-	return offering != NULL && takes_offers(call->aggfnoid) ? offering->args : NIL;
+	return offering != NULL && takes_offers(call->aggfnoid) &&
+				   cknn_is_our_function(offering->funcid, "cknn_offer_row")
+			   ? offering->args
+			   : NIL;
 }
 
 /*

@@ -138,7 +138,8 @@ transform_row(const CknnSpool *spool, const TupleTableSlot *row)
 	if (spool->named == NULL)
 		return ExecStoreVirtualTuple(slot);
 	if (query.vector == NULL && query.ndims != 0)
-		cknn_reject_length(describe_query(&query), query.ndims, &query.transform);
+		cknn_reject_length(describe_query(&query), query.ndims,
+						   query.transform.input_dims);
 	slot->tts_values[vector] = PointerGetDatum(query.vector);
 	slot->tts_isnull[vector] = query.vector == NULL;
 	return ExecStoreVirtualTuple(slot);

@@ -122,7 +122,7 @@ cknn_wanted_any(CknnStatement *statement, const CknnPredictor *predictor,
 		cknn_wanted_list(statement, wanted);
 		return;
 	}
-	Assert(!predictor->layout.has_shards);
+	Assert(predictor->layout.nshards == 0);
 	cknn_wanted_join(statement, list_make1(unconstify(CknnColumn *, wanted.column)),
 					 list_make1(bind_array(statement, wanted)));
 

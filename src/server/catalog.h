@@ -8,6 +8,9 @@
 
 #include "utils/array.h"
 
+/* The one function of ours that statements call in their conditions */
+#define CKNN_ROW_HASH "cknn_row_hash"
+
 extern Oid cknn_vector_type(void);
 extern Oid cknn_projection_type(void);
 

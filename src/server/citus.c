@@ -7,17 +7,23 @@
 #include "postgres.h"
 
 #include "access/genam.h"
+#include "access/htup_details.h"
 #include "access/stratnum.h"
 #include "access/table.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_namespace.h"
 #include "optimizer/optimizer.h"
+#include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
+#include "utils/rel.h"
 
 #include "server/citus.h"
 #include "server/guc.h"
+
+/* In pg_dist_partition: a Var, as nodeToString() prints it */
+#define ANUM_PARTKEY 3
 
 static Oid
 find_catalog(const char *name)
@@ -31,13 +37,18 @@ cknn_citus_is_installed(void)
 	return OidIsValid(find_catalog("pg_dist_shard"));
 }
 
-/* Counts the rows whose first columns are these OIDs. */
+/*
+ * Counts the rows whose first columns are these OIDs.  If partkey is not NULL, it gets
+ * that column's text, unless the column is NULL.
+ */
 static int
-count_rows(const char *catalog, const char *index, const Oid *oids, int noids)
+count_rows(const char *catalog, const char *index, const Oid *oids, int noids,
+		   char **partkey)
 {
 	Relation rel;
 	ScanKeyData keys[2];
 	SysScanDesc scan;
+	HeapTuple row;
 	int count = 0;
 
 	Assert(noids <= (int) lengthof(keys));
@@ -48,8 +59,16 @@ count_rows(const char *catalog, const char *index, const Oid *oids, int noids)
 		ScanKeyInit(&keys[i], (AttrNumber) (i + 1), BTEqualStrategyNumber, F_OIDEQ,
 					ObjectIdGetDatum(oids[i]));
 	scan = systable_beginscan(rel, find_catalog(index), true, NULL, noids, keys);
-	while (systable_getnext(scan) != NULL)
-		count++;
+	for (; (row = systable_getnext(scan)) != NULL; count++)
+	{
+		bool isnull = true;
+		Datum value = partkey != NULL ? heap_getattr(row, ANUM_PARTKEY,
+													 RelationGetDescr(rel), &isnull)
+									  : 0;
+
+		if (!isnull)
+			*partkey = TextDatumGetCString(value);
+	}
 	systable_endscan(scan);
 	table_close(rel, AccessShareLock);
 	return count;
@@ -58,7 +77,20 @@ count_rows(const char *catalog, const char *index, const Oid *oids, int noids)
 int
 cknn_citus_nshards(Oid relid)
 {
-	return count_rows("pg_dist_shard", "pg_dist_shard_logical_relid_index", &relid, 1);
+	return count_rows("pg_dist_shard", "pg_dist_shard_logical_relid_index", &relid, 1,
+					  NULL);
+}
+
+CknnColumn *
+cknn_citus_distribution_column(Oid relid)
+{
+	char *partkey = NULL;
+
+	count_rows("pg_dist_partition", "pg_dist_partition_logical_relid_index", &relid, 1,
+			   &partkey);
+	return partkey == NULL
+			   ? NULL
+			   : cknn_column(relid, castNode(Var, stringToNode(partkey))->varattno);
 }
 
 bool
@@ -83,7 +115,7 @@ bool
 cknn_citus_has_copied(Oid view)
 {
 	return count_rows("pg_dist_object", "pg_dist_object_pkey",
-					  (Oid[]){RelationRelationId, view}, 2) > 0;
+					  (Oid[]){RelationRelationId, view}, 2, NULL) > 0;
 }
 
 int

@@ -7,10 +7,15 @@
 
 #include "nodes/parsenodes.h"
 
+#include "server/columns.h"
+
 extern bool cknn_citus_is_installed(void);
 
 /* 0 unless Citus manages the table.  A reference table has one. */
 extern int cknn_citus_nshards(Oid relid);
+
+/* NULL unless Citus distributes the table by a column */
+extern CknnColumn *cknn_citus_distribution_column(Oid relid);
 
 /* Whether the query, as rewritten, reads any such table */
 extern bool cknn_citus_is_read_by(const Query *query);

@@ -132,10 +132,23 @@ calls_impostor(Node *node, void *context)
 	return expression_tree_walker(node, calls_impostor, context);
 }
 
+/* Conditions may call the user's own functions, so there only one name is checked. */
+static bool
+calls_false_hash(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, FuncExpr) && is_impostor(castNode(FuncExpr, node)->funcid) &&
+		strcmp(get_func_name(castNode(FuncExpr, node)->funcid), CKNN_ROW_HASH) == 0)
+		return true;
+	return expression_tree_walker(node, calls_false_hash, context);
+}
+
 void
 cknn_statement_check_functions(const Query *query)
 {
-	if (calls_impostor((Node *) query->targetList, NULL))
+	if (calls_impostor((Node *) query->targetList, NULL) ||
+		calls_false_hash(query->jointree->quals, NULL))
 		ereport(ERROR, errcode(ERRCODE_AMBIGUOUS_FUNCTION),
 				errmsg("a function of cknn is hidden by another of the same name"),
 				errhint("Drop the other function from the extension's schema."));

@@ -21,6 +21,15 @@ cknn_statement_init(CknnStatement *statement, Oid relid)
 	initStringInfo(&statement->sql);
 }
 
+void
+cknn_statement_select(CknnStatement *statement, const char *columns_sql,
+					  const char *condition_sql)
+{
+	Assert(statement->sql.len == 0);
+	statement->columns_sql = columns_sql;
+	appendStringInfo(&statement->sql, "SELECT %s WHERE %s", columns_sql, condition_sql);
+}
+
 static char *
 bind_value(CknnStatement *statement, Oid type, Datum value, bool isnull)
 {

@@ -32,6 +32,7 @@ typedef struct CknnBallPlan
 typedef struct CknnStatement
 {
 	StringInfoData sql;
+	const char *columns_sql; /* as cknn_statement_select() was given it */
 	ParamListInfo params;
 	List *bound_later; /* positions in params */
 	Oid relid;
@@ -66,6 +67,10 @@ typedef bool (*CknnReceiveRow)(TupleTableSlot *slot, void *arg);
 /* statement.c */
 
 extern void cknn_statement_init(CknnStatement *statement, Oid relid);
+
+/* Starts the text.  Further conditions can follow, each after AND. */
+extern void cknn_statement_select(CknnStatement *statement, const char *columns_sql,
+								  const char *condition_sql);
 
 /* Returns the parameter's SQL, such as "$1". */
 extern char *cknn_statement_bind_pointer(CknnStatement *statement, Oid type,

@@ -13,9 +13,12 @@
 #include "assess/objective.h"
 #include "core/host.h"
 #include "features/row_vector.h"
+#include "field/hash.h"
 #include "model/rows.h"
+#include "model/sampling.h"
 #include "search/operand.h"
 #include "search/predictor.h"
+#include "statement/grouping.h"
 #include "train/load.h"
 
 /* These are constants, so that memory settings cannot change what is learned. */
@@ -190,7 +193,7 @@ static bool
 add_scope_size(TupleTableSlot *slot, void *arg)
 {
 	ScopeSizes *sizes = arg;
-	double size = (double) DatumGetInt64(slot->tts_values[0]);
+	double size = (double) DatumGetInt64(slot->tts_values[1]);
 
 	sizes->sum += size;
 	sizes->sum_sq += size * size;
@@ -208,19 +211,10 @@ count_scopes(const CknnModel *model)
 	ScopeSizes sizes = {0};
 
 	cknn_rows_begin(&statement, model);
-	cknn_rows_select(&statement, model, "pg_catalog.count(*)");
-	appendStringInfo(&statement.sql, " GROUP BY %s", cknn_column_sql(model->scope));
+	cknn_rows_select(&statement, model, cknn_column_sql(model->scope));
+	cknn_statement_count_each(&statement);
 	cknn_statement_run(&statement, add_scope_size, &sizes);
 	return sizes.sum > 0 ? sizes.sum * sizes.sum / sizes.sum_sq : 1;
-}
-
-static void
-keep_share(CknnStatement *statement, const char *hash_sql, double share)
-{
-	if (share < 1)
-		appendStringInfo(&statement->sql,
-						 " AND %s OPERATOR(pg_catalog.<) '%lld'::pg_catalog.int8",
-						 hash_sql, (long long) ((2 * share - 1) * 0x1p63));
 }
 
 /* Filters by hash, so that the sort gets few more rows than its limit keeps. */
@@ -232,10 +226,11 @@ thin(CknnStatement *statement, const CknnModel *model, double share, int64 seed)
 	if (model->scope != NULL && share < 1)
 	{
 		scope_share = Min(Max(share, MIN_SCOPES / count_scopes(model)), 1);
-		keep_share(statement, cknn_rows_column_hash_sql(model->scope, seed),
-				   scope_share);
+		cknn_sampling_keep_share(statement, cknn_column_hash_sql(model->scope, seed),
+								 scope_share);
 	}
-	keep_share(statement, cknn_rows_hash_sql(model, seed), 1.1 * share / scope_share);
+	cknn_sampling_keep_share(statement, cknn_sampling_hash_sql(model, seed),
+							 1.1 * share / scope_share);
 }
 
 static const char *
@@ -368,7 +363,7 @@ cknn_examples_load(const CknnModel *model, const CknnTransform *transform, int64
 
 	select_rows(&statement, loader, transform);
 	thin(&statement, model, (double) capacity / (double) nrows, seed);
-	cknn_rows_sample(&statement, model, seed, capacity);
+	cknn_sampling_order(&statement, model, seed, capacity);
 	cknn_statement_run(&statement, add_row, loader);
 
 	set_votes(loader);

@@ -7,13 +7,14 @@
 #include <math.h>
 
 #include "model/rows.h"
+#include "model/summary.h"
+#include "statement/grouping.h"
 #include "train/targets.h"
 
 typedef struct Summary
 {
 	CknnTargets targets;
 	double nrows;
-	double mean;
 } Summary;
 
 static bool
@@ -21,7 +22,7 @@ add_class(TupleTableSlot *slot, void *arg)
 {
 	Summary *summary = arg;
 	CknnTargets *targets = &summary->targets;
-	double share = (double) DatumGetInt64(slot->tts_values[0]) / summary->nrows;
+	double share = (double) DatumGetInt64(slot->tts_values[1]) / summary->nrows;
 
 	targets->nclasses++;
 	targets->commonest_share = Max(targets->commonest_share, share);
@@ -29,23 +30,25 @@ add_class(TupleTableSlot *slot, void *arg)
 	return true;
 }
 
-static bool
-add_to_mean(TupleTableSlot *slot, void *arg)
+static double
+mean_of(const CknnModel *model, const char *number_sql)
 {
-	Summary *summary = arg;
+	CknnSubject subject = {CKNN_SUMMARY_MOMENTS, number_sql, .ndims = 1};
 
-	summary->mean += DatumGetFloat8(slot->tts_values[0]) / summary->nrows;
-	return true;
+	cknn_summarize(model, list_make1(&subject));
+	return ((CknnSpread *) subject.summary)->mean;
 }
 
-static bool
-add_to_deviation(TupleTableSlot *slot, void *arg)
+static double
+mean_deviation(const CknnModel *model)
 {
-	Summary *summary = arg;
+	const char *target =
+		psprintf("%s::pg_catalog.float8", cknn_column_sql(model->target));
 
-	summary->targets.mean_deviation +=
-		fabs(DatumGetFloat8(slot->tts_values[0]) - summary->mean) / summary->nrows;
-	return true;
+	return mean_of(
+		model,
+		psprintf("pg_catalog.abs(%s OPERATOR(pg_catalog.-) '%.17g'::pg_catalog.float8)",
+				 target, mean_of(model, target)));
 }
 
 CknnTargets
@@ -53,20 +56,14 @@ cknn_targets_summarize(const CknnModel *whole, const CknnLots *lots,
 					   const Bitmapset *set)
 {
 	const CknnModel *model = cknn_lots_restrict(whole, set);
-	const char *target = cknn_column_sql(model->target);
 	Summary summary = {.nrows = (double) cknn_lots_nrows(lots, set)};
 	CknnStatement statement;
 
+	if (model->task == CKNN_TASK_REGRESSION)
+		return (CknnTargets){.mean_deviation = mean_deviation(model)};
 	cknn_rows_begin(&statement, model);
-	if (model->task == CKNN_TASK_CLASSIFICATION)
-	{
-		cknn_rows_select(&statement, model, "pg_catalog.count(*)");
-		appendStringInfo(&statement.sql, " GROUP BY %s", target);
-		cknn_statement_run(&statement, add_class, &summary);
-		return summary.targets;
-	}
-	cknn_rows_select(&statement, model, psprintf("%s::pg_catalog.float8", target));
-	cknn_statement_run(&statement, add_to_mean, &summary);
-	cknn_statement_run(&statement, add_to_deviation, &summary);
+	cknn_rows_select(&statement, model, cknn_column_sql(model->target));
+	cknn_statement_count_each(&statement);
+	cknn_statement_run(&statement, add_class, &summary);
 	return summary.targets;
 }

@@ -7,15 +7,15 @@ from contextlib import ExitStack
 import pytest
 
 import cluster
+import sharded
 from cluster import LOOPBACK
 from distributed import Distributed, connect
 
 PASSWORD = secrets.token_hex()  # of the role "reader"
 
 SETTINGS = {
-    "shared_preload_libraries": "citus",
-    "shared_buffers": "32MB",
-    "log_statement": "all",
+    **sharded.SETTINGS,
+    "shared_preload_libraries": "citus, auto_explain",
     "citus.local_hostname": LOOPBACK,
     "citus.node_conninfo": "sslmode=disable",
     "citus.shard_count": 4,

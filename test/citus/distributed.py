@@ -18,7 +18,11 @@ class Distributed(Twins):
         """With no column to distribute by, "train" is a reference table."""
         self.create_table("whole", COLUMNS, make_rows(count, 2, seed=1))
         self.create_table("queries", COLUMNS, make_rows(QUERIES, 2, seed=2))
-        self.run("CREATE TABLE train AS TABLE whole")
+        self.spread(COLUMNS, by)
+
+    def spread(self, columns, by="part"):
+        """Copy "whole" to "train"."""
+        self.run(f"CREATE TABLE train ({columns}); INSERT INTO train TABLE whole")
         self.distribute("train", by)
         self.run("ANALYZE train")
 

@@ -1,4 +1,4 @@
-"""The aggregate that Citus distributes gives what cknn_search does.  Citus is not needed."""
+"""The aggregate that Citus distributes searches and summarizes.  Citus is not needed."""
 
 import struct
 
@@ -7,7 +7,7 @@ import pytest
 
 K = 4
 NDIMS = 3
-OFFERED = "cknn_search_offered(cknn_offer_row(%s::bytea, x, id, y))"
+OFFERED = "cknn_collect(cknn_offer_row(%s::bytea, x, id, y))"
 
 
 def request(queries, nscopes=0):
@@ -56,13 +56,13 @@ def test_it_finds_the_nearest_rows(db, rng, nqueries, nworkers):
 @pytest.mark.parametrize(
     "call",
     [
-        "cknn_search_offered(true)",
-        "cknn_search_offered(NOT cknn_offer_row(%(request)s, x, id, y))",
-        "cknn_search_offered(DISTINCT cknn_offer_row(%(request)s, x, id, y))",
-        "cknn_search_offered(cknn_offer_row(%(request)s, x, id, y) ORDER BY y)",
-        "cknn_search_offered(cknn_offer_row(%(request)s, x, id, y)) OVER ()",
-        "cknn_search_offered_step(NULL, cknn_offer_row(%(request)s, x, id, y))",
-        "cknn_search_offered_step(%(request)s, cknn_offer_row(%(request)s, x, id, y))",
+        "cknn_collect(true)",
+        "cknn_collect(NOT cknn_offer_row(%(request)s, x, id, y))",
+        "cknn_collect(DISTINCT cknn_offer_row(%(request)s, x, id, y))",
+        "cknn_collect(cknn_offer_row(%(request)s, x, id, y) ORDER BY y)",
+        "cknn_collect(cknn_offer_row(%(request)s, x, id, y)) OVER ()",
+        "cknn_collect_step(NULL, cknn_offer_row(%(request)s, x, id, y))",
+        "cknn_collect_step(%(request)s, cknn_offer_row(%(request)s, x, id, y))",
     ],
 )
 def test_any_other_call_is_refused(db, rng, call):
@@ -81,7 +81,35 @@ def test_a_domains_check_cannot_swap_the_row(db, rng):
     scope = db.value("SELECT array_send(scope) FROM train")
     scoped = request(rng.normal(size=(1, NDIMS)), 1) + struct.pack(">ii", 1, len(scope)) + scope
     offered, plain = db.rows(
-        "SELECT cknn_search_offered(cknn_offer_row(%s::bytea, x, scope, id, y)),"
+        "SELECT cknn_collect(cknn_offer_row(%s::bytea, x, scope, id, y)),"
         " cknn_search(%s::bytea, x, scope, id, y) FROM train", scoped, scoped,
     )[0]
     assert offered == plain and len(*hits(offered, 1)) == 1
+
+
+@pytest.mark.parametrize("kind", range(3))
+@pytest.mark.parametrize("flags", ["false, false, false", "true, true, true"])
+def test_a_summary_takes_any_flags_and_types(db, kind, flags):
+    call = f"SELECT cknn_collect(cknn_offer_value({kind}, '7', 1, {flags}, 0, {{}}, i))"
+    for fields in ["i, i", "i::text, i::text", "NULL::int, NULL::int", "i > 1, ROW(i)"]:
+        summary = db.value(call.format(fields) + " FROM generate_series(1, 3) i")
+        magic, _, nbytes = struct.unpack_from("=IiI", summary)
+        assert (magic, nbytes) == (0x636B7301, len(summary) - 12)
+
+
+def test_moments_are_a_count_a_mean_a_sum_of_squares_and_extremes(db):
+    summary = db.value("""
+        SELECT cknn_collect(cknn_offer_value(0, NULL, 1, false, false, false, 0, x, 0, x))
+        FROM unnest('{1, 2, NULL, 6}'::int[]) x""")
+    assert struct.unpack_from("=q4d", summary, 12) == (3, 3, 14, 1, 6)
+
+
+@pytest.mark.parametrize("arguments", [
+    "3, NULL, 1, false, false, false, 0, i, i, i",
+    "0, NULL, -1, false, false, false, 0, i, i, i",
+    "0, NULL, 1, NULL, false, false, 0, i, i, i",
+    "0, NULL, 1, false, false, false, 0, i, i",
+])
+def test_an_unknown_summary_is_refused(db, arguments):
+    with pytest.raises(psycopg.errors.InvalidParameterValue, match="kind of summary"):
+        db.run(f"SELECT cknn_collect(cknn_offer_value({arguments})) FROM generate_series(1, 3) i")

@@ -5,9 +5,7 @@ from contextlib import ExitStack
 import pytest
 
 import cluster
-from sharded import Sharded
-
-SETTINGS = {"shared_buffers": "32MB", "log_statement": "all", "log_parameter_max_length": 0}
+from sharded import SETTINGS, Sharded
 
 
 @pytest.fixture(scope="session")

@@ -16,6 +16,14 @@ QUERIES = 20
 COLUMNS = (
     f"id int, name text, part int, tenant int, x cvector({DIMS}), wide float8[], y int, z float8"
 )
+SETTINGS = {
+    "shared_buffers": "32MB",
+    "shared_preload_libraries": "auto_explain",
+    "auto_explain.log_analyze": "on",
+    "auto_explain.log_timing": "off",
+    "log_statement": "all",
+    "log_parameter_max_length": 0,
+}
 TWO_SHARDS = {"shard0": "IN (0)", "shard1": "IN (1)"}
 
 
@@ -51,24 +59,38 @@ class Twins(Database):
         assert repr(self.rows(statement.format(model="'model'"))) == repr(expected)
         return self.stats().route
 
-    @contextmanager
-    def remote_sql(self):
-        """Yields a list, which at the end holds each SELECT that a shard logged."""
-        starts = [shard.log.stat().st_size for shard in self.shards]
-        selects = []
-        yield selects
-        for shard, start in zip(self.shards, starts):
-            logged = shard.log.read_bytes()[start:].decode()
-            selects += re.findall(self.LOGGED_SELECT, logged)
-
-
-class Sharded(Twins):
-    LOGGED_SELECT = r"CURSOR FOR\s+(SELECT .*)"
-
     def on_shards(self, statement):
         for shard in self.shards:
             with Database("postgres", host=str(shard.folder), port=shard.port) as db:
                 db.run(statement)
+
+    @contextmanager
+    def logged(self, pattern):
+        """Yields a list, which at the end holds each match in what the shards logged."""
+        starts = [shard.log.stat().st_size for shard in self.shards]
+        found = []
+        yield found
+        for shard, start in zip(self.shards, starts):
+            found += re.findall(pattern, shard.log.read_bytes()[start:].decode())
+
+    def remote_sql(self):
+        return self.logged(self.LOGGED_SELECT)
+
+    @contextmanager
+    def rows_sent(self):
+        """Yields a list, which at the end holds each statement on a shard, and its rows."""
+        self.on_shards("ALTER SYSTEM SET auto_explain.log_min_duration = 0")
+        self.on_shards("SELECT pg_reload_conf()")
+        try:
+            with self.logged(r"(?s)Query Text: (.*?)\(actual rows=(\d+)") as found:
+                yield found
+        finally:
+            self.on_shards("ALTER SYSTEM RESET auto_explain.log_min_duration")
+            self.on_shards("SELECT pg_reload_conf()")
+
+
+class Sharded(Twins):
+    LOGGED_SELECT = r"CURSOR FOR\s+(SELECT .*)"
 
     def everywhere(self, statement):
         self.run(statement)
@@ -93,6 +115,10 @@ class Sharded(Twins):
         """The layout gives the bounds of each server's partition, and of any "local" one."""
         self.create_table("whole", columns, make_rows(count, parts, seed=1))
         self.create_table("queries", columns, make_rows(QUERIES, parts, seed=2))
+        self.spread(columns, layout, by)
+
+    def spread(self, columns, layout=TWO_SHARDS, by="LIST (part)"):
+        """Copy "whole" to "train"."""
         self.on_shards(f"CREATE TABLE train ({columns})")
         self.run(f"CREATE TABLE train ({columns}) PARTITION BY {by}")
         for place, bounds in layout.items():

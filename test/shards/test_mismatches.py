@@ -135,3 +135,18 @@ def test_long_lists_reach_the_shards_in_pieces(db):
         db.same(STATEMENTS[1])
     fetches = [select for select in selects if "cknn_search" not in select]
     assert len(fetches) > 2 and all("(name = " in select for select in fetches)
+
+
+def test_id_that_prints_otherwise_cannot_be_sampled(db):
+    db.load()
+    db.create_models(id="z", filter="id > 0")
+    db.on_shards("ALTER TABLE train ALTER z TYPE real")
+    with pytest.raises(psycopg.errors.DatatypeMismatch, match="another type on a shard"):
+        db.alter_model(scale="learned")
+
+
+def test_category_may_be_varchar_for_text(db):
+    db.load()
+    db.on_shards("ALTER TABLE train ALTER name TYPE varchar(9)")
+    db.create_models(features="x, name")
+    assert db.same("SELECT * FROM cknn_neighbors_batch({model}, 'queries')") == "shards"

@@ -10,13 +10,16 @@
 #include "access/relation.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_inherits.h"
+#include "foreign/foreign.h"
 #include "optimizer/optimizer.h"
 #include "rewrite/rewriteHandler.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
-#include "search/layout.h"
+#include "server/catalog.h"
 #include "server/citus.h"
+#include "statement/layout.h"
+#include "statement/shards.h"
 
 static List *
 read_by_view(Oid relid)
@@ -43,6 +46,15 @@ counted_rows(Oid relid)
 	nrows = ((Form_pg_class) GETSTRUCT(tuple))->reltuples;
 	ReleaseSysCache(tuple);
 	return nrows > 0 ? nrows : INFINITY;
+}
+
+static bool
+has_extension(Oid foreign_table)
+{
+	char *extension;
+
+	return cknn_server_knows_type(GetForeignTable(foreign_table)->serverid,
+								  cknn_vector_type(), &extension);
 }
 
 CknnLayout
@@ -72,10 +84,11 @@ cknn_layout(Oid source)
 				layout.nrows +=
 					ndistributed > 0 ? INFINITY : counted_rows(lfirst_oid(cell));
 			layout.nshards += relkind == RELKIND_FOREIGN_TABLE;
+			layout.lacks_extension |=
+				relkind == RELKIND_FOREIGN_TABLE && !has_extension(lfirst_oid(cell));
 			layout.has_subpartitions |=
 				relkind == RELKIND_PARTITIONED_TABLE && lfirst_oid(cell) != relid;
 		}
 	}
-	layout.has_shards = layout.nshards > 0;
 	return layout;
 }

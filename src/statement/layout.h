@@ -11,10 +11,10 @@ typedef struct CknnLayout
 {
 	/* OIDs of the source, what it reads if it is a view, and all partitions */
 	List *relations;
-	double nrows;		 /* in all of those, when last counted; infinite if unknown */
-	bool has_shards;	 /* some are foreign tables, or distributed */
-	bool is_distributed; /* some are Citus's */
-	int nshards;
+	double nrows;		  /* in all of those, when last counted; infinite if unknown */
+	int nshards;		  /* foreign tables, and shards of distributed ones */
+	bool is_distributed;  /* some are Citus's */
+	bool lacks_extension; /* a foreign server does not list cknn */
 	bool has_subpartitions;
 } CknnLayout;
 

@@ -1,47 +1,47 @@
 /*
  * offered.c
- *		cknn_search_offered(cknn_offer_row(request, vector, fields...)).
+ *		The aggregate cknn_collect().
  *
- * This gives what cknn_search() does.  Citus runs an aggregate on its workers only if
- * it has one argument, of a fixed type, and a state that can be sent as it is.
+ * Citus runs an aggregate on its workers only if it has one argument, of a fixed type,
+ * and a state that can be sent as it is.
  *
- * Packing a row into one value would copy the request for every row.  So the inner
+ * Packing a row into one value would copy a search's request each time.  So the inner
  * function just points to its arguments, and the aggregate takes them from there.  The
- * state is an expanded bytea, which ends the search when it is flattened.  States are
- * combined by concatenating them.
+ * state is an expanded bytea, which has the collector write when it is flattened.
+ * States are combined by concatenating them.
  */
 #include "postgres.h"
 
 #include "utils/expandeddatum.h"
 #include "utils/memutils.h"
 
-#include "search/offered.h"
-#include "search/searcher.h"
 #include "server/catalog.h"
 #include "server/compat.h"
+#include "statement/offered.h"
 
 typedef struct State
 {
 	ExpandedObjectHeader header;
 	const FuncExpr *call;
-	CknnSearcher *search;
-	StringInfoData result; /* its data is NULL until the search ends */
+	const CknnCollector *collector;
+	void *collected;
+	StringInfoData result; /* its data is NULL until the state is flattened */
 } State;
 
 typedef struct Offer
 {
 	const Node *call;
 	const NullableDatum *args;
+	const CknnCollector *collector;
 } Offer;
 
-/* From the call of cknn_offer_row() that has just run, until a step takes it */
+/* From the call that has just run, until a step takes it */
 static Offer last_offer;
 
-PG_FUNCTION_INFO_V1(cknn_offer_row);
 Datum
-cknn_offer_row(PG_FUNCTION_ARGS)
+cknn_offer(FunctionCallInfo fcinfo, const CknnCollector *collector)
 {
-	last_offer = (Offer){fcinfo->flinfo->fn_expr, fcinfo->args};
+	last_offer = (Offer){fcinfo->flinfo->fn_expr, fcinfo->args, collector};
 	PG_RETURN_BOOL(true);
 }
 
@@ -55,13 +55,28 @@ cknn_offering_call(const Aggref *aggregate)
 		aggregate->aggdistinct != NIL)
 		return NULL;
 	call = (FuncExpr *) llast_node(TargetEntry, aggregate->args)->expr;
-	return IsA(call, FuncExpr) && cknn_is_our_function(call->funcid, "cknn_offer_row")
+	return IsA(call, FuncExpr) &&
+				   (cknn_is_our_function(call->funcid, "cknn_offer_row") ||
+					cknn_is_our_function(call->funcid, "cknn_offer_value"))
 			   ? call
 			   : NULL;
 }
 
+MemoryContext
+cknn_aggregate_context(FunctionCallInfo fcinfo)
+{
+	MemoryContext context;
+
+	if (AggCheckCallContext(fcinfo, &context) != AGG_CONTEXT_AGGREGATE)
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg(
+				"cknn_search and cknn_collect can only be called as plain aggregates"));
+	return context;
+}
+
 static Size
-end_search(ExpandedObjectHeader *header)
+end_collecting(ExpandedObjectHeader *header)
 {
 	State *state = (State *) header;
 	MemoryContext caller = MemoryContextSwitchTo(header->eoh_context);
@@ -69,7 +84,7 @@ end_search(ExpandedObjectHeader *header)
 	if (state->result.data == NULL)
 	{
 		initStringInfo(&state->result);
-		cknn_searcher_end(state->search, &state->result);
+		state->collector->end(state->collected, &state->result);
 	}
 	MemoryContextSwitchTo(caller);
 	return VARHDRSZ + state->result.len;
@@ -82,13 +97,15 @@ flatten(ExpandedObjectHeader *header, void *bytes, Size nbytes)
 	memcpy(VARDATA(bytes), ((State *) header)->result.data, nbytes - VARHDRSZ);
 }
 
-static const ExpandedObjectMethods methods = {end_search, flatten};
+static const ExpandedObjectMethods methods = {end_collecting, flatten};
 
 static void
 reject_call(void)
 {
-	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			errmsg("cknn_search_offered can only be called on cknn_offer_row"));
+	ereport(
+		ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+		errmsg(
+			"cknn_collect can only be called on cknn_offer_row or cknn_offer_value"));
 }
 
 static State *
@@ -102,7 +119,8 @@ begin(FunctionCallInfo fcinfo, Offer offer)
 	state->call = cknn_offering_call(AggGetAggref(fcinfo));
 	if (state->call == NULL || (const Node *) state->call != offer.call)
 		reject_call();
-	state->search = cknn_searcher_begin(fcinfo, state->call->args, offer.args);
+	state->collector = offer.collector;
+	state->collected = offer.collector->begin(fcinfo, state->call->args, offer.args);
 	return state;
 }
 
@@ -121,16 +139,16 @@ resume(Datum value, Offer offer)
 	return state;
 }
 
-/* The offer is taken first: the search can run users' code, as in a domain's check. */
-PG_FUNCTION_INFO_V1(cknn_search_offered_step);
+/* The offer is taken first: a collector can run users' code, as in a domain's check. */
+PG_FUNCTION_INFO_V1(cknn_collect_step);
 Datum
-cknn_search_offered_step(PG_FUNCTION_ARGS)
+cknn_collect_step(PG_FUNCTION_ARGS)
 {
 	Offer offer = last_offer;
 	State *state;
 
 	last_offer = (Offer){0};
 	state = PG_ARGISNULL(0) ? begin(fcinfo, offer) : resume(PG_GETARG_DATUM(0), offer);
-	cknn_searcher_add(state->search, offer.args);
+	state->collector->add(state->collected, offer.args);
 	return EOHPGetRWDatum(&state->header);
 }
