@@ -8,6 +8,7 @@
 #include "search/outer_query.h"
 #include "search/predictor.h"
 #include "search/shard_index.h"
+#include "search/shard_plan.h"
 #include "server/catalog.h"
 #include "server/guc.h"
 #include "server/running.h"
@@ -32,4 +33,5 @@ _PG_init(void)
 	cknn_running_init();
 	cknn_outer_query_init();
 	cknn_shard_index_init();
+	cknn_shard_plan_init();
 }

@@ -146,8 +146,12 @@ CREATE FUNCTION cknn_offer_value(
     is_regression boolean, seed bigint, VARIADIC fields "any")
     RETURNS boolean
     AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE PARALLEL UNSAFE;
+CREATE FUNCTION cknn_step_support(internal) RETURNS internal
+    AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
 CREATE FUNCTION cknn_collect_step(bytea, boolean) RETURNS bytea
-    AS 'MODULE_PATHNAME' LANGUAGE C STABLE PARALLEL SAFE COST 10000;
+    AS 'MODULE_PATHNAME' LANGUAGE C STABLE PARALLEL SAFE COST 10000
+    SUPPORT cknn_step_support;
+ALTER FUNCTION cknn_search_step(internal, bytea, cvector, "any") SUPPORT cknn_step_support;
 
 CREATE AGGREGATE cknn_collect(boolean) (
     STYPE = bytea,
@@ -161,6 +165,8 @@ COMMENT ON FUNCTION cknn_offer_row(bytea, cvector, "any")
 COMMENT ON FUNCTION cknn_offer_value(
     integer, jsonb, integer, boolean, boolean, boolean, bigint, "any")
     IS 'internal: passes a value to cknn_collect, to be summarized';
+COMMENT ON FUNCTION cknn_step_support(internal)
+    IS 'internal: loads cknn while its aggregates are planned';
 COMMENT ON FUNCTION cknn_collect_step(bytea, boolean)
     IS 'transition function of cknn_collect';
 COMMENT ON AGGREGATE cknn_collect(boolean)

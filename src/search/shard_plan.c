@@ -1,0 +1,82 @@
+/*
+ * shard_plan.c
+ *		On a shard, keeping the planner from sorting or compiling for our aggregates.
+ *
+ * postgres_fdw asks through a cursor, and groups by the partition key.  A cursor's plan
+ * should give its first row early, so the planner sorts all the rows, even for one
+ * group.  The aggregates' high cost also turns JIT on, which can only slow them.
+ */
+#include "postgres.h"
+
+#include "optimizer/planner.h"
+#include "optimizer/tlist.h"
+
+#include "search/shard_plan.h"
+#include "server/catalog.h"
+#include "statement/planning.h"
+
+static create_upper_paths_hook_type next_upper_paths_hook;
+
+/* cknn's own statements are steered as they are planned. */
+static bool
+is_from_coordinator(const PlannerInfo *root)
+{
+	const Aggref *call;
+
+	if (root->query_level > 1 || root->parse->targetList == NIL ||
+		root->numOrderedAggs > 0 || cknn_planning_statement() != NULL)
+		return false;
+	call = (Aggref *) linitial_node(TargetEntry, root->parse->targetList)->expr;
+	return IsA(call, Aggref) && (cknn_is_our_function(call->aggfnoid, "cknn_search") ||
+								 cknn_is_our_function(call->aggfnoid, "cknn_collect"));
+}
+
+/* With several groups, sorting keeps just one search in memory at a time. */
+static void
+hash_lone_group(AggPath *path)
+{
+	if (path->aggstrategy != AGG_SORTED || path->aggsplit != AGGSPLIT_SIMPLE ||
+		path->numGroups > 1 || !IsA(path->subpath, SortPath) ||
+		!grouping_is_hashable(path->groupClause))
+		return;
+	path->aggstrategy = AGG_HASHED;
+	path->subpath = ((SortPath *) path->subpath)->subpath;
+	path->path.pathkeys = NIL;
+}
+
+/* Once the path is chosen, its cost decides only on JIT. */
+static void
+choose_path(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
+			RelOptInfo *output, void *extra)
+{
+	Path *cheapest;
+
+	if (next_upper_paths_hook != NULL)
+		next_upper_paths_hook(root, stage, input, output, extra);
+	if (stage != UPPERREL_GROUP_AGG || output->reloptkind != RELOPT_UPPER_REL ||
+		output->pathlist == NIL || !is_from_coordinator(root))
+		return;
+	cheapest = linitial(output->pathlist);
+	if (IsA(cheapest, AggPath))
+		hash_lone_group((AggPath *) cheapest);
+	cheapest->startup_cost = cheapest->total_cost = 0;
+	output->pathlist = list_make1(cheapest);
+}
+
+/*
+ * The planner asks this what a transition function costs, and gets no answer.  Asking
+ * loads this library, in time for a connection's first statement.
+ */
+PG_FUNCTION_INFO_V1(cknn_step_support);
+Datum
+cknn_step_support(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_POINTER(NULL);
+}
+
+void
+cknn_shard_plan_init(void)
+{
+	next_upper_paths_hook = create_upper_paths_hook;
+	create_upper_paths_hook = choose_path;
+}
