@@ -1,8 +1,10 @@
 """Searching on two shards, against pulling their rows."""
 
+import time
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 
 import cluster
 import server
@@ -12,7 +14,7 @@ from data import DIMS, K, Points
 from database import SCHEMA, Database
 from relay import relay_to
 from report import Report, Target, within
-from timing import Contender, Result
+from timing import Contender, Outcome, Result
 
 SHARDS = 2
 SINGLE_QUERIES = 5
@@ -42,8 +44,12 @@ def run(bench: Bench) -> Report:
         model: with_cknn.batch(f"cknn, batch, {how}", db, model, "test", test.labels)
         for model, how in MODELS.items()
     }
+    fits = {
+        model: Contender(f"cknn, fitting a scale and PCA, {how}", partial(_fit, db, model))
+        for model, how in MODELS.items()
+    }
     groups = []
-    for contenders, calls in (singles, len(few)), (batches, 1):
+    for contenders, calls in (singles, len(few)), (batches, 1), (fits, 1):
         results = bench.measure(list(contenders.values()))
         for model in "pushed", "pulled":
             work = contenders[model]
@@ -60,6 +66,19 @@ def run(bench: Bench) -> Report:
         [*groups, indexed],
         targets,
     )
+
+
+def _fit(db: Database, model: str) -> Outcome:
+    """Create a second model on the same rows, and drop it."""
+    start = time.perf_counter()
+    db.run(
+        "SELECT cknn_create_model('fitted', 'classification', %s, 'features', 'label',"
+        " id => 'id', scale => 'standard', method => 'pca', dims => 16)",
+        values=[f"{model}_rows"],
+    )
+    seconds = time.perf_counter() - start
+    db.run("DROP VIEW fitted")
+    return Outcome(seconds, note="PCA samples 10,000 rows")
 
 
 def _with_index(
