@@ -61,4 +61,15 @@ SELECT avg(v) FROM vectors WHERE false;
 SELECT avg(v) OVER (ORDER BY v) FROM (VALUES ('[2]'::cvector), ('[4]'), ('[9]')) t(v);
 SELECT avg(v) FROM vectors;
 
+-- So does sum.
+SELECT sum(v) FROM (VALUES ('[1,3e38]'::cvector), (NULL), ('[2,3e38]'), ('[4,-3e38]')) t(v);
+SELECT sum(v) FROM vectors WHERE false;
+SELECT sum(v) FROM (VALUES ('[3e38]'::cvector), ('[3e38]')) t(v);
+
+SELECT v * 2 AS twice, 0.5 * v AS half, v / 4 AS quarter, v * NULL AS unknown
+FROM CAST('[1,-6]' AS cvector) v;
+SELECT '[1]'::cvector / 0;
+SELECT '[1,3e38]'::cvector * 2;
+SELECT '[1]'::cvector * 'NaN';
+
 DROP TABLE vectors;

@@ -3,6 +3,127 @@
 -- Users' views and grants refer to the objects of 0.1.0, so none is dropped.
 
 
+-- Arithmetic
+
+CREATE FUNCTION cknn_vector_times_number(cvector, float8) RETURNS cvector
+    AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
+CREATE FUNCTION cknn_number_times_vector(float8, cvector) RETURNS cvector
+    AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
+CREATE FUNCTION cknn_vector_divide(cvector, float8) RETURNS cvector
+    AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
+CREATE FUNCTION cknn_vector_sum_final(float8[]) RETURNS cvector
+    AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
+
+CREATE OPERATOR * (LEFTARG = cvector, RIGHTARG = float8, FUNCTION = cknn_vector_times_number);
+CREATE OPERATOR * (LEFTARG = float8, RIGHTARG = cvector, FUNCTION = cknn_number_times_vector);
+CREATE OPERATOR / (LEFTARG = cvector, RIGHTARG = float8, FUNCTION = cknn_vector_divide);
+
+CREATE AGGREGATE sum(cvector) (
+    STYPE = float8[],
+    INITCOND = '{}',
+    SFUNC = cknn_vector_avg_step,
+    COMBINEFUNC = cknn_vector_avg_combine,
+    FINALFUNC = cknn_vector_sum_final,
+    PARALLEL = SAFE
+);
+
+COMMENT ON FUNCTION cknn_vector_times_number(cvector, float8)
+    IS 'implementation of the * operator';
+COMMENT ON FUNCTION cknn_number_times_vector(float8, cvector)
+    IS 'implementation of the * operator';
+COMMENT ON FUNCTION cknn_vector_divide(cvector, float8) IS 'implementation of the / operator';
+COMMENT ON FUNCTION cknn_vector_sum_final(float8[]) IS 'final function of sum';
+COMMENT ON OPERATOR * (cvector, float8) IS 'each element times a number';
+COMMENT ON OPERATOR * (float8, cvector) IS 'a number times each element';
+COMMENT ON OPERATOR / (cvector, float8) IS 'each element divided by a number';
+COMMENT ON AGGREGATE sum(cvector) IS 'sum, element by element';
+
+
+-- What drivers send for a vector
+
+CREATE CAST (text AS cvector) WITH INOUT AS ASSIGNMENT;
+CREATE CAST (varchar AS cvector) WITH INOUT AS ASSIGNMENT;
+
+-- One side of a distance may be an array or a string.  Implicit casts to cvector would
+-- make ARRAY[1] = ARRAY[1] ambiguous, and operators on those types would capture other
+-- extensions' calls.  So they cast to a twin of cvector, which only these operators take.
+CREATE TYPE cknn_operand;
+
+CREATE FUNCTION cknn_operand_in(cstring, oid, integer) RETURNS cknn_operand
+    AS 'MODULE_PATHNAME', 'cknn_vector_in' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
+CREATE FUNCTION cknn_operand_out(cknn_operand) RETURNS cstring
+    AS 'MODULE_PATHNAME', 'cknn_vector_out' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
+
+CREATE TYPE cknn_operand (INPUT = cknn_operand_in, OUTPUT = cknn_operand_out, LIKE = cvector);
+
+CREATE FUNCTION cknn_as_operand("any") RETURNS cknn_operand
+    AS 'MODULE_PATHNAME', 'cknn_vector' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
+
+CREATE CAST (cknn_operand AS cvector) WITHOUT FUNCTION;
+CREATE CAST (smallint[] AS cknn_operand) WITH FUNCTION cknn_as_operand("any") AS IMPLICIT;
+CREATE CAST (integer[] AS cknn_operand) WITH FUNCTION cknn_as_operand("any") AS IMPLICIT;
+CREATE CAST (bigint[] AS cknn_operand) WITH FUNCTION cknn_as_operand("any") AS IMPLICIT;
+CREATE CAST (real[] AS cknn_operand) WITH FUNCTION cknn_as_operand("any") AS IMPLICIT;
+CREATE CAST (float8[] AS cknn_operand) WITH FUNCTION cknn_as_operand("any") AS IMPLICIT;
+CREATE CAST (numeric[] AS cknn_operand) WITH FUNCTION cknn_as_operand("any") AS IMPLICIT;
+CREATE CAST (text AS cknn_operand) WITH FUNCTION cknn_as_operand("any") AS IMPLICIT;
+CREATE CAST (varchar AS cknn_operand) WITH FUNCTION cknn_as_operand("any") AS IMPLICIT;
+
+-- Two untyped literals must still choose the operator on two cvectors.  ALTER TYPE cannot
+-- set PREFERRED.
+UPDATE pg_catalog.pg_type SET typispreferred = true
+WHERE oid = 'cvector'::pg_catalog.regtype::pg_catalog.oid;
+
+-- The planner inlines these, so an index serves them.
+CREATE FUNCTION cknn_euclidean_to(cvector, cknn_operand) RETURNS float8
+    IMMUTABLE STRICT PARALLEL SAFE RETURN $1 <-> $2::cvector;
+CREATE FUNCTION cknn_euclidean_from(cknn_operand, cvector) RETURNS float8
+    IMMUTABLE STRICT PARALLEL SAFE RETURN $1::cvector <-> $2;
+CREATE FUNCTION cknn_cosine_to(cvector, cknn_operand) RETURNS float8
+    IMMUTABLE STRICT PARALLEL SAFE RETURN $1 <=> $2::cvector;
+CREATE FUNCTION cknn_cosine_from(cknn_operand, cvector) RETURNS float8
+    IMMUTABLE STRICT PARALLEL SAFE RETURN $1::cvector <=> $2;
+CREATE FUNCTION cknn_manhattan_to(cvector, cknn_operand) RETURNS float8
+    IMMUTABLE STRICT PARALLEL SAFE RETURN $1 <+> $2::cvector;
+CREATE FUNCTION cknn_manhattan_from(cknn_operand, cvector) RETURNS float8
+    IMMUTABLE STRICT PARALLEL SAFE RETURN $1::cvector <+> $2;
+
+CREATE OPERATOR <-> (LEFTARG = cvector, RIGHTARG = cknn_operand, FUNCTION = cknn_euclidean_to);
+CREATE OPERATOR <-> (LEFTARG = cknn_operand, RIGHTARG = cvector, FUNCTION = cknn_euclidean_from);
+CREATE OPERATOR <=> (LEFTARG = cvector, RIGHTARG = cknn_operand, FUNCTION = cknn_cosine_to);
+CREATE OPERATOR <=> (LEFTARG = cknn_operand, RIGHTARG = cvector, FUNCTION = cknn_cosine_from);
+CREATE OPERATOR <+> (LEFTARG = cvector, RIGHTARG = cknn_operand, FUNCTION = cknn_manhattan_to);
+CREATE OPERATOR <+> (LEFTARG = cknn_operand, RIGHTARG = cvector, FUNCTION = cknn_manhattan_from);
+
+COMMENT ON CAST (text AS cvector) IS 'string to vector';
+COMMENT ON CAST (varchar AS cvector) IS 'string to vector';
+COMMENT ON TYPE cknn_operand IS 'internal: an array or string on one side of a distance';
+COMMENT ON FUNCTION cknn_operand_in(cstring, oid, integer) IS 'text input of cknn_operand';
+COMMENT ON FUNCTION cknn_operand_out(cknn_operand) IS 'text output of cknn_operand';
+COMMENT ON FUNCTION cknn_as_operand("any") IS 'the argument as a cknn_operand';
+COMMENT ON CAST (cknn_operand AS cvector) IS 'operand to vector';
+COMMENT ON CAST (smallint[] AS cknn_operand) IS 'array to operand';
+COMMENT ON CAST (integer[] AS cknn_operand) IS 'array to operand';
+COMMENT ON CAST (bigint[] AS cknn_operand) IS 'array to operand';
+COMMENT ON CAST (real[] AS cknn_operand) IS 'array to operand';
+COMMENT ON CAST (float8[] AS cknn_operand) IS 'array to operand';
+COMMENT ON CAST (numeric[] AS cknn_operand) IS 'array to operand';
+COMMENT ON CAST (text AS cknn_operand) IS 'string to operand';
+COMMENT ON CAST (varchar AS cknn_operand) IS 'string to operand';
+COMMENT ON FUNCTION cknn_euclidean_to(cvector, cknn_operand) IS 'implementation of <->';
+COMMENT ON FUNCTION cknn_euclidean_from(cknn_operand, cvector) IS 'implementation of <->';
+COMMENT ON OPERATOR <-> (cvector, cknn_operand) IS 'Euclidean distance';
+COMMENT ON OPERATOR <-> (cknn_operand, cvector) IS 'Euclidean distance';
+COMMENT ON FUNCTION cknn_cosine_to(cvector, cknn_operand) IS 'implementation of <=>';
+COMMENT ON FUNCTION cknn_cosine_from(cknn_operand, cvector) IS 'implementation of <=>';
+COMMENT ON OPERATOR <=> (cvector, cknn_operand) IS 'cosine distance';
+COMMENT ON OPERATOR <=> (cknn_operand, cvector) IS 'cosine distance';
+COMMENT ON FUNCTION cknn_manhattan_to(cvector, cknn_operand) IS 'implementation of <+>';
+COMMENT ON FUNCTION cknn_manhattan_from(cknn_operand, cvector) IS 'implementation of <+>';
+COMMENT ON OPERATOR <+> (cvector, cknn_operand) IS 'Manhattan distance';
+COMMENT ON OPERATOR <+> (cknn_operand, cvector) IS 'Manhattan distance';
+
+
 -- Categories and gaps
 
 CREATE FUNCTION cknn_category(

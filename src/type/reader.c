@@ -8,15 +8,18 @@
 #include "postgres.h"
 
 #include "access/detoast.h"
+#include "access/htup_details.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "parser/parse_coerce.h"
+#include "parser/parse_type.h"
 #include "utils/acl.h"
 #include "utils/arrayaccess.h"
 #include "utils/builtins.h"
 #include "utils/jsonb.h"
 #include "utils/lsyscache.h"
+#include "utils/syscache.h"
 
 #include "server/catalog.h"
 #include "type/days.h"
@@ -96,6 +99,21 @@ find_cast(Oid type, FmgrInfo *cast, MemoryContext context)
 	return true;
 }
 
+/* pgvector casts this type only to its own, which hold fewer dimensions. */
+static bool
+find_sparse_output(Oid type, CknnReader *reader, MemoryContext context)
+{
+	Type tuple = typeidType(type);
+	Form_pg_type form = (Form_pg_type) GETSTRUCT(tuple);
+
+	reader->cast_prints = form->typtype == TYPTYPE_BASE &&
+						  strcmp(NameStr(form->typname), "sparsevec") == 0;
+	if (reader->cast_prints)
+		fmgr_info_cxt(form->typoutput, &reader->cast, context);
+	ReleaseSysCache(tuple);
+	return reader->cast_prints;
+}
+
 CknnReader *
 cknn_reader_create(Oid type, MemoryContext context)
 {
@@ -116,7 +134,8 @@ cknn_reader_create(Oid type, MemoryContext context)
 		reader->kind = CKNN_INPUT_JSON;
 	else if (base == JSONBOID)
 		reader->kind = CKNN_INPUT_JSONB;
-	else if (find_cast(base, &reader->cast, context))
+	else if (find_cast(base, &reader->cast, context) ||
+			 find_sparse_output(base, reader, context))
 		reader->kind = CKNN_INPUT_CAST;
 	else
 		ereport(
@@ -303,6 +322,9 @@ read_doubles(CknnReader *reader, Datum value, bool allows_gaps)
 		case CKNN_INPUT_JSONB:
 			return read_jsonb(value, allows_gaps);
 		case CKNN_INPUT_CAST:
+			if (reader->cast_prints)
+				return cknn_vector_parse(OutputFunctionCall(&reader->cast, value),
+										 true);
 			return read_array(FLOAT4OID, call_cast(&reader->cast, value), allows_gaps);
 		case CKNN_INPUT_NUMBER:
 			break;

@@ -20,7 +20,7 @@ typedef enum CknnInputKind
 	CKNN_INPUT_CSTRING,
 	CKNN_INPUT_JSON,
 	CKNN_INPUT_JSONB,
-	CKNN_INPUT_CAST, /* any type with an immutable cast to real[], such as pgvector's */
+	CKNN_INPUT_CAST, /* pgvector's types, and any with an immutable cast to real[] */
 } CknnInputKind;
 
 /* How to read values of one type */
@@ -29,6 +29,7 @@ typedef struct CknnReader
 	CknnInputKind kind;
 	Oid number_type; /* of the number, or of the array's elements */
 	FmgrInfo cast;
+	bool cast_prints; /* it is the output function of pgvector's sparsevec */
 } CknnReader;
 
 /* Raises an error if the type cannot stand for a vector. */

@@ -1,6 +1,6 @@
 /*
  * vector_math.c
- *		Distances, arithmetic and the average of vectors.
+ *		Distances, arithmetic, sums and averages of vectors.
  */
 #include "postgres.h"
 
@@ -71,6 +71,39 @@ cknn_vector_subtract(PG_FUNCTION_ARGS)
 	return add_multiple(fcinfo, -1);
 }
 
+static Datum
+multiply(CknnVector *vector, double numerator, double denominator)
+{
+	CknnDoubles product = cknn_vector_widen(vector);
+
+	if (denominator == 0)
+		ereport(ERROR, errcode(ERRCODE_DIVISION_BY_ZERO), errmsg("division by zero"));
+	for (int i = 0; i < product.ndims; i++)
+		product.values[i] = product.values[i] * numerator / denominator;
+	PG_RETURN_POINTER(cknn_vector_narrow(product));
+}
+
+PG_FUNCTION_INFO_V1(cknn_vector_times_number);
+Datum
+cknn_vector_times_number(PG_FUNCTION_ARGS)
+{
+	return multiply(CKNN_GETARG_VECTOR(0), PG_GETARG_FLOAT8(1), 1);
+}
+
+PG_FUNCTION_INFO_V1(cknn_number_times_vector);
+Datum
+cknn_number_times_vector(PG_FUNCTION_ARGS)
+{
+	return multiply(CKNN_GETARG_VECTOR(1), PG_GETARG_FLOAT8(0), 1);
+}
+
+PG_FUNCTION_INFO_V1(cknn_vector_divide);
+Datum
+cknn_vector_divide(PG_FUNCTION_ARGS)
+{
+	return multiply(CKNN_GETARG_VECTOR(0), 1, PG_GETARG_FLOAT8(1));
+}
+
 static double
 norm(const CknnVector *vector)
 {
@@ -119,8 +152,8 @@ cknn_normalize(PG_FUNCTION_ARGS)
 }
 
 /*
- * The state of avg() is a float8[] of the sums and then the count, or an empty array
- * before the first row.
+ * The state of avg() and sum() is a float8[] of the sums and then the count, or an
+ * empty array before the first row.
  */
 static CknnDoubles
 read_state(ArrayType *state)
@@ -167,16 +200,29 @@ cknn_vector_avg_combine(PG_FUNCTION_ARGS)
 	return add_to_state(fcinfo, read_state(PG_GETARG_ARRAYTYPE_P(1)));
 }
 
+static Datum
+finish(FunctionCallInfo fcinfo, bool is_mean)
+{
+	CknnDoubles sums = read_state(PG_GETARG_ARRAYTYPE_P_COPY(0));
+
+	if (sums.ndims == 0)
+		PG_RETURN_NULL();
+	sums.ndims--;
+	for (int i = 0; is_mean && i < sums.ndims; i++)
+		sums.values[i] /= sums.values[sums.ndims];
+	PG_RETURN_POINTER(cknn_vector_narrow(sums));
+}
+
 PG_FUNCTION_INFO_V1(cknn_vector_avg_final);
 Datum
 cknn_vector_avg_final(PG_FUNCTION_ARGS)
 {
-	CknnDoubles mean = read_state(PG_GETARG_ARRAYTYPE_P_COPY(0));
+	return finish(fcinfo, true);
+}
 
-	if (mean.ndims == 0)
-		PG_RETURN_NULL();
-	mean.ndims--;
-	for (int i = 0; i < mean.ndims; i++)
-		mean.values[i] /= mean.values[mean.ndims];
-	PG_RETURN_POINTER(cknn_vector_narrow(mean));
+PG_FUNCTION_INFO_V1(cknn_vector_sum_final);
+Datum
+cknn_vector_sum_final(PG_FUNCTION_ARGS)
+{
+	return finish(fcinfo, false);
 }

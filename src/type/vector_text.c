@@ -2,8 +2,9 @@
  * vector_text.c
  *		Vectors as text.
  *
- * Input is what Python, NumPy, JSON, SQL arrays and spreadsheets print.  Where text
- * could mean two things, or has lost something on its way here, the error says why.
+ * Input is what Python, NumPy, JSON, SQL arrays, pgvector and spreadsheets print. Where
+ * text could mean two things, or has lost something on its way here, the error says
+ * why.
  */
 #include "postgres.h"
 
@@ -59,10 +60,14 @@ reject_token(const char *start, int length, int position)
 		SYNTAX_ERROR(errmsg("vector element %d is an ellipsis", position),
 					 errdetail("NumPy shortened the array when it printed it."),
 					 errhint("Convert the array with .tolist(), not str()."));
-	SYNTAX_ERROR(errmsg("vector element %d is not a number: \"%s\"", position, token),
-				 strchr(token, '(') == NULL
-					 ? 0
-					 : errhint("In Python, convert the array with .tolist() first."));
+	SYNTAX_ERROR(
+		errmsg("vector element %d is not a number: \"%s\"", position, token),
+		strchr(token, '(') != NULL
+			? errhint("In Python, convert the array with .tolist() first.")
+		: strchr(token, ':') != NULL
+			? errhint(
+				  "A sparse vector is written {1:0.5,7:2}/10, with its length at the end.")
+			: 0);
 }
 
 static double
@@ -114,6 +119,70 @@ parse_end(const char *p, char closer, int count)
 		SYNTAX_ERROR(errmsg("vector has unexpected text after element %d", count));
 }
 
+/* As in {1:0.5,7:2}/10 */
+static bool
+is_sparse(const char *p)
+{
+	const char *closer = *p == '{' ? strchr(p, '}') : NULL;
+
+	return closer != NULL && *skip_spaces(closer + 1) == '/';
+}
+
+/* Reads a whole number and the character after it, with any spaces around them. */
+static int64
+parse_count(const char **cursor, char follower, const char *what)
+{
+	const char *start = skip_spaces(*cursor);
+	char *end;
+	int64 count = strtoi64(start, &end, 10);
+
+	if (end == start || *skip_spaces(end) != follower)
+		SYNTAX_ERROR(
+			errmsg("sparse vector lacks a valid %s at \"%s\"", what,
+				   pnstrdup(start,
+							pg_mbcliplen(start, (int) strnlen(start, MAX_QUOTED + 1),
+										 MAX_QUOTED))),
+			errhint("Write it as {1:0.5,7:2}/10."));
+	*cursor = follower != '\0' ? skip_spaces(skip_spaces(end) + 1) : end;
+	return count;
+}
+
+/* pgvector's form.  Positions count from 1, and may come in any order. */
+static CknnDoubles
+parse_sparse(const char *p, bool as_float4, const double *gap)
+{
+	const char *closer = strchr(p, '}');
+	const char *length = strchr(closer, '/') + 1;
+	int64 ndims = parse_count(&length, '\0', "length");
+	CknnDoubles result;
+	bool *is_given;
+
+	cknn_check_ndims(ndims);
+	result = (CknnDoubles){(int) ndims, palloc0(sizeof(double) * ndims)};
+	is_given = palloc0(ndims);
+	p = skip_spaces(p + 1);
+	for (bool has_more = p < closer; has_more;)
+	{
+		int64 position = parse_count(&p, ':', "position");
+
+		if (position < 1 || position > ndims)
+			SYNTAX_ERROR(
+				errmsg("sparse vector has position %lld, but its positions are 1 to %d",
+					   (long long) position, result.ndims));
+		if (is_given[position - 1])
+			SYNTAX_ERROR(errmsg("sparse vector has position %d twice", (int) position));
+		is_given[position - 1] = true;
+		result.values[position - 1] = parse_element(&p, (int) position, as_float4, gap);
+		p = skip_spaces(p);
+		has_more = p < closer;
+		if (has_more && *p++ != ',')
+			SYNTAX_ERROR(
+				errmsg("vector has unexpected text after element %d", (int) position));
+	}
+	pfree(is_given);
+	return result;
+}
+
 static CknnDoubles
 parse(const char *text, bool as_float4, const double *gap)
 {
@@ -122,6 +191,8 @@ parse(const char *text, bool as_float4, const double *gap)
 	char closer = '\0';
 	char separator = '\0';
 
+	if (is_sparse(p))
+		return parse_sparse(p, as_float4, gap);
 	if (is_one_of(*p, OPENERS))
 	{
 		closer = CLOSERS[strchr(OPENERS, *p) - OPENERS];
@@ -199,6 +270,8 @@ cknn_text_kind(const char *text)
 		return CKNN_TEXT_BLANK;
 
 	/* What is wrong inside a long vector is for the parser to say. */
+	if (is_sparse(p) && is_one_of(*skip_spaces(p + 1), "0123456789}"))
+		return CKNN_TEXT_NUMBERS;
 	if (is_one_of(*p, OPENERS) && end[-1] == CLOSERS[strchr(OPENERS, *p) - OPENERS] &&
 		is_one_of(p[strspn(p, OPENERS SPACES "\"")], "0123456789+-."))
 		return is_band(p) ? CKNN_TEXT_WORDS : CKNN_TEXT_NUMBERS;

@@ -1,5 +1,6 @@
 """cknn beside pgvector, where that is installed."""
 
+import numpy as np
 import pytest
 from psycopg.rows import tuple_row
 
@@ -26,7 +27,7 @@ INDEXED = [
 ]
 OPERATORS = [
     "SELECT x <+> '[1,2,3]', x + '[1,2,3]', '[1,2,3]' - x, x = x, x::real[] FROM {} ORDER BY id",
-    "SELECT avg(x), avg(id), count(DISTINCT x), ARRAY[1] = ARRAY[1] FROM {}",
+    "SELECT avg(x), sum(x), avg(id), count(DISTINCT x), ARRAY[1] = ARRAY[1] FROM {}",
 ]
 FUNCTIONS = {
     "vector": """
@@ -87,14 +88,14 @@ def test_neither_depends_on_the_other(empty_database, order):
         db.run(f"DROP EXTENSION {extension} RESTRICT")
 
 
-def test_only_avg_is_a_name_in_both(db):
+def test_only_aggregates_have_a_name_in_both(db):
     assert db.column("""
         SELECT proname FROM pg_proc p
         JOIN pg_depend ON classid = p.tableoid AND objid = p.oid AND deptype = 'e'
-        GROUP BY proname HAVING count(DISTINCT refobjid) > 1""") == ["avg"]
+        GROUP BY proname HAVING count(DISTINCT refobjid) > 1 ORDER BY 1""") == ["avg", "sum"]
 
 
-@pytest.mark.parametrize("column_type", ["vector", "halfvec"])
+@pytest.mark.parametrize("column_type", ["vector", "halfvec", "sparsevec"])
 @pytest.mark.parametrize("options", [{}, {"dims": 3}], ids=["plain", "projected"])
 def test_same_answers_as_cvector(db, rng, column_type, options):
     db.create_points("train", rng.integers(-64, 64, (200, 6)) / 8, rng.integers(3, size=200))
@@ -113,3 +114,8 @@ def test_same_answers_as_cvector(db, rng, column_type, options):
 
 def test_same_wire_format(db):
     assert db.value("SELECT vector_send('[1,-2.5,3e9]') = cknn_vector_send('[1,-2.5,3e9]')")
+
+
+def test_a_sparsevec_may_be_longer_than_pgvectors_dense_types(db):
+    dense = db.value("SELECT cknn_vector('{7:0.1,23608:-2}/23608'::sparsevec)::float8[]")
+    assert {i: x for i, x in enumerate(dense, 1) if x} == {7: float(np.float32(0.1)), 23608: -2}
