@@ -79,6 +79,38 @@ SELECT as_reader(call) FROM unnest(ARRAY[
 GRANT SELECT ON train TO regress_cknn_reader;
 SELECT as_reader($$cknn_alter_model('model', '{"k": 1}')$$);
 SELECT as_reader($$cknn_check_index('nearest')$$);
+SELECT as_reader($$cknn_calibrate('model')$$);
+SELECT as_reader($$cknn_train('model', 'classification', 'train', 'x', 'y', '{"replace": true}')$$);
+
+-- Without a grant on the model, nothing uses it.
+SELECT as_reader($$cknn_transform('model', '[1,1]')$$);
+REVOKE SELECT ON model FROM regress_cknn_reader;
+SELECT DISTINCT as_reader(call)
+FROM (TABLE calls UNION VALUES ($$cknn_transform('model', '[1,1]')$$)) c;
+GRANT SELECT ON model TO regress_cknn_reader;
+
+-- Calibrating reads its test rows as the caller.
+CREATE TABLE secret AS TABLE train;
+SELECT as_reader($$cknn_calibrate('own', 'secret')$$);
+SELECT as_reader($$cknn_predict_batch('model', 'secret', id_column => 'id')$$);
+
+-- A role cannot call what only the server should.
+SET ROLE regress_cknn_reader;
+SELECT cknn_drop_unused_numbers();
+RESET ROLE;
+
+-- These are all the functions that are given a catalog object.  The rest see only their
+-- arguments.  One that is added here needs a case above.
+SELECT string_agg(DISTINCT proname, ' ' ORDER BY proname) FROM pg_proc
+WHERE proname LIKE 'cknn\_%'
+  AND (proargtypes::oid[] && '{regclass,regprocedure}'::regtype[]::oid[] OR proname LIKE '%model');
+
+-- A function that hides the hash of ids is refused, not run.
+SELECT cknn_create_model('sampled', 'regression', 'train', 'x', 'site');
+CREATE FUNCTION public.cknn_row_hash(bigint, bigint, int) RETURNS bigint IMMUTABLE RETURN 1 / ($3 - $3);
+SELECT cknn_alter_model('sampled', '{"scale": "learned"}');
+DROP FUNCTION public.cknn_row_hash(bigint, bigint, int);
+DROP VIEW sampled;
 
 -- Models are listed to all, as views are; projections only to their readers.
 SET ROLE regress_cknn_reader;

@@ -6,10 +6,15 @@
  */
 #include "postgres.h"
 
+#include "access/relation.h"
 #include "libpq/pqformat.h"
+#include "storage/bufmgr.h"
 #include "utils/builtins.h"
+#include "utils/inval.h"
 #include "utils/lsyscache.h"
+#include "utils/rel.h"
 
+#include "model/usable_profile.h"
 #include "search/partial.h"
 
 /* fuzz_input(text, example) reads a value of the example's type. */
@@ -79,4 +84,47 @@ fuzz_merge(PG_FUNCTION_ARGS)
 					type.target, cknn_row_target(&type, hits[i].row))));
 	}
 	PG_RETURN_TEXT_P(cstring_to_text(out.data));
+}
+
+/*
+ * fuzz_summary(pieces, kind) merges shards' summaries of two dimensions, and judges a
+ * profile.  It returns NULL if they are from another kind of server.
+ */
+PG_FUNCTION_INFO_V1(fuzz_summary);
+Datum
+fuzz_summary(PG_FUNCTION_ARGS)
+{
+	CknnSubject subject = {PG_GETARG_INT32(1), .ndims = 2};
+	const CknnProfile *profile;
+
+	cknn_summary_reset(&subject);
+	if (!cknn_summary_receive(&subject, PG_GETARG_BYTEA_P_COPY(0)))
+		PG_RETURN_NULL();
+	if (subject.kind != CKNN_SUMMARY_PROFILE)
+		PG_RETURN_TEXT_P(cstring_to_text(""));
+	profile = subject.summary;
+	PG_RETURN_TEXT_P(
+		cstring_to_text(psprintf("%g %d %d %s %s", cknn_profile_ndistinct(profile),
+								 cknn_copies_target(&profile->copies, 1, true),
+								 cknn_copies_target(&profile->copies, 1, false),
+								 profile->error, profile->texts.of[CKNN_TEXT_WORDS])));
+}
+
+/* fuzz_flip(index, block, offset, mask) changes those bits of a temporary index. */
+PG_FUNCTION_INFO_V1(fuzz_flip);
+Datum
+fuzz_flip(PG_FUNCTION_ARGS)
+{
+	Relation index = relation_open(PG_GETARG_OID(0), AccessExclusiveLock);
+	Buffer buffer = ReadBuffer(index, PG_GETARG_INT32(1));
+	const bytea *mask = PG_GETARG_BYTEA_P(3);
+	int offset = PG_GETARG_INT32(2);
+
+	for (int i = 0; i < (int) VARSIZE_ANY_EXHDR(mask) && offset + i < BLCKSZ; i++)
+		((uint8 *) BufferGetPage(buffer))[offset + i] ^= (uint8) VARDATA(mask)[i];
+	MarkBufferDirty(buffer);
+	ReleaseBuffer(buffer);
+	CacheInvalidateRelcache(index);
+	relation_close(index, NoLock);
+	PG_RETURN_VOID();
 }

@@ -8,10 +8,10 @@ from typing import Any
 
 import psycopg
 
-from targets import Connection, Target, all_targets
+from target import Connection, Target
+from targets import all_targets
 
 MAX_CORPUS = 200
-MAX_LENGTH = 2000
 MAX_FAILURES = 3
 
 
@@ -24,7 +24,7 @@ def accepts(db: Connection, target: Target, data: Any) -> bool:
     try:
         target.run(db, data)
     except psycopg.Error as error:
-        if is_ordinary(error):
+        if is_ordinary(error) or target.is_corruption and error.sqlstate and not db.closed:
             return False
         raise
     return True
@@ -42,7 +42,7 @@ def fuzz(db: Connection, target: Target, seed: int, count: int) -> bool:
     for _ in range(count):
         data = rng.choice(rng.choice([target.seeds, corpus]))
         for _ in range(rng.choice([1, 1, 1, 2, 2, 4])):
-            data = target.mutate(rng, data)[:MAX_LENGTH]
+            data = target.mutate(rng, data)[:target.max_length]
         try:
             # What was accepted leads deeper than what was not.
             if accepts(db, target, data):

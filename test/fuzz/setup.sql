@@ -4,6 +4,8 @@ CREATE FUNCTION fuzz_input(text, anyelement) RETURNS anyelement AS 'cknn' LANGUA
 CREATE FUNCTION fuzz_receive(bytea, anyelement) RETURNS anyelement AS 'cknn' LANGUAGE C;
 CREATE FUNCTION fuzz_merge(bytea, integer, integer, VARIADIC "any") RETURNS text
     AS 'cknn' LANGUAGE C;
+CREATE FUNCTION fuzz_summary(bytea, integer) RETURNS text AS 'cknn' LANGUAGE C;
+CREATE FUNCTION fuzz_flip(regclass, integer, integer, bytea) RETURNS void AS 'cknn' LANGUAGE C;
 
 CREATE TABLE train AS
     SELECT id, ARRAY[sin(id), id % 5, id / 7.0]::cvector AS x, chr(97 + id % 3) AS label,
@@ -27,3 +29,18 @@ SELECT cknn_calibrate(cknn_create_model('sure', 'classification', 'train', 'x', 
                       options => '{"sample": 6}'),
        cknn_calibrate(cknn_create_model('ranged', 'regression', 'train', 'x', 'amount'),
                       options => '{"sample": 6}');
+
+-- Its holder has every step, and both ways of encoding a column.
+CREATE TABLE held (LIKE train INCLUDING INDEXES);
+INSERT INTO held TABLE train;
+SELECT cknn_create_model('held_model', 'regression', 'held', 'x, label, amount', 'id', dims => 2,
+                         method => 'pca', scale => 'standard', metric => 'correlation');
+SELECT cknn_materialize(cknn_alter_model('held_model', '{"missing": "mean"}'));
+
+-- The index has sealed rows with components, chains, and a NULL.
+CREATE TEMP TABLE indexed (id int PRIMARY KEY, x cvector(100));
+CREATE FUNCTION wave(i int) RETURNS cvector
+    RETURN ARRAY(SELECT sin(i * j) / j + i % 3 FROM generate_series(1, 100) j);
+INSERT INTO indexed SELECT i, wave(i) FROM generate_series(1, 400) i;
+CREATE INDEX pages ON indexed USING cknn (x) WITH (clusters = 3);
+INSERT INTO indexed SELECT i, CASE WHEN i > 401 THEN wave(i) END FROM generate_series(401, 420) i;

@@ -3,20 +3,21 @@
 import math
 import re
 import struct
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from functools import partial
 from random import Random
 from typing import Any
 
-import psycopg
 from psycopg import sql
 
 from mutate import mutate_bytes, mutate_json, mutate_text
+from stored import index_target, numbers_target
+from target import Connection, Target, value
 
-Connection = psycopg.Connection[tuple[Any, ...]]
-
-VECTORS = ["[1,2.5,-3]", "{1e-45, 3.4e38}", "(0;-0;7)", "[1. 2.\n 3.]", " 4 ", "1,2,3,4,5,6,7,8,9"]
+VECTORS = [
+    "[1,2.5,-3]", "{1e-45, 3.4e38}", "(0;-0;7)", "[1. 2.\n 3.]", " 4 ", "1,2,3,4,5,6,7,8,9",
+    "{1:0.5, 7:-2}/9", "{}/2",
+]
 PROJECTIONS = [
     "gaussian(3,2,42)", " Sparse ( 17, 5, -1, 0.333 ) ", "matrix(3,2,[1,2,3],[4,5.5,-6])",
     "matrix(1,1,[1])", 'public."stored"',
@@ -37,6 +38,8 @@ OPTIONS = [
     '{"metric": "minkowski(3)", "weights": "{3,2,1}", "class_weights": null}',
     '{"match": "amount < query.amount AND label <> query.label", "row_weights": "amount"}',
     '{"groups": "tenant", "row_weights": "id"}',
+    '{"features": "x, amount", "categorical": "amount", "missing": "mean", "objective": null}',
+    '{"weights": "softmax(0.5)", "k": 9}',
 ]
 
 # The fields after cknn_search's vector, and examples of their types
@@ -47,21 +50,6 @@ ROW_TYPES = {
 }
 REQUEST_MAGIC = 0x636B7101
 OBJECTION = struct.pack(">bi", 2, 1) + b"bigint\0"
-
-
-@dataclass
-class Target:
-    name: str
-    seeds: list[Any]
-    mutate: Callable[[Random, Any], Any]
-    run: Callable[[Connection, Any], None]
-    cost: int = 1  # it gets this many times fewer inputs
-    invalid: Sequence[Any] = ()  # inputs that must be refused
-
-
-def value(db: Connection, statement: str, *parameters: Any) -> Any:
-    [[result]] = db.execute(statement, parameters).fetchall()
-    return result
 
 
 def decode(function: str, type_name: str, send: str, db: Connection, data: Any) -> None:
@@ -219,6 +207,38 @@ def condition_targets() -> Iterator[Target]:
     yield Target("fields of a query", QUERIES, mutate_json, read_fields)
 
 
+def summarize(kind: int, db: Connection, data: bytes) -> None:
+    value(db, "SELECT fuzz_summary(%s, %s)", data, kind)
+
+
+def summary_targets(db: Connection) -> Iterator[Target]:
+    for kind, name, column in [
+        (0, "moments", "ARRAY[id, amount]"), (1, "texts", "label"), (2, "a profile", "amount"),
+    ]:
+        offer = f"cknn_offer_value({kind}, NULL, 2, true, false, false, 0, {column}, label, id)"
+        seed = value(db, f"SELECT cknn_collect({offer}) FROM train")
+        yield Target(
+            f"summary of {name}", [seed, seed + seed], mutate_ends, partial(summarize, kind),
+            invalid=[seed[:-1], seed + seed[:5]], max_length=100_000,
+        )
+
+
+def mutate_ends(rng: Random, data: bytes) -> bytes:
+    """The middle of a profile is 16 kB of registers, which may hold anything."""
+    if rng.random() < 0.5:
+        return mutate_bytes(rng, data[:600]) + data[600:]
+    return data[:-200] + mutate_bytes(rng, data[-200:])
+
+
+def gather(db: Connection, layout: str) -> None:
+    db.execute("SELECT cknn_row_features(%s, true, '{1,NULL}'::real[], 2, 7)", [layout])
+
+
+def calibrate(db: Connection, options: str) -> None:
+    with db.transaction(force_rollback=True):
+        db.execute("SELECT cknn_calibrate('classes', options => %s)", [options])
+
+
 def model_targets(db: Connection) -> Iterator[Target]:
     for model in ["classes", "amounts"]:
         yield Target(f"options of {model}", OPTIONS, mutate_json, partial(alter, model), 5)
@@ -237,4 +257,12 @@ def all_targets(db: Connection) -> Iterator[Target]:
         yield Target(f"features in {type_name}", FEATURES, mutate_json, run)
     yield from search_targets(db)
     yield from condition_targets()
+    yield from summary_targets(db)
     yield from model_targets(db)
+    yield Target("layout of features", ['[["a", [3, 4], true], ["b"]]'], mutate_json, gather)
+    yield Target(
+        "options of calibrating", ['{"sample": 9, "seed": 3, "query_filter": "id > 2"}'],
+        mutate_json, calibrate, 5,
+    )
+    yield numbers_target(db)
+    yield index_target(db)

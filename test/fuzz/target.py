@@ -1,0 +1,27 @@
+"""What the fuzzer needs to know of a decoder."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from random import Random
+from typing import Any
+
+import psycopg
+
+Connection = psycopg.Connection[tuple[Any, ...]]
+
+
+@dataclass
+class Target:
+    name: str
+    seeds: list[Any]
+    mutate: Callable[[Random, Any], Any]
+    run: Callable[[Connection, Any], None]
+    cost: int = 1  # it gets this many times fewer inputs
+    invalid: Sequence[Any] = ()  # inputs that must be refused
+    max_length: int = 2000
+    is_corruption: bool = False  # any error will do, as long as the backend lives
+
+
+def value(db: Connection, statement: str, *parameters: Any) -> Any:
+    [[result]] = db.execute(statement, parameters).fetchall()
+    return result
