@@ -145,7 +145,9 @@ measure(Search *search, ItemPointerData tid, double bound)
 	row = MemoryContextAlloc(search->walk_context, measured_nbytes(order));
 	row->tid = tid;
 	cknn_order_measure(order, vector, row->distances);
-	Assert(row->distances[order->leading] >= bound);
+	if (row->distances[order->leading] < bound)
+		cknn_report_corruption(order->desc->indexRelation,
+							   "A row is nearer than its entry allows.");
 	pairingheap_add(search->waiting, &row->node);
 	search->nwaiting++;
 }

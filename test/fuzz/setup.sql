@@ -39,7 +39,7 @@ SELECT cknn_materialize(cknn_alter_model('held_model', '{"missing": "mean"}'));
 
 -- The index has sealed rows with components, chains, and a NULL.
 CREATE TEMP TABLE indexed (id int PRIMARY KEY, x cvector(100));
-CREATE FUNCTION wave(i int) RETURNS cvector
+CREATE FUNCTION wave(i int) RETURNS cvector IMMUTABLE
     RETURN ARRAY(SELECT sin(i * j) / j + i % 3 FROM generate_series(1, 100) j);
 INSERT INTO indexed SELECT i, wave(i) FROM generate_series(1, 400) i;
 CREATE INDEX pages ON indexed USING cknn (x) WITH (clusters = 3);

@@ -17,6 +17,7 @@ PLACE = struct.Struct(">ii")  # a block, and an offset in it
 PAGE_NBYTES = 8192
 HEADER_NBYTES = 24
 SPECIAL_NBYTES = 16
+IN_ORDER = "SELECT id FROM indexed ORDER BY x <-> wave(5)"
 
 
 def hold(db: Connection, numbers: bytes) -> None:
@@ -55,8 +56,8 @@ def read_pages(db: Connection, flip: bytes) -> None:
     try:
         with db.transaction():
             db.execute("SET LOCAL enable_seqscan = off; SET LOCAL statement_timeout = '2s'")
-            db.execute("SELECT id FROM indexed ORDER BY x <-> wave(5) LIMIT 5")
-            db.execute("SELECT id FROM indexed ORDER BY x <-> wave(6)")
+            db.execute(f"{IN_ORDER} LIMIT 5")
+            db.execute(IN_ORDER)
             db.execute("SELECT cknn_check_index('pages')")
     finally:
         if not db.closed:
@@ -64,6 +65,9 @@ def read_pages(db: Connection, flip: bytes) -> None:
 
 
 def index_target(db: Connection) -> Target:
+    with db.transaction():
+        db.execute("SET LOCAL enable_seqscan = off")
+        assert "Index Scan" in value(db, f"EXPLAIN (FORMAT yaml) {IN_ORDER}")
     nblocks = value(db, "SELECT pg_relation_size('pages') / %s", PAGE_NBYTES)
     return Target(
         "index pages", [PLACE.pack(0, 0)], partial(damage, nblocks), read_pages, 2,
