@@ -13,10 +13,8 @@ def main() -> None:
             mnist.run(db, given.mnist), high_dim.run(db, given.high_dim), rates.run(db)
         ]
     targets = [target for finding in findings for target in finding.targets]
-    summary = page.target_table(targets)
-    tables = {name: text for finding in findings for name, text in finding.tables.items()}
-    page.rewrite({"targets": summary, **tables})
-    print(summary)
+    page.rewrite({name: text for finding in findings for name, text in finding.tables.items()})
+    print(page.target_table(targets))
     print(f"Wrote {page.PATH}", file=sys.stderr)
     if not all(target.met for target in targets):
         sys.exit("A target was missed.")
