@@ -1,32 +1,33 @@
 """From CSV files to tables, with pandas and psycopg 3.  See docs/loading.md."""
 
 import re
-import warnings
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from psycopg import Connection, sql
 
+DEFAULTS = {"skipinitialspace": True, "float_precision": "round_trip"}
 TOTAL = re.compile(r"(grand )?(totals?|sum):?\s*", re.IGNORECASE)
+TEXT_COLUMNS = """
+    SELECT attname FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
+    WHERE attrelid = quote_ident(%s)::regclass AND typcategory IN ('S', 'E')"""
 
 
-def read_table(path: str, **options: Any) -> pd.DataFrame:
-    """The options are pandas.read_csv's.  The first column stays text, so 007 is not 7."""
-    defaults = {
-        "dtype": {0: str},
-        "index_col": False,
-        "skipinitialspace": True,
-        "float_precision": "round_trip",
-    }
-    with warnings.catch_warnings():
-        # pandas would drop the cells that have no header, and only warn.
-        warnings.simplefilter("error", pd.errors.ParserWarning)
-        try:
-            frame = pd.read_csv(path, **defaults | options).dropna(how="all")
-        except (pd.errors.ParserWarning, pd.errors.ParserError) as error:
-            raise ValueError(
-                f"{path} has rows that do not fit its header: set sep or skiprows ({error})"
-            ) from error
+def _read(path: str, text: list[str], **options: Any) -> pd.DataFrame:
+    """The first column, and those named in text, keep their spelling."""
+    kept = dict.fromkeys([0, *text], lambda cell: cell or None)
+    misfit = f"{path} has rows that do not fit its header: set sep, skiprows or index_col=False"
+    try:
+        frame = pd.read_csv(path, converters=kept, **DEFAULTS | options)
+    except pd.errors.ParserError as error:
+        raise ValueError(f"{misfit} ({str(error).strip()})") from error
+    # pandas makes an index of the cells that a header is too short for, such as R's row names.
+    if len(frame) and not isinstance(frame.index, pd.RangeIndex):
+        if frame.index.nlevels > 1 or frame.shape[1] == 1 or frame.iloc[:, -1].isna().all():
+            raise ValueError(misfit)
+        frame = frame.reset_index(names="Unnamed: 0")
+    frame = frame.dropna(how="all")
     if frame.shape[1] == 1:
         raise ValueError(f"{path} has one column, {frame.columns[0][:40]!r}: set sep or skiprows")
     if frame.empty:
@@ -41,14 +42,34 @@ def read_table(path: str, **options: Any) -> pd.DataFrame:
     return frame
 
 
-def read_matrix(path: str, **options: Any) -> pd.DataFrame:
+def load_table(conn: Connection[Any], table: str, path: str, **options: Any) -> None:
+    """The table says which columns are text.  The options are pandas.read_csv's."""
+    text = [name for (name,) in conn.execute(TEXT_COLUMNS, [table])]
+    header = pd.read_csv(path, **DEFAULTS | options | {"nrows": 0})
+    frame = _read(path, [name for name in header if name.strip() in text], **options)
+    if frame.columns[0].startswith("Unnamed: "):
+        raise ValueError(
+            f"{path} has no name for its first column, or a header one cell short: "
+            "save it with index=False in pandas, or row.names=FALSE in R"
+        )
+    copy_table(conn, table, frame)
+
+
+def read_matrix(path: str, allow_gaps: bool = False, **options: Any) -> pd.DataFrame:
     """Numbers, with names in the first row and the first column."""
-    frame = read_table(path, **options)
+    frame = _read(path, [], **options)
     if TOTAL.fullmatch(frame.columns[-1]):
         raise ValueError(
             f"{path} ends with a column of totals: set usecols=range({frame.shape[1] - 1})"
         )
-    return frame.set_index(frame.columns[0]).astype(float)
+    cells = frame.set_index(frame.columns[0])
+    # One bad cell leaves its whole column as text, decimal commas included.
+    numbers = cells.replace(re.escape(options.get("decimal", ".")), ".", regex=True)
+    is_bad = numbers.apply(pd.to_numeric, errors="coerce").isna() & ~(cells.isna() & allow_gaps)
+    for row, column in np.argwhere(is_bad.to_numpy()):
+        place = f"row {cells.index[row]}, column {cells.columns[column]}"
+        raise ValueError(f"{path} has no number in {place}: {cells.iat[row, column]}")
+    return cells.astype(float)
 
 
 def copy_table(conn: Connection[Any], table: str, frame: pd.DataFrame) -> None:
