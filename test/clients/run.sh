@@ -1,11 +1,16 @@
 #!/usr/bin/env bash
-# The node-postgres example prints what the end of docs/clients.md shows.
+# Usage: test/clients/run.sh [PYTEST-ARGUMENT...]
+#
+# Runs the examples of docs/clients.md, and checks what it says of each driver.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
 tools/packages clients
 
-promised=$(sed -n '/^node predict.cjs$/,$p' docs/clients.md | sed '1d; /^```/d')
-printed=$(tools/with-npm tools/with-server node docs/examples/predict.cjs)
-diff <(echo "$promised") <(echo "$printed")
-echo "clients: 1 passed, 0 failed"
+# Debian 12's Django and SQLAlchemy predate psycopg 3, and it has no client for pgvector.
+prefix=$(tools/conda-env clients python=3.13 asyncpg=0.31 django=5.2 pgvector-python=0.4.2 \
+    psycopg=3 pytest sqlalchemy=2)
+export PYTHON=$prefix/bin/python PYTHONDONTWRITEBYTECODE=1
+
+exec tools/with-npm tools/with-server tools/python -m pytest -o pythonpath=docs/examples \
+    test/clients "$@"
