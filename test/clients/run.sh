@@ -11,6 +11,8 @@ tools/packages clients
 prefix=$(tools/conda-env clients python=3.13 asyncpg=0.31 django=5.2 pgvector-python=0.4.2 \
     psycopg=3 pytest sqlalchemy=2)
 export PYTHON=$prefix/bin/python PYTHONDONTWRITEBYTECODE=1
+# No Java program here runs long enough to repay the optimizing compiler.
+export JAVA_TOOL_OPTIONS="-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 
 exec tools/with-npm tools/with-server tools/python -m pytest -o pythonpath=docs/examples \
     test/clients "$@"
