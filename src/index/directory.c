@@ -6,6 +6,8 @@
 
 #include <math.h>
 
+#include <math.h>
+
 #include "access/generic_xlog.h"
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
@@ -177,6 +179,32 @@ has_sound_positions(const CknnDirectory *directory)
 	return true;
 }
 
+/*
+ * Numbers that pass this test give no NaN.  A component has length 1, so a center's
+ * coordinate along it is at most the center's length.  Both limits here are doubled.
+ */
+static bool
+has_sound_numbers(const CknnDirectory *directory)
+{
+	const CknnRotation *rotation = &directory->frame.rotation;
+	bool is_sound = true;
+
+	for (int i = 0; i < rotation->ncomponents * rotation->ndims; i++)
+		is_sound &= fabsf(rotation->basis[i]) <= 2;
+	for (int cluster = 0; cluster < directory->meta.nclusters; cluster++)
+	{
+		const float *center = cknn_clusters_center(&directory->clusters, cluster);
+		double length = sqrt(
+			cknn_kernel.routines->products(center, center, directory->meta.ndims).aa);
+
+		is_sound &= isfinite(length) != 0;
+		for (int i = 0; i < rotation->ncomponents; i++)
+			is_sound &=
+				fabs(cknn_directory_turned_center(directory, cluster)[i]) <= 2 * length;
+	}
+	return is_sound;
+}
+
 CknnDirectory *
 cknn_directory_load(CknnPages *pages, const CknnMeta *meta)
 {
@@ -190,6 +218,9 @@ cknn_directory_load(CknnPages *pages, const CknnMeta *meta)
 		return NULL;
 	if (!has_sound_positions(directory))
 		cknn_report_corruption(pages->index, "The directory's sizes are out of range.");
+	if (!has_sound_numbers(directory))
+		cknn_report_corruption(pages->index,
+							   "The directory's numbers are out of range.");
 	return directory;
 }
 
