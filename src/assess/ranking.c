@@ -45,7 +45,6 @@ typedef struct Class
 
 struct CknnRanking
 {
-	CknnField *target;
 	MemoryContext context;
 	CknnFieldMap *by_label;
 	List *classes;
@@ -94,7 +93,6 @@ cknn_ranking_begin(CknnField *target, Size budget_nbytes)
 
 	for (int i = 0; i < NCOLUMNS; i++)
 		TupleDescInitEntry(desc, (AttrNumber) (i + 1), NULL, types[i], -1, 0);
-	ranking->target = target;
 	ranking->context = CurrentMemoryContext;
 	ranking->by_label = cknn_map_create(target, sizeof(Class), CurrentMemoryContext);
 	ranking->slot = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);

@@ -62,7 +62,7 @@ prepare(CknnOrdered *ordered, const CknnQuery *query)
 
 	ordered->query = query;
 	prepared = cknn_prepare(&key, ordered);
-	return prepared->outline.nordered > 0 ? prepared : NULL;
+	return prepared->outline.ordered_indexes != NIL ? prepared : NULL;
 }
 
 /* The work that an index's budget does not count */
@@ -78,12 +78,12 @@ static double
 query_ns(const CknnBlock *block, const CknnOutline *outline)
 {
 	int ndims = cknn_vector_ndims(block->queries->vector);
+	int nindexes = list_length(outline->ordered_indexes);
 	double nrows = outline->ordered_table_nrows;
 	double nfetched = nrows * Min(block->k / Max(outline->ordered_nrows, 1), 1);
 
 	return unindexed_ns(block, outline) +
-		   outline->nordered *
-			   cknn_index_least_ns(nrows / outline->nordered, ndims, 0) +
+		   nindexes * cknn_index_least_ns(nrows / nindexes, ndims, 0) +
 		   nfetched *
 			   (cknn_fetch_ns(ndims) + CKNN_RETURN_NS + block->predictor->vector_ns);
 }

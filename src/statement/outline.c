@@ -61,7 +61,6 @@ add_scan(CknnOutline *outline, const PlannedStmt *planned, const Plan *plan)
 
 	if (is_ordered_by_query(plan))
 	{
-		outline->nordered++;
 		outline->ordered_indexes =
 			lappend_oid(outline->ordered_indexes, ((const IndexScan *) plan)->indexid);
 		outline->ordered_table_nrows += table_nrows(planned, (const Scan *) plan);

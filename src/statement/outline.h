@@ -18,7 +18,6 @@ typedef struct CknnOutline
 	Cost cost;
 
 	/* Index scans that are ordered by the distance from $1 */
-	int nordered;
 	List *ordered_indexes;		/* OIDs */
 	double ordered_table_nrows; /* in their tables */
 	double ordered_nrows;		/* of those, the ones that pass the conditions */
