@@ -63,7 +63,7 @@ count_values(const CknnModel *model, Tally *tally)
 	CknnStatement statement;
 
 	cknn_rows_begin(&statement, model);
-	cknn_rows_select_labelled(&statement, model, column);
+	cknn_rows_select(&statement, cknn_rows_labelled(model), column);
 	appendStringInfo(&statement.sql, " AND %s IS NOT NULL", column);
 	cknn_statement_count_each(&statement);
 	appendStringInfo(&statement.sql, " ORDER BY 2 DESC, 1 LIMIT %d",

@@ -68,7 +68,7 @@ cknn_fit_wordy_columns(const CknnModel *model, const List *features)
 	List *wordy = NIL;
 
 	if (cknn_source_is_readable(model))
-		cknn_summarize_labelled(model, subjects);
+		cknn_summarize(cknn_rows_labelled(model), subjects);
 	for (int i = 0; i < list_length(features); i++)
 		if (is_wordy(list_nth(features, i),
 					 ((CknnSubject *) list_nth(subjects, i))->summary))
@@ -117,10 +117,10 @@ fit_width(const CknnModel *model, const CknnFeature *feature)
 		return first.width;
 	cknn_rows_begin(&statement, model);
 	statement.is_serial = true;
-	cknn_rows_select_labelled(&statement, model,
-							  psprintf("%s, (%s)::pg_catalog.text",
-									   cknn_column_sql(&feature->column),
-									   cknn_rows_id_sql(model)));
+	cknn_rows_select(&statement, cknn_rows_labelled(model),
+					 psprintf("%s, (%s)::pg_catalog.text",
+							  cknn_column_sql(&feature->column),
+							  cknn_rows_id_sql(model)));
 	appendStringInfo(&statement.sql, " AND %s LIMIT 1",
 					 cknn_feature_condition_sql(feature, false));
 	cknn_statement_run(&statement, receive_first, &first);
@@ -164,7 +164,7 @@ cknn_fit_means(const CknnModel *model, const List *features)
 	for (int i = 0; i < list_length(features); i++)
 		((CknnSubject *) list_nth(subjects, i))->ndims =
 			fit_width(model, list_nth(features, i));
-	cknn_summarize_labelled(model, subjects);
+	cknn_summarize(cknn_rows_labelled(model), subjects);
 	for (int i = 0; i < list_length(features); i++)
 	{
 		CknnFeature *feature = list_nth(features, i);

@@ -111,14 +111,13 @@ cknn_rows_select(CknnStatement *statement, const CknnModel *model,
 		appendStringInfo(&statement->sql, " AND %s", model->part_sql);
 }
 
-void
-cknn_rows_select_labelled(CknnStatement *statement, const CknnModel *model,
-						  const char *columns_sql)
+const CknnModel *
+cknn_rows_labelled(const CknnModel *model)
 {
-	CknnModel without_features = *model;
+	CknnModel *without_features = cknn_model_copy(model);
 
-	without_features.features = NIL;
-	cknn_rows_select(statement, &without_features, columns_sql);
+	without_features->features = NIL;
+	return without_features;
 }
 
 char *

@@ -17,9 +17,8 @@ extern void cknn_rows_begin(CknnStatement *statement, const CknnModel *model);
 extern void cknn_rows_select(CknnStatement *statement, const CknnModel *model,
 							 const char *columns_sql);
 
-/* The same, but rows count whether or not they have their features. */
-extern void cknn_rows_select_labelled(CknnStatement *statement, const CknnModel *model,
-									  const char *columns_sql);
+/* A copy of the model whose training rows include those that lack features */
+extern const CknnModel *cknn_rows_labelled(const CknnModel *model);
 
 /*
  * What a training row must meet besides the filter: a target that is not NULL, and for

@@ -289,10 +289,9 @@ collect_sql(const CknnSubject *subject, const char *others_sql)
 		others_sql);
 }
 
-/* The training rows are those of "chosen", which is the model or a copy of it. */
+/* Returns false if a shard's summary has another byte order or encoding. */
 static bool
-read_rows(const CknnModel *model, const CknnModel *chosen, List *subjects,
-		  bool on_shards)
+read_rows(const CknnModel *model, List *subjects, bool on_shards)
 {
 	Reading reading = {subjects, CurrentMemoryContext};
 	const char *others_sql =
@@ -317,7 +316,7 @@ read_rows(const CknnModel *model, const CknnModel *chosen, List *subjects,
 	if (!on_shards)
 		appendStringInfo(&columns, ", %s", others_sql);
 	cknn_rows_begin(&statement, model);
-	cknn_rows_select(&statement, chosen, columns.data);
+	cknn_rows_select(&statement, model, columns.data);
 	statement.is_serial = true;
 	if (on_shards)
 		cknn_statement_group(&statement, NULL);
@@ -341,48 +340,31 @@ note_key(TupleTableSlot *slot, void *arg)
  * fine.
  */
 static bool
-has_few_profiles(const CknnModel *model, const CknnModel *chosen, int nshards)
+has_few_profiles(const CknnModel *model, int nshards)
 {
 	int64 nrows_saved = (int64) nshards * ROWS_PER_PROFILE;
 	CknnStatement statement;
 
 	cknn_rows_begin(&statement, model);
-	cknn_rows_select(&statement, chosen, "pg_catalog.count(*)");
+	cknn_rows_select(&statement, model, "pg_catalog.count(*)");
 	if (cknn_statement_group(&statement, NULL))
 		cknn_statement_run(&statement, note_key, &nrows_saved);
 	return nrows_saved >= 0;
 }
 
 static bool
-suits_shards(const CknnModel *model, const CknnModel *chosen,
-			 const CknnSubject *subject)
+suits_shards(const CknnModel *model, const CknnSubject *subject)
 {
 	int nshards = cknn_layout(model->source).nshards;
 
 	return nshards > 0 && model->id != NIL && cknn_has_function("cknn_offer_value") &&
-		   (subject->kind != CKNN_SUMMARY_PROFILE ||
-			has_few_profiles(model, chosen, nshards));
-}
-
-static void
-summarize(const CknnModel *model, const CknnModel *chosen, List *subjects)
-{
-	if (subjects != NIL && !(suits_shards(model, chosen, linitial(subjects)) &&
-							 read_rows(model, chosen, subjects, true)))
-		read_rows(model, chosen, subjects, false);
+		   (subject->kind != CKNN_SUMMARY_PROFILE || has_few_profiles(model, nshards));
 }
 
 void
 cknn_summarize(const CknnModel *model, List *subjects)
 {
-	summarize(model, model, subjects);
-}
-
-void
-cknn_summarize_labelled(const CknnModel *model, List *subjects)
-{
-	CknnModel without_features = *model;
-
-	without_features.features = NIL;
-	summarize(model, &without_features, subjects);
+	if (subjects != NIL &&
+		!(suits_shards(model, linitial(subjects)) && read_rows(model, subjects, true)))
+		read_rows(model, subjects, false);
 }

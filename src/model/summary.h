@@ -56,9 +56,6 @@ typedef struct CknnSummarizer
 /* Gives each CknnSubject of the list its summary of the model's training rows. */
 extern void cknn_summarize(const CknnModel *model, List *subjects);
 
-/* The same, but rows count whether or not they have their features. */
-extern void cknn_summarize_labelled(const CknnModel *model, List *subjects);
-
 /* Gives the subject an empty summary. */
 extern void cknn_summary_reset(CknnSubject *subject);
 

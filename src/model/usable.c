@@ -22,6 +22,7 @@
 #include "utils/syscache.h"
 
 #include "model/fit.h"
+#include "model/rows.h"
 #include "model/usable.h"
 #include "model/usable_profile.h"
 #include "server/catalog.h"
@@ -292,7 +293,7 @@ judge_columns(const CknnModel *model, Relation source, List *verdicts, int64 see
 		subjects = lappend(subjects, make_subject(model, verdict->column, seed));
 	}
 	without_view.relid = InvalidOid;
-	cknn_summarize_labelled(&without_view, subjects);
+	cknn_summarize(cknn_rows_labelled(&without_view), subjects);
 	foreach(cell, open)
 	{
 		CknnLeftOut *verdict = lfirst(cell);
