@@ -8,8 +8,6 @@
  */
 #include "postgres.h"
 
-#include "utils/builtins.h"
-
 #include "features/blame.h"
 #include "model/fit.h"
 #include "model/rows.h"
@@ -79,9 +77,7 @@ cknn_fit_wordy_columns(const CknnModel *model, const List *features)
 static char *
 describe_row(void *arg)
 {
-	const TupleTableSlot *slot = ((FirstValue *) arg)->slot;
-
-	return slot->tts_isnull[1] ? "NULL" : TextDatumGetCString(slot->tts_values[1]);
+	return cknn_rows_id_text(((FirstValue *) arg)->slot, 1);
 }
 
 static void
@@ -118,9 +114,8 @@ fit_width(const CknnModel *model, const CknnFeature *feature)
 	cknn_rows_begin(&statement, model);
 	statement.is_serial = true;
 	cknn_rows_select(&statement, cknn_rows_labelled(model),
-					 psprintf("%s, (%s)::pg_catalog.text",
-							  cknn_column_sql(&feature->column),
-							  cknn_rows_id_sql(model)));
+					 psprintf("%s, %s", cknn_column_sql(&feature->column),
+							  cknn_rows_id_text_sql(model)));
 	appendStringInfo(&statement.sql, " AND %s LIMIT 1",
 					 cknn_feature_condition_sql(feature, false));
 	cknn_statement_run(&statement, receive_first, &first);

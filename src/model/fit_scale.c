@@ -6,7 +6,6 @@
 
 #include <float.h>
 
-#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
 #include "features/blame.h"
@@ -55,9 +54,7 @@ read_length(void *arg)
 static char *
 describe_row(void *arg)
 {
-	const TupleTableSlot *slot = ((Lengths *) arg)->slot;
-
-	return slot->tts_isnull[1] ? "NULL" : TextDatumGetCString(slot->tts_values[1]);
+	return cknn_rows_id_text(((Lengths *) arg)->slot, 1);
 }
 
 static bool
@@ -76,9 +73,9 @@ read_lengths(Lengths *lengths, const CknnModel *model)
 
 	cknn_rows_begin(&statement, model);
 	statement.is_serial = true;
-	cknn_rows_select(&statement, model,
-					 psprintf("%s, (%s)::pg_catalog.text", features_sql(model),
-							  cknn_rows_id_sql(model)));
+	cknn_rows_select(
+		&statement, model,
+		psprintf("%s, %s", features_sql(model), cknn_rows_id_text_sql(model)));
 	appendStringInfo(&statement.sql, " LIMIT %d", DIMS_SAMPLE);
 	cknn_statement_run(&statement, receive_features, lengths);
 }

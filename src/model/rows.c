@@ -127,6 +127,19 @@ cknn_rows_id_sql(const CknnModel *model)
 							: "pg_catalog.row_number() OVER ()";
 }
 
+char *
+cknn_rows_id_text_sql(const CknnModel *model)
+{
+	return psprintf("(%s)::pg_catalog.text", cknn_rows_id_sql(model));
+}
+
+char *
+cknn_rows_id_text(const TupleTableSlot *slot, int column)
+{
+	return slot->tts_isnull[column] ? "NULL"
+									: TextDatumGetCString(slot->tts_values[column]);
+}
+
 List *
 cknn_rows_fields(const CknnModel *model)
 {

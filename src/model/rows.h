@@ -32,6 +32,10 @@ extern char *cknn_feature_condition_sql(const CknnFeature *feature, bool is_for_
 /* The id's fields, or the row's number if the model has no id */
 extern char *cknn_rows_id_sql(const CknnModel *model);
 
+/* For messages: selecting the id as one text, and reading that text from a slot */
+extern char *cknn_rows_id_text_sql(const CknnModel *model);
+extern char *cknn_rows_id_text(const TupleTableSlot *slot, int column);
+
 /* The id's fields, any weight, then the target: as CknnColumns, and as SQL */
 extern List *cknn_rows_fields(const CknnModel *model);
 extern char *cknn_rows_fields_sql(const CknnModel *model);

@@ -168,7 +168,7 @@ static bool
 reject_row_weight(TupleTableSlot *slot, void *model)
 {
 	cknn_reject_row_weight(
-		model, slot->tts_isnull[0] ? "NULL" : TextDatumGetCString(slot->tts_values[0]),
+		model, cknn_rows_id_text(slot, 0),
 		cknn_number_to_double(getBaseType(((CknnModel *) model)->row_weights->type),
 							  slot->tts_values[1]));
 	return false;
@@ -183,9 +183,8 @@ cknn_source_check_row_weights(const CknnModel *model)
 	if (!cknn_source_is_readable(model))
 		return;
 	cknn_rows_begin(&statement, model);
-	cknn_rows_select(
-		&statement, model,
-		psprintf("(%s)::pg_catalog.text, %s", cknn_rows_id_sql(model), weight));
+	cknn_rows_select(&statement, model,
+					 psprintf("%s, %s", cknn_rows_id_text_sql(model), weight));
 	appendStringInfo(
 		&statement.sql,
 		" AND (%s OPERATOR(pg_catalog.<) 0 OR %s OPERATOR(pg_catalog.>) %g) LIMIT 1",
