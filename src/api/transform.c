@@ -9,7 +9,6 @@
  */
 #include "postgres.h"
 
-#include "miscadmin.h"
 #include "utils/acl.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
@@ -63,9 +62,7 @@ cknn_transform_query(const CknnModel *model, const CknnTransform *transform,
 static void
 check_privilege(const CknnModel *model)
 {
-	if (pg_class_aclcheck(model->relid, GetUserId(), ACL_SELECT) != ACLCHECK_OK &&
-		pg_attribute_aclcheck(model->relid, get_attnum(model->relid, "target"),
-							  GetUserId(), ACL_SELECT) != ACLCHECK_OK)
+	if (!cknn_column_is_readable(model->relid, get_attnum(model->relid, "target")))
 		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_VIEW, model->name);
 }
 

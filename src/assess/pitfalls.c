@@ -11,8 +11,6 @@
 #include <math.h>
 
 #include "catalog/pg_inherits.h"
-#include "miscadmin.h"
-#include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
@@ -24,13 +22,6 @@ static bool
 is_part_of(Oid relid, Oid whole)
 {
 	return list_member_oid(find_all_inheritors(whole, NoLock, NULL), relid);
-}
-
-static bool
-can_select(Oid relid, AttrNumber attnum)
-{
-	return pg_class_aclcheck(relid, GetUserId(), ACL_SELECT) == ACLCHECK_OK ||
-		   pg_attribute_aclcheck(relid, attnum, GetUserId(), ACL_SELECT) == ACLCHECK_OK;
 }
 
 /* The test's columns that hold the model's id, if the role can read such */
@@ -48,7 +39,7 @@ model_id_sql(const CknnModel *model, Oid test)
 									   : own->name);
 
 		if (column == NULL || column->type != own->type ||
-			!can_select(test, column->attnum))
+			!cknn_column_is_readable(test, column->attnum))
 			return NULL;
 		columns = lappend(columns, column);
 	}

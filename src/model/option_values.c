@@ -4,13 +4,11 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_proc.h"
-#include "funcapi.h"
 #include "utils/builtins.h"
 #include "utils/json.h"
-#include "utils/syscache.h"
 
 #include "model/options.h"
+#include "server/catalog.h"
 
 static int
 position_of(const CknnOption *option)
@@ -68,14 +66,8 @@ cknn_options_defaults(void)
 void
 cknn_options_read_arguments(CknnOptions *options, FunctionCallInfo fcinfo)
 {
-	HeapTuple function =
-		SearchSysCache1(PROCOID, ObjectIdGetDatum(fcinfo->flinfo->fn_oid));
-	Oid *types;
-	char **names;
-	char *modes;
+	char **names = cknn_argument_names(fcinfo->flinfo->fn_oid);
 
-	get_func_arg_info(function, &types, &names, &modes);
-	ReleaseSysCache(function);
 	for (int i = 0; i < PG_NARGS(); i++)
 	{
 		const CknnOption *option = cknn_option_find(names[i]);

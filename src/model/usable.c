@@ -10,10 +10,8 @@
 #include "access/relation.h"
 #include "catalog/pg_index.h"
 #include "catalog/pg_type.h"
-#include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "rewrite/rewriteHandler.h"
-#include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
@@ -98,9 +96,7 @@ judge_definition(const CknnModel *model, const CknnColumn *column)
 {
 	Oid type = getBaseType(column->type);
 
-	if (pg_class_aclcheck(model->source, GetUserId(), ACL_SELECT) != ACLCHECK_OK &&
-		pg_attribute_aclcheck(model->source, column->attnum, GetUserId(), ACL_SELECT) !=
-			ACLCHECK_OK)
+	if (!cknn_column_is_readable(model->source, column->attnum))
 		return "the current role may not read it";
 	if (type == UUIDOID)
 		return "an id, of type uuid";

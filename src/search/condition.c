@@ -9,7 +9,6 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/ruleutils.h"
-#include "utils/typcache.h"
 
 #include "search/condition.h"
 #include "server/catalog.h"
@@ -135,10 +134,7 @@ cknn_conditions_nbound(CknnOperands operands)
 static char *
 operator_sql(const CknnCondition *condition)
 {
-	const TypeCacheEntry *type =
-		lookup_type_cache(condition->field.type, TYPECACHE_BTREE_OPFAMILY);
-	Oid member = get_opfamily_member(type->btree_opf, type->btree_opintype,
-									 type->btree_opintype, strategies[condition->op]);
+	Oid member = cknn_btree_operator(condition->field.type, strategies[condition->op]);
 
 	if (!OidIsValid(member))
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_FUNCTION),

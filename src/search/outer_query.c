@@ -15,14 +15,12 @@
 #include "catalog/pg_type.h"
 #include "commands/extension.h"
 #include "executor/executor.h"
-#include "funcapi.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
-#include "utils/syscache.h"
 
 #include "model/rows.h"
 #include "search/outer_query.h"
@@ -74,21 +72,6 @@ find_value(const Node *argument, ParamListInfo params, NullableDatum *result)
 	return bound->ptype == param->paramtype;
 }
 
-static char **
-argument_names(Oid function)
-{
-	HeapTuple tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
-	Oid *types;
-	char **names;
-	char *modes;
-
-	if (!HeapTupleIsValid(tuple))
-		elog(ERROR, "cache lookup failed for function %u", function);
-	get_func_arg_info(tuple, &types, &names, &modes);
-	ReleaseSysCache(tuple);
-	return names;
-}
-
 /* Returns false if one of the arguments is not known yet. */
 static bool
 find_reads(const FuncExpr *call, char **names, ParamListInfo params, Reads *reads)
@@ -118,8 +101,8 @@ takes_model(const FuncExpr *call)
 {
 	return func_parallel(call->funcid) == PROPARALLEL_RESTRICTED && call->args != NIL &&
 		   exprType(linitial(call->args)) == REGCLASSOID &&
-		   argument_names(call->funcid) != NULL &&
-		   strcmp(argument_names(call->funcid)[0], "model") == 0;
+		   cknn_argument_names(call->funcid) != NULL &&
+		   strcmp(cknn_argument_names(call->funcid)[0], "model") == 0;
 }
 
 /* A policy or filter that itself predicts is taken to be unsafe. */
@@ -176,7 +159,7 @@ is_safe_call(const FuncExpr *call, ParamListInfo params)
 	const CknnModel *model;
 	Reads reads = {0};
 
-	if (!find_reads(call, argument_names(call->funcid), params, &reads))
+	if (!find_reads(call, cknn_argument_names(call->funcid), params, &reads))
 		return false;
 	if (!OidIsValid(reads.model))
 		return true;

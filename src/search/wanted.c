@@ -8,7 +8,6 @@
 #include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
-#include "utils/typcache.h"
 
 #include "search/wanted.h"
 #include "server/catalog.h"
@@ -100,10 +99,7 @@ cknn_wanted_join(CknnStatement *statement, const List *columns, const List *arra
 static void
 append_bound(CknnStatement *statement, CknnValues wanted, int16 strategy, Datum value)
 {
-	const TypeCacheEntry *type =
-		lookup_type_cache(wanted.field->type, TYPECACHE_BTREE_OPFAMILY);
-	Oid comparison = get_opfamily_member(type->btree_opf, type->btree_opintype,
-										 type->btree_opintype, strategy);
+	Oid comparison = cknn_btree_operator(wanted.field->type, strategy);
 
 	if (OidIsValid(comparison))
 		appendStringInfo(

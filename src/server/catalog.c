@@ -13,6 +13,7 @@
 #include "catalog/pg_operator.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
+#include "funcapi.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/catcache.h"
@@ -176,6 +177,30 @@ char *
 cknn_equality_sql(Oid type)
 {
 	return cknn_named_operator_sql(lookup_type_cache(type, TYPECACHE_EQ_OPR)->eq_opr);
+}
+
+Oid
+cknn_btree_operator(Oid type, int16 strategy)
+{
+	const TypeCacheEntry *entry = lookup_type_cache(type, TYPECACHE_BTREE_OPFAMILY);
+
+	return get_opfamily_member(entry->btree_opf, entry->btree_opintype,
+							   entry->btree_opintype, strategy);
+}
+
+char **
+cknn_argument_names(Oid function)
+{
+	HeapTuple tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
+	Oid *types;
+	char **names;
+	char *modes;
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for function %u", function);
+	get_func_arg_info(tuple, &types, &names, &modes);
+	ReleaseSysCache(tuple);
+	return names;
 }
 
 ArrayType *

@@ -32,6 +32,12 @@ extern bool cknn_is_our_function(Oid function, const char *name);
 extern char *cknn_named_operator_sql(Oid oid);
 extern char *cknn_equality_sql(Oid type);
 
+/* From the type's default B-tree operator class; InvalidOid if that has none */
+extern Oid cknn_btree_operator(Oid type, int16 strategy);
+
+/* NULL if none of the function's arguments has a name */
+extern char **cknn_argument_names(Oid function);
+
 extern ArrayType *cknn_make_array(Oid element_type, Datum *values, int count);
 
 extern void cknn_catalog_init(void);

@@ -11,6 +11,8 @@
 #include "catalog/pg_attrdef.h"
 #include "catalog/pg_index.h"
 #include "catalog/pg_inherits.h"
+#include "miscadmin.h"
+#include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
@@ -87,6 +89,13 @@ cknn_columns_include(const List *columns, const CknnColumn *column)
 		if (((CknnColumn *) lfirst(cell))->attnum == column->attnum)
 			return true;
 	return false;
+}
+
+bool
+cknn_column_is_readable(Oid relid, AttrNumber attnum)
+{
+	return pg_class_aclcheck(relid, GetUserId(), ACL_SELECT) == ACLCHECK_OK ||
+		   pg_attribute_aclcheck(relid, attnum, GetUserId(), ACL_SELECT) == ACLCHECK_OK;
 }
 
 List *

@@ -29,6 +29,9 @@ extern Node *cknn_column_generation(Oid relid, const char *name);
 /* Both are of one relation. */
 extern bool cknn_columns_include(const List *columns, const CknnColumn *column);
 
+/* Whether the current role has SELECT on the column, or on its whole relation */
+extern bool cknn_column_is_readable(Oid relid, AttrNumber attnum);
+
 /* In key order; NIL if there is none. */
 extern List *cknn_primary_key(Oid relid);
 
