@@ -81,8 +81,9 @@ warn_of_unpredicted(const CknnModel *model, const CknnScorer *scorer)
 }
 
 void
-cknn_training_report(const CknnModel *model, Oid relid, const CknnOutcome *outcome,
-					 CknnReceiveFact receive, void *arg)
+cknn_training_report(const CknnModel *model, Oid relid,
+					 const CknnTrainingResult *outcome, CknnReceiveFact receive,
+					 void *arg)
 {
 	const Report *report = &(Report){receive, arg};
 	const CknnScorer *scorer = outcome->scorer;

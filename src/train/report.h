@@ -7,18 +7,18 @@
 
 #include "assess/objective.h"
 
-typedef struct CknnOutcome
+typedef struct CknnTrainingResult
 {
 	int64 nrows;
 	const CknnScorer *scorer; /* of the rows that took no part in the choices */
 	CknnScore score;
 	CknnTargets targets; /* of the lots that those came from */
-} CknnOutcome;
+} CknnTrainingResult;
 
 typedef void (*CknnReceiveFact)(const char *fact, const char *value, void *arg);
 
 extern void cknn_training_report(const CknnModel *model, Oid relid,
-								 const CknnOutcome *outcome, CknnReceiveFact receive,
-								 void *arg);
+								 const CknnTrainingResult *outcome,
+								 CknnReceiveFact receive, void *arg);
 
 #endif

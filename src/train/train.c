@@ -151,12 +151,12 @@ is_scored_enough(const CknnModel *model, const CknnTargets *targets, int64 nrows
 			(double) nrows * (1 - targets->commonest_share) >= ENOUGH_RARE_ROWS);
 }
 
-static CknnOutcome
+static CknnTrainingResult
 train(CknnEdit *edit, const CknnOptions *given)
 {
 	const CknnLots *lots = cknn_lots_count(edit->model);
 	List *parts = cknn_hold_out(edit->model, lots, "a model");
-	CknnOutcome outcome = {cknn_lots_nrows(lots, cknn_lots_all())};
+	CknnTrainingResult outcome = {cknn_lots_nrows(lots, cknn_lots_all())};
 	CknnChooser chooser = {edit->model, given, outcome.nrows};
 	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "cknn training",
 												  ALLOCSET_DEFAULT_SIZES);
@@ -197,7 +197,7 @@ cknn_training_run(const char *name, const CknnOptions *arguments, Jsonb *json,
 	bool replaces = read_options(json, arguments, &given);
 	CknnEdit edit = begin_edit(name, &given, replaces);
 	CknnProgress progress;
-	CknnOutcome outcome;
+	CknnTrainingResult outcome;
 
 	cknn_progress_begin(&progress,
 						DatumGetObjectId(cknn_options_value(&given, "source")),
