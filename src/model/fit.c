@@ -14,7 +14,6 @@
 #include "model/fit.h"
 #include "model/rows.h"
 #include "model/sampling.h"
-#include "server/catalog.h"
 #include "server/guc.h"
 #include "statement/grouping.h"
 

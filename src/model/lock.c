@@ -10,7 +10,6 @@
 #include "postgres.h"
 
 #include "catalog/pg_inherits.h"
-#include "miscadmin.h"
 #include "storage/lmgr.h"
 
 #include "model/model.h"

@@ -18,7 +18,6 @@
 #include "model/sampling.h"
 #include "search/operand.h"
 #include "search/select.h"
-#include "server/catalog.h"
 
 /* NIL if there is nothing to go by */
 static List *

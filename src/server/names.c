@@ -5,7 +5,6 @@
 #include "postgres.h"
 
 #include "access/relation.h"
-#include "access/sysattr.h"
 #include "catalog/namespace.h"
 #include "nodes/makefuncs.h"
 #include "optimizer/optimizer.h"

@@ -5,10 +5,6 @@
 #ifndef CKNN_SHARDS_H
 #define CKNN_SHARDS_H
 
-#include "nodes/params.h"
-#include "nodes/parsenodes.h"
-#include "nodes/plannodes.h"
-
 #include "server/names.h"
 
 /* NULL unless the relation is partitioned by LIST on a plain column */

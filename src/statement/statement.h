@@ -8,6 +8,8 @@
 #include "executor/tuptable.h"
 #include "lib/stringinfo.h"
 #include "nodes/params.h"
+#include "nodes/parsenodes.h"
+#include "nodes/plannodes.h"
 #include "utils/plancache.h"
 
 #include "statement/shards.h"
