@@ -112,9 +112,10 @@ owner_of(int cache_id, AttrNumber owner_attnum, Oid object)
 }
 
 /*
- * Membership is not proof enough: the ordinary role that installs a trusted extension
- * can add its own functions to it.  What a script creates belongs to a superuser, who
- * may since have ceased to be one.
+ * Whether the extension's script created the function.  Membership in the extension
+ * does not prove it, since an ordinary role that installs a trusted extension can add
+ * its own functions.  The script's objects are owned by a superuser.  That role may
+ * have lost the attribute since, so the owner of cvector counts too.
  */
 static bool
 is_from_script(Oid function)

@@ -22,13 +22,10 @@ extern char *cknn_operator_sql(const char *name);
 extern bool cknn_has_function(const char *name);
 extern void cknn_require_function(const char *name, const char *purpose);
 
-/* name may be NULL, for any of them */
+/* Whether the extension's script created the function.  A NULL name matches any. */
 extern bool cknn_is_our_function(Oid function, const char *name);
 
-/*
- * Any operator, and the equality operator of a sortable type, qualified for use in
- * SQL
- */
+/* OPERATOR(schema.name) for an operator, and for a sortable type's equality */
 extern char *cknn_named_operator_sql(Oid oid);
 extern char *cknn_equality_sql(Oid type);
 

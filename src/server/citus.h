@@ -17,7 +17,7 @@ extern int cknn_citus_nshards(Oid relid);
 /* NULL unless Citus distributes the table by a column */
 extern CknnColumn *cknn_citus_distribution_column(Oid relid);
 
-/* Whether the query, as rewritten, reads any such table */
+/* Whether the rewritten query reads a table that Citus manages */
 extern bool cknn_citus_is_read_by(const Query *query);
 
 /* Whether Citus has copied the view to its workers, as it does when it makes shards */

@@ -26,7 +26,7 @@ extern CknnColumn *cknn_column_named(Oid relid, const char *name);
 /* A stored generated column's expression, else NULL.  The relation is not locked. */
 extern Node *cknn_column_generation(Oid relid, const char *name);
 
-/* Both are of one relation. */
+/* Compares by attribute number, so all must be columns of one relation. */
 extern bool cknn_columns_include(const List *columns, const CknnColumn *column);
 
 /* Whether the current role has SELECT on the column, or on its whole relation */

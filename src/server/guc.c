@@ -45,7 +45,7 @@ assign_kernel(int newval, void *extra)
 	cknn_kernel_choose(newval, &cknn_kernel);
 }
 
-/* A plan that was made without the setting has no place for it: see index/probes.c. */
+/* A plan made while cknn.probes was 0 cannot obey it: see index/probes.c. */
 static void
 assign_probes(int newval, void *extra)
 {

@@ -19,8 +19,8 @@ extern Size cknn_work_mem_nbytes(void);
 extern void cknn_guc_override(const char *name, const char *value);
 
 /*
- * Makes values print so that they read back the same, until AtEOXact_GUC() gets the
- * result.
+ * Makes values print so that they read back the same.  Returns a nest level, which the
+ * caller passes to AtEOXact_GUC() to restore the settings.
  */
 extern int cknn_guc_print_exactly(void);
 

@@ -25,7 +25,7 @@
 #define QUOTING_HINT                                                                   \
 	"Double-quote a name that has capitals or spaces, as in '\"Unit Price\"'."
 
-/* What looks like an expression could still be a name that needs quotes. */
+/* Text with operators gets a hint on expressions, but may just need quotes. */
 static int
 hint_for(const char *text)
 {
@@ -122,7 +122,7 @@ cknn_sql_error_callback(void *text)
 	}
 }
 
-/* The grammar's expression mode allows every clause that may follow SELECT. */
+/* The grammar's expression mode accepts FROM, WHERE and so on, so refuse them here. */
 Node *
 cknn_parse_expression(const char *text)
 {

@@ -18,7 +18,7 @@ extern CknnColumn *cknn_require_column(Oid relid, const char *name,
 									   const char *argument);
 extern List *cknn_parse_columns(Oid relid, const char *text, const char *argument);
 
-/* The raw parse tree, or NULL if the text has more than one expression */
+/* The raw parse tree, or NULL if the text is anything but one bare expression */
 extern Node *cknn_parse_expression(const char *text);
 
 /* A filter is a boolean expression, on its relation as range table entry 1. */

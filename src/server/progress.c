@@ -43,7 +43,7 @@ cknn_progress_end(CknnProgress *progress)
 	error_context_stack = progress->link.previous;
 }
 
-/* An open-ended count leaves out what workers have done. */
+/* A count with no total says "at least", since it omits what workers have done. */
 static char *
 describe(const CknnProgress *progress)
 {

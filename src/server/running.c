@@ -31,7 +31,7 @@ track_run(CKNN_EXECUTOR_RUN_PARAMETERS)
 	PG_END_TRY();
 }
 
-/* This is where a data-modifying WITH query runs, if nothing has read its rows. */
+/* A data-modifying WITH query runs in ExecutorFinish(), if nothing read its rows. */
 static void
 track_finish(QueryDesc *desc)
 {

@@ -8,7 +8,7 @@
 #include "executor/tuptable.h"
 #include "utils/snapshot.h"
 
-/* Whether the snapshot sees every chunk of each of them */
+/* Whether the snapshot sees every chunk of each TOASTed value in the slot */
 extern bool cknn_toast_is_whole(TupleTableSlot *slot, Snapshot snapshot);
 
 #endif

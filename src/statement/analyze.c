@@ -115,8 +115,9 @@ is_impostor(Oid function)
 }
 
 /*
- * Receivers rely on the types of the results, and names are not proof enough of those:
- * whoever may create objects in our schema can overload a function that takes "any".
+ * Whether an expression calls a function that is neither built in nor ours.  The code
+ * that receives our rows relies on their types, and anyone who may create objects in
+ * our schema could change those by overloading a function that takes "any".
  */
 static bool
 calls_impostor(Node *node, void *context)
@@ -132,7 +133,7 @@ calls_impostor(Node *node, void *context)
 	return expression_tree_walker(node, calls_impostor, context);
 }
 
-/* Conditions may call the user's own functions, so there only one name is checked. */
+/* A WHERE clause may call users' functions, so only cknn_row_hash is checked there. */
 static bool
 calls_false_hash(Node *node, void *context)
 {

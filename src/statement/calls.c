@@ -24,7 +24,7 @@ collect_calls(Node *node, void *calls)
 	return expression_tree_walker(node, collect_calls, calls);
 }
 
-/* Those that a node has besides its select list and its conditions */
+/* The expressions that a plan node has besides its target list and its qual */
 static List *
 special_expressions(const Plan *plan)
 {

@@ -27,8 +27,9 @@ extern void cknn_require_ownership(Oid relid);
 extern ErrorData *cknn_attempt(void (*action)(void *arg), void *arg);
 
 /*
- * The same for an action that only looks, so its locks are released.  A cancel, a
- * deadlock or a lock timeout says nothing about what it looked at, and is raised again.
+ * The same for an action that only reads.  The subtransaction is always rolled back,
+ * which releases its locks.  A cancel, a deadlock or a lock timeout says nothing about
+ * the objects that were read, so those errors are raised again.
  */
 extern ErrorData *cknn_peek(void (*action)(void *arg), void *arg);
 

@@ -49,7 +49,7 @@ replace_columns(CknnStatement *statement, const char *columns_sql)
 	statement->columns_sql = columns_sql;
 }
 
-/* A statement has no subqueries, so a window adds up the shards' counts. */
+/* Our statements cannot select FROM a subquery, so a window adds the shards' counts. */
 void
 cknn_statement_count_each(CknnStatement *statement)
 {

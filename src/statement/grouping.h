@@ -11,16 +11,20 @@
 #include "statement/statement.h"
 
 /*
- * Appends GROUP BY, if there are keys.  postgres_fdw aggregates on a shard only if that
- * clause has the partition key.  Returns true if this added it, so that a group may
- * come in several rows.
+ * Appends GROUP BY, if there are keys; keys_sql may be NULL.  postgres_fdw aggregates
+ * on a shard only when grouping by the partition key, so that key is added for a table
+ * with foreign partitions.  Returns true in that case: one group may then come in
+ * several rows.
  */
 extern bool cknn_statement_group(CknnStatement *statement, const char *keys_sql);
 
-/* Makes it give each distinct row once, with a count.  ORDER BY can follow. */
+/*
+ * Makes the statement return each distinct row once, followed by its count.  ORDER BY
+ * can be appended.
+ */
 extern void cknn_statement_count_each(CknnStatement *statement);
 
-/* The number of rows that it would give.  It can still be added to, and run. */
+/* Counts the rows that the statement would return, and leaves it unchanged. */
 extern int64 cknn_statement_count(const CknnStatement *statement);
 
 #endif

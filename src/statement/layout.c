@@ -67,8 +67,9 @@ cknn_layout(Oid source)
 	for (int i = 0; i < list_length(named); i++)
 	{
 		Oid relid = list_nth_oid(named, i);
-		int ndistributed =
-			cknn_citus_nshards(relid); /* which hold all its partitions */
+
+		/* Citus's shards of a partitioned table cover all its partitions. */
+		int ndistributed = cknn_citus_nshards(relid);
 		ListCell *cell;
 
 		layout.nshards += ndistributed;

@@ -35,7 +35,7 @@ typedef struct Offer
 	const CknnCollector *collector;
 } Offer;
 
-/* From the call that has just run, until a step takes it */
+/* The arguments of the last cknn_offer(), until cknn_collect_step() takes them */
 static Offer last_offer;
 
 Datum
@@ -45,7 +45,10 @@ cknn_offer(FunctionCallInfo fcinfo, const CknnCollector *collector)
 	PG_RETURN_BOOL(true);
 }
 
-/* With ORDER BY or DISTINCT, the step would not follow each call at once. */
+/*
+ * ORDER BY and DISTINCT are refused, because the executor would then evaluate every
+ * row's offer before it ran the first transition step.
+ */
 const FuncExpr *
 cknn_offering_call(const Aggref *aggregate)
 {
@@ -139,7 +142,10 @@ resume(Datum value, Offer offer)
 	return state;
 }
 
-/* The offer is taken first: a collector can run users' code, as in a domain's check. */
+/*
+ * last_offer is copied and cleared first, since a collector can run users' code, such
+ * as a domain's check, which might make another offer.
+ */
 PG_FUNCTION_INFO_V1(cknn_collect_step);
 Datum
 cknn_collect_step(PG_FUNCTION_ARGS)

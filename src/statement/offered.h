@@ -14,17 +14,20 @@
 
 typedef struct CknnCollector
 {
-	/* Returns the state.  It gets the aggregate's call, and f's first arguments. */
+	/*
+	 * Returns a new state.  fcinfo is the aggregate's call, and the other two are f's
+	 * arguments and their values in the first row.
+	 */
 	void *(*begin)(FunctionCallInfo fcinfo, const List *expressions,
 				   const NullableDatum *args);
-	void (*add)(void *state, const NullableDatum *args); /* the first ones too */
+	void (*add)(void *state, const NullableDatum *args); /* every row, the first too */
 	void (*end)(void *state, StringInfo out);
 } CknnCollector;
 
-/* Passes the caller's arguments to the aggregate around it.  Returns its result. */
+/* The body of f: passes f's arguments to cknn_collect(), and returns f's result. */
 extern Datum cknn_offer(FunctionCallInfo fcinfo, const CknnCollector *collector);
 
-/* The call of such a function that is the aggregate's last argument, or NULL */
+/* The aggregate's last argument if that is a call of f, and otherwise NULL */
 extern const FuncExpr *cknn_offering_call(const Aggref *aggregate);
 
 /* Raises an error unless this is a call of a plain aggregate. */

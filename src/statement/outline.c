@@ -12,7 +12,7 @@
 
 #include "statement/outline.h"
 
-/* The planner prices a random fetch as a read from disk.  This is one from memory. */
+/* Fetching one row from memory.  The planner would price it as a read from disk. */
 #define FETCH_NS 400
 
 static double
@@ -42,7 +42,10 @@ add_remote_scan(CknnOutline *outline, const ForeignScan *scan)
 		outline->sending_rows = scan->fs_server;
 }
 
-/* A filter or a view may have a subquery that is ordered by some other distance. */
+/*
+ * Whether this is an index scan ordered by the distance from our query, $1.  A filter
+ * or a view may have a subquery that is ordered by some other distance.
+ */
 static bool
 is_ordered_by_query(const Plan *plan)
 {

@@ -18,7 +18,7 @@
 #include "server/guc.h"
 #include "statement/planning.h"
 
-/* Workers must save several times what parallel_setup_cost says that they take. */
+/* Workers are used if the serial plan costs this many times parallel_setup_cost. */
 #define PAYBACK_FACTOR 15
 
 /* Added to a path that fetches rows from a shard: far more than any aggregate costs */
@@ -62,8 +62,9 @@ cknn_planning_shared_ns(double serial_ns, int nworkers)
 }
 
 /*
- * The planner's own estimates often put fetching and aggregating within its margin of
- * error, and know nothing of an unanalyzed table's width.
+ * Makes the planner aggregate on the shards instead of fetching their rows.  Left
+ * alone, it often finds the two about equally costly, and it does not know how wide the
+ * rows of an unanalyzed table are.
  */
 static void
 penalize_fetching(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry *rte)

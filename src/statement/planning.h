@@ -12,7 +12,7 @@
 extern void cknn_planning_steer(const CknnStatement *statement, bool in_parallel,
 								void (*plan)(void *arg), void *arg);
 
-/* The statement for which such a call is under way, or NULL */
+/* The statement that cknn_planning_steer() is planning now, or NULL */
 extern const CknnStatement *cknn_planning_statement(void);
 
 extern int cknn_planning_most_workers(void);

@@ -36,7 +36,12 @@ typedef struct Identity
 	CknnPlanKey key;
 	bool in_parallel;
 	uint64 planner_settings;
-	bytea *settings; /* NULL unless they matter; for a search, until they are needed */
+
+	/*
+	 * All the settings, or NULL if none can affect the plan.  An identity that is being
+	 * looked up captures them only when a kept plan has some to compare.
+	 */
+	bytea *settings;
 } Identity;
 
 typedef struct CknnPlan
@@ -271,8 +276,9 @@ cknn_prepared_nworkers(const CknnPrepared *prepared)
 }
 
 /*
- * Locks the plan's tables.  Returns NULL if that brought news of a change, in which
- * case the server has planned again, but not under our settings.
+ * Locks the plan's tables, and returns the server's plan, or NULL if it is outdated.
+ * Locking can deliver an invalidation.  The server then plans again, but not under our
+ * settings, so that plan is refused too.
  */
 static CachedPlan *
 acquire(CknnPlan *plan)

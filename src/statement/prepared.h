@@ -15,8 +15,8 @@ typedef void (*CknnWriteStatement)(CknnStatement *statement, void *arg);
 typedef struct CknnPlanKey
 {
 	/*
-	 * Stands for whatever the statement points to, such as a filter or a matrix.  With
-	 * an owner of 0, the plan is not kept.
+	 * From cknn_prepared_new_owner().  The owner keeps alive whatever the statement
+	 * points to, such as a filter or a matrix.  With 0, the plan is not kept.
 	 */
 	uint64 owner;
 	CknnWriteStatement write;

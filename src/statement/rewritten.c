@@ -57,8 +57,9 @@ has_new_file(Relation table, Snapshot snapshot)
 }
 
 /*
- * VACUUM FULL and CLUSTER make a new file too, but its rows stay visible.  Our own
- * rows are visible either way.
+ * Whether the snapshot sees a row that another transaction wrote.  That tells VACUUM
+ * FULL and CLUSTER, whose new file keeps rows visible, from a rewrite that hides them.
+ * This transaction's own rows are visible in both cases.
  */
 static bool
 shows_a_row(Relation table, Snapshot snapshot)

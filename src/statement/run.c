@@ -59,7 +59,8 @@ unless_empty(ParamListInfo params)
 }
 
 /*
- * The statement was analyzed here, so a function of ours can be missing only elsewhere.
+ * Adds a hint to an error about a missing function of ours.  The statement passed
+ * analysis on this server, so the function must be missing on a shard.
  */
 static void
 run_executor(QueryDesc *desc)

@@ -94,7 +94,7 @@ has_policy_or_users_function(Node *node, void *context)
 		   expression_tree_walker(node, has_policy_or_users_function, NULL);
 }
 
-/* A user's function is not trusted to be IMMUTABLE. */
+/* Any user's function counts, since it may be declared IMMUTABLE by mistake. */
 bool
 cknn_session_affects(Query *query)
 {

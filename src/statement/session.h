@@ -18,8 +18,9 @@ extern bool cknn_session_equal(const bytea *a, const bytea *b);
 extern bool cknn_session_affects(Query *query);
 
 /*
- * A function that reads the current tenant is sometimes declared IMMUTABLE by mistake.
- * The planner then builds its result into the plan, which must not be used again.
+ * Whether the planner may build a setting's value into the plan, which must then not be
+ * used again.  That happens when a user's function reads a setting, such as the current
+ * tenant, but is declared IMMUTABLE.
  */
 extern bool cknn_session_may_be_planned_in(Query *query);
 

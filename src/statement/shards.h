@@ -10,12 +10,12 @@
 /* NULL unless the relation is partitioned by LIST on a plain column */
 extern CknnColumn *cknn_list_partition_key(Relation rel);
 
-/* Whether it, or any of its partitions, is a foreign table */
+/* Whether the relation, or any of its partitions, is a foreign table */
 extern bool cknn_has_foreign_rows(Oid relid);
 
 /*
- * Whether postgres_fdw will mention the type to the server.  If not, gives its
- * extension or NULL.
+ * Whether postgres_fdw will send expressions of this type to the server.  Sets
+ * *extension to the name of the type's extension, or to NULL.
  */
 extern bool cknn_server_knows_type(Oid server, Oid type, char **extension);
 

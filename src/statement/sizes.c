@@ -15,7 +15,7 @@
 #include "server/guc.h"
 #include "statement/sizes.h"
 
-/* Asking for a table's size is a system call, so a plan's tables take turns. */
+/* Each check looks at only this many tables, in turn, as each costs a system call. */
 #define TABLES_CHECKED 4
 
 typedef struct TableSize
@@ -64,8 +64,9 @@ cknn_sizes_note(const PlannedStmt *planned, MemoryContext context)
 }
 
 /*
- * A change of a quarter counts.  Under cknn.probes the plan decides the answer, which
- * must be the one that a new connection gets, so any change does.
+ * A table has changed if it grew or shrank by over a quarter.  Under cknn.probes, any
+ * change in any table counts: the plan then affects the answer, which must be the same
+ * as a new connection would get.
  */
 bool
 cknn_sizes_have_changed(CknnTableSizes *sizes)

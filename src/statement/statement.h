@@ -19,7 +19,7 @@
 /* Stands for a statement's filter in its text */
 #define CKNN_FILTER_SQL "$0"
 
-/* Has a search read its tables through indexes: see index/ball_scan.c */
+/* Makes a search read its tables through indexes: see index/ball_scan.c */
 typedef struct CknnBallPlan
 {
 	List *indexes; /* OIDs */
@@ -62,7 +62,8 @@ cknn_statement_rtindex(const CknnStatement *statement)
 }
 
 /*
- * The slot, and whatever this allocates, last only for the call.  False stops the rows.
+ * Takes one row, and returns false to stop the statement.  The slot, and whatever the
+ * function allocates, last only until it returns.
  */
 typedef bool (*CknnReceiveRow)(TupleTableSlot *slot, void *arg);
 
@@ -104,7 +105,7 @@ extern Query *cknn_statement_analyze(const CknnStatement *statement);
 extern CachedPlanSource *cknn_statement_analyze_for_cache(CknnStatement *statement,
 														  bool in_parallel);
 
-/* Raises an error if the select list calls a function that only looks like ours. */
+/* Raises an error if the query calls a function that only looks like one of ours. */
 extern void cknn_statement_check_functions(const Query *query);
 
 /* run.c */
