@@ -192,7 +192,10 @@ warn_of_target(const Inspection *inspection, const Feature *feature)
 				errhint("Leave it out of the features."));
 }
 
-/* A standard scale subtracts the mean in float8, so it loses nothing. */
+/*
+ * Whether float4 is too coarse for the feature.  It never is under a standard scale,
+ * which subtracts the mean in float8 first.
+ */
 static bool
 is_rounded_away(const CknnModel *model, const Feature *feature)
 {

@@ -11,7 +11,7 @@
 
 #define MAX_ROWS 10000
 
-/* Fewer labels than this may well all differ. */
+/* No advice is given on fewer labels than this, which may well all differ. */
 #define MIN_LABELS 20
 #define MOSTLY_UNIQUE 0.9
 

@@ -70,7 +70,10 @@ read_any(Reading *reading, const char *key)
 							 JsonbPGetDatum(JsonbValueToJsonb(value)));
 }
 
-/* Returns count numbers from low to high, or else zeros, and the reading is unsound. */
+/*
+ * Returns the member, which must be count numbers from low to high.  If it is not, this
+ * marks the reading as unsound and returns zeros.
+ */
 static double *
 read_member(Reading *reading, const char *key, int count, double low, double high)
 {
@@ -132,7 +135,7 @@ cknn_calibration_read(JsonbValue *json, CknnTask task)
 			   : NULL;
 }
 
-/* Text that differs whenever two models' answers could, their projections aside */
+/* Text of everything that decides a model's answers, except for its projection */
 static char *
 describe_answers(const CknnModel *model)
 {

@@ -10,10 +10,10 @@
 /* As a JSON object */
 extern char *cknn_calibration_print(const CknnModel *model);
 
-/* Returns NULL unless that could have printed it. */
+/* Returns NULL unless cknn_calibration_print() could have written the JSON. */
 extern CknnCalibration *cknn_calibration_read(JsonbValue *json, CknnTask task);
 
-/* Drops a calibration that the model has kept from the old one, if it answers anew. */
+/* Drops a calibration carried over from the old model, if the answers may differ. */
 extern void cknn_calibration_follow(const CknnModel *old, CknnModel *model);
 
 #endif

@@ -144,7 +144,7 @@ cknn_option_error_callback(void *name)
 	errcontext("option %s", (char *) name);
 }
 
-/* If the text is a word instead, the error's hint is choices. */
+/* Parses a list of numbers.  A word is an unknown choice, and choices is the hint. */
 static CknnDoubles
 parse_numbers(const char *text, const char *option, const char *choices)
 {
@@ -163,7 +163,7 @@ parse_numbers(const char *text, const char *option, const char *choices)
 	return numbers;
 }
 
-/* Restating a fitted temperature leaves it one that is fitted. */
+/* A temperature equal to the fitted one still counts as fitted, not as given. */
 static void
 set_temperature(CknnModel *model, double temperature, double fitted)
 {

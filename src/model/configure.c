@@ -10,12 +10,12 @@
 #include "model/options.h"
 #include "model/usable.h"
 
-/* Of a supervised projection that is given no dims, if there are so many features */
+/* The default dims of a supervised projection, unless there are fewer features */
 #define SUPERVISED_DIMS 64
 
 /*
- * The id is the exception: it may be the old source's ctid, or a key that the new
- * one lacks.
+ * When the source changes, looks up the model's columns by name in the new one.  The id
+ * goes back to its default if it is ctid, or has a column that the new source lacks.
  */
 static void
 carry_names_over(const CknnModel *model, CknnOptions *options)
@@ -56,7 +56,7 @@ keep_categorical(const CknnModel *model, CknnOptions *options)
 					 kept == NIL ? NULL : cknn_columns_sql(kept));
 }
 
-/* The options, and what follows from them for a model that has its columns already */
+/* Adds the options that follow from a change to a model's features or source. */
 static CknnOptions
 complete(const CknnModel *model, CknnOptions options)
 {
@@ -68,7 +68,10 @@ complete(const CknnModel *model, CknnOptions options)
 	return options;
 }
 
-/* dims, seed and method are kept through a change, unless it leaves no dims. */
+/*
+ * Sets the options, and returns what to redo.  dims, seed and method keep their old
+ * values, unless the change removes dims or gives a projection in their place.
+ */
 static int
 apply(CknnModel *model, const CknnOptions *options)
 {
@@ -120,7 +123,8 @@ is_changed(const CknnModel *old, const CknnModel *model, const char *option)
 
 /*
  * A model keeps its held-out rows, so that whatever it learns later leaves out the same
- * ones.  If they can no longer be told, all that was learned is outdated.
+ * ones.  A new source, id, groups or seed changes which rows those are, so everything
+ * that was learned must then be learned again.  Returns what to redo.
  */
 static int
 update_holdout(const CknnModel *old, CknnModel *model, const CknnOptions *options)
@@ -143,7 +147,7 @@ update_holdout(const CknnModel *old, CknnModel *model, const CknnOptions *option
 						  CKNN_REDO_TEMPERATURE;
 }
 
-/* What was learned in another space would fit this one badly. */
+/* Adds to redo the projection and temperature, if their search space has changed. */
 static int
 follow_space(const CknnModel *old, const CknnModel *model, const CknnOptions *options,
 			 int redo)
@@ -162,7 +166,10 @@ follow_space(const CknnModel *old, const CknnModel *model, const CknnOptions *op
 	return redo;
 }
 
-/* Failing the columns and the rows, a given scale or projection tells their number. */
+/*
+ * Finds the number of features: from the columns or their rows, or failing that, from a
+ * given scale or projection.
+ */
 static void
 find_input_dims(CknnModel *model)
 {
@@ -184,7 +191,7 @@ find_input_dims(CknnModel *model)
 static CknnProjection *
 make_projection(const CknnModel *model, int redo)
 {
-	/* These wait for cknn_learn(). */
+	/* A projection that needs the targets or a learned scale waits for cknn_learn(). */
 	if (model->is_supervised || (cknn_model_is_learned(model) && model->learns_scale &&
 								 (redo & CKNN_REDO_SCALE)))
 		return NULL;
@@ -213,7 +220,7 @@ fit(CknnModel *model, int redo)
 	cknn_model_note_recipe(model);
 }
 
-/* Whatever can be refused is, before any rows are read. */
+/* Makes the checks that need no rows, so that a mistake fails before any fitting. */
 static void
 check_options(const CknnModel *model)
 {
@@ -224,7 +231,7 @@ check_options(const CknnModel *model)
 	cknn_model_check(&without_dims);
 }
 
-/* Multipliers go by position, so they would pass to other columns. */
+/* Refuses to move a feature, since the scale's multipliers go by position. */
 static void
 check_features_stay(const CknnModel *old, const CknnModel *model)
 {
@@ -246,7 +253,10 @@ check_features_stay(const CknnModel *old, const CknnModel *model)
 		}
 }
 
-/* The same plain columns keep their number of features, even if their rows are gone. */
+/*
+ * Encodes the features, and has them counted again.  Unchanged plain columns keep their
+ * old count, since the rows that gave it may be gone.
+ */
 static void
 fit_features(CknnModel *model, const CknnModel *old, bool has_new_columns)
 {

@@ -3,7 +3,7 @@
  *		The steps of creating or altering a model.
  *
  * Between configuring and saving comes cknn_learn(), which needs the layers that
- * search. Nothing is written before the last step.
+ * search.  Nothing is written before the last step.
  */
 #ifndef CKNN_EDIT_H
 #define CKNN_EDIT_H
@@ -21,7 +21,7 @@ typedef struct CknnEdit
 	const char *view_sql;
 } CknnEdit;
 
-/* remedy ends the hint if the name is taken. */
+/* If the name is taken, the error's hint says to remove the old one with remedy. */
 extern CknnEdit cknn_edit_new(const char *name, Oid source, const char *remedy);
 
 /* With may_take_long, others can use the model until it is saved. */

@@ -38,9 +38,10 @@ find_categories(const CknnModel *model)
 }
 
 /*
- * A vector that is a model's only feature is not filled if it is NULL: nothing is known
- * of that row, as when its embedding is yet to come.  Some types can have no other
- * gaps.
+ * Fits the means that fill gaps.  If a model's only feature is a vector, a NULL there
+ * is not filled: nothing is known of that row, as when its embedding is yet to come.  A
+ * cvector, or a type that is read by a cast, can have no other gaps, and so needs no
+ * means.
  */
 static void
 fit_fills(CknnModel *model)
@@ -109,7 +110,10 @@ cknn_model_encode(CknnModel *model, const CknnModel *old)
 		cknn_require_function("cknn_category", "categories and missing values");
 }
 
-/* Two categories differ in two dimensions, and are to be at distance 1. */
+/*
+ * The value of a category's indicator.  Two categories differ in two indicators, and
+ * this puts them at distance 1.
+ */
 static double
 category_height(const CknnModel *model)
 {

@@ -17,7 +17,10 @@
 #include "server/guc.h"
 #include "statement/grouping.h"
 
-/* PCA's sample.  These are no settings, so that memory cannot change a matrix. */
+/*
+ * The limits of PCA's sample.  They are fixed, so that memory settings cannot change
+ * the matrix.
+ */
 #define PCA_ROWS 10000
 #define PCA_ENTRIES (32 * 1024 * 1024)
 

@@ -22,13 +22,13 @@
 
 #define MIN_LISTED_ROWS 5
 
-/*
- * A value that arrives later meets another in its bucket once in about this many
- * times.
- */
+/* A new value shares its bucket with a known one about once in this many times. */
 #define BUCKETS_PER_VALUE 16
 
-/* n values all miss each other in b buckets once in about exp(n^2 / 2b) seeds. */
+/*
+ * Limits on the search for a seed that gives each rare value its own bucket.  For n
+ * values and b buckets, about one seed in exp(n^2 / 2b) does.
+ */
 #define MAX_SEPARATED 100
 #define MAX_SEEDS 1000000
 

@@ -138,7 +138,7 @@ means_of(const CknnSubject *subject, const CknnFeature *feature)
 	const CknnSpread *spreads = subject->summary;
 	CknnDoubles means = {subject->ndims, palloc(sizeof(double) * subject->ndims)};
 
-	/* A width that is not in the type came from a row. */
+	/* If the type does not give the width, a row did, so some row has a value. */
 	if (means.ndims == 0 || (cknn_feature_width(feature) != 0 && spreads[0].count == 0))
 		ereport(
 			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),

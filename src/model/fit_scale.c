@@ -32,7 +32,7 @@ typedef struct Lengths
 	TupleTableSlot *slot; /* the features, and the id as text */
 } Lengths;
 
-/* In float8, which cknn_row_vector() would narrow */
+/* The features in float8.  cknn_row_vector() would round them to float4. */
 static char *
 features_sql(const CknnModel *model)
 {
@@ -81,8 +81,9 @@ read_lengths(Lengths *lengths, const CknnModel *model)
 }
 
 /*
- * 0 unless every column's type tells its length.  Types that are not ours may mean
- * something else by their modifier, so it counts only as a last resort.
+ * The number of features, or 0 unless every column's type gives its length.  Another
+ * extension's type may mean something else by its modifier, so that counts only with
+ * trust_any_type.
  */
 static int
 declared_dims(const CknnModel *model, bool trust_any_type)
@@ -138,8 +139,8 @@ cknn_fit_input_dims(const CknnModel *model)
 }
 
 /*
- * Numbers that should cancel, as in 0.1 + 0.2 - 0.3, leave a few units of their
- * last place.
+ * Whether the value looks like the error left by numbers that should cancel, as in 0.1
+ * + 0.2 - 0.3: tiny, and with few significant bits.
  */
 static bool
 is_residue(double value)
@@ -171,7 +172,7 @@ is_constant(double least, double most)
 	return most - least <= size * (are_real ? REAL_ROUNDING : DOUBLE_ROUNDING);
 }
 
-/* Two categories are already one deviation apart. */
+/* Leaves categories unscaled.  They are already at distance 1, like one deviation. */
 static void
 leave_categories(const CknnModel *model, CknnDoubles shift, CknnDoubles factor)
 {

@@ -20,8 +20,9 @@
 #include "server/citus.h"
 
 /*
- * A stored expression is parsed for every INSERT.  Numbers that add less than this to
- * it cost less than the INSERT, and are clearer where they are.
+ * Numbers that add at most this much to an expression are spelled out in it, where they
+ * are easier to read.  A stored expression is parsed for every INSERT, but this much
+ * costs less than the INSERT itself.
  */
 #define MAX_SPELLED_NBYTES 1000
 
@@ -63,8 +64,9 @@ is_user_schema(Oid schema)
 }
 
 /*
- * The source's schema is tried first, so that dropping the model's takes no column or
- * index with it.  A temporary holder would do just that when the session ends.
+ * The source's schema is tried first, so that dropping the model's schema drops no
+ * column or index that uses the holder.  The model's schema is not used if it is
+ * temporary, since that would be dropped at the end of the session.
  */
 Oid
 cknn_model_provide_holder(const CknnModel *model, const char *view_sql)

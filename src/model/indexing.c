@@ -17,12 +17,12 @@
 #include "server/catalog.h"
 
 /*
- * As a node's text.  Compressed, this leaves room for the key in one row of
- * pg_index.
+ * The longest predicate, as nodeToString() prints it.  Once compressed, it leaves room
+ * for the key in the index's row of pg_index.
  */
 #define MAX_PREDICATE_NBYTES 12000
 
-/* What that row has for its key and its predicate together, once they are compressed */
+/* The room in a row of pg_index for the key and the predicate, once compressed */
 #define MAX_EXPRESSIONS_NBYTES 7500
 
 static bool
@@ -46,7 +46,7 @@ cknn_model_may_have_index(const CknnModel *model)
 	return may_have && can_be_indexed(model);
 }
 
-/* No index can read a system column or a virtual one, and a whole row may hold such. */
+/* No index can read a system or virtual column, or a whole row, which may have one. */
 static bool
 can_index_column(Oid relid, AttrNumber attnum)
 {
@@ -66,7 +66,10 @@ can_index_features(const CknnModel *model)
 	return true;
 }
 
-/* Rows that the filter leaves out need not even have the model's length. */
+/*
+ * The model's filter as the index's WHERE clause, or "" if it cannot be one.  The index
+ * should skip the other rows, whose vectors may even have another length.
+ */
 static const char *
 predicate_sql(const CknnModel *model)
 {

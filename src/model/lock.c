@@ -75,7 +75,9 @@ cknn_model_lock(Oid relid, LOCKMODE view_mode, LOCKMODE source_mode)
 {
 	Attempt attempt = {relid, view_mode, source_mode};
 
-	/* Otherwise anyone could hold up the model's users. */
+	/*
+	 * Only the owner may take a strong lock, or anyone could block the model's users.
+	 */
 	if (view_mode != AccessShareLock)
 		cknn_require_ownership(relid);
 

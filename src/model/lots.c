@@ -17,7 +17,10 @@
 #include "model/sampling.h"
 #include "statement/grouping.h"
 
-/* Such as 1.0 and 1.00, or words in a collation that ignores case */
+/*
+ * Whether equal values can print differently, as 1.0 and 1.00 do, or words in a
+ * collation that ignores case
+ */
 static bool
 has_several_spellings(Oid type, Oid collation)
 {
@@ -29,8 +32,9 @@ has_several_spellings(Oid type, Oid collation)
 }
 
 /*
- * A group must lie in one lot however it is spelled, which the type's own hash ensures.
- * Other types go by their text, since a dump changes the hash of an enum, for one.
+ * The hash of a row's group.  Equal values must share a lot, so a type with several
+ * spellings uses its own hash function.  Other types are hashed as text, because a dump
+ * and restore can change their own hashes, as it does an enum's.
  */
 static char *
 group_hash_sql(const CknnColumn *groups, int64 seed)
@@ -45,7 +49,7 @@ group_hash_sql(const CknnColumn *groups, int64 seed)
 		cknn_column_sql(groups), (long long) seed);
 }
 
-/* Samples go by the same hash, but by its high bits. */
+/* A row's lot is the low bits of its hash.  Samples go by the high bits. */
 static char *
 lot_sql(const CknnModel *model)
 {

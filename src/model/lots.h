@@ -34,8 +34,8 @@ extern Bitmapset *cknn_lots_all(void);
 extern Bitmapset *cknn_lots_held_out(const CknnModel *model);
 
 /*
- * A row that is known by its ctid changes lots when it moves.  This is a hash of the
- * held-out rows that could have, and is 0 if there are none.
+ * A row identified by its ctid changes lots when it moves.  This is a hash of such
+ * held-out rows, by which a move can be detected.  It is 0 if there are none.
  */
 extern int64 cknn_lots_digest(const CknnModel *whole);
 

@@ -97,9 +97,10 @@ check_source(const CknnModel *model)
 }
 
 /*
- * MAIN keeps a vector in its row, where a scan reads it fastest, unless the row would
- * then be too big.  PLAIN has no such way out, but spares a short vector the packed
- * header that every read would have to undo.  NULL leaves the type's own storage.
+ * Chooses the column's storage, or NULL for the type's default.  MAIN keeps a vector in
+ * its row, where a scan reads it fastest, unless the row would be too big.  A short
+ * vector gets PLAIN, which spares it the packed header that every read would have to
+ * undo.
  */
 static const char *
 choose_storage(int ndims)
@@ -270,8 +271,9 @@ forecast(void *arg)
 }
 
 /*
- * Strengthening a lock on the source could deadlock, so look first whether it is to be
- * rewritten.  Any error that the look meets is met again afterwards.
+ * Takes the locks in their final modes, since strengthening one could deadlock.  So it
+ * first peeks at whether a column must be added to the source.  An error from the peek
+ * is ignored, as the caller will meet it again.
  */
 static void
 lock_for_materializing(Oid relid, const char *column_name)

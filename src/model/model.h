@@ -35,7 +35,7 @@
 
 #define CKNN_MAX_K 100000
 
-/* A vote's sums then stay finite. */
+/* This limit keeps a vote's sums finite. */
 #define CKNN_MAX_ROW_WEIGHT 1e30
 
 typedef enum CknnTask
@@ -161,7 +161,7 @@ cknn_model_weights(const CknnModel *model)
 						 model->temperature, model->metric};
 }
 
-/* A projection that is a recipe can be made again, even if it was given whole. */
+/* Records the projection's recipe, if it has one, so that it can be made again. */
 static inline void
 cknn_model_note_recipe(CknnModel *model)
 {
@@ -203,12 +203,12 @@ extern void cknn_reject_row_weight(const CknnModel *model, const char *id,
 /* settings.c */
 extern char *cknn_settings_print(const CknnModel *model);
 
-/* The CknnColumns that they name, each once */
+/* The CknnColumns that the settings name, each once */
 extern List *cknn_settings_columns(const CknnModel *model);
 
 /*
- * The model must already have its projection and its classes.  named is the view's
- * list.
+ * The model must already have its projection and its classes.  named lists the
+ * CknnColumns in the view's column "named".
  */
 extern void cknn_settings_read(CknnModel *model, Jsonb *json, const List *named);
 
@@ -262,7 +262,7 @@ extern bool cknn_model_searches_features(const CknnModel *model);
  */
 extern bool cknn_model_is_stored_in(const CknnModel *model, AttrNumber attnum);
 
-/* Any such column, or NULL */
+/* The first column for which cknn_model_is_stored_in() holds, or NULL */
 extern CknnColumn *cknn_model_find_stored(const CknnModel *model);
 
 /* The expression of an index that holds its search vectors, or NULL */
@@ -273,7 +273,7 @@ extern Node *cknn_model_find_indexed(const CknnModel *model);
 /* The function that its view names, if that holds the numbers which it has now */
 extern Oid cknn_model_holder(const CknnModel *model);
 
-/* That or a new one, which the caller must put to use */
+/* The same, but makes one if needed.  The caller must then name it in an expression. */
 extern Oid cknn_model_provide_holder(const CknnModel *model, const char *view_sql);
 
 /* materialize.c */
@@ -294,7 +294,7 @@ extern char *cknn_model_materialize(Oid relid, const char *column_name);
 /* False only if no index can serve the model */
 extern bool cknn_model_may_have_index(const CknnModel *model);
 
-/* The statements that would make one, or NULL if there can be none */
+/* The statements that would create such an index, or NULL if there can be none */
 extern char *cknn_model_index_sql(const CknnModel *model);
 
 #endif

@@ -1,7 +1,7 @@
 /*
  * option_columns.h
  *		Setting and printing the options that name the source and its columns, for the
- * table in options.c.
+ *		table in options.c.
  */
 #ifndef CKNN_OPTION_COLUMNS_H
 #define CKNN_OPTION_COLUMNS_H

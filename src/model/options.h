@@ -50,7 +50,7 @@ typedef struct CknnOption
 	/* Checks the value by itself and records it, without reading any rows. */
 	void (*set)(CknnModel *model, NullableDatum value);
 
-	/* Text that would set it so again, or NULL for none */
+	/* The option's value as text that could be given again, or NULL for none */
 	const char *(*get)(const CknnModel *model);
 
 	int flags;
@@ -71,7 +71,7 @@ typedef struct CknnOptions
 
 /* options.c */
 
-/* NULL if there is none of that name, in any case */
+/* NULL if there is no option of that name.  Case is ignored. */
 extern const CknnOption *cknn_option_find(const char *name);
 
 /* What the option's get function returns */
@@ -97,7 +97,7 @@ extern char *cknn_json_text(JsonbValue *value);
 /* text may be NULL, for the default. */
 extern void cknn_options_add(CknnOptions *options, const char *name, const char *text);
 
-/* Does nothing unless the option is given there. */
+/* Copies one option, if "from" gives it. */
 extern void cknn_options_copy(CknnOptions *options, const CknnOptions *from,
 							  const char *name);
 
@@ -123,8 +123,8 @@ extern char *cknn_options_print(const CknnModel *model);
 /* configure.c */
 
 /*
- * Applies the options, and fits what they ask for that needs no targets.  Returns what
- * was done again.  The rest of that is left to cknn_learn().
+ * Applies the options, and fits whatever needs no targets.  Returns the CKNN_REDO bits
+ * of all that the options outdated, which tell cknn_learn() what is left to do.
  */
 extern int cknn_model_configure(CknnModel *model, const CknnOptions *options);
 

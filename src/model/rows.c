@@ -32,7 +32,10 @@ cknn_rows_begin(CknnStatement *statement, const CknnModel *model)
 				lappend(statement->columns, unconstify(CknnColumn *, optional[i]));
 }
 
-/* Unlike a range, these tests leave the planner's estimate of the rows as it was. */
+/*
+ * A regression target must be finite.  That is not written as a range, which would
+ * lower the planner's estimate of the rows.
+ */
 char *
 cknn_target_condition_sql(CknnTask task, const CknnColumn *column)
 {
@@ -55,8 +58,8 @@ cknn_target_condition_sql(CknnTask task, const CknnColumn *column)
 }
 
 /*
- * A shard cannot be sent the test of type json.  A search can do without it, since a
- * JSON null also gives a NULL vector.
+ * The test that a feature is not NULL or blank.  postgres_fdw cannot send json_typeof()
+ * to a shard.  A search can do without it, since a JSON null also gives a NULL vector.
  */
 char *
 cknn_feature_condition_sql(const CknnFeature *feature, bool is_for_shards)

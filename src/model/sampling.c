@@ -41,7 +41,10 @@ cknn_sampling_keep_share(CknnStatement *statement, const char *hash_sql, double 
 						 hash_sql, (long long) cknn_sampling_bound(share));
 }
 
-/* The other conditions may go by the same hash, so the rows that remain are counted. */
+/*
+ * The statement's other conditions may depend on the same hash, so the new one could
+ * leave too few rows.  They are counted again, and if so it is taken back.
+ */
 void
 cknn_sampling_thin(CknnStatement *statement, const CknnModel *model, int64 seed,
 				   int nwanted)

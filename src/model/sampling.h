@@ -16,7 +16,10 @@ extern char *cknn_sampling_hash_sql(const CknnModel *model, int64 seed);
 /* About this share of all hashes are at most the result. */
 extern int64 cknn_sampling_bound(double share);
 
-/* A share of nrows that has fewer than nwanted of them once in over 10^11 times */
+/*
+ * The share of nrows to keep, so that at least nwanted remain.  The chance that fewer
+ * do is below 10^-11.
+ */
 extern double cknn_sampling_safe_share(int64 nwanted, int64 nrows);
 
 /* Appends a condition that about this share of the rows meet. */

@@ -189,8 +189,8 @@ read_key(const Settings *settings, const char *key, JsonbValue *value,
 }
 
 /*
- * The settings know columns by the names that they had, which the view's row
- * follows.
+ * Pairs the names in the settings with the columns in the view's "named".  The settings
+ * keep the names that they were written with, while the view follows renames.
  */
 static List *
 read_aliases(const Settings *settings, const List *named)

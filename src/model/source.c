@@ -118,7 +118,7 @@ select_ids(CknnStatement *statement, const CknnModel *model)
 					 psprintf("ROW(%s)::pg_catalog.text", cknn_columns_sql(model->id)));
 }
 
-/* The statement has its GROUP BY. */
+/* The statement must already end with GROUP BY the id. */
 static void
 reject_bad_ids(CknnStatement *statement, char *id_sql)
 {
@@ -130,8 +130,9 @@ reject_bad_ids(CknnStatement *statement, char *id_sql)
 }
 
 /*
- * Shards check all rows that have the same shard key.  Comparing the others would mean
- * fetching every id, so a sample is compared.  Its hash picks the same ids everywhere.
+ * Each shard checks ids among the rows that have the same shard key.  Comparing ids
+ * across shards would mean fetching them all, so only a sample is compared.  It is
+ * picked by a hash of the id, so every shard sends the same ids.
  */
 void
 cknn_source_check_id(const CknnModel *model)

@@ -129,7 +129,10 @@ cknn_model_find_stored(const CknnModel *model)
 	return attnum <= natts ? cknn_column(model->source, attnum) : NULL;
 }
 
-/* Those of its valid cknn indexes, but for any that a partition has from its parent */
+/*
+ * The expressions of a table's valid cknn indexes, in terms of the source's columns.
+ * Indexes that a partition inherits are left out.
+ */
 static List *
 index_expressions(Oid relid, Oid source)
 {

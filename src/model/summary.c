@@ -28,7 +28,7 @@
 /* A column's profile is about as large as this many of its values. */
 #define ROWS_PER_PROFILE 2000
 
-/* Those of cknn_offer_value() */
+/* The arguments of cknn_offer_value() */
 enum
 {
 	ARG_KIND,
@@ -43,7 +43,7 @@ enum
 	ARG_ID,
 };
 
-/* Then comes the summary, without the zeros at its end. */
+/* A shard sends this header, and then the summary without its trailing zeros. */
 typedef struct Header
 {
 	uint32 magic;
@@ -335,9 +335,9 @@ note_key(TupleTableSlot *slot, void *arg)
 }
 
 /*
- * postgres_fdw gets a summary for each value of the partition key.  If there are many
- * small ones, profiles would be larger than the rows.  One for each shard is always
- * fine.
+ * Whether the shards' profiles would be smaller than their rows.  postgres_fdw gets one
+ * profile for each value of the partition key, which is too many if the values have few
+ * rows each.  One profile for each shard is always accepted.
  */
 static bool
 has_few_profiles(const CknnModel *model, int nshards)

@@ -20,7 +20,9 @@ nbytes(const CknnSubject *subject)
 	return sizeof(CknnSpread) * subject->ndims;
 }
 
-/* Moves the mean this far towards a value.  Their difference may be out of range. */
+/*
+ * Moves the mean parts / whole of the way to a value, even if value - mean overflows.
+ */
 static double
 move_mean(double mean, double value, double parts, double whole)
 {

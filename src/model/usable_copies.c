@@ -26,7 +26,7 @@ typedef struct Pair
 	int64 nrows;
 } Pair;
 
-/* What it drops is zeroed, since zeros at the end of a summary are not sent. */
+/* Drops levels by the mask, and zeroes their places: trailing zeros are not sent. */
 static void
 widen_mask(CknnCopies *copies, uint64 mask)
 {
@@ -172,7 +172,11 @@ cknn_copies_target(const CknnCopies *copies, int ncolumns, bool is_ordered)
 	}
 	nvalues = nrises + nfalls + 1;
 
-	/* Rounding may merge some targets.  A column with few steps may be their cause. */
+	/*
+	 * A copy of a numeric target must be monotone, and have more than half as many
+	 * values as the target: rounding may merge a few, but a column with few values may
+	 * be a real cause.  A copy of a label must have one value for each class.
+	 */
 	if (is_ordered ? Min(nrises, nfalls) > 0 || nvalues * 2 <= npairs
 				   : nvalues != npairs)
 		return false;

@@ -39,7 +39,10 @@ hash_numbers(const CknnSubject *subject, CknnDoubles numbers)
 	return hash_memory(subject, numbers.values, sizeof(double) * numbers.ndims);
 }
 
-/* A label need not have a hash function, and an enum's differs between servers. */
+/*
+ * A value is hashed by its text if its type has no hash function, or is an enum, whose
+ * hashes differ between servers.
+ */
 static uint64
 hash_category(const CknnSubject *subject, const CknnColumn *column, Datum value)
 {
@@ -127,7 +130,10 @@ try_numbers(Field *field)
 	bool is_vector = field->subject->reader->kind == CKNN_INPUT_VECTOR;
 	ErrorData *error;
 
-	/* Only the length of these can be wrong, and it is known without fetching them. */
+	/*
+	 * A cvector can be wrong only in its length, which is known without detoasting it.
+	 * So once the column is known to vary, its values are not read.
+	 */
 	if (is_vector && cknn_profile_varies(profile) && profile->most_ndims > 1)
 	{
 		note_ndims(profile, cknn_vector_datum_ndims(field->value));

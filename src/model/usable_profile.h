@@ -51,7 +51,7 @@ typedef struct CknnProfile
 	int most_ndims;
 	char error[256]; /* why one could not be read */
 
-	/* Of the single numbers */
+	/* Of the single numbers that are whole */
 	int64 nwhole;
 	double least;
 	double most;

@@ -161,7 +161,7 @@ read_named(const View *view)
 	return columns;
 }
 
-/* NULL if the column is, or the view lacks it */
+/* Returns NULL if the view lacks the column, or has NULL there. */
 static ArrayType *
 read_labels(const View *view, const CknnModel *model, const char *name)
 {
@@ -177,7 +177,7 @@ read_labels(const View *view, const CknnModel *model, const char *name)
 	return DatumGetArrayTypePCopy(labels->constvalue);
 }
 
-/* -1 if one is NULL */
+/* The number of labels, or -1 if one of them is NULL */
 static int
 count_labels(ArrayType *labels)
 {

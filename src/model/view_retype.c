@@ -28,8 +28,8 @@
 #include "model/model.h"
 
 /*
- * The rows of pg_depend in which the column is the referenced, or else the
- * dependent, object
+ * Scans pg_depend for what depends on the column, if is_referenced, and otherwise for
+ * what the column depends on.
  */
 static SysScanDesc
 scan_dependencies(Relation depend, const ObjectAddress *column, bool is_referenced)

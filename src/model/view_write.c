@@ -49,7 +49,10 @@ add_source_column(List *outputs, const char *name, const CknnColumn *column)
 						  : add_output(outputs, name, *column, cknn_column_sql(column));
 }
 
-/* Objects that read the view must not rely on a length, since the source can change. */
+/*
+ * Drops the column's type modifier.  Objects that read the view must not rely on a
+ * length, since the source can change.
+ */
 static void
 drop_typmod(Output *output)
 {
@@ -69,7 +72,7 @@ add_typed(List *outputs, const char *name, Oid type, const char *sql)
 		psprintf("%s::%s", sql, cknn_type_sql(type)));
 }
 
-/* The text of an array of names keeps their collation. */
+/* Labels of a collatable type, such as name, pass its collation on to their text. */
 static List *
 add_labels(List *outputs, const char *name, ArrayType *labels)
 {
