@@ -39,7 +39,7 @@
 typedef struct Scope
 {
 	CknnMapEntry entry;
-	double nscans;	  /* the work of other routes */
+	double nscans;	  /* the work that other routes have done, in scans */
 	CknnStore *store; /* NULL until it is loaded */
 	int64 nsearches;
 } Scope;
@@ -313,7 +313,7 @@ observe(const CknnBlock *block)
 		((Scope *) cknn_map_enter(entry->scopes, block->queries->scope))->nscans +=
 			block->nscans;
 
-	/* While an index answers, the user has nothing to mend. */
+	/* No notice is needed while an index answers, so wait for a call that scans. */
 	if (entry->owes_notice && block->nscans >= 1)
 	{
 		entry->owes_notice = false;

@@ -12,7 +12,7 @@
 #include "search/scoped.h"
 #include "server/guc.h"
 
-/* Past these, the aggregate makes up for its setting up, or an index might. */
+/* The limits of this route.  On more rows, the aggregate or an index is faster. */
 #define MAX_ROWS 100
 #define MAX_READ_NS 20000
 #define MAX_RELATIONS 8

@@ -19,12 +19,12 @@
 #define FEW_QUERIES 16
 
 /*
- * There is no estimate to go by when the index is forced, so assume this share of a
- * scan.
+ * When the index is forced, no scan is estimated, so a search counts as this share of
+ * one.
  */
 #define FORCED_NSCANS (1.0 / 256)
 
-/* The user has turned off one of the steps that the planner's alternative needs. */
+/* Whether the user has turned off a step that a plan without the index would need */
 static bool
 is_forced(void)
 {
@@ -57,9 +57,10 @@ count_vectors(const CknnBlock *block)
 }
 
 /*
- * A scan takes about as long for the last query as for all of them.  So a block gives
- * way early, once its queries have used their own shares and those of half the block.
- * That leaves room for one hard query among easy ones.
+ * Each query gets a share of the allowance.  A scan of the last few queries costs about
+ * as much as one of them all, so it is best to give way early.  That happens once the
+ * queries so far have used their own shares, and those of half the block besides.  The
+ * extra shares leave room for one hard query among easy ones.
  */
 static CknnOutcome
 search(CknnBlock *block, double allowance_ns)

@@ -73,7 +73,7 @@ unindexed_ns(const CknnBlock *block, const CknnOutline *outline)
 		   outline->unordered_nrows * (SORT_ROW_NS + block->predictor->vector_ns);
 }
 
-/* This is hopeful: it takes the rows that pass the conditions to be spread evenly. */
+/* An optimistic estimate: it takes the rows that match to be spread evenly. */
 static double
 query_ns(const CknnBlock *block, const CknnOutline *outline)
 {

@@ -18,10 +18,10 @@ typedef struct CknnOrdered
 	int probes;		 /* 0 for exact answers */
 	double spent_ns; /* by all of them */
 
-	/* Of the last one */
+	/* Of the latest search */
 	const CknnQuery *query;
 	CknnTopK topk;
-	const List *indexes; /* the OIDs of those that it used */
+	const List *indexes; /* the OIDs of the indexes that it used */
 } CknnOrdered;
 
 extern CknnOrdered cknn_ordered_begin(CknnBlock *block, int probes);
@@ -32,7 +32,10 @@ extern CknnOrdered cknn_ordered_begin(CknnBlock *block, int probes);
  */
 extern double cknn_ordered_least_ns(CknnBlock *block);
 
-/* Fills topk, unless there is no index, or spent_ns would pass the allowance. */
+/*
+ * Fills topk.  Returns false if there is no index, if spent_ns would pass the
+ * allowance, or if the neighbors' ids and targets are too long.
+ */
 extern bool cknn_ordered_search(CknnOrdered *ordered, const CknnQuery *query,
 								double allowance_ns);
 

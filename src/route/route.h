@@ -40,10 +40,7 @@ typedef enum CknnOutcome
 	CKNN_TOO_MANY, /* several queries' neighbors did not fit in memory */
 } CknnOutcome;
 
-/*
- * These estimates mean that a route cannot serve a block, and that it should be
- * taken.
- */
+/* Special estimates: NEVER if a route cannot serve a block, FREE if it must be tried */
 #define CKNN_NEVER_NS ((double) INFINITY)
 #define CKNN_FREE_NS 0.0
 
@@ -72,7 +69,10 @@ extern const CknnRoute cknn_index_route;
 extern const CknnRoute cknn_scan_route;
 extern const CknnRoute cknn_shards_route;
 
-/* Gives each query its k nearest.  Returns false if there are several, and too many. */
+/*
+ * Gives each query its k nearest.  Returns false if there are several queries, and they
+ * do not fit in memory together.
+ */
 extern bool cknn_route_search(CknnBlock *block);
 
 /* The most that a route other than the scan may spend on the block */

@@ -20,7 +20,10 @@
 #define SKIPPING_QUERIES 1000
 #define UNSKIPPED_SHARE 0.4
 
-/* The aggregation's own figure is for exact distances, and errs toward workers. */
+/*
+ * The aggregation's own pair_ns is higher: it assumes exact distances, so as to err
+ * toward using workers.
+ */
 double
 cknn_scan_pair_ns(const CknnBlock *block)
 {

@@ -118,8 +118,9 @@ query_nbytes(const Batch *batch, const CknnSpool *spool, int ndims, Size ncopies
 }
 
 /*
- * Each query may have its own neighbors, but they are no more in all than the table's
- * rows.  Whichever of the two allows more queries sets the size.
+ * Sets the number of queries in a block.  The memory for their neighbors' rows has two
+ * bounds: every query may have its own rows, but all together they are no more than the
+ * table has.  The bound that allows more queries is used.
  */
 static void
 size_blocks(Batch *batch, const CknnSpool *spool)
@@ -149,7 +150,8 @@ size_blocks(Batch *batch, const CknnSpool *spool)
 }
 
 /*
- * Its own row is among a query's hits, unless enough duplicates with smaller ids are.
+ * Removes a query's own row from its hits.  Duplicates with smaller ids may have
+ * crowded that row out, and then the last hit is removed instead.
  */
 static void
 leave_out(const Batch *batch, CknnQuery *query)
@@ -220,9 +222,10 @@ search_piece_by_operands(Batch *batch, CknnQuery *queries, int count)
 }
 
 /*
- * If ids, targets or operands prove wider than was guessed, or a radius holds more
- * rows, blocks are halved.  A few queries may be to blame, so they grow again, but each
- * try that fails doubles the wait for the next.
+ * Halves the capacity if a block did not fit, as when ids, targets or operands are
+ * wider than was guessed, or a radius holds more rows.  Only a few queries may be to
+ * blame, so the capacity doubles again later.  Each time that fails, the wait before
+ * the next try doubles.
  */
 static void
 resize_blocks(Batch *batch, int count, bool did_fit)

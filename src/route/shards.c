@@ -102,7 +102,7 @@ advise(const CknnModel *model, const CknnOutline *outline)
 	}
 }
 
-/* No other route leaves the rows where they are, so this one is always tried. */
+/* Every other route would fetch the shards' rows, so this one is always tried. */
 static double
 estimate_ns(CknnBlock *block)
 {

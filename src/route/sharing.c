@@ -32,9 +32,9 @@
 #define PLANNING_NS 200000
 
 /*
- * The sample makes the estimate good, so it need not leave all the room for error that
- * route.c does.  Sharing pages is tried within the first multiple of the allowance, and
- * gives way at the second.
+ * Multiples of the route's allowance.  Sharing is tried if its estimate is within the
+ * first, and gives way at the second.  Both exceed 1, since an estimate from a sample
+ * needs less room for error than route.c leaves.
  */
 #define ESTIMATE_FACTOR 1.6
 #define LIMIT_FACTOR 2.2
@@ -50,7 +50,7 @@ typedef struct Sharing
 	int nfound;		 /* balls */
 } Sharing;
 
-/* A view could read the indexed table more than once. */
+/* A view is refused, since it could read the indexed table more than once. */
 bool
 cknn_sharing_is_possible(const CknnBlock *block, int count)
 {
@@ -179,7 +179,10 @@ answer(CknnBlock *block, Sharing *sharing)
 	return CKNN_ANSWERED;
 }
 
-/* Only the answers outlast this, as a block may have many scopes, each with a plan. */
+/*
+ * Frees everything but the answers, since a block may have many scopes, each with its
+ * own plan.
+ */
 CknnOutcome
 cknn_sharing_search(CknnBlock *block, int count, double share_ns, double *spent_ns)
 {

@@ -24,7 +24,10 @@
 #define PAIR_NS 0.3
 #define TREE_PAIR_NS 0.01
 
-/* Past this, a WHERE clause's search of a long array is slower than the aggregate's. */
+/*
+ * Past this cost for each row, the aggregate tests conditions faster than a WHERE
+ * clause, which searches an array linearly.
+ */
 #define MAX_BOUND_ROW_NS 1000
 
 typedef struct Merge
@@ -134,9 +137,10 @@ write_statement(CknnStatement *statement, void *arg)
 }
 
 /*
- * In a WHERE clause, conditions can use B-trees and prune partitions.  But a shard
- * would test them by its own types and collations, before the aggregate could check
- * those.  Citus keeps them the same everywhere.
+ * Decides whether the WHERE clause or the aggregate tests the conditions.  A WHERE
+ * clause can use B-trees and prune partitions, but serves only one query.  It is not
+ * used with postgres_fdw, whose shards would apply their own types and collations
+ * before the aggregate could check those.  Citus keeps them the same everywhere.
  */
 static void
 place_conditions(CknnAggregation *aggregation)

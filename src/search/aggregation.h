@@ -27,8 +27,8 @@ typedef struct CknnAggregation
 	CknnOperands bound; /* a lone query's, if the WHERE clause tests its conditions */
 	int ncompared;		/* the conditions that the aggregate tests instead */
 	CknnPrepared *prepared;
-	double row_nqueries; /* that a row meets, on average */
-	double pair_ns;		 /* what the prepared statement's row_ns allows for each */
+	double row_nqueries; /* the queries that a row is compared with, on average */
+	double pair_ns;		 /* for each such pair, as counted in prepared->row_ns */
 
 	/* Running sets these. */
 	CknnRowType row_type;
@@ -42,8 +42,8 @@ typedef struct CknnAggregation
 extern bool cknn_aggregation_prepare(CknnAggregation *aggregation);
 
 /*
- * Returns false if there are several queries and they proved too many, or for
- * mistyped.
+ * Returns false if there are several queries and they did not fit in memory, or if a
+ * shard has a column of another type, which sets mistyped.
  */
 extern bool cknn_aggregation_run(CknnAggregation *aggregation, int k,
 								 double max_distance, int row_budget_kb,

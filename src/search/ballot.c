@@ -7,8 +7,8 @@
 #include "search/ballot.h"
 
 /*
- * Only a neighbor's weight is checked, as routes differ in the other rows that they
- * see.
+ * A weight is checked only once its row is a neighbor.  Routes differ in the other rows
+ * that they see, and an error must not depend on the route.
  */
 static double
 row_weight(const CknnPredictor *predictor, const CknnRow *row)
@@ -53,7 +53,10 @@ cknn_ballot_recast(CknnBallot *ballot, int k, const CknnWeights *rule)
 	int count = Min(ballot->nneighbors, k);
 	int first = 0;
 
-	/* Beside a near row that has no vote, the weights of the others could underflow. */
+	/*
+	 * Softmax weights are relative to the nearest row.  Skip near rows that have no
+	 * vote, or the weights of all the others could underflow.
+	 */
 	while (rule->weighting == CKNN_WEIGHTS_SOFTMAX && ballot->row_weights != NULL &&
 		   first < count && ballot->row_weights[first] == 0)
 		ballot->weights[first++] = 0;

@@ -28,16 +28,22 @@ typedef struct CknnBallot
 extern CknnBallot cknn_ballot_cast(CknnPredictor *predictor, CknnNeighbors neighbors,
 								   int k);
 
-/* Readies neighbors for voting in many ways.  The second reuses the weights' memory. */
+/*
+ * For voting in many ways: prepare a ballot once, then recast it for each k and rule.
+ * Recasting overwrites the weights.
+ */
 extern CknnBallot cknn_ballot_prepare(CknnPredictor *predictor,
 									  CknnNeighbors neighbors);
 extern void cknn_ballot_recast(CknnBallot *ballot, int k, const CknnWeights *rule);
 
-/* These need a vote.  The first returns the number of classes, most probable first. */
+/*
+ * These need count > 0.  The first lists the classes, most probable first, and returns
+ * their number.
+ */
 extern int cknn_ballot_classes(const CknnBallot *ballot, CknnClass **classes);
 extern CknnEstimate cknn_ballot_estimate(const CknnBallot *ballot);
 
-/* The label that wins.  It needs a vote. */
+/* The label that wins.  This needs count > 0 too. */
 extern Datum cknn_ballot_winner(const CknnBallot *ballot);
 
 static inline Datum

@@ -123,7 +123,7 @@ cknn_conditions_hold(const CknnConditions *conditions, CknnOperands operands,
 	return true;
 }
 
-/* A query that has no group leaves out no group. */
+/* The condition of groups comes last, and is left out if the query has no group. */
 int
 cknn_conditions_nbound(CknnOperands operands)
 {

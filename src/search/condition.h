@@ -25,7 +25,7 @@ typedef struct CknnCondition
 	const CknnComparison *comparison; /* NULL for groups */
 } CknnCondition;
 
-/* Those of match, the ones that tend to pass fewest rows first; then that of groups */
+/* The conditions of match, likely the most selective first, and then that of groups */
 typedef struct CknnConditions
 {
 	int count;
@@ -40,7 +40,9 @@ typedef struct CknnOperand
 	Datum *values; /* in order, and distinct */
 } CknnOperand;
 
-/* For the first count conditions.  Only that of groups can be without values. */
+/*
+ * An operand for each of the first count conditions.  Only that of groups can be empty.
+ */
 typedef struct CknnOperands
 {
 	int count;
@@ -66,13 +68,13 @@ extern int cknn_conditions_nbound(CknnOperands operands);
 extern void cknn_conditions_restrict(CknnStatement *statement,
 									 const CknnConditions *conditions, int nbound);
 
-/* Writes the values for those, and returns where the next value goes. */
+/* Writes those conditions' parameter values, and returns where the next value goes. */
 extern Datum *cknn_conditions_bind(const CknnConditions *conditions,
 								   CknnOperands operands, Datum *values);
 
 /*
- * What those conditions may take for each row.  The server searches an array
- * linearly.
+ * The time that a WHERE clause may take to test the operands on one row.  The server
+ * searches an array linearly.
  */
 extern double cknn_conditions_row_ns(CknnOperands operands);
 

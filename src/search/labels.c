@@ -62,7 +62,7 @@ cknn_labels_create(CknnPredictor *predictor)
 	return labels;
 }
 
-/* route/cache.c gives the reasons for these conditions. */
+/* Labels are reused under the same conditions as cached rows: see route/cache.c. */
 CknnLabels *
 cknn_labels_resume(CknnLabels **kept, MemoryContext call_context,
 				   CknnPredictor *predictor)

@@ -28,8 +28,8 @@ extern const List *cknn_labels_of_model(CknnLabels *labels);
 extern const List *cknn_labels_of_scope(CknnLabels *labels, Datum scope);
 
 /*
- * Whether the scope has rows of this label, besides nown of them.  The labels of the
- * model must have been read.
+ * Whether the scope has more than nown rows of this label, where nown is 0 or 1.
+ * cknn_labels_of_model() must have been called.
  */
 extern bool cknn_labels_scope_has(CknnLabels *labels, Datum scope, Datum label,
 								  int nown);

@@ -21,7 +21,7 @@
 /* A value is held by its query, in the request, and by the aggregate. */
 #define VALUE_COPIES 3
 
-/* This is allowed under any cknn.work_mem, so that only large operands are refused. */
+/* Operands may always take this much, however low cknn.work_mem is. */
 #define MIN_LIMIT_NBYTES ((Size) 8 * 1024 * 1024)
 
 /* The rest of a request is for the query's vector and scope. */
@@ -292,7 +292,7 @@ cknn_operands_nbytes(const CknnConditions *conditions, CknnOperands operands)
 	return measure(conditions, operands, CKNN_OPERAND_VALUE_NBYTES, VALUE_COPIES);
 }
 
-/* The limits apply here, so that they do not depend on the route. */
+/* The size limits are checked here, so that every route refuses the same queries. */
 bool
 cknn_operands_unpack(const CknnConditions *conditions, int count, const Datum *datums,
 					 const bool *nulls, CknnOperands *operands)

@@ -25,8 +25,9 @@ extern void cknn_operand_reject_missing(const CknnCondition *condition,
 										const char *hint) __attribute__((noreturn));
 
 /*
- * For a condition of match, converts the record's field, or failing that the fallback,
- * a column of the table of queries.  Either may be NULL.  To have neither is an error.
+ * Reads the query's value for a condition of match, and converts it.  It comes from the
+ * record's field, or else from the fallback, a column of the table of queries.  Either
+ * pointer may be NULL, but a value in neither is an error.
  */
 extern NullableDatum cknn_operand_read(CknnCondition *condition, CknnRecord *record,
 									   const CknnValue *fallback);

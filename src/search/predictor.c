@@ -89,7 +89,10 @@ list_labels(const CknnPredictor *predictor, ArrayType *array)
 	return labels;
 }
 
-/* A restore can change the labels' order, with their collation. */
+/*
+ * Sorts the classes for searching.  Their stored order cannot be trusted, since a
+ * restore can change the collation.
+ */
 static void
 sort_classes(CknnPredictor *predictor)
 {
@@ -183,7 +186,7 @@ load(Oid relid)
 		cknn_scoped_read_statistics(entry);
 	entry->context = context;
 
-	/* News that came meanwhile may concern a table that we had already looked at. */
+	/* An invalidation that came during loading may concern a table already read. */
 	entry->is_valid = ninvalidations == ninvalidations_before;
 
 	MemoryContextSwitchTo(TopMemoryContext);

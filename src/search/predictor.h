@@ -14,7 +14,7 @@
 typedef struct CknnPredictor
 {
 	const CknnModel *model;
-	uint64 serial; /* no other predictor has had it; it owns this one's plans */
+	uint64 serial; /* unique to this predictor; the owner of its plans */
 	CknnRowType row_type;
 	CknnField scope; /* if the model has one */
 	CknnConditions conditions;
@@ -43,7 +43,7 @@ typedef struct CknnPredictor
 /* Locks the model.  The result lasts as long as the current memory context. */
 extern CknnPredictor *cknn_predictor_open(Oid relid);
 
-/* For a model that is no view's own, but reads one's rows.  It is not cached. */
+/* For a model that exists only in memory, such as a variant.  It is not cached. */
 extern CknnPredictor *cknn_predictor_make(const CknnModel *model);
 
 /* What a vote for this label is divided by */

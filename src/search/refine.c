@@ -194,8 +194,8 @@ fetch_for_one_query(Refinement *refinement)
 }
 
 /*
- * For a composite id, a list for each field would have an index try every
- * combination.
+ * A composite id is fetched by a join.  With a list for each field, an index would try
+ * every combination.
  */
 static void
 fetch_for_block(Refinement *refinement)

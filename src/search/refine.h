@@ -15,7 +15,7 @@
 extern void cknn_refine(CknnPredictor *predictor, CknnQuery *queries, int count, int k,
 						CknnStats *stats);
 
-/* What that takes for each query */
+/* The memory that cknn_refine() takes for each query */
 extern Size cknn_refine_query_nbytes(const CknnPredictor *predictor, int k);
 
 #endif

@@ -153,7 +153,7 @@ write_conditions(OperandWriter *writer, const CknnExpectations *expected)
 	patch_int32(out, start - (int) sizeof(int32), out->len - start);
 }
 
-/* The oldest that will do */
+/* The oldest format that can carry the request, so that older shards can read it */
 static uint32
 choose_format(const CknnExpectations *expected)
 {
@@ -366,7 +366,7 @@ cknn_request_scopes(const CknnRequest *request, CknnField *field)
 	return scopes;
 }
 
-/* Every count and every value takes at least an int32 of what is left. */
+/* Reads a count.  Each value takes at least 4 bytes, so the bytes left bound it. */
 static int
 read_count(StringInfo in)
 {

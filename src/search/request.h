@@ -37,8 +37,13 @@ typedef struct CknnRequest
 	int32 nqueries;
 	int32 nscopes; /* 0 if the model has none */
 	int32 k;
-	int32 row_budget_kb; /* for ids and targets, and again for hits beyond each query's
-						  * first few; past it, a block is given up */
+
+	/*
+	 * The memory for ids and targets, and as much again for hits beyond each query's
+	 * first few.  A search that needs more gives up on the block.
+	 */
+	int32 row_budget_kb;
+
 	int32 metric;
 	double power;
 	float queries[FLEXIBLE_ARRAY_MEMBER];
@@ -78,7 +83,10 @@ extern CknnRequest *cknn_request_make(CknnPredictor *predictor,
 									  const CknnQuery *queries, int count,
 									  CknnScopes *scopes, CknnExpectations expected);
 
-/* These check a bytea from anyone.  It must be detoasted. */
+/*
+ * These read a request, and validate it, as any user can send one.  The bytea must be
+ * detoasted.
+ */
 extern const CknnRequest *cknn_request_check(const bytea *bytes);
 extern CknnExpectations cknn_request_expectations(const CknnRequest *request);
 extern CknnScopes cknn_request_scopes(const CknnRequest *request, CknnField *field);

@@ -14,12 +14,13 @@
 /* A row is held by the aggregate, in its result, and by whoever reads that. */
 #define ROW_COPIES 3
 
-/* These are allowed under any cknn.work_mem, so that only long values are refused. */
+/* Rows may always take this much, however low cknn.work_mem is. */
 #define MIN_LIMIT_NBYTES ((Size) 8 * 1024 * 1024)
 #define ORDINARY_ROW_NBYTES 256
 
 /*
- * Should ids repeat after all, the rest still makes the order of arrival irrelevant.
+ * Orders rows by id.  If ids repeat, the other fields break the tie, so that the order
+ * in which rows arrive still does not matter.
  */
 static int
 compare_rows(const CknnRowMethods *methods, const CknnRow *a, const CknnRow *b)

@@ -41,7 +41,8 @@ extern void cknn_row_type_init(CknnRowType *type, const List *columns, bool has_
 extern void cknn_row_type_extend(CknnRowType *type, const List *columns);
 
 /*
- * These raise an error for a NULL id, and the second for a vector of other than ndims.
+ * Both raise an error for a NULL id.  The second also does so for a vector that does
+ * not have ndims dimensions.
  */
 extern void cknn_row_check_id(const CknnKey *id, const bool *nulls);
 extern void cknn_row_check(const CknnRowType *type, Datum *values, const bool *nulls,

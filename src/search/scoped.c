@@ -137,7 +137,10 @@ is_divided(Relation source)
 		   !RELKIND_HAS_TABLE_AM(source->rd_rel->relkind);
 }
 
-/* The statistics list every value unless they also have a histogram of the rest. */
+/*
+ * Collects the most common values.  Without a histogram, the statistics list every
+ * value, so common_scopes stays NULL and every scope gets its own plans.
+ */
 static void
 read_common_scopes(CknnPredictor *predictor, HeapTuple statistics)
 {

@@ -22,7 +22,10 @@
 #include "type/toast_reader.h"
 #include "type/vector.h"
 
-/* Reading the clock costs as much as a quick row, so it is done once in so many. */
+/*
+ * Rows between reports of progress.  Each report reads the clock, which takes as long
+ * as searching a short row.
+ */
 #define PROGRESS_ROWS 256
 #define BATCH_PROGRESS_ROWS 16
 
@@ -42,7 +45,10 @@ struct CknnSearcher
 	int id_argno;
 	CknnRanks *ranks; /* NULL if there are no conditions */
 	CknnScopeScans *scans;
-	CknnToastReader *toast; /* NULL if there are groups, which would each hold pins */
+
+	/* NULL under GROUP BY, where each group would hold its own buffer pins */
+	CknnToastReader *toast;
+
 	int64 nrows;
 	int progress_rows;
 	Size lone_limit_nbytes; /* for the rows, if there is one query */
@@ -56,8 +62,8 @@ struct CknnSearcher
 const CknnInbox *cknn_search_inbox = NULL;
 
 /*
- * A statement's parameter outlives the aggregate, and is too large to copy idly.  But
- * ORDER BY or DISTINCT in the call passes it through a sort.
+ * A request is large, so it is copied only if it might not outlive the aggregate.  A
+ * statement's parameter does, unless ORDER BY or DISTINCT passes it through a sort.
  */
 static const CknnRequest *
 keep_request(Datum value, const Param *param, const Aggref *call)
@@ -95,7 +101,10 @@ check_expectations(CknnSearcher *search, CknnExpectations expected, const List *
 			object(search, i, list_nth(actual, i));
 }
 
-/* A lone query's workers share its limit.  If they give up, it is run without them. */
+/*
+ * Whether parallel processes divide a lone query's memory limit among them.  If one
+ * exceeds its part, it gives up, and the query is run again without workers.
+ */
 static bool
 shares_limit(const CknnRequest *request)
 {
@@ -228,7 +237,7 @@ enforce_row_budget(CknnSearcher *search)
 	Size budget =
 		Min((Size) search->box.request->row_budget_kb * 1024, cknn_work_mem_nbytes());
 
-	/* Buffered rows count too, and flushing them should not be needed often. */
+	/* live_nbytes includes buffered rows.  Allow double, so that flushes are rare. */
 	if (search->box.row_type->live_nbytes <= 2 * budget)
 		return;
 	cknn_scope_scans_flush(search->scans);

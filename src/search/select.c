@@ -19,7 +19,7 @@
 #include "search/operand.h"
 #include "search/select.h"
 
-/* NIL if there is nothing to go by */
+/* The queries' primary key, or columns named like the model's id, or ctid, or NIL */
 static List *
 default_query_id(const CknnModel *model, Oid relid)
 {
@@ -56,7 +56,10 @@ column_like(Oid relid, const CknnColumn *original, const char *hint)
 	return column;
 }
 
-/* Through text, because a cast would round 1.6 to the scope or label 2. */
+/*
+ * Converts a column to the original's type.  It goes through text, because a cast would
+ * round 1.6 to the scope or label 2.
+ */
 static const char *
 converted_sql(const CknnColumn *column, const CknnColumn *original)
 {
@@ -97,8 +100,8 @@ feature_columns(const CknnModel *model, Oid relid, const char *option)
 }
 
 /*
- * The model's feature, on a column of the queries.  Its collation says which values
- * are equal.
+ * The model's feature, read from a column of the queries.  A converted category takes
+ * the model's collation, which decides what values are equal.
  */
 static CknnFeature *
 feature_on(const CknnFeature *original, const CknnColumn *column)
@@ -193,7 +196,10 @@ choose_query_id(const CknnModel *model, Oid relid, const CknnQueries *queries,
 						   list_make1(makeNullConst(INT8OID, -1, InvalidOid)));
 }
 
-/* A row type's fields are known now.  Those of an object are known as each is read. */
+/*
+ * Whether a column of whole queries may have the condition's field.  A row type's
+ * fields are known now, but a JSON object's only when it is read.
+ */
 static bool
 may_hold(const CknnColumn *named, const CknnCondition *condition)
 {

@@ -29,7 +29,7 @@
 
 static set_rel_pathlist_hook_type next_pathlist_hook;
 
-/* Ours, or the one of Citus's that runs it on a worker */
+/* Whether it is cknn_collect, or the aggregate by which Citus runs that on a worker */
 static bool
 takes_offers(Oid aggregate)
 {
@@ -70,8 +70,9 @@ search_arguments(const PlannerInfo *root)
 }
 
 /*
- * Only a coordinator's requests have signatures.  Its WHERE clause leaves out every row
- * that the aggregate would, unless the request has conditions.
+ * Returns the request if it is a coordinator's, for one query, with no conditions.
+ * Only then is the WHERE clause known to leave out every row that the aggregate would.
+ * A coordinator's requests are those with signatures.
  */
 static const CknnRequest *
 lone_request(const Const *value, CknnExpectations *expected)
@@ -123,7 +124,10 @@ find_index(const RelOptInfo *rel, Node *vector, CknnMetric metric)
 	return NULL;
 }
 
-/* A coordinator wants to hear of any row whose stored vector was left NULL. */
+/*
+ * Whether the indexed column is generated.  If not, a row's vector may have been left
+ * NULL.  The coordinator must be told of that, but an index would skip the row.
+ */
 static bool
 is_always_filled(const RangeTblEntry *table, const IndexOptInfo *index)
 {

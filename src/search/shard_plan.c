@@ -17,7 +17,10 @@
 
 static create_upper_paths_hook_type next_upper_paths_hook;
 
-/* cknn's own statements are steered as they are planned. */
+/*
+ * Whether another server sent the query.  Our own statements are steered by
+ * statement/planning.c instead.
+ */
 static bool
 is_from_coordinator(const PlannerInfo *root)
 {
@@ -31,7 +34,10 @@ is_from_coordinator(const PlannerInfo *root)
 								 cknn_is_our_function(call->aggfnoid, "cknn_collect"));
 }
 
-/* With several groups, sorting keeps just one search in memory at a time. */
+/*
+ * Replaces a sort by hashing if there is one group.  Several groups stay sorted, which
+ * keeps just one search in memory at a time.
+ */
 static void
 hash_lone_group(AggPath *path)
 {
@@ -44,7 +50,7 @@ hash_lone_group(AggPath *path)
 	path->path.pathkeys = NIL;
 }
 
-/* Once the path is chosen, its cost decides only on JIT. */
+/* Keeps just the cheapest path, and sets its cost to 0, which turns JIT off. */
 static void
 choose_path(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
 			RelOptInfo *output, void *extra)
@@ -64,8 +70,9 @@ choose_path(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
 }
 
 /*
- * The planner asks this what a transition function costs, and gets no answer.  Asking
- * loads this library, in time for a connection's first statement.
+ * A planner support function that does nothing.  The planner calls it to cost our
+ * transition functions, which loads this library, and so installs its hooks, in time
+ * for a connection's first statement.
  */
 PG_FUNCTION_INFO_V1(cknn_step_support);
 Datum

@@ -36,8 +36,8 @@ can_hold(const char *sample)
 }
 
 /*
- * Each sample's rank, as a letter.  Names would not do: one collation has several, and
- * "default" means something else on each server.
+ * Describes a collation by each sample's rank, as a letter.  Its name would not do: one
+ * collation has several, and "default" means something else on each server.
  */
 static char *
 describe_order(Oid collation)
@@ -96,7 +96,7 @@ describe_rounding(StringInfo out, const CknnColumn *column)
 		appendStringInfo(out, ROUNDED "%s", format_type_with_typemod(type, typmod));
 }
 
-/* A shard does not order targets, unless ids repeat. */
+/* is_ordered is false for the target, which a shard compares only if ids repeat. */
 static char *
 signature(const CknnColumn *column, bool is_ordered)
 {
@@ -130,7 +130,10 @@ cknn_signatures(const List *columns)
 	return signatures;
 }
 
-/* A column that is declared to round nothing takes values however they were rounded. */
+/*
+ * Signatures must be equal, except that a declaration without rounding accepts a
+ * shard's column with any.
+ */
 bool
 cknn_signature_accepts(const char *declared, const char *actual)
 {

@@ -24,8 +24,10 @@ typedef struct CknnSpool
 	int first_id; /* rows are [scope,] id..., vector [, target], operand... */
 	const CknnField *target;
 	CknnNamedInput *named; /* if queries arrive as rows or JSON objects */
-	Oid operand_types[CKNN_MAX_CONDITIONS]; /* as they arrive; InvalidOid if only named
-											   has one */
+
+	/* The types of the operands' columns; InvalidOid for an operand that has none */
+	Oid operand_types[CKNN_MAX_CONDITIONS];
+
 	TupleTableSlot *transformed;
 	Tuplesortstate *sort;
 	TupleTableSlot *slot;

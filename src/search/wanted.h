@@ -23,10 +23,13 @@ typedef struct CknnValues
 /* How many of them, from the first, may be listed in one statement; at least one */
 extern int cknn_wanted_limit(const CknnPredictor *predictor, CknnValues wanted);
 
-/* These append a condition that keeps at least the rows that have one of the values. */
+/*
+ * Appends a list of the values as a condition.  Several values of a type that has no
+ * arrays cannot be listed, so the caller must be ready for other rows too.
+ */
 extern void cknn_wanted_list(CknnStatement *statement, CknnValues wanted);
 
-/* Lists them or joins them.  They must be in order. */
+/* The same, but uses a join if the list is too long.  The values must be in order. */
 extern void cknn_wanted_any(CknnStatement *statement, const CknnPredictor *predictor,
 							CknnValues wanted);
 
