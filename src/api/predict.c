@@ -142,8 +142,8 @@ begin_set_call(FunctionCallInfo fcinfo, CknnAnswerKind kind)
 }
 
 /*
- * Leaves the query without a vector if it or a feature is NULL, or it can match no
- * row.
+ * Leaves the query without a vector if the argument or one of its features is NULL, or
+ * if its values for match can match no row.
  */
 static void
 read_query(FunctionCallInfo fcinfo, const CknnPredictor *predictor, CknnQuery *query)

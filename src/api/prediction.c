@@ -10,7 +10,7 @@
 
 #include "api/prediction.h"
 
-/* NULL and NaN stand for NULL. */
+/* A NULL pointer or a NaN is returned as SQL's NULL. */
 typedef struct Prediction
 {
 	text *label;

@@ -70,8 +70,8 @@ extern Datum cknn_form_row(FunctionCallInfo fcinfo, CknnResultRow *row);
 typedef void (*CknnDescribe)(Oid relid, CknnResultRow *row);
 
 /*
- * Adds a row about the relation in the first argument, or returns why describe
- * failed.
+ * Adds a row about the relation in the first argument, and returns NULL.  If describe
+ * fails, this returns its error instead.
  */
 extern ErrorData *cknn_return_description(FunctionCallInfo fcinfo,
 										  CknnDescribe describe);

@@ -58,7 +58,10 @@ cknn_transform_query(const CknnModel *model, const CknnTransform *transform,
 	return vector;
 }
 
-/* No row is read, so this is the part of a search's checks that concerns the view. */
+/*
+ * Requires the same privilege on the view as a search does.  The source is not read, so
+ * it needs none.
+ */
 static void
 check_privilege(const CknnModel *model)
 {
@@ -84,7 +87,10 @@ get_last_call(FunctionCallInfo fcinfo)
 	return last;
 }
 
-/* Equal pointers to disk mean equal values, but equal pointers to memory do not. */
+/*
+ * Returns the query in a form that datumIsEqual() can compare.  Equal TOAST pointers to
+ * disk mean equal values, but pointers to memory do not, so those are flattened.
+ */
 static Datum
 comparable(const LastCall *last, Datum query)
 {

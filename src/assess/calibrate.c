@@ -18,7 +18,9 @@
 typedef struct Tally
 {
 	CknnMapEntry entry;
-	int count; /* of a group's rows; for a class, whether training rows have it */
+
+	/* A group's rows so far.  For a class, 1 if training rows have it, and else 0. */
+	int count;
 } Tally;
 
 typedef struct Collection
@@ -183,7 +185,10 @@ note_query(const CknnQuery *query, void *arg)
 	probe->nrows++;
 }
 
-/* match may keep a training row from finding itself, so this searches without it. */
+/*
+ * Whether the test has training rows.  match may keep such a row from finding itself,
+ * so this searches without match.
+ */
 static bool
 match_hides_training_rows(const CknnModel *model, CknnQueries rows)
 {

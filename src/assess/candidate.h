@@ -22,9 +22,9 @@ typedef struct CknnCandidate
 } CknnCandidate;
 
 /*
- * These take a list of CknnCandidate.  The first predictor lends its types, and its
- * model the objective.  Several samples can be added, each searched by a variant of it.
- * If a variant has the option "candidates", no k may exceed that.
+ * These take a list of CknnCandidate.  The predictor given to begin supplies the types
+ * and the objective.  Several samples can then be added, each searched by a variant of
+ * that model.  If a variant has the option "candidates", no k may exceed it.
  */
 extern void cknn_candidates_begin(const List *candidates, CknnPredictor *predictor);
 extern void cknn_candidates_add(const List *candidates, const CknnQueries *sample,

@@ -3,7 +3,7 @@
  *		What a model's data allows, and what its projection costs.
  *
  * The sample is searched in up to three spaces: the plain features, the projection, and
- * the model itself, which differs from that if it has candidates.
+ * the model itself, which differs from the projection if it has candidates.
  */
 #include "postgres.h"
 

@@ -19,7 +19,7 @@ extern CknnScorer *cknn_evaluation_run(CknnPredictor *predictor, CknnQueries tes
 /* The rows that the filters select, but that lack a value and so are not tested */
 extern int64 cknn_count_skipped(const CknnModel *model, const CknnQueries *test);
 
-/* Runs one, and passes on its metrics. */
+/* Runs an evaluation, and passes each of its metrics to receive. */
 extern void cknn_evaluation_report(CknnPredictor *predictor, CknnQueries test, int k,
 								   CknnReceiveMetric receive, void *arg);
 

@@ -200,8 +200,9 @@ require_scope(CknnStatement *statement, const CknnModel *model)
 }
 
 /*
- * The sample must come in order of scope, and our statements have no subqueries.  So a
- * first one finds its largest hash.
+ * The sample is picked by hash, but must be read in order of scope, and our statements
+ * cannot select FROM a subquery.  So a first statement finds the sample's largest hash,
+ * and a second reads the rows up to it.
  */
 static void
 read_sample(Tally *tally)

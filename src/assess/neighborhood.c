@@ -13,7 +13,7 @@
 #include "search/ballot.h"
 #include "server/guc.h"
 
-/* The summaries may always take this much, so that the default sample always fits. */
+/* The neighborhoods may always take this much, so that the default sample fits. */
 #define MIN_BUDGET_NBYTES ((Size) 1024 * 1024)
 
 typedef struct Collector

@@ -13,8 +13,8 @@
 #include "assess/objective.h"
 
 /*
- * A wrong label costs some class precision, so a missing one costs all classes
- * theirs.
+ * F1's denominator, with the predictions scaled up as if every row had one.  A wrong
+ * label lowers one class's precision, so a missing label is made to lower that of all.
  */
 static double
 f1_denominator(const CknnScorer *scorer, const CknnLabel *label)
@@ -100,8 +100,9 @@ guess_error_sq(const CknnScorer *scorer)
 }
 
 /*
- * A row with no prediction explains none of the variance: neither an average row's
- * share, nor its own if that is more.  The error takes the targets' variance as known.
+ * R2, with a charge for unpredicted rows.  Each leaves unexplained either an average
+ * row's share of the variance or its own, whichever gives the lower score.  The
+ * standard error takes the targets' variance as known.
  */
 static CknnScore
 score_r2(const CknnScorer *scorer)
@@ -125,7 +126,10 @@ score_r2(const CknnScorer *scorer)
 	return score;
 }
 
-/* An unpredicted row does no better than a guess, nor than the predicted rows do. */
+/*
+ * An unpredicted row is charged the error of guessing the mean, or the predicted rows'
+ * mean error if that is more.
+ */
 static CknnScore
 score_mae(const CknnScorer *scorer)
 {

@@ -7,7 +7,7 @@
 
 #include "assess/score.h"
 
-/* What a model's targets come to, without their features */
+/* Statistics of the targets alone, from which baseline scores follow */
 typedef struct CknnTargets
 {
 	double nclasses;
@@ -25,7 +25,7 @@ typedef struct CknnObjective
 
 	int details;	/* that score() needs */
 	bool is_loss;	/* lower is better */
-	bool has_units; /* the target's */
+	bool has_units; /* the score is in the target's units */
 
 	/* With up to so many classes, their shares of the rows do not affect the score. */
 	int64 max_balanced_classes;

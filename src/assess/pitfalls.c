@@ -24,7 +24,10 @@ is_part_of(Oid relid, Oid whole)
 	return list_member_oid(find_all_inheritors(whole, NoLock, NULL), relid);
 }
 
-/* The test's columns that hold the model's id, if the role can read such */
+/*
+ * The test's columns that hold the model's id, or NULL if it has none or the role
+ * cannot read them
+ */
 static const char *
 model_id_sql(const CknnModel *model, Oid test)
 {
@@ -208,7 +211,7 @@ why_no_query(const CknnModel *model, const char *rows)
 			: "Fill in the missing values, or for features, set the option missing to mean."};
 }
 
-/* Rows have neighbors, but those have no say. */
+/* For rows that have neighbors, none of which has a vote */
 static CknnCause
 why_no_votes(const CknnModel *model, const char *rows)
 {

@@ -28,7 +28,7 @@ cknn_scorer_create(CknnPredictor *predictor, int details, int nscorers)
 		scorer->labels =
 			cknn_map_create(scorer->target, sizeof(CknnLabel), scorer->context);
 
-	/* A batch leaves an eighth of cknn.work_mem unused. */
+	/* The rankings of all the scorers share an eighth of cknn.work_mem. */
 	if (details & CKNN_DETAIL_RANKING)
 		scorer->ranking =
 			cknn_ranking_begin(scorer->target, cknn_work_mem_nbytes() / 8 / nscorers);

@@ -37,8 +37,9 @@ typedef struct Draw
 	int64 nclasses;
 	int64 nrows;
 	StringInfoData sizes; /* an int64 for each class, the largest first */
-	ArrayBuildState
-		*largest; /* labels, in that order; NULL if there is no such array */
+
+	/* The largest classes' labels, in that order; NULL if their type has no arrays */
+	ArrayBuildState *largest;
 
 	int64 quota;   /* rows for each class that is too large to take whole */
 	int64 nspare;  /* of those classes, how many may still take one more */
@@ -105,8 +106,9 @@ class_bound(const Draw *draw, int64 rank)
 }
 
 /*
- * Leaves each class few more rows than its quota, so that shards do not send them all.
- * The classes that are not listed get the bound of the smallest.
+ * Appends a condition that keeps only a few more rows of each class than its quota, so
+ * that shards do not send them all.  Classes that are not listed get the bound of the
+ * smallest.
  */
 static void
 thin(CknnStatement *statement, const CknnModel *model, const Draw *draw, int64 seed)

@@ -172,7 +172,7 @@ list_current_spaces(const CknnModel *model, const List *grid_ks)
 	return widened->rows != NIL ? list_make2(own, widened) : list_make1(own);
 }
 
-/* A variant differs from its model at most in these two options. */
+/* A variant's search can differ only in its projection and its candidates. */
 static bool
 finds_same_neighbors(const CknnModel *variant, const CknnModel *model)
 {
@@ -227,7 +227,7 @@ merit(const CknnTuningRow *row, const CknnModel *model)
 	return cknn_objective_merit(cknn_objective_of(model), row->candidate.score);
 }
 
-/* The smaller is better, then the better score, then the lesser change. */
+/* Fewer dimensions win, then the better score, then the lesser change. */
 static bool
 is_better(const CknnTuningRow *a, const CknnTuningRow *b, const CknnModel *model)
 {
@@ -249,7 +249,7 @@ recommend(const List *rows, const CknnModel *model, double tolerance)
 	foreach(cell, rows)
 		best = fmax(best, merit(lfirst(cell), model));
 
-	/* No one amount suits all units, so there the tolerance is a share of the best. */
+	/* If the score has the target's units, the tolerance is a share of the best. */
 	if (cknn_objective_of(model)->has_units && isfinite(tolerance) && isfinite(best))
 		tolerance *= fabs(best);
 	foreach(cell, rows)

@@ -6,7 +6,7 @@
  * before any.  The better of their scales is then the one that is projected.
  *
  * Scores within a standard error of each other are a near tie, which the score cannot
- * settle.  settle_near_ties() has what decides then.
+ * settle.  settle_near_ties() chooses among those.
  */
 #include "postgres.h"
 
@@ -16,10 +16,13 @@
 #include "train/choose.h"
 #include "train/space.h"
 
-/* With fewer features, angles throw away too much. */
+/* Cosine is not tried on fewer features, where ignoring length loses too much. */
 #define MIN_COSINE_DIMS 16
 
-/* Multipliers are not tried for more elements, in one vector or in several columns. */
+/*
+ * A learned scale is not tried on more elements than this, when the features are one
+ * vector, and when they are several columns.
+ */
 #define MAX_WEIGHED_IN_VECTOR 1024
 #define MAX_WEIGHED_IN_COLUMNS 4096
 
@@ -121,7 +124,7 @@ is_same(const char *a, const char *b)
 	return a == NULL || b == NULL ? a == b : strcmp(a, b) == 0;
 }
 
-/* Configuring reads no targets, so a space serves every split. */
+/* Configures each space once.  That reads no targets, so it serves every split. */
 static const CknnModel *
 get_space(CknnChooser *chooser, Settings settings)
 {
@@ -213,9 +216,10 @@ try_metrics(Search *search, const char *scale, const char *method)
 }
 
 /*
- * Among several columns, a weight for each is preferred to a supervised projection: it
- * has far fewer numbers to overfit with, and needs no stored vectors.  Otherwise the
- * projection under cosine is, since it tells unfamiliar queries apart better.
+ * Returns the best trial, unless that is a supervised projection and another nearly
+ * ties with it.  With several columns, a learned scale is then preferred: it has far
+ * fewer numbers to overfit with, and needs no stored vectors.  Next is the projection
+ * under cosine, which is better at telling unfamiliar queries apart.
  */
 static const CknnTrial *
 settle_near_ties(const Search *search, const CknnTrial *weighed,

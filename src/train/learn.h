@@ -11,8 +11,8 @@
 extern void cknn_learn(CknnModel *model, int redo);
 
 /*
- * Cuts all the rows into a list of sets of lots, and holds out the first, unless the
- * model has held-out lots already.  what is to be fitted, for an error.
+ * Cuts all the lots into a list of sets, and holds out the first, unless the model has
+ * held-out lots already.  "what" names the thing being fitted, for errors.
  */
 extern List *cknn_hold_out(CknnModel *model, const CknnLots *lots, const char *what);
 

@@ -26,8 +26,8 @@
 #define MAX_VALUES_NBYTES ((Size) 32 * 1024 * 1024)
 
 /*
- * A row learns only from its own scope.  If there are many, the sample is of some of
- * them, but at least so many.
+ * A row learns only from its own scope.  So if there are many scopes, the sample takes
+ * just some of them, but at least this many.
  */
 #define MIN_SCOPES 200
 
@@ -201,8 +201,8 @@ add_scope_size(TupleTableSlot *slot, void *arg)
 }
 
 /*
- * The effective number (Kish, 1965), which is lower if their sizes differ.  By a plain
- * count, a sample of the scopes could miss the few that have most of the rows.
+ * The effective number of scopes (Kish, 1965), which is lower if their sizes differ.
+ * With a plain count, a sample of scopes could miss the few that have most of the rows.
  */
 static double
 count_scopes(const CknnModel *model)
@@ -217,7 +217,7 @@ count_scopes(const CknnModel *model)
 	return sizes.sum > 0 ? sizes.sum * sizes.sum / sizes.sum_sq : 1;
 }
 
-/* Filters by hash, so that the sort gets few more rows than its limit keeps. */
+/* Filters by hash, so that the sort gets only a few more rows than its limit keeps. */
 static void
 thin(CknnStatement *statement, const CknnModel *model, double share, int64 seed)
 {

@@ -9,8 +9,8 @@
 #include "model/model.h"
 
 /*
- * The rows have been through the transform, which has no projection.  The model has
- * about nrows, and at least one.
+ * Loads at most max_rows rows, through the transform, which must have no projection.
+ * nrows is about how many the model has, and must be at least 1.
  */
 extern CknnExamples *cknn_examples_load(const CknnModel *model,
 										const CknnTransform *transform, int64 nrows,

@@ -28,8 +28,10 @@ typedef struct Lesson
 } Lesson;
 
 /*
- * A category's indicators share a unit, and every other feature has its own.  At first
- * each column counts the same, however many features it has.
+ * Groups the features into units, each of which learns one multiplier, and returns
+ * their number.  A category's indicators share a unit, and every other feature has its
+ * own.  The first guesses make each column count the same, however many features it
+ * has.
  */
 static int
 assign_units(const CknnModel *model, int *units, double *guesses)

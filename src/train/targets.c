@@ -1,6 +1,6 @@
 /*
  * targets.c
- *		What the targets of some rows come to, without their features.
+ *		Statistics of some rows' targets, from which baseline scores follow.
  */
 #include "postgres.h"
 

@@ -1,6 +1,6 @@
 /*
  * targets.h
- *		What the targets of some rows come to, without their features.
+ *		Statistics of some rows' targets, from which baseline scores follow.
  */
 #ifndef CKNN_TARGETS_H
 #define CKNN_TARGETS_H

@@ -22,7 +22,10 @@
 #define ENOUGH_RARE_ROWS 40
 #define MAX_SCORED_ROWS 5000
 
-/* An old model loses these, unless they are given again.  The last is in its units. */
+/*
+ * A model that is trained again loses these options, unless they are given again.
+ * max_distance is among them because it is in the units of the old distance.
+ */
 static const char *const chosen_options[] = {
 	"scale", "metric",	"projection", "dims",		  "method", "seed",
 	"k",	 "weights", "candidates", "max_distance", NULL};
@@ -142,7 +145,10 @@ train_without(CknnChooser *chooser, const CknnLots *lots, Bitmapset *held_out,
 	return model;
 }
 
-/* A score that weighs classes equally rests on the rows outside the commonest. */
+/*
+ * If the objective weighs classes equally, enough rows must also lie outside the
+ * commonest class.
+ */
 static bool
 is_scored_enough(const CknnModel *model, const CknnTargets *targets, int64 nrows)
 {

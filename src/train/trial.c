@@ -81,9 +81,10 @@ add_to_spread(const CknnQuery *query, void *arg)
 }
 
 /*
- * The geometric mean of how much farther a row's last neighbor is than its first, in
- * squares.  Spaces that are learned from different rows differ in scale, but suit much
- * the same multiple of this.  It reads no targets.
+ * The spread: the geometric mean of how much farther a row's last neighbor is than its
+ * first, in squared distance.  Spaces that are learned from different rows differ in
+ * scale, but their best temperatures are much the same multiple of the spread.  It does
+ * not depend on the targets.
  */
 static double
 measure_spread(CknnPredictor *predictor, const Bitmapset *set)
@@ -182,7 +183,7 @@ score_fold(const CknnModel *space, const CknnSplit *split, const Bitmapset *fold
 	CknnPredictor *predictor;
 	double spread;
 
-	/* If the fold has every row, none has a neighbor to be flattered by. */
+	/* If there are no other rows, learn from the fold itself. */
 	cknn_space_learn(model, CKNN_REDO_SPACE, split->lots,
 					 cknn_lots_nrows(split->lots, others) > 0 ? others : fold);
 	predictor = cknn_predictor_make(model);
@@ -196,8 +197,9 @@ score_fold(const CknnModel *space, const CknnSplit *split, const Bitmapset *fold
 }
 
 /*
- * Accuracy moves in steps, and the largest of many close ones is mostly luck.  So those
- * within a standard error of it are told apart by their Brier scores, which vary less.
+ * Returns the position of the best vote.  Accuracy moves in steps, and which of many
+ * close accuracies is largest is mostly luck.  So the votes within a standard error of
+ * the best are told apart by their Brier scores, which vary less.
  */
 static int
 find_best(const List *votes, const CknnModel *model)

@@ -2,9 +2,9 @@
  * trial.h
  *		Finding the best vote in a search space, on rows that it did not learn from.
  *
- * Rows are kept from each stage for the next.  The held-out lots are hidden from a
- * trial altogether.  It cuts the others into folds, and predicts a fold in a space that
- * was learned from the rest.  Large tables need only one fold for that.
+ * A trial never sees the held-out lots, which are kept for the final score.  It cuts
+ * the other lots into folds, and predicts each fold in a space that was learned from
+ * the rest.  On a large table, it predicts only one fold.
  */
 #ifndef CKNN_TRIAL_H
 #define CKNN_TRIAL_H
@@ -35,7 +35,7 @@ typedef struct CknnTrial
 
 	CknnCandidate vote;
 
-	/* Any temperature is a multiple of the spread of the neighbors' distances. */
+	/* The vote's temperature, if any, is a multiple of measure_spread()'s result. */
 	bool has_multiple;
 } CknnTrial;
 
