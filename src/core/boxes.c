@@ -4,9 +4,9 @@
  *
  * The queries are sorted into panels as by a k-d tree (Bentley, 1975), and each panel
  * has a box that holds its queries' points.  A row's point is at least as far from each
- * of those as from the box.  Points are copies of heads, so less both errors, that is a
- * lower bound on the span, and a row whose bound is beyond the panel's largest span is
- * skipped.
+ * of those as from the box.  Points are rounded copies of heads, so the distance to the
+ * box, minus the row's and the query's errors, is a lower bound on the pair's span.  A
+ * row whose bound is beyond the panel's largest span is skipped.
  *
  * The test is in float4.  A half side is widened by 4 roundoffs, so that subtracting it
  * from a rounded offset errs upward only in proportion to the result.  Every later step
@@ -71,7 +71,7 @@ sort_into_panels(const CknnPoint *points, CknnKeyed *items, int count)
 	sort_into_panels(points, items + nleft, count - nleft);
 }
 
-/* Returns the largest error. */
+/* Fits the box around the queries' points, and returns the largest of their errors. */
 static float
 enclose(CknnBox *box, const CknnPoint *points, const int *queries, int count)
 {

@@ -23,7 +23,7 @@ typedef struct CknnBoxes
 
 	/* The rows, as measure_box() reads them */
 	float *blocks;
-	float *sample; /* the same, for at most CKNN_BOX_ROWS that are evenly spaced */
+	float *sample; /* likewise, up to CKNN_BOX_ROWS evenly spaced rows */
 	int nrows;
 	int stride;
 } CknnBoxes;
@@ -41,16 +41,21 @@ extern void cknn_boxes_init(CknnBoxes *boxes, const CknnRoutines *routines, int 
 							const CknnPoint *queries, int nqueries, int *order,
 							int max_rows);
 
-/* Starts afresh.  That many rows must then be set, in order. */
+/* Forgets the earlier rows.  The caller must then set all nrows rows, in order. */
 extern void cknn_boxes_begin_rows(CknnBoxes *boxes, int nrows);
 extern void cknn_boxes_set_row(CknnBoxes *boxes, int row, const CknnPoint *point);
 
-/* The squared distance from the middle of a panel's box that holds about count rows */
+/*
+ * The squared radius of a ball, around the middle of the panel's box, that holds about
+ * count rows
+ */
 extern float cknn_boxes_ball(const CknnBoxes *boxes, int panel, int count);
 
 /*
- * These list some of the CKNN_BOX_ROWS rows from first on: those within such a ball,
- * and those that may be within the span of one of the panel's queries.
+ * Both test the CKNN_BOX_ROWS rows from first on, list those that pass, and return
+ * their number.  cknn_boxes_near() passes the rows inside a ball from
+ * cknn_boxes_ball().  cknn_boxes_within() passes the rows that may be within the span
+ * of one of the panel's queries.
  */
 extern int cknn_boxes_near(const CknnBoxes *boxes, int panel, float ball, int first,
 						   int *rows);

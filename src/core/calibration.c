@@ -1,10 +1,10 @@
 /*
  * calibration.c
- *		What a model keeps of rows that it did not learn from, to say how sure it is.
+ *		Statistics of held-out rows, from which a model says how sure an answer is.
  *
- * Sets and intervals are by split conformal prediction.  A label's score is 1 less its
- * share of the vote (Sadinle and others, 2019).  A value's is its error, relative to
- * the deviation of the neighbors' values (Papadopoulos and others, 2011).
+ * Sets and intervals are by split conformal prediction.  A label's score is 1 minus its
+ * share of the vote (Sadinle and others, 2019).  A value's score is its error, relative
+ * to the deviation of the neighbors' values (Papadopoulos and others, 2011).
  */
 #include "core/calibration.h"
 
@@ -18,7 +18,7 @@
 /* Doubt begins past the remoteness of this share of the calibration rows. */
 #define FAMILIAR_SHARE 0.99
 
-/* Small enough that distance tells apart only shares that are all but equal */
+/* The weight of remoteness in a label's score: so small that it only breaks ties */
 #define TIE_BREAK 1e-9
 
 /* The score of a label that the query's scope lacks, which is above any other */
@@ -47,9 +47,10 @@ cknn_calibration_typicality(const CknnCalibration *calibration, double remotenes
 }
 
 /*
- * The calibration rows say nothing of a query that is more remote than they are, yet
- * its neighbors may all agree.  Doubt rises from 0 to 1 over as much remoteness again
- * as lies between the median and the last familiar row.
+ * How far to distrust a query's vote, from 0 to 1.  The calibration rows say nothing
+ * about a query that is more remote than they are, even if its neighbors all agree.
+ * Doubt is 0 up to the remoteness at FAMILIAR_SHARE.  It then rises linearly to 1, over
+ * a range as wide as that between the median and that remoteness.
  */
 static double
 doubt(const CknnCalibration *calibration, const CknnEvidence *evidence)
@@ -95,8 +96,9 @@ cknn_calibration_probabilities(const CknnCalibration *calibration,
 }
 
 /*
- * Shares tie often, and sets would then cover far more than was asked.  Near neighbors
- * make the majority's label likelier, and any other label less so.
+ * Remoteness breaks ties between equal shares.  Such ties are common, and would make
+ * sets cover far more than was asked.  Near neighbors make the majority's label
+ * likelier, and any other label less likely.
  */
 double
 cknn_label_score(double share, double remoteness)
@@ -120,9 +122,10 @@ unit_of_error(const CknnCalibration *calibration, const CknnEvidence *evidence)
 }
 
 /*
- * Past the familiar rows, the interval grows in proportion to the remoteness, and is
- * infinite where that proportion says nothing.  Its ends are rounded outward, so that
- * an error that ties with the bound is inside.
+ * Past the familiar rows, the interval grows in proportion to the remoteness, or is
+ * infinite if the query is foreign and there is no radius or familiar remoteness to
+ * scale by.  Its ends are rounded outward, so that an error that ties with the bound is
+ * inside.
  */
 CknnInterval
 cknn_calibration_interval(const CknnCalibration *calibration,
@@ -176,7 +179,7 @@ fit_values(CknnCalibration *calibration, const CknnCase *const *cases, int count
 	calibration->scores = cknn_quantiles_make(scores, count);
 }
 
-/* Fits to the cases outside a fold, or with -1, to all. */
+/* Fits to the cases outside the given fold, or to all cases if fold is -1. */
 static CknnChance
 fit_chance(const CknnCalibration *calibration, const CknnCase *const *cases, int count,
 		   double nclasses, int fold)

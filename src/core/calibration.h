@@ -1,6 +1,6 @@
 /*
  * calibration.h
- *		What a model keeps of rows that it did not learn from, to say how sure it is.
+ *		Statistics of held-out rows, from which a model says how sure an answer is.
  */
 #ifndef CKNN_CALIBRATION_H
 #define CKNN_CALIBRATION_H
@@ -10,7 +10,7 @@
 #include "core/quantiles.h"
 #include "core/vote.h"
 
-/* Probabilities are whole multiples of 10 to the minus this. */
+/* Probabilities are rounded to this many decimal places. */
 #define CKNN_PROBABILITY_DIGITS 12
 #define CKNN_PROBABILITY_UNITS 1e12
 
@@ -69,19 +69,22 @@ extern CknnCalibration cknn_calibration_fit(const CknnCase *cases, int count,
 extern double cknn_calibration_typicality(const CknnCalibration *calibration,
 										  double remoteness);
 
-/* Whether it has no votes, or is so remote that they count for nothing */
+/* Whether the query has no votes, or is so remote that its votes count for nothing */
 extern bool cknn_calibration_is_foreign(const CknnCalibration *calibration,
 										const CknnEvidence *evidence);
 
-/* Fills in a probability for each of its shares. */
+/* Fills in a probability for each class in evidence->shares. */
 extern void cknn_calibration_probabilities(const CknnCalibration *calibration,
 										   const CknnEvidence *evidence,
 										   double *probabilities);
 
-/* Compare this with cknn_quantiles_bound() of the scores. */
+/* A label's conformal score, to compare with cknn_quantiles_bound() of the scores */
 extern double cknn_label_score(double share, double remoteness);
 
-/* Whether a set needs labels from outside its scope to cover enough, at this bound */
+/*
+ * Whether, at this bound, a prediction set must include labels that the query's scope
+ * lacks in order to reach its coverage
+ */
 extern bool cknn_calibration_needs_strays(const CknnCalibration *calibration,
 										  double bound);
 

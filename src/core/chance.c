@@ -25,7 +25,7 @@
 #define MAX_HALVINGS 30
 #define MIN_GAIN 1e-9
 
-/* Logits this far below the largest count as that far, so their weights stay normal. */
+/* A logit is raised to within this of the largest, so that no weight underflows. */
 #define MAX_LOGIT_GAP 600
 
 static const double prior_means[NTERMS] = {0.5};
@@ -68,7 +68,7 @@ weigh(double logit, double largest)
 	return cknn_exp2(fmax(logit - largest, -MAX_LOGIT_GAP) / CKNN_LN2);
 }
 
-/* Returns the chance of each class that is not listed. */
+/* Fills in the listed classes' chances, and returns that of any one unlisted class. */
 static double
 find_chances(const CknnChance *chance, const CknnShares *vote, double *chances)
 {
@@ -102,7 +102,10 @@ cknn_chance_apply(const CknnChance *chance, const CknnShares *vote, double *chan
 	find_chances(chance, vote, chances);
 }
 
-/* The gradient is the terms' mean less the truth's.  The Hessian is their variance. */
+/*
+ * Adds one vote to the loss.  Its gradient is the mean of the terms under the chances,
+ * minus the true class's terms.  Its Hessian is the terms' covariance.
+ */
 static void
 add_vote(Loss *loss, const CknnChance *chance, const CknnShares *vote, int truth,
 		 double *chances)

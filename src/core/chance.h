@@ -9,7 +9,7 @@
 
 typedef struct CknnChance
 {
-	double nclasses; /* that a query might have; at least 2 */
+	double nclasses; /* the number of possible classes; at least 2 */
 	double coefficients[CKNN_CHANCE_TERMS];
 } CknnChance;
 
@@ -26,7 +26,7 @@ typedef struct CknnShares
 extern CknnChance cknn_chance_fit(const CknnShares *votes, const int *truths,
 								  int nvotes, double nclasses);
 
-/* Fills in each listed class's chance.  What is left of 1 belongs to the others. */
+/* Fills in each listed class's chance.  Unlisted classes share the rest of 1. */
 extern void cknn_chance_apply(const CknnChance *chance, const CknnShares *vote,
 							  double *chances);
 

@@ -29,9 +29,10 @@
 #define SQUARE_MARGIN 0x1p-28
 
 /*
- * The same for a squared distance to a center, which is summed in float4 if it is in
- * this range.  Each of its terms has three roundings, its lane's sums, and four in the
- * fold.
+ * An upper bound on the relative error of a squared distance to a center.  That is
+ * summed in float4 if it lies between LEAST_SHORT_SQ and MOST_SHORT_SQ.  Each term is
+ * rounded three times, then once for each addition in its lane, and four times as the
+ * lanes are added together.
  */
 #define CENTER_MARGIN(ndims) (((ndims) / (double) CKNN_LANES + 12) * 0x1p-23)
 #define LEAST_SHORT_SQ 0x1p-90
@@ -85,7 +86,7 @@ cknn_place_bound(const CknnSpace *space, double distance)
 	return CKNN_MAX(distance, 0) * (1 - SQUARE_MARGIN);
 }
 
-/* Inverts that, with each margin doubled. */
+/* The inverse of cknn_place_bound(), with each margin doubled */
 double
 cknn_place_radius(const CknnSpace *space, double distance)
 {
@@ -246,7 +247,10 @@ cknn_clusters_measure(const CknnClusters *clusters, const float *place,
 	return near;
 }
 
-/* Two centers are no farther apart than their distances from the place add up to. */
+/*
+ * The bisector bound for the nearest center, with the gap between the two centers
+ * replaced by the most that it can be: the sum of their distances from the place.
+ */
 double
 cknn_clusters_rough_bound(const CknnNearCenters *near, double dist_sq)
 {
@@ -255,7 +259,7 @@ cknn_clusters_rough_bound(const CknnNearCenters *near, double dist_sq)
 	return CKNN_MAX(bound / 2, 0);
 }
 
-/* Gaps between centers are not kept, as there is one for every pair. */
+/* Gaps between centers are computed as needed, as there are too many pairs to store. */
 double
 cknn_clusters_bound(const CknnClusters *clusters, const CknnNearCenters *near,
 					int cluster, double dist_sq, double enough)

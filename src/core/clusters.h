@@ -21,18 +21,18 @@ typedef struct CknnClusters
 } CknnClusters;
 
 /*
- * A cluster is bounded by its bisectors with this many centers, those nearest the
- * query.
+ * A cluster's distance is bounded by the planes that bisect its center and each of this
+ * many other centers: those nearest the query.
  */
 #define CKNN_BISECTORS 8
 
-/* Those centers, the nearest first */
+/* The centers that are nearest a query, in order */
 typedef struct CknnNearCenters
 {
 	int count;
 	int clusters[CKNN_BISECTORS];
 	double dists_sq[CKNN_BISECTORS];
-	double margin; /* for the relative error of such squares */
+	double margin; /* bounds the relative error of dists_sq */
 	double least;  /* the first one's distance, rounded up */
 } CknnNearCenters;
 
@@ -51,10 +51,13 @@ extern double cknn_place_bound(const CknnSpace *space, double distance);
 /* The most that places can be apart, if their vectors are at most this far apart */
 extern double cknn_place_radius(const CknnSpace *space, double distance);
 
-/* Chooses the centers.  There must be at least as many places. */
+/* Chooses the centers.  nplaces must be at least clusters->count. */
 extern void cknn_clusters_fit(CknnClusters *clusters, const float *places, int nplaces);
 
-/* Finds each place's nearest center, the first of equals, the same on every kernel. */
+/*
+ * Finds each place's nearest center.  Ties go to the lowest number, so every kernel
+ * gives the same result.
+ */
 extern void cknn_clusters_assign(const CknnClusters *clusters, const float *places,
 								 int nplaces, int *nearest);
 
@@ -65,14 +68,15 @@ extern int cknn_clusters_block_size(const CknnClusters *clusters);
 extern double cknn_clusters_dist_sq(const CknnClusters *clusters, const float *place,
 									int cluster);
 
-/* Finds that for each center. */
+/* Fills in the squared distance to every center, and returns the nearest centers. */
 extern CknnNearCenters cknn_clusters_measure(const CknnClusters *clusters,
 											 const float *place, double *dists_sq);
 
 /*
- * The least distance from that place to a member of a cluster, whose center's squared
- * distance is given.  The first reads no center.  The second is closer, but stops at a
- * bound that is more than enough.
+ * Lower bounds on the distance from the measured place to any member of a cluster.
+ * dist_sq is the squared distance to the cluster's center.  The rough bound reads no
+ * center.  cknn_clusters_bound() is tighter, and stops improving its result once that
+ * exceeds "enough".
  */
 extern double cknn_clusters_rough_bound(const CknnNearCenters *near, double dist_sq);
 extern double cknn_clusters_bound(const CknnClusters *clusters,

@@ -1,6 +1,6 @@
 /*
  * cuts.c
- *		The probability from which predictions can be accepted.
+ *		The least probability at which a prediction can be accepted.
  *
  * The threshold at which the calibration rows just reach an accuracy misses it on new
  * rows half the time.  So each threshold must pass a binomial test, with the bound of
@@ -28,9 +28,10 @@
 #define NBISECTIONS 50
 
 /*
- * Among few rows, one error would end the search at once.  So the first test takes a
- * fifth of the rows, or if that is fewer, as many as let it pass with five errors:
- * about this number divided by the share of errors that is allowed.
+ * Thresholds that cover few rows are not tested, because one error there would end the
+ * search.  The first test covers a fifth of the rows, or else just enough rows to pass
+ * with five errors, whichever is fewer.  The latter is about FIRST_EXPECTED_ERRORS
+ * divided by the allowed error rate.
  */
 #define FIRST_ONE_IN 5
 #define FIRST_EXPECTED_ERRORS 9.27
@@ -145,7 +146,7 @@ cknn_cuts_threshold(const CknnCuts *cuts, double confidence)
 	if (cuts->count == 0)
 		return threshold;
 
-	/* Fewer rows than the first term fail even with no error. */
+	/* With fewer than log(RISK) / log(confidence) rows, even 0 errors would fail. */
 	first_nrows = fmax(log(RISK) / log(confidence),
 					   fmin(cuts->nrows[cuts->count - 1] / FIRST_ONE_IN,
 							FIRST_EXPECTED_ERRORS / (1 - confidence)));

@@ -1,6 +1,6 @@
 /*
  * cuts.h
- *		The probability from which predictions can be accepted.
+ *		The least probability at which a prediction can be accepted.
  */
 #ifndef CKNN_CUTS_H
 #define CKNN_CUTS_H
@@ -12,7 +12,7 @@
 typedef struct CknnPredicted
 {
 	double probability;
-	double unfitted; /* the probability by coefficients that were fitted without it */
+	double unfitted; /* the same, by coefficients fitted without this row */
 	bool is_right;
 } CknnPredicted;
 
@@ -21,13 +21,13 @@ typedef struct CknnCuts
 {
 	int count;
 	double *probabilities;
-	double *nrows;		/* independent ones, whose probability is at least that */
+	double *nrows;		/* independent rows at or above the threshold */
 	double *accuracies; /* a lower bound on the accuracy of such rows */
 } CknnCuts;
 
 /*
- * Sorts the predictions.  There may be none.  So many of them count as one independent
- * row as group_size says.
+ * Sorts the predictions in place; there may be none.  Every group_size of them count as
+ * one independent row.
  */
 extern CknnCuts cknn_cuts_make(CknnPredicted *predictions, int nrows,
 							   double group_size);

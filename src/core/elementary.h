@@ -48,9 +48,9 @@ cknn_log(double x)
 #define CKNN_EXP2_BATCH 8
 
 /*
- * Replaces count values, at most CKNN_EXP2_BATCH, that are within the range of an int.
- * It sums Taylor's series on their fractions side by side, as each step waits for the
- * last.
+ * Replaces each x[i] by 2 to that power.  count is at most CKNN_EXP2_BATCH, and the
+ * values must be within the range of an int.  The Taylor series of all the values are
+ * summed side by side, because each step of one series must wait for the one before.
  */
 static inline void
 cknn_exp2_batch(double *x, int count)

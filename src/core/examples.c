@@ -11,7 +11,7 @@
 
 #define TILE_ROWS 256
 
-/* A learned matrix takes the factor on, and must still fit float4. */
+/* Limits the rows' scale factor, as a learned matrix times it must fit float4. */
 #define MAX_FACTOR 1e30
 
 CknnSubset
@@ -34,7 +34,10 @@ by_scope(const void *left, const void *right, void *arg)
 	return scopes[a] != scopes[b] ? scopes[a] - scopes[b] : a - b;
 }
 
-/* Halving keeps the difference of two float4 values in range. */
+/*
+ * Subtracts the rows' mean, and halves the differences so that they fit float4.
+ * Returns the largest magnitude among the results.
+ */
 static double
 center_halved(CknnExamples *examples, const int *rows, int count, double *mean)
 {

@@ -42,7 +42,9 @@ compare_steps(const void *left, const void *right, void *arg)
 	return (a->rank > b->rank) - (a->rank < b->rank);
 }
 
-/* steps has room for two for each range of the count queries from first on. */
+/*
+ * Serves count queries from first on.  steps needs two slots for each of their ranges.
+ */
 static Stairs
 build_stairs(const CknnRanges *condition, int first, int count, Step *steps)
 {

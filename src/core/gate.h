@@ -10,10 +10,10 @@
 
 #include "kernel/kernel.h"
 
-/* Ranks are from 0 up to this, which none reaches. */
+/* Every rank is at least 0, and less than this. */
 #define CKNN_END_RANK INT32_MAX
 
-/* From low up to, but without, end */
+/* The ranks r with low <= r < end */
 typedef struct CknnRange
 {
 	int32_t low;
@@ -39,9 +39,9 @@ extern int cknn_gate_nconditions(const CknnGate *gate);
 extern uint64_t cknn_gate_mask(const CknnGate *gate, int first, const int32_t *ranks);
 
 /*
- * Quick tests, which are false only if no query admits.  The first is for one row.  The
- * second is for one panel, and any rows whose ranks are within a range for each
- * condition.
+ * Quick tests, which return false only if no query can admit.  cknn_gate_may_admit()
+ * tests one row against all queries.  cknn_gate_panel_may_admit() tests one panel
+ * against a set of rows, whose ranks for condition c all lie within spread[c].
  */
 extern bool cknn_gate_may_admit(const CknnGate *gate, const int32_t *ranks);
 extern bool cknn_gate_panel_may_admit(const CknnGate *gate, int first,

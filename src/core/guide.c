@@ -5,11 +5,11 @@
  * Queries are sorted into panels of near ones.  Two bounds go before the filter:
  * boxes.c skips a row for the whole panel, and a filter on heads skips the rest of a
  * pair's dimensions.  Both need small radii, so seed.c first finds some among the rows
- * around each panel.  What a filter yields is counted as the search goes, and one that
- * does not pay rests for a while.
+ * around each panel.  The search estimates the time that each filter saves, and stops
+ * using one for a while if it loses time.
  *
  * A team of adjacent panels goes through the buffer together, a stretch of rows at a
- * time.  Both then stay in the cache.
+ * time.  The team's queries and the stretch then stay in the CPU's cache.
  */
 #include "core/guide.h"
 
@@ -20,7 +20,7 @@
 #define MIN_QUERIES (4 * CKNN_PANEL)
 #define MIN_ROWS 1024
 
-/* It takes this many pairs to repay finding one component. */
+/* A guide is worth making only with this many pairs for each component to be found. */
 #define PAIRS_PER_COMPONENT 160000
 
 /* Vectors of at least so many dimensions get a short head, or a long one. */
@@ -31,8 +31,8 @@
 #define MAX_DIMS 4096
 
 /*
- * Rough times for a pair, in units of what one dimension takes in a panel: to test it
- * there, by BLAS or alone, and to shortlist and measure it.
+ * Rough times for one pair, in units of one dimension's time in a panel: to test it in
+ * a panel of codes, by BLAS, or alone as a line, and to shortlist and measure it.
  */
 #define PANEL_COST(ndims) (24 + (ndims))
 #define BLAS_COST(ndims) (250 + 6 * (ndims))
@@ -40,29 +40,30 @@
 #define KEEP_COST(ndims) (7000 + 50 * (ndims))
 
 /*
- * Each filter keeps a balance of the time that it has saved over the next one, and is
- * used while that is not negative.  Meanwhile it gains RETRY_SHARE of the other's time,
- * which limits what trying it again can waste.  The balance is capped at the other's
- * time for CREDIT_PAIRS, so that a change in the rows is noticed soon.
+ * Each filter keeps a balance of the time that it has saved over the next filter in the
+ * enum, and is used while that balance is not negative.  While it is unused, its
+ * balance grows by RETRY_SHARE of the time spent instead, so retries waste at most that
+ * share.  A balance is capped at the next filter's time for CREDIT_PAIRS, so that a
+ * change in the rows is noticed soon.
  */
 #define RETRY_SHARE 0.02
 #define CREDIT_PAIRS (16 * CKNN_PANEL * CKNN_BOX_ROWS)
 
-/* Tiles give the BLAS filter more queries at a time, and so are this much faster. */
+/* BLAS is this much faster under tile.c, which gives it more queries at a time. */
 #define TILE_BLAS_SPEED 1.5
 
 #define TEAM_PANELS 8
 
 /*
- * A guide is dropped if it leaves this share of a plain scan's work.  Rotating and
- * boxing a row count as so many pairs.
+ * A guide is dropped if its work reaches MAX_WORK_SHARE of a plain scan's.  Rotating
+ * and boxing one row counts as much as testing ROW_PAIRS pairs.
  */
 #define MAX_WORK_SHARE 0.7
 #define ROW_PAIRS 400
 
 /*
- * A panel's seed takes SEED_SHARES times the rows that there are for each panel, plus
- * SEED_PER_RANK for each neighbor wanted.
+ * A panel is seeded from SEED_SHARES times the buffer's rows per panel, plus
+ * SEED_PER_RANK rows for each neighbor wanted.
  */
 #define SEED_SHARES 3
 #define SEED_PER_RANK 8
@@ -99,7 +100,7 @@ struct CknnGuide
 	float *places;
 
 	int nseeded; /* rows for each panel; 0 if there is no more seeding to do */
-	int *near;	 /* for each of a team's panels, room for twice that and a stretch */
+	int *near;	 /* seed rows: 2 * nseeded + CKNN_BOX_ROWS for each panel of a team */
 
 	double balances[FILTER_FLOATS]; /* the time that each has saved over the next */
 	double work; /* on this buffer, in pairs that tiles would test in that time */
@@ -320,7 +321,10 @@ filter_rows(CknnGuide *guide, Filter filter, int panel, const int *rows, int cou
 						   selected);
 }
 
-/* That filter, or a later one if it is in debt.  Heads need codes too. */
+/*
+ * Returns the given filter, or a later one if its balance is negative.  The filter on
+ * heads passes its pairs to the one on codes, so it needs both balances.
+ */
 static Filter
 choose_filter(const CknnGuide *guide, Filter filter)
 {

@@ -12,15 +12,19 @@
 
 typedef struct CknnGuide CknnGuide;
 
-/* What each row of the buffer, and each query, adds to a guide */
+/* The memory that each row of the buffer, and each query, adds to a guide */
 extern size_t cknn_guide_vector_nbytes(int ndims);
 
-/* Whether the queries are many enough, and lie so, that a guide may pay */
+/*
+ * Whether a guide may save time: there are enough queries, and a few principal
+ * components hold much of their variance
+ */
 extern bool cknn_guide_may_pay(const CknnSieve *sieve);
 
 /*
- * Reorders the sieve's queries, so it must not have been used.  Returns NULL if its
- * buffer has too few rows to repay the making.  It will never have more than max_rows.
+ * Reorders the sieve's queries, so the sieve must not have been used yet.  Returns NULL
+ * if its buffer has too few rows to be worth a guide, or if no components are found.
+ * The buffer must never hold more than max_rows.
  */
 extern CknnGuide *cknn_guide_create(CknnSieve *sieve, int max_rows);
 

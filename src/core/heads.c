@@ -26,7 +26,7 @@
 /* The spectrum is judged by the products among this many vectors. */
 #define JUDGED_VECTORS 32
 
-/* Vectors that spread like this many equal components are too flat. */
+/* Heads are not used if the variance is spread over this many components or more. */
 #define MAX_EFFECTIVE_DIMS 24
 
 #define SAMPLE_PER_COMPONENT 16
@@ -44,7 +44,7 @@ typedef struct Fitting
 	bool succeeded;
 } Fitting;
 
-/* Unit vectors, so that no outlier rules the sample, and nothing overflows */
+/* Samples are scaled to unit length, so no outlier dominates and nothing overflows. */
 static float *
 sample_directions(const Fitting *fitting, int nsampled)
 {
@@ -199,7 +199,7 @@ cknn_rotation_head(const CknnRotation *rotation, const CknnCopy *copies, int i,
 {
 	const float *rotated = rotation->rotated + (size_t) i * rotation->ncomponents;
 	CknnCopy copy = copies[i];
-	double epsilon = rotation->error + CKNN_ROUNDOFF; /* and for the sums here */
+	double epsilon = rotation->error + CKNN_ROUNDOFF; /* for the sums below */
 	double head_sq = 0;
 	double error;
 	double tail;

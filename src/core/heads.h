@@ -28,7 +28,7 @@ extern bool cknn_heads_may_pay(const CknnFrame *frame, const float *vectors, int
 extern bool cknn_rotation_fit(CknnRotation *rotation, const CknnFrame *frame,
 							  const float *vectors, int count, int ncomponents);
 
-/* Sets the error of a basis.  Returns false if that is far from orthonormal. */
+/* Sets rotation->error.  Returns false if the basis is far from orthonormal. */
 extern bool cknn_rotation_measure(CknnRotation *rotation, const CknnRoutines *routines);
 
 /* Gives a place's coordinates in float8, the same on every kernel. */
@@ -37,13 +37,14 @@ extern void cknn_rotation_turn(const CknnRotation *rotation,
 							   double *restrict turned);
 
 /*
- * The last value of a vector's head, given the squared norms of the vector and of the
- * other values, which are off by at most slack.  Gives the error of the whole head.
+ * Returns the last value of a vector's head: the norm of what the components leave out.
+ * norm_sq is the vector's squared norm, and head_sq that of the head's other values,
+ * which are within slack of the true ones.  Sets *error for the whole head.
  */
 extern float cknn_head_rest(double norm_sq, double head_sq, double slack,
 							double *error);
 
-/* The copies' values must lie one after another. */
+/* Rotates a batch of copies, whose values must lie one after another. */
 extern void cknn_rotation_apply(CknnRotation *rotation, const CknnCopy *copies,
 								int count);
 

@@ -30,7 +30,7 @@ extern void cknn_host_sort(void *items, size_t count, size_t item_nbytes,
 						   int (*compare)(const void *a, const void *b, void *arg),
 						   void *arg);
 
-/* Called between pieces of work short enough that a user would wait for one. */
+/* Called often enough that a canceled query stops promptly. */
 extern void cknn_host_check_interrupts(void);
 
 #define CKNN_ALLOC(type, count) ((type *) cknn_host_alloc((count), sizeof(type)))

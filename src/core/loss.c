@@ -20,7 +20,7 @@
 /* Bounds the log loss, so that a mislabelled row cannot pull without limit. */
 #define LEAST_SHARE 1e-3f
 
-/* An absolute error is rounded off within this many deviations of the target. */
+/* An absolute error's corner at 0 is smoothed over this many standard deviations. */
 #define ROUNDED_ERROR 0.1
 
 CknnVoters

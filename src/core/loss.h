@@ -10,7 +10,7 @@
 
 #include "core/examples.h"
 
-/* For regression, both stand for the error of the vote's mean. */
+/* Regression ignores this choice, and uses the error of the vote's mean. */
 typedef enum CknnLoss
 {
 	CKNN_LOSS_LOG,	   /* minus the log of the true class's share */
@@ -34,7 +34,8 @@ extern void cknn_voters_set(CknnVoters *voters, const int *rows, int count);
 
 /*
  * Returns the query's loss times stake, and replaces each logit by the derivative of
- * that.  A logit of -INFINITY has no vote.  If none has, the results are 0.
+ * that product.  A voter whose logit is -INFINITY has no vote.  If no voter has one,
+ * the results are 0.
  */
 extern double cknn_loss(CknnVoters *voters, CknnLoss loss, int query, float stake,
 						float *logits);

@@ -6,9 +6,9 @@
  * bit of them.  docs/formats.md specifies the generator, and the tests hold it to a
  * NumPy version of that text.
  *
- * Gaussian entries preserve distances by the Johnson-Lindenstrauss lemma
- * (1984).  Sparse ones are those of Achlioptas, "Database-friendly random projections"
- * (2003), with any density, as in Li, Hastie and Church (2006).
+ * Gaussian entries preserve distances by the Johnson-Lindenstrauss lemma (1984).
+ * Sparse ones are those of Achlioptas, "Database-friendly random projections" (2003),
+ * with any density, as in Li, Hastie and Church (2006).
  */
 #include "core/matrix.h"
 

@@ -7,7 +7,7 @@
 
 #include <stdint.h>
 
-/* The numbers are stored in projections. */
+/* These values are stored in projections, so they must not change. */
 typedef enum CknnMethod
 {
 	CKNN_METHOD_GAUSSIAN = 1,

@@ -7,7 +7,7 @@
 
 #include "kernel/kernel.h"
 
-/* The numbers travel in search requests. */
+/* These values are sent in search requests, so they must not change. */
 typedef enum CknnMetric
 {
 	CKNN_METRIC_EUCLIDEAN = 0,
@@ -28,7 +28,7 @@ typedef struct CknnSpace
 	int ndims;
 } CknnSpace;
 
-/* Whether dot products determine it, so that filters and projections apply */
+/* Whether dot products determine the metric, so that filters and projections apply */
 static inline bool
 cknn_metric_uses_dots(CknnMetric metric)
 {
@@ -48,15 +48,15 @@ cknn_excess_sq(CknnMetric metric, double far, double near)
 /* Under cosine, a zero vector is at distance 1 from all, itself included. */
 extern bool cknn_lacks_direction(CknnMetric metric, const float *vector, int ndims);
 
-/* What makes a vector a unit long; 0 for a zero vector */
+/* 1 / the vector's norm, or 0 for a zero vector */
 extern double cknn_inverse_norm(const CknnSpace *space, const float *vector);
 
 /* Between finite vectors: finite, not negative, and the same under every kernel. */
 extern double cknn_distance(const CknnSpace *space, const float *a, const float *b);
 
 /*
- * True only if the distance is beyond the radius.  It gives up on a far pair after a
- * part of its dimensions, and so saves reading the rest.  False promises nothing.
+ * Returns true only if the distance is beyond the radius; false promises nothing.  This
+ * is cheaper than the distance, as it can stop early on a far pair.
  */
 extern bool cknn_distance_exceeds(const CknnSpace *space, const float *a,
 								  const float *b, double radius);

@@ -3,9 +3,10 @@
  *		Refining a projection so that rows' neighbors predict them.
  *
  * This is neighbourhood components analysis (Goldberger and others, 2004), on batches
- * and with the log loss, as in Ye and others, arXiv 2407.03257.  Unlike those, it
- * learns the softmax's temperature apart from the matrix, which angles need, and its
- * result is a running mean of the matrices that it visits.
+ * and with the log loss, as in Ye and others, arXiv 2407.03257.  It departs from them
+ * in two ways.  It learns the softmax's temperature apart from the matrix, because
+ * normalized points ignore the matrix's scale.  And its result is a running mean of the
+ * matrices that it visits.
  *
  * For points u, the logit of row j for query i is 2 u[i].u[j] - |u[j]|^2.  That is
  * minus their squared distance, but for a term that all of i's logits share.  If G has
@@ -25,7 +26,7 @@
 #define MAX_BATCH_ROWS 1024
 #define MIN_BATCH_ROWS 256
 
-/* As a share of a typical entry of the matrix */
+/* Learning rates.  The matrix's is a share of its typical entry. */
 #define RATE 0.05
 #define FACTOR_RATE 0.03
 
@@ -144,7 +145,9 @@ place_batch(CknnNca *nca, const CknnEmbedding *embedding, const int *batch)
 	}
 }
 
-/* Turns the points' products into G. */
+/*
+ * Replaces the points' dot products by G (see the top of the file).  Returns the loss.
+ */
 static double
 vote(CknnNca *nca, const int *batch)
 {

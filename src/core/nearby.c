@@ -1,6 +1,6 @@
 /*
  * nearby.c
- *		Some examples' nearest others, and how well those predict them.
+ *		The nearest neighbors of some examples, and how well they predict them.
  */
 #include "core/nearby.h"
 
@@ -29,7 +29,7 @@ typedef struct Search
 	CknnQueue queues[TILE_QUERIES]; /* by minus the distance, so the farthest first */
 } Search;
 
-/* The keys leave out the query's own norm. */
+/* A key is minus the squared distance, without the query's own norm: a constant. */
 static void
 offer_rows(const Search *search, int query, CknnQueue *queue, const float *dots,
 		   int first, int count)

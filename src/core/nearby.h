@@ -1,6 +1,6 @@
 /*
  * nearby.h
- *		Some examples' nearest others, and how well those predict them.
+ *		The nearest neighbors of some examples, and how well they predict them.
  *
  * The distances are rounded, since they only guide learning and decide no answer.
  */
@@ -14,7 +14,7 @@ typedef struct CknnNearby
 	CknnSubset queries;
 	int k;
 
-	/* Each query has k places in the last two, of which it fills counts[query]. */
+	/* Each query has k slots in rows and dist_sq, of which it fills counts[query]. */
 	int *counts;
 	int *rows;
 	float *dist_sq;
@@ -25,8 +25,9 @@ extern CknnNearby cknn_nearby_find(const CknnExamples *examples, CknnSubset quer
 								   int k);
 
 /*
- * The factor for squared distances under which softmax votes have the least squared
- * loss, with a stake for each query.  losses gets each query's, unless it is NULL.
+ * Finds the sharpness: the factor on squared distances that gives softmax votes the
+ * least squared loss, with each query weighted by its stake.  losses gets each query's
+ * loss, unless it is NULL.
  */
 extern double cknn_nearby_sharpness(const CknnNearby *nearby,
 									const CknnExamples *examples, const float *stakes,

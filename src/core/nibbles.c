@@ -31,12 +31,13 @@
 
 /*
  * A head has the fewest components, in steps of COMPONENT_STEP, that hold this share of
- * an offset's squared norm.  If that takes over half of the dimensions, it has all.
+ * an offset's squared norm.  If that takes over half of the dimensions, the head is the
+ * whole offset.
  */
 #define WANTED_SHARE 0.75
 #define COMPONENT_STEP 32
 
-/* Of the sample, one place in so many is kept to test the components. */
+/* One sampled place in this many is held out, to test the components on. */
 #define JUDGE_EVERY 9
 #define PLACES_PER_COMPONENT 4
 #define ITERATIONS 2
@@ -87,7 +88,7 @@ take_directions(const CknnClusters *clusters, float *places, int count)
 	return ldexp(1, (int) exponents[nexponents / 2].key);
 }
 
-/* Returns 0 if the components that the basis has are not enough. */
+/* The number of components that hold WANTED_SHARE, or 0 if the basis has too few */
 static int
 count_components(const CknnRotation *rotation, const CknnRoutines *routines,
 				 const float *directions, int count)
@@ -166,7 +167,7 @@ cknn_nibbler_create(const CknnSpace *space, const CknnNibbleFrame *frame, int ca
 	return nibbler;
 }
 
-/* Of an offset's head, as computed in float4 */
+/* Bounds the error of an offset's head that was computed in float4. */
 static double
 slack_of(const CknnNibbler *nibbler, double norm_sq)
 {
@@ -182,14 +183,17 @@ upper_bits(float value)
 	return bits & 0xFFFF0000;
 }
 
-/* Rounds toward zero, to what a row can store. */
+/* Rounds toward zero to a float's upper 16 bits, which is all that a row stores. */
 static float
 shorten(float value)
 {
 	return cknn_terms_unpack(upper_bits(value), 0).unit;
 }
 
-/* The unit and the rest are short already.  The norm goes down, and the error up. */
+/*
+ * Packs each term into 16 bits.  The unit and the rest were shortened already.  The
+ * norm is rounded down and the error up, so that the bound stays a lower one.
+ */
 static void
 pack_terms(CknnNibbleTerms terms, CknnNibbles *head)
 {
@@ -334,8 +338,8 @@ cknn_nibbles_put(const CknnNibbleFrame *frame, const CknnNibbles *head,
 }
 
 /*
- * The residual's own offset is the one numbered row, and is within error of the
- * place's.
+ * Compares a row's stored head with the head of its residual, which the caller has put
+ * in the nibbler's slot of the same number.  The residual is within error of the place.
  */
 static bool
 head_agrees(CknnNibbler *nibbler, const CknnNibbleBlock *block, int row, double error)

@@ -17,7 +17,7 @@
 /* How one set of clusters' offsets become heads */
 typedef struct CknnNibbleFrame
 {
-	CknnRotation rotation; /* it has no batch of its own */
+	CknnRotation rotation; /* its "rotated" array is not used */
 	double scale;		   /* a power of two, which brings a usual offset near 1 */
 } CknnNibbleFrame;
 
@@ -32,12 +32,12 @@ typedef struct CknnNibbles
 /* Work space for the functions below.  It refers to the frame's basis. */
 typedef struct CknnNibbler CknnNibbler;
 
-/* A query, as far as it is the same for every cluster */
+/* The part of a query's preparation that is the same for every cluster */
 typedef struct CknnTurnedPlace
 {
 	const float *place;
 	double *turned;
-	double slack; /* what cancellation may cost */
+	double slack; /* bounds the error of subtracting a turned center */
 } CknnTurnedPlace;
 
 /* The number of values in a head, apart from the norm of the rest */
@@ -61,13 +61,13 @@ cknn_nibbles_nbytes(const CknnNibbleFrame *frame)
 }
 
 /*
- * Chooses a frame for a sample of places, which it overwrites.  The basis is allocated,
- * along with much else.
+ * Chooses a frame for a sample of places, which it overwrites.  It allocates the
+ * frame's basis, and much scratch memory that it does not free.
  */
 extern void cknn_nibbles_fit(CknnNibbleFrame *frame, const CknnClusters *clusters,
 							 float *places, int nplaces);
 
-/* It takes up to capacity places at a time. */
+/* The nibbler can encode up to capacity places in one call. */
 extern CknnNibbler *cknn_nibbler_create(const CknnSpace *space,
 										const CknnNibbleFrame *frame, int capacity);
 
@@ -80,8 +80,8 @@ extern void cknn_nibbles_put(const CknnNibbleFrame *frame, const CknnNibbles *he
 							 CknnNibbleBlock *block, int row);
 
 /*
- * False if one of a block's first count heads cannot be that of its residual's place.
- * A residual that is NULL is passed over.
+ * Checks a block's first count heads against their rows' residuals.  Returns false if a
+ * head and its residual cannot describe the same place.  NULL residuals are skipped.
  */
 extern bool cknn_nibbles_agree(CknnNibbler *nibbler, const CknnNibbleBlock *block,
 							   const CknnResidual *const *residuals, int count);
@@ -92,8 +92,8 @@ extern void cknn_nibble_query_init(CknnNibbleQuery *query,
 								   const CknnNibbleFrame *frame);
 
 /*
- * Prepares a query for the cluster with this center, whose coordinates are given.
- * The kernel's bounds are then in units of 1 / scale.
+ * Prepares a query for the cluster with this center, which is also given turned.  The
+ * kernel's bounds are then in units of 1 / scale.
  */
 extern void cknn_nibble_query_set(CknnNibbler *nibbler, CknnNibbleQuery *query,
 								  const CknnTurnedPlace *place, const float *center,

@@ -20,7 +20,9 @@
 
 #define TILE_ROWS 256
 
-/* Also brings the rows to unit scale, so that float4 can hold their products. */
+/*
+ * Centers the rows, and brings them to unit scale so that float4 holds their products.
+ */
 static void
 center_rows(const CknnSpace *space, float *rows, int nrows)
 {
@@ -128,7 +130,7 @@ cknn_pca(const CknnSpace *space, float *rows, int nrows, int ncomponents, float 
 	size_t ndims = space->ndims;
 	float *directions = cknn_host_alloc(ncomponents, sizeof(float) * ndims);
 
-	/* Angles are kept by the components of directions, taken about the origin. */
+	/* To preserve angles, the rows are normalized and not centered. */
 	if (space->metric == CKNN_METRIC_COSINE)
 		for (size_t i = 0; i < nrows * ndims; i += ndims)
 			cknn_place(space, rows + i, rows + i);

@@ -7,7 +7,7 @@
 
 #include "core/metric.h"
 
-/* Enough for directions that are to be kept */
+/* Enough iterations for directions that will be stored in a model */
 #define CKNN_PCA_ITERATIONS 5
 
 /*
@@ -21,8 +21,8 @@ extern bool cknn_pca(const CknnSpace *space, float *rows, int nrows, int ncompon
 					 float *matrix);
 
 /*
- * The same about the origin, for rows of about unit scale, which are left alone.  The
- * directions lie one after another.
+ * Like cknn_pca(), but it neither centers nor changes the rows, which must be of about
+ * unit scale.  The directions lie one after another.
  */
 extern bool cknn_principal_directions(const float *rows, int nrows, int ndims,
 									  int count, int niterations, float *directions);

@@ -18,12 +18,15 @@ typedef struct CknnQuantiles
 /* Sorts the scores, none of which may be NaN.  There may be none. */
 extern CknnQuantiles cknn_quantiles_make(double *scores, int nrows);
 
-/* The first value that at least this share of the scores do not exceed.  Needs one. */
+/*
+ * The first value that at least this share of the scores do not exceed.  There must be
+ * at least one score.
+ */
 extern double cknn_quantiles_at(const CknnQuantiles *quantiles, double share);
 
 /*
- * What a new score stays within, with at least this chance, if it is exchangeable with
- * the others.  It is infinite if they are too few.
+ * A bound that a new score stays within with at least this confidence, if it is
+ * exchangeable with the others.  The bound is infinite if there are too few scores.
  */
 extern double cknn_quantiles_bound(const CknnQuantiles *quantiles, double confidence);
 

@@ -22,7 +22,7 @@
 #define QUERIES_PER_STEP 250
 #define RATE 0.15
 
-/* Of the logarithm of a multiplier, in one round */
+/* The most that the logarithm of a multiplier can change in one round */
 #define MAX_MOVE 1.0f
 
 /* A round has fewer queries if their features would number more than this. */
@@ -30,7 +30,7 @@
 #define MIN_QUERIES 100
 #define MAX_QUERY_ENTRIES 600000
 
-/* The spread of the logarithms is charged for like this many rows' loss. */
+/* The weight of the penalty on unequal multipliers, as a number of rows' losses */
 #define PENALTY_ROWS 3.0
 
 typedef struct Learner

@@ -9,15 +9,16 @@
 
 /*
  * Dimensions with the same number in units[] share a multiplier, as a category's
- * indicators do.  factors has one for each unit: a first guess, which is replaced.
- * Overwrites the rows.
+ * indicators do.  factors holds a first guess for each unit, and gets the learned
+ * multipliers.  Overwrites the rows.
  */
 extern void cknn_relevance_learn(CknnExamples *examples, const int *units, int nunits,
 								 double *factors);
 
 /*
  * The loss of count of the queries, from the first given, if each dimension's squared
- * differences are multiplied by its weight.  gradient gets its derivatives by those.
+ * differences are multiplied by its weight.  gradient gets the loss's derivatives by
+ * the weights.
  */
 extern double cknn_relevance_loss(const CknnExamples *examples,
 								  const CknnNearby *nearby, const float *stakes,

@@ -38,8 +38,8 @@ extern void cknn_query_codes_set(CknnQueryCodes *encoded, const float *place,
 								 const float *center);
 
 /*
- * The least distance from the query to each of count, which are stride bytes
- * apart
+ * Sets a lower bound on the query's distance from each of count residuals, which lie
+ * stride bytes apart.
  */
 extern void cknn_residual_bounds(const CknnQueryCodes *encoded,
 								 const CknnResidual *first, size_t stride, int count,

@@ -20,7 +20,10 @@
 #define MAX_TILED_ROWS (64 * CKNN_MAX_TILE_ROWS)
 #define MAX_BUFFERED_ROWS 65536
 
-/* A scan takes this part of its share at first, and then this much at a time. */
+/*
+ * A scan that shares its stream first searches when it has FIRST_PART of its expected
+ * rows, and then after each LATER_PART: see is_full().
+ */
 #define FIRST_PART 0.7
 #define LATER_PART 0.0625
 #define MIN_SHARED_ROWS 2048
@@ -39,7 +42,7 @@ struct CknnScan
 	CknnSieve sieve;
 	CknnBuffer buffer;
 	int capacity;		/* 0 if rows are measured as they come */
-	int tiled_capacity; /* what that becomes if tiles take over */
+	int tiled_capacity; /* the capacity once tiles take over */
 	int tile_capacity;
 	double share; /* of the stream's rows; infinite if they are all this scan's */
 	double nflushed;
@@ -137,8 +140,9 @@ cknn_scan_share(CknnScan *scan, double nrows)
 }
 
 /*
- * Rows fill the buffer far faster than they are searched, so the first process to start
- * could take them all.  It takes most of its share, and then small parts.
+ * Whether to search the buffer now.  Rows fill it far faster than they are searched, so
+ * in a parallel scan the first process to start could take them all.  Each process
+ * therefore stops to search at most of its share, and then after small parts.
  */
 static bool
 is_full(const CknnScan *scan)

@@ -14,7 +14,7 @@ typedef struct CknnScan CknnScan;
 /* Returns a new row, holding one reference, for the vector being added. */
 typedef CknnRow *(*CknnMakeRow)(void *arg);
 
-/* The most that each query adds to a scan and its top k, beside its own vector */
+/* The most memory that a query adds to a scan and its top k, beside its own vector */
 extern size_t cknn_scan_query_nbytes(int ndims, int k, double max_distance);
 
 /*

@@ -52,7 +52,7 @@ cknn_seed_add(CknnSeed *seed, const CknnSketch *rows, int slot, const float *dot
 		least[i] = CKNN_MIN((float) norm_sq - 2 * dots[i], least[i]);
 }
 
-/* As cknn_sketch_spans() does, but in float4, which twice the margin pays for */
+/* Bounds spans as cknn_sketch_spans() does, but in float4, so with twice the margin. */
 float
 cknn_seed_span(const CknnSeed *seed, const CknnTopK *topk, const CknnSketch *queries,
 			   int position)

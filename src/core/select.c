@@ -46,7 +46,10 @@ cknn_partition(CknnKeyed *items, int count, int nth)
 	}
 }
 
-/* These counts do not wait for each other, so for few values they beat a bisection. */
+/*
+ * Tries each value as the bound.  For few values this beats a bisection, because the
+ * CPU can overlap counts that do not depend on each other.
+ */
 static float
 try_each(const CknnRoutines *routines, const float *values, int count, int rank)
 {
@@ -64,8 +67,10 @@ try_each(const CknnRoutines *routines, const float *values, int count, int rank)
 }
 
 /*
- * Counting has no branch to mispredict, and so beats a quickselect.  Floats that are
- * not negative order as their bits do, and loops over integers vectorize.
+ * Bisects on the bound, counting the values within it.  Counting has no branch to
+ * mispredict, and so beats a quickselect.  The first range is found on the values'
+ * bits: floats that are not negative order as their bits do, and integer loops
+ * vectorize.
  */
 float
 cknn_bound_of_rank(const CknnRoutines *routines, float *values, int count, int rank)

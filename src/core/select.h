@@ -17,8 +17,9 @@ typedef struct CknnKeyed
 extern void cknn_partition(CknnKeyed *items, int count, int nth);
 
 /*
- * A value that at least "rank" of the values do not exceed, and few more.  None may be
- * negative.  There must be room to pad them to a multiple of CKNN_BOX_POINTS.
+ * Returns an upper bound on the rank-th smallest value, which few other values are
+ * within.  No value may be negative.  The array must have room to be padded to a
+ * multiple of CKNN_BOX_POINTS.
  */
 extern float cknn_bound_of_rank(const CknnRoutines *routines, float *values, int count,
 								int rank);

@@ -58,7 +58,10 @@ cknn_radius_span(const CknnFrame *frame, const CknnTopK *topk, float *highs, int
 	return cknn_frame_span(frame, radius);
 }
 
-/* Of many that tie, some are dropped, which can only leave a later span too large. */
+/*
+ * If many upper bounds tie, some are dropped.  That is safe, as it can only make a
+ * later span larger.
+ */
 void
 cknn_shortlist_tighten(CknnShortlist *list, const CknnFrame *frame,
 					   const CknnTopK *topk, int query)

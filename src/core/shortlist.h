@@ -21,7 +21,7 @@ typedef struct CknnCandidateRow
 	int row;
 } CknnCandidateRow;
 
-/* One query's */
+/* One query's shortlist */
 typedef struct CknnShortlist
 {
 	CknnCandidateRow *rows;
@@ -31,13 +31,13 @@ typedef struct CknnShortlist
 	/* Upper bounds that are within the span, each of a different row or hit */
 	float *highs;
 	int nhighs;
-	int due;	   /* how many call for tightening the span */
-	bool has_hits; /* whether those of the query's hits are among them yet */
+	int due;	   /* the span is tightened when nhighs reaches this */
+	bool has_hits; /* whether highs includes the query's hits yet */
 } CknnShortlist;
 
 /*
- * At least the span of a query's radius, given upper bounds on some rows' spans.  They
- * need room as for cknn_bound_of_rank().
+ * An upper bound on the span of a query's radius, from upper bounds on some rows'
+ * spans.  highs needs room for the padding of cknn_bound_of_rank().
  */
 extern float cknn_radius_span(const CknnFrame *frame, const CknnTopK *topk,
 							  float *highs, int count);
@@ -46,14 +46,17 @@ extern float cknn_radius_span(const CknnFrame *frame, const CknnTopK *topk,
 extern int cknn_shortlist_capacity(int k);
 extern int cknn_shortlist_max_highs(int k);
 
-/* Lowers the span as far as the upper bounds allow.  k must be a bounded one. */
+/*
+ * Lowers the span as far as the upper bounds allow.  k must be at most
+ * CKNN_MAX_BOUNDED_K.
+ */
 extern void cknn_shortlist_tighten(CknnShortlist *list, const CknnFrame *frame,
 								   const CknnTopK *topk, int query);
 
 /* Drops the rows beyond the span. */
 extern void cknn_shortlist_prune(CknnShortlist *list);
 
-/* Empties it, once its rows have been offered to the query. */
+/* Empties the list, once its rows have been offered to the top k. */
 extern void cknn_shortlist_clear(CknnShortlist *list, const CknnFrame *frame,
 								 const CknnTopK *topk, int query);
 

@@ -183,7 +183,10 @@ measure(CknnSieve *sieve, int position)
 	}
 	nhits = measure_rows(sieve, position, rows, count, radius, 0);
 
-	/* Many hits are sorted as they are offered, so they wait for the rest. */
+	/*
+	 * With k hits, the farthest gives a radius.  They are offered later with the rest,
+	 * so that they are sorted only once.
+	 */
 	if (nhits >= sieve->topk->k)
 	{
 		radius = 0;
@@ -210,7 +213,7 @@ measure(CknnSieve *sieve, int position)
 	cknn_shortlist_clear(list, &sieve->frame, sieve->topk, query);
 }
 
-/* For a list that is due, or full */
+/* Tightens a list that is due, and makes room in one that is full. */
 static void
 tend(CknnSieve *sieve, int position)
 {
@@ -518,7 +521,9 @@ cknn_sieve_decide(CknnSieve *sieve, int first, int count)
 		if (list->count == 0)
 			continue;
 
-		/* Tightening reads the whole heap, which a few exact distances do not repay. */
+		/*
+		 * Tightening reads the whole heap, so skip it if it would save few distances.
+		 */
 		if (sieve->topk->k <= CKNN_MAX_BOUNDED_K &&
 			list->nhighs > sieve->topk->k / 8 + 1)
 			cknn_shortlist_tighten(list, &sieve->frame, sieve->topk,

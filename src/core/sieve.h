@@ -6,7 +6,8 @@
  * The rest go on the query's shortlist, and those that are still in the running at the
  * end get an exact distance.  Only that decides.
  *
- * Queries are known by their positions, which panels are made of.
+ * Queries are identified by their positions in the sieve's order.  Each run of
+ * CKNN_PANEL positions is a panel.
  */
 #ifndef CKNN_SIEVE_H
 #define CKNN_SIEVE_H
@@ -30,7 +31,7 @@ typedef enum CknnForm
 {
 	CKNN_FORM_FLOATS,
 	CKNN_FORM_PANELS,
-	CKNN_FORM_HEADS, /* its owner fills this one */
+	CKNN_FORM_HEADS, /* filled by guide.c */
 	CKNN_NFORMS,
 } CknnForm;
 
@@ -56,8 +57,8 @@ typedef struct CknnSieve
 	CknnSketch forms[CKNN_NFORMS]; /* of the queries; no frame until first needed */
 	CknnSketch lines;			   /* the panels' codes, query by query */
 	CknnShortlist *lists;
-	CknnCandidateRow *listed; /* their rows */
-	float *highs;			  /* and upper bounds */
+	CknnCandidateRow *listed; /* storage for the lists' rows */
+	float *highs;			  /* storage for the lists' highs */
 	int list_capacity;
 	int *measured; /* these two have room for one list's rows */
 	CknnHit *hits;
@@ -88,24 +89,27 @@ extern void cknn_sieve_init(CknnSieve *sieve, const CknnSpace *space,
 extern void cknn_sieve_follow_order(CknnSieve *sieve);
 
 /*
- * Says which positions may have shortlists from now on.  Any others must have been
- * decided.  Taking a panel at a time touches less memory.
+ * Gives the shortlists' storage to count positions from first on.  All other positions
+ * must have been decided.  Opening a few panels at a time touches less memory.
  */
 extern void cknn_sieve_open(CknnSieve *sieve, int first, int count);
 
 /* Tests the slots against the panel that starts at first. */
 extern void cknn_sieve_codes(CknnSieve *sieve, int first, CknnSlots codes);
 
-/* The same, but only the pairs whose heads pass.  Both sketches have the same slots. */
+/*
+ * Like cknn_sieve_codes(), but tests the heads first, and then only the pairs that
+ * pass.  Both sketches have the same slots.
+ */
 extern void cknn_sieve_heads(CknnSieve *sieve, int first, CknnSlots codes,
 							 const CknnSketch *heads);
 
-/* The same by BLAS, for up to CKNN_BLAS_QUERIES. */
+/* Like cknn_sieve_codes(), but by BLAS, for up to CKNN_BLAS_QUERIES queries. */
 extern void cknn_sieve_floats(CknnSieve *sieve, int first, int count, CknnSlots floats);
 
 /*
- * The rows that a filter is given between these two only set a panel's first radii, and
- * must be given again.  The form is the one that the filter uses.
+ * Rows that are filtered between these two calls only set a panel's first radii.  They
+ * are not shortlisted, so they must be filtered again.  form is that filter's form.
  */
 extern void cknn_sieve_begin_seed(CknnSieve *sieve);
 extern void cknn_sieve_end_seed(CknnSieve *sieve, int first, CknnForm form);

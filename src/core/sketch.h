@@ -14,9 +14,9 @@
 #define CKNN_ROUNDOFF 0x1p-24
 
 /*
- * Squares between these neither overflow float4 in a test nor lose anything that
- * matters to underflow.  Every offset gives up the first; a vector past the second is
- * never discarded.
+ * Squares between these limits neither overflow float4 in a test nor lose anything that
+ * matters to underflow.  Every offset is lowered by CKNN_TINY_SQ.  A vector whose
+ * square is past CKNN_HUGE_SQ is never discarded.
  */
 #define CKNN_TINY_SQ 0x1p-100
 #define CKNN_HUGE_SQ 0x1p100
@@ -95,19 +95,25 @@ extern double cknn_frame_distance(const CknnFrame *frame, float span);
 extern void cknn_sketch_init(CknnSketch *sketch, const CknnFrame *frame,
 							 CknnSketchKind kind, int ndims, int capacity);
 
-/* The first count of a sketch of panels, as lines.  The two share their bounds. */
+/*
+ * Copies the first count vectors of a sketch of panels into a sketch of lines.  The two
+ * sketches share their bounds.
+ */
 extern CknnSketch cknn_sketch_lines(const CknnSketch *panels, int count);
 
-/* What each vector adds to a sketch of codes */
+/* The memory that each vector adds to a sketch of codes */
 extern size_t cknn_sketch_codes_nbytes(int ndims);
 
-/* These fill a slot, with a span of 0.  The first is not for sketches of floats. */
+/*
+ * Both fill a slot, with a span of 0.  Only cknn_sketch_set() serves sketches of
+ * floats.
+ */
 extern void cknn_sketch_store(CknnSketch *sketch, int slot, CknnCopy copy);
 extern void cknn_sketch_set(CknnSketch *sketch, int slot, const float *vector);
 
 /*
- * The filter will keep any pair that may be within the sum of their spans.  Queries
- * give the span of their radius.
+ * Sets a slot's span.  The filter keeps any pair whose distance may be within the sum
+ * of its two spans.  A query's span is that of its radius, and a row's is 0.
  */
 extern void cknn_sketch_set_span(CknnSketch *sketch, int slot, float span);
 

@@ -62,7 +62,7 @@ extern void cknn_dimension_add(CknnDimension *dimension, const double *distances
 							   int count);
 extern double cknn_dimension_estimate(const CknnDimension *dimension);
 
-/* The least that the Bayes error can be, if 1-NN's tends to this (Cover and Hart) */
+/* A lower bound on the Bayes error, from the limiting error of 1-NN (Cover and Hart) */
 extern double cknn_least_bayes_error(double nearest_error, int64_t nclasses);
 
 #endif

@@ -18,7 +18,7 @@
 #define MAX_CHUNK_NBYTES ((size_t) 2 * 1024 * 1024)
 #define MIN_CHUNK_ROWS 8
 
-/* After a query for which the filter kept most rows, this many go without it. */
+/* If the filter keeps most rows for a query, this many later queries skip it. */
 #define FILTER_PAUSE 32
 
 #define ROWS_PER_CLUSTER (4 * CKNN_PANEL)

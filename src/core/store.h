@@ -18,7 +18,7 @@ extern CknnStore *cknn_store_create(const CknnSpace *space);
 /* Copies the vector, and takes over a reference to the row for good. */
 extern void cknn_store_add(CknnStore *store, const float *vector, CknnRow *row);
 
-/* What sealing will still allocate, at most */
+/* The most memory that sealing will allocate */
 extern size_t cknn_store_seal_nbytes(const CknnStore *store);
 extern void cknn_store_seal(CknnStore *store);
 

@@ -29,8 +29,9 @@
 #define REDUCED_DIMS 512
 
 /*
- * The usual shrinkage hides a direction that is far quieter than the others, however
- * well it tells classes apart.  The light one is taken if it is clearly better.
+ * The usual shrinkage hides a direction of very low variance, however well it tells
+ * classes apart.  So the light shrinkage is taken if it is better by CLEAR_STD_ERRORS
+ * standard errors.
  */
 #define USUAL_SHRINKAGE 0.25f
 #define LIGHT_SHRINKAGE 0.001f
@@ -58,7 +59,10 @@ typedef struct Learning
 	bool has_converged;
 } Learning;
 
-/* Whole groups are left out of the trial, since their rows may be near copies. */
+/*
+ * Chooses the judges, which are the rows that the trial holds out, and returns the
+ * other rows.  Whole groups are held out, since a group's rows may be near copies.
+ */
 static CknnSubset
 choose_judges(Learning *learning)
 {

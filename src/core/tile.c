@@ -5,9 +5,9 @@
  * A tile's sketch fits the cache, and every panel of queries passes over it.
  *
  * In a sorted table each row could be nearer than the last, and none would be
- * discarded.  So rows are visited far apart.  With a gate they are sorted by rank
- * instead, which lets a panel of queries skip whole groups, and it is the groups that
- * are visited far apart.
+ * discarded.  So rows are visited in a scattered order.  With a gate they are sorted by
+ * rank instead, which lets a panel of queries skip whole groups, and it is the groups
+ * whose order is scattered.
  */
 #include "core/tile.h"
 
@@ -44,7 +44,7 @@ count_groups(int nrows)
 	return CKNN_ROUND_UP(nrows, CKNN_GROUP) / CKNN_GROUP;
 }
 
-/* Writes each of count numbers from first on, once. */
+/* Fills order with the count numbers from first on, in a scattered order. */
 static void
 scatter(int *order, int first, int count)
 {

@@ -10,7 +10,7 @@
 
 #define FIRST_CAPACITY 16
 
-/* Hits are sorted through buckets if there are from this few to this many. */
+/* Hits are sorted through buckets if their number is in this range. */
 #define MIN_BUCKETED_HITS 12
 #define MAX_BUCKETED_HITS 1024
 
@@ -205,7 +205,10 @@ sort_hits(CknnTopK *topk, CknnHit *hits, int count)
 		cknn_host_sort(hits, count, sizeof(CknnHit), compare_hits, topk);
 }
 
-/* Hits in falling order are a heap, so this sorts the old ones and the new together. */
+/*
+ * Sorts the old hits and the new together, and stores the nearest in descending order,
+ * which is a valid heap.
+ */
 void
 cknn_topk_offer_all(CknnTopK *topk, int query, const CknnHit *hits, int count)
 {

@@ -12,8 +12,8 @@
 #include "kernel/assertion.h"
 
 /*
- * A query keeps this many hits even beyond its max_distance.  Its remoteness takes
- * three, and under leave-one-out, one is itself.
+ * A query keeps this many hits even beyond its max_distance.  Its remoteness needs
+ * three, and under leave-one-out the query's own row is a fourth.
  */
 #define CKNN_MIN_HITS 4
 
@@ -52,7 +52,7 @@ typedef struct CknnHeap
 typedef struct CknnHitRoom
 {
 	size_t nspare; /* slots by which heaps may still grow */
-	bool ran_out;  /* so hits were lost, and the top k is of no use */
+	bool ran_out;  /* if so, hits were lost, and the top k is of no use */
 
 	/* For sorting */
 	CknnHit *hits;
@@ -72,7 +72,7 @@ typedef struct CknnTopK
 /* The slots that a heap starts with */
 extern int cknn_topk_first_capacity(int k, double max_distance);
 
-/* Its room is unlimited until the caller sets nspare. */
+/* Heaps may grow without limit until the caller sets room->nspare. */
 extern void cknn_topk_init(CknnTopK *topk, CknnRowMethods *methods, int nqueries, int k,
 						   double max_distance);
 

@@ -129,7 +129,7 @@ build(Tree *tree, int number, int first, int count)
 		enclose(node, tree->nodes[child].low, tree->nodes[child].high);
 }
 
-/* At most the square of the distance.  Under Euclid's metric, it is that square. */
+/* A lower bound on the squared distance, which is exact under the Euclidean metric */
 static inline double
 least_distance_sq(const Tree *tree, const float *point)
 {
@@ -192,7 +192,10 @@ search_leaf(Tree *tree, int first, int count)
 			(CknnHit){cknn_distance(tree->space, tree->point, tree->points[near[i]]),
 					  tree->buffer->rows[tree->items[near[i]].item]};
 
-	/* Hits cost less together, so they wait while max_distance is what limits them. */
+	/*
+	 * Offering hits together is cheaper.  So they wait while the radius is
+	 * max_distance, which a few more hits are unlikely to shrink.
+	 */
 	if (tree->nfound > 0 &&
 		(tree->reach != tree->topk->max_distance * MARGIN || isinf(tree->reach) ||
 		 tree->nfound > MAX_FOUND - LEAF_ROWS))

@@ -7,7 +7,7 @@
 
 #include "core/sieve.h"
 
-/* What each row of the buffer adds while it is searched, at most */
+/* The most memory that each row of the buffer adds while it is searched */
 #define CKNN_TREE_ROW_NBYTES 48
 
 /* Whether a tree can serve this space, and so many queries repay building it */

@@ -39,7 +39,10 @@ by_weight_then_label(const void *left, const void *right, void *arg)
 	return a->label - b->label;
 }
 
-/* Dividing every weight by the nearest's changes no share, and leaves one positive. */
+/*
+ * Weights are relative to the nearest hit's.  That changes no share, and keeps one
+ * weight from underflowing to 0.
+ */
 static void
 weigh_by_softmax(const CknnWeights *rule, const CknnHit *hits, int count,
 				 double *weights)
@@ -56,7 +59,7 @@ weigh_by_softmax(const CknnWeights *rule, const CknnHit *hits, int count,
 		nvoting += exponent < MAX_HALVINGS;
 	}
 
-	/* The exponents rise with the distances. */
+	/* The hits are in order of distance, so those that vote come first. */
 	for (; nvoting >= CKNN_EXP2_BATCH; nvoting -= CKNN_EXP2_BATCH)
 		cknn_exp2_batch(weights + nvoting - CKNN_EXP2_BATCH, CKNN_EXP2_BATCH);
 	cknn_exp2_batch(weights, nvoting);

@@ -1,6 +1,6 @@
 /*
  * whiten.c
- *		A change of coordinates that makes the spread within classes round.
+ *		A change of coordinates that makes the covariance within classes the identity.
  *
  * This is the first half of linear discriminant analysis.  Shrinking the covariance
  * keeps directions in which the sample hardly varies from being blown up.

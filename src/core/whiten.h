@@ -1,6 +1,6 @@
 /*
  * whiten.h
- *		A change of coordinates that makes the spread within classes round.
+ *		A change of coordinates that makes the covariance within classes the identity.
  */
 #ifndef CKNN_WHITEN_H
 #define CKNN_WHITEN_H
