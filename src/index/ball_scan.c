@@ -98,7 +98,10 @@ stop(BallScan *scan)
 	scan->nfetched = 0;
 }
 
-/* Returns false if there are none left, or if any process has given way. */
+/*
+ * Lists the rows of the next cluster that no process has taken.  Returns false if there
+ * are no clusters left, or if any process has given way.
+ */
 static bool
 take_cluster(BallScan *scan)
 {
@@ -257,7 +260,10 @@ create_scan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *targets,
 
 static const CustomPathMethods path_methods = {NODE_NAME, create_scan};
 
-/* A worker can report that it gave way only if the scan is parallel. */
+/*
+ * The path is parallel-safe only if it is parallel-aware, because a worker needs shared
+ * memory to report that it gave way.
+ */
 static Path *
 create_path(RelOptInfo *rel, const CknnBallPlan *wanted, Oid index, int nworkers)
 {
@@ -277,8 +283,8 @@ create_path(RelOptInfo *rel, const CknnBallPlan *wanted, Oid index, int nworkers
 }
 
 /*
- * The same table may also be read by a policy or a filter, or by a function that the
- * planner calls.
+ * Whether rel is the search's own scan of the source.  The same table may also be read
+ * by a policy or a filter, or by a function that the planner calls.
  */
 static bool
 is_searched(const PlannerInfo *root, const RelOptInfo *rel, Index source)

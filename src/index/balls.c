@@ -20,7 +20,7 @@
 #include "index/sealed.h"
 #include "server/guc.h"
 
-/* A head that is already in the CPU's cache costs this share of one. */
+/* Testing a head that is in the CPU's cache costs this share of reading one. */
 #define CACHED_SHARE 0.25
 
 #define MASK_WORDS (CKNN_MAX_SLICE_ROWS / 64)
@@ -185,7 +185,7 @@ keep_entries(const CknnBallSearch *search, const char *entries, int count,
 	}
 }
 
-/* Reading one head, and testing it against some balls */
+/* The cost of reading one head and testing it against nballs balls */
 static double
 heads_ns(const CknnDirectory *directory, double nballs)
 {
@@ -269,7 +269,7 @@ search_page(const CknnBallSearch *search, Page page)
 	keep_entries(search, cknn_page_item(page, 0), cknn_page_nitems(page), is_within);
 }
 
-/* The list may be about to double. */
+/* The list of tids gets only an eighth of the memory, as it may be about to double. */
 static bool
 can_go_on(const CknnBallSearch *search)
 {

@@ -46,8 +46,8 @@ extern CknnBallSearch *cknn_ball_search_begin(CknnBalls *balls, Relation index,
 											  const CknnMeta *meta, Snapshot snapshot);
 
 /*
- * Lists one cluster's rows, each once.  Returns false if that cannot be done, or not
- * within the allowance.
+ * Lists one cluster's rows that may be in a ball, each once.  Returns false if the
+ * generation is outdated, or if the allowance or the memory has run out.
  */
 extern bool cknn_ball_search_cluster(CknnBallSearch *search, int cluster,
 									 CknnTidList *found);

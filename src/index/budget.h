@@ -14,8 +14,8 @@
 #include "index/index.h"
 
 /*
- * Another way to search may have this share of a scan's time.  A failed attempt and the
- * scan then take under two scans' time, with room for error.
+ * A route other than the scan may spend this share of the scan's estimated time.  If it
+ * gives way, it and the scan together take under twice that time, with room for error.
  */
 #define CKNN_SCAN_SHARE 0.5
 
@@ -53,14 +53,14 @@ cknn_head_ns(int width)
 	return 2 + 0.06 * width;
 }
 
-/* The same for an entry among its neighbors */
+/* Reading and bounding one entry of a consecutive run */
 static inline double
 cknn_entry_ns(int ndims)
 {
 	return 10 + 0.15 * ndims;
 }
 
-/* What that costs more for an entry that is read alone */
+/* The extra cost of an entry that is read alone */
 #define CKNN_LONE_ENTRY_NS 150.0
 
 /* Fetching one row from a random place in the table, and measuring it exactly */
@@ -71,7 +71,8 @@ cknn_fetch_ns(int ndims)
 }
 
 /*
- * Reading the table from end to end: a row with its distance, and the least for a page
+ * Reading the table sequentially: one row with its distance, and below, the least that
+ * a page costs
  */
 static inline double
 cknn_sequential_row_ns(int ndims)

@@ -19,7 +19,7 @@ typedef enum CknnBuildPhase
 
 typedef struct CknnBuilder CknnBuilder;
 
-/* It reports to pg_stat_progress_create_index only if told to. */
+/* With reports_progress, the builder updates pg_stat_progress_create_index. */
 extern CknnBuilder *cknn_builder_create(CknnPages pages, int memory_kb,
 										bool reports_progress);
 

@@ -30,7 +30,10 @@
 #include "index/sealed.h"
 #include "index/sorter.h"
 
-/* Those of one tid sort together, entries first. */
+/*
+ * Describes an index entry or a table row.  One tid's records sort together, with the
+ * entries first.
+ */
 typedef struct Record
 {
 	int32 vl_len_;
@@ -215,7 +218,11 @@ read_row(Relation index, ItemPointer tid, Datum *values, bool *nulls, bool is_al
 	MemoryContextReset(check->row_context);
 }
 
-/* VACUUM can give a dead row's tid to a new row as we read, but neither is visible. */
+/*
+ * Checks that each visible row has exactly one entry, which matches it.  Entries with
+ * no visible row are ignored: VACUUM can give a dead row's tid to a new row while we
+ * read, so such a tid may have several.
+ */
 static void
 compare(Check *check)
 {
@@ -274,8 +281,8 @@ read_rows(Check *check, Relation heap, Snapshot snapshot)
 }
 
 /*
- * The snapshot is older than the reading of the entries, so its rows are all among
- * them.
+ * The snapshot is taken before the entries are read, so every row that it sees must
+ * have an entry among them.
  */
 static void
 check_index(Relation heap, Relation index)

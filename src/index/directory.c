@@ -16,7 +16,7 @@
 #include "index/directory.h"
 #include "server/guc.h"
 
-/* Every backend that uses an index holds its centers. */
+/* Limits the default number of centers, since each backend keeps its own copy. */
 #define MAX_CENTERS_NBYTES ((Size) 64 * 1024 * 1024)
 
 /* The pages hold a stream of words. */
@@ -56,7 +56,10 @@ cknn_default_nclusters(double nrows, int ndims)
 	return (int) Max(Min(count, CKNN_MAX_CLUSTERS), 1);
 }
 
-/* Takes an array from the stream, which may not be allocated yet. */
+/*
+ * Reserves an aligned array at offset *nbytes of the stream, and advances *nbytes.  If
+ * stream is NULL, it only counts.
+ */
 static void *
 take(char *stream, Size *nbytes, int64 count, Size item_nbytes)
 {
@@ -66,7 +69,7 @@ take(char *stream, Size *nbytes, int64 count, Size item_nbytes)
 	return stream != NULL ? stream + start : NULL;
 }
 
-/* Points the arrays into the stream, which may be NULL. */
+/* Points the directory's arrays into the stream, or with NULL, only measures them. */
 static Sizes
 lay_out(CknnDirectory *directory, char *stream)
 {
@@ -224,7 +227,7 @@ cknn_directory_load(CknnPages *pages, const CknnMeta *meta)
 	return directory;
 }
 
-/* The relcache gets its copy last, so that an error leaves nothing there. */
+/* The directory is copied to the relcache last, so an error leaves no partial copy. */
 CknnDirectory *
 cknn_directory_get(CknnPages *pages, const CknnMeta *meta)
 {

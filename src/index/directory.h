@@ -11,7 +11,7 @@
 #include "index/meta.h"
 #include "type/vector.h"
 
-/* An operator class has one operator: strategy 1 if Euclidean, or else this. */
+/* An operator class has one operator, with one of these strategy numbers. */
 #define CKNN_EUCLIDEAN_STRATEGY 1
 #define CKNN_COSINE_STRATEGY 2
 
@@ -22,7 +22,7 @@
 typedef struct CknnDirectory
 {
 	CknnMeta meta;
-	BlockNumber *chains; /* a first block that is invalid here may no longer be */
+	BlockNumber *chains; /* first blocks; an invalid one may be out of date */
 	CknnClusters clusters;
 
 	/* The rest is only for a generation that has sealed rows. */
@@ -72,20 +72,27 @@ extern int cknn_default_nclusters(double nrows, int ndims);
 /* A directory of the right size, with no chains, for the caller to fill in */
 extern CknnDirectory *cknn_directory_create(Relation index, const CknnMeta *meta);
 
-/* Sets its meta's first block. */
+/* Writes the directory's pages, and sets directory->meta.directory to the first. */
 extern void cknn_directory_write(const CknnPages *pages, CknnDirectory *directory);
 
-/* Reads it into the current memory context.  Returns NULL if it is outdated. */
+/*
+ * Reads the directory into the current memory context.  Returns NULL if the generation
+ * is outdated.
+ */
 extern CknnDirectory *cknn_directory_load(CknnPages *pages, const CknnMeta *meta);
 
 /*
- * The same from the relcache, for a generation that has clusters.  The result lasts
- * only until the next catalog lookup or heavyweight lock, which may flush that.
+ * Like cknn_directory_load(), but cached in the relcache.  The generation must have
+ * clusters.  The result lasts only until the next catalog lookup or heavyweight lock,
+ * either of which may flush the relcache.
  */
 extern CknnDirectory *cknn_directory_get(CknnPages *pages, const CknnMeta *meta);
 extern void cknn_directory_forget(Relation index);
 
-/* The first block of each chain as it now is, unless the generation is outdated */
+/*
+ * Reads each chain's current first block, with that of the NULL chain last.  The result
+ * is incomplete if pages->is_outdated gets set.
+ */
 extern BlockNumber *cknn_directory_read_chains(CknnPages *pages, const CknnMeta *meta);
 
 /* Adds entries to a cluster's chain.  The generation must not be replaced meanwhile. */

@@ -13,7 +13,7 @@ typedef struct CknnEncoder CknnEncoder;
 typedef void (*CknnReceiveEntry)(void *arg, int cluster, const CknnEntry *entry,
 								 const CknnNibbles *head);
 
-/* It takes about max_nbytes at most, and with 0, has room for one row. */
+/* The encoder uses about max_nbytes at most, but always has room for one row. */
 extern CknnEncoder *cknn_encoder_create(const CknnDirectory *directory, Size max_nbytes,
 										bool makes_heads, CknnReceiveEntry receive,
 										void *arg);

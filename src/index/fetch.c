@@ -43,7 +43,7 @@ cknn_fetcher_begin(Relation table, Relation index, Snapshot snapshot)
 /*
  * Pruning removes a row without touching the index, and a fetch by tid does not test
  * the table's page as a sequential scan does.  The page still exists, since VACUUM does
- * not truncate tables under that setting.
+ * not truncate tables under old_snapshot_threshold.
  */
 void
 cknn_fetcher_check_snapshot(const CknnFetcher *fetcher, ItemPointerData tid)

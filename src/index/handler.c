@@ -24,7 +24,7 @@
 #include "server/catalog.h"
 #include "server/guc.h"
 
-/* Of the clusters, what an exact search is taken to read.  The data decides. */
+/* The planner's guess at the share of the clusters that an exact search reads */
 #define EXACT_SHARE 0.5
 
 static relopt_kind options_kind;

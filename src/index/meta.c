@@ -12,8 +12,8 @@
 #include "index/meta.h"
 
 /*
- * The page's items have the size of format 1's whole record, so that an older cknn gets
- * as far as the format's number.
+ * The page's items have the size of format 1's whole record, so that an older cknn
+ * accepts the page and can report its unknown format number.
  */
 #define ITEM_NBYTES offsetof(CknnMeta, generation)
 #define NITEMS ((sizeof(CknnMeta) + ITEM_NBYTES - 1) / ITEM_NBYTES)
@@ -129,7 +129,10 @@ cknn_meta_serves(const CknnMeta *meta, Snapshot snapshot)
 		   cknn_meta_horizon(snapshot->xmin) >= meta->horizon;
 }
 
-/* The server locks a relation by another kind of tag, so this one is ours alone. */
+/*
+ * This locks the index as a database object.  The server locks relations by another
+ * kind of tag, so none of its locks conflict with this one.
+ */
 void
 cknn_inserts_lock(Relation index, LOCKMODE mode)
 {

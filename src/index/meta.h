@@ -55,16 +55,21 @@ extern CknnMeta cknn_meta_read(Relation index, Snapshot snapshot);
 /* Reads the metapage, and leaves it exclusively locked. */
 extern Buffer cknn_meta_lock(Relation index, CknnMeta *meta);
 
-/* Takes that buffer, and releases it.  The page is then of the newest format. */
+/*
+ * Writes the metapage in the newest format, and releases the buffer, which must come
+ * from cknn_meta_lock().
+ */
 extern void cknn_meta_write(Relation index, Buffer buffer, CknnMeta meta);
 
-/* Goes by the index's size, as the table's statistics may be stale or missing. */
+/*
+ * Estimates from the index's size, as the table's statistics may be stale or missing.
+ */
 extern double cknn_meta_estimate_rows(Relation index, const CknnMeta *meta);
 
 /* False if the snapshot may see rows that the generation has left out */
 extern bool cknn_meta_serves(const CknnMeta *meta, Snapshot snapshot);
 
-/* A recent transaction's id, as a horizon */
+/* Widens a recent transaction's id to 64 bits, for comparing with a horizon. */
 extern uint64 cknn_meta_horizon(TransactionId xid);
 
 /* The insert lock: ShareLock to insert, and ExclusiveLock to change generations */

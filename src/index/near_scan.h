@@ -19,7 +19,10 @@ typedef struct CknnNearRows
 	double allowance_ns; /* for the index: see budget.h */
 } CknnNearRows;
 
-/* It yields those rows and their ties, or the fallback's if the index gives way. */
+/*
+ * The path yields the k nearest rows and any that tie with the last.  If the index
+ * overruns its allowance, it yields the fallback's rows instead.
+ */
 extern Path *cknn_near_scan_path(Path *fallback, CknnNearRows wanted,
 								 const CknnVector *query);
 

@@ -27,9 +27,9 @@
 #include "server/guc.h"
 
 /*
- * A scan turns to a sweep once fetching the rows that wait has cost this share of one.
- * It so takes not much longer than a sweep, however weak the bounds are.  With fewer
- * than MIN_WAITING rows, the question is not worth a look at the files' sizes.
+ * A scan turns to a sweep once fetching the waiting rows has cost WASTED_SHARE of a
+ * sweep.  So however weak the bounds are, it takes little longer than a sweep would.
+ * With fewer than MIN_WAITING rows the test is skipped, as it needs the files' sizes.
  */
 #define WASTED_SHARE 0.25
 #define MIN_WAITING 128
@@ -51,7 +51,9 @@ typedef struct Search
 	CknnFetcher *fetcher;
 	CknnTidList returned;
 
-	/* Half of cknn.work_mem: one is for the walk or the sweep, and one for our rows. */
+	/*
+	 * Half of cknn.work_mem.  The walk or sweep gets one half, and our rows the other.
+	 */
 	Size share_nbytes;
 
 	/* These are freed when a sweep takes over. */
@@ -77,7 +79,7 @@ nearest_first(const pairingheap_node *left, const pairingheap_node *right, void 
 	return 0;
 }
 
-/* A walk that follows another passes over the rows that were returned until then. */
+/* Starts or restarts the walk.  Sorting the returned rows lets a new walk skip them. */
 static void
 begin_walk(Search *search)
 {
@@ -166,7 +168,7 @@ is_next(const CknnOrder *order, const Measured *row, double bound)
 			(order->leading == order->nqueries - 1 || isinf(bound)));
 }
 
-/* Returns the first row that waits, if its turn has come. */
+/* Gives the executor the nearest waiting row, if no unread row can precede it. */
 static bool
 release_row(Search *search, double bound)
 {
@@ -183,7 +185,10 @@ release_row(Search *search, double bound)
 	return true;
 }
 
-/* palloc() may round a row's size up to twice, and the list may be about to double. */
+/*
+ * Only half of the share is counted on, because palloc() may round a row's size up to
+ * twice, and the list of returned rows may be about to double.
+ */
 static bool
 is_out_of_memory(const Search *search)
 {

@@ -11,7 +11,8 @@
 
 /*
  * Rows are ordered by their distance from the first query, then from the second, and so
- * on.  A distance of infinity stands for NULL, which no pair of vectors has.
+ * on.  Infinity stands for a NULL distance, since two vectors are never infinitely far
+ * apart.
  */
 typedef struct CknnOrder
 {

@@ -96,7 +96,7 @@ cknn_page_is_foreign(const CknnPages *pages, Page page)
 	return PageIsNew(page) || (is_ours(page) && stamp_of(page) / 2 != pages->current);
 }
 
-/* Stamps a sealed page with generation 0, which has none and so cannot be current. */
+/* The stamp is that of a sealed page of generation 0, which never has sealed pages. */
 void
 cknn_page_disown(Page page)
 {
@@ -104,8 +104,9 @@ cknn_page_disown(Page page)
 }
 
 /*
- * After a crash the map may name any block, even one that the caller has locked, or one
- * past the end of the file.
+ * Returns a free page, exclusively locked, or InvalidBuffer.  After a crash the free
+ * space map may name any block, even one that the caller has locked, or one past the
+ * end of the file.
  */
 static Buffer
 lock_free_page(const CknnPages *pages)

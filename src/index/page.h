@@ -37,7 +37,7 @@ typedef struct CknnPageOpaque
 	uint16 page_id; /* tells our pages from other access methods' */
 } CknnPageOpaque;
 
-/* What a page must be, for whoever was led to it */
+/* What a reader or writer expects a page to be */
 typedef struct CknnPageKind
 {
 	Size item_nbytes;
@@ -125,7 +125,7 @@ extern bool cknn_page_is(const CknnPages *pages, Page page, CknnPageKind kind);
 /* Whether it is of another generation, or of none */
 extern bool cknn_page_is_foreign(const CknnPages *pages, Page page);
 
-/* Makes a page that of no generation. */
+/* Frees a sealed page, by giving it a stamp that no generation's pages have. */
 extern void cknn_page_disown(Page page);
 
 /*
@@ -136,15 +136,12 @@ extern void cknn_page_disown(Page page);
 extern Buffer cknn_page_lock(CknnPages *pages, BlockNumber block, int mode,
 							 CknnPageKind kind);
 
-/*
- * Says that some of a page's contents will be read soon.  The buffer need not be
- * pinned.
- */
+/* Prefetches part of a page into the CPU's cache.  The buffer need not be pinned. */
 extern void cknn_page_prefetch(Buffer buffer, Size offset, Size nbytes);
 
 /*
- * Like cknn_page_lock(), to share, for a page that may still be in the buffer where it
- * last was
+ * Like cknn_page_lock() in share mode, but first tries *recent, the buffer where the
+ * page was last seen.  Updates *recent.
  */
 extern Buffer cknn_page_lock_again(CknnPages *pages, BlockNumber block, Buffer *recent,
 								   CknnPageKind kind);

@@ -2,8 +2,9 @@
  * pending.h
  *		The entries that a scan has read but not yet taken, in bounded memory.
  *
- * When they outgrow it, those from some bound up are dropped, now and later.  That
- * bound is the horizon, and a scan that reaches it must find its rows another way.
+ * When the entries outgrow the memory, those at or beyond some bound are dropped, as
+ * are any such that come later.  That bound is the horizon.  A scan that reaches it
+ * must find its remaining rows another way.
  */
 #ifndef CKNN_PENDING_H
 #define CKNN_PENDING_H
@@ -19,7 +20,7 @@ extern void cknn_pending_add(CknnPending *pending, const double *bounds,
 							 const ItemPointerData *tids, int count);
 extern void cknn_pending_flush(CknnPending *pending);
 
-/* Of the entries that were kept */
+/* Whether no entry is left to take.  Dropped entries do not count. */
 extern bool cknn_pending_is_empty(const CknnPending *pending);
 
 /* The least bound of any entry, dropped or not; infinity if there is none */

@@ -9,7 +9,10 @@
 
 #include "index/encoder.h"
 
-/* A temporary file, since an index's expression may be too costly to compute twice */
+/*
+ * Places are kept in a temporary file, since an index's expression may be too costly to
+ * compute twice.
+ */
 typedef struct CknnPlaces
 {
 	Relation index;

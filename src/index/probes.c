@@ -74,7 +74,10 @@ comes_from_index(Path *path)
 	}
 }
 
-/* The rows that tied for last place may not be last once sorted, so cut them again. */
+/*
+ * Puts a sort above the limit.  WITH TIES needs a second limit above the sort, because
+ * the rows that tied for last place may not be last once sorted.
+ */
 static Path *
 sort_after_limit(PlannerInfo *root, RelOptInfo *rel, LimitPath *limit)
 {

@@ -27,14 +27,17 @@
 #include "index/sealed.h"
 #include "server/compat.h"
 
-/* Inserts are held up once a pass finds this few entries, or after so many passes. */
+/*
+ * The last pass, which blocks inserts, comes once a pass finds at most FEW_ENTRIES, or
+ * after MAX_PASSES.
+ */
 #define FEW_ENTRIES 256
 #define MAX_PASSES 16
 
-/* That fail in a row, before a VACUUM does without */
+/* After this many attempts fail in a row, one VACUUM skips reorganizing. */
 #define MAX_ATTEMPTS 2
 
-/* Of the memory, this part sorts tids, and the rest is the builder's. */
+/* Sorting tids gets 1 / TID_SHARE of the memory, and the builder gets the rest. */
 #define TID_SHARE 8
 
 /* How far a chain has been copied */
@@ -192,7 +195,10 @@ make_pass(Reorganization *work, bool is_first)
 	return cknn_builder_write(work->builder);
 }
 
-/* A number that an interrupted attempt used is passed over, which frees its pages. */
+/*
+ * Reserves a new generation's number.  It skips any number that an interrupted attempt
+ * reserved, which makes that attempt's pages free.
+ */
 static CknnMeta
 reserve_generation(Relation index)
 {
@@ -257,7 +263,10 @@ reorganize(const IndexVacuumInfo *info, Relation table)
 	MemoryContextDelete(context);
 }
 
-/* A parallel VACUUM's leader is in parallel mode, even for an index that it keeps. */
+/*
+ * Whether the index's expression may be run here.  The leader of a parallel VACUUM is
+ * in parallel mode, even for an index that it processes itself.
+ */
 static bool
 can_compute_vectors(Relation index)
 {
@@ -267,9 +276,10 @@ can_compute_vectors(Relation index)
 }
 
 /*
- * An error here ends VACUUM before it records that the table is frozen, and may come
- * every time.  So after a few attempts have failed, one VACUUM sits out.  Both use up a
- * generation's number, which is how they are counted.
+ * Whether this VACUUM should skip reorganizing.  An error in reorganizing ends VACUUM
+ * before it records that the table is frozen, and could recur every time.  So one
+ * VACUUM skips it after MAX_ATTEMPTS failures.  A failure and a skip each use up a
+ * generation number, which is how they are counted.
  */
 static bool
 sits_out(Relation index)

@@ -179,7 +179,7 @@ line_of(const CknnDirectory *directory, int cluster, int64 row)
 
 /*
  * A search mostly waits for memory, and the CPU's own prefetching starts anew on each
- * page.  So all that is about to be read is asked for first.
+ * page.  So all the lines are prefetched before any is read.
  */
 static void
 prefetch_lines(const CknnDirectory *directory, int64 line, int64 end)

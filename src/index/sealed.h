@@ -10,7 +10,7 @@
 
 #include "index/directory.h"
 
-/* No page has more entries than this either. */
+/* The most rows in a slice.  It also bounds the number of entries on a page. */
 #define CKNN_MAX_SLICE_ROWS (BLCKSZ / 8)
 
 typedef struct CknnSealer CknnSealer;
@@ -60,13 +60,14 @@ extern void cknn_slice_rewind(CknnSlice *slice, int cluster);
 /* Moves on to the next rows.  Returns false at the cluster's end. */
 extern bool cknn_slice_advance(CknnSlice *slice, const CknnDirectory *directory);
 
-/* These two return false if the generation is outdated. */
+/* This and cknn_slice_read_entries() return false if the generation is outdated. */
 extern bool cknn_slice_read_heads(CknnSlice *slice, CknnPages *pages,
 								  const CknnDirectory *directory);
 
 /*
- * Entry i becomes that of rows[i], which must be in ascending order.  rows may be NULL,
- * for the first count.  A row that is gone has an invalid tid.
+ * Copies the entry of the slice's row rows[i] to its entry i.  rows must be in
+ * ascending order, or NULL to read the first count rows.  A row that is gone gets an
+ * invalid tid.
  */
 extern bool cknn_slice_read_entries(CknnSlice *slice, CknnPages *pages,
 									const CknnDirectory *directory, const int *rows,

@@ -13,7 +13,10 @@ extern CknnSorter *cknn_sorter_begin(int budget_kb);
 /* Sets the record's length word. */
 extern void cknn_sorter_put(CknnSorter *sorter, void *record, Size nbytes);
 
-/* Returns a copy for the caller to free, or NULL at the end.  No more may be put. */
+/*
+ * Returns a copy of the next record for the caller to free, or NULL at the end.  No
+ * record may be put after the first call.
+ */
 extern void *cknn_sorter_next(CknnSorter *sorter);
 
 extern void cknn_sorter_end(CknnSorter *sorter);

@@ -11,7 +11,7 @@
 
 #include "index/stand_in.h"
 
-/* Their slot is virtual, so it has no system columns but ctid and tableoid. */
+/* A stand-in's slot is virtual, so it has no system columns but ctid and tableoid. */
 bool
 cknn_stand_in_is_possible(const RelOptInfo *rel)
 {

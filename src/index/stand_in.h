@@ -20,7 +20,7 @@ extern Node *cknn_stand_in_state(const CustomExecMethods *methods, Size nbytes);
 /* Makes a virtual slot point into another, with the same columns. */
 extern TupleTableSlot *cknn_stand_in_point(TupleTableSlot *slot, TupleTableSlot *row);
 
-/* The same for the node's scan slot and a row of its table */
+/* Makes the node's scan slot point into a row of its table. */
 extern TupleTableSlot *cknn_stand_in_store(ScanState *node, TupleTableSlot *row);
 
 /* For ExecScan() */

@@ -159,7 +159,9 @@ count_first_rows(const CknnSweep *sweep)
 					   (double) sweep->max_nbytes / SORTED_ROW_NBYTES / 2);
 }
 
-/* A pass is paid for in advance.  Returns false if the budget cannot cover it. */
+/*
+ * Charges the budget for the whole pass first, and returns false if that overruns it.
+ */
 static bool
 make_pass(CknnSweep *sweep)
 {

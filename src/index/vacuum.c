@@ -33,9 +33,9 @@ typedef struct Vacuum
 typedef struct Census
 {
 	CknnMeta meta;
-	int64 nsealed; /* that are not gone */
+	int64 nsealed; /* sealed rows that are not gone */
 	int64 nchained;
-	int64 nholes; /* that rows have left in chains, which still cost space and reads */
+	int64 nholes; /* emptied slots in chains, which still cost space and reads */
 	int64 nnulls;
 	BlockNumber nfree;
 } Census;
@@ -148,7 +148,7 @@ cknn_index_bulk_delete(IndexVacuumInfo *info, IndexBulkDeleteResult *stats,
 	return vacuum.stats;
 }
 
-/* Every page of a chain but its tail has been full. */
+/* Every page of a chain but its tail was once full, so its free slots are holes. */
 static void
 count_chained(Census *census, Page page)
 {

@@ -128,7 +128,10 @@ meet_clusters(CknnWalk *walk)
 	bool was_loaded = walk->pages.index->rd_amcache != NULL;
 	const CknnDirectory *directory = cknn_directory_get(&walk->pages, &walk->meta);
 
-	/* Giving way changes an approximate answer, so must not depend on the cache. */
+	/*
+	 * Loading the centers is charged only to exact scans.  Giving way would change an
+	 * approximate answer, which must not depend on what is cached.
+	 */
 	if (!was_loaded && walk->budget->probes == 0)
 		walk->budget->spent_ns +=
 			walk->meta.nclusters * cknn_load_center_ns(walk->meta.ndims);
@@ -247,7 +250,11 @@ sift_slice(CknnWalk *walk, const CknnDirectory *directory, float *depth, int *ro
 	return count;
 }
 
-/* How deep a visit goes, in the heads' units.  It must go deeper than the last. */
+/*
+ * Chooses the largest head bound, in the heads' units, whose entries this visit reads.
+ * If the reach is not beyond the cluster's bound, it guessed too short: the depth is
+ * then infinite, and the next reach allows for more rows.
+ */
 static float
 choose_depth(CknnWalk *walk, CknnQueued cluster)
 {
@@ -309,7 +316,10 @@ read_chain(CknnWalk *walk, const CknnDirectory *directory, CknnQueued cluster)
 	}
 }
 
-/* It stops at the first bisector that puts the cluster beyond the reach. */
+/*
+ * Queues the cluster again with a tighter bound.  The tightening stops at the first
+ * bisector that puts the cluster beyond the reach.
+ */
 static void
 bound_cluster(CknnWalk *walk, const CknnDirectory *directory, CknnQueued cluster)
 {
