@@ -19,7 +19,10 @@ typedef struct CknnBlame
 	const char *column; /* the action keeps this up to date; may be NULL */
 } CknnBlame;
 
-/* Calls action(blame->arg), and starts any error in the data with its place. */
+/*
+ * Calls action(blame->arg).  If that raises a data error, the row and column are
+ * prefixed to its message.
+ */
 extern void cknn_blame_run(CknnBlame *blame, void (*action)(void *arg));
 
 /* An id, from its fields and the list of their CknnColumns */

@@ -131,9 +131,9 @@ find_listed(const CknnCategories *categories, Datum value, uint64 hash)
 }
 
 /*
- * A label can be renamed, and its OID changes in a dump.  So labels that were added
- * after the list was made take the buckets in turn, in the order in which they were
- * added.
+ * An enum's label cannot be hashed to a bucket, because it can be renamed and its OID
+ * changes in a dump.  So the labels that are not listed take the buckets in turn, in
+ * the order in which they were added.
  */
 static int
 enum_bucket(const CknnCategories *categories, Oid label)
@@ -206,7 +206,9 @@ get_categories(FunctionCallInfo fcinfo)
 	type = getBaseType(cknn_argument_type(fcinfo, ARG_VALUE));
 	listed_type = ARR_ELEMTYPE(PG_GETARG_ARRAYTYPE_P(ARG_LISTED));
 
-	/* A shard may have one of these where its foreign table declares the other. */
+	/*
+	 * A shard may have text where its foreign table declares varchar, or the reverse.
+	 */
 	if (type != listed_type && !(is_plain_text(type) && is_plain_text(listed_type)))
 		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
 				errmsg("value has type %s, but the categories have type %s",

@@ -47,7 +47,7 @@ cknn_categories_width(const CknnCategories *categories)
 extern CknnDoubles cknn_categories_encode(const CknnCategories *categories,
 										  NullableDatum value);
 
-/* The two halves of choosing a bucket, for whoever looks for a good seed */
+/* The two steps of choosing a bucket, exported for the search for a good seed */
 extern uint64 cknn_category_hash(Oid base_type, Oid collation, Datum value);
 extern int cknn_category_bucket(uint64 hash, int32 seed, int nbuckets);
 

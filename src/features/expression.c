@@ -117,7 +117,10 @@ step_sql(const CknnStep *step, const CknnTransform *transform, const char *input
 	return sql.data;
 }
 
-/* If not, the expression ends by narrowing the features with cknn_vector(). */
+/*
+ * Whether some step already yields a cvector.  If none does, the expression ends by
+ * narrowing the features with cknn_vector().
+ */
 static bool
 ends_in_vector(const CknnTransform *transform)
 {
@@ -193,7 +196,7 @@ call_arguments(Node *expression, const char *function)
 	return NIL;
 }
 
-/* Looks through the check of a column's length, and any string read as text. */
+/* Strips cvector's typmod check, and casts between string types, from an expression. */
 static Node *
 unwrap(Node *expression)
 {

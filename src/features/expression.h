@@ -11,13 +11,13 @@
 /* A typed constant, which follows the renaming of an enum's labels as text would not */
 extern char *cknn_array_sql(ArrayType *array);
 
-/* The numbers of one feature, and one value that holds those of a list */
+/* SQL for the numbers of one feature, and for one value that joins those of a list */
 extern const char *cknn_feature_sql(const CknnFeature *feature);
 extern char *cknn_features_sql(const List *features);
 
 /*
- * The list again, from such an expression on this range table entry; NIL if it is
- * anything else
+ * Parses what cknn_features_sql() wrote, on this range table entry, back into a list of
+ * CknnFeature.  Returns NIL for any other expression.
  */
 extern List *cknn_features_read(Node *expression, Oid relid, int varno);
 
@@ -25,8 +25,9 @@ extern List *cknn_features_read(Node *expression, Oid relid, int varno);
 extern char *cknn_expression_sql(const CknnTransform *transform, const List *features);
 
 /*
- * The same with its numbers in a holder, if that is valid.  Naming one needs USAGE on
- * its schema, so a statement that is only to be run here can give its OID instead.
+ * Like cknn_expression_sql(), but with the numbers in a holder, if that OID is valid.
+ * Naming a holder needs USAGE on its schema, so a statement that will only be run on
+ * this server can pass by_name = false to use the OID instead.
  */
 extern char *cknn_expression_held_sql(const CknnTransform *transform,
 									  const List *features, Oid holder, bool by_name);
@@ -38,7 +39,10 @@ extern Size cknn_expression_nbytes(const CknnTransform *transform, const List *f
 /* The holder that an expression names, whatever that holds, or InvalidOid */
 extern Oid cknn_expression_holder(Node *expression);
 
-/* Whether an expression on this relation is just one of those two forms */
+/*
+ * Whether an expression on this relation computes exactly this transform of these
+ * features, with its numbers either spelled out or in a holder
+ */
 extern bool cknn_expression_matches(Node *expression, Oid relid,
 									const CknnTransform *transform,
 									const List *features);

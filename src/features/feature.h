@@ -24,7 +24,7 @@ typedef struct CknnFeature
 	CknnFill fill;
 
 	const char *value_sql; /* if not NULL, stands for the column in a statement */
-	bool held_words;	   /* while it is fitted again: it was found to be a category */
+	bool held_words;	   /* the last fit found that it is a category */
 } CknnFeature;
 
 /* Lists of CknnFeature, from a list of CknnColumn or of CknnFeature */
@@ -47,12 +47,12 @@ cknn_feature_is_optional(const CknnFeature *feature)
 									   : feature->fill.fills_null;
 }
 
-/* Whether a query's value must be converted to the column's type, if it has this one */
+/* Whether a query's value of this type must be converted to the column's type */
 extern bool cknn_feature_converts(const CknnFeature *feature, Oid type);
 
 /*
- * The numbers that it gives in every row, or 0 if neither its type nor its encoding
- * says
+ * How many numbers the feature gives in every row, or 0 if neither its type nor its
+ * encoding fixes that
  */
 extern int cknn_feature_width(const CknnFeature *feature);
 

@@ -10,7 +10,7 @@
 typedef struct CknnFill
 {
 	CknnDoubles means; /* none if the column is not filled */
-	bool fills_null;   /* if not, only the elements of a vector are */
+	bool fills_null;   /* if not, only NULL elements of a vector are filled */
 } CknnFill;
 
 /* Returns no dimensions if the value is NULL or blank, and is not filled. */

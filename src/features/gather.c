@@ -200,8 +200,8 @@ describe_row(void *arg)
 }
 
 /*
- * cknn_features() and cknn_fill(), but a bad value is an error that names its row
- * and column
+ * Does the work of cknn_features() and cknn_fill(), but the error for a bad value names
+ * its row and column.
  */
 PG_FUNCTION_INFO_V1(cknn_row_features);
 Datum

@@ -18,7 +18,10 @@
 #include "features/gather.h"
 #include "features/holder.h"
 
-/* What the cache keeps between transactions, beyond the numbers that were used last */
+/*
+ * The most that the cache keeps between transactions.  The entry that was used last is
+ * kept whatever its size.
+ */
 #define IDLE_NBYTES ((Size) 64 * 1024 * 1024)
 
 enum
@@ -50,7 +53,10 @@ typedef struct Columns
 	MemoryContext context;
 } Columns;
 
-/* Nothing is evicted sooner, since a column's cast could call us while we read it. */
+/*
+ * Evicts only at the end of a transaction.  A column's cast could call
+ * cknn_held_vector() again while an outer call is still using an entry.
+ */
 static void
 trim_cache(XactEvent event, void *arg)
 {
@@ -67,7 +73,10 @@ trim_cache(XactEvent event, void *arg)
 	}
 }
 
-/* The context is the caller's until the entry is whole, so that an error frees it. */
+/*
+ * The new context is a child of the caller's until the entry is complete, so that an
+ * error frees it.
+ */
 static Entry *
 load(Oid holder, const pg_uuid_t *digest)
 {

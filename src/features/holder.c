@@ -112,7 +112,7 @@ find_function(Oid schema, const char *name)
 						   ObjectIdGetDatum(schema));
 }
 
-/* An earlier model of the same name may have left one to an index. */
+/* An earlier model of the same name may have left its holder for an index to use. */
 static bool
 can_reuse(Oid holder, const pg_uuid_t *digest)
 {
@@ -129,7 +129,10 @@ execute(void *sql)
 	cknn_execute_here(sql);
 }
 
-/* As ALTER FUNCTION ... DEPENDS ON EXTENSION, which would lock out all other callers */
+/*
+ * Does what ALTER FUNCTION ... DEPENDS ON EXTENSION does, but without that command's
+ * lock on the extension, which would block all other callers.
+ */
 static void
 depend_on_extension(Oid holder)
 {
@@ -152,7 +155,7 @@ create(Oid schema, const char *name, const bytea *bytes)
 	ErrorData *error = cknn_attempt(execute, sql);
 	Oid holder;
 
-	/* The second is what an event trigger that forbids functions is likely to raise. */
+	/* An event trigger that forbids functions is likely to use RAISE EXCEPTION. */
 	if (error != NULL && (error->sqlerrcode == ERRCODE_INSUFFICIENT_PRIVILEGE ||
 						  error->sqlerrcode == ERRCODE_RAISE_EXCEPTION))
 		return InvalidOid;

@@ -30,7 +30,7 @@ extern bool cknn_holder_holds(Oid holder, const CknnTransform *transform,
 
 /*
  * Finds or creates a holder for the model of this name.  Returns InvalidOid if the role
- * may not.  The caller must make something depend on it.
+ * may not create one.  The caller must make something depend on the holder.
  */
 extern Oid cknn_holder_provide(Oid schema, const char *model_name, const bytea *bytes);
 

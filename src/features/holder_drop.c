@@ -65,7 +65,10 @@ list_candidates(Relation depend)
 	return functions;
 }
 
-/* A trigger is not told what its dropped objects depended on, but the dead rows say. */
+/*
+ * Whether this transaction has removed a dependency on the function.  An event trigger
+ * is not told what its dropped objects depended on, but pg_depend's dead rows show it.
+ */
 static bool
 was_released(Relation depend, Oid function)
 {
@@ -136,7 +139,8 @@ cknn_holder_drop_released(void)
 
 /*
  * The script of pg_dump --clean drops each function itself, and would fail if one were
- * gone already.  It is known by turning check_function_bodies off, as all dumps do.
+ * gone already.  So nothing is dropped while check_function_bodies is off, as it is in
+ * every dump.
  */
 PG_FUNCTION_INFO_V1(cknn_drop_unused_numbers);
 Datum

@@ -16,8 +16,8 @@ typedef struct CknnNamedInput
 	Oid type;
 	MemoryContext context;
 	CknnReader *reader; /* NULL until a value has no names */
-	CknnRecord *record; /* the last value, in the context of that call; NULL if it had
-						   no names */
+	/* The last value, in that call's memory context; NULL if it had no names */
+	CknnRecord *record;
 } CknnNamedInput;
 
 extern CknnNamedInput *cknn_named_input(Oid type, MemoryContext context);
@@ -30,7 +30,10 @@ extern CknnVector *cknn_named_transform(const CknnTransform *transform,
 										const List *features, CknnNamedInput *input,
 										Datum datum, int *ndims);
 
-/* A NULL of this type is a gap, if it stands for a sole feature that is filled. */
+/*
+ * The search vector for a query that is a NULL of this type.  There is one only if the
+ * model's sole feature allows NULL; otherwise the result is NULL.
+ */
 extern CknnVector *cknn_named_transform_null(const CknnTransform *transform,
 											 const List *features, Oid type);
 

@@ -87,7 +87,10 @@ require(bool condition)
 				errmsg("a model's numbers are malformed"));
 }
 
-/* Not a copy.  A receive function may touch the next byte, so there must be one. */
+/*
+ * Returns a piece that points into the input.  A receive function may touch the byte
+ * after the piece, so there must be one.
+ */
 static StringInfoData
 unpack_piece(StringInfo in)
 {

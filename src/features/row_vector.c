@@ -25,7 +25,10 @@
 #define READ_NS_PER_DIM 1.0
 #define PROJECT_NS_PER_ENTRY 0.05
 
-/* Then come each step's constants, or its flag, and then the id's fields. */
+/*
+ * The arguments of cknn_row_vector().  From ARG_STEPS on come each step's constants, or
+ * its flag, and then the id's fields.
+ */
 enum
 {
 	ARG_FEATURES,
@@ -33,10 +36,7 @@ enum
 	ARG_STEPS,
 };
 
-/*
- * Of the arguments that a call can take, those that the longest id leaves for
- * columns
- */
+/* The columns that fit in one call of cknn_row_features(), beside the longest id */
 #define COLUMNS_PER_CALL (FUNC_MAX_ARGS - INDEX_MAX_KEYS - 2)
 
 typedef struct Row

@@ -22,7 +22,10 @@ scale(const CknnTransform *transform, CknnDoubles features)
 		features.values[i] = (features.values[i] - shift.values[i]) * factor.values[i];
 }
 
-/* Starting from the first feature makes a constant row exactly zero. */
+/*
+ * Subtracts the row's mean.  Working relative to the first feature makes a constant row
+ * exactly zero.
+ */
 static void
 center(const CknnTransform *transform, CknnDoubles features)
 {

@@ -32,7 +32,7 @@ typedef struct CknnStep
 	CknnConstant constants[CKNN_MAX_STEP_CONSTANTS];
 	Size flag_offset;
 
-	/* It has one of these.  Steps on float8 come first, and work in place. */
+	/* A step has just one of these.  Steps on float8 come first, and work in place. */
 	void (*apply_to_doubles)(const CknnTransform *transform, CknnDoubles features);
 	CknnVector *(*apply_to_vector)(const CknnTransform *transform,
 								   const CknnVector *vector);

@@ -59,7 +59,7 @@ cknn_transform_apply(const CknnTransform *transform, CknnReader *reader, Datum f
 	return fits(transform, *ndims) ? transform_vector(transform, vector) : NULL;
 }
 
-/* Adding 0 turns -0 into 0, as storing it in JSON would. */
+/* Adding 0 turns -0 into 0, so that the bits are the same after a trip through JSON. */
 static ArrayType *
 without_negative_zeros(CknnDoubles numbers)
 {

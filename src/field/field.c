@@ -42,7 +42,7 @@ init_order(CknnField *field, const CknnColumn *column)
 	PrepareSortSupportFromOrderingOp(field->less_than, &field->order);
 }
 
-/* An array, a range or a row has one only if all its parts do. */
+/* An array, a range or a row has a binary form only if all its parts do. */
 static bool
 has_binary_form(Oid type)
 {

@@ -75,7 +75,7 @@ extern void cknn_key_init(CknnKey *key, const List *columns);
 /* One field prints as itself, and several as a row.  nulls may be NULL. */
 extern text *cknn_key_to_text(const CknnKey *key, Datum *values, bool *nulls);
 
-/* The same for a message */
+/* Like cknn_key_to_text(), but as a C string for a message, and never NULL */
 extern char *cknn_key_describe(const CknnKey *key, Datum *values, bool *nulls);
 
 extern int cknn_key_compare(const CknnKey *key, const Datum *a, const Datum *b);

@@ -23,7 +23,7 @@
 #include "server/names.h"
 #include "type/reader.h"
 
-/* Those of cknn_row_hash() */
+/* The arguments of cknn_row_hash() */
 enum
 {
 	ARG_SEED,
@@ -39,7 +39,10 @@ typedef struct Printer
 	bool needs_settings;
 } Printer;
 
-/* Changing the settings is slow, so the usual ids go without. */
+/*
+ * Whether the type prints the same under all settings.  The usual types of ids do,
+ * which saves the slow change of settings for every row.
+ */
 static bool
 prints_alike(Oid type)
 {
@@ -53,8 +56,9 @@ prints_alike(Oid type)
 }
 
 /*
- * A shard hashes its own columns, whatever the coordinator has declared.  They must
- * agree on this digest, of the built-in types that print in a way of their own.
+ * Adds a type to a digest of the fields' types.  A shard hashes its own columns,
+ * whatever types the coordinator has declared, so the two compare digests.  Types that
+ * print alike are left out, as are those whose OIDs may differ between servers.
  */
 static int64
 add_type(int64 digest, Oid type)

@@ -27,7 +27,9 @@ struct CknnRecord
 	int last_found;
 };
 
-/* NULL unless the value is text that starts as a JSON object does, and no vector can */
+/*
+ * The value's text if it starts as a JSON object does and cannot be a vector, else NULL
+ */
 static char *
 object_text(CknnValue value)
 {
@@ -103,8 +105,8 @@ cknn_record_open(CknnValue value)
 }
 
 /*
- * A string is left as text: forms send numbers so, and to_jsonb() does vectors and
- * dates.
+ * A JSON string becomes a value of type unknown, to be parsed later.  Web forms send
+ * numbers as strings, and to_jsonb() writes vectors and dates as strings.
  */
 static CknnValue
 from_json(JsonbValue *member)

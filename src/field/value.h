@@ -32,7 +32,10 @@ extern CknnValue cknn_record_field(const CknnRecord *record, int position);
  */
 extern CknnValue cknn_value_normalize(CknnValue value, Oid type);
 
-/* Through text, because a cast would round 1.6 to 2.  The value must not be NULL. */
+/*
+ * Converts through text, because a cast would round 1.6 to the integer 2.  The value
+ * must not be NULL.
+ */
 extern Datum cknn_value_convert(CknnValue value, Oid type);
 
 #endif

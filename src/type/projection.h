@@ -67,7 +67,7 @@ extern CknnVector *cknn_projection_component(const CknnProjection *projection,
 extern CknnVector *cknn_projection_apply(const CknnProjection *projection,
 										 const CknnVector *vector);
 
-/* As if all the features were 0 but count of them, from first on */
+/* Projects a vector that is 0 except for the count features from first on. */
 extern CknnVector *cknn_projection_apply_part(const CknnProjection *projection,
 											  const float *features, int first,
 											  int count);

@@ -52,8 +52,8 @@ evict(dlist_node *node)
 }
 
 /*
- * Victims are chosen at random.  If a statement uses in turn one more matrix than fits,
- * the least recently used is always the one that it needs next.
+ * Victims are chosen at random.  If a statement cycles through one more matrix than
+ * fits, evicting the least recently used would always evict the one that it needs next.
  */
 static void
 trim_cache(void)
@@ -81,7 +81,10 @@ trim_cache_after_transaction(XactEvent event, void *arg)
 			evict(dlist_tail_node(&cache));
 }
 
-/* The context is the caller's until the matrix is whole, so that a cancel frees it. */
+/*
+ * The new context is a child of the caller's until the matrix is complete, so that a
+ * cancel frees it.
+ */
 static CachedMatrix *
 generate_matrix(const CknnProjection *projection)
 {

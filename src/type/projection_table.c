@@ -32,8 +32,8 @@ typedef struct Contents
 	AttrNumber weights_attnum;
 	AttrNumber recipe_attnum;
 	char *recipe;
-	List *components; /* numbers, and */
-	List *weights;	  /* vectors, of the rows that have no recipe */
+	List *components; /* the numbers of the rows that have no recipe */
+	List *weights;	  /* those rows' vectors */
 } Contents;
 
 void

@@ -25,7 +25,10 @@
 #include "type/days.h"
 #include "type/reader.h"
 
-/* A quiet NaN that no arithmetic gives, so that a NaN in the data is still an error */
+/*
+ * Marks a gap.  No arithmetic gives this quiet NaN, so a NaN in the data is not
+ * mistaken for a gap, and is still an error.
+ */
 #define GAP_BITS UINT64CONST(0x7FF80000636B6E6E)
 
 #define JSONB_NULL_NBYTES (VARHDRSZ + sizeof(uint32) + sizeof(JEntry))
@@ -99,7 +102,10 @@ find_cast(Oid type, FmgrInfo *cast, MemoryContext context)
 	return true;
 }
 
-/* pgvector casts this type only to its own, which hold fewer dimensions. */
+/*
+ * Reads pgvector's sparsevec through its text.  pgvector casts it only to its own other
+ * types, which hold fewer dimensions.
+ */
 static bool
 find_sparse_output(Oid type, CknnReader *reader, MemoryContext context)
 {
@@ -267,7 +273,7 @@ cknn_is_blank(const CknnReader *reader, Datum value)
 	JsonbValue scalar;
 	const char *string;
 
-	/* The size spares a long value from being fetched twice. */
+	/* Testing the size first avoids detoasting a long value just to look for null. */
 	if (reader->kind == CKNN_INPUT_JSONB)
 		return toast_raw_datum_size(value) <= JSONB_NULL_NBYTES &&
 			   JsonbExtractScalar(&DatumGetJsonbP(value)->root, &scalar) &&

@@ -36,8 +36,8 @@ typedef struct CknnReader
 extern CknnReader *cknn_reader_create(Oid type, MemoryContext context);
 
 /*
- * Blank text, and JSON's null as ORMs store None, stand for NULL.  They cannot be
- * read.
+ * Whether the value stands for NULL: it is blank text, or JSON's null, which is how
+ * ORMs store None.  Such a value must not be passed to the functions that read.
  */
 extern bool cknn_is_blank(const CknnReader *reader, Datum value);
 
@@ -59,7 +59,7 @@ extern CknnVector *cknn_read_argument(FunctionCallInfo fcinfo, int argno);
 extern Oid cknn_argument_type(FunctionCallInfo fcinfo, int argno);
 
 /*
- * These take base types.  A scalar is a number, a boolean or a time, and is one
+ * These take base types.  A scalar is a number, a boolean or a time, and gives one
  * feature.
  */
 extern bool cknn_type_is_numeric(Oid type);
@@ -72,7 +72,7 @@ extern double cknn_number_to_double(Oid type, Datum value);
 
 extern ArrayType *cknn_doubles_to_array(CknnDoubles doubles);
 
-/* The values of a float8[], where they lie */
+/* The values of a float8[].  The result points into the array. */
 extern CknnDoubles cknn_doubles_in_array(ArrayType *array);
 
 #endif

@@ -4,10 +4,12 @@
  *
  * For each value, the server opens the TOAST table and descends its index.  That takes
  * longer than copying a vector does.  Rows that were loaded together have successive
- * value ids, so one scan of the index can serve a run of them.  Each scan reaches twice
- * as far as the last while ids do follow on, and otherwise covers one value.
+ * value ids, so one scan of the index can serve a run of them.  While the ids are
+ * successive, each scan covers twice as many as the last.  Otherwise a scan covers one
+ * value.
  *
- * Whatever this does not find as it expects is left to the server, to read or refuse.
+ * If anything is not as expected, the value is returned as it came, and the server
+ * detoasts it or raises the error.
  */
 #include "postgres.h"
 
@@ -23,7 +25,9 @@
 #include "server/compat.h"
 #include "type/toast_reader.h"
 
-/* A row's other TOASTed columns take ids too. */
+/*
+ * Ids up to this far apart count as successive, as other TOASTed columns take ids too.
+ */
 #define MAX_STEP 4
 #define MAX_REACH 1024
 

@@ -15,7 +15,7 @@ extern CknnToastReader *cknn_toast_reader_create(void);
  */
 extern Datum cknn_toast_read(CknnToastReader *reader, Datum value);
 
-/* Lets go of its relations and buffers.  It can still be used afterwards. */
+/* Releases the reader's relations and buffers.  It can still be used afterwards. */
 extern void cknn_toast_reader_close(CknnToastReader *reader);
 
 #endif

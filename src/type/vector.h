@@ -40,7 +40,7 @@ cknn_vector_ndims(const CknnVector *vector)
 
 extern CknnVector *cknn_vector_from_datum(Datum datum);
 
-/* Without fetching a TOASTed vector */
+/* A vector's dimensions, without fetching it from TOAST */
 extern int cknn_vector_datum_ndims(Datum datum);
 
 /* The values are left for the caller to fill. */
@@ -56,7 +56,7 @@ extern void cknn_check_ndims(int64 ndims);
 extern void cknn_check_same_ndims(int a, int b);
 extern void cknn_check_finite(const float *values, Size count);
 
-/* They must be finite, and with as_real, within the range of float4. */
+/* Raises an error unless all are finite, and with as_real, within float4's range. */
 extern void cknn_check_doubles(CknnDoubles doubles, bool as_real);
 
 /* Raises the error for a value that float4 cannot hold.  Positions count from 1. */
@@ -69,8 +69,7 @@ extern void cknn_reject_element(int64 position, double value);
 typedef enum CknnTextKind
 {
 	CKNN_TEXT_BLANK,
-	CKNN_TEXT_NUMBERS, /* it is meant as a number or a vector, though it may not parse
-						*/
+	CKNN_TEXT_NUMBERS,	  /* meant as numbers, though it may not parse */
 	CKNN_TEXT_NOT_FINITE, /* such as NaN or Inf, which may be a word too */
 	CKNN_TEXT_WORDS,
 } CknnTextKind;
@@ -80,7 +79,7 @@ extern CknnTextKind cknn_text_kind(const char *text);
 /* With as_float4, digits are rounded straight to float4, so that output round-trips. */
 extern CknnDoubles cknn_vector_parse(const char *text, bool as_float4);
 
-/* The word NULL is read as "gap". */
+/* An element that is the word NULL gets the value of gap. */
 extern CknnDoubles cknn_vector_parse_with_gaps(const char *text, double gap);
 
 extern void cknn_vector_print(StringInfo out, const float *values, int ndims);

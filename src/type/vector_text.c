@@ -119,7 +119,7 @@ parse_end(const char *p, char closer, int count)
 		SYNTAX_ERROR(errmsg("vector has unexpected text after element %d", count));
 }
 
-/* As in {1:0.5,7:2}/10 */
+/* Whether the text has pgvector's sparse form, as in {1:0.5,7:2}/10 */
 static bool
 is_sparse(const char *p)
 {
@@ -248,7 +248,7 @@ cknn_vector_parse_with_gaps(const char *text, double gap)
 	return parse(text, false, &gap);
 }
 
-/* As in [18-25] or (65+) */
+/* Whether the text names a range of numbers, as in [18-25] or (65+), not a vector */
 static bool
 is_band(const char *text)
 {
@@ -269,7 +269,7 @@ cknn_text_kind(const char *text)
 	if (p == end)
 		return CKNN_TEXT_BLANK;
 
-	/* What is wrong inside a long vector is for the parser to say. */
+	/* Only the ends of a bracketed vector are checked.  The parser reports the rest. */
 	if (is_sparse(p) && is_one_of(*skip_spaces(p + 1), "0123456789}"))
 		return CKNN_TEXT_NUMBERS;
 	if (is_one_of(*p, OPENERS) && end[-1] == CLOSERS[strchr(OPENERS, *p) - OPENERS] &&
