@@ -131,9 +131,10 @@ read_sealed(Check *check)
 }
 
 static void
-read_chain(Check *check, int chain, BlockNumber first, Bitmapset **seen)
+read_chain(Check *check, int chain, Bitmapset **seen)
 {
 	CknnPageKind kind = cknn_chain_kind(&check->meta, chain);
+	BlockNumber first = cknn_directory_chain(check->directory, chain);
 	BlockNumber hint = InvalidBlockNumber;
 	BlockNumber next = first;
 	PGAlignedBlock page;
@@ -181,10 +182,7 @@ read_entries(Check *check, Snapshot snapshot)
 	if (meta->nsealed > 0)
 		read_sealed(check);
 	for (int chain = 0; chain <= meta->nclusters; chain++)
-		read_chain(check, chain,
-				   chain < meta->nclusters ? check->directory->chains[chain]
-										   : meta->nulls,
-				   &seen);
+		read_chain(check, chain, &seen);
 	return !check->pages.is_outdated;
 }
 

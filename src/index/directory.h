@@ -38,6 +38,14 @@ typedef struct CknnDirectory
 	Buffer *entry_buffers;
 } CknnDirectory;
 
+/* The first block of a chain, numbered as for cknn_chain_kind() */
+static inline BlockNumber
+cknn_directory_chain(const CknnDirectory *directory, int chain)
+{
+	return chain < directory->meta.nclusters ? directory->chains[chain]
+											 : directory->meta.nulls;
+}
+
 static inline int64
 cknn_directory_nsealed(const CknnDirectory *directory, int cluster)
 {

@@ -141,8 +141,7 @@ cknn_index_bulk_delete(IndexVacuumInfo *info, IndexBulkDeleteResult *stats,
 	directory = cknn_directory_load(&vacuum.pages, &meta);
 	vacuum_sealed(&vacuum, directory);
 	for (int chain = 0; chain <= meta.nclusters; chain++)
-		vacuum_chain(&vacuum,
-					 chain < meta.nclusters ? directory->chains[chain] : meta.nulls,
+		vacuum_chain(&vacuum, cknn_directory_chain(directory, chain),
 					 cknn_chain_kind(&meta, chain));
 	pfree(directory);
 	return vacuum.stats;
