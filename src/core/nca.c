@@ -78,8 +78,8 @@ cknn_embedding_apply(const CknnEmbedding *embedding, const float *rows, int coun
 	}
 }
 
-int
-cknn_nca_batch_nrows(int nrows)
+static int
+batch_nrows(int nrows)
 {
 	return CKNN_MIN(nrows,
 					CKNN_MAX(CKNN_MIN(nrows / 6, MAX_BATCH_ROWS), MIN_BATCH_ROWS));
@@ -101,7 +101,7 @@ cknn_nca_begin(const CknnExamples *examples, CknnSubset subset,
 {
 	CknnNca *nca = CKNN_ALLOC(CknnNca, 1);
 	size_t nentries = (size_t) start->ncomponents * examples->ndims;
-	size_t nrows = cknn_nca_batch_nrows(subset.count);
+	size_t nrows = batch_nrows(subset.count);
 
 	*nca = (CknnNca){.examples = examples,
 					 .order = {subset.count, CKNN_ALLOC(int, subset.count)},

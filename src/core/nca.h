@@ -39,7 +39,4 @@ extern const CknnEmbedding *cknn_nca_advance(CknnNca *nca, int nsteps);
 extern double cknn_nca_loss(CknnNca *nca, const CknnEmbedding *embedding,
 							const int *batch, CknnEmbedding *gradient);
 
-/* The rows in a batch */
-extern int cknn_nca_batch_nrows(int nrows);
-
 #endif

@@ -18,7 +18,6 @@
 #include "features/row_vector.h"
 #include "features/steps.h"
 #include "server/catalog.h"
-#include "server/names.h"
 
 /* Rough costs, in nanoseconds, for choosing whether to start workers */
 #define DETOAST_NS 3000

@@ -6,8 +6,6 @@
 
 #include <math.h>
 
-#include <math.h>
-
 #include "access/generic_xlog.h"
 #include "miscadmin.h"
 #include "utils/lsyscache.h"

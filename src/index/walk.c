@@ -14,8 +14,6 @@
  */
 #include "postgres.h"
 
-#include "miscadmin.h"
-
 #include "core/queue.h"
 #include "core/select.h"
 #include "index/chain.h"
