@@ -33,8 +33,9 @@ extern CknnNca *cknn_nca_begin(const CknnExamples *examples, CknnSubset subset,
 extern const CknnEmbedding *cknn_nca_advance(CknnNca *nca, int nsteps);
 
 /*
- * The mean loss of a batch, when each of its rows is predicted by the others.  gradient
- * gets the derivatives by the components and by log_factor.
+ * The mean loss of a batch (see batch_nrows() for its size), when each of its rows is
+ * predicted by the others.  gradient gets the derivatives by the components and by
+ * log_factor.
  */
 extern double cknn_nca_loss(CknnNca *nca, const CknnEmbedding *embedding,
 							const int *batch, CknnEmbedding *gradient);
