@@ -40,5 +40,26 @@ SELECT cknn_predict_label('m', 1);
 DROP FUNCTION shout CASCADE;
 SELECT cknn_predict_label('m', 1);
 
+-- A function that is wrongly STABLE can pass the WHERE clause, and then give NULL.
+CREATE SEQUENCE calls;
+CREATE FUNCTION flaky(anyelement) RETURNS anyelement STABLE LANGUAGE plpgsql
+    AS $$BEGIN RETURN CASE WHEN hashint8(nextval('calls')) % 9 <> 0 THEN $1 END; END$$;
+CREATE TABLE steady AS
+SELECT i AS id, ARRAY[i, i % 7]::real[] AS x, chr(97 + i % 2) AS y, (i % 11)::numeric AS z
+FROM generate_series(1, 300) i;
+CREATE VIEW shaky AS
+SELECT id, flaky(x)::cvector(2) AS x, flaky(y) AS y, flaky(y) AS word, flaky(z) AS z FROM steady;
+SELECT cknn_learn_projection('flaky_pca', 'shaky', 'x', 1) IS NOT NULL;
+SELECT cknn_create_model('labels', 'classification', 'shaky', 'x, word', 'y', id => 'id',
+                         class_weights => 'balanced', scale => 'learned');
+SELECT cknn_alter_model('labels', '{"missing": "mean", "row_weights": "z"}');
+SELECT cknn_create_model('amounts', 'regression', 'shaky', 'x', 'z', id => 'id',
+                         scope_by => 'y', scale => 'learned');
+SELECT * FROM cknn_importance('amounts');
+SELECT * FROM cknn_tune('labels', sample => 100);
+DROP TABLE steady, flaky_pca CASCADE;
+DROP FUNCTION flaky;
+DROP SEQUENCE calls;
+
 DROP TABLE splits, parent, moods CASCADE;
 DROP TYPE mood;

@@ -162,11 +162,8 @@ static bool
 add_row(TupleTableSlot *slot, void *arg)
 {
 	Tally *tally = arg;
-	const CknnVector *row;
+	const CknnVector *row = cknn_vector_from_datum(slot->tts_values[0]);
 
-	if (slot->tts_isnull[0])
-		return true;
-	row = cknn_vector_from_datum(slot->tts_values[0]);
 	if (cknn_vector_ndims(row) != tally->space.ndims)
 		ereport(
 			ERROR, errcode(ERRCODE_DATA_EXCEPTION),
@@ -229,6 +226,7 @@ read_sample(Tally *tally)
 		&statement.sql,
 		" AND %s OPERATOR(pg_catalog.<=) '%lld'::pg_catalog.int8 ORDER BY 2, %s LIMIT %d",
 		hash_sql, (long long) last_hash, hash_sql, MAX_ROWS);
+	statement.required = bms_add_range(NULL, 0, 1);
 	cknn_statement_run(&statement, add_row, tally);
 }
 

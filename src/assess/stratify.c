@@ -82,6 +82,7 @@ count_classes(Draw *draw, const CknnModel *model)
 	cknn_rows_select(&statement, model, cknn_column_sql(model->target));
 	cknn_statement_count_each(&statement);
 	appendStringInfoString(&statement.sql, " ORDER BY 2 DESC");
+	statement.required = bms_make_singleton(0);
 	cknn_statement_run(&statement, receive_class, draw);
 }
 
@@ -179,6 +180,7 @@ cknn_sample_stratify(const CknnModel *whole, CknnQueries *sample)
 	if (draw.largest != NULL && cknn_layout(model->source).nshards > 0)
 		thin(&statement, model, &draw, sample->seed);
 	cknn_sampling_order(&statement, model, sample->seed, PG_INT32_MAX);
+	statement.required = bms_make_singleton(0);
 	cknn_statement_run(&statement, receive_row, &draw);
 
 	sample->filter =

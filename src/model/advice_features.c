@@ -162,6 +162,7 @@ inspect_rows(void *arg)
 					 psprintf("%s, %s", cknn_columns_sql(model->features),
 							  cknn_column_sql(model->target)));
 	appendStringInfo(&statement.sql, " LIMIT %d", MAX_ROWS);
+	statement.required = bms_make_singleton(inspection->nfeatures);
 	cknn_statement_run(&statement, inspect_row, inspection);
 }
 

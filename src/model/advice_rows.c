@@ -41,7 +41,8 @@ count_row(TupleTableSlot *slot, void *arg)
 		}
 	census->nrows++;
 	census->nusable += is_usable;
-	if (is_usable && census->model->task == CKNN_TASK_CLASSIFICATION)
+	if (is_usable && !slot->tts_isnull[ncolumns] &&
+		census->model->task == CKNN_TASK_CLASSIFICATION)
 		cknn_map_enter(census->labels, slot->tts_values[ncolumns]);
 	return true;
 }

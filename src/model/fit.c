@@ -79,6 +79,7 @@ cknn_fit_classes(CknnModel *model)
 	cknn_rows_select(&statement, model, cknn_column_sql(model->target));
 	cknn_statement_count_each(&statement);
 	appendStringInfoString(&statement.sql, " ORDER BY 1");
+	statement.required = bms_make_singleton(0);
 	cknn_statement_run(&statement, add_class, &classes);
 
 	if (classes.sizes->nelems > 0)
@@ -147,6 +148,7 @@ cknn_fit_projection(const CknnModel *model, int output_dims, int64 seed)
 										 cknn_rows_id_sql(model)));
 	cknn_sampling_pick(&statement, model, seed, capacity);
 	statement.is_serial = model->id == NIL;
+	statement.required = bms_make_singleton(0);
 	cknn_statement_run(&statement, add_to_sample, &sample);
 
 	if (sample.nrows == 0)

@@ -68,6 +68,7 @@ count_values(const CknnModel *model, Tally *tally)
 	cknn_statement_count_each(&statement);
 	appendStringInfo(&statement.sql, " ORDER BY 2 DESC, 1 LIMIT %d",
 					 CKNN_MAX_LISTED + MAX_SEPARATED + 1);
+	statement.required = bms_make_singleton(0);
 	cknn_statement_run(&statement, add_value, tally);
 }
 

@@ -118,6 +118,7 @@ fit_width(const CknnModel *model, const CknnFeature *feature)
 							  cknn_rows_id_text_sql(model)));
 	appendStringInfo(&statement.sql, " AND %s LIMIT 1",
 					 cknn_feature_condition_sql(feature, false));
+	statement.required = bms_make_singleton(0);
 	cknn_statement_run(&statement, receive_first, &first);
 	return first.width;
 }

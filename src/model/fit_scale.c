@@ -61,8 +61,7 @@ static bool
 receive_features(TupleTableSlot *slot, void *arg)
 {
 	((Lengths *) arg)->slot = slot;
-	if (!slot->tts_isnull[0])
-		cknn_blame_run(&(CknnBlame){describe_row, arg}, read_length);
+	cknn_blame_run(&(CknnBlame){describe_row, arg}, read_length);
 	return true;
 }
 
@@ -77,6 +76,7 @@ read_lengths(Lengths *lengths, const CknnModel *model)
 		&statement, model,
 		psprintf("%s, %s", features_sql(model), cknn_rows_id_text_sql(model)));
 	appendStringInfo(&statement.sql, " LIMIT %d", DIMS_SAMPLE);
+	statement.required = bms_make_singleton(0);
 	cknn_statement_run(&statement, receive_features, lengths);
 }
 

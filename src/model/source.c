@@ -190,5 +190,6 @@ cknn_source_check_row_weights(const CknnModel *model)
 		&statement.sql,
 		" AND (%s OPERATOR(pg_catalog.<) 0 OR %s OPERATOR(pg_catalog.>) %g) LIMIT 1",
 		weight, weight, CKNN_MAX_ROW_WEIGHT);
+	statement.required = bms_make_singleton(1);
 	cknn_statement_run(&statement, reject_row_weight, unconstify(CknnModel *, model));
 }

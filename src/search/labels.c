@@ -125,6 +125,7 @@ read_labels(CknnLabels *labels, const Datum *scope)
 								  &statement, labels->predictor->scope.type, *scope));
 	cknn_statement_count_each(&statement);
 	appendStringInfoString(&statement.sql, " ORDER BY 1");
+	statement.required = bms_make_singleton(0);
 	cknn_statement_run(&statement, receive_label, labels);
 }
 

@@ -25,8 +25,18 @@ typedef struct Receiver
 	DestReceiver dest;
 	CknnReceiveRow receive;
 	void *arg;
+	const Bitmapset *required;
 	MemoryContext row_context;
 } Receiver;
+
+static bool
+lacks_any(const TupleTableSlot *slot, const Bitmapset *columns)
+{
+	for (int i = -1; columns != NULL && (i = bms_next_member(columns, i)) >= 0;)
+		if (slot->tts_isnull[i])
+			return true;
+	return false;
+}
 
 static bool
 receive_slot(TupleTableSlot *slot, DestReceiver *self)
@@ -37,7 +47,8 @@ receive_slot(TupleTableSlot *slot, DestReceiver *self)
 
 	cknn_progress_advance(1);
 	slot_getallattrs(slot);
-	wants_more = receiver->receive(slot, receiver->arg);
+	wants_more =
+		lacks_any(slot, receiver->required) || receiver->receive(slot, receiver->arg);
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(receiver->row_context);
 	return wants_more;
@@ -92,7 +103,7 @@ int
 cknn_statement_execute(const CknnStatement *statement, PlannedStmt *planned,
 					   ParamListInfo params, CknnReceiveRow receive, void *arg)
 {
-	Receiver receiver = {*None_Receiver, receive, arg,
+	Receiver receiver = {*None_Receiver, receive, arg, statement->required,
 						 AllocSetContextCreate(CurrentMemoryContext, "cknn row",
 											   ALLOCSET_DEFAULT_SIZES)};
 	CknnProgress progress;

@@ -45,6 +45,12 @@ typedef struct CknnStatement
 	Oid view; /* may be InvalidOid */
 	List *view_columns;
 
+	/*
+	 * Rows with NULL in one of these result columns, from 0, are not received.  WHERE
+	 * cannot ensure that, since a view may compute a column anew for each use.
+	 */
+	const Bitmapset *required;
+
 	/* Work for each row that the planner cannot see, in nanoseconds */
 	double row_ns;
 

@@ -163,8 +163,7 @@ add_row(TupleTableSlot *slot, void *arg)
 	const Datum *values = slot->tts_values;
 	int row = examples->nrows;
 
-	if (slot->tts_isnull[COLUMN_VECTOR] ||
-		(model->scope != NULL && slot->tts_isnull[COLUMN_SCOPE]))
+	if (model->scope != NULL && slot->tts_isnull[COLUMN_SCOPE])
 		return true;
 	examples->nrows++;
 	memcpy(cknn_examples_row(examples, row),
@@ -364,6 +363,7 @@ cknn_examples_load(const CknnModel *model, const CknnTransform *transform, int64
 	select_rows(&statement, loader, transform);
 	thin(&statement, model, (double) capacity / (double) nrows, seed);
 	cknn_sampling_order(&statement, model, seed, capacity);
+	statement.required = bms_add_range(NULL, COLUMN_VECTOR, COLUMN_WEIGHT);
 	cknn_statement_run(&statement, add_row, loader);
 
 	set_votes(loader);
