@@ -1,7 +1,7 @@
 # make, make install and make installcheck are the usual PGXS targets.  The tasks
-# install what they need first, so they must work before PGXS is there.
+# other than check install what they need first, so they must work before PGXS is there.
 
-TASKS = test test-all fuzz soak demo psql bench paper accuracy lint dist deb
+TASKS = check test test-all fuzz soak demo psql bench paper accuracy lint dist deb
 here := $(dir $(firstword $(MAKEFILE_LIST)))
 
 ifneq ($(filter $(TASKS),$(MAKECMDGOALS)),)
@@ -22,22 +22,31 @@ OBJS = $(patsubst %.c,%.o,$(call files,src/*.c src/*/*.c))
 REGRESS = $(basename $(notdir $(call files,sql/*.sql)))
 REGRESS_OPTS = --inputdir=$(here) --load-extension=cknn --encoding=UTF8 --no-locale
 
-# OpenBLAS is linked statically, in its serial build, with its symbols hidden.  A
-# shared one would resolve to the system's default, which starts threads on load.
-OPENBLAS_PC ?= $(firstword $(wildcard \
-	/usr/lib/$(shell $(CC) -print-multiarch)/openblas-serial/pkgconfig/openblas.pc) openblas)
+# Only this module is linked with OpenBLAS.  src/kernel/openblas.c says why, and
+# docs/install.md describes the variables.
+OPENBLAS_MODULE = cknn-openblas.so
+OPENBLAS_OBJ = src/kernel/openblas/module.o
+OPENBLAS_PC ?= openblas
+OPENBLAS_LINK ?= $(if $(wildcard $(openblas_libdir)/libopenblas.so),shared,static)
 OPENBLAS_CPPFLAGS ?= $(shell pkg-config --cflags $(OPENBLAS_PC))
-OPENBLAS_LIBS ?= $(shell pkg-config --variable=libdir $(OPENBLAS_PC))/libopenblas.a \
-	-l:libgfortran.so.5
+OPENBLAS_LIBS ?= $(or $(openblas_$(OPENBLAS_LINK)),$(error OPENBLAS_LINK must be shared or static))
+
+openblas_libdir = $(or $(shell pkg-config --variable=libdir $(OPENBLAS_PC)), \
+	$(error pkg-config cannot find $(OPENBLAS_PC): install OpenBLAS, or set OPENBLAS_PC))
+openblas_shared = $(shell pkg-config --libs $(OPENBLAS_PC)) -Wl,-rpath,$(openblas_libdir)
+# pkg-config's -lgfortran would need a Fortran compiler to be installed.
+openblas_static = $(openblas_libdir)/libopenblas.a $(wildcard $(foreach runtime, \
+	libgfortran.so.5 libgomp.so.1,$(shell $(CC) -print-file-name=$(runtime)))) -lpthread
 
 PG_CPPFLAGS = -I$(here)src $(OPENBLAS_CPPFLAGS)
 # Fusing a multiply with an add would make results depend on the CPU.
 PG_CFLAGS = -ffp-contract=off -fno-math-errno -MMD -MP
-SHLIB_LINK = $(OPENBLAS_LIBS) -Wl,--exclude-libs,ALL -lm
+SHLIB_LINK = -ldl -lm
 
 UNIT_OBJS = $(patsubst %.c,%.o,$(call files,test/unit/*.c))
-DEPENDS = $(OBJS:.o=.d) $(UNIT_OBJS:.o=.d)
-EXTRA_CLEAN = $(DEPENDS) $(UNIT_OBJS) test/unit/run
+DEPENDS = $(OBJS:.o=.d) $(UNIT_OBJS:.o=.d) $(OPENBLAS_OBJ:.o=.d)
+EXTRA_CLEAN = $(DEPENDS) $(UNIT_OBJS) test/unit/run \
+	$(OPENBLAS_OBJ) $(OPENBLAS_MODULE) test/unit/$(OPENBLAS_MODULE)
 
 # JIT inlining has nothing to gain here, and would compile our arithmetic anew.
 override with_llvm = no
@@ -54,7 +63,24 @@ $(PURE_OBJS): OPTIMIZE = -O3 -fno-semantic-interposition
 	@mkdir -p $(@D)
 	$(COMPILE.c) $(OPTIMIZE) -o $@ $<
 
-test/unit/run: $(UNIT_OBJS) $(PURE_OBJS)
+# The server's -L folders may hold another OpenBLAS.  Without -z defs, one that lacks
+# LAPACK would link.
+$(OPENBLAS_MODULE) test/unit/$(OPENBLAS_MODULE): $(OPENBLAS_OBJ)
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) -shared $(filter-out -L%,$(LDFLAGS)) -Wl,-z,defs -o $@ $< $(OPENBLAS_LIBS) -lm
+
+all: $(OPENBLAS_MODULE)
+install: install-openblas
+uninstall: uninstall-openblas
+
+.PHONY: install-openblas uninstall-openblas
+install-openblas: $(OPENBLAS_MODULE) installdirs
+	$(INSTALL_SHLIB) $< '$(DESTDIR)$(pkglibdir)/'
+
+uninstall-openblas:
+	rm -f '$(DESTDIR)$(pkglibdir)/$(OPENBLAS_MODULE)'
+
+test/unit/run: $(UNIT_OBJS) $(PURE_OBJS) | test/unit/$(OPENBLAS_MODULE)
 	$(CC) $(CFLAGS) -o $@ $^ $(SHLIB_LINK) -lcmocka
 
 .PHONY: unit

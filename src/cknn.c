@@ -4,7 +4,10 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
+
 #include "index/index.h"
+#include "kernel/kernel.h"
 #include "search/outer_query.h"
 #include "search/predictor.h"
 #include "search/shard_index.h"
@@ -34,4 +37,8 @@ _PG_init(void)
 	cknn_outer_query_init();
 	cknn_shard_index_init();
 	cknn_shard_plan_init();
+
+	/* Backends and workers then inherit it, and need not each load it. */
+	if (process_shared_preload_libraries_in_progress)
+		cknn_blas_load();
 }

@@ -280,11 +280,15 @@ extern bool cknn_kernel_choose(CknnKernelId id, CknnKernel *kernel);
 
 /*
  * OpenBLAS and LAPACK.  Matrices are float4, with their rows one after another, and
- * sums are in any order.  Any of these may call cknn_host_out_of_memory().
+ * sums are in any order.  Any of these may call one of the next two.
  */
 
-/* The program that this is linked into supplies it, along with core/host.h. */
+/* The program that this is linked into supplies them, along with core/host.h. */
 extern void cknn_host_out_of_memory(size_t nbytes) __attribute__((noreturn));
+extern void cknn_host_cannot_load(const char *reason) __attribute__((noreturn));
+
+/* Loads OpenBLAS now.  Otherwise its first use does. */
+extern void cknn_blas_load(void);
 
 /* dots[i * nb + j] = dot product of a's row i and b's row j */
 extern void cknn_blas_dots(const float *a, int na, const float *b, int nb, int ndims,

@@ -8,28 +8,14 @@
  */
 #include "kernel/kernel.h"
 
-#include <cblas.h>
 #include <float.h>
 #include <math.h>
 #include <string.h>
 
+#include "kernel/openblas.h"
+
 #define STEP_ROWS 64
 #define SWEEPS_PER_EIGENVALUE 30
-
-/*
- * OpenBLAS installs no header for these.  Fortran passes the lengths of strings last.
- */
-extern void sgeqrf_(const int *m, const int *n, float *a, const int *lda, float *tau,
-					float *work, const int *lwork, int *info);
-extern void sorgqr_(const int *m, const int *n, const int *k, float *a, const int *lda,
-					const float *tau, float *work, const int *lwork, int *info);
-extern void sormqr_(const char *side, const char *trans, const int *m, const int *n,
-					const int *k, float *a, const int *lda, const float *tau, float *c,
-					const int *ldc, float *work, const int *lwork, int *info,
-					size_t side_length, size_t trans_length);
-extern void spotrf_(const char *triangle, const int *n, float *a, const int *lda,
-					int *info, size_t triangle_length);
-extern void slarfg_(const int *n, float *alpha, float *x, const int *incx, float *tau);
 
 /* At the largest size this takes a fraction of a second, so it is one step. */
 bool
@@ -37,7 +23,7 @@ cknn_blas_cholesky(float *matrix, int nrows)
 {
 	int status;
 
-	spotrf_("U", &nrows, matrix, &nrows, &status, 1);
+	cknn_openblas()->spotrf("U", &nrows, matrix, &nrows, &status, 1);
 	return status == 0;
 }
 
@@ -84,9 +70,10 @@ reflect_later_rows(const Step *step, int stride, const char *transpose)
 	int status;
 
 	if (step->nlater > 0)
-		sormqr_("L", transpose, &step->ndims, &step->nlater, &step->nrows, step->corner,
-				&stride, step->tau, step->corner + (size_t) step->nrows * stride,
-				&stride, step->work, &step->nwork, &status, 1, 1);
+		cknn_openblas()->sormqr("L", transpose, &step->ndims, &step->nlater,
+								&step->nrows, step->corner, &stride, step->tau,
+								step->corner + (size_t) step->nrows * stride, &stride,
+								step->work, &step->nwork, &status, 1, 1);
 }
 
 /* Replaces the reflectors by their product. */
@@ -101,8 +88,9 @@ multiply_out(const Reflectors *all, CknnPause pause)
 
 		pause();
 		reflect_later_rows(&step, all->stride, "N");
-		sorgqr_(&step.ndims, &step.nrows, &step.nrows, step.corner, &all->stride,
-				step.tau, step.work, &step.nwork, &status);
+		cknn_openblas()->sorgqr(&step.ndims, &step.nrows, &step.nrows, step.corner,
+								&all->stride, step.tau, step.work, &step.nwork,
+								&status);
 		CKNN_ASSERT(status == 0);
 		for (int i = first; i < first + step.nrows; i++)
 			memset(all->rows + (size_t) i * all->stride, 0, sizeof(float) * first);
@@ -122,8 +110,8 @@ cknn_blas_orthonormalize(float *rows, int nrows, int ndims, float *work,
 		int status;
 
 		pause();
-		sgeqrf_(&step.ndims, &step.nrows, step.corner, &ndims, step.tau, step.work,
-				&step.nwork, &status);
+		cknn_openblas()->sgeqrf(&step.ndims, &step.nrows, step.corner, &ndims, step.tau,
+								step.work, &step.nwork, &status);
 		CKNN_ASSERT(status == 0);
 		reflect_later_rows(&step, ndims, "T");
 	}
@@ -145,14 +133,16 @@ tridiagonalize(float *matrix, int n, float *work, double *diagonal, double *band
 		int m = n - i - 1;
 
 		pause();
-		slarfg_(&m, v, v + 1, &one, &tau[i]);
+		cknn_openblas()->slarfg(&m, v, v + 1, &one, &tau[i]);
 		diagonal[i] = v[-1];
 		band[i] = v[0];
 		v[0] = 1;
 		memset(w, 0, sizeof(float) * m);
-		cblas_ssymv(CblasColMajor, CblasLower, m, tau[i], v + n, n, v, 1, 1, w, 1);
-		cblas_saxpy(m, -tau[i] / 2 * cblas_sdot(m, w, 1, v, 1), v, 1, w, 1);
-		cblas_ssyr2(CblasColMajor, CblasLower, m, -1, v, 1, w, 1, v + n, n);
+		cknn_openblas()->ssymv(CblasColMajor, CblasLower, m, tau[i], v + n, n, v, 1, 1,
+							   w, 1);
+		cknn_openblas()->saxpy(m, -tau[i] / 2 * cknn_openblas()->sdot(m, w, 1, v, 1), v,
+							   1, w, 1);
+		cknn_openblas()->ssyr2(CblasColMajor, CblasLower, m, -1, v, 1, w, 1, v + n, n);
 	}
 	diagonal[n - 1] = matrix[(size_t) n * n - 1];
 	band[n - 1] = 0;
@@ -191,8 +181,8 @@ sweep(float *basis, int n, double *diagonal, double *band, int first, int last)
 		moved = sine * mixed;
 		diagonal[i + 1] = below + moved;
 		pivot = cosine * mixed - kept;
-		cblas_srot(n, basis + (size_t) (i + 1) * n, 1, basis + (size_t) i * n, 1,
-				   (float) cosine, (float) sine);
+		cknn_openblas()->srot(n, basis + (size_t) (i + 1) * n, 1,
+							  basis + (size_t) i * n, 1, (float) cosine, (float) sine);
 	}
 	diagonal[first] -= moved;
 	band[first] = pivot;
@@ -210,7 +200,7 @@ sort_by_eigenvalue(float *vectors, int n, double *values)
 			least = values[j] < values[least] ? j : least;
 		values[least] = values[i];
 		if (least != i)
-			cblas_sswap(n, vectors + i * n, 1, vectors + least * n, 1);
+			cknn_openblas()->sswap(n, vectors + i * n, 1, vectors + least * n, 1);
 	}
 }
 

@@ -39,6 +39,15 @@ cknn_host_out_of_memory(size_t nbytes)
 }
 
 void
+cknn_host_cannot_load(const char *reason)
+{
+	ereport(ERROR, errcode(ERRCODE_SYSTEM_ERROR), errmsg("could not load OpenBLAS"),
+			errdetail_internal("%s", reason),
+			errhint("Install the OpenBLAS that cknn was built with, or build and "
+					"install cknn again."));
+}
+
+void
 cknn_host_with_scratch(void (*action)(void *arg), void *arg)
 {
 	MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "cknn scratch",

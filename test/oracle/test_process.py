@@ -42,7 +42,7 @@ def test_no_other_blas_can_stand_in(db, after_blas_search):
 
     assert "cknn_project" in symbols
     assert not re.findall(r"\b(?:cblas_|openblas_|sgemm|pthread_create)\w*", symbols)
-    assert not re.findall(r"/lib\w*blas.*", maps)
+    assert "/cknn-openblas.so" in maps
 
 
 def create_rows(db, name, nrows, ndims, label_nbytes):

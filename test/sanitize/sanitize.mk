@@ -6,6 +6,10 @@ override CFLAGS += -O1 -g1 -fno-wrapv -fno-omit-frame-pointer -fno-sanitize-reco
 	-fsanitize=address,undefined,float-cast-overflow
 $(PURE_OBJS): OPTIMIZE = -O2
 
+# In the module's namespace, the sanitizers' runtime would be loaded a second time.
+$(OPENBLAS_OBJ) $(OPENBLAS_MODULE) test/unit/$(OPENBLAS_MODULE): \
+	override CFLAGS += -fno-sanitize=all
+
 # Every server exports the function that a failed Assert() calls.  This symbol changes
 # the layout only of the allocators' own structs, whose fields cknn does not touch.
 override CPPFLAGS += -DUSE_ASSERT_CHECKING

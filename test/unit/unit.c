@@ -54,6 +54,13 @@ cknn_host_out_of_memory(size_t nbytes)
 }
 
 void
+cknn_host_cannot_load(const char *reason)
+{
+	print_error("could not load OpenBLAS: %s\n", reason);
+	abort();
+}
+
+void
 cknn_host_with_scratch(void (*action)(void *arg), void *arg)
 {
 	size_t nlasting = nblocks;

@@ -46,8 +46,9 @@ my %jobs = (
 	'the BLAS filter' => $search,
 	'an index build' => 'CREATE INDEX ON points USING cknn (x) WITH (clusters = 100)');
 
-for my $name (sort keys %jobs)
+sub run_job
 {
+	my ($name) = @_;
 	my $session = $node->background_psql('postgres', on_error_stop => 0);
 	my $pid = $session->query_safe(
 		"LOAD 'cknn'; SET cknn.kernel = blas; SET max_parallel_workers_per_gather = 0;"
@@ -69,12 +70,17 @@ for my $name (sort keys %jobs)
 	$session->query($jobs{$name});
 	is($session->{stderr}, '', 'and works once there is room');
 	$session->quit;
+	return;
 }
+
+# First OpenBLAS has yet to be loaded, and then it lacks only its buffer.
+run_job($_) for sort keys %jobs;
+$node->append_conf('postgresql.conf', "shared_preload_libraries = 'cknn'");
+$node->restart;
+run_job($_) for sort keys %jobs;
 unlike(slurp_file($node->logfile), qr/OpenBLAS (warning|:)/, 'no slot was leaked');
 
 # New processes inherit the postmaster's limit.
-$node->append_conf('postgresql.conf', "shared_preload_libraries = 'cknn'");
-$node->restart;
 leave_80_mb(slurp_file($node->data_dir . '/postmaster.pid') =~ /\A(\d+)/);
 
 my (undef, undef, $error) = $node->psql('postgres', <<~"SQL");

@@ -1,0 +1,120 @@
+/*
+ * openblas.c
+ *		Loads a private copy of OpenBLAS that keeps to one thread.
+ *
+ * A threaded OpenBLAS starts its threads in a constructor, as many as the environment
+ * says.  A library's constructors run before those of whatever links to it, so cknn.so
+ * does not link to it.  It loads cknn-openblas.so, under an environment of our making.
+ *
+ * dlmopen() gives that module its own copies of OpenBLAS and of libc.  Another user of
+ * OpenBLAS in the process, such as NumPy in PL/Python, shares no state with ours,
+ * whichever comes first.
+ */
+#include "kernel/openblas.h"
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "kernel/kernel.h"
+
+#define MODULE_NAME "cknn-openblas.so"
+#define MAX_VARIABLES 32
+
+/* More than OpenBLAS and the libraries that it needs take to map */
+#define LIBRARIES_NBYTES ((size_t) 128 << 20)
+
+static CknnOpenblas *module;
+
+static bool
+starts_with(const char *string, const char *prefix)
+{
+	return strncmp(string, prefix, strlen(prefix)) == 0;
+}
+
+/*
+ * OpenBLAS's own variables are passed on, after ours, because getenv() takes the first
+ * match.  OpenMP's are not: they could bind the backend to a CPU.  The module's libc
+ * keeps a pointer to the result.
+ */
+static char **
+private_environment(void)
+{
+	static char *variables[MAX_VARIABLES + 1] = {"OPENBLAS_NUM_THREADS=1",
+												 "OMP_NUM_THREADS=1"};
+	int count = 2;
+
+	for (char **entry = environ; entry && *entry && count < MAX_VARIABLES; entry++)
+	{
+		if (starts_with(*entry, "OPENBLAS_"))
+			variables[count++] = *entry;
+	}
+	variables[count] = NULL;
+	return variables;
+}
+
+/* The module is installed beside the file that holds this code. */
+static void *
+open_module(void)
+{
+	char **environment = environ;
+	char path[PATH_MAX];
+	Dl_info self;
+	const char *slash;
+	void *handle;
+
+	if (dladdr(&module, &self) == 0 || (slash = strrchr(self.dli_fname, '/')) == NULL)
+		cknn_host_cannot_load("The folder of " MODULE_NAME " is unknown.");
+	snprintf(path, sizeof(path), "%.*s/" MODULE_NAME, (int) (slash - self.dli_fname),
+			 self.dli_fname);
+
+	environ = private_environment();
+#ifdef LM_ID_NEWLM
+	handle = dlmopen(LM_ID_NEWLM, path, RTLD_LAZY);
+#else
+	/* Without namespaces, only a static OpenBLAS is private. */
+	handle = dlopen(path, RTLD_LAZY | RTLD_LOCAL);
+#endif
+	environ = environment;
+	return handle;
+}
+
+/* The dynamic linker gives no error code, so this checks for room itself. */
+static __attribute__((noreturn)) void
+report_failure(void)
+{
+	char reason[PATH_MAX];
+	void *volatile room;
+
+	snprintf(reason, sizeof(reason), "%s", dlerror());
+	room = malloc(LIBRARIES_NBYTES);
+	if (room == NULL)
+		cknn_host_out_of_memory(LIBRARIES_NBYTES);
+	free(room);
+	cknn_host_cannot_load(reason);
+}
+
+void
+cknn_blas_load(void)
+{
+	void *handle;
+
+	if (module != NULL)
+		return;
+
+	handle = open_module();
+	module = handle ? dlsym(handle, "cknn_openblas_module") : NULL;
+	if (module == NULL)
+		report_failure();
+	module->out_of_memory = cknn_host_out_of_memory;
+}
+
+const CknnOpenblas *
+cknn_openblas(void)
+{
+	cknn_blas_load();
+	return module;
+}
