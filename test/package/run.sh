@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # The last commit, installed from the Debian package, from the archive and from a
 # fresh clone, runs the README's example.  Each goes into a copy of the system's
-# server, outside the checkout.
+# server, outside the checkout.  The package must also pass lintian.
 set -euo pipefail
 checkout=$(cd "$(dirname "$0")/../.." && pwd)
 
@@ -27,6 +27,7 @@ install_from() {
 git clone --quiet "$checkout" clone
 quietly make -C clone dist
 quietly make -C clone deb
+lintian --allow-root --fail-on error,warning clone/build/deb/*.changes
 
 version=$(sed -n "s/^default_version = '\(.*\)'/\1/p" clone/cknn.control)
 server=$(pg_config --version | grep -oP '^PostgreSQL \K\d+')
