@@ -7,10 +7,16 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import psycopg
 import pytest
+from numpy.typing import NDArray
+
+Connection = psycopg.Connection[Any]
+Rows = NDArray[Any]
+Ids = list[tuple[int]]
 
 WORK = Path(os.environ["CKNN_OPENBLAS_WORK"])
 SERVER = Path(os.environ["PGHOST"])
@@ -26,29 +32,29 @@ NROWS, NDIMS, RANK = 600, 200, 6
 SEARCH = "SELECT id::int FROM cknn_neighbors_batch('model', 'queries') ORDER BY query_id::int, rank"
 
 
-def connect():
+def connect() -> Connection:
     return psycopg.connect(host=str(SERVER), autocommit=True, options="-c cknn.kernel=blas")
 
 
-def value(db, statement, *parameters):
-    return db.execute(statement, parameters or None).fetchone()[0]
+def value(db: Connection, statement: str, *parameters: object) -> Any:
+    return db.execute(statement, parameters or None).fetchall()[0][0]
 
 
-def proc(db, name):
-    return value(db, "SELECT pg_read_file(%s)", f"/proc/self/{name}")
+def proc(db: Connection, name: str) -> str:
+    return str(value(db, "SELECT pg_read_file(%s)", f"/proc/self/{name}"))
 
 
-def status(db, field):
-    return dict(re.findall(r"(\w+):\s*(\S*)", proc(db, "status")))[field]
+def status(db: Connection, field: str) -> str:
+    return proc(db, "status").split(f"\n{field}:")[1].split()[0]
 
 
-def as_server(*command, environment=None):
+def as_server(*command: str, environment: dict[str, str] | None = None) -> None:
     owner = (SERVER / "data").stat()
     subprocess.run(command, check=True, cwd=SERVER, user=owner.st_uid, group=owner.st_gid,
                    env=os.environ | (environment or {}))
 
 
-def restart(libdir, build, environment, preload=""):
+def restart(libdir: Path, build: str, environment: dict[str, str], preload: str = "") -> None:
     pg_ctl = "pg_ctl", "--silent", "--pgdata=data", "--log=log"
     if (SERVER / "data/postmaster.pid").exists():
         as_server(*pg_ctl, "stop")
@@ -59,13 +65,13 @@ def restart(libdir, build, environment, preload=""):
 
 
 @pytest.fixture(scope="module")
-def libdir():
+def libdir() -> Path:
     with connect() as db:
         return Path(value(db, "SELECT setting FROM pg_config WHERE name = 'PKGLIBDIR'"))
 
 
 @pytest.fixture(scope="module")
-def rows():
+def rows() -> Rows:
     """They vary along a few directions, each less than the last."""
     rng = np.random.default_rng(1)
     directions = np.linalg.qr(rng.normal(size=(NDIMS, RANK)))[0].T
@@ -83,15 +89,15 @@ def rows():
             for id, row in enumerate(rows.tolist()):
                 copy.write_row([id, row, bool(signal[id, -1] > 0)])
         db.execute("SELECT cknn_create_model('model', 'classification', 'points', 'x', 'y', k=>3)")
-    return rows.astype(np.float64)
+    return np.array(rows, dtype=np.float64)
 
 
 @pytest.fixture(scope="module")
-def nearest(rows):
+def nearest(rows: Rows) -> Ids:
     return [(id,) for row in rows[:200] for id in ((rows - row) ** 2).sum(axis=1).argsort()[:3]]
 
 
-def check_lapack(db, rows):
+def check_lapack(db: Connection, rows: Rows) -> None:
     with db.transaction(force_rollback=True):
         db.execute("SELECT cknn_learn_projection('p', 'points', 'x', %s)", [RANK])
         found = db.execute("SELECT cknn_project(x, 'p')::real[] FROM points ORDER BY id").fetchall()
@@ -107,7 +113,7 @@ def check_lapack(db, rows):
                          " FROM points") > 0.9
 
 
-def test_the_guard_kills_a_process_that_starts_a_thread():
+def test_the_guard_kills_a_process_that_starts_a_thread() -> None:
     script = "import threading; threading.Thread().start()"
     result = subprocess.run([sys.executable, "-c", script], env=THREADS_FATAL, cwd=WORK)
 
@@ -116,7 +122,9 @@ def test_the_guard_kills_a_process_that_starts_a_thread():
 
 @pytest.mark.parametrize("preload", ["", "cknn"], ids=["on use", "preloaded"])
 @pytest.mark.parametrize("build", BUILDS)
-def test_right_answers_on_one_thread(libdir, rows, nearest, build, preload):
+def test_right_answers_on_one_thread(
+    libdir: Path, rows: Rows, nearest: Ids, build: str, preload: str
+) -> None:
     restart(libdir, build, THREADS_WANTED | THREADS_FATAL | {"OMP_PROC_BIND": "true"}, preload)
     threads, link = build.split("-")[2:]
 
@@ -143,7 +151,9 @@ def test_right_answers_on_one_thread(libdir, rows, nearest, build, preload):
 
 
 @pytest.mark.parametrize("build", GCC_BUILDS)
-def test_any_limit_on_memory_gives_an_error_or_the_answer(libdir, rows, nearest, build):
+def test_any_limit_on_memory_gives_an_error_or_the_answer(
+    libdir: Path, rows: Rows, nearest: Ids, build: str
+) -> None:
     restart(libdir, build, THREADS_FATAL)
     errors = []
 
@@ -168,7 +178,7 @@ def test_any_limit_on_memory_gives_an_error_or_the_answer(libdir, rows, nearest,
 
 
 @pytest.mark.parametrize("build", GCC_BUILDS)
-def test_another_user_of_openblas_is_left_alone(libdir, nearest, build):
+def test_another_user_of_openblas_is_left_alone(libdir: Path, nearest: Ids, build: str) -> None:
     restart(libdir, build, {"OPENBLAS_NUM_THREADS": "2"})
     look = """SELECT neighbor_threads(), neighbor_getenv('OPENBLAS_NUM_THREADS'),
                      neighbor_getenv('OMP_NUM_THREADS'), neighbor_getenv('PGDATA')"""
@@ -181,7 +191,7 @@ def test_another_user_of_openblas_is_left_alone(libdir, nearest, build):
             assert (db.execute(look).fetchall(), status(db, "Threads")) == alone
 
 
-def test_a_missing_module_is_an_error_until_it_is_back(libdir, nearest):
+def test_a_missing_module_is_an_error_until_it_is_back(libdir: Path, nearest: Ids) -> None:
     restart(libdir, BUILDS[0], {})
 
     with connect() as db:

@@ -75,6 +75,7 @@ sub run_job
 
 # First OpenBLAS has yet to be loaded, and then it lacks only its buffer.
 run_job($_) for sort keys %jobs;
+$node->safe_psql('postgres', 'DROP TABLE learned');
 $node->append_conf('postgresql.conf', "shared_preload_libraries = 'cknn'");
 $node->restart;
 run_job($_) for sort keys %jobs;
