@@ -35,7 +35,7 @@ openblas_libdir = $(or $(shell pkg-config --variable=libdir $(OPENBLAS_PC)), \
 	$(error pkg-config cannot find $(OPENBLAS_PC): install OpenBLAS, or set OPENBLAS_PC))
 openblas_shared = $(shell pkg-config --libs $(OPENBLAS_PC)) -Wl,-rpath,$(openblas_libdir)
 # pkg-config's -lgfortran would need a Fortran compiler to be installed.
-openblas_static = $(openblas_libdir)/libopenblas.a $(wildcard $(foreach runtime, \
+openblas_static = $(openblas_libdir)/libopenblas.a -Wl,--as-needed $(wildcard $(foreach runtime, \
 	libgfortran.so.5 libgomp.so.1,$(shell $(CC) -print-file-name=$(runtime)))) -lpthread
 
 PG_CPPFLAGS = -I$(here)src $(OPENBLAS_CPPFLAGS)
@@ -63,11 +63,11 @@ $(PURE_OBJS): OPTIMIZE = -O3 -fno-semantic-interposition
 	@mkdir -p $(@D)
 	$(COMPILE.c) $(OPTIMIZE) -o $@ $<
 
-# The server's -L folders may hold another OpenBLAS.  Without -z defs, one that lacks
-# LAPACK would link.
+# The server's folders may hold another OpenBLAS, so they come last.  Without -z defs,
+# one that lacks LAPACK would link.
 $(OPENBLAS_MODULE) test/unit/$(OPENBLAS_MODULE): $(OPENBLAS_OBJ)
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) -shared $(filter-out -L%,$(LDFLAGS)) -Wl,-z,defs -o $@ $< $(OPENBLAS_LIBS) -lm
+	$(CC) $(CFLAGS) -shared -o $@ $< $(OPENBLAS_LIBS) -lm $(LDFLAGS) -Wl,-z,defs
 
 all: $(OPENBLAS_MODULE)
 install: install-openblas
