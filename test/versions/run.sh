@@ -2,7 +2,7 @@
 # Usage: test/versions/run.sh [VERSION...]
 #
 # Builds cknn without warnings for conda-forge's PostgreSQL, by default 18, then
-# runs pg_regress and the tests that need pgvector.
+# runs pg_regress, the README's example and the tests that need pgvector.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
@@ -25,7 +25,7 @@ for version in "${@:-18}"; do
         tools/with-server bash -ec '
             psql --no-psqlrc --command="BEGIN; CREATE EXTENSION vector; ROLLBACK" >/dev/null
             tools/private-make installcheck
-            exec tools/python -m pytest test/oracle/test_pgvector.py \
+            exec tools/python -m pytest test/oracle/test_pgvector.py test/oracle/test_readme.py \
                 test/oracle/test_guides.py::test_ticket_routing'
     )
 done
