@@ -82,19 +82,18 @@ open_module(void)
 	return handle;
 }
 
-/* The dynamic linker gives no error code, so this checks for room itself. */
-static __attribute__((noreturn)) void
-report_failure(void)
+/*
+ * A library's constructor may exit the process if it cannot allocate, as libgfortran's
+ * does.  The dynamic linker also gives no error code.  So this looks for room first.
+ */
+static void
+require_room(void)
 {
-	char reason[PATH_MAX];
-	void *volatile room;
+	void *volatile room = malloc(LIBRARIES_NBYTES);
 
-	snprintf(reason, sizeof(reason), "%s", dlerror());
-	room = malloc(LIBRARIES_NBYTES);
 	if (room == NULL)
 		cknn_host_out_of_memory(LIBRARIES_NBYTES);
 	free(room);
-	cknn_host_cannot_load(reason);
 }
 
 void
@@ -105,10 +104,17 @@ cknn_blas_load(void)
 	if (module != NULL)
 		return;
 
+	require_room();
 	handle = open_module();
 	module = handle ? dlsym(handle, "cknn_openblas_module") : NULL;
 	if (module == NULL)
-		report_failure();
+	{
+		char reason[PATH_MAX];
+
+		/* Reporting may call the dynamic linker, which would free its message. */
+		snprintf(reason, sizeof(reason), "%s", dlerror());
+		cknn_host_cannot_load(reason);
+	}
 	module->out_of_memory = cknn_host_out_of_memory;
 }
 

@@ -160,7 +160,8 @@ def test_any_limit_on_memory_gives_an_error_or_the_answer(
     with connect() as db:
         db.execute("LOAD 'cknn'; SET max_parallel_workers_per_gather = 0")
         size = int(status(db, "VmSize")) << 10
-        for room_mb in range(8, 600, 6):
+        # Near 40 MB, the libraries would just fit, and leave their constructors nothing.
+        for room_mb in [8, 20, *range(32, 50), *range(50, 600, 6)]:
             # OpenBLAS's loop is deaf to cancels, so a limit on CPU time ends a hang.
             as_server("prlimit", f"--pid={db.info.backend_pid}", "--cpu=60",
                       f"--as={size + (room_mb << 20)}:")
