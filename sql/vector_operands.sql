@@ -7,7 +7,7 @@
 -- Each line is 5, 7 and 1, twice.
 SELECT format('SELECT %2$L, v <-> q, v <+> q, v <=> q, q <-> v, q <+> v, q <=> v FROM '
               'CAST(''[3,0]'' AS cvector) v, CAST(%1$L AS %2$s) q', '{0,4}', type)
-FROM unnest('{int2[],int4[],int8[],real[],float8[],numeric[],text,varchar}'::text[]) type \gexec
+FROM unnest('{int2[],int4[],int8[],real[],float8[],numeric[],varchar}'::text[]) type \gexec
 
 SELECT '[1]'::cvector <-> NULL::real[], '[1]'::cvector <-> ' '::varchar;
 SELECT '[1]'::cvector <-> ARRAY[1, 2];
@@ -44,6 +44,9 @@ SELECT 'a'::varchar <-> 'b', 'a' <-> 'b'::varchar, 'a'::varchar <-> 'b'::text, '
 SELECT ARRAY[1] = ARRAY[1], '2' * 3.5::float8, 3 * '2', '6' / 2.0::real;
 SELECT sum('1'::varchar);
 
+CREATE CAST (text AS lseg) WITH INOUT AS IMPLICIT;
 DROP FUNCTION differ CASCADE;
+SELECT '(0,0),(1,0)'::text <-> '(0,2),(1,2)';
+DROP CAST (text AS lseg);
 DROP DOMAIN embedding;
 DROP TABLE points;

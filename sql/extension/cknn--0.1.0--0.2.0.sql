@@ -44,9 +44,10 @@ COMMENT ON AGGREGATE sum(cvector) IS 'sum, element by element';
 CREATE CAST (text AS cvector) WITH INOUT AS ASSIGNMENT;
 CREATE CAST (varchar AS cvector) WITH INOUT AS ASSIGNMENT;
 
--- One side of a distance may be an array or a string.  Implicit casts to cvector would
+-- One side of a distance may be an array or a varchar.  Implicit casts to cvector would
 -- make ARRAY[1] = ARRAY[1] ambiguous, and operators on those types would capture other
 -- extensions' calls.  So they cast to a twin of cvector, which only these operators take.
+-- text does not, since other types with a <-> of their own have implicit casts from it.
 CREATE TYPE cknn_operand;
 
 CREATE FUNCTION cknn_operand_in(cstring, oid, integer) RETURNS cknn_operand
@@ -66,7 +67,6 @@ CREATE CAST (bigint[] AS cknn_operand) WITH FUNCTION cknn_as_operand("any") AS I
 CREATE CAST (real[] AS cknn_operand) WITH FUNCTION cknn_as_operand("any") AS IMPLICIT;
 CREATE CAST (float8[] AS cknn_operand) WITH FUNCTION cknn_as_operand("any") AS IMPLICIT;
 CREATE CAST (numeric[] AS cknn_operand) WITH FUNCTION cknn_as_operand("any") AS IMPLICIT;
-CREATE CAST (text AS cknn_operand) WITH FUNCTION cknn_as_operand("any") AS IMPLICIT;
 CREATE CAST (varchar AS cknn_operand) WITH FUNCTION cknn_as_operand("any") AS IMPLICIT;
 
 -- Two untyped literals must still choose the operator on two cvectors.  ALTER TYPE cannot
@@ -97,7 +97,7 @@ CREATE OPERATOR <+> (LEFTARG = cknn_operand, RIGHTARG = cvector, FUNCTION = cknn
 
 COMMENT ON CAST (text AS cvector) IS 'string to vector';
 COMMENT ON CAST (varchar AS cvector) IS 'string to vector';
-COMMENT ON TYPE cknn_operand IS 'internal: an array or string on one side of a distance';
+COMMENT ON TYPE cknn_operand IS 'internal: an array or varchar on one side of a distance';
 COMMENT ON FUNCTION cknn_operand_in(cstring, oid, integer) IS 'text input of cknn_operand';
 COMMENT ON FUNCTION cknn_operand_out(cknn_operand) IS 'text output of cknn_operand';
 COMMENT ON FUNCTION cknn_as_operand("any") IS 'the argument as a cknn_operand';
@@ -108,7 +108,6 @@ COMMENT ON CAST (bigint[] AS cknn_operand) IS 'array to operand';
 COMMENT ON CAST (real[] AS cknn_operand) IS 'array to operand';
 COMMENT ON CAST (float8[] AS cknn_operand) IS 'array to operand';
 COMMENT ON CAST (numeric[] AS cknn_operand) IS 'array to operand';
-COMMENT ON CAST (text AS cknn_operand) IS 'string to operand';
 COMMENT ON CAST (varchar AS cknn_operand) IS 'string to operand';
 COMMENT ON FUNCTION cknn_euclidean_to(cvector, cknn_operand) IS 'implementation of <->';
 COMMENT ON FUNCTION cknn_euclidean_from(cknn_operand, cvector) IS 'implementation of <->';
