@@ -14,9 +14,9 @@ TEXT_COLUMNS = """
     WHERE attrelid = quote_ident(%s)::regclass AND typcategory IN ('S', 'E')"""
 
 
-def _read(path: str, text: list[str], **options: Any) -> pd.DataFrame:
-    """The first column, and those named in text, keep their spelling."""
-    kept = dict.fromkeys([0, *text], lambda cell: cell or None)
+def _read(path: str, text: list[str | int], **options: Any) -> pd.DataFrame:
+    """The columns in text, by name or position, keep their spelling."""
+    kept = dict.fromkeys(text, lambda cell: cell or None)
     misfit = f"{path} has rows that do not fit its header: set sep, skiprows or index_col=False"
     try:
         frame = pd.read_csv(path, converters=kept, **DEFAULTS | options)
@@ -46,7 +46,9 @@ def load_table(conn: Connection[Any], table: str, path: str, **options: Any) -> 
     """The table says which columns are text.  The options are pandas.read_csv's."""
     text = [name for (name,) in conn.execute(TEXT_COLUMNS, [table])]
     header = pd.read_csv(path, **DEFAULTS | options | {"nrows": 0})
-    frame = _read(path, [name for name in header if name.strip() in text], **options)
+    # The first column is usually an id, whose digits must not pass through a float.
+    first = [] if "decimal" in options or "thousands" in options else [0]
+    frame = _read(path, [*first, *(name for name in header if name.strip() in text)], **options)
     if frame.columns[0].startswith("Unnamed: "):
         raise ValueError(
             f"{path} has no name for its first column, or a header one cell short: "
@@ -57,7 +59,7 @@ def load_table(conn: Connection[Any], table: str, path: str, **options: Any) -> 
 
 def read_matrix(path: str, allow_gaps: bool = False, **options: Any) -> pd.DataFrame:
     """Numbers, with names in the first row and the first column."""
-    frame = _read(path, [], **options)
+    frame = _read(path, [0], **options)
     if TOTAL.fullmatch(frame.columns[-1]):
         raise ValueError(
             f"{path} ends with a column of totals: set usecols=range({frame.shape[1] - 1})"

@@ -194,3 +194,11 @@ def test_samples_as_rows_past_the_column_limit(db, load_csv, rng):
     names, vectors = zip(*db.rows("SELECT sample, levels::real[] FROM loaded ORDER BY 1"))
     assert names == ("007", "08", "9")
     assert np.array_equal(np.float32(vectors), levels)
+
+
+def test_number_options_apply_to_the_first_column(db, load_csv):
+    db.run("CREATE TABLE loaded (amount numeric, other numeric)")
+    Path("saved.csv").write_text("amount;other\n182.000;182.000\n48,5;48,5\n")
+    load_csv.load_table(db.connection, "loaded", "saved.csv", sep=";", decimal=",", thousands=".")
+
+    assert db.rows("SELECT * FROM loaded ORDER BY 1") == [(48.5, 48.5), (182000, 182000)]
