@@ -133,7 +133,7 @@ calls_impostor(Node *node, void *context)
 	return expression_tree_walker(node, calls_impostor, context);
 }
 
-/* A WHERE clause may call users' functions, so only cknn_row_hash is checked there. */
+/* The other clauses may call the user's own functions, so only one name is checked. */
 static bool
 calls_false_hash(Node *node, void *context)
 {
@@ -149,7 +149,8 @@ void
 cknn_statement_check_functions(const Query *query)
 {
 	if (calls_impostor((Node *) query->targetList, NULL) ||
-		calls_false_hash(query->jointree->quals, NULL))
+		query_tree_walker(unconstify(Query *, query), calls_false_hash, NULL,
+						  QTW_IGNORE_RT_SUBQUERIES))
 		ereport(ERROR, errcode(ERRCODE_AMBIGUOUS_FUNCTION),
 				errmsg("a function of cknn is hidden by another of the same name"),
 				errhint("Drop the other function from the extension's schema."));
