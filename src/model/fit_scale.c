@@ -199,13 +199,11 @@ void
 cknn_fit_scale(CknnModel *model)
 {
 	int ndims = model->transform.input_dims;
-	CknnSubject subject = {CKNN_SUMMARY_MOMENTS, features_sql(model), .ndims = ndims};
+	const CknnSpread *spreads =
+		cknn_summarize_moments(model, features_sql(model), ndims);
 	CknnDoubles shift = {ndims, palloc(sizeof(double) * ndims)};
 	CknnDoubles factor = {ndims, palloc(sizeof(double) * ndims)};
-	const CknnSpread *spreads;
 
-	cknn_summarize(model, list_make1(&subject));
-	spreads = subject.summary;
 	if (ndims == 0 || spreads[0].count == 0)
 		cknn_fit_reject_empty("a standard scale");
 	for (int i = 0; i < ndims; i++)

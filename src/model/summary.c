@@ -252,7 +252,7 @@ receive_row(TupleTableSlot *slot, void *arg)
 {
 	Reading *reading = arg;
 	int nsubjects = list_length(reading->subjects);
-	NullableDatum others[1 + INDEX_MAX_KEYS];
+	NullableDatum others[1 + INDEX_MAX_KEYS] = {0};
 
 	if (!reading->has_begun)
 		begin_reading(reading, slot->tts_tupleDescriptor);

@@ -79,6 +79,10 @@ typedef struct CknnSpread
 
 extern const CknnSummarizer cknn_moments_summarizer;
 
+/* That array, for an expression on the model's training rows */
+extern const CknnSpread *cknn_summarize_moments(const CknnModel *model,
+												const char *vector_sql, int ndims);
+
 /* summary_texts.c: of each kind of text, the start of the first in byte order */
 
 #define CKNN_EXAMPLE_NBYTES 40

@@ -125,3 +125,12 @@ merge(CknnSubject *subject, const void *other)
 }
 
 const CknnSummarizer cknn_moments_summarizer = {nbytes, add, merge};
+
+const CknnSpread *
+cknn_summarize_moments(const CknnModel *model, const char *vector_sql, int ndims)
+{
+	CknnSubject subject = {CKNN_SUMMARY_MOMENTS, vector_sql, .ndims = ndims};
+
+	cknn_summarize(model, list_make1(&subject));
+	return subject.summary;
+}

@@ -33,10 +33,7 @@ add_class(TupleTableSlot *slot, void *arg)
 static double
 mean_of(const CknnModel *model, const char *number_sql)
 {
-	CknnSubject subject = {CKNN_SUMMARY_MOMENTS, number_sql, .ndims = 1};
-
-	cknn_summarize(model, list_make1(&subject));
-	return ((CknnSpread *) subject.summary)->mean;
+	return cknn_summarize_moments(model, number_sql, 1)->mean;
 }
 
 static double

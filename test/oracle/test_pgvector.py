@@ -99,7 +99,8 @@ def test_only_aggregates_have_a_name_in_both(db):
 @pytest.mark.parametrize("options", [{}, {"dims": 3}], ids=["plain", "projected"])
 def test_same_answers_as_cvector(db, rng, column_type, options):
     db.create_points("train", rng.integers(-64, 64, (200, 6)) / 8, rng.integers(3, size=200))
-    db.run(f"CREATE TABLE converted AS SELECT id, x::real[]::vector::{column_type}(6), y FROM train")
+    theirs = f"x::real[]::vector::{column_type}(6)"
+    db.run(f"CREATE TABLE converted AS SELECT id, {theirs}, y FROM train")
     db.create_model(**options)
     db.create_model("other", source="converted", id="id", **options)
     expected = db.call("cknn_neighbors_batch", "model", "train")

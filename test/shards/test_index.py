@@ -99,7 +99,8 @@ def test_without_an_index_a_shard_neither_sorts_nor_compiles(db):
     """Even for a connection's first statement"""
     db.create_models()
     db.on_shards("DROP INDEX train_x_idx")
-    with db.rows_sent(), db.logged(r"(?s)Query Text: [^\n]*\s+SELECT public.cknn_search.*") as plans:
+    search = r"(?s)Query Text: [^\n]*\s+SELECT public.cknn_search.*"
+    with db.rows_sent(), db.logged(search) as plans:
         db.run("SELECT postgres_fdw_disconnect_all()")
         assert not uses_index(db)
     assert len(plans) == 2
