@@ -69,9 +69,7 @@ read_numbers(void *arg)
 		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
 				errmsg("value has %d dimensions, but earlier rows have %d",
 					   row->numbers.ndims, subject->ndims));
-	for (int i = 0; i < row->numbers.ndims; i++)
-		if (!isfinite(row->numbers.values[i]) && !cknn_is_gap(row->numbers.values[i]))
-			cknn_reject_element(i + 1, row->numbers.values[i]);
+	cknn_check_with_gaps(row->numbers);
 }
 
 static char *

@@ -113,9 +113,7 @@ note_numbers(void *arg)
 							  : cknn_read_doubles(subject->reader, field->value);
 	double single = numbers.ndims == 1 ? numbers.values[0] : NAN;
 
-	for (int i = 0; i < numbers.ndims; i++)
-		if (!isfinite(numbers.values[i]) && !cknn_is_gap(numbers.values[i]))
-			cknn_reject_element(i + 1, numbers.values[i]);
+	cknn_check_with_gaps(numbers);
 	note_ndims(field->profile, numbers.ndims);
 	note_whole(field->profile, single == rint(single), single, single);
 	note_value(field, hash_numbers(subject, numbers), single);

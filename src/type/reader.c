@@ -7,6 +7,8 @@
  */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "access/detoast.h"
 #include "access/htup_details.h"
 #include "catalog/pg_proc.h"
@@ -169,6 +171,14 @@ cknn_is_gap(double value)
 
 	memcpy(&bits, &value, sizeof(bits));
 	return bits == GAP_BITS;
+}
+
+void
+cknn_check_with_gaps(CknnDoubles doubles)
+{
+	for (int i = 0; i < doubles.ndims; i++)
+		if (!isfinite(doubles.values[i]) && !cknn_is_gap(doubles.values[i]))
+			cknn_reject_element(i + 1, doubles.values[i]);
 }
 
 static CknnDoubles

@@ -48,6 +48,9 @@ extern CknnDoubles cknn_read_doubles(CknnReader *reader, Datum value);
 extern CknnDoubles cknn_read_with_gaps(CknnReader *reader, Datum value);
 extern bool cknn_is_gap(double value);
 
+/* Raises an error for an element that is neither finite nor a gap. */
+extern void cknn_check_with_gaps(CknnDoubles doubles);
+
 /* The result may be the value itself. */
 extern CknnVector *cknn_read_vector(CknnReader *reader, Datum value);
 
