@@ -49,9 +49,13 @@ void
 cknn_sampling_thin(CknnStatement *statement, const CknnModel *model, int64 seed,
 				   int nwanted)
 {
-	double share = cknn_sampling_safe_share(nwanted, cknn_statement_count(statement));
+	CknnLayout layout = cknn_layout(model->source);
 	int nbytes = statement->sql.len;
+	double share;
 
+	if (model->id == NIL || layout.nshards == 0 || layout.lacks_extension)
+		return;
+	share = cknn_sampling_safe_share(nwanted, cknn_statement_count(statement));
 	cknn_sampling_keep_share(statement, cknn_sampling_hash_sql(model, seed), share);
 	if (share < 1 && cknn_statement_count(statement) < nwanted)
 	{
@@ -73,9 +77,6 @@ void
 cknn_sampling_pick(CknnStatement *statement, const CknnModel *model, int64 seed,
 				   int nwanted)
 {
-	CknnLayout layout = cknn_layout(model->source);
-
-	if (model->id != NIL && layout.nshards > 0 && !layout.lacks_extension)
-		cknn_sampling_thin(statement, model, seed, nwanted);
+	cknn_sampling_thin(statement, model, seed, nwanted);
 	cknn_sampling_order(statement, model, seed, nwanted);
 }

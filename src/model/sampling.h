@@ -26,7 +26,10 @@ extern double cknn_sampling_safe_share(int64 nwanted, int64 nrows);
 extern void cknn_sampling_keep_share(CknnStatement *statement, const char *hash_sql,
 									 double share);
 
-/* Appends a condition that keeps a sample of nwanted rows, and few others. */
+/*
+ * Appends a condition that keeps a sample of nwanted rows, and few others.  It does
+ * nothing unless the rows are on shards that can test that condition.
+ */
 extern void cknn_sampling_thin(CknnStatement *statement, const CknnModel *model,
 							   int64 seed, int nwanted);
 

@@ -15,7 +15,6 @@
 #include "model/source.h"
 #include "server/citus.h"
 #include "statement/grouping.h"
-#include "statement/layout.h"
 #include "statement/shards.h"
 
 /* Ids are compared between shards for this many rows. */
@@ -159,8 +158,7 @@ cknn_source_check_id(const CknnModel *model)
 		return;
 
 	select_ids(&statement, model);
-	if (!cknn_layout(model->source).lacks_extension)
-		cknn_sampling_thin(&statement, model, 0, ID_SAMPLE);
+	cknn_sampling_thin(&statement, model, 0, ID_SAMPLE);
 	appendStringInfo(&statement.sql, " GROUP BY %s", id);
 	reject_bad_ids(&statement, id);
 }
