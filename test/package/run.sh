@@ -32,9 +32,7 @@ lintian --allow-root --fail-on error,warning clone/build/deb/*.changes
 version=$(sed -n "s/^default_version = '\(.*\)'/\1/p" clone/cknn.control)
 server=$(pg_config --version | grep -oP '^PostgreSQL \K\d+')
 dpkg-deb --extract clone/build/deb/"postgresql-$server-cknn_$version"-*.deb from-package
-if [[ -e clone/CHANGELOG.md ]]; then
-    zcmp clone/CHANGELOG.md from-package/usr/share/doc/*/changelog.gz
-fi
+zcmp clone/CHANGELOG.md from-package/usr/share/doc/*/changelog.gz
 
 unzip -q "clone/build/cknn-$version.zip"
 "$checkout/tools/python" "$checkout/test/package/check_meta.py" "cknn-$version" "$version"
