@@ -11,4 +11,4 @@ if [[ ! -e $("${PG_CONFIG:-pg_config}" --sharedir)/extension/citus.control ]]; t
 fi
 tools/packages test
 exec tools/with-server tools/python -m pytest \
-    -o 'pythonpath=demo test/oracle test/bench test/shards' test/citus "$@"
+    -o 'pythonpath=test/oracle test/shards' test/citus "$@"

@@ -7,4 +7,4 @@ set -euo pipefail
 cd "$(dirname "$0")/../.."
 
 tools/packages test
-exec tools/with-server tools/python -m pytest -o pythonpath=test/bench test/random "$@"
+exec tools/with-server tools/python -m pytest test/random "$@"

@@ -6,5 +6,4 @@ set -euo pipefail
 cd "$(dirname "$0")/../.."
 
 tools/packages test
-exec tools/with-server tools/python -m pytest -o 'pythonpath=demo test/oracle test/bench' \
-    test/shards "$@"
+exec tools/with-server tools/python -m pytest -o pythonpath=test/oracle test/shards "$@"

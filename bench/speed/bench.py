@@ -1,0 +1,70 @@
+"""What a section is given: options, data, an empty schema, and cleaning up."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from functools import cached_property
+
+import fashion_mnist
+from accuracy.datasets import Catalog
+from speed import baseline, timing
+from speed.data import Points
+from speed.database import SCHEMA, Database
+from speed.timing import Contender, Result
+
+QUICK_DIVISOR = 20
+
+
+class Skipped(Exception):
+    """A section cannot run, for the reason given."""
+
+
+class Bench:
+    def __init__(self, rounds: int, quick: bool, data: str | None) -> None:
+        self.rounds = rounds
+        self.quick = quick
+        self.data = data
+        self.setup: dict[str, str] = {}  # lines for the report's account of the software
+        self.resources = ExitStack()
+        self.db = self.connect()
+        self.to_settle = [self.db]
+        self.db.run("CREATE SCHEMA {}", [SCHEMA])
+
+    def close(self) -> None:
+        self.resources.close()
+        with Database() as db:
+            db.run("DROP SCHEMA {} CASCADE", [SCHEMA])
+
+    def connect(self, settings: Mapping[str, object] = {}, conninfo: str = "") -> Database:
+        return self.resources.enter_context(Database(settings, conninfo))
+
+    @cached_property
+    def versions(self) -> list[Database]:
+        """This version's server, then that of 0.1.0 if it can be built.  First use starts it."""
+        conninfo = baseline.start(self.resources)
+        self.setup[f"cknn {baseline.VERSION}"] = (
+            "Built from the history, on a second server with the same settings" if conninfo
+            else "**Left out**, because this checkout's history lacks it"
+        )
+        if conninfo:
+            self.to_settle.append(self.connect(conninfo=conninfo))
+        return self.to_settle
+
+    def catalog(self) -> Catalog:
+        if not self.data:
+            raise Skipped("it needs files. Pass `--data FOLDER`, or run `make bench DATA=FOLDER`")
+        return Catalog(self.data)
+
+    def size(self, full_size: int) -> int:
+        return full_size // QUICK_DIVISOR if self.quick else full_size
+
+    def images(self, split: fashion_mnist.Split) -> Points:
+        points = Points(*fashion_mnist.read(split))
+        return points.first(self.size(len(points)))
+
+    def measure(
+        self, contenders: Sequence[Contender], pause: bool = True
+    ) -> dict[Contender, Result]:
+        """Contenders that all run inside the server need no pause between them."""
+        for db in self.to_settle:
+            db.settle()
+        return timing.measure(contenders, self.rounds, pause)

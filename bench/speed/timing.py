@@ -1,0 +1,61 @@
+"""Times contenders in turn, so that a change in the machine's load hits them all."""
+
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from speed.data import Labels
+
+# A peer's idle threads spin for up to 0.2 s, which the next contender would pay for.
+PAUSE_SECONDS = 0.25
+
+
+@dataclass(frozen=True)
+class Outcome:
+    seconds: float
+    labels: Labels | None = None
+    note: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Contender:
+    """run() times itself, so that it can leave out what it prepares and decodes."""
+
+    name: str
+    run: Callable[[], Outcome]
+    truth: Labels | None = None
+
+
+@dataclass(frozen=True)
+class Result:
+    name: str
+    seconds: list[float]
+    accuracy: float | None
+    note: str
+    labels: Labels | None = None
+
+    @property
+    def median(self) -> float:
+        return statistics.median(self.seconds)
+
+
+def measure(contenders: Sequence[Contender], rounds: int, pause: bool) -> dict[Contender, Result]:
+    """Run a round that warms the caches, then the timed ones."""
+    outcomes: dict[Contender, list[Outcome]] = {contender: [] for contender in contenders}
+    for _ in range(1 + rounds):
+        for contender in contenders:
+            time.sleep(PAUSE_SECONDS if pause else 0)
+            outcomes[contender].append(contender.run())
+    return {contender: _summarize(contender, runs[1:]) for contender, runs in outcomes.items()}
+
+
+def _summarize(contender: Contender, runs: Sequence[Outcome]) -> Result:
+    last = runs[-1]
+    accuracy = None
+    if contender.truth is not None:
+        accuracy = float(np.mean(contender.truth == last.labels))
+    seconds = [run.seconds for run in runs]
+    return Result(contender.name, seconds, accuracy, last.note, last.labels)

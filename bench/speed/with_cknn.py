@@ -1,0 +1,88 @@
+"""cknn's models and contenders."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from psycopg import sql
+
+from speed.data import K, PIXELS, PROJECTION, Labels, Points
+from speed.database import Database
+from speed.timing import Contender, Outcome
+
+
+def create_model(
+    db: Database,
+    name: str,
+    table: str,
+    projection: str | None = None,
+    metric: str = "euclidean",
+    k: int = K,
+    scale: str | None = None,
+) -> None:
+    db.run(
+        "SELECT cknn_create_model(%s, 'classification', %s, 'features', 'label',"
+        " k => %s, projection => %s, metric => %s, scale => %s)",
+        values=[name, table, k, projection, metric, scale],
+    )
+
+
+def load_model(db: Database, name: str, points: Points, materialized: bool = False) -> None:
+    """Create a model, on a table of its own called <name>_rows."""
+    db.create_table(f"{name}_rows", points)
+    create_model(db, name, f"{name}_rows", PROJECTION if materialized else None)
+    if materialized:
+        db.run("SELECT cknn_materialize(%s)", values=[name])
+
+
+def projected(db: Database, table: str) -> Points:
+    """Return the very vectors that a materialized model of the table searches."""
+    query = sql.SQL("SELECT cknn_project(features, {}), label FROM {} ORDER BY id")
+    rows = db.connection.execute(
+        query.format(PROJECTION, sql.Identifier(table)), binary=True
+    ).fetchall()
+    # The binary form is a 4-byte header, then the floats.
+    vectors = [np.frombuffer(vector, ">f4", offset=4) for vector, _ in rows]
+    labels = [label for _, label in rows]
+    return Points(np.array(vectors, np.float32), np.array(labels, np.uint8))
+
+
+def projector(db: Database) -> Callable[[Points], Points]:
+    """Return what projects images here, for sets too large to send to the server as pixels."""
+    db.create_table("axes", Points(np.eye(PIXELS), np.zeros(PIXELS, np.uint8)))
+    matrix = projected(db, "axes").vectors
+    db.run("DROP TABLE axes")
+    return lambda images: Points(images.vectors.astype(np.float32) @ matrix, images.labels)
+
+
+def classify_batch(db: Database, model: str, queries: str) -> Outcome:
+    statement = "SELECT query_id, label FROM cknn_classify_batch(%s, %s)"
+    return _with_stats(db, db.classify(statement, values=[model, queries]))
+
+
+def leave_one_out(db: Database, model: str, query_filter: str | None = None) -> Outcome:
+    statement = "SELECT query_id, value FROM cknn_regress_batch(%s, query_filter => %s)"
+    return _with_stats(db, db.regress(statement, [model, query_filter]))
+
+
+def batch(name: str, db: Database, model: str, queries: str, truth: Labels | None) -> Contender:
+    return Contender(name, lambda: classify_batch(db, model, queries), truth)
+
+
+def lateral(name: str, db: Database, model: str, queries: str, truth: Labels) -> Contender:
+    statement = "SELECT q.id, p.label FROM {} q, LATERAL cknn_classify(%s, q.features) p"
+    return Contender(
+        name, lambda: _with_stats(db, db.classify(statement, [queries], [model])), truth
+    )
+
+
+def single(name: str, db: Database, model: str, queries: Points) -> Contender:
+    statement = sql.SQL("SELECT label FROM cknn_classify({}, %s::cvector)").format(model)
+    return Contender(
+        name, lambda: _with_stats(db, db.classify_each(statement, queries)), queries.labels
+    )
+
+
+def _with_stats(db: Database, outcome: Outcome) -> Outcome:
+    [(route, kernel, workers)] = db.run("SELECT route, kernel, workers FROM cknn_stats()")
+    return replace(outcome, note=f"{route}, {kernel} kernel, workers: {workers}")
