@@ -56,7 +56,7 @@ PGXS := $(shell $(PG_CONFIG) --pgxs)
 include $(PGXS)
 
 # These include no PostgreSQL headers, and their plain loops should vectorize.
-PURE_OBJS = $(filter src/kernel/% src/core/%,$(OBJS))
+PURE_OBJS = $(filter src/kernel/% src/stats/% src/learn/% src/knn/% src/quantize/%,$(OBJS))
 $(PURE_OBJS): OPTIMIZE = -O3 -fno-semantic-interposition
 
 %.o: %.c

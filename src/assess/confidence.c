@@ -87,9 +87,9 @@ cknn_judge_make(CknnPredictor *predictor, double confidence, CknnLabels *labels)
 	const CknnCalibration *calibration = predictor->model->calibration;
 
 	Assert(calibration != NULL && confidence > 0 && confidence < 1);
-	return (CknnJudge){predictor,
-					   cknn_quantiles_bound(&calibration->scores, confidence),
-					   cknn_cuts_threshold(&calibration->cuts, confidence), labels};
+	return (CknnJudge){
+		predictor, cknn_quantiles_bound(&calibration->scores, confidence),
+		cknn_thresholds_find(&calibration->thresholds, confidence), labels};
 }
 
 static int

@@ -10,7 +10,7 @@
 #define CKNN_NEIGHBORHOOD_H
 
 #include "assess/sample.h"
-#include "core/statistics.h"
+#include "stats/statistics.h"
 
 /* Each row is measured against this many of the sample's rows before it. */
 #define CKNN_PAIRS_PER_ROW 16

@@ -5,8 +5,8 @@
 #ifndef CKNN_RANKING_H
 #define CKNN_RANKING_H
 
-#include "core/statistics.h"
 #include "search/ballot.h"
+#include "stats/statistics.h"
 
 typedef struct CknnRanking CknnRanking;
 

@@ -8,9 +8,9 @@
 #define CKNN_SCORE_H
 
 #include "assess/ranking.h"
-#include "core/statistics.h"
 #include "field/map.h"
 #include "search/ballot.h"
+#include "stats/statistics.h"
 
 /* What a scorer of labels keeps besides its totals, as bits */
 typedef enum CknnDetail

@@ -46,9 +46,9 @@ cknn_cluster_ns(int ndims)
 	return 500 + 2.0 * ndims;
 }
 
-/* Reading and bounding one head, of so many values */
+/* Reading and bounding one prefix, of so many values */
 static inline double
-cknn_head_ns(int width)
+cknn_prefix_ns(int width)
 {
 	return 2 + 0.06 * width;
 }
@@ -63,7 +63,7 @@ cknn_entry_ns(int ndims)
 /* The extra cost of an entry that is read alone */
 #define CKNN_LONE_ENTRY_NS 150.0
 
-/* Fetching one row from a random place in the table, and measuring it exactly */
+/* Fetching one row from a random point in the table, and measuring it exactly */
 static inline double
 cknn_fetch_ns(int ndims)
 {

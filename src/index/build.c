@@ -97,5 +97,5 @@ cknn_index_build_empty(Relation index)
 
 	cknn_meta_create(index, INIT_FORKNUM, &meta);
 	cknn_chain_write(&(CknnPages){index, FIRST_GENERATION, .fork = INIT_FORKNUM},
-					 cknn_chain_kind(&meta, 0), NULL, 0);
+					 cknn_overflow_kind(&meta, 0), NULL, 0);
 }

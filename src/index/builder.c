@@ -14,8 +14,8 @@
 
 #include "index/builder.h"
 #include "index/chain.h"
-#include "index/places.h"
-#include "index/sealed.h"
+#include "index/packed.h"
+#include "index/points.h"
 #include "index/sorter.h"
 
 /* A key is a cluster's number, and then this many bits that put near rows together. */
@@ -24,7 +24,7 @@
 /* Sorts after every cluster */
 #define NULL_KEY PG_UINT32_MAX
 
-/* The entry is followed by its head, if the row is to be sealed. */
+/* The entry is followed by its prefix, if the row is to be packed. */
 typedef struct Record
 {
 	int32 vl_len_;
@@ -43,7 +43,7 @@ struct CknnBuilder
 
 	/* For the rows that are not yet written, if there are any */
 	MemoryContext rows_context;
-	CknnPlaces places;
+	CknnPoints points;
 	CknnSorter *sort;
 	int64 nrows;
 	int64 ndone; /* in this phase */
@@ -66,7 +66,7 @@ cknn_builder_create(CknnPages pages, int memory_kb, bool reports_progress)
 		.rows_context = AllocSetContextCreate(CurrentMemoryContext, "cknn builder",
 											  ALLOCSET_DEFAULT_SIZES)};
 	builder->meta.nulls =
-		cknn_chain_write(&pages, cknn_chain_kind(&builder->meta, 0), NULL, 0);
+		cknn_chain_write(&pages, cknn_overflow_kind(&builder->meta, 0), NULL, 0);
 	return builder;
 }
 
@@ -77,12 +77,12 @@ cknn_builder_add(CknnBuilder *builder, ItemPointerData tid, const CknnVector *ve
 	{
 		MemoryContext caller = MemoryContextSwitchTo(builder->rows_context);
 
-		builder->places = cknn_places_begin(builder->pages.index, builder->meta.ndims);
+		builder->points = cknn_points_begin(builder->pages.index, builder->meta.ndims);
 		builder->sort = cknn_sorter_begin(builder->half_kb);
 		MemoryContextSwitchTo(caller);
 	}
 	if (vector != NULL)
-		cknn_places_add(&builder->places, tid, vector);
+		cknn_points_add(&builder->points, tid, vector);
 	else
 		cknn_sorter_put(builder->sort, &(Record){0, NULL_KEY, {tid}}, sizeof(Record));
 }
@@ -107,40 +107,41 @@ count_row(CknnBuilder *builder)
 		pgstat_progress_update_param(PROGRESS_CREATEIDX_TUPLES_DONE, ++builder->ndone);
 }
 
-/* The signs of a head's first values split its cluster as a k-d tree would. */
+/* The signs of a prefix's first values split its cluster as a k-d tree would. */
 static uint32
-sides_of(const CknnNibbles *head)
+sides_of(const CknnSq4 *prefix)
 {
 	uint32 sides = 0;
 
 	for (int i = 0; i < SIDE_BITS; i++)
 		sides = sides << 1 |
-				(head->codes[i % CKNN_CODE_RUN] >> (i < CKNN_CODE_RUN ? 3 : 7) & 1);
+				(prefix->codes[i % CKNN_CODE_RUN] >> (i < CKNN_CODE_RUN ? 3 : 7) & 1);
 	return sides;
 }
 
-static CknnNibbles *
-head_of(const CknnBuilder *builder, Record *record)
+static CknnSq4 *
+prefix_of(const CknnBuilder *builder, Record *record)
 {
-	return (CknnNibbles *) ((char *) &record->entry +
-							cknn_entry_nbytes(builder->meta.ndims));
+	return (CknnSq4 *) ((char *) &record->entry +
+						cknn_entry_nbytes(builder->meta.ndims));
 }
 
 static void
-sort_entry(void *arg, int cluster, const CknnEntry *entry, const CknnNibbles *head)
+sort_entry(void *arg, int cluster, const CknnEntry *entry, const CknnSq4 *prefix)
 {
 	CknnBuilder *builder = arg;
 	Record *record = builder->record;
 	Size entry_nbytes = cknn_entry_nbytes(builder->meta.ndims);
-	Size head_nbytes =
-		head != NULL ? cknn_nibbles_nbytes(&builder->directory->frame) : 0;
+	Size prefix_nbytes =
+		prefix != NULL ? cknn_sq4_nbytes(&builder->directory->frame) : 0;
 
-	record->key = pg_hton32(cluster << SIDE_BITS | (head != NULL ? sides_of(head) : 0));
+	record->key =
+		pg_hton32(cluster << SIDE_BITS | (prefix != NULL ? sides_of(prefix) : 0));
 	memcpy((char *) record + offsetof(Record, entry), entry, entry_nbytes);
-	if (head != NULL)
-		memcpy(head_of(builder, record), head, head_nbytes);
+	if (prefix != NULL)
+		memcpy(prefix_of(builder, record), prefix, prefix_nbytes);
 	cknn_sorter_put(builder->sort, record,
-					offsetof(Record, entry) + entry_nbytes + head_nbytes);
+					offsetof(Record, entry) + entry_nbytes + prefix_nbytes);
 	count_row(builder);
 }
 
@@ -152,20 +153,20 @@ chain_of(const CknnBuilder *builder, const Record *record)
 }
 
 static void
-write_sealed(CknnBuilder *builder)
+write_packed(CknnBuilder *builder)
 {
-	CknnSealer *sealer = cknn_sealer_begin(&builder->pages, builder->directory);
+	CknnPacker *packer = cknn_packer_begin(&builder->pages, builder->directory);
 
-	for (int64 done = 0; done < builder->meta.nsealed; done++)
+	for (int64 done = 0; done < builder->meta.npacked; done++)
 	{
 		Record *record = cknn_sorter_next(builder->sort);
 
-		cknn_sealer_add(sealer, chain_of(builder, record), &record->entry,
-						head_of(builder, record));
+		cknn_packer_add(packer, chain_of(builder, record), &record->entry,
+						prefix_of(builder, record));
 		pfree(record);
 		count_row(builder);
 	}
-	cknn_sealer_end(sealer);
+	cknn_packer_end(packer);
 	cknn_directory_write(&builder->pages, builder->directory);
 	builder->meta = builder->directory->meta;
 }
@@ -180,7 +181,7 @@ write_chains(CknnBuilder *builder)
 	while (record != NULL)
 	{
 		int chain = chain_of(builder, record);
-		CknnPageKind kind = cknn_chain_kind(&builder->meta, chain);
+		CknnPageKind kind = cknn_overflow_kind(&builder->meta, chain);
 
 		cknn_page_init(&builder->pages, page.data, kind);
 		while (record != NULL && chain_of(builder, record) == chain &&
@@ -209,29 +210,29 @@ cknn_builder_write(CknnBuilder *builder)
 
 	if (builder->nrows == 0)
 		return builder->meta;
-	seals = builder->directory == NULL && builder->places.count > 0;
+	seals = builder->directory == NULL && builder->points.count > 0;
 	if (seals)
 	{
 		begin_phase(builder, CKNN_PHASE_FIT, 0);
 		MemoryContextSwitchTo(builder->context);
 		builder->directory =
-			cknn_places_fit(&builder->places, builder->meta, max_nbytes);
+			cknn_points_fit(&builder->points, builder->meta, max_nbytes);
 		builder->meta = builder->directory->meta;
 	}
 	MemoryContextSwitchTo(builder->rows_context);
-	if (builder->places.count > 0)
+	if (builder->points.count > 0)
 	{
-		begin_phase(builder, CKNN_PHASE_ASSIGN, builder->places.count);
+		begin_phase(builder, CKNN_PHASE_ASSIGN, builder->points.count);
 		builder->record = palloc0((Size) 2 * BLCKSZ);
-		cknn_places_encode(&builder->places,
+		cknn_points_encode(&builder->points,
 						   cknn_encoder_create(builder->directory, max_nbytes, seals,
 											   sort_entry, builder));
 	}
-	cknn_places_end(&builder->places);
+	cknn_points_end(&builder->points);
 
 	begin_phase(builder, CKNN_PHASE_WRITE, builder->nrows);
 	if (seals)
-		write_sealed(builder);
+		write_packed(builder);
 	write_chains(builder);
 	cknn_sorter_end(builder->sort);
 

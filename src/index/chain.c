@@ -57,7 +57,7 @@ cknn_chain_read(CknnPages *pages, CknnPageKind kind, BlockNumber *block,
 
 /*
  * Fills a page that is exclusively locked.  If it is the tail, what is left goes to new
- * pages after it.  Returns the number of items that found a place.
+ * pages after it.  Returns the number of items that found a point.
  */
 static int
 add_to_page(const CknnPages *pages, CknnPageKind kind, Buffer buffer, const char *items,

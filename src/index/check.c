@@ -3,7 +3,7 @@
  *		cknn_check_index(), which verifies an index against its table.
  *
  * No page may be in two chains.  Every row that a snapshot sees must have just one
- * entry, the same as inserting it would make, in the same cluster.  Every head must
+ * entry, the same as inserting it would make, in the same cluster.  Every prefix must
  * agree with its entry.  Entries and rows are hashed and sorted together, so that
  * memory is bounded.  Writers and VACUUM may go on meanwhile.
  */
@@ -27,7 +27,7 @@
 #include "index/chain.h"
 #include "index/encoder.h"
 #include "index/index.h"
-#include "index/sealed.h"
+#include "index/packed.h"
 #include "index/sorter.h"
 
 /*
@@ -58,17 +58,17 @@ put_record(const Check *check, int chain, const CknnEntry *entry, bool is_row)
 {
 	uint32 hash = (uint32) hash_bytes_extended(
 		(const unsigned char *) entry,
-		(int) cknn_chain_kind(&check->meta, chain).item_nbytes, chain);
+		(int) cknn_overflow_kind(&check->meta, chain).item_nbytes, chain);
 
 	cknn_sorter_put(check->sort, &(Record){0, entry->tid, is_row, hash},
 					sizeof(Record));
 }
 
 static void
-check_slice(const Check *check, const CknnSlice *slice, CknnNibbler *nibbler)
+check_slice(const Check *check, const CknnSlice *slice, CknnSq4Coder *coder)
 {
 	const CknnResidual *residuals[CKNN_MAX_SLICE_ROWS];
-	const char *block = (const char *) slice->heads;
+	const char *block = (const char *) slice->prefixes;
 
 	for (int i = 0; i < slice->count; i++)
 	{
@@ -79,11 +79,10 @@ check_slice(const Check *check, const CknnSlice *slice, CknnNibbler *nibbler)
 		if (residuals[i] != NULL)
 			put_record(check, slice->cluster, entry, false);
 	}
-	for (int first = 0; first < slice->count; first += CKNN_NIBBLE_ROWS)
+	for (int first = 0; first < slice->count; first += CKNN_SQ4_ROWS)
 	{
-		if (!cknn_nibbles_agree(nibbler, (const CknnNibbleBlock *) block,
-								residuals + first,
-								Min(slice->count - first, CKNN_NIBBLE_ROWS)))
+		if (!cknn_sq4_agree(coder, (const CknnSq4Block *) block, residuals + first,
+							Min(slice->count - first, CKNN_SQ4_ROWS)))
 			cknn_report_corruption(
 				check->index,
 				psprintf("Cluster %d has a head that does not match its entry.",
@@ -93,39 +92,39 @@ check_slice(const Check *check, const CknnSlice *slice, CknnNibbler *nibbler)
 }
 
 static void
-check_turned_center(const Check *check, int cluster)
+check_rotated_center(const Check *check, int cluster)
 {
 	const CknnDirectory *directory = check->directory;
-	double turned[CKNN_MAX_NIBBLE_COMPONENTS];
+	double rotated[CKNN_MAX_SQ4_COMPONENTS];
 
 	cknn_rotation_turn(&directory->frame.rotation,
 					   directory->clusters.space.kernel.routines,
-					   cknn_clusters_center(&directory->clusters, cluster), turned);
+					   cknn_clusters_center(&directory->clusters, cluster), rotated);
 	for (int i = 0; i < check->meta.ncomponents; i++)
-		if (turned[i] != cknn_directory_turned_center(directory, cluster)[i])
+		if (rotated[i] != cknn_directory_rotated_center(directory, cluster)[i])
 			cknn_report_corruption(
 				check->index,
 				psprintf("The two forms of center %d do not match.", cluster));
 }
 
 static void
-read_sealed(Check *check)
+read_packed(Check *check)
 {
 	const CknnDirectory *directory = check->directory;
 	CknnSlice slice = cknn_slice_create(directory);
-	CknnNibbler *nibbler = cknn_nibbler_create(&directory->clusters.space,
-											   &directory->frame, CKNN_NIBBLE_ROWS);
+	CknnSq4Coder *coder = cknn_sq4_coder_create(&directory->clusters.space,
+												&directory->frame, CKNN_SQ4_ROWS);
 
 	for (int cluster = 0; cluster < check->meta.nclusters; cluster++)
 	{
-		check_turned_center(check, cluster);
+		check_rotated_center(check, cluster);
 		for (cknn_slice_rewind(&slice, cluster); cknn_slice_advance(&slice, directory);)
 		{
-			if (!cknn_slice_read_heads(&slice, &check->pages, directory) ||
+			if (!cknn_slice_read_prefixes(&slice, &check->pages, directory) ||
 				!cknn_slice_read_entries(&slice, &check->pages, directory, NULL,
 										 slice.count))
 				return;
-			check_slice(check, &slice, nibbler);
+			check_slice(check, &slice, coder);
 		}
 	}
 }
@@ -133,8 +132,8 @@ read_sealed(Check *check)
 static void
 read_chain(Check *check, int chain, Bitmapset **seen)
 {
-	CknnPageKind kind = cknn_chain_kind(&check->meta, chain);
-	BlockNumber first = cknn_directory_chain(check->directory, chain);
+	CknnPageKind kind = cknn_overflow_kind(&check->meta, chain);
+	BlockNumber first = cknn_directory_overflow(check->directory, chain);
 	BlockNumber hint = InvalidBlockNumber;
 	BlockNumber next = first;
 	PGAlignedBlock page;
@@ -179,15 +178,15 @@ read_entries(Check *check, Snapshot snapshot)
 	check->directory = cknn_directory_load(&check->pages, meta);
 	if (check->directory == NULL)
 		return false;
-	if (meta->nsealed > 0)
-		read_sealed(check);
+	if (meta->npacked > 0)
+		read_packed(check);
 	for (int chain = 0; chain <= meta->nclusters; chain++)
 		read_chain(check, chain, &seen);
 	return !check->pages.is_outdated;
 }
 
 static void
-put_row(void *check, int cluster, const CknnEntry *entry, const CknnNibbles *head)
+put_row(void *check, int cluster, const CknnEntry *entry, const CknnSq4 *prefix)
 {
 	put_record(check, cluster, entry, true);
 }
@@ -210,7 +209,7 @@ read_row(Relation index, ItemPointer tid, Datum *values, bool *nulls, bool is_al
 	caller = MemoryContextSwitchTo(check->row_context);
 	vector = cknn_vector_from_datum(values[0]);
 	cknn_index_check_vector(index, vector, check->meta.ndims);
-	cknn_place(&check->directory->clusters.space, vector->values,
+	cknn_point(&check->directory->clusters.space, vector->values,
 			   cknn_encoder_add(check->encoder, *tid));
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(check->row_context);

@@ -73,36 +73,36 @@ lay_out(CknnDirectory *directory, char *stream)
 {
 	const CknnMeta *meta = &directory->meta;
 	int64 count = meta->nclusters;
-	int64 page_nlines = cknn_page_capacity(CKNN_HEAD_LINE_NBYTES);
+	int64 page_nlines = cknn_page_capacity(CKNN_PREFIX_LINE_NBYTES);
 	int64 max_lines;
 	Size nbytes = 0;
 	Size stored_nbytes;
 
-	directory->chains = take(stream, &nbytes, count, sizeof(BlockNumber));
+	directory->overflow = take(stream, &nbytes, count, sizeof(BlockNumber));
 	directory->clusters.count = meta->nclusters;
 	directory->clusters.centers =
 		take(stream, &nbytes, count * meta->ndims, sizeof(float));
-	if (meta->nsealed == 0)
+	if (meta->npacked == 0)
 		return (Sizes){nbytes, sizeof(CknnDirectory) + nbytes};
 
-	directory->turned_centers =
+	directory->rotated_centers =
 		take(stream, &nbytes, count * meta->ncomponents, sizeof(double));
 	directory->first_rows = take(stream, &nbytes, count + 1, sizeof(int64));
 	directory->first_blocks = take(stream, &nbytes, count + 1, sizeof(int64));
-	directory->frame = (CknnNibbleFrame){
+	directory->frame = (CknnSq4Frame){
 		{meta->ndims, meta->ncomponents,
 		 take(stream, &nbytes, (int64) meta->ncomponents * meta->ndims, sizeof(float)),
 		 meta->rotation_error},
 		meta->scale};
 	max_lines =
-		(meta->nsealed / CKNN_NIBBLE_ROWS + count) *
-		(int64) (cknn_directory_block_nbytes(directory) / CKNN_HEAD_LINE_NBYTES);
-	directory->head_pages =
+		(meta->npacked / CKNN_SQ4_ROWS + count) *
+		(int64) (cknn_directory_block_nbytes(directory) / CKNN_PREFIX_LINE_NBYTES);
+	directory->prefix_pages =
 		take(stream, &nbytes, max_lines / page_nlines + 1, sizeof(BlockNumber));
 	directory->entry_pages =
 		take(stream, &nbytes, cknn_meta_nentry_pages(meta), sizeof(BlockNumber));
 	stored_nbytes = nbytes;
-	directory->head_buffers =
+	directory->prefix_buffers =
 		take(stream, &nbytes, max_lines / page_nlines + 1, sizeof(Buffer));
 	directory->entry_buffers =
 		take(stream, &nbytes, cknn_meta_nentry_pages(meta), sizeof(Buffer));
@@ -125,7 +125,7 @@ cknn_directory_create(Relation index, const CknnMeta *meta)
 	directory->clusters.space = cknn_index_space(index, meta->ndims);
 	lay_out(directory, (char *) (directory + 1));
 	for (int i = 0; i < meta->nclusters; i++)
-		directory->chains[i] = InvalidBlockNumber;
+		directory->overflow[i] = InvalidBlockNumber;
 	return directory;
 }
 
@@ -163,18 +163,18 @@ has_sound_positions(const CknnDirectory *directory)
 {
 	const CknnMeta *meta = &directory->meta;
 
-	if (meta->nsealed == 0)
+	if (meta->npacked == 0)
 		return true;
 	for (int i = 0; i < meta->nclusters; i++)
 	{
 		int64 end = directory->first_rows[i + 1];
 
 		if (directory->first_rows[i] < 0 || end < directory->first_rows[i] ||
-			end > meta->nsealed || directory->first_blocks[0] != 0 ||
+			end > meta->npacked || directory->first_blocks[0] != 0 ||
 			directory->first_blocks[i + 1] !=
 				directory->first_blocks[i] +
-					(cknn_directory_nsealed(directory, i) + CKNN_NIBBLE_ROWS - 1) /
-						CKNN_NIBBLE_ROWS)
+					(cknn_directory_npacked(directory, i) + CKNN_SQ4_ROWS - 1) /
+						CKNN_SQ4_ROWS)
 			return false;
 	}
 	return true;
@@ -200,8 +200,8 @@ has_sound_numbers(const CknnDirectory *directory)
 
 		is_sound &= isfinite(length) != 0;
 		for (int i = 0; i < rotation->ncomponents; i++)
-			is_sound &=
-				fabs(cknn_directory_turned_center(directory, cluster)[i]) <= 2 * length;
+			is_sound &= fabs(cknn_directory_rotated_center(directory, cluster)[i]) <=
+						2 * length;
 	}
 	return is_sound;
 }
@@ -211,7 +211,7 @@ cknn_directory_load(CknnPages *pages, const CknnMeta *meta)
 {
 	CknnDirectory *directory;
 
-	if (meta->nsealed > (int64) RelationGetNumberOfBlocks(pages->index) * BLCKSZ)
+	if (meta->npacked > (int64) RelationGetNumberOfBlocks(pages->index) * BLCKSZ)
 		cknn_report_corruption(pages->index, "The metapage's sizes are out of range.");
 	directory = cknn_directory_create(pages->index, meta);
 	read_stream(pages, meta, directory + 1, sizes_of(meta).stored_nbytes);
@@ -263,13 +263,13 @@ cknn_directory_forget(Relation index)
 }
 
 BlockNumber *
-cknn_directory_read_chains(CknnPages *pages, const CknnMeta *meta)
+cknn_directory_read_overflow(CknnPages *pages, const CknnMeta *meta)
 {
-	BlockNumber *chains = palloc0(sizeof(BlockNumber) * (meta->nclusters + 1));
+	BlockNumber *overflow = palloc0(sizeof(BlockNumber) * (meta->nclusters + 1));
 
-	read_stream(pages, meta, chains, sizeof(BlockNumber) * meta->nclusters);
-	chains[meta->nclusters] = meta->nulls;
-	return chains;
+	read_stream(pages, meta, overflow, sizeof(BlockNumber) * meta->nclusters);
+	overflow[meta->nclusters] = meta->nulls;
+	return overflow;
 }
 
 /* The lock on the directory's page lets just one backend create the chain. */
@@ -290,7 +290,7 @@ open_chain(CknnPages *pages, const CknnMeta *meta, int cluster)
 	{
 		GenericXLogState *record = GenericXLogStart(pages->index);
 
-		first = cknn_chain_write(pages, cknn_chain_kind(meta, cluster), NULL, 0);
+		first = cknn_chain_write(pages, cknn_overflow_kind(meta, cluster), NULL, 0);
 		*(BlockNumber *) cknn_page_item(GenericXLogRegisterBuffer(record, buffer, 0),
 										cluster % capacity) = first;
 		GenericXLogFinish(record);
@@ -305,10 +305,10 @@ cknn_directory_add(CknnPages *pages, CknnDirectory *directory, int cluster,
 {
 	const CknnMeta *meta = &directory->meta;
 
-	if (!BlockNumberIsValid(directory->chains[cluster]))
-		directory->chains[cluster] = open_chain(pages, meta, cluster);
-	cknn_chain_add(pages, cknn_chain_kind(meta, cluster), directory->chains[cluster],
-				   entries, count);
+	if (!BlockNumberIsValid(directory->overflow[cluster]))
+		directory->overflow[cluster] = open_chain(pages, meta, cluster);
+	cknn_chain_add(pages, cknn_overflow_kind(meta, cluster),
+				   directory->overflow[cluster], entries, count);
 }
 
 void

@@ -7,63 +7,63 @@
 #ifndef CKNN_DIRECTORY_H
 #define CKNN_DIRECTORY_H
 
-#include "core/nibbles.h"
 #include "index/meta.h"
+#include "quantize/sq4.h"
 #include "type/vector.h"
 
 /* An operator class has one operator, with one of these strategy numbers. */
 #define CKNN_EUCLIDEAN_STRATEGY 1
 #define CKNN_COSINE_STRATEGY 2
 
-/* Blocks of heads are laid end to end, and cut into pages at a multiple of this. */
-#define CKNN_HEAD_LINE_NBYTES 64
+/* Blocks of prefixes are laid end to end, and cut into pages at a multiple of this. */
+#define CKNN_PREFIX_LINE_NBYTES 64
 
 /* One allocation.  Its stored arrays lie in it as they do on the directory's pages. */
 typedef struct CknnDirectory
 {
 	CknnMeta meta;
-	BlockNumber *chains; /* first blocks; an invalid one may be out of date */
+	BlockNumber *overflow; /* first blocks; an invalid one may be out of date */
 	CknnClusters clusters;
 
-	/* The rest is only for a generation that has sealed rows. */
-	double *turned_centers;
+	/* The rest is only for a generation that has packed rows. */
+	double *rotated_centers;
 	int64 *first_rows;	 /* of each cluster, and then the number of rows */
-	int64 *first_blocks; /* the same for blocks of heads */
-	CknnNibbleFrame frame;
-	BlockNumber *head_pages;
+	int64 *first_blocks; /* the same for blocks of prefixes */
+	CknnSq4Frame frame;
+	BlockNumber *prefix_pages;
 	BlockNumber *entry_pages;
 
 	/* Not stored: the buffer in which each of those pages was last seen, if any */
-	Buffer *head_buffers;
+	Buffer *prefix_buffers;
 	Buffer *entry_buffers;
 } CknnDirectory;
 
-/* The first block of a chain, numbered as for cknn_chain_kind() */
+/* The first block of a chain, numbered as for cknn_overflow_kind() */
 static inline BlockNumber
-cknn_directory_chain(const CknnDirectory *directory, int chain)
+cknn_directory_overflow(const CknnDirectory *directory, int chain)
 {
-	return chain < directory->meta.nclusters ? directory->chains[chain]
+	return chain < directory->meta.nclusters ? directory->overflow[chain]
 											 : directory->meta.nulls;
 }
 
 static inline int64
-cknn_directory_nsealed(const CknnDirectory *directory, int cluster)
+cknn_directory_npacked(const CknnDirectory *directory, int cluster)
 {
-	return directory->meta.nsealed > 0
+	return directory->meta.npacked > 0
 			   ? directory->first_rows[cluster + 1] - directory->first_rows[cluster]
 			   : 0;
 }
 
 static inline double *
-cknn_directory_turned_center(const CknnDirectory *directory, int cluster)
+cknn_directory_rotated_center(const CknnDirectory *directory, int cluster)
 {
-	return directory->turned_centers + (Size) cluster * directory->meta.ncomponents;
+	return directory->rotated_centers + (Size) cluster * directory->meta.ncomponents;
 }
 
 static inline Size
 cknn_directory_block_nbytes(const CknnDirectory *directory)
 {
-	return CKNN_NIBBLE_ROWS * cknn_nibbles_nbytes(&directory->frame);
+	return CKNN_SQ4_ROWS * cknn_sq4_nbytes(&directory->frame);
 }
 
 static inline int64
@@ -71,7 +71,7 @@ cknn_meta_nentry_pages(const CknnMeta *meta)
 {
 	int capacity = cknn_page_capacity(cknn_entry_nbytes(meta->ndims));
 
-	return (meta->nsealed + capacity - 1) / capacity;
+	return (meta->npacked + capacity - 1) / capacity;
 }
 
 extern CknnSpace cknn_index_space(Relation index, int ndims);
@@ -101,7 +101,8 @@ extern void cknn_directory_forget(Relation index);
  * Reads each chain's current first block, with that of the NULL chain last.  The result
  * is incomplete if pages->is_outdated gets set.
  */
-extern BlockNumber *cknn_directory_read_chains(CknnPages *pages, const CknnMeta *meta);
+extern BlockNumber *cknn_directory_read_overflow(CknnPages *pages,
+												 const CknnMeta *meta);
 
 /* Adds entries to a cluster's chain.  The generation must not be replaced meanwhile. */
 extern void cknn_directory_add(CknnPages *pages, CknnDirectory *directory, int cluster,

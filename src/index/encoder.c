@@ -1,17 +1,17 @@
 /*
  * encoder.c
- *		From rows' places to their clusters and entries, many at a time.
+ *		From rows' points to their clusters and entries, many at a time.
  *
- * Finding the nearest center is many times faster for a block of places than for each
+ * Finding the nearest center is many times faster for a block of points than for each
  * alone.  A row's cluster and entry are the same either way.
  */
 #include "postgres.h"
 
-#include "core/host.h"
 #include "index/encoder.h"
+#include "kernel/host.h"
 
-/* A place's memory, as a multiple of its own size */
-#define PLACE_COPIES 8
+/* A point's memory, as a multiple of its own size */
+#define POINT_COPIES 8
 
 struct CknnEncoder
 {
@@ -21,19 +21,19 @@ struct CknnEncoder
 	int capacity;
 	int count;
 	ItemPointerData *tids;
-	float *places;
+	float *points;
 	int *nearest;
 	CknnEntry *entry;
-	CknnNibbler *nibbler; /* NULL if there are no heads */
-	char *heads;
+	CknnSq4Coder *coder; /* NULL if there are no prefixes */
+	char *prefixes;
 };
 
 CknnEncoder *
-cknn_encoder_create(const CknnDirectory *directory, Size max_nbytes, bool makes_heads,
-					CknnReceiveEntry receive, void *arg)
+cknn_encoder_create(const CknnDirectory *directory, Size max_nbytes,
+					bool makes_prefixes, CknnReceiveEntry receive, void *arg)
 {
-	Size place_nbytes = sizeof(float) * directory->meta.ndims;
-	int capacity = (int) Max(Min(max_nbytes / PLACE_COPIES / place_nbytes,
+	Size point_nbytes = sizeof(float) * directory->meta.ndims;
+	int capacity = (int) Max(Min(max_nbytes / POINT_COPIES / point_nbytes,
 								 (Size) cknn_clusters_block_size(&directory->clusters)),
 							 1);
 	CknnEncoder *encoder = palloc(sizeof(CknnEncoder));
@@ -44,15 +44,15 @@ cknn_encoder_create(const CknnDirectory *directory, Size max_nbytes, bool makes_
 					  arg,
 					  capacity,
 					  .tids = CKNN_ALLOC(ItemPointerData, capacity),
-					  .places = cknn_host_alloc(capacity, place_nbytes),
+					  .points = cknn_host_alloc(capacity, point_nbytes),
 					  .nearest = CKNN_ALLOC(int, capacity),
 					  .entry = palloc0(cknn_entry_nbytes(directory->meta.ndims))};
-	if (makes_heads)
+	if (makes_prefixes)
 	{
-		encoder->nibbler = cknn_nibbler_create(&directory->clusters.space,
+		encoder->coder = cknn_sq4_coder_create(&directory->clusters.space,
 											   &directory->frame, capacity);
-		encoder->heads =
-			cknn_host_alloc(capacity, cknn_nibbles_nbytes(&directory->frame));
+		encoder->prefixes =
+			cknn_host_alloc(capacity, cknn_sq4_nbytes(&directory->frame));
 	}
 	return encoder;
 }
@@ -63,7 +63,7 @@ cknn_encoder_add(CknnEncoder *encoder, ItemPointerData tid)
 	if (encoder->count == encoder->capacity)
 		cknn_encoder_flush(encoder);
 	encoder->tids[encoder->count] = tid;
-	return encoder->places + (Size) encoder->count++ * encoder->directory->meta.ndims;
+	return encoder->points + (Size) encoder->count++ * encoder->directory->meta.ndims;
 }
 
 void
@@ -74,23 +74,23 @@ cknn_encoder_flush(CknnEncoder *encoder)
 
 	if (encoder->count == 0)
 		return;
-	cknn_clusters_assign(clusters, encoder->places, encoder->count, encoder->nearest);
-	if (encoder->nibbler != NULL)
-		cknn_nibbles_encode(encoder->nibbler, clusters, encoder->places,
-							encoder->nearest, encoder->count,
-							(CknnNibbles *) encoder->heads);
+	cknn_clusters_assign(clusters, encoder->points, encoder->count, encoder->nearest);
+	if (encoder->coder != NULL)
+		cknn_sq4_encode(encoder->coder, clusters, encoder->points, encoder->nearest,
+						encoder->count, (CknnSq4 *) encoder->prefixes);
 	for (int i = 0; i < encoder->count; i++)
 	{
-		const char *head = NULL;
+		const char *prefix = NULL;
 
-		if (encoder->nibbler != NULL)
-			head = encoder->heads + i * cknn_nibbles_nbytes(&encoder->directory->frame);
+		if (encoder->coder != NULL)
+			prefix =
+				encoder->prefixes + i * cknn_sq4_nbytes(&encoder->directory->frame);
 		encoder->entry->tid = encoder->tids[i];
-		cknn_residual_encode(encoder->places + (Size) i * ndims,
+		cknn_residual_encode(encoder->points + (Size) i * ndims,
 							 cknn_clusters_center(clusters, encoder->nearest[i]), ndims,
 							 cknn_entry_residual(encoder->entry));
 		encoder->receive(encoder->arg, encoder->nearest[i], encoder->entry,
-						 (const CknnNibbles *) head);
+						 (const CknnSq4 *) prefix);
 	}
 	encoder->count = 0;
 }

@@ -1,6 +1,6 @@
 /*
  * encoder.h
- *		From rows' places to their clusters and entries, many at a time.
+ *		From rows' points to their clusters and entries, many at a time.
  */
 #ifndef CKNN_ENCODER_H
 #define CKNN_ENCODER_H
@@ -9,16 +9,16 @@
 
 typedef struct CknnEncoder CknnEncoder;
 
-/* head is NULL unless heads were asked for. */
+/* prefix is NULL unless prefixes were asked for. */
 typedef void (*CknnReceiveEntry)(void *arg, int cluster, const CknnEntry *entry,
-								 const CknnNibbles *head);
+								 const CknnSq4 *prefix);
 
 /* The encoder uses about max_nbytes at most, but always has room for one row. */
 extern CknnEncoder *cknn_encoder_create(const CknnDirectory *directory, Size max_nbytes,
-										bool makes_heads, CknnReceiveEntry receive,
+										bool makes_prefixes, CknnReceiveEntry receive,
 										void *arg);
 
-/* Returns where the caller must put the row's place, before any further call. */
+/* Returns where the caller must put the row's point, before any further call. */
 extern float *cknn_encoder_add(CknnEncoder *encoder, ItemPointerData tid);
 
 /* Passes on the rows that are left. */

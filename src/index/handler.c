@@ -171,5 +171,5 @@ cknn_index_init(void)
 	add_bool_reloption(options_kind, "reorganize", "Lets VACUUM choose new clusters",
 					   true, ShareUpdateExclusiveLock);
 	cknn_probes_init();
-	cknn_ball_scan_init();
+	cknn_range_scan_init();
 }

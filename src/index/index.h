@@ -70,8 +70,8 @@ extern CknnIndexBudget *cknn_index_budget_create(const CknnVector *query,
  */
 extern double cknn_index_least_ns(double nrows, int ndims, int nclusters);
 
-/* ball_scan.c */
-extern void cknn_ball_scan_init(void);
+/* range_scan.c */
+extern void cknn_range_scan_init(void);
 
 /* build.c */
 extern IndexBuildResult *cknn_index_build(Relation heap, Relation index,

@@ -26,7 +26,7 @@ add_first_cluster(const CknnPages *pages, CknnMeta meta, const CknnVector *vecto
 	meta.ndims = cknn_vector_ndims(vector);
 	meta.nclusters = 1;
 	directory = cknn_directory_create(pages->index, &meta);
-	cknn_place(&directory->clusters.space, vector->values, directory->clusters.centers);
+	cknn_point(&directory->clusters.space, vector->values, directory->clusters.centers);
 
 	buffer = cknn_meta_lock(pages->index, &meta);
 	if (meta.nclusters > 0)
@@ -40,7 +40,7 @@ add_first_cluster(const CknnPages *pages, CknnMeta meta, const CknnVector *vecto
 }
 
 static void
-add_entry(void *arg, int cluster, const CknnEntry *entry, const CknnNibbles *head)
+add_entry(void *arg, int cluster, const CknnEntry *entry, const CknnSq4 *prefix)
 {
 	Insertion *insertion = arg;
 
@@ -56,7 +56,7 @@ add_row(Relation index, ItemPointerData tid, const CknnVector *vector)
 
 	if (vector == NULL)
 	{
-		cknn_chain_add(&insertion.pages, cknn_chain_kind(&meta, meta.nclusters),
+		cknn_chain_add(&insertion.pages, cknn_overflow_kind(&meta, meta.nclusters),
 					   meta.nulls, &(CknnEntry){tid}, 1);
 		return;
 	}
@@ -67,7 +67,7 @@ add_row(Relation index, ItemPointerData tid, const CknnVector *vector)
 
 	insertion.directory = cknn_directory_get(&insertion.pages, &meta);
 	encoder = cknn_encoder_create(insertion.directory, 0, false, add_entry, &insertion);
-	cknn_place(&insertion.directory->clusters.space, vector->values,
+	cknn_point(&insertion.directory->clusters.space, vector->values,
 			   cknn_encoder_add(encoder, tid));
 	cknn_encoder_flush(encoder);
 }

@@ -8,8 +8,8 @@
 #include "access/transam.h"
 #include "storage/lmgr.h"
 
-#include "core/nibbles.h"
 #include "index/meta.h"
+#include "quantize/sq4.h"
 
 /*
  * The page's items have the size of format 1's whole record, so that an older cknn
@@ -18,7 +18,7 @@
 #define ITEM_NBYTES offsetof(CknnMeta, generation)
 #define NITEMS ((sizeof(CknnMeta) + ITEM_NBYTES - 1) / ITEM_NBYTES)
 
-/* Heads and free pages can make an index this many times the size of its entries. */
+/* Prefixes and free pages can make an index this many times the size of its entries. */
 #define MAX_SPREAD 3
 
 static const CknnPageKind meta_kind = {ITEM_NBYTES};
@@ -50,9 +50,9 @@ is_in_range(const CknnMeta *meta)
 	return meta->ndims >= 0 && meta->ndims <= CKNN_MAX_INDEX_DIMS &&
 		   meta->nclusters >= 0 && meta->nclusters <= CKNN_MAX_CLUSTERS &&
 		   (meta->ndims == 0) == (meta->nclusters == 0) && meta->ncomponents >= 0 &&
-		   meta->ncomponents <= Min(meta->ndims, CKNN_MAX_NIBBLE_COMPONENTS) &&
-		   meta->nsealed >= 0 &&
-		   (meta->nsealed == 0 ||
+		   meta->ncomponents <= Min(meta->ndims, CKNN_MAX_SQ4_COMPONENTS) &&
+		   meta->npacked >= 0 &&
+		   (meta->npacked == 0 ||
 			(meta->nclusters > 0 && meta->scale > 0x1p-200 && meta->scale < 0x1p200 &&
 			 meta->rotation_error >= 0 && meta->rotation_error < 1));
 }
@@ -108,7 +108,7 @@ cknn_meta_estimate_rows(Relation index, const CknnMeta *meta)
 	double nfitting = (double) RelationGetNumberOfBlocks(index) *
 					  cknn_page_capacity(cknn_entry_nbytes(meta->ndims));
 
-	return meta->nsealed > 0 ? Max((double) meta->nsealed, nfitting / MAX_SPREAD)
+	return meta->npacked > 0 ? Max((double) meta->npacked, nfitting / MAX_SPREAD)
 							 : nfitting;
 }
 

@@ -26,7 +26,7 @@ typedef struct CknnMeta
 	uint32 generation;
 	uint32 reserved; /* the number of the generation that VACUUM may be writing */
 	int32 ncomponents;
-	int64 nsealed;
+	int64 npacked;
 	double scale;
 	double rotation_error;
 	uint64 horizon; /* rows that earlier transactions deleted may have been left out */
@@ -34,7 +34,7 @@ typedef struct CknnMeta
 
 /* Chains are numbered as their clusters are, and that of NULLs comes last. */
 static inline CknnPageKind
-cknn_chain_kind(const CknnMeta *meta, int chain)
+cknn_overflow_kind(const CknnMeta *meta, int chain)
 {
 	Assert(chain >= 0 && chain <= meta->nclusters);
 	return (CknnPageKind){cknn_entry_nbytes(chain < meta->nclusters ? meta->ndims : 0)};

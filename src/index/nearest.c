@@ -5,7 +5,7 @@
  * Entries come in order of a lower bound.  Each row's exact distances are computed from
  * the table, and the row waits until no later one can precede it.  This is the
  * multi-step search of Seidl and Kriegel, "Optimal multi-step k-nearest neighbor
- * search" (1998).  If too many rows have to wait, a sweep of the table takes over.
+ * search" (1998).  If too many rows have to wait, a fallback of the table takes over.
  *
  * The executor offers to reorder rows for us, but some releases of PostgreSQL lose the
  * ctid of a row that it has held back, which breaks FOR UPDATE.
@@ -20,16 +20,17 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "index/fallback.h"
 #include "index/fetch.h"
-#include "index/sweep.h"
 #include "index/walk.h"
 #include "server/compat.h"
 #include "server/guc.h"
 
 /*
- * A scan turns to a sweep once fetching the waiting rows has cost WASTED_SHARE of a
- * sweep.  So however weak the bounds are, it takes little longer than a sweep would.
- * With fewer than MIN_WAITING rows the test is skipped, as it needs the files' sizes.
+ * A scan turns to a fallback once fetching the waiting rows has cost WASTED_SHARE of a
+ * fallback.  So however weak the bounds are, it takes little longer than a fallback
+ * would. With fewer than MIN_WAITING rows the test is skipped, as it needs the files'
+ * sizes.
  */
 #define WASTED_SHARE 0.25
 #define MIN_WAITING 128
@@ -52,18 +53,19 @@ typedef struct Search
 	CknnTidList returned;
 
 	/*
-	 * Half of cknn.work_mem.  The walk or sweep gets one half, and our rows the other.
+	 * Half of cknn.work_mem.  The walk or fallback gets one half, and our rows the
+	 * other.
 	 */
 	Size share_nbytes;
 
-	/* These are freed when a sweep takes over. */
+	/* These are freed when a fallback takes over. */
 	MemoryContext walk_context;
 	CknnWalk *walk;
 	pairingheap *waiting;
 	Size nwaiting;
-	double sweep_ns; /* 0 until it is needed */
+	double fallback_ns; /* 0 until it is needed */
 
-	CknnSweep *sweep;
+	CknnFallback *fallback;
 } Search;
 
 static int
@@ -202,20 +204,20 @@ has_weak_bounds(Search *search)
 {
 	if (search->nwaiting < MIN_WAITING)
 		return false;
-	if (search->sweep_ns == 0)
-		search->sweep_ns = cknn_sweep_ns(search->order);
+	if (search->fallback_ns == 0)
+		search->fallback_ns = cknn_fallback_ns(search->order);
 	return (double) search->nwaiting * fetch_ns(search->order) >
-		   WASTED_SHARE * search->sweep_ns;
+		   WASTED_SHARE * search->fallback_ns;
 }
 
 static void
-turn_to_sweep(Search *search)
+turn_to_fallback(Search *search)
 {
 	MemoryContextDelete(search->walk_context);
 	search->walk = NULL;
 	search->waiting = NULL;
-	search->sweep =
-		cknn_sweep_begin(search->order, search->returned, search->share_nbytes);
+	search->fallback =
+		cknn_fallback_begin(search->order, search->returned, search->share_nbytes);
 }
 
 static bool
@@ -228,8 +230,8 @@ find_row(Search *search)
 		double bound;
 
 		CHECK_FOR_INTERRUPTS();
-		if (search->sweep != NULL)
-			return cknn_sweep_next(search->sweep);
+		if (search->fallback != NULL)
+			return cknn_fallback_next(search->fallback);
 		bound = cknn_walk_bound(search->walk);
 		if (release_row(search, bound))
 			return true;
@@ -248,7 +250,7 @@ find_row(Search *search)
 			measure(search, tid, bound);
 		if (step == CKNN_WALK_STUCK || is_out_of_memory(search) ||
 			has_weak_bounds(search))
-			turn_to_sweep(search);
+			turn_to_fallback(search);
 	}
 	return false;
 }
@@ -276,8 +278,8 @@ stop(Search *search)
 {
 	if (search->fetcher != NULL)
 		cknn_fetcher_end(search->fetcher);
-	if (search->sweep != NULL)
-		cknn_sweep_end(search->sweep);
+	if (search->fallback != NULL)
+		cknn_fallback_end(search->fallback);
 	MemoryContextReset(search->context);
 	*search = (Search){search->context};
 }

@@ -12,8 +12,8 @@
 #include "storage/lmgr.h"
 #include "utils/snapmgr.h"
 
-#include "core/host.h"
 #include "index/meta.h"
+#include "kernel/host.h"
 #include "server/compat.h"
 
 #define PAGE_ID 0xFF8C
@@ -22,7 +22,7 @@
 static uint32
 stamp_for(const CknnPages *pages, CknnPageKind kind)
 {
-	return 2 * pages->generation + kind.is_sealed;
+	return 2 * pages->generation + kind.is_packed;
 }
 
 static uint32
@@ -96,7 +96,7 @@ cknn_page_is_foreign(const CknnPages *pages, Page page)
 	return PageIsNew(page) || (is_ours(page) && stamp_of(page) / 2 != pages->current);
 }
 
-/* The stamp is that of a sealed page of generation 0, which never has sealed pages. */
+/* The stamp is that of a packed page of generation 0, which never has packed pages. */
 void
 cknn_page_disown(Page page)
 {

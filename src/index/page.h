@@ -15,7 +15,7 @@
 #include "utils/rel.h"
 #include "utils/snapshot.h"
 
-#include "core/residual.h"
+#include "quantize/residual.h"
 
 /* An entry must fit a page. */
 #define CKNN_MAX_INDEX_DIMS (BLCKSZ - 192)
@@ -23,7 +23,7 @@
 /* A CknnResidual follows, except in the chain of NULLs. */
 typedef struct CknnEntry
 {
-	ItemPointerData tid; /* invalid, on a sealed page, if the row is gone */
+	ItemPointerData tid; /* invalid, on a packed page, if the row is gone */
 	uint16 unused;
 } CknnEntry;
 
@@ -32,7 +32,7 @@ typedef struct CknnPageOpaque
 	BlockNumber next;
 	BlockNumber first_with_room; /* a hint, on a chain's first page; may be invalid */
 	uint16 item_nbytes;
-	uint16 stamp_low; /* twice the generation, plus 1 if the page is sealed */
+	uint16 stamp_low; /* twice the generation, plus 1 if the page is packed */
 	uint16 stamp_high;
 	uint16 page_id; /* tells our pages from other access methods' */
 } CknnPageOpaque;
@@ -41,7 +41,7 @@ typedef struct CknnPageOpaque
 typedef struct CknnPageKind
 {
 	Size item_nbytes;
-	bool is_sealed;
+	bool is_packed;
 	bool may_be_freed; /* while its generation is current */
 } CknnPageKind;
 
@@ -125,7 +125,7 @@ extern bool cknn_page_is(const CknnPages *pages, Page page, CknnPageKind kind);
 /* Whether it is of another generation, or of none */
 extern bool cknn_page_is_foreign(const CknnPages *pages, Page page);
 
-/* Frees a sealed page, by giving it a stamp that no generation's pages have. */
+/* Frees a packed page, by giving it a stamp that no generation's pages have. */
 extern void cknn_page_disown(Page page);
 
 /*

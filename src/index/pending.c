@@ -11,8 +11,8 @@
 #include "utils/float.h"
 #include "utils/memutils.h"
 
-#include "core/queue.h"
 #include "index/pending.h"
+#include "kernel/queue.h"
 
 /* A run of this many just fits one of palloc()'s sizes. */
 #define RUN_ENTRIES 72

@@ -24,7 +24,7 @@
 #include "index/chain.h"
 #include "index/fetch.h"
 #include "index/index.h"
-#include "index/sealed.h"
+#include "index/packed.h"
 #include "server/compat.h"
 
 /*
@@ -82,7 +82,7 @@ take_entry(Reorganization *work, CknnEntry *entry)
 }
 
 static void
-take_sealed(Reorganization *work)
+take_packed(Reorganization *work)
 {
 	CknnDirectory *directory = cknn_directory_load(&work->pages, &work->meta);
 	CknnSlice slice = cknn_slice_create(directory);
@@ -101,7 +101,7 @@ take_sealed(Reorganization *work)
 static void
 take_chain(Reorganization *work, int chain, BlockNumber first)
 {
-	CknnPageKind kind = cknn_chain_kind(&work->meta, chain);
+	CknnPageKind kind = cknn_overflow_kind(&work->meta, chain);
 	Position *position = &work->positions[chain];
 	BlockNumber next;
 	PGAlignedBlock page;
@@ -121,7 +121,7 @@ take_chain(Reorganization *work, int chain, BlockNumber first)
 static void
 take_chains(Reorganization *work)
 {
-	BlockNumber *firsts = cknn_directory_read_chains(&work->pages, &work->meta);
+	BlockNumber *firsts = cknn_directory_read_overflow(&work->pages, &work->meta);
 
 	for (int chain = 0; chain <= work->meta.nclusters; chain++)
 		take_chain(work, chain, firsts[chain]);
@@ -135,12 +135,12 @@ take_chains(Reorganization *work)
 static void
 send_inserts_to_tails(Reorganization *work)
 {
-	BlockNumber *firsts = cknn_directory_read_chains(&work->pages, &work->meta);
+	BlockNumber *firsts = cknn_directory_read_overflow(&work->pages, &work->meta);
 
 	work->positions = palloc(sizeof(Position) * (work->meta.nclusters + 1));
 	for (int chain = 0; chain <= work->meta.nclusters; chain++)
 	{
-		cknn_chain_hint_at_tail(&work->pages, cknn_chain_kind(&work->meta, chain),
+		cknn_chain_hint_at_tail(&work->pages, cknn_overflow_kind(&work->meta, chain),
 								firsts[chain]);
 		work->positions[chain] = (Position){firsts[chain]};
 		cknn_vacuum_delay_point();
@@ -188,7 +188,7 @@ make_pass(Reorganization *work, bool is_first)
 	work->tids = tuplesort_begin_datum(INT8OID, Int8LessOperator, InvalidOid, false,
 									   work->tids_kb, NULL, TUPLESORT_NONE);
 	if (is_first)
-		take_sealed(work);
+		take_packed(work);
 	take_chains(work);
 	add_rows(work);
 	tuplesort_end(work->tids);
@@ -256,7 +256,7 @@ reorganize(const IndexVacuumInfo *info, Relation table)
 
 	ereport(DEBUG1,
 			errmsg("index \"%s\" was reorganized, with %lld rows in %d clusters",
-				   RelationGetRelationName(info->index), (long long) meta.nsealed,
+				   RelationGetRelationName(info->index), (long long) meta.npacked,
 				   meta.nclusters));
 	cknn_fetcher_end(work.fetcher);
 	MemoryContextSwitchTo(caller);

@@ -11,7 +11,7 @@
 
 #include "index/chain.h"
 #include "index/index.h"
-#include "index/sealed.h"
+#include "index/packed.h"
 #include "server/compat.h"
 
 /*
@@ -33,8 +33,8 @@ typedef struct Vacuum
 typedef struct Census
 {
 	CknnMeta meta;
-	int64 nsealed; /* sealed rows that are not gone */
-	int64 nchained;
+	int64 npacked; /* packed rows that are not gone */
+	int64 noverflow;
 	int64 nholes; /* emptied slots in chains, which still cost space and reads */
 	int64 nnulls;
 	BlockNumber nfree;
@@ -51,11 +51,11 @@ count_rows(Page page)
 }
 
 /*
- * The buffer is exclusively locked.  A sealed entry must stay where its head expects
+ * The buffer is exclusively locked.  A packed entry must stay where its prefix expects
  * it.  In a chain, the last entry fills each hole, to keep WAL short.
  */
 static void
-vacuum_page(const Vacuum *vacuum, Buffer buffer, bool is_sealed)
+vacuum_page(const Vacuum *vacuum, Buffer buffer, bool is_packed)
 {
 	Page page = BufferGetPage(buffer);
 	int nitems = cknn_page_nitems(page);
@@ -72,7 +72,7 @@ vacuum_page(const Vacuum *vacuum, Buffer buffer, bool is_sealed)
 			record = GenericXLogStart(vacuum->pages.index);
 			page = GenericXLogRegisterBuffer(record, buffer, 0);
 		}
-		if (is_sealed)
+		if (is_packed)
 			ItemPointerSetInvalid(&((CknnEntry *) cknn_page_item(page, i))->tid);
 		else
 			memmove(cknn_page_item(page, i), cknn_page_item(page, --nitems),
@@ -82,7 +82,7 @@ vacuum_page(const Vacuum *vacuum, Buffer buffer, bool is_sealed)
 	if (record == NULL)
 		return;
 	cknn_page_set_nitems(page, nitems);
-	if (is_sealed && count_rows(page) == 0)
+	if (is_packed && count_rows(page) == 0)
 		cknn_page_disown(page);
 	GenericXLogFinish(record);
 }
@@ -110,7 +110,7 @@ vacuum_chain(Vacuum *vacuum, BlockNumber first, CknnPageKind kind)
 }
 
 static void
-vacuum_sealed(Vacuum *vacuum, const CknnDirectory *directory)
+vacuum_packed(Vacuum *vacuum, const CknnDirectory *directory)
 {
 	for (int64 i = 0; i < cknn_meta_nentry_pages(&directory->meta); i++)
 	{
@@ -119,7 +119,7 @@ vacuum_sealed(Vacuum *vacuum, const CknnDirectory *directory)
 		cknn_vacuum_delay_point();
 		buffer = cknn_page_lock(&vacuum->pages, directory->entry_pages[i],
 								BUFFER_LOCK_EXCLUSIVE,
-								cknn_sealed_entries_kind(&directory->meta));
+								cknn_packed_entries_kind(&directory->meta));
 		if (!BufferIsValid(buffer))
 			continue;
 		vacuum_page(vacuum, buffer, true);
@@ -139,10 +139,10 @@ cknn_index_bulk_delete(IndexVacuumInfo *info, IndexBulkDeleteResult *stats,
 
 	vacuum.pages.strategy = info->strategy;
 	directory = cknn_directory_load(&vacuum.pages, &meta);
-	vacuum_sealed(&vacuum, directory);
+	vacuum_packed(&vacuum, directory);
 	for (int chain = 0; chain <= meta.nclusters; chain++)
-		vacuum_chain(&vacuum, cknn_directory_chain(directory, chain),
-					 cknn_chain_kind(&meta, chain));
+		vacuum_chain(&vacuum, cknn_directory_overflow(directory, chain),
+					 cknn_overflow_kind(&meta, chain));
 	pfree(directory);
 	return vacuum.stats;
 }
@@ -153,7 +153,7 @@ count_chained(Census *census, Page page)
 {
 	const CknnPageOpaque *opaque = cknn_page_opaque(page);
 
-	census->nchained += cknn_page_nitems(page);
+	census->noverflow += cknn_page_nitems(page);
 	if (BlockNumberIsValid(opaque->next))
 		census->nholes +=
 			cknn_page_capacity(opaque->item_nbytes) - cknn_page_nitems(page);
@@ -183,12 +183,12 @@ take_census(const IndexVacuumInfo *info)
 		LockBuffer(buffer, BUFFER_LOCK_SHARE);
 		page = BufferGetPage(buffer);
 		is_free = cknn_page_is_foreign(&pages, page);
-		if (cknn_page_is(&pages, page, cknn_chain_kind(meta, meta->nclusters)))
+		if (cknn_page_is(&pages, page, cknn_overflow_kind(meta, meta->nclusters)))
 			census.nnulls += cknn_page_nitems(page);
-		else if (cknn_page_is(&pages, page, cknn_chain_kind(meta, 0)))
+		else if (cknn_page_is(&pages, page, cknn_overflow_kind(meta, 0)))
 			count_chained(&census, page);
-		else if (cknn_page_is(&pages, page, cknn_sealed_entries_kind(meta)))
-			census.nsealed += count_rows(page);
+		else if (cknn_page_is(&pages, page, cknn_packed_entries_kind(meta)))
+			census.npacked += count_rows(page);
 		UnlockReleaseBuffer(buffer);
 		if (is_free)
 			RecordFreeIndexPage(info->index, block);
@@ -202,10 +202,10 @@ static bool
 is_due(const Census *census)
 {
 	int64 nchanges =
-		census->nchained + census->nholes + census->meta.nsealed - census->nsealed;
+		census->noverflow + census->nholes + census->meta.npacked - census->npacked;
 
 	return nchanges >= MIN_CHANGES &&
-		   (double) nchanges >= CHANGED_SHARE * (double) census->meta.nsealed;
+		   (double) nchanges >= CHANGED_SHARE * (double) census->meta.npacked;
 }
 
 IndexBulkDeleteResult *
@@ -222,7 +222,7 @@ cknn_index_vacuum_cleanup(IndexVacuumInfo *info, IndexBulkDeleteResult *stats)
 		stats = palloc0(sizeof(IndexBulkDeleteResult));
 	stats->num_pages = RelationGetNumberOfBlocks(info->index);
 	stats->num_index_tuples =
-		(double) (census.nsealed + census.nchained + census.nnulls);
+		(double) (census.npacked + census.noverflow + census.nnulls);
 	stats->pages_deleted = stats->pages_free = census.nfree;
 	return stats;
 }

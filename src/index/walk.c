@@ -8,18 +8,18 @@
  * This is the best-first search of Hjaltason and Samet, "Distance browsing in spatial
  * databases" (1999), on a tree of two levels.
  *
- * Heads are too many to queue.  Instead the walk guesses how far the scan will go,
- * which is its reach, and reads the entries of the heads within that.  The cluster is
- * then queued again with the reach as its bound, so a wrong guess costs only time.
+ * Prefixes are too many to queue.  Instead the walk guesses how far the scan will go,
+ * which is its reach, and reads the entries of the prefixes within that.  The cluster
+ * is then queued again with the reach as its bound, so a wrong guess costs only time.
  */
 #include "postgres.h"
 
-#include "core/queue.h"
-#include "core/select.h"
 #include "index/chain.h"
+#include "index/packed.h"
 #include "index/pending.h"
-#include "index/sealed.h"
 #include "index/walk.h"
+#include "kernel/queue.h"
+#include "knn/select.h"
 
 /*
  * The reach is a little past the n-th least bound of an entry.  n starts at the rows
@@ -31,17 +31,19 @@
 #define WANTED_GROWTH 8
 #define MAX_WANTED 2048
 
-/* Until there is a reach, a visit takes this many heads for each row that is wanted. */
-#define FIRST_HEADS 3
+/*
+ * Until there is a reach, a visit takes this many prefixes for each row that is wanted.
+ */
+#define FIRST_PREFIXES 3
 
 typedef struct Cluster
 {
 	bool is_bounded; /* by all its bisectors */
 	bool was_read;
-	float depth; /* the heads with bounds up to this have had their entries read */
+	float depth; /* the prefixes with bounds up to this have had their entries read */
 } Cluster;
 
-/* Bounds in this file are distances between places. */
+/* Bounds in this file are distances between points. */
 struct CknnWalk
 {
 	const CknnOrder *order;
@@ -49,19 +51,19 @@ struct CknnWalk
 	CknnMeta meta;
 	CknnPages pages;
 	bool is_served; /* see cknn_meta_serves() */
-	BlockNumber *chains;
+	BlockNumber *overflow;
 	Cluster *clusters; /* and the chain of NULLs */
 	double *dists_sq;  /* from each center; infinite if rows there have no distance */
 	int round_size;
 
-	float *place; /* the query's; NULL if it is NULL, or there are no clusters */
+	float *point; /* the query's; NULL if it is NULL, or there are no clusters */
 	CknnNearCenters near;
 	CknnQueryCodes encoded;
 	int encoded_for; /* a cluster */
 	CknnSlice slice;
-	CknnNibbler *nibbler;
-	CknnTurnedPlace turned;
-	CknnNibbleQuery nibbles;
+	CknnSq4Coder *coder;
+	CknnRotatedPoint rotated;
+	CknnSq4Query sq4;
 
 	int nwanted;	 /* 0 once the reach is infinite for good */
 	CknnQueue least; /* entries' bounds, negated */
@@ -106,17 +108,17 @@ measure_clusters(CknnWalk *walk, const CknnDirectory *directory,
 	const CknnSpace *space = &directory->clusters.space;
 
 	cknn_check_same_ndims(space->ndims, cknn_vector_ndims(query));
-	walk->place = palloc(sizeof(float) * space->ndims);
-	cknn_place(space, query->values, walk->place);
+	walk->point = palloc(sizeof(float) * space->ndims);
+	cknn_point(space, query->values, walk->point);
 	walk->near =
-		cknn_clusters_measure(&directory->clusters, walk->place, walk->dists_sq);
+		cknn_clusters_measure(&directory->clusters, walk->point, walk->dists_sq);
 	walk->budget->spent_ns += walk->meta.nclusters * cknn_center_ns(space->ndims);
 	cknn_query_codes_init(&walk->encoded, space);
-	if (walk->meta.nsealed == 0)
+	if (walk->meta.npacked == 0)
 		return;
-	walk->nibbler = cknn_nibbler_create(space, &directory->frame, 1);
-	walk->turned = cknn_turned_place(walk->nibbler, walk->place);
-	cknn_nibble_query_init(&walk->nibbles, &directory->frame);
+	walk->coder = cknn_sq4_coder_create(space, &directory->frame, 1);
+	walk->rotated = cknn_rotated_point(walk->coder, walk->point);
+	cknn_sq4_query_init(&walk->sq4, &directory->frame);
 }
 
 static void
@@ -163,7 +165,7 @@ cknn_walk_begin(const CknnOrder *order, Size max_nbytes)
 					   .round.items = palloc(sizeof(CknnQueued) * nchains),
 					   .pending = cknn_pending_create(max_nbytes)};
 	walk->pages.snapshot = snapshot;
-	walk->chains = cknn_directory_read_chains(&walk->pages, &meta);
+	walk->overflow = cknn_directory_read_overflow(&walk->pages, &meta);
 	want(walk, (budget->nwanted > 0 ? budget->nwanted : DEFAULT_WANTED) + SPARE_WANTED);
 
 	for (int chain = 0; chain < nchains; chain++)
@@ -184,7 +186,7 @@ static void
 add_entries(CknnWalk *walk, const CknnDirectory *directory, CknnQueued cluster,
 			const char *entries, int count)
 {
-	Size stride = cknn_chain_kind(&walk->meta, cluster.number).item_nbytes;
+	Size stride = cknn_overflow_kind(&walk->meta, cluster.number).item_nbytes;
 	double bounds[CKNN_MAX_SLICE_ROWS];
 	ItemPointerData tids[lengthof(bounds)];
 	bool is_measured = directory != NULL && !isinf(cluster.key);
@@ -197,7 +199,7 @@ add_entries(CknnWalk *walk, const CknnDirectory *directory, CknnQueued cluster,
 	{
 		if (walk->encoded_for != cluster.number)
 			cknn_query_codes_set(
-				&walk->encoded, walk->place,
+				&walk->encoded, walk->point,
 				cknn_clusters_center(&directory->clusters, cluster.number));
 		walk->encoded_for = cluster.number;
 		cknn_residual_bounds(&walk->encoded,
@@ -217,11 +219,12 @@ add_entries(CknnWalk *walk, const CknnDirectory *directory, CknnQueued cluster,
 }
 
 /*
- * Lists the slice's rows whose heads are deeper than the last visit went, up to *depth.
- * A first visit that has no depth yet takes it from the first slice's nearest heads.
+ * Lists the slice's rows whose prefixes are deeper than the last visit went, up to
+ * *depth. A first visit that has no depth yet takes it from the first slice's nearest
+ * prefixes.
  */
 static int
-sift_slice(CknnWalk *walk, const CknnDirectory *directory, float *depth, int *rows)
+filter_slice(CknnWalk *walk, const CknnDirectory *directory, float *depth, int *rows)
 {
 	const CknnRoutines *routines = directory->clusters.space.kernel.routines;
 	const CknnSlice *slice = &walk->slice;
@@ -230,28 +233,28 @@ sift_slice(CknnWalk *walk, const CknnDirectory *directory, float *depth, int *ro
 	int nwithin;
 	int count = 0;
 
-	if (!cknn_slice_read_heads(&walk->slice, &walk->pages, directory))
+	if (!cknn_slice_read_prefixes(&walk->slice, &walk->pages, directory))
 		return 0;
-	routines->measure_nibbles(&walk->nibbles, slice->heads, cknn_slice_nblocks(slice),
-							  bounds);
+	routines->measure_sq4(&walk->sq4, slice->prefixes, cknn_slice_nblocks(slice),
+						  bounds);
 	if (isinf(*depth) && !state->was_read && slice->first == 0 &&
-		slice->count > FIRST_HEADS * walk->nwanted)
+		slice->count > FIRST_PREFIXES * walk->nwanted)
 		*depth = cknn_bound_of_rank(routines, bounds, slice->count,
-									FIRST_HEADS * walk->nwanted);
+									FIRST_PREFIXES * walk->nwanted);
 	nwithin = cknn_slice_list(slice, routines, bounds, *depth, rows);
 	for (int i = 0; i < nwithin; i++)
 		if (!state->was_read || bounds[rows[i]] > state->depth)
 			rows[count++] = rows[i];
 	walk->budget->spent_ns +=
-		slice->count * cknn_head_ns(cknn_nibbles_width(&directory->frame)) +
+		slice->count * cknn_prefix_ns(cknn_sq4_width(&directory->frame)) +
 		Min(count, slice->count / 8) * CKNN_LONE_ENTRY_NS;
 	return count;
 }
 
 /*
- * Chooses the largest head bound, in the heads' units, whose entries this visit reads.
- * If the reach is not beyond the cluster's bound, it guessed too short: the depth is
- * then infinite, and the next reach allows for more rows.
+ * Chooses the largest prefix bound, in the prefixes' units, whose entries this visit
+ * reads. If the reach is not beyond the cluster's bound, it guessed too short: the
+ * depth is then infinite, and the next reach allows for more rows.
  */
 static float
 choose_depth(CknnWalk *walk, CknnQueued cluster)
@@ -266,28 +269,27 @@ choose_depth(CknnWalk *walk, CknnQueued cluster)
 }
 
 static void
-read_sealed(CknnWalk *walk, const CknnDirectory *directory, CknnQueued cluster)
+read_packed(CknnWalk *walk, const CknnDirectory *directory, CknnQueued cluster)
 {
 	Cluster *state = &walk->clusters[cluster.number];
 	CknnSlice *slice = &walk->slice;
 	float depth = choose_depth(walk, cluster);
-	bool needs_heads = !isinf(cluster.key) && (state->was_read || walk->nwanted > 0);
+	bool needs_prefixes = !isinf(cluster.key) && (state->was_read || walk->nwanted > 0);
 	int rows[CKNN_MAX_SLICE_ROWS];
 
-	if (needs_heads)
-		cknn_nibble_query_set(
-			walk->nibbler, &walk->nibbles, &walk->turned,
-			cknn_clusters_center(&directory->clusters, cluster.number),
-			cknn_directory_turned_center(directory, cluster.number));
+	if (needs_prefixes)
+		cknn_sq4_query_set(walk->coder, &walk->sq4, &walk->rotated,
+						   cknn_clusters_center(&directory->clusters, cluster.number),
+						   cknn_directory_rotated_center(directory, cluster.number));
 	for (cknn_slice_rewind(slice, cluster.number);
 		 cknn_slice_advance(slice, directory) &&
 		 !cknn_index_budget_overruns(walk->budget);)
 	{
 		int count =
-			needs_heads ? sift_slice(walk, directory, &depth, rows) : slice->count;
+			needs_prefixes ? filter_slice(walk, directory, &depth, rows) : slice->count;
 
 		if (!cknn_slice_read_entries(slice, &walk->pages, directory,
-									 needs_heads ? rows : NULL, count))
+									 needs_prefixes ? rows : NULL, count))
 			return;
 		add_entries(walk, directory, cluster, slice->entries, count);
 		walk->order->usage->entries_read += state->was_read ? 0 : slice->count;
@@ -301,8 +303,8 @@ read_sealed(CknnWalk *walk, const CknnDirectory *directory, CknnQueued cluster)
 static void
 read_chain(CknnWalk *walk, const CknnDirectory *directory, CknnQueued cluster)
 {
-	CknnPageKind kind = cknn_chain_kind(&walk->meta, cluster.number);
-	BlockNumber block = walk->chains[cluster.number];
+	CknnPageKind kind = cknn_overflow_kind(&walk->meta, cluster.number);
+	BlockNumber block = walk->overflow[cluster.number];
 	PGAlignedBlock page;
 
 	while (!cknn_index_budget_overruns(walk->budget) &&
@@ -343,8 +345,8 @@ visit_cluster(CknnWalk *walk, const CknnDirectory *directory, CknnQueued cluster
 		return;
 	}
 	walk->budget->spent_ns += cknn_cluster_ns(walk->meta.ndims);
-	if (is_cluster && cknn_directory_nsealed(directory, cluster.number) > 0)
-		read_sealed(walk, directory, cluster);
+	if (is_cluster && cknn_directory_npacked(directory, cluster.number) > 0)
+		read_packed(walk, directory, cluster);
 	if (!state->was_read)
 		read_chain(walk, directory, cluster);
 	state->was_read = true;
@@ -384,7 +386,7 @@ cknn_walk_bound(const CknnWalk *walk)
 {
 	double entry_bound = cknn_pending_bound(walk->pending);
 
-	return cknn_place_bound(&walk->order->space,
+	return cknn_point_bound(&walk->order->space,
 							Min(least_cluster_bound(walk), entry_bound));
 }
 

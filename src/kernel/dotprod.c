@@ -184,9 +184,9 @@ const CknnRoutines cknn_routines_dotprod = {
 	.linf = linf,
 	.project = project,
 	.shift = shift,
-	.sift = sift,
+	.filter = filter,
 	.code_dots = code_dots,
-	.measure_nibbles = measure_nibbles,
+	.measure_sq4 = measure_sq4,
 	.measure_box = measure_box,
 	.count_within = count_within,
 	.list_within = list_within,
@@ -194,8 +194,8 @@ const CknnRoutines cknn_routines_dotprod = {
 	.line_padding = ADDS_ZERO,
 	.encode = encode,
 	.find_bias = find_bias,
-	.sift_codes = sift_codes,
-	.sift_lines = sift_lines,
+	.filter_codes = filter_codes,
+	.filter_lines = filter_lines,
 };
 
 #endif

@@ -41,7 +41,7 @@
  *
  *		dot(a, b) + reach[a] * reach[b] < offset[a] + offset[b]
  *
- * in float4, in any order, and is kept if either side is NaN.  core/sketch.c derives
+ * in float4, in any order, and is kept if either side is NaN.  knn/quantized.c derives
  * the terms.  For codes, dot(a, b) is the integer product times both scales.
  */
 typedef struct CknnBounds
@@ -79,27 +79,29 @@ typedef struct CknnBox
 	float half[CKNN_BOX_DIMS]; /* of each side */
 } CknnBox;
 
-/* Heads of 4-bit codes lie in blocks of this many rows, and runs of this many codes. */
-#define CKNN_NIBBLE_ROWS 16
-#define CKNN_NIBBLE_RUN 8
+/*
+ * Prefixes of 4-bit codes lie in blocks of this many rows, and runs of this many codes.
+ */
+#define CKNN_SQ4_ROWS 16
+#define CKNN_SQ4_RUN 8
 
-/* core/nibbles.c derives these. */
-typedef struct CknnNibbleTerms
+/* quantize/sq4.c derives these. */
+typedef struct CknnSq4Terms
 {
 	float unit;
 	float error;
 	float norm_sq;
 	float rest;
-} CknnNibbleTerms;
+} CknnSq4Terms;
 
 /* A row's terms are stored in pairs, each as the upper 16 bits of a float4. */
-static inline CknnNibbleTerms
+static inline CknnSq4Terms
 cknn_terms_unpack(uint32_t unit_error, uint32_t norm_rest)
 {
 	union
 	{
 		uint32_t bits[4];
-		CknnNibbleTerms terms;
+		CknnSq4Terms terms;
 	} both = {{unit_error & 0xFFFF0000, unit_error << 16, norm_rest & 0xFFFF0000,
 			   norm_rest << 16}};
 
@@ -110,21 +112,21 @@ cknn_terms_unpack(uint32_t unit_error, uint32_t norm_rest)
  * A code c stands for unit * (c - 7.5).  A run's first four codes are in the low halves
  * of its bytes.  Indexes store this.
  */
-typedef struct CknnNibbleBlock
+typedef struct CknnSq4Block
 {
-	uint32_t unit_error[CKNN_NIBBLE_ROWS];
-	uint32_t norm_rest[CKNN_NIBBLE_ROWS];
-	uint8_t codes[][CKNN_NIBBLE_ROWS][CKNN_CODE_RUN];
-} CknnNibbleBlock;
+	uint32_t unit_error[CKNN_SQ4_ROWS];
+	uint32_t norm_rest[CKNN_SQ4_ROWS];
+	uint8_t codes[][CKNN_SQ4_ROWS][CKNN_CODE_RUN];
+} CknnSq4Block;
 
 /* A code c stands for unit * c. */
-typedef struct CknnNibbleQuery
+typedef struct CknnSq4Query
 {
-	CknnNibbleTerms terms;
+	CknnSq4Terms terms;
 	size_t nruns;
 	int8_t *codes;
 	int32_t sum; /* of the codes */
-} CknnNibbleQuery;
+} CknnSq4Query;
 
 /* What rounding a vector to codes came to, in units of one code */
 typedef struct CknnRounding
@@ -173,7 +175,7 @@ typedef struct CknnRoutines
 	 * Tests one vector against a panel, given its dot product with each member.
 	 * Bit i of the result is set if member i is kept.
 	 */
-	uint64_t (*sift)(const float *dots, CknnBounds panel, float reach, float offset);
+	uint64_t (*filter)(const float *dots, CknnBounds panel, float reach, float offset);
 
 	/*
 	 * Exact: dots[i] = the product of query with the codes that start at byte i *
@@ -186,8 +188,8 @@ typedef struct CknnRoutines
 	 * Exact: for each row of the blocks, the distance from the query less both errors,
 	 * or else 0.  Blocks lie one after another.
 	 */
-	void (*measure_nibbles)(const CknnNibbleQuery *query, const CknnNibbleBlock *blocks,
-							size_t nblocks, float *restrict out);
+	void (*measure_sq4)(const CknnSq4Query *query, const CknnSq4Block *blocks,
+						size_t nblocks, float *restrict out);
 
 	/*
 	 * A block holds each dimension of its points in turn, and then their errors.  Gives
@@ -227,18 +229,18 @@ typedef struct CknnRoutines
 	 * Gives each a mask as sift() does, and a panel's worth of dots, which for a group
 	 * may be NULL.  Returns the masks' union.
 	 */
-	uint64_t (*sift_codes)(const CknnCodes *panel, const CknnCodes *vectors,
-						   const int *slots, int count, size_t nruns,
-						   uint64_t *restrict kept, float *restrict dots);
+	uint64_t (*filter_codes)(const CknnCodes *panel, const CknnCodes *vectors,
+							 const int *slots, int count, size_t nruns,
+							 uint64_t *restrict kept, float *restrict dots);
 
 	/*
 	 * The same for one slot and just these members, of a panel that is in lines.  Lines
 	 * lie one after another, ncodes apart, and have 128 added too.  It reads ncodes of
 	 * the slot's codes, whose sum is given.
 	 */
-	uint64_t (*sift_lines)(const CknnCodes *lines, uint64_t members, size_t ncodes,
-						   const int8_t *codes, int32_t sum, CknnBounds bounds,
-						   float *restrict dots);
+	uint64_t (*filter_lines)(const CknnCodes *lines, uint64_t members, size_t ncodes,
+							 const int8_t *codes, int32_t sum, CknnBounds bounds,
+							 float *restrict dots);
 } CknnRoutines;
 
 typedef enum CknnKernelId
@@ -251,17 +253,17 @@ typedef enum CknnKernelId
 	CKNN_KERNEL_DOTPROD,
 } CknnKernelId;
 
-typedef enum CknnFilter
+typedef enum CknnFilterKind
 {
 	CKNN_FILTER_NONE, /* every pair gets an exact distance */
 	CKNN_FILTER_BLAS,
 	CKNN_FILTER_INT8, /* and BLAS, where codes prove too coarse */
-} CknnFilter;
+} CknnFilterKind;
 
 typedef struct CknnKernel
 {
 	const char *name;
-	CknnFilter filter;
+	CknnFilterKind filter;
 	const CknnRoutines *routines;
 	double pair_ns_per_dim; /* roughly, under the filter, for choosing a route */
 } CknnKernel;
@@ -283,7 +285,7 @@ extern bool cknn_kernel_choose(CknnKernelId id, CknnKernel *kernel);
  * sums are in any order.  Any of these may call one of the next two.
  */
 
-/* The program that this is linked into supplies them, along with core/host.h. */
+/* The program that this is linked into supplies them, along with kernel/host.h. */
 extern void cknn_host_out_of_memory(size_t nbytes) __attribute__((noreturn));
 extern void cknn_host_cannot_load(const char *reason) __attribute__((noreturn));
 

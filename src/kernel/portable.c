@@ -125,7 +125,7 @@ shift(const float *vector, double factor, const double *center, size_t ndims,
 }
 
 static uint64_t
-sift(const float *dots, CknnBounds panel, float reach, float offset)
+filter(const float *dots, CknnBounds panel, float reach, float offset)
 {
 	uint64_t kept = 0;
 	int ndiscarded = 0;
@@ -156,16 +156,16 @@ code_dots(const int16_t *query, const int8_t *codes, size_t ncodes, size_t strid
 }
 
 static void
-measure_nibbles(const CknnNibbleQuery *query, const CknnNibbleBlock *block,
-				size_t nblocks, float *restrict out)
+measure_sq4(const CknnSq4Query *query, const CknnSq4Block *block, size_t nblocks,
+			float *restrict out)
 {
-	CknnNibbleTerms terms = query->terms;
+	CknnSq4Terms terms = query->terms;
 
 	for (; nblocks > 0; nblocks--)
 	{
-		for (int row = 0; row < CKNN_NIBBLE_ROWS; row++)
+		for (int row = 0; row < CKNN_SQ4_ROWS; row++)
 		{
-			CknnNibbleTerms own =
+			CknnSq4Terms own =
 				cknn_terms_unpack(block->unit_error[row], block->norm_rest[row]);
 			const int8_t *codes = query->codes;
 			int32_t sum = 0;
@@ -173,7 +173,7 @@ measure_nibbles(const CknnNibbleQuery *query, const CknnNibbleBlock *block,
 			float dist_sq;
 			float bound;
 
-			for (size_t run = 0; run < query->nruns; run++, codes += CKNN_NIBBLE_RUN)
+			for (size_t run = 0; run < query->nruns; run++, codes += CKNN_SQ4_RUN)
 				for (int i = 0; i < CKNN_CODE_RUN; i++)
 					sum += codes[i] * (block->codes[run][row][i] & 15) +
 						   codes[i + CKNN_CODE_RUN] * (block->codes[run][row][i] >> 4);
@@ -183,7 +183,7 @@ measure_nibbles(const CknnNibbleQuery *query, const CknnNibbleBlock *block,
 			bound = sqrtf(dist_sq > 0 ? dist_sq : 0) - (own.error + terms.error);
 			*out++ = bound > 0 ? bound : 0;
 		}
-		block = (const CknnNibbleBlock *) (block->codes + query->nruns);
+		block = (const CknnSq4Block *) (block->codes + query->nruns);
 	}
 }
 
@@ -239,9 +239,9 @@ const CknnRoutines cknn_routines_portable = {
 	.linf = linf,
 	.project = project,
 	.shift = shift,
-	.sift = sift,
+	.filter = filter,
 	.code_dots = code_dots,
-	.measure_nibbles = measure_nibbles,
+	.measure_sq4 = measure_sq4,
 	.measure_box = measure_box,
 	.count_within = count_within,
 	.list_within = list_within,

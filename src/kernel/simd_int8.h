@@ -168,9 +168,9 @@ sum_runs(const int8_t *members, const Operand *vectors, size_t count, size_t fro
 
 /* Tests the vectors in count slots against the members from member on. */
 INLINE void
-sift_block(const CknnCodes *panel, size_t member, const CknnCodes *vectors,
-		   const int *slots, size_t count, size_t nruns, uint64_t *restrict kept,
-		   bool with_dots, float *restrict dots)
+filter_block(const CknnCodes *panel, size_t member, const CknnCodes *vectors,
+			 const int *slots, size_t count, size_t nruns, uint64_t *restrict kept,
+			 bool with_dots, float *restrict dots)
 {
 	const CknnBounds theirs = panel->bounds;
 	const CknnBounds own = vectors->bounds;
@@ -205,23 +205,23 @@ sift_block(const CknnCodes *panel, size_t member, const CknnCodes *vectors,
 }
 
 TARGET static uint64_t
-sift_codes(const CknnCodes *panel, const CknnCodes *vectors, const int *slots,
-		   int count, size_t nruns, uint64_t *restrict kept, float *restrict dots)
+filter_codes(const CknnCodes *panel, const CknnCodes *vectors, const int *slots,
+			 int count, size_t nruns, uint64_t *restrict kept, float *restrict dots)
 {
 	uint64_t any = 0;
 
 	CKNN_ASSERT(count == 1 || count == CKNN_GROUP);
 	for (size_t member = 0; member < CKNN_PANEL; member += BLOCK_REGISTERS * NFLOATS)
 		if (count == 1)
-			sift_block(panel, member, vectors, slots, 1, nruns, kept, true, dots);
+			filter_block(panel, member, vectors, slots, 1, nruns, kept, true, dots);
 		else
 			for (size_t first = 0; first < CKNN_GROUP; first += BLOCK_VECTORS)
 				if (dots == NULL)
-					sift_block(panel, member, vectors, slots + first, BLOCK_VECTORS,
-							   nruns, kept + first, false, NULL);
+					filter_block(panel, member, vectors, slots + first, BLOCK_VECTORS,
+								 nruns, kept + first, false, NULL);
 				else
-					sift_block(panel, member, vectors, slots + first, BLOCK_VECTORS,
-							   nruns, kept + first, true, dots + first * CKNN_PANEL);
+					filter_block(panel, member, vectors, slots + first, BLOCK_VECTORS,
+								 nruns, kept + first, true, dots + first * CKNN_PANEL);
 	for (int v = 0; v < count; v++)
 		any |= kept[v];
 	return any;
@@ -253,8 +253,8 @@ line_dot(const int8_t *line, const int8_t *codes, size_t ncodes)
 }
 
 TARGET static uint64_t
-sift_lines(const CknnCodes *lines, uint64_t members, size_t ncodes, const int8_t *codes,
-		   int32_t sum, CknnBounds bounds, float *restrict dots)
+filter_lines(const CknnCodes *lines, uint64_t members, size_t ncodes,
+			 const int8_t *codes, int32_t sum, CknnBounds bounds, float *restrict dots)
 {
 	const CknnBounds theirs = lines->bounds;
 	uint64_t kept = 0;
@@ -275,7 +275,7 @@ sift_lines(const CknnCodes *lines, uint64_t members, size_t ncodes, const int8_t
 	return kept;
 }
 
-#define NIBBLE_REGISTERS (CKNN_NIBBLE_ROWS / NFLOATS)
+#define SQ4_REGISTERS (CKNN_SQ4_ROWS / NFLOATS)
 
 typedef uint32_t Words __attribute__((vector_size(sizeof(Ints))));
 
@@ -302,7 +302,7 @@ lower_half(Ints pairs)
 
 /* Adds the products of the low halves of some bytes with a run of the query's codes. */
 INLINE Ints
-add_nibbles(Ints sums, Ints bytes, const int8_t *codes)
+add_sq4(Ints sums, Ints bytes, const int8_t *codes)
 {
 	int32_t run;
 
@@ -312,43 +312,43 @@ add_nibbles(Ints sums, Ints bytes, const int8_t *codes)
 }
 
 /* Each adds at most 2 * 15 * 128 to a 16-bit sum. */
-#define SUMMED_NIBBLE_RUNS 8
+#define SUMMED_SQ4_RUNS 8
 
 INLINE void
-multiply_nibbles(const CknnNibbleQuery *query, const CknnNibbleBlock *block, size_t run,
-				 Ints *dots)
+multiply_sq4(const CknnSq4Query *query, const CknnSq4Block *block, size_t run,
+			 Ints *dots)
 {
-	size_t end = run + SUMMED_NIBBLE_RUNS < query->nruns ? run + SUMMED_NIBBLE_RUNS
-														 : query->nruns;
-	Ints lows[NIBBLE_REGISTERS] = {0};
-	Ints highs[NIBBLE_REGISTERS] = {0};
+	size_t end =
+		run + SUMMED_SQ4_RUNS < query->nruns ? run + SUMMED_SQ4_RUNS : query->nruns;
+	Ints lows[SQ4_REGISTERS] = {0};
+	Ints highs[SQ4_REGISTERS] = {0};
 
 	for (; run < end; run++)
-		UNROLLED(r, NIBBLE_REGISTERS)
+		UNROLLED(r, SQ4_REGISTERS)
 		{
-			const int8_t *codes = query->codes + run * CKNN_NIBBLE_RUN;
+			const int8_t *codes = query->codes + run * CKNN_SQ4_RUN;
 			Ints bytes = load_words(block->codes[run] + r * NFLOATS);
 
-			lows[r] = add_nibbles(lows[r], bytes, codes);
-			highs[r] = add_nibbles(highs[r], bytes >> 4, codes + CKNN_CODE_RUN);
+			lows[r] = add_sq4(lows[r], bytes, codes);
+			highs[r] = add_sq4(highs[r], bytes >> 4, codes + CKNN_CODE_RUN);
 		}
-	UNROLLED(r, NIBBLE_REGISTERS)
+	UNROLLED(r, SQ4_REGISTERS)
 		dots[r] += widen_sums(lows[r]) + widen_sums(highs[r]);
 }
 
 INLINE void
-square_nibbles(const CknnNibbleQuery *query, const CknnNibbleBlock *block,
-			   size_t nblocks, float *restrict out)
+square_sq4(const CknnSq4Query *query, const CknnSq4Block *block, size_t nblocks,
+		   float *restrict out)
 {
-	CknnNibbleTerms terms = query->terms;
+	CknnSq4Terms terms = query->terms;
 
-	for (; nblocks > 0; nblocks--, out += CKNN_NIBBLE_ROWS)
+	for (; nblocks > 0; nblocks--, out += CKNN_SQ4_ROWS)
 	{
-		Ints dots[NIBBLE_REGISTERS] = {0};
+		Ints dots[SQ4_REGISTERS] = {0};
 
-		for (size_t run = 0; run < query->nruns; run += SUMMED_NIBBLE_RUNS)
-			multiply_nibbles(query, block, run, dots);
-		UNROLLED(r, NIBBLE_REGISTERS)
+		for (size_t run = 0; run < query->nruns; run += SUMMED_SQ4_RUNS)
+			multiply_sq4(query, block, run, dots);
+		UNROLLED(r, SQ4_REGISTERS)
 		{
 			size_t row = r * NFLOATS;
 			Ints unit_error = load_words(block->unit_error + row);
@@ -360,21 +360,21 @@ square_nibbles(const CknnNibbleQuery *query, const CknnNibbleBlock *block,
 
 			store_floats(out + row, upper_half(norm_rest) + terms.norm_sq - twice_dot);
 		}
-		block = (const CknnNibbleBlock *) (block->codes + query->nruns);
+		block = (const CknnSq4Block *) (block->codes + query->nruns);
 	}
 }
 
 /* Square roots are slow, and overlap better in a loop of their own. */
 TARGET static void
-measure_nibbles(const CknnNibbleQuery *query, const CknnNibbleBlock *block,
-				size_t nblocks, float *restrict out)
+measure_sq4(const CknnSq4Query *query, const CknnSq4Block *block, size_t nblocks,
+			float *restrict out)
 {
 	float error = query->terms.error;
 
-	square_nibbles(query, block, nblocks, out);
+	square_sq4(query, block, nblocks, out);
 	for (; nblocks > 0; nblocks--)
 	{
-		UNROLLED(r, NIBBLE_REGISTERS)
+		UNROLLED(r, SQ4_REGISTERS)
 		{
 			Floats bound =
 				square_root(larger_floats(load_floats(out), spread(0))) -
@@ -383,6 +383,6 @@ measure_nibbles(const CknnNibbleQuery *query, const CknnNibbleBlock *block,
 			store_floats(out, larger_floats(bound, spread(0)));
 			out += NFLOATS;
 		}
-		block = (const CknnNibbleBlock *) (block->codes + query->nruns);
+		block = (const CknnSq4Block *) (block->codes + query->nruns);
 	}
 }

@@ -36,7 +36,7 @@ cknn_calibration_print(const CknnModel *model)
 	const CknnCalibration *calibration = model->calibration;
 	const CknnQuantiles *remoteness = &calibration->remoteness;
 	const CknnQuantiles *scores = &calibration->scores;
-	const CknnCuts *cuts = &calibration->cuts;
+	const CknnThresholds *thresholds = &calibration->thresholds;
 	StringInfoData out;
 
 	initStringInfo(&out);
@@ -47,12 +47,13 @@ cknn_calibration_print(const CknnModel *model)
 		print_member(&out, "least_deviation", &calibration->least_deviation, 1);
 	else
 	{
-		print_member(&out, "classes", &calibration->chance.nclasses, 1);
-		print_member(&out, "coefficients", calibration->chance.coefficients,
-					 CKNN_CHANCE_TERMS);
-		print_member(&out, "cut_probabilities", cuts->probabilities, cuts->count);
-		print_member(&out, "cut_rows", cuts->nrows, cuts->count);
-		print_member(&out, "cut_accuracies", cuts->accuracies, cuts->count);
+		print_member(&out, "classes", &calibration->probability_model.nclasses, 1);
+		print_member(&out, "coefficients", calibration->probability_model.coefficients,
+					 CKNN_PROBABILITY_TERMS);
+		print_member(&out, "cut_probabilities", thresholds->probabilities,
+					 thresholds->count);
+		print_member(&out, "cut_rows", thresholds->nrows, thresholds->count);
+		print_member(&out, "cut_accuracies", thresholds->accuracies, thresholds->count);
 	}
 	return psprintf("{%s}", out.data);
 }
@@ -99,16 +100,19 @@ static void
 read_for_labels(Reading *reading, CknnCalibration *calibration)
 {
 	CknnDoubles probabilities = read_any(reading, "cut_probabilities");
-	int ncuts = probabilities.ndims;
+	int nthresholds = probabilities.ndims;
 
-	calibration->chance.nclasses = *read_member(reading, "classes", 1, 2, PG_INT32_MAX);
-	memcpy(calibration->chance.coefficients,
-		   read_member(reading, "coefficients", CKNN_CHANCE_TERMS, -MAX_COEFFICIENT,
-					   MAX_COEFFICIENT),
-		   sizeof(calibration->chance.coefficients));
-	calibration->cuts = (CknnCuts){ncuts, probabilities.values};
-	calibration->cuts.nrows = read_member(reading, "cut_rows", ncuts, 1, PG_INT32_MAX);
-	calibration->cuts.accuracies = read_member(reading, "cut_accuracies", ncuts, 0, 1);
+	calibration->probability_model.nclasses =
+		*read_member(reading, "classes", 1, 2, PG_INT32_MAX);
+	memcpy(calibration->probability_model.coefficients,
+		   read_member(reading, "coefficients", CKNN_PROBABILITY_TERMS,
+					   -MAX_COEFFICIENT, MAX_COEFFICIENT),
+		   sizeof(calibration->probability_model.coefficients));
+	calibration->thresholds = (CknnThresholds){nthresholds, probabilities.values};
+	calibration->thresholds.nrows =
+		read_member(reading, "cut_rows", nthresholds, 1, PG_INT32_MAX);
+	calibration->thresholds.accuracies =
+		read_member(reading, "cut_accuracies", nthresholds, 0, 1);
 }
 
 CknnCalibration *

@@ -7,7 +7,7 @@
 #include "parser/parse_coerce.h"
 #include "utils/lsyscache.h"
 
-#include "core/elementary.h"
+#include "kernel/elementary.h"
 #include "model/fit.h"
 #include "server/catalog.h"
 

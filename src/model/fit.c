@@ -8,9 +8,9 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
-#include "core/host.h"
-#include "core/pca.h"
 #include "features/row_vector.h"
+#include "kernel/host.h"
+#include "learn/pca.h"
 #include "model/fit.h"
 #include "model/rows.h"
 #include "model/sampling.h"

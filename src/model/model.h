@@ -27,11 +27,11 @@
 
 #include "utils/jsonb.h"
 
-#include "core/calibration.h"
-#include "core/metric.h"
 #include "features/expression.h"
+#include "kernel/metric.h"
 #include "server/names.h"
 #include "statement/statement.h"
+#include "stats/calibration.h"
 
 #define CKNN_MAX_K 100000
 

@@ -21,8 +21,8 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
-#include "core/store.h"
 #include "field/map.h"
+#include "quantize/store.h"
 #include "route/route.h"
 #include "search/scoped.h"
 #include "server/guc.h"
@@ -192,7 +192,7 @@ load_row(TupleTableSlot *slot, void *arg)
 	cknn_store_add(loader->store, vector->values, row);
 	if (++loader->nrows == CKNN_MAX_STORE_ROWS ||
 		MemoryContextMemAllocated(loader->context, false) +
-				cknn_store_seal_nbytes(loader->store) >
+				cknn_store_finish_nbytes(loader->store) >
 			loader->budget)
 		loader->store = NULL;
 	return loader->store != NULL;
@@ -228,7 +228,7 @@ load(Entry *entry, CknnBlock *block)
 	}
 
 	MemoryContextSwitchTo(loader.context);
-	cknn_store_seal(loader.store);
+	cknn_store_finish(loader.store);
 	MemoryContextSwitchTo(caller);
 	entry->nbytes += MemoryContextMemAllocated(loader.context, false);
 	return loader.store;

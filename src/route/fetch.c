@@ -7,7 +7,7 @@
  */
 #include "postgres.h"
 
-#include "core/scan.h"
+#include "knn/flat.h"
 #include "route/route.h"
 #include "search/scoped.h"
 #include "server/guc.h"
@@ -23,7 +23,7 @@ typedef struct Measurer
 	MemoryContext context;
 	CknnSpace space;
 	CknnTopK topk;
-	CknnScan *scan;
+	CknnFlatScan *scan;
 	const Datum *current;
 	int64 nrows;
 	bool is_too_long; /* the scan refuses such rows */
@@ -67,7 +67,7 @@ measure_row(TupleTableSlot *slot, void *arg)
 		return true;
 	measurer->current = slot->tts_values;
 	measurer->nrows++;
-	cknn_scan_add(measurer->scan, vector->values, NULL, make_current_row, measurer);
+	cknn_flat_add(measurer->scan, vector->values, NULL, make_current_row, measurer);
 	measurer->is_too_long =
 		measurer->type.live_nbytes > cknn_row_limit_nbytes(measurer->topk.k, 1);
 	return !measurer->is_too_long;
@@ -86,16 +86,16 @@ search(CknnBlock *block, double allowance_ns)
 	measurer.type.live_nbytes = 0;
 	cknn_topk_init(&measurer.topk, &measurer.type.methods, 1, block->k,
 				   block->max_distance);
-	measurer.scan = cknn_scan_begin(&measurer.space, query->vector->values,
+	measurer.scan = cknn_flat_begin(&measurer.space, query->vector->values,
 									&measurer.topk, NULL, 0);
 	cknn_prepared_run(block->fetch, cknn_scoped_values(block->predictor, query, 0),
 					  measure_row, &measurer);
 	if (measurer.is_too_long)
 		return CKNN_GAVE_WAY;
 
-	cknn_scan_flush(measurer.scan);
+	cknn_flat_flush(measurer.scan);
 	block->stats->rows_scanned += measurer.nrows;
-	block->stats->exact_distances += cknn_scan_nexact(measurer.scan);
+	block->stats->exact_distances += cknn_flat_nexact(measurer.scan);
 	block->nscans++;
 	cknn_block_answer(block, cknn_ranked_neighbors(&measurer.topk, 0));
 	return CKNN_ANSWERED;

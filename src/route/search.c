@@ -11,7 +11,7 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
-#include "core/scan.h"
+#include "knn/flat.h"
 #include "route/route.h"
 #include "route/search.h"
 #include "search/operand.h"
@@ -108,7 +108,7 @@ query_nbytes(const Batch *batch, const CknnSpool *spool, int ndims, Size ncopies
 	return sizeof(float) * (spool->ndims + ndims) +
 		   sizeof(float) * ndims * REQUEST_COPIES * batch->predictor->layout.nshards +
 		   sizeof(CknnQuery) + 2 * guess_row_nbytes(&batch->predictor->row_type) +
-		   cknn_scan_query_nbytes(ndims, batch->nhits, batch->max_distance) +
+		   cknn_flat_query_nbytes(ndims, batch->nhits, batch->max_distance) +
 		   (ncopies - RESULT_COPIES) * CKNN_SENT_HIT_NBYTES *
 			   cknn_topk_first_capacity(batch->nhits, batch->max_distance) +
 		   (batch->predictor->model->candidates > 0

@@ -59,7 +59,7 @@ cknn_sharing_is_possible(const CknnBlock *block, int count)
 
 	return predictor->layout.nshards == 0 &&
 		   get_rel_relkind(predictor->model->source) != RELKIND_VIEW &&
-		   count * cknn_ball_nbytes(ndims) <= cknn_work_mem_nbytes() / 4 &&
+		   count * cknn_range_query_nbytes(ndims) <= cknn_work_mem_nbytes() / 4 &&
 		   sizeof(float) * ndims * count <= CKNN_MAX_REQUEST_NBYTES / 4;
 }
 
@@ -68,7 +68,7 @@ static bool
 find_ball(Sharing *sharing, int number, MemoryContext scratch)
 {
 	CknnOrdered *ordered = &sharing->ordered;
-	CknnBallPlan *plan = &sharing->aggregation.ball_plan;
+	CknnRangePlan *plan = &sharing->aggregation.range_plan;
 	MemoryContext caller = MemoryContextSwitchTo(scratch);
 	bool is_found;
 
@@ -78,7 +78,8 @@ find_ball(Sharing *sharing, int number, MemoryContext scratch)
 	MemoryContextSwitchTo(caller);
 	if (is_found)
 	{
-		sharing->aggregation.balls->radii[number] = cknn_topk_radius(&ordered->topk, 0);
+		sharing->aggregation.ranges->radii[number] =
+			cknn_topk_radius(&ordered->topk, 0);
 		if (!equal(ordered->indexes, plan->indexes))
 			plan->indexes = list_concat_unique_oid(plan->indexes, ordered->indexes);
 	}
@@ -91,27 +92,29 @@ static double
 estimate_sharing_ns(Sharing *sharing, int step)
 {
 	const CknnBlock *block = sharing->ordered.block;
-	CknnBalls *balls = sharing->aggregation.balls;
-	CknnBallPlan *plan = &sharing->aggregation.ball_plan;
-	CknnBalls *sample = cknn_balls_create(sharing->nfound, balls->ndims);
+	CknnRangeQueries *ranges = sharing->aggregation.ranges;
+	CknnRangePlan *plan = &sharing->aggregation.range_plan;
+	CknnRangeQueries *sample =
+		cknn_range_queries_create(sharing->nfound, ranges->ndims);
 	CknnOutline outline = {0};
 	ListCell *cell;
 
 	for (int i = 0; i < sample->count; i++)
 	{
-		sample->radii[i] = balls->radii[(Size) i * step];
-		memcpy(cknn_balls_vector(sample, i), cknn_balls_vector(balls, i * step),
-			   sizeof(float) * balls->ndims);
+		sample->radii[i] = ranges->radii[(Size) i * step];
+		memcpy(cknn_range_queries_vector(sample, i),
+			   cknn_range_queries_vector(ranges, i * step),
+			   sizeof(float) * ranges->ndims);
 	}
-	plan->nrows = (double) balls->count * BALL_EXCESS *
+	plan->nrows = (double) ranges->count * BALL_EXCESS *
 				  cknn_topk_first_capacity(block->k, block->max_distance);
-	plan->total_ns = plan->nrows * balls->row_ns;
+	plan->total_ns = plan->nrows * ranges->row_ns;
 	foreach(cell, plan->indexes)
 		plan->total_ns +=
-			cknn_balls_estimate_ns(sample, balls->count, lfirst_oid(cell));
+			cknn_range_queries_estimate_ns(sample, ranges->count, lfirst_oid(cell));
 
 	outline.cost = plan->total_ns / CKNN_COST_UNIT_NS;
-	return sharing->ordered.spent_ns / sample->count * balls->count +
+	return sharing->ordered.spent_ns / sample->count * ranges->count +
 		   (double) PLANNING_NS * list_length(plan->indexes) +
 		   cknn_planning_shared_ns(plan->total_ns, cknn_planning_nworkers(&outline, 0));
 }
@@ -139,11 +142,11 @@ static Sharing
 begin_sharing(CknnBlock *block, int count, double share_ns)
 {
 	int ndims = cknn_vector_ndims(block->queries->vector);
-	CknnBalls *balls = cknn_balls_create(count, ndims);
+	CknnRangeQueries *ranges = cknn_range_queries_create(count, ndims);
 	Sharing sharing = {cknn_ordered_begin(block, BALL_PROBES),
 					   count,
 					   palloc(sizeof(CknnQuery *) * count),
-					   {block->predictor, block->queries, .balls = balls},
+					   {block->predictor, block->queries, .ranges = ranges},
 					   share_ns};
 
 	for (int i = 0; i < count;)
@@ -152,12 +155,12 @@ begin_sharing(CknnBlock *block, int count, double share_ns)
 
 		if (query->vector == NULL)
 			continue;
-		memcpy(cknn_balls_vector(balls, i), query->vector->values,
+		memcpy(cknn_range_queries_vector(ranges, i), query->vector->values,
 			   sizeof(float) * ndims);
 		sharing.queries[i++] = query;
 	}
-	balls->row_ns = cknn_fetch_ns(ndims) + block->predictor->vector_ns +
-					count * cknn_scan_pair_ns(block);
+	ranges->row_ns = cknn_fetch_ns(ndims) + block->predictor->vector_ns +
+					 count * cknn_scan_pair_ns(block);
 	return sharing;
 }
 
@@ -166,13 +169,13 @@ answer(CknnBlock *block, Sharing *sharing)
 {
 	CknnAggregation *aggregation = &sharing->aggregation;
 
-	aggregation->balls->allowance_ns =
+	aggregation->ranges->allowance_ns =
 		LIMIT_FACTOR * sharing->count * sharing->share_ns - sharing->ordered.spent_ns;
 	if (!cknn_aggregation_run(aggregation, block->k, block->max_distance,
 							  block->row_budget_kb, block->stats))
 		return CKNN_TOO_MANY;
-	sharing->ordered.spent_ns += aggregation->ball_plan.total_ns;
-	if (aggregation->balls->gave_way)
+	sharing->ordered.spent_ns += aggregation->range_plan.total_ns;
+	if (aggregation->ranges->gave_way)
 		return CKNN_GAVE_WAY;
 	for (int i = 0; i < sharing->count; i++)
 		cknn_block_answer(block, cknn_ranked_neighbors(&aggregation->topk, i));

@@ -6,7 +6,7 @@
 
 #include "catalog/pg_type.h"
 
-#include "core/tree.h"
+#include "knn/tree.h"
 #include "model/rows.h"
 #include "search/aggregation.h"
 #include "search/operand.h"
@@ -108,11 +108,11 @@ write_statement(CknnStatement *statement, void *arg)
 		model = &unstored;
 	cknn_rows_begin(statement, model);
 	statement->is_sharded = aggregation->on_shards;
-	if (aggregation->balls != NULL)
+	if (aggregation->ranges != NULL)
 	{
-		cknn_statement_bind_pointer(statement, BYTEAOID, aggregation->balls);
-		statement->balls = aggregation->ball_plan;
-		statement->balls.paramid = statement->params->numParams;
+		cknn_statement_bind_pointer(statement, BYTEAOID, aggregation->ranges);
+		statement->ranges = aggregation->range_plan;
+		statement->ranges.paramid = statement->params->numParams;
 	}
 	request_sql = cknn_statement_bind_later(statement, BYTEAOID);
 
@@ -196,7 +196,7 @@ cknn_aggregation_prepare(CknnAggregation *aggregation)
 	place_conditions(aggregation);
 
 	/* The same balls or scopes seldom come again, so their plan is not kept. */
-	if (aggregation->scopes.count <= 1 && aggregation->balls == NULL)
+	if (aggregation->scopes.count <= 1 && aggregation->ranges == NULL)
 		key = cknn_scoped_key(aggregation->predictor, aggregation->scopes.values,
 							  write_statement, plan_variant(aggregation));
 	else if (aggregation->predictor->layout.nshards > 0 &&

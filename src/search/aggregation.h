@@ -5,7 +5,7 @@
 #ifndef CKNN_AGGREGATION_H
 #define CKNN_AGGREGATION_H
 
-#include "index/balls.h"
+#include "index/range_search.h"
 #include "search/partial.h"
 #include "search/request.h"
 #include "statement/prepared.h"
@@ -17,8 +17,8 @@ typedef struct CknnAggregation
 	const CknnQuery *queries; /* in order of scope; the first has a vector */
 	int count;
 	bool on_shards;
-	CknnBalls *balls; /* if not NULL, rows outside them may be passed over */
-	CknnBallPlan ball_plan;
+	CknnRangeQueries *ranges; /* if not NULL, rows outside them may be passed over */
+	CknnRangePlan range_plan;
 
 	/* Preparing sets these. */
 	int nqueries; /* that have a vector */

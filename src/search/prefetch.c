@@ -10,7 +10,7 @@
 
 #include "storage/bufmgr.h"
 
-#include "core/host.h"
+#include "kernel/host.h"
 #include "search/prefetch.h"
 
 #define PREFETCH_ROWS 4

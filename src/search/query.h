@@ -5,7 +5,7 @@
 #ifndef CKNN_QUERY_H
 #define CKNN_QUERY_H
 
-#include "core/topk.h"
+#include "knn/topk.h"
 #include "search/predictor.h"
 #include "type/vector.h"
 

@@ -1,6 +1,6 @@
 /*
  * ranks.c
- *		A request's conditions, reduced to integers for core/gate.h.
+ *		A request's conditions, reduced to integers for knn/match_mask.h.
  */
 #include "postgres.h"
 
@@ -21,7 +21,7 @@ struct CknnRanks
 {
 	int nconditions;
 	Scale scales[CKNN_MAX_CONDITIONS];
-	CknnRanges ranges[CKNN_MAX_CONDITIONS];
+	CknnRankRanges ranges[CKNN_MAX_CONDITIONS];
 };
 
 typedef struct Sorting
@@ -70,43 +70,44 @@ compare_ranks(const void *a, const void *b)
 }
 
 /* A request's sender may have repeated a value, or may order values otherwise. */
-static CknnRange *
-add_set(CknnRange *out, int32 *ranks, int count)
+static CknnRankRange *
+add_set(CknnRankRange *out, int32 *ranks, int count)
 {
 	qsort(ranks, count, sizeof(int32), compare_ranks);
 	for (int i = 0; i < count; i++)
 		if (i == 0 || ranks[i] != ranks[i - 1])
-			*out++ = (CknnRange){ranks[i], ranks[i] + 1};
+			*out++ = (CknnRankRange){ranks[i], ranks[i] + 1};
 	return out;
 }
 
 /* Writes the ranges of one query, whose operand has these ranks.  Returns their end. */
-static CknnRange *
-add_ranges(CknnRange *out, int op, int32 *ranks, int count)
+static CknnRankRange *
+add_ranges(CknnRankRange *out, int op, int32 *ranks, int count)
 {
 	if (op == CKNN_EQUAL || op == CKNN_EQUAL_ANY)
 		return add_set(out, ranks, count);
 	if (count == 0)
 	{
 		Assert(op == CKNN_OTHER_GROUP);
-		*out++ = (CknnRange){0, CKNN_END_RANK};
+		*out++ = (CknnRankRange){0, CKNN_END_RANK};
 		return out;
 	}
 	if (op != CKNN_GREATER && op != CKNN_GREATER_OR_EQUAL)
-		*out++ = (CknnRange){0, ranks[0] + (op == CKNN_LESS_OR_EQUAL)};
+		*out++ = (CknnRankRange){0, ranks[0] + (op == CKNN_LESS_OR_EQUAL)};
 	if (op != CKNN_LESS && op != CKNN_LESS_OR_EQUAL)
-		*out++ = (CknnRange){ranks[0] + (op != CKNN_GREATER_OR_EQUAL), CKNN_END_RANK};
+		*out++ =
+			(CknnRankRange){ranks[0] + (op != CKNN_GREATER_OR_EQUAL), CKNN_END_RANK};
 	return out;
 }
 
-static CknnRanges
+static CknnRankRanges
 make_ranges(Scale *scale, CknnBlockOperands operands, int nqueries)
 {
 	int nvalues = operands.starts[nqueries];
 	int32 *ranks = rank_operands(scale, operands.values, nvalues);
-	CknnRanges ranges = {palloc(sizeof(int) * (nqueries + 1)),
-						 palloc(sizeof(CknnRange) * (nvalues + nqueries))};
-	CknnRange *next = ranges.ranges;
+	CknnRankRanges ranges = {palloc(sizeof(int) * (nqueries + 1)),
+							 palloc(sizeof(CknnRankRange) * (nvalues + nqueries))};
+	CknnRankRange *next = ranges.ranges;
 
 	ranges.starts[0] = 0;
 	for (int query = 0; query < nqueries; query++)
@@ -144,10 +145,10 @@ cknn_ranks_create(const CknnRequest *request, const List *columns)
 	return ranks;
 }
 
-CknnGate *
-cknn_ranks_gate(const CknnRanks *ranks, int first, int count)
+CknnMatchMask *
+cknn_ranks_mask(const CknnRanks *ranks, int first, int count)
 {
-	return cknn_gate_create(ranks->ranges, ranks->nconditions, first, count);
+	return cknn_mask_create(ranks->ranges, ranks->nconditions, first, count);
 }
 
 static int32

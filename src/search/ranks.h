@@ -1,6 +1,6 @@
 /*
  * ranks.h
- *		A request's conditions, reduced to integers for core/gate.h.
+ *		A request's conditions, reduced to integers for knn/match_mask.h.
  *
  * The distinct values of a condition's operands are put in order.  A row's value that
  * equals the i-th of them has rank 2i + 1, and one just below that has rank 2i.  So a
@@ -9,7 +9,7 @@
 #ifndef CKNN_RANKS_H
 #define CKNN_RANKS_H
 
-#include "core/gate.h"
+#include "knn/match_mask.h"
 #include "search/request.h"
 
 typedef struct CknnRanks CknnRanks;
@@ -18,7 +18,7 @@ typedef struct CknnRanks CknnRanks;
 extern CknnRanks *cknn_ranks_create(const CknnRequest *request, const List *columns);
 
 /* The gate for count of the request's queries, from first on */
-extern CknnGate *cknn_ranks_gate(const CknnRanks *ranks, int first, int count);
+extern CknnMatchMask *cknn_ranks_mask(const CknnRanks *ranks, int first, int count);
 
 /*
  * Gives a rank for each value.  May return false instead, if no query admits the

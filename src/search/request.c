@@ -7,7 +7,7 @@
 #include "libpq/pqformat.h"
 #include "miscadmin.h"
 
-#include "core/scan.h"
+#include "knn/flat.h"
 #include "search/operand.h"
 #include "search/request.h"
 #include "server/guc.h"
@@ -314,7 +314,7 @@ cknn_request_check(const bytea *bytes)
 	/* Leave-one-out asks for one neighbor more than a user can. */
 	require(request->k >= 1 && request->k <= CKNN_MAX_K + 1);
 	if (request->nqueries > 1 &&
-		cknn_scan_query_nbytes(request->ndims, request->k, expected.max_distance) *
+		cknn_flat_query_nbytes(request->ndims, request->k, expected.max_distance) *
 				request->nqueries >
 			cknn_work_mem_nbytes())
 		refuse_size();

@@ -14,8 +14,8 @@ typedef struct Part
 {
 	const float *queries;
 	CknnTopK topk;
-	int first;		/* among the request's queries */
-	CknnScan *scan; /* NULL until its first row */
+	int first;			/* among the request's queries */
+	CknnFlatScan *scan; /* NULL until its first row */
 } Part;
 
 struct CknnScopeScans
@@ -58,7 +58,7 @@ cknn_scope_scans_begin(const CknnRequest *request, const CknnColumn *scope,
 	return scans;
 }
 
-CknnScan *
+CknnFlatScan *
 cknn_scope_scans_find(CknnScopeScans *scans, Datum scope)
 {
 	const CknnScopes *scopes = &scans->scopes;
@@ -76,12 +76,12 @@ cknn_scope_scans_find(CknnScopeScans *scans, Datum scope)
 		MemoryContext caller = MemoryContextSwitchTo(scans->context);
 		int count = part->topk.nqueries;
 
-		part->scan = cknn_scan_begin(
+		part->scan = cknn_flat_begin(
 			&scans->space, part->queries, &part->topk,
-			scans->ranks != NULL ? cknn_ranks_gate(scans->ranks, part->first, count)
+			scans->ranks != NULL ? cknn_ranks_mask(scans->ranks, part->first, count)
 								 : NULL,
 			cknn_work_mem_nbytes() / 4 / scans->nqueries * count);
-		cknn_scan_share(part->scan, scans->share / scans->nqueries * count);
+		cknn_flat_share(part->scan, scans->share / scans->nqueries * count);
 		MemoryContextSwitchTo(caller);
 	}
 	return part->scan;
@@ -96,8 +96,8 @@ cknn_scope_scans_flush(CknnScopeScans *scans)
 	for (int i = 0; i < scans->scopes.count; i++)
 		if (scans->parts[i].scan != NULL)
 		{
-			cknn_scan_flush(scans->parts[i].scan);
-			nexact += cknn_scan_nexact(scans->parts[i].scan);
+			cknn_flat_flush(scans->parts[i].scan);
+			nexact += cknn_flat_nexact(scans->parts[i].scan);
 		}
 	MemoryContextSwitchTo(caller);
 	return nexact;

@@ -5,14 +5,14 @@
 #ifndef CKNN_SCOPE_SCANS_H
 #define CKNN_SCOPE_SCANS_H
 
-#include "core/scan.h"
+#include "knn/flat.h"
 #include "search/ranks.h"
 
 typedef struct CknnScopeScans CknnScopeScans;
 
 /*
- * scope and ranks are for the request's scopes and conditions, and NULL if it has
- * none.  share is as for cknn_scan_share(), over all scopes.
+ * scope and ranks are for the request's scopes and conditions, and NULL if it has none.
+ * share is as for cknn_flat_share(), over all scopes.
  */
 extern CknnScopeScans *cknn_scope_scans_begin(const CknnRequest *request,
 											  const CknnColumn *scope,
@@ -20,7 +20,7 @@ extern CknnScopeScans *cknn_scope_scans_begin(const CknnRequest *request,
 											  double share);
 
 /* The scan for a row of this scope, or NULL if no query wants it */
-extern CknnScan *cknn_scope_scans_find(CknnScopeScans *scans, Datum scope);
+extern CknnFlatScan *cknn_scope_scans_find(CknnScopeScans *scans, Datum scope);
 
 /* Brings topk up to date, and returns how many exact distances there have been. */
 extern int64 cknn_scope_scans_flush(CknnScopeScans *scans);

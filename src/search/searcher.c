@@ -260,7 +260,7 @@ refuse_long_rows(CknnSearcher *search)
 }
 
 static void
-add_row(CknnSearcher *search, CknnScan *scan, const NullableDatum *args)
+add_row(CknnSearcher *search, CknnFlatScan *scan, const NullableDatum *args)
 {
 	const CknnVector *vector;
 	bool nulls[FUNC_MAX_ARGS];
@@ -286,7 +286,7 @@ add_row(CknnSearcher *search, CknnScan *scan, const NullableDatum *args)
 	cknn_prefetch_rows(&search->prefetcher, vector);
 	search->nrows++;
 	caller = MemoryContextSwitchTo(search->context);
-	cknn_scan_add(scan, vector->values, ranks, make_current_row, search);
+	cknn_flat_add(scan, vector->values, ranks, make_current_row, search);
 	MemoryContextSwitchTo(caller);
 	search->gave_up = search->box.topk->room->ran_out;
 	if (search->box.request->nqueries > 1)
@@ -300,7 +300,7 @@ add_row(CknnSearcher *search, CknnScan *scan, const NullableDatum *args)
 void
 cknn_searcher_add(CknnSearcher *search, const NullableDatum *args)
 {
-	CknnScan *scan = NULL;
+	CknnFlatScan *scan = NULL;
 
 	if (search->needs_vectors && !search->gave_up && args[ARG_VECTOR].isnull)
 		object(search, CKNN_NULL_VECTOR, "NULL");

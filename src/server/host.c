@@ -1,6 +1,6 @@
 /*
  * host.c
- *		The server's services, for core/.
+ *		The server's services, for kernel/host.h.
  */
 #include "postgres.h"
 
@@ -8,7 +8,7 @@
 #include "storage/shmem.h"
 #include "utils/memutils.h"
 
-#include "core/host.h"
+#include "kernel/host.h"
 #include "kernel/kernel.h"
 
 /* The memory goes with the current context; it cannot be passed to pfree(). */

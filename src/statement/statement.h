@@ -19,16 +19,16 @@
 /* Stands for a statement's filter in its text */
 #define CKNN_FILTER_SQL "$0"
 
-/* Makes a search read its tables through indexes: see index/ball_scan.c */
-typedef struct CknnBallPlan
+/* Makes a search read its tables through indexes: see index/range_scan.c */
+typedef struct CknnRangePlan
 {
 	List *indexes; /* OIDs */
-	int paramid;   /* of the CknnBalls */
+	int paramid;   /* of the CknnRangeQueries */
 
 	/* Estimates, for all the tables together */
 	double nrows;
 	double total_ns;
-} CknnBallPlan;
+} CknnRangePlan;
 
 /* A SELECT on one relation.  Its text has no FROM clause. */
 typedef struct CknnStatement
@@ -54,7 +54,7 @@ typedef struct CknnStatement
 	/* Work for each row that the planner cannot see, in nanoseconds */
 	double row_ns;
 
-	CknnBallPlan balls; /* it has no indexes in most statements */
+	CknnRangePlan ranges; /* it has no indexes in most statements */
 
 	bool is_serial;	 /* it must not use workers */
 	bool is_sharded; /* aggregate on other servers where possible */

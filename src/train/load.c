@@ -11,9 +11,9 @@
 #include "utils/memutils.h"
 
 #include "assess/objective.h"
-#include "core/host.h"
 #include "features/row_vector.h"
 #include "field/hash.h"
+#include "kernel/host.h"
 #include "model/rows.h"
 #include "model/sampling.h"
 #include "search/operand.h"

@@ -5,7 +5,7 @@
 #ifndef CKNN_LOAD_H
 #define CKNN_LOAD_H
 
-#include "core/examples.h"
+#include "learn/examples.h"
 #include "model/model.h"
 
 /*

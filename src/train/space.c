@@ -4,9 +4,9 @@
  */
 #include "postgres.h"
 
-#include "core/host.h"
-#include "core/relevance.h"
-#include "core/supervised.h"
+#include "kernel/host.h"
+#include "learn/relevance.h"
+#include "learn/supervised.h"
 #include "model/fit.h"
 #include "model/options.h"
 #include "server/guc.h"

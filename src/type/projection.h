@@ -7,7 +7,7 @@
 
 #include "nodes/primnodes.h"
 
-#include "core/matrix.h"
+#include "learn/matrix.h"
 #include "type/vector.h"
 
 /* 512 MB of float4 */

@@ -11,7 +11,7 @@
 #include "lib/ilist.h"
 #include "utils/memutils.h"
 
-#include "core/host.h"
+#include "kernel/host.h"
 #include "server/guc.h"
 #include "type/projection.h"
 #include "type/reader.h"

@@ -8,7 +8,7 @@
 
 #include "catalog/pg_type.h"
 
-#include "core/metric.h"
+#include "kernel/metric.h"
 #include "server/guc.h"
 #include "type/reader.h"
 

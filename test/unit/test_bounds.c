@@ -1,12 +1,12 @@
 /*
  * test_bounds.c
- *		Heads and boxes skip no pair that could be a hit, whatever the data.
+ *		Prefixes and boxes skip no pair that could be a hit, whatever the data.
  */
 #include "unit.h"
 
-#include "core/boxes.h"
-#include "core/heads.h"
-#include "core/scan.h"
+#include "knn/boxes.h"
+#include "knn/flat.h"
+#include "knn/prefix.h"
 #include "shapes.h"
 
 #define NFACTORS 3
@@ -63,13 +63,13 @@ generate(Data *data, Shape shape, Spectrum spectrum)
 }
 
 static CknnCopy
-make_head(const CknnFrame *frame, CknnRotation *rotation, const float *vector,
-		  int ndims)
+make_prefix(const CknnFrame *frame, CknnRotation *rotation, const float *vector,
+			int ndims)
 {
 	CknnCopy copy = cknn_frame_copy(frame, vector, frame->values);
 
 	cknn_rotation_apply(rotation, &copy, 1);
-	return cknn_rotation_head(rotation, &copy, 0, ndims, CKNN_ALLOC(float, ndims));
+	return cknn_rotation_prefix(rotation, &copy, 0, ndims, CKNN_ALLOC(float, ndims));
 }
 
 static float
@@ -81,29 +81,29 @@ span_of(const CknnFrame *frame, const Data *data, int query, int row)
 
 /* Each query's radius is exactly its distance from the row. */
 static void
-check_heads(const Data *data, const CknnFrame *frame, CknnRotation *rotation)
+check_prefixes(const Data *data, const CknnFrame *frame, CknnRotation *rotation)
 {
 	int ndims = rotation->ncomponents + 1;
-	CknnSketch panel;
-	CknnSketch rows;
+	CknnQuantized panel;
+	CknnQuantized rows;
 
-	cknn_sketch_init(&panel, frame, CKNN_SKETCH_PANELS, ndims, CKNN_PANEL);
-	cknn_sketch_init(&rows, frame, CKNN_SKETCH_CODES, ndims, 1);
+	cknn_quantized_init(&panel, frame, CKNN_QUANTIZED_PANELS, ndims, CKNN_PANEL);
+	cknn_quantized_init(&rows, frame, CKNN_QUANTIZED_CODES, ndims, 1);
 	for (int i = 0; i < CKNN_PANEL; i++)
-		cknn_sketch_store(&panel, i,
-						  make_head(frame, rotation, vector(data, i), ndims));
+		cknn_quantized_store(&panel, i,
+							 make_prefix(frame, rotation, vector(data, i), ndims));
 	for (int row = 0; row < data->nrows; row++)
 	{
 		float dots[CKNN_PANEL];
 		uint64_t kept;
 
-		cknn_sketch_store(
+		cknn_quantized_store(
 			&rows, 0,
-			make_head(frame, rotation, vector(data, data->nqueries + row), ndims));
+			make_prefix(frame, rotation, vector(data, data->nqueries + row), ndims));
 		for (int i = 0; i < CKNN_PANEL; i++)
-			cknn_sketch_set_span(&panel, i, span_of(frame, data, i, row));
-		data->space.kernel.routines->sift_codes(&panel.set, &rows.set, (int[]){0}, 1,
-												rows.nruns, &kept, dots);
+			cknn_quantized_set_span(&panel, i, span_of(frame, data, i, row));
+		data->space.kernel.routines->filter_codes(&panel.set, &rows.set, (int[]){0}, 1,
+												  rows.nruns, &kept, dots);
 		assert_true(kept == UINT64_MAX);
 	}
 }
@@ -112,11 +112,12 @@ check_heads(const Data *data, const CknnFrame *frame, CknnRotation *rotation)
 static void
 check_boxes(const Data *data, const CknnFrame *frame, CknnRotation *rotation)
 {
-	CknnPoint *points = CKNN_ALLOC(CknnPoint, data->nqueries + data->nrows);
+	CknnBoxPoint *points = CKNN_ALLOC(CknnBoxPoint, data->nqueries + data->nrows);
 
 	for (int i = 0; i < data->nqueries + data->nrows; i++)
-		points[i] = cknn_point_make(
-			make_head(frame, rotation, vector(data, i), CKNN_BOX_DIMS), CKNN_BOX_DIMS);
+		points[i] = cknn_box_point_make(
+			make_prefix(frame, rotation, vector(data, i), CKNN_BOX_DIMS),
+			CKNN_BOX_DIMS);
 	for (int count = 1; count <= CKNN_PANEL; count *= 4)
 	{
 		CknnBoxes boxes;
@@ -157,7 +158,7 @@ check_bounds(Data *data, int ncomponents)
 		nfitted++;
 		check_boxes(data, &frame, &rotation);
 		if (kernels[i].filter == CKNN_FILTER_INT8)
-			check_heads(data, &frame, &rotation);
+			check_prefixes(data, &frame, &rotation);
 	}
 	return nfitted;
 }
@@ -178,7 +179,7 @@ bounds_keep_pairs_at_the_radius(void **state)
 	}
 }
 
-/* Each point is off its true place by all of its error, and away from the other. */
+/* Each point is off its true point by all of its error, and away from the other. */
 static void
 boxes_allow_for_both_errors(void **state)
 {
@@ -192,9 +193,9 @@ boxes_allow_for_both_errors(void **state)
 		double span =
 			sqrt(routines->l2sq(values, values + CKNN_BOX_DIMS, CKNN_BOX_DIMS)) -
 			errors[0] - errors[1];
-		CknnPoint query =
-			cknn_point_make((CknnCopy){values, 0, errors[0]}, CKNN_BOX_DIMS);
-		CknnPoint row = cknn_point_make(
+		CknnBoxPoint query =
+			cknn_box_point_make((CknnCopy){values, 0, errors[0]}, CKNN_BOX_DIMS);
+		CknnBoxPoint row = cknn_box_point_make(
 			(CknnCopy){values + CKNN_BOX_DIMS, 0, errors[1]}, CKNN_BOX_DIMS);
 		int listed[CKNN_BOX_ROWS];
 		CknnBoxes boxes;
@@ -235,14 +236,15 @@ scan(const Data *data, const float *queries, CknnTopK *topk, CknnRow *rows)
 
 	for (int part = 0; part < 2; part++)
 	{
-		CknnScan *scan = cknn_scan_begin(&data->space, queries, topk, NULL, 16 << 20);
+		CknnFlatScan *scan =
+			cknn_flat_begin(&data->space, queries, topk, NULL, 16 << 20);
 
-		cknn_scan_share(scan, data->nrows * 0.75);
+		cknn_flat_share(scan, data->nrows * 0.75);
 		for (int i = ends[part]; i < ends[part + 1]; i++)
-			cknn_scan_add(scan, vector(data, data->nqueries + i), NULL, make_row,
+			cknn_flat_add(scan, vector(data, data->nqueries + i), NULL, make_row,
 						  &rows[i]);
-		cknn_scan_flush(scan);
-		nexact += cknn_scan_nexact(scan);
+		cknn_flat_flush(scan);
+		nexact += cknn_flat_nexact(scan);
 	}
 	return nexact;
 }
@@ -296,7 +298,10 @@ try_scan(void *arg)
 							  kernels[nfiltering - trial->turn / 2 % nfiltering]);
 }
 
-/* These are enough pairs for boxes around the vectors, around heads, and for heads. */
+/*
+ * These are enough pairs for boxes around the vectors, around prefixes, and for
+ * prefixes.
+ */
 static const Data sizes[] = {
 	{{.ndims = 9}, 300, 2000},
 	{{.ndims = 20}, 600, 8000},

@@ -1,13 +1,13 @@
 /*
  * test_clusters.c
- *		Places join their nearest center, and no bound is past a member.
+ *		Points join their nearest center, and no bound is past a member.
  */
 #include "unit.h"
 
 #include <math.h>
 
-#include "core/clusters.h"
-#include "core/queue.h"
+#include "kernel/queue.h"
+#include "quantize/clusters.h"
 
 static CknnClusters
 make_clusters(CknnKernel kernel, CknnMetric metric, int count, int ndims)
@@ -27,7 +27,7 @@ portable(void)
 }
 
 static int
-first_nearest(const CknnClusters *clusters, const float *place)
+first_nearest(const CknnClusters *clusters, const float *point)
 {
 	int ndims = clusters->space.ndims;
 	double least = INFINITY;
@@ -38,7 +38,7 @@ first_nearest(const CknnClusters *clusters, const float *place)
 		double dist_sq = 0;
 
 		for (int j = 0; j < ndims; j++)
-			dist_sq += pow(place[j] - clusters->centers[i * ndims + j], 2);
+			dist_sq += pow(point[j] - clusters->centers[i * ndims + j], 2);
 		if (dist_sq < least)
 		{
 			least = dist_sq;
@@ -48,26 +48,26 @@ first_nearest(const CknnClusters *clusters, const float *place)
 	return nearest;
 }
 
-/* Small integers make sums exact and ties common.  The places fill several blocks. */
+/* Small integers make sums exact and ties common.  The points fill several blocks. */
 static void
-places_join_the_first_of_the_nearest_centers(void **state)
+points_join_the_first_of_the_nearest_centers(void **state)
 {
-	const int ndims = 3, count = 70, nplaces = 4200;
-	float *places = unit_random_floats((size_t) nplaces * ndims);
+	const int ndims = 3, count = 70, npoints = 4200;
+	float *points = unit_random_floats((size_t) npoints * ndims);
 	CknnKernel kernels[MAX_KERNELS];
 
-	for (int i = 0; i < nplaces * ndims; i++)
-		places[i] = roundf(3 * places[i]);
+	for (int i = 0; i < npoints * ndims; i++)
+		points[i] = roundf(3 * points[i]);
 	for (int i = unit_kernels(kernels) - 1; i >= 0; i--)
 	{
 		CknnClusters clusters =
 			make_clusters(kernels[i], CKNN_METRIC_EUCLIDEAN, count, ndims);
-		int *nearest = CKNN_ALLOC(int, nplaces);
+		int *nearest = CKNN_ALLOC(int, npoints);
 
-		memcpy(clusters.centers, places, sizeof(float) * count * ndims);
-		cknn_clusters_assign(&clusters, places, nplaces, nearest);
-		for (size_t j = 0; j < nplaces; j++)
-			assert_int_equal(nearest[j], first_nearest(&clusters, places + j * ndims));
+		memcpy(clusters.centers, points, sizeof(float) * count * ndims);
+		cknn_clusters_assign(&clusters, points, npoints, nearest);
+		for (size_t j = 0; j < npoints; j++)
+			assert_int_equal(nearest[j], first_nearest(&clusters, points + j * ndims));
 	}
 }
 
@@ -75,10 +75,10 @@ places_join_the_first_of_the_nearest_centers(void **state)
 static void
 centers_move_to_the_means_of_their_groups(void **state)
 {
-	const float places[] = {0, 1, 2, 3, 100, 104};
+	const float points[] = {0, 1, 2, 3, 100, 104};
 	CknnClusters clusters = make_clusters(portable(), CKNN_METRIC_EUCLIDEAN, 2, 1);
 
-	cknn_clusters_fit(&clusters, places, lengthof(places));
+	cknn_clusters_fit(&clusters, points, lengthof(points));
 	assert_same_bits(clusters.centers[0], 1.5);
 	assert_same_bits(clusters.centers[1], 102);
 }
@@ -86,18 +86,18 @@ centers_move_to_the_means_of_their_groups(void **state)
 static void
 a_center_without_members_stays(void **state)
 {
-	const float places[] = {7, 7, 7};
+	const float points[] = {7, 7, 7};
 	CknnClusters clusters = make_clusters(portable(), CKNN_METRIC_EUCLIDEAN, 3, 1);
 
-	cknn_clusters_fit(&clusters, places, lengthof(places));
-	assert_memory_equal(clusters.centers, places, sizeof(places));
+	cknn_clusters_fit(&clusters, points, lengthof(points));
+	assert_memory_equal(clusters.centers, points, sizeof(points));
 }
 
 static void
-measure(const CknnClusters *clusters, const float *place, double *distances,
+measure(const CknnClusters *clusters, const float *point, double *distances,
 		double *bounds)
 {
-	CknnNearCenters near = cknn_clusters_measure(clusters, place, distances);
+	CknnNearCenters near = cknn_clusters_measure(clusters, point, distances);
 
 	for (int i = 0; i < clusters->count; i++)
 	{
@@ -126,20 +126,20 @@ bounds_on_a_line_are_the_distances_to_the_midpoints(void **state)
 }
 
 static void
-places_by_cosine_are_directions(void **state)
+points_by_cosine_are_directions(void **state)
 {
 	CknnSpace space = {.kernel = portable(), .metric = CKNN_METRIC_COSINE, .ndims = 2};
-	float place[2];
+	float point[2];
 
-	cknn_place(&space, (float[]){30, -40}, place);
-	assert_true(place[0] == 0.6F && place[1] == -0.8F);
-	cknn_place(&space, (float[]){0, 0}, place);
-	assert_true(place[0] == 0 && place[1] == 0);
+	cknn_point(&space, (float[]){30, -40}, point);
+	assert_true(point[0] == 0.6F && point[1] == -0.8F);
+	cknn_point(&space, (float[]){0, 0}, point);
+	assert_true(point[0] == 0 && point[1] == 0);
 
 	/* Directions that are 1 apart meet at 60 degrees. */
-	assert_true(cknn_place_bound(&space, 1) <= 0.5);
-	assert_true(cknn_place_bound(&space, 1) > 0.4999);
-	assert_same_bits(cknn_place_bound(&space, 0), 0);
+	assert_true(cknn_point_bound(&space, 1) <= 0.5);
+	assert_true(cknn_point_bound(&space, 1) > 0.4999);
+	assert_same_bits(cknn_point_bound(&space, 0), 0);
 }
 
 /* Rounding puts members on the bisectors.  Most of them come after the fit. */
@@ -150,29 +150,29 @@ check_bounds(CknnMetric metric, int ndims, double unit, double offset)
 	CknnClusters clusters = make_clusters(portable(), metric, 12, ndims);
 	const CknnSpace *space = &clusters.space;
 	float *vectors = unit_random_floats(nvectors * ndims);
-	float *places = CKNN_ALLOC(float, (size_t) nvectors *ndims);
+	float *points = CKNN_ALLOC(float, (size_t) nvectors *ndims);
 	int *nearest = CKNN_ALLOC(int, nvectors);
 	double distances[12], bounds[12];
 
 	for (size_t i = 0; i < nvectors * ndims; i++)
 		vectors[i] = (float) (offset + unit * roundf(16 * vectors[i]));
 	for (size_t i = 0; i < nvectors; i++)
-		cknn_place(space, vectors + i * ndims, places + i * ndims);
-	cknn_clusters_fit(&clusters, places, clusters.count);
-	cknn_clusters_assign(&clusters, places, (int) nvectors, nearest);
+		cknn_point(space, vectors + i * ndims, points + i * ndims);
+	cknn_clusters_fit(&clusters, points, clusters.count);
+	cknn_clusters_assign(&clusters, points, (int) nvectors, nearest);
 
 	for (size_t query = 0; query < nvectors; query++)
 	{
-		measure(&clusters, places + query * ndims, distances, bounds);
+		measure(&clusters, points + query * ndims, distances, bounds);
 		for (size_t i = 0; i < nvectors; i++)
 		{
 			double distance =
 				cknn_distance(space, vectors + query * ndims, vectors + i * ndims);
 
-			assert_true(cknn_place_bound(space, bounds[nearest[i]]) <= distance);
-			assert_true(sqrt(space->kernel.routines->l2sq(places + query * ndims,
-														  places + i * ndims, ndims)) <=
-						cknn_place_radius(space, distance));
+			assert_true(cknn_point_bound(space, bounds[nearest[i]]) <= distance);
+			assert_true(sqrt(space->kernel.routines->l2sq(points + query * ndims,
+														  points + i * ndims, ndims)) <=
+						cknn_point_radius(space, distance));
 		}
 	}
 }
@@ -220,11 +220,11 @@ int
 test_clusters(void)
 {
 	const struct CMUnitTest tests[] = {
-		UNIT_TEST(places_join_the_first_of_the_nearest_centers),
+		UNIT_TEST(points_join_the_first_of_the_nearest_centers),
 		UNIT_TEST(centers_move_to_the_means_of_their_groups),
 		UNIT_TEST(a_center_without_members_stays),
 		UNIT_TEST(bounds_on_a_line_are_the_distances_to_the_midpoints),
-		UNIT_TEST(places_by_cosine_are_directions),
+		UNIT_TEST(points_by_cosine_are_directions),
 		UNIT_TEST(no_member_is_nearer_than_its_bound),
 		UNIT_TEST(queue_returns_everything_smallest_first),
 	};

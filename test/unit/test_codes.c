@@ -6,7 +6,7 @@
 
 #include <math.h>
 
-#include "core/sketch.h"
+#include "knn/quantized.h"
 
 /* Vectors that fill a sum: constant, in half of each run, or in a short stretch */
 static float
@@ -26,9 +26,9 @@ feature(int shape, int i)
 }
 
 static double
-product(const CknnSketch *panel, int member, const CknnSketch *group, int slot)
+product(const CknnQuantized *panel, int member, const CknnQuantized *group, int slot)
 {
-	const int8_t *codes = cknn_sketch_from(group, slot).codes;
+	const int8_t *codes = cknn_quantized_from(group, slot).codes;
 	double sum = 0;
 
 	for (size_t i = 0; i < group->nruns * CKNN_CODE_RUN; i++)
@@ -49,22 +49,23 @@ check_products(const CknnSpace *space)
 	float dots[CKNN_GROUP][CKNN_PANEL];
 	uint64_t kept[CKNN_GROUP];
 	CknnFrame frame;
-	CknnSketch panel;
-	CknnSketch group;
+	CknnQuantized panel;
+	CknnQuantized group;
 
 	cknn_frame_init(&frame, space, vector, 1);
-	cknn_sketch_init(&panel, &frame, CKNN_SKETCH_PANELS, space->ndims, CKNN_GROUP);
-	cknn_sketch_init(&group, &frame, CKNN_SKETCH_CODES, space->ndims, CKNN_GROUP);
+	cknn_quantized_init(&panel, &frame, CKNN_QUANTIZED_PANELS, space->ndims,
+						CKNN_GROUP);
+	cknn_quantized_init(&group, &frame, CKNN_QUANTIZED_CODES, space->ndims, CKNN_GROUP);
 	for (int shape = 0; shape < CKNN_GROUP; shape++)
 	{
 		for (int i = 0; i < space->ndims; i++)
 			vector[i] = feature(shape, i);
-		cknn_sketch_set(&panel, shape, vector);
-		cknn_sketch_set(&group, shape, vector);
+		cknn_quantized_set(&panel, shape, vector);
+		cknn_quantized_set(&group, shape, vector);
 	}
-	space->kernel.routines->sift_codes(&panel.set, &group.set,
-									   (int[]){0, 1, 2, 3, 4, 5}, CKNN_GROUP,
-									   group.nruns, kept, (float *) dots);
+	space->kernel.routines->filter_codes(&panel.set, &group.set,
+										 (int[]){0, 1, 2, 3, 4, 5}, CKNN_GROUP,
+										 group.nruns, kept, (float *) dots);
 	for (int slot = 0; slot < CKNN_GROUP; slot++)
 		for (int member = 0; member < CKNN_GROUP; member++)
 		{

@@ -9,8 +9,8 @@
 
 #include <math.h>
 
-#include "core/matrix.h"
-#include "core/metric.h"
+#include "kernel/metric.h"
+#include "learn/matrix.h"
 
 #define GOLDEN_GAUSSIAN 0x434DBFC3
 #define GOLDEN_SPARSE 0x72498260

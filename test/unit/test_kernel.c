@@ -6,7 +6,7 @@
 
 #include <math.h>
 
-#include "core/metric.h"
+#include "kernel/metric.h"
 
 static const CknnRoutines *const reference = &cknn_routines_portable;
 

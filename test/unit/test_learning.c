@@ -7,11 +7,11 @@
 
 #include <math.h>
 
-#include "core/loss.h"
-#include "core/nca.h"
-#include "core/relevance.h"
-#include "core/supervised.h"
-#include "core/whiten.h"
+#include "learn/loss.h"
+#include "learn/nca.h"
+#include "learn/relevance.h"
+#include "learn/supervised.h"
+#include "learn/whiten.h"
 
 #define NDIMS 7
 #define NCOMPONENTS 3

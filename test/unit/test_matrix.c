@@ -7,7 +7,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "core/matrix.h"
+#include "learn/matrix.h"
 
 #define INPUT_DIMS 4000
 #define OUTPUT_DIMS 64

@@ -6,8 +6,8 @@
 
 #include <math.h>
 
-#include "core/elementary.h"
-#include "core/metric.h"
+#include "kernel/elementary.h"
+#include "kernel/metric.h"
 
 static bool
 is_near(double actual, long double expected, double tolerance)

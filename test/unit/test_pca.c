@@ -6,7 +6,7 @@
 
 #include <math.h>
 
-#include "core/pca.h"
+#include "learn/pca.h"
 
 #define NDIMS 64
 #define NROWS 512

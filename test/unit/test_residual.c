@@ -7,18 +7,18 @@
 #include <float.h>
 #include <math.h>
 
-#include "core/residual.h"
+#include "quantize/residual.h"
 
 #define MOST_DIMS 8000
 
 /* More than the rows that are measured at a time, and not a multiple of four */
-#define NPLACES 71
+#define NPOINTS 71
 
 typedef struct Cluster
 {
 	int ndims;
 	float *center;
-	float *places;
+	float *points;
 	size_t stride;
 	char *residuals;
 } Cluster;
@@ -41,19 +41,19 @@ distance(const float *a, const float *b, int ndims)
 }
 
 static float *
-random_places(int count, int ndims, double offset, double spread)
+random_points(int count, int ndims, double offset, double spread)
 {
-	float *places = CKNN_ALLOC(float, (size_t) count *ndims);
+	float *points = CKNN_ALLOC(float, (size_t) count *ndims);
 
 	for (int i = 0; i < count * ndims; i++)
-		places[i] = (float) (offset + spread * unit_random());
-	return places;
+		points[i] = (float) (offset + spread * unit_random());
+	return points;
 }
 
 static float *
-place_at(const Cluster *cluster, int number)
+point_at(const Cluster *cluster, int number)
 {
-	return cluster->places + (size_t) number * cluster->ndims;
+	return cluster->points + (size_t) number * cluster->ndims;
 }
 
 static CknnResidual *
@@ -64,14 +64,14 @@ residual_at(const Cluster *cluster, int number)
 
 /* The stride leaves a gap, as an index's row pointers do. */
 static Cluster
-encode(float *center, float *places, int ndims)
+encode(float *center, float *points, int ndims)
 {
 	size_t stride = cknn_residual_nbytes(ndims) + 8;
-	Cluster cluster = {ndims, center, places, stride,
-					   CKNN_ALLOC(char, NPLACES *stride)};
+	Cluster cluster = {ndims, center, points, stride,
+					   CKNN_ALLOC(char, NPOINTS *stride)};
 
-	for (int i = 0; i < NPLACES; i++)
-		cknn_residual_encode(place_at(&cluster, i), center, ndims,
+	for (int i = 0; i < NPOINTS; i++)
+		cknn_residual_encode(point_at(&cluster, i), center, ndims,
 							 residual_at(&cluster, i));
 	return cluster;
 }
@@ -84,7 +84,7 @@ measure(const Cluster *cluster, CknnKernel kernel, const float *query, double *b
 	cknn_query_codes_init(&encoded,
 						  &(CknnSpace){.kernel = kernel, .ndims = cluster->ndims});
 	cknn_query_codes_set(&encoded, query, cluster->center);
-	cknn_residual_bounds(&encoded, residual_at(cluster, 0), cluster->stride, NPLACES,
+	cknn_residual_bounds(&encoded, residual_at(cluster, 0), cluster->stride, NPOINTS,
 						 bounds);
 }
 
@@ -93,15 +93,15 @@ check_query(const Cluster *cluster, const float *query)
 {
 	CknnKernel kernels[MAX_KERNELS];
 	int nkernels = unit_kernels(kernels);
-	double portable[NPLACES];
-	double bounds[NPLACES];
+	double portable[NPOINTS];
+	double bounds[NPOINTS];
 
 	measure(cluster, kernels[0], query, portable);
-	for (int i = 0; i < NPLACES; i++)
+	for (int i = 0; i < NPOINTS; i++)
 	{
 		assert_true(isfinite(portable[i]));
 		assert_true(portable[i] <=
-					distance(query, place_at(cluster, i), cluster->ndims));
+					distance(query, point_at(cluster, i), cluster->ndims));
 	}
 	for (int i = 1; i < nkernels; i++)
 	{
@@ -110,21 +110,21 @@ check_query(const Cluster *cluster, const float *query)
 	}
 }
 
-/* One place is the center, and another is a unit in the last place from a third. */
+/* One point is the center, and another is a unit in the last point from a third. */
 static void
 check_scale(int ndims, double offset, double spread)
 {
-	float *places = random_places(NPLACES, ndims, offset, spread);
+	float *points = random_points(NPOINTS, ndims, offset, spread);
 	Cluster cluster;
 
 	for (int i = 0; i < ndims; i++)
-		places[2 * ndims + i] = nextafterf(places[ndims + i], 0);
-	cluster = encode(places, places, ndims);
+		points[2 * ndims + i] = nextafterf(points[ndims + i], 0);
+	cluster = encode(points, points, ndims);
 	for (int i = 0; i < 3; i++)
-		check_query(&cluster, place_at(&cluster, i));
-	check_query(&cluster, random_places(1, ndims, offset, spread));
-	check_query(&cluster, random_places(1, ndims, 0, FLT_MAX));
-	check_query(&cluster, random_places(1, ndims, 0, 1e-38));
+		check_query(&cluster, point_at(&cluster, i));
+	check_query(&cluster, random_points(1, ndims, offset, spread));
+	check_query(&cluster, random_points(1, ndims, 0, FLT_MAX));
+	check_query(&cluster, random_points(1, ndims, 0, 1e-38));
 }
 
 static void
@@ -147,14 +147,14 @@ bounds_hold_between_opposite_corners(void **state)
 {
 	for (int ndims = 1; ndims != 0; ndims = next_ndims(ndims))
 	{
-		float *low = random_places(1, ndims, -FLT_MAX, 0);
-		Cluster cluster = encode(low, random_places(NPLACES, ndims, FLT_MAX, 0), ndims);
+		float *low = random_points(1, ndims, -FLT_MAX, 0);
+		Cluster cluster = encode(low, random_points(NPOINTS, ndims, FLT_MAX, 0), ndims);
 
 		check_query(&cluster, low);
-		check_query(&cluster, cluster.places);
-		cluster = encode(random_places(1, ndims, 0, 0), cluster.places, ndims);
+		check_query(&cluster, cluster.points);
+		cluster = encode(random_points(1, ndims, 0, 0), cluster.points, ndims);
 		check_query(&cluster, low);
-		check_query(&cluster, cluster.places);
+		check_query(&cluster, cluster.points);
 	}
 }
 
@@ -166,31 +166,31 @@ static void
 bounds_are_tight(void **state)
 {
 	CknnKernel kernel;
-	double bounds[NPLACES];
+	double bounds[NPOINTS];
 
 	cknn_kernel_choose(CKNN_KERNEL_PORTABLE, &kernel);
 	for (int ndims = 1; ndims != 0; ndims = next_ndims(ndims))
 	{
-		Cluster cluster = encode(random_places(1, ndims, 50, 0),
-								 random_places(NPLACES, ndims, 50, 1), ndims);
-		float *query = random_places(1, ndims, 50, 1);
+		Cluster cluster = encode(random_points(1, ndims, 50, 0),
+								 random_points(NPOINTS, ndims, 50, 1), ndims);
+		float *query = random_points(1, ndims, 50, 1);
 
 		measure(&cluster, kernel, query, bounds);
-		for (int i = 0; i < NPLACES; i++)
-			assert_true(bounds[i] >= distance(query, place_at(&cluster, i), ndims) -
+		for (int i = 0; i < NPOINTS; i++)
+			assert_true(bounds[i] >= distance(query, point_at(&cluster, i), ndims) -
 										 sqrt(ndims) / 100);
 	}
 }
 
 static void
-a_residual_is_within_its_error_of_the_place(void **state)
+a_residual_is_within_its_error_of_the_point(void **state)
 {
 	for (int ndims = 1; ndims != 0; ndims = next_ndims(ndims))
 	{
-		Cluster cluster = encode(random_places(1, ndims, 0, 1),
-								 random_places(NPLACES, ndims, 0, 1), ndims);
+		Cluster cluster = encode(random_points(1, ndims, 0, 1),
+								 random_points(NPOINTS, ndims, 0, 1), ndims);
 
-		for (int row = 0; row < NPLACES; row++)
+		for (int row = 0; row < NPOINTS; row++)
 		{
 			const CknnResidual *residual = residual_at(&cluster, row);
 			double error_sq = 0;
@@ -199,7 +199,7 @@ a_residual_is_within_its_error_of_the_place(void **state)
 			for (int i = 0; i < ndims; i++)
 			{
 				error_sq +=
-					pow((double) place_at(&cluster, row)[i] - cluster.center[i] -
+					pow((double) point_at(&cluster, row)[i] - cluster.center[i] -
 							(double) residual->unit * residual->codes[i],
 						2);
 				sum_sq += (int64_t) residual->codes[i] * residual->codes[i];
@@ -256,7 +256,7 @@ int
 test_residual(void)
 {
 	const struct CMUnitTest tests[] = {
-		UNIT_TEST(a_residual_is_within_its_error_of_the_place),
+		UNIT_TEST(a_residual_is_within_its_error_of_the_point),
 		UNIT_TEST(bounds_hold_at_every_scale),
 		UNIT_TEST(bounds_hold_between_opposite_corners),
 		UNIT_TEST(bounds_are_tight),

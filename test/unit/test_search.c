@@ -7,8 +7,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "core/scan.h"
-#include "core/store.h"
+#include "knn/flat.h"
+#include "quantize/store.h"
 #include "shapes.h"
 
 #define REDUCED_QUERIES 9
@@ -111,16 +111,16 @@ max_distance(const Problem *problem)
 
 /* Also lets go of the hits. */
 static void
-check_hits(const Problem *problem, int query, CknnTopK *topk, int place)
+check_hits(const Problem *problem, int query, CknnTopK *topk, int point)
 {
 	const CknnHit *expected = problem->expected + (size_t) query * problem->nrows;
-	CknnHit *hits = cknn_topk_rank(topk, place);
+	CknnHit *hits = cknn_topk_rank(topk, point);
 	int count = CKNN_MIN(problem->k, problem->nrows);
 
 	while (count > CKNN_MIN_HITS &&
 		   expected[count - 1].distance > max_distance(problem))
 		count--;
-	assert_int_equal(topk->heaps[place].count, count);
+	assert_int_equal(topk->heaps[point].count, count);
 	assert_memory_equal(hits, expected, sizeof(CknnHit) * count);
 	for (int i = 0; i < count; i++)
 		cknn_row_release(&methods, hits[i].row);
@@ -142,13 +142,13 @@ check_scan(const Problem *problem, const CknnSpace *space)
 				   max_distance(problem));
 	for (int part = 0; part < 1 + problem->is_split; part++)
 	{
-		CknnScan *scan = cknn_scan_begin(space, vector(problem, problem->nrows), &topk,
-										 NULL, 16 << 20);
+		CknnFlatScan *scan = cknn_flat_begin(space, vector(problem, problem->nrows),
+											 &topk, NULL, 16 << 20);
 
 		for (int i = ends[part] - 1; i >= ends[part + 1]; i--)
-			cknn_scan_add(scan, vector(problem, i), NULL, make_row, &problem->rows[i]);
-		cknn_scan_flush(scan);
-		nexact += cknn_scan_nexact(scan);
+			cknn_flat_add(scan, vector(problem, i), NULL, make_row, &problem->rows[i]);
+		cknn_flat_flush(scan);
+		nexact += cknn_flat_nexact(scan);
 	}
 	for (int query = 0; query < problem->nqueries; query++)
 		check_hits(problem, query, &topk, query);
@@ -163,7 +163,7 @@ fill_store(const Problem *problem, const CknnSpace *space)
 
 	for (int i = problem->nrows - 1; i >= 0; i--)
 		cknn_store_add(store, vector(problem, i), make_row(&problem->rows[i]));
-	cknn_store_seal(store);
+	cknn_store_finish(store);
 	return store;
 }
 
@@ -331,7 +331,10 @@ any_data_in_a_tree(void **state)
 				check((Problem){plain, 2, 2000, 256, 3}).scan < 0.01);
 }
 
-/* From no row within the radius to more than k, in a tree, tiles, a guide, and alone */
+/*
+ * From no row within the radius to more than k, in a tree, tiles, a pruned scan, and
+ * alone
+ */
 static void
 any_radius(void **state)
 {
@@ -429,7 +432,7 @@ clusters_rule_out_most_rows(void **state)
 /* Random conditions, and each row's ranks */
 typedef struct Conditions
 {
-	CknnRanges ranges[NCONDITIONS];
+	CknnRankRanges ranges[NCONDITIONS];
 	int32_t (*ranks)[NCONDITIONS];
 	const Problem *problem;
 	int query; /* for admits_row() */
@@ -450,12 +453,12 @@ make_conditions(const Problem *problem, int width)
 
 	for (int c = 0; c < NCONDITIONS; c++)
 	{
-		CknnRanges *out = &made.ranges[c];
+		CknnRankRanges *out = &made.ranges[c];
 		int count = 0;
 
-		*out = (CknnRanges){
+		*out = (CknnRankRanges){
 			CKNN_ALLOC_ZERO(int, problem->nqueries + 1),
-			CKNN_ALLOC(CknnRange, (size_t) problem->nqueries * MOST_RANGES)};
+			CKNN_ALLOC(CknnRankRange, (size_t) problem->nqueries * MOST_RANGES)};
 		for (int query = 0; query < problem->nqueries; query++)
 		{
 			int32_t end = c == 0 ? query * NRANKS / problem->nqueries : 0;
@@ -466,7 +469,7 @@ make_conditions(const Problem *problem, int width)
 				int32_t low = end + random_below(3);
 
 				end = low + random_below(c == 0 ? width : NRANKS);
-				out->ranges[count++] = (CknnRange){low, end};
+				out->ranges[count++] = (CknnRankRange){low, end};
 			}
 			out->starts[query + 1] = count;
 		}
@@ -485,7 +488,7 @@ admits_row(const CknnRow *row, void *arg)
 
 	for (int c = 0; c < NCONDITIONS; c++)
 	{
-		const CknnRanges *in = &conditions->ranges[c];
+		const CknnRankRanges *in = &conditions->ranges[c];
 
 		for (int i = in->starts[conditions->query];
 			 i < in->starts[conditions->query + 1]; i++)
@@ -496,22 +499,22 @@ admits_row(const CknnRow *row, void *arg)
 
 /* Also lets go of the hits. */
 static void
-check_admitted_hits(Conditions *conditions, CknnTopK *topk, int place)
+check_admitted_hits(Conditions *conditions, CknnTopK *topk, int point)
 {
 	const Problem *problem = conditions->problem;
 	const CknnHit *all =
 		problem->expected + (size_t) conditions->query * problem->nrows;
-	CknnHit *hits = cknn_topk_rank(topk, place);
+	CknnHit *hits = cknn_topk_rank(topk, point);
 	int count = 0;
 
 	for (int i = 0; i < problem->nrows && count < problem->k; i++)
 		if (admits_row(all[i].row, conditions))
 		{
-			assert_true(count < topk->heaps[place].count);
+			assert_true(count < topk->heaps[point].count);
 			assert_memory_equal(&hits[count], &all[i], sizeof(CknnHit));
 			cknn_row_release(&methods, hits[count++].row);
 		}
-	assert_int_equal(topk->heaps[place].count, count);
+	assert_int_equal(topk->heaps[point].count, count);
 }
 
 static void
@@ -520,17 +523,17 @@ check_gated(Conditions *conditions, const CknnSpace *space, size_t buffer_nbytes
 	const Problem *problem = conditions->problem;
 	CknnStore *store;
 	CknnTopK topk;
-	CknnScan *scan;
+	CknnFlatScan *scan;
 
 	cknn_topk_init(&topk, &methods, problem->nqueries, problem->k, INFINITY);
-	scan = cknn_scan_begin(
+	scan = cknn_flat_begin(
 		space, vector(problem, problem->nrows), &topk,
-		cknn_gate_create(conditions->ranges, NCONDITIONS, 0, problem->nqueries),
+		cknn_mask_create(conditions->ranges, NCONDITIONS, 0, problem->nqueries),
 		buffer_nbytes);
 	for (int i = problem->nrows - 1; i >= 0; i--)
-		cknn_scan_add(scan, vector(problem, i), conditions->ranks[i], make_row,
+		cknn_flat_add(scan, vector(problem, i), conditions->ranks[i], make_row,
 					  &problem->rows[i]);
-	cknn_scan_flush(scan);
+	cknn_flat_flush(scan);
 	for (conditions->query = 0; conditions->query < problem->nqueries;
 		 conditions->query++)
 		check_admitted_hits(conditions, &topk, conditions->query);

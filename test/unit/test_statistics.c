@@ -6,7 +6,7 @@
 
 #include <math.h>
 
-#include "core/statistics.h"
+#include "stats/statistics.h"
 
 #define assert_close(a, b) assert_true(fabs((a) - (b)) < 1e-12)
 

@@ -6,7 +6,7 @@
 
 #include <math.h>
 
-#include "core/vote.h"
+#include "stats/vote.h"
 
 static int
 compare_labels(int a, int b, void *labels)

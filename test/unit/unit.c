@@ -1,6 +1,6 @@
 /*
  * unit.c
- *		The unit tests' program, which is also core/'s host.
+ *		The unit tests' program, which also supplies kernel/host.h.
  */
 #include "unit.h"
 
@@ -35,15 +35,15 @@ cknn_host_alloc(size_t count, size_t item_nbytes)
 void *
 cknn_host_resize(void *old, size_t count, size_t item_nbytes)
 {
-	size_t place = nblocks;
+	size_t point = nblocks;
 
 	if (old == NULL)
 		return cknn_host_alloc(count, item_nbytes);
-	while (blocks[--place] != old)
-		assert_true(place > 0);
-	blocks[place] = reallocarray(old, count, item_nbytes);
-	assert_non_null(blocks[place]);
-	return blocks[place];
+	while (blocks[--point] != old)
+		assert_true(point > 0);
+	blocks[point] = reallocarray(old, count, item_nbytes);
+	assert_non_null(blocks[point]);
+	return blocks[point];
 }
 
 void
@@ -152,7 +152,7 @@ main(int argc, char **argv)
 	print_kernels();
 	nfailed = test_bounds() + test_clusters() + test_codes() + test_golden() +
 			  test_kernel() + test_learning() + test_matrix() + test_metric() +
-			  test_nibbles() + test_pca() + test_residual() + test_search() +
+			  test_sq4() + test_pca() + test_residual() + test_search() +
 			  test_statistics() + test_vote();
 	return nfailed != 0;
 }

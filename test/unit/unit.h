@@ -12,7 +12,7 @@
 
 #include <cmocka.h>
 
-#include "core/host.h"
+#include "kernel/host.h"
 #include "kernel/kernel.h"
 
 #define lengthof(array) ((int) (sizeof(array) / sizeof((array)[0])))
@@ -53,7 +53,7 @@ extern int test_kernel(void);
 extern int test_learning(void);
 extern int test_matrix(void);
 extern int test_metric(void);
-extern int test_nibbles(void);
+extern int test_sq4(void);
 extern int test_pca(void);
 extern int test_residual(void);
 extern int test_search(void);

@@ -1,0 +1,355 @@
+/*
+ * range_search.c
+ *		The rows of an index that may be within any of many balls.
+ *
+ * This uses the bounds that a walk does, in the same order, but each against a radius
+ * that is known from the start.  So clusters can be taken in any order, by any process,
+ * and each page is read once for all the balls that reach its cluster.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "miscadmin.h"
+#include "port/pg_bitutils.h"
+#include "utils/memutils.h"
+
+#include "index/budget.h"
+#include "index/chain.h"
+#include "index/packed.h"
+#include "index/range_search.h"
+#include "kernel/host.h"
+#include "server/guc.h"
+
+/* Testing a prefix that is in the CPU's cache costs this share of reading one. */
+#define CACHED_SHARE 0.25
+
+#define MASK_WORDS (CKNN_MAX_SLICE_ROWS / 64)
+
+typedef struct Ball
+{
+	float *point;
+	double radius; /* between points */
+	CknnNearCenters near;
+	CknnRotatedPoint rotated;
+
+	/* For the cluster in hand */
+	CknnSq4Query sq4;
+	CknnQueryCodes encoded;
+	int encoded_for;
+	uint64 rows[MASK_WORDS]; /* of the slice, whose prefixes are within the radius */
+} Ball;
+
+struct CknnRangeSearch
+{
+	CknnRangeQueries *ranges;
+	CknnMeta meta;
+	CknnPages pages;
+	BlockNumber *overflow;
+	CknnSlice slice;
+	CknnSq4Coder *coder;
+	Ball *all; /* NULL until the first cluster */
+
+	/* The cluster in hand */
+	const CknnDirectory *directory;
+	int cluster;
+	Ball **reaching;
+	int nreaching;
+	CknnTidList *found;
+};
+
+CknnRangeQueries *
+cknn_range_queries_create(int count, int ndims)
+{
+	Size nbytes = offsetof(CknnRangeQueries, radii) +
+				  count * (sizeof(double) + sizeof(float) * ndims);
+	CknnRangeQueries *ranges = palloc0(nbytes);
+
+	SET_VARSIZE(ranges, nbytes);
+	ranges->ndims = ndims;
+	ranges->count = count;
+	return ranges;
+}
+
+/* palloc() may round each array up to twice its size. */
+Size
+cknn_range_query_nbytes(int ndims)
+{
+	return sizeof(Ball) + (Size) 8 * CKNN_CACHE_LINE + (Size) 28 * ndims;
+}
+
+CknnRangeSearch *
+cknn_range_search_begin(CknnRangeQueries *ranges, Relation index, const CknnMeta *meta,
+						Snapshot snapshot)
+{
+	CknnRangeSearch *search = palloc(sizeof(CknnRangeSearch));
+
+	*search = (CknnRangeSearch){ranges, *meta, cknn_meta_pages(index, meta),
+								.reaching = CKNN_ALLOC(Ball *, ranges->count)};
+	search->pages.snapshot = snapshot;
+	search->overflow = cknn_directory_read_overflow(&search->pages, meta);
+	return search;
+}
+
+static void
+prepare_balls(CknnRangeSearch *search)
+{
+	const CknnDirectory *directory = search->directory;
+	const CknnSpace *space = &directory->clusters.space;
+	CknnRangeQueries *ranges = search->ranges;
+	double *dists_sq = CKNN_ALLOC(double, search->meta.nclusters);
+
+	cknn_check_same_ndims(space->ndims, ranges->ndims);
+	search->slice = cknn_slice_create(directory);
+	if (search->meta.npacked > 0)
+		search->coder = cknn_sq4_coder_create(space, &directory->frame, 1);
+	search->all = CKNN_ALLOC(Ball, ranges->count);
+	for (int i = 0; i < ranges->count; i++)
+	{
+		Ball *ball = &search->all[i];
+
+		CHECK_FOR_INTERRUPTS();
+		*ball = (Ball){palloc(sizeof(float) * space->ndims),
+					   cknn_point_radius(space, ranges->radii[i]), .encoded_for = -1};
+		cknn_point(space, cknn_range_queries_vector(ranges, i), ball->point);
+		ball->near = cknn_clusters_measure(&directory->clusters, ball->point, dists_sq);
+		cknn_query_codes_init(&ball->encoded, space);
+		if (search->coder == NULL)
+			continue;
+		ball->rotated = cknn_rotated_point(search->coder, ball->point);
+		cknn_sq4_query_init(&ball->sq4, &directory->frame);
+	}
+	ranges->spent_ns +=
+		(double) ranges->count * search->meta.nclusters * cknn_center_ns(space->ndims);
+}
+
+static void
+find_reaching(CknnRangeSearch *search)
+{
+	const CknnDirectory *directory = search->directory;
+	const CknnSpace *space = &directory->clusters.space;
+	const float *center = cknn_clusters_center(&directory->clusters, search->cluster);
+
+	search->nreaching = 0;
+	for (int i = 0; i < search->ranges->count; i++)
+	{
+		Ball *ball = &search->all[i];
+		double dist_sq =
+			cknn_clusters_dist_sq(&directory->clusters, ball->point, search->cluster);
+
+		if (cknn_clusters_bound(&directory->clusters, &ball->near, search->cluster,
+								dist_sq, ball->radius) > ball->radius)
+			continue;
+		search->reaching[search->nreaching++] = ball;
+		if (search->coder != NULL)
+			cknn_sq4_query_set(
+				search->coder, &ball->sq4, &ball->rotated, center,
+				cknn_directory_rotated_center(directory, search->cluster));
+	}
+	search->ranges->spent_ns += search->ranges->count * cknn_center_ns(space->ndims) +
+								search->nreaching * cknn_cluster_ns(space->ndims);
+}
+
+/* Marks those of some consecutive entries that may be within the ball. */
+static void
+test_entries(const CknnRangeSearch *search, Ball *ball, const CknnEntry *entries,
+			 int count, bool *is_within)
+{
+	double bounds[CKNN_MAX_SLICE_ROWS];
+
+	if (ball->encoded_for != search->cluster)
+		cknn_query_codes_set(
+			&ball->encoded, ball->point,
+			cknn_clusters_center(&search->directory->clusters, search->cluster));
+	ball->encoded_for = search->cluster;
+	cknn_residual_bounds(&ball->encoded, cknn_entry_residual(entries),
+						 cknn_entry_nbytes(search->meta.ndims), count, bounds);
+	for (int i = 0; i < count; i++)
+		is_within[i] |= bounds[i] <= ball->radius;
+	search->ranges->spent_ns += count * cknn_entry_ns(search->meta.ndims);
+}
+
+static void
+keep_entries(const CknnRangeSearch *search, const char *entries, int count,
+			 const bool *is_within)
+{
+	for (int i = 0; i < count; i++)
+	{
+		ItemPointerData tid =
+			((const CknnEntry *) (entries + i * cknn_entry_nbytes(search->meta.ndims)))
+				->tid;
+
+		if (!is_within[i] || !ItemPointerIsValid(&tid))
+			continue;
+		cknn_tid_list_add(search->found, tid);
+		search->ranges->spent_ns += search->ranges->row_ns;
+	}
+}
+
+/* The cost of reading one prefix and testing it against nballs balls */
+static double
+prefixes_ns(const CknnDirectory *directory, double nballs)
+{
+	return (Min(nballs, 1) + CACHED_SHARE * nballs) *
+		   cknn_prefix_ns(cknn_sq4_width(&directory->frame));
+}
+
+/* Sets each ball's rows, and lists their union. */
+static int
+filter_prefixes(const CknnRangeSearch *search, int *rows)
+{
+	const CknnDirectory *directory = search->directory;
+	const CknnRoutines *routines = directory->clusters.space.kernel.routines;
+	const CknnSlice *slice = &search->slice;
+	uint64 wanted[MASK_WORDS] = {0};
+	float bounds[CKNN_MAX_SLICE_ROWS];
+	int count = 0;
+
+	for (int i = 0; i < search->nreaching; i++)
+	{
+		Ball *ball = search->reaching[i];
+		float limit = nextafterf((float) (ball->radius * search->meta.scale), INFINITY);
+		int nwithin;
+
+		routines->measure_sq4(&ball->sq4, slice->prefixes, cknn_slice_nblocks(slice),
+							  bounds);
+		nwithin = cknn_slice_list(slice, routines, bounds, limit, rows);
+		memset(ball->rows, 0, sizeof(ball->rows));
+		for (int j = 0; j < nwithin; j++)
+			ball->rows[rows[j] / 64] |= UINT64CONST(1) << rows[j] % 64;
+		for (int word = 0; word < MASK_WORDS; word++)
+			wanted[word] |= ball->rows[word];
+	}
+	for (int word = 0; word < MASK_WORDS; word++)
+		for (uint64 bits = wanted[word]; bits != 0; bits &= bits - 1)
+			rows[count++] = 64 * word + pg_rightmost_one_pos64(bits);
+	search->ranges->spent_ns +=
+		slice->count * prefixes_ns(directory, search->nreaching);
+	return count;
+}
+
+static void
+search_slice(CknnRangeSearch *search)
+{
+	CknnSlice *slice = &search->slice;
+	int rows[CKNN_MAX_SLICE_ROWS];
+	int numbers[CKNN_MAX_SLICE_ROWS]; /* of the rows' entries */
+	bool is_within[CKNN_MAX_SLICE_ROWS] = {0};
+	int count;
+
+	if (!cknn_slice_read_prefixes(slice, &search->pages, search->directory))
+		return;
+	count = filter_prefixes(search, rows);
+	if (!cknn_slice_read_entries(slice, &search->pages, search->directory, rows, count))
+		return;
+	for (int i = 0; i < count; i++)
+		numbers[rows[i]] = i;
+
+	for (int i = 0; i < search->nreaching; i++)
+		for (int word = 0; word < MASK_WORDS; word++)
+			for (uint64 bits = search->reaching[i]->rows[word]; bits != 0;
+				 bits &= bits - 1)
+			{
+				int number = numbers[64 * word + pg_rightmost_one_pos64(bits)];
+
+				if (!is_within[number])
+					test_entries(search, search->reaching[i],
+								 cknn_slice_entry(slice, number), 1,
+								 &is_within[number]);
+			}
+	keep_entries(search, slice->entries, count, is_within);
+}
+
+static void
+search_page(const CknnRangeSearch *search, Page page)
+{
+	bool is_within[CKNN_MAX_SLICE_ROWS] = {0};
+
+	for (int i = 0; i < search->nreaching; i++)
+		test_entries(search, search->reaching[i], cknn_page_item(page, 0),
+					 cknn_page_nitems(page), is_within);
+	keep_entries(search, cknn_page_item(page, 0), cknn_page_nitems(page), is_within);
+}
+
+/* The list of tids gets only an eighth of the memory, as it may be about to double. */
+static bool
+can_go_on(const CknnRangeSearch *search)
+{
+	return !search->pages.is_outdated &&
+		   search->ranges->spent_ns <= search->ranges->allowance_ns &&
+		   search->found->count * sizeof(ItemPointerData) <= cknn_work_mem_nbytes() / 8;
+}
+
+bool
+cknn_range_search_cluster(CknnRangeSearch *search, int cluster, CknnTidList *found)
+{
+	CknnPageKind kind = cknn_overflow_kind(&search->meta, cluster);
+	BlockNumber block = search->overflow[cluster];
+	PGAlignedBlock page;
+
+	search->directory = cknn_directory_get(&search->pages, &search->meta);
+	search->cluster = cluster;
+	search->found = found;
+	found->count = 0;
+	if (search->directory == NULL)
+		return false;
+	if (search->all == NULL)
+		prepare_balls(search);
+	find_reaching(search);
+	if (search->nreaching == 0)
+		return can_go_on(search);
+
+	cknn_slice_rewind(&search->slice, cluster);
+	while (can_go_on(search) && cknn_slice_advance(&search->slice, search->directory))
+		search_slice(search);
+	while (can_go_on(search) && cknn_chain_read(&search->pages, kind, &block, &page))
+		search_page(search, page.data);
+	return can_go_on(search);
+}
+
+/* Finds the clusters that the sample reaches, and reads none of them. */
+static double
+estimate_search(CknnRangeSearch *search, double factor)
+{
+	const CknnMeta *meta = &search->meta;
+	double noverflow =
+		cknn_meta_estimate_rows(search->pages.index, meta) - (double) meta->npacked;
+	double total_ns = 0;
+
+	search->directory = cknn_directory_get(&search->pages, meta);
+	if (search->directory == NULL)
+		return 0;
+	search->ranges->spent_ns = 0;
+	prepare_balls(search);
+	for (search->cluster = 0; search->cluster < meta->nclusters; search->cluster++)
+	{
+		double nballs;
+
+		CHECK_FOR_INTERRUPTS();
+		find_reaching(search);
+		nballs = factor * search->nreaching;
+		total_ns +=
+			nballs * noverflow / meta->nclusters * cknn_entry_ns(meta->ndims) +
+			(double) cknn_directory_npacked(search->directory, search->cluster) *
+				prefixes_ns(search->directory, nballs);
+	}
+	return total_ns + factor * search->ranges->spent_ns;
+}
+
+double
+cknn_range_queries_estimate_ns(CknnRangeQueries *sample, int count, Oid relid)
+{
+	MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "cknn balls",
+												  ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
+	Relation index = index_open(relid, AccessShareLock);
+	CknnMeta meta = cknn_meta_read(index, NULL);
+	double total_ns = 0;
+
+	if (meta.nclusters > 0)
+		total_ns = estimate_search(cknn_range_search_begin(sample, index, &meta, NULL),
+								   (double) count / sample->count);
+	index_close(index, NoLock);
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(scratch);
+	return total_ns;
+}

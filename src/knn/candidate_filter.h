@@ -1,0 +1,127 @@
+/*
+ * candidate_filter.h
+ *		From the pairs that a scan visits to its queries' nearest rows.
+ *
+ * A filter discards the pairs that are provably farther apart than the query's radius.
+ * The rest go on the query's shortlist, and those that are still in the running at the
+ * end get an exact distance.  Only that decides.
+ *
+ * Queries are identified by their positions in the candidate filter's order.  Each run
+ * of CKNN_PANEL positions is a panel.
+ */
+#ifndef CKNN_CANDIDATE_FILTER_H
+#define CKNN_CANDIDATE_FILTER_H
+
+#include "knn/match_mask.h"
+#include "knn/seed.h"
+
+/* Queries in one call of sgemm.  Each call copies the rows, so it needs many. */
+#define CKNN_BLAS_QUERIES (4 * CKNN_PANEL)
+
+/* The rows that are waiting for their exact distances */
+typedef struct CknnBuffer
+{
+	int nrows;
+	float *vectors;
+	CknnRow **rows;
+	int32_t *ranks; /* if there is a match mask: for each row, one for each condition */
+} CknnBuffer;
+
+typedef enum CknnForm
+{
+	CKNN_FORM_FLOATS,
+	CKNN_FORM_PANELS,
+	CKNN_FORM_PREFIXES, /* filled by pruned.c */
+	CKNN_NFORMS,
+} CknnForm;
+
+/* How a filter has done, in pairs */
+typedef struct CknnYield
+{
+	int64_t ntested;
+	int64_t npassed; /* by the prefixes */
+	int64_t nkept;
+	int64_t nuseful; /* of those, the ones that were surely within the radius */
+} CknnYield;
+
+typedef struct CknnCandidateFilter
+{
+	CknnFrame frame;
+	const float *queries;
+	int *order;		   /* the query at each position */
+	uint64_t *members; /* of each panel, those that need a filter */
+	CknnTopK *topk;
+	const CknnMatchMask *match_mask; /* may be NULL */
+	const CknnBuffer *buffer;
+
+	CknnQuantized forms[CKNN_NFORMS]; /* of the queries; no frame until first needed */
+	CknnQuantized lines;			  /* the panels' codes, query by query */
+	CknnShortlist *lists;
+	CknnCandidateRow *listed; /* storage for the lists' rows */
+	float *highs;			  /* storage for the lists' highs */
+	int list_capacity;
+	int *measured; /* these two have room for one list's rows */
+	CknnHit *hits;
+	float *dots; /* NULL until the BLAS filter needs them */
+	int max_slots;
+
+	CknnSeed seed;
+	bool is_seeding; /* rows go to the seed, and not to the shortlists */
+	CknnYield yield;
+	int64_t nexact;
+} CknnCandidateFilter;
+
+/* Some slots of a quantized set of rows */
+typedef struct CknnSlots
+{
+	const CknnQuantized *quantized;
+	const int *rows; /* the buffer's row for each slot; NULL if slot i is row i */
+	const int *slots;
+	int count;
+} CknnSlots;
+
+/* The BLAS filter will be given at most max_slots at a time. */
+extern void cknn_filter_init(CknnCandidateFilter *filter, const CknnSpace *space,
+							 const float *queries, CknnTopK *topk,
+							 const CknnBuffer *buffer, int max_slots);
+
+/* To be called after changing the order, which must be before any other use */
+extern void cknn_filter_follow_order(CknnCandidateFilter *filter);
+
+/*
+ * Gives the shortlists' storage to count positions from first on.  All other positions
+ * must have been decided.  Opening a few panels at a time touches less memory.
+ */
+extern void cknn_filter_open(CknnCandidateFilter *filter, int first, int count);
+
+/* Tests the slots against the panel that starts at first. */
+extern void cknn_filter_codes(CknnCandidateFilter *filter, int first, CknnSlots codes);
+
+/*
+ * Like cknn_filter_codes(), but tests the prefixes first, and then only the pairs that
+ * pass.  Both quantized sets have the same slots.
+ */
+extern void cknn_filter_prefixes(CknnCandidateFilter *filter, int first,
+								 CknnSlots codes, const CknnQuantized *prefixes);
+
+/* Like cknn_filter_codes(), but by BLAS, for up to CKNN_BLAS_QUERIES queries. */
+extern void cknn_filter_floats(CknnCandidateFilter *filter, int first, int count,
+							   CknnSlots floats);
+
+/*
+ * Rows that are filtered between these two calls only set a panel's first radii.  They
+ * are not shortlisted, so they must be filtered again.  form is that filter's form.
+ */
+extern void cknn_filter_begin_seed(CknnCandidateFilter *filter);
+extern void cknn_filter_end_seed(CknnCandidateFilter *filter, int first, CknnForm form);
+
+/* Whether the yield shows that codes are too coarse for these vectors */
+extern bool cknn_filter_wants_floats(const CknnCandidateFilter *filter);
+
+/* The largest span in the panel */
+extern float cknn_filter_span(const CknnCandidateFilter *filter, int first);
+
+/* Empties these positions' shortlists into the top k, once for each buffer. */
+extern void cknn_filter_decide(CknnCandidateFilter *filter, int first, int count);
+
+#endif

@@ -1,0 +1,279 @@
+/*
+ * flat.c
+ *		The exact k nearest of a stream of rows, for a block of queries.
+ *
+ * Rows collect in a buffer.  In very few dimensions, tree.c searches it.  Otherwise
+ * pairs go through candidate_filter.c, in one of two orders.  tile.c tests every pair,
+ * each time that the buffer gains a tile.  pruned.c waits until the buffer is full, and
+ * skips most pairs, where the data allows that.
+ */
+#include "knn/flat.h"
+
+#include "kernel/host.h"
+#include "knn/pruned.h"
+#include "knn/tile.h"
+#include "knn/tree.h"
+
+/* With fewer queries, sketching a row costs more than its exact distances. */
+#define MIN_FILTERED_QUERIES 4
+
+#define MAX_TILED_ROWS (64 * CKNN_MAX_TILE_ROWS)
+#define MAX_BUFFERED_ROWS 65536
+
+/*
+ * A scan that shares its stream first searches when it has FIRST_PART of its expected
+ * rows, and then after each LATER_PART: see is_full().
+ */
+#define FIRST_PART 0.7
+#define LATER_PART 0.0625
+#define MIN_SHARED_ROWS 2048
+
+/* The memory that a filter needs however few rows it holds: a frame and one panel */
+#define OVERHEAD_NBYTES(ndims) ((size_t) (16 + CKNN_PANEL) * (ndims))
+
+struct CknnFlatScan
+{
+	const CknnSpace *space;
+	const float *queries;
+	CknnTopK *topk;
+	const CknnMatchMask *match_mask; /* may be NULL */
+	int64_t nexact;					 /* without a candidate filter */
+
+	CknnCandidateFilter filter;
+	CknnBuffer buffer;
+	int capacity;		/* 0 if rows are measured as they come */
+	int tiled_capacity; /* the capacity once tiles take over */
+	int tile_capacity;
+	double share; /* of the stream's rows; infinite if they are all this scan's */
+	double nflushed;
+
+	bool uses_tree;
+	CknnPrunedScan *pruned; /* NULL until the first flush */
+	CknnTile *tile;			/* NULL until tiles take over, which is for good */
+	int nfiltered;			/* the buffer's rows that have been in a tile */
+};
+
+size_t
+cknn_flat_query_nbytes(int ndims, int k, double max_distance)
+{
+	return sizeof(float) * ndims + 2 * cknn_quantized_codes_nbytes(ndims) +
+		   cknn_pruned_vector_nbytes(ndims) + sizeof(CknnShortlist) + sizeof(CknnHeap) +
+		   sizeof(CknnCandidateRow) * cknn_shortlist_capacity(k) +
+		   sizeof(float) * cknn_shortlist_max_highs(k) +
+		   sizeof(CknnHit) * cknn_topk_first_capacity(k, max_distance);
+}
+
+static void
+use_tiles(CknnFlatScan *scan)
+{
+	scan->tile = cknn_tile_create(&scan->filter, scan->tile_capacity);
+	scan->capacity = scan->tiled_capacity;
+}
+
+/* Sets the capacities, unless the memory is too little for a filter. */
+static void
+prepare_filter(CknnFlatScan *scan, size_t row_nbytes, size_t buffer_nbytes)
+{
+	const CknnTopK *topk = scan->topk;
+	int ndims = scan->space->ndims;
+	size_t codes_nbytes = cknn_quantized_codes_nbytes(ndims);
+	size_t slot_nbytes = sizeof(float) * (ndims + CKNN_BLAS_QUERIES) + codes_nbytes;
+	size_t spare_nbytes =
+		buffer_nbytes - CKNN_MIN(buffer_nbytes, OVERHEAD_NBYTES(ndims));
+	size_t tile = CKNN_MIN(spare_nbytes / 2 / slot_nbytes, CKNN_MAX_TILE_ROWS);
+	size_t guided = (spare_nbytes - tile * slot_nbytes) /
+					(row_nbytes + codes_nbytes + cknn_pruned_vector_nbytes(ndims));
+
+	/*
+	 * Limit the buffer by the number of hits wanted.  A longer buffer saves some exact
+	 * distances, but with few queries that is less than the cost of touching new
+	 * memory.
+	 */
+	size_t tiled =
+		CKNN_MIN(CKNN_MAX(guided, tile),
+				 CKNN_MIN(MAX_TILED_ROWS, tile + (size_t) topk->nqueries * topk->k));
+
+	if (tile < 2)
+		return;
+	scan->tile_capacity = (int) tile;
+	scan->tiled_capacity = (int) (tiled - tiled % tile);
+	cknn_filter_init(&scan->filter, scan->space, scan->queries, scan->topk,
+					 &scan->buffer, (int) tile);
+	scan->filter.match_mask = scan->match_mask;
+	if (scan->match_mask == NULL && tile >= CKNN_PRUNED_SLOTS && guided >= tile &&
+		cknn_pruned_may_pay(&scan->filter))
+		scan->capacity = (int) CKNN_MIN(guided, MAX_BUFFERED_ROWS);
+	else
+		use_tiles(scan);
+}
+
+CknnFlatScan *
+cknn_flat_begin(const CknnSpace *space, const float *queries, CknnTopK *topk,
+				const CknnMatchMask *match_mask, size_t buffer_nbytes)
+{
+	CknnFlatScan *scan = CKNN_ALLOC(CknnFlatScan, 1);
+	size_t ndims = space->ndims;
+	size_t nconditions = match_mask != NULL ? cknn_mask_nconditions(match_mask) : 0;
+	size_t row_nbytes = sizeof(float) * (ndims + nconditions) + sizeof(CknnRow *);
+
+	*scan = (CknnFlatScan){space, queries, topk, match_mask, .share = INFINITY};
+	scan->uses_tree = match_mask == NULL && cknn_tree_pays(space, topk->nqueries);
+	if (scan->uses_tree)
+		scan->capacity = (int) CKNN_MIN(
+			buffer_nbytes / (row_nbytes + CKNN_TREE_ROW_NBYTES), MAX_BUFFERED_ROWS);
+	else if (space->kernel.filter != CKNN_FILTER_NONE &&
+			 cknn_metric_uses_dots(space->metric) &&
+			 topk->nqueries >= MIN_FILTERED_QUERIES)
+		prepare_filter(scan, row_nbytes, buffer_nbytes);
+	if (scan->capacity > 0)
+		scan->buffer =
+			(CknnBuffer){0, cknn_host_alloc(scan->capacity, sizeof(float) * ndims),
+						 CKNN_ALLOC(CknnRow *, scan->capacity),
+						 CKNN_ALLOC(int32_t, scan->capacity * nconditions)};
+	return scan;
+}
+
+void
+cknn_flat_share(CknnFlatScan *scan, double nrows)
+{
+	scan->share = nrows;
+}
+
+/*
+ * Whether to search the buffer now.  Rows fill it far faster than they are searched, so
+ * in a parallel scan the first process to start could take them all.  Each process
+ * therefore stops to search at most of its share, and then after small parts.
+ */
+static bool
+is_full(const CknnFlatScan *scan)
+{
+	int nrows = scan->buffer.nrows;
+
+	return nrows == scan->capacity ||
+		   (scan->tile == NULL && nrows >= MIN_SHARED_ROWS &&
+			nrows >= LATER_PART * scan->share &&
+			nrows >= FIRST_PART * scan->share - scan->nflushed);
+}
+
+static void
+filter_tiles(CknnFlatScan *scan)
+{
+	while (scan->nfiltered < scan->buffer.nrows && !scan->topk->room->ran_out)
+	{
+		int count = CKNN_MIN(scan->buffer.nrows - scan->nfiltered, scan->tile_capacity);
+
+		cknn_tile_filter(scan->tile, scan->nfiltered, count);
+		scan->nfiltered += count;
+	}
+}
+
+static void
+flush_filter(CknnFlatScan *scan)
+{
+	if (scan->tile == NULL && scan->pruned == NULL)
+	{
+		scan->pruned = cknn_pruned_create(&scan->filter, scan->capacity);
+		if (scan->pruned == NULL)
+			use_tiles(scan);
+	}
+	if (scan->tile != NULL)
+	{
+		filter_tiles(scan);
+		cknn_filter_decide(&scan->filter, 0, scan->topk->nqueries);
+	}
+	else if (!cknn_pruned_search(scan->pruned))
+		use_tiles(scan);
+}
+
+void
+cknn_flat_flush(CknnFlatScan *scan)
+{
+	CknnBuffer *buffer = &scan->buffer;
+
+	if (buffer->nrows == 0)
+		return;
+	if (scan->uses_tree)
+		scan->nexact +=
+			cknn_tree_search(scan->space, scan->queries, scan->topk, buffer);
+	else
+		flush_filter(scan);
+	for (int row = 0; row < buffer->nrows; row++)
+		cknn_row_release(scan->topk->methods, buffer->rows[row]);
+	scan->nflushed += buffer->nrows;
+	buffer->nrows = scan->nfiltered = 0;
+}
+
+static const float *
+query_vector(const CknnFlatScan *scan, int query)
+{
+	return scan->queries + (size_t) query * scan->space->ndims;
+}
+
+static void
+add_unfiltered(CknnFlatScan *scan, const float *vector, const int32_t *ranks,
+			   CknnMakeRow make_row, void *arg)
+{
+	CknnRow *row = NULL;
+	uint64_t admitted = UINT64_MAX;
+
+	for (int query = 0; query < scan->topk->nqueries; query++)
+	{
+		double radius = cknn_topk_radius(scan->topk, query);
+		double distance;
+
+		if (scan->match_mask != NULL && query % CKNN_PANEL == 0)
+			admitted = cknn_mask_panel(scan->match_mask, query, ranks);
+		if ((admitted >> query % CKNN_PANEL & 1) == 0 ||
+			cknn_distance_exceeds(scan->space, query_vector(scan, query), vector,
+								  radius))
+			continue;
+		cknn_host_check_interrupts();
+		scan->nexact++;
+		distance = cknn_distance(scan->space, query_vector(scan, query), vector);
+		if (distance > radius)
+			continue;
+		if (row == NULL)
+			row = make_row(arg);
+		cknn_topk_offer(scan->topk, query, distance, row);
+	}
+
+	if (row != NULL)
+		cknn_row_release(scan->topk->methods, row);
+}
+
+void
+cknn_flat_add(CknnFlatScan *scan, const float *vector, const int32_t *ranks,
+			  CknnMakeRow make_row, void *arg)
+{
+	CknnBuffer *buffer = &scan->buffer;
+	size_t ndims = scan->space->ndims;
+
+	if (scan->match_mask != NULL && !cknn_mask_may_admit(scan->match_mask, ranks))
+		return;
+	if (scan->capacity == 0)
+	{
+		add_unfiltered(scan, vector, ranks, make_row, arg);
+		return;
+	}
+	CKNN_ASSERT(buffer->nrows < scan->capacity);
+	memcpy(buffer->vectors + buffer->nrows * ndims, vector, ndims * sizeof(float));
+	if (scan->match_mask != NULL)
+	{
+		size_t nconditions = cknn_mask_nconditions(scan->match_mask);
+
+		memcpy(buffer->ranks + buffer->nrows * nconditions, ranks,
+			   sizeof(int32_t) * nconditions);
+	}
+	buffer->rows[buffer->nrows++] = make_row(arg);
+	if (is_full(scan))
+		cknn_flat_flush(scan);
+	else if (scan->tile != NULL &&
+			 buffer->nrows - scan->nfiltered == scan->tile_capacity)
+		filter_tiles(scan);
+}
+
+int64_t
+cknn_flat_nexact(const CknnFlatScan *scan)
+{
+	return scan->nexact + scan->filter.nexact;
+}

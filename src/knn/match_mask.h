@@ -1,0 +1,51 @@
+/*
+ * match_mask.h
+ *		Which queries admit a row, by conditions that are reduced to integers.
+ *
+ * For each condition a row has a rank, and each query has ranges of ranks.  A query
+ * admits the rows whose ranks are in its ranges for every condition.
+ */
+#ifndef CKNN_MATCH_MASK_H
+#define CKNN_MATCH_MASK_H
+
+#include "kernel/kernel.h"
+
+/* Every rank is at least 0, and less than this. */
+#define CKNN_END_RANK INT32_MAX
+
+/* The ranks r with low <= r < end */
+typedef struct CknnRankRange
+{
+	int32_t low;
+	int32_t end;
+} CknnRankRange;
+
+/* One condition.  A query's ranges do not overlap. */
+typedef struct CknnRankRanges
+{
+	int *starts; /* each query's first range, and then the number of ranges */
+	CknnRankRange *ranges;
+} CknnRankRanges;
+
+typedef struct CknnMatchMask CknnMatchMask;
+
+/* Serves count queries from first on, and numbers them from 0. */
+extern CknnMatchMask *cknn_mask_create(const CknnRankRanges *conditions,
+									   int nconditions, int first, int count);
+
+extern int cknn_mask_nconditions(const CknnMatchMask *match_mask);
+
+/* A bit for each query that admits the row, of the panel that starts at first */
+extern uint64_t cknn_mask_panel(const CknnMatchMask *match_mask, int first,
+								const int32_t *ranks);
+
+/*
+ * Quick tests, which return false only if no query can admit.  cknn_mask_may_admit()
+ * tests one row against all queries.  cknn_mask_panel_may_admit() tests one panel
+ * against a set of rows, whose ranks for condition c all lie within spread[c].
+ */
+extern bool cknn_mask_may_admit(const CknnMatchMask *match_mask, const int32_t *ranks);
+extern bool cknn_mask_panel_may_admit(const CknnMatchMask *match_mask, int first,
+									  const CknnRankRange *spread);
+
+#endif

@@ -1,0 +1,60 @@
+/*
+ * prefix.h
+ *		Short vectors whose distances are lower bounds on those of long ones.
+ */
+#ifndef CKNN_PREFIX_H
+#define CKNN_PREFIX_H
+
+#include "knn/quantized.h"
+
+/* Points are rotated this many at a time. */
+#define CKNN_PREFIX_BATCH 64
+
+#define CKNN_MAX_PREFIX_DIMS 64
+
+typedef struct CknnRotation
+{
+	int ndims;		 /* of a point */
+	int ncomponents; /* 0 if points are short enough to be their own prefixes */
+	float *basis;	 /* the components, one after another */
+	double error;	 /* of a rotated point, relative to its norm */
+	float *rotated;	 /* the last batch */
+} CknnRotation;
+
+/* Whether a few components hold enough of these vectors' variance for bounds to pay */
+extern bool cknn_prefixes_may_pay(const CknnFrame *frame, const float *vectors,
+								  int count);
+
+/* Takes the principal components of a sample.  Returns false if that fails. */
+extern bool cknn_rotation_fit(CknnRotation *rotation, const CknnFrame *frame,
+							  const float *vectors, int count, int ncomponents);
+
+/* Sets rotation->error.  Returns false if the basis is far from orthonormal. */
+extern bool cknn_rotation_measure(CknnRotation *rotation, const CknnRoutines *routines);
+
+/* Gives a point's coordinates in float8, the same on every kernel. */
+extern void cknn_rotation_turn(const CknnRotation *rotation,
+							   const CknnRoutines *routines, const float *point,
+							   double *restrict rotated);
+
+/*
+ * Returns the last value of a vector's prefix: the norm of what the components leave
+ * out. norm_sq is the vector's squared norm, and prefix_sq that of the prefix's other
+ * values, which are within slack of the true ones.  Sets *error for the whole prefix.
+ */
+extern float cknn_prefix_rest(double norm_sq, double prefix_sq, double slack,
+							  double *error);
+
+/* Rotates a batch of copies, whose values must lie one after another. */
+extern void cknn_rotation_apply(CknnRotation *rotation, const CknnCopy *copies,
+								int count);
+
+/*
+ * The prefix of copies[i], from the last batch.  It has prefix_dims values, which is at
+ * most one more than the components, or else all of the point's.
+ */
+extern CknnCopy cknn_rotation_prefix(const CknnRotation *rotation,
+									 const CknnCopy *copies, int i, int prefix_dims,
+									 float *values);
+
+#endif
