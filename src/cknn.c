@@ -8,15 +8,15 @@
 
 #include "index/index.h"
 #include "kernel/kernel.h"
+#include "pg/catalog.h"
+#include "pg/guc.h"
+#include "pg/planning.h"
+#include "pg/prepared.h"
+#include "pg/running.h"
 #include "search/outer_query.h"
 #include "search/predictor.h"
-#include "search/shard_index.h"
-#include "search/shard_plan.h"
-#include "server/catalog.h"
-#include "server/guc.h"
-#include "server/running.h"
-#include "statement/planning.h"
-#include "statement/prepared.h"
+#include "shard/remote_index.h"
+#include "shard/remote_plan.h"
 #include "type/projection.h"
 
 PG_MODULE_MAGIC;

@@ -6,8 +6,8 @@
 #define CKNN_ANSWER_H
 
 #include "api/result.h"
-#include "assess/confidence.h"
-#include "route/search.h"
+#include "fit/confidence.h"
+#include "search/search.h"
 
 typedef enum CknnAnswerKind
 {

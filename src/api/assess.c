@@ -6,10 +6,10 @@
 
 #include "api/arguments.h"
 #include "api/result.h"
-#include "assess/diagnose.h"
-#include "assess/evaluate.h"
-#include "assess/importance.h"
-#include "assess/tune.h"
+#include "evaluate/diagnose.h"
+#include "evaluate/evaluate.h"
+#include "evaluate/importance.h"
+#include "fit/tune.h"
 
 /* The most values that cknn_tune() takes in ks, and in dims */
 #define MAX_GRID_VALUES 100

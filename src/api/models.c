@@ -9,10 +9,10 @@
 
 #include "api/arguments.h"
 #include "api/result.h"
-#include "assess/calibrate.h"
-#include "model/usable.h"
-#include "train/learn.h"
-#include "train/train.h"
+#include "fit/calibrate.h"
+#include "fit/learn.h"
+#include "fit/train.h"
+#include "fit/usable.h"
 
 static Oid
 apply_options(CknnEdit edit, const CknnOptions *options)

@@ -12,8 +12,8 @@
 #include "api/answer.h"
 #include "api/arguments.h"
 #include "api/transform.h"
+#include "pg/notice.h"
 #include "search/operand.h"
-#include "server/notice.h"
 
 enum
 {

@@ -6,7 +6,7 @@
 #define CKNN_PREDICTION_H
 
 #include "api/result.h"
-#include "assess/confidence.h"
+#include "fit/confidence.h"
 
 /* judge is NULL if the model is not calibrated. */
 extern void cknn_put_prediction(CknnResultRow *row, CknnPredictor *predictor,

@@ -6,7 +6,7 @@
 
 #include "api/arguments.h"
 #include "api/result.h"
-#include "model/fit.h"
+#include "fit/fit.h"
 #include "model/source.h"
 
 static RangeVar *

@@ -8,7 +8,7 @@
 #include "utils/typcache.h"
 
 #include "api/result.h"
-#include "statement/command.h"
+#include "pg/command.h"
 
 typedef struct Description
 {

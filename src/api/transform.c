@@ -16,8 +16,8 @@
 
 #include "api/arguments.h"
 #include "api/transform.h"
+#include "pg/running.h"
 #include "search/predictor.h"
-#include "server/running.h"
 
 enum
 {

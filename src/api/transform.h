@@ -5,8 +5,8 @@
 #ifndef CKNN_API_TRANSFORM_H
 #define CKNN_API_TRANSFORM_H
 
-#include "features/named.h"
 #include "model/model.h"
+#include "transform/named.h"
 
 /*
  * The transform is the model's, with or without its projection.  Returns NULL if the

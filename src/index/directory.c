@@ -12,7 +12,7 @@
 
 #include "index/chain.h"
 #include "index/directory.h"
-#include "server/guc.h"
+#include "pg/guc.h"
 
 /* Limits the default number of centers, since each backend keeps its own copy. */
 #define MAX_CENTERS_NBYTES ((Size) 64 * 1024 * 1024)

@@ -12,8 +12,8 @@
 #include "utils/snapmgr.h"
 
 #include "index/fetch.h"
-#include "server/compat.h"
-#include "server/toast.h"
+#include "pg/compat.h"
+#include "pg/toast.h"
 
 struct CknnFetcher
 {

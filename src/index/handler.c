@@ -21,8 +21,8 @@
 
 #include "index/directory.h"
 #include "index/index.h"
-#include "server/catalog.h"
-#include "server/guc.h"
+#include "pg/catalog.h"
+#include "pg/guc.h"
 
 /* The planner's guess at the share of the clusters that an exact search reads */
 #define EXACT_SHARE 0.5

@@ -17,10 +17,10 @@
 #include "utils/datum.h"
 
 #include "index/budget.h"
+#include "index/custom_scan.h"
 #include "index/near_scan.h"
-#include "index/stand_in.h"
-#include "server/catalog.h"
-#include "server/compat.h"
+#include "pg/catalog.h"
+#include "pg/compat.h"
 
 #define NODE_NAME "cknn nearest"
 
@@ -72,7 +72,7 @@ next_near_row(ScanState *node)
 	if (!index_getnext_slot(scan->desc, ForwardScanDirection, scan->fetched) ||
 		scan->desc->xs_orderbynulls[0] || last_distance(scan) > scan->radius)
 		return ExecClearTuple(node->ss_ScanTupleSlot);
-	return cknn_stand_in_store(node, scan->fetched);
+	return cknn_custom_scan_store(node, scan->fetched);
 }
 
 static void
@@ -94,7 +94,7 @@ read_index(NearScan *scan)
 	index_rescan(scan->desc, NULL, 0, &order, 1);
 	for (;;)
 	{
-		TupleTableSlot *row = ExecScan(node, next_near_row, cknn_stand_in_recheck);
+		TupleTableSlot *row = ExecScan(node, next_near_row, cknn_custom_scan_recheck);
 
 		if (TupIsNull(row))
 			break;
@@ -120,7 +120,7 @@ execute_scan(CustomScanState *node)
 	else
 		tuplestore_gettupleslot(scan->rows, true, false, row);
 	return TupIsNull(row) ? NULL
-						  : cknn_stand_in_point(node->ss.ps.ps_ResultTupleSlot, row);
+						  : cknn_custom_scan_point(node->ss.ps.ps_ResultTupleSlot, row);
 }
 
 static void
@@ -158,7 +158,7 @@ static const CustomExecMethods exec_methods = {
 static Node *
 create_state(CustomScan *plan)
 {
-	return cknn_stand_in_state(&exec_methods, sizeof(NearScan));
+	return cknn_custom_scan_state(&exec_methods, sizeof(NearScan));
 }
 
 static const CustomScanMethods scan_methods = {NODE_NAME, create_state};
@@ -168,8 +168,8 @@ static Plan *
 create_scan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *targets,
 			List *clauses, List *fallbacks)
 {
-	return (Plan *) cknn_stand_in_plan(&scan_methods, path, targets, clauses,
-									   fallbacks);
+	return (Plan *) cknn_custom_scan_plan(&scan_methods, path, targets, clauses,
+										  fallbacks);
 }
 
 static const CustomPathMethods path_methods = {NODE_NAME, create_scan};

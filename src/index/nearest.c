@@ -23,8 +23,8 @@
 #include "index/fallback.h"
 #include "index/fetch.h"
 #include "index/walk.h"
-#include "server/compat.h"
-#include "server/guc.h"
+#include "pg/compat.h"
+#include "pg/guc.h"
 
 /*
  * A scan turns to a fallback once fetching the waiting rows has cost WASTED_SHARE of a

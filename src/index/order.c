@@ -11,7 +11,7 @@
 #include "utils/rls.h"
 
 #include "index/order.h"
-#include "server/guc.h"
+#include "pg/guc.h"
 
 CknnIndexUsage cknn_index_usage;
 static CknnIndexUsage unreported_usage;

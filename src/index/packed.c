@@ -9,7 +9,7 @@
 
 #include "index/packed.h"
 #include "kernel/host.h"
-#include "server/compat.h"
+#include "pg/compat.h"
 
 /* A slice's entries take at most this, unless one block's take more. */
 #define SLICE_NBYTES ((Size) 160 * 1024)

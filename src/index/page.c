@@ -14,7 +14,7 @@
 
 #include "index/meta.h"
 #include "kernel/host.h"
-#include "server/compat.h"
+#include "pg/compat.h"
 
 #define PAGE_ID 0xFF8C
 #define USUAL_READ_EVERY 31

@@ -23,7 +23,7 @@
 #include "utils/rel.h"
 
 #include "index/index.h"
-#include "server/guc.h"
+#include "pg/guc.h"
 
 static planner_hook_type next_planner;
 static create_upper_paths_hook_type next_create_upper_paths;

@@ -23,12 +23,12 @@
 #include "storage/predicate.h"
 #include "utils/memutils.h"
 
+#include "index/custom_scan.h"
 #include "index/fetch.h"
 #include "index/index.h"
 #include "index/range_search.h"
-#include "index/stand_in.h"
-#include "server/catalog.h"
-#include "statement/planning.h"
+#include "pg/catalog.h"
+#include "pg/planning.h"
 
 #define NODE_NAME "cknn balls"
 
@@ -154,13 +154,13 @@ next_row(ScanState *node)
 		return slot;
 	}
 	cknn_fetcher_check_snapshot(scan->fetcher, row->tts_tid);
-	return cknn_stand_in_store(node, row);
+	return cknn_custom_scan_store(node, row);
 }
 
 static TupleTableSlot *
 execute_scan(CustomScanState *node)
 {
-	return ExecScan(&node->ss, next_row, cknn_stand_in_recheck);
+	return ExecScan(&node->ss, next_row, cknn_custom_scan_recheck);
 }
 
 static void
@@ -236,7 +236,7 @@ static const CustomExecMethods exec_methods = {
 static Node *
 create_state(CustomScan *plan)
 {
-	return cknn_stand_in_state(&exec_methods, sizeof(RangeScan));
+	return cknn_custom_scan_state(&exec_methods, sizeof(RangeScan));
 }
 
 static const CustomScanMethods scan_methods = {NODE_NAME, create_state};
@@ -247,7 +247,7 @@ create_scan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *targets,
 			List *clauses, List *children)
 {
 	CustomScan *plan =
-		cknn_stand_in_plan(&scan_methods, path, targets, clauses, children);
+		cknn_custom_scan_plan(&scan_methods, path, targets, clauses, children);
 	Param *ranges = makeNode(Param);
 
 	ranges->paramkind = PARAM_EXTERN;
@@ -329,7 +329,7 @@ replace_paths(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry *rte)
 	if (statement == NULL || statement->ranges.indexes == NIL || rte->inh ||
 		IS_DUMMY_REL(rel) ||
 		!is_searched(root, rel, cknn_statement_rtindex(statement)) ||
-		!cknn_stand_in_is_possible(rel))
+		!cknn_custom_scan_is_possible(rel))
 		return;
 	index = find_index(rel, statement->ranges.indexes);
 	if (!OidIsValid(index))

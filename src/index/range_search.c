@@ -18,7 +18,7 @@
 #include "index/packed.h"
 #include "index/range_search.h"
 #include "kernel/host.h"
-#include "server/guc.h"
+#include "pg/guc.h"
 
 /* Testing a prefix that is in the CPU's cache costs this share of reading one. */
 #define CACHED_SHARE 0.25

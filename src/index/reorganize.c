@@ -25,7 +25,7 @@
 #include "index/fetch.h"
 #include "index/index.h"
 #include "index/packed.h"
-#include "server/compat.h"
+#include "pg/compat.h"
 
 /*
  * The last pass, which blocks inserts, comes once a pass finds at most FEW_ENTRIES, or

@@ -14,7 +14,7 @@
 #include "utils/tuplesort.h"
 
 #include "index/sorter.h"
-#include "server/compat.h"
+#include "pg/compat.h"
 
 struct CknnSorter
 {

@@ -12,7 +12,7 @@
 #include "index/chain.h"
 #include "index/index.h"
 #include "index/packed.h"
-#include "server/compat.h"
+#include "pg/compat.h"
 
 /*
  * An index is reorganized once the rows that were added or removed since it was written

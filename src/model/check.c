@@ -7,8 +7,8 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
-#include "field/field.h"
 #include "model/model.h"
+#include "pg/field.h"
 
 void
 cknn_model_check_k(const CknnModel *model, int k)

@@ -14,10 +14,10 @@
 #include "catalog/pg_namespace.h"
 #include "utils/lsyscache.h"
 
-#include "features/holder.h"
 #include "model/model.h"
-#include "server/catalog.h"
-#include "server/citus.h"
+#include "pg/catalog.h"
+#include "shard/citus.h"
+#include "transform/holder.h"
 
 /*
  * Numbers that add at most this much to an expression are spelled out in it, where they

@@ -13,7 +13,7 @@
 #include "storage/lmgr.h"
 
 #include "model/model.h"
-#include "statement/command.h"
+#include "pg/command.h"
 
 /* Steady traffic could keep some lock busy for ever.  After this, we queue for each. */
 #define MAX_ATTEMPTS 20

@@ -10,12 +10,12 @@
 #include "parser/parse_coerce.h"
 #include "utils/lsyscache.h"
 
-#include "features/category.h"
-#include "field/hash.h"
 #include "model/lots.h"
 #include "model/rows.h"
 #include "model/sampling.h"
-#include "statement/grouping.h"
+#include "pg/grouping.h"
+#include "pg/hash.h"
+#include "transform/category.h"
 
 /*
  * Whether equal values can print differently, as 1.0 and 1.00 do, or words in a

@@ -11,9 +11,9 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
-#include "field/field.h"
 #include "model/match.h"
 #include "model/source.h"
+#include "pg/field.h"
 
 static const struct
 {

@@ -11,12 +11,12 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
-#include "features/row_vector.h"
 #include "model/model.h"
 #include "model/rows.h"
-#include "server/catalog.h"
-#include "server/citus.h"
-#include "statement/command.h"
+#include "pg/catalog.h"
+#include "pg/command.h"
+#include "shard/citus.h"
+#include "transform/row_vector.h"
 
 /* A longer vector is moved out of the row whatever its storage. */
 #define MAX_INLINE_DIMS ((int) (BLCKSZ * 7 / 8 / sizeof(float)))

@@ -8,7 +8,7 @@
  *		scope			only with scope_by
  *		shard			only if the source is partitioned by LIST: its key
  *		target
- *		features		a column, or an expression that features/expression.h describes
+ *		features		a column, or an expression that transform/expression.h describes
  *		vector			the search vector: a stored column, or an expression, which may
  *						name a function that holds its numbers (see holding.c)
  *		projection		a constant
@@ -27,11 +27,11 @@
 
 #include "utils/jsonb.h"
 
-#include "features/expression.h"
 #include "kernel/metric.h"
-#include "server/names.h"
-#include "statement/statement.h"
+#include "pg/names.h"
+#include "pg/statement.h"
 #include "stats/calibration.h"
+#include "transform/expression.h"
 
 #define CKNN_MAX_K 100000
 

@@ -8,7 +8,7 @@
 #include "utils/json.h"
 
 #include "model/options.h"
-#include "server/catalog.h"
+#include "pg/catalog.h"
 
 static int
 position_of(const CknnOption *option)

@@ -10,9 +10,9 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
-#include "features/row_vector.h"
 #include "model/rows.h"
-#include "server/catalog.h"
+#include "pg/catalog.h"
+#include "transform/row_vector.h"
 
 void
 cknn_rows_begin(CknnStatement *statement, const CknnModel *model)

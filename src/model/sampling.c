@@ -6,11 +6,11 @@
 
 #include <math.h>
 
-#include "field/hash.h"
 #include "model/rows.h"
 #include "model/sampling.h"
-#include "statement/grouping.h"
-#include "statement/layout.h"
+#include "pg/grouping.h"
+#include "pg/hash.h"
+#include "pg/layout.h"
 
 char *
 cknn_sampling_hash_sql(const CknnModel *model, int64 seed)

@@ -13,9 +13,9 @@
 #include "model/rows.h"
 #include "model/sampling.h"
 #include "model/source.h"
-#include "server/citus.h"
-#include "statement/grouping.h"
-#include "statement/shards.h"
+#include "pg/grouping.h"
+#include "shard/citus.h"
+#include "shard/fdw.h"
 
 /* Ids are compared between shards for this many rows. */
 #define ID_SAMPLE 10000

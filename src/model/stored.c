@@ -20,7 +20,7 @@
 
 #include "index/index.h"
 #include "model/model.h"
-#include "server/catalog.h"
+#include "pg/catalog.h"
 
 bool
 cknn_model_searches_features(const CknnModel *model)

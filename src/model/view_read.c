@@ -18,7 +18,7 @@
 #include "utils/rel.h"
 
 #include "model/model.h"
-#include "server/catalog.h"
+#include "pg/catalog.h"
 
 typedef struct View
 {

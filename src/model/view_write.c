@@ -13,11 +13,11 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
-#include "features/holder.h"
 #include "model/model.h"
-#include "server/catalog.h"
-#include "server/citus.h"
-#include "statement/command.h"
+#include "pg/catalog.h"
+#include "pg/command.h"
+#include "shard/citus.h"
+#include "transform/holder.h"
 
 char *
 cknn_view_id_name(int field)

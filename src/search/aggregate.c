@@ -10,9 +10,9 @@
 #include "libpq/pqformat.h"
 #include "optimizer/tlist.h"
 
+#include "pg/compat.h"
 #include "search/searcher.h"
-#include "server/compat.h"
-#include "statement/offered.h"
+#include "shard/collect.h"
 
 typedef struct State
 {

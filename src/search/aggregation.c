@@ -8,15 +8,15 @@
 
 #include "knn/tree.h"
 #include "model/rows.h"
+#include "pg/catalog.h"
+#include "pg/guc.h"
+#include "pg/notice.h"
 #include "search/aggregation.h"
+#include "search/key_filter.h"
 #include "search/operand.h"
 #include "search/scoped.h"
 #include "search/searcher.h"
-#include "search/signature.h"
-#include "search/wanted.h"
-#include "server/catalog.h"
-#include "server/guc.h"
-#include "server/notice.h"
+#include "shard/signature.h"
 
 /* Rough costs of the aggregate, in nanoseconds */
 #define ROW_NS_PER_DIM 0.3
@@ -126,7 +126,8 @@ write_statement(CknnStatement *statement, void *arg)
 	cknn_conditions_restrict(statement, &aggregation->predictor->conditions,
 							 cknn_conditions_nbound(aggregation->bound));
 	if (scopes->count > 1)
-		cknn_wanted_any(statement, aggregation->predictor, wanted_scopes(aggregation));
+		cknn_key_filter_any(statement, aggregation->predictor,
+							wanted_scopes(aggregation));
 	else
 		cknn_scoped_restrict(statement, aggregation->predictor, scopes->values[0]);
 
@@ -200,7 +201,7 @@ cknn_aggregation_prepare(CknnAggregation *aggregation)
 		key = cknn_scoped_key(aggregation->predictor, aggregation->scopes.values,
 							  write_statement, plan_variant(aggregation));
 	else if (aggregation->predictor->layout.nshards > 0 &&
-			 cknn_wanted_limit(aggregation->predictor, wanted_scopes(aggregation)) <
+			 cknn_key_filter_limit(aggregation->predictor, wanted_scopes(aggregation)) <
 				 aggregation->scopes.count)
 		return false;
 	aggregation->prepared = cknn_prepare(&key, aggregation);

@@ -6,9 +6,9 @@
 #define CKNN_AGGREGATION_H
 
 #include "index/range_search.h"
+#include "pg/prepared.h"
 #include "search/partial.h"
 #include "search/request.h"
-#include "statement/prepared.h"
 
 typedef struct CknnAggregation
 {

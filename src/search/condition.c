@@ -10,8 +10,8 @@
 #include "utils/lsyscache.h"
 #include "utils/ruleutils.h"
 
+#include "pg/catalog.h"
 #include "search/condition.h"
-#include "server/catalog.h"
 
 /* One call of a comparison function */
 #define COMPARISON_NS 5

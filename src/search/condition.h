@@ -9,8 +9,8 @@
 #ifndef CKNN_CONDITION_H
 #define CKNN_CONDITION_H
 
-#include "field/field.h"
 #include "model/match.h"
+#include "pg/field.h"
 
 /* One more CknnOperator: as <>, but a NULL on either side passes. */
 #define CKNN_OTHER_GROUP (CKNN_EQUAL_ANY + 1)

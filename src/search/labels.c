@@ -11,10 +11,10 @@
 #include "utils/memutils.h"
 
 #include "model/rows.h"
+#include "pg/grouping.h"
+#include "pg/running.h"
+#include "pg/session.h"
 #include "search/labels.h"
-#include "server/running.h"
-#include "statement/grouping.h"
-#include "statement/session.h"
 
 /* After so many scopes, one scan for all the others is likely to cost less. */
 #define MAX_SCOPES_READ_ALONE 8
@@ -62,7 +62,8 @@ cknn_labels_create(CknnPredictor *predictor)
 	return labels;
 }
 
-/* Labels are reused under the same conditions as cached rows: see route/cache.c. */
+/* Labels are reused under the same conditions as cached rows: see search/route_cache.c.
+ */
 CknnLabels *
 cknn_labels_resume(CknnLabels **kept, MemoryContext call_context,
 				   CknnPredictor *predictor)

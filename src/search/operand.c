@@ -14,9 +14,9 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
+#include "pg/guc.h"
 #include "search/operand.h"
 #include "search/request.h"
-#include "server/guc.h"
 
 /* A value is held by its query, in the request, and by the aggregate. */
 #define VALUE_COPIES 3

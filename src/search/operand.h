@@ -8,7 +8,7 @@
 #ifndef CKNN_OPERAND_H
 #define CKNN_OPERAND_H
 
-#include "field/value.h"
+#include "pg/value.h"
 #include "search/condition.h"
 
 /* The memory that a search takes for each value, apart from copies of its bytes */

@@ -23,13 +23,13 @@
 #include "utils/memutils.h"
 
 #include "model/rows.h"
+#include "pg/calls.h"
+#include "pg/catalog.h"
+#include "pg/command.h"
+#include "pg/compat.h"
+#include "pg/hazard.h"
 #include "search/outer_query.h"
 #include "search/predictor.h"
-#include "server/catalog.h"
-#include "server/compat.h"
-#include "statement/calls.h"
-#include "statement/command.h"
-#include "statement/hazard.h"
 
 typedef struct Inspection
 {

@@ -23,8 +23,8 @@
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 
+#include "pg/compat.h"
 #include "search/partial.h"
-#include "server/compat.h"
 
 #define PARTIAL_FORMAT 1
 #define OBJECTION_FORMAT 2

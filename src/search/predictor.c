@@ -12,9 +12,9 @@
 #include "utils/syscache.h"
 
 #include "model/rows.h"
+#include "pg/pin.h"
 #include "search/predictor.h"
 #include "search/scoped.h"
-#include "server/pin.h"
 
 #define MAX_CACHED 64
 

@@ -5,11 +5,11 @@
 #ifndef CKNN_PREDICTOR_H
 #define CKNN_PREDICTOR_H
 
-#include "field/map.h"
 #include "model/model.h"
+#include "pg/layout.h"
+#include "pg/map.h"
 #include "search/condition.h"
 #include "search/row.h"
-#include "statement/layout.h"
 
 typedef struct CknnPredictor
 {

@@ -10,10 +10,10 @@
 #include "miscadmin.h"
 
 #include "model/rows.h"
+#include "pg/guc.h"
+#include "search/key_filter.h"
 #include "search/refine.h"
 #include "search/scoped.h"
-#include "search/wanted.h"
-#include "server/guc.h"
 
 /* One query's candidate.  Two queries may hold one row, or a copy each. */
 typedef struct Link
@@ -170,10 +170,10 @@ write_for_one_query(CknnStatement *statement, void *arg)
 
 	select_rows(statement, model);
 	foreach(cell, model->id)
-		arrays_sql = lappend(
-			arrays_sql,
-			cknn_statement_bind_later(statement, cknn_wanted_array_type(lfirst(cell))));
-	cknn_wanted_join(statement, model->id, arrays_sql);
+		arrays_sql = lappend(arrays_sql,
+							 cknn_statement_bind_later(
+								 statement, cknn_key_filter_array_type(lfirst(cell))));
+	cknn_key_filter_join(statement, model->id, arrays_sql);
 	cknn_scoped_restrict(statement, refinement->predictor, refinement->queries->scope);
 }
 
@@ -188,7 +188,7 @@ fetch_for_one_query(Refinement *refinement)
 	Datum *values = palloc(sizeof(Datum) * (nfields + 1));
 
 	for (int f = 0; f < nfields; f++)
-		values[f] = cknn_wanted_array(refinement->ids[f]);
+		values[f] = cknn_key_filter_array(refinement->ids[f]);
 	values[nfields] = *scope;
 	cknn_prepared_run(cknn_prepare(&key, refinement), values, rank_row, refinement);
 }
@@ -206,16 +206,16 @@ fetch_for_block(Refinement *refinement)
 
 	select_rows(&statement, model);
 	if (refinement->id->nfields == 1)
-		cknn_wanted_any(&statement, refinement->predictor, refinement->ids[0]);
+		cknn_key_filter_any(&statement, refinement->predictor, refinement->ids[0]);
 	else
 	{
 		for (int f = 0; f < refinement->id->nfields; f++)
-			arrays_sql = lappend(arrays_sql,
-								 cknn_statement_bind_constant(
-									 &statement,
-									 cknn_wanted_array_type(refinement->ids[f].column),
-									 cknn_wanted_array(refinement->ids[f])));
-		cknn_wanted_join(&statement, model->id, arrays_sql);
+			arrays_sql = lappend(
+				arrays_sql,
+				cknn_statement_bind_constant(
+					&statement, cknn_key_filter_array_type(refinement->ids[f].column),
+					cknn_key_filter_array(refinement->ids[f])));
+		cknn_key_filter_join(&statement, model->id, arrays_sql);
 	}
 	cknn_statement_run(&statement, rank_row, refinement);
 }
@@ -230,22 +230,23 @@ fetch_piece(Refinement *refinement)
 	CknnValues *ids = refinement->ids;
 	int nfields = refinement->id->nfields;
 	int count = ids[0].count;
-	ErrorContextCallback callback = {error_context_stack, cknn_wanted_error_callback,
+	ErrorContextCallback callback = {error_context_stack,
+									 cknn_key_filter_error_callback,
 									 refinement->predictor->model->id};
 	CknnStatement statement;
 
 	for (int f = 0; f < nfields; f++)
-		if (OidIsValid(cknn_wanted_array_type(ids[f].column)))
+		if (OidIsValid(cknn_key_filter_array_type(ids[f].column)))
 		{
-			int limit = cknn_wanted_limit(refinement->predictor, ids[f]);
+			int limit = cknn_key_filter_limit(refinement->predictor, ids[f]);
 
 			count = Min(count, limit < ids[f].count ? Max(limit / nfields, 1) : limit);
 		}
 	select_rows(&statement, refinement->predictor->model);
 	for (int f = 0; f < nfields; f++)
 	{
-		cknn_wanted_list(&statement, (CknnValues){ids[f].column, ids[f].field,
-												  ids[f].values, count});
+		cknn_key_filter_list(&statement, (CknnValues){ids[f].column, ids[f].field,
+													  ids[f].values, count});
 		ids[f].values += count;
 		ids[f].count -= count;
 	}
@@ -259,7 +260,7 @@ static bool
 can_join(const Refinement *refinement)
 {
 	for (int f = 0; f < refinement->id->nfields; f++)
-		if (!OidIsValid(cknn_wanted_array_type(refinement->ids[f].column)))
+		if (!OidIsValid(cknn_key_filter_array_type(refinement->ids[f].column)))
 			return false;
 	return refinement->predictor->layout.nshards == 0;
 }

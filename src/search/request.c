@@ -8,9 +8,9 @@
 #include "miscadmin.h"
 
 #include "knn/flat.h"
+#include "pg/guc.h"
 #include "search/operand.h"
 #include "search/request.h"
-#include "server/guc.h"
 
 #define FORMAT_1_MAGIC 0x636B7101
 #define FORMAT_2_MAGIC 0x636B7102

@@ -7,8 +7,8 @@
 #include "utils/builtins.h"
 #include "utils/datum.h"
 
+#include "pg/guc.h"
 #include "search/row.h"
-#include "server/guc.h"
 #include "type/reader.h"
 
 /* A row is held by the aggregate, in its result, and by whoever reads that. */

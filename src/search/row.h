@@ -8,8 +8,8 @@
 
 #include "executor/tuptable.h"
 
-#include "field/field.h"
 #include "knn/topk.h"
+#include "pg/field.h"
 #include "type/vector.h"
 
 /* One allocation, with any values that are passed by reference at its end */

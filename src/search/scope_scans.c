@@ -7,8 +7,8 @@
  */
 #include "postgres.h"
 
+#include "pg/guc.h"
 #include "search/scope_scans.h"
-#include "server/guc.h"
 
 typedef struct Part
 {

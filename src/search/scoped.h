@@ -5,8 +5,8 @@
 #ifndef CKNN_SCOPED_H
 #define CKNN_SCOPED_H
 
+#include "pg/prepared.h"
 #include "search/query.h"
-#include "statement/prepared.h"
 
 /* In these, scope is ignored if the model has none. */
 

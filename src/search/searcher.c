@@ -11,14 +11,14 @@
 #include "access/xact.h"
 #include "nodes/execnodes.h"
 
+#include "pg/guc.h"
+#include "pg/progress.h"
 #include "search/partial.h"
 #include "search/prefetch.h"
 #include "search/scope_scans.h"
 #include "search/searcher.h"
-#include "search/signature.h"
-#include "server/guc.h"
-#include "server/progress.h"
-#include "statement/offered.h"
+#include "shard/collect.h"
+#include "shard/signature.h"
 #include "type/toast_reader.h"
 #include "type/vector.h"
 

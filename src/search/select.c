@@ -12,12 +12,12 @@
 #include "utils/lsyscache.h"
 #include "utils/ruleutils.h"
 
-#include "features/row_vector.h"
-#include "field/hash.h"
 #include "model/rows.h"
 #include "model/sampling.h"
+#include "pg/hash.h"
 #include "search/operand.h"
 #include "search/select.h"
+#include "transform/row_vector.h"
 
 /* The queries' primary key, or columns named like the model's id, or ctid, or NIL */
 static List *

@@ -12,12 +12,12 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
-#include "features/blame.h"
-#include "features/row_vector.h"
+#include "pg/catalog.h"
 #include "search/operand.h"
 #include "search/select.h"
 #include "search/spool.h"
-#include "server/catalog.h"
+#include "transform/blame.h"
+#include "transform/row_vector.h"
 
 typedef struct NamedQuery
 {

@@ -7,9 +7,9 @@
 
 #include "utils/tuplesort.h"
 
-#include "features/named.h"
 #include "search/query.h"
 #include "search/stats.h"
+#include "transform/named.h"
 
 typedef struct CknnSpool
 {

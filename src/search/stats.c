@@ -6,8 +6,8 @@
 
 #include "miscadmin.h"
 
+#include "pg/guc.h"
 #include "search/stats.h"
-#include "server/guc.h"
 
 CknnStats cknn_last_stats;
 

@@ -12,7 +12,7 @@
 #include "utils/memutils.h"
 
 #include "kernel/host.h"
-#include "server/guc.h"
+#include "pg/guc.h"
 #include "type/projection.h"
 #include "type/reader.h"
 

@@ -19,9 +19,9 @@
 #include "utils/rls.h"
 #include "utils/snapmgr.h"
 
-#include "server/catalog.h"
-#include "server/names.h"
-#include "statement/command.h"
+#include "pg/catalog.h"
+#include "pg/command.h"
+#include "pg/names.h"
 #include "type/projection.h"
 
 /* What has been read of a table */

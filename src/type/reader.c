@@ -23,7 +23,7 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
-#include "server/catalog.h"
+#include "pg/catalog.h"
 #include "type/days.h"
 #include "type/reader.h"
 

@@ -22,7 +22,7 @@
 #include "utils/fmgroids.h"
 #include "utils/rel.h"
 
-#include "server/compat.h"
+#include "pg/compat.h"
 #include "type/toast_reader.h"
 
 /*

@@ -8,7 +8,7 @@
 #include "fmgr.h"
 #include "lib/stringinfo.h"
 
-#include "server/compat.h"
+#include "pg/compat.h"
 
 #define CKNN_MAX_DIMS 1000000
 

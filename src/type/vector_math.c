@@ -9,7 +9,7 @@
 #include "catalog/pg_type.h"
 
 #include "kernel/metric.h"
-#include "server/guc.h"
+#include "pg/guc.h"
 #include "type/reader.h"
 
 static Datum

@@ -14,7 +14,7 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
-#include "model/usable_profile.h"
+#include "fit/usable_profile.h"
 #include "search/partial.h"
 
 /* fuzz_input(text, example) reads a value of the example's type. */

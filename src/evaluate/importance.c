@@ -1,0 +1,283 @@
+/*
+ * importance.c
+ *		Each feature column's share of a model's distance.
+ *
+ * Euclidean and cosine distances are sums of squares, and the mean squared distance
+ * between two rows is twice their variance.  So a column gets the variance, within
+ * scopes, of its part of the search vector.  Under a projection the parts overlap, and
+ * their covariances are left out, since they could make a share negative.
+ *
+ * Other distances have no such shortcut.  They are measured between pairs of rows, and
+ * each is divided among the columns as its terms are.
+ */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "utils/memutils.h"
+
+#include "evaluate/importance.h"
+#include "fit/fit.h"
+#include "model/rows.h"
+#include "model/sampling.h"
+#include "pg/field.h"
+#include "pg/guc.h"
+#include "search/query.h"
+
+#define MAX_ROWS 5000
+
+/* A row is paired with so many before it, or fewer if they hold too many numbers. */
+#define MAX_PARTNERS 64
+#define MAX_PARTNER_NUMBERS 16384
+
+typedef struct Tally
+{
+	const CknnModel *model;
+	const CknnProjection *projection; /* or NULL */
+	CknnSpace space;				  /* before any projection */
+	int *widths;					  /* of each column */
+	double *totals;					  /* of each column */
+
+	/* Of the scope that is being read */
+	CknnField scope_field;
+	MemoryContext scope_context;
+	Datum scope;
+	int nrows;
+	double *mean;
+	int max_partners;
+	float *partners; /* its latest rows, as a ring */
+} Tally;
+
+static double
+sum_of_squares(const float *values, int count)
+{
+	return cknn_kernel.routines->products(values, values, count).aa;
+}
+
+/* The squared length of what these features add to the search vector */
+static double
+part_length_sq(const Tally *tally, const float *features, int first, int count)
+{
+	CknnVector *part;
+	double length_sq;
+
+	if (tally->projection == NULL)
+		return sum_of_squares(features + first, count);
+	part = cknn_projection_apply_part(tally->projection, features, first, count);
+	length_sq = sum_of_squares(part->values, cknn_vector_ndims(part));
+	pfree(part);
+	return length_sq;
+}
+
+/* Welford's update.  Deviations are halved, so that they fit in float4. */
+static void
+add_to_variances(Tally *tally, const float *row)
+{
+	int ndims = tally->space.ndims;
+	float *deviation = palloc(sizeof(float) * ndims);
+	double length = 1;
+	int first = 0;
+
+	if (tally->space.metric == CKNN_METRIC_COSINE)
+		length = sqrt(part_length_sq(tally, row, 0, ndims));
+	for (int i = 0; i < ndims; i++)
+	{
+		double difference = (length > 0 ? row[i] / length : 0) - tally->mean[i];
+
+		tally->mean[i] += difference / (tally->nrows + 1);
+		deviation[i] = (float) (difference / 2);
+	}
+	for (int c = 0; tally->nrows > 0 && c < list_length(tally->model->features); c++)
+	{
+		tally->totals[c] += part_length_sq(tally, deviation, first, tally->widths[c]) *
+							tally->nrows / (tally->nrows + 1);
+		first += tally->widths[c];
+	}
+}
+
+/* One dimension's term of a distance, in proportion to the others */
+static double
+term(const CknnSpace *space, double difference, double largest)
+{
+	if (space->metric == CKNN_METRIC_CHEBYSHEV)
+		return difference == largest;
+	if (space->metric == CKNN_METRIC_MANHATTAN || difference == 0)
+		return difference / largest;
+	return pow(difference / largest, space->power);
+}
+
+/* terms has room for each column's. */
+static void
+divide_distance(Tally *tally, const float *a, const float *b, double *terms)
+{
+	const CknnSpace *space = &tally->space;
+	int ncolumns = list_length(tally->model->features);
+	double largest = space->kernel.routines->linf(a, b, space->ndims);
+	double distance = cknn_distance(space, a, b);
+	double sum = 0;
+
+	if (largest == 0)
+		return;
+	for (int c = 0, i = 0; c < ncolumns; c++)
+	{
+		terms[c] = 0;
+		for (int end = i + tally->widths[c]; i < end; i++)
+			terms[c] += term(space, fabs((double) a[i] - b[i]), largest);
+		sum += terms[c];
+	}
+	for (int c = 0; c < ncolumns; c++)
+		tally->totals[c] += distance * terms[c] / sum;
+}
+
+static void
+add_to_distances(Tally *tally, const float *row)
+{
+	Size ndims = tally->space.ndims;
+	double *terms = palloc(sizeof(double) * list_length(tally->model->features));
+
+	for (int i = 0; i < Min(tally->nrows, tally->max_partners); i++)
+		divide_distance(tally, row, tally->partners + ndims * i, terms);
+	memcpy(tally->partners + ndims * (tally->nrows % tally->max_partners), row,
+		   sizeof(float) * ndims);
+}
+
+static void
+enter_scope(Tally *tally, Datum scope)
+{
+	MemoryContext caller;
+
+	if (tally->nrows > 0 &&
+		cknn_field_compare(&tally->scope_field, scope, tally->scope) == 0)
+		return;
+	MemoryContextReset(tally->scope_context);
+	caller = MemoryContextSwitchTo(tally->scope_context);
+	tally->scope = cknn_field_copy(&tally->scope_field, scope);
+	MemoryContextSwitchTo(caller);
+	tally->nrows = 0;
+	memset(tally->mean, 0, sizeof(double) * tally->space.ndims);
+}
+
+/* The slot holds the vector before any projection, and then any scope. */
+static bool
+add_row(TupleTableSlot *slot, void *arg)
+{
+	Tally *tally = arg;
+	const CknnVector *row = cknn_vector_from_datum(slot->tts_values[0]);
+
+	if (cknn_vector_ndims(row) != tally->space.ndims)
+		ereport(
+			ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+			errmsg("a row of model \"%s\" has %d dimensions, but an earlier one has %d",
+				   tally->model->name, cknn_vector_ndims(row), tally->space.ndims),
+			errhint("Give the values of each feature column one length."));
+	if (tally->model->scope != NULL)
+		enter_scope(tally, slot->tts_values[1]);
+	if (cknn_metric_uses_dots(tally->space.metric))
+		add_to_variances(tally, row->values);
+	else
+		add_to_distances(tally, row->values);
+	tally->nrows++;
+	return true;
+}
+
+static bool
+keep_hash(TupleTableSlot *slot, void *hash)
+{
+	*(int64 *) hash = DatumGetInt64(slot->tts_values[0]);
+	return true;
+}
+
+/* A row with no scope is nobody's neighbor. */
+static void
+require_scope(CknnStatement *statement, const CknnModel *model)
+{
+	if (model->scope != NULL)
+		appendStringInfo(&statement->sql, " AND %s IS DISTINCT FROM NULL",
+						 cknn_column_sql(model->scope));
+}
+
+/*
+ * The sample is picked by hash, but must be read in order of scope, and our statements
+ * cannot select FROM a subquery.  So a first statement finds the sample's largest hash,
+ * and a second reads the rows up to it.
+ */
+static void
+read_sample(Tally *tally)
+{
+	const CknnModel *model = tally->model;
+	const char *hash_sql = cknn_sampling_hash_sql(model, 0);
+	const char *scope_sql = model->scope != NULL ? cknn_column_sql(model->scope) : "0";
+	int64 last_hash = 0;
+	CknnStatement statement;
+
+	cknn_rows_begin(&statement, model);
+	cknn_rows_select(&statement, model, hash_sql);
+	require_scope(&statement, model);
+	cknn_sampling_pick(&statement, model, 0, MAX_ROWS);
+	cknn_statement_run(&statement, keep_hash, &last_hash);
+
+	cknn_rows_begin(&statement, model);
+	statement.is_serial = true;
+	cknn_rows_select(
+		&statement, model,
+		psprintf("%s, %s", cknn_rows_unprojected_sql(&statement, model), scope_sql));
+	require_scope(&statement, model);
+	appendStringInfo(
+		&statement.sql,
+		" AND %s OPERATOR(pg_catalog.<=) '%lld'::pg_catalog.int8 ORDER BY 2, %s LIMIT %d",
+		hash_sql, (long long) last_hash, hash_sql, MAX_ROWS);
+	statement.required = bms_add_range(NULL, 0, 1);
+	cknn_statement_run(&statement, add_row, tally);
+}
+
+/* With candidates, the distance that decides is the one without the projection. */
+static Tally
+begin_tally(const CknnModel *model)
+{
+	Tally tally = {model, cknn_query_transform(model).projection,
+				   (CknnSpace){cknn_kernel, model->metric, model->power},
+				   cknn_fit_widths(model),
+				   palloc0(sizeof(double) * list_length(model->features))};
+	int64 ndims = 0;
+
+	for (int c = 0; c < list_length(model->features); c++)
+		ndims += tally.widths[c];
+	cknn_check_ndims(Max(ndims, 1));
+	tally.space.ndims = (int) ndims;
+	tally.mean = palloc0(sizeof(double) * ndims);
+	tally.max_partners =
+		Max(Min(MAX_PARTNER_NUMBERS / Max(tally.space.ndims, 1), MAX_PARTNERS), 1);
+	tally.partners = palloc(sizeof(float) * ndims * tally.max_partners);
+	if (model->scope != NULL)
+	{
+		cknn_field_init(&tally.scope_field, model->scope);
+		tally.scope_context = AllocSetContextCreate(CurrentMemoryContext, "cknn scope",
+													ALLOCSET_SMALL_SIZES);
+	}
+	return tally;
+}
+
+List *
+cknn_importance_measure(const CknnModel *model)
+{
+	Tally tally = begin_tally(model);
+	List *shares = NIL;
+	double sum = 0;
+
+	read_sample(&tally);
+	for (int c = 0; c < list_length(model->features); c++)
+		sum += tally.totals[c];
+	for (int c = 0; c < list_length(model->features); c++)
+	{
+		CknnShare *share = palloc(sizeof(CknnShare));
+		int position = c;
+
+		*share = (CknnShare){list_nth(model->features, c),
+							 sum > 0 ? tally.totals[c] / sum : NAN};
+		while (position > 0 &&
+			   ((CknnShare *) list_nth(shares, position - 1))->share < share->share)
+			position--;
+		shares = list_insert_nth(shares, position, share);
+	}
+	return shares;
+}

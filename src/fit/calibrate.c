@@ -1,0 +1,311 @@
+/*
+ * calibrate.c
+ *		Calibrating a model, on rows whose targets it did not learn from.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_inherits.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+
+#include "fit/calibrate.h"
+#include "fit/confidence.h"
+#include "fit/pitfalls.h"
+#include "model/lots.h"
+#include "pg/catalog.h"
+#include "pg/guc.h"
+
+typedef struct Tally
+{
+	CknnMapEntry entry;
+
+	/* A group's rows so far.  For a class, 1 if training rows have it, and else 0. */
+	int count;
+} Tally;
+
+typedef struct Collection
+{
+	CknnPredictor *predictor;
+	CknnScorer *scorer;
+	CknnPitfalls pitfalls;
+	bool is_leave_one_out;
+
+	/* For classification */
+	CknnLabels *labels;	   /* of the training rows */
+	CknnFieldMap *classes; /* of Tally, for those rows and these */
+	int nunknown;		   /* rows whose label no training row has */
+	CknnFieldMap *groups;  /* of Tally, or NULL */
+	int64 npairs;		   /* of different rows in one group */
+
+	MemoryContext context;
+	CknnCase *cases;
+	int count;
+	int capacity;
+} Collection;
+
+typedef struct Probe
+{
+	CknnPitfalls pitfalls;
+	int64 nrows;
+} Probe;
+
+static CknnCase *
+add_case(Collection *collection)
+{
+	if (MemoryContextMemAllocated(collection->context, false) > cknn_work_mem_nbytes())
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				errmsg("the calibration rows' votes do not fit in cknn.work_mem"),
+				errhint("Lower the option sample to %d, or raise cknn.work_mem.",
+						collection->count - 1));
+	if (collection->count == collection->capacity)
+	{
+		collection->capacity *= 2;
+		collection->cases =
+			repalloc(collection->cases, sizeof(CknnCase) * collection->capacity);
+	}
+	return &collection->cases[collection->count++];
+}
+
+static void
+note_group(Collection *collection, CknnOperands operands)
+{
+	const CknnOperand *group = &operands.items[operands.count - 1];
+	Tally *tally;
+
+	Assert(operands.count == collection->predictor->conditions.count);
+	if (group->count == 0)
+		return;
+	tally = cknn_map_enter(collection->groups, group->values[0]);
+	collection->npairs += tally->count++;
+}
+
+static void
+keep_label(Collection *collection, const CknnQuery *query, const CknnVote *vote,
+		   CknnCase *kept)
+{
+	CknnPredictor *predictor = collection->predictor;
+	CknnShares shares = vote->evidence.shares;
+	const Tally *class = cknn_map_enter(collection->classes, query->target);
+
+	collection->nunknown += class->count == 0;
+	if (collection->groups != NULL)
+		note_group(collection, query->operands);
+	kept->true_class =
+		cknn_label_position(predictor, vote->labels, shares.count, query->target);
+	kept->true_share = kept->true_class >= 0 ? vote->shares[kept->true_class] : 0;
+	kept->is_stray =
+		predictor->model->scope != NULL && kept->true_share == 0 &&
+		!cknn_labels_scope_has(collection->labels, query->scope, query->target,
+							   collection->is_leave_one_out);
+	kept->evidence.shares.values =
+		MemoryContextAlloc(collection->context, sizeof(double) * shares.count);
+	for (int i = 0; i < shares.count; i++)
+		kept->evidence.shares.values[i] = shares.values[i];
+}
+
+static void
+collect(const CknnQuery *query, void *arg)
+{
+	Collection *collection = arg;
+	CknnPredictor *predictor = collection->predictor;
+	CknnBallot ballot =
+		cknn_ballot_cast(predictor, query->neighbors, query->neighbors.count);
+	CknnVote vote = cknn_vote_take(predictor, query, &ballot);
+	CknnCase *kept;
+
+	cknn_scorer_add(collection->scorer, query->target, &ballot);
+	cknn_pitfalls_note(&collection->pitfalls, query);
+	if (isinf(vote.evidence.remoteness))
+		return;
+	kept = add_case(collection);
+	*kept = (CknnCase){vote.evidence};
+	if (collection->classes == NULL)
+		kept->true_value = DatumGetFloat8(query->target);
+	else
+		keep_label(collection, query, &vote, kept);
+}
+
+/* Notes the training rows' labels, and gives the model them if they are just two. */
+static void
+read_classes(Collection *collection, CknnModel *model)
+{
+	CknnPredictor *predictor = cknn_predictor_make(model);
+	CknnField *field = predictor->row_type.target;
+	const List *labels;
+	ListCell *cell;
+
+	collection->labels = cknn_labels_create(predictor);
+	collection->classes = cknn_map_create(field, sizeof(Tally), CurrentMemoryContext);
+	if (model->groups != NULL && collection->is_leave_one_out)
+		collection->groups = cknn_map_create(
+			&predictor->conditions.items[predictor->conditions.nmatched].field,
+			sizeof(Tally), CurrentMemoryContext);
+	labels = cknn_labels_of_model(collection->labels);
+	foreach(cell, labels)
+	{
+		Tally *class =
+			cknn_map_enter(collection->classes, ((CknnMapEntry *) lfirst(cell))->key);
+
+		class->count = 1;
+	}
+	if (list_length(labels) == 2 && OidIsValid(get_array_type(field->type)))
+		model->two_labels =
+			cknn_make_array(field->type,
+							(Datum[]){((CknnMapEntry *) linitial(labels))->key,
+									  ((CknnMapEntry *) lsecond(labels))->key},
+							2);
+}
+
+static void
+reject_training_rows(const CknnModel *model, Oid test)
+{
+	ereport(
+		ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		errmsg("cannot calibrate model \"%s\" on its own training rows", model->name),
+		errdetail("\"%s\" has rows that the model holds, so it would seem too sure.",
+				  get_rel_name(test)),
+		errhint(
+			"Omit test to use leave-one-out, or pass rows that are not in the model."));
+}
+
+static bool
+has_only_training_rows(const CknnModel *model, Oid test)
+{
+	return test == model->relid ||
+		   (model->filter == NULL &&
+			list_member_oid(find_all_inheritors(model->source, NoLock, NULL), test));
+}
+
+static void
+note_query(const CknnQuery *query, void *arg)
+{
+	Probe *probe = arg;
+
+	cknn_pitfalls_note(&probe->pitfalls, query);
+	probe->nrows++;
+}
+
+/*
+ * Whether the test has training rows.  match may keep such a row from finding itself,
+ * so this searches without match.
+ */
+static bool
+match_hides_training_rows(const CknnModel *model, CknnQueries rows)
+{
+	CknnModel *unmatched = cknn_model_copy(model);
+	CknnPredictor *predictor;
+	Probe probe = {0};
+
+	unmatched->match = NIL;
+	predictor = cknn_predictor_make(unmatched);
+	probe.pitfalls = cknn_pitfalls_begin(predictor, &rows);
+	cknn_search_batch(predictor, &rows, model->k, note_query, &probe);
+	return cknn_pitfalls_found_training_rows(&probe.pitfalls, probe.nrows, model->k);
+}
+
+static void
+keep_to_unlearned(const CknnModel *model, CknnQueries *rows)
+{
+	const char *held_out_sql;
+
+	if (OidIsValid(rows->relid))
+	{
+		if (has_only_training_rows(model, rows->relid) ||
+			(model->match != NIL && match_hides_training_rows(model, *rows)))
+			reject_training_rows(model, rows->relid);
+		return;
+	}
+	if (model->holdout.digest != cknn_lots_digest(model))
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("cannot tell which rows model \"%s\" did not learn from",
+				   model->name),
+			errdetail("It knows rows by their positions, and they have changed since."),
+			errhint(
+				"Pass other rows as test, or train it again.  A primary key avoids this."));
+	held_out_sql = cknn_lots_sql(model, cknn_lots_held_out(model));
+	if (rows->filter == NULL)
+	{
+		rows->filter = held_out_sql;
+		return;
+	}
+
+	/* It must be one expression by itself.  The line break ends a trailing comment. */
+	cknn_parse_filter(model->source, rows->filter, "query_filter", true);
+	rows->filter = psprintf("(%s\n) AND %s", rows->filter, held_out_sql);
+}
+
+static void
+report_doubts(const Collection *collection, Oid test)
+{
+	if (collection->nunknown > 0)
+		ereport(
+			NOTICE,
+			errmsg("%d of %d calibration rows have a label that no training row has",
+				   collection->nunknown, collection->count),
+			errdetail(
+				"No label_set can hold such a label, so sets may cover too few queries."),
+			errhint("Add training rows of those labels."));
+	if (collection->pitfalls.ntwinned == collection->scorer->nrows)
+		ereport(
+			NOTICE,
+			errmsg("every row of \"%s\" has the features and target of a training row",
+				   get_rel_name(test)),
+			errdetail("If they are copies, the model will seem too sure."),
+			errhint("Omit test to use leave-one-out."));
+}
+
+static CknnCalibration
+fit(const Collection *collection)
+{
+	return cknn_calibration_fit(
+		collection->cases, collection->count,
+		collection->classes != NULL ? list_length(cknn_map_entries(collection->classes))
+									: 0,
+		1 + 2 * (double) collection->npairs / collection->count);
+}
+
+void
+cknn_model_calibrate(CknnModel *model, CknnQueries rows, int elevel)
+{
+	Collection collection = {.is_leave_one_out = !OidIsValid(rows.relid),
+							 .capacity = 64};
+	CknnCalibration *calibration = palloc(sizeof(CknnCalibration));
+
+	model->calibration = NULL;
+	model->two_labels = NULL;
+	rows.with_targets = true;
+	if (model->holdout.nlots > 0)
+		keep_to_unlearned(model, &rows);
+	if (model->task == CKNN_TASK_CLASSIFICATION)
+		read_classes(&collection, model);
+	collection.predictor = cknn_predictor_make(model);
+	collection.scorer = cknn_scorer_create(collection.predictor, 0, 1);
+	collection.pitfalls = cknn_pitfalls_begin(collection.predictor, &rows);
+	collection.context = AllocSetContextCreate(CurrentMemoryContext, "cknn calibration",
+											   ALLOCSET_DEFAULT_SIZES);
+	collection.cases =
+		MemoryContextAlloc(collection.context, sizeof(CknnCase) * collection.capacity);
+
+	cknn_search_batch(collection.predictor, &rows, model->k, collect, &collection);
+	if (cknn_pitfalls_found_training_rows(&collection.pitfalls,
+										  collection.scorer->nrows, model->k))
+		reject_training_rows(model, rows.relid);
+	if (collection.count == 0)
+	{
+		CknnCause cause =
+			cknn_pitfalls_explain(&collection.pitfalls, collection.scorer);
+
+		model->two_labels = NULL;
+		ereport(elevel, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("there are no rows to calibrate model \"%s\" on", model->name),
+				errdetail("%s", cause.detail), errhint("%s", cause.hint));
+	}
+	else
+	{
+		report_doubts(&collection, rows.relid);
+		*calibration = fit(&collection);
+		model->calibration = calibration;
+	}
+	MemoryContextDelete(collection.context);
+}

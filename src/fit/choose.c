@@ -1,0 +1,266 @@
+/*
+ * choose.c
+ *		Choosing a model's scale, metric, projection and vote.
+ *
+ * Spaces that learn nothing are cheap, so they are tried first, and the plain one
+ * before any.  The better of their scales is then the one that is projected.
+ *
+ * Scores within a standard error of each other are a near tie, which the score cannot
+ * settle.  settle_near_ties() chooses among those.
+ */
+#include "postgres.h"
+
+#include "utils/memutils.h"
+
+#include "fit/choose.h"
+#include "fit/fit.h"
+#include "fit/space.h"
+
+/* Cosine is not tried on fewer features, where ignoring length loses too much. */
+#define MIN_COSINE_DIMS 16
+
+/*
+ * A learned scale is not tried on more elements than this, when the features are one
+ * vector, and when they are several columns.
+ */
+#define MAX_WEIGHED_IN_VECTOR 1024
+#define MAX_WEIGHED_IN_COLUMNS 4096
+
+#define LEARNED_DIMS 64
+#define RANDOM_DIMS 256
+
+const char *const cknn_projection_options[] = {"dims", "method", "seed", "candidates",
+											   NULL};
+
+/* NULL leaves an option as the base has it. */
+typedef struct Settings
+{
+	const char *scale;
+	const char *metric;
+	const char *method;
+} Settings;
+
+typedef struct Space
+{
+	Settings settings;
+	const CknnModel *model;
+} Space;
+
+typedef struct Search
+{
+	CknnChooser *chooser;
+	const CknnSplit *split;
+	List *trials;
+} Search;
+
+static bool
+is_free(const CknnChooser *chooser, const char *option)
+{
+	return !cknn_options_give(chooser->given, option);
+}
+
+/* The method that the options given imply, or NULL if they make no projection */
+static const char *
+implied_method(const CknnChooser *chooser)
+{
+	if (cknn_options_give_value(chooser->given, "method"))
+		return DatumGetCString(cknn_options_value(chooser->given, "method"));
+	if (cknn_options_give_value(chooser->given, "dims"))
+		return "gaussian";
+	return cknn_options_give_value(chooser->given, "candidates") &&
+				   is_free(chooser, "projection") && is_free(chooser, "dims") &&
+				   is_free(chooser, "method")
+			   ? "supervised"
+			   : NULL;
+}
+
+static int
+choose_dims(const CknnChooser *chooser, const char *method)
+{
+	int nfeatures = chooser->base->transform.input_dims;
+	int32 random_method;
+
+	if (cknn_options_give_value(chooser->given, "dims"))
+		return DatumGetInt32(cknn_options_value(chooser->given, "dims"));
+	if (cknn_method_parse(method, &random_method))
+		return Min(nfeatures, RANDOM_DIMS);
+	if (pg_strcasecmp(method, "pca") == 0)
+		return cknn_fit_max_components(nfeatures,
+									   Min(chooser->nrows / 2 + 1, LEARNED_DIMS));
+	return Min(nfeatures, LEARNED_DIMS);
+}
+
+static const CknnModel *
+configure(const CknnChooser *chooser, Settings settings)
+{
+	CknnModel *model = cknn_model_copy(chooser->base);
+	CknnOptions options = {0};
+
+	if (settings.scale != NULL)
+		cknn_options_add(&options, "scale", settings.scale);
+	if (settings.metric != NULL)
+		cknn_options_add(&options, "metric", settings.metric);
+	if (settings.method != NULL)
+	{
+		cknn_options_add(&options, "method", settings.method);
+		cknn_options_add(&options, "dims",
+						 psprintf("%d", choose_dims(chooser, settings.method)));
+		cknn_options_add(&options, "seed",
+						 psprintf("%lld", (long long) model->holdout.seed));
+	}
+	cknn_options_copy(&options, chooser->given, "candidates");
+
+	/* The default k could exceed the candidates.  A trial will replace this one. */
+	if (cknn_options_give_value(&options, "candidates") && is_free(chooser, "k") &&
+		model->weighting != CKNN_WEIGHTS_RANK)
+		cknn_options_add(&options, "k", "1");
+	cknn_model_configure(model, &options);
+	return model;
+}
+
+static bool
+is_same(const char *a, const char *b)
+{
+	return a == NULL || b == NULL ? a == b : strcmp(a, b) == 0;
+}
+
+/* Configures each space once.  That reads no targets, so it serves every split. */
+static const CknnModel *
+get_space(CknnChooser *chooser, Settings settings)
+{
+	MemoryContext caller;
+	Space *space;
+	ListCell *cell;
+
+	foreach(cell, chooser->spaces)
+	{
+		space = lfirst(cell);
+		if (is_same(space->settings.scale, settings.scale) &&
+			is_same(space->settings.metric, settings.metric) &&
+			is_same(space->settings.method, settings.method))
+			return space->model;
+	}
+	caller = MemoryContextSwitchTo(GetMemoryChunkContext((void *) chooser->base));
+	space = palloc(sizeof(Space));
+	*space = (Space){settings, configure(chooser, settings)};
+	chooser->spaces = lappend(chooser->spaces, space);
+	MemoryContextSwitchTo(caller);
+	return space->model;
+}
+
+static CknnTrial *
+try_space(Search *search, Settings settings)
+{
+	CknnChooser *chooser = search->chooser;
+	CknnTrial *trial = cknn_trial_run(
+		get_space(chooser, settings), search->split,
+		(CknnFreedom){is_free(chooser, "k"), is_free(chooser, "weights")});
+
+	search->trials = lappend(search->trials, trial);
+	return trial;
+}
+
+static bool
+may_use_angles(const CknnChooser *chooser)
+{
+	ListCell *cell;
+
+	foreach(cell, chooser->base->features)
+		if (((CknnFeature *) lfirst(cell))->categories != NULL)
+			return false;
+	return is_free(chooser, "metric") &&
+		   chooser->base->transform.input_dims >= MIN_COSINE_DIMS;
+}
+
+static bool
+may_weigh(const CknnChooser *chooser)
+{
+	const CknnModel *base = chooser->base;
+	int nelements = base->transform.input_dims - list_length(base->features);
+	ListCell *cell;
+
+	foreach(cell, base->features)
+		if (((CknnFeature *) lfirst(cell))->categories != NULL)
+			nelements -= cknn_feature_width(lfirst(cell)) - 1;
+	return is_free(chooser, "scale") && base->transform.input_dims > 1 &&
+		   nelements < (list_length(base->features) > 1 ? MAX_WEIGHED_IN_COLUMNS
+														: MAX_WEIGHED_IN_VECTOR);
+}
+
+/* Whether the options leave the method open, and this one can make so many dims */
+static bool
+may_learn(const CknnChooser *chooser, const char *method)
+{
+	const CknnModel *base = chooser->base;
+	int nfeatures = base->transform.input_dims;
+
+	if (!is_free(chooser, "method") || !is_free(chooser, "projection") ||
+		is_same(implied_method(chooser), method) ||
+		(!is_free(chooser, "dims") && implied_method(chooser) == NULL))
+		return false;
+	return cknn_metric_uses_dots(base->metric) && nfeatures > 1 &&
+		   choose_dims(chooser, method) <=
+			   (is_same(method, "pca")
+					? cknn_fit_max_components(nfeatures, chooser->nrows / 2)
+					: Min(nfeatures, CKNN_MAX_CARRIED_ENTRIES / nfeatures));
+}
+
+/* Returns the trial under cosine, if there is one. */
+static CknnTrial *
+try_metrics(Search *search, const char *scale, const char *method)
+{
+	try_space(search, (Settings){scale, NULL, method});
+	if (!may_use_angles(search->chooser))
+		return NULL;
+	return try_space(search, (Settings){scale, "cosine", method});
+}
+
+/*
+ * Returns the best trial, unless that is a supervised projection and another nearly
+ * ties with it.  With several columns, a learned scale is then preferred: it has far
+ * fewer numbers to overfit with, and needs no stored vectors.  Next is the projection
+ * under cosine, which is better at telling unfamiliar queries apart.
+ */
+static const CknnTrial *
+settle_near_ties(const Search *search, const CknnTrial *weighed,
+				 const CknnTrial *angular)
+{
+	const CknnTrial *best = cknn_trial_best(search->trials);
+
+	if (!best->space->is_supervised)
+		return best;
+	if (weighed != NULL && list_length(best->space->features) > 1 &&
+		cknn_trial_nearly_ties(weighed, best))
+		return weighed;
+	return angular != NULL && cknn_trial_nearly_ties(angular, best) ? angular : best;
+}
+
+CknnModel *
+cknn_chooser_run(CknnChooser *chooser, const CknnSplit *split)
+{
+	Search search = {chooser, split};
+	const char *method = implied_method(chooser);
+	const char *scale = NULL;
+	const CknnTrial *weighed = NULL;
+	const CknnTrial *angular = NULL;
+	const CknnTrial *best;
+	CknnModel *model;
+
+	try_metrics(&search, NULL, method);
+	if (is_free(chooser, "scale") &&
+		try_space(&search, (Settings){"standard", NULL, method}) ==
+			cknn_trial_best(search.trials))
+		scale = "standard";
+	if (may_weigh(chooser))
+		weighed = try_space(&search, (Settings){"learned", NULL, method});
+	if (method != NULL && may_learn(chooser, "pca"))
+		try_metrics(&search, scale, "pca");
+	if (may_learn(chooser, "supervised"))
+		angular = try_metrics(&search, scale, "supervised");
+
+	best = settle_near_ties(&search, weighed, angular);
+	model = cknn_model_copy(best->space);
+	cknn_space_learn(model, CKNN_REDO_SPACE, split->lots, split->visible);
+	cknn_trial_apply(best, split, model);
+	return model;
+}

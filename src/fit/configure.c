@@ -1,0 +1,318 @@
+/*
+ * configure.c
+ *		Applying options to a model, new or old, and fitting again what they outdate.
+ */
+#include "postgres.h"
+
+#include "utils/builtins.h"
+
+#include "fit/fit.h"
+#include "fit/usable.h"
+#include "model/options.h"
+
+/* The default dims of a supervised projection, unless there are fewer features */
+#define SUPERVISED_DIMS 64
+
+/*
+ * When the source changes, looks up the model's columns by name in the new one.  The id
+ * goes back to its default if it is ctid, or has a column that the new source lacks.
+ */
+static void
+carry_names_over(const CknnModel *model, CknnOptions *options)
+{
+	Oid source = DatumGetObjectId(cknn_options_value(options, "source"));
+	ListCell *cell;
+
+	foreach(cell, model->id)
+	{
+		const CknnColumn *column = lfirst(cell);
+
+		if (!cknn_options_give(options, "id") &&
+			(column->attnum < 0 || cknn_column_named(source, column->name) == NULL))
+			cknn_options_add(options, "id", NULL);
+	}
+	for (const CknnOption *option = cknn_option_table; option->name != NULL; option++)
+		if ((option->flags & CKNN_OPTION_NAMES) &&
+			!cknn_options_give(options, option->name))
+			cknn_options_add(options, option->name, option->get(model));
+}
+
+/* A column that stops being a feature stops being categorical too. */
+static void
+keep_categorical(const CknnModel *model, CknnOptions *options)
+{
+	const char *features = DatumGetCString(cknn_options_value(options, "features"));
+	List *kept = NIL;
+	ListCell *name;
+	ListCell *cell;
+
+	if (strcmp(features, CKNN_ALL_FEATURES) == 0)
+		return;
+	foreach(name, cknn_parse_names(features, "features"))
+		foreach(cell, model->categorical)
+			if (strcmp(((CknnColumn *) lfirst(cell))->name, lfirst(name)) == 0)
+				kept = lappend(kept, lfirst(cell));
+	cknn_options_add(options, "categorical",
+					 kept == NIL ? NULL : cknn_columns_sql(kept));
+}
+
+/* Adds the options that follow from a change to a model's features or source. */
+static CknnOptions
+complete(const CknnModel *model, CknnOptions options)
+{
+	if (cknn_options_give(&options, "features") &&
+		!cknn_options_give(&options, "categorical"))
+		keep_categorical(model, &options);
+	if (cknn_options_give(&options, "source") && model->id != NIL)
+		carry_names_over(model, &options);
+	return options;
+}
+
+/*
+ * Sets the options, and returns what to redo.  dims, seed and method keep their old
+ * values, unless the change removes dims or gives a projection in their place.
+ */
+static int
+apply(CknnModel *model, const CknnOptions *options)
+{
+	bool gives_dims = cknn_options_give_value(options, "dims");
+	const CknnRecipe *recipe = &model->recipe;
+	int redo;
+
+	if (cknn_options_give(options, "projection") ||
+		recipe->method != CKNN_METHOD_SPARSE)
+		model->recipe.density = CKNN_DEFAULT_DENSITY;
+	if (!gives_dims && (cknn_options_give(options, "projection") ||
+						cknn_options_give(options, "dims")))
+	{
+		model->recipe = (CknnRecipe){.method = CKNN_METHOD_GAUSSIAN};
+		model->transform.projection = NULL;
+		model->is_supervised = false;
+	}
+	redo = cknn_options_apply(options, 0, model);
+
+	if (gives_dims && cknn_options_give_value(options, "projection"))
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("projection and dims cannot be given together"),
+			errhint("Pass projection to use one that exists, or dims to make one."));
+	if (gives_dims)
+		cknn_projection_check_dims(recipe->output_dims, "output");
+	if (model->is_supervised && recipe->output_dims == 0 &&
+		model->transform.projection == NULL)
+		return redo;
+	if (recipe->output_dims == 0 && recipe->seed != 0 && !model->learns_scale &&
+		!model->fits_temperature)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("seed has no effect without dims"));
+	if (recipe->output_dims == 0 && recipe->method != CKNN_METHOD_GAUSSIAN)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("method has no effect without dims"));
+	return redo;
+}
+
+static bool
+is_changed(const CknnModel *old, const CknnModel *model, const char *option)
+{
+	const char *before = cknn_option_text(old, option);
+	const char *after = cknn_option_text(model, option);
+
+	return before == NULL || after == NULL ? before != after
+										   : strcmp(before, after) != 0;
+}
+
+/*
+ * A model keeps its held-out rows, so that whatever it learns later leaves out the same
+ * ones.  A new source, id, groups or seed changes which rows those are, so everything
+ * that was learned must then be learned again.  Returns what to redo.
+ */
+static int
+update_holdout(const CknnModel *old, CknnModel *model, const CknnOptions *options)
+{
+	bool has_own_seed = model->recipe.output_dims == 0 && !model->is_supervised &&
+						model->recipe.seed != 0;
+	bool is_lost = old->holdout.nlots > 0 &&
+				   (has_own_seed || model->source != old->source ||
+					is_changed(old, model, "groups") || is_changed(old, model, "id"));
+
+	if (is_lost)
+		model->holdout.nlots = 0;
+	if (model->holdout.nlots == 0 && cknn_options_give_value(options, "seed"))
+		model->holdout.seed = model->recipe.seed;
+	if (has_own_seed)
+		model->recipe.seed = 0;
+	return !is_lost ? 0
+					: (model->learns_scale ? CKNN_REDO_SCALE : 0) |
+						  (model->is_supervised ? CKNN_REDO_PROJECTION : 0) |
+						  CKNN_REDO_TEMPERATURE;
+}
+
+/* Adds to redo the projection and temperature, if their search space has changed. */
+static int
+follow_space(const CknnModel *old, const CknnModel *model, const CknnOptions *options,
+			 int redo)
+{
+	bool has_new_metric = is_changed(old, model, "metric");
+
+	if (cknn_model_is_learned(model) && ((redo & CKNN_REDO_SCALE) || has_new_metric))
+		redo |= CKNN_REDO_PROJECTION;
+	if ((redo & CKNN_REDO_SPACE) || has_new_metric ||
+		(old->candidates > 0) != (model->candidates > 0))
+		redo |= CKNN_REDO_TEMPERATURE;
+	if (!model->fits_temperature || cknn_options_give(options, "weights"))
+		redo &= ~CKNN_REDO_TEMPERATURE;
+	if (model->fits_temperature && model->temperature == 0)
+		redo |= CKNN_REDO_TEMPERATURE;
+	return redo;
+}
+
+/*
+ * Finds the number of features: from the columns or their rows, or failing that, from a
+ * given scale or projection.
+ */
+static void
+find_input_dims(CknnModel *model)
+{
+	CknnTransform *transform = &model->transform;
+
+	if (transform->input_dims == 0)
+		transform->input_dims = cknn_fit_input_dims(model);
+	if (transform->input_dims == 0 && model->multipliers.ndims > 0)
+		transform->input_dims = model->multipliers.ndims;
+	if (transform->input_dims == 0 && transform->projection != NULL)
+		transform->input_dims = transform->projection->recipe.input_dims;
+	model->recipe.input_dims = transform->input_dims;
+	if (model->is_supervised && transform->input_dims == 0)
+		cknn_fit_reject_empty("a projection");
+	if (model->is_supervised && model->recipe.output_dims == 0)
+		model->recipe.output_dims = Min(transform->input_dims, SUPERVISED_DIMS);
+}
+
+static CknnProjection *
+make_projection(const CknnModel *model, int redo)
+{
+	/* A projection that needs the targets or a learned scale waits for cknn_learn(). */
+	if (model->is_supervised || (cknn_model_is_learned(model) && model->learns_scale &&
+								 (redo & CKNN_REDO_SCALE)))
+		return NULL;
+	if (cknn_model_is_learned(model))
+		return cknn_fit_projection(model, model->recipe.output_dims,
+								   model->recipe.seed);
+	if (model->transform.input_dims == 0)
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("cannot tell how many dimensions the features have"),
+			errdetail("The source has no training rows yet."),
+			errhint(
+				"Load some rows, declare the column as cvector(n), or pass a projection."));
+	return cknn_projection_make(model->recipe);
+}
+
+static void
+fit(CknnModel *model, int redo)
+{
+	if (redo & CKNN_REDO_CLASSES)
+		cknn_fit_classes(model);
+	if ((redo & CKNN_REDO_SCALE) && model->is_standardized)
+		cknn_fit_scale(model);
+	if ((redo & CKNN_REDO_PROJECTION) && model->recipe.output_dims > 0)
+		model->transform.projection = make_projection(model, redo);
+	cknn_model_note_recipe(model);
+}
+
+/* Makes the checks that need no rows, so that a mistake fails before any fitting. */
+static void
+check_options(const CknnModel *model)
+{
+	CknnModel without_dims = *model;
+
+	without_dims.transform.input_dims = 0;
+	cknn_model_check_columns(model);
+	cknn_model_check(&without_dims);
+}
+
+/* Refuses to move a feature, since the scale's multipliers go by position. */
+static void
+check_features_stay(const CknnModel *old, const CknnModel *model)
+{
+	ListCell *before;
+	ListCell *after;
+
+	foreach(before, old->features)
+		foreach(after, model->features)
+		{
+			const char *name = ((CknnColumn *) lfirst(after))->name;
+
+			if (foreach_current_index(before) != foreach_current_index(after) &&
+				strcmp(((CknnColumn *) lfirst(before))->name, name) == 0)
+				ereport(
+					ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("feature \"%s\" would move, and get another's multiplier",
+						   name),
+					errhint("Give scale together with features."));
+		}
+}
+
+/*
+ * Encodes the features, and has them counted again.  Unchanged plain columns keep their
+ * old count, since the rows that gave it may be gone.
+ */
+static void
+fit_features(CknnModel *model, const CknnModel *old, bool has_new_columns)
+{
+	bool was_encoded = cknn_features_are_encoded(model->features);
+
+	cknn_model_encode(model, old);
+	if (has_new_columns || was_encoded || cknn_features_are_encoded(model->features))
+		model->transform.input_dims = 0;
+}
+
+int
+cknn_model_configure(CknnModel *model, const CknnOptions *options)
+{
+	const CknnModel old = *model;
+	CknnOptions completed = complete(model, *options);
+	int redo = apply(model, &completed);
+
+	redo |= update_holdout(&old, model, &completed);
+	redo = follow_space(&old, model, &completed, redo);
+	if ((redo & CKNN_REDO_PROJECTION) && model->recipe.output_dims > 0)
+		model->transform.projection = NULL;
+	if ((redo & CKNN_REDO_SCALE) && model->is_standardized)
+		model->transform.shift = model->transform.factor = NULL;
+	check_options(model);
+	if (model->features == NIL)
+	{
+		model->features = cknn_features_plain(
+			cknn_usable_columns(model, model->holdout.seed, &model->left_out));
+		cknn_model_check_columns(model);
+	}
+	if (model->multipliers.ndims > 0 && !cknn_options_give(options, "scale"))
+		check_features_stay(&old, model);
+
+	if (redo & CKNN_REDO_FEATURES)
+		fit_features(model, &old, cknn_options_give(&completed, "features"));
+	cknn_model_space_categories(model);
+	find_input_dims(model);
+	if ((redo & CKNN_REDO_SCALE) && model->multipliers.ndims > 0)
+		cknn_fit_multipliers(model);
+	cknn_model_check(model);
+	fit(model, redo);
+	return redo;
+}
+
+CknnModel *
+cknn_model_vary(const CknnModel *model, const char *settings)
+{
+	CknnModel *variant = cknn_model_copy(model);
+	CknnOptions options = cknn_options_from_json(
+		DatumGetJsonbP(DirectFunctionCall1(jsonb_in, CStringGetDatum(settings))));
+
+	cknn_model_configure(variant, &options);
+
+	/* A stored column holds the model's own vectors only. */
+	if (variant->transform.projection != model->transform.projection ||
+		variant->transform.factor != model->transform.factor)
+		variant->stored = NULL;
+	return variant;
+}

@@ -1,0 +1,44 @@
+/*
+ * objective.h
+ *		What tuning seeks.
+ */
+#ifndef CKNN_OBJECTIVE_H
+#define CKNN_OBJECTIVE_H
+
+#include "fit/score.h"
+
+/* Statistics of the targets alone, from which baseline scores follow */
+typedef struct CknnTargets
+{
+	double nclasses;
+	double commonest_share;
+	double entropy;
+	double mean_deviation; /* absolute, from the mean */
+} CknnTargets;
+
+typedef struct CknnObjective
+{
+	CknnScore (*score)(const CknnScorer *scorer); /* call it once for a scorer */
+
+	/* The score for giving every row the same prediction */
+	double (*baseline)(const CknnTargets *targets);
+
+	int details;	/* that score() needs */
+	bool is_loss;	/* lower is better */
+	bool has_units; /* the score is in the target's units */
+
+	/* With up to so many classes, their shares of the rows do not affect the score. */
+	int64 max_balanced_classes;
+} CknnObjective;
+
+extern CknnObjectiveId cknn_objective_id(const CknnModel *model);
+extern const CknnObjective *cknn_objective_of(const CknnModel *model);
+
+/* The score, negated if it is a loss, so that higher is better */
+static inline double
+cknn_objective_merit(const CknnObjective *objective, CknnScore score)
+{
+	return objective->is_loss ? -score.value : score.value;
+}
+
+#endif

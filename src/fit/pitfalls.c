@@ -1,0 +1,363 @@
+/*
+ * pitfalls.c
+ *		Notices about an evaluation whose figures would mislead.
+ *
+ * These go by what the search found, and not by the names of relations alone.  So a
+ * table that filters split into training and test rows draws no notice, while a view or
+ * a copy of the training rows does.
+ */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "catalog/pg_inherits.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "fit/pitfalls.h"
+#include "model/match.h"
+#include "model/rows.h"
+
+static bool
+is_part_of(Oid relid, Oid whole)
+{
+	return list_member_oid(find_all_inheritors(whole, NoLock, NULL), relid);
+}
+
+/*
+ * The test's columns that hold the model's id, or NULL if it has none or the role
+ * cannot read them
+ */
+static const char *
+model_id_sql(const CknnModel *model, Oid test)
+{
+	List *columns = NIL;
+	ListCell *cell;
+
+	foreach(cell, model->id)
+	{
+		const CknnColumn *own = lfirst(cell);
+		CknnColumn *column = cknn_column_named(
+			test, test == model->relid ? cknn_view_id_name(foreach_current_index(cell))
+									   : own->name);
+
+		if (column == NULL || column->type != own->type ||
+			!cknn_column_is_readable(test, column->attnum))
+			return NULL;
+		columns = lappend(columns, column);
+	}
+	return cknn_columns_sql(columns);
+}
+
+CknnPitfalls
+cknn_pitfalls_begin(CknnPredictor *predictor, CknnQueries *test)
+{
+	const CknnModel *model = predictor->model;
+	CknnPitfalls pitfalls = {predictor, test};
+
+	Assert(test->id == NULL);
+	pitfalls.test_overlaps_source =
+		OidIsValid(test->relid) &&
+		(test->relid == model->relid || is_part_of(test->relid, model->source) ||
+		 is_part_of(model->source, test->relid));
+	if (pitfalls.test_overlaps_source)
+		test->id = model_id_sql(model, test->relid);
+	return pitfalls;
+}
+
+static bool
+has_same_target(CknnPredictor *predictor, const CknnQuery *query, const CknnRow *row)
+{
+	CknnRowType *type = &predictor->row_type;
+	Datum target = cknn_row_target(type, row);
+
+	if (predictor->model->task == CKNN_TASK_CLASSIFICATION)
+		return cknn_field_compare(type->target, target, query->target) == 0;
+	return cknn_number_to_double(type->target->type, target) ==
+		   DatumGetFloat8(query->target);
+}
+
+/* Ids are compared as text, since the test's may have another type. */
+static bool
+has_same_id(CknnPredictor *predictor, const CknnQuery *query, const CknnRow *row)
+{
+	return query->id_text != NULL &&
+		   strcmp(text_to_cstring(cknn_key_to_text(&predictor->row_type.id,
+												   cknn_row_values(row), NULL)),
+				  text_to_cstring(query->id_text)) == 0;
+}
+
+void
+cknn_pitfalls_note(CknnPitfalls *pitfalls, const CknnQuery *query)
+{
+	const CknnNeighbors *neighbors = &query->neighbors;
+	bool is_twinned = false;
+	bool is_found = false;
+
+	pitfalls->nincomplete += query->vector == NULL;
+	pitfalls->nisolated += query->vector != NULL && neighbors->count == 0;
+	if (!OidIsValid(pitfalls->test->relid))
+		return;
+	for (int i = 0;
+		 i < neighbors->count && neighbors->hits[i].distance == 0 && !is_found; i++)
+	{
+		const CknnRow *row = neighbors->hits[i].row;
+
+		pitfalls->nduplicated += i == 0 && query->id_text != NULL;
+		if (!has_same_target(pitfalls->predictor, query, row))
+			continue;
+		is_twinned = true;
+		is_found = has_same_id(pitfalls->predictor, query, row);
+	}
+	pitfalls->ntwinned += is_twinned;
+	pitfalls->nfound_self += is_found;
+}
+
+static bool
+note_row(TupleTableSlot *slot, void *found)
+{
+	*(bool *) found = true;
+	return false;
+}
+
+static bool
+returns_rows(CknnStatement *statement)
+{
+	bool found = false;
+
+	appendStringInfoString(&statement->sql, " LIMIT 1");
+	statement->is_serial = true;
+	cknn_statement_run(statement, note_row, &found);
+	return found;
+}
+
+static bool
+has_training_rows(const CknnModel *model)
+{
+	CknnStatement statement;
+
+	cknn_rows_begin(&statement, model);
+	cknn_rows_select(&statement, model, "true");
+	return returns_rows(&statement);
+}
+
+static bool
+has_rows_where(Oid relid, const char *condition_sql)
+{
+	CknnStatement statement;
+
+	cknn_statement_init(&statement, relid);
+	appendStringInfo(&statement.sql, "SELECT true WHERE %s", condition_sql);
+	return returns_rows(&statement);
+}
+
+static CknnCause
+no_training_rows(const CknnModel *model)
+{
+	return (CknnCause){
+		psprintf("Model \"%s\" has no training rows.", model->name),
+		psprintf("Load rows that have a target%s%s, and that pass the model's filter.",
+				 model->row_weights != NULL ? " and a weight" : "",
+				 model->fills_missing ? "" : " and every feature")};
+}
+
+static CknnCause
+why_no_rows(const CknnModel *model, const CknnQueries *test)
+{
+	const char *target = model->target->name;
+	const char *name;
+
+	if (!OidIsValid(test->relid))
+	{
+		if (test->filter == NULL || !has_training_rows(model))
+			return no_training_rows(model);
+		return (CknnCause){
+			"query_filter selects none of the model's training rows.",
+			"Change query_filter.  To test rows that the model's filter leaves out, pass their table as test."};
+	}
+	name = get_rel_name(test->relid);
+	if (!has_rows_where(test->relid, "true"))
+		return (CknnCause){psprintf("Relation \"%s\" is empty.", name),
+						   "Load the rows to test, or omit test to use leave-one-out."};
+	if (!has_rows_where(test->relid, psprintf("%s IS DISTINCT FROM NULL",
+											  cknn_column_sql(cknn_column_named(
+												  test->relid, target)))))
+		return (CknnCause){
+			psprintf("Column \"%s\" is NULL in every row of \"%s\".", target, name),
+			"Fill in the true targets.  Rows without one can be predicted, but not tested."};
+	if (test->filter != NULL)
+		return (CknnCause){
+			psprintf("query_filter selects no row of \"%s\" that has a usable target.",
+					 name),
+			"Change query_filter, or fill in the targets of the rows that it selects."};
+	return (CknnCause){
+		psprintf("Column \"%s\" of \"%s\" holds no finite number.", target, name),
+		"Replace the targets that are NaN or infinite."};
+}
+
+static CknnCause
+why_no_query(const CknnModel *model, const char *rows)
+{
+	const char *values = model->scope != NULL ? "A feature or the scope" : "A feature";
+
+	if (model->match != NIL)
+		values = model->scope != NULL
+					 ? "A feature, the scope or a field that match reads"
+					 : "A feature or a field that match reads";
+	return (CknnCause){
+		psprintf("%s is NULL in %s.", values, rows),
+		model->fills_missing
+			? "Fill in the missing values."
+			: "Fill in the missing values, or for features, set the option missing to mean."};
+}
+
+/* For rows that have neighbors, none of which has a vote */
+static CknnCause
+why_no_votes(const CknnModel *model, const char *rows)
+{
+	if (model->row_weights == NULL)
+		return (CknnCause){
+			psprintf("No neighbor that has a weight is within max_distance for %s.",
+					 rows),
+			"Raise max_distance with cknn_alter_model()."};
+	if (isinf(model->max_distance))
+		return (CknnCause){
+			psprintf("Every neighbor has a weight of 0 for %s.", rows),
+			psprintf("Leave out the rows where \"%s\" is 0 with the option filter.",
+					 model->row_weights->name)};
+	return (CknnCause){
+		psprintf("No neighbor that has a weight is within max_distance for %s.", rows),
+		psprintf(
+			"Raise max_distance, or leave out the rows where \"%s\" is 0 with the option filter.",
+			model->row_weights->name)};
+}
+
+/* The search does not say which condition a row failed, so this names them all. */
+static CknnCause
+why_no_neighbors(const CknnModel *model, const CknnQueries *test, const char *rows)
+{
+	bool has_groups = model->groups != NULL && !OidIsValid(test->relid);
+	const char *hint = "Load training rows for those scopes.";
+	StringInfoData needs;
+
+	if (!has_training_rows(model))
+		return no_training_rows(model);
+	initStringInfo(&needs);
+	if (model->scope != NULL)
+		appendStringInfo(&needs, "has the same \"%s\"", model->scope->name);
+	if (has_groups)
+		appendStringInfo(&needs, "%shas a different \"%s\"",
+						 needs.len > 0 ? " and " : "", model->groups->name);
+	if (model->match != NIL)
+		appendStringInfo(&needs, "%smatches %s", needs.len > 0 ? " and " : "",
+						 cknn_match_print(model->match));
+	if (model->match != NIL)
+		hint = "Loosen match, or load training rows that meet it.";
+	else if (has_groups)
+		hint = "Load training rows of other groups, or choose smaller groups.";
+	if (needs.len == 0)
+		return (CknnCause){"There is no other training row to predict from.",
+						   "Load more training rows."};
+	return (CknnCause){psprintf("No other training row %s for %s.", needs.data, rows),
+					   hint};
+}
+
+static const char *
+describe_rows(int64 count, int64 nrows)
+{
+	return psprintf("%lld of %lld rows", (long long) count, (long long) nrows);
+}
+
+/* Of several causes, this names the one that affects the most rows. */
+static CknnCause
+why_no_predictions(const CknnPitfalls *pitfalls, const CknnScorer *scorer)
+{
+	int64 nrows = scorer->nrows;
+	const CknnModel *model = pitfalls->predictor->model;
+	int64 nvoteless =
+		scorer->nunpredicted - pitfalls->nincomplete - pitfalls->nisolated;
+
+	Assert(nvoteless >= 0);
+	if (pitfalls->nincomplete >= Max(pitfalls->nisolated, nvoteless))
+		return why_no_query(model, describe_rows(pitfalls->nincomplete, nrows));
+	if (nvoteless > pitfalls->nisolated)
+		return why_no_votes(model, describe_rows(nvoteless, nrows));
+	return why_no_neighbors(model, pitfalls->test,
+							describe_rows(pitfalls->nisolated, nrows));
+}
+
+/*
+ * An unrelated table may number its rows as the source does.  If features also take few
+ * values, about k of its rows then match a neighbor by chance, however many are tested,
+ * while most duplicates match none.  So such a table needs far more matches than k, or
+ * a match for nearly every duplicate.
+ */
+bool
+cknn_pitfalls_found_training_rows(const CknnPitfalls *pitfalls, int64 nrows, int k)
+{
+	int64 nfound = pitfalls->nfound_self;
+
+	if (pitfalls->test_overlaps_source || nfound == 0)
+		return nfound > 0;
+	return nfound > 2 * k + 8 ||
+		   (nfound >= Min(nrows, 2) && 10 * nfound >= 9 * pitfalls->nduplicated);
+}
+
+CknnCause
+cknn_pitfalls_explain(const CknnPitfalls *pitfalls, const CknnScorer *scorer)
+{
+	return scorer->nrows == 0 ? why_no_rows(pitfalls->predictor->model, pitfalls->test)
+							  : why_no_predictions(pitfalls, scorer);
+}
+
+static void
+notify(const char *message, CknnCause cause)
+{
+	ereport(NOTICE, errmsg("%s", message), errdetail("%s", cause.detail),
+			errhint("%s", cause.hint));
+}
+
+void
+cknn_pitfalls_report(const CknnPitfalls *pitfalls, const CknnScorer *scorer, int k)
+{
+	const CknnModel *model = pitfalls->predictor->model;
+
+	if (scorer->nrows == 0)
+		notify("no rows were tested", why_no_rows(model, pitfalls->test));
+	else if (scorer->nunpredicted == scorer->nrows)
+		notify("no tested row got a prediction", why_no_predictions(pitfalls, scorer));
+	else if (cknn_pitfalls_found_training_rows(pitfalls, scorer->nrows, k))
+		ereport(
+			NOTICE,
+			errmsg("model \"%s\" is tested on its own training rows", model->name),
+			errdetail(
+				"%lld of %lld rows of \"%s\" found themselves as neighbors, so new rows are likely to score worse.",
+				(long long) pitfalls->nfound_self, (long long) scorer->nrows,
+				get_rel_name(pitfalls->test->relid)),
+			errhint(
+				"Omit test to use leave-one-out, or test rows that are not in the model."));
+	else if (scorer->nunpredicted > scorer->nrows / 2)
+		notify("most tested rows got no prediction",
+			   why_no_predictions(pitfalls, scorer));
+	else if (!OidIsValid(pitfalls->test->relid) && cknn_model_learns_space(model))
+		ereport(
+			NOTICE,
+			errmsg("model \"%s\" learned its distance from the targets of these rows",
+				   model->name),
+			errdetail("New rows are likely to score worse than leave-one-out says."),
+			errhint("Test other rows, or go by the score that cknn_train() reports."));
+}
+
+void
+cknn_pitfalls_report_skipped(const CknnModel *model, int64 ntested, int64 nskipped)
+{
+	if (ntested == 0 || nskipped <= ntested)
+		return;
+	notify("most rows were skipped",
+		   (CknnCause){
+			   psprintf("A value that the model needs is missing in %s.",
+						describe_rows(nskipped, ntested + nskipped)),
+			   model->fills_missing
+				   ? "If those rows are yet to be labelled, nothing is wrong."
+				   : "If those rows have a target, set the option missing to mean."});
+}

@@ -1,0 +1,333 @@
+/*
+ * ranking.c
+ *		How well vote shares rank each class's rows above the rest: the ROC AUC.
+ *
+ * Of the pairs of a row in a class (a positive) and a row outside it (a negative), the
+ * class's AUC is the share in which the positive gave the class more of its vote.  A
+ * tie counts half, and a pair that has an unpredicted row is lost.  The score is the
+ * mean over the true classes.
+ *
+ * A row votes for at most k classes, however many there are.  So only those shares and
+ * that of its true class are sorted, and the other zeros are merely counted.
+ *
+ * The standard error is that of DeLong, DeLong and Clarke-Pearson (1988), for a mean of
+ * correlated areas.  Their rows are positive or negative for all areas alike; here the
+ * variance is summed over the true classes instead of over those two groups.
+ */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "catalog/pg_operator.h"
+#include "catalog/pg_type.h"
+#include "executor/tuptable.h"
+#include "miscadmin.h"
+#include "utils/tuplesort.h"
+
+#include "fit/ranking.h"
+#include "pg/map.h"
+
+/* A label that is true of some row, or got a vote */
+typedef struct Class
+{
+	CknnMapEntry label;
+	int number; /* its place in CknnRanking.classes */
+	int64 support;
+	int64 nunpredicted; /* of its own rows */
+	int64 nfalse_votes; /* negatives that gave it a share */
+
+	/* Once all rows are in */
+	double nwon;		/* of its pairs; halves add exactly, so equal areas are equal */
+	double pair_weight; /* what a pair that is won adds to the score */
+	double unvoted_credit; /* of a negative that gave it no share */
+	CknnMoments credits;   /* of its own rows */
+} Class;
+
+struct CknnRanking
+{
+	MemoryContext context;
+	CknnFieldMap *by_label;
+	List *classes;
+	int64 nrows;
+	int64 npredicted;
+	Tuplesortstate *sort;
+	TupleTableSlot *slot;
+};
+
+/* The sort's columns.  The first two are its keys. */
+enum
+{
+	CLASS_NUMBER,
+	SHARE,
+	ROW_NUMBER, /* among the predicted rows */
+	IS_POSITIVE,
+	NCOLUMNS
+};
+
+/* A row's credit is the part of the score that comes from the pairs it is in. */
+typedef struct Row
+{
+	Class *truth;
+	double credit;
+	int64 next_tied; /* the number of another row in the current tie, or -1 */
+} Row;
+
+/* The rows that gave one class the same share */
+typedef struct Tie
+{
+	Class *class;
+	double share;
+	int64 npositives;
+	int64 nnegatives;
+	int64 npositives_below;
+	int64 nnegatives_below;
+	int64 first_row; /* or -1 */
+} Tie;
+
+CknnRanking *
+cknn_ranking_begin(CknnField *target, Size budget_nbytes)
+{
+	static const Oid types[NCOLUMNS] = {INT4OID, FLOAT8OID, INT8OID, BOOLOID};
+	CknnRanking *ranking = palloc0(sizeof(CknnRanking));
+	TupleDesc desc = CreateTemplateTupleDesc(NCOLUMNS);
+
+	for (int i = 0; i < NCOLUMNS; i++)
+		TupleDescInitEntry(desc, (AttrNumber) (i + 1), NULL, types[i], -1, 0);
+	ranking->context = CurrentMemoryContext;
+	ranking->by_label = cknn_map_create(target, sizeof(Class), CurrentMemoryContext);
+	ranking->slot = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
+	ranking->sort = tuplesort_begin_heap(
+		desc, 2, (AttrNumber[]){CLASS_NUMBER + 1, SHARE + 1},
+		(Oid[]){Int4LessOperator, Float8LessOperator}, (Oid[]){InvalidOid, InvalidOid},
+		(bool[]){false, false}, (int) (budget_nbytes / 1024), NULL, TUPLESORT_NONE);
+	return ranking;
+}
+
+static Class *
+enter_class(CknnRanking *ranking, Datum label)
+{
+	Class *class = cknn_map_find(ranking->by_label, label);
+	MemoryContext caller;
+
+	if (class != NULL)
+		return class;
+	class = cknn_map_enter(ranking->by_label, label);
+	class->number = list_length(ranking->classes);
+	caller = MemoryContextSwitchTo(ranking->context);
+	ranking->classes = lappend(ranking->classes, class);
+	MemoryContextSwitchTo(caller);
+	return class;
+}
+
+static void
+put_share(CknnRanking *ranking, const Class *class, double share, bool is_positive)
+{
+	TupleTableSlot *slot = ExecClearTuple(ranking->slot);
+
+	slot->tts_values[CLASS_NUMBER] = Int32GetDatum(class->number);
+	slot->tts_values[SHARE] = Float8GetDatum(share);
+	slot->tts_values[ROW_NUMBER] = Int64GetDatum(ranking->npredicted);
+	slot->tts_values[IS_POSITIVE] = BoolGetDatum(is_positive);
+	memset(slot->tts_isnull, 0, sizeof(bool) * NCOLUMNS);
+	tuplesort_puttupleslot(ranking->sort, ExecStoreVirtualTuple(slot));
+}
+
+void
+cknn_ranking_add(CknnRanking *ranking, Datum truth, const CknnBallot *ballot,
+				 const CknnClass *classes, int nclasses)
+{
+	Class *actual = enter_class(ranking, truth);
+	double true_share = 0;
+
+	ranking->nrows++;
+	actual->support++;
+	actual->nunpredicted += nclasses == 0;
+	if (nclasses == 0)
+		return;
+	for (int i = 0; i < nclasses; i++)
+	{
+		Class *voted =
+			enter_class(ranking, cknn_ballot_target(ballot, classes[i].neighbor));
+
+		if (voted == actual)
+			true_share = classes[i].probability;
+		else if (classes[i].probability > 0)
+		{
+			voted->nfalse_votes++;
+			put_share(ranking, voted, classes[i].probability, false);
+		}
+	}
+	put_share(ranking, actual, true_share, true);
+	ranking->npredicted++;
+}
+
+static double
+npairs(const CknnRanking *ranking, const Class *class)
+{
+	return (double) class->support * (double) (ranking->nrows - class->support);
+}
+
+/*
+ * The classes whose areas are averaged, or NIL if fewer than two are true.  Where there
+ * are just two labels, scikit-learn goes by the greater alone.  The other's area
+ * differs only by rounding, but rounding can make or break a tie.
+ */
+static List *
+list_scored_classes(const CknnRanking *ranking)
+{
+	List *scored = NIL;
+	ListCell *cell;
+
+	foreach(cell, cknn_map_entries(ranking->by_label))
+		if (((Class *) lfirst(cell))->support > 0)
+			scored = lappend(scored, lfirst(cell));
+	if (list_length(scored) < 2)
+		return NIL;
+	return list_length(ranking->classes) == 2 ? list_delete_first(scored) : scored;
+}
+
+/* A class's lowest tie is at 0, and has the negatives that were not sorted. */
+static Tie
+lowest_tie(const CknnRanking *ranking, Class *class)
+{
+	return (Tie){.class = class,
+				 .nnegatives = ranking->npredicted - class->nfalse_votes -
+							   (class->support - class->nunpredicted),
+				 .first_row = -1};
+}
+
+static Tie
+next_tie(const Tie *tie, double share)
+{
+	return (Tie){.class = tie->class,
+				 .share = share,
+				 .npositives_below = tie->npositives_below + tie->npositives,
+				 .nnegatives_below = tie->nnegatives_below + tie->nnegatives,
+				 .first_row = -1};
+}
+
+static void
+join_tie(Tie *tie, Row *rows, int64 number, bool is_positive)
+{
+	tie->npositives += is_positive;
+	tie->nnegatives += !is_positive;
+	if (rows == NULL)
+		return;
+	if (is_positive)
+		rows[number].truth = tie->class;
+	rows[number].next_tied = tie->first_row;
+	tie->first_row = number;
+}
+
+/*
+ * Counts the pairs that the tie's positives win, and credits its rows unless rows is
+ * NULL.  A negative gets only what exceeds the class's unvoted_credit.
+ */
+static void
+close_tie(const Tie *tie, Row *rows)
+{
+	Class *class = tie->class;
+	int64 npositives_from_here =
+		class->support - class->nunpredicted - tie->npositives_below;
+	double nbeaten = (double) tie->nnegatives_below + (double) tie->nnegatives / 2;
+	double positive = class->pair_weight * nbeaten;
+	double negative = class->pair_weight *
+					  ((double) npositives_from_here - (double) tie->npositives / 2);
+
+	class->nwon += nbeaten * (double) tie->npositives;
+	if (tie->share == 0)
+		class->unvoted_credit = negative;
+	for (int64 i = tie->first_row; rows != NULL && i >= 0; i = rows[i].next_tied)
+		rows[i].credit +=
+			rows[i].truth == class ? positive : negative - class->unvoted_credit;
+}
+
+/* Reads the shares in order.  rows may be NULL. */
+static void
+count_pairs(CknnRanking *ranking, Row *rows)
+{
+	const Datum *values = ranking->slot->tts_values;
+	Tie tie = lowest_tie(ranking, linitial(ranking->classes));
+
+	tuplesort_performsort(ranking->sort);
+	while (tuplesort_gettupleslot(ranking->sort, true, false, ranking->slot, NULL))
+	{
+		Class *class;
+
+		CHECK_FOR_INTERRUPTS();
+		slot_getallattrs(ranking->slot);
+		class = list_nth(ranking->classes, DatumGetInt32(values[CLASS_NUMBER]));
+		if (class != tie.class)
+		{
+			close_tie(&tie, rows);
+			tie = lowest_tie(ranking, class);
+		}
+		if (DatumGetFloat8(values[SHARE]) != tie.share)
+		{
+			close_tie(&tie, rows);
+			tie = next_tie(&tie, DatumGetFloat8(values[SHARE]));
+		}
+		join_tie(&tie, rows, DatumGetInt64(values[ROW_NUMBER]),
+				 DatumGetBool(values[IS_POSITIVE]));
+	}
+	close_tie(&tie, rows);
+}
+
+static double
+std_error(const CknnRanking *ranking, const Row *rows)
+{
+	double unvoted_credit = 0;
+	double variance = 0;
+	ListCell *cell;
+
+	foreach(cell, ranking->classes)
+		unvoted_credit += ((Class *) lfirst(cell))->unvoted_credit;
+	for (int64 i = 0; i < ranking->npredicted; i++)
+		cknn_moments_add(&rows[i].truth->credits, rows[i].credit + unvoted_credit -
+													  rows[i].truth->unvoted_credit);
+	foreach(cell, ranking->classes)
+	{
+		Class *class = lfirst(cell);
+
+		cknn_moments_repeat(&class->credits, 0, class->nunpredicted);
+		variance += class->credits.sum_sq;
+	}
+	return sqrt(variance);
+}
+
+static CknnScore
+mean_area(CknnRanking *ranking, const List *scored, bool with_error)
+{
+	Row *rows = with_error ? palloc_extended(sizeof(Row) * ranking->npredicted,
+											 MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO)
+						   : NULL;
+	CknnMoments areas = {0};
+	double error = NAN;
+	ListCell *cell;
+
+	foreach(cell, scored)
+		((Class *) lfirst(cell))->pair_weight =
+			1 / (npairs(ranking, lfirst(cell)) * list_length(scored));
+	count_pairs(ranking, rows);
+	foreach(cell, scored)
+		cknn_moments_add(&areas, ((Class *) lfirst(cell))->nwon /
+									 npairs(ranking, lfirst(cell)));
+	if (rows != NULL)
+	{
+		error = std_error(ranking, rows);
+		pfree(rows);
+	}
+	return (CknnScore){cknn_moments_mean(&areas), error};
+}
+
+CknnScore
+cknn_ranking_end(CknnRanking *ranking, bool with_error)
+{
+	List *scored = list_scored_classes(ranking);
+	CknnScore score =
+		scored != NIL ? mean_area(ranking, scored, with_error) : (CknnScore){NAN, NAN};
+
+	ExecDropSingleTupleTableSlot(ranking->slot);
+	tuplesort_end(ranking->sort);
+	return score;
+}

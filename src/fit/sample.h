@@ -1,0 +1,35 @@
+/*
+ * sample.h
+ *		A sample of a model's training rows, for diagnosing and tuning.
+ *
+ * Each sampled row is predicted from all the other training rows, either by the model
+ * or by a variant of it that has other settings and exists only in memory.
+ */
+#ifndef CKNN_SAMPLE_H
+#define CKNN_SAMPLE_H
+
+#include "search/search.h"
+
+typedef struct CknnSample
+{
+	const CknnModel *model;
+	CknnQueries queries; /* the same rows in the same order, under any settings */
+	int64 nrows;		 /* of the whole model */
+	int64 nscopes;		 /* 1 if it has none */
+	int64 nclasses;		 /* 0 for regression */
+} CknnSample;
+
+/* Raises an error if the model has too few rows to learn anything from. */
+extern CknnSample cknn_sample_begin(const CknnModel *model, int max_rows, int64 seed);
+
+/* The model as cknn_alter_model() would leave it, given these settings as JSON */
+extern CknnPredictor *cknn_sample_variant(const CknnSample *sample,
+										  const char *settings);
+
+/*
+ * If the model's objective weighs classes equally, redraws a sample of its rows, as
+ * many as before, with each class as equally represented as can be.
+ */
+extern void cknn_sample_stratify(const CknnModel *whole, CknnQueries *sample);
+
+#endif

@@ -1,0 +1,316 @@
+/*
+ * trial.c
+ *		Finding the best vote in a search space, on rows that it did not learn from.
+ */
+#include "postgres.h"
+
+#include "utils/memutils.h"
+
+#include "fit/space.h"
+#include "fit/trial.h"
+#include "model/options.h"
+#include "pg/progress.h"
+
+/* Folds are predicted until about so many rows have been. */
+#define NFOLDS 4
+#define ENOUGH_ROWS 800
+#define MAX_FOLD_ROWS 4000
+
+#define SOFTMAX_K 100
+
+/*
+ * If most rows vote, a row that is left out finds its own class one short, and scores
+ * below chance.  So k is at most this share of the rows, though never under the
+ * default.
+ */
+#define MAX_VOTING_ONE_IN 3
+#define DEFAULT_K 5
+
+/* The temperatures tried, as multiples of the spread */
+#define HIGHEST_TEMPERATURE 4.0
+#define TEMPERATURE_STEP 1.5
+#define NTEMPERATURES 16
+
+/* The rows whose neighbors show the spread */
+#define SPREAD_ROWS 200
+
+static const int plain_ks[] = {1, 3, 5, 9, 15, 25};
+
+typedef struct Spread
+{
+	CknnMetric metric;
+	CknnMoments logs;
+} Spread;
+
+CknnSplit
+cknn_split_make(const CknnLots *lots, Bitmapset *held_out)
+{
+	CknnSplit split = {lots, held_out, bms_difference(cknn_lots_all(), held_out)};
+	int64 nrows = 0;
+	ListCell *cell;
+
+	foreach(cell, cknn_lots_cut(lots, split.visible, NFOLDS))
+		if (nrows < ENOUGH_ROWS)
+		{
+			split.folds = lappend(split.folds, lfirst(cell));
+			nrows += cknn_lots_nrows(lots, lfirst(cell));
+		}
+	return split;
+}
+
+CknnQueries
+cknn_split_sample(const CknnModel *model, const Bitmapset *set, int max_rows)
+{
+	return (CknnQueries){.filter = cknn_lots_sql(model, set),
+						 .with_targets = true,
+						 .sample = max_rows,
+						 .seed = model->holdout.seed};
+}
+
+static void
+add_to_spread(const CknnQuery *query, void *arg)
+{
+	Spread *spread = arg;
+	const CknnHit *hits = query->neighbors.hits;
+	int count = query->neighbors.count;
+
+	if (count > 0 && hits[count - 1].distance > hits[0].distance)
+		cknn_moments_add(&spread->logs,
+						 log(cknn_excess_sq(spread->metric, hits[count - 1].distance,
+											hits[0].distance)));
+}
+
+/*
+ * The spread: the geometric mean of how much farther a row's last neighbor is than its
+ * first, in squared distance.  Spaces that are learned from different rows differ in
+ * scale, but their best temperatures are much the same multiple of the spread.  It does
+ * not depend on the targets.
+ */
+static double
+measure_spread(CknnPredictor *predictor, const Bitmapset *set)
+{
+	const CknnModel *model = predictor->model;
+	CknnQueries sample = cknn_split_sample(model, set, SPREAD_ROWS);
+	Spread spread = {model->metric};
+
+	sample.past_max_distance = true;
+	cknn_search_batch(predictor, &sample,
+					  model->candidates > 0 ? Min(model->candidates, SOFTMAX_K)
+											: SOFTMAX_K,
+					  add_to_spread, &spread);
+	return spread.logs.count > 0 ? exp(cknn_moments_mean(&spread.logs)) : 1;
+}
+
+static List *
+add_vote(List *votes, int k, CknnWeights weights)
+{
+	CknnCandidate *vote = palloc(sizeof(CknnCandidate));
+
+	*vote = (CknnCandidate){k, weights};
+	return lappend(votes, vote);
+}
+
+/* 0 if k is not to be chosen */
+static int
+largest_k(const CknnModel *space, const CknnSplit *split, CknnFreedom freedom)
+{
+	int64 nrows = cknn_lots_nrows(split->lots, split->visible);
+	int most = space->candidates > 0 ? space->candidates : CKNN_MAX_K;
+
+	return freedom.of_k ? (int) Min(Max(nrows / MAX_VOTING_ONE_IN, DEFAULT_K), most)
+						: 0;
+}
+
+static List *
+add_votes_by(List *votes, const CknnModel *space, CknnWeights weights, int most)
+{
+	if (most == 0 || weights.weighting == CKNN_WEIGHTS_RANK)
+		return add_vote(votes, space->k, weights);
+	if (weights.weighting == CKNN_WEIGHTS_SOFTMAX)
+		return add_vote(votes, Min(SOFTMAX_K, most), weights);
+	for (int i = 0; i < (int) lengthof(plain_ks) && plain_ks[i] <= most; i++)
+		votes = add_vote(votes, plain_ks[i], weights);
+	return votes;
+}
+
+static bool
+fits_temperature(const CknnModel *space, CknnFreedom freedom)
+{
+	return freedom.of_weighting || space->fits_temperature;
+}
+
+static List *
+list_votes(const CknnModel *space, CknnFreedom freedom, int most)
+{
+	CknnWeights softmax = {CKNN_WEIGHTS_SOFTMAX, NULL, HIGHEST_TEMPERATURE,
+						   space->metric};
+	List *votes = NIL;
+
+	if (!fits_temperature(space, freedom))
+		return add_votes_by(NIL, space, cknn_model_weights(space), most);
+	if (freedom.of_weighting)
+	{
+		votes = add_votes_by(votes, space, (CknnWeights){CKNN_WEIGHTS_UNIFORM}, most);
+		votes = add_votes_by(votes, space, (CknnWeights){CKNN_WEIGHTS_DISTANCE}, most);
+	}
+	for (int i = 0; i < NTEMPERATURES; i++)
+	{
+		votes = add_votes_by(votes, space, softmax, most);
+		softmax.temperature /= TEMPERATURE_STEP;
+	}
+	return votes;
+}
+
+static void
+scale_temperatures(const List *votes, double factor)
+{
+	ListCell *cell;
+
+	foreach(cell, votes)
+		((CknnCandidate *) lfirst(cell))->weights.temperature *= factor;
+}
+
+static void
+score_fold(const CknnModel *space, const CknnSplit *split, const Bitmapset *fold,
+		   const List *votes, bool has_multiples)
+{
+	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "cknn fold",
+												  ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	CknnModel *model = cknn_lots_restrict(space, split->visible);
+	CknnQueries sample = cknn_split_sample(model, fold, MAX_FOLD_ROWS);
+	Bitmapset *others = bms_difference(split->visible, fold);
+	CknnPredictor *predictor;
+	double spread;
+
+	/* If there are no other rows, learn from the fold itself. */
+	cknn_space_learn(model, CKNN_REDO_SPACE, split->lots,
+					 cknn_lots_nrows(split->lots, others) > 0 ? others : fold);
+	predictor = cknn_predictor_make(model);
+	spread = has_multiples ? measure_spread(predictor, fold) : 1;
+	cknn_sample_stratify(model, &sample);
+	scale_temperatures(votes, spread);
+	cknn_candidates_add(votes, &sample, predictor);
+	scale_temperatures(votes, 1 / spread);
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(context);
+}
+
+/*
+ * Returns the position of the best vote.  Accuracy moves in steps, and which of many
+ * close accuracies is largest is mostly luck.  So the votes within a standard error of
+ * the best are told apart by their Brier scores, which vary less.
+ */
+static int
+find_best(const List *votes, const CknnModel *model)
+{
+	const CknnObjective *objective = cknn_objective_of(model);
+	const CknnCandidate *leader = NULL;
+	int best = -1;
+	double least;
+	ListCell *cell;
+
+	foreach(cell, votes)
+	{
+		const CknnCandidate *vote = lfirst(cell);
+
+		if (!isnan(vote->score.value) &&
+			(leader == NULL || cknn_objective_merit(objective, vote->score) >
+								   cknn_objective_merit(objective, leader->score)))
+			leader = vote;
+	}
+	if (leader == NULL)
+		return 0;
+	least = cknn_objective_merit(objective, leader->score);
+	if (cknn_objective_id(model) == CKNN_OBJECTIVE_ACCURACY)
+		least -= leader->score.std_error;
+	foreach(cell, votes)
+	{
+		const CknnCandidate *vote = lfirst(cell);
+
+		if (cknn_objective_merit(objective, vote->score) >= least &&
+			(best < 0 || vote->brier_score <
+							 ((CknnCandidate *) list_nth(votes, best))->brier_score))
+			best = foreach_current_index(cell);
+	}
+	return best;
+}
+
+/* A space that learns nothing is the same for all folds, which then count as one. */
+static List *
+list_folds(const CknnModel *space, const CknnSplit *split)
+{
+	Bitmapset *all = NULL;
+	ListCell *cell;
+
+	if (cknn_model_learns_space(space))
+		return split->folds;
+	foreach(cell, split->folds)
+		all = bms_add_members(all, lfirst(cell));
+	return list_make1(all);
+}
+
+CknnTrial *
+cknn_trial_run(const CknnModel *space, const CknnSplit *split, CknnFreedom freedom)
+{
+	CknnTrial *trial = palloc(sizeof(CknnTrial));
+	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "cknn trial",
+												  ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	List *votes = list_votes(space, freedom, largest_k(space, split, freedom));
+	ListCell *cell;
+
+	cknn_candidates_begin(votes, cknn_predictor_make(space));
+	foreach(cell, list_folds(space, split))
+		score_fold(space, split, lfirst(cell), votes, fits_temperature(space, freedom));
+	cknn_candidates_end(votes, space);
+	*trial =
+		(CknnTrial){space, *(CknnCandidate *) list_nth(votes, find_best(votes, space)),
+					fits_temperature(space, freedom)};
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(context);
+	elog(DEBUG1, "scale %s, metric %s, method %s: score %.4f, Brier score %.4f, k %d",
+		 space->is_standardized ? cknn_scale_print(space) : "none",
+		 cknn_metric_print(space),
+		 space->recipe.output_dims > 0 ? cknn_model_method_name(space) : "none",
+		 trial->vote.score.value, trial->vote.brier_score, trial->vote.k);
+	cknn_progress_advance(1);
+	return trial;
+}
+
+CknnTrial *
+cknn_trial_best(const List *trials)
+{
+	List *votes = NIL;
+	ListCell *cell;
+
+	foreach(cell, trials)
+		votes = lappend(votes, &((CknnTrial *) lfirst(cell))->vote);
+	return list_nth(trials, find_best(votes, ((CknnTrial *) linitial(trials))->space));
+}
+
+bool
+cknn_trial_nearly_ties(const CknnTrial *trial, const CknnTrial *best)
+{
+	const CknnObjective *objective = cknn_objective_of(best->space);
+
+	return cknn_objective_merit(objective, trial->vote.score) >=
+		   cknn_objective_merit(objective, best->vote.score) -
+			   best->vote.score.std_error;
+}
+
+void
+cknn_trial_apply(const CknnTrial *trial, const CknnSplit *split, CknnModel *model)
+{
+	double temperature = trial->vote.weights.temperature;
+
+	model->k = trial->vote.k;
+	model->weighting = trial->vote.weights.weighting;
+	if (model->weighting != CKNN_WEIGHTS_SOFTMAX || !trial->has_multiple)
+		return;
+	temperature *= measure_spread(cknn_predictor_make(model), split->held_out);
+
+	/* Further digits would only be harder to read. */
+	model->temperature = strtod(psprintf("%.3g", temperature), NULL);
+	model->fits_temperature = true;
+}

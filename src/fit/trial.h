@@ -1,0 +1,61 @@
+/*
+ * trial.h
+ *		Finding the best vote in a search space, on rows that it did not learn from.
+ *
+ * A trial never sees the held-out lots, which are kept for the final score.  It cuts
+ * the other lots into folds, and predicts each fold in a space that was learned from
+ * the rest.  On a large table, it predicts only one fold.
+ */
+#ifndef CKNN_TRIAL_H
+#define CKNN_TRIAL_H
+
+#include "fit/candidate.h"
+#include "model/lots.h"
+
+/* How rows are divided */
+typedef struct CknnSplit
+{
+	const CknnLots *lots;
+	Bitmapset *held_out;
+	Bitmapset *visible; /* all the other lots */
+	List *folds;		/* sets of those, each to be predicted in turn */
+} CknnSplit;
+
+/* Which of a model's own settings a trial may replace */
+typedef struct CknnFreedom
+{
+	bool of_k;
+	bool of_weighting;
+} CknnFreedom;
+
+typedef struct CknnTrial
+{
+	/* Configured, but yet to learn, so a learned scale is still the standard one */
+	const CknnModel *space;
+
+	CknnCandidate vote;
+
+	/* The vote's temperature, if any, is a multiple of measure_spread()'s result. */
+	bool has_multiple;
+} CknnTrial;
+
+extern CknnSplit cknn_split_make(const CknnLots *lots, Bitmapset *held_out);
+
+/* A seeded sample of the rows in these lots, to be predicted by leave-one-out */
+extern CknnQueries cknn_split_sample(const CknnModel *model, const Bitmapset *set,
+									 int max_rows);
+
+extern CknnTrial *cknn_trial_run(const CknnModel *space, const CknnSplit *split,
+								 CknnFreedom freedom);
+
+/* Of a list of CknnTrial.  The earlier of equals wins. */
+extern CknnTrial *cknn_trial_best(const List *trials);
+
+/* Whether its score is within a standard error of the best's */
+extern bool cknn_trial_nearly_ties(const CknnTrial *trial, const CknnTrial *best);
+
+/* Gives the trial's vote to a model that has learned the same space. */
+extern void cknn_trial_apply(const CknnTrial *trial, const CknnSplit *split,
+							 CknnModel *model);
+
+#endif

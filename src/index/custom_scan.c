@@ -1,0 +1,80 @@
+/*
+ * custom_scan.c
+ *		What the plan nodes that stand in for a table's scan have in common.
+ */
+#include "postgres.h"
+
+#include "access/sysattr.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/restrictinfo.h"
+#include "utils/rel.h"
+
+#include "index/custom_scan.h"
+
+/* A stand-in's slot is virtual, so it has no system columns but ctid and tableoid. */
+bool
+cknn_custom_scan_is_possible(const RelOptInfo *rel)
+{
+	Bitmapset *columns = NULL;
+
+	pull_varattnos((Node *) rel->reltarget->exprs, rel->relid, &columns);
+	pull_varattnos((Node *) extract_actual_clauses(rel->baserestrictinfo, false),
+				   rel->relid, &columns);
+	for (int column = MaxCommandIdAttributeNumber;
+		 column <= MinTransactionIdAttributeNumber; column++)
+		if (bms_is_member(column - FirstLowInvalidHeapAttributeNumber, columns))
+			return false;
+	return true;
+}
+
+CustomScan *
+cknn_custom_scan_plan(const CustomScanMethods *methods, const CustomPath *path,
+					  List *targets, List *clauses, List *children)
+{
+	CustomScan *plan = makeNode(CustomScan);
+
+	plan->scan.plan.targetlist = targets;
+	plan->scan.plan.qual = extract_actual_clauses(clauses, false);
+	plan->scan.scanrelid = path->path.parent->relid;
+	plan->custom_plans = children;
+	plan->custom_private = path->custom_private;
+	plan->methods = methods;
+	return plan;
+}
+
+Node *
+cknn_custom_scan_state(const CustomExecMethods *methods, Size nbytes)
+{
+	CustomScanState *state = palloc0(nbytes);
+
+	NodeSetTag(state, T_CustomScanState);
+	state->methods = methods;
+	return (Node *) state;
+}
+
+TupleTableSlot *
+cknn_custom_scan_point(TupleTableSlot *slot, TupleTableSlot *row)
+{
+	Assert(slot->tts_tupleDescriptor->natts == row->tts_tupleDescriptor->natts);
+	ExecClearTuple(slot);
+	slot_getallattrs(row);
+	memcpy(slot->tts_values, row->tts_values, sizeof(Datum) * row->tts_nvalid);
+	memcpy(slot->tts_isnull, row->tts_isnull, sizeof(bool) * row->tts_nvalid);
+	return ExecStoreVirtualTuple(slot);
+}
+
+TupleTableSlot *
+cknn_custom_scan_store(ScanState *node, TupleTableSlot *row)
+{
+	TupleTableSlot *slot = cknn_custom_scan_point(node->ss_ScanTupleSlot, row);
+
+	slot->tts_tid = row->tts_tid;
+	slot->tts_tableOid = RelationGetRelid(node->ss_currentRelation);
+	return slot;
+}
+
+bool
+cknn_custom_scan_recheck(ScanState *node, TupleTableSlot *slot)
+{
+	return true;
+}

@@ -1,0 +1,30 @@
+/*
+ * custom_scan.h
+ *		What the plan nodes that stand in for a table's scan have in common.
+ */
+#ifndef CKNN_CUSTOM_SCAN_H
+#define CKNN_CUSTOM_SCAN_H
+
+#include "nodes/extensible.h"
+
+extern bool cknn_custom_scan_is_possible(const RelOptInfo *rel);
+
+/* The plan for a path, with the table's conditions and the path's private list */
+extern CustomScan *cknn_custom_scan_plan(const CustomScanMethods *methods,
+										 const CustomPath *path, List *targets,
+										 List *clauses, List *children);
+
+/* A zeroed state of that size, which begins with a CustomScanState */
+extern Node *cknn_custom_scan_state(const CustomExecMethods *methods, Size nbytes);
+
+/* Makes a virtual slot point into another, with the same columns. */
+extern TupleTableSlot *cknn_custom_scan_point(TupleTableSlot *slot,
+											  TupleTableSlot *row);
+
+/* Makes the node's scan slot point into a row of its table. */
+extern TupleTableSlot *cknn_custom_scan_store(ScanState *node, TupleTableSlot *row);
+
+/* For ExecScan() */
+extern bool cknn_custom_scan_recheck(ScanState *node, TupleTableSlot *slot);
+
+#endif

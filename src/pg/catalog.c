@@ -1,0 +1,222 @@
+/*
+ * catalog.c
+ *		Catalog lookups: the extension's own objects, wherever it is installed, and what
+ *		any type comes with.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "catalog/dependency.h"
+#include "catalog/pg_extension.h"
+#include "catalog/pg_operator.h"
+#include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/catcache.h"
+#include "utils/fmgroids.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+#include "utils/typcache.h"
+
+#include "pg/catalog.h"
+
+typedef struct Installation
+{
+	Oid extension;
+	Oid schema;
+	Oid vector_type;
+	Oid projection_type;
+} Installation;
+
+static Installation cached;
+static bool cached_is_valid = false;
+
+/* Dropping or moving the extension changes its types, so watching those is enough. */
+static void
+forget_installation(Datum arg, int cache_id, uint32 hash)
+{
+	cached_is_valid = false;
+}
+
+static Oid
+type_in_schema(const char *name, Oid schema)
+{
+	return GetSysCacheOid2(TYPENAMENSP, Anum_pg_type_oid, CStringGetDatum(name),
+						   ObjectIdGetDatum(schema));
+}
+
+static const Installation *
+installation(void)
+{
+	Relation catalog;
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	if (cached_is_valid)
+		return &cached;
+
+	catalog = table_open(ExtensionRelationId, AccessShareLock);
+	ScanKeyInit(&key, Anum_pg_extension_extname, BTEqualStrategyNumber, F_NAMEEQ,
+				CStringGetDatum("cknn"));
+	scan = systable_beginscan(catalog, ExtensionNameIndexId, true, NULL, 1, &key);
+	tuple = systable_getnext(scan);
+	if (!HeapTupleIsValid(tuple))
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+				errmsg("extension \"cknn\" does not exist"));
+	cached.extension = ((Form_pg_extension) GETSTRUCT(tuple))->oid;
+	cached.schema = ((Form_pg_extension) GETSTRUCT(tuple))->extnamespace;
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+
+	cached.vector_type = type_in_schema("cvector", cached.schema);
+	cached.projection_type = type_in_schema("cknn_projection", cached.schema);
+	cached_is_valid = true;
+	return &cached;
+}
+
+Oid
+cknn_vector_type(void)
+{
+	return installation()->vector_type;
+}
+
+Oid
+cknn_projection_type(void)
+{
+	return installation()->projection_type;
+}
+
+char *
+cknn_qualify(const char *name)
+{
+	return quote_qualified_identifier(get_namespace_name(installation()->schema), name);
+}
+
+char *
+cknn_operator_sql(const char *name)
+{
+	return psprintf("OPERATOR(%s.%s)",
+					quote_identifier(get_namespace_name(installation()->schema)), name);
+}
+
+static Oid
+owner_of(int cache_id, AttrNumber owner_attnum, Oid object)
+{
+	return GetSysCacheOid1(cache_id, owner_attnum, ObjectIdGetDatum(object));
+}
+
+/*
+ * Whether the extension's script created the function.  Membership in the extension
+ * does not prove it, since an ordinary role that installs a trusted extension can add
+ * its own functions.  The script's objects are owned by a superuser.  That role may
+ * have lost the attribute since, so the owner of cvector counts too.
+ */
+static bool
+is_from_script(Oid function)
+{
+	Oid owner = owner_of(PROCOID, Anum_pg_proc_proowner, function);
+
+	return owner == owner_of(TYPEOID, Anum_pg_type_typowner, cknn_vector_type()) ||
+		   superuser_arg(owner);
+}
+
+bool
+cknn_is_our_function(Oid function, const char *name)
+{
+	return getExtensionOfObject(ProcedureRelationId, function) ==
+			   installation()->extension &&
+		   is_from_script(function) &&
+		   (name == NULL || strcmp(get_func_name(function), name) == 0);
+}
+
+bool
+cknn_has_function(const char *name)
+{
+	CatCList *functions = SearchSysCacheList1(PROCNAMEARGSNSP, CStringGetDatum(name));
+	bool is_found = false;
+
+	for (int i = 0; !is_found && i < functions->n_members; i++)
+		is_found = cknn_is_our_function(
+			((Form_pg_proc) GETSTRUCT(&functions->members[i]->tuple))->oid, NULL);
+	ReleaseSysCacheList(functions);
+	return is_found;
+}
+
+char *
+cknn_named_operator_sql(Oid oid)
+{
+	HeapTuple tuple = SearchSysCache1(OPEROID, ObjectIdGetDatum(oid));
+	Form_pg_operator form;
+	char *sql;
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for operator %u", oid);
+	form = (Form_pg_operator) GETSTRUCT(tuple);
+	sql = psprintf("OPERATOR(%s.%s)",
+				   quote_identifier(get_namespace_name_or_temp(form->oprnamespace)),
+				   NameStr(form->oprname));
+	ReleaseSysCache(tuple);
+	return sql;
+}
+
+void
+cknn_require_function(const char *name, const char *purpose)
+{
+	if (!cknn_has_function(name))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("%s need a later version of the extension", purpose),
+				errhint("Run ALTER EXTENSION cknn UPDATE."));
+}
+
+char *
+cknn_equality_sql(Oid type)
+{
+	return cknn_named_operator_sql(lookup_type_cache(type, TYPECACHE_EQ_OPR)->eq_opr);
+}
+
+Oid
+cknn_btree_operator(Oid type, int16 strategy)
+{
+	const TypeCacheEntry *entry = lookup_type_cache(type, TYPECACHE_BTREE_OPFAMILY);
+
+	return get_opfamily_member(entry->btree_opf, entry->btree_opintype,
+							   entry->btree_opintype, strategy);
+}
+
+char **
+cknn_argument_names(Oid function)
+{
+	HeapTuple tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
+	Oid *types;
+	char **names;
+	char *modes;
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for function %u", function);
+	get_func_arg_info(tuple, &types, &names, &modes);
+	ReleaseSysCache(tuple);
+	return names;
+}
+
+ArrayType *
+cknn_make_array(Oid element_type, Datum *values, int count)
+{
+	int16 length;
+	bool by_value;
+	char alignment;
+
+	get_typlenbyvalalign(element_type, &length, &by_value, &alignment);
+	return construct_array(values, count, element_type, length, by_value, alignment);
+}
+
+void
+cknn_catalog_init(void)
+{
+	CacheRegisterSyscacheCallback(TYPEOID, forget_installation, (Datum) 0);
+}

@@ -1,0 +1,132 @@
+/*
+ * command.c
+ *		Running commands, such as CREATE VIEW, with the caller's privileges.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/namespace.h"
+#include "catalog/objectaddress.h"
+#include "executor/spi.h"
+#include "miscadmin.h"
+#include "utils/acl.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+#include "utils/resowner.h"
+
+#include "pg/command.h"
+#include "pg/compat.h"
+#include "pg/guc.h"
+#include "shard/citus.h"
+
+char *
+cknn_execute_scalar(const char *sql)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	char *value = NULL;
+	int status;
+
+	SPI_connect();
+	status = SPI_execute(sql, false, 0);
+	if (status < 0)
+		elog(ERROR, "SPI_execute failed: %s", SPI_result_code_string(status));
+	if (SPI_tuptable != NULL && SPI_processed > 0)
+		value = SPI_getvalue(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1);
+	if (value != NULL)
+		value = MemoryContextStrdup(caller, value);
+	SPI_finish();
+	return value;
+}
+
+void
+cknn_execute(const char *sql)
+{
+	int nest_level = cknn_citus_print_exactly();
+
+	(void) cknn_execute_scalar(sql);
+	AtEOXact_GUC(true, nest_level);
+}
+
+void
+cknn_execute_here(const char *sql)
+{
+	int nest_level = NewGUCNestLevel();
+
+	if (cknn_citus_is_installed())
+		cknn_guc_override("citus.enable_ddl_propagation", "off");
+	cknn_execute(sql);
+	AtEOXact_GUC(true, nest_level);
+}
+
+char *
+cknn_place_relation(RangeVar *name, const char *drop_command)
+{
+	Oid existing;
+	Oid schema = RangeVarGetAndCheckCreationNamespace(name, NoLock, &existing);
+
+	if (OidIsValid(existing))
+		ereport(ERROR, errcode(ERRCODE_DUPLICATE_TABLE),
+				errmsg("relation \"%s\" already exists", name->relname),
+				errhint("Choose another name, or remove the old one with %s.",
+						drop_command));
+	name->schemaname = get_namespace_name_or_temp(schema);
+	return quote_qualified_identifier(name->schemaname, name->relname);
+}
+
+void
+cknn_require_ownership(Oid relid)
+{
+	if (!cknn_owns_relation(relid, GetUserId()))
+		aclcheck_error(ACLCHECK_NOT_OWNER, get_relkind_objtype(get_rel_relkind(relid)),
+					   get_rel_name(relid));
+}
+
+static ErrorData *
+run_subtransaction(void (*action)(void *arg), void *arg, bool keep)
+{
+	MemoryContext context = CurrentMemoryContext;
+	ResourceOwner owner = CurrentResourceOwner;
+	ErrorData *volatile error = NULL;
+
+	BeginInternalSubTransaction(NULL);
+	MemoryContextSwitchTo(context);
+	PG_TRY();
+	{
+		action(arg);
+		if (keep)
+			ReleaseCurrentSubTransaction();
+		else
+			RollbackAndReleaseCurrentSubTransaction();
+	}
+	PG_CATCH();
+	{
+		MemoryContextSwitchTo(context);
+		error = CopyErrorData();
+		FlushErrorState();
+		RollbackAndReleaseCurrentSubTransaction();
+	}
+	PG_END_TRY();
+	MemoryContextSwitchTo(context);
+	CurrentResourceOwner = owner;
+	return error;
+}
+
+ErrorData *
+cknn_attempt(void (*action)(void *arg), void *arg)
+{
+	return run_subtransaction(action, arg, true);
+}
+
+ErrorData *
+cknn_peek(void (*action)(void *arg), void *arg)
+{
+	ErrorData *error = run_subtransaction(action, arg, false);
+	int category = error == NULL ? 0 : ERRCODE_TO_CATEGORY(error->sqlerrcode);
+
+	if (error != NULL && (category == ERRCODE_OPERATOR_INTERVENTION ||
+						  category == ERRCODE_TRANSACTION_ROLLBACK ||
+						  error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE))
+		ReThrowError(error);
+	return error;
+}

@@ -1,0 +1,15 @@
+/*
+ * hash.h
+ *		The hash of a row's id, which decides its lot and its place in a sample.
+ */
+#ifndef CKNN_HASH_H
+#define CKNN_HASH_H
+
+#include "pg/columns.h"
+
+/* An int8 expression, for a list of CknnColumn and the SQL of their values */
+extern char *cknn_hash_sql(const List *columns, const char *fields_sql, int64 seed);
+
+extern char *cknn_column_hash_sql(const CknnColumn *column, int64 seed);
+
+#endif

@@ -1,0 +1,136 @@
+/*
+ * statement.h
+ *		Building a SELECT and running it, in parallel workers if they would pay.
+ */
+#ifndef CKNN_STATEMENT_H
+#define CKNN_STATEMENT_H
+
+#include "executor/tuptable.h"
+#include "lib/stringinfo.h"
+#include "nodes/params.h"
+#include "nodes/parsenodes.h"
+#include "nodes/plannodes.h"
+#include "utils/plancache.h"
+
+#include "shard/fdw.h"
+
+#define CKNN_MAX_PARAMS (32 + INDEX_MAX_KEYS)
+
+/* Stands for a statement's filter in its text */
+#define CKNN_FILTER_SQL "$0"
+
+/* Makes a search read its tables through indexes: see index/range_scan.c */
+typedef struct CknnRangePlan
+{
+	List *indexes; /* OIDs */
+	int paramid;   /* of the CknnRangeQueries */
+
+	/* Estimates, for all the tables together */
+	double nrows;
+	double total_ns;
+} CknnRangePlan;
+
+/* A SELECT on one relation.  Its text has no FROM clause. */
+typedef struct CknnStatement
+{
+	StringInfoData sql;
+	const char *columns_sql; /* as cknn_statement_select() was given it */
+	ParamListInfo params;
+	List *bound_later; /* positions in params */
+	Oid relid;
+	const Node *filter; /* on the relation as range table entry 1; may be NULL */
+
+	/* The role must be able to read these CknnColumns too, as if through the view. */
+	List *columns;
+	Oid view; /* may be InvalidOid */
+	List *view_columns;
+
+	/*
+	 * Rows with NULL in one of these result columns, from 0, are not received.  WHERE
+	 * cannot ensure that, since a view may compute a column anew for each use.
+	 */
+	const Bitmapset *required;
+
+	/* Work for each row that the planner cannot see, in nanoseconds */
+	double row_ns;
+
+	CknnRangePlan ranges; /* it has no indexes in most statements */
+
+	bool is_serial;	 /* it must not use workers */
+	bool is_sharded; /* aggregate on other servers where possible */
+} CknnStatement;
+
+/* The relation's place in the range table, which is after the view */
+static inline Index
+cknn_statement_rtindex(const CknnStatement *statement)
+{
+	return OidIsValid(statement->view) ? 2 : 1;
+}
+
+/*
+ * Takes one row, and returns false to stop the statement.  The slot, and whatever the
+ * function allocates, last only until it returns.
+ */
+typedef bool (*CknnReceiveRow)(TupleTableSlot *slot, void *arg);
+
+/* statement.c */
+
+extern void cknn_statement_init(CknnStatement *statement, Oid relid);
+
+/* Starts the text.  Further conditions can follow, each after AND. */
+extern void cknn_statement_select(CknnStatement *statement, const char *columns_sql,
+								  const char *condition_sql);
+
+/* Returns the parameter's SQL, such as "$1". */
+extern char *cknn_statement_bind_pointer(CknnStatement *statement, Oid type,
+										 const void *value);
+
+/* The same for a value that each run supplies; see prepared.h */
+extern char *cknn_statement_bind_later(CknnStatement *statement, Oid type);
+
+/*
+ * This value is built into the plan.  So the planner can prune partitions by it, but
+ * workers get it as text.
+ */
+extern char *cknn_statement_bind_constant(CknnStatement *statement, Oid type,
+										  Datum value);
+
+/* Appends a condition that the column equals a parameter of its base type. */
+extern void cknn_statement_equate(CknnStatement *statement, const CknnColumn *column,
+								  const char *value_sql);
+
+extern bool cknn_statement_allows_workers(const CknnStatement *statement,
+										  const Query *query);
+
+/* analyze.c */
+
+/* Returns the query as the rewriter leaves it. */
+extern Query *cknn_statement_analyze(const CknnStatement *statement);
+
+/* The same for the server's plan cache.  The statement must outlive the result. */
+extern CachedPlanSource *cknn_statement_analyze_for_cache(CknnStatement *statement,
+														  bool in_parallel);
+
+/* Raises an error if the query calls a function that only looks like one of ours. */
+extern void cknn_statement_check_functions(const Query *query);
+
+/* run.c */
+
+/*
+ * Plans and runs it, with the active snapshot.  Returns the number of workers
+ * launched.
+ */
+extern int cknn_statement_run(CknnStatement *statement, CknnReceiveRow receive,
+							  void *arg);
+
+/* The same for a query on Citus's tables, which must be planned with its values */
+extern void cknn_statement_distribute(const CknnStatement *statement,
+									  const Query *query, ParamListInfo params,
+									  CknnReceiveRow receive, void *arg);
+
+/* Runs a plan that has been made. */
+extern int cknn_statement_execute(const CknnStatement *statement, PlannedStmt *planned,
+								  ParamListInfo params, CknnReceiveRow receive,
+								  void *arg);
+
+#endif

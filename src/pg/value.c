@@ -1,0 +1,229 @@
+/*
+ * value.c
+ *		Values that a query brings, of any type.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "catalog/pg_type.h"
+#include "parser/parse_coerce.h"
+#include "utils/builtins.h"
+#include "utils/jsonb.h"
+#include "utils/lsyscache.h"
+#include "utils/typcache.h"
+
+#include "pg/field.h"
+#include "pg/value.h"
+#include "type/reader.h"
+
+struct CknnRecord
+{
+	Jsonb *object; /* NULL for a row */
+
+	int nfields;
+	NameData *names;
+	CknnValue *fields;
+	bool is_anonymous;
+	int last_found;
+};
+
+/*
+ * The value's text if it starts as a JSON object does and cannot be a vector, else NULL
+ */
+static char *
+object_text(CknnValue value)
+{
+	char *string;
+
+	if (value.type == UNKNOWNOID)
+		string = DatumGetCString(value.datum);
+	else if (value.type == TEXTOID || value.type == VARCHAROID || value.type == JSONOID)
+		string = TextDatumGetCString(value.datum);
+	else
+		return NULL;
+	string += strspn(string, CKNN_JSON_SPACES);
+
+	/* Without a colon, {"1","2"} is an array. */
+	return string[0] == '{' &&
+				   string[1 + strspn(string + 1, CKNN_JSON_SPACES)] == '"' &&
+				   strchr(string, ':') != NULL
+			   ? string
+			   : NULL;
+}
+
+static CknnRecord *
+open_row(HeapTupleHeader row)
+{
+	TupleDesc desc = lookup_rowtype_tupdesc(HeapTupleHeaderGetTypeId(row),
+											HeapTupleHeaderGetTypMod(row));
+	HeapTupleData tuple = {.t_len = HeapTupleHeaderGetDatumLength(row), .t_data = row};
+	Datum *values = palloc(sizeof(Datum) * desc->natts);
+	bool *nulls = palloc(sizeof(bool) * desc->natts);
+	CknnRecord *record = palloc(sizeof(CknnRecord));
+
+	*record = (CknnRecord){NULL, desc->natts, palloc(sizeof(NameData) * desc->natts),
+						   palloc(sizeof(CknnValue) * desc->natts), .last_found = -1};
+	heap_deform_tuple(&tuple, desc, values, nulls);
+	for (int i = 0; i < desc->natts; i++)
+	{
+		record->names[i] = TupleDescAttr(desc, i)->attname;
+		record->fields[i] =
+			(CknnValue){TupleDescAttr(desc, i)->atttypid, values[i], nulls[i]};
+	}
+
+	/* ROW(...) names its fields f1, f2 and so on. */
+	record->is_anonymous = desc->tdtypeid == RECORDOID && desc->natts > 0 &&
+						   strcmp(NameStr(record->names[0]), "f1") == 0;
+	ReleaseTupleDesc(desc);
+	return record;
+}
+
+CknnRecord *
+cknn_record_open(CknnValue value)
+{
+	const char *json = object_text(value);
+	CknnRecord *record;
+	Jsonb *object;
+	Oid cast;
+
+	/* A composite type can also be a vector, by a cast. */
+	if (type_is_rowtype(value.type))
+		return find_coercion_pathway(FLOAT4ARRAYOID, value.type, COERCION_EXPLICIT,
+									 &cast) == COERCION_PATH_FUNC
+				   ? NULL
+				   : open_row(DatumGetHeapTupleHeader(value.datum));
+	if (json == NULL && value.type != JSONBOID)
+		return NULL;
+	object = DatumGetJsonbP(json == NULL
+								? value.datum
+								: DirectFunctionCall1(jsonb_in, CStringGetDatum(json)));
+	if (!JB_ROOT_IS_OBJECT(object))
+		return NULL;
+	record = palloc0(sizeof(CknnRecord));
+	record->object = object;
+	return record;
+}
+
+/*
+ * A JSON string becomes a value of type unknown, to be parsed later.  Web forms send
+ * numbers as strings, and to_jsonb() writes vectors and dates as strings.
+ */
+static CknnValue
+from_json(JsonbValue *member)
+{
+	if (member->type == jbvString)
+		return (CknnValue){
+			UNKNOWNOID,
+			CStringGetDatum(pnstrdup(member->val.string.val, member->val.string.len))};
+	return (CknnValue){JSONBOID, JsonbPGetDatum(JsonbValueToJsonb(member)),
+					   member->type == jbvNull};
+}
+
+bool
+cknn_record_find(CknnRecord *record, const char *name, CknnValue *field)
+{
+	if (record->object != NULL)
+	{
+		JsonbValue *member = getKeyJsonValueFromContainer(&record->object->root, name,
+														  (int) strlen(name), NULL);
+
+		if (member != NULL)
+			*field = from_json(member);
+		return member != NULL;
+	}
+
+	/* Fields tend to be asked for in the row's order. */
+	for (int i = 1; i <= record->nfields; i++)
+	{
+		int position = (record->last_found + i) % record->nfields;
+
+		if (strcmp(NameStr(record->names[position]), name) == 0)
+		{
+			record->last_found = position;
+			*field = cknn_record_field(record, position);
+			return true;
+		}
+	}
+	return false;
+}
+
+int
+cknn_record_anonymous_length(const CknnRecord *record)
+{
+	return record->is_anonymous ? record->nfields : 0;
+}
+
+CknnValue
+cknn_record_field(const CknnRecord *record, int position)
+{
+	CknnValue field = record->fields[position];
+
+	Assert(position >= 0 && position < record->nfields);
+	field.type = getBaseType(field.type);
+	return field;
+}
+
+static Datum
+json_string(char *string)
+{
+	JsonbValue value = {.type = jbvString,
+						.val.string = {(int) strlen(string), string}};
+
+	return JsonbPGetDatum(JsonbValueToJsonb(&value));
+}
+
+CknnValue
+cknn_value_normalize(CknnValue value, Oid type)
+{
+	JsonbValue scalar;
+
+	if (value.isnull)
+		return value;
+	if (value.type == UNKNOWNOID && type == JSONBOID)
+		return (CknnValue){JSONBOID, json_string(DatumGetCString(value.datum))};
+	if (value.type == JSONOID)
+		value = (CknnValue){JSONBOID, cknn_value_convert(value, JSONBOID)};
+	if (value.type == JSONBOID && type != JSONBOID)
+		value.isnull =
+			JsonbExtractScalar(&DatumGetJsonbP(value.datum)->root, &scalar) &&
+			scalar.type == jbvNull;
+	return value;
+}
+
+/* A JSON string loses its quotes, and a JSON number is a number. */
+static CknnValue
+unwrap_json(CknnValue value)
+{
+	JsonbValue scalar;
+
+	if (value.type != JSONBOID ||
+		!JsonbExtractScalar(&DatumGetJsonbP(value.datum)->root, &scalar))
+		return value;
+	return scalar.type == jbvNumeric
+			   ? (CknnValue){NUMERICOID, NumericGetDatum(scalar.val.numeric)}
+			   : from_json(&scalar);
+}
+
+Datum
+cknn_value_convert(CknnValue value, Oid type)
+{
+	Oid function;
+	Oid io_param;
+
+	Assert(!value.isnull);
+	if (value.type == JSONOID && type != JSONOID && type != JSONBOID)
+		value = (CknnValue){JSONBOID, cknn_value_convert(value, JSONBOID)};
+	if (value.type != type)
+		value = unwrap_json(value);
+	if (value.type == type)
+		return value.datum;
+	if (value.type == NUMERICOID && cknn_type_is_numeric(type))
+		value.datum = DirectFunctionCall1(numeric_trim_scale, value.datum);
+	getTypeInputInfo(type, &function, &io_param);
+	return OidInputFunctionCall(
+		function,
+		value.type == UNKNOWNOID
+			? DatumGetCString(value.datum)
+			: text_to_cstring(cknn_type_to_text(value.type, value.datum)),
+		io_param, -1);
+}

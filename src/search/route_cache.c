@@ -1,0 +1,330 @@
+/*
+ * route_cache.c
+ *		The route that loads the training rows once, for a statement of many calls.
+ *
+ * We cannot know how many calls will come.  Loading a scope costs about one scan, so it
+ * is done once the statement has spent that much on the scope by other routes: at the
+ * second call, or with an index at a much later one.
+ *
+ * Reuse is right only while the same rows would be read again, and row security can
+ * make that depend on the role and on any setting.  So there are two conditions:
+ *
+ * The call must belong to the statement that the executor is running.  A function's
+ * own cache, fn_extra, will not do: PL/pgSQL keeps that for a whole transaction.
+ *
+ * The role and the settings must be as they were.  They can change between the fetches
+ * of a cursor, and even within a statement, by set_config().
+ */
+#include "postgres.h"
+
+#include "lib/ilist.h"
+#include "miscadmin.h"
+#include "utils/memutils.h"
+
+#include "pg/guc.h"
+#include "pg/map.h"
+#include "pg/running.h"
+#include "pg/session.h"
+#include "quantize/store.h"
+#include "search/route.h"
+#include "search/scoped.h"
+
+/* Clustering a store costs about as much as searching it this many times. */
+#define CLUSTER_AFTER 512
+
+/* Testing a cached row's conditions.  If few rows meet them, every row is tested. */
+#define TEST_NS 10
+
+/* The rows of one scope, or of a model that has none */
+typedef struct Scope
+{
+	CknnMapEntry entry;
+	double nscans;	  /* the work that other routes have done, in scans */
+	CknnStore *store; /* NULL until it is loaded */
+	int64 nsearches;
+} Scope;
+
+/* One model in one statement.  It lives in the statement's memory. */
+typedef struct Entry
+{
+	dlist_node node;
+	MemoryContextCallback at_end;
+	MemoryContext statement;
+	Oid model;
+	bool is_full; /* some rows could not be kept, so no more are tried */
+	bool owes_notice;
+
+	/* What the last call saw */
+	uint64 predictor_serial;
+	Oid user;
+	int ndims;
+	bytea *settings; /* NULL until rows are loaded that depend on them */
+
+	MemoryContext context; /* of the scopes; each store has a child */
+	CknnFieldMap *scopes;
+	Size nbytes; /* of the stores */
+} Entry;
+
+typedef struct Loader
+{
+	const CknnBlock *block;
+	MemoryContext context;
+	CknnStore *store;
+	Size budget;
+	int64 nrows;
+	bool lacks_vector;
+} Loader;
+
+static dlist_head entries = DLIST_STATIC_INIT(entries);
+
+static void
+forget_entry(void *entry)
+{
+	dlist_delete(&((Entry *) entry)->node);
+}
+
+/* NULL if there is none */
+static Entry *
+find_entry(const CknnBlock *block)
+{
+	MemoryContext statement = cknn_running_statement(block->call_context);
+	dlist_iter iter;
+
+	dlist_foreach(iter, &entries)
+	{
+		Entry *entry = dlist_container(Entry, node, iter.cur);
+
+		if (entry->statement == statement &&
+			entry->model == block->predictor->model->relid)
+			return entry;
+	}
+	return NULL;
+}
+
+static Entry *
+create_entry(MemoryContext statement, Oid model)
+{
+	Entry *entry = MemoryContextAlloc(statement, sizeof(Entry));
+
+	*entry = (Entry){
+		.at_end = {forget_entry, entry}, .statement = statement, .model = model};
+	entry->context =
+		AllocSetContextCreate(statement, "cknn scopes", ALLOCSET_SMALL_SIZES);
+	MemoryContextRegisterResetCallback(statement, &entry->at_end);
+	dlist_push_head(&entries, &entry->node);
+	return entry;
+}
+
+static void
+note_settings(Entry *entry)
+{
+	MemoryContext caller = MemoryContextSwitchTo(entry->context);
+
+	entry->settings = cknn_session_capture();
+	MemoryContextSwitchTo(caller);
+}
+
+/* Starts the entry afresh if this call might see other rows than the last one did. */
+static void
+revalidate(Entry *entry, const CknnBlock *block)
+{
+	CknnPredictor *predictor = block->predictor;
+	int ndims = cknn_vector_ndims(block->queries->vector);
+
+	if (entry->predictor_serial == predictor->serial && entry->user == GetUserId() &&
+		entry->ndims == ndims &&
+		(entry->settings == NULL ||
+		 cknn_session_equal(entry->settings, cknn_session_capture())))
+		return;
+	MemoryContextReset(entry->context);
+	entry->predictor_serial = predictor->serial;
+	entry->user = GetUserId();
+	entry->ndims = ndims;
+	if (entry->settings != NULL)
+		note_settings(entry);
+	entry->scopes =
+		cknn_map_create(predictor->model->scope != NULL ? &predictor->scope : NULL,
+						sizeof(Scope), entry->context);
+	entry->nbytes = 0;
+	entry->is_full = entry->owes_notice = false;
+}
+
+static Size
+unused_budget(void)
+{
+	Size left = cknn_work_mem_nbytes();
+	dlist_iter iter;
+
+	dlist_foreach(iter, &entries)
+	{
+		const Entry *entry = dlist_container(Entry, node, iter.cur);
+
+		left -=
+			Min(left, entry->nbytes + MemoryContextMemAllocated(entry->context, false));
+	}
+	return left;
+}
+
+static bool
+load_row(TupleTableSlot *slot, void *arg)
+{
+	Loader *loader = arg;
+	CknnPredictor *predictor = loader->block->predictor;
+	CknnRowType *type = &predictor->cached_type;
+	const CknnVector *vector;
+	CknnRow *row;
+
+	/* A shard has not filled the stored column.  The scan knows what to do then. */
+	if (slot->tts_isnull[type->nfields] && predictor->layout.nshards > 0 &&
+		predictor->model->stored != NULL)
+	{
+		loader->lacks_vector = true;
+		loader->store = NULL;
+		return false;
+	}
+	vector =
+		cknn_row_read(type, slot, cknn_vector_ndims(loader->block->queries->vector));
+	if (vector == NULL)
+		return true;
+	row = cknn_row_make(type, slot->tts_values, loader->context);
+
+	MemoryContextSwitchTo(loader->context);
+	cknn_store_add(loader->store, vector->values, row);
+	if (++loader->nrows == CKNN_MAX_STORE_ROWS ||
+		MemoryContextMemAllocated(loader->context, false) +
+				cknn_store_finish_nbytes(loader->store) >
+			loader->budget)
+		loader->store = NULL;
+	return loader->store != NULL;
+}
+
+/* Returns NULL if the rows cannot be kept. */
+static CknnStore *
+load(Entry *entry, CknnBlock *block)
+{
+	const CknnModel *model = block->predictor->model;
+	const Datum *scope = &block->queries->scope;
+	CknnSpace space = {cknn_kernel, model->metric, model->power, entry->ndims};
+	CknnPrepared *prepared = cknn_scoped_prepare_rows(block->predictor, scope);
+	Loader loader = {.block = block, .budget = unused_budget()};
+	MemoryContext caller;
+
+	if (prepared->reads_settings && entry->settings == NULL)
+		note_settings(entry);
+	loader.context = AllocSetContextCreate(entry->context, "cknn cached rows",
+										   ALLOCSET_SMALL_MINSIZE,
+										   ALLOCSET_SMALL_INITSIZE, 1024 * 1024);
+	caller = MemoryContextSwitchTo(loader.context);
+	loader.store = cknn_store_create(&space);
+	MemoryContextSwitchTo(caller);
+	block->stats->workers = cknn_prepared_run(prepared, scope, load_row, &loader);
+	block->stats->rows_scanned += loader.nrows;
+	if (loader.store == NULL)
+	{
+		entry->is_full = true;
+		entry->owes_notice = !loader.lacks_vector;
+		MemoryContextDelete(loader.context);
+		return NULL;
+	}
+
+	MemoryContextSwitchTo(loader.context);
+	cknn_store_finish(loader.store);
+	MemoryContextSwitchTo(caller);
+	entry->nbytes += MemoryContextMemAllocated(loader.context, false);
+	return loader.store;
+}
+
+/* A B-tree or the partitions may find the rows that match sooner than the cache can. */
+static bool
+scan_is_narrow(CknnBlock *block)
+{
+	return block->queries->operands.count > 0 &&
+		   cknn_scan_route.estimate_ns(block) <
+			   TEST_NS *
+				   cknn_scoped_prepare_rows(block->predictor, &block->queries->scope)
+					   ->outline.nrows;
+}
+
+static bool
+row_matches(const CknnRow *row, void *arg)
+{
+	const CknnBlock *block = arg;
+
+	return cknn_conditions_hold(&block->predictor->conditions, block->queries->operands,
+								cknn_row_extras(&block->predictor->cached_type, row));
+}
+
+static double
+estimate_ns(CknnBlock *block)
+{
+	Entry *entry = find_entry(block);
+	const Scope *scope;
+
+	if (entry == NULL || scan_is_narrow(block))
+		return CKNN_NEVER_NS;
+	revalidate(entry, block);
+	scope = cknn_map_find(entry->scopes, block->queries->scope);
+	if (scope != NULL &&
+		(scope->store != NULL ||
+		 (scope->nscans >= 1 && !entry->is_full && unused_budget() > 0)))
+		return CKNN_FREE_NS;
+	return CKNN_NEVER_NS;
+}
+
+static CknnOutcome
+search(CknnBlock *block, double allowance_ns)
+{
+	Entry *entry = find_entry(block);
+	Scope *scope = cknn_map_find(entry->scopes, block->queries->scope);
+	CknnStoreQuery query = {block->queries->vector->values,
+							block->queries->operands.count > 0 ? row_matches : NULL,
+							block};
+	CknnTopK topk;
+
+	Assert(block->count == 1 && scope != NULL);
+	if (scope->store == NULL)
+		scope->store = load(entry, block);
+	if (scope->store == NULL)
+		return CKNN_GAVE_WAY;
+	if (++scope->nsearches == CLUSTER_AFTER)
+		cknn_store_cluster(scope->store);
+
+	cknn_topk_init(&topk, &block->predictor->row_type.methods, 1, block->k,
+				   block->max_distance);
+	block->stats->exact_distances += cknn_store_search(scope->store, &query, &topk);
+	cknn_block_answer(block, cknn_ranked_neighbors(&topk, 0));
+	return CKNN_ANSWERED;
+}
+
+static void
+observe(const CknnBlock *block)
+{
+	const CknnModel *model = block->predictor->model;
+	MemoryContext statement = cknn_running_statement(block->call_context);
+	Entry *entry;
+
+	if (statement == NULL || block->nscans == 0)
+		return;
+	entry = find_entry(block);
+	if (entry == NULL)
+		entry = create_entry(statement, model->relid);
+	revalidate(entry, block);
+	if (!entry->is_full && unused_budget() > 0)
+		((Scope *) cknn_map_enter(entry->scopes, block->queries->scope))->nscans +=
+			block->nscans;
+
+	/* No notice is needed while an index answers, so wait for a call that scans. */
+	if (entry->owes_notice && block->nscans >= 1)
+	{
+		entry->owes_notice = false;
+		ereport(
+			NOTICE,
+			errmsg("model \"%s\" does not fit in cknn.work_mem, so every call scans it",
+				   model->name),
+			errhint(
+				"Use a batch function such as cknn_classify_batch(), create the index that cknn_models suggests, or raise cknn.work_mem."));
+	}
+}
+
+const CknnRoute cknn_cache_route = {
+	.name = "cache", .estimate_ns = estimate_ns, .search = search, .observe = observe};

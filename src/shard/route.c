@@ -1,0 +1,197 @@
+/*
+ * route.c
+ *		The route that has postgres_fdw or Citus run the search aggregate on each shard.
+ *
+ * Where postgres_fdw cannot, the rows are fetched, and a notice tells the user why.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_class.h"
+#include "foreign/foreign.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "model/rows.h"
+#include "pg/catalog.h"
+#include "pg/notice.h"
+#include "search/aggregation.h"
+#include "search/key_filter.h"
+#include "search/route.h"
+
+/* The columns that the search names, other than cvectors of its own making */
+static List *
+searched_columns(const CknnModel *model)
+{
+	List *columns = list_concat(cknn_rows_fields(model), model->features);
+	ListCell *cell;
+
+	foreach(cell, model->match)
+		columns = lappend(columns, ((CknnComparison *) lfirst(cell))->column);
+	if (model->groups != NULL)
+		columns = lappend(columns, model->groups);
+	if (model->scope != NULL)
+		columns = lappend(columns, model->scope);
+	if (model->shard != NULL)
+		columns = lappend(columns, model->shard);
+	return columns;
+}
+
+static char *
+list_extension_hint(const ForeignServer *server, const char *extension)
+{
+	return psprintf("Add %s to the option \"extensions\" of server \"%s\".", extension,
+					server->servername);
+}
+
+/* The first obstacle that can be seen from here */
+static char *
+find_remedy(const CknnModel *model, const ForeignServer *server)
+{
+	char *extension;
+	ListCell *cell;
+
+	if (strcmp(GetForeignDataWrapper(server->fdwid)->fdwname, "postgres_fdw") != 0)
+		return "Only postgres_fdw can search on another server.";
+	if (get_rel_relkind(model->source) == RELKIND_VIEW)
+		return "Create the model on the partitioned table, not on a view of it.";
+	if (model->shard == NULL && get_rel_relkind(model->source) != RELKIND_FOREIGN_TABLE)
+		return "Partition the source by LIST on one column, with a foreign table for each shard.";
+	if (!cknn_server_knows_type(server->serverid, cknn_vector_type(), &extension))
+		return list_extension_hint(server, extension);
+	foreach(cell, searched_columns(model))
+	{
+		const CknnColumn *column = lfirst(cell);
+
+		if (cknn_server_knows_type(server->serverid, column->type, &extension))
+			continue;
+		if (extension != NULL)
+			return list_extension_hint(server, extension);
+		return psprintf(
+			"postgres_fdw cannot send type %s to a shard. Give column \"%s\" a built-in type.",
+			format_type_be(column->type), column->name);
+	}
+	return "The model's filter and the source's row security may use only immutable functions that the shards know, and any sub-partitions must be on the same key.";
+}
+
+static void
+advise(const CknnModel *model, const CknnOutline *outline)
+{
+	const ForeignServer *server;
+
+	if (OidIsValid(outline->sending_rows) &&
+		cknn_notice_is_first(model->relid, "shards"))
+	{
+		server = GetForeignServer(outline->sending_rows);
+		ereport(
+			NOTICE,
+			errmsg(
+				"model \"%s\" fetches its rows from server \"%s\" instead of searching there",
+				model->name, server->servername),
+			errhint("%s", find_remedy(model, server)));
+	}
+	else if (OidIsValid(outline->waited_for) && outline->naggregating > 1 &&
+			 cknn_notice_is_first(model->relid, "shards"))
+	{
+		server = GetForeignServer(outline->waited_for);
+		ereport(
+			NOTICE,
+			errmsg("model \"%s\" searches its shards one at a time", model->name),
+			errhint(
+				"Set the option \"async_capable\" of server \"%s\", and keep enable_async_append on.",
+				server->servername));
+	}
+}
+
+/* Every other route would fetch the shards' rows, so this one is always tried. */
+static double
+estimate_ns(CknnBlock *block)
+{
+	return block->predictor->layout.nshards > 0 ? CKNN_FREE_NS : CKNN_NEVER_NS;
+}
+
+static void
+advise_on_type(const CknnModel *model, const CknnAggregation *aggregation)
+{
+	if (cknn_notice_is_first(model->relid, "shard's type"))
+		ereport(
+			NOTICE,
+			errmsg(
+				"model \"%s\" fetches its rows, because a shard's column \"%s\" differs from its declaration",
+				model->name, aggregation->mistyped->name),
+			errdetail("%s", aggregation->mistyped_detail),
+			errhint("Give the column the same type and collation on every server."));
+}
+
+static List *
+compared_columns(const CknnModel *model)
+{
+	List *columns = model->scope != NULL ? list_make1(model->scope) : NIL;
+
+	return model->task == CKNN_TASK_REGRESSION ? lappend(columns, model->target)
+											   : columns;
+}
+
+/* Our requests are valid, so a shard that refuses one cannot read its format. */
+static bool
+run(CknnAggregation *aggregation, const CknnBlock *block)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	const CknnModel *model = block->predictor->model;
+	ErrorContextCallback callback = {
+		error_context_stack, cknn_key_filter_error_callback, compared_columns(model)};
+	volatile bool is_complete = false;
+
+	PG_TRY();
+	{
+		error_context_stack = &callback;
+		is_complete = cknn_aggregation_run(aggregation, block->k, block->max_distance,
+										   block->row_budget_kb, block->stats);
+	}
+	PG_CATCH();
+	{
+		ErrorData *error;
+
+		MemoryContextSwitchTo(caller);
+		error = CopyErrorData();
+		if (error->sqlerrcode != ERRCODE_INVALID_BINARY_REPRESENTATION ||
+			strcmp(error->message, CKNN_INVALID_REQUEST) != 0)
+			PG_RE_THROW();
+		FlushErrorState();
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("a shard of model \"%s\" cannot read this server's search request",
+				   model->name),
+			errdetail("It has an older version of cknn, or another byte order."),
+			errhint("Upgrade cknn on the shards before the coordinator."));
+	}
+	PG_END_TRY();
+	return is_complete;
+}
+
+static CknnOutcome
+search(CknnBlock *block, double allowance_ns)
+{
+	const CknnModel *model = block->predictor->model;
+	CknnAggregation aggregation = {block->predictor, block->queries, block->count,
+								   .on_shards = true};
+
+	if (!cknn_aggregation_prepare(&aggregation))
+		return CKNN_TOO_MANY;
+	advise(model, &aggregation.prepared->outline);
+	if (aggregation.prepared->outline.naggregating == 0 &&
+		!block->predictor->layout.is_distributed)
+		return CKNN_GAVE_WAY;
+	if (!run(&aggregation, block))
+	{
+		if (aggregation.mistyped == NULL)
+			return CKNN_TOO_MANY;
+		advise_on_type(model, &aggregation);
+		return CKNN_GAVE_WAY;
+	}
+	for (int i = 0; i < aggregation.nqueries; i++)
+		cknn_block_answer(block, cknn_ranked_neighbors(&aggregation.topk, i));
+	return CKNN_ANSWERED;
+}
+
+const CknnRoute cknn_shards_route = {
+	.name = "shards", .estimate_ns = estimate_ns, .search = search};

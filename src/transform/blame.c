@@ -1,0 +1,84 @@
+/*
+ * blame.c
+ *		Saying which row and column a bad value is in.
+ */
+#include "postgres.h"
+
+#include "nodes/primnodes.h"
+
+#include "pg/field.h"
+#include "transform/blame.h"
+
+static char *
+describe_place(const CknnBlame *blame)
+{
+	char *id = blame->describe_row(blame->arg);
+
+	if (blame->column == NULL)
+		return psprintf("row with id %s", id);
+	return psprintf("row with id %s, column \"%s\"", id, blame->column);
+}
+
+/* A row or a JSON object can also lack a feature, or have too many. */
+static bool
+is_in_data(int code)
+{
+	return ERRCODE_TO_CATEGORY(code) == ERRCODE_DATA_EXCEPTION ||
+		   code == ERRCODE_UNDEFINED_COLUMN || code == ERRCODE_PROGRAM_LIMIT_EXCEEDED;
+}
+
+/*
+ * An error in the data leaves no lock or buffer held, so the catalogs can still be read
+ * to print the id.  After any other error they may not be.
+ */
+void
+cknn_blame_run(CknnBlame *blame, void (*action)(void *arg))
+{
+	MemoryContext context = CurrentMemoryContext;
+
+	PG_TRY();
+	{
+		action(blame->arg);
+	}
+	PG_CATCH();
+	{
+		ErrorData *error;
+
+		MemoryContextSwitchTo(context);
+		error = CopyErrorData();
+		if (!is_in_data(error->sqlerrcode))
+			PG_RE_THROW();
+		FlushErrorState();
+		error->message = psprintf("%s: %s", describe_place(blame), error->message);
+		ReThrowError(error);
+	}
+	PG_END_TRY();
+}
+
+char *
+cknn_blame_describe(const List *columns, const NullableDatum *fields)
+{
+	Datum values[FUNC_MAX_ARGS];
+	bool nulls[FUNC_MAX_ARGS];
+	CknnKey key;
+
+	cknn_key_init(&key, columns);
+	for (int i = 0; i < key.nfields; i++)
+	{
+		values[i] = fields[i].value;
+		nulls[i] = fields[i].isnull;
+	}
+	return cknn_key_describe(&key, values, nulls);
+}
+
+char *
+cknn_blame_describe_arguments(FunctionCallInfo fcinfo, int first_argno)
+{
+	const Node *call = fcinfo->flinfo->fn_expr;
+
+	if (call == NULL || !IsA(call, FuncExpr) || first_argno >= PG_NARGS())
+		return "unknown";
+	return cknn_blame_describe(cknn_expression_columns(list_copy_tail(
+								   ((const FuncExpr *) call)->args, first_argno)),
+							   fcinfo->args + first_argno);
+}

@@ -1,0 +1,40 @@
+/*
+ * named.h
+ *		A query's features, which may come by name in a row or a JSON object.
+ */
+#ifndef CKNN_NAMED_H
+#define CKNN_NAMED_H
+
+#include "nodes/pg_list.h"
+
+#include "pg/value.h"
+#include "transform/transform.h"
+
+/* How to read queries of one type, each of which may or may not have names */
+typedef struct CknnNamedInput
+{
+	Oid type;
+	MemoryContext context;
+	CknnReader *reader; /* NULL until a value has no names */
+	/* The last value, in that call's memory context; NULL if it had no names */
+	CknnRecord *record;
+} CknnNamedInput;
+
+extern CknnNamedInput *cknn_named_input(Oid type, MemoryContext context);
+
+/*
+ * As cknn_transform_apply(), but a row or an object gives the features that a list of
+ * CknnFeature names.  If one of those is NULL, so is the result, and *ndims is 0.
+ */
+extern CknnVector *cknn_named_transform(const CknnTransform *transform,
+										const List *features, CknnNamedInput *input,
+										Datum datum, int *ndims);
+
+/*
+ * The search vector for a query that is a NULL of this type.  There is one only if the
+ * model's sole feature allows NULL; otherwise the result is NULL.
+ */
+extern CknnVector *cknn_named_transform_null(const CknnTransform *transform,
+											 const List *features, Oid type);
+
+#endif
