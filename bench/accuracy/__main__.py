@@ -6,7 +6,7 @@ import time
 import page
 from accuracy import arguments
 from accuracy.datasets import Catalog
-from paper.database import Database
+from paper import models
 
 PATH = page.PATH.with_name("training-accuracy.md")
 
@@ -16,7 +16,7 @@ def main() -> None:
     catalog = Catalog(given.folder, given.sets)
     targets = []
     # This creates the extension, before several processes could try to.
-    with Database():
+    with models.connect():
         for section in given.only:
             start = time.perf_counter()
             findings = arguments.SECTIONS[section](catalog)

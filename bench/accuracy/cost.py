@@ -1,6 +1,5 @@
 """The time and memory that training takes, and the time that confidence adds."""
 
-import time
 from dataclasses import replace
 
 import numpy as np
@@ -9,8 +8,8 @@ import page
 from accuracy import datasets, trial
 from accuracy.datasets import Catalog, Dataset, Split
 from accuracy.metrics import R2
+from database import Database
 from page import Findings, Target
-from paper.database import Database
 from speed import memory
 
 # A grid search is stopped once it has taken this many times as long as cknn_train.
@@ -40,9 +39,7 @@ def run_time(catalog: Catalog) -> Findings:
 
 def run_growth(catalog: Catalog) -> Findings:
     with Database() as db:
-        db.run("LOAD 'cknn'")
-        [(work_mem_kb,)] = db.run("SELECT setting FROM pg_settings WHERE name = 'cknn.work_mem'")
-    limit_mb = int(work_mem_kb) / 1024 + memory.SLACK_MB
+        limit_mb = memory.work_mem_mb(db) + memory.SLACK_MB
     rows, targets = [], []
     for key, data in catalog.get("spacy", "fashion", "california").items():
         sizes = (_thinned(data), data) if key == "fashion" else (data, data.multiplied(GROWTH))
@@ -73,7 +70,10 @@ def run_batch(catalog: Catalog) -> Findings:
             db.train()
             # They take turns, and the first round only warms the caches.
             _, *rounds = (
-                [_batch_seconds(db, function) for function in (plain, "cknn_predict_batch")]
+                [
+                    db.seconds(f"SELECT count(*) FROM {function}('model', 'test')")
+                    for function in (plain, "cknn_predict_batch")
+                ]
                 for _ in range(1 + BATCH_ROUNDS)
             )
         without, with_confidence = np.median(rounds, axis=0)
@@ -88,12 +88,6 @@ def run_batch(catalog: Catalog) -> Findings:
         ))
     header = ["Set", "Queries", "Classifying or regressing", "`cknn_predict_batch`"]
     return Findings({"batch": page.table(header, rows)}, targets)
-
-
-def _batch_seconds(db: Database, function: str) -> float:
-    start = time.perf_counter()
-    db.run(f"SELECT count(*) FROM {function}('model', 'test')")
-    return time.perf_counter() - start
 
 
 def _thinned(data: Dataset) -> Dataset:

@@ -16,7 +16,8 @@ import load_csv
 import page
 from accuracy.datasets import Dataset, Split
 from accuracy.metrics import AUC, R2, Array
-from paper.database import Database
+from database import Database
+from paper import models
 from paper.inputs import Labelled
 from speed import memory
 
@@ -47,7 +48,7 @@ class Trial(Database):
     """A new backend, and a schema that holds a split as the tables train and test."""
 
     def __init__(self, data: Dataset, split: Split) -> None:
-        super().__init__()
+        super().__init__(options="-c jit=off")
         self.data = data
         self.split = split
         self.schema = f"trial_{uuid.uuid4().hex}"
@@ -55,13 +56,10 @@ class Trial(Database):
         for name, rows in split._asdict().items():
             self._load(name, rows)
 
-    def __enter__(self) -> "Trial":
-        return self
-
     def __exit__(self, *exception: object) -> None:
         if not self.connection.closed:
             self.run(f"DROP SCHEMA {self.schema} CASCADE")
-        self.connection.close()
+        super().__exit__(*exception)
 
     def train(self, **options: object) -> Training:
         arguments = (
@@ -69,16 +67,15 @@ class Trial(Database):
             json.dumps(self.data.options | options),
         )
         statement = "SELECT fact, value FROM cknn_train('model', %s, 'train', %s, 'y', %s)"
-        pid = self.connection.info.backend_pid
-        peak_mb = memory.private_mb(pid)
+        peak_mb = memory.private_mb(self.pid)
         start = time.perf_counter()
         with ThreadPoolExecutor(1) as pool:
             running = pool.submit(self.run, statement, *arguments)
             while wait([running], MEMORY_INTERVAL_SECONDS).not_done:
-                peak_mb = max(peak_mb, memory.private_mb(pid))
+                peak_mb = max(peak_mb, memory.private_mb(self.pid))
         seconds = time.perf_counter() - start
         facts = dict(running.result().fetchall())
-        [(dims,)] = self.run(
+        dims = self.value(
             "SELECT coalesce(dims, input_dims) FROM cknn_models WHERE model = 'model'::regclass"
         )
         return Training(facts, dims, seconds, peak_mb)
@@ -86,11 +83,9 @@ class Trial(Database):
     def create_plain(self) -> None:
         """A table's columns have different units, so its plain model standardizes them."""
         features = ", ".join(f'"{column}"' for column in self.data.columns) or "x"
-        self.run(
-            "SELECT cknn_create_model('model', %s, 'train', %s, 'y')", self.data.task, features
-        )
+        self.create_model(task=self.data.task, features=features)
         if self.data.frame is not None:
-            self.alter(scale="standard", missing="mean")
+            self.alter_model(scale="standard", missing="mean")
 
     def predict(self) -> Array:
         """Return what the set's metric scores, for each test row."""
@@ -114,7 +109,7 @@ class Trial(Database):
 
     def _load(self, name: str, rows: Array) -> None:
         if self.data.frame is None:
-            self.create_table(name, Labelled(self.data.x[rows], self.data.y[rows]))
+            models.load(self, name, Labelled(self.data.x[rows], self.data.y[rows]))
             return
         frame = self.data.frame.iloc[rows].assign(y=self.data.y[rows], id=range(len(rows)))
         columns = ", ".join(f'"{c}" {COLUMN_TYPES[frame[c].dtype.kind]}' for c in frame)

@@ -3,13 +3,12 @@
 import sys
 
 import page
-from paper import high_dim, inputs, mnist, rates
-from paper.database import Database
+from paper import high_dim, inputs, mnist, models, rates
 
 
 def main() -> None:
     given = inputs.read(sys.argv[1])
-    with Database() as db:
+    with models.connect() as db:
         findings = [
             mnist.run(db, given.mnist), high_dim.run(db, given.high_dim), rates.run(db)
         ]

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 import page
+from database import Database
 from page import Findings, Target
-from paper.database import Database
+from paper import models
 from paper.inputs import Labelled
 
 RATIOS = (0.002, 0.005, 0.01, 0.02, 0.04, 0.1)
@@ -49,12 +50,12 @@ def run(db: Database, sets: Mapping[str, Labelled]) -> Findings:
 
 def _measure(db: Database, name: str, rows: Labelled) -> Accuracies:
     def accuracy(**settings: int) -> float:
-        db.alter(k=1, **settings)
-        return db.evaluate("accuracy")
+        db.alter_model("model", k=1, **settings)
+        return models.evaluate(db, "accuracy")
 
     page.announce(name)
     sizes = [round(ratio * rows.vectors.shape[1]) for ratio in RATIOS]
-    with db.model("classification", rows):
+    with models.model(db, "classification", rows):
         return Accuracies(
             accuracy(),
             np.array([[accuracy(dims=dims, seed=seed) for seed in SEEDS] for dims in sizes]),

@@ -3,8 +3,9 @@
 from statistics import mean
 
 import page
+from database import Database
 from page import Findings, Target
-from paper.database import Database
+from paper import models
 from paper.inputs import DIGITS, KS, RATIOS, Case, Mnist, Scores
 
 SEED = 0
@@ -37,12 +38,13 @@ Cells = dict[Case, Scores]
 def run(db: Database, given: Mnist) -> Findings:
     cells: Cells = {}
     spaces = []
-    with db.model("classification", given.train, given.test):
+    with models.model(db, "classification", given.train, given.test):
         for ratio in RATIOS:
             page.announce(f"MNIST, {_name(ratio)}")
             features = given.train.vectors.shape[1]
             dims = features if ratio is None else round(ratio * features)
-            db.alter(k=max(KS), **({} if ratio is None else {"dims": dims, "seed": SEED}))
+            projection = {} if ratio is None else {"dims": dims, "seed": SEED}
+            db.alter_model("model", k=max(KS), **projection)
             accuracy = _search(db, ratio, cells)
             differences = _differences(cells, given.published, ratio)
             spaces.append([

@@ -8,8 +8,9 @@ from matplotlib.ticker import LogLocator
 from numpy.typing import NDArray
 
 import page
+from database import Database
 from page import Findings, Target
-from paper.database import Database
+from paper import models
 from paper.inputs import Labelled
 
 INTRINSIC_DIMS = (2, 4)
@@ -58,12 +59,12 @@ def _generate(dims: int, size: int, seed: int) -> tuple[Labelled, Labelled]:
 
 
 def _measure(db: Database, dims: int, size: int, seed: int) -> tuple[float, float, float]:
-    with db.model("regression", *_generate(dims, size, seed)):
-        db.alter(dims=PROJECTED_DIMS, seed=seed)
+    with models.model(db, "regression", *_generate(dims, size, seed)):
+        db.alter_model(dims=PROJECTED_DIMS, seed=seed)
         measures = dict(db.run("SELECT measure, value FROM cknn_diagnose('model')").fetchall())
         k = int(measures["suggested_k"])
-        db.alter(k=k)
-        return measures["intrinsic_dimension"], k, db.evaluate("rmse", "test") ** 2
+        db.alter_model(k=k)
+        return measures["intrinsic_dimension"], k, models.evaluate(db, "rmse", "test") ** 2
 
 
 def _exponent(dims: int) -> float:

@@ -6,35 +6,34 @@ from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 
-import cluster
+from cluster import Server, extra_server, main_server
+from database import Database
 from speed import server
-from speed.database import SCHEMA, Database
 
 VERSION = "0.1.0"
 STAGE = Path(__file__).resolve().parents[2] / "tools" / "stage-baseline"
 NO_HISTORY_STATUS = 3
 
 
-def start(resources: ExitStack) -> str | None:
-    """Return the server's connection string, or None if the history lacks that version."""
+def start(resources: ExitStack) -> Server | None:
+    """Return None if the history lacks that version."""
     if not (paths := _install()):
         return None
     settings = {**server.SETTINGS, **paths, "listen_addresses": ""}
-    conninfo = resources.enter_context(cluster.shard("baseline", settings)).conninfo
-    with Database(conninfo=conninfo) as db:
-        db.run("CREATE EXTENSION cknn SCHEMA public VERSION %s", values=[VERSION])
+    second = resources.enter_context(extra_server("baseline", settings))
+    with Database(server=second) as db:
+        db.run(f"CREATE EXTENSION cknn SCHEMA public VERSION '{VERSION}'")
         db.run("CREATE EXTENSION pg_prewarm SCHEMA public")
-        db.run("CREATE SCHEMA {}", [SCHEMA])
-        loaded = Path(f"/proc/{db.connection.info.backend_pid}/maps").read_text()
-        if f"{paths['dynamic_library_path']}/cknn.so" not in loaded:
+        db.run(f"CREATE SCHEMA {server.SCHEMA}")
+        if f"{paths['dynamic_library_path']}/cknn.so" not in db.proc("maps"):
             raise RuntimeError(f"the second server did not load the library of {VERSION}")
-    return conninfo
+    return second
 
 
 @cache
 def _install() -> dict[str, str] | None:
     """Return the settings that lead a server to the files, which tools/with-server removes."""
-    folder = cluster.server_folder().resolve().with_name("baseline")
+    folder = main_server().folder.resolve().with_name("baseline")
     staged = subprocess.run([STAGE, folder])
     if staged.returncode == NO_HISTORY_STATUS:
         return None

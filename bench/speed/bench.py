@@ -6,9 +6,11 @@ from functools import cached_property
 
 import fashion_mnist
 from accuracy.datasets import Catalog
-from speed import baseline, timing
+from cluster import Server
+from database import Database
+from speed import baseline, tables, timing
 from speed.data import Points
-from speed.database import SCHEMA, Database
+from speed.server import SCHEMA, connect
 from speed.timing import Contender, Result
 
 QUICK_DIVISOR = 20
@@ -27,26 +29,28 @@ class Bench:
         self.resources = ExitStack()
         self.db = self.connect()
         self.to_settle = [self.db]
-        self.db.run("CREATE SCHEMA {}", [SCHEMA])
+        self.db.run(f"CREATE SCHEMA {SCHEMA}")
 
     def close(self) -> None:
         self.resources.close()
         with Database() as db:
-            db.run("DROP SCHEMA {} CASCADE", [SCHEMA])
+            db.run(f"DROP SCHEMA {SCHEMA} CASCADE")
 
-    def connect(self, settings: Mapping[str, object] = {}, conninfo: str = "") -> Database:
-        return self.resources.enter_context(Database(settings, conninfo))
+    def connect(
+        self, settings: Mapping[str, object] = {}, server: Server | None = None
+    ) -> Database:
+        return self.resources.enter_context(connect(settings, server))
 
     @cached_property
     def versions(self) -> list[Database]:
         """This version's server, then that of 0.1.0 if it can be built.  First use starts it."""
-        conninfo = baseline.start(self.resources)
+        second = baseline.start(self.resources)
         self.setup[f"cknn {baseline.VERSION}"] = (
-            "Built from the history, on a second server with the same settings" if conninfo
+            "Built from the history, on a second server with the same settings" if second
             else "**Left out**, because this checkout's history lacks it"
         )
-        if conninfo:
-            self.to_settle.append(self.connect(conninfo=conninfo))
+        if second:
+            self.to_settle.append(self.connect(server=second))
         return self.to_settle
 
     def catalog(self) -> Catalog:
@@ -66,5 +70,5 @@ class Bench:
     ) -> dict[Contender, Result]:
         """Contenders that all run inside the server need no pause between them."""
         for db in self.to_settle:
-            db.settle()
+            tables.settle(db)
         return timing.measure(contenders, self.rounds, pause)

@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from speed.database import Database
+from database import Database
+from speed import server
 from speed.report import Target
 from speed.timing import Outcome
 
@@ -37,19 +38,19 @@ def bounded(work: str, peaks: Peaks) -> Target:
 def watch(work: Callable[[Database], Outcome], settings: Mapping[str, object] = {}) -> Peaks:
     """Run work on a new connection."""
     backend_mb = worker_mb = 0.0
-    with Database(settings) as db, Database() as watcher, ThreadPoolExecutor(1) as pool:
-        backend = db.connection.info.backend_pid
+    with server.connect(settings) as db, Database() as watcher, ThreadPoolExecutor(1) as pool:
         running = pool.submit(work, db)
         while not running.done():
-            backend_mb = max(backend_mb, private_mb(backend))
-            workers = watcher.run(
-                "SELECT pid FROM pg_stat_activity WHERE leader_pid = %s", values=[backend]
-            )
+            backend_mb = max(backend_mb, private_mb(db.pid))
+            workers = watcher.rows("SELECT pid FROM pg_stat_activity WHERE leader_pid = %s", db.pid)
             worker_mb = max([worker_mb, *(private_mb(pid) for (pid,) in workers)])
             time.sleep(INTERVAL_SECONDS)
-        outcome = running.result()
-        work_mem_kb = db.value("SELECT setting FROM pg_settings WHERE name = 'cknn.work_mem'")
-    return Peaks(outcome, backend_mb, worker_mb, int(work_mem_kb) / 1024)
+        return Peaks(running.result(), backend_mb, worker_mb, work_mem_mb(db))
+
+
+def work_mem_mb(db: Database) -> float:
+    db.run("LOAD 'cknn'")
+    return int(db.value("SELECT setting FROM pg_settings WHERE name = 'cknn.work_mem'")) / 1024
 
 
 def private_mb(pid: int) -> float:

@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 
 from psycopg import sql
 
-from speed import with_pgvector
+from cluster import Server
+from database import Database
+from speed import timing, with_pgvector
 from speed.bench import Bench
 from speed.data import K, Points
-from speed.database import Database
 from speed.timing import Contender
 
 MAX_EF_SEARCH = 1000
@@ -37,7 +38,7 @@ class Searcher:
     def tune(self, truth: list[set[int]], recall: float) -> None:
         """Choose the smallest setting that reaches the recall, or else the largest."""
         def suffices(value: int) -> bool:
-            self.db.run("SELECT set_config(%s, %s, false)", values=[self.setting, str(value)])
+            self.db.set(self.setting, value)
             return self.recall(truth) >= recall
 
         high = 1
@@ -47,21 +48,23 @@ class Searcher:
 
     def contender(self, truth: list[set[int]], has_labels: bool = True) -> Contender:
         note = f"recall {self.recall(truth):.4f}"
-        note += f" at `{self.setting}` {self.db.value('SHOW {}', [self.setting])}"
+        note += f" at `{self.setting}` {self.db.value('SHOW ' + self.setting)}"
         if self.setting.startswith("cknn."):
             route = self.db.value("SELECT route FROM cknn_stats()")
             if route != "index":
                 note += f"; **took the {route} route**"
         return Contender(
             self.name,
-            lambda: replace(self.db.classify_each(self.vote, self.queries), note=note),
+            lambda: replace(timing.classify_each(self.db, self.vote, self.queries), note=note),
             self.queries.labels if has_labels else None,
         )
 
 
-def model(bench: Bench, name: str, model: str, queries: Points, conninfo: str = "") -> Searcher:
+def model(
+    bench: Bench, name: str, model: str, queries: Points, server: Server | None = None
+) -> Searcher:
     return Searcher(
-        name, bench.connect(conninfo=conninfo), queries,
+        name, bench.connect(server=server), queries,
         sql.SQL("SELECT label FROM cknn_classify({}, %s::cvector)").format(model),
         sql.SQL("SELECT id FROM cknn_neighbors({}, %s::cvector)").format(model),
         "cknn.probes", MAX_PROBES,
@@ -83,7 +86,7 @@ def scan(db: Database, model: str, queries: str, count: int) -> list[set[int]]:
     truth: list[set[int]] = [set() for _ in range(count)]
     for query, id in db.run(
         "SELECT query_id, id FROM cknn_neighbors_batch(%s, %s, query_filter => %s)",
-        values=[model, queries, f"id < {count}"],
+        model, queries, f"id < {count}",
     ):
         truth[int(query)].add(int(id))
     return truth

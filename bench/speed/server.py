@@ -1,10 +1,14 @@
 """Sets up the throwaway server of tools/with-server, the same for every contender."""
 
 import os
+from collections.abc import Mapping
 
-import cluster
-from speed.database import Database
+from psycopg.rows import tuple_row
 
+from cluster import Server, main_server
+from database import Database
+
+SCHEMA = "section"
 CPUS = len(os.sched_getaffinity(0))
 
 SETTINGS = {
@@ -22,14 +26,24 @@ SETTINGS = {
 }
 
 
+def connect(settings: Mapping[str, object] = {}, server: Server | None = None) -> Database:
+    """Rows are plain tuples, which add least to a single query's time."""
+    db = Database(server=server, row_factory=tuple_row)
+    db.set("search_path", f"{SCHEMA}, public")
+    for name, value in settings.items():
+        db.set(name, value)
+    return db
+
+
 def prepare() -> None:
     """Restart the server with SETTINGS, and create the extensions."""
-    settings = " ".join(f"-c {name}={value}" for name, value in SETTINGS.items())
-    cluster.pg_ctl(cluster.server_folder(), "restart", "-o", settings)
+    main = main_server()
+    main.stop()
+    main.start(SETTINGS)
 
     with Database() as db:
         for extension in ("cknn", "vector", "pg_prewarm"):
-            db.run("CREATE EXTENSION {} SCHEMA public", [extension])
+            db.run(f"CREATE EXTENSION {extension} SCHEMA public")
 
 
 def describe() -> dict[str, str]:
@@ -38,6 +52,6 @@ def describe() -> dict[str, str]:
         return {
             "PostgreSQL": db.value("SHOW server_version"),
             "Settings": ", ".join(f"`{name}={value}`" for name, value in SETTINGS.items()),
-            "cknn": db.value(version, values=["cknn"]),
-            "pgvector": db.value(version, values=["vector"]),
+            "cknn": db.value(version, "cknn"),
+            "pgvector": db.value(version, "vector"),
         }

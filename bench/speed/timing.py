@@ -6,8 +6,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from psycopg import sql
 
-from speed.data import Labels
+from database import Database, Row
+from speed.data import Labels, Points
 
 # A peer's idle threads spin for up to 0.2 s, which the next contender would pay for.
 PAUSE_SECONDS = 0.25
@@ -50,6 +52,36 @@ def measure(contenders: Sequence[Contender], rounds: int, pause: bool) -> dict[C
             time.sleep(PAUSE_SECONDS if pause else 0)
             outcomes[contender].append(contender.run())
     return {contender: _summarize(contender, runs[1:]) for contender, runs in outcomes.items()}
+
+
+def classify(db: Database, statement: str, *parameters: object) -> Outcome:
+    """Time a statement that returns (id, label), until the client has every row."""
+    seconds, rows = _timed_rows(db, statement, *parameters)
+    return Outcome(seconds, np.array([int(label) for _, label in rows], np.uint8))
+
+
+def regress(db: Database, statement: str, *parameters: object) -> Outcome:
+    """Like classify, for (id, value).  A NULL becomes NaN."""
+    seconds, rows = _timed_rows(db, statement, *parameters)
+    return Outcome(seconds, np.array([value for _, value in rows], float))
+
+
+def classify_each(db: Database, statement: sql.Composed, queries: Points) -> Outcome:
+    """Prepare a statement that returns the label of the vector %s, and time its mean run."""
+    texts = [str(vector) for vector in queries.vectors.tolist()]
+    cursor = db.connection.cursor()
+    start = time.perf_counter()
+    rows = [cursor.execute(statement, [text], prepare=True).fetchall() for text in texts]
+    seconds = (time.perf_counter() - start) / len(texts)
+    return Outcome(seconds, np.array([int(label) for [(label,)] in rows], np.uint8))
+
+
+def _timed_rows(db: Database, statement: str, *parameters: object) -> tuple[float, list[Row]]:
+    """The rows are in the order of their ids.  Decoding them is not timed."""
+    start = time.perf_counter()
+    cursor = db.run(statement, *parameters)
+    seconds = time.perf_counter() - start
+    return seconds, sorted(cursor, key=lambda row: int(row[0]))
 
 
 def _summarize(contender: Contender, runs: Sequence[Outcome]) -> Result:

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
+from database import Database
 from speed import with_cknn
 from speed.baseline import VERSION
 from speed.bench import Bench
 from speed.data import Labels
-from speed.database import Database
 from speed.report import Target, faster, within
 from speed.timing import Contender, Outcome, Result
 
@@ -30,7 +30,7 @@ class Versions:
             kernel: [
                 Contender(
                     _under(name, kernel),
-                    partial(run, bench.connect({"cknn.kernel": kernel}, db.conninfo)),
+                    partial(run, bench.connect({"cknn.kernel": kernel}, db.server)),
                     truth,
                 )
                 for name, db in zip(["cknn", NAME], bench.versions)

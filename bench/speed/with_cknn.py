@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 from psycopg import sql
 
+from database import Database
+from speed import tables, timing
 from speed.data import K, PIXELS, PROJECTION, Labels, Points
-from speed.database import Database
 from speed.timing import Contender, Outcome
 
 
@@ -20,19 +21,18 @@ def create_model(
     k: int = K,
     scale: str | None = None,
 ) -> None:
-    db.run(
-        "SELECT cknn_create_model(%s, 'classification', %s, 'features', 'label',"
-        " k => %s, projection => %s, metric => %s, scale => %s)",
-        values=[name, table, k, projection, metric, scale],
+    db.create_model(
+        name, "classification", table, "features", "label",
+        k=k, projection=projection, metric=metric, scale=scale,
     )
 
 
 def load_model(db: Database, name: str, points: Points, materialized: bool = False) -> None:
     """Create a model, on a table of its own called <name>_rows."""
-    db.create_table(f"{name}_rows", points)
+    tables.create(db, f"{name}_rows", points)
     create_model(db, name, f"{name}_rows", PROJECTION if materialized else None)
     if materialized:
-        db.run("SELECT cknn_materialize(%s)", values=[name])
+        db.run("SELECT cknn_materialize(%s)", name)
 
 
 def projected(db: Database, table: str) -> Points:
@@ -49,7 +49,7 @@ def projected(db: Database, table: str) -> Points:
 
 def projector(db: Database) -> Callable[[Points], Points]:
     """Return what projects images here, for sets too large to send to the server as pixels."""
-    db.create_table("axes", Points(np.eye(PIXELS), np.zeros(PIXELS, np.uint8)))
+    tables.create(db, "axes", Points(np.eye(PIXELS), np.zeros(PIXELS, np.uint8)))
     matrix = projected(db, "axes").vectors
     db.run("DROP TABLE axes")
     return lambda images: Points(images.vectors.astype(np.float32) @ matrix, images.labels)
@@ -57,12 +57,12 @@ def projector(db: Database) -> Callable[[Points], Points]:
 
 def classify_batch(db: Database, model: str, queries: str) -> Outcome:
     statement = "SELECT query_id, label FROM cknn_classify_batch(%s, %s)"
-    return _with_stats(db, db.classify(statement, values=[model, queries]))
+    return _with_stats(db, timing.classify(db, statement, model, queries))
 
 
 def leave_one_out(db: Database, model: str, query_filter: str | None = None) -> Outcome:
     statement = "SELECT query_id, value FROM cknn_regress_batch(%s, query_filter => %s)"
-    return _with_stats(db, db.regress(statement, [model, query_filter]))
+    return _with_stats(db, timing.regress(db, statement, model, query_filter))
 
 
 def batch(name: str, db: Database, model: str, queries: str, truth: Labels | None) -> Contender:
@@ -70,16 +70,14 @@ def batch(name: str, db: Database, model: str, queries: str, truth: Labels | Non
 
 
 def lateral(name: str, db: Database, model: str, queries: str, truth: Labels) -> Contender:
-    statement = "SELECT q.id, p.label FROM {} q, LATERAL cknn_classify(%s, q.features) p"
-    return Contender(
-        name, lambda: _with_stats(db, db.classify(statement, [queries], [model])), truth
-    )
+    statement = f"SELECT q.id, p.label FROM {queries} q, LATERAL cknn_classify(%s, q.features) p"
+    return Contender(name, lambda: _with_stats(db, timing.classify(db, statement, model)), truth)
 
 
 def single(name: str, db: Database, model: str, queries: Points) -> Contender:
     statement = sql.SQL("SELECT label FROM cknn_classify({}, %s::cvector)").format(model)
     return Contender(
-        name, lambda: _with_stats(db, db.classify_each(statement, queries)), queries.labels
+        name, lambda: _with_stats(db, timing.classify_each(db, statement, queries)), queries.labels
     )
 
 

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 
 from psycopg import sql
 
+from database import Database
+from speed import tables, timing
 from speed.bench import Bench
 from speed.data import K, Points
-from speed.database import Database
 from speed.report import duration
 from speed.server import CPUS
 from speed.timing import Contender, Outcome
@@ -25,8 +26,8 @@ FORCE_WORKERS = {
 
 
 def load(bench: Bench, table: str, points: Points) -> None:
-    bench.db.create_table(table, points, "vector", inline=True)
-    bench.db.run("ALTER TABLE {} SET (parallel_workers = %s)", [table], [CPUS])
+    tables.create(bench.db, table, points, "vector", inline=True)
+    bench.db.run(f"ALTER TABLE {table} SET (parallel_workers = {CPUS})")
 
 
 def exact(bench: Bench, train: Points, test: Points) -> list[Contender]:
@@ -48,8 +49,7 @@ def ivfflat(bench: Bench, train: Points, test: Points) -> list[Contender]:
     load(bench, "ivfflat", train)
     lists = math.isqrt(len(train))
     seconds = bench.db.seconds(
-        "CREATE INDEX ON ivfflat USING ivfflat (features vector_l2_ops) WITH (lists = %s)",
-        values=[lists],
+        f"CREATE INDEX ON ivfflat USING ivfflat (features vector_l2_ops) WITH (lists = {lists})"
     )
     settings = {"ivfflat.probes": PROBES, "enable_sort": "off"}
     note = f"built in {duration(seconds)}; {lists} lists, {PROBES} probes"
@@ -60,7 +60,7 @@ def single(bench: Bench, table: str, queries: Points, workers: int) -> Contender
     db = bench.connect({**FORCE_WORKERS, "max_parallel_workers_per_gather": workers})
     statement = vote(table, "%s::vector")
     name = f"pgvector exact (workers: {workers})"
-    return Contender(name, lambda: db.classify_each(statement, queries), queries.labels)
+    return Contender(name, lambda: timing.classify_each(db, statement, queries), queries.labels)
 
 
 def vote(table: str, query: str, operator: str = "<->", k: int = K) -> sql.Composed:
@@ -92,23 +92,23 @@ def _batches(
     parallel.run("SELECT '[1]'::vector")
     queries, function = f"{table}_queries", f"{table}_vote"
     load(bench, queries, test)
+    body = vote(table, "$1").as_string(bench.db.connection)
     bench.db.run(
-        "CREATE FUNCTION {}(vector) RETURNS int LANGUAGE sql STABLE PARALLEL SAFE COST 10000"
-        " SET max_parallel_workers_per_gather = 0 AS %s",
-        [function], [vote(table, "$1").as_string(bench.db.connection)],
+        f"CREATE FUNCTION {function}(vector) RETURNS int LANGUAGE sql STABLE PARALLEL SAFE"
+        f" COST 10000 SET max_parallel_workers_per_gather = 0 AS $body${body}$body$"
     )
     subquery = vote(table, "q.features").as_string(bench.db.connection)
-    join = "SELECT q.id, p.label FROM {} q, LATERAL (" + subquery + ") p"
-    call = "SELECT id, {}(features) FROM {}"
+    join = f"SELECT q.id, p.label FROM {queries} q, LATERAL ({subquery}) p"
+    call = f"SELECT id, {function}(features) FROM {queries}"
 
-    def contender(form: str, db: Database, statement: str, names: list[str]) -> Contender:
+    def contender(form: str, db: Database, statement: str) -> Contender:
         def run() -> Outcome:
-            outcome = db.classify(statement, names)
+            outcome = timing.classify(db, statement)
             return Outcome(outcome.seconds * scale, outcome.labels, note)
 
         return Contender(f"{name}, {form}", run, test.labels)
 
     return [
-        contender("LATERAL", serial, join, [queries]),
-        contender("parallel function", parallel, call, [function, queries]),
+        contender("LATERAL", serial, join),
+        contender("parallel function", parallel, call),
     ]

@@ -6,10 +6,10 @@ from contextlib import ExitStack
 
 import pytest
 
-import cluster
 import sharded
-from cluster import LOOPBACK
-from distributed import Distributed, connect
+from cluster import LOOPBACK, extra_server, main_server
+from database import Database
+from distributed import Distributed
 
 PASSWORD = secrets.token_hex()  # of the role "reader"
 
@@ -35,15 +35,15 @@ def write_passwords(path, nodes):
 @pytest.fixture(scope="session")
 def nodes():
     """The coordinator comes first."""
-    passwords = cluster.server_folder() / "passwords"
+    passwords = main_server().folder / "passwords"
     with ExitStack() as stack:
         stack.enter_context(pytest.MonkeyPatch.context()).setenv("PGPASSFILE", str(passwords))
-        started = [stack.enter_context(cluster.shard(f"node{i}", SETTINGS)) for i in range(3)]
+        started = [stack.enter_context(extra_server(f"node{i}", SETTINGS)) for i in range(3)]
         write_passwords(passwords, started)
         for node in started:
-            with connect(node) as db:
+            with Database(server=node) as db:
                 db.run("CREATE EXTENSION citus")
-        with connect(started[0]) as db:
+        with Database(server=started[0]) as db:
             db.call("citus_set_coordinator_host", LOOPBACK, started[0].port)
             for worker in started[1:]:
                 db.call("citus_add_node", LOOPBACK, worker.port)
@@ -59,5 +59,5 @@ def db(nodes):
         db.run("CREATE SCHEMA trial; SET search_path = trial, public")
         db.run("GRANT USAGE ON SCHEMA trial TO reader")
         yield db
-    with connect(nodes[0]) as db:
+    with Database(server=nodes[0]) as db:
         db.run("DROP SCHEMA trial CASCADE")

@@ -1,18 +1,13 @@
 """A Citus coordinator's connection, with the same rows on its workers and in a table of its own."""
 
-from database import Database
 from sharded import COLUMNS, QUERIES, ROWS, Twins, make_rows
-
-
-def connect(node):
-    return Database("postgres", host=str(node.folder), port=node.port)
 
 
 class Distributed(Twins):
     LOGGED_SELECT = r"LOG: .*?: (SELECT .* FROM \(?trial\.train_\d+ .*)"
 
     def __init__(self, nodes):
-        super().__init__(nodes[1:], host=str(nodes[0].folder), port=nodes[0].port)
+        super().__init__(nodes[1:], nodes[0])
 
     def load(self, count=ROWS, by="tenant"):
         """With no column to distribute by, "train" is a reference table."""

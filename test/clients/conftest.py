@@ -2,29 +2,29 @@
 
 import os
 import subprocess
-import uuid
 from pathlib import Path
 from urllib.parse import urlencode
 
-import psycopg
 import pytest
+from psycopg.rows import tuple_row
+
+from cluster import main_server
+from database import Database, scratch_database
 
 HERE = Path(__file__).parent
 EXAMPLES = HERE.parents[1] / "docs/examples"
 JDBC_DRIVER = "/usr/share/java/postgresql.jar"
-SERVER = {key: os.environ[f"PG{key.upper()}"] for key in ("host", "port", "user")}
+SERVER = {"host": main_server().folder, "port": main_server().port, "user": os.environ["PGUSER"]}
 
 
 @pytest.fixture
 def database(monkeypatch):
     """The name of a new, empty database, whose planner takes an index wherever it can."""
-    name = f"cknn_{uuid.uuid4().hex}"
-    with psycopg.connect(**SERVER, dbname="postgres", autocommit=True) as admin:
-        admin.execute(f"CREATE DATABASE {name}")
-        admin.execute(f"ALTER DATABASE {name} SET enable_seqscan = off")
+    with scratch_database() as name:
+        with Database() as admin:
+            admin.run(f"ALTER DATABASE {name} SET enable_seqscan = off")
         monkeypatch.setenv("PGDATABASE", name)
         yield name
-        admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
 
 
 @pytest.fixture
@@ -33,9 +33,10 @@ def url(database):
 
 
 @pytest.fixture
-def conn(url):
-    with psycopg.connect(url, autocommit=True) as connection:
-        yield connection
+def conn(database):
+    """A connection of psycopg's, with its default rows."""
+    with Database(database, row_factory=tuple_row) as db:
+        yield db.connection
 
 
 @pytest.fixture

@@ -8,7 +8,8 @@ from typing import Any
 
 import psycopg
 
-from target import Connection, Target
+from database import Database
+from target import Target
 from targets import all_targets
 
 MAX_CORPUS = 200
@@ -20,17 +21,18 @@ def is_ordinary(error: psycopg.Error) -> bool:
     return error.sqlstate is not None and not error.sqlstate.startswith(("XX", "53"))
 
 
-def accepts(db: Connection, target: Target, data: Any) -> bool:
+def accepts(db: Database, target: Target, data: Any) -> bool:
     try:
         target.run(db, data)
     except psycopg.Error as error:
-        if is_ordinary(error) or target.is_corruption and error.sqlstate and not db.closed:
+        is_alive = error.sqlstate and not db.connection.closed
+        if is_ordinary(error) or target.is_corruption and is_alive:
             return False
         raise
     return True
 
 
-def fuzz(db: Connection, target: Target, seed: int, count: int) -> bool:
+def fuzz(db: Database, target: Target, seed: int, count: int) -> bool:
     rng = Random(f"{seed} {target.name}")
     corpus = list(target.seeds)
     naccepted = nfailed = 0
@@ -51,7 +53,7 @@ def fuzz(db: Connection, target: Target, seed: int, count: int) -> bool:
         except (psycopg.Error, AssertionError) as error:
             print(f"{target.name}: FAILED on {data!r}\n  {error!r}")
             nfailed += 1
-            if db.closed or nfailed == MAX_FAILURES:
+            if db.connection.closed or nfailed == MAX_FAILURES:
                 return False
     print(f"{target.name}: {naccepted} of {count} accepted", flush=True)
     return nfailed == 0 and 0 < naccepted < count
@@ -66,14 +68,14 @@ def main() -> None:
 
     failed = []
     print(f"Seed {options.seed}")
-    with psycopg.connect(autocommit=True) as db:
-        db.execute(Path(__file__).with_name("setup.sql").read_bytes())
+    with Database() as db:
+        db.run(Path(__file__).with_name("setup.sql").read_text())
         for target in all_targets(db):
             if options.only not in target.name:
                 continue
             if not fuzz(db, target, options.seed, options.count // target.cost):
                 failed.append(target.name)
-            if db.closed:
+            if db.connection.closed:
                 break
     if failed:
         sys.exit(f"Failed with --seed {options.seed} --count {options.count}: {', '.join(failed)}")

@@ -5,9 +5,7 @@ from dataclasses import dataclass
 from random import Random
 from typing import Any
 
-import psycopg
-
-Connection = psycopg.Connection[tuple[Any, ...]]
+from database import Database
 
 
 @dataclass
@@ -15,13 +13,8 @@ class Target:
     name: str
     seeds: list[Any]
     mutate: Callable[[Random, Any], Any]
-    run: Callable[[Connection, Any], None]
+    run: Callable[[Database, Any], None]
     cost: int = 1  # it gets this many times fewer inputs
     invalid: Sequence[Any] = ()  # inputs that must be refused
     max_length: int = 2000
     is_corruption: bool = False  # any error will do, as long as the backend lives
-
-
-def value(db: Connection, statement: str, *parameters: Any) -> Any:
-    [[result]] = db.execute(statement, parameters).fetchall()
-    return result

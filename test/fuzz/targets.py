@@ -10,9 +10,10 @@ from typing import Any
 
 from psycopg import sql
 
+from database import Database
 from mutate import mutate_bytes, mutate_json, mutate_text
 from stored import index_target, numbers_target
-from target import Connection, Target, value
+from target import Target
 
 VECTORS = [
     "[1,2.5,-3]", "{1e-45, 3.4e38}", "(0;-0;7)", "[1. 2.\n 3.]", " 4 ", "1,2,3,4,5,6,7,8,9",
@@ -52,23 +53,23 @@ REQUEST_MAGIC = 0x636B7101
 OBJECTION = struct.pack(">bi", 2, 1) + b"bigint\0"
 
 
-def decode(function: str, type_name: str, send: str, db: Connection, data: Any) -> None:
+def decode(function: str, type_name: str, send: str, db: Database, data: Any) -> None:
     """Whatever is accepted must survive both forms, bit for bit."""
     read = f"(%s, NULL::{type_name})"
-    [(text, binary)] = db.execute(f"SELECT v::text, {send}(v) FROM {function}{read} v", [data])
-    assert value(db, f"SELECT {send}(fuzz_input{read})", text) == binary
-    assert value(db, f"SELECT fuzz_receive{read}::text", binary) == text
+    [(text, binary)] = db.run(f"SELECT v::text, {send}(v) FROM {function}{read} v", data)
+    assert db.value(f"SELECT {send}(fuzz_input{read})", text) == binary
+    assert db.value(f"SELECT fuzz_receive{read}::text", binary) == text
     assert not re.search("NaN|Inf", text)
     if type_name == "cknn_projection":
         input_dims, output_dims = struct.unpack_from(">ii", binary, 8)
         if input_dims * output_dims < 10_000:
             project = "SELECT cknn_dims(cknn_project(array_fill(0.5, ARRAY[%s]), %s))"
-            assert value(db, project, input_dims, text) == output_dims
+            assert db.value(project, input_dims, text) == output_dims
 
 
-def read_features(type_name: str, db: Connection, text: str) -> None:
+def read_features(type_name: str, db: Database, text: str) -> None:
     named = f"cknn_named_features(%s::{type_name}, '{{a,b,x}}', '{{1,0,0}}')"
-    vector = value(db, f"SELECT cknn_vector({named})::float8[]", text)
+    vector = db.value(f"SELECT cknn_vector({named})::float8[]", text)
     assert vector is None or vector and all(map(math.isfinite, vector))
 
 
@@ -102,46 +103,46 @@ def request_with_conditions(
     return struct.pack("=I", REQUEST_MAGIC + 2) + request(0, rest + scopes, nscopes)[4:]
 
 
-def search(fields: str, db: Connection, data: bytes) -> Any:
-    return value(db, f"SELECT cknn_search(%s::bytea || '', x, {fields}) FROM train", data)
+def search(fields: str, db: Database, data: bytes) -> Any:
+    return db.value(f"SELECT cknn_search(%s::bytea || '', x, {fields}) FROM train", data)
 
 
-def merge(examples: str, db: Connection, data: bytes) -> None:
-    hits = value(db, f"SELECT fuzz_merge(%s, 4, 3, {examples})", data)
+def merge(examples: str, db: Database, data: bytes) -> None:
+    hits = db.value(f"SELECT fuzz_merge(%s, 4, 3, {examples})", data)
     assert not re.search(r"^\d (NaN|Infinity|-[1-9])", hits or "", re.MULTILINE)
 
 
-def predict(db: Connection, model: str) -> None:
-    task = value(db, "SELECT (SELECT task FROM cknn_describe_model(%s::regclass))", model)
+def predict(db: Database, model: str) -> None:
+    task = db.value("SELECT (SELECT task FROM cknn_describe_model(%s::regclass))", model)
     function = "cknn_regress" if task == "regression" else "cknn_classify"
     query = """'{"x": [1, 2, 3], "amount": 5, "label": "a"}'"""
     for call in [f"{function}(%s, {query})", f"{function}_batch(%s)"]:
-        for row in db.execute(f"SELECT * FROM {call}", [model]):
+        for row in db.run(f"SELECT * FROM {call}", model):
             assert all(math.isfinite(x) for x in row if isinstance(x, float)), row
 
 
-def read_fields(db: Connection, query: str) -> None:
-    db.execute("SELECT * FROM cknn_neighbors('matched', %s::json)", [query])
+def read_fields(db: Database, query: str) -> None:
+    db.run("SELECT * FROM cknn_neighbors('matched', %s::json)", query)
 
 
-def alter(model: str, db: Connection, options: str) -> None:
-    with db.transaction(force_rollback=True):
-        db.execute("SELECT cknn_alter_model(%s, %s)", [model, options])
+def alter(model: str, db: Database, options: str) -> None:
+    with db.connection.transaction(force_rollback=True):
+        db.run("SELECT cknn_alter_model(%s, %s)", model, options)
         predict(db, model)
 
 
-def imitate(before: str, after: str, db: Connection, settings: str) -> None:
-    view = f"{before}{sql.Literal(settings).as_string(db)}{after}"
-    with db.transaction(force_rollback=True):
-        db.execute(f"CREATE VIEW imitation WITH (security_invoker) AS {view}")
+def imitate(before: str, after: str, db: Database, settings: str) -> None:
+    view = f"{before}{sql.Literal(settings).as_string(db.connection)}{after}"
+    with db.connection.transaction(force_rollback=True):
+        db.run(f"CREATE VIEW imitation WITH (security_invoker) AS {view}")
         predict(db, "imitation")
-        db.execute("SELECT cknn_predict_batch('imitation', confidence => 0.6)")
-        db.execute("SELECT cknn_alter_model('imitation', '{}')")
+        db.run("SELECT cknn_predict_batch('imitation', confidence => 0.6)")
+        db.run("SELECT cknn_alter_model('imitation', '{}')")
 
 
-def type_targets(db: Connection, name: str, type_name: str, seeds: list[str]) -> Iterator[Target]:
+def type_targets(db: Database, name: str, type_name: str, seeds: list[str]) -> Iterator[Target]:
     send = f"cknn_{name}_send"
-    binaries = [value(db, f"SELECT {send}(%s)", seed) for seed in seeds]
+    binaries = [db.value(f"SELECT {send}(%s)", seed) for seed in seeds]
     yield Target(f"{name} text", seeds, mutate_text, partial(decode, "fuzz_input", type_name, send))
     yield Target(
         f"{name} binary", binaries, mutate_bytes, partial(decode, "fuzz_receive", type_name, send)
@@ -160,7 +161,7 @@ def invalid_partials(valid: bytes) -> list[bytes]:
     ]
 
 
-def search_targets(db: Connection) -> Iterator[Target]:
+def search_targets(db: Database) -> Iterator[Target]:
     scopes = b"".join(struct.pack(">ii", 2, 8) + b"tenant %d" % i for i in range(2))
     for name, fields, seeds in [
         ("request", "id, label", [request(metric) for metric in range(5)]),
@@ -207,16 +208,16 @@ def condition_targets() -> Iterator[Target]:
     yield Target("fields of a query", QUERIES, mutate_json, read_fields)
 
 
-def summarize(kind: int, db: Connection, data: bytes) -> None:
-    value(db, "SELECT fuzz_summary(%s, %s)", data, kind)
+def summarize(kind: int, db: Database, data: bytes) -> None:
+    db.value("SELECT fuzz_summary(%s, %s)", data, kind)
 
 
-def summary_targets(db: Connection) -> Iterator[Target]:
+def summary_targets(db: Database) -> Iterator[Target]:
     for kind, name, column in [
         (0, "moments", "ARRAY[id, amount]"), (1, "texts", "label"), (2, "a profile", "amount"),
     ]:
         offer = f"cknn_offer_value({kind}, NULL, 2, true, false, false, 0, {column}, label, id)"
-        seed = value(db, f"SELECT cknn_collect({offer}) FROM train")
+        seed = db.value(f"SELECT cknn_collect({offer}) FROM train")
         yield Target(
             f"summary of {name}", [seed, seed + seed], mutate_ends, partial(summarize, kind),
             invalid=[seed[:-1], seed + seed[:5]], max_length=100_000,
@@ -230,26 +231,26 @@ def mutate_ends(rng: Random, data: bytes) -> bytes:
     return data[:-200] + mutate_bytes(rng, data[-200:])
 
 
-def gather(db: Connection, layout: str) -> None:
-    db.execute("SELECT cknn_row_features(%s, true, '{1,NULL}'::real[], 2, 7)", [layout])
+def gather(db: Database, layout: str) -> None:
+    db.run("SELECT cknn_row_features(%s, true, '{1,NULL}'::real[], 2, 7)", layout)
 
 
-def calibrate(db: Connection, options: str) -> None:
-    with db.transaction(force_rollback=True):
-        db.execute("SELECT cknn_calibrate('classes', options => %s)", [options])
+def calibrate(db: Database, options: str) -> None:
+    with db.connection.transaction(force_rollback=True):
+        db.run("SELECT cknn_calibrate('classes', options => %s)", options)
 
 
-def model_targets(db: Connection) -> Iterator[Target]:
+def model_targets(db: Database) -> Iterator[Target]:
     for model in ["classes", "amounts"]:
         yield Target(f"options of {model}", OPTIONS, mutate_json, partial(alter, model), 5)
     for model in ["balanced", "scaled", "sure", "ranged"]:
-        view = value(db, "SELECT pg_get_viewdef(%s::regclass)", model)
+        view = db.value("SELECT pg_get_viewdef(%s::regclass)", model)
         before, settings, after = re.split(r"'(\{\"[^']*)'(?=::jsonb)", view)
         run = partial(imitate, before, after)
         yield Target(f"settings of {model}", [settings], mutate_json, run, 5)
 
 
-def all_targets(db: Connection) -> Iterator[Target]:
+def all_targets(db: Database) -> Iterator[Target]:
     yield from type_targets(db, "vector", "cvector", VECTORS)
     yield from type_targets(db, "projection", "cknn_projection", PROJECTIONS)
     for type_name in ["text", "json", "jsonb"]:

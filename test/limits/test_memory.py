@@ -1,11 +1,11 @@
 """A backend's memory does not grow with the number of calls, or with the size of a batch."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import psycopg
 import pytest
 
-from backend import Backend, connect, scratch_schema
+from database import Database
 
 NCALLS = 100_000
 NROWS = 50
@@ -16,9 +16,9 @@ FLAT_KB = 1024
 
 
 @pytest.fixture(scope="module", autouse=True)
-def models() -> Iterator[None]:
+def models(module_db: Database) -> None:
     """Row i lies at i and has the label i.  Wide labels keep rows out of a small cache."""
-    with scratch_schema(f"""
+    module_db.run(f"""
         CREATE TABLE plain (id int PRIMARY KEY, x cvector(1), y text);
         INSERT INTO plain SELECT i, ARRAY[i], i FROM generate_series(0, {NROWS - 1}) i;
         CREATE TABLE indexed (LIKE plain INCLUDING ALL);
@@ -28,27 +28,25 @@ def models() -> Iterator[None]:
         INSERT INTO wide SELECT id, x, rpad(y, 1500) FROM plain;
         SELECT cknn_create_model(source || '_model', 'classification', source::regclass,
                                  'x', 'y', k => 1)
-        FROM unnest('{{plain,indexed,wide}}'::text[]) source
-    """):
-        yield
+        FROM unnest('{{plain,indexed,wide}}'::text[]) source""")
 
 
-def in_one_statement(backend: Backend, model: str, ncalls: int) -> None:
-    assert ncalls == backend.value(f"""
+def in_one_statement(db: Database, model: str, ncalls: int) -> None:
+    assert ncalls == db.value(f"""
         SELECT count(*) FROM (SELECT generate_series(1, {ncalls}) % {NROWS} AS i) calls
         WHERE cknn_predict_label('{model}', i)::int = i""")
 
 
-def in_one_join(backend: Backend, model: str, ncalls: int) -> None:
-    assert ncalls == backend.value(f"""
+def in_one_join(db: Database, model: str, ncalls: int) -> None:
+    assert ncalls == db.value(f"""
         SELECT count(*) FROM (SELECT generate_series(1, {ncalls}) AS i) calls,
                              cknn_classify('{model}', i % {NROWS})
         WHERE label::int = i % {NROWS}""")
 
 
-def in_separate_statements(backend: Backend, model: str, ncalls: int) -> None:
+def in_separate_statements(db: Database, model: str, ncalls: int) -> None:
     """They share a transaction, whose end would hide a leak into its memory."""
-    backend.run(f"""
+    db.run(f"""
         DO $$
         DECLARE
             answer int;
@@ -70,54 +68,52 @@ def in_separate_statements(backend: Backend, model: str, ncalls: int) -> None:
     ("index", in_separate_statements, "indexed_model", "cknn.probes = 0"),
 ])
 def test_memory_is_flat(
-    route: str, run: Callable[[Backend, str, int], None], model: str, setting: str
+    db: Database, route: str, run: Callable[[Database, str, int], None], model: str, setting: str
 ) -> None:
-    with connect() as backend:
-        backend.run(f"SET {setting}; SET enable_seqscan = {route != 'index'}")
-        run(backend, model, 1000)
-        before = backend.memory_kb("VmSize")
+    db.run(f"SET {setting}; SET enable_seqscan = {route != 'index'}")
+    run(db, model, 1000)
+    before = db.memory_kb("VmSize")
 
-        run(backend, model, NCALLS)
+    run(db, model, NCALLS)
 
-        assert backend.memory_kb("VmPeak") - before < FLAT_KB
-        assert backend.value("SELECT route FROM cknn_stats()") == route
+    assert db.memory_kb("VmPeak") - before < FLAT_KB
+    assert db.value("SELECT route FROM cknn_stats()") == route
 
 
-def test_batch_whose_queries_and_results_pass_a_gigabyte() -> None:
+def test_batch_whose_queries_and_results_pass_a_gigabyte(db: Database) -> None:
     ndims, label_nbytes, nqueries, work_mem_kb = 10_000, 40_000, 28_000, 64 * 1024
     assert 4 * ndims * nqueries > GB
 
-    with connect() as backend:
-        backend.run(f"""
-            CREATE TABLE train AS
-            SELECT i AS id, array_fill(i, '{{{ndims}}}')::cvector({ndims}) AS x,
-                   repeat(i::text, {label_nbytes}) AS y
-            FROM generate_series(0, 2) i;
-            SELECT cknn_create_model('model', 'classification', 'train', 'x', 'y',
-                                     k => 1, id => 'id');
-            CREATE VIEW queries AS
-            SELECT i AS id, x FROM generate_series(1, {nqueries}) i JOIN train ON id = i % 3;
-            SET cknn.work_mem = {work_mem_kb}""")
-        # OpenBLAS reserves, on first use, a large buffer that it hardly touches.
-        backend.run("SELECT cknn_classify_batch('model', 'queries', query_filter => 'id < 99')")
-        before = backend.memory_kb("VmSize")
+    db.run(f"""
+        CREATE TABLE train AS
+        SELECT i AS id, array_fill(i, '{{{ndims}}}')::cvector({ndims}) AS x,
+               repeat(i::text, {label_nbytes}) AS y
+        FROM generate_series(0, 2) i;
+        SELECT cknn_create_model('model', 'classification', 'train', 'x', 'y',
+                                 k => 1, id => 'id');
+        CREATE VIEW queries AS
+        SELECT i AS id, x FROM generate_series(1, {nqueries}) i JOIN train ON id = i % 3;
+        SET cknn.work_mem = {work_mem_kb}""")
+    # OpenBLAS reserves, on first use, a large buffer that it hardly touches.
+    db.run("SELECT cknn_classify_batch('model', 'queries', query_filter => 'id < 99')")
+    before = db.memory_kb("VmSize")
 
-        nright, nbytes = backend.row("""
-            SELECT count(*) FILTER (WHERE left(label, 1)::int = query_id::int % 3
-                                      AND nearest_distance = 0),
-                   sum(octet_length(label))
-            FROM cknn_classify_batch('model', 'queries')""")
+    nright, nbytes = db.row("""
+        SELECT count(*) FILTER (WHERE left(label, 1)::int = query_id::int % 3
+                                  AND nearest_distance = 0),
+               sum(octet_length(label))
+        FROM cknn_classify_batch('model', 'queries')""")
 
-        assert nright == nqueries
-        assert nbytes == nqueries * label_nbytes > GB
-        assert backend.memory_kb("VmPeak") - before < 2 * work_mem_kb
+    assert nright == nqueries
+    assert nbytes == nqueries * label_nbytes > GB
+    assert db.memory_kb("VmPeak") - before < 2 * work_mem_kb
 
 
 @pytest.mark.parametrize("between_calls", ["true", "outdate(i)"])
-def test_models_in_turn(between_calls: str) -> None:
+def test_models_in_turn(db: Database, between_calls: str) -> None:
     """They are one more than a backend keeps, so each call evicts one."""
-    with connect() as backend, backend.connection.transaction(force_rollback=True):
-        backend.run("""
+    with db.connection.transaction(force_rollback=True):
+        db.run("""
             CREATE TABLE turns AS
             SELECT array_agg(cknn_create_model('turn' || i, 'classification', 'plain', 'x', 'y',
                                                k => 1)) AS models
@@ -128,43 +124,42 @@ def test_models_in_turn(between_calls: str) -> None:
         statement = f"""
             SELECT count(*) FROM turns, generate_series(1, {{}}) i
             WHERE {between_calls} AND cknn_predict_label(models[1 + i % 65], i % 9)::int = i % 9"""
-        assert backend.value(statement.format(400)) == 400
-        before = backend.memory_kb("VmPeak")
+        assert db.value(statement.format(400)) == 400
+        before = db.memory_kb("VmPeak")
 
-        assert backend.value(statement.format(4000)) == 4000
+        assert db.value(statement.format(4000)) == 4000
         # The server's own caches may take one more block.  A kept model would be 16 kB a call.
-        assert backend.memory_kb("VmPeak") - before < 4 * FLAT_KB
+        assert db.memory_kb("VmPeak") - before < 4 * FLAT_KB
 
 
-def test_plans_of_many_scopes() -> None:
+def test_plans_of_many_scopes(db: Database) -> None:
     """With a partial index, every scope has a plan of its own."""
-    with connect() as backend, backend.connection.transaction(force_rollback=True):
-        backend.run("""SELECT cknn_create_model('scoped', 'classification', 'plain', 'x', 'y',
-                                                scope_by => 'id');
-                       CREATE INDEX ON plain (id) WHERE id = 0""")
-        before = backend.memory_kb("VmSize")
-        assert NROWS == backend.value("""SELECT count(cknn_predict_label('scoped', 0, scope => i))
-                                         FROM generate_series(0, 5000) i""")
-        assert backend.memory_kb("VmPeak") - before < 24 * 1024
+    with db.connection.transaction(force_rollback=True):
+        db.run("""SELECT cknn_create_model('scoped', 'classification', 'plain', 'x', 'y',
+                                           scope_by => 'id');
+                  CREATE INDEX ON plain (id) WHERE id = 0""")
+        before = db.memory_kb("VmSize")
+        assert NROWS == db.value("""SELECT count(cknn_predict_label('scoped', 0, scope => i))
+                                    FROM generate_series(0, 5000) i""")
+        assert db.memory_kb("VmPeak") - before < 24 * 1024
 
 
 @pytest.fixture(scope="module")
-def partitions() -> None:
+def partitions(module_db: Database) -> None:
     """The rows lie on a line, in a scattered order, and 20 in a row share a tenant."""
-    with connect() as backend:
-        backend.run("""
-            CREATE TABLE parted (id int, tenant int, x cvector(4), y int) PARTITION BY RANGE (id);
-            DO $$BEGIN FOR i IN 0 .. 199 LOOP
-                EXECUTE format('CREATE TABLE part%s PARTITION OF parted'
-                               ' FOR VALUES FROM (%s) TO (%s)', i, 500 * i, 500 * (i + 1));
-            END LOOP; END$$;
-            INSERT INTO parted
-            SELECT i, i / 20, array_fill(i * 7919 % 100000, '{4}'), i
-            FROM generate_series(0, 99999) i;
-            CREATE INDEX ON parted (id);
-            CREATE TABLE spread AS SELECT * FROM parted WHERE id % 50 = 0;
-            CREATE VIEW viewed AS TABLE parted;
-            ANALYZE parted, spread""")
+    module_db.run("""
+        CREATE TABLE parted (id int, tenant int, x cvector(4), y int) PARTITION BY RANGE (id);
+        DO $$BEGIN FOR i IN 0 .. 199 LOOP
+            EXECUTE format('CREATE TABLE part%s PARTITION OF parted'
+                           ' FOR VALUES FROM (%s) TO (%s)', i, 500 * i, 500 * (i + 1));
+        END LOOP; END$$;
+        INSERT INTO parted
+        SELECT i, i / 20, array_fill(i * 7919 % 100000, '{4}'), i
+        FROM generate_series(0, 99999) i;
+        CREATE INDEX ON parted (id);
+        CREATE TABLE spread AS SELECT * FROM parted WHERE id % 50 = 0;
+        CREATE VIEW viewed AS TABLE parted;
+        ANALYZE parted, spread""")
 
 
 @pytest.mark.parametrize("source, options", [
@@ -174,33 +169,35 @@ def partitions() -> None:
     ("parted", "id => 'id', scope_by => 'tenant'"),
     ("parted", "id => 'id', scope_by => 'id'"),
 ])
-def test_long_lists_on_many_partitions(partitions: None, source: str, options: str) -> None:
+def test_long_lists_on_many_partitions(
+    db: Database, partitions: None, source: str, options: str
+) -> None:
     work_mem_kb = 32 * 1024
     batch = "SELECT count(*) FROM cknn_classify_batch('listed', 'spread', id_column => 'y')"
-    with connect() as backend, backend.connection.transaction(force_rollback=True):
-        backend.run(f"""
+    with db.connection.transaction(force_rollback=True):
+        db.run(f"""
             SELECT cknn_create_model('listed', 'classification', '{source}', 'x', 'y', k => 1,
                                      {options});
             SET cknn.work_mem = {work_mem_kb}""")
         # OpenBLAS reserves, on first use, a large buffer that it hardly touches.
-        backend.run("""SET cknn.kernel = blas; SELECT cknn_classify_batch('plain_model');
-                       RESET cknn.kernel""")
-        before = backend.memory_kb("VmSize")
+        db.run("""SET cknn.kernel = blas; SELECT cknn_classify_batch('plain_model');
+                  RESET cknn.kernel""")
+        before = db.memory_kb("VmSize")
 
-        assert backend.value(f"{batch} WHERE label = query_id") == 2000
-        assert backend.memory_kb("VmPeak") - before < work_mem_kb + 32 * 1024
+        assert db.value(f"{batch} WHERE label = query_id") == 2000
+        assert db.memory_kb("VmPeak") - before < work_mem_kb + 32 * 1024
 
 
-def test_long_list_still_prunes_partitions(partitions: None) -> None:
-    with connect() as backend, backend.connection.transaction(force_rollback=True):
-        backend.run("""SELECT cknn_create_model('listed', 'classification', 'parted', 'x', 'y',
-                                                id => 'id', scope_by => 'id')""")
+def test_long_list_still_prunes_partitions(db: Database, partitions: None) -> None:
+    with db.connection.transaction(force_rollback=True):
+        db.run("""SELECT cknn_create_model('listed', 'classification', 'parted', 'x', 'y',
+                                           id => 'id', scope_by => 'id')""")
         scans = "SELECT pg_stat_get_xact_numscans('part199'::regclass)"
-        before = backend.value(scans)
-        assert 1000 == backend.value("""
+        before = db.value(scans)
+        assert 1000 == db.value("""
             SELECT count(label)
             FROM cknn_classify_batch('listed', 'spread', query_filter => 'id < 50000')""")
-        assert backend.value(scans) == before
+        assert db.value(scans) == before
 
 
 @pytest.mark.parametrize("column, id", [("y", "x"), ("name", "name")])
@@ -208,9 +205,11 @@ def test_long_list_still_prunes_partitions(partitions: None) -> None:
     "enable_seqscan = on", "enable_seqscan = off",
     "max_parallel_workers_per_gather = 2; SET parallel_setup_cost = 0",
 ])
-def test_long_values_are_refused_within_the_budget(column: str, id: str, setting: str) -> None:
-    with connect() as backend, backend.connection.transaction(force_rollback=True):
-        backend.run(f"""
+def test_long_values_are_refused_within_the_budget(
+    db: Database, column: str, id: str, setting: str
+) -> None:
+    with db.connection.transaction(force_rollback=True):
+        db.run(f"""
             CREATE TABLE long WITH (parallel_workers = 2) AS
             SELECT i::text AS name, ARRAY[i]::cvector(1) AS x, i::text AS y
             FROM generate_series(1, 1000) i;
@@ -218,7 +217,7 @@ def test_long_values_are_refused_within_the_budget(column: str, id: str, setting
             CREATE INDEX ON long USING cknn (x);
             SELECT cknn_create_model('lengthy', 'classification', 'long', 'x', 'y', id => '{id}');
             SET cknn.work_mem = '16MB'; SET {setting}""")
-        before = backend.memory_kb("VmPeak")
+        before = db.memory_kb("VmPeak")
 
         for call in [
             "cknn_neighbors('lengthy', 0, {})",
@@ -226,26 +225,24 @@ def test_long_values_are_refused_within_the_budget(column: str, id: str, setting
             "cknn_neighbors_batch('lengthy', k => {}, query_filter => 'x <-> ''[0]'' < 4')",
         ]:
             with pytest.raises(psycopg.errors.ProgramLimitExceeded, match="cknn.work_mem"):
-                with backend.connection.transaction():
-                    backend.run(f"SELECT count(*) FROM {call.format(999)}")
-            assert backend.value(f"SELECT max(rank) FROM {call.format(70)}") == 70
-        assert backend.memory_kb("VmPeak") - before < 64 * 1024
+                with db.connection.transaction():
+                    db.run(f"SELECT count(*) FROM {call.format(999)}")
+            assert db.value(f"SELECT max(rank) FROM {call.format(70)}") == 70
+        assert db.memory_kb("VmPeak") - before < 64 * 1024
 
 
-def test_a_million_categories() -> None:
+def test_a_million_categories(db: Database, module_db: Database) -> None:
     """Listing them all would take 40 MB, and their indicators 8 MB for each row."""
-    with connect() as backend:
-        backend.run("""
-            CREATE TABLE names AS
-            SELECT i AS id, 'n' || md5(i::text) AS name, i AS y
-            FROM generate_series(1, 1000000) i""")
-    with connect() as backend:
-        before = backend.memory_kb("VmPeak")
-        backend.run(
-            "SELECT cknn_create_model('by_name', 'regression', 'names', 'name', 'y', id => 'id')"
-        )
-        assert backend.value("SELECT input_dims FROM cknn_models WHERE name = 'by_name'") == 513
-        assert backend.value(
-            "SELECT nearest_distance FROM cknn_regress('by_name', 'n' || md5('7'))"
-        ) == 0
-        assert backend.memory_kb("VmPeak") - before < 32 * 1024
+    module_db.run("""
+        CREATE TABLE names AS
+        SELECT i AS id, 'n' || md5(i::text) AS name, i AS y
+        FROM generate_series(1, 1000000) i""")
+    before = db.memory_kb("VmPeak")
+    db.run(
+        "SELECT cknn_create_model('by_name', 'regression', 'names', 'name', 'y', id => 'id')"
+    )
+    assert db.value("SELECT input_dims FROM cknn_models WHERE name = 'by_name'") == 513
+    assert db.value(
+        "SELECT nearest_distance FROM cknn_regress('by_name', 'n' || md5('7'))"
+    ) == 0
+    assert db.memory_kb("VmPeak") - before < 32 * 1024

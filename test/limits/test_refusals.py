@@ -1,11 +1,9 @@
 """Each limit can be reached, and one more is refused before any work is done."""
 
-from collections.abc import Iterator
-
 import psycopg
 import pytest
 
-from backend import connect, scratch_schema
+from database import Database
 
 # The smallest matrix that is refused here would take 32 MB.
 SMALL_KB = 4096
@@ -16,9 +14,9 @@ KEYS = [f"key_{i}" for i in range(33)]
 
 
 @pytest.fixture(scope="module", autouse=True)
-def tables() -> Iterator[None]:
+def tables(module_db: Database) -> None:
     """Reading a row of the source is an error, once the setting test.guarded is on."""
-    with scratch_schema(f"""
+    module_db.run(f"""
         CREATE TABLE rows AS
         SELECT i AS id, array_fill(i, '{{4096}}')::cvector(4096) AS x, i % 2 AS y,
                {", ".join(f"i AS {key}" for key in KEYS)}
@@ -31,9 +29,7 @@ def tables() -> Iterator[None]:
         CREATE VIEW source AS SELECT * FROM rows WHERE guard();
         CREATE TABLE at_index_limit AS SELECT array_fill(1, '{{8000}}')::cvector(8000) AS x;
         CREATE TABLE past_index_limit AS SELECT array_fill(1, '{{8001}}')::cvector(8001) AS x;
-        SELECT cknn_create_model('model', 'classification', 'source', 'x', 'y', id => 'id')
-    """):
-        yield
+        SELECT cknn_create_model('model', 'classification', 'source', 'x', 'y', id => 'id')""")
 
 
 def create(options: str, key: str = "id") -> str:
@@ -117,36 +113,36 @@ ACCEPTED = [
 ]
 
 
-def growth_when_refused_kb(statement: str, reason: str) -> int:
-    with connect() as backend:
-        backend.run("SET test.guarded = on")
-        before = backend.memory_kb("VmSize")
-        with pytest.raises(psycopg.Error, match=reason):
-            backend.run(statement)
-        return backend.memory_kb("VmPeak") - before
+def growth_when_refused_kb(db: Database, statement: str, reason: str) -> int:
+    db.run("SET test.guarded = on")
+    before = db.memory_kb("VmSize")
+    with pytest.raises(psycopg.Error, match=reason):
+        db.run(statement)
+    return db.memory_kb("VmPeak") - before
 
 
-def test_guard_notices_a_read() -> None:
-    growth_when_refused_kb(create("k => 1"), "a row was read")
+def test_guard_notices_a_read(db: Database) -> None:
+    growth_when_refused_kb(db, create("k => 1"), "a row was read")
 
 
 @pytest.mark.parametrize("statement, reason", REFUSED)
-def test_refused_at_once(statement: str, reason: str) -> None:
-    assert growth_when_refused_kb(statement, reason) < SMALL_KB
+def test_refused_at_once(db: Database, statement: str, reason: str) -> None:
+    assert growth_when_refused_kb(db, statement, reason) < SMALL_KB
 
 
 @pytest.mark.parametrize("statement", TOO_LONG)
-def test_long_vector_is_refused(statement: str) -> None:
-    assert growth_when_refused_kb(statement, "more than 1000000 dimensions") < LONG_ARGUMENT_KB
+def test_long_vector_is_refused(db: Database, statement: str) -> None:
+    reason = "more than 1000000 dimensions"
+    assert growth_when_refused_kb(db, statement, reason) < LONG_ARGUMENT_KB
 
 
 @pytest.mark.parametrize("statement, expected", ACCEPTED)
-def test_limit_itself_is_accepted(statement: str, expected: object) -> None:
-    with connect() as backend, backend.connection.transaction(force_rollback=True):
+def test_limit_itself_is_accepted(db: Database, statement: str, expected: object) -> None:
+    with db.connection.transaction(force_rollback=True):
         *setup, query = statement.split(";")
         for command in setup:
-            backend.run(command)
-        assert backend.value(query) == expected
+            db.run(command)
+        assert db.value(query) == expected
 
 
 @pytest.mark.parametrize("statement", [
@@ -155,10 +151,9 @@ def test_limit_itself_is_accepted(statement: str, expected: object) -> None:
     call("diagnose", "sample => {}"),
     call("tune", "dims => '{}', sample => {}"),
 ])
-def test_top_and_sample_take_only_what_the_rows_need(statement: str) -> None:
+def test_top_and_sample_take_only_what_the_rows_need(db: Database, statement: str) -> None:
     head, _, tail = statement.rpartition("{}")
-    with connect() as backend:
-        expected = backend.value(f"{head}3{tail}")
-        before = backend.memory_kb("VmPeak")
-        assert backend.value(f"{head}2147483647{tail}") == expected
-        assert backend.memory_kb("VmPeak") - before < SMALL_KB
+    expected = db.value(f"{head}3{tail}")
+    before = db.memory_kb("VmPeak")
+    assert db.value(f"{head}2147483647{tail}") == expected
+    assert db.memory_kb("VmPeak") - before < SMALL_KB

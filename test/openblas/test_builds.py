@@ -14,12 +14,14 @@ import psycopg
 import pytest
 from numpy.typing import NDArray
 
-Connection = psycopg.Connection[Any]
+from cluster import main_server
+from database import Database
+
 Rows = NDArray[Any]
 Ids = list[tuple[int]]
 
 WORK = Path(os.environ["CKNN_OPENBLAS_WORK"])
-SERVER = Path(os.environ["PGHOST"])
+SERVER = main_server()
 BUILDS = sorted(path.name for path in (WORK / "builds").iterdir())
 GCC_BUILDS = [build for build in BUILDS if build.startswith("gcc")]
 MODULE = "cknn-openblas.so"
@@ -32,42 +34,21 @@ NROWS, NDIMS, RANK = 600, 200, 6
 SEARCH = "SELECT id::int FROM cknn_neighbors_batch('model', 'queries') ORDER BY query_id::int, rank"
 
 
-def connect() -> Connection:
-    return psycopg.connect(host=str(SERVER), autocommit=True, options="-c cknn.kernel=blas")
-
-
-def value(db: Connection, statement: str, *parameters: object) -> Any:
-    return db.execute(statement, parameters or None).fetchall()[0][0]
-
-
-def proc(db: Connection, name: str) -> str:
-    return str(value(db, "SELECT pg_read_file(%s)", f"/proc/self/{name}"))
-
-
-def status(db: Connection, field: str) -> str:
-    return proc(db, "status").split(f"\n{field}:")[1].split()[0]
-
-
-def as_server(*command: str, environment: dict[str, str] | None = None) -> None:
-    owner = (SERVER / "data").stat()
-    subprocess.run(command, check=True, cwd=SERVER, user=owner.st_uid, group=owner.st_gid,
-                   env=os.environ | (environment or {}))
+def connect() -> Database:
+    return Database(options="-c cknn.kernel=blas")
 
 
 def restart(libdir: Path, build: str, environment: dict[str, str], preload: str = "") -> None:
-    pg_ctl = "pg_ctl", "--silent", "--pgdata=data", "--log=log"
-    if (SERVER / "data/postmaster.pid").exists():
-        as_server(*pg_ctl, "stop")
+    SERVER.stop()
     for library in (WORK / "builds" / build).rglob("*.so"):
         shutil.copy(library, libdir)
-    as_server(*pg_ctl, f"--options=-c jit=off -c shared_preload_libraries={preload}", "start",
-              environment=environment)
+    SERVER.start({"jit": "off", "shared_preload_libraries": preload}, environment)
 
 
 @pytest.fixture(scope="module")
 def libdir() -> Path:
     with connect() as db:
-        return Path(value(db, "SELECT setting FROM pg_config WHERE name = 'PKGLIBDIR'"))
+        return Path(db.value("SELECT setting FROM pg_config WHERE name = 'PKGLIBDIR'"))
 
 
 @pytest.fixture(scope="module")
@@ -78,17 +59,15 @@ def rows() -> Rows:
     signal = rng.normal(size=(NROWS, RANK)) * 100 * 0.7 ** np.arange(RANK)
     rows = (signal @ directions + rng.normal(0, 0.01, (NROWS, NDIMS))).astype(np.float32)
     with connect() as db:
-        db.execute(f"""
+        db.run(f"""
             CREATE EXTENSION cknn;
             CREATE TABLE points (id int PRIMARY KEY, x cvector({NDIMS}), y bool)
                 WITH (parallel_workers = 2);
             CREATE VIEW queries AS SELECT id, x FROM points WHERE id < 200;
             CREATE FUNCTION neighbor_threads() RETURNS int AS '{WORK}/neighbor' LANGUAGE C;
             CREATE FUNCTION neighbor_getenv(text) RETURNS text AS '{WORK}/neighbor' LANGUAGE C""")
-        with db.cursor().copy("COPY points FROM STDIN") as copy:
-            for id, row in enumerate(rows.tolist()):
-                copy.write_row([id, row, bool(signal[id, -1] > 0)])
-        db.execute("SELECT cknn_create_model('model', 'classification', 'points', 'x', 'y', k=>3)")
+        db.copy_rows("points", zip(range(NROWS), rows.tolist(), (signal[:, -1] > 0).tolist()))
+        db.run("SELECT cknn_create_model('model', 'classification', 'points', 'x', 'y', k=>3)")
     return np.array(rows, dtype=np.float64)
 
 
@@ -97,20 +76,20 @@ def nearest(rows: Rows) -> Ids:
     return [(id,) for row in rows[:200] for id in ((rows - row) ** 2).sum(axis=1).argsort()[:3]]
 
 
-def check_lapack(db: Connection, rows: Rows) -> None:
-    with db.transaction(force_rollback=True):
-        db.execute("SELECT cknn_learn_projection('p', 'points', 'x', %s)", [RANK])
-        found = db.execute("SELECT cknn_project(x, 'p')::real[] FROM points ORDER BY id").fetchall()
+def check_lapack(db: Database, rows: Rows) -> None:
+    with db.connection.transaction(force_rollback=True):
+        db.run("SELECT cknn_learn_projection('p', 'points', 'x', %s)", RANK)
+        found = db.rows("SELECT cknn_project(x, 'p')::real[] FROM points ORDER BY id")
     expected = rows @ np.linalg.svd(rows - rows.mean(axis=0), full_matrices=False)[2][:RANK].T
     scores = np.array(found)[:, 0]
     np.testing.assert_allclose(abs(scores - scores[0]), abs(expected - expected[0]), atol=0.05)
 
     # Whitening uses Cholesky.  It must bring out the weakest direction, which is the label's.
-    with db.transaction(force_rollback=True):
-        db.execute("""SELECT cknn_create_model('white', 'classification', 'points', 'x', 'y',
-                                               method => 'supervised', dims => 2, k => 9)""")
-        assert value(db, "SELECT avg((cknn_predict_label('white', x)::bool = y)::int)"
-                         " FROM points") > 0.9
+    with db.connection.transaction(force_rollback=True):
+        db.run("""SELECT cknn_create_model('white', 'classification', 'points', 'x', 'y',
+                                           method => 'supervised', dims => 2, k => 9)""")
+        assert db.value("SELECT avg((cknn_predict_label('white', x)::bool = y)::int)"
+                        " FROM points") > 0.9
 
 
 def test_the_guard_kills_a_process_that_starts_a_thread() -> None:
@@ -129,25 +108,25 @@ def test_right_answers_on_one_thread(
     threads, link = build.split("-")[2:]
 
     with connect() as db:
-        cpus = status(db, "Cpus_allowed_list")
-        assert (MODULE in proc(db, "maps")) == bool(preload)
+        cpus = db.status("Cpus_allowed_list")
+        assert (MODULE in db.proc("maps")) == bool(preload)
 
-        db.execute("SET max_parallel_workers_per_gather = 0")
-        assert db.execute(SEARCH).fetchall() == nearest
+        db.run("SET max_parallel_workers_per_gather = 0")
+        assert db.rows(SEARCH) == nearest
         check_lapack(db, rows)
 
-        db.execute("RESET max_parallel_workers_per_gather; SET parallel_setup_cost = 0;"
-                   "SET parallel_leader_participation = off")
-        assert db.execute(SEARCH).fetchall() == nearest
-        assert value(db, "SELECT workers FROM cknn_stats()") > 0
+        db.run("RESET max_parallel_workers_per_gather; SET parallel_setup_cost = 0;"
+               "SET parallel_leader_participation = off")
+        assert db.rows(SEARCH) == nearest
+        assert db.value("SELECT workers FROM cknn_stats()") > 0
 
         # LLVM's OpenMP runtime leaves this file once it has started.
-        assert not list(Path("/dev/shm").glob(f"__KMP_*_{db.info.backend_pid}_*"))
+        assert not list(Path("/dev/shm").glob(f"__KMP_*_{db.pid}_*"))
 
         # Debian's alternatives must not have swapped the library.
-        folders = set(re.findall(r"openblas-(\w+)/(?:lib/)?libopenblas", proc(db, "maps")))
+        folders = set(re.findall(r"openblas-(\w+)/(?:lib/)?libopenblas", db.proc("maps")))
         assert folders == ({threads} if link == "shared" else set())
-        assert (status(db, "Threads"), status(db, "Cpus_allowed_list")) == ("1", cpus)
+        assert (db.status("Threads"), db.status("Cpus_allowed_list")) == ("1", cpus)
 
 
 @pytest.mark.parametrize("build", GCC_BUILDS)
@@ -158,21 +137,21 @@ def test_any_limit_on_memory_gives_an_error_or_the_answer(
     errors = []
 
     with connect() as db:
-        db.execute("LOAD 'cknn'; SET max_parallel_workers_per_gather = 0")
-        size = int(status(db, "VmSize")) << 10
+        db.run("LOAD 'cknn'; SET max_parallel_workers_per_gather = 0")
+        size = int(db.status("VmSize")) << 10
         # Near 40 MB, the libraries would just fit, and leave their constructors nothing.
         for room_mb in [8, 20, *range(32, 50), *range(50, 600, 6)]:
             # OpenBLAS's loop is deaf to cancels, so a limit on CPU time ends a hang.
-            as_server("prlimit", f"--pid={db.info.backend_pid}", "--cpu=60",
-                      f"--as={size + (room_mb << 20)}:")
+            SERVER.run("prlimit", f"--pid={db.pid}", "--cpu=60",
+                       f"--as={size + (room_mb << 20)}:")
             try:
-                assert db.execute(SEARCH).fetchall() == nearest
+                assert db.rows(SEARCH) == nearest
                 break
             except psycopg.errors.OutOfMemory as error:
                 errors.append(str(error))
         else:
             pytest.fail(f"no limit was enough: {errors[-1]}")
-        as_server("prlimit", f"--pid={db.info.backend_pid}", "--as=unlimited:")
+        SERVER.run("prlimit", f"--pid={db.pid}", "--as=unlimited:")
         check_lapack(db, rows)
 
     assert "OpenBLAS" in "".join(errors)
@@ -185,11 +164,11 @@ def test_another_user_of_openblas_is_left_alone(libdir: Path, nearest: Ids, buil
                      neighbor_getenv('OMP_NUM_THREADS'), neighbor_getenv('PGDATA')"""
 
     with connect() as earlier, connect() as later:
-        alone = earlier.execute(look).fetchall(), status(earlier, "Threads")
+        alone = earlier.rows(look), earlier.status("Threads")
         for db in earlier, later:
-            db.execute("SET max_parallel_workers_per_gather = 0")
-            assert db.execute(SEARCH).fetchall() == nearest
-            assert (db.execute(look).fetchall(), status(db, "Threads")) == alone
+            db.run("SET max_parallel_workers_per_gather = 0")
+            assert db.rows(SEARCH) == nearest
+            assert (db.rows(look), db.status("Threads")) == alone
 
 
 def test_a_missing_module_is_an_error_until_it_is_back(libdir: Path, nearest: Ids) -> None:
@@ -198,6 +177,6 @@ def test_a_missing_module_is_an_error_until_it_is_back(libdir: Path, nearest: Id
     with connect() as db:
         (libdir / MODULE).rename(libdir / "away")
         with pytest.raises(psycopg.errors.SystemError, match=f"(?s)load OpenBLAS.*{MODULE}"):
-            db.execute(SEARCH)
+            db.run(SEARCH)
         (libdir / "away").rename(libdir / MODULE)
-        assert db.execute(SEARCH).fetchall() == nearest
+        assert db.rows(SEARCH) == nearest

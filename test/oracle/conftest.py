@@ -1,25 +1,12 @@
 """Fixtures.  The tests use the server that PGHOST etc. name: see tools/with-server."""
 
 import contextlib
-import os
-import uuid
 import zlib
 
 import numpy as np
 import pytest
 
-from database import KERNELS, Database
-
-
-@contextlib.contextmanager
-def scratch_database():
-    name = f"cknn_{uuid.uuid4().hex}"
-    with Database(os.environ.get("PGDATABASE")) as admin:
-        admin.run(f"CREATE DATABASE {name} TEMPLATE template0 ENCODING 'UTF8' LOCALE 'C'")
-        try:
-            yield name
-        finally:
-            admin.run(f"DROP DATABASE {name} WITH (FORCE)")
+from database import KERNELS, Database, scratch_database, scratch_schema
 
 
 @pytest.fixture(scope="session")
@@ -30,16 +17,6 @@ def database_name():
             db.run(f"ALTER DATABASE {name} SET search_path = scratch, shared, public")
             db.run(f"ALTER DATABASE {name} SET jit = off")
         yield name
-
-
-@contextlib.contextmanager
-def scratch_schema(database_name, schema):
-    with Database(database_name, options=f"-c search_path={schema},public") as owner:
-        owner.run(f"CREATE SCHEMA {schema}")
-        try:
-            yield owner
-        finally:
-            owner.run(f"DROP SCHEMA {schema} CASCADE")
 
 
 @pytest.fixture(scope="module")

@@ -9,7 +9,7 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture(scope="module", autouse=True)
 def images(module_db):
-    fashion_mnist.load(module_db.connection)
+    fashion_mnist.load(module_db)
 
 
 def count_correct(db):

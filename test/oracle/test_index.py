@@ -25,9 +25,9 @@ def blobs(rng, count, ndims=12):
 
 def insert(db, rows):
     """Rows are a dict from id to vector, or to None.  The tenant is the id modulo 10."""
-    with db.connection.cursor().copy("COPY train (id, x, tenant) FROM STDIN") as copy:
-        for id, vector in rows.items():
-            copy.write_row((id, None if vector is None else vector.tolist(), id % 10))
+    db.copy_rows("train (id, x, tenant)", (
+        (id, None if vector is None else vector.tolist(), id % 10) for id, vector in rows.items()
+    ))
 
 
 def create_table(db, vectors, kind="", clause="WITH (fillfactor = 70)"):
@@ -313,7 +313,7 @@ def test_concurrent_build_on_a_projection(db, rng):
                 " USING cknn (cknn_project(x, 'gaussian(40,8,3)')) WITH (clusters = 8)",
             )
             waiting = "SELECT pg_backend_pid() = ANY(pg_blocking_pids(%s))"
-            while not build.done() and not writer.value(waiting, db.connection.info.backend_pid):
+            while not build.done() and not writer.value(waiting, db.pid):
                 pass
         build.result()
 

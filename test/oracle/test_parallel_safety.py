@@ -53,7 +53,7 @@ def eager(db):
 def uses_workers(db, label, table="plain"):
     """Checks each row's label.  Workers, if any, scan the whole outer table."""
     rows = db.rows(f"""SELECT id, {label} AS label FROM {table}
-                       WHERE CASE WHEN in_worker({db.connection.info.backend_pid})
+                       WHERE CASE WHEN in_worker({db.pid})
                                   THEN id > 0 ELSE true END""")
     assert len(rows) >= NQUERIES - 1 and all(str(id) == label for id, label in rows)
     return len(rows) < NQUERIES
@@ -76,7 +76,7 @@ def test_own_workers(db, model):
 def test_cached_plan_follows_the_role_and_the_parameter(db):
     db.run(f"""SET plan_cache_mode = force_generic_plan;
                PREPARE p(regclass) AS SELECT cknn_predict_label($1, x) FROM plain
-               WHERE CASE WHEN in_worker({db.connection.info.backend_pid}) THEN id > 0 ELSE true END
+               WHERE CASE WHEN in_worker({db.pid}) THEN id > 0 ELSE true END
             """)
     for model, role, nrows in [
         ("safe", "pg_read_all_data", NQUERIES - 1), ("by_policy", "pg_read_all_data", NQUERIES),

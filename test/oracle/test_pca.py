@@ -43,11 +43,7 @@ def test_matches_the_svd(db, rng, nrows, ndims, count, shift, unit):
 
 def test_few_rows_of_20000_features(db, rng):
     rows = planted(rng, 200, 20_000, 8)
-    db.run("CREATE TABLE train (id int PRIMARY KEY, x cvector(20000))")
-    with db.connection.cursor().copy("COPY train FROM STDIN (FORMAT binary)") as copy:
-        copy.set_types(["int4", "bytea"])
-        for id, row in enumerate(rows):
-            copy.write_row([id, (20_000 << 16).to_bytes(4, "big") + row.astype(">f4").tobytes()])
+    db.load_points("train", rows, np.zeros(len(rows), int), features="x cvector(20000)")
 
     np.testing.assert_allclose(learn(db, "p", 8), components(centered(rows), 8), atol=1e-5)
 

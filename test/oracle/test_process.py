@@ -13,11 +13,6 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 WORK_MEM_KB = 4096
 
 
-def status(db, field):
-    text = db.value("SELECT pg_read_file('/proc/self/status')")
-    return int(re.search(rf"^{field}:\s*(\d+)", text, re.MULTILINE)[1])
-
-
 @pytest.fixture
 def after_blas_search(db, rng):
     db.create_points("train", rng.normal(size=(2000, 64)), rng.integers(3, size=2000))
@@ -30,12 +25,12 @@ def after_blas_search(db, rng):
 
 
 def test_backend_keeps_one_thread(db, after_blas_search):
-    assert status(db, "Threads") == 1
+    assert db.status("Threads") == "1"
 
 
 def test_no_other_blas_can_stand_in(db, after_blas_search):
     """With no BLAS symbol left to the loader, a threaded one in the process goes unused."""
-    maps = db.value("SELECT pg_read_file('/proc/self/maps')")
+    maps = db.proc("maps")
     library = re.search(r"/.*/cknn\.so", maps)[0]
 
     symbols = subprocess.check_output(["nm", "--dynamic", library], text=True)
@@ -62,9 +57,9 @@ def peak_growth_kb(db, statement):
         fresh.set("work_mem", "1MB")
         # OpenBLAS reserves, on first use, a large buffer that it hardly touches.
         fresh.run("SELECT count(*) FROM cknn_classify_batch('warm_up')")
-        before = status(fresh, "VmSize")
+        before = fresh.memory_kb("VmSize")
         value = fresh.value(statement)
-        return value, status(fresh, "VmPeak") - before
+        return value, fresh.memory_kb("VmPeak") - before
 
 
 BATCH = "SELECT count(label) FROM cknn_classify_batch('model', 'queries')"
@@ -114,7 +109,7 @@ def test_memory_is_flat_over_many_calls(db):
     db.create_model()
     calls = "SELECT count(*) FROM (SELECT generate_series(1, %s) i) s, cknn_classify('model', i)"
     db.run(calls, 100)
-    before = status(db, "VmHWM")
+    before = db.memory_kb("VmHWM")
 
     assert db.value(calls, 30_000) == 30_000
-    assert status(db, "VmHWM") - before < 4096
+    assert db.memory_kb("VmHWM") - before < 4096

@@ -116,7 +116,6 @@ def test_binary_round_trip(db, recipe):
     db.run("CREATE TABLE received (projection cknn_projection)")
 
     payload = db.value("SELECT cknn_projection_send(%s)", recipe)
-    with db.connection.cursor().copy("COPY received FROM STDIN (FORMAT binary)") as copy:
-        copy.write_row([payload])
+    db.copy_rows("received", [[payload]], format="binary")
 
     assert db.value("SELECT projection::text FROM received") == recipe

@@ -19,8 +19,7 @@ def wire_format(values, count=None):
 
 def copy_in(db, payload, column_type="cvector"):
     db.run(f"CREATE TABLE received (x {column_type})")
-    with db.connection.cursor().copy("COPY received FROM STDIN (FORMAT binary)") as copy:
-        copy.write_row([payload])
+    db.copy_rows("received", [[payload]], format="binary")
 
 
 def test_text_round_trips_any_float(db, rng):

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import pytest
 
+from database import Row
 from features import categories
 from model_options import plain_knn
 from plain_sql import answer_sql
-from session import Row
 from trial import Trial
 
 QUERIES = 24  # their n counts from 0

@@ -6,8 +6,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-import cluster
-from cluster import Shard
+from cluster import Server, extra_server
 from session import Session
 from sources import SHARDS
 
@@ -26,10 +25,10 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 
 
 @pytest.fixture(scope="session")
-def shards() -> Iterator[list[Shard]]:
+def shards() -> Iterator[list[Server]]:
     with ExitStack() as stack:
         shards = [
-            stack.enter_context(cluster.shard(f"shard{number}", {"shared_buffers": "32MB"}))
+            stack.enter_context(extra_server(f"shard{number}", {"shared_buffers": "32MB"}))
             for number in range(SHARDS)
         ]
         with closing(Session(shards)) as session:

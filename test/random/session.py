@@ -1,13 +1,10 @@
-"""A trial's connections, and the psql script that repeats what they ran."""
+"""The psql script that repeats a trial, written as its two connections run it."""
 
-import os
 import shlex
 from collections.abc import Sequence
-from typing import Any
 
-import psycopg
-
-from cluster import LOOPBACK, Shard
+from cluster import Server
+from database import Database, Row
 
 ROLES = ["alice", "bob"]
 
@@ -17,8 +14,6 @@ INSTALL = [
 ]
 SETTINGS = "SET jit = off; SET statement_timeout = '60s'; SET client_min_messages = error"
 
-Row = tuple[Any, ...]
-
 
 def literal(value: object) -> str:
     return "NULL" if value is None else "'" + str(value).replace("'", "''") + "'"
@@ -27,16 +22,15 @@ def literal(value: object) -> str:
 class Session:
     """The main connection asks every query, so it holds whatever cknn caches."""
 
-    def __init__(self, shards: Sequence[Shard]) -> None:
+    def __init__(self, shards: Sequence[Server]) -> None:
         self.shards = shards
         self.script = [f"{statement};" for statement in [*INSTALL, SETTINGS]]
         self._prepared: dict[str, str] = {}
-        host = os.environ["PGHOST"]  # set by tools/with-server; libpq's default will not do
-        self._main, self._other = _connect(f"host={host}"), _connect(f"host={host}")
+        self._main, self._other = _connect(), _connect()
 
     def close(self) -> None:
-        self._main.close()
-        self._other.close()
+        self._main.connection.close()
+        self._other.connection.close()
 
     def install(self) -> None:
         for statement in INSTALL:
@@ -44,20 +38,14 @@ class Session:
         self.run_on_shards("CREATE EXTENSION cknn")
         self.run("CREATE EXTENSION postgres_fdw")
         for number, shard in enumerate(self.shards):
-            self.run(
-                f"CREATE SERVER shard{number} FOREIGN DATA WRAPPER postgres_fdw OPTIONS"
-                f" (host '{LOOPBACK}', port '{shard.port}', extensions 'cknn',"
-                " async_capable 'true', batch_size '1000');"
-                f"CREATE USER MAPPING FOR PUBLIC SERVER shard{number}"
-                f" OPTIONS (user '{os.environ['PGUSER']}', password '{shard.password}')"
-            )
+            self._main.create_foreign_server(f"shard{number}", shard, batch_size=1000)
 
     def note(self, text: str) -> None:
         self.script.append(f"-- {text}")
 
     def run(self, statement: str) -> list[Row]:
         self.script.append(f"{statement};")
-        return _rows(self._main.execute(statement))
+        return _rows(self._main, statement)
 
     def prepare(self, statement: str) -> str:
         """Return the statement's name, which is an old one if it was prepared before."""
@@ -69,21 +57,23 @@ class Session:
     def run_elsewhere(self, statement: str) -> list[Row]:
         """Run a statement on the second connection."""
         self.script.append(f"\\! psql -Xc {shlex.quote(statement.replace(chr(10), ' '))}")
-        return _rows(self._other.execute(statement))
+        return _rows(self._other, statement)
 
     def run_on_shards(self, statement: str) -> None:
         """The script only notes these, so a trial with shards is repeated by its seed."""
         self.note(f"On each shard: {statement}")
         for shard in self.shards:
-            with _connect(shard.conninfo) as connection:
-                connection.execute(statement)
+            with _connect(shard) as db:
+                db.run(statement)
 
 
-def _connect(conninfo: str) -> psycopg.Connection[Row]:
-    connection = psycopg.connect(conninfo, autocommit=True, prepare_threshold=None)
-    connection.execute(SETTINGS)
-    return connection
+def _connect(server: Server | None = None) -> Database:
+    """The driver prepares nothing, since the script could not repeat that."""
+    db = Database(server=server, prepare_threshold=None)
+    db.run(SETTINGS)
+    return db
 
 
-def _rows(cursor: psycopg.Cursor[Row]) -> list[Row]:
+def _rows(db: Database, statement: str) -> list[Row]:
+    cursor = db.run(statement)
     return cursor.fetchall() if cursor.description else []

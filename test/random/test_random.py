@@ -19,7 +19,7 @@ import pytest
 
 from calls import CALLS, QUERIES, check
 from changes import change_setting, create_index, make_a_change
-from cluster import Shard
+from cluster import Server
 from columns import ENUM, LABELS, TARGETS, draw_columns
 from model_options import create_model
 from session import Session, literal
@@ -34,7 +34,7 @@ ROUTES = {"scan", "scan with workers", "index", "cache", "shards"}
 
 
 @pytest.fixture
-def session(shards: list[Shard]) -> Iterator[Session]:
+def session(shards: list[Server]) -> Iterator[Session]:
     with closing(Session(shards)) as session:
         yield session
     with closing(Session(shards)) as cleaner:

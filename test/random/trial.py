@@ -8,7 +8,8 @@ from string import Template
 from typing import Any
 
 from columns import Column, draw_row
-from session import Row, Session, literal
+from database import Row
+from session import Session, literal
 
 RELATIONS = ("source", "base", "model", "queries")
 

@@ -4,13 +4,13 @@ from contextlib import ExitStack
 
 import pytest
 
-import cluster
+from cluster import extra_server
 from sharded import SETTINGS, Sharded
 
 
 @pytest.fixture(scope="session")
 def shards():
-    with cluster.shard("shard0", SETTINGS) as first, cluster.shard("shard1", SETTINGS) as second:
+    with extra_server("shard0", SETTINGS) as first, extra_server("shard1", SETTINGS) as second:
         yield [first, second]
 
 

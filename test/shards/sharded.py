@@ -7,7 +7,6 @@ import numpy as np
 import psycopg
 import pytest
 
-from cluster import LOOPBACK
 from database import Database
 
 DIMS = 12
@@ -40,8 +39,8 @@ def make_rows(count, parts, seed):
 class Twins(Database):
     """The model "model" reads "train", which is sharded; "reference" reads "whole"."""
 
-    def __init__(self, shards, **where):
-        super().__init__("postgres", **where)
+    def __init__(self, shards, coordinator=None):
+        super().__init__(server=coordinator)
         self.shards = shards
         self.hints = []
         self.connection.add_notice_handler(lambda notice: self.hints.append(notice.message_hint))
@@ -61,7 +60,7 @@ class Twins(Database):
 
     def on_shards(self, statement):
         for shard in self.shards:
-            with Database("postgres", host=str(shard.folder), port=shard.port) as db:
+            with Database(server=shard) as db:
                 db.run(statement)
 
     @contextmanager
@@ -103,13 +102,7 @@ class Sharded(Twins):
         self.everywhere("CREATE EXTENSION cknn")
         self.run("CREATE EXTENSION postgres_fdw")
         for number, shard in enumerate(self.shards):
-            self.run(
-                f"CREATE SERVER shard{number} FOREIGN DATA WRAPPER postgres_fdw OPTIONS"
-                f" (host '{LOOPBACK}', port '{shard.port}', extensions 'cknn',"
-                " async_capable 'true', batch_size '1000');"
-                f"CREATE USER MAPPING FOR CURRENT_USER SERVER shard{number}"
-                f" OPTIONS (password '{shard.password}')"
-            )
+            self.create_foreign_server(f"shard{number}", shard, batch_size=1000)
 
     def load(self, layout=TWO_SHARDS, parts=2, by="LIST (part)", columns=COLUMNS, count=ROWS):
         """The layout gives the bounds of each server's partition, and of any "local" one."""

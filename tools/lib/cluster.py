@@ -1,4 +1,4 @@
-"""More servers beside the one of tools/with-server, which becomes their coordinator."""
+"""Throwaway servers: the one of tools/with-server, and more beside it."""
 
 import os
 import secrets
@@ -6,43 +6,26 @@ import shutil
 import signal
 import socket
 import subprocess
-import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 LOOPBACK = "127.0.0.1"
 
 
-def server_folder() -> Path:
-    folder = Path(os.environ.get("PGHOST", ""))
-    if not folder.match("cknn.*/server"):
-        sys.exit("This starts and stops servers, so it only runs under tools/with-server.")
-    return folder
-
-
-def as_server(folder: Path, *command: str) -> None:
-    """Run a command in a folder, as the user that servers run as."""
-    owner = server_folder().stat()
-    become = ["setpriv", f"--reuid={owner.st_uid}", f"--regid={owner.st_gid}", "--clear-groups"]
-    subprocess.run(
-        [*become, *command] if os.geteuid() == 0 else command,
-        cwd=folder, check=True, stdout=subprocess.DEVNULL,
-    )
-
-
-def pg_ctl(folder: Path, *arguments: str) -> None:
-    as_server(folder, "pg_ctl", "--silent", "--pgdata=data", "--log=log", *arguments)
+class NoThrowawayServer(RuntimeError):
+    """The environment names no server, or one that may be somebody's own."""
 
 
 @dataclass(frozen=True)
-class Shard:
+class Server:
     """Its port needs the password.  Its socket does not, but is in a private folder."""
 
     folder: Path
     port: int
-    password: str
+    password: str = ""
 
     @property
     def conninfo(self) -> str:
@@ -52,52 +35,78 @@ class Shard:
     def log(self) -> Path:
         return self.folder / "log"
 
-    def start(self) -> None:
-        pg_ctl(self.folder, "start")
+    def run(self, *command: str, environment: Mapping[str, str] = {}) -> None:
+        """Run a command in the server's folder, as its user."""
+        owner = self.folder.stat()
+        become: dict[str, Any] = {"user": owner.st_uid, "group": owner.st_gid, "extra_groups": []}
+        subprocess.run(
+            command, cwd=self.folder, env={**os.environ, **environment}, check=True,
+            stdout=subprocess.DEVNULL, **(become if os.geteuid() == 0 else {}),
+        )
+
+    def start(
+        self, settings: Mapping[str, object] = {}, environment: Mapping[str, str] = {}
+    ) -> None:
+        """The settings hold until it stops."""
+        options = " ".join(f"-c {name}={value}" for name, value in settings.items())
+        self._pg_ctl("start", f"--options={options}", environment=environment)
 
     def stop(self) -> None:
         if (self.folder / "data/postmaster.pid").exists():
-            pg_ctl(self.folder, "stop", "--mode=fast")
+            self._pg_ctl("stop", "--mode=fast")
+
+    def _pg_ctl(self, *arguments: str, environment: Mapping[str, str] = {}) -> None:
+        self.run(
+            "pg_ctl", "--silent", "--pgdata=data", "--log=log", *arguments, environment=environment
+        )
 
 
-def _free_port() -> int:
-    with socket.create_server((LOOPBACK, 0)) as probe:
-        return int(probe.getsockname()[1])
-
-
-def _create(shard: Shard, settings: Mapping[str, object]) -> None:
-    as_server(server_folder(), "mkdir", str(shard.folder))
-    (shard.folder / "password").write_text(shard.password)
-    (shard.folder / "password").chmod(0o644)
-    as_server(
-        shard.folder, "initdb", "--pgdata=data", f"--username={os.environ['PGUSER']}",
-        "--pwfile=password", "--auth-local=trust", "--auth-host=scram-sha-256",
-        "--encoding=UTF8", "--locale=C", "--no-sync",
-    )
-    # The coordinator's file says where cknn is installed.
-    lines = {
-        "include": server_folder() / "data/postgresql.conf",
-        "listen_addresses": LOOPBACK,
-        "port": shard.port,
-        "unix_socket_directories": shard.folder,
-        **settings,
-    }
-    (shard.folder / "data/postgresql.conf").write_text(
-        "".join(f"{name} = '{value}'\n" for name, value in lines.items())
-    )
+def main_server() -> Server:
+    """Return the server of tools/with-server, which has a socket only."""
+    folder = Path(os.environ.get("PGHOST", ""))
+    if not (folder.is_absolute() and folder.match("cknn.*/server")):
+        raise NoThrowawayServer("PGHOST names no throwaway server. Run under tools/with-server.")
+    for variable in "PGHOSTADDR", "PGSERVICE":
+        if os.environ.get(variable):
+            raise NoThrowawayServer(f"{variable} could lead away from the throwaway server.")
+    return Server(folder, int(os.environ["PGPORT"]))
 
 
 @contextmanager
-def shard(name: str, settings: Mapping[str, object]) -> Iterator[Shard]:
+def extra_server(name: str, settings: Mapping[str, object]) -> Iterator[Server]:
     """Run an empty server on a free port of the loopback address."""
-    made = Shard(server_folder() / name, _free_port(), secrets.token_hex())
+    main = main_server()
+    with socket.create_server((LOOPBACK, 0)) as probe:
+        server = Server(main.folder / name, probe.getsockname()[1], secrets.token_hex())
+    main.run("mkdir", name)
     # By default, this signal would end Python and leave the server running.
     handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        _create(made, settings)
-        made.start()
-        yield made
+        _create(server, main, settings)
+        server.start()
+        yield server
     finally:
-        made.stop()
-        shutil.rmtree(made.folder)
+        server.stop()
+        shutil.rmtree(server.folder)
         signal.signal(signal.SIGTERM, handler)
+
+
+def _create(server: Server, main: Server, settings: Mapping[str, object]) -> None:
+    (server.folder / "password").write_text(server.password)
+    (server.folder / "password").chmod(0o644)
+    server.run(
+        "initdb", "--pgdata=data", f"--username={os.environ['PGUSER']}",
+        "--pwfile=password", "--auth-local=trust", "--auth-host=scram-sha-256",
+        "--encoding=UTF8", "--locale=C", "--no-sync",
+    )
+    # The main server's file says where cknn is installed.
+    lines = {
+        "include": main.folder / "data/postgresql.conf",
+        "listen_addresses": LOOPBACK,
+        "port": server.port,
+        "unix_socket_directories": server.folder,
+        **settings,
+    }
+    (server.folder / "data/postgresql.conf").write_text(
+        "".join(f"{name} = '{value}'\n" for name, value in lines.items())
+    )

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from speed import with_baseline, with_cknn
+from speed import tables, with_baseline, with_cknn
 from speed.bench import Bench
 from speed.data import DIMS, K, Points
 from speed.report import Report, side_by_side, within
@@ -36,7 +36,7 @@ def run(bench: Bench) -> Report:
         model, test = f"model_{number}", f"test_{number}"
         for db in bench.versions:
             with_cknn.load_model(db, model, Points(vectors[:rows], labels[:rows]))
-            db.create_table(test, Points(vectors[rows:], labels[rows:]))
+            tables.create(db, test, Points(vectors[rows:], labels[rows:]))
         truth = with_cknn.classify_batch(blas_db, model, test).labels
         blas = with_cknn.batch("cknn, blas", blas_db, model, test, truth)
         cknn = with_baseline.batch(bench, f"Batch, {kind}", model, test, truth)

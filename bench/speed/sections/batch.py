@@ -5,10 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from speed import memory, with_baseline, with_cknn, with_peers, with_pgvector
+from database import Database
+from speed import memory, tables, with_baseline, with_cknn, with_peers, with_pgvector
 from speed.bench import Bench
 from speed.data import DIMS, K, PROJECTION, Points
-from speed.database import Database
 from speed.report import Report, faster, side_by_side
 from speed.timing import Contender, Outcome
 
@@ -36,16 +36,16 @@ def unprojected(bench: Bench) -> Report:
 
 def small(bench: Bench) -> Report:
     train, test = bench.images("train"), bench.images("test")
-    tables = [f"test_{number}" for number in range(SMALL_BATCHES)]
+    batches = [f"test_{number}" for number in range(SMALL_BATCHES)]
     test = test.first(SMALL_BATCHES * SMALL_QUERIES)
     for db in bench.versions:
         with_cknn.load_model(db, "projected", train, materialized=True)
         with_cknn.load_model(db, "pixels", train)
-        for table, rows in zip(tables, np.split(np.arange(len(test)), SMALL_BATCHES)):
-            db.create_table(table, test.take(rows))
+        for table, rows in zip(batches, np.split(np.arange(len(test)), SMALL_BATCHES)):
+            tables.create(db, table, test.take(rows))
 
     def run(model: str, db: Database) -> Outcome:
-        runs = [with_cknn.classify_batch(db, model, table) for table in tables]
+        runs = [with_cknn.classify_batch(db, model, table) for table in batches]
         labels = np.concatenate([np.asarray(each.labels) for each in runs])
         return Outcome(sum(each.seconds for each in runs) / len(runs), labels, runs[-1].note)
 
@@ -94,7 +94,7 @@ def _load(bench: Bench, servers: list[Database], materialized: bool) -> tuple[Po
     train, test = bench.images("train"), bench.images("test")
     for db in servers:
         with_cknn.load_model(db, "model", train, materialized)
-        db.create_table("test", test)
+        tables.create(db, "test", test)
     if materialized:
         return with_cknn.projected(bench.db, "model_rows"), with_cknn.projected(bench.db, "test")
     return train, test

@@ -1,6 +1,6 @@
 """A batch by cosine distance, beside the same batch by Euclidean."""
 
-from speed import with_cknn
+from speed import tables, with_cknn
 from speed.bench import Bench
 from speed.data import DIMS, K, PROJECTION
 from speed.report import Report
@@ -10,11 +10,11 @@ METRICS = ("euclidean", "cosine")
 
 def run(bench: Bench) -> Report:
     db, train, test = bench.db, bench.images("train"), bench.images("test")
-    db.create_table("train", train)
-    db.create_table("test", test)
+    tables.create(db, "train", train)
+    tables.create(db, "test", test)
     for metric in METRICS:
         with_cknn.create_model(db, metric, "train", PROJECTION, metric)
-        db.run("SELECT cknn_materialize(%s)", values=[metric])
+        db.run("SELECT cknn_materialize(%s)", metric)
 
     results = bench.measure(
         [with_cknn.batch(f"cknn {metric}", db, metric, "test", test.labels) for metric in METRICS]

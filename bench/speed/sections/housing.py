@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from speed import memory, with_baseline, with_cknn, with_peers
+from speed import memory, tables, timing, with_baseline, with_cknn, with_peers
 from speed.bench import Bench
 from speed.data import K, Points
 from speed.report import Report, side_by_side, within
@@ -37,17 +37,15 @@ def within_radius(bench: Bench) -> Report:
 def _run(bench: Bench, title: str, columns: list[str], k: int, radius: float | None) -> Report:
     homes = _standardized(bench, columns)
     for db in bench.versions:
-        db.create_table("homes", homes)
-        db.run(
-            "SELECT cknn_create_model('model', 'regression', 'homes', 'features', 'label',"
-            " k => %s, max_distance => %s)",
-            values=[k, radius],
+        tables.create(db, "homes", homes)
+        db.create_model(
+            "model", "regression", "homes", "features", "label", k=k, max_distance=radius
         )
 
     counts, about_radius = None, ""
     if radius:
         statement = "SELECT query_id, n_neighbors FROM cknn_regress_batch('model')"
-        counts = np.asarray(bench.db.regress(statement).labels)
+        counts = np.asarray(timing.regress(bench.db, statement).labels)
         about_radius = (
             f" A `max_distance` of {radius} leaves {counts.mean():.1f} neighbors on average."
             " Accuracy here is agreement with cknn on their number."

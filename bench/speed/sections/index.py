@@ -6,10 +6,10 @@ from itertools import islice
 
 from psycopg import sql
 
-from speed import searchers, with_cknn, with_pgvector
+from database import Database
+from speed import searchers, tables, with_cknn, with_pgvector
 from speed.bench import Bench
 from speed.data import DIMS, K, Points
-from speed.database import Database
 from speed.report import Report, Target, duration, faster, side_by_side, within
 from speed.searchers import Searcher
 from speed.sections import text
@@ -26,14 +26,14 @@ CREATE_NARROW_INDEX = "CREATE INDEX narrow_index ON narrow_rows USING cknn (feat
 CHECK_NARROW_INDEX = "SELECT cknn_check_index('narrow_index')"
 
 
-class Tables:
+class Indexed:
     """The models "full" and "narrow", and the table "hnsw", each with its index."""
 
     def __init__(self, bench: Bench, images: Points) -> None:
         db, test = bench.db, bench.images("test")
         self.bench = bench
         with_cknn.load_model(db, "full", images, materialized=True)
-        db.create_table("test", test)
+        tables.create(db, "test", test)
         self.train = with_cknn.projected(db, "full_rows")
         self.test = with_cknn.projected(db, "test")
         self.images = test.first(bench.size(QUERIES))
@@ -43,11 +43,11 @@ class Tables:
 
         self.truth = searchers.scan(db, "full", "test", len(self.queries))
 
-        db.settle()
+        tables.settle(db)
         self.hnsw_seconds = _create_hnsw(db)
         self.cknn_seconds = db.seconds(CREATE_NARROW_INDEX)
         db.run(db.value("SELECT index_definition FROM cknn_models WHERE materialized"))
-        db.settle()
+        tables.settle(db)
 
     def full(self, suffix: str = "") -> Searcher:
         return searchers.model(self.bench, f"cknn, full table{suffix}", "full", self.images)
@@ -68,9 +68,9 @@ class Tables:
 
 
 def exact(bench: Bench) -> Report:
-    db, tables = bench.db, Tables(bench, bench.images("train"))
-    ways = [tables.full(), tables.narrow(), tables.hnsw()]
-    queries = bench.measure([way.contender(tables.truth) for way in ways])
+    db, indexed = bench.db, Indexed(bench, bench.images("train"))
+    ways = [indexed.full(), indexed.narrow(), indexed.hnsw()]
+    queries = bench.measure([way.contender(indexed.truth) for way in ways])
     full, _, hnsw = queries.values()
 
     build, check = bench.measure([
@@ -78,22 +78,22 @@ def exact(bench: Bench) -> Report:
         Contender("`cknn_check_index`", lambda: Outcome(db.seconds(CHECK_NARROW_INDEX))),
     ]).values()
     hnsw_build = Result(
-        "pgvector HNSW, build", [tables.hnsw_seconds], None,
-        f"{db.size_mb('hnsw_index'):.1f} MB; built once",
+        "pgvector HNSW, build", [indexed.hnsw_seconds], None,
+        f"{tables.size_mb(db, 'hnsw_index'):.1f} MB; built once",
     )
-    share = db.size_mb("narrow_index") / db.size_mb("hnsw_index")
+    share = tables.size_mb(db, "narrow_index") / tables.size_mb(db, "hnsw_index")
 
-    count = min(bench.size(INSERTS), len(tables.test) // (1 + bench.rounds))
-    db.create_table("unindexed", tables.train)
+    count = min(bench.size(INSERTS), len(indexed.test) // (1 + bench.rounds))
+    tables.create(db, "unindexed", indexed.train)
     inserts = bench.measure([
-        Contender(f"{name}, insert", _inserter(db, table, tables, count))
+        Contender(f"{name}, insert", _inserter(db, table, indexed, count))
         for name, table in
         [("cknn", "narrow_rows"), ("pgvector HNSW", "hnsw"), ("No vector index", "unindexed")]
     ])
     insert, hnsw_insert, _ = inserts.values()
     return Report(
         f"Index, d={DIMS}",
-        f"Fashion-MNIST, {tables.describe()} Builds and inserts are on the narrow table. A round"
+        f"Fashion-MNIST, {indexed.describe()} Builds and inserts are on the narrow table. A round"
         f" of inserts is the mean of {count} new rows, each in a transaction of its own.",
         [queries.values(), [build, check, hnsw_build], inserts.values()],
         [
@@ -107,20 +107,20 @@ def exact(bench: Bench) -> Report:
 
 
 def probed(bench: Bench) -> Report:
-    db, tables = bench.db, Tables(bench, with_shifts(bench.images("train")))
-    ways = [tables.full(), tables.narrow(), tables.hnsw()]
+    db, indexed = bench.db, Indexed(bench, with_shifts(bench.images("train")))
+    ways = [indexed.full(), indexed.narrow(), indexed.hnsw()]
     for way in ways:
-        way.tune(tables.truth, RECALL)
-    ways.append(tables.full(", exact"))
-    results = bench.measure([way.contender(tables.truth) for way in ways])
+        way.tune(indexed.truth, RECALL)
+    ways.append(indexed.full(", exact"))
+    results = bench.measure([way.contender(indexed.truth) for way in ways])
     full, _, hnsw, _ = results.values()
     return Report(
         f"Index at scale, d={DIMS}",
-        f"Each Fashion-MNIST image and nine shifted copies: {tables.describe()} Each setting is the"
-        f" smallest that gives those queries a recall of {RECALL}. On the narrow table, cknn's"
-        f" index took {duration(tables.cknn_seconds)} to build and fills"
-        f" {db.size_mb('narrow_index'):.0f} MB; HNSW took {duration(tables.hnsw_seconds)} and"
-        f" fills {db.size_mb('hnsw_index'):.0f} MB.",
+        f"Each Fashion-MNIST image and nine shifted copies: {indexed.describe()} Each setting is"
+        f" the smallest that gives those queries a recall of {RECALL}. On the narrow table, cknn's"
+        f" index took {duration(indexed.cknn_seconds)} to build and fills"
+        f" {tables.size_mb(db, 'narrow_index'):.0f} MB; HNSW took"
+        f" {duration(indexed.hnsw_seconds)} and fills {tables.size_mb(db, 'hnsw_index'):.0f} MB.",
         [results.values()],
         [faster(f"Indexed query, 10x rows, recall {RECALL}, projection included", full, hnsw, 1)],
     )
@@ -172,42 +172,41 @@ def _load_both(
 ) -> tuple[list[set[int]], str]:
     """Index "model" and the table "hnsw".  Return the true neighbors, and what building took."""
     db = bench.db
-    db.create_table("model_rows", train)
-    db.create_table("test", test)
+    tables.create(db, "model_rows", train)
+    tables.create(db, "test", test)
     with_cknn.create_model(db, "model", "model_rows", metric=metric, k=k)
     with_pgvector.load(bench, "hnsw", train)
     truth = searchers.scan(db, "model", "test", len(test))
-    db.settle()
+    tables.settle(db)
     operators = "cosine" if metric == "cosine" else "l2"
     hnsw_seconds = _create_hnsw(db, operators)
     seconds = db.seconds(
-        "CREATE INDEX model_index ON model_rows USING cknn (features {})",
-        [f"cvector_{operators}_ops"],
+        f"CREATE INDEX model_index ON model_rows USING cknn (features cvector_{operators}_ops)"
     )
-    db.settle()
+    tables.settle(db)
     return truth, (
         f"cknn's index took {duration(seconds)} to build and fills"
-        f" {db.size_mb('model_index'):.0f} MB; HNSW took {duration(hnsw_seconds)} and fills"
-        f" {db.size_mb('hnsw_index'):.0f} MB."
+        f" {tables.size_mb(db, 'model_index'):.0f} MB; HNSW took {duration(hnsw_seconds)}"
+        f" and fills {tables.size_mb(db, 'hnsw_index'):.0f} MB."
     )
 
 
 def _create_hnsw(db: Database, operators: str = "l2") -> float:
     return db.seconds(
-        "CREATE INDEX hnsw_index ON hnsw USING hnsw (features {})", [f"vector_{operators}_ops"]
+        f"CREATE INDEX hnsw_index ON hnsw USING hnsw (features vector_{operators}_ops)"
     )
 
 
 def _rebuild(db: Database) -> Outcome:
     db.run("DROP INDEX narrow_index")
     seconds = db.seconds(CREATE_NARROW_INDEX)
-    return Outcome(seconds, note=f"{db.size_mb('narrow_index'):.1f} MB")
+    return Outcome(seconds, note=f"{tables.size_mb(db, 'narrow_index'):.1f} MB")
 
 
-def _inserter(db: Database, table: str, tables: Tables, count: int) -> Callable[[], Outcome]:
+def _inserter(db: Database, table: str, indexed: Indexed, count: int) -> Callable[[], Outcome]:
     """Each round has vectors of its own, since HNSW takes a shortcut for a duplicate."""
     statement = sql.SQL("INSERT INTO {} VALUES (%s, %s, 0)").format(sql.Identifier(table))
-    unused = enumerate(tables.test.vectors, start=len(tables.train))
+    unused = enumerate(indexed.test.vectors, start=len(indexed.train))
 
     def run() -> Outcome:
         rows = [(id, str(vector.tolist())) for id, vector in islice(unused, count)]

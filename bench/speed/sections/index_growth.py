@@ -8,10 +8,10 @@ from statistics import fmean
 import numpy as np
 from numpy.typing import NDArray
 
-from speed import memory, searchers, with_baseline, with_cknn
+from database import Database
+from speed import memory, searchers, tables, with_baseline, with_cknn
 from speed.bench import Bench, Skipped
 from speed.data import DIMS, K, Points, joined
-from speed.database import Database
 from speed.report import Report, Target, faster, side_by_side, within
 from speed.sections.scale import shifted, with_shifts
 from speed.timing import Contender, Outcome
@@ -38,14 +38,14 @@ def batches(bench: Bench) -> Report:
         with_cknn.load_model(db, "model", train)
         for count in counts:
             for table, rows in _batches_of(count).items():
-                db.create_table(table, test.take(rows))
+                tables.create(db, table, test.take(rows))
     truth = searchers.scan(bench.db, "model", f"test{counts[-1]}_0", len(queries))
     for db in bench.versions:
         db.run("CREATE INDEX ON model_rows USING cknn (features)")
 
     names = ["cknn", with_baseline.NAME]
     single, old_single = bench.measure([
-        searchers.model(bench, f"{name}: one query", "model", queries, db.conninfo).contender(truth)
+        searchers.model(bench, f"{name}: one query", "model", queries, db.server).contender(truth)
         for name, db in zip(names, bench.versions)
     ]).values()
     pairs = {
@@ -83,7 +83,7 @@ def batches(bench: Bench) -> Report:
 def millions(bench: Bench) -> Report:
     db, project, images = bench.db, with_cknn.projector(bench.db), bench.images("train")
     queries = project(bench.images("test").first(bench.size(QUERIES)))
-    db.create_table("test", queries)
+    tables.create(db, "test", queries)
     nrows = {
         "small": _load(db, "small", project(with_shifts(images))),
         "large": _load(db, "large", joined([project(shifted(images, *by)) for by in MANY_SHIFTS])),
@@ -135,14 +135,14 @@ def _load(db: Database, model: str, points: Points) -> int:
 
 def _build(db: Database, model: str) -> Outcome:
     index = f"{model}_index"
-    db.run("DROP INDEX IF EXISTS {}", [index])
-    seconds = db.seconds("CREATE INDEX {} ON {} USING cknn (features)", [index, f"{model}_rows"])
-    return Outcome(seconds, note=f"{db.size_mb(index):.0f} MB")
+    db.run(f"DROP INDEX IF EXISTS {index}")
+    seconds = db.seconds(f"CREATE INDEX {index} ON {model}_rows USING cknn (features)")
+    return Outcome(seconds, note=f"{tables.size_mb(db, index):.0f} MB")
 
 
 def _peak_mb() -> float:
     def build(db: Database) -> Outcome:
-        db.run("SET maintenance_work_mem = %s", values=[BUILD_MEMORY])
+        db.set("maintenance_work_mem", BUILD_MEMORY)
         return _build(db, "large")
 
     return memory.watch(build).backend_mb

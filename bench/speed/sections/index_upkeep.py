@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from speed import with_cknn
+from database import Database
+from speed import tables, with_cknn
 from speed.bench import Bench
 from speed.data import DIMS, Points
-from speed.database import Database
 from speed.report import Report, Target
 from speed.timing import Contender, Outcome, Result
 
@@ -16,16 +16,16 @@ CLASSES = 10
 def run(bench: Bench) -> Report:
     project, images = with_cknn.projector(bench.db), bench.images("train")
     tests = bench.images("test").first(bench.size(QUERIES))
-    bench.db.create_table("first", project(images))
-    bench.db.create_table("drifted", project(_drifted(images)))
-    load = "INSERT INTO {} SELECT * FROM first"
-    replace = "UPDATE {} t SET features = d.features FROM drifted d WHERE d.id = t.id"
-    index = "CREATE INDEX {} ON {} USING cknn (features)"
+    tables.create(bench.db, "first", project(images))
+    tables.create(bench.db, "drifted", project(_drifted(images)))
+    load = "INSERT INTO {table} SELECT * FROM first"
+    replace = "UPDATE {table} t SET features = d.features FROM drifted d WHERE d.id = t.id"
+    index = "CREATE INDEX {index} ON {table} USING cknn (features)"
     by_class = [f"{load} WHERE label = {label}" for label in range(CLASSES)]
     drift_by_class = [f"{replace} AND t.label = {label}" for label in range(CLASSES)]
 
     def vacuumed(steps: list[str]) -> list[str]:
-        return [each for step in steps for each in (step, "VACUUM {}")]
+        return [each for step in steps for each in (step, "VACUUM {table}")]
 
     histories = {
         "Created empty, loaded by class": ([index, *by_class], tests),
@@ -59,22 +59,23 @@ def _compare(
     bench: Bench, table: str, history: str, steps: list[str], queries: Points
 ) -> tuple[list[Result], list[Target]]:
     db, index = bench.db, f"{table}_index"
-    db.run("CREATE TABLE {} (LIKE first)", [table])
+    db.run(f"CREATE TABLE {table} (LIKE first)")
     for step in steps:
-        db.run(step, [index, table][-step.count("{}"):])
-    seconds = db.seconds("VACUUM {}", [table])
-    db.run("ANALYZE {}", [table])
+        db.run(step.format(index=index, table=table))
+    seconds = db.seconds(f"VACUUM {table}")
+    db.run(f"ANALYZE {table}")
     with_cknn.create_model(db, f"{table}_model", table)
     search = with_cknn.single(history, db, f"{table}_model", queries)
 
     def measure(name: str) -> tuple[Result, float, float]:
-        reads, size_mb = _count_reads(db, index, search) / len(queries), db.size_mb(index)
+        reads = _count_reads(db, index, search) / len(queries)
+        size_mb = tables.size_mb(db, index)
         note = f"{reads:.0f} page reads, {size_mb:.1f} MB"
         contender = Contender(name, lambda: Outcome(search.run().seconds, note=note))
         return bench.measure([contender])[contender], reads, size_mb
 
     kept, reads, size_mb = measure(f"{history} (the last VACUUM took {seconds:.2f} s)")
-    db.run("REINDEX INDEX {}", [index])
+    db.run(f"REINDEX INDEX {index}")
     rebuilt, least_reads, least_mb = measure("Rebuilt")
     return [rebuilt, kept], [
         Target(history, f"At most {limit}x the {what} of a rebuilt index", f"{ratio:.2f}x",
@@ -87,6 +88,6 @@ def _compare(
 def _count_reads(db: Database, index: str, search: Contender) -> int:
     count = "SELECT pg_stat_get_xact_blocks_fetched(%s::regclass)"
     with db.connection.transaction():
-        before = db.value(count, values=[index])
+        before = db.value(count, index)
         search.run()
-        return int(db.value(count, values=[index]) - before)
+        return int(db.value(count, index) - before)

@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from speed import memory
+from database import Database
+from speed import memory, server, tables
 from speed.bench import Bench
-from speed.database import Database
 from speed.report import Report, Target, within
 from speed.timing import Contender, Outcome
 
@@ -19,12 +19,12 @@ PROJECTIONS = {"recipe": f"gaussian({INPUT_DIMS},{DIMS},0)", "matrix": "learned"
 def create(db: Database, table: str, projection: str, partitions: int) -> None:
     columns = f"id int, part int, x cvector({INPUT_DIMS}), y int"
     if partitions > 1:
-        db.create_partitioned(table, columns, "part", partitions)
+        tables.create_partitioned(db, table, columns, "part", partitions)
     else:
-        db.run(f"CREATE TABLE {{}} ({columns})", [table])
+        db.run(f"CREATE TABLE {table} ({columns})")
     db.run(
         "SELECT cknn_materialize(cknn_create_model(%s, 'regression', %s, 'x', 'y', id => 'id',"
-        " projection => %s))", values=[f"{table}_model", table, projection],
+        " projection => %s))", f"{table}_model", table, projection,
     )
 
 
@@ -41,7 +41,7 @@ def insert(table: str, rows: int, statements: int, db: Database) -> Outcome:
 
 
 def first_insert(table: str) -> Outcome:
-    with Database({"synchronous_commit": "off"}) as db:
+    with server.connect({"synchronous_commit": "off"}) as db:
         return insert(table, 1, 1, db)
 
 
@@ -49,8 +49,8 @@ def run(bench: Bench) -> Report:
     db = bench.connect({"synchronous_commit": "off"})
     rng = np.random.default_rng(0)
     matrix = rng.normal(size=(DIMS, INPUT_DIMS)).tolist()
-    db.run("SELECT cknn_import_projection('learned', %s::float8[]) IS NULL", values=[matrix])
-    db.run("CREATE TABLE sample AS SELECT %s::text::cvector AS x", values=[str(matrix[0])])
+    db.run("SELECT cknn_import_projection('learned', %s::float8[]) IS NULL", matrix)
+    db.run("CREATE TABLE sample AS SELECT %s::text::cvector AS x", str(matrix[0]))
     for name, projection in PROJECTIONS.items():
         create(db, f"{name}_1", projection, 1)
         create(db, f"{name}_{PARTITIONS}", projection, PARTITIONS)

@@ -2,12 +2,10 @@
 
 from itertools import product
 
-from psycopg.types.json import Jsonb
-
-from speed import with_cknn
+from database import Database
+from speed import tables, with_cknn
 from speed.bench import Bench
 from speed.data import DIMS, K, PROJECTION
-from speed.database import Database
 from speed.report import Report, within
 from speed.timing import Contender
 
@@ -22,8 +20,8 @@ PERCENTS = (50, 1)
 
 def run(bench: Bench) -> Report:
     db, train, test = bench.db, bench.images("train"), bench.images("test")
-    db.create_table("train", train)
-    db.create_table("test", test)
+    tables.create(db, "train", train)
+    tables.create(db, "test", test)
     _add_times(db, "train", {
         f"{name}_time": hour.format(count=len(train)) for name, hour in TIMES.items()
     })
@@ -68,7 +66,7 @@ def _add_times(db: Database, table: str, hours: dict[str, str]) -> None:
         f" (timestamp '2020-01-01' + ({hour}) * interval '1 hour') STORED"
         for name, hour in hours.items()
     )
-    db.run(f"ALTER TABLE {{}} {additions}", [table])
+    db.run(f"ALTER TABLE {table} {additions}")
 
 
 def _contender(db: Database, shape: str, time: str, percent: int) -> Contender:
@@ -76,6 +74,6 @@ def _contender(db: Database, shape: str, time: str, percent: int) -> Contender:
     model = f"{shape.split()[1].replace('-', '_')}_{time}_{percent}"
     match = MATCHES[shape].format(time=f"{time}_time", share=percent)
     with_cknn.create_model(db, model, "train", PROJECTION)
-    db.run("SELECT cknn_materialize(%s)", values=[model])
-    db.run("SELECT cknn_alter_model(%s, %s)", values=[model, Jsonb({"match": match})])
+    db.run("SELECT cknn_materialize(%s)", model)
+    db.alter_model(model, match=match)
     return with_cknn.batch(f"{percent}% pass, {shape}, {time} times", db, model, "test", None)

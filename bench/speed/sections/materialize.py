@@ -1,6 +1,6 @@
 """cknn_materialize, against the rewrite that any stored column costs."""
 
-from speed import with_cknn
+from speed import tables, with_cknn
 from speed.bench import Bench
 from speed.data import DIMS, PROJECTION
 from speed.report import Report, within
@@ -9,13 +9,13 @@ from speed.timing import Contender, Outcome
 
 def run(bench: Bench) -> Report:
     db, train = bench.db, bench.images("train")
-    db.create_table("original", train)
+    tables.create(db, "original", train)
 
     def on_fresh_copy(statement: str) -> Outcome:
         db.run("CREATE TABLE train (LIKE original INCLUDING ALL)")
         db.run("INSERT INTO train TABLE original")
         with_cknn.create_model(db, "model", "train", PROJECTION)
-        db.settle()
+        tables.settle(db)
         seconds = db.seconds(statement)
         db.run("DROP TABLE train CASCADE")
         return Outcome(seconds)

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from database import Database
 from speed import with_cknn
 from speed.bench import Bench
 from speed.data import K, Points
-from speed.database import Database
 from speed.report import Report, within
 from speed.timing import Contender, Outcome
 

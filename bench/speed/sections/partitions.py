@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from speed import memory, with_cknn
+from speed import memory, tables, with_cknn
 from speed.bench import Bench
 from speed.data import K, Points
 from speed.report import Report
@@ -32,18 +32,18 @@ def run(bench: Bench) -> Report:
     db, random = bench.db, np.random.default_rng(SEED)
     rows, queries, partitions = bench.size(ROWS), bench.size(QUERIES), bench.size(PARTITIONS)
     columns = f"id int, part int, tenant int, features cvector({FEATURES}), label int"
-    db.create_partitioned("train", columns, "part", partitions)
+    tables.create_partitioned(db, "train", columns, "part", partitions)
     db.run(f"CREATE TABLE test ({columns}, PRIMARY KEY (id))")
     for table, count in [("train", rows), ("test", queries)]:
         labels = random.integers(10, size=count).astype(np.uint8)
-        db.create_table("drawn", Points(random.standard_normal((count, FEATURES)), labels))
+        tables.create(db, "drawn", Points(random.standard_normal((count, FEATURES)), labels))
         db.run(
-            "INSERT INTO {} SELECT id, mod(id, %s), id * %s / %s, features, label FROM drawn",
-            [table], [partitions, bench.size(SCOPES), count],
+            f"INSERT INTO {table} SELECT id, id % {partitions},"
+            f" id * {bench.size(SCOPES)} / {count}, features, label FROM drawn"
         )
         db.run("DROP TABLE drawn")
     db.run("CREATE INDEX ON train (id)")
-    db.settle()
+    tables.settle(db)
 
     results, targets = [], []
     for number, (name, options) in enumerate(MODELS.items()):
@@ -51,7 +51,7 @@ def run(bench: Bench) -> Report:
         db.run(
             "SELECT cknn_create_model(%s, 'classification', 'train', 'features', 'label',"
             f" k => %s, {options})",
-            values=[model, K],
+            model, K,
         )
         batch = partial(with_cknn.classify_batch, model=model, queries="test")
         peaks = memory.watch(batch, {"cknn.work_mem": WORK_MEM})

@@ -1,6 +1,6 @@
 """Learning a projection, against scikit-learn's PCA."""
 
-from speed import with_peers
+from speed import tables, with_peers
 from speed.bench import Bench
 from speed.report import Report, within
 from speed.timing import Contender, Outcome
@@ -10,11 +10,11 @@ DIMS = 64
 
 def run(bench: Bench) -> Report:
     db, train = bench.db, bench.images("train")
-    db.create_table("train", train)
+    tables.create(db, "train", train)
 
     def learn() -> Outcome:
         statement = "SELECT FROM cknn_learn_projection('learned', 'train', 'features', %s)"
-        seconds = db.seconds(statement, values=[DIMS])
+        seconds = db.seconds(statement, DIMS)
         db.run("DROP TABLE learned")
         return Outcome(seconds)
 

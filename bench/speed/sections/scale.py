@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from speed import memory, with_baseline, with_cknn, with_peers
+from speed import memory, tables, with_baseline, with_cknn, with_peers
 from speed.bench import Bench
 from speed.data import DIMS, K, Points, joined
 from speed.report import Report, Target, faster, side_by_side, within
@@ -18,8 +18,8 @@ def run(bench: Bench) -> Report:
     with_cknn.load_model(db, "model", train, materialized=True)
     for server in bench.versions:
         with_cknn.load_model(server, "big_model", with_shifts(train), materialized=True)
-        server.create_table("test", test)
-    db.create_table("big_test", more_test)
+        tables.create(server, "test", test)
+    tables.create(db, "big_test", more_test)
 
     base = with_cknn.batch("cknn at the base size", db, "model", "test", test.labels)
     rows = with_baseline.batch(bench, "Batch, 10x rows", "big_model", "test", test.labels)

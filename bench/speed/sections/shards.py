@@ -6,11 +6,11 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 
-import cluster
-from speed import server, with_cknn
+from cluster import Server, extra_server
+from database import Database
+from speed import server, tables, with_cknn
 from speed.bench import Bench
 from speed.data import DIMS, K, Points
-from speed.database import SCHEMA, Database
 from speed.relay import relay_to
 from speed.report import Report, Target, within
 from speed.timing import Contender, Outcome, Result
@@ -25,10 +25,10 @@ MODELS = {"pushed": "on the shards", "pulled": "pulling the rows", "local": "one
 def run(bench: Bench) -> Report:
     db = bench.db
     with_cknn.load_model(db, "images", bench.images("train"))
-    db.create_table("test_images", bench.images("test"))
+    tables.create(db, "test_images", bench.images("test"))
     train, test = with_cknn.projected(db, "images_rows"), with_cknn.projected(db, "test_images")
     with_cknn.load_model(db, "local", train)
-    db.create_table("test", test)
+    tables.create(db, "test", test)
     shards = [_start_shard(bench, number, train) for number in range(SHARDS)]
     db.run("CREATE EXTENSION postgres_fdw")
     _create_model(db, "pushed", shards, extensions="cknn")
@@ -73,7 +73,7 @@ def _fit(db: Database, model: str) -> Outcome:
     db.run(
         "SELECT cknn_create_model('fitted', 'classification', %s, 'features', 'label',"
         " id => 'id', scale => 'standard', method => 'pca', dims => 16)",
-        values=[f"{model}_rows"],
+        f"{model}_rows",
     )
     seconds = time.perf_counter() - start
     db.run("DROP VIEW fitted")
@@ -81,12 +81,12 @@ def _fit(db: Database, model: str) -> Outcome:
 
 
 def _with_index(
-    bench: Bench, shards: Sequence[cluster.Shard], queries: Points
+    bench: Bench, shards: Sequence[Server], queries: Points
 ) -> tuple[list[Result], list[Target]]:
     db = bench.db
     db.run("CREATE INDEX ON local_rows USING cknn (features)")
     for shard in shards:
-        with Database(conninfo=shard.conninfo) as remote:
+        with server.connect(server=shard) as remote:
             remote.run("CREATE INDEX ON train USING cknn (features)")
     contenders = [
         with_cknn.single(f"cknn, one indexed query, {MODELS[model]}", db, model, queries)
@@ -102,60 +102,44 @@ def _with_bytes(result: Result, nbytes: tuple[int, int], calls: int) -> Result:
     return replace(result, note=f"{result.note}; {sent:,} bytes sent, {received:,} received")
 
 
-def _start_shard(bench: Bench, number: int, train: Points) -> cluster.Shard:
+def _start_shard(bench: Bench, number: int, train: Points) -> Server:
     settings = {**server.SETTINGS, "shared_buffers": "256MB"}
-    shard = bench.resources.enter_context(cluster.shard(f"shard{number}", settings))
-    with Database(conninfo=shard.conninfo) as db:
+    shard = bench.resources.enter_context(extra_server(f"shard{number}", settings))
+    with server.connect(server=shard) as db:
         db.run("CREATE EXTENSION cknn")
-        db.run("CREATE SCHEMA {}", [SCHEMA])
-        db.create_table("everything", train)
+        db.run(f"CREATE SCHEMA {server.SCHEMA}")
+        tables.create(db, "everything", train)
         db.run(
-            "CREATE TABLE train AS SELECT *, %s AS part FROM everything WHERE mod(id, %s) = %s",
-            values=[number, SHARDS, number],
+            f"CREATE TABLE train AS SELECT *, {number} AS part FROM everything"
+            f" WHERE id % {SHARDS} = {number}"
         )
         db.run("DROP TABLE everything")
         db.run("VACUUM ANALYZE")
     return shard
 
 
-def _create_model(
-    db: Database, model: str, shards: Sequence[cluster.Shard], extensions: str
-) -> None:
+def _create_model(db: Database, model: str, shards: Sequence[Server], extensions: str) -> None:
     source = f"{model}_rows"
     db.run(
-        "CREATE TABLE {} (id int, features cvector(%s), label int, part int)"
-        " PARTITION BY LIST (part)",
-        [source], [DIMS],
+        f"CREATE TABLE {source} (id int, features cvector({DIMS}), label int, part int)"
+        " PARTITION BY LIST (part)"
     )
     for number, shard in enumerate(shards):
         name = f"{model}_{number}"
+        db.create_foreign_server(name, shard, extensions=extensions, fetch_size=FETCH_SIZE)
         db.run(
-            "CREATE SERVER {} FOREIGN DATA WRAPPER postgres_fdw OPTIONS"
-            " (host %s, port %s, extensions %s, async_capable 'true', fetch_size %s)",
-            [name], [cluster.LOOPBACK, str(shard.port), extensions, str(FETCH_SIZE)],
+            f"CREATE FOREIGN TABLE {name} PARTITION OF {source} FOR VALUES IN ({number})"
+            f" SERVER {name} OPTIONS (table_name 'train')"
         )
-        db.run(
-            "CREATE USER MAPPING FOR CURRENT_USER SERVER {} OPTIONS (password %s)",
-            [name], [shard.password],
-        )
-        db.run(
-            "CREATE FOREIGN TABLE {} PARTITION OF {} FOR VALUES IN (%s) SERVER {}"
-            " OPTIONS (table_name 'train')",
-            [name, source, name], [number],
-        )
-    db.run(
-        "SELECT cknn_create_model(%s, 'classification', %s, 'features', 'label',"
-        " k => %s, id => 'id')",
-        values=[model, source, K],
-    )
+    db.create_model(model, "classification", source, "features", "label", k=K, id="id")
 
 
 def _count_bytes(
-    db: Database, model: str, shards: Sequence[cluster.Shard], work: Contender
+    db: Database, model: str, shards: Sequence[Server], work: Contender
 ) -> tuple[int, int]:
     def use_ports(ports: Sequence[int]) -> None:
         for number, port in enumerate(ports):
-            db.run("ALTER SERVER {} OPTIONS (SET port %s)", [f"{model}_{number}"], [str(port)])
+            db.run(f"ALTER SERVER {model}_{number} OPTIONS (SET port '{port}')")
 
     with ExitStack() as stack:
         relays = [stack.enter_context(relay_to(shard.port)) for shard in shards]

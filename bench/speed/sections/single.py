@@ -1,6 +1,6 @@
 """One query at a time, from a client."""
 
-from speed import with_cknn, with_pgvector
+from speed import tables, with_cknn, with_pgvector
 from speed.bench import Bench
 from speed.data import DIMS, K
 from speed.report import Report, faster
@@ -13,7 +13,7 @@ def run(bench: Bench) -> Report:
     db = bench.db
     images = bench.images("test").first(bench.size(QUERIES))
     with_cknn.load_model(db, "full_model", bench.images("train"), materialized=True)
-    db.create_table("test", images)
+    tables.create(db, "test", images)
     train, test = with_cknn.projected(db, "full_model_rows"), with_cknn.projected(db, "test")
     with_cknn.load_model(db, "narrow_model", train)
     with_pgvector.load(bench, "exact", train)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from accuracy import datasets
-from speed import with_baseline, with_cknn, with_peers
+from speed import tables, with_baseline, with_cknn, with_peers
 from speed.bench import Bench
 from speed.data import K, Points
 from speed.report import Report, side_by_side
@@ -66,6 +66,6 @@ def banking(bench: Bench) -> Report:
 
 def _load(bench: Bench, model: str, train: Points, test: Points, k: int) -> None:
     for db in bench.versions:
-        db.create_table(f"{model}_rows", train)
-        db.create_table(f"{model}_test", test)
+        tables.create(db, f"{model}_rows", train)
+        tables.create(db, f"{model}_test", test)
         with_cknn.create_model(db, model, f"{model}_rows", metric="cosine", k=k)

@@ -1,6 +1,6 @@
 """A model from cknn_train, against a search of the pixels that it was trained on."""
 
-from speed import memory, with_baseline, with_cknn, with_peers
+from speed import memory, tables, with_baseline, with_cknn, with_peers
 from speed.bench import Bench
 from speed.data import K
 from speed.report import Report, Target, faster
@@ -10,9 +10,9 @@ TITLE = "Trained model"
 
 def run(bench: Bench) -> Report:
     db, train, test = bench.db, bench.images("train"), bench.images("test")
-    db.create_table("model_rows", train)
+    tables.create(db, "model_rows", train)
     for server in bench.versions:
-        server.create_table("test", test)
+        tables.create(server, "test", test)
     db.run("SELECT cknn_train('model', 'classification', 'model_rows', 'features', 'label')")
     db.run("SELECT cknn_materialize('model')")
     [(projection, dims, k, metric, scale, weights)] = db.run(
@@ -24,7 +24,7 @@ def run(bench: Bench) -> Report:
     twins = None
     if scale in (None, "standard"):
         for server in bench.versions:
-            server.create_table("twin_rows", train)
+            tables.create(server, "twin_rows", train)
             with_cknn.create_model(server, "twin", "twin_rows", projection, metric, k, scale)
             server.run("SELECT cknn_materialize('twin')")
         twins = with_baseline.batch(bench, f"{TITLE}'s twin", "twin", "test", test.labels)

@@ -1,8 +1,8 @@
 """cknn_tune with its defaults: what it costs, and how good its advice is."""
 
-from speed import with_cknn, with_peers
+from database import Database
+from speed import tables, with_cknn, with_peers
 from speed.bench import Bench
-from speed.database import Database
 from speed.report import Report, Target, within
 from speed.timing import Contender, Outcome
 
@@ -13,7 +13,7 @@ MAX_DIMS = 128
 def run(bench: Bench) -> Report:
     db, train, test = bench.db, bench.images("train"), bench.images("test")
     with_cknn.load_model(db, "model", train)
-    db.create_table("test", test)
+    tables.create(db, "test", test)
 
     def tune() -> Outcome:
         db.run("DROP TABLE IF EXISTS advice")

@@ -8,9 +8,10 @@ from functools import partial
 import numpy as np
 from psycopg import sql
 
+from database import Database
+from speed import tables
 from speed.bench import Bench
 from speed.data import K, Points
-from speed.database import Database
 from speed.report import Report, Target
 from speed.timing import Contender, Outcome
 
@@ -86,7 +87,7 @@ def tenants_with_btree(bench: Bench) -> Report:
 def partitions(bench: Bench) -> Report:
     db, queries, count = bench.db, _draw(bench, spread=3), bench.size(PARTITIONS)
     for twin in TWINS:
-        db.create_partitioned(twin, COLUMNS, "tenant", count)
+        tables.create_partitioned(db, twin, COLUMNS, "tenant", count)
         _fill(db, twin, f"id / {CLUSTERS} % {count}")
     db.run(CREATE_INDEX)
     return _compare(bench, "partitions", f"{CLUSTERS} clusters, over {count} partitions", [
@@ -98,11 +99,11 @@ def partitions(bench: Bench) -> Report:
 def outlier(bench: Bench) -> Report:
     db, queries = bench.db, _draw(bench, spread=0)
     for twin in TWINS:
-        db.run(f"CREATE TABLE {{}} ({COLUMNS})", [twin])
+        db.run(f"CREATE TABLE {twin} ({COLUMNS})")
     db.run(CREATE_INDEX)
     db.run("ALTER TABLE indexed SET (vacuum_index_cleanup = off)")  # so it is not reorganized
     with db.connection.transaction(force_rollback=True):
-        db.run("INSERT INTO indexed VALUES (0, 0, %s, 0)", values=[str([999] * DIMS)])
+        db.run("INSERT INTO indexed VALUES (0, 0, %s, 0)", str([999] * DIMS))
     for twin in TWINS:
         _fill(db, twin, "0")
     return _compare(bench, "outlier", "one cluster, inserted after the index was created", [
@@ -116,7 +117,7 @@ def _tenants(bench: Bench, btree: bool) -> Report:
     _load_twins(bench.db, f"CASE WHEN id < {SMALL_TENANT_ROWS} THEN 0 ELSE {others} END")
     if btree:
         for twin in TWINS:
-            bench.db.run("CREATE INDEX ON {} (tenant)", [twin])
+            bench.db.run(f"CREATE INDEX ON {twin} (tenant)")
     suffix = "with a B-tree" if btree else "no B-tree"
     scopes = {f"A tenant of {SMALL_TENANT_ROWS} rows": 0, "An unknown tenant": -1}
     return _compare(bench, f"tenants, {suffix}", f"{CLUSTERS} clusters and {TENANTS:,} tenants", [
@@ -135,29 +136,29 @@ def _draw(bench: Bench, spread: float) -> Points:
         return Points(vectors, random.integers(10, size=count).astype(np.uint8))
 
     queries = points(QUERIES)
-    bench.db.create_table("queries", queries)
-    bench.db.create_table("drawn", points(bench.size(ROWS)))
+    tables.create(bench.db, "queries", queries)
+    tables.create(bench.db, "drawn", points(bench.size(ROWS)))
     return queries
 
 
 def _fill(db: Database, twin: str, tenant: str) -> None:
-    db.run(f"INSERT INTO {{}} SELECT id, {tenant}, features, label FROM drawn", [twin])
+    db.run(f"INSERT INTO {twin} SELECT id, {tenant}, features, label FROM drawn")
 
 
 def _load_twins(db: Database, tenant: str) -> None:
     for twin in TWINS:
-        db.run(f"CREATE TABLE {{}} ({COLUMNS})", [twin])
+        db.run(f"CREATE TABLE {twin} ({COLUMNS})")
         _fill(db, twin, tenant)
     db.run(CREATE_INDEX)
 
 
 def _restrict_reader(bench: Bench, policy: str) -> None:
     db = bench.db
-    db.run("CREATE ROLE {} IN ROLE pg_read_all_data", [READER])
-    bench.resources.callback(db.run, "DROP ROLE {}", [READER])
+    db.run(f"CREATE ROLE {READER} IN ROLE pg_read_all_data")
+    bench.resources.callback(db.run, f"DROP ROLE {READER}")
     for twin in TWINS:
-        db.run("ALTER TABLE {} ENABLE ROW LEVEL SECURITY", [twin])
-        db.run(f"CREATE POLICY few ON {{}} USING ({policy})", [twin])
+        db.run(f"ALTER TABLE {twin} ENABLE ROW LEVEL SECURITY")
+        db.run(f"CREATE POLICY few ON {twin} USING ({policy})")
 
 
 def _calls(
@@ -193,14 +194,10 @@ def _compare(bench: Bench, title: str, data: str, cases: Sequence[Case]) -> Repo
 def _contenders(bench: Bench, case: Case, number: int) -> list[Contender]:
     """Without the index, then with it."""
     options = {"k": K, "id": "id", **case.options}
-    named = "".join(f", {name} => %s" for name in options)
     contenders: list[Contender] = []
     for twin, suffix in TWINS.items():
         model = f"{twin}_{number}"
-        bench.db.run(
-            f"SELECT cknn_create_model(%s, 'classification', %s, 'features', 'label'{named})",
-            values=[model, twin, *options.values()],
-        )
+        bench.db.create_model(model, "classification", twin, "features", "label", **options)
         db = bench.connect({"role": case.role})
         run = partial(_run, db, sql.SQL(case.statement).format(model), case.values)
         truth = contenders[0].run().labels if contenders else None
