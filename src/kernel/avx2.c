@@ -9,6 +9,9 @@
 #include <immintrin.h>
 
 #define TARGET __attribute__((target("avx2,fma")))
+#define ROUTINES cknn_routines_avx2
+#define MAX_SIGNED_CODE 64
+#define SHORT_SUMS
 #define PROJECT_REGISTERS 8
 #define ADDS_ZERO 0
 #define BLOCK_REGISTERS 2
@@ -135,6 +138,25 @@ add_lanes_of(Ints v)
 	return add_eight((__m256i) v);
 }
 
+TARGET static void
+find_bias(const int8_t *codes, size_t nruns, uint32_t *restrict bias)
+{
+	for (size_t first = 0; first < nruns; first += CKNN_SEGMENT_RUNS)
+	{
+		size_t end = CKNN_MIN(first + CKNN_SEGMENT_RUNS, nruns);
+		uint16_t low = 0;
+		uint16_t high = 0;
+
+		for (const int8_t *run = codes + first * CKNN_CODE_RUN;
+			 run < codes + end * CKNN_CODE_RUN; run += CKNN_CODE_RUN)
+		{
+			low -= 128 * (run[0] + run[1]);
+			high -= 128 * (run[2] + run[3]);
+		}
+		*bias++ = (uint32_t) high << 16 | low;
+	}
+}
+
 #include "kernel/simd_int8.h"
 
 #define SEGMENT_DIMS (CKNN_SEGMENT_RUNS * CKNN_CODE_RUN)
@@ -152,7 +174,7 @@ limit_factor(const float *values, size_t ndims, float factor)
 
 	for (size_t first = 0; first < ndims; first += SEGMENT_DIMS)
 	{
-		size_t end = first + SEGMENT_DIMS < ndims ? first + SEGMENT_DIMS : ndims;
+		size_t end = CKNN_MIN(first + SEGMENT_DIMS, ndims);
 		Floats sums = {0};
 		size_t i = first;
 
@@ -171,26 +193,6 @@ limit_factor(const float *values, size_t ndims, float factor)
 	return factor * (MAX_NORM / sqrtf(largest_sq));
 }
 
-TARGET static void
-find_bias(const int8_t *codes, size_t nruns, uint32_t *restrict bias)
-{
-	for (size_t first = 0; first < nruns; first += CKNN_SEGMENT_RUNS)
-	{
-		size_t end =
-			first + CKNN_SEGMENT_RUNS < nruns ? first + CKNN_SEGMENT_RUNS : nruns;
-		uint16_t low = 0;
-		uint16_t high = 0;
-
-		for (const int8_t *run = codes + first * CKNN_CODE_RUN;
-			 run < codes + end * CKNN_CODE_RUN; run += CKNN_CODE_RUN)
-		{
-			low -= 128 * (run[0] + run[1]);
-			high -= 128 * (run[2] + run[3]);
-		}
-		*bias++ = (uint32_t) high << 16 | low;
-	}
-}
-
 INLINE Ints
 widen_sums(Ints sums)
 {
@@ -204,7 +206,7 @@ multiply_block(const int8_t *members, const Operand *vectors, size_t count,
 	memset(sums, 0, sizeof(Block));
 	for (size_t from = 0; from < nruns; from += CKNN_SEGMENT_RUNS)
 	{
-		size_t to = from + CKNN_SEGMENT_RUNS < nruns ? from + CKNN_SEGMENT_RUNS : nruns;
+		size_t to = CKNN_MIN(from + CKNN_SEGMENT_RUNS, nruns);
 		Block halves;
 
 		sum_runs(members, vectors, count, from, to, halves);
@@ -219,27 +221,5 @@ add_wide_runs(Ints sums, Ints u, Ints s)
 {
 	return sums + widen_sums((Ints) _mm256_maddubs_epi16((__m256i) u, (__m256i) s));
 }
-
-const CknnRoutines cknn_routines_avx2 = {
-	.l2sq = l2sq,
-	.l1 = l1,
-	.products = products,
-	.short_l2sq = short_l2sq,
-	.linf = linf,
-	.project = project,
-	.shift = shift,
-	.filter = filter,
-	.code_dots = code_dots,
-	.measure_sq4 = measure_sq4,
-	.measure_box = measure_box,
-	.count_within = count_within,
-	.list_within = list_within,
-	.max_signed_code = 64,
-	.line_padding = ADDS_ZERO,
-	.encode = encode,
-	.find_bias = find_bias,
-	.filter_codes = filter_codes,
-	.filter_lines = filter_lines,
-};
 
 #endif

@@ -9,6 +9,8 @@
 #include <immintrin.h>
 
 #define TARGET __attribute__((target("avx512f,avx512bw,avx512dq,avx512vl,avx512vnni")))
+#define ROUTINES cknn_routines_avx512
+#define MAX_SIGNED_CODE 127
 #define PROJECT_REGISTERS 16
 #define ADDS_ZERO 0
 #define BLOCK_REGISTERS 4
@@ -127,14 +129,6 @@ add_lanes_of(Ints v)
 									  _mm512_extracti64x4_epi64((__m512i) v, 1)));
 }
 
-#include "kernel/simd_int8.h"
-
-INLINE float
-limit_factor(const float *values, size_t ndims, float factor)
-{
-	return factor;
-}
-
 /* Sums have 32 bits, so the first word serves every segment. */
 TARGET static void
 find_bias(const int8_t *codes, size_t nruns, uint32_t *restrict bias)
@@ -146,45 +140,6 @@ find_bias(const int8_t *codes, size_t nruns, uint32_t *restrict bias)
 	bias[0] = 128 * sum;
 }
 
-INLINE void
-multiply_block(const int8_t *members, const Operand *vectors, size_t count,
-			   size_t nruns, Block sums)
-{
-	sum_runs(members, vectors, count, 0, nruns, sums);
-}
-
-INLINE Ints
-widen_sums(Ints sums)
-{
-	return sums;
-}
-
-INLINE Ints
-add_wide_runs(Ints sums, Ints u, Ints s)
-{
-	return add_runs(sums, u, s);
-}
-
-const CknnRoutines cknn_routines_avx512 = {
-	.l2sq = l2sq,
-	.l1 = l1,
-	.products = products,
-	.short_l2sq = short_l2sq,
-	.linf = linf,
-	.project = project,
-	.shift = shift,
-	.filter = filter,
-	.code_dots = code_dots,
-	.measure_sq4 = measure_sq4,
-	.measure_box = measure_box,
-	.count_within = count_within,
-	.list_within = list_within,
-	.max_signed_code = 127,
-	.line_padding = ADDS_ZERO,
-	.encode = encode,
-	.find_bias = find_bias,
-	.filter_codes = filter_codes,
-	.filter_lines = filter_lines,
-};
+#include "kernel/simd_int8.h"
 
 #endif

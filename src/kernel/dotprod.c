@@ -14,6 +14,8 @@
 #else
 #define TARGET __attribute__((target("arch=armv8.2-a+dotprod")))
 #endif
+#define ROUTINES cknn_routines_dotprod
+#define MAX_SIGNED_CODE 127
 #define PROJECT_REGISTERS 16
 #define ADDS_ZERO 128
 #define BLOCK_REGISTERS 4
@@ -136,37 +138,11 @@ add_runs(Ints sums, Ints u, Ints s)
 }
 
 #include "kernel/simd.h"
-#include "kernel/simd_int8.h"
-
-INLINE float
-limit_factor(const float *values, size_t ndims, float factor)
-{
-	return factor;
-}
 
 TARGET static void
 find_bias(const int8_t *codes, size_t nruns, uint32_t *restrict bias)
 {
 	bias[0] = 0;
-}
-
-INLINE void
-multiply_block(const int8_t *members, const Operand *vectors, size_t count,
-			   size_t nruns, Block sums)
-{
-	sum_runs(members, vectors, count, 0, nruns, sums);
-}
-
-INLINE Ints
-widen_sums(Ints sums)
-{
-	return sums;
-}
-
-INLINE Ints
-add_wide_runs(Ints sums, Ints u, Ints s)
-{
-	return add_runs(sums, u, s);
 }
 
 TARGET static void
@@ -176,26 +152,6 @@ code_dots(const int16_t *query, const int8_t *codes, size_t ncodes, size_t strid
 	cknn_routines_portable.code_dots(query, codes, ncodes, stride, count, dots);
 }
 
-const CknnRoutines cknn_routines_dotprod = {
-	.l2sq = l2sq,
-	.l1 = l1,
-	.products = products,
-	.short_l2sq = short_l2sq,
-	.linf = linf,
-	.project = project,
-	.shift = shift,
-	.filter = filter,
-	.code_dots = code_dots,
-	.measure_sq4 = measure_sq4,
-	.measure_box = measure_box,
-	.count_within = count_within,
-	.list_within = list_within,
-	.max_signed_code = 127,
-	.line_padding = ADDS_ZERO,
-	.encode = encode,
-	.find_bias = find_bias,
-	.filter_codes = filter_codes,
-	.filter_lines = filter_lines,
-};
+#include "kernel/simd_int8.h"
 
 #endif

@@ -11,7 +11,20 @@
 
 #include <string.h>
 
-#include "kernel/assertion.h"
+/*
+ * This says whether the server has assertions.  A cross build of the unit tests lacks
+ * it.
+ */
+#if !defined(PG_VERSION_NUM) && __has_include("pg_config.h")
+#include "pg_config.h"
+#endif
+
+#ifdef USE_ASSERT_CHECKING
+#include <assert.h>
+#define CKNN_ASSERT(condition) assert(condition)
+#else
+#define CKNN_ASSERT(condition) ((void) 0)
+#endif
 
 /* Returns uninitialized memory for count items, aligned to a cache line. */
 extern void *cknn_host_alloc(size_t count, size_t item_nbytes);
@@ -32,6 +45,10 @@ extern void cknn_host_sort(void *items, size_t count, size_t item_nbytes,
 
 /* Called often enough that a canceled query stops promptly. */
 extern void cknn_host_check_interrupts(void);
+
+/* Any call into OpenBLAS may end in one of these. */
+extern void cknn_host_out_of_memory(size_t nbytes) __attribute__((noreturn));
+extern void cknn_host_cannot_load(const char *reason) __attribute__((noreturn));
 
 #define CKNN_ALLOC(type, count) ((type *) cknn_host_alloc((count), sizeof(type)))
 #define CKNN_ALLOC_ZERO(type, count)                                                   \

@@ -15,7 +15,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "kernel/assertion.h"
+#include "kernel/host.h"
 
 /*
  * An exact sum adds term i to partial sum i % CKNN_LANES, in float8, and then folds
@@ -175,7 +175,8 @@ typedef struct CknnRoutines
 	 * Tests one vector against a panel, given its dot product with each member.
 	 * Bit i of the result is set if member i is kept.
 	 */
-	uint64_t (*filter)(const float *dots, CknnBounds panel, float reach, float offset);
+	uint64_t (*filter_dots)(const float *dots, CknnBounds panel, float reach,
+							float offset);
 
 	/*
 	 * Exact: dots[i] = the product of query with the codes that start at byte i *
@@ -226,8 +227,8 @@ typedef struct CknnRoutines
 
 	/*
 	 * Tests the vectors in count slots, which is 1 or CKNN_GROUP, against a panel.
-	 * Gives each a mask as sift() does, and a panel's worth of dots, which for a group
-	 * may be NULL.  Returns the masks' union.
+	 * Gives each a mask as filter_dots() does, and a panel's worth of dots, which for a
+	 * group may be NULL.  Returns the masks' union.
 	 */
 	uint64_t (*filter_codes)(const CknnCodes *panel, const CknnCodes *vectors,
 							 const int *slots, int count, size_t nruns,
@@ -282,12 +283,8 @@ extern bool cknn_kernel_choose(CknnKernelId id, CknnKernel *kernel);
 
 /*
  * OpenBLAS and LAPACK.  Matrices are float4, with their rows one after another, and
- * sums are in any order.  Any of these may call one of the next two.
+ * sums are in any order.
  */
-
-/* The program that this is linked into supplies them, along with kernel/host.h. */
-extern void cknn_host_out_of_memory(size_t nbytes) __attribute__((noreturn));
-extern void cknn_host_cannot_load(const char *reason) __attribute__((noreturn));
 
 /* Loads OpenBLAS now.  Otherwise its first use does. */
 extern void cknn_blas_load(void);

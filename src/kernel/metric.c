@@ -7,8 +7,6 @@
  */
 #include "kernel/metric.h"
 
-#include <math.h>
-
 #include "kernel/elementary.h"
 #include "kernel/host.h"
 
@@ -36,6 +34,17 @@ cknn_inverse_norm(const CknnSpace *space, const float *vector)
 	double norm_sq = space->kernel.routines->products(vector, vector, space->ndims).aa;
 
 	return norm_sq > 0 ? 1 / sqrt(norm_sq) : 0;
+}
+
+void
+cknn_point(const CknnSpace *space, const float *vector, float *point)
+{
+	double factor =
+		space->metric == CKNN_METRIC_COSINE ? cknn_inverse_norm(space, vector) : 1;
+
+	CKNN_ASSERT(cknn_metric_uses_dots(space->metric));
+	for (int i = 0; i < space->ndims; i++)
+		point[i] = (float) (vector[i] * factor);
 }
 
 static double
@@ -139,15 +148,4 @@ cknn_distance_exceeds(const CknnSpace *space, const float *a, const float *b,
 		sum += space->kernel.routines->l2sq(a + i, b + i,
 											CKNN_MIN(step, space->ndims - i));
 	return sum > limit;
-}
-
-void
-cknn_point(const CknnSpace *space, const float *vector, float *point)
-{
-	double factor =
-		space->metric == CKNN_METRIC_COSINE ? cknn_inverse_norm(space, vector) : 1;
-
-	CKNN_ASSERT(cknn_metric_uses_dots(space->metric));
-	for (int i = 0; i < space->ndims; i++)
-		point[i] = (float) (vector[i] * factor);
 }

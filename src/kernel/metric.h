@@ -1,6 +1,6 @@
 /*
  * metric.h
- *		The distances that decide answers.
+ *		The distances that decide answers, and the rows that they are measured to.
  */
 #ifndef CKNN_METRIC_H
 #define CKNN_METRIC_H
@@ -68,7 +68,10 @@ extern bool cknn_lacks_direction(CknnMetric metric, const float *vector, int ndi
 /* 1 / the vector's norm, or 0 for a zero vector */
 extern double cknn_inverse_norm(const CknnSpace *space, const float *vector);
 
-/* A vector's point is the vector itself, or under cosine its direction. */
+/*
+ * A vector's point is the vector itself, or under cosine its direction.  So distances
+ * between points are always Euclidean.
+ */
 extern void cknn_point(const CknnSpace *space, const float *vector, float *point);
 
 /* Between finite vectors: finite, not negative, and the same under every kernel. */

@@ -29,12 +29,6 @@
 
 static CknnOpenblas *module;
 
-static bool
-starts_with(const char *string, const char *prefix)
-{
-	return strncmp(string, prefix, strlen(prefix)) == 0;
-}
-
 /*
  * OpenBLAS's own variables are passed on, after ours, because getenv() takes the first
  * match.  OpenMP's are not: they could bind the backend to a CPU.  The module's libc
@@ -48,10 +42,8 @@ private_environment(void)
 	int count = 2;
 
 	for (char **entry = environ; entry && *entry && count < MAX_VARIABLES; entry++)
-	{
-		if (starts_with(*entry, "OPENBLAS_"))
+		if (strncmp(*entry, "OPENBLAS_", strlen("OPENBLAS_")) == 0)
 			variables[count++] = *entry;
-	}
 	variables[count] = NULL;
 	return variables;
 }
@@ -82,29 +74,25 @@ open_module(void)
 	return handle;
 }
 
-/*
- * A library's constructor may exit the process if it cannot allocate, as libgfortran's
- * does.  The dynamic linker also gives no error code.  So this looks for room first.
- */
-static void
-require_room(void)
-{
-	void *volatile room = malloc(LIBRARIES_NBYTES);
-
-	if (room == NULL)
-		cknn_host_out_of_memory(LIBRARIES_NBYTES);
-	free(room);
-}
-
 void
 cknn_blas_load(void)
 {
+	void *volatile room;
 	void *handle;
 
 	if (module != NULL)
 		return;
 
-	require_room();
+	/*
+	 * A library's constructor may exit the process if it cannot allocate, as
+	 * libgfortran's does.  The dynamic linker also gives no error code.  So look for
+	 * room first.
+	 */
+	room = malloc(LIBRARIES_NBYTES);
+	if (room == NULL)
+		cknn_host_out_of_memory(LIBRARIES_NBYTES);
+	free(room);
+
 	handle = open_module();
 	module = handle ? dlsym(handle, "cknn_openblas_module") : NULL;
 	if (module == NULL)

@@ -18,19 +18,13 @@ fold(double *lanes)
 	return lanes[0];
 }
 
-static inline size_t
-lanes_left(size_t done, size_t ndims)
-{
-	return ndims - done < CKNN_LANES ? ndims - done : CKNN_LANES;
-}
-
 static double
 l2sq(const float *a, const float *b, size_t ndims)
 {
 	double sums[CKNN_LANES] = {0};
 
 	for (size_t i = 0; i < ndims; i += CKNN_LANES)
-		for (size_t lane = 0; lane < lanes_left(i, ndims); lane++)
+		for (size_t lane = 0; lane < CKNN_MIN(ndims - i, CKNN_LANES); lane++)
 		{
 			double diff = (double) a[i + lane] - b[i + lane];
 
@@ -45,7 +39,7 @@ l1(const float *a, const float *b, size_t ndims)
 	double sums[CKNN_LANES] = {0};
 
 	for (size_t i = 0; i < ndims; i += CKNN_LANES)
-		for (size_t lane = 0; lane < lanes_left(i, ndims); lane++)
+		for (size_t lane = 0; lane < CKNN_MIN(ndims - i, CKNN_LANES); lane++)
 			sums[lane] += fabs((double) a[i + lane] - b[i + lane]);
 	return fold(sums);
 }
@@ -87,7 +81,7 @@ dot(const float *a, const float *b, size_t ndims)
 	double sums[CKNN_LANES] = {0};
 
 	for (size_t i = 0; i < ndims; i += CKNN_LANES)
-		for (size_t lane = 0; lane < lanes_left(i, ndims); lane++)
+		for (size_t lane = 0; lane < CKNN_MIN(ndims - i, CKNN_LANES); lane++)
 			sums[lane] += (double) a[i + lane] * b[i + lane];
 	return fold(sums);
 }
@@ -104,7 +98,7 @@ project(const float *vector, const float *matrix, size_t nin, size_t nout,
 {
 	for (size_t first = 0; first < nout; first += PROJECT_BLOCK)
 	{
-		size_t count = nout - first < PROJECT_BLOCK ? nout - first : PROJECT_BLOCK;
+		size_t count = CKNN_MIN(nout - first, PROJECT_BLOCK);
 		double sums[PROJECT_BLOCK] = {0};
 
 		for (size_t i = 0; i < nin; i++)
@@ -125,7 +119,7 @@ shift(const float *vector, double factor, const double *center, size_t ndims,
 }
 
 static uint64_t
-filter(const float *dots, CknnBounds panel, float reach, float offset)
+filter_dots(const float *dots, CknnBounds panel, float reach, float offset)
 {
 	uint64_t kept = 0;
 	int ndiscarded = 0;
@@ -239,7 +233,7 @@ const CknnRoutines cknn_routines_portable = {
 	.linf = linf,
 	.project = project,
 	.shift = shift,
-	.filter = filter,
+	.filter_dots = filter_dots,
 	.code_dots = code_dots,
 	.measure_sq4 = measure_sq4,
 	.measure_box = measure_box,

@@ -7,7 +7,7 @@
 
 #include <math.h>
 
-#include "kernel/assertion.h"
+#include "kernel/host.h"
 
 typedef struct CknnQueued
 {

@@ -223,7 +223,7 @@ shift(const float *vector, double factor, const double *center, size_t ndims,
 }
 
 TARGET static uint64_t
-filter(const float *dots, CknnBounds panel, float reach, float offset)
+filter_dots(const float *dots, CknnBounds panel, float reach, float offset)
 {
 	uint64_t kept = 0;
 

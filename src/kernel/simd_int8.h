@@ -13,8 +13,12 @@
  *		BLOCK_REGISTERS, BLOCK_VECTORS
  *							the part of a panel and of a group whose sums fit in
  *							registers at once
+ *		code_dots(), find_bias()	as in CknnRoutines
+ *		MAX_SIGNED_CODE		likewise
+ *		ROUTINES			the name of its CknnRoutines, which this file defines
  *
- * and, after including it, the functions that are declared below.
+ * If add_runs() sums in 16 bits, it defines SHORT_SUMS too, and after including this
+ * file, its own versions of the four functions that are declared below.
  */
 #include <math.h>
 
@@ -44,6 +48,15 @@ INLINE Ints add_wide_runs(Ints sums, Ints u, Ints s);
 
 /* Each square is at most 2^14, so a register can sum those of this many values. */
 #define SUMMED_DIMS 65536
+
+INLINE Ints
+load_ints(const void *p)
+{
+	Ints ints;
+
+	memcpy(&ints, p, sizeof(ints));
+	return ints;
+}
 
 INLINE Floats
 load_up_to(const float *values, size_t i, size_t ndims)
@@ -153,8 +166,8 @@ sum_runs(const int8_t *members, const Operand *vectors, size_t count, size_t fro
 		Ints left[BLOCK_REGISTERS];
 
 		UNROLLED(r, BLOCK_REGISTERS)
-			left[r] = (Ints) load_floats((const float *) members + run * CKNN_PANEL +
-										 r * NFLOATS);
+			left[r] =
+				load_ints(members + (run * CKNN_PANEL + r * NFLOATS) * CKNN_CODE_RUN);
 		UNROLLED(v, count)
 		{
 			int32_t right;
@@ -165,6 +178,35 @@ sum_runs(const int8_t *members, const Operand *vectors, size_t count, size_t fro
 		}
 	}
 }
+
+#ifndef SHORT_SUMS
+
+INLINE float
+limit_factor(const float *values, size_t ndims, float factor)
+{
+	return factor;
+}
+
+INLINE void
+multiply_block(const int8_t *members, const Operand *vectors, size_t count,
+			   size_t nruns, Block sums)
+{
+	sum_runs(members, vectors, count, 0, nruns, sums);
+}
+
+INLINE Ints
+widen_sums(Ints sums)
+{
+	return sums;
+}
+
+INLINE Ints
+add_wide_runs(Ints sums, Ints u, Ints s)
+{
+	return add_runs(sums, u, s);
+}
+
+#endif
 
 /* Tests the vectors in count slots against the members from member on. */
 INLINE void
@@ -227,12 +269,6 @@ filter_codes(const CknnCodes *panel, const CknnCodes *vectors, const int *slots,
 	return any;
 }
 
-INLINE Ints
-load_codes(const int8_t *codes)
-{
-	return (Ints) load_floats((const float *) codes);
-}
-
 /* Two sums hide the latency of one. */
 INLINE uint32_t
 line_dot(const int8_t *line, const int8_t *codes, size_t ncodes)
@@ -243,12 +279,12 @@ line_dot(const int8_t *line, const int8_t *codes, size_t ncodes)
 
 	for (; i + 2 * sizeof(Ints) <= ncodes; i += 2 * sizeof(Ints))
 	{
-		even = add_wide_runs(even, load_codes(line + i), load_codes(codes + i));
-		odd = add_wide_runs(odd, load_codes(line + i + sizeof(Ints)),
-							load_codes(codes + i + sizeof(Ints)));
+		even = add_wide_runs(even, load_ints(line + i), load_ints(codes + i));
+		odd = add_wide_runs(odd, load_ints(line + i + sizeof(Ints)),
+							load_ints(codes + i + sizeof(Ints)));
 	}
 	if (i < ncodes)
-		even = add_wide_runs(even, load_codes(line + i), load_codes(codes + i));
+		even = add_wide_runs(even, load_ints(line + i), load_ints(codes + i));
 	return add_lanes_of(even + odd);
 }
 
@@ -278,15 +314,6 @@ filter_lines(const CknnCodes *lines, uint64_t members, size_t ncodes,
 #define SQ4_REGISTERS (CKNN_SQ4_ROWS / NFLOATS)
 
 typedef uint32_t Words __attribute__((vector_size(sizeof(Ints))));
-
-INLINE Ints
-load_words(const void *p)
-{
-	Ints words;
-
-	memcpy(&words, p, sizeof(words));
-	return words;
-}
 
 INLINE Floats
 upper_half(Ints pairs)
@@ -318,8 +345,7 @@ INLINE void
 multiply_sq4(const CknnSq4Query *query, const CknnSq4Block *block, size_t run,
 			 Ints *dots)
 {
-	size_t end =
-		run + SUMMED_SQ4_RUNS < query->nruns ? run + SUMMED_SQ4_RUNS : query->nruns;
+	size_t end = CKNN_MIN(run + SUMMED_SQ4_RUNS, query->nruns);
 	Ints lows[SQ4_REGISTERS] = {0};
 	Ints highs[SQ4_REGISTERS] = {0};
 
@@ -327,7 +353,7 @@ multiply_sq4(const CknnSq4Query *query, const CknnSq4Block *block, size_t run,
 		UNROLLED(r, SQ4_REGISTERS)
 		{
 			const int8_t *codes = query->codes + run * CKNN_SQ4_RUN;
-			Ints bytes = load_words(block->codes[run] + r * NFLOATS);
+			Ints bytes = load_ints(block->codes[run] + r * NFLOATS);
 
 			lows[r] = add_sq4(lows[r], bytes, codes);
 			highs[r] = add_sq4(highs[r], bytes >> 4, codes + CKNN_CODE_RUN);
@@ -351,8 +377,8 @@ square_sq4(const CknnSq4Query *query, const CknnSq4Block *block, size_t nblocks,
 		UNROLLED(r, SQ4_REGISTERS)
 		{
 			size_t row = r * NFLOATS;
-			Ints unit_error = load_words(block->unit_error + row);
-			Ints norm_rest = load_words(block->norm_rest + row);
+			Ints unit_error = load_ints(block->unit_error + row);
+			Ints norm_rest = load_ints(block->norm_rest + row);
 			Floats twice_dot =
 				__builtin_convertvector(2 * dots[r] - 15 * query->sum, Floats) *
 					(upper_half(unit_error) * terms.unit) +
@@ -378,7 +404,7 @@ measure_sq4(const CknnSq4Query *query, const CknnSq4Block *block, size_t nblocks
 		{
 			Floats bound =
 				square_root(larger_floats(load_floats(out), spread(0))) -
-				(lower_half(load_words(block->unit_error + r * NFLOATS)) + error);
+				(lower_half(load_ints(block->unit_error + r * NFLOATS)) + error);
 
 			store_floats(out, larger_floats(bound, spread(0)));
 			out += NFLOATS;
@@ -386,3 +412,25 @@ measure_sq4(const CknnSq4Query *query, const CknnSq4Block *block, size_t nblocks
 		block = (const CknnSq4Block *) (block->codes + query->nruns);
 	}
 }
+
+const CknnRoutines ROUTINES = {
+	.l2sq = l2sq,
+	.l1 = l1,
+	.products = products,
+	.short_l2sq = short_l2sq,
+	.linf = linf,
+	.project = project,
+	.shift = shift,
+	.filter_dots = filter_dots,
+	.code_dots = code_dots,
+	.measure_sq4 = measure_sq4,
+	.measure_box = measure_box,
+	.count_within = count_within,
+	.list_within = list_within,
+	.max_signed_code = MAX_SIGNED_CODE,
+	.line_padding = ADDS_ZERO,
+	.encode = encode,
+	.find_bias = find_bias,
+	.filter_codes = filter_codes,
+	.filter_lines = filter_lines,
+};

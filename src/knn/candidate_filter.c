@@ -429,7 +429,7 @@ cknn_filter_floats(CknnCandidateFilter *filter, int first, int count, CknnSlots 
 	int low = filter->max_slots;
 	int end = 0;
 
-	/* sift() reads a whole panel, even past the last query. */
+	/* filter_dots() reads a whole panel, even past the last query. */
 	if (filter->dots == NULL)
 		filter->dots =
 			CKNN_ALLOC_ZERO(float, (size_t) CKNN_BLAS_QUERIES * filter->max_slots);
@@ -452,7 +452,7 @@ cknn_filter_floats(CknnCandidateFilter *filter, int first, int count, CknnSlots 
 		{
 			int slot = floats.slots[i];
 			const float *dots = filter->dots + (size_t) slot * count + (panel - first);
-			uint64_t kept = filter->frame.space->kernel.routines->filter(
+			uint64_t kept = filter->frame.space->kernel.routines->filter_dots(
 				dots, bounds, rows->reach[slot], rows->offset[slot]);
 
 			if (kept != 0)

@@ -134,13 +134,13 @@ draw_queries(const Learner *learner, float *stakes)
 		total += rarity(learner, i);
 	for (int i = 0; i < examples->nrows; i++)
 	{
-		double probability_model = examples->nrows <= nwanted
-									   ? 1
-									   : fmin(nwanted * rarity(learner, i) / total, 1);
+		double chance = examples->nrows <= nwanted
+							? 1
+							: fmin(nwanted * rarity(learner, i) / total, 1);
 
-		if ((double) cknn_mix(key + i) >= probability_model * 0x1p64)
+		if ((double) cknn_mix(key + i) >= chance * 0x1p64)
 			continue;
-		stakes[queries.count] = (float) (examples->stakes[i] / probability_model);
+		stakes[queries.count] = (float) (examples->stakes[i] / chance);
 		queries.rows[queries.count++] = i;
 	}
 	return queries;

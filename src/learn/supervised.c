@@ -66,8 +66,7 @@ static CknnSubset
 choose_judges(Learning *learning)
 {
 	const CknnExamples *examples = learning->examples;
-	double probability_model =
-		fmin(1.0 / JUDGES_ONE_IN, (double) MAX_JUDGES / examples->nrows);
+	double share = fmin(1.0 / JUDGES_ONE_IN, (double) MAX_JUDGES / examples->nrows);
 	uint64_t key = cknn_mix(~examples->seed);
 	CknnSubset others = {0, CKNN_ALLOC(int, examples->nrows)};
 	CknnSubset *judges = &learning->judges;
@@ -75,7 +74,7 @@ choose_judges(Learning *learning)
 	judges->rows = CKNN_ALLOC(int, examples->nrows);
 	learning->stakes = CKNN_ALLOC(float, examples->nrows);
 	for (int i = 0; i < examples->nrows; i++)
-		if ((double) cknn_mix(key + examples->groups[i]) >= probability_model * 0x1p64)
+		if ((double) cknn_mix(key + examples->groups[i]) >= share * 0x1p64)
 			others.rows[others.count++] = i;
 		else if (judges->count < 2 * MAX_JUDGES)
 		{
@@ -91,16 +90,16 @@ find_losses(void *arg)
 {
 	Learning *learning = arg;
 	const CknnExamples *examples = learning->examples;
-	CknnExamples placed = *examples;
+	CknnExamples embedded = *examples;
 	CknnNearby nearby;
 
-	placed.ndims = learning->judged->ncomponents;
-	placed.rows = CKNN_ALLOC(float, (size_t) placed.nrows *placed.ndims);
+	embedded.ndims = learning->judged->ncomponents;
+	embedded.rows = CKNN_ALLOC(float, (size_t) embedded.nrows *embedded.ndims);
 	cknn_embedding_apply(learning->judged, examples->rows, examples->nrows,
-						 examples->ndims, placed.rows, NULL);
-	nearby = cknn_nearby_find(&placed, learning->judges, JUDGED_NEIGHBORS);
+						 examples->ndims, embedded.rows, NULL);
+	nearby = cknn_nearby_find(&embedded, learning->judges, JUDGED_NEIGHBORS);
 	learning->sharpness =
-		cknn_nearby_sharpness(&nearby, &placed, learning->stakes, learning->losses);
+		cknn_nearby_sharpness(&nearby, &embedded, learning->stakes, learning->losses);
 }
 
 static void

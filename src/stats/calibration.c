@@ -147,14 +147,15 @@ cknn_calibration_interval(const CknnCalibration *calibration,
 						  nextafter(value + radius, INFINITY)};
 }
 
-/* Half the median deviation, among the votes whose neighbors differ */
-static double
-find_least_deviation(const CknnCase *const *cases, int count)
+static void
+fit_values(CknnCalibration *calibration, const CknnCase *const *cases, int count)
 {
+	double *scores = CKNN_ALLOC(double, count);
 	double *deviations = CKNN_ALLOC(double, count);
 	CknnQuantiles quantiles;
 	int nvaried = 0;
 
+	/* Half the median deviation, among the votes whose neighbors differ */
 	for (int i = 0; i < count; i++)
 	{
 		CknnEstimate estimate = cases[i]->evidence.estimate;
@@ -163,15 +164,9 @@ find_least_deviation(const CknnCase *const *cases, int count)
 			deviations[nvaried++] = estimate.stddev;
 	}
 	quantiles = cknn_quantiles_make(deviations, nvaried);
-	return nvaried > 0 ? cknn_quantiles_at(&quantiles, 0.5) / 2 : 1;
-}
+	calibration->least_deviation =
+		nvaried > 0 ? cknn_quantiles_at(&quantiles, 0.5) / 2 : 1;
 
-static void
-fit_values(CknnCalibration *calibration, const CknnCase *const *cases, int count)
-{
-	double *scores = CKNN_ALLOC(double, count);
-
-	calibration->least_deviation = find_least_deviation(cases, count);
 	for (int i = 0; i < count; i++)
 		scores[i] = fmin(fabs(cases[i]->true_value - cases[i]->evidence.estimate.mean) /
 							 unit_of_error(calibration, &cases[i]->evidence),
@@ -181,8 +176,8 @@ fit_values(CknnCalibration *calibration, const CknnCase *const *cases, int count
 
 /* Fits to the cases outside the given fold, or to all cases if fold is -1. */
 static CknnProbabilityModel
-fit_chance(const CknnCalibration *calibration, const CknnCase *const *cases, int count,
-		   double nclasses, int fold)
+fit_probabilities(const CknnCalibration *calibration, const CknnCase *const *cases,
+				  int count, double nclasses, int fold)
 {
 	CknnShares *votes = CKNN_ALLOC(CknnShares, count);
 	int *truths = CKNN_ALLOC(int, count);
@@ -211,7 +206,7 @@ fit_thresholds(CknnCalibration *calibration, const CknnCase *const *cases, int c
 	for (int fold = 0; fold < NFOLDS; fold++)
 	{
 		without[fold] = *calibration;
-		without[fold].probability_model = fit_chance(
+		without[fold].probability_model = fit_probabilities(
 			calibration, cases, count, calibration->probability_model.nclasses, fold);
 	}
 	for (int i = 0; i < count; i++)
@@ -248,7 +243,7 @@ fit_labels(CknnCalibration *calibration, const CknnCase *const *cases, int count
 				: cknn_label_score(cases[i]->true_share, cases[i]->evidence.remoteness);
 	calibration->scores = cknn_quantiles_make(scores, count);
 	calibration->probability_model =
-		fit_chance(calibration, cases, count, fmax(nclasses, 2), -1);
+		fit_probabilities(calibration, cases, count, fmax(nclasses, 2), -1);
 	fit_thresholds(calibration, cases, count, group_size);
 }
 

@@ -5,10 +5,97 @@
 #ifndef CKNN_CALIBRATION_H
 #define CKNN_CALIBRATION_H
 
-#include "stats/probability.h"
-#include "stats/quantiles.h"
-#include "stats/thresholds.h"
 #include "stats/vote.h"
+
+/* quantiles.c */
+
+#define CKNN_MAX_QUANTILES 500
+
+/* values[i] is the score of rank ceil((i + 1) * nrows / count), counting from 1. */
+typedef struct CknnQuantiles
+{
+	int nrows;
+	int count; /* the lesser of nrows and CKNN_MAX_QUANTILES */
+	double *values;
+} CknnQuantiles;
+
+/* Sorts the scores, none of which may be NaN.  There may be none. */
+extern CknnQuantiles cknn_quantiles_make(double *scores, int nrows);
+
+/*
+ * The first value that at least this share of the scores do not exceed.  There must be
+ * at least one score.
+ */
+extern double cknn_quantiles_at(const CknnQuantiles *quantiles, double share);
+
+/*
+ * A bound that a new score stays within with at least this confidence, if it is
+ * exchangeable with the others.  The bound is infinite if there are too few scores.
+ */
+extern double cknn_quantiles_bound(const CknnQuantiles *quantiles, double confidence);
+
+/* The share of the values that are at least this one; 0 if there are none */
+extern double cknn_quantiles_share_from(const CknnQuantiles *quantiles, double value);
+
+/* probability.c */
+
+#define CKNN_PROBABILITY_TERMS 7
+
+typedef struct CknnProbabilityModel
+{
+	double nclasses; /* the number of possible classes; at least 2 */
+	double coefficients[CKNN_PROBABILITY_TERMS];
+} CknnProbabilityModel;
+
+/* One query's vote */
+typedef struct CknnShares
+{
+	int count;		/* of the classes that it lists, the winner first */
+	double *values; /* they sum to 1, and some may be 0 */
+	int marked;		/* the position of the later of a model's two labels, or -1 */
+	double typicality;
+} CknnShares;
+
+/* A vote's truth is the position of its true class, or -1 if that is not listed. */
+extern CknnProbabilityModel cknn_probability_fit(const CknnShares *votes,
+												 const int *truths, int nvotes,
+												 double nclasses);
+
+/* Fills in each listed class's probability, and returns that of any unlisted one. */
+extern double cknn_probability_apply(const CknnProbabilityModel *model,
+									 const CknnShares *vote, double *probabilities);
+
+/* thresholds.c */
+
+#define CKNN_MAX_THRESHOLDS 200
+
+typedef struct CknnPredicted
+{
+	double probability;
+	double unfitted; /* the same, by coefficients fitted without this row */
+	bool is_right;
+} CknnPredicted;
+
+/* Thresholds, from the highest.  Each array has count entries. */
+typedef struct CknnThresholds
+{
+	int count;
+	double *probabilities;
+	double *nrows;		/* independent rows at or above the threshold */
+	double *accuracies; /* a lower bound on the accuracy of such rows */
+} CknnThresholds;
+
+/*
+ * Sorts the predictions in place; there may be none.  Every group_size of them count as
+ * one independent row.
+ */
+extern CknnThresholds cknn_thresholds_make(CknnPredicted *predictions, int nrows,
+										   double group_size);
+
+/* The least probability to accept, which is infinite if none can be */
+extern double cknn_thresholds_find(const CknnThresholds *thresholds, double confidence);
+
+/* calibration.c */
 
 /* Probabilities are rounded to this many decimal places. */
 #define CKNN_PROBABILITY_DIGITS 12

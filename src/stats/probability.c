@@ -1,16 +1,14 @@
 /*
  * probability.c
- *		From the classes' shares of a vote to their chances of being right.
+ *		From the classes' shares of a vote to their probabilities of being right.
  *
- * This is Platt scaling (1999) for any number of classes: a class's chance is in
+ * This is Platt scaling (1999) for any number of classes: a class's probability is in
  * proportion to exp(coefficients . terms), with the same coefficients for all classes.
  * So it serves a class that was never seen, and has too few numbers to overfit.  The
  * terms of a class without votes are 0.  Newton's method finds the most likely
  * coefficients, under a Gaussian prior that keeps them moderate when rows are few.
  */
-#include "stats/probability.h"
-
-#include <stdbool.h>
+#include "stats/calibration.h"
 
 #include "kernel/elementary.h"
 #include "kernel/host.h"
@@ -68,10 +66,9 @@ weigh(double logit, double largest)
 	return cknn_exp2(fmax(logit - largest, -MAX_LOGIT_GAP) / CKNN_LN2);
 }
 
-/* Fills in the listed classes' chances, and returns that of any one unlisted class. */
-static double
-find_chances(const CknnProbabilityModel *model, const CknnShares *vote,
-			 double *probabilities)
+double
+cknn_probability_apply(const CknnProbabilityModel *model, const CknnShares *vote,
+					   double *probabilities)
 {
 	double largest = 0;
 	double total;
@@ -97,22 +94,15 @@ find_chances(const CknnProbabilityModel *model, const CknnShares *vote,
 	return weigh(0, largest) / total;
 }
 
-void
-cknn_probability_apply(const CknnProbabilityModel *model, const CknnShares *vote,
-					   double *probabilities)
-{
-	find_chances(model, vote, probabilities);
-}
-
 /*
- * Adds one vote to the loss.  Its gradient is the mean of the terms under the chances,
- * minus the true class's terms.  Its Hessian is the terms' covariance.
+ * Adds one vote to the loss.  Its gradient is the mean of the terms under the
+ * probabilities, minus the true class's terms.  Its Hessian is the terms' covariance.
  */
 static void
 add_vote(Loss *loss, const CknnProbabilityModel *model, const CknnShares *vote,
 		 int truth, double *probabilities)
 {
-	double unlisted = find_chances(model, vote, probabilities);
+	double unlisted = cknn_probability_apply(model, vote, probabilities);
 	double means[NTERMS] = {0};
 
 	loss->value -= cknn_log(truth >= 0 ? probabilities[truth] : unlisted);
@@ -174,40 +164,13 @@ find_step(Loss loss, double *step)
 		step[j] = -loss.gradient[j] / loss.hessian[j][j];
 }
 
-/* Takes as much of Newton's step as lowers the loss.  Returns false at the minimum. */
-static bool
-descend(const Fit *fit, CknnProbabilityModel *model, Loss *loss)
-{
-	double step[NTERMS];
-	double promised = 0;
-
-	find_step(*loss, step);
-	for (int j = 0; j < NTERMS; j++)
-		promised -= step[j] * loss->gradient[j];
-	for (int halvings = 0; halvings < MAX_HALVINGS && promised > MIN_GAIN; halvings++)
-	{
-		CknnProbabilityModel moved = *model;
-		Loss moved_loss;
-
-		for (int j = 0; j < NTERMS; j++)
-			moved.coefficients[j] += ldexp(step[j], -halvings);
-		moved_loss = find_loss(fit, &moved);
-		if (moved_loss.value < loss->value)
-		{
-			*model = moved;
-			*loss = moved_loss;
-			return true;
-		}
-	}
-	return false;
-}
-
 CknnProbabilityModel
 cknn_probability_fit(const CknnShares *votes, const int *truths, int nvotes,
 					 double nclasses)
 {
 	CknnProbabilityModel model = {nclasses};
 	Fit fit = {votes, truths, nvotes};
+	bool has_moved = true;
 	int longest = 0;
 	Loss loss;
 
@@ -216,8 +179,33 @@ cknn_probability_fit(const CknnShares *votes, const int *truths, int nvotes,
 	fit.probabilities = CKNN_ALLOC(double, longest);
 	memcpy(model.coefficients, prior_means, sizeof(prior_means));
 	loss = find_loss(&fit, &model);
-	for (int i = 0; i < MAX_STEPS; i++)
-		if (!descend(&fit, &model, &loss))
-			break;
+	for (int i = 0; i < MAX_STEPS && has_moved; i++)
+	{
+		double step[NTERMS];
+		double promised = 0;
+
+		find_step(loss, step);
+		for (int j = 0; j < NTERMS; j++)
+			promised -= step[j] * loss.gradient[j];
+
+		/* Take as much of Newton's step as lowers the loss: at the minimum, none. */
+		has_moved = false;
+		for (int halvings = 0;
+			 halvings < MAX_HALVINGS && promised > MIN_GAIN && !has_moved; halvings++)
+		{
+			CknnProbabilityModel moved = model;
+			Loss moved_loss;
+
+			for (int j = 0; j < NTERMS; j++)
+				moved.coefficients[j] += ldexp(step[j], -halvings);
+			moved_loss = find_loss(&fit, &moved);
+			has_moved = moved_loss.value < loss.value;
+			if (has_moved)
+			{
+				model = moved;
+				loss = moved_loss;
+			}
+		}
+	}
 	return model;
 }

@@ -6,10 +6,7 @@
  * within the score of rank ceil((n + 1) c) with a chance of at least c (Vovk, Gammerman
  * and Shafer, 2005).  Where that rank was not kept, the next one up stands for it.
  */
-#include "stats/quantiles.h"
-
-#include <math.h>
-#include <stdint.h>
+#include "stats/calibration.h"
 
 #include "kernel/host.h"
 

@@ -12,10 +12,7 @@
  * So the errors among the surest n are also counted in the order that cross-validation
  * gives, and the larger count is tested.
  */
-#include "stats/thresholds.h"
-
-#include <math.h>
-#include <stdint.h>
+#include "stats/calibration.h"
 
 #include "kernel/host.h"
 

@@ -56,11 +56,8 @@ extern const char *cknn_method_name(CknnMethod method);
 /* Returns false unless it is gaussian or sparse. */
 extern bool cknn_method_parse(const char *name, int32 *method);
 
-/* projection_text.c */
 extern CknnProjection *cknn_projection_parse(const char *text);
 extern char *cknn_projection_print(const CknnProjection *projection);
-
-/* projection_apply.c */
 
 extern CknnVector *cknn_projection_component(const CknnProjection *projection,
 											 int component);

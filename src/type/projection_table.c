@@ -89,23 +89,6 @@ require_column(Relation rel, const char *name, Oid type)
 }
 
 static void
-check_readable(Relation rel)
-{
-	AclResult permission =
-		pg_class_aclcheck(RelationGetRelid(rel), GetUserId(), ACL_SELECT);
-
-	if (permission != ACLCHECK_OK)
-		aclcheck_error(permission, get_relkind_objtype(rel->rd_rel->relkind),
-					   RelationGetRelationName(rel));
-	if (rel->rd_rel->relkind != RELKIND_RELATION)
-		reject_table(rel, "It is not a plain table.");
-	if (RELATION_IS_OTHER_TEMP(rel))
-		reject_table(rel, "It is a temporary table of another session.");
-	if (check_enable_rls(RelationGetRelid(rel), InvalidOid, true) == RLS_ENABLED)
-		reject_table(rel, "Row-level security may hide part of its matrix.");
-}
-
-static void
 read_row(Contents *table, TupleTableSlot *slot)
 {
 	bool isnull;
@@ -169,13 +152,22 @@ CknnProjection *
 cknn_projection_load(Oid relid)
 {
 	Relation rel = relation_open(relid, AccessShareLock);
+	AclResult permission = pg_class_aclcheck(relid, GetUserId(), ACL_SELECT);
 	Contents table = {.rel = rel};
 	CknnProjection *projection;
 	Snapshot snapshot;
 	TableScanDesc scan;
 	TupleTableSlot *slot;
 
-	check_readable(rel);
+	if (permission != ACLCHECK_OK)
+		aclcheck_error(permission, get_relkind_objtype(rel->rd_rel->relkind),
+					   RelationGetRelationName(rel));
+	if (rel->rd_rel->relkind != RELKIND_RELATION)
+		reject_table(rel, "It is not a plain table.");
+	if (RELATION_IS_OTHER_TEMP(rel))
+		reject_table(rel, "It is a temporary table of another session.");
+	if (check_enable_rls(relid, InvalidOid, true) == RLS_ENABLED)
+		reject_table(rel, "Row-level security may hide part of its matrix.");
 	table.component_attnum = require_column(rel, "component", INT4OID);
 	table.weights_attnum = require_column(rel, "weights", cknn_vector_type());
 	table.recipe_attnum = require_column(rel, "recipe", TEXTOID);

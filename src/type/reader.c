@@ -19,12 +19,13 @@
 #include "utils/acl.h"
 #include "utils/arrayaccess.h"
 #include "utils/builtins.h"
+#include "utils/date.h"
 #include "utils/jsonb.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
+#include "utils/timestamp.h"
 
 #include "pg/catalog.h"
-#include "type/days.h"
 #include "type/reader.h"
 
 /*
@@ -32,6 +33,8 @@
  * mistaken for a gap, and is still an error.
  */
 #define GAP_BITS UINT64CONST(0x7FF80000636B6E6E)
+
+#define DAYS_FROM_1970_TO_2000 (POSTGRES_EPOCH_JDATE - UNIX_EPOCH_JDATE)
 
 #define JSONB_NULL_NBYTES (VARHDRSZ + sizeof(uint32) + sizeof(JEntry))
 
@@ -81,8 +84,24 @@ cknn_number_to_double(Oid type, Datum value)
 		case NUMERICOID:
 			return DatumGetFloat8(
 				DirectFunctionCall1(numeric_float8_no_overflow, value));
+		case DATEOID:
+			if (DATE_NOT_FINITE(DatumGetDateADT(value)))
+				return DATE_IS_NOBEGIN(DatumGetDateADT(value)) ? -INFINITY : INFINITY;
+			return (double) DatumGetDateADT(value) + DAYS_FROM_1970_TO_2000;
+		case TIMEOID:
+			return (double) DatumGetTimeADT(value) / USECS_PER_DAY;
+		case INTERVALOID:
+			return DatumGetFloat8(DirectFunctionCall2(
+					   interval_part, CStringGetTextDatum("epoch"), value)) /
+				   SECS_PER_DAY;
 		default:
-			return cknn_time_to_days(type, value);
+			Assert(type == TIMESTAMPOID || type == TIMESTAMPTZOID);
+			if (TIMESTAMP_NOT_FINITE(DatumGetTimestamp(value)))
+				return TIMESTAMP_IS_NOBEGIN(DatumGetTimestamp(value)) ? -INFINITY
+																	  : INFINITY;
+			return ((double) DatumGetTimestamp(value) +
+					(double) DAYS_FROM_1970_TO_2000 * USECS_PER_DAY) /
+				   USECS_PER_DAY;
 	}
 }
 
@@ -298,26 +317,10 @@ cknn_is_blank(const CknnReader *reader, Datum value)
 		   (reader->kind == CKNN_INPUT_JSON ? 'n' : '\0');
 }
 
-static Datum
-call_cast(FmgrInfo *cast, Datum value)
-{
-	if (cast->fn_nargs == 1)
-		return FunctionCall1(cast, value);
-	if (cast->fn_nargs == 2)
-		return FunctionCall2(cast, value, Int32GetDatum(-1));
-	return FunctionCall3(cast, value, Int32GetDatum(-1), BoolGetDatum(true));
-}
-
-static CknnDoubles
-read_text(const char *text, bool allows_gaps)
-{
-	return allows_gaps ? cknn_vector_parse_with_gaps(text, gap())
-					   : cknn_vector_parse(text, false);
-}
-
 static CknnDoubles
 read_doubles(CknnReader *reader, Datum value, bool allows_gaps)
 {
+	const char *string;
 	CknnDoubles single;
 
 	switch (reader->kind)
@@ -327,9 +330,11 @@ read_doubles(CknnReader *reader, Datum value, bool allows_gaps)
 		case CKNN_INPUT_ARRAY:
 			return read_array(reader->number_type, value, allows_gaps);
 		case CKNN_INPUT_TEXT:
-			return read_text(TextDatumGetCString(value), allows_gaps);
 		case CKNN_INPUT_CSTRING:
-			return read_text(DatumGetCString(value), allows_gaps);
+			string = reader->kind == CKNN_INPUT_TEXT ? TextDatumGetCString(value)
+													 : DatumGetCString(value);
+			return allows_gaps ? cknn_vector_parse_with_gaps(string, gap())
+							   : cknn_vector_parse(string, false);
 		case CKNN_INPUT_JSON:
 			return read_jsonb(
 				DirectFunctionCall1(jsonb_in,
@@ -341,7 +346,14 @@ read_doubles(CknnReader *reader, Datum value, bool allows_gaps)
 			if (reader->cast_prints)
 				return cknn_vector_parse(OutputFunctionCall(&reader->cast, value),
 										 true);
-			return read_array(FLOAT4OID, call_cast(&reader->cast, value), allows_gaps);
+			if (reader->cast.fn_nargs == 1)
+				value = FunctionCall1(&reader->cast, value);
+			else if (reader->cast.fn_nargs == 2)
+				value = FunctionCall2(&reader->cast, value, Int32GetDatum(-1));
+			else
+				value = FunctionCall3(&reader->cast, value, Int32GetDatum(-1),
+									  BoolGetDatum(true));
+			return read_array(FLOAT4OID, value, allows_gaps);
 		case CKNN_INPUT_NUMBER:
 			break;
 	}

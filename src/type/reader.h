@@ -70,7 +70,10 @@ extern bool cknn_type_is_time(Oid type);
 extern bool cknn_type_is_scalar(Oid type);
 extern bool cknn_type_is_text(Oid type);
 
-/* Reads any scalar: a boolean as 0 or 1, and a time in days. */
+/*
+ * Reads any scalar: a boolean as 0 or 1, and a time in days.  That is extract(epoch
+ * FROM value) / 86400, so the same under every TimeZone, and it may be infinite.
+ */
 extern double cknn_number_to_double(Oid type, Datum value);
 
 extern ArrayType *cknn_doubles_to_array(CknnDoubles doubles);

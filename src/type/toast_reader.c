@@ -85,18 +85,6 @@ cknn_toast_reader_close(CknnToastReader *reader)
 	reader->table = NULL;
 }
 
-static void
-open_table(CknnToastReader *reader, Oid relid)
-{
-	if (reader->table != NULL && RelationGetRelid(reader->table) == relid)
-		return;
-	cknn_toast_reader_close(reader);
-	cknn_init_toast_snapshot(&reader->snapshot);
-	reader->table = table_open(relid, AccessShareLock);
-	reader->valid_index = toast_open_indexes(reader->table, AccessShareLock,
-											 &reader->indexes, &reader->nindexes);
-}
-
 /* Leaves the scan no more than a few values before this one. */
 static void
 seek(CknnToastReader *reader, Oid id)
@@ -163,7 +151,15 @@ cknn_toast_read(CknnToastReader *reader, Datum value)
 	if (VARATT_EXTERNAL_IS_COMPRESSED(pointer))
 		return value;
 	caller = MemoryContextSwitchTo(reader->context);
-	open_table(reader, pointer.va_toastrelid);
+	if (reader->table == NULL ||
+		RelationGetRelid(reader->table) != pointer.va_toastrelid)
+	{
+		cknn_toast_reader_close(reader);
+		cknn_init_toast_snapshot(&reader->snapshot);
+		reader->table = table_open(pointer.va_toastrelid, AccessShareLock);
+		reader->valid_index = toast_open_indexes(reader->table, AccessShareLock,
+												 &reader->indexes, &reader->nindexes);
+	}
 	if (reader->table->rd_rel->relam == HEAP_TABLE_AM_OID)
 	{
 		seek(reader, pointer.va_valueid);

@@ -2,9 +2,9 @@
  * vector_text.c
  *		Vectors as text.
  *
- * Input is what Python, NumPy, JSON, SQL arrays, pgvector and spreadsheets print. Where
- * text could mean two things, or has lost something on its way here, the error says
- * why.
+ * Input is what Python, NumPy, JSON, SQL arrays, pgvector and spreadsheets print.
+ * Where text could mean two things, or has lost something on its way here, the error
+ * says why.
  */
 #include "postgres.h"
 
@@ -103,20 +103,6 @@ separator_name(char separator)
 	return separator == ','	  ? "commas"
 		   : separator == ';' ? "semicolons"
 							  : "white space";
-}
-
-/* Checks what is left after the last element. */
-static void
-parse_end(const char *p, char closer, int count)
-{
-	if (closer != '\0' && *p++ != closer)
-		SYNTAX_ERROR(
-			errmsg("vector lacks a closing \"%c\" after element %d", closer, count));
-	p = skip_spaces(p);
-	if (is_one_of(p[strspn(p, SPACES ",;")], OPENERS))
-		reject_nesting();
-	if (*p != '\0')
-		SYNTAX_ERROR(errmsg("vector has unexpected text after element %d", count));
 }
 
 /* Whether the text has pgvector's sparse form, as in {1:0.5,7:2}/10 */
@@ -232,7 +218,17 @@ parse(const char *text, bool as_float4, const double *gap)
 				errhint("Write decimal points, and one kind of separator."));
 		separator = found;
 	}
-	parse_end(p, closer, result.ndims);
+
+	/* Check what is left after the last element. */
+	if (closer != '\0' && *p++ != closer)
+		SYNTAX_ERROR(errmsg("vector lacks a closing \"%c\" after element %d", closer,
+							result.ndims));
+	p = skip_spaces(p);
+	if (is_one_of(p[strspn(p, SPACES ",;")], OPENERS))
+		reject_nesting();
+	if (*p != '\0')
+		SYNTAX_ERROR(
+			errmsg("vector has unexpected text after element %d", result.ndims));
 	return result;
 }
 
@@ -246,15 +242,6 @@ CknnDoubles
 cknn_vector_parse_with_gaps(const char *text, double gap)
 {
 	return parse(text, false, &gap);
-}
-
-/* Whether the text names a range of numbers, as in [18-25] or (65+), not a vector */
-static bool
-is_band(const char *text)
-{
-	const char *p = text + 1 + strspn(text + 1, "0123456789.");
-
-	return p > text + 1 && (is_one_of(*p, "+-") || strncmp(p, " - ", 3) == 0);
 }
 
 CknnTextKind
@@ -274,7 +261,14 @@ cknn_text_kind(const char *text)
 		return CKNN_TEXT_NUMBERS;
 	if (is_one_of(*p, OPENERS) && end[-1] == CLOSERS[strchr(OPENERS, *p) - OPENERS] &&
 		is_one_of(p[strspn(p, OPENERS SPACES "\"")], "0123456789+-."))
-		return is_band(p) ? CKNN_TEXT_WORDS : CKNN_TEXT_NUMBERS;
+	{
+		/* It may name a range of numbers, as [18-25] and (65+) do. */
+		const char *after = p + 1 + strspn(p + 1, "0123456789.");
+		bool is_band =
+			after > p + 1 && (is_one_of(*after, "+-") || strncmp(after, " - ", 3) == 0);
+
+		return is_band ? CKNN_TEXT_WORDS : CKNN_TEXT_NUMBERS;
+	}
 
 	for (; p < end; p += strspn(p, SPACES ",;"))
 	{

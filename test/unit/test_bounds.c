@@ -310,7 +310,7 @@ static const Data sizes[] = {
 };
 
 static void
-guided_scans_of_any_data(void **state)
+pruned_scans_of_any_data(void **state)
 {
 	for (int i = 0; i < lengthof(hard_shapes); i += unit_is_reduced ? 5 : 1)
 	{
@@ -324,7 +324,7 @@ guided_scans_of_any_data(void **state)
 }
 
 static void
-guided_scans_measure_few_pairs(void **state)
+pruned_scans_measure_few_pairs(void **state)
 {
 	for (int i = 0; i < (unit_is_reduced ? 1 : lengthof(sizes)); i++)
 	{
@@ -341,8 +341,8 @@ test_bounds(void)
 	const struct CMUnitTest tests[] = {
 		UNIT_TEST(bounds_keep_pairs_at_the_radius),
 		UNIT_TEST(boxes_allow_for_both_errors),
-		UNIT_TEST(guided_scans_of_any_data),
-		UNIT_TEST(guided_scans_measure_few_pairs),
+		UNIT_TEST(pruned_scans_of_any_data),
+		UNIT_TEST(pruned_scans_measure_few_pairs),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
