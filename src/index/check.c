@@ -97,9 +97,9 @@ check_rotated_center(const Check *check, int cluster)
 	const CknnDirectory *directory = check->directory;
 	double rotated[CKNN_MAX_SQ4_COMPONENTS];
 
-	cknn_rotation_turn(&directory->frame.rotation,
-					   directory->clusters.space.kernel.routines,
-					   cknn_clusters_center(&directory->clusters, cluster), rotated);
+	cknn_rotation_exact(&directory->frame.rotation,
+						directory->clusters.space.kernel.routines,
+						cknn_clusters_center(&directory->clusters, cluster), rotated);
 	for (int i = 0; i < check->meta.ncomponents; i++)
 		if (rotated[i] != cknn_directory_rotated_center(directory, cluster)[i])
 			cknn_report_corruption(

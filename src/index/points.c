@@ -123,9 +123,9 @@ make_directory(const CknnPoints *points, CknnMeta meta, const CknnClusters *clus
 	for (int i = 0; i < clusters->count; i++)
 	{
 		CHECK_FOR_INTERRUPTS();
-		cknn_rotation_turn(rotation, points->space.kernel.routines,
-						   cknn_clusters_center(clusters, i),
-						   cknn_directory_rotated_center(directory, i));
+		cknn_rotation_exact(rotation, points->space.kernel.routines,
+							cknn_clusters_center(clusters, i),
+							cknn_directory_rotated_center(directory, i));
 	}
 	return directory;
 }

@@ -8,7 +8,6 @@
 #include "kernel/metric.h"
 
 #include "kernel/elementary.h"
-#include "kernel/host.h"
 
 /* cknn_distance_exceeds() looks at the sum after each of about this many parts. */
 #define NPARTS 4

@@ -5,17 +5,16 @@
  * The queries are sorted into panels as by a k-d tree (Bentley, 1975), and each panel
  * has a box that holds its queries' points.  A row's point is at least as far from each
  * of those as from the box.  Points are rounded copies of prefixes, so the distance to
- * the box, minus the row's and the query's errors, is a lower bound on the pair's span.
- * A row whose bound is beyond the panel's largest span is skipped.
+ * the box, minus the row's and the query's errors, is a lower bound on the pair's
+ * scaled distance.  A row whose bound is beyond the panel's largest radius is skipped.
  *
  * The test is in float4.  A half side is widened by 4 roundoffs, so that subtracting it
  * from a rounded offset errs upward only in proportion to the result.  Every later step
  * errs in proportion too, by under 16 roundoffs in all, and TEST_FACTOR allows for that
- * on the errors and on the span.
+ * on the errors and on the radius.
  */
 #include "knn/boxes.h"
 
-#include "kernel/host.h"
 #include "knn/select.h"
 
 #define TEST_FACTOR (1 + 64 * CKNN_ROUNDOFF)
@@ -35,35 +34,23 @@ cknn_box_point_make(CknnCopy prefix, int ndims)
 	return point;
 }
 
-static int
-widest_dimension(const CknnBoxPoint *points, const CknnKeyed *items, int count)
-{
-	float sums[CKNN_BOX_DIMS] = {0};
-	int widest = 0;
-
-	for (int i = 0; i < count / 2; i += count / (2 * SPLIT_SAMPLE) + 1)
-		for (int j = 0; j < CKNN_BOX_DIMS; j++)
-		{
-			float difference = points[items[i].item].values[j] -
-							   points[items[i + count / 2].item].values[j];
-
-			sums[j] += fabsf(difference);
-		}
-	sums[CKNN_BOX_DIMS - 1] *= TAIL_WEIGHT;
-	for (int j = 0; j < CKNN_BOX_DIMS; j++)
-		widest = sums[j] > sums[widest] ? j : widest;
-	return widest;
-}
-
 static void
 sort_into_panels(const CknnBoxPoint *points, CknnKeyed *items, int count)
 {
 	int nleft = CKNN_ROUND_UP(count / 2, CKNN_PANEL);
-	int widest;
+	float widths[CKNN_BOX_DIMS] = {0};
+	int widest = 0;
 
 	if (count <= CKNN_PANEL)
 		return;
-	widest = widest_dimension(points, items, count);
+	for (int i = 0; i < count / 2; i += count / (2 * SPLIT_SAMPLE) + 1)
+		for (int j = 0; j < CKNN_BOX_DIMS; j++)
+			widths[j] += fabsf(points[items[i].item].values[j] -
+							   points[items[i + count / 2].item].values[j]);
+	widths[CKNN_BOX_DIMS - 1] *= TAIL_WEIGHT;
+	for (int j = 0; j < CKNN_BOX_DIMS; j++)
+		widest = widths[j] > widths[widest] ? j : widest;
+
 	for (int i = 0; i < count; i++)
 		items[i].key = points[items[i].item].values[widest];
 	cknn_partition(items, count, nleft);
@@ -204,8 +191,9 @@ cknn_boxes_near(const CknnBoxes *boxes, int panel, float ball, int first, int *r
 }
 
 int
-cknn_boxes_within(const CknnBoxes *boxes, int panel, float span, int first, int *rows)
+cknn_boxes_within(const CknnBoxes *boxes, int panel, float radius, int first, int *rows)
 {
 	return list_rows(boxes, panel, true,
-					 (span + boxes->errors[panel]) * (float) TEST_FACTOR, first, rows);
+					 (radius + boxes->errors[panel]) * (float) TEST_FACTOR, first,
+					 rows);
 }

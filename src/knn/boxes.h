@@ -2,7 +2,7 @@
  * boxes.h
  *		Which rows a panel of near queries must visit.
  *
- * Points are prefixes of up to CKNN_BOX_DIMS dimensions.
+ * Its points are prefixes of up to CKNN_BOX_DIMS dimensions.
  */
 #ifndef CKNN_BOXES_H
 #define CKNN_BOXES_H
@@ -54,12 +54,12 @@ extern float cknn_boxes_ball(const CknnBoxes *boxes, int panel, int count);
 /*
  * Both test the CKNN_BOX_ROWS rows from first on, list those that pass, and return
  * their number.  cknn_boxes_near() passes the rows inside a ball from
- * cknn_boxes_ball().  cknn_boxes_within() passes the rows that may be within the span
- * of one of the panel's queries.
+ * cknn_boxes_ball().  cknn_boxes_within() passes the rows that may be within the scaled
+ * radius of one of the panel's queries.
  */
 extern int cknn_boxes_near(const CknnBoxes *boxes, int panel, float ball, int first,
 						   int *rows);
-extern int cknn_boxes_within(const CknnBoxes *boxes, int panel, float span, int first,
+extern int cknn_boxes_within(const CknnBoxes *boxes, int panel, float radius, int first,
 							 int *rows);
 
 #endif

@@ -2,12 +2,41 @@
  * candidate_filter.c
  *		From the pairs that a scan visits to its queries' nearest rows.
  *
- * A pair that the match mask does not admit never reaches a shortlist, where it would
- * shrink the query's radius.
+ * Most rows that are among the k nearest so far are displaced later.  A filter also
+ * bounds their distances from above, and the k-th smallest of those bounds is a radius
+ * nearly as good as the true one.  So exact distances can wait, and few are needed.
+ * Candidates are appended to a list, and the radius is found again only after every
+ * few.  That lets in some more rows than a heap would, but each costs far less.
+ *
+ * For the first radii, rows are dealt into bins, and each query remembers only its
+ * nearest row in each.  That takes no branch, and works on the whole panel at once.
+ * The bins hold different rows, so the k-th nearest bin bounds the k-th nearest row.
+ * With three times as many bins as k, about 1.2 k of the rows are within that bound.
+ *
+ * A pair that the match mask does not admit never reaches a list, where it would shrink
+ * the query's radius.
  */
 #include "knn/candidate_filter.h"
 
-#include "kernel/host.h"
+#include "knn/select.h"
+
+/* For a larger k, rows are measured as soon as a short list of them is full. */
+#define MAX_BOUNDED_K 256
+#define SHORT_CAPACITY 32
+
+/* Coarse codes keep many rows that are just beyond the radius. */
+#define EXTRA_CAPACITY 64
+
+/* The upper bounds to add between one tightening and the next */
+#define STEP(k) ((k) / 3 + 2)
+
+/* The rows, and the upper bounds, that a list needs room for */
+#define LIST_CAPACITY(k)                                                               \
+	(SHORT_CAPACITY + ((k) <= MAX_BOUNDED_K ? 3 * (k) + EXTRA_CAPACITY : 0))
+#define MAX_HIGHS(k)                                                                   \
+	(CKNN_BOX_POINTS + ((k) <= MAX_BOUNDED_K ? (k) + 2 * STEP(k) : SHORT_CAPACITY))
+
+#define BINS(rank) CKNN_ROUND_UP(3 * (rank), CKNN_BOX_POINTS)
 
 /*
  * Codes are too coarse when they keep more than one pair in TOLERATED_SHARE, plus
@@ -31,13 +60,20 @@ typedef struct Passed
 	uint64_t members;
 } Passed;
 
+size_t
+cknn_filter_list_nbytes(int k)
+{
+	return sizeof(CknnCandidateList) + sizeof(CknnCandidateRow) * LIST_CAPACITY(k) +
+		   sizeof(float) * MAX_HIGHS(k);
+}
+
 void
 cknn_filter_init(CknnCandidateFilter *filter, const CknnSpace *space,
 				 const float *queries, CknnTopK *topk, const CknnBuffer *buffer,
 				 int max_slots)
 {
 	int nqueries = topk->nqueries;
-	size_t capacity = cknn_shortlist_capacity(topk->k);
+	size_t capacity = LIST_CAPACITY(topk->k);
 
 	*filter = (CknnCandidateFilter){
 		.queries = queries,
@@ -45,11 +81,10 @@ cknn_filter_init(CknnCandidateFilter *filter, const CknnSpace *space,
 		.members = CKNN_ALLOC(uint64_t, nqueries / CKNN_PANEL + 1),
 		.topk = topk,
 		.buffer = buffer,
-		.lists = CKNN_ALLOC(CknnShortlist, nqueries),
+		.lists = CKNN_ALLOC(CknnCandidateList, nqueries),
 		.listed = CKNN_ALLOC(CknnCandidateRow, nqueries * capacity),
 		.hits = CKNN_ALLOC(CknnHit, capacity),
-		.highs = cknn_host_alloc(nqueries,
-								 sizeof(float) * cknn_shortlist_max_highs(topk->k)),
+		.highs = cknn_host_alloc(nqueries, sizeof(float) * MAX_HIGHS(topk->k)),
 		.measured = CKNN_ALLOC(int, capacity),
 		.list_capacity = (int) capacity,
 		.max_slots = max_slots};
@@ -65,8 +100,7 @@ cknn_filter_open(CknnCandidateFilter *filter, int first, int count)
 	for (size_t i = 0; i < (size_t) count; i++)
 	{
 		filter->lists[first + i].rows = filter->listed + i * filter->list_capacity;
-		filter->lists[first + i].highs =
-			filter->highs + i * cknn_shortlist_max_highs(filter->topk->k);
+		filter->lists[first + i].highs = filter->highs + i * MAX_HIGHS(filter->topk->k);
 	}
 }
 
@@ -77,6 +111,33 @@ query_vector(const CknnCandidateFilter *filter, int position)
 		   (size_t) filter->order[position] * filter->frame.space->ndims;
 }
 
+/* Without a max_distance, there is no radius to find until k rows are known. */
+static int
+next_due(const CknnCandidateList *list, const CknnTopK *topk, int query)
+{
+	int nuncounted = list->has_hits ? 0 : topk->heaps[query].count;
+	int nmissing = isinf(topk->max_distance) ? topk->k - nuncounted - list->nhighs : 0;
+
+	if (topk->k > MAX_BOUNDED_K)
+		return isinf(list->radius) ? 2 * CKNN_MIN_HITS : SHORT_CAPACITY;
+	return list->nhighs + CKNN_MAX(nmissing, 0) + STEP(topk->k);
+}
+
+/* Empties a list, once its rows have been offered to the top k. */
+static void
+clear_list(CknnCandidateFilter *filter, int position)
+{
+	CknnCandidateList *list = &filter->lists[position];
+	int query = filter->order[position];
+
+	list->radius =
+		fminf(list->radius,
+			  cknn_frame_scale(&filter->frame, cknn_topk_radius(filter->topk, query)));
+	list->count = list->nhighs = 0;
+	list->has_hits = false;
+	list->due = next_due(list, filter->topk, query);
+}
+
 /* A query with no direction ties with every row, so no filter could help it. */
 void
 cknn_filter_follow_order(CknnCandidateFilter *filter)
@@ -85,7 +146,7 @@ cknn_filter_follow_order(CknnCandidateFilter *filter)
 
 	for (int position = 0; position < filter->topk->nqueries; position++)
 	{
-		CknnShortlist *list = &filter->lists[position];
+		CknnCandidateList *list = &filter->lists[position];
 		uint64_t *members = &filter->members[position / CKNN_PANEL];
 		bool is_member = !cknn_lacks_direction(
 			space->metric, query_vector(filter, position), space->ndims);
@@ -93,9 +154,8 @@ cknn_filter_follow_order(CknnCandidateFilter *filter)
 		if (position % CKNN_PANEL == 0)
 			*members = 0;
 		*members |= (uint64_t) is_member << position % CKNN_PANEL;
-		list->span = is_member ? INFINITY : 0;
-		cknn_shortlist_clear(list, &filter->frame, filter->topk,
-							 filter->order[position]);
+		list->radius = is_member ? INFINITY : 0;
+		clear_list(filter, position);
 	}
 }
 
@@ -113,18 +173,68 @@ get_form(CknnCandidateFilter *filter, CknnForm form, CknnQuantizedKind kind)
 	{
 		cknn_host_check_interrupts();
 		cknn_quantized_set(quantized, position, query_vector(filter, position));
-		cknn_quantized_set_span(quantized, position, filter->lists[position].span);
+		cknn_quantized_set_radius(quantized, position, filter->lists[position].radius);
 	}
 	return quantized;
 }
 
 static void
-follow_span(CknnCandidateFilter *filter, int position)
+follow_radius(CknnCandidateFilter *filter, int position)
 {
 	for (int form = 0; form < CKNN_NFORMS; form++)
 		if (filter->forms[form].frame != NULL)
-			cknn_quantized_set_span(&filter->forms[form], position,
-									filter->lists[position].span);
+			cknn_quantized_set_radius(&filter->forms[form], position,
+									  filter->lists[position].radius);
+}
+
+/*
+ * An upper bound on a query's scaled radius, from upper bounds on some rows' scaled
+ * distances.  highs needs room for the padding of cknn_bound_of_rank().
+ */
+static float
+radius_from(const CknnCandidateFilter *filter, float *highs, int count)
+{
+	const CknnFrame *frame = &filter->frame;
+	const CknnTopK *topk = filter->topk;
+	const CknnRoutines *routines = frame->space->kernel.routines;
+	float high = cknn_bound_of_rank(routines, highs, count, topk->k);
+	double radius = cknn_frame_unscale(frame, high);
+
+	if (radius > topk->max_distance && topk->k > CKNN_MIN_HITS)
+	{
+		high = fminf(high, cknn_bound_of_rank(routines, highs, count, CKNN_MIN_HITS));
+		radius = fmax(topk->max_distance, cknn_frame_unscale(frame, high));
+	}
+	return cknn_frame_scale(frame, radius);
+}
+
+/*
+ * Lowers a list's radius as far as its upper bounds allow.  If many of those tie, some
+ * are dropped.  That is safe, as it can only make a later radius larger.
+ */
+static void
+tighten(CknnCandidateFilter *filter, int position)
+{
+	CknnCandidateList *list = &filter->lists[position];
+	const CknnTopK *topk = filter->topk;
+	int query = filter->order[position];
+	const CknnHeap *heap = &topk->heaps[query];
+	int nkept = 0;
+
+	CKNN_ASSERT(topk->k <= MAX_BOUNDED_K);
+	for (int i = 0; !list->has_hits && i < heap->count; i++)
+		list->highs[list->nhighs++] =
+			cknn_frame_scale(&filter->frame, heap->hits[i].distance);
+	list->has_hits = true;
+	CKNN_ASSERT(list->nhighs + CKNN_BOX_POINTS <= MAX_HIGHS(topk->k));
+	list->radius = fminf(list->radius, radius_from(filter, list->highs, list->nhighs));
+	for (int i = 0; i < list->nhighs; i++)
+	{
+		list->highs[nkept] = list->highs[i];
+		nkept += list->highs[i] <= list->radius;
+	}
+	list->nhighs = CKNN_MIN(nkept, topk->k + STEP(topk->k));
+	list->due = next_due(list, topk, query);
 }
 
 static inline void
@@ -165,26 +275,26 @@ measure_rows(CknnCandidateFilter *filter, int position, const int *rows, int cou
 }
 
 /*
- * Empties the shortlist into the top k.  The rows that are surely within its span go
- * first, as their exact distances give a smaller radius, which spares some of the rest.
+ * Empties a list into the top k.  The rows that are surely within its radius go first,
+ * as their exact distances give a smaller radius, which spares some of the rest.
  */
 static void
 measure(CknnCandidateFilter *filter, int position)
 {
-	CknnShortlist *list = &filter->lists[position];
+	CknnCandidateList *list = &filter->lists[position];
 	int query = filter->order[position];
 	double radius = fmin(cknn_topk_radius(filter->topk, query),
-						 cknn_frame_distance(&filter->frame, list->span));
+						 cknn_frame_unscale(&filter->frame, list->radius));
 	int *rows = filter->measured;
 	int count = 0;
 	int nhits;
-	float span;
+	float scaled;
 
 	cknn_host_check_interrupts();
 	for (int i = 0; i < list->count; i++)
 	{
 		rows[count] = list->rows[i].row;
-		count += list->rows[i].spans.high <= list->span;
+		count += list->rows[i].bounds.high <= list->radius;
 	}
 	nhits = measure_rows(filter, position, rows, count, radius, 0);
 
@@ -205,69 +315,55 @@ measure(CknnCandidateFilter *filter, int position)
 		nhits = 0;
 	}
 
-	span = cknn_frame_span(&filter->frame, radius);
+	scaled = cknn_frame_scale(&filter->frame, radius);
 	count = 0;
 	for (int i = 0; i < list->count; i++)
 	{
 		rows[count] = list->rows[i].row;
-		count +=
-			(list->rows[i].spans.high > list->span) & (list->rows[i].spans.low <= span);
+		count += (list->rows[i].bounds.high > list->radius) &
+				 (list->rows[i].bounds.low <= scaled);
 	}
 	nhits = measure_rows(filter, position, rows, count, radius, nhits);
 	cknn_topk_offer_all(filter->topk, query, filter->hits, nhits);
-	cknn_shortlist_clear(list, &filter->frame, filter->topk, query);
+	clear_list(filter, position);
 }
 
 /* Tightens a list that is due, and makes room in one that is full. */
 static void
 tend(CknnCandidateFilter *filter, int position)
 {
-	CknnShortlist *list = &filter->lists[position];
-	bool is_bounded = filter->topk->k <= CKNN_MAX_BOUNDED_K;
+	CknnCandidateList *list = &filter->lists[position];
+	bool is_bounded = filter->topk->k <= MAX_BOUNDED_K;
 	bool is_full = list->count == filter->list_capacity;
 
 	if (is_bounded)
-		cknn_shortlist_tighten(list, &filter->frame, filter->topk,
-							   filter->order[position]);
+		tighten(filter, position);
 	if (is_full)
-		cknn_shortlist_prune(list);
+	{
+		int nkept = 0;
+
+		for (int i = 0; i < list->count; i++)
+		{
+			list->rows[nkept] = list->rows[i];
+			nkept += list->rows[i].bounds.low <= list->radius;
+		}
+		list->count = nkept;
+	}
 	if (!is_bounded || (is_full && list->count > filter->list_capacity * 3 / 4))
 		measure(filter, position);
-	follow_span(filter, position);
+	follow_radius(filter, position);
 }
 
 static inline bool
-spans_hold(const CknnCandidateFilter *filter, int position, size_t row, CknnSpans spans)
+bounds_hold(const CknnCandidateFilter *filter, int position, size_t row,
+			CknnScaledBounds bounds)
 {
 	const CknnSpace *space = filter->frame.space;
 	double distance = cknn_distance(space, query_vector(filter, position),
 									filter->buffer->vectors + row * space->ndims);
 
-	return spans.low <= cknn_frame_span(&filter->frame, distance) &&
-		   distance <= cknn_frame_distance(&filter->frame, spans.high);
-}
-
-static inline void
-shortlist(CknnCandidateFilter *filter, int position, int row, CknnSpans spans)
-{
-	CknnShortlist *list = &filter->lists[position];
-	bool is_useful = spans.high < list->span;
-
-	CKNN_ASSERT(list->count < filter->list_capacity);
-	CKNN_ASSERT(spans_hold(filter, position, row, spans));
-	filter->yield.nkept++;
-	filter->yield.nuseful += is_useful;
-	list->highs[list->nhighs] = spans.high;
-	list->nhighs += is_useful;
-	list->rows[list->count++] = (CknnCandidateRow){spans, row};
-	if (list->nhighs == list->due || list->count == filter->list_capacity)
-		tend(filter, position);
-}
-
-static uint64_t
-members(const CknnCandidateFilter *filter, int first)
-{
-	return filter->members[first / CKNN_PANEL];
+	return bounds.low <= cknn_frame_scale(&filter->frame, distance) &&
+		   distance <= cknn_frame_unscale(&filter->frame, bounds.high);
 }
 
 /* The members of the panel from first on that admit the buffer's row */
@@ -282,7 +378,22 @@ admitting(const CknnCandidateFilter *filter, int first, int row)
 								   cknn_mask_nconditions(filter->match_mask));
 }
 
-/* Shortlists a row for the queries that kept it, in the panel from first on. */
+static void
+add_to_seed(CknnSeed *seed, const CknnQuantized *rows, int slot, const float *dots)
+{
+	double norm_sq = rows->norm_sq[slot];
+	float *restrict least;
+
+	if (!(norm_sq < CKNN_HUGE_SQ && rows->error[slot] < INFINITY))
+		return;
+	least = seed->least[seed->nrows++ % seed->nbins];
+	seed->norm_sq = CKNN_MAX(seed->norm_sq, norm_sq);
+	seed->error = CKNN_MAX(seed->error, rows->error[slot]);
+	for (int i = 0; i < CKNN_PANEL; i++)
+		least[i] = CKNN_MIN((float) norm_sq - 2 * dots[i], least[i]);
+}
+
+/* Makes a row a candidate for the queries that kept it, in the panel from first on. */
 static void
 keep(CknnCandidateFilter *filter, const CknnQuantized *queries, int first,
 	 const CknnSlots *rows, int slot, uint64_t kept, const float *dots)
@@ -291,17 +402,28 @@ keep(CknnCandidateFilter *filter, const CknnQuantized *queries, int first,
 
 	if (filter->is_seeding)
 	{
-		cknn_seed_add(&filter->seed, rows->quantized, slot, dots);
+		add_to_seed(&filter->seed, rows->quantized, slot, dots);
 		return;
 	}
-	for (kept &= members(filter, first) & admitting(filter, first, row); kept != 0;
-		 kept &= kept - 1)
+	for (kept &= filter->members[first / CKNN_PANEL] & admitting(filter, first, row);
+		 kept != 0; kept &= kept - 1)
 	{
 		int member = __builtin_ctzll(kept);
+		int position = first + member;
+		CknnCandidateList *list = &filter->lists[position];
+		CknnScaledBounds bounds = cknn_quantized_bounds(
+			queries, position, rows->quantized, slot, dots[member]);
+		bool is_useful = bounds.high < list->radius;
 
-		shortlist(filter, first + member, row,
-				  cknn_quantized_spans(queries, first + member, rows->quantized, slot,
-									   dots[member]));
+		CKNN_ASSERT(list->count < filter->list_capacity);
+		CKNN_ASSERT(bounds_hold(filter, position, row, bounds));
+		filter->yield.nkept++;
+		filter->yield.nuseful += is_useful;
+		list->highs[list->nhighs] = bounds.high;
+		list->nhighs += is_useful;
+		list->rows[list->count++] = (CknnCandidateRow){bounds, row};
+		if (list->nhighs == list->due || list->count == filter->list_capacity)
+			tend(filter, position);
 	}
 }
 
@@ -382,7 +504,7 @@ cknn_filter_prefixes(CknnCandidateFilter *filter, int first, CknnSlots codes,
 					 const CknnQuantized *prefixes)
 {
 	CknnCodes panel = cknn_quantized_from(&filter->forms[CKNN_FORM_PREFIXES], first);
-	uint64_t present = members(filter, first);
+	uint64_t present = filter->members[first / CKNN_PANEL];
 	uint64_t kept[CKNN_GROUP];
 	Passed passed[MAX_PASSED_ROWS + CKNN_GROUP];
 	int npassed = 0;
@@ -461,30 +583,61 @@ cknn_filter_floats(CknnCandidateFilter *filter, int first, int count, CknnSlots 
 	}
 }
 
-void
-cknn_filter_begin_seed(CknnCandidateFilter *filter)
+int
+cknn_filter_seed_rank(const CknnTopK *topk)
 {
-	CKNN_ASSERT(filter->match_mask == NULL);
-	if (filter->seed.least == NULL)
-		cknn_seed_init(&filter->seed, filter->topk);
-	cknn_seed_clear(&filter->seed);
-	filter->is_seeding = true;
+	if (topk->k <= MAX_BOUNDED_K)
+		return topk->k;
+	return isinf(topk->max_distance) ? 0 : CKNN_MIN_HITS;
 }
 
 void
+cknn_filter_begin_seed(CknnCandidateFilter *filter)
+{
+	CknnSeed *seed = &filter->seed;
+
+	CKNN_ASSERT(filter->match_mask == NULL);
+	*seed = (CknnSeed){BINS(cknn_filter_seed_rank(filter->topk)), seed->least};
+	if (seed->least == NULL)
+		seed->least = cknn_host_alloc(seed->nbins, sizeof(*seed->least));
+	for (int bin = 0; bin < seed->nbins; bin++)
+		for (int i = 0; i < CKNN_PANEL; i++)
+			seed->least[bin][i] = INFINITY;
+	filter->is_seeding = true;
+}
+
+/*
+ * Bounds distances as cknn_quantized_bounds() does, but in float4, so with twice the
+ * margin.
+ */
+void
 cknn_filter_end_seed(CknnCandidateFilter *filter, int first, CknnForm form)
 {
-	filter->is_seeding = false;
-	for (int position = first;
-		 position < CKNN_MIN(first + CKNN_PANEL, filter->topk->nqueries); position++)
-	{
-		CknnShortlist *list = &filter->lists[position];
+	const CknnSeed *seed = &filter->seed;
+	const CknnQuantized *queries = &filter->forms[form];
+	int end = CKNN_MIN(first + CKNN_PANEL, filter->topk->nqueries);
 
-		list->span = fminf(list->span, cknn_seed_span(&filter->seed, filter->topk,
-													  &filter->forms[form], position));
-		cknn_shortlist_clear(list, &filter->frame, filter->topk,
-							 filter->order[position]);
-		follow_span(filter, position);
+	filter->is_seeding = false;
+	for (int position = first; position < end; position++)
+	{
+		CknnCandidateList *list = &filter->lists[position];
+		double norm_sq = queries->norm_sq[position];
+		double norms_sq = norm_sq + seed->norm_sq;
+		double error = queries->error[position] + seed->error;
+		float doubt_sq = (float) (4 * (queries->margin * norms_sq + CKNN_TINY_SQ));
+		float highs[BINS(MAX_BOUNDED_K)];
+
+		if (norms_sq + error * error < CKNN_HUGE_SQ)
+		{
+			for (int bin = 0; bin < seed->nbins; bin++)
+				highs[bin] = seed->least[bin][position % CKNN_PANEL] + (float) norm_sq;
+			for (int bin = 0; bin < seed->nbins; bin++)
+				highs[bin] = (sqrtf(highs[bin] + doubt_sq) + (float) error) *
+							 (float) (1 + 8 * CKNN_ROUNDOFF);
+			list->radius = fminf(list->radius, radius_from(filter, highs, seed->nbins));
+		}
+		clear_list(filter, position);
+		follow_radius(filter, position);
 	}
 }
 
@@ -498,26 +651,14 @@ cknn_filter_wants_floats(const CknnCandidateFilter *filter)
 }
 
 float
-cknn_filter_span(const CknnCandidateFilter *filter, int first)
+cknn_filter_max_radius(const CknnCandidateFilter *filter, int first)
 {
 	float largest = 0;
 
 	for (int position = first;
 		 position < CKNN_MIN(first + CKNN_PANEL, filter->topk->nqueries); position++)
-		largest = CKNN_MAX(largest, filter->lists[position].span);
+		largest = CKNN_MAX(largest, filter->lists[position].radius);
 	return largest;
-}
-
-static void
-offer_every_row(CknnCandidateFilter *filter, int position)
-{
-	int member = position % CKNN_PANEL;
-
-	cknn_host_check_interrupts();
-	for (int row = 0; row < filter->buffer->nrows; row++)
-		if (admitting(filter, position - member, row) >> member & 1)
-			cknn_topk_offer(filter->topk, filter->order[position], 1,
-							filter->buffer->rows[row]);
 }
 
 void
@@ -525,21 +666,27 @@ cknn_filter_decide(CknnCandidateFilter *filter, int first, int count)
 {
 	for (int position = first; position < first + count; position++)
 	{
-		CknnShortlist *list = &filter->lists[position];
+		CknnCandidateList *list = &filter->lists[position];
+		int member = position % CKNN_PANEL;
 
-		if ((members(filter, position) >> position % CKNN_PANEL & 1) == 0)
-			offer_every_row(filter, position);
+		/* A query with no direction is at distance 1 from every row. */
+		if ((filter->members[position / CKNN_PANEL] >> member & 1) == 0)
+		{
+			cknn_host_check_interrupts();
+			for (int row = 0; row < filter->buffer->nrows; row++)
+				if (admitting(filter, position - member, row) >> member & 1)
+					cknn_topk_offer(filter->topk, filter->order[position], 1,
+									filter->buffer->rows[row]);
+		}
 		if (list->count == 0)
 			continue;
 
 		/*
 		 * Tightening reads the whole heap, so skip it if it would save few distances.
 		 */
-		if (filter->topk->k <= CKNN_MAX_BOUNDED_K &&
-			list->nhighs > filter->topk->k / 8 + 1)
-			cknn_shortlist_tighten(list, &filter->frame, filter->topk,
-								   filter->order[position]);
+		if (filter->topk->k <= MAX_BOUNDED_K && list->nhighs > filter->topk->k / 8 + 1)
+			tighten(filter, position);
 		measure(filter, position);
-		follow_span(filter, position);
+		follow_radius(filter, position);
 	}
 }

@@ -3,8 +3,8 @@
  *		From the pairs that a scan visits to its queries' nearest rows.
  *
  * A filter discards the pairs that are provably farther apart than the query's radius.
- * The rest go on the query's shortlist, and those that are still in the running at the
- * end get an exact distance.  Only that decides.
+ * The rest are its candidates, and those that are still in the running at the end get
+ * an exact distance.  Only that decides.
  *
  * Queries are identified by their positions in the candidate filter's order.  Each run
  * of CKNN_PANEL positions is a panel.
@@ -13,7 +13,8 @@
 #define CKNN_CANDIDATE_FILTER_H
 
 #include "knn/match_mask.h"
-#include "knn/seed.h"
+#include "knn/quantized.h"
+#include "knn/topk.h"
 
 /* Queries in one call of sgemm.  Each call copies the rows, so it needs many. */
 #define CKNN_BLAS_QUERIES (4 * CKNN_PANEL)
@@ -26,6 +27,36 @@ typedef struct CknnBuffer
 	CknnRow **rows;
 	int32_t *ranks; /* if there is a match mask: for each row, one for each condition */
 } CknnBuffer;
+
+typedef struct CknnCandidateRow
+{
+	CknnScaledBounds bounds;
+	int row;
+} CknnCandidateRow;
+
+/* One query's candidates.  Its distances are scaled. */
+typedef struct CknnCandidateList
+{
+	CknnCandidateRow *rows;
+	int count;
+	float radius;
+
+	/* Upper bounds that are within the radius, each of a different row or hit */
+	float *highs;
+	int nhighs;
+	int due;	   /* the radius is tightened when nhighs reaches this */
+	bool has_hits; /* whether highs includes the query's hits yet */
+} CknnCandidateList;
+
+/* First radii for a panel of queries, from rows that are likely to be near them */
+typedef struct CknnSeed
+{
+	int nbins;
+	float (*least)[CKNN_PANEL]; /* for each bin and query, the least |x|^2 - 2 q.x */
+	int nrows;
+	double norm_sq; /* the largest of the rows' */
+	double error;
+} CknnSeed;
 
 typedef enum CknnForm
 {
@@ -56,7 +87,7 @@ typedef struct CknnCandidateFilter
 
 	CknnQuantized forms[CKNN_NFORMS]; /* of the queries; no frame until first needed */
 	CknnQuantized lines;			  /* the panels' codes, query by query */
-	CknnShortlist *lists;
+	CknnCandidateList *lists;
 	CknnCandidateRow *listed; /* storage for the lists' rows */
 	float *highs;			  /* storage for the lists' highs */
 	int list_capacity;
@@ -66,7 +97,7 @@ typedef struct CknnCandidateFilter
 	int max_slots;
 
 	CknnSeed seed;
-	bool is_seeding; /* rows go to the seed, and not to the shortlists */
+	bool is_seeding; /* rows go to the seed, and not to the lists */
 	CknnYield yield;
 	int64_t nexact;
 } CknnCandidateFilter;
@@ -80,6 +111,9 @@ typedef struct CknnSlots
 	int count;
 } CknnSlots;
 
+/* The memory that each query's list of candidates takes */
+extern size_t cknn_filter_list_nbytes(int k);
+
 /* The BLAS filter will be given at most max_slots at a time. */
 extern void cknn_filter_init(CknnCandidateFilter *filter, const CknnSpace *space,
 							 const float *queries, CknnTopK *topk,
@@ -89,8 +123,8 @@ extern void cknn_filter_init(CknnCandidateFilter *filter, const CknnSpace *space
 extern void cknn_filter_follow_order(CknnCandidateFilter *filter);
 
 /*
- * Gives the shortlists' storage to count positions from first on.  All other positions
- * must have been decided.  Opening a few panels at a time touches less memory.
+ * Gives the lists' storage to count positions from first on.  All other positions must
+ * have been decided.  Opening a few panels at a time touches less memory.
  */
 extern void cknn_filter_open(CknnCandidateFilter *filter, int first, int count);
 
@@ -108,9 +142,13 @@ extern void cknn_filter_prefixes(CknnCandidateFilter *filter, int first,
 extern void cknn_filter_floats(CknnCandidateFilter *filter, int first, int count,
 							   CknnSlots floats);
 
+/* The number of neighbors that a first radius must hold; 0 if they are too many */
+extern int cknn_filter_seed_rank(const CknnTopK *topk);
+
 /*
  * Rows that are filtered between these two calls only set a panel's first radii.  They
- * are not shortlisted, so they must be filtered again.  form is that filter's form.
+ * do not become candidates, so they must be filtered again.  No row may come twice.
+ * form is that filter's form.
  */
 extern void cknn_filter_begin_seed(CknnCandidateFilter *filter);
 extern void cknn_filter_end_seed(CknnCandidateFilter *filter, int first, CknnForm form);
@@ -118,10 +156,10 @@ extern void cknn_filter_end_seed(CknnCandidateFilter *filter, int first, CknnFor
 /* Whether the yield shows that codes are too coarse for these vectors */
 extern bool cknn_filter_wants_floats(const CknnCandidateFilter *filter);
 
-/* The largest span in the panel */
-extern float cknn_filter_span(const CknnCandidateFilter *filter, int first);
+/* The largest scaled radius in the panel */
+extern float cknn_filter_max_radius(const CknnCandidateFilter *filter, int first);
 
-/* Empties these positions' shortlists into the top k, once for each buffer. */
+/* Empties these positions' lists into the top k, once for each buffer. */
 extern void cknn_filter_decide(CknnCandidateFilter *filter, int first, int count);
 
 #endif

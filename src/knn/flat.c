@@ -9,12 +9,11 @@
  */
 #include "knn/flat.h"
 
-#include "kernel/host.h"
 #include "knn/pruned.h"
 #include "knn/tile.h"
 #include "knn/tree.h"
 
-/* With fewer queries, sketching a row costs more than its exact distances. */
+/* With fewer queries, quantizing a row costs more than its exact distances. */
 #define MIN_FILTERED_QUERIES 4
 
 #define MAX_TILED_ROWS (64 * CKNN_MAX_TILE_ROWS)
@@ -22,7 +21,9 @@
 
 /*
  * A scan that shares its stream first searches when it has FIRST_PART of its expected
- * rows, and then after each LATER_PART: see is_full().
+ * rows, and then after each LATER_PART.  Rows fill the buffer far faster than they are
+ * searched, so in a parallel scan the first process to start could otherwise take them
+ * all.
  */
 #define FIRST_PART 0.7
 #define LATER_PART 0.0625
@@ -57,9 +58,8 @@ size_t
 cknn_flat_query_nbytes(int ndims, int k, double max_distance)
 {
 	return sizeof(float) * ndims + 2 * cknn_quantized_codes_nbytes(ndims) +
-		   cknn_pruned_vector_nbytes(ndims) + sizeof(CknnShortlist) + sizeof(CknnHeap) +
-		   sizeof(CknnCandidateRow) * cknn_shortlist_capacity(k) +
-		   sizeof(float) * cknn_shortlist_max_highs(k) +
+		   cknn_pruned_vector_nbytes(ndims) + cknn_filter_list_nbytes(k) +
+		   sizeof(CknnHeap) +
 		   sizeof(CknnHit) * cknn_topk_first_capacity(k, max_distance);
 }
 
@@ -81,7 +81,7 @@ prepare_filter(CknnFlatScan *scan, size_t row_nbytes, size_t buffer_nbytes)
 	size_t spare_nbytes =
 		buffer_nbytes - CKNN_MIN(buffer_nbytes, OVERHEAD_NBYTES(ndims));
 	size_t tile = CKNN_MIN(spare_nbytes / 2 / slot_nbytes, CKNN_MAX_TILE_ROWS);
-	size_t guided = (spare_nbytes - tile * slot_nbytes) /
+	size_t pruned = (spare_nbytes - tile * slot_nbytes) /
 					(row_nbytes + codes_nbytes + cknn_pruned_vector_nbytes(ndims));
 
 	/*
@@ -90,7 +90,7 @@ prepare_filter(CknnFlatScan *scan, size_t row_nbytes, size_t buffer_nbytes)
 	 * memory.
 	 */
 	size_t tiled =
-		CKNN_MIN(CKNN_MAX(guided, tile),
+		CKNN_MIN(CKNN_MAX(pruned, tile),
 				 CKNN_MIN(MAX_TILED_ROWS, tile + (size_t) topk->nqueries * topk->k));
 
 	if (tile < 2)
@@ -100,9 +100,9 @@ prepare_filter(CknnFlatScan *scan, size_t row_nbytes, size_t buffer_nbytes)
 	cknn_filter_init(&scan->filter, scan->space, scan->queries, scan->topk,
 					 &scan->buffer, (int) tile);
 	scan->filter.match_mask = scan->match_mask;
-	if (scan->match_mask == NULL && tile >= CKNN_PRUNED_SLOTS && guided >= tile &&
+	if (scan->match_mask == NULL && tile >= CKNN_PRUNED_SLOTS && pruned >= tile &&
 		cknn_pruned_may_pay(&scan->filter))
-		scan->capacity = (int) CKNN_MIN(guided, MAX_BUFFERED_ROWS);
+		scan->capacity = (int) CKNN_MIN(pruned, MAX_BUFFERED_ROWS);
 	else
 		use_tiles(scan);
 }
@@ -139,22 +139,6 @@ cknn_flat_share(CknnFlatScan *scan, double nrows)
 	scan->share = nrows;
 }
 
-/*
- * Whether to search the buffer now.  Rows fill it far faster than they are searched, so
- * in a parallel scan the first process to start could take them all.  Each process
- * therefore stops to search at most of its share, and then after small parts.
- */
-static bool
-is_full(const CknnFlatScan *scan)
-{
-	int nrows = scan->buffer.nrows;
-
-	return nrows == scan->capacity ||
-		   (scan->tile == NULL && nrows >= MIN_SHARED_ROWS &&
-			nrows >= LATER_PART * scan->share &&
-			nrows >= FIRST_PART * scan->share - scan->nflushed);
-}
-
 static void
 filter_tiles(CknnFlatScan *scan)
 {
@@ -167,24 +151,6 @@ filter_tiles(CknnFlatScan *scan)
 	}
 }
 
-static void
-flush_filter(CknnFlatScan *scan)
-{
-	if (scan->tile == NULL && scan->pruned == NULL)
-	{
-		scan->pruned = cknn_pruned_create(&scan->filter, scan->capacity);
-		if (scan->pruned == NULL)
-			use_tiles(scan);
-	}
-	if (scan->tile != NULL)
-	{
-		filter_tiles(scan);
-		cknn_filter_decide(&scan->filter, 0, scan->topk->nqueries);
-	}
-	else if (!cknn_pruned_search(scan->pruned))
-		use_tiles(scan);
-}
-
 void
 cknn_flat_flush(CknnFlatScan *scan)
 {
@@ -192,21 +158,28 @@ cknn_flat_flush(CknnFlatScan *scan)
 
 	if (buffer->nrows == 0)
 		return;
+	if (!scan->uses_tree && scan->tile == NULL && scan->pruned == NULL)
+	{
+		scan->pruned = cknn_pruned_create(&scan->filter, scan->capacity);
+		if (scan->pruned == NULL)
+			use_tiles(scan);
+	}
+
 	if (scan->uses_tree)
 		scan->nexact +=
 			cknn_tree_search(scan->space, scan->queries, scan->topk, buffer);
-	else
-		flush_filter(scan);
+	else if (scan->tile != NULL)
+	{
+		filter_tiles(scan);
+		cknn_filter_decide(&scan->filter, 0, scan->topk->nqueries);
+	}
+	else if (!cknn_pruned_search(scan->pruned))
+		use_tiles(scan);
+
 	for (int row = 0; row < buffer->nrows; row++)
 		cknn_row_release(scan->topk->methods, buffer->rows[row]);
 	scan->nflushed += buffer->nrows;
 	buffer->nrows = scan->nfiltered = 0;
-}
-
-static const float *
-query_vector(const CknnFlatScan *scan, int query)
-{
-	return scan->queries + (size_t) query * scan->space->ndims;
 }
 
 static void
@@ -218,18 +191,18 @@ add_unfiltered(CknnFlatScan *scan, const float *vector, const int32_t *ranks,
 
 	for (int query = 0; query < scan->topk->nqueries; query++)
 	{
+		const float *own = scan->queries + (size_t) query * scan->space->ndims;
 		double radius = cknn_topk_radius(scan->topk, query);
 		double distance;
 
 		if (scan->match_mask != NULL && query % CKNN_PANEL == 0)
 			admitted = cknn_mask_panel(scan->match_mask, query, ranks);
 		if ((admitted >> query % CKNN_PANEL & 1) == 0 ||
-			cknn_distance_exceeds(scan->space, query_vector(scan, query), vector,
-								  radius))
+			cknn_distance_exceeds(scan->space, own, vector, radius))
 			continue;
 		cknn_host_check_interrupts();
 		scan->nexact++;
-		distance = cknn_distance(scan->space, query_vector(scan, query), vector);
+		distance = cknn_distance(scan->space, own, vector);
 		if (distance > radius)
 			continue;
 		if (row == NULL)
@@ -265,7 +238,11 @@ cknn_flat_add(CknnFlatScan *scan, const float *vector, const int32_t *ranks,
 			   sizeof(int32_t) * nconditions);
 	}
 	buffer->rows[buffer->nrows++] = make_row(arg);
-	if (is_full(scan))
+
+	if (buffer->nrows == scan->capacity ||
+		(scan->tile == NULL && buffer->nrows >= MIN_SHARED_ROWS &&
+		 buffer->nrows >= LATER_PART * scan->share &&
+		 buffer->nrows >= FIRST_PART * scan->share - scan->nflushed))
 		cknn_flat_flush(scan);
 	else if (scan->tile != NULL &&
 			 buffer->nrows - scan->nfiltered == scan->tile_capacity)

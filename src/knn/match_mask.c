@@ -8,8 +8,6 @@
  */
 #include "knn/match_mask.h"
 
-#include "kernel/host.h"
-
 typedef struct Step
 {
 	int32_t rank;
@@ -124,18 +122,6 @@ is_within(CknnRankRange range, int32_t rank)
 	return rank >= range.low && rank < range.end;
 }
 
-static uint64_t
-find_mask(const Stairs *stairs, int32_t rank)
-{
-	const Step *step = stairs->steps;
-
-	if (!is_within(stairs->hull, rank))
-		return 0;
-	for (int count = stairs->nsteps; count > 1; count -= count / 2)
-		step += step[count / 2].rank <= rank ? count / 2 : 0;
-	return step->mask;
-}
-
 uint64_t
 cknn_mask_panel(const CknnMatchMask *match_mask, int first, const int32_t *ranks)
 {
@@ -143,7 +129,15 @@ cknn_mask_panel(const CknnMatchMask *match_mask, int first, const int32_t *ranks
 	uint64_t mask = UINT64_MAX;
 
 	for (int c = 0; mask != 0 && c < match_mask->nconditions; c++)
-		mask &= find_mask(&stairs[c], ranks[c]);
+	{
+		const Step *step = stairs[c].steps;
+
+		if (!is_within(stairs[c].hull, ranks[c]))
+			return 0;
+		for (int count = stairs[c].nsteps; count > 1; count -= count / 2)
+			step += step[count / 2].rank <= ranks[c] ? count / 2 : 0;
+		mask &= step->mask;
+	}
 	return mask;
 }
 

@@ -20,7 +20,6 @@
  */
 #include "knn/prefix.h"
 
-#include "kernel/host.h"
 #include "learn/pca.h"
 
 /* The spectrum is judged by the products among this many vectors. */
@@ -112,33 +111,26 @@ find_basis(void *arg)
 		rotation->ncomponents, ITERATIONS, rotation->basis);
 }
 
-/* The Frobenius norm of BB' - I, with room for its own rounding.  It may be NaN. */
-static double
-measure_delta(const CknnRotation *rotation, const CknnRoutines *routines)
-{
-	size_t ndims = rotation->ndims;
-	double sum = 0;
-
-	for (size_t i = 0; i < (size_t) rotation->ncomponents; i++)
-		for (size_t j = 0; j <= i; j++)
-		{
-			double excess = routines
-								->products(rotation->basis + i * ndims,
-										   rotation->basis + j * ndims, ndims)
-								.ab -
-							(i == j);
-
-			sum += 2 * excess * excess;
-		}
-	return sqrt(sum) + CKNN_ROUNDOFF;
-}
-
 bool
 cknn_rotation_measure(CknnRotation *rotation, const CknnRoutines *routines)
 {
+	size_t ndims = rotation->ndims;
 	double gamma =
 		rotation->ndims * CKNN_ROUNDOFF / (1 - rotation->ndims * CKNN_ROUNDOFF);
-	double delta = measure_delta(rotation, routines);
+	double sum = 0;
+	double delta;
+
+	/* The Frobenius norm of BB' - I, with room for its own rounding.  It may be NaN. */
+	for (size_t i = 0; i < (size_t) rotation->ncomponents; i++)
+		for (size_t j = 0; j <= i; j++)
+		{
+			const float *a = rotation->basis + i * ndims;
+			const float *b = rotation->basis + j * ndims;
+			double excess = routines->products(a, b, ndims).ab - (i == j);
+
+			sum += 2 * excess * excess;
+		}
+	delta = sqrt(sum) + CKNN_ROUNDOFF;
 
 	rotation->error = delta + gamma * (1 + delta) * sqrt(rotation->ncomponents);
 	return delta < MAX_DELTA;
@@ -163,8 +155,8 @@ cknn_rotation_fit(CknnRotation *rotation, const CknnFrame *frame, const float *v
 }
 
 void
-cknn_rotation_turn(const CknnRotation *rotation, const CknnRoutines *routines,
-				   const float *point, double *restrict rotated)
+cknn_rotation_exact(const CknnRotation *rotation, const CknnRoutines *routines,
+					const float *point, double *restrict rotated)
 {
 	size_t ndims = rotation->ndims;
 

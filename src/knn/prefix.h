@@ -1,6 +1,8 @@
 /*
  * prefix.h
  *		Short vectors whose distances are lower bounds on those of long ones.
+ *
+ * A vector's prefix is its leading principal components, and the norm of the rest.
  */
 #ifndef CKNN_PREFIX_H
 #define CKNN_PREFIX_H
@@ -33,9 +35,9 @@ extern bool cknn_rotation_fit(CknnRotation *rotation, const CknnFrame *frame,
 extern bool cknn_rotation_measure(CknnRotation *rotation, const CknnRoutines *routines);
 
 /* Gives a point's coordinates in float8, the same on every kernel. */
-extern void cknn_rotation_turn(const CknnRotation *rotation,
-							   const CknnRoutines *routines, const float *point,
-							   double *restrict rotated);
+extern void cknn_rotation_exact(const CknnRotation *rotation,
+								const CknnRoutines *routines, const float *point,
+								double *restrict rotated);
 
 /*
  * Returns the last value of a vector's prefix: the norm of what the components leave

@@ -4,7 +4,7 @@
  *
  * Queries are sorted into panels of near ones.  Two bounds go before the filter:
  * boxes.c skips a row for the whole panel, and a filter on prefixes skips the rest of a
- * pair's dimensions.  Both need small radii, so seed.c first finds some among the rows
+ * pair's dimensions.  Both need small radii, so some are first found among the rows
  * around each panel.  The search estimates the time that each filter saves, and stops
  * using one for a while if it loses time.
  *
@@ -13,7 +13,6 @@
  */
 #include "knn/pruned.h"
 
-#include "kernel/host.h"
 #include "knn/boxes.h"
 #include "knn/prefix.h"
 
@@ -35,7 +34,7 @@
 
 /*
  * Rough times for one pair, in units of one dimension's time in a panel: to test it in
- * a panel of codes, by BLAS, or alone as a line, and to shortlist and measure it.
+ * a panel of codes, by BLAS, or alone as a line, and to list and measure it.
  */
 #define PANEL_COST(ndims) (24 + (ndims))
 #define BLAS_COST(ndims) (250 + 6 * (ndims))
@@ -78,12 +77,6 @@ typedef enum Filter
 	FILTER_FLOATS,
 } Filter;
 
-typedef struct Team
-{
-	int first; /* panel */
-	int npanels;
-} Team;
-
 struct CknnPrunedScan
 {
 	CknnCandidateFilter *filter;
@@ -108,12 +101,6 @@ struct CknnPrunedScan
 	double balances[FILTER_FLOATS]; /* the time that each has saved over the next */
 	double work; /* on this buffer, in pairs that tiles would test in that time */
 };
-
-static int
-box_dims(int ndims)
-{
-	return CKNN_MIN(ndims, CKNN_BOX_DIMS);
-}
 
 static int
 prefix_dims(int ndims)
@@ -158,7 +145,7 @@ rotate(CknnPrunedScan *pruned, const float *vectors, int first, int nvectors)
 static CknnBoxPoint
 point_of(const CknnPrunedScan *pruned, int i)
 {
-	int ndims = box_dims(pruned->rotation.ndims);
+	int ndims = CKNN_MIN(pruned->rotation.ndims, CKNN_BOX_DIMS);
 	float values[CKNN_BOX_DIMS];
 
 	return cknn_box_point_make(
@@ -187,8 +174,8 @@ arrange_queries(CknnPrunedScan *pruned, int max_rows)
 										 (int) ndims, values + (first + i) * ndims);
 		}
 	cknn_boxes_init(&pruned->boxes, filter->frame.space->kernel.routines,
-					box_dims(pruned->rotation.ndims), points, nqueries, filter->order,
-					max_rows);
+					CKNN_MIN(pruned->rotation.ndims, CKNN_BOX_DIMS), points, nqueries,
+					filter->order, max_rows);
 	cknn_filter_follow_order(filter);
 	if (ndims == 0)
 		return;
@@ -197,7 +184,7 @@ arrange_queries(CknnPrunedScan *pruned, int max_rows)
 	for (int position = 0; position < nqueries; position++)
 	{
 		cknn_quantized_store(quantized, position, prefixes[filter->order[position]]);
-		cknn_quantized_set_span(quantized, position, filter->lists[position].span);
+		cknn_quantized_set_radius(quantized, position, filter->lists[position].radius);
 	}
 }
 
@@ -205,22 +192,6 @@ static bool
 has_codes(const CknnCandidateFilter *filter)
 {
 	return filter->frame.space->kernel.filter == CKNN_FILTER_INT8;
-}
-
-static void
-prepare_seeds(CknnPrunedScan *pruned)
-{
-	const CknnTopK *topk = pruned->filter->topk;
-	int nrows = pruned->filter->buffer->nrows;
-	int rank = cknn_seed_rank(topk);
-
-	if (rank == 0)
-		return;
-	pruned->nseeded = CKNN_MIN(SEED_SHARES * CKNN_PANEL * nrows / topk->nqueries +
-								   SEED_PER_RANK * rank,
-							   CKNN_MAX(nrows / 16, 4 * rank));
-	pruned->near =
-		cknn_host_alloc(2 * pruned->nseeded + CKNN_BOX_ROWS, sizeof(int) * TEAM_PANELS);
 }
 
 CknnPrunedScan *
@@ -233,6 +204,7 @@ cknn_pruned_create(CknnCandidateFilter *filter, int max_rows)
 	int ncomponents =
 		ndims <= CKNN_BOX_DIMS ? 0 : CKNN_MAX(nprefixed, CKNN_BOX_DIMS) - 1;
 	int nrows = filter->buffer->nrows;
+	int rank = cknn_filter_seed_rank(filter->topk);
 	CknnPrunedScan *pruned;
 
 	if (nrows < MIN_ROWS ||
@@ -261,7 +233,14 @@ cknn_pruned_create(CknnCandidateFilter *filter, int max_rows)
 		pruned->slots[i] = i;
 	pruned->balances[FILTER_PREFIXES] = nprefixed > 0 ? 0 : -INFINITY;
 	pruned->balances[FILTER_CODES] = has_codes(filter) ? 0 : -INFINITY;
-	prepare_seeds(pruned);
+	if (rank > 0)
+	{
+		pruned->nseeded =
+			CKNN_MIN(SEED_SHARES * CKNN_PANEL * nrows / nqueries + SEED_PER_RANK * rank,
+					 CKNN_MAX(nrows / 16, 4 * rank));
+		pruned->near = cknn_host_alloc(2 * pruned->nseeded + CKNN_BOX_ROWS,
+									   sizeof(int) * TEAM_PANELS);
+	}
 	return pruned;
 }
 
@@ -292,25 +271,6 @@ quantize_rows(CknnPrunedScan *pruned)
 	}
 }
 
-static void
-filter_with_floats(CknnPrunedScan *pruned, int first, int nqueries, CknnSlots selected)
-{
-	size_t ndims = pruned->rotation.ndims;
-
-	for (int start = 0; start < selected.count; start += CKNN_PRUNED_SLOTS)
-	{
-		CknnSlots floats = {&pruned->floats, selected.slots + start, pruned->slots,
-							CKNN_MIN(selected.count - start, CKNN_PRUNED_SLOTS)};
-
-		cknn_host_check_interrupts();
-		for (int i = 0; i < floats.count; i++)
-			cknn_quantized_set(&pruned->floats, i,
-							   pruned->filter->buffer->vectors +
-								   floats.rows[i] * ndims);
-		cknn_filter_floats(pruned->filter, first, nqueries, floats);
-	}
-}
-
 static int
 count_members(const CknnPrunedScan *pruned, int panel)
 {
@@ -320,16 +280,27 @@ count_members(const CknnPrunedScan *pruned, int panel)
 static void
 filter_rows(CknnPrunedScan *pruned, Filter stage, int panel, const int *rows, int count)
 {
-	CknnSlots selected = {&pruned->codes, NULL, rows, count};
+	CknnCandidateFilter *filter = pruned->filter;
+	CknnSlots codes = {&pruned->codes, NULL, rows, count};
+	size_t ndims = pruned->rotation.ndims;
 
 	if (stage == FILTER_PREFIXES)
-		cknn_filter_prefixes(pruned->filter, panel * CKNN_PANEL, selected,
-							 &pruned->prefixes);
+		cknn_filter_prefixes(filter, panel * CKNN_PANEL, codes, &pruned->prefixes);
 	else if (stage == FILTER_CODES)
-		cknn_filter_codes(pruned->filter, panel * CKNN_PANEL, selected);
+		cknn_filter_codes(filter, panel * CKNN_PANEL, codes);
 	else
-		filter_with_floats(pruned, panel * CKNN_PANEL, count_members(pruned, panel),
-						   selected);
+		for (int start = 0; start < count; start += CKNN_PRUNED_SLOTS)
+		{
+			CknnSlots floats = {&pruned->floats, rows + start, pruned->slots,
+								CKNN_MIN(count - start, CKNN_PRUNED_SLOTS)};
+
+			cknn_host_check_interrupts();
+			for (int i = 0; i < floats.count; i++)
+				cknn_quantized_set(&pruned->floats, i,
+								   filter->buffer->vectors + floats.rows[i] * ndims);
+			cknn_filter_floats(filter, panel * CKNN_PANEL, count_members(pruned, panel),
+							   floats);
+		}
 }
 
 /*
@@ -344,8 +315,9 @@ choose_filter(const CknnPrunedScan *pruned, Filter stage)
 	return pruned->balances[stage] < 0 ? FILTER_CODES : stage;
 }
 
+/* A team is named by its first panel. */
 static void
-seed_team(CknnPrunedScan *pruned, Team team)
+seed_team(CknnPrunedScan *pruned, int team, int npanels)
 {
 	CknnCandidateFilter *filter = pruned->filter;
 	Filter stage = choose_filter(pruned, FILTER_CODES);
@@ -353,22 +325,21 @@ seed_team(CknnPrunedScan *pruned, Team team)
 	float balls[TEAM_PANELS];
 	int counts[TEAM_PANELS] = {0};
 
-	for (int i = 0; i < team.npanels; i++)
-		balls[i] = cknn_boxes_ball(&pruned->boxes, team.first + i, pruned->nseeded);
+	for (int i = 0; i < npanels; i++)
+		balls[i] = cknn_boxes_ball(&pruned->boxes, team + i, pruned->nseeded);
 	for (int first = 0; first < filter->buffer->nrows; first += CKNN_BOX_ROWS)
-		for (int i = 0; i < team.npanels; i++)
+		for (int i = 0; i < npanels; i++)
 			if (counts[i] <= 2 * pruned->nseeded)
-				counts[i] +=
-					cknn_boxes_near(&pruned->boxes, team.first + i, balls[i], first,
-									pruned->near + i * room + counts[i]);
-	for (int i = 0; i < team.npanels; i++)
+				counts[i] += cknn_boxes_near(&pruned->boxes, team + i, balls[i], first,
+											 pruned->near + i * room + counts[i]);
+	for (int i = 0; i < npanels; i++)
 	{
 		if (counts[i] == 0)
 			continue;
 		cknn_host_check_interrupts();
 		cknn_filter_begin_seed(filter);
-		filter_rows(pruned, stage, team.first + i, pruned->near + i * room, counts[i]);
-		cknn_filter_end_seed(filter, (team.first + i) * CKNN_PANEL,
+		filter_rows(pruned, stage, team + i, pruned->near + i * room, counts[i]);
+		cknn_filter_end_seed(filter, (team + i) * CKNN_PANEL,
 							 stage == FILTER_CODES ? CKNN_FORM_PANELS
 												   : CKNN_FORM_FLOATS);
 	}
@@ -409,41 +380,37 @@ count_yield(CknnPrunedScan *pruned, Filter stage, double npairs)
 	pruned->work += spent / PANEL_COST(ndims);
 }
 
-/* Returns the panel's span, which may have shrunk. */
-static float
-search_stretch(CknnPrunedScan *pruned, int panel, int first, float span)
-{
-	Filter stage = choose_filter(pruned, FILTER_PREFIXES);
-	int rows[CKNN_BOX_ROWS];
-	int count = cknn_boxes_within(&pruned->boxes, panel, span, first, rows);
-
-	cknn_host_check_interrupts();
-	if (count == 0)
-		return span;
-	pruned->filter->yield = (CknnYield){0};
-	filter_rows(pruned, stage, panel, rows, count);
-	count_yield(pruned, stage, (double) count * count_members(pruned, panel));
-	return cknn_filter_span(pruned->filter, panel * CKNN_PANEL);
-}
-
 static void
-search_team(CknnPrunedScan *pruned, Team team)
+search_team(CknnPrunedScan *pruned, int team, int npanels)
 {
 	CknnCandidateFilter *filter = pruned->filter;
-	int first_query = team.first * CKNN_PANEL;
 	int nqueries =
-		CKNN_MIN(filter->topk->nqueries - first_query, TEAM_PANELS * CKNN_PANEL);
-	float spans[TEAM_PANELS];
+		CKNN_MIN(filter->topk->nqueries - team * CKNN_PANEL, TEAM_PANELS * CKNN_PANEL);
+	float radii[TEAM_PANELS];
 
-	cknn_filter_open(filter, first_query, nqueries);
+	cknn_filter_open(filter, team * CKNN_PANEL, nqueries);
 	if (pruned->nseeded > 0)
-		seed_team(pruned, team);
-	for (int i = 0; i < team.npanels; i++)
-		spans[i] = cknn_filter_span(filter, (team.first + i) * CKNN_PANEL);
+		seed_team(pruned, team, npanels);
+	for (int i = 0; i < npanels; i++)
+		radii[i] = cknn_filter_max_radius(filter, (team + i) * CKNN_PANEL);
+
 	for (int first = 0; first < filter->buffer->nrows; first += CKNN_BOX_ROWS)
-		for (int i = 0; i < team.npanels; i++)
-			spans[i] = search_stretch(pruned, team.first + i, first, spans[i]);
-	cknn_filter_decide(filter, first_query, nqueries);
+		for (int i = 0; i < npanels; i++)
+		{
+			int panel = team + i;
+			Filter stage = choose_filter(pruned, FILTER_PREFIXES);
+			int rows[CKNN_BOX_ROWS];
+			int count = cknn_boxes_within(&pruned->boxes, panel, radii[i], first, rows);
+
+			cknn_host_check_interrupts();
+			if (count == 0)
+				continue;
+			filter->yield = (CknnYield){0};
+			filter_rows(pruned, stage, panel, rows, count);
+			count_yield(pruned, stage, (double) count * count_members(pruned, panel));
+			radii[i] = cknn_filter_max_radius(filter, panel * CKNN_PANEL);
+		}
+	cknn_filter_decide(filter, team * CKNN_PANEL, nqueries);
 }
 
 bool
@@ -455,7 +422,7 @@ cknn_pruned_search(CknnPrunedScan *pruned)
 	quantize_rows(pruned);
 	pruned->work = 0;
 	for (int first = 0; first < npanels && !topk->room->ran_out; first += TEAM_PANELS)
-		search_team(pruned, (Team){first, CKNN_MIN(npanels - first, TEAM_PANELS)});
+		search_team(pruned, first, CKNN_MIN(npanels - first, TEAM_PANELS));
 	pruned->nseeded = 0;
 	return pruned->work < (MAX_WORK_SHARE * topk->nqueries - ROW_PAIRS) *
 							  pruned->filter->buffer->nrows;

@@ -4,8 +4,8 @@
  *		apart.
  *
  * Let each copy z lie within e of its vector's true point in the frame, and call r =
- * span + e its reach.  By the triangle inequality, two points are within the sum of
- * their spans only if |za - zb| <= ra + rb.  Squared and rearranged, that is
+ * radius + e its reach.  By the triangle inequality, two points are within the sum of
+ * their radii only if |za - zb| <= ra + rb.  Squared and rearranged, that is
  *
  *		za.zb + ra rb >= (|za|^2 - ra^2) / 2 + (|zb|^2 - rb^2) / 2
  *
@@ -21,8 +21,6 @@
 #include "knn/quantized.h"
 
 #include <float.h>
-
-#include "kernel/host.h"
 
 /* Covers the test's own few operations, and all the float8 sums that lead to it. */
 #define TEST_MARGIN (16 * CKNN_ROUNDOFF)
@@ -93,19 +91,19 @@ cknn_frame_copy(const CknnFrame *frame, const float *vector, float *values)
 }
 
 float
-cknn_frame_span(const CknnFrame *frame, double distance)
+cknn_frame_scale(const CknnFrame *frame, double distance)
 {
-	double span = is_cosine(frame) ? sqrt(2 * (distance + COSINE_MARGIN))
-								   : distance * frame->gain;
+	double scaled = is_cosine(frame) ? sqrt(2 * (distance + COSINE_MARGIN))
+									 : distance * frame->gain;
 
-	return span < FLT_MAX / 2 ? (float) (span * (1 + 2 * CKNN_ROUNDOFF) + FLT_MIN)
-							  : INFINITY;
+	return scaled < FLT_MAX / 2 ? (float) (scaled * (1 + 2 * CKNN_ROUNDOFF) + FLT_MIN)
+								: INFINITY;
 }
 
 double
-cknn_frame_distance(const CknnFrame *frame, float span)
+cknn_frame_unscale(const CknnFrame *frame, float scaled)
 {
-	double most = span * (1 + CKNN_ROUNDOFF);
+	double most = scaled * (1 + CKNN_ROUNDOFF);
 
 	return is_cosine(frame) ? most * most / 2 + COSINE_MARGIN
 							: most * frame->inverse_gain;
@@ -182,23 +180,13 @@ cknn_quantized_codes_nbytes(int ndims)
 		   2 * sizeof(double) + 3 * sizeof(float);
 }
 
-static int32_t
-sum_codes(const int8_t *codes, size_t count)
-{
-	int32_t sum = 0;
-
-	for (size_t i = 0; i < count; i++)
-		sum += codes[i];
-	return sum;
-}
-
 static void
 store_codes(CknnQuantized *quantized, size_t slot, int8_t *codes)
 {
 	size_t ndims = quantized->ndims;
 	size_t nbytes = quantized->nruns * CKNN_CODE_RUN;
 	size_t member = slot % CKNN_PANEL;
-	int8_t *point =
+	int8_t *runs =
 		quantized->set.codes + (slot - member) * nbytes + member * CKNN_CODE_RUN;
 
 	for (size_t i = ndims; i < nbytes; i++)
@@ -206,7 +194,13 @@ store_codes(CknnQuantized *quantized, size_t slot, int8_t *codes)
 	if (quantized->kind == CKNN_QUANTIZED_CODES)
 	{
 		if (quantized->sums != NULL)
-			quantized->sums[slot] = sum_codes(codes, ndims);
+		{
+			int32_t sum = 0;
+
+			for (size_t i = 0; i < ndims; i++)
+				sum += codes[i];
+			quantized->sums[slot] = sum;
+		}
 		memcpy(quantized->set.codes + slot * nbytes, codes, nbytes);
 		quantized->frame->space->kernel.routines->find_bias(
 			codes, quantized->nruns, cknn_quantized_from(quantized, slot).bias);
@@ -218,7 +212,7 @@ store_codes(CknnQuantized *quantized, size_t slot, int8_t *codes)
 
 		memcpy(&run, codes + i, sizeof(run));
 		run ^= 0x80808080;
-		memcpy(point + i * CKNN_PANEL, &run, sizeof(run));
+		memcpy(runs + i * CKNN_PANEL, &run, sizeof(run));
 	}
 }
 
@@ -252,8 +246,8 @@ round_to_codes(CknnQuantized *quantized, int slot, const float *values)
 	quantized->norm_sq[slot] = (double) rounding.sum_sq * rounding.unit * rounding.unit;
 }
 
-static inline void
-store(CknnQuantized *quantized, int slot, CknnCopy copy)
+void
+cknn_quantized_store(CknnQuantized *quantized, int slot, CknnCopy copy)
 {
 	quantized->norm_sq[slot] = copy.norm_sq;
 	quantized->error[slot] = copy.error;
@@ -263,13 +257,7 @@ store(CknnQuantized *quantized, int slot, CknnCopy copy)
 		CKNN_ASSERT(copy.values ==
 					quantized->values + (size_t) slot * quantized->ndims);
 	quantized->norm_sq[slot] += copy.has_own_axis;
-	cknn_quantized_set_span(quantized, slot, 0);
-}
-
-void
-cknn_quantized_store(CknnQuantized *quantized, int slot, CknnCopy copy)
-{
-	store(quantized, slot, copy);
+	cknn_quantized_set_radius(quantized, slot, 0);
 }
 
 void
@@ -279,17 +267,18 @@ cknn_quantized_set(CknnQuantized *quantized, int slot, const float *vector)
 						? quantized->values + (size_t) slot * quantized->ndims
 						: quantized->frame->values;
 
-	store(quantized, slot, cknn_frame_copy(quantized->frame, vector, values));
+	cknn_quantized_store(quantized, slot,
+						 cknn_frame_copy(quantized->frame, vector, values));
 }
 
 void
-cknn_quantized_set_span(CknnQuantized *quantized, int slot, float span)
+cknn_quantized_set_radius(CknnQuantized *quantized, int slot, float radius)
 {
-	double reach = span + quantized->error[slot];
+	double reach = radius + quantized->error[slot];
 	double reach_sq = reach * reach;
 	double norm_sq = quantized->norm_sq[slot];
 
-	CKNN_ASSERT(span >= 0);
+	CKNN_ASSERT(radius >= 0);
 	if (norm_sq + reach_sq < CKNN_HUGE_SQ)
 	{
 		quantized->set.bounds.reach[slot] = (float) reach;

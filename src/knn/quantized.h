@@ -6,8 +6,6 @@
 #ifndef CKNN_QUANTIZED_H
 #define CKNN_QUANTIZED_H
 
-#include <math.h>
-
 #include "kernel/metric.h"
 
 /* The relative error of one float4 operation */
@@ -23,8 +21,8 @@
 
 /*
  * The coordinates that filters work in: vector * gain - center, or under cosine,
- * direction - center.  Any frame gives the right answer.  One that puts the data near
- * the origin at unit scale gives it soonest.
+ * direction - center.  A distance in them is a scaled distance.  Any frame gives the
+ * right answer.  One that puts the data near the origin at unit scale gives it soonest.
  */
 typedef struct CknnFrame
 {
@@ -69,12 +67,12 @@ typedef struct CknnQuantized
 	int32_t *sums;	 /* of each copy's codes, if lines are to be tested against them */
 } CknnQuantized;
 
-/* Bounds on a span, which is a distance between points */
-typedef struct CknnSpans
+/* Bounds on a scaled distance */
+typedef struct CknnScaledBounds
 {
 	float low;
 	float high;
-} CknnSpans;
+} CknnScaledBounds;
 
 /* Fits a frame to count vectors, stored one after another. */
 extern void cknn_frame_init(CknnFrame *frame, const CknnSpace *space,
@@ -84,9 +82,9 @@ extern void cknn_frame_init(CknnFrame *frame, const CknnSpace *space,
 extern CknnCopy cknn_frame_copy(const CknnFrame *frame, const float *vector,
 								float *values);
 
-/* These convert between exact distances and spans, and both round up. */
-extern float cknn_frame_span(const CknnFrame *frame, double distance);
-extern double cknn_frame_distance(const CknnFrame *frame, float span);
+/* These convert between exact and scaled distances, and both round up. */
+extern float cknn_frame_scale(const CknnFrame *frame, double distance);
+extern double cknn_frame_unscale(const CknnFrame *frame, float scaled);
 
 /*
  * Makes room for capacity copies, rounded up to whole panels.  They may have fewer
@@ -105,35 +103,37 @@ extern CknnQuantized cknn_quantized_lines(const CknnQuantized *panels, int count
 extern size_t cknn_quantized_codes_nbytes(int ndims);
 
 /*
- * Both fill a slot, with a span of 0.  Only cknn_quantized_set() serves quantized sets
- * of floats.
+ * Both fill a slot, with a radius of 0.  Only cknn_quantized_set() serves quantized
+ * sets of floats.
  */
 extern void cknn_quantized_store(CknnQuantized *quantized, int slot, CknnCopy copy);
 extern void cknn_quantized_set(CknnQuantized *quantized, int slot, const float *vector);
 
 /*
- * Sets a slot's span.  The filter keeps any pair whose distance may be within the sum
- * of its two spans.  A query's span is that of its radius, and a row's is 0.
+ * Sets a slot's scaled radius.  The filter keeps any pair whose distance may be within
+ * the sum of its two radii.  A row's is 0.
  */
-extern void cknn_quantized_set_span(CknnQuantized *quantized, int slot, float span);
+extern void cknn_quantized_set_radius(CknnQuantized *quantized, int slot, float radius);
 
-/* Where the span of a pair lies, given the dot product that its filter found */
-static inline CknnSpans
-cknn_quantized_spans(const CknnQuantized *a, int a_slot, const CknnQuantized *b,
-					 int b_slot, float dot)
+/*
+ * Where the scaled distance of a pair lies, given the dot product that its filter found
+ */
+static inline CknnScaledBounds
+cknn_quantized_bounds(const CknnQuantized *a, int a_slot, const CknnQuantized *b,
+					  int b_slot, float dot)
 {
 	double norms_sq = a->norm_sq[a_slot] + b->norm_sq[b_slot];
 	double error = (a->error[a_slot] + b->error[b_slot]) * (1 + 4 * CKNN_ROUNDOFF);
-	double span_sq = norms_sq - 2.0 * dot;
+	double dist_sq = norms_sq - 2.0 * dot;
 	double doubt_sq = 2 * (a->margin * norms_sq + CKNN_TINY_SQ);
-	double least_sq = span_sq > doubt_sq ? span_sq - doubt_sq : 0;
+	double least_sq = dist_sq > doubt_sq ? dist_sq - doubt_sq : 0;
 
 	CKNN_ASSERT(a->frame == b->frame);
 	if (!(norms_sq + error * error < CKNN_HUGE_SQ))
-		return (CknnSpans){0, INFINITY};
-	return (CknnSpans){
+		return (CknnScaledBounds){0, INFINITY};
+	return (CknnScaledBounds){
 		(float) (sqrtf((float) least_sq) * (1 - 4 * CKNN_ROUNDOFF) - error),
-		(float) (sqrtf((float) (span_sq + doubt_sq)) * (1 + 4 * CKNN_ROUNDOFF) +
+		(float) (sqrtf((float) (dist_sq + doubt_sq)) * (1 + 4 * CKNN_ROUNDOFF) +
 				 error)};
 }
 
@@ -150,14 +150,6 @@ cknn_quantized_from(const CknnQuantized *quantized, size_t slot)
 					   set->bias + slot * CKNN_SEGMENTS(quantized->nruns),
 					   {set->bounds.reach + slot, set->bounds.offset + slot,
 						set->bounds.scale + slot}};
-}
-
-/* The mask of a panel's members, when count vectors are left from its first on */
-static inline uint64_t
-cknn_panel_members(int count)
-{
-	CKNN_ASSERT(count > 0);
-	return count < CKNN_PANEL ? (UINT64_C(1) << count) - 1 : UINT64_MAX;
 }
 
 #endif

@@ -6,8 +6,6 @@
 
 #include <math.h>
 
-#include "kernel/host.h"
-
 /* A bisection ends after so many turns, or at this relative width. */
 #define MAX_BISECTIONS 24
 #define PRECISION 0x1p-10f
@@ -47,26 +45,6 @@ cknn_partition(CknnKeyed *items, int count, int nth)
 }
 
 /*
- * Tries each value as the bound.  For few values this beats a bisection, because the
- * CPU can overlap counts that do not depend on each other.
- */
-static float
-try_each(const CknnRoutines *routines, const float *values, int count, int rank)
-{
-	float least = INFINITY;
-
-	for (int i = 0; i < count; i++)
-	{
-		float choices[2] = {INFINITY, values[i]};
-		float candidate =
-			choices[routines->count_within(values, CKNN_BOX_POINTS, values[i]) >= rank];
-
-		least = CKNN_MIN(candidate, least);
-	}
-	return least;
-}
-
-/*
  * Bisects on the bound, counting the values within it.  Counting has no branch to
  * mispredict, and so beats a quickselect.  The first range is found on the values'
  * bits: floats that are not negative order as their bits do, and integer loops
@@ -82,8 +60,26 @@ cknn_bound_of_rank(const CknnRoutines *routines, float *values, int count, int r
 
 	for (int i = count; i < npadded; i++)
 		values[i] = INFINITY;
+
+	/*
+	 * For few values, trying each as the bound beats a bisection, because the CPU can
+	 * overlap counts that do not depend on each other.
+	 */
 	if (count <= CKNN_BOX_POINTS)
-		return try_each(routines, values, count, rank);
+	{
+		float least = INFINITY;
+
+		for (int i = 0; i < count; i++)
+		{
+			float choices[2] = {INFINITY, values[i]};
+			float bound = choices[routines->count_within(values, CKNN_BOX_POINTS,
+														 values[i]) >= rank];
+
+			least = CKNN_MIN(bound, least);
+		}
+		return least;
+	}
+
 	for (int i = 0; i < count; i++)
 	{
 		int32_t bits;

@@ -11,8 +11,6 @@
  */
 #include "knn/tile.h"
 
-#include "kernel/host.h"
-
 /* A prime near the golden section of a full tile */
 #define VISIT_STRIDE 239
 
@@ -32,8 +30,7 @@ struct CknnTile
 	/* With a match mask */
 	int nconditions;
 	int groups[MAX_GROUPS]; /* in the order that they are visited */
-	CknnRankRange
-		*spreads; /* for each group and condition, a range that holds its ranks */
+	CknnRankRange *spreads; /* for each group and condition, holds its ranks */
 
 	int64_t ntiles;
 	int64_t codes_from; /* the tile at which to try the int8 filter again */
@@ -120,17 +117,6 @@ sort_by_ranks(CknnTile *tile)
 	}
 }
 
-static bool
-may_admit(const CknnTile *tile, int first, int nqueries, int group)
-{
-	for (int panel = first; panel < first + nqueries; panel += CKNN_PANEL)
-		if (cknn_mask_panel_may_admit(tile->filter->match_mask, panel,
-									  tile->spreads +
-										  (size_t) group * tile->nconditions))
-			return true;
-	return false;
-}
-
 /* The slots that any of the queries from first on may admit */
 static CknnSlots
 wanted_slots(CknnTile *tile, const CknnQuantized *quantized, int first, int nqueries)
@@ -138,22 +124,28 @@ wanted_slots(CknnTile *tile, const CknnQuantized *quantized, int first, int nque
 	CknnSlots slots = {quantized, tile->rows, tile->wanted};
 
 	if (tile->nconditions == 0)
-		slots.count = tile->nslots;
-	for (int turn = 0; tile->nconditions > 0 && turn < count_groups(tile->nslots);
-		 turn++)
 	{
+		slots.count = tile->nslots;
+		return slots;
+	}
+	for (int turn = 0; turn < count_groups(tile->nslots); turn++)
+	{
+		const CknnRankRange *spread =
+			tile->spreads + (size_t) tile->groups[turn] * tile->nconditions;
 		int slot = CKNN_GROUP * tile->groups[turn];
 		int end = CKNN_MIN(slot + CKNN_GROUP, tile->nslots);
 
-		if (may_admit(tile, first, nqueries, tile->groups[turn]))
-			while (slot < end)
-				tile->wanted[slots.count++] = slot++;
+		for (int panel = first; panel < first + nqueries && slot < end;
+			 panel += CKNN_PANEL)
+			if (cknn_mask_panel_may_admit(tile->filter->match_mask, panel, spread))
+				while (slot < end)
+					tile->wanted[slots.count++] = slot++;
 	}
 	return slots;
 }
 
 static void
-quantized_rows(const CknnTile *tile, CknnQuantized *quantized, CknnQuantizedKind kind)
+quantize_rows(const CknnTile *tile, CknnQuantized *quantized, CknnQuantizedKind kind)
 {
 	const CknnCandidateFilter *filter = tile->filter;
 	int ndims = filter->frame.space->ndims;
@@ -165,16 +157,6 @@ quantized_rows(const CknnTile *tile, CknnQuantized *quantized, CknnQuantizedKind
 						   filter->buffer->vectors + (size_t) tile->rows[slot] * ndims);
 }
 
-static bool
-wants_seeds(const CknnTile *tile)
-{
-	const CknnTopK *topk = tile->filter->topk;
-	int rank = cknn_seed_rank(topk);
-
-	return tile->ntiles == 1 && tile->filter->match_mask == NULL &&
-		   topk->nqueries >= CKNN_PANEL && rank > 0 && tile->nslots >= 3 * rank;
-}
-
 /*
  * Returns how many queries it got through.  It stops early if codes are too coarse for
  * this data.  They do better as radii shrink, so they are tried again once the scan has
@@ -184,10 +166,14 @@ static int
 filter_with_codes(CknnTile *tile)
 {
 	CknnCandidateFilter *filter = tile->filter;
+	int rank = cknn_filter_seed_rank(filter->topk);
+	bool wants_seeds = tile->ntiles == 1 && filter->match_mask == NULL &&
+					   filter->topk->nqueries >= CKNN_PANEL && rank > 0 &&
+					   tile->nslots >= 3 * rank;
 	int done = 0;
 
-	quantized_rows(tile, &tile->codes, CKNN_QUANTIZED_CODES);
-	for (int first = 0; wants_seeds(tile) && first < filter->topk->nqueries;
+	quantize_rows(tile, &tile->codes, CKNN_QUANTIZED_CODES);
+	for (int first = 0; wants_seeds && first < filter->topk->nqueries;
 		 first += CKNN_PANEL)
 	{
 		cknn_host_check_interrupts();
@@ -210,25 +196,11 @@ filter_with_codes(CknnTile *tile)
 	return done;
 }
 
-static void
-filter_with_floats(CknnTile *tile, int first)
-{
-	CknnCandidateFilter *filter = tile->filter;
-
-	quantized_rows(tile, &tile->floats, CKNN_QUANTIZED_FLOATS);
-	for (; first < filter->topk->nqueries; first += CKNN_BLAS_QUERIES)
-	{
-		int count = CKNN_MIN(CKNN_BLAS_QUERIES, filter->topk->nqueries - first);
-
-		cknn_host_check_interrupts();
-		cknn_filter_floats(filter, first, count,
-						   wanted_slots(tile, &tile->floats, first, count));
-	}
-}
-
 void
 cknn_tile_filter(CknnTile *tile, int first, int count)
 {
+	CknnCandidateFilter *filter = tile->filter;
+	int nqueries = filter->topk->nqueries;
 	int done = 0;
 
 	CKNN_ASSERT(count > 0 && count <= tile->capacity);
@@ -237,8 +209,17 @@ cknn_tile_filter(CknnTile *tile, int first, int count)
 	if (tile->nconditions > 0)
 		sort_by_ranks(tile);
 	if (++tile->ntiles >= tile->codes_from &&
-		tile->filter->frame.space->kernel.filter == CKNN_FILTER_INT8)
+		filter->frame.space->kernel.filter == CKNN_FILTER_INT8)
 		done = filter_with_codes(tile);
-	if (done < tile->filter->topk->nqueries)
-		filter_with_floats(tile, done);
+
+	if (done < nqueries)
+		quantize_rows(tile, &tile->floats, CKNN_QUANTIZED_FLOATS);
+	for (; done < nqueries; done += CKNN_BLAS_QUERIES)
+	{
+		int ntested = CKNN_MIN(CKNN_BLAS_QUERIES, nqueries - done);
+
+		cknn_host_check_interrupts();
+		cknn_filter_floats(filter, done, ntested,
+						   wanted_slots(tile, &tile->floats, done, ntested));
+	}
 }

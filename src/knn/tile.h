@@ -14,7 +14,7 @@ typedef struct CknnTile CknnTile;
 /* The candidate filter must have its match mask, if it is to have one. */
 extern CknnTile *cknn_tile_create(CknnCandidateFilter *filter, int capacity);
 
-/* Tests count of the buffer's rows, from first on.  They are left on the shortlists. */
+/* Tests count of the buffer's rows, from first on.  Those kept stay candidates. */
 extern void cknn_tile_filter(CknnTile *tile, int first, int count);
 
 #endif

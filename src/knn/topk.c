@@ -4,10 +4,6 @@
  */
 #include "knn/topk.h"
 
-#include <stdint.h>
-
-#include "kernel/host.h"
-
 #define FIRST_CAPACITY 16
 
 /* Hits are sorted through buckets if their number is in this range. */
@@ -24,35 +20,6 @@ hit_precedes(const CknnTopK *topk, CknnHit a, CknnHit b)
 	if (a.distance != b.distance)
 		return a.distance < b.distance;
 	return topk->methods->compare(topk->methods, a.row, b.row) < 0;
-}
-
-/* Puts hit in place of the root, and restores the heap. */
-static void
-replace_root(const CknnTopK *topk, CknnHit *heap, int count, CknnHit hit)
-{
-	int slot = 0;
-
-	for (int child = 1; child < count; child = 2 * slot + 1)
-	{
-		if (child + 1 < count && hit_precedes(topk, heap[child], heap[child + 1]))
-			child++;
-		if (!hit_precedes(topk, hit, heap[child]))
-			break;
-		heap[slot] = heap[child];
-		slot = child;
-	}
-	heap[slot] = hit;
-}
-
-static void
-append(const CknnTopK *topk, CknnHit *heap, int count, CknnHit hit)
-{
-	int slot = count;
-
-	for (; slot > 0 && hit_precedes(topk, heap[(slot - 1) / 2], hit);
-		 slot = (slot - 1) / 2)
-		heap[slot] = heap[(slot - 1) / 2];
-	heap[slot] = hit;
 }
 
 int
@@ -117,30 +84,35 @@ cknn_topk_offer(CknnTopK *topk, int query, double distance, CknnRow *row)
 	CKNN_ASSERT(distance >= 0);
 	if (has_room && reserve(topk, heap, heap->count + 1))
 	{
+		CknnHit *hits = heap->hits;
+		int slot = heap->count++;
+
 		row->nrefs++;
-		append(topk, heap->hits, heap->count++, hit);
+		for (; slot > 0 && hit_precedes(topk, hits[(slot - 1) / 2], hit);
+			 slot = (slot - 1) / 2)
+			hits[slot] = hits[(slot - 1) / 2];
+		hits[slot] = hit;
 	}
 	else if (hit_precedes(topk, hit, heap->hits[0]))
 	{
-		CknnRow *evicted = heap->hits[0].row;
+		CknnHit *hits = heap->hits;
+		CknnRow *evicted = hits[0].row;
+		int count = heap->count;
+		int slot = 0;
 
+		/* Put the hit in place of the root, and restore the heap. */
 		row->nrefs++;
-		replace_root(topk, heap->hits, heap->count, hit);
-		cknn_row_release(topk->methods, evicted);
-	}
-}
-
-static void
-sort_by_insertion(const CknnTopK *topk, CknnHit *hits, int count)
-{
-	for (int i = 1; i < count; i++)
-	{
-		CknnHit hit = hits[i];
-		int slot = i;
-
-		for (; slot > 0 && hit_precedes(topk, hit, hits[slot - 1]); slot--)
-			hits[slot] = hits[slot - 1];
+		for (int child = 1; child < count; child = 2 * slot + 1)
+		{
+			if (child + 1 < count && hit_precedes(topk, hits[child], hits[child + 1]))
+				child++;
+			if (!hit_precedes(topk, hit, hits[child]))
+				break;
+			hits[slot] = hits[child];
+			slot = child;
+		}
 		hits[slot] = hit;
+		cknn_row_release(topk->methods, evicted);
 	}
 }
 
@@ -198,11 +170,23 @@ deal(const CknnHitRoom *room, CknnHit *hits, int count)
 static void
 sort_hits(CknnTopK *topk, CknnHit *hits, int count)
 {
-	if (count < MIN_BUCKETED_HITS ||
-		(count <= MAX_BUCKETED_HITS && deal(topk->room, hits, count)))
-		sort_by_insertion(topk, hits, count);
-	else
+	if (count > MAX_BUCKETED_HITS ||
+		(count >= MIN_BUCKETED_HITS && !deal(topk->room, hits, count)))
+	{
 		cknn_host_sort(hits, count, sizeof(CknnHit), compare_hits, topk);
+		return;
+	}
+
+	/* They are few, or nearly in order, so sort by insertion. */
+	for (int i = 1; i < count; i++)
+	{
+		CknnHit hit = hits[i];
+		int slot = i;
+
+		for (; slot > 0 && hit_precedes(topk, hit, hits[slot - 1]); slot--)
+			hits[slot] = hits[slot - 1];
+		hits[slot] = hit;
+	}
 }
 
 /*

@@ -5,10 +5,6 @@
 #ifndef CKNN_TOPK_H
 #define CKNN_TOPK_H
 
-#include <math.h>
-#include <stdbool.h>
-#include <stddef.h>
-
 #include "kernel/metric.h"
 
 /*

@@ -14,7 +14,6 @@
 
 #include <float.h>
 
-#include "kernel/host.h"
 #include "knn/select.h"
 
 #define MAX_DIMS 4
@@ -155,20 +154,6 @@ offer_found(Tree *tree)
 	tree->reach = cknn_topk_radius(tree->topk, tree->query) * MARGIN;
 }
 
-/* The square of a reach for a query that has none yet, from its first leaf */
-static double
-first_reach_sq(const Tree *tree, const double *distances_sq, int count)
-{
-	float highs[LEAF_ROWS];
-
-	for (int i = 0; i < count; i++)
-		highs[i] =
-			(float) (CKNN_MIN(distances_sq[i], FLT_MAX) * (1 + 2 * CKNN_ROUNDOFF)) +
-			FLT_MIN;
-	return cknn_bound_of_rank(tree->space->kernel.routines, highs, count,
-							  tree->topk->k);
-}
-
 static void
 search_leaf(Tree *tree, int first, int count)
 {
@@ -179,9 +164,20 @@ search_leaf(Tree *tree, int first, int count)
 
 	for (int i = 0; i < count; i++)
 		distances_sq[i] = least_distance_sq(tree, tree->points[first + i]);
+
+	/* A query that has no reach yet takes one from its first leaf. */
 	if (isinf(reach_sq) && tree->topk->k < count &&
 		tree->space->metric == CKNN_METRIC_EUCLIDEAN)
-		reach_sq = first_reach_sq(tree, distances_sq, count);
+	{
+		float highs[LEAF_ROWS];
+
+		for (int i = 0; i < count; i++)
+			highs[i] =
+				(float) (CKNN_MIN(distances_sq[i], FLT_MAX) * (1 + 2 * CKNN_ROUNDOFF)) +
+				FLT_MIN;
+		reach_sq = cknn_bound_of_rank(tree->space->kernel.routines, highs, count,
+									  tree->topk->k);
+	}
 	for (int i = 0; i < count; i++)
 	{
 		near[nnear] = first + i;

@@ -17,7 +17,6 @@
  */
 #include "quantize/clusters.h"
 
-#include "kernel/host.h"
 #include "knn/flat.h"
 
 #define ITERATIONS 6
@@ -155,27 +154,6 @@ cknn_clusters_assign(const CknnClusters *clusters, const float *points, int npoi
 											 nearest + first});
 }
 
-/* A center that has no members stays where it is. */
-static void
-move_centers(CknnClusters *clusters, const float *points, int npoints,
-			 const int *nearest, double *sums, int *sizes)
-{
-	size_t ndims = clusters->space.ndims;
-
-	memset(sums, 0, sizeof(double) * ndims * clusters->count);
-	memset(sizes, 0, sizeof(int) * clusters->count);
-	for (int i = 0; i < npoints; i++)
-	{
-		sizes[nearest[i]]++;
-		for (size_t j = 0; j < ndims; j++)
-			sums[nearest[i] * ndims + j] += points[i * ndims + j];
-	}
-	for (int i = 0; i < clusters->count; i++)
-		for (size_t j = 0; sizes[i] > 0 && j < ndims; j++)
-			cknn_clusters_center(clusters, i)[j] =
-				(float) (sums[i * ndims + j] / sizes[i]);
-}
-
 void
 cknn_clusters_fit(CknnClusters *clusters, const float *points, int npoints)
 {
@@ -189,10 +167,23 @@ cknn_clusters_fit(CknnClusters *clusters, const float *points, int npoints)
 		memcpy(cknn_clusters_center(clusters, i),
 			   points + (size_t) i * npoints / clusters->count * ndims,
 			   sizeof(float) * ndims);
-	for (int i = 0; i < ITERATIONS; i++)
+	for (int iteration = 0; iteration < ITERATIONS; iteration++)
 	{
 		cknn_clusters_assign(clusters, points, npoints, nearest);
-		move_centers(clusters, points, npoints, nearest, sums, sizes);
+		memset(sums, 0, sizeof(double) * ndims * clusters->count);
+		memset(sizes, 0, sizeof(int) * clusters->count);
+		for (int i = 0; i < npoints; i++)
+		{
+			sizes[nearest[i]]++;
+			for (size_t j = 0; j < ndims; j++)
+				sums[nearest[i] * ndims + j] += points[i * ndims + j];
+		}
+
+		/* A center that has no members stays where it is. */
+		for (int i = 0; i < clusters->count; i++)
+			for (size_t j = 0; sizes[i] > 0 && j < ndims; j++)
+				cknn_clusters_center(clusters, i)[j] =
+					(float) (sums[i * ndims + j] / sizes[i]);
 	}
 }
 

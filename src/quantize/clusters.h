@@ -2,8 +2,7 @@
  * clusters.h
  *		k-means clusters, and how far their members must be from a query.
  *
- * Clusters are of points.  A vector's point is the vector itself, or under cosine its
- * direction, so that distances between points are always Euclidean.
+ * Clusters are of points: see cknn_point().
  */
 #ifndef CKNN_CLUSTERS_H
 #define CKNN_CLUSTERS_H

@@ -16,8 +16,6 @@
 
 #include <math.h>
 
-#include "kernel/host.h"
-
 /* An upper bound on this file's float8 rounding, relative to the squared norms */
 #define MARGIN 0x1p-40
 

@@ -15,7 +15,6 @@
  */
 #include "quantize/sq4.h"
 
-#include "kernel/host.h"
 #include "knn/select.h"
 #include "learn/pca.h"
 
@@ -405,7 +404,7 @@ cknn_rotated_point(const CknnSq4Coder *coder, const float *point)
 	const CknnRotation *rotation = &coder->frame.rotation;
 	CknnRotatedPoint made = {point, CKNN_ALLOC(double, rotation->ncomponents)};
 
-	cknn_rotation_turn(rotation, coder->routines, point, made.rotated);
+	cknn_rotation_exact(rotation, coder->routines, point, made.rotated);
 	if (rotation->ncomponents > 0)
 		made.slack = CANCELLATION * coder->frame.scale *
 					 sqrt(coder->routines->products(point, point, rotation->ndims).aa);

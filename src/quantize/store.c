@@ -9,7 +9,6 @@
  */
 #include "quantize/store.h"
 
-#include "kernel/host.h"
 #include "kernel/queue.h"
 #include "knn/quantized.h"
 #include "quantize/clusters.h"
@@ -75,32 +74,28 @@ cknn_store_create(const CknnSpace *space)
 	return store;
 }
 
-static void
-add_chunk(CknnStore *store)
-{
-	size_t ndims = store->space.ndims;
-	size_t most = 1 + MAX_CHUNK_NBYTES / (sizeof(float) * ndims + sizeof(CknnRow *));
-	size_t capacity = CKNN_MIN((size_t) CKNN_MAX(store->nrows, MIN_CHUNK_ROWS), most);
-	Chunk *chunk = CKNN_ALLOC(Chunk, 1);
-
-	*chunk = (Chunk){.capacity = (int) capacity,
-					 .vectors = cknn_host_alloc(ndims, sizeof(float) * capacity),
-					 .rows = CKNN_ALLOC(CknnRow *, capacity)};
-	*(store->last != NULL ? &store->last->next : &store->first) = chunk;
-	store->last = chunk;
-}
-
 void
 cknn_store_add(CknnStore *store, const float *vector, CknnRow *row)
 {
 	size_t ndims = store->space.ndims;
-	Chunk *chunk;
+	Chunk *chunk = store->last;
 
 	CKNN_ASSERT(store->slots == NULL);
 	CKNN_ASSERT(store->nrows < CKNN_MAX_STORE_ROWS);
-	if (store->last == NULL || store->last->nrows == store->last->capacity)
-		add_chunk(store);
-	chunk = store->last;
+	if (chunk == NULL || chunk->nrows == chunk->capacity)
+	{
+		size_t most =
+			1 + MAX_CHUNK_NBYTES / (sizeof(float) * ndims + sizeof(CknnRow *));
+		size_t capacity =
+			CKNN_MIN((size_t) CKNN_MAX(store->nrows, MIN_CHUNK_ROWS), most);
+
+		chunk = CKNN_ALLOC(Chunk, 1);
+		*chunk = (Chunk){.capacity = (int) capacity,
+						 .vectors = cknn_host_alloc(ndims, sizeof(float) * capacity),
+						 .rows = CKNN_ALLOC(CknnRow *, capacity)};
+		*(store->last != NULL ? &store->last->next : &store->first) = chunk;
+		store->last = chunk;
+	}
 	memcpy(chunk->vectors + chunk->nrows * ndims, vector, sizeof(float) * ndims);
 	chunk->rows[chunk->nrows++] = row;
 	store->nrows++;
@@ -180,41 +175,33 @@ cknn_store_finish(CknnStore *store)
 					  (Slot){chunk->vectors + i * ndims, chunk->rows[i]});
 }
 
-/* Fits clusters to a sample, and returns each row's. */
-static int *
-find_clusters(CknnStore *store)
+static void
+sort_into_clusters(void *arg)
 {
+	CknnStore *store = arg;
 	size_t ndims = store->space.ndims;
 	int npoints = store->clusters.count * CKNN_SAMPLES_PER_CLUSTER;
 	float *points = cknn_host_alloc(npoints, sizeof(float) * ndims);
 	int *nearest = CKNN_ALLOC(int, store->nrows);
+	Slot *unsorted = memcpy(CKNN_ALLOC(Slot, store->nrows), store->slots,
+							sizeof(Slot) * store->nrows);
+	int first = 0;
 
+	/* Fit clusters to a sample, and find each row's. */
 	for (int i = 0; i < npoints; i++)
 		cknn_point(&store->space,
 				   store->slots[(int64_t) i * store->nrows / npoints].vector,
 				   points + i * ndims);
 	cknn_clusters_fit(&store->clusters, points, npoints);
-
-	for (int first = 0; first < store->nrows; first += npoints)
+	for (int done = 0; done < store->nrows; done += npoints)
 	{
-		int count = CKNN_MIN(npoints, store->nrows - first);
+		int count = CKNN_MIN(npoints, store->nrows - done);
 
 		for (int i = 0; i < count; i++)
-			cknn_point(&store->space, store->slots[first + i].vector,
+			cknn_point(&store->space, store->slots[done + i].vector,
 					   points + i * ndims);
-		cknn_clusters_assign(&store->clusters, points, count, nearest + first);
+		cknn_clusters_assign(&store->clusters, points, count, nearest + done);
 	}
-	return nearest;
-}
-
-static void
-sort_into_clusters(void *arg)
-{
-	CknnStore *store = arg;
-	const int *nearest = find_clusters(store);
-	Slot *unsorted = memcpy(CKNN_ALLOC(Slot, store->nrows), store->slots,
-							sizeof(Slot) * store->nrows);
-	int first = 0;
 
 	for (int i = 0; i < store->nrows; i++)
 		store->ranges[nearest[i]].count++;
@@ -251,42 +238,8 @@ uses_filter(const CknnStore *store)
 static void
 follow_radius(CknnStore *store, const CknnTopK *topk)
 {
-	cknn_quantized_set_span(&store->query, 0,
-							cknn_frame_span(&store->frame, cknn_topk_radius(topk, 0)));
-}
-
-static int
-search_panel(CknnStore *store, Range range, const CknnStoreQuery *query, CknnTopK *topk)
-{
-	uint64_t kept = UINT64_MAX;
-	int nexact = 0;
-
-	if (uses_filter(store))
-	{
-		CknnCodes panel = cknn_quantized_from(&store->quantized, range.first);
-		float dots[CKNN_PANEL];
-
-		if (store->space.kernel.routines->filter_codes(&panel, &store->query.set,
-													   &(int){0}, 1, store->query.nruns,
-													   &kept, dots) == 0)
-			return 0;
-	}
-	cknn_host_check_interrupts();
-	for (kept &= cknn_panel_members(range.count); kept != 0; kept &= kept - 1)
-	{
-		Slot slot = store->slots[range.first + __builtin_ctzll(kept)];
-		double distance;
-
-		if (query->admits != NULL && !query->admits(slot.row, query->arg))
-			continue;
-		distance = cknn_distance(&store->space, query->vector, slot.vector);
-		if (distance <= cknn_topk_radius(topk, 0))
-			cknn_topk_offer(topk, 0, distance, slot.row);
-		nexact++;
-	}
-	if (uses_filter(store))
-		follow_radius(store, topk);
-	return nexact;
+	cknn_quantized_set_radius(
+		&store->query, 0, cknn_frame_scale(&store->frame, cknn_topk_radius(topk, 0)));
 }
 
 static int64_t
@@ -295,33 +248,36 @@ search_range(CknnStore *store, Range range, const CknnStoreQuery *query, CknnTop
 	int64_t nexact = 0;
 
 	for (; range.count > 0; range.first += CKNN_PANEL, range.count -= CKNN_PANEL)
-		nexact += search_panel(store, range, query, topk);
-	return nexact;
-}
-
-static int64_t
-search_clusters(CknnStore *store, const CknnStoreQuery *query, CknnTopK *topk)
-{
-	float *point = CKNN_ALLOC(float, store->space.ndims);
-	const CknnClusters *clusters = &store->clusters;
-	double dists_sq[MAX_CLUSTERS];
-	CknnQueued items[MAX_CLUSTERS];
-	CknnQueue queue = {0, items};
-	CknnNearCenters near;
-	int64_t nexact = 0;
-
-	cknn_point(&store->space, query->vector, point);
-	near = cknn_clusters_measure(clusters, point, dists_sq);
-	for (int i = 0; i < clusters->count; i++)
-		cknn_queue_push(&queue, dists_sq[i], i);
-	while (queue.count > 0)
 	{
-		CknnQueued next = cknn_queue_pop(&queue);
-		double radius = cknn_point_radius(&store->space, cknn_topk_radius(topk, 0));
+		uint64_t kept = UINT64_MAX;
 
-		if (cknn_clusters_bound(clusters, &near, next.number, next.key, radius) <=
-			radius)
-			nexact += search_range(store, store->ranges[next.number], query, topk);
+		if (uses_filter(store))
+		{
+			CknnCodes panel = cknn_quantized_from(&store->quantized, range.first);
+			float dots[CKNN_PANEL];
+
+			if (store->space.kernel.routines->filter_codes(
+					&panel, &store->query.set, &(int){0}, 1, store->query.nruns, &kept,
+					dots) == 0)
+				continue;
+		}
+		cknn_host_check_interrupts();
+		if (range.count < CKNN_PANEL)
+			kept &= (UINT64_C(1) << range.count) - 1;
+		for (; kept != 0; kept &= kept - 1)
+		{
+			Slot slot = store->slots[range.first + __builtin_ctzll(kept)];
+			double distance;
+
+			if (query->admits != NULL && !query->admits(slot.row, query->arg))
+				continue;
+			distance = cknn_distance(&store->space, query->vector, slot.vector);
+			if (distance <= cknn_topk_radius(topk, 0))
+				cknn_topk_offer(topk, 0, distance, slot.row);
+			nexact++;
+		}
+		if (uses_filter(store))
+			follow_radius(store, topk);
 	}
 	return nexact;
 }
@@ -329,7 +285,7 @@ search_clusters(CknnStore *store, const CknnStoreQuery *query, CknnTopK *topk)
 int64_t
 cknn_store_search(CknnStore *store, const CknnStoreQuery *query, CknnTopK *topk)
 {
-	int64_t nexact;
+	int64_t nexact = 0;
 
 	CKNN_ASSERT(store->slots != NULL);
 	CKNN_ASSERT(topk->nqueries == 1);
@@ -339,7 +295,28 @@ cknn_store_search(CknnStore *store, const CknnStoreQuery *query, CknnTopK *topk)
 		follow_radius(store, topk);
 	}
 	if (store->is_clustered)
-		nexact = search_clusters(store, query, topk);
+	{
+		float *point = CKNN_ALLOC(float, store->space.ndims);
+		const CknnClusters *clusters = &store->clusters;
+		double dists_sq[MAX_CLUSTERS];
+		CknnQueued items[MAX_CLUSTERS];
+		CknnQueue queue = {0, items};
+		CknnNearCenters near;
+
+		cknn_point(&store->space, query->vector, point);
+		near = cknn_clusters_measure(clusters, point, dists_sq);
+		for (int i = 0; i < clusters->count; i++)
+			cknn_queue_push(&queue, dists_sq[i], i);
+		while (queue.count > 0)
+		{
+			CknnQueued next = cknn_queue_pop(&queue);
+			double radius = cknn_point_radius(&store->space, cknn_topk_radius(topk, 0));
+
+			if (cknn_clusters_bound(clusters, &near, next.number, next.key, radius) <=
+				radius)
+				nexact += search_range(store, store->ranges[next.number], query, topk);
+		}
+	}
 	else
 		nexact = search_range(store, (Range){0, store->nrows}, query, topk);
 

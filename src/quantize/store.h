@@ -12,17 +12,17 @@
 
 typedef struct CknnStore CknnStore;
 
-/* The store is filled, packed, and then searched. */
+/* The store is filled, finished, and then searched. */
 extern CknnStore *cknn_store_create(const CknnSpace *space);
 
 /* Copies the vector, and takes over a reference to the row for good. */
 extern void cknn_store_add(CknnStore *store, const float *vector, CknnRow *row);
 
-/* The most memory that sealing will allocate */
+/* The most memory that finishing will allocate */
 extern size_t cknn_store_finish_nbytes(const CknnStore *store);
 extern void cknn_store_finish(CknnStore *store);
 
-/* Makes later searches of a packed store faster, if it has enough rows for that. */
+/* Makes later searches of a finished store faster, if it has enough rows for that. */
 extern void cknn_store_cluster(CknnStore *store);
 
 typedef struct CknnStoreQuery

@@ -11,7 +11,6 @@
 #include <float.h>
 
 #include "kernel/elementary.h"
-#include "kernel/host.h"
 
 #define REMOTENESS_NEIGHBORS 3
 

@@ -11,7 +11,6 @@
 #include "stats/calibration.h"
 
 #include "kernel/elementary.h"
-#include "kernel/host.h"
 
 #define NTERMS CKNN_PROBABILITY_TERMS
 

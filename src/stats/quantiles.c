@@ -8,8 +8,6 @@
  */
 #include "stats/calibration.h"
 
-#include "kernel/host.h"
-
 /* A product such as 20 * 0.95 must not round up past the integer that it stands for. */
 #define RANK_TOLERANCE 1e-9
 

@@ -14,8 +14,6 @@
  */
 #include "stats/calibration.h"
 
-#include "kernel/host.h"
-
 /* The chance that a bound is too high */
 #define RISK 0.1
 

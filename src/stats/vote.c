@@ -7,7 +7,6 @@
 #include <math.h>
 
 #include "kernel/elementary.h"
-#include "kernel/host.h"
 
 /* A softmax weight below 2 to the minus this is 0. */
 #define MAX_HALVINGS 1000

@@ -73,10 +73,10 @@ make_prefix(const CknnFrame *frame, CknnRotation *rotation, const float *vector,
 }
 
 static float
-span_of(const CknnFrame *frame, const Data *data, int query, int row)
+scaled_distance(const CknnFrame *frame, const Data *data, int query, int row)
 {
-	return cknn_frame_span(frame, cknn_distance(&data->space, vector(data, query),
-												vector(data, data->nqueries + row)));
+	return cknn_frame_scale(frame, cknn_distance(&data->space, vector(data, query),
+												 vector(data, data->nqueries + row)));
 }
 
 /* Each query's radius is exactly its distance from the row. */
@@ -101,7 +101,7 @@ check_prefixes(const Data *data, const CknnFrame *frame, CknnRotation *rotation)
 			&rows, 0,
 			make_prefix(frame, rotation, vector(data, data->nqueries + row), ndims));
 		for (int i = 0; i < CKNN_PANEL; i++)
-			cknn_quantized_set_span(&panel, i, span_of(frame, data, i, row));
+			cknn_quantized_set_radius(&panel, i, scaled_distance(frame, data, i, row));
 		data->space.kernel.routines->filter_codes(&panel.set, &rows.set, (int[]){0}, 1,
 												  rows.nruns, &kept, dots);
 		assert_true(kept == UINT64_MAX);
@@ -127,13 +127,13 @@ check_boxes(const Data *data, const CknnFrame *frame, CknnRotation *rotation)
 						count, listed, 1);
 		for (int row = 0; row < data->nrows; row++)
 		{
-			float span = INFINITY;
+			float radius = INFINITY;
 
 			for (int query = 0; query < count; query++)
-				span = fminf(span, span_of(frame, data, query, row));
+				radius = fminf(radius, scaled_distance(frame, data, query, row));
 			cknn_boxes_begin_rows(&boxes, 1);
 			cknn_boxes_set_row(&boxes, 0, &points[data->nqueries + row]);
-			assert_int_equal(cknn_boxes_within(&boxes, 0, span, 0, listed), 1);
+			assert_int_equal(cknn_boxes_within(&boxes, 0, radius, 0, listed), 1);
 		}
 	}
 }
@@ -179,7 +179,7 @@ bounds_keep_pairs_at_the_radius(void **state)
 	}
 }
 
-/* Each point is off its true point by all of its error, and away from the other. */
+/* Each copy is off its true point by all of its error, and away from the other. */
 static void
 boxes_allow_for_both_errors(void **state)
 {
@@ -190,7 +190,7 @@ boxes_allow_for_both_errors(void **state)
 		float *values = unit_random_floats((size_t) 2 * CKNN_BOX_DIMS);
 		double errors[2] = {i % 2 * 0.25, i % 3 * 0.125};
 		const CknnRoutines *routines = kernels[i / 200].routines;
-		double span =
+		double radius =
 			sqrt(routines->l2sq(values, values + CKNN_BOX_DIMS, CKNN_BOX_DIMS)) -
 			errors[0] - errors[1];
 		CknnBoxPoint query =
@@ -203,9 +203,9 @@ boxes_allow_for_both_errors(void **state)
 		cknn_boxes_init(&boxes, routines, CKNN_BOX_DIMS, &query, 1, listed, 1);
 		cknn_boxes_begin_rows(&boxes, 1);
 		cknn_boxes_set_row(&boxes, 0, &row);
-		assert_int_equal(cknn_boxes_within(&boxes, 0, (float) span, 0, listed), 1);
+		assert_int_equal(cknn_boxes_within(&boxes, 0, (float) radius, 0, listed), 1);
 		assert_int_equal(
-			cknn_boxes_within(&boxes, 0, (float) (span * 0.999), 0, listed), 0);
+			cknn_boxes_within(&boxes, 0, (float) (radius * 0.999), 0, listed), 0);
 	}
 }
 

@@ -110,7 +110,7 @@ check_query(const Cluster *cluster, const float *query)
 	}
 }
 
-/* One point is the center, and another is a unit in the last point from a third. */
+/* One point is the center, and another is a unit in the last place from a third. */
 static void
 check_scale(int ndims, double offset, double spread)
 {

@@ -91,8 +91,8 @@ measure(const Prefixes *prefixes, const float *point, int cluster, float *bounds
 	CknnSq4Query query;
 	float others[NPOINTS];
 
-	cknn_rotation_turn(&prefixes->frame.rotation, &cknn_routines_portable, center,
-					   rotated_center);
+	cknn_rotation_exact(&prefixes->frame.rotation, &cknn_routines_portable, center,
+						rotated_center);
 	cknn_sq4_query_init(&query, &prefixes->frame);
 	cknn_sq4_query_set(prefixes->coder, &query, &rotated, center, rotated_center);
 	cknn_routines_portable.measure_sq4(&query, block_of(prefixes, 0),
