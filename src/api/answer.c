@@ -109,8 +109,8 @@ answer_prediction(Answer *answer, const CknnQuery *query)
 {
 	const CknnQuestion *question = answer->question;
 
-	cknn_put_prediction(begin_row(answer), question->predictor, question->judge, query,
-						&answer->ballot);
+	cknn_put_prediction(begin_row(answer), question->predictor, question->conformal,
+						query, &answer->ballot);
 	question->receive(&answer->row, question->arg);
 }
 

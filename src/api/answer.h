@@ -6,7 +6,7 @@
 #define CKNN_ANSWER_H
 
 #include "api/result.h"
-#include "fit/confidence.h"
+#include "search/confidence.h"
 #include "search/search.h"
 
 typedef enum CknnAnswerKind
@@ -25,7 +25,7 @@ typedef struct CknnQuestion
 	CknnPredictor *predictor;
 	CknnAnswerKind kind;
 	int top;
-	const CknnJudge *judge; /* for a prediction, if the model is calibrated */
+	const CknnConformal *conformal; /* for a prediction, if the model is calibrated */
 	bool with_query_id;
 	CknnReceiveAnswer receive;
 	void *arg;

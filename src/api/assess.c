@@ -192,10 +192,10 @@ return_tuning_row(FunctionCallInfo fcinfo, const CknnTuningRow *tuned)
 
 	cknn_put_string(&row, tuned->method);
 	cknn_put(&row, Int32GetDatum(tuned->dims));
-	cknn_put(&row, Int32GetDatum(tuned->candidate.k));
+	cknn_put(&row, Int32GetDatum(tuned->point.k));
 	cknn_put_string(&row, tuned->weights);
-	cknn_put_number(&row, tuned->candidate.score.value);
-	cknn_put_number(&row, tuned->candidate.score.std_error);
+	cknn_put_number(&row, tuned->point.score.value);
+	cknn_put_number(&row, tuned->point.score.std_error);
 	cknn_put(&row, Int32GetDatum(sizeof(float) * tuned->dims));
 	cknn_put(&row, BoolGetDatum(tuned->is_recommended));
 	cknn_put(&row, DirectFunctionCall1(jsonb_in, CStringGetDatum(tuned->settings)));

@@ -10,9 +10,9 @@
 #include "api/arguments.h"
 #include "api/result.h"
 #include "fit/calibrate.h"
+#include "fit/feature_selection.h"
 #include "fit/learn.h"
 #include "fit/train.h"
-#include "fit/usable.h"
 
 static Oid
 apply_options(CknnEdit edit, const CknnOptions *options)

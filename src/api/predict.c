@@ -63,12 +63,12 @@ read_confidence(FunctionCallInfo fcinfo)
 }
 
 /* Returns NULL if the model is not calibrated.  The last argument is the options. */
-static CknnJudge *
-make_judge(FunctionCallInfo fcinfo, CknnPredictor *predictor)
+static CknnConformal *
+make_conformal(FunctionCallInfo fcinfo, CknnPredictor *predictor)
 {
 	const CknnModel *model = predictor->model;
 	double confidence = read_confidence(fcinfo);
-	CknnJudge *judge = palloc(sizeof(CknnJudge));
+	CknnConformal *conformal = palloc(sizeof(CknnConformal));
 
 	cknn_read_call_options(fcinfo, PG_NARGS() - 1, NULL, 0, NULL);
 	if (model->calibration == NULL)
@@ -79,10 +79,11 @@ make_judge(FunctionCallInfo fcinfo, CknnPredictor *predictor)
 					errhint("Run cknn_calibrate()."));
 		return NULL;
 	}
-	*judge = cknn_judge_make(predictor, confidence,
-							 cknn_labels_resume(&get_kept(fcinfo)->labels,
-												fcinfo->flinfo->fn_mcxt, predictor));
-	return judge;
+	*conformal =
+		cknn_conformal_make(predictor, confidence,
+							cknn_labels_resume(&get_kept(fcinfo)->labels,
+											   fcinfo->flinfo->fn_mcxt, predictor));
+	return conformal;
 }
 
 static void
@@ -111,7 +112,7 @@ begin_call(FunctionCallInfo fcinfo, CknnAnswerKind kind)
 	check_task(predictor->model, kind);
 	call.k = predictor->model->k;
 	if (kind == CKNN_ANSWER_PREDICTION)
-		call.question.judge = make_judge(fcinfo, predictor);
+		call.question.conformal = make_conformal(fcinfo, predictor);
 	else
 		call.k = cknn_optional_int(fcinfo, ARG_K, call.k);
 	cknn_model_check_k(predictor->model, call.k);

@@ -47,46 +47,47 @@ make_probabilities(CknnField *field, const CknnVote *vote, const double *probabi
 }
 
 static ArrayType *
-make_label_set(CknnField *field, const CknnVerdict *verdict)
+make_label_set(CknnField *field, const CknnConfidence *confidence)
 {
-	Datum *labels = palloc(sizeof(Datum) * verdict->set_size);
-	bool *nulls = palloc(sizeof(bool) * verdict->set_size);
+	Datum *labels = palloc(sizeof(Datum) * confidence->set_size);
+	bool *nulls = palloc(sizeof(bool) * confidence->set_size);
 
-	for (int i = 0; i < verdict->set_size; i++)
+	for (int i = 0; i < confidence->set_size; i++)
 	{
-		text *label = cknn_field_to_text(field, verdict->set[i]);
+		text *label = cknn_field_to_text(field, confidence->set[i]);
 
 		labels[i] = PointerGetDatum(label);
 		nulls[i] = label == NULL;
 	}
-	return construct_md_array(labels, nulls, 1, (int[]){verdict->set_size}, (int[]){1},
-							  TEXTOID, -1, false, TYPALIGN_INT);
+	return construct_md_array(labels, nulls, 1, (int[]){confidence->set_size},
+							  (int[]){1}, TEXTOID, -1, false, TYPALIGN_INT);
 }
 
 static void
-add_verdict(Prediction *prediction, const CknnJudge *judge, const CknnQuery *query,
-			const CknnVote *vote)
+add_confidence(Prediction *prediction, const CknnConformal *conformal,
+			   const CknnQuery *query, const CknnVote *vote)
 {
-	CknnField *field = judge->predictor->row_type.target;
-	CknnVerdict verdict = cknn_judge(judge, query, vote);
+	CknnField *field = conformal->predictor->row_type.target;
+	CknnConfidence confidence = cknn_conformal_predict(conformal, query, vote);
 
-	prediction->typicality = verdict.typicality;
-	if (judge->predictor->model->task == CKNN_TASK_REGRESSION)
+	prediction->typicality = confidence.typicality;
+	if (conformal->predictor->model->task == CKNN_TASK_REGRESSION)
 	{
-		prediction->interval = verdict.interval;
+		prediction->interval = confidence.interval;
 		return;
 	}
-	prediction->label_set = make_label_set(field, &verdict);
-	prediction->is_accepted.value = BoolGetDatum(verdict.is_accepted);
+	prediction->label_set = make_label_set(field, &confidence);
+	prediction->is_accepted.value = BoolGetDatum(confidence.is_accepted);
 	if (!vote->evidence.has_votes)
 		return;
-	prediction->probability = verdict.probabilities[0];
-	prediction->probabilities = make_probabilities(field, vote, verdict.probabilities);
+	prediction->probability = confidence.probabilities[0];
+	prediction->probabilities =
+		make_probabilities(field, vote, confidence.probabilities);
 }
 
 void
 cknn_put_prediction(CknnResultRow *row, CknnPredictor *predictor,
-					const CknnJudge *judge, const CknnQuery *query,
+					const CknnConformal *conformal, const CknnQuery *query,
 					const CknnBallot *ballot)
 {
 	bool has_labels = predictor->model->task == CKNN_TASK_CLASSIFICATION;
@@ -95,7 +96,7 @@ cknn_put_prediction(CknnResultRow *row, CknnPredictor *predictor,
 		.value = NAN,
 		.probability = NAN,
 		.interval = {NAN, NAN},
-		.is_accepted = {BoolGetDatum(false), judge == NULL || !has_labels},
+		.is_accepted = {BoolGetDatum(false), conformal == NULL || !has_labels},
 		.typicality = NAN};
 
 	if (vote.evidence.has_votes && has_labels)
@@ -103,8 +104,8 @@ cknn_put_prediction(CknnResultRow *row, CknnPredictor *predictor,
 			cknn_field_to_text(predictor->row_type.target, vote.labels[0]);
 	else if (vote.evidence.has_votes)
 		prediction.value = vote.evidence.estimate.mean;
-	if (judge != NULL && query->vector != NULL)
-		add_verdict(&prediction, judge, query, &vote);
+	if (conformal != NULL && query->vector != NULL)
+		add_confidence(&prediction, conformal, query, &vote);
 
 	cknn_put_pointer(row, prediction.label);
 	cknn_put_number(row, prediction.value);

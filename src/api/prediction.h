@@ -6,11 +6,11 @@
 #define CKNN_PREDICTION_H
 
 #include "api/result.h"
-#include "fit/confidence.h"
+#include "search/confidence.h"
 
-/* judge is NULL if the model is not calibrated. */
+/* conformal is NULL if the model is not calibrated. */
 extern void cknn_put_prediction(CknnResultRow *row, CknnPredictor *predictor,
-								const CknnJudge *judge, const CknnQuery *query,
+								const CknnConformal *conformal, const CknnQuery *query,
 								const CknnBallot *ballot);
 
 #endif

@@ -7,7 +7,7 @@
 #include <math.h>
 
 #include "evaluate/audit.h"
-#include "fit/confidence.h"
+#include "search/confidence.h"
 
 #define CONFIDENCE 0.9
 #define ATYPICAL 0.05
@@ -15,7 +15,7 @@
 
 struct CknnAudit
 {
-	CknnJudge judge;
+	CknnConformal conformal;
 	CknnMoments is_covered;
 	CknnMoments is_atypical;
 	double total_size; /* of the sets, or width of the intervals */
@@ -32,29 +32,29 @@ cknn_audit_begin(CknnPredictor *predictor)
 {
 	CknnAudit *audit = palloc0(sizeof(CknnAudit));
 
-	audit->judge =
-		cknn_judge_make(predictor, CONFIDENCE, cknn_labels_create(predictor));
+	audit->conformal =
+		cknn_conformal_make(predictor, CONFIDENCE, cknn_labels_create(predictor));
 	return audit;
 }
 
 static void
 add_label(CknnAudit *audit, Datum truth, const CknnVote *vote,
-		  const CknnVerdict *verdict)
+		  const CknnConfidence *confidence)
 {
-	CknnPredictor *predictor = audit->judge.predictor;
+	CknnPredictor *predictor = audit->conformal.predictor;
 	double probability;
 	bool is_right;
 
-	cknn_moments_add(
-		&audit->is_covered,
-		cknn_label_position(predictor, verdict->set, verdict->set_size, truth) >= 0);
-	audit->total_size += verdict->set_size;
-	cknn_moments_add(&audit->is_accepted, verdict->is_accepted);
+	cknn_moments_add(&audit->is_covered,
+					 cknn_label_position(predictor, confidence->set,
+										 confidence->set_size, truth) >= 0);
+	audit->total_size += confidence->set_size;
+	cknn_moments_add(&audit->is_accepted, confidence->is_accepted);
 	if (!vote->evidence.has_votes)
 		return;
-	probability = verdict->probabilities[0];
+	probability = confidence->probabilities[0];
 	is_right = cknn_label_position(predictor, vote->labels, 1, truth) == 0;
-	if (verdict->is_accepted)
+	if (confidence->is_accepted)
 		cknn_moments_add(&audit->is_rightly_accepted, is_right);
 	audit->excess[Min((int) (probability * NBINS), NBINS - 1)] +=
 		probability - is_right;
@@ -72,18 +72,18 @@ add_value(CknnAudit *audit, double truth, CknnInterval interval)
 void
 cknn_audit_add(CknnAudit *audit, const CknnQuery *query, const CknnBallot *ballot)
 {
-	CknnVerdict verdict;
+	CknnConfidence confidence;
 	CknnVote vote;
 
 	if (query->vector == NULL)
 		return;
-	vote = cknn_vote_take(audit->judge.predictor, query, ballot);
-	verdict = cknn_judge(&audit->judge, query, &vote);
-	cknn_moments_add(&audit->is_atypical, verdict.typicality < ATYPICAL);
-	if (audit->judge.predictor->model->task == CKNN_TASK_CLASSIFICATION)
-		add_label(audit, query->target, &vote, &verdict);
+	vote = cknn_vote_take(audit->conformal.predictor, query, ballot);
+	confidence = cknn_conformal_predict(&audit->conformal, query, &vote);
+	cknn_moments_add(&audit->is_atypical, confidence.typicality < ATYPICAL);
+	if (audit->conformal.predictor->model->task == CKNN_TASK_CLASSIFICATION)
+		add_label(audit, query->target, &vote, &confidence);
 	else
-		add_value(audit, DatumGetFloat8(query->target), verdict.interval);
+		add_value(audit, DatumGetFloat8(query->target), confidence.interval);
 }
 
 static double
@@ -95,7 +95,8 @@ mean(double total, int64 count)
 void
 cknn_audit_report(const CknnAudit *audit, CknnReceiveMetric receive, void *arg)
 {
-	bool has_labels = audit->judge.predictor->model->task == CKNN_TASK_CLASSIFICATION;
+	bool has_labels =
+		audit->conformal.predictor->model->task == CKNN_TASK_CLASSIFICATION;
 	double total_gap = 0;
 
 	for (int i = 0; i < NBINS; i++)

@@ -117,7 +117,7 @@ report_classification(const CknnScorer *scorer, CknnReceiveMetric receive, void 
 static void
 report_votes(const CknnScorer *scorer, CknnReceiveMetric receive, void *arg)
 {
-	receive("roc_auc", NULL, cknn_ranking_end(scorer->ranking, false).value, arg);
+	receive("roc_auc", NULL, cknn_roc_auc_end(scorer->roc_auc, false).value, arg);
 	receive("log_loss", NULL, cknn_moments_mean(&scorer->log_losses), arg);
 	receive("top3_accuracy", NULL, share(scorer->nin_top3, scorer->nrows, NAN), arg);
 }
@@ -156,7 +156,7 @@ cknn_evaluation_report(CknnPredictor *predictor, CknnQueries test, int k,
 						   ? cknn_audit_begin(predictor)
 						   : NULL;
 	const CknnScorer *scorer =
-		run(predictor, test, k, CKNN_DETAIL_LABELS | CKNN_DETAIL_RANKING, audit);
+		run(predictor, test, k, CKNN_DETAIL_LABELS | CKNN_DETAIL_ROC_AUC, audit);
 	int64 nskipped = cknn_count_skipped(predictor->model, &test);
 
 	cknn_pitfalls_report_skipped(predictor->model, scorer->nrows, nskipped);

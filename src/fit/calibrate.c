@@ -8,12 +8,12 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
+#include "fit/buckets.h"
 #include "fit/calibrate.h"
-#include "fit/confidence.h"
 #include "fit/pitfalls.h"
-#include "model/lots.h"
 #include "pg/catalog.h"
 #include "pg/guc.h"
+#include "search/confidence.h"
 
 typedef struct Tally
 {
@@ -215,7 +215,7 @@ keep_to_unlearned(const CknnModel *model, CknnQueries *rows)
 			reject_training_rows(model, rows->relid);
 		return;
 	}
-	if (model->holdout.digest != cknn_lots_digest(model))
+	if (model->holdout.digest != cknn_buckets_digest(model))
 		ereport(
 			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 			errmsg("cannot tell which rows model \"%s\" did not learn from",
@@ -223,7 +223,7 @@ keep_to_unlearned(const CknnModel *model, CknnQueries *rows)
 			errdetail("It knows rows by their positions, and they have changed since."),
 			errhint(
 				"Pass other rows as test, or train it again.  A primary key avoids this."));
-	held_out_sql = cknn_lots_sql(model, cknn_lots_held_out(model));
+	held_out_sql = cknn_buckets_sql(model, cknn_buckets_held_out(model));
 	if (rows->filter == NULL)
 	{
 		rows->filter = held_out_sql;
@@ -275,7 +275,7 @@ cknn_model_calibrate(CknnModel *model, CknnQueries rows, int elevel)
 	model->calibration = NULL;
 	model->two_labels = NULL;
 	rows.with_targets = true;
-	if (model->holdout.nlots > 0)
+	if (model->holdout.nbuckets > 0)
 		keep_to_unlearned(model, &rows);
 	if (model->task == CKNN_TASK_CLASSIFICATION)
 		read_classes(&collection, model);

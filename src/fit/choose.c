@@ -2,7 +2,7 @@
  * choose.c
  *		Choosing a model's scale, metric, projection and vote.
  *
- * Spaces that learn nothing are cheap, so they are tried first, and the plain one
+ * Variants that learn nothing are cheap, so they are tried first, and the plain one
  * before any.  The better of their scales is then the one that is projected.
  *
  * Scores within a standard error of each other are a near tie, which the score cannot
@@ -13,8 +13,8 @@
 #include "utils/memutils.h"
 
 #include "fit/choose.h"
+#include "fit/distance.h"
 #include "fit/fit.h"
-#include "fit/space.h"
 
 /* Cosine is not tried on fewer features, where ignoring length loses too much. */
 #define MIN_COSINE_DIMS 16
@@ -40,11 +40,11 @@ typedef struct Settings
 	const char *method;
 } Settings;
 
-typedef struct Space
+typedef struct Variant
 {
 	Settings settings;
 	const CknnModel *model;
-} Space;
+} Variant;
 
 typedef struct Search
 {
@@ -124,36 +124,36 @@ is_same(const char *a, const char *b)
 	return a == NULL || b == NULL ? a == b : strcmp(a, b) == 0;
 }
 
-/* Configures each space once.  That reads no targets, so it serves every split. */
+/* Configures each variant once.  That reads no targets, so it serves every split. */
 static const CknnModel *
-get_space(CknnChooser *chooser, Settings settings)
+get_variant(CknnChooser *chooser, Settings settings)
 {
 	MemoryContext caller;
-	Space *space;
+	Variant *variant;
 	ListCell *cell;
 
-	foreach(cell, chooser->spaces)
+	foreach(cell, chooser->variants)
 	{
-		space = lfirst(cell);
-		if (is_same(space->settings.scale, settings.scale) &&
-			is_same(space->settings.metric, settings.metric) &&
-			is_same(space->settings.method, settings.method))
-			return space->model;
+		variant = lfirst(cell);
+		if (is_same(variant->settings.scale, settings.scale) &&
+			is_same(variant->settings.metric, settings.metric) &&
+			is_same(variant->settings.method, settings.method))
+			return variant->model;
 	}
 	caller = MemoryContextSwitchTo(GetMemoryChunkContext((void *) chooser->base));
-	space = palloc(sizeof(Space));
-	*space = (Space){settings, configure(chooser, settings)};
-	chooser->spaces = lappend(chooser->spaces, space);
+	variant = palloc(sizeof(Variant));
+	*variant = (Variant){settings, configure(chooser, settings)};
+	chooser->variants = lappend(chooser->variants, variant);
 	MemoryContextSwitchTo(caller);
-	return space->model;
+	return variant->model;
 }
 
 static CknnTrial *
-try_space(Search *search, Settings settings)
+try_variant(Search *search, Settings settings)
 {
 	CknnChooser *chooser = search->chooser;
 	CknnTrial *trial = cknn_trial_run(
-		get_space(chooser, settings), search->split,
+		get_variant(chooser, settings), search->split,
 		(CknnFreedom){is_free(chooser, "k"), is_free(chooser, "weights")});
 
 	search->trials = lappend(search->trials, trial);
@@ -209,10 +209,10 @@ may_learn(const CknnChooser *chooser, const char *method)
 static CknnTrial *
 try_metrics(Search *search, const char *scale, const char *method)
 {
-	try_space(search, (Settings){scale, NULL, method});
+	try_variant(search, (Settings){scale, NULL, method});
 	if (!may_use_angles(search->chooser))
 		return NULL;
-	return try_space(search, (Settings){scale, "cosine", method});
+	return try_variant(search, (Settings){scale, "cosine", method});
 }
 
 /*
@@ -227,9 +227,9 @@ settle_near_ties(const Search *search, const CknnTrial *weighed,
 {
 	const CknnTrial *best = cknn_trial_best(search->trials);
 
-	if (!best->space->is_supervised)
+	if (!best->variant->is_supervised)
 		return best;
-	if (weighed != NULL && list_length(best->space->features) > 1 &&
+	if (weighed != NULL && list_length(best->variant->features) > 1 &&
 		cknn_trial_nearly_ties(weighed, best))
 		return weighed;
 	return angular != NULL && cknn_trial_nearly_ties(angular, best) ? angular : best;
@@ -248,19 +248,19 @@ cknn_chooser_run(CknnChooser *chooser, const CknnSplit *split)
 
 	try_metrics(&search, NULL, method);
 	if (is_free(chooser, "scale") &&
-		try_space(&search, (Settings){"standard", NULL, method}) ==
+		try_variant(&search, (Settings){"standard", NULL, method}) ==
 			cknn_trial_best(search.trials))
 		scale = "standard";
 	if (may_weigh(chooser))
-		weighed = try_space(&search, (Settings){"learned", NULL, method});
+		weighed = try_variant(&search, (Settings){"learned", NULL, method});
 	if (method != NULL && may_learn(chooser, "pca"))
 		try_metrics(&search, scale, "pca");
 	if (may_learn(chooser, "supervised"))
 		angular = try_metrics(&search, scale, "supervised");
 
 	best = settle_near_ties(&search, weighed, angular);
-	model = cknn_model_copy(best->space);
-	cknn_space_learn(model, CKNN_REDO_SPACE, split->lots, split->visible);
+	model = cknn_model_copy(best->variant);
+	cknn_distance_learn(model, CKNN_REDO_DISTANCE, split->buckets, split->visible);
 	cknn_trial_apply(best, split, model);
 	return model;
 }

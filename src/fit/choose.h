@@ -15,7 +15,7 @@ typedef struct CknnChooser
 	const CknnOptions *given;
 	int64 nrows;
 
-	List *spaces; /* private */
+	List *variants; /* private */
 } CknnChooser;
 
 /* Returns the best model, learned from all of the split's visible rows. */

@@ -6,8 +6,8 @@
 
 #include "utils/builtins.h"
 
+#include "fit/feature_selection.h"
 #include "fit/fit.h"
-#include "fit/usable.h"
 #include "model/options.h"
 
 /* The default dims of a supervised projection, unless there are fewer features */
@@ -131,13 +131,13 @@ update_holdout(const CknnModel *old, CknnModel *model, const CknnOptions *option
 {
 	bool has_own_seed = model->recipe.output_dims == 0 && !model->is_supervised &&
 						model->recipe.seed != 0;
-	bool is_lost = old->holdout.nlots > 0 &&
+	bool is_lost = old->holdout.nbuckets > 0 &&
 				   (has_own_seed || model->source != old->source ||
 					is_changed(old, model, "groups") || is_changed(old, model, "id"));
 
 	if (is_lost)
-		model->holdout.nlots = 0;
-	if (model->holdout.nlots == 0 && cknn_options_give_value(options, "seed"))
+		model->holdout.nbuckets = 0;
+	if (model->holdout.nbuckets == 0 && cknn_options_give_value(options, "seed"))
 		model->holdout.seed = model->recipe.seed;
 	if (has_own_seed)
 		model->recipe.seed = 0;
@@ -156,7 +156,7 @@ follow_space(const CknnModel *old, const CknnModel *model, const CknnOptions *op
 
 	if (cknn_model_is_learned(model) && ((redo & CKNN_REDO_SCALE) || has_new_metric))
 		redo |= CKNN_REDO_PROJECTION;
-	if ((redo & CKNN_REDO_SPACE) || has_new_metric ||
+	if ((redo & CKNN_REDO_DISTANCE) || has_new_metric ||
 		(old->candidates > 0) != (model->candidates > 0))
 		redo |= CKNN_REDO_TEMPERATURE;
 	if (!model->fits_temperature || cknn_options_give(options, "weights"))
@@ -284,7 +284,7 @@ cknn_model_configure(CknnModel *model, const CknnOptions *options)
 	if (model->features == NIL)
 	{
 		model->features = cknn_features_plain(
-			cknn_usable_columns(model, model->holdout.seed, &model->left_out));
+			cknn_select_features(model, model->holdout.seed, &model->left_out));
 		cknn_model_check_columns(model);
 	}
 	if (model->multipliers.ndims > 0 && !cknn_options_give(options, "scale"))
@@ -292,7 +292,7 @@ cknn_model_configure(CknnModel *model, const CknnOptions *options)
 
 	if (redo & CKNN_REDO_FEATURES)
 		fit_features(model, &old, cknn_options_give(&completed, "features"));
-	cknn_model_space_categories(model);
+	cknn_model_set_category_heights(model);
 	find_input_dims(model);
 	if ((redo & CKNN_REDO_SCALE) && model->multipliers.ndims > 0)
 		cknn_fit_multipliers(model);

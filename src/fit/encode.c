@@ -71,7 +71,7 @@ fit_fills(CknnModel *model)
 }
 
 static bool
-held_words(const CknnModel *old, const char *name)
+had_words(const CknnModel *old, const char *name)
 {
 	ListCell *cell;
 
@@ -96,7 +96,7 @@ cknn_model_encode(CknnModel *model, const CknnModel *old)
 	{
 		CknnFeature *feature = lfirst(cell);
 
-		feature->held_words = held_words(old, feature->column.name);
+		feature->had_words = had_words(old, feature->column.name);
 	}
 	foreach(cell, find_categories(model))
 	{
@@ -132,7 +132,7 @@ category_height(const CknnModel *model)
 
 /* The features may be shared with the model that this one was copied from. */
 void
-cknn_model_space_categories(CknnModel *model)
+cknn_model_set_category_heights(CknnModel *model)
 {
 	ListCell *cell;
 

@@ -22,7 +22,7 @@ extern bool cknn_model_declares_category(const CknnModel *model,
 extern void cknn_model_encode(CknnModel *model, const CknnModel *old);
 
 /* Puts different categories at distance 1 under the model's metric. */
-extern void cknn_model_space_categories(CknnModel *model);
+extern void cknn_model_set_category_heights(CknnModel *model);
 
 /* fit_columns.c: the lists are of some of the model's features */
 

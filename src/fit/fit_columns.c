@@ -12,7 +12,7 @@
 #include "fit/summary.h"
 #include "model/rows.h"
 #include "model/source.h"
-#include "transform/blame.h"
+#include "transform/error_context.h"
 
 typedef struct FirstValue
 {
@@ -21,24 +21,24 @@ typedef struct FirstValue
 	int width;
 } FirstValue;
 
-/* Returns a CknnSubject for each feature. */
+/* Returns a CknnSummary for each feature. */
 static List *
-make_subjects(const List *features, CknnSummaryKind kind)
+make_summaries(const List *features, CknnSummaryKind kind)
 {
-	List *subjects = NIL;
+	List *summaries = NIL;
 	ListCell *cell;
 
 	foreach(cell, features)
 	{
 		const CknnColumn *column = lfirst(cell);
-		CknnSubject *subject = palloc(sizeof(CknnSubject));
+		CknnSummary *summary = palloc(sizeof(CknnSummary));
 
-		*subject = (CknnSubject){kind, cknn_column_sql(column), column->name,
+		*summary = (CknnSummary){kind, cknn_column_sql(column), column->name,
 								 .allows_gaps = true};
-		cknn_summary_reset(subject);
-		subjects = lappend(subjects, subject);
+		cknn_summary_reset(summary);
+		summaries = lappend(summaries, summary);
 	}
-	return subjects;
+	return summaries;
 }
 
 static bool
@@ -47,7 +47,7 @@ is_wordy(const CknnFeature *feature, const CknnTexts *texts)
 	bool has_numbers = cknn_texts_have(texts, CKNN_TEXT_NUMBERS);
 	bool has_words = cknn_texts_have(texts, CKNN_TEXT_WORDS);
 
-	if (has_numbers && has_words && !feature->held_words)
+	if (has_numbers && has_words && !feature->had_words)
 		ereport(
 			ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
 			errmsg(
@@ -56,20 +56,20 @@ is_wordy(const CknnFeature *feature, const CknnTexts *texts)
 				texts->of[CKNN_TEXT_WORDS]),
 			errhint(
 				"If these are categories, name the column in the option categorical, which cknn_alter_model() takes together with features. If they are numbers, make the other values NULL or blank."));
-	return has_words || (feature->held_words && !has_numbers);
+	return has_words || (feature->had_words && !has_numbers);
 }
 
 List *
 cknn_fit_wordy_columns(const CknnModel *model, const List *features)
 {
-	List *subjects = make_subjects(features, CKNN_SUMMARY_TEXTS);
+	List *summaries = make_summaries(features, CKNN_SUMMARY_TEXTS);
 	List *wordy = NIL;
 
 	if (cknn_source_is_readable(model))
-		cknn_summarize(cknn_rows_labelled(model), subjects);
+		cknn_summarize(cknn_rows_labelled(model), summaries);
 	for (int i = 0; i < list_length(features); i++)
 		if (is_wordy(list_nth(features, i),
-					 ((CknnSubject *) list_nth(subjects, i))->summary))
+					 ((CknnSummary *) list_nth(summaries, i))->data))
 			wordy = lappend(wordy, list_nth(features, i));
 	return wordy;
 }
@@ -97,8 +97,9 @@ receive_first(TupleTableSlot *slot, void *arg)
 	FirstValue *first = arg;
 
 	first->slot = slot;
-	cknn_blame_run(&(CknnBlame){describe_row, first, first->feature->column.name},
-				   read_width);
+	cknn_with_error_context(
+		&(CknnErrorContext){describe_row, first, first->feature->column.name},
+		read_width);
 	return false;
 }
 
@@ -134,10 +135,10 @@ cknn_fit_widths(const CknnModel *model)
 }
 
 static CknnDoubles
-means_of(const CknnSubject *subject, const CknnFeature *feature)
+means_of(const CknnSummary *summary, const CknnFeature *feature)
 {
-	const CknnSpread *spreads = subject->summary;
-	CknnDoubles means = {subject->ndims, palloc(sizeof(double) * subject->ndims)};
+	const CknnSpread *spreads = summary->data;
+	CknnDoubles means = {summary->ndims, palloc(sizeof(double) * summary->ndims)};
 
 	/* If the type does not give the width, a row did, so some row has a value. */
 	if (means.ndims == 0 || (cknn_feature_width(feature) != 0 && spreads[0].count == 0))
@@ -145,7 +146,7 @@ means_of(const CknnSubject *subject, const CknnFeature *feature)
 			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 			errmsg(
 				"cannot fit the mean of column \"%s\", since no training row has a value there",
-				subject->column),
+				summary->column),
 			errhint("Load the rows first, or leave the column out of the features."));
 	for (int i = 0; i < means.ndims; i++)
 		means.values[i] = spreads[i].mean;
@@ -155,16 +156,16 @@ means_of(const CknnSubject *subject, const CknnFeature *feature)
 void
 cknn_fit_means(const CknnModel *model, const List *features)
 {
-	List *subjects = make_subjects(features, CKNN_SUMMARY_MOMENTS);
+	List *summaries = make_summaries(features, CKNN_SUMMARY_MOMENTS);
 
 	for (int i = 0; i < list_length(features); i++)
-		((CknnSubject *) list_nth(subjects, i))->ndims =
+		((CknnSummary *) list_nth(summaries, i))->ndims =
 			fit_width(model, list_nth(features, i));
-	cknn_summarize(cknn_rows_labelled(model), subjects);
+	cknn_summarize(cknn_rows_labelled(model), summaries);
 	for (int i = 0; i < list_length(features); i++)
 	{
 		CknnFeature *feature = list_nth(features, i);
 
-		feature->fill.means = means_of(list_nth(subjects, i), feature);
+		feature->fill.means = means_of(list_nth(summaries, i), feature);
 	}
 }

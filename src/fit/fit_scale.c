@@ -12,7 +12,7 @@
 #include "fit/summary.h"
 #include "model/rows.h"
 #include "model/source.h"
-#include "transform/blame.h"
+#include "transform/error_context.h"
 #include "transform/row_vector.h"
 
 /* Rows that are read to learn how long the vectors are */
@@ -61,7 +61,7 @@ static bool
 receive_features(TupleTableSlot *slot, void *arg)
 {
 	((Lengths *) arg)->slot = slot;
-	cknn_blame_run(&(CknnBlame){describe_row, arg}, read_length);
+	cknn_with_error_context(&(CknnErrorContext){describe_row, arg}, read_length);
 	return true;
 }
 

@@ -80,7 +80,7 @@ score_macro_f1(const CknnScorer *scorer)
 static CknnScore
 score_roc_auc(const CknnScorer *scorer)
 {
-	return cknn_ranking_end(scorer->ranking, true);
+	return cknn_roc_auc_end(scorer->roc_auc, true);
 }
 
 static CknnScore
@@ -194,7 +194,7 @@ static const CknnObjective objectives[] = {
 								 CKNN_DETAIL_LABELS | CKNN_DETAIL_CONFUSIONS},
 
 	/* With more classes, "the rest" is a mixture that balancing would change. */
-	[CKNN_OBJECTIVE_ROC_AUC] = {score_roc_auc, guess_roc_auc, CKNN_DETAIL_RANKING,
+	[CKNN_OBJECTIVE_ROC_AUC] = {score_roc_auc, guess_roc_auc, CKNN_DETAIL_ROC_AUC,
 								.max_balanced_classes = 2},
 	[CKNN_OBJECTIVE_LOG_LOSS] = {score_log_loss, guess_log_loss, .is_loss = true},
 	[CKNN_OBJECTIVE_R2] = {score_r2, guess_r2},

@@ -339,7 +339,7 @@ cknn_pitfalls_report(const CknnPitfalls *pitfalls, const CknnScorer *scorer, int
 	else if (scorer->nunpredicted > scorer->nrows / 2)
 		notify("most tested rows got no prediction",
 			   why_no_predictions(pitfalls, scorer));
-	else if (!OidIsValid(pitfalls->test->relid) && cknn_model_learns_space(model))
+	else if (!OidIsValid(pitfalls->test->relid) && cknn_model_learns_distance(model))
 		ereport(
 			NOTICE,
 			errmsg("model \"%s\" learned its distance from the targets of these rows",

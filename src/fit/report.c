@@ -7,9 +7,9 @@
 #include "utils/builtins.h"
 
 #include "evaluate/evaluate.h"
+#include "fit/feature_selection.h"
 #include "fit/objective.h"
 #include "fit/report.h"
-#include "fit/usable.h"
 #include "model/options.h"
 
 /* Options that say which rows vote, and how much.  A retrained model keeps them. */

@@ -12,7 +12,7 @@ typedef struct CknnTrainingResult
 	int64 nrows;
 	const CknnScorer *scorer; /* of the rows that took no part in the choices */
 	CknnScore score;
-	CknnTargets targets; /* of the lots that those came from */
+	CknnTargets targets; /* of the buckets that those came from */
 } CknnTrainingResult;
 
 typedef void (*CknnReceiveFact)(const char *fact, const char *value, void *arg);

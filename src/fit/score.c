@@ -29,9 +29,9 @@ cknn_scorer_create(CknnPredictor *predictor, int details, int nscorers)
 			cknn_map_create(scorer->target, sizeof(CknnLabel), scorer->context);
 
 	/* The rankings of all the scorers share an eighth of cknn.work_mem. */
-	if (details & CKNN_DETAIL_RANKING)
-		scorer->ranking =
-			cknn_ranking_begin(scorer->target, cknn_work_mem_nbytes() / 8 / nscorers);
+	if (details & CKNN_DETAIL_ROC_AUC)
+		scorer->roc_auc =
+			cknn_roc_auc_begin(scorer->target, cknn_work_mem_nbytes() / 8 / nscorers);
 	return scorer;
 }
 
@@ -92,8 +92,8 @@ count_votes(CknnScorer *scorer, Datum truth, const CknnBallot *ballot)
 		winner.value = cknn_ballot_target(ballot, classes[0].neighbor);
 	if (scorer->labels != NULL)
 		count_label(scorer, truth, winner, rank == 1);
-	if (scorer->ranking != NULL)
-		cknn_ranking_add(scorer->ranking, truth, ballot, classes, nclasses);
+	if (scorer->roc_auc != NULL)
+		cknn_roc_auc_add(scorer->roc_auc, truth, ballot, classes, nclasses);
 }
 
 static void

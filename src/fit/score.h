@@ -7,7 +7,7 @@
 #ifndef CKNN_SCORE_H
 #define CKNN_SCORE_H
 
-#include "fit/ranking.h"
+#include "fit/roc_auc.h"
 #include "pg/map.h"
 #include "search/ballot.h"
 #include "stats/statistics.h"
@@ -17,7 +17,7 @@ typedef enum CknnDetail
 {
 	CKNN_DETAIL_LABELS = 1 << 0,
 	CKNN_DETAIL_CONFUSIONS = 1 << 1, /* needs the labels */
-	CKNN_DETAIL_RANKING = 1 << 2,	 /* the caller must end it */
+	CKNN_DETAIL_ROC_AUC = 1 << 2,	 /* the caller must end it */
 } CknnDetail;
 
 /* The rows of one true label that were given one predicted label */
@@ -53,7 +53,7 @@ typedef struct CknnScorer
 	CknnMoments log_losses;
 	CknnMoments brier_scores;
 	CknnFieldMap *labels; /* of CknnLabel; NULL without CKNN_DETAIL_LABELS */
-	CknnRanking *ranking; /* NULL without CKNN_DETAIL_RANKING */
+	CknnRocAuc *roc_auc;  /* NULL without CKNN_DETAIL_ROC_AUC */
 
 	/* For regression */
 	CknnErrors errors; /* of the rows that were predicted */

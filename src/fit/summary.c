@@ -2,7 +2,7 @@
  * summary.c
  *		Summarizing values from all of a model's rows, on the servers that hold them.
  *
- * Shards run cknn_collect(cknn_offer_value(...)) for each subject.  Rows that are here
+ * Shards run cknn_collect(cknn_offer_value(...)) for each summary.  Rows that are here
  * go straight to the same summarizers, which also serves a database that has yet to
  * get those functions.
  */
@@ -21,7 +21,7 @@
 #include "pg/grouping.h"
 #include "pg/layout.h"
 #include "shard/collect.h"
-#include "transform/blame.h"
+#include "transform/error_context.h"
 
 #define MAGIC 0x636B7301
 
@@ -53,7 +53,7 @@ typedef struct Header
 
 typedef struct Reading
 {
-	List *subjects;
+	List *summaries;
 	MemoryContext context;
 	bool has_begun;
 	bool is_foreign; /* a summary has another byte order or encoding */
@@ -66,42 +66,42 @@ static const CknnSummarizer *const summarizers[CKNN_NSUMMARY_KINDS] = {
 };
 
 static Size
-summary_nbytes(const CknnSubject *subject)
+summary_nbytes(const CknnSummary *summary)
 {
-	return summarizers[subject->kind]->nbytes(subject);
+	return summarizers[summary->kind]->nbytes(summary);
 }
 
 void
-cknn_summary_reset(CknnSubject *subject)
+cknn_summary_reset(CknnSummary *summary)
 {
-	subject->summary = palloc0(summary_nbytes(subject));
+	summary->data = palloc0(summary_nbytes(summary));
 }
 
 char *
-cknn_summary_describe_row(const CknnSubject *subject)
+cknn_summary_describe_row(const CknnSummary *summary)
 {
-	return cknn_blame_describe(subject->id, subject->id_values);
+	return cknn_describe_id(summary->id, summary->id_values);
 }
 
 /* The list has the CknnColumns of the target and the id. */
 static void
-begin_subject(CknnSubject *subject, const CknnColumn *value, const List *others)
+begin_summary(CknnSummary *summary, const CknnColumn *value, const List *others)
 {
-	subject->value = *value;
-	subject->value.type = getBaseType(value->type);
-	subject->target = *(CknnColumn *) linitial(others);
-	subject->target.type = getBaseType(subject->target.type);
-	subject->id = list_copy_tail(others, 1);
-	if (subject->kind == CKNN_SUMMARY_MOMENTS ||
-		(subject->kind == CKNN_SUMMARY_PROFILE && !subject->is_category))
-		subject->reader = cknn_reader_create(value->type, CurrentMemoryContext);
+	summary->value = *value;
+	summary->value.type = getBaseType(value->type);
+	summary->target = *(CknnColumn *) linitial(others);
+	summary->target.type = getBaseType(summary->target.type);
+	summary->id = list_copy_tail(others, 1);
+	if (summary->kind == CKNN_SUMMARY_MOMENTS ||
+		(summary->kind == CKNN_SUMMARY_PROFILE && !summary->is_category))
+		summary->reader = cknn_reader_create(value->type, CurrentMemoryContext);
 }
 
 static void
-add_value(CknnSubject *subject, NullableDatum value, const NullableDatum *others)
+add_value(CknnSummary *summary, NullableDatum value, const NullableDatum *others)
 {
-	subject->id_values = others + 1;
-	summarizers[subject->kind]->add(subject, value, others[0]);
+	summary->id_values = others + 1;
+	summarizers[summary->kind]->add(summary, value, others[0]);
 }
 
 static bool
@@ -121,15 +121,15 @@ begin_collecting(FunctionCallInfo fcinfo, const List *expressions,
 {
 	MemoryContext caller = MemoryContextSwitchTo(cknn_aggregate_context(fcinfo));
 	List *columns = cknn_expression_columns(expressions);
-	CknnSubject *subject = palloc(sizeof(CknnSubject));
+	CknnSummary *summary = palloc(sizeof(CknnSummary));
 	JsonbValue name;
 
 	if (!has_valid_constants(args, list_length(columns)))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("cknn_offer_value does not know this kind of summary"),
 				errhint("Upgrade cknn on the shards before the coordinator."));
-	*subject =
-		(CknnSubject){DatumGetInt32(args[ARG_KIND].value),
+	*summary =
+		(CknnSummary){DatumGetInt32(args[ARG_KIND].value),
 					  .ndims = DatumGetInt32(args[ARG_NDIMS].value),
 					  .allows_gaps = DatumGetBool(args[ARG_ALLOWS_GAPS].value),
 					  .is_category = DatumGetBool(args[ARG_IS_CATEGORY].value),
@@ -138,26 +138,26 @@ begin_collecting(FunctionCallInfo fcinfo, const List *expressions,
 	if (!args[ARG_COLUMN].isnull &&
 		JsonbExtractScalar(&DatumGetJsonbP(args[ARG_COLUMN].value)->root, &name) &&
 		name.type == jbvString)
-		subject->column = pnstrdup(name.val.string.val, name.val.string.len);
-	cknn_summary_reset(subject);
-	begin_subject(subject, list_nth(columns, ARG_VALUE),
+		summary->column = pnstrdup(name.val.string.val, name.val.string.len);
+	cknn_summary_reset(summary);
+	begin_summary(summary, list_nth(columns, ARG_VALUE),
 				  list_copy_tail(columns, ARG_TARGET));
 	MemoryContextSwitchTo(caller);
-	return subject;
+	return summary;
 }
 
 static void
-collect(void *subject, const NullableDatum *args)
+collect(void *summary, const NullableDatum *args)
 {
-	add_value(subject, args[ARG_VALUE], args + ARG_TARGET);
+	add_value(summary, args[ARG_VALUE], args + ARG_TARGET);
 }
 
 static void
 end_collecting(void *state, StringInfo out)
 {
-	const CknnSubject *subject = state;
-	const char *bytes = subject->summary;
-	Header header = {MAGIC, GetDatabaseEncoding(), (uint32) summary_nbytes(subject)};
+	const CknnSummary *summary = state;
+	const char *bytes = summary->data;
+	Header header = {MAGIC, GetDatabaseEncoding(), (uint32) summary_nbytes(summary)};
 
 	while (header.nbytes > 0 && bytes[header.nbytes - 1] == 0)
 		header.nbytes--;
@@ -183,7 +183,7 @@ cknn_summary_require(bool is_valid)
 }
 
 bool
-cknn_summary_receive(CknnSubject *subject, const bytea *pieces)
+cknn_summary_receive(CknnSummary *summary, const bytea *pieces)
 {
 	const char *next = VARDATA_ANY(pieces);
 	const char *end = next + VARSIZE_ANY_EXHDR(pieces);
@@ -199,25 +199,25 @@ cknn_summary_receive(CknnSubject *subject, const bytea *pieces)
 		if (header.magic != MAGIC || header.encoding != GetDatabaseEncoding())
 			return false;
 		cknn_summary_require(header.nbytes <=
-							 Min((Size) (end - next), summary_nbytes(subject)));
-		other = memcpy(palloc0(summary_nbytes(subject)), next, header.nbytes);
+							 Min((Size) (end - next), summary_nbytes(summary)));
+		other = memcpy(palloc0(summary_nbytes(summary)), next, header.nbytes);
 		next += header.nbytes;
-		summarizers[subject->kind]->merge(subject, other);
+		summarizers[summary->kind]->merge(summary, other);
 		pfree(other);
 	}
 	return true;
 }
 
-/* The slot has each subject's summaries. */
+/* The slot has each summary's summaries. */
 static bool
 receive_summaries(TupleTableSlot *slot, void *arg)
 {
 	Reading *reading = arg;
 
-	for (int i = 0; i < list_length(reading->subjects) && !reading->is_foreign; i++)
+	for (int i = 0; i < list_length(reading->summaries) && !reading->is_foreign; i++)
 		reading->is_foreign =
 			!slot->tts_isnull[i] &&
-			!cknn_summary_receive(list_nth(reading->subjects, i),
+			!cknn_summary_receive(list_nth(reading->summaries, i),
 								  DatumGetByteaPP(slot->tts_values[i]));
 	return !reading->is_foreign;
 }
@@ -226,7 +226,7 @@ static void
 begin_reading(Reading *reading, TupleDesc desc)
 {
 	MemoryContext caller = MemoryContextSwitchTo(reading->context);
-	int nsubjects = list_length(reading->subjects);
+	int nsummaries = list_length(reading->summaries);
 	List *columns = NIL;
 	List *others;
 
@@ -239,29 +239,29 @@ begin_reading(Reading *reading, TupleDesc desc)
 		column->collation = TupleDescAttr(desc, i)->attcollation;
 		columns = lappend(columns, column);
 	}
-	others = list_copy_tail(columns, nsubjects);
-	for (int i = 0; i < nsubjects; i++)
-		begin_subject(list_nth(reading->subjects, i), list_nth(columns, i), others);
+	others = list_copy_tail(columns, nsummaries);
+	for (int i = 0; i < nsummaries; i++)
+		begin_summary(list_nth(reading->summaries, i), list_nth(columns, i), others);
 	reading->has_begun = true;
 	MemoryContextSwitchTo(caller);
 }
 
-/* The slot has each subject's value, then the target, then the id's fields. */
+/* The slot has each summary's value, then the target, then the id's fields. */
 static bool
 receive_row(TupleTableSlot *slot, void *arg)
 {
 	Reading *reading = arg;
-	int nsubjects = list_length(reading->subjects);
+	int nsummaries = list_length(reading->summaries);
 	NullableDatum others[1 + INDEX_MAX_KEYS] = {0};
 
 	if (!reading->has_begun)
 		begin_reading(reading, slot->tts_tupleDescriptor);
-	Assert(slot->tts_nvalid - nsubjects <= (int) lengthof(others));
-	for (int i = nsubjects; i < slot->tts_nvalid; i++)
-		others[i - nsubjects] =
+	Assert(slot->tts_nvalid - nsummaries <= (int) lengthof(others));
+	for (int i = nsummaries; i < slot->tts_nvalid; i++)
+		others[i - nsummaries] =
 			(NullableDatum){slot->tts_values[i], slot->tts_isnull[i]};
-	for (int i = 0; i < nsubjects; i++)
-		add_value(list_nth(reading->subjects, i),
+	for (int i = 0; i < nsummaries; i++)
+		add_value(list_nth(reading->summaries, i),
 				  (NullableDatum){slot->tts_values[i], slot->tts_isnull[i]}, others);
 	return true;
 }
@@ -273,30 +273,30 @@ bool_sql(bool value)
 }
 
 static char *
-collect_sql(const CknnSubject *subject, const char *others_sql)
+collect_sql(const CknnSummary *summary, const char *others_sql)
 {
 	StringInfoData name;
 
 	initStringInfo(&name);
-	if (subject->column != NULL)
-		escape_json(&name, subject->column);
+	if (summary->column != NULL)
+		escape_json(&name, summary->column);
 	return psprintf(
 		"%s(%s(%d, %s::pg_catalog.jsonb, %d, %s, %s, %s, '%lld'::pg_catalog.int8, %s, %s))",
-		cknn_qualify("cknn_collect"), cknn_qualify("cknn_offer_value"), subject->kind,
-		name.len > 0 ? quote_literal_cstr(name.data) : "NULL", subject->ndims,
-		bool_sql(subject->allows_gaps), bool_sql(subject->is_category),
-		bool_sql(subject->is_regression), (long long) subject->seed, subject->sql,
+		cknn_qualify("cknn_collect"), cknn_qualify("cknn_offer_value"), summary->kind,
+		name.len > 0 ? quote_literal_cstr(name.data) : "NULL", summary->ndims,
+		bool_sql(summary->allows_gaps), bool_sql(summary->is_category),
+		bool_sql(summary->is_regression), (long long) summary->seed, summary->sql,
 		others_sql);
 }
 
 /* Returns false if a shard's summary has another byte order or encoding. */
 static bool
-read_rows(const CknnModel *model, List *subjects, bool on_shards)
+read_rows(const CknnModel *model, List *summaries, bool on_shards)
 {
-	Reading reading = {subjects, CurrentMemoryContext};
+	Reading reading = {summaries, CurrentMemoryContext};
 	const char *others_sql =
 		psprintf("%s, %s",
-				 ((CknnSubject *) linitial(subjects))->kind == CKNN_SUMMARY_PROFILE
+				 ((CknnSummary *) linitial(summaries))->kind == CKNN_SUMMARY_PROFILE
 					 ? cknn_column_sql(model->target)
 					 : "0",
 				 cknn_rows_id_sql(model));
@@ -305,13 +305,13 @@ read_rows(const CknnModel *model, List *subjects, bool on_shards)
 	ListCell *cell;
 
 	initStringInfo(&columns);
-	foreach(cell, subjects)
+	foreach(cell, summaries)
 	{
-		CknnSubject *subject = lfirst(cell);
+		CknnSummary *summary = lfirst(cell);
 
-		cknn_summary_reset(subject);
+		cknn_summary_reset(summary);
 		appendStringInfo(&columns, "%s%s", columns.len > 0 ? ", " : "",
-						 on_shards ? collect_sql(subject, others_sql) : subject->sql);
+						 on_shards ? collect_sql(summary, others_sql) : summary->sql);
 	}
 	if (!on_shards)
 		appendStringInfo(&columns, ", %s", others_sql);
@@ -353,18 +353,18 @@ has_few_profiles(const CknnModel *model, int nshards)
 }
 
 static bool
-suits_shards(const CknnModel *model, const CknnSubject *subject)
+suits_shards(const CknnModel *model, const CknnSummary *summary)
 {
 	int nshards = cknn_layout(model->source).nshards;
 
 	return nshards > 0 && model->id != NIL && cknn_has_function("cknn_offer_value") &&
-		   (subject->kind != CKNN_SUMMARY_PROFILE || has_few_profiles(model, nshards));
+		   (summary->kind != CKNN_SUMMARY_PROFILE || has_few_profiles(model, nshards));
 }
 
 void
-cknn_summarize(const CknnModel *model, List *subjects)
+cknn_summarize(const CknnModel *model, List *summaries)
 {
-	if (subjects != NIL &&
-		!(suits_shards(model, linitial(subjects)) && read_rows(model, subjects, true)))
-		read_rows(model, subjects, false);
+	if (summaries != NIL && !(suits_shards(model, linitial(summaries)) &&
+							  read_rows(model, summaries, true)))
+		read_rows(model, summaries, false);
 }

@@ -20,7 +20,7 @@ typedef enum CknnSummaryKind
 } CknnSummaryKind;
 
 /* What is to be summarized, and how */
-typedef struct CknnSubject
+typedef struct CknnSummary
 {
 	CknnSummaryKind kind;
 	const char *sql;
@@ -32,7 +32,7 @@ typedef struct CknnSubject
 	bool is_regression; /* a profile's target is a number */
 	int64 seed;			/* of a profile's hashes */
 
-	void *summary;
+	void *data;
 
 	/* While rows are read.  The types are base types. */
 	CknnColumn value;
@@ -40,30 +40,30 @@ typedef struct CknnSubject
 	CknnReader *reader; /* NULL for a category, and for texts */
 	const List *id;		/* CknnColumns */
 	const NullableDatum *id_values;
-} CknnSubject;
+} CknnSummary;
 
 typedef struct CknnSummarizer
 {
-	Size (*nbytes)(const CknnSubject *subject);
-	void (*add)(CknnSubject *subject, NullableDatum value, NullableDatum target);
+	Size (*nbytes)(const CknnSummary *summary);
+	void (*add)(CknnSummary *summary, NullableDatum value, NullableDatum target);
 
 	/* The other summary has the right size, but may hold anything. */
-	void (*merge)(CknnSubject *subject, const void *other);
+	void (*merge)(CknnSummary *summary, const void *other);
 } CknnSummarizer;
 
 /* summary.c */
 
-/* Gives each CknnSubject of the list its summary of the model's training rows. */
-extern void cknn_summarize(const CknnModel *model, List *subjects);
+/* Gives each CknnSummary of the list its summary of the model's training rows. */
+extern void cknn_summarize(const CknnModel *model, List *summaries);
 
-/* Gives the subject an empty summary. */
-extern void cknn_summary_reset(CknnSubject *subject);
+/* Gives the summary an empty summary. */
+extern void cknn_summary_reset(CknnSummary *summary);
 
 /* Merges what shards sent.  False if one has another byte order or encoding. */
-extern bool cknn_summary_receive(CknnSubject *subject, const bytea *pieces);
+extern bool cknn_summary_receive(CknnSummary *summary, const bytea *pieces);
 
 /* For summarizers */
-extern char *cknn_summary_describe_row(const CknnSubject *subject);
+extern char *cknn_summary_describe_row(const CknnSummary *summary);
 extern void cknn_summary_require(bool is_valid);
 
 /* summary_moments.c: the summary is an array, with one of these for each dimension */

@@ -11,13 +11,13 @@
 #include <math.h>
 
 #include "fit/summary.h"
-#include "transform/blame.h"
+#include "transform/error_context.h"
 #include "transform/row_vector.h"
 
 static Size
-nbytes(const CknnSubject *subject)
+nbytes(const CknnSummary *summary)
 {
-	return sizeof(CknnSpread) * subject->ndims;
+	return sizeof(CknnSpread) * summary->ndims;
 }
 
 /*
@@ -51,7 +51,7 @@ add_number(CknnSpread *spread, double value)
 
 typedef struct Row
 {
-	CknnSubject *subject;
+	CknnSummary *summary;
 	Datum value;
 	CknnDoubles numbers;
 } Row;
@@ -60,36 +60,37 @@ static void
 read_numbers(void *arg)
 {
 	Row *row = arg;
-	const CknnSubject *subject = row->subject;
+	const CknnSummary *summary = row->summary;
 
-	row->numbers = subject->allows_gaps
-					   ? cknn_read_with_gaps(subject->reader, row->value)
-					   : cknn_read_doubles(subject->reader, row->value);
-	if (subject->column != NULL && row->numbers.ndims != subject->ndims)
+	row->numbers = summary->allows_gaps
+					   ? cknn_read_with_gaps(summary->reader, row->value)
+					   : cknn_read_doubles(summary->reader, row->value);
+	if (summary->column != NULL && row->numbers.ndims != summary->ndims)
 		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
 				errmsg("value has %d dimensions, but earlier rows have %d",
-					   row->numbers.ndims, subject->ndims));
+					   row->numbers.ndims, summary->ndims));
 	cknn_check_with_gaps(row->numbers);
 }
 
 static char *
 describe_row(void *arg)
 {
-	return cknn_summary_describe_row(((Row *) arg)->subject);
+	return cknn_summary_describe_row(((Row *) arg)->summary);
 }
 
 static void
-add(CknnSubject *subject, NullableDatum value, NullableDatum target)
+add(CknnSummary *summary, NullableDatum value, NullableDatum target)
 {
-	CknnSpread *spreads = subject->summary;
-	Row row = {subject, value.value};
+	CknnSpread *spreads = summary->data;
+	Row row = {summary, value.value};
 
-	if (value.isnull || cknn_is_blank(subject->reader, value.value))
+	if (value.isnull || cknn_is_blank(summary->reader, value.value))
 		return;
-	cknn_blame_run(&(CknnBlame){describe_row, &row, subject->column}, read_numbers);
-	if (row.numbers.ndims != subject->ndims)
-		cknn_reject_length(describe_row(&row), row.numbers.ndims, subject->ndims);
-	for (int i = 0; i < subject->ndims; i++)
+	cknn_with_error_context(&(CknnErrorContext){describe_row, &row, summary->column},
+							read_numbers);
+	if (row.numbers.ndims != summary->ndims)
+		cknn_reject_length(describe_row(&row), row.numbers.ndims, summary->ndims);
+	for (int i = 0; i < summary->ndims; i++)
 		if (!cknn_is_gap(row.numbers.values[i]))
 			add_number(&spreads[i], row.numbers.values[i]);
 }
@@ -115,11 +116,10 @@ merge_spread(CknnSpread *spread, const CknnSpread *other)
 }
 
 static void
-merge(CknnSubject *subject, const void *other)
+merge(CknnSummary *summary, const void *other)
 {
-	for (int i = 0; i < subject->ndims; i++)
-		merge_spread((CknnSpread *) subject->summary + i,
-					 (const CknnSpread *) other + i);
+	for (int i = 0; i < summary->ndims; i++)
+		merge_spread((CknnSpread *) summary->data + i, (const CknnSpread *) other + i);
 }
 
 const CknnSummarizer cknn_moments_summarizer = {nbytes, add, merge};
@@ -127,8 +127,8 @@ const CknnSummarizer cknn_moments_summarizer = {nbytes, add, merge};
 const CknnSpread *
 cknn_summarize_moments(const CknnModel *model, const char *vector_sql, int ndims)
 {
-	CknnSubject subject = {CKNN_SUMMARY_MOMENTS, vector_sql, .ndims = ndims};
+	CknnSummary summary = {CKNN_SUMMARY_MOMENTS, vector_sql, .ndims = ndims};
 
-	cknn_summarize(model, list_make1(&subject));
-	return subject.summary;
+	cknn_summarize(model, list_make1(&summary));
+	return summary.data;
 }

@@ -49,28 +49,28 @@ cknn_texts_merge(CknnTexts *texts, const CknnTexts *other)
 }
 
 static Size
-nbytes(const CknnSubject *subject)
+nbytes(const CknnSummary *summary)
 {
 	return sizeof(CknnTexts);
 }
 
 /* A shard's column need not have the type that its foreign table declares. */
 static void
-add(CknnSubject *subject, NullableDatum value, NullableDatum target)
+add(CknnSummary *summary, NullableDatum value, NullableDatum target)
 {
-	Oid type = subject->value.type;
+	Oid type = summary->value.type;
 
 	if (!value.isnull)
-		cknn_texts_add(subject->summary,
+		cknn_texts_add(summary->data,
 					   cknn_type_is_text(type)
 						   ? TextDatumGetCString(value.value)
 						   : text_to_cstring(cknn_type_to_text(type, value.value)));
 }
 
 static void
-merge(CknnSubject *subject, const void *other)
+merge(CknnSummary *summary, const void *other)
 {
-	cknn_texts_merge(subject->summary, other);
+	cknn_texts_merge(summary->data, other);
 }
 
 const CknnSummarizer cknn_texts_summarizer = {nbytes, add, merge};

@@ -49,11 +49,11 @@ mean_deviation(const CknnModel *model)
 }
 
 CknnTargets
-cknn_targets_summarize(const CknnModel *whole, const CknnLots *lots,
+cknn_targets_summarize(const CknnModel *whole, const CknnBuckets *buckets,
 					   const Bitmapset *set)
 {
-	const CknnModel *model = cknn_lots_restrict(whole, set);
-	Summary summary = {.nrows = (double) cknn_lots_nrows(lots, set)};
+	const CknnModel *model = cknn_buckets_restrict(whole, set);
+	Summary summary = {.nrows = (double) cknn_buckets_nrows(buckets, set)};
 	CknnStatement statement;
 
 	if (model->task == CKNN_TASK_REGRESSION)

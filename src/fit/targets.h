@@ -5,10 +5,11 @@
 #ifndef CKNN_TARGETS_H
 #define CKNN_TARGETS_H
 
+#include "fit/buckets.h"
 #include "fit/objective.h"
-#include "model/lots.h"
 
-extern CknnTargets cknn_targets_summarize(const CknnModel *whole, const CknnLots *lots,
+extern CknnTargets cknn_targets_summarize(const CknnModel *whole,
+										  const CknnBuckets *buckets,
 										  const Bitmapset *set);
 
 #endif

@@ -123,22 +123,22 @@ configure_base(CknnEdit *edit, const CknnOptions *given)
 }
 
 static void
-score_on(CknnCandidate *tally, const CknnModel *model, const Bitmapset *held_out)
+score_on(CknnGridPoint *tally, const CknnModel *model, const Bitmapset *held_out)
 {
 	CknnQueries sample = cknn_split_sample(model, held_out, MAX_SCORED_ROWS);
 
 	tally->k = model->k;
 	tally->weights = cknn_model_weights(model);
 	cknn_sample_stratify(model, &sample);
-	cknn_candidates_add(list_make1(tally), &sample, cknn_predictor_make(model));
+	cknn_grid_add(list_make1(tally), &sample, cknn_predictor_make(model));
 }
 
-/* Chooses a model without the held-out lots, scores it on them, and returns it. */
+/* Chooses a model without the held-out buckets, scores it on them, and returns it. */
 static CknnModel *
-train_without(CknnChooser *chooser, const CknnLots *lots, Bitmapset *held_out,
-			  CknnCandidate *tally)
+train_without(CknnChooser *chooser, const CknnBuckets *buckets, Bitmapset *held_out,
+			  CknnGridPoint *tally)
 {
-	CknnSplit split = cknn_split_make(lots, held_out);
+	CknnSplit split = cknn_split_make(buckets, held_out);
 	CknnModel *model = cknn_chooser_run(chooser, &split);
 
 	score_on(tally, model, held_out);
@@ -160,37 +160,37 @@ is_scored_enough(const CknnModel *model, const CknnTargets *targets, int64 nrows
 static CknnTrainingResult
 train(CknnEdit *edit, const CknnOptions *given)
 {
-	const CknnLots *lots = cknn_lots_count(edit->model);
-	List *parts = cknn_hold_out(edit->model, lots, "a model");
-	CknnTrainingResult outcome = {cknn_lots_nrows(lots, cknn_lots_all())};
+	const CknnBuckets *buckets = cknn_buckets_count(edit->model);
+	List *parts = cknn_hold_out(edit->model, buckets, "a model");
+	CknnTrainingResult outcome = {cknn_buckets_nrows(buckets, cknn_buckets_all())};
 	CknnChooser chooser = {edit->model, given, outcome.nrows};
 	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "cknn training",
 												  ALLOCSET_DEFAULT_SIZES);
 	Bitmapset *scored = NULL;
-	CknnCandidate tally = {0};
+	CknnGridPoint tally = {0};
 	ListCell *cell;
 
-	cknn_candidates_begin(list_make1(&tally), cknn_predictor_make(edit->model));
+	cknn_grid_begin(list_make1(&tally), cknn_predictor_make(edit->model));
 	foreach(cell, parts)
 	{
 		if (scored == NULL)
-			edit->model = train_without(&chooser, lots, lfirst(cell), &tally);
+			edit->model = train_without(&chooser, buckets, lfirst(cell), &tally);
 		else
 		{
 			MemoryContext caller = MemoryContextSwitchTo(context);
 
-			train_without(&chooser, lots, lfirst(cell), &tally);
+			train_without(&chooser, buckets, lfirst(cell), &tally);
 			MemoryContextSwitchTo(caller);
 			MemoryContextReset(context);
 		}
 		scored = bms_add_members(scored, lfirst(cell));
-		outcome.targets = cknn_targets_summarize(edit->model, lots, scored);
+		outcome.targets = cknn_targets_summarize(edit->model, buckets, scored);
 		if (is_scored_enough(edit->model, &outcome.targets,
-							 cknn_lots_nrows(lots, scored)))
+							 cknn_buckets_nrows(buckets, scored)))
 			break;
 	}
 	outcome.scorer = tally.scorer;
-	cknn_candidates_end(list_make1(&tally), edit->model);
+	cknn_grid_end(list_make1(&tally), edit->model);
 	outcome.score = tally.score;
 	return outcome;
 }

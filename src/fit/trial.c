@@ -1,12 +1,13 @@
 /*
  * trial.c
- *		Finding the best vote in a search space, on rows that it did not learn from.
+ *		Finding the best vote in a variant of a model, on rows that it did not learn
+ *from.
  */
 #include "postgres.h"
 
 #include "utils/memutils.h"
 
-#include "fit/space.h"
+#include "fit/distance.h"
 #include "fit/trial.h"
 #include "model/options.h"
 #include "pg/progress.h"
@@ -43,17 +44,17 @@ typedef struct Spread
 } Spread;
 
 CknnSplit
-cknn_split_make(const CknnLots *lots, Bitmapset *held_out)
+cknn_split_make(const CknnBuckets *buckets, Bitmapset *held_out)
 {
-	CknnSplit split = {lots, held_out, bms_difference(cknn_lots_all(), held_out)};
+	CknnSplit split = {buckets, held_out, bms_difference(cknn_buckets_all(), held_out)};
 	int64 nrows = 0;
 	ListCell *cell;
 
-	foreach(cell, cknn_lots_cut(lots, split.visible, NFOLDS))
+	foreach(cell, cknn_buckets_cut(buckets, split.visible, NFOLDS))
 		if (nrows < ENOUGH_ROWS)
 		{
 			split.folds = lappend(split.folds, lfirst(cell));
-			nrows += cknn_lots_nrows(lots, lfirst(cell));
+			nrows += cknn_buckets_nrows(buckets, lfirst(cell));
 		}
 	return split;
 }
@@ -61,7 +62,7 @@ cknn_split_make(const CknnLots *lots, Bitmapset *held_out)
 CknnQueries
 cknn_split_sample(const CknnModel *model, const Bitmapset *set, int max_rows)
 {
-	return (CknnQueries){.filter = cknn_lots_sql(model, set),
+	return (CknnQueries){.filter = cknn_buckets_sql(model, set),
 						 .with_targets = true,
 						 .sample = max_rows,
 						 .seed = model->holdout.seed};
@@ -82,7 +83,7 @@ add_to_spread(const CknnQuery *query, void *arg)
 
 /*
  * The spread: the geometric mean of how much farther a row's last neighbor is than its
- * first, in squared distance.  Spaces that are learned from different rows differ in
+ * first, in squared distance.  Variants that are learned from different rows differ in
  * scale, but their best temperatures are much the same multiple of the spread.  It does
  * not depend on the targets.
  */
@@ -104,28 +105,28 @@ measure_spread(CknnPredictor *predictor, const Bitmapset *set)
 static List *
 add_vote(List *votes, int k, CknnWeights weights)
 {
-	CknnCandidate *vote = palloc(sizeof(CknnCandidate));
+	CknnGridPoint *vote = palloc(sizeof(CknnGridPoint));
 
-	*vote = (CknnCandidate){k, weights};
+	*vote = (CknnGridPoint){k, weights};
 	return lappend(votes, vote);
 }
 
 /* 0 if k is not to be chosen */
 static int
-largest_k(const CknnModel *space, const CknnSplit *split, CknnFreedom freedom)
+largest_k(const CknnModel *variant, const CknnSplit *split, CknnFreedom freedom)
 {
-	int64 nrows = cknn_lots_nrows(split->lots, split->visible);
-	int most = space->candidates > 0 ? space->candidates : CKNN_MAX_K;
+	int64 nrows = cknn_buckets_nrows(split->buckets, split->visible);
+	int most = variant->candidates > 0 ? variant->candidates : CKNN_MAX_K;
 
 	return freedom.of_k ? (int) Min(Max(nrows / MAX_VOTING_ONE_IN, DEFAULT_K), most)
 						: 0;
 }
 
 static List *
-add_votes_by(List *votes, const CknnModel *space, CknnWeights weights, int most)
+add_votes_by(List *votes, const CknnModel *variant, CknnWeights weights, int most)
 {
 	if (most == 0 || weights.weighting == CKNN_WEIGHTS_RANK)
-		return add_vote(votes, space->k, weights);
+		return add_vote(votes, variant->k, weights);
 	if (weights.weighting == CKNN_WEIGHTS_SOFTMAX)
 		return add_vote(votes, Min(SOFTMAX_K, most), weights);
 	for (int i = 0; i < (int) lengthof(plain_ks) && plain_ks[i] <= most; i++)
@@ -134,28 +135,29 @@ add_votes_by(List *votes, const CknnModel *space, CknnWeights weights, int most)
 }
 
 static bool
-fits_temperature(const CknnModel *space, CknnFreedom freedom)
+fits_temperature(const CknnModel *variant, CknnFreedom freedom)
 {
-	return freedom.of_weighting || space->fits_temperature;
+	return freedom.of_weighting || variant->fits_temperature;
 }
 
 static List *
-list_votes(const CknnModel *space, CknnFreedom freedom, int most)
+list_votes(const CknnModel *variant, CknnFreedom freedom, int most)
 {
 	CknnWeights softmax = {CKNN_WEIGHTS_SOFTMAX, NULL, HIGHEST_TEMPERATURE,
-						   space->metric};
+						   variant->metric};
 	List *votes = NIL;
 
-	if (!fits_temperature(space, freedom))
-		return add_votes_by(NIL, space, cknn_model_weights(space), most);
+	if (!fits_temperature(variant, freedom))
+		return add_votes_by(NIL, variant, cknn_model_weights(variant), most);
 	if (freedom.of_weighting)
 	{
-		votes = add_votes_by(votes, space, (CknnWeights){CKNN_WEIGHTS_UNIFORM}, most);
-		votes = add_votes_by(votes, space, (CknnWeights){CKNN_WEIGHTS_DISTANCE}, most);
+		votes = add_votes_by(votes, variant, (CknnWeights){CKNN_WEIGHTS_UNIFORM}, most);
+		votes =
+			add_votes_by(votes, variant, (CknnWeights){CKNN_WEIGHTS_DISTANCE}, most);
 	}
 	for (int i = 0; i < NTEMPERATURES; i++)
 	{
-		votes = add_votes_by(votes, space, softmax, most);
+		votes = add_votes_by(votes, variant, softmax, most);
 		softmax.temperature /= TEMPERATURE_STEP;
 	}
 	return votes;
@@ -167,30 +169,30 @@ scale_temperatures(const List *votes, double factor)
 	ListCell *cell;
 
 	foreach(cell, votes)
-		((CknnCandidate *) lfirst(cell))->weights.temperature *= factor;
+		((CknnGridPoint *) lfirst(cell))->weights.temperature *= factor;
 }
 
 static void
-score_fold(const CknnModel *space, const CknnSplit *split, const Bitmapset *fold,
+score_fold(const CknnModel *variant, const CknnSplit *split, const Bitmapset *fold,
 		   const List *votes, bool has_multiples)
 {
 	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "cknn fold",
 												  ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
-	CknnModel *model = cknn_lots_restrict(space, split->visible);
+	CknnModel *model = cknn_buckets_restrict(variant, split->visible);
 	CknnQueries sample = cknn_split_sample(model, fold, MAX_FOLD_ROWS);
 	Bitmapset *others = bms_difference(split->visible, fold);
 	CknnPredictor *predictor;
 	double spread;
 
 	/* If there are no other rows, learn from the fold itself. */
-	cknn_space_learn(model, CKNN_REDO_SPACE, split->lots,
-					 cknn_lots_nrows(split->lots, others) > 0 ? others : fold);
+	cknn_distance_learn(model, CKNN_REDO_DISTANCE, split->buckets,
+						cknn_buckets_nrows(split->buckets, others) > 0 ? others : fold);
 	predictor = cknn_predictor_make(model);
 	spread = has_multiples ? measure_spread(predictor, fold) : 1;
 	cknn_sample_stratify(model, &sample);
 	scale_temperatures(votes, spread);
-	cknn_candidates_add(votes, &sample, predictor);
+	cknn_grid_add(votes, &sample, predictor);
 	scale_temperatures(votes, 1 / spread);
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(context);
@@ -205,14 +207,14 @@ static int
 find_best(const List *votes, const CknnModel *model)
 {
 	const CknnObjective *objective = cknn_objective_of(model);
-	const CknnCandidate *leader = NULL;
+	const CknnGridPoint *leader = NULL;
 	int best = -1;
 	double least;
 	ListCell *cell;
 
 	foreach(cell, votes)
 	{
-		const CknnCandidate *vote = lfirst(cell);
+		const CknnGridPoint *vote = lfirst(cell);
 
 		if (!isnan(vote->score.value) &&
 			(leader == NULL || cknn_objective_merit(objective, vote->score) >
@@ -226,24 +228,24 @@ find_best(const List *votes, const CknnModel *model)
 		least -= leader->score.std_error;
 	foreach(cell, votes)
 	{
-		const CknnCandidate *vote = lfirst(cell);
+		const CknnGridPoint *vote = lfirst(cell);
 
 		if (cknn_objective_merit(objective, vote->score) >= least &&
 			(best < 0 || vote->brier_score <
-							 ((CknnCandidate *) list_nth(votes, best))->brier_score))
+							 ((CknnGridPoint *) list_nth(votes, best))->brier_score))
 			best = foreach_current_index(cell);
 	}
 	return best;
 }
 
-/* A space that learns nothing is the same for all folds, which then count as one. */
+/* A variant that learns nothing is the same for all folds, which then count as one. */
 static List *
-list_folds(const CknnModel *space, const CknnSplit *split)
+list_folds(const CknnModel *variant, const CknnSplit *split)
 {
 	Bitmapset *all = NULL;
 	ListCell *cell;
 
-	if (cknn_model_learns_space(space))
+	if (cknn_model_learns_distance(variant))
 		return split->folds;
 	foreach(cell, split->folds)
 		all = bms_add_members(all, lfirst(cell));
@@ -251,28 +253,29 @@ list_folds(const CknnModel *space, const CknnSplit *split)
 }
 
 CknnTrial *
-cknn_trial_run(const CknnModel *space, const CknnSplit *split, CknnFreedom freedom)
+cknn_trial_run(const CknnModel *variant, const CknnSplit *split, CknnFreedom freedom)
 {
 	CknnTrial *trial = palloc(sizeof(CknnTrial));
 	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "cknn trial",
 												  ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
-	List *votes = list_votes(space, freedom, largest_k(space, split, freedom));
+	List *votes = list_votes(variant, freedom, largest_k(variant, split, freedom));
 	ListCell *cell;
 
-	cknn_candidates_begin(votes, cknn_predictor_make(space));
-	foreach(cell, list_folds(space, split))
-		score_fold(space, split, lfirst(cell), votes, fits_temperature(space, freedom));
-	cknn_candidates_end(votes, space);
-	*trial =
-		(CknnTrial){space, *(CknnCandidate *) list_nth(votes, find_best(votes, space)),
-					fits_temperature(space, freedom)};
+	cknn_grid_begin(votes, cknn_predictor_make(variant));
+	foreach(cell, list_folds(variant, split))
+		score_fold(variant, split, lfirst(cell), votes,
+				   fits_temperature(variant, freedom));
+	cknn_grid_end(votes, variant);
+	*trial = (CknnTrial){variant,
+						 *(CknnGridPoint *) list_nth(votes, find_best(votes, variant)),
+						 fits_temperature(variant, freedom)};
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(context);
 	elog(DEBUG1, "scale %s, metric %s, method %s: score %.4f, Brier score %.4f, k %d",
-		 space->is_standardized ? cknn_scale_print(space) : "none",
-		 cknn_metric_print(space),
-		 space->recipe.output_dims > 0 ? cknn_model_method_name(space) : "none",
+		 variant->is_standardized ? cknn_scale_print(variant) : "none",
+		 cknn_metric_print(variant),
+		 variant->recipe.output_dims > 0 ? cknn_model_method_name(variant) : "none",
 		 trial->vote.score.value, trial->vote.brier_score, trial->vote.k);
 	cknn_progress_advance(1);
 	return trial;
@@ -286,13 +289,14 @@ cknn_trial_best(const List *trials)
 
 	foreach(cell, trials)
 		votes = lappend(votes, &((CknnTrial *) lfirst(cell))->vote);
-	return list_nth(trials, find_best(votes, ((CknnTrial *) linitial(trials))->space));
+	return list_nth(trials,
+					find_best(votes, ((CknnTrial *) linitial(trials))->variant));
 }
 
 bool
 cknn_trial_nearly_ties(const CknnTrial *trial, const CknnTrial *best)
 {
-	const CknnObjective *objective = cknn_objective_of(best->space);
+	const CknnObjective *objective = cknn_objective_of(best->variant);
 
 	return cknn_objective_merit(objective, trial->vote.score) >=
 		   cknn_objective_merit(objective, best->vote.score) -

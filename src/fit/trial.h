@@ -1,23 +1,24 @@
 /*
  * trial.h
- *		Finding the best vote in a search space, on rows that it did not learn from.
+ *		Finding the best vote in a variant of a model, on rows that it did not learn
+ *from.
  *
- * A trial never sees the held-out lots, which are kept for the final score.  It cuts
- * the other lots into folds, and predicts each fold in a space that was learned from
- * the rest.  On a large table, it predicts only one fold.
+ * A trial never sees the held-out buckets, which are kept for the final score.  It cuts
+ * the other buckets into folds, and predicts each fold in a variant that was learned
+ *from the rest.  On a large table, it predicts only one fold.
  */
 #ifndef CKNN_TRIAL_H
 #define CKNN_TRIAL_H
 
-#include "fit/candidate.h"
-#include "model/lots.h"
+#include "fit/buckets.h"
+#include "fit/grid.h"
 
 /* How rows are divided */
 typedef struct CknnSplit
 {
-	const CknnLots *lots;
+	const CknnBuckets *buckets;
 	Bitmapset *held_out;
-	Bitmapset *visible; /* all the other lots */
+	Bitmapset *visible; /* all the other buckets */
 	List *folds;		/* sets of those, each to be predicted in turn */
 } CknnSplit;
 
@@ -31,21 +32,21 @@ typedef struct CknnFreedom
 typedef struct CknnTrial
 {
 	/* Configured, but yet to learn, so a learned scale is still the standard one */
-	const CknnModel *space;
+	const CknnModel *variant;
 
-	CknnCandidate vote;
+	CknnGridPoint vote;
 
 	/* The vote's temperature, if any, is a multiple of measure_spread()'s result. */
 	bool has_multiple;
 } CknnTrial;
 
-extern CknnSplit cknn_split_make(const CknnLots *lots, Bitmapset *held_out);
+extern CknnSplit cknn_split_make(const CknnBuckets *buckets, Bitmapset *held_out);
 
-/* A seeded sample of the rows in these lots, to be predicted by leave-one-out */
+/* A seeded sample of the rows in these buckets, to be predicted by leave-one-out */
 extern CknnQueries cknn_split_sample(const CknnModel *model, const Bitmapset *set,
 									 int max_rows);
 
-extern CknnTrial *cknn_trial_run(const CknnModel *space, const CknnSplit *split,
+extern CknnTrial *cknn_trial_run(const CknnModel *variant, const CknnSplit *split,
 								 CknnFreedom freedom);
 
 /* Of a list of CknnTrial.  The earlier of equals wins. */
@@ -54,7 +55,7 @@ extern CknnTrial *cknn_trial_best(const List *trials);
 /* Whether its score is within a standard error of the best's */
 extern bool cknn_trial_nearly_ties(const CknnTrial *trial, const CknnTrial *best);
 
-/* Gives the trial's vote to a model that has learned the same space. */
+/* Gives the trial's vote to a model that has learned the same variant. */
 extern void cknn_trial_apply(const CknnTrial *trial, const CknnSplit *split,
 							 CknnModel *model);
 

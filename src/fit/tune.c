@@ -2,18 +2,18 @@
  * tune.c
  *		Scoring a grid of settings, and choosing among them.
  *
- * The grid's spaces are the plain features and new projections.  The model's own space
- * is scored beside them, since its projection may be one that the grid cannot make, and
- * a stored column or an index may depend on it.
+ * The grid's variants are the plain features and new projections.  The model's own
+ *variant is scored beside them, since its projection may be one that the grid cannot
+ *make, and a stored column or an index may depend on it.
  */
 #include "postgres.h"
 
 #include "port/pg_bitutils.h"
 #include "utils/memutils.h"
 
+#include "fit/buckets.h"
 #include "fit/fit.h"
 #include "fit/tune.h"
-#include "model/lots.h"
 #include "pg/progress.h"
 
 #define DEFAULT_NDIMS 4
@@ -23,7 +23,7 @@
 
 static const int default_ks[] = {1, 3, 5, 7, 11, 15, 25};
 
-typedef struct Space
+typedef struct Variant
 {
 	const char *method;
 	int dims;
@@ -31,7 +31,7 @@ typedef struct Space
 	List *rows;			  /* of CknnTuningRow */
 	bool is_current;	  /* it has the model's own projection */
 	bool is_scored;
-} Space;
+} Variant;
 
 List *
 cknn_tuning_default_ks(const CknnSample *sample)
@@ -74,29 +74,29 @@ sorted_distinct(List *numbers)
 	return result;
 }
 
-static Space *
-make_space(const char *method, int dims, const char *settings)
+static Variant *
+make_variant(const char *method, int dims, const char *settings)
 {
-	Space *space = palloc(sizeof(Space));
+	Variant *variant = palloc(sizeof(Variant));
 
-	*space = (Space){method, dims, settings};
-	return space;
+	*variant = (Variant){method, dims, settings};
+	return variant;
 }
 
-static Space *
-projected_space(const CknnSample *sample, const char *method, int dims)
+static Variant *
+projected_variant(const CknnSample *sample, const char *method, int dims)
 {
-	return make_space(method, dims,
-					  psprintf(PLAIN_SETTINGS
-							   ", \"method\": \"%s\", \"dims\": %d, \"seed\": %lld",
-							   method, dims, (long long) sample->queries.seed));
+	return make_variant(method, dims,
+						psprintf(PLAIN_SETTINGS
+								 ", \"method\": \"%s\", \"dims\": %d, \"seed\": %lld",
+								 method, dims, (long long) sample->queries.seed));
 }
 
 static List *
-list_grid_spaces(const CknnSample *sample, const List *dims)
+list_grid_variants(const CknnSample *sample, const List *dims)
 {
 	int nfeatures = sample->model->transform.input_dims;
-	List *spaces = list_make1(make_space("none", nfeatures, PLAIN_SETTINGS));
+	List *variants = list_make1(make_variant("none", nfeatures, PLAIN_SETTINGS));
 	ListCell *cell;
 
 	foreach(cell, dims)
@@ -104,127 +104,129 @@ list_grid_spaces(const CknnSample *sample, const List *dims)
 		cknn_recipe_check(&(CknnRecipe){.method = CKNN_METHOD_GAUSSIAN,
 										.input_dims = nfeatures,
 										.output_dims = lfirst_int(cell)});
-		spaces = lappend(spaces, projected_space(sample, "gaussian", lfirst_int(cell)));
+		variants =
+			lappend(variants, projected_variant(sample, "gaussian", lfirst_int(cell)));
 	}
 	foreach(cell, dims)
 		if (lfirst_int(cell) <= cknn_fit_max_components(nfeatures, sample->nrows))
-			spaces = lappend(spaces, projected_space(sample, "pca", lfirst_int(cell)));
-	return spaces;
+			variants =
+				lappend(variants, projected_variant(sample, "pca", lfirst_int(cell)));
+	return variants;
 }
 
 static void
-add_row(Space *space, int k, CknnWeights rule, const char *weights)
+add_row(Variant *variant, int k, CknnWeights rule, const char *weights)
 {
 	CknnTuningRow *row = palloc(sizeof(CknnTuningRow));
 
 	*row = (CknnTuningRow){
-		.candidate = {k, rule},
-		.method = space->method,
-		.dims = space->dims,
+		.point = {k, rule},
+		.method = variant->method,
+		.dims = variant->dims,
 		.weights = weights,
-		.settings = psprintf("{%s%s\"k\": %d, \"weights\": \"%s\"}", space->settings,
-							 space->settings[0] != '\0' ? ", " : "", k, weights),
-		.keeps_space = space->is_current};
-	space->rows = lappend(space->rows, row);
+		.settings = psprintf("{%s%s\"k\": %d, \"weights\": \"%s\"}", variant->settings,
+							 variant->settings[0] != '\0' ? ", " : "", k, weights),
+		.keeps_vectors = variant->is_current};
+	variant->rows = lappend(variant->rows, row);
 }
 
 static void
-add_rows_for_k(Space *space, int k)
+add_rows_for_k(Variant *variant, int k)
 {
-	add_row(space, k, (CknnWeights){CKNN_WEIGHTS_UNIFORM}, "uniform");
-	add_row(space, k, (CknnWeights){CKNN_WEIGHTS_DISTANCE}, "distance");
+	add_row(variant, k, (CknnWeights){CKNN_WEIGHTS_UNIFORM}, "uniform");
+	add_row(variant, k, (CknnWeights){CKNN_WEIGHTS_DISTANCE}, "distance");
 }
 
-static Space *
-current_space(const CknnModel *model, int ncandidates)
+static Variant *
+current_variant(const CknnModel *model, int ncandidates)
 {
-	Space *space =
-		make_space("current", cknn_transform_output_dims(&model->transform),
-				   ncandidates > 0 ? psprintf("\"candidates\": %d", ncandidates) : "");
+	Variant *variant = make_variant(
+		"current", cknn_transform_output_dims(&model->transform),
+		ncandidates > 0 ? psprintf("\"candidates\": %d", ncandidates) : "");
 
-	space->is_current = true;
-	return space;
+	variant->is_current = true;
+	return variant;
 }
 
 /*
- * The first space listed has the model exactly as it stands.  A model's option
- * "candidates" cannot be less than its k, so any larger ks get a second space, in which
- * that option is the largest of them.
+ * The first variant listed has the model exactly as it stands.  A model's option
+ * "candidates" cannot be less than its k, so any larger ks get a second variant, in
+ * which that option is the largest of them.
  */
 static List *
-list_current_spaces(const CknnModel *model, const List *grid_ks)
+list_current_variants(const CknnModel *model, const List *grid_ks)
 {
 	List *ks = sorted_distinct(lappend_int(list_copy(grid_ks), model->k));
-	Space *own = current_space(model, model->candidates);
-	Space *widened = current_space(model, llast_int(ks));
+	Variant *own = current_variant(model, model->candidates);
+	Variant *widened = current_variant(model, llast_int(ks));
 	ListCell *cell;
 
 	foreach(cell, ks)
 	{
 		int k = lfirst_int(cell);
-		Space *space = model->candidates > 0 && k > model->candidates ? widened : own;
+		Variant *variant =
+			model->candidates > 0 && k > model->candidates ? widened : own;
 
-		add_rows_for_k(space, k);
+		add_rows_for_k(variant, k);
 		if (model->weighting == CKNN_WEIGHTS_SOFTMAX ||
 			(model->weighting == CKNN_WEIGHTS_RANK && k == model->k))
-			add_row(space, k, cknn_model_weights(model), cknn_weights_print(model));
+			add_row(variant, k, cknn_model_weights(model), cknn_weights_print(model));
 	}
 	return widened->rows != NIL ? list_make2(own, widened) : list_make1(own);
 }
 
 /* A variant's search can differ only in its projection and its candidates. */
 static bool
-finds_same_neighbors(const CknnModel *variant, const CknnModel *model)
+finds_same_neighbors(const CknnModel *predictor, const CknnModel *model)
 {
-	const CknnProjection *a = variant->transform.projection;
+	const CknnProjection *a = predictor->transform.projection;
 	const CknnProjection *b = model->transform.projection;
 
-	return variant->candidates == model->candidates &&
+	return predictor->candidates == model->candidates &&
 		   (a == NULL || b == NULL ? a == b : cknn_projection_equal(a, b));
 }
 
-/* If the space proves to be the model's own, one search scores the rows of both. */
+/* If the variant proves to be the model's own, one search scores the rows of both. */
 static void
-score_space(const CknnSample *sample, Space *space, Space *own)
+score_variant(const CknnSample *sample, Variant *variant, Variant *own)
 {
 	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "cknn variant",
 												  ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
-	CknnPredictor *variant =
-		cknn_sample_variant(sample, psprintf("{%s}", space->settings));
-	List *rows = space->rows;
-	List *candidates = NIL;
+	CknnPredictor *predictor =
+		cknn_sample_variant(sample, psprintf("{%s}", variant->settings));
+	List *rows = variant->rows;
+	List *grid = NIL;
 	ListCell *cell;
 
-	space->is_scored = true;
-	if (!own->is_scored && finds_same_neighbors(variant->model, sample->model))
+	variant->is_scored = true;
+	if (!own->is_scored && finds_same_neighbors(predictor->model, sample->model))
 	{
 		rows = list_concat_copy(rows, own->rows);
 		own->is_scored = true;
 	}
 	foreach(cell, rows)
-		candidates = lappend(candidates, &((CknnTuningRow *) lfirst(cell))->candidate);
-	cknn_candidates_begin(candidates, variant);
-	cknn_candidates_add(candidates, &sample->queries, variant);
-	cknn_candidates_end(candidates, sample->model);
+		grid = lappend(grid, &((CknnTuningRow *) lfirst(cell))->point);
+	cknn_grid_begin(grid, predictor);
+	cknn_grid_add(grid, &sample->queries, predictor);
+	cknn_grid_end(grid, sample->model);
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(context);
 }
 
-/* 0 if the row is the model as it stands, 1 if it keeps its space, and else 2 */
+/* 0 if the row is the model as it stands, 1 if it keeps its variant, and else 2 */
 static int
 degree_of_change(const CknnTuningRow *row, const CknnModel *model)
 {
-	if (!row->keeps_space)
+	if (!row->keeps_vectors)
 		return 2;
-	return row->candidate.k != model->k ||
-		   row->candidate.weights.weighting != model->weighting;
+	return row->point.k != model->k || row->point.weights.weighting != model->weighting;
 }
 
 static double
 merit(const CknnTuningRow *row, const CknnModel *model)
 {
-	return cknn_objective_merit(cknn_objective_of(model), row->candidate.score);
+	return cknn_objective_merit(cknn_objective_of(model), row->point.score);
 }
 
 /* Fewer dimensions win, then the better score, then the lesser change. */
@@ -269,12 +271,12 @@ recommend(const List *rows, const CknnModel *model, double tolerance)
 				"Look for targets too large to square, or a sample of one class under roc_auc, or a max_distance, scopes, match or groups that leave no neighbors."));
 }
 
-/* The rows that the distance was learned from would flatter the model's own space. */
+/* The rows that the distance was learned from would flatter the model's own variant. */
 static void
 keep_to_held_out(CknnSample *sample)
 {
 	sample->queries.filter =
-		cknn_lots_sql(sample->model, cknn_lots_held_out(sample->model));
+		cknn_buckets_sql(sample->model, cknn_buckets_held_out(sample->model));
 	ereport(NOTICE, errmsg("scoring only the rows that model \"%s\" did not learn from",
 						   sample->model->name));
 }
@@ -283,8 +285,8 @@ List *
 cknn_tuning_run(CknnSample *sample, List *ks, List *dims, double tolerance)
 {
 	const CknnModel *model = sample->model;
-	List *spaces = list_grid_spaces(sample, sorted_distinct(dims));
-	List *current = list_current_spaces(model, ks);
+	List *variants = list_grid_variants(sample, sorted_distinct(dims));
+	List *current = list_current_variants(model, ks);
 	List *rows = NIL;
 	CknnProgress progress;
 	ListCell *cell;
@@ -292,27 +294,28 @@ cknn_tuning_run(CknnSample *sample, List *ks, List *dims, double tolerance)
 
 	Assert(ks != NIL && tolerance >= 0);
 	ks = sorted_distinct(ks);
-	foreach(cell, spaces)
+	foreach(cell, variants)
 		foreach(k, ks)
 			add_rows_for_k(lfirst(cell), lfirst_int(k));
 
-	/* With no projection, "none" is the model's own space under its usual name. */
-	foreach(cell, ((Space *) linitial(spaces))->rows)
-		((CknnTuningRow *) lfirst(cell))->keeps_space =
+	/* With no projection, "none" is the model's own variant under its usual name. */
+	foreach(cell, ((Variant *) linitial(variants))->rows)
+		((CknnTuningRow *) lfirst(cell))->keeps_vectors =
 			model->transform.projection == NULL;
-	spaces = list_concat(spaces, current);
+	variants = list_concat(variants, current);
 
-	if (cknn_model_learns_space(model) && model->holdout.nlots > 0)
+	if (cknn_model_learns_distance(model) && model->holdout.nbuckets > 0)
 		keep_to_held_out(sample);
 	cknn_sample_stratify(model, &sample->queries);
-	cknn_progress_begin(&progress, model->relid, "spaces scored", list_length(spaces));
-	foreach(cell, spaces)
+	cknn_progress_begin(&progress, model->relid, "spaces scored",
+						list_length(variants));
+	foreach(cell, variants)
 	{
-		Space *space = lfirst(cell);
+		Variant *variant = lfirst(cell);
 
-		if (!space->is_scored)
-			score_space(sample, space, linitial(current));
-		rows = list_concat(rows, space->rows);
+		if (!variant->is_scored)
+			score_variant(sample, variant, linitial(current));
+		rows = list_concat(rows, variant->rows);
 		cknn_progress_advance(1);
 	}
 	cknn_progress_end(&progress);

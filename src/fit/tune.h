@@ -5,18 +5,18 @@
 #ifndef CKNN_TUNE_H
 #define CKNN_TUNE_H
 
-#include "fit/candidate.h"
+#include "fit/grid.h"
 
 /* A row of cknn_tune() */
 typedef struct CknnTuningRow
 {
-	CknnCandidate candidate;
+	CknnGridPoint point;
 	const char *method; /* none, gaussian, pca or current */
 	int dims;			/* of the search vector */
 	const char *weights;
 	const char *settings; /* JSON for cknn_alter_model() */
 	bool is_recommended;
-	bool keeps_space; /* the model's search vectors stay, and nothing is fitted */
+	bool keeps_vectors; /* the model's search vectors stay, and nothing is fitted */
 } CknnTuningRow;
 
 /* Lists of int */

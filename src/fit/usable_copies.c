@@ -13,7 +13,7 @@
 
 #include "miscadmin.h"
 
-#include "fit/usable_profile.h"
+#include "fit/profile.h"
 
 /* How often any of a table's unrelated columns may pass for a copy */
 #define MAX_CHANCE 1e-4
@@ -28,46 +28,46 @@ typedef struct Pair
 
 /* Drops levels by the mask, and zeroes their places: trailing zeros are not sent. */
 static void
-widen_mask(CknnCopies *copies, uint64 mask)
+widen_mask(CknnLevels *levels, uint64 mask)
 {
 	int nkept = 0;
 
-	copies->mask |= mask;
-	for (int i = 0; i < copies->nlevels; i++)
-		if (!(copies->levels[i].hash & copies->mask))
-			copies->levels[nkept++] = copies->levels[i];
-	memset(copies->levels + nkept, 0, sizeof(CknnLevel) * (copies->nlevels - nkept));
-	copies->nlevels = nkept;
+	levels->mask |= mask;
+	for (int i = 0; i < levels->count; i++)
+		if (!(levels->items[i].hash & levels->mask))
+			levels->items[nkept++] = levels->items[i];
+	memset(levels->items + nkept, 0, sizeof(CknnLevel) * (levels->count - nkept));
+	levels->count = nkept;
 }
 
 /* The first level whose hash is at least this one, or the end */
 static CknnLevel *
-find_level(CknnCopies *copies, uint64 hash)
+find_level(CknnLevels *levels, uint64 hash)
 {
 	int64 low = 0;
-	int64 high = copies->nlevels;
+	int64 high = levels->count;
 
 	while (low < high)
 	{
 		int64 middle = (low + high) / 2;
 
-		if (copies->levels[middle].hash < hash)
+		if (levels->items[middle].hash < hash)
 			low = middle + 1;
 		else
 			high = middle;
 	}
-	return &copies->levels[low];
+	return &levels->items[low];
 }
 
 void
-cknn_copies_add(CknnCopies *copies, const CknnLevel *level)
+cknn_levels_add(CknnLevels *levels, const CknnLevel *level)
 {
-	const CknnLevel *end = copies->levels + copies->nlevels;
+	const CknnLevel *end = levels->items + levels->count;
 	CknnLevel *kept;
 
-	if (level->hash & copies->mask)
+	if (level->hash & levels->mask)
 		return;
-	kept = find_level(copies, level->hash);
+	kept = find_level(levels, level->hash);
 	if (kept < end && kept->hash == level->hash)
 	{
 		if (level->nvalues > 0)
@@ -79,18 +79,18 @@ cknn_copies_add(CknnCopies *copies, const CknnLevel *level)
 	}
 	memmove(kept + 1, kept, sizeof(CknnLevel) * (end - kept));
 	*kept = *level;
-	copies->nlevels++;
-	while (copies->nlevels > CKNN_MAX_LEVELS)
-		widen_mask(copies, copies->mask << 1 | 1);
+	levels->count++;
+	while (levels->count > CKNN_MAX_LEVELS)
+		widen_mask(levels, levels->mask << 1 | 1);
 }
 
 void
-cknn_copies_merge(CknnCopies *copies, const CknnCopies *other)
+cknn_levels_merge(CknnLevels *levels, const CknnLevels *other)
 {
-	cknn_summary_require(other->nlevels >= 0 && other->nlevels <= CKNN_MAX_LEVELS);
-	widen_mask(copies, other->mask);
-	for (int i = 0; i < other->nlevels; i++)
-		cknn_copies_add(copies, &other->levels[i]);
+	cknn_summary_require(other->count >= 0 && other->count <= CKNN_MAX_LEVELS);
+	widen_mask(levels, other->mask);
+	for (int i = 0; i < other->count; i++)
+		cknn_levels_add(levels, &other->items[i]);
 }
 
 static int
@@ -108,16 +108,16 @@ compare_pairs(const void *a, const void *b)
  * then that class's other name.
  */
 static int
-collect_pairs(const CknnCopies *copies, bool is_ordered, Pair *pairs)
+collect_pairs(const CknnLevels *levels, bool is_ordered, Pair *pairs)
 {
 	const CknnLevel *with_nulls = NULL;
 	int nwith_nulls = 0;
 	int npairs = 0;
 	bool is_determined = true;
 
-	for (int i = 0; i < copies->nlevels; i++)
+	for (int i = 0; i < levels->count; i++)
 	{
-		const CknnLevel *level = &copies->levels[i];
+		const CknnLevel *level = &levels->items[i];
 
 		is_determined &= !isnan(level->value);
 		if (level->nvalues > 0)
@@ -146,10 +146,10 @@ log_factorial(int64 n)
  * monotone, and at most v! name the classes with its v values.
  */
 bool
-cknn_copies_target(const CknnCopies *copies, int ncolumns, bool is_ordered)
+cknn_levels_leak_target(const CknnLevels *levels, int ncolumns, bool is_ordered)
 {
 	Pair pairs[CKNN_MAX_LEVELS];
-	int npairs = collect_pairs(copies, is_ordered, pairs);
+	int npairs = collect_pairs(levels, is_ordered, pairs);
 	int nrises = 0;
 	int nfalls = 0;
 	int nvalues;

@@ -35,6 +35,9 @@
 
 #define CKNN_MAX_K 100000
 
+/* The hash buckets that training rows are divided into */
+#define CKNN_ROW_BUCKETS 1024
+
 /* This limit keeps a vote's sums finite. */
 #define CKNN_MAX_ROW_WEIGHT 1e30
 
@@ -63,12 +66,12 @@ typedef struct CknnAlias
 	CknnColumn *column;
 } CknnAlias;
 
-/* The rows whose targets took no part in learning or choosing: see lots.h */
+/* The rows whose targets took no part in learning or choosing: see fit/buckets.h */
 typedef struct CknnHoldout
 {
 	int64 seed;
-	int nlots;	  /* the first so many; 0 if nothing was learned from targets */
-	int64 digest; /* see cknn_lots_digest() */
+	int nbuckets; /* the first so many; 0 if nothing was learned from targets */
+	int64 digest; /* see cknn_buckets_digest() */
 } CknnHoldout;
 
 typedef struct CknnModel
@@ -142,7 +145,7 @@ cknn_model_is_learned(const CknnModel *model)
 
 /* Whether its targets shaped its distance */
 static inline bool
-cknn_model_learns_space(const CknnModel *model)
+cknn_model_learns_distance(const CknnModel *model)
 {
 	return model->learns_scale || model->is_supervised;
 }

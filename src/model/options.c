@@ -239,7 +239,7 @@ const CknnOption cknn_option_table[] = {
 	{"filter", CKNN_OPTION_TEXT, NULL, cknn_set_filter, cknn_get_filter, CONDITION,
 	 CKNN_REDO_ROWS},
 	{"categorical", CKNN_OPTION_TEXT, NULL, cknn_set_categorical, cknn_get_categorical,
-	 STORED | NAMES, CKNN_REDO_SPACE},
+	 STORED | NAMES, CKNN_REDO_DISTANCE},
 	{"missing", CKNN_OPTION_TEXT, "skip", set_missing, get_missing, STORED,
 	 CKNN_REDO_ALL},
 	{"row_weights", CKNN_OPTION_TEXT, NULL, cknn_set_row_weights, cknn_get_row_weights,

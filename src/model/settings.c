@@ -11,7 +11,6 @@
 #include "utils/json.h"
 
 #include "model/calibrated.h"
-#include "model/lots.h"
 #include "model/match.h"
 #include "model/options.h"
 
@@ -107,10 +106,10 @@ cknn_settings_print(const CknnModel *model)
 		print_numbers(&out, "class_sizes", model->class_sizes);
 	if (model->fits_temperature)
 		appendStringInfoString(&out, ", \"fits_temperature\": true");
-	if (model->holdout.nlots > 0)
+	if (model->holdout.nbuckets > 0)
 		appendStringInfo(&out, ", \"held_out_lots\": %d, \"lot_seed\": %lld",
-						 model->holdout.nlots, (long long) model->holdout.seed);
-	if (model->holdout.nlots > 0 && model->holdout.digest != 0)
+						 model->holdout.nbuckets, (long long) model->holdout.seed);
+	if (model->holdout.nbuckets > 0 && model->holdout.digest != 0)
 		appendStringInfo(&out, ", \"lot_digest\": %lld",
 						 (long long) model->holdout.digest);
 	if (model->calibration != NULL)
@@ -284,7 +283,7 @@ read_holdout(const Settings *settings)
 	model->holdout =
 		(CknnHoldout){DatumGetInt64(number(settings, "lot_seed", numeric_int8)),
 					  DatumGetInt32(number(settings, "held_out_lots", numeric_int4))};
-	if (model->holdout.nlots < 1 || model->holdout.nlots >= CKNN_NLOTS)
+	if (model->holdout.nbuckets < 1 || model->holdout.nbuckets >= CKNN_ROW_BUCKETS)
 		reject_key(settings, "held_out_lots");
 	if (find(settings, "lot_digest") != NULL)
 		model->holdout.digest =

@@ -1,6 +1,6 @@
 /*
  * hash.h
- *		The hash of a row's id, which decides its lot and its place in a sample.
+ *		The hash of a row's id, which decides its bucket and its place in a sample.
  */
 #ifndef CKNN_HASH_H
 #define CKNN_HASH_H

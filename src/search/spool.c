@@ -16,7 +16,7 @@
 #include "search/operand.h"
 #include "search/select.h"
 #include "search/spool.h"
-#include "transform/blame.h"
+#include "transform/error_context.h"
 #include "transform/row_vector.h"
 
 typedef struct NamedQuery
@@ -132,7 +132,8 @@ transform_row(const CknnSpool *spool, const TupleTableSlot *row)
 	memcpy(slot->tts_values, row->tts_values, sizeof(Datum) * row->tts_nvalid);
 	memcpy(slot->tts_isnull, row->tts_isnull, sizeof(bool) * row->tts_nvalid);
 	if (!slot->tts_isnull[vector])
-		cknn_blame_run(&(CknnBlame){describe_query, &query}, transform_query);
+		cknn_with_error_context(&(CknnErrorContext){describe_query, &query},
+								transform_query);
 	else
 		memset(slot->tts_isnull + first_operand(spool), true, spool->noperands);
 	if (spool->named == NULL)

@@ -10,7 +10,7 @@
 #include "utils/jsonb.h"
 #include "utils/memutils.h"
 
-#include "transform/blame.h"
+#include "transform/error_context.h"
 #include "transform/fill.h"
 #include "transform/gather.h"
 
@@ -47,7 +47,7 @@ typedef struct Row
 {
 	FunctionCallInfo fcinfo;
 	const Columns *columns;
-	CknnBlame blame;
+	CknnErrorContext place;
 
 	StringInfoData doubles;
 	bool has_null;
@@ -181,7 +181,7 @@ gather_columns(void *arg)
 		const Column *column = &row->columns->each[i];
 		CknnDoubles numbers;
 
-		row->blame.column = column->name;
+		row->place.column = column->name;
 		numbers =
 			cknn_fill_read(&column->fill, column->reader, fcinfo->args[ARG_VALUES + i]);
 		cknn_check_doubles(numbers, PG_GETARG_BOOL(ARG_AS_REAL));
@@ -196,7 +196,7 @@ describe_row(void *arg)
 {
 	const Row *row = arg;
 
-	return cknn_blame_describe_arguments(row->fcinfo, ARG_VALUES + row->columns->count);
+	return cknn_describe_id_arguments(row->fcinfo, ARG_VALUES + row->columns->count);
 }
 
 /*
@@ -207,12 +207,12 @@ PG_FUNCTION_INFO_V1(cknn_row_features);
 Datum
 cknn_row_features(PG_FUNCTION_ARGS)
 {
-	Row row = {fcinfo, .blame = {describe_row, &row}};
+	Row row = {fcinfo, .place = {describe_row, &row}};
 
 	require(!PG_ARGISNULL(ARG_LAYOUT) && !PG_ARGISNULL(ARG_AS_REAL));
 	row.columns = get_layout(fcinfo);
 	initStringInfo(&row.doubles);
-	cknn_blame_run(&row.blame, gather_columns);
+	cknn_with_error_context(&row.place, gather_columns);
 	if (row.has_null)
 		PG_RETURN_NULL();
 	PG_RETURN_ARRAYTYPE_P(cknn_doubles_to_array(cknn_gathered(&row.doubles)));

@@ -14,7 +14,7 @@
 #include "utils/json.h"
 
 #include "pg/catalog.h"
-#include "transform/blame.h"
+#include "transform/error_context.h"
 #include "transform/expression.h"
 #include "transform/row_vector.h"
 #include "transform/steps.h"
@@ -179,7 +179,7 @@ describe_row(void *arg)
 {
 	const Row *row = arg;
 
-	return cknn_blame_describe_arguments(row->fcinfo, row->id_argno);
+	return cknn_describe_id_arguments(row->fcinfo, row->id_argno);
 }
 
 PG_FUNCTION_INFO_V1(cknn_row_vector);
@@ -192,7 +192,7 @@ cknn_row_vector(PG_FUNCTION_ARGS)
 		cknn_argument_is_blank(fcinfo, ARG_FEATURES))
 		PG_RETURN_NULL();
 	row.id_argno = read_transform(fcinfo, &row.transform);
-	cknn_blame_run(&(CknnBlame){describe_row, &row}, transform_row);
+	cknn_with_error_context(&(CknnErrorContext){describe_row, &row}, transform_row);
 	if (row.vector == NULL)
 		cknn_reject_length(describe_row(&row), row.ndims, row.transform.input_dims);
 	PG_RETURN_POINTER(row.vector);

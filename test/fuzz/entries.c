@@ -2,7 +2,7 @@
  * entries.c
  *		SQL functions that hand bytes to a decoder.  Only the sanitized build has them.
  *
- * Each copies its input to a chunk of just that size, so that ASan sees a read past it.
+ * Each levels its input to a chunk of just that size, so that ASan sees a read past it.
  */
 #include "postgres.h"
 
@@ -14,7 +14,7 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
-#include "fit/usable_profile.h"
+#include "fit/profile.h"
 #include "search/partial.h"
 
 /* fuzz_input(text, example) reads a value of the example's type. */
@@ -94,19 +94,19 @@ PG_FUNCTION_INFO_V1(fuzz_summary);
 Datum
 fuzz_summary(PG_FUNCTION_ARGS)
 {
-	CknnSubject subject = {PG_GETARG_INT32(1), .ndims = 2};
+	CknnSummary summary = {PG_GETARG_INT32(1), .ndims = 2};
 	const CknnProfile *profile;
 
-	cknn_summary_reset(&subject);
-	if (!cknn_summary_receive(&subject, PG_GETARG_BYTEA_P_COPY(0)))
+	cknn_summary_reset(&summary);
+	if (!cknn_summary_receive(&summary, PG_GETARG_BYTEA_P_COPY(0)))
 		PG_RETURN_NULL();
-	if (subject.kind != CKNN_SUMMARY_PROFILE)
+	if (summary.kind != CKNN_SUMMARY_PROFILE)
 		PG_RETURN_TEXT_P(cstring_to_text(""));
-	profile = subject.summary;
+	profile = summary.data;
 	PG_RETURN_TEXT_P(
 		cstring_to_text(psprintf("%g %d %d %s %s", cknn_profile_ndistinct(profile),
-								 cknn_copies_target(&profile->copies, 1, true),
-								 cknn_copies_target(&profile->copies, 1, false),
+								 cknn_levels_leak_target(&profile->levels, 1, true),
+								 cknn_levels_leak_target(&profile->levels, 1, false),
 								 profile->error, profile->texts.of[CKNN_TEXT_WORDS])));
 }
 

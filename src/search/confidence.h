@@ -18,16 +18,16 @@ typedef struct CknnVote
 	double *shares; /* of the vote itself, with any class weights */
 } CknnVote;
 
-/* A calibration, made ready for one confidence */
-typedef struct CknnJudge
+/* A calibration, made ready for one confidence level */
+typedef struct CknnConformal
 {
 	CknnPredictor *predictor;
 	double score_bound;
 	double least_accepted;
 	CknnLabels *labels;
-} CknnJudge;
+} CknnConformal;
 
-typedef struct CknnVerdict
+typedef struct CknnConfidence
 {
 	double typicality;
 
@@ -39,7 +39,7 @@ typedef struct CknnVerdict
 
 	/* For regression */
 	CknnInterval interval;
-} CknnVerdict;
+} CknnConfidence;
 
 extern CknnVote cknn_vote_take(CknnPredictor *predictor, const CknnQuery *query,
 							   const CknnBallot *ballot);
@@ -49,11 +49,12 @@ extern int cknn_label_position(CknnPredictor *predictor, const Datum *labels, in
 							   Datum label);
 
 /* The model must be calibrated. */
-extern CknnJudge cknn_judge_make(CknnPredictor *predictor, double confidence,
-								 CknnLabels *labels);
+extern CknnConformal cknn_conformal_make(CknnPredictor *predictor, double confidence,
+										 CknnLabels *labels);
 
 /* The query must have a vector. */
-extern CknnVerdict cknn_judge(const CknnJudge *judge, const CknnQuery *query,
-							  const CknnVote *vote);
+extern CknnConfidence cknn_conformal_predict(const CknnConformal *conformal,
+											 const CknnQuery *query,
+											 const CknnVote *vote);
 
 #endif

@@ -1,12 +1,12 @@
 /*
- * space.c
+ * distance.c
  *		Learning a model's scale and its projection from the targets of some rows.
  */
 #include "postgres.h"
 
+#include "fit/distance.h"
 #include "fit/fit.h"
 #include "fit/load.h"
-#include "fit/space.h"
 #include "kernel/host.h"
 #include "learn/relevance.h"
 #include "learn/supervised.h"
@@ -156,14 +156,15 @@ learn_projection(void *arg)
 }
 
 void
-cknn_space_learn(CknnModel *model, int redo, const CknnLots *lots, const Bitmapset *set)
+cknn_distance_learn(CknnModel *model, int redo, const CknnBuckets *buckets,
+					const Bitmapset *set)
 {
 	int ndims = model->transform.input_dims;
-	Lesson lesson = {.nrows = cknn_lots_nrows(lots, set)};
+	Lesson lesson = {.nrows = cknn_buckets_nrows(buckets, set)};
 
 	if (model->learns_scale && (redo & CKNN_REDO_SCALE))
 	{
-		lesson.model = cknn_lots_restrict(model, set);
+		lesson.model = cknn_buckets_restrict(model, set);
 		lesson.factor = (CknnDoubles){ndims, palloc(sizeof(double) * ndims)};
 		cknn_host_with_scratch(learn_scale, &lesson);
 		cknn_transform_set_scale(&model->transform,
@@ -175,7 +176,7 @@ cknn_space_learn(CknnModel *model, int redo, const CknnLots *lots, const Bitmaps
 	}
 	if (model->is_supervised && (redo & CKNN_REDO_PROJECTION))
 	{
-		lesson.model = cknn_lots_restrict(model, set);
+		lesson.model = cknn_buckets_restrict(model, set);
 		lesson.projection = cknn_projection_make(model->recipe);
 		cknn_host_with_scratch(learn_projection, &lesson);
 		model->transform.projection = lesson.projection;

@@ -1,5 +1,5 @@
 /*
- * ranking.c
+ * roc_auc.c
  *		How well vote shares rank each class's rows above the rest: the ROC AUC.
  *
  * Of the pairs of a row in a class (a positive) and a row outside it (a negative), the
@@ -24,14 +24,14 @@
 #include "miscadmin.h"
 #include "utils/tuplesort.h"
 
-#include "fit/ranking.h"
+#include "fit/roc_auc.h"
 #include "pg/map.h"
 
 /* A label that is true of some row, or got a vote */
 typedef struct Class
 {
 	CknnMapEntry label;
-	int number; /* its place in CknnRanking.classes */
+	int number; /* its place in CknnRocAuc.classes */
 	int64 support;
 	int64 nunpredicted; /* of its own rows */
 	int64 nfalse_votes; /* negatives that gave it a share */
@@ -43,7 +43,7 @@ typedef struct Class
 	CknnMoments credits;   /* of its own rows */
 } Class;
 
-struct CknnRanking
+struct CknnRocAuc
 {
 	MemoryContext context;
 	CknnFieldMap *by_label;
@@ -84,62 +84,62 @@ typedef struct Tie
 	int64 first_row; /* or -1 */
 } Tie;
 
-CknnRanking *
-cknn_ranking_begin(CknnField *target, Size budget_nbytes)
+CknnRocAuc *
+cknn_roc_auc_begin(CknnField *target, Size budget_nbytes)
 {
 	static const Oid types[NCOLUMNS] = {INT4OID, FLOAT8OID, INT8OID, BOOLOID};
-	CknnRanking *ranking = palloc0(sizeof(CknnRanking));
+	CknnRocAuc *auc = palloc0(sizeof(CknnRocAuc));
 	TupleDesc desc = CreateTemplateTupleDesc(NCOLUMNS);
 
 	for (int i = 0; i < NCOLUMNS; i++)
 		TupleDescInitEntry(desc, (AttrNumber) (i + 1), NULL, types[i], -1, 0);
-	ranking->context = CurrentMemoryContext;
-	ranking->by_label = cknn_map_create(target, sizeof(Class), CurrentMemoryContext);
-	ranking->slot = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
-	ranking->sort = tuplesort_begin_heap(
+	auc->context = CurrentMemoryContext;
+	auc->by_label = cknn_map_create(target, sizeof(Class), CurrentMemoryContext);
+	auc->slot = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
+	auc->sort = tuplesort_begin_heap(
 		desc, 2, (AttrNumber[]){CLASS_NUMBER + 1, SHARE + 1},
 		(Oid[]){Int4LessOperator, Float8LessOperator}, (Oid[]){InvalidOid, InvalidOid},
 		(bool[]){false, false}, (int) (budget_nbytes / 1024), NULL, TUPLESORT_NONE);
-	return ranking;
+	return auc;
 }
 
 static Class *
-enter_class(CknnRanking *ranking, Datum label)
+enter_class(CknnRocAuc *auc, Datum label)
 {
-	Class *class = cknn_map_find(ranking->by_label, label);
+	Class *class = cknn_map_find(auc->by_label, label);
 	MemoryContext caller;
 
 	if (class != NULL)
 		return class;
-	class = cknn_map_enter(ranking->by_label, label);
-	class->number = list_length(ranking->classes);
-	caller = MemoryContextSwitchTo(ranking->context);
-	ranking->classes = lappend(ranking->classes, class);
+	class = cknn_map_enter(auc->by_label, label);
+	class->number = list_length(auc->classes);
+	caller = MemoryContextSwitchTo(auc->context);
+	auc->classes = lappend(auc->classes, class);
 	MemoryContextSwitchTo(caller);
 	return class;
 }
 
 static void
-put_share(CknnRanking *ranking, const Class *class, double share, bool is_positive)
+put_share(CknnRocAuc *auc, const Class *class, double share, bool is_positive)
 {
-	TupleTableSlot *slot = ExecClearTuple(ranking->slot);
+	TupleTableSlot *slot = ExecClearTuple(auc->slot);
 
 	slot->tts_values[CLASS_NUMBER] = Int32GetDatum(class->number);
 	slot->tts_values[SHARE] = Float8GetDatum(share);
-	slot->tts_values[ROW_NUMBER] = Int64GetDatum(ranking->npredicted);
+	slot->tts_values[ROW_NUMBER] = Int64GetDatum(auc->npredicted);
 	slot->tts_values[IS_POSITIVE] = BoolGetDatum(is_positive);
 	memset(slot->tts_isnull, 0, sizeof(bool) * NCOLUMNS);
-	tuplesort_puttupleslot(ranking->sort, ExecStoreVirtualTuple(slot));
+	tuplesort_puttupleslot(auc->sort, ExecStoreVirtualTuple(slot));
 }
 
 void
-cknn_ranking_add(CknnRanking *ranking, Datum truth, const CknnBallot *ballot,
+cknn_roc_auc_add(CknnRocAuc *auc, Datum truth, const CknnBallot *ballot,
 				 const CknnClass *classes, int nclasses)
 {
-	Class *actual = enter_class(ranking, truth);
+	Class *actual = enter_class(auc, truth);
 	double true_share = 0;
 
-	ranking->nrows++;
+	auc->nrows++;
 	actual->support++;
 	actual->nunpredicted += nclasses == 0;
 	if (nclasses == 0)
@@ -147,24 +147,24 @@ cknn_ranking_add(CknnRanking *ranking, Datum truth, const CknnBallot *ballot,
 	for (int i = 0; i < nclasses; i++)
 	{
 		Class *voted =
-			enter_class(ranking, cknn_ballot_target(ballot, classes[i].neighbor));
+			enter_class(auc, cknn_ballot_target(ballot, classes[i].neighbor));
 
 		if (voted == actual)
 			true_share = classes[i].probability;
 		else if (classes[i].probability > 0)
 		{
 			voted->nfalse_votes++;
-			put_share(ranking, voted, classes[i].probability, false);
+			put_share(auc, voted, classes[i].probability, false);
 		}
 	}
-	put_share(ranking, actual, true_share, true);
-	ranking->npredicted++;
+	put_share(auc, actual, true_share, true);
+	auc->npredicted++;
 }
 
 static double
-npairs(const CknnRanking *ranking, const Class *class)
+npairs(const CknnRocAuc *auc, const Class *class)
 {
-	return (double) class->support * (double) (ranking->nrows - class->support);
+	return (double) class->support * (double) (auc->nrows - class->support);
 }
 
 /*
@@ -173,25 +173,25 @@ npairs(const CknnRanking *ranking, const Class *class)
  * differs only by rounding, but rounding can make or break a tie.
  */
 static List *
-list_scored_classes(const CknnRanking *ranking)
+list_scored_classes(const CknnRocAuc *auc)
 {
 	List *scored = NIL;
 	ListCell *cell;
 
-	foreach(cell, cknn_map_entries(ranking->by_label))
+	foreach(cell, cknn_map_entries(auc->by_label))
 		if (((Class *) lfirst(cell))->support > 0)
 			scored = lappend(scored, lfirst(cell));
 	if (list_length(scored) < 2)
 		return NIL;
-	return list_length(ranking->classes) == 2 ? list_delete_first(scored) : scored;
+	return list_length(auc->classes) == 2 ? list_delete_first(scored) : scored;
 }
 
 /* A class's lowest tie is at 0, and has the negatives that were not sorted. */
 static Tie
-lowest_tie(const CknnRanking *ranking, Class *class)
+lowest_tie(const CknnRocAuc *auc, Class *class)
 {
 	return (Tie){.class = class,
-				 .nnegatives = ranking->npredicted - class->nfalse_votes -
+				 .nnegatives = auc->npredicted - class->nfalse_votes -
 							   (class->support - class->nunpredicted),
 				 .first_row = -1};
 }
@@ -244,23 +244,23 @@ close_tie(const Tie *tie, Row *rows)
 
 /* Reads the shares in order.  rows may be NULL. */
 static void
-count_pairs(CknnRanking *ranking, Row *rows)
+count_pairs(CknnRocAuc *auc, Row *rows)
 {
-	const Datum *values = ranking->slot->tts_values;
-	Tie tie = lowest_tie(ranking, linitial(ranking->classes));
+	const Datum *values = auc->slot->tts_values;
+	Tie tie = lowest_tie(auc, linitial(auc->classes));
 
-	tuplesort_performsort(ranking->sort);
-	while (tuplesort_gettupleslot(ranking->sort, true, false, ranking->slot, NULL))
+	tuplesort_performsort(auc->sort);
+	while (tuplesort_gettupleslot(auc->sort, true, false, auc->slot, NULL))
 	{
 		Class *class;
 
 		CHECK_FOR_INTERRUPTS();
-		slot_getallattrs(ranking->slot);
-		class = list_nth(ranking->classes, DatumGetInt32(values[CLASS_NUMBER]));
+		slot_getallattrs(auc->slot);
+		class = list_nth(auc->classes, DatumGetInt32(values[CLASS_NUMBER]));
 		if (class != tie.class)
 		{
 			close_tie(&tie, rows);
-			tie = lowest_tie(ranking, class);
+			tie = lowest_tie(auc, class);
 		}
 		if (DatumGetFloat8(values[SHARE]) != tie.share)
 		{
@@ -274,18 +274,18 @@ count_pairs(CknnRanking *ranking, Row *rows)
 }
 
 static double
-std_error(const CknnRanking *ranking, const Row *rows)
+std_error(const CknnRocAuc *auc, const Row *rows)
 {
 	double unvoted_credit = 0;
 	double variance = 0;
 	ListCell *cell;
 
-	foreach(cell, ranking->classes)
+	foreach(cell, auc->classes)
 		unvoted_credit += ((Class *) lfirst(cell))->unvoted_credit;
-	for (int64 i = 0; i < ranking->npredicted; i++)
+	for (int64 i = 0; i < auc->npredicted; i++)
 		cknn_moments_add(&rows[i].truth->credits, rows[i].credit + unvoted_credit -
 													  rows[i].truth->unvoted_credit);
-	foreach(cell, ranking->classes)
+	foreach(cell, auc->classes)
 	{
 		Class *class = lfirst(cell);
 
@@ -296,9 +296,9 @@ std_error(const CknnRanking *ranking, const Row *rows)
 }
 
 static CknnScore
-mean_area(CknnRanking *ranking, const List *scored, bool with_error)
+mean_area(CknnRocAuc *auc, const List *scored, bool with_error)
 {
-	Row *rows = with_error ? palloc_extended(sizeof(Row) * ranking->npredicted,
+	Row *rows = with_error ? palloc_extended(sizeof(Row) * auc->npredicted,
 											 MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO)
 						   : NULL;
 	CknnMoments areas = {0};
@@ -307,27 +307,27 @@ mean_area(CknnRanking *ranking, const List *scored, bool with_error)
 
 	foreach(cell, scored)
 		((Class *) lfirst(cell))->pair_weight =
-			1 / (npairs(ranking, lfirst(cell)) * list_length(scored));
-	count_pairs(ranking, rows);
+			1 / (npairs(auc, lfirst(cell)) * list_length(scored));
+	count_pairs(auc, rows);
 	foreach(cell, scored)
-		cknn_moments_add(&areas, ((Class *) lfirst(cell))->nwon /
-									 npairs(ranking, lfirst(cell)));
+		cknn_moments_add(&areas,
+						 ((Class *) lfirst(cell))->nwon / npairs(auc, lfirst(cell)));
 	if (rows != NULL)
 	{
-		error = std_error(ranking, rows);
+		error = std_error(auc, rows);
 		pfree(rows);
 	}
 	return (CknnScore){cknn_moments_mean(&areas), error};
 }
 
 CknnScore
-cknn_ranking_end(CknnRanking *ranking, bool with_error)
+cknn_roc_auc_end(CknnRocAuc *auc, bool with_error)
 {
-	List *scored = list_scored_classes(ranking);
+	List *scored = list_scored_classes(auc);
 	CknnScore score =
-		scored != NIL ? mean_area(ranking, scored, with_error) : (CknnScore){NAN, NAN};
+		scored != NIL ? mean_area(auc, scored, with_error) : (CknnScore){NAN, NAN};
 
-	ExecDropSingleTupleTableSlot(ranking->slot);
-	tuplesort_end(ranking->sort);
+	ExecDropSingleTupleTableSlot(auc->slot);
+	tuplesort_end(auc->sort);
 	return score;
 }

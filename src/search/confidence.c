@@ -6,7 +6,7 @@
 
 #include <math.h>
 
-#include "fit/confidence.h"
+#include "search/confidence.h"
 
 int
 cknn_label_position(CknnPredictor *predictor, const Datum *labels, int count,
@@ -81,15 +81,15 @@ cknn_vote_take(CknnPredictor *predictor, const CknnQuery *query,
 	return vote;
 }
 
-CknnJudge
-cknn_judge_make(CknnPredictor *predictor, double confidence, CknnLabels *labels)
+CknnConformal
+cknn_conformal_make(CknnPredictor *predictor, double level, CknnLabels *labels)
 {
 	const CknnCalibration *calibration = predictor->model->calibration;
 
-	Assert(calibration != NULL && confidence > 0 && confidence < 1);
-	return (CknnJudge){
-		predictor, cknn_quantiles_bound(&calibration->scores, confidence),
-		cknn_thresholds_find(&calibration->thresholds, confidence), labels};
+	Assert(calibration != NULL && level > 0 && level < 1);
+	return (CknnConformal){predictor, cknn_quantiles_bound(&calibration->scores, level),
+						   cknn_thresholds_find(&calibration->thresholds, level),
+						   labels};
 }
 
 static int
@@ -99,73 +99,77 @@ compare_labels(const void *a, const void *b, void *field)
 }
 
 static void
-list_every_label(const CknnJudge *judge, const CknnQuery *query, const CknnVote *vote,
-				 CknnVerdict *verdict)
+list_every_label(const CknnConformal *conformal, const CknnQuery *query,
+				 const CknnVote *vote, CknnConfidence *confidence)
 {
-	CknnField *field = judge->predictor->row_type.target;
-	const List *all = cknn_calibration_needs_strays(
-						  judge->predictor->model->calibration, judge->score_bound)
-						  ? cknn_labels_of_model(judge->labels)
-						  : cknn_labels_of_scope(judge->labels, query->scope);
+	CknnField *field = conformal->predictor->row_type.target;
+	const List *all =
+		cknn_calibration_needs_strays(conformal->predictor->model->calibration,
+									  conformal->score_bound)
+			? cknn_labels_of_model(conformal->labels)
+			: cknn_labels_of_scope(conformal->labels, query->scope);
 	int most_voted = vote->evidence.shares.count;
 	Datum *voted = palloc(sizeof(Datum) * most_voted);
 	int nvoted = 0;
 	ListCell *cell;
 
-	verdict->set = palloc(sizeof(Datum) * (most_voted + list_length(all)));
+	confidence->set = palloc(sizeof(Datum) * (most_voted + list_length(all)));
 	for (; nvoted < most_voted && vote->shares[nvoted] > 0; nvoted++)
-		voted[nvoted] = verdict->set[nvoted] = vote->labels[nvoted];
-	verdict->set_size = nvoted;
+		voted[nvoted] = confidence->set[nvoted] = vote->labels[nvoted];
+	confidence->set_size = nvoted;
 	qsort_arg(voted, nvoted, sizeof(Datum), compare_labels, field);
 	foreach(cell, all)
 	{
 		Datum label = ((CknnMapEntry *) lfirst(cell))->key;
 
 		if (cknn_field_search(field, voted, nvoted, label) < 0)
-			verdict->set[verdict->set_size++] = label;
+			confidence->set[confidence->set_size++] = label;
 	}
 }
 
 static void
-judge_labels(const CknnJudge *judge, const CknnQuery *query, const CknnVote *vote,
-			 CknnVerdict *verdict)
+predict_labels(const CknnConformal *conformal, const CknnQuery *query,
+			   const CknnVote *vote, CknnConfidence *confidence)
 {
-	const CknnCalibration *calibration = judge->predictor->model->calibration;
+	const CknnCalibration *calibration = conformal->predictor->model->calibration;
 	const CknnEvidence *evidence = &vote->evidence;
 	bool is_foreign = cknn_calibration_is_foreign(calibration, evidence);
 	int count = evidence->shares.count;
 
 	if (evidence->has_votes)
 	{
-		verdict->probabilities = palloc(sizeof(double) * count);
-		cknn_calibration_probabilities(calibration, evidence, verdict->probabilities);
-		verdict->is_accepted =
-			!is_foreign && verdict->probabilities[0] >= judge->least_accepted;
+		confidence->probabilities = palloc(sizeof(double) * count);
+		cknn_calibration_probabilities(calibration, evidence,
+									   confidence->probabilities);
+		confidence->is_accepted =
+			!is_foreign && confidence->probabilities[0] >= conformal->least_accepted;
 	}
-	if (is_foreign || cknn_label_score(0, evidence->remoteness) <= judge->score_bound)
+	if (is_foreign ||
+		cknn_label_score(0, evidence->remoteness) <= conformal->score_bound)
 	{
-		list_every_label(judge, query, vote, verdict);
+		list_every_label(conformal, query, vote, confidence);
 		return;
 	}
-	verdict->set = palloc(sizeof(Datum) * count);
+	confidence->set = palloc(sizeof(Datum) * count);
 	for (int i = 0; i < count; i++)
 		if (cknn_label_score(vote->shares[i], evidence->remoteness) <=
-			judge->score_bound)
-			verdict->set[verdict->set_size++] = vote->labels[i];
+			conformal->score_bound)
+			confidence->set[confidence->set_size++] = vote->labels[i];
 }
 
-CknnVerdict
-cknn_judge(const CknnJudge *judge, const CknnQuery *query, const CknnVote *vote)
+CknnConfidence
+cknn_conformal_predict(const CknnConformal *conformal, const CknnQuery *query,
+					   const CknnVote *vote)
 {
-	const CknnModel *model = judge->predictor->model;
-	CknnVerdict verdict = {
+	const CknnModel *model = conformal->predictor->model;
+	CknnConfidence confidence = {
 		cknn_calibration_typicality(model->calibration, vote->evidence.remoteness)};
 
 	Assert(query->vector != NULL);
 	if (model->task == CKNN_TASK_CLASSIFICATION)
-		judge_labels(judge, query, vote, &verdict);
+		predict_labels(conformal, query, vote, &confidence);
 	else
-		verdict.interval = cknn_calibration_interval(
-			model->calibration, &vote->evidence, judge->score_bound);
-	return verdict;
+		confidence.interval = cknn_calibration_interval(
+			model->calibration, &vote->evidence, conformal->score_bound);
+	return confidence;
 }

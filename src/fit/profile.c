@@ -1,5 +1,5 @@
 /*
- * usable_profile.c
+ * profile.c
  *		Summarizing what a column holds.
  */
 #include "postgres.h"
@@ -12,31 +12,31 @@
 #include "utils/builtins.h"
 #include "utils/typcache.h"
 
-#include "fit/usable_profile.h"
+#include "fit/profile.h"
 #include "pg/command.h"
 #include "pg/field.h"
 
 typedef struct Field
 {
-	const CknnSubject *subject;
+	const CknnSummary *summary;
 	CknnProfile *profile;
 	Datum value;
 	CknnLevel level; /* of this row alone */
 } Field;
 
 static uint64
-hash_memory(const CknnSubject *subject, const void *bytes, Size nbytes)
+hash_memory(const CknnSummary *summary, const void *bytes, Size nbytes)
 {
-	return hash_bytes_extended(bytes, (int) nbytes, subject->seed);
+	return hash_bytes_extended(bytes, (int) nbytes, summary->seed);
 }
 
 /* Adding 0 turns -0 into 0. */
 static uint64
-hash_numbers(const CknnSubject *subject, CknnDoubles numbers)
+hash_numbers(const CknnSummary *summary, CknnDoubles numbers)
 {
 	for (int i = 0; i < numbers.ndims; i++)
 		numbers.values[i] += 0.0;
-	return hash_memory(subject, numbers.values, sizeof(double) * numbers.ndims);
+	return hash_memory(summary, numbers.values, sizeof(double) * numbers.ndims);
 }
 
 /*
@@ -44,7 +44,7 @@ hash_numbers(const CknnSubject *subject, CknnDoubles numbers)
  * hashes differ between servers.
  */
 static uint64
-hash_category(const CknnSubject *subject, const CknnColumn *column, Datum value)
+hash_category(const CknnSummary *summary, const CknnColumn *column, Datum value)
 {
 	const text *printed;
 	uint64 hash;
@@ -53,10 +53,10 @@ hash_category(const CknnSubject *subject, const CknnColumn *column, Datum value)
 		lookup_type_cache(column->type, 0)->typtype != TYPTYPE_ENUM)
 	{
 		hash = cknn_category_hash(column->type, column->collation, value);
-		return hash_memory(subject, &hash, sizeof(hash));
+		return hash_memory(summary, &hash, sizeof(hash));
 	}
 	printed = cknn_type_to_text(column->type, value);
-	return hash_memory(subject, VARDATA_ANY(printed), VARSIZE_ANY_EXHDR(printed));
+	return hash_memory(summary, VARDATA_ANY(printed), VARSIZE_ANY_EXHDR(printed));
 }
 
 static void
@@ -89,7 +89,7 @@ note_ndims(CknnProfile *profile, int ndims)
 	profile->most_ndims = Max(profile->most_ndims, ndims);
 }
 
-/* number is as cknn_copies_add() takes it. */
+/* number is as cknn_levels_add() takes it. */
 static void
 note_value(Field *field, uint64 hash, double number)
 {
@@ -107,16 +107,16 @@ static void
 note_numbers(void *arg)
 {
 	Field *field = arg;
-	const CknnSubject *subject = field->subject;
-	CknnDoubles numbers = subject->allows_gaps
-							  ? cknn_read_with_gaps(subject->reader, field->value)
-							  : cknn_read_doubles(subject->reader, field->value);
+	const CknnSummary *summary = field->summary;
+	CknnDoubles numbers = summary->allows_gaps
+							  ? cknn_read_with_gaps(summary->reader, field->value)
+							  : cknn_read_doubles(summary->reader, field->value);
 	double single = numbers.ndims == 1 ? numbers.values[0] : NAN;
 
 	cknn_check_with_gaps(numbers);
 	note_ndims(field->profile, numbers.ndims);
 	note_whole(field->profile, single == rint(single), single, single);
-	note_value(field, hash_numbers(subject, numbers), single);
+	note_value(field, hash_numbers(summary, numbers), single);
 }
 
 /* A value that cannot be read counts against its column, and the scan goes on. */
@@ -124,8 +124,8 @@ static void
 try_numbers(Field *field)
 {
 	CknnProfile *profile = field->profile;
-	Oid type = field->subject->value.type;
-	bool is_vector = field->subject->reader->kind == CKNN_INPUT_VECTOR;
+	Oid type = field->summary->value.type;
+	bool is_vector = field->summary->reader->kind == CKNN_INPUT_VECTOR;
 	ErrorData *error;
 
 	/*
@@ -154,7 +154,7 @@ try_numbers(Field *field)
 static CknnTextKind
 note_kind(Field *field)
 {
-	const CknnReader *reader = field->subject->reader;
+	const CknnReader *reader = field->summary->reader;
 	const char *string;
 	CknnTextKind kind;
 
@@ -185,7 +185,7 @@ note_field(Field *field)
 	if (kind != CKNN_TEXT_NUMBERS)
 	{
 		uint64 hash =
-			hash_category(field->subject, &field->subject->value, field->value);
+			hash_category(field->summary, &field->summary->value, field->value);
 
 		note_value(field, hash, (double) hash);
 	}
@@ -194,45 +194,45 @@ note_field(Field *field)
 }
 
 static CknnLevel
-level_of(const CknnSubject *subject, Datum target)
+level_of(const CknnSummary *summary, Datum target)
 {
 	CknnLevel level = {.nrows = 1};
 
-	if (subject->is_regression && cknn_type_is_scalar(subject->target.type))
+	if (summary->is_regression && cknn_type_is_scalar(summary->target.type))
 	{
-		level.target = cknn_number_to_double(subject->target.type, target);
-		level.hash = hash_numbers(subject, (CknnDoubles){1, &level.target});
+		level.target = cknn_number_to_double(summary->target.type, target);
+		level.hash = hash_numbers(summary, (CknnDoubles){1, &level.target});
 	}
 	else
-		level.hash = hash_category(subject, &subject->target, target);
+		level.hash = hash_category(summary, &summary->target, target);
 	return level;
 }
 
 static Size
-nbytes(const CknnSubject *subject)
+nbytes(const CknnSummary *summary)
 {
 	return sizeof(CknnProfile);
 }
 
 static void
-add(CknnSubject *subject, NullableDatum value, NullableDatum target)
+add(CknnSummary *summary, NullableDatum value, NullableDatum target)
 {
-	Field field = {subject, subject->summary, value.value};
+	Field field = {summary, summary->data, value.value};
 
 	if (target.isnull)
 		return;
-	field.level = level_of(subject, target.value);
+	field.level = level_of(summary, target.value);
 	if (value.isnull)
 		field.profile->nnull++;
 	else
 		note_field(&field);
-	cknn_copies_add(&field.profile->copies, &field.level);
+	cknn_levels_add(&field.profile->levels, &field.level);
 }
 
 static void
-merge(CknnSubject *subject, const void *arg)
+merge(CknnSummary *summary, const void *arg)
 {
-	CknnProfile *profile = subject->summary;
+	CknnProfile *profile = summary->data;
 	const CknnProfile *other = arg;
 
 	profile->nnull += other->nnull;
@@ -248,7 +248,7 @@ merge(CknnSubject *subject, const void *arg)
 	note_whole(profile, other->nwhole, other->least, other->most);
 	for (int i = 0; i < (int) lengthof(profile->registers); i++)
 		profile->registers[i] = Max(profile->registers[i], other->registers[i]);
-	cknn_copies_merge(&profile->copies, &other->copies);
+	cknn_levels_merge(&profile->levels, &other->levels);
 }
 
 const CknnSummarizer cknn_profile_summarizer = {nbytes, add, merge};

@@ -1,12 +1,12 @@
 /*
- * usable_profile.h
+ * profile.h
  *		What a column holds, from one pass over all the training rows.
  *
  * A sample of rows would miss a rare flag, a rare class or one bad value.  A profile
  * has a fixed size, and its verdicts do not depend on the rows' order.
  */
-#ifndef CKNN_USABLE_PROFILE_H
-#define CKNN_USABLE_PROFILE_H
+#ifndef CKNN_PROFILE_H
+#define CKNN_PROFILE_H
 
 #include "fit/summary.h"
 
@@ -25,12 +25,12 @@ typedef struct CknnLevel
 	double value;  /* NaN if those differ */
 } CknnLevel;
 
-typedef struct CknnCopies
+typedef struct CknnLevels
 {
 	uint64 mask; /* a level is kept if its hash has none of these bits */
-	int64 nlevels;
-	CknnLevel levels[CKNN_MAX_LEVELS + 1]; /* in order of hash */
-} CknnCopies;
+	int64 count;
+	CknnLevel items[CKNN_MAX_LEVELS + 1]; /* in order of hash */
+} CknnLevels;
 
 typedef struct CknnProfile
 {
@@ -59,7 +59,7 @@ typedef struct CknnProfile
 	/* HyperLogLog's registers, for categories and single numbers */
 	uint8 registers[1 << CKNN_DISTINCT_BITS];
 
-	CknnCopies copies;
+	CknnLevels levels;
 } CknnProfile;
 
 static inline bool
@@ -75,13 +75,14 @@ extern double cknn_profile_ndistinct(const CknnProfile *profile);
 /* usable_copies.c: finding the columns that the target determines, and the reverse */
 
 /* A category's value is any number that stands for it, and a vector's is NaN. */
-extern void cknn_copies_add(CknnCopies *copies, const CknnLevel *level);
-extern void cknn_copies_merge(CknnCopies *copies, const CknnCopies *other);
+extern void cknn_levels_add(CknnLevels *levels, const CknnLevel *level);
+extern void cknn_levels_merge(CknnLevels *levels, const CknnLevels *other);
 
 /*
  * Whether this column, one of ncolumns, is the target in another form.  With
  * is_ordered, it must also rise or fall with the target.
  */
-extern bool cknn_copies_target(const CknnCopies *copies, int ncolumns, bool is_ordered);
+extern bool cknn_levels_leak_target(const CknnLevels *levels, int ncolumns,
+									bool is_ordered);
 
 #endif

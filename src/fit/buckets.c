@@ -1,8 +1,8 @@
 /*
- * lots.c
+ * buckets.c
  *		Dividing a model's rows, so that some can be kept from what is learned.
  *
- * Models record their held-out lots, so a row's lot may never change.
+ * Models record their held-out buckets, so a row's bucket may never change.
  */
 #include "postgres.h"
 
@@ -10,7 +10,7 @@
 #include "parser/parse_coerce.h"
 #include "utils/lsyscache.h"
 
-#include "model/lots.h"
+#include "fit/buckets.h"
 #include "model/rows.h"
 #include "model/sampling.h"
 #include "pg/grouping.h"
@@ -32,7 +32,7 @@ has_several_spellings(Oid type, Oid collation)
 }
 
 /*
- * The hash of a row's group.  Equal values must share a lot, so a type with several
+ * The hash of a row's group.  Equal values must share a bucket, so a type with several
  * spellings uses its own hash function.  Other types are hashed as text, because a dump
  * and restore can change their own hashes, as it does an enum's.
  */
@@ -49,9 +49,9 @@ group_hash_sql(const CknnColumn *groups, int64 seed)
 		cknn_column_sql(groups), (long long) seed);
 }
 
-/* A row's lot is the low bits of its hash.  Samples go by the high bits. */
+/* A row's bucket is the low bits of its hash.  Samples go by the high bits. */
 static char *
-lot_sql(const CknnModel *model)
+bucket_sql(const CknnModel *model)
 {
 	char *hash = cknn_sampling_hash_sql(model, model->holdout.seed);
 
@@ -60,73 +60,73 @@ lot_sql(const CknnModel *model)
 						cknn_column_sql(model->groups), hash,
 						group_hash_sql(model->groups, model->holdout.seed));
 	return psprintf("(%s OPERATOR(pg_catalog.&) '%d'::pg_catalog.int8)", hash,
-					CKNN_NLOTS - 1);
+					CKNN_ROW_BUCKETS - 1);
 }
 
 static bool
-receive_count(TupleTableSlot *slot, void *lots)
+receive_count(TupleTableSlot *slot, void *buckets)
 {
-	((CknnLots *) lots)->nrows[DatumGetInt64(slot->tts_values[0])] =
+	((CknnBuckets *) buckets)->nrows[DatumGetInt64(slot->tts_values[0])] =
 		DatumGetInt64(slot->tts_values[1]);
 	return true;
 }
 
-CknnLots *
-cknn_lots_count(const CknnModel *model)
+CknnBuckets *
+cknn_buckets_count(const CknnModel *model)
 {
-	CknnLots *lots = palloc0(sizeof(CknnLots));
+	CknnBuckets *buckets = palloc0(sizeof(CknnBuckets));
 	CknnStatement statement;
 
 	cknn_rows_begin(&statement, model);
-	cknn_rows_select(&statement, model, lot_sql(model));
+	cknn_rows_select(&statement, model, bucket_sql(model));
 	cknn_statement_count_each(&statement);
-	cknn_statement_run(&statement, receive_count, lots);
-	return lots;
+	cknn_statement_run(&statement, receive_count, buckets);
+	return buckets;
 }
 
 int64
-cknn_lots_nrows(const CknnLots *lots, const Bitmapset *set)
+cknn_buckets_nrows(const CknnBuckets *buckets, const Bitmapset *set)
 {
 	int64 nrows = 0;
 
-	for (int lot = -1; (lot = bms_next_member(set, lot)) >= 0;)
-		nrows += lots->nrows[lot];
+	for (int bucket = -1; (bucket = bms_next_member(set, bucket)) >= 0;)
+		nrows += buckets->nrows[bucket];
 	return nrows;
 }
 
 char *
-cknn_lots_sql(const CknnModel *model, const Bitmapset *set)
+cknn_buckets_sql(const CknnModel *model, const Bitmapset *set)
 {
-	char bits[CKNN_NLOTS + 1] = {0};
+	char bits[CKNN_ROW_BUCKETS + 1] = {0};
 
-	for (int lot = 0; lot < CKNN_NLOTS; lot++)
-		bits[lot] = bms_is_member(lot, set) ? '1' : '0';
+	for (int bucket = 0; bucket < CKNN_ROW_BUCKETS; bucket++)
+		bits[bucket] = bms_is_member(bucket, set) ? '1' : '0';
 
 	/* The planner takes <> to pass nearly every row, so it plans as for all of them. */
 	return psprintf(
 		"pg_catalog.get_bit(B'%s', %s::pg_catalog.int4) OPERATOR(pg_catalog.<>) 0",
-		bits, lot_sql(model));
+		bits, bucket_sql(model));
 }
 
 CknnModel *
-cknn_lots_restrict(const CknnModel *model, const Bitmapset *set)
+cknn_buckets_restrict(const CknnModel *model, const Bitmapset *set)
 {
 	CknnModel *part = cknn_model_copy(model);
 
-	part->part_sql = cknn_lots_sql(model, set);
+	part->part_sql = cknn_buckets_sql(model, set);
 	return part;
 }
 
 Bitmapset *
-cknn_lots_all(void)
+cknn_buckets_all(void)
 {
-	return bms_add_range(NULL, 0, CKNN_NLOTS - 1);
+	return bms_add_range(NULL, 0, CKNN_ROW_BUCKETS - 1);
 }
 
 Bitmapset *
-cknn_lots_held_out(const CknnModel *model)
+cknn_buckets_held_out(const CknnModel *model)
 {
-	return bms_add_range(NULL, 0, model->holdout.nlots - 1);
+	return bms_add_range(NULL, 0, model->holdout.nbuckets - 1);
 }
 
 static bool
@@ -137,9 +137,9 @@ receive_digest(TupleTableSlot *slot, void *digest)
 }
 
 int64
-cknn_lots_digest(const CknnModel *whole)
+cknn_buckets_digest(const CknnModel *whole)
 {
-	const CknnModel *model = cknn_lots_restrict(whole, cknn_lots_held_out(whole));
+	const CknnModel *model = cknn_buckets_restrict(whole, cknn_buckets_held_out(whole));
 	List *columns = lappend(list_copy(model->id), model->target);
 	CknnStatement statement;
 	int64 digest = 0;
@@ -158,19 +158,20 @@ cknn_lots_digest(const CknnModel *whole)
 }
 
 List *
-cknn_lots_cut(const CknnLots *lots, const Bitmapset *set, int count)
+cknn_buckets_cut(const CknnBuckets *buckets, const Bitmapset *set, int count)
 {
-	int64 nleft = cknn_lots_nrows(lots, set); /* rows in this run and the later ones */
+	int64 nleft =
+		cknn_buckets_nrows(buckets, set); /* rows in this run and the later ones */
 	int64 ntaken = 0;
 	Bitmapset *run = NULL;
 	List *runs = NIL;
 
-	for (int lot = -1; (lot = bms_next_member(set, lot)) >= 0;)
+	for (int bucket = -1; (bucket = bms_next_member(set, bucket)) >= 0;)
 	{
-		int64 nrows = lots->nrows[lot];
+		int64 nrows = buckets->nrows[bucket];
 		int nruns = count - list_length(runs);
 
-		/* A lot starts a new run if most of it would pass this one's share. */
+		/* A bucket starts a new run if most of it would pass this one's share. */
 		if (ntaken > 0 && nrows > 0 && (2 * ntaken + nrows) * nruns > 2 * nleft)
 		{
 			runs = lappend(runs, run);
@@ -178,7 +179,7 @@ cknn_lots_cut(const CknnLots *lots, const Bitmapset *set, int count)
 			nleft -= ntaken;
 			ntaken = 0;
 		}
-		run = bms_add_member(run, lot);
+		run = bms_add_member(run, bucket);
 		ntaken += nrows;
 	}
 	return ntaken > 0 ? lappend(runs, run) : runs;

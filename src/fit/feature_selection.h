@@ -1,9 +1,9 @@
 /*
- * usable.h
+ * feature_selection.h
  *		Choosing the columns that features => '*' stands for.
  */
-#ifndef CKNN_USABLE_H
-#define CKNN_USABLE_H
+#ifndef CKNN_FEATURE_SELECTION_H
+#define CKNN_FEATURE_SELECTION_H
 
 #include "model/model.h"
 
@@ -18,6 +18,6 @@ typedef struct CknnLeftOut
  * the source's order.  Raises an error if no column is usable.  The model's features
  * and its view are ignored.
  */
-extern List *cknn_usable_columns(const CknnModel *model, int64 seed, List **left_out);
+extern List *cknn_select_features(const CknnModel *model, int64 seed, List **left_out);
 
 #endif

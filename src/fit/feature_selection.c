@@ -1,9 +1,9 @@
 /*
- * usable.c
+ * feature_selection.c
  *		Choosing the columns that features => '*' stands for.
  *
  * The model's options and the catalogs rule out some columns, and the rows the others.
- * Each function that judges a column returns its reason, or NULL if it has none.
+ * Each function that checks a column returns its reason, or NULL if it has none.
  */
 #include "postgres.h"
 
@@ -19,9 +19,9 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
+#include "fit/feature_selection.h"
 #include "fit/fit.h"
-#include "fit/usable.h"
-#include "fit/usable_profile.h"
+#include "fit/profile.h"
 #include "model/rows.h"
 #include "pg/catalog.h"
 #include "pg/command.h"
@@ -73,7 +73,7 @@ is_stored_vector(Oid source, const CknnColumn *column)
 }
 
 static const char *
-judge_role(const CknnModel *model, const CknnColumn *column)
+check_role(const CknnModel *model, const CknnColumn *column)
 {
 	if (is_column(column, model->target))
 		return "the target";
@@ -95,7 +95,7 @@ create_reader(void *type)
 }
 
 static const char *
-judge_definition(const CknnModel *model, const CknnColumn *column)
+check_definition(const CknnModel *model, const CknnColumn *column)
 {
 	Oid type = getBaseType(column->type);
 
@@ -164,7 +164,7 @@ distinct_share(const CknnProfile *profile)
 
 /* A time or a float is a measurement, even if its values are whole. */
 static const char *
-judge_integers(Relation source, const CknnColumn *column, const CknnProfile *profile)
+check_integers(Relation source, const CknnColumn *column, const CknnProfile *profile)
 {
 	Oid type = getBaseType(column->type);
 
@@ -184,7 +184,7 @@ judge_integers(Relation source, const CknnColumn *column, const CknnProfile *pro
 
 /* Numbers with a few words among them, such as N/A, are not ids. */
 static const char *
-judge_words(const CknnProfile *profile)
+check_words(const CknnProfile *profile)
 {
 	if (profile->nwords * 2 > profile->nvalues &&
 		profile->nvalues >= Min(MIN_ID_VALUES, count_rows(profile)) &&
@@ -200,7 +200,7 @@ judge_words(const CknnProfile *profile)
 }
 
 static const char *
-judge_numbers(const CknnProfile *profile)
+check_numbers(const CknnProfile *profile)
 {
 	if (cknn_texts_have(&profile->texts, CKNN_TEXT_NOT_FINITE))
 		return psprintf("it holds \"%s\", which is not finite; make such values NULL",
@@ -218,7 +218,7 @@ judge_numbers(const CknnProfile *profile)
 
 /* A missing number becomes the mean, but a missing category can be one of its own. */
 static const char *
-judge_variety(const CknnModel *model, const CknnProfile *profile)
+check_variety(const CknnModel *model, const CknnProfile *profile)
 {
 	if (cknn_profile_varies(profile))
 		return NULL;
@@ -232,7 +232,7 @@ judge_variety(const CknnModel *model, const CknnProfile *profile)
 }
 
 static const char *
-judge_values(const CknnModel *model, Relation source, const CknnColumn *column,
+check_values(const CknnModel *model, Relation source, const CknnColumn *column,
 			 const CknnProfile *profile, int ncolumns)
 {
 	bool is_ordered = model->task == CKNN_TASK_REGRESSION && profile->nwords == 0;
@@ -240,78 +240,79 @@ judge_values(const CknnModel *model, Relation source, const CknnColumn *column,
 
 	if (profile->nvalues == 0)
 		return "a constant, NULL in every row";
-	reason = profile->nwords > 0 ? NULL : judge_numbers(profile);
+	reason = profile->nwords > 0 ? NULL : check_numbers(profile);
 	if (reason == NULL && profile->error[0] == '\0')
-		reason = judge_variety(model, profile);
-	if (reason == NULL && cknn_copies_target(&profile->copies, ncolumns, is_ordered))
+		reason = check_variety(model, profile);
+	if (reason == NULL &&
+		cknn_levels_leak_target(&profile->levels, ncolumns, is_ordered))
 		reason = "a copy of the target";
 	if (reason == NULL)
-		reason = profile->nwords > 0 ? judge_words(profile)
-									 : judge_integers(source, column, profile);
+		reason = profile->nwords > 0 ? check_words(profile)
+									 : check_integers(source, column, profile);
 	return reason;
 }
 
-static CknnSubject *
-make_subject(const CknnModel *model, const CknnColumn *column, int64 seed)
+static CknnSummary *
+make_summary(const CknnModel *model, const CknnColumn *column, int64 seed)
 {
-	CknnSubject *subject = palloc(sizeof(CknnSubject));
+	CknnSummary *summary = palloc(sizeof(CknnSummary));
 
-	*subject = (CknnSubject){CKNN_SUMMARY_PROFILE,
+	*summary = (CknnSummary){CKNN_SUMMARY_PROFILE,
 							 cknn_column_sql(column),
 							 .allows_gaps = model->fills_missing,
 							 .is_category = cknn_model_declares_category(model, column),
 							 .is_regression = model->task == CKNN_TASK_REGRESSION,
 							 .seed = seed};
-	return subject;
+	return summary;
 }
 
 /* Sets the reasons in a list of CknnLeftOut, which has every column. */
 static void
-judge_columns(const CknnModel *model, Relation source, List *verdicts, int64 seed)
+check_columns(const CknnModel *model, Relation source, List *columns, int64 seed)
 {
 	MemoryContext scratch = AllocSetContextCreate(
 		CurrentMemoryContext, "cknn usable columns", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(scratch);
 	List *open = NIL;
-	List *subjects = NIL;
+	List *summaries = NIL;
 	CknnModel without_view = *model;
 	ListCell *cell;
 
-	foreach(cell, verdicts)
+	foreach(cell, columns)
 	{
-		CknnLeftOut *verdict = lfirst(cell);
+		CknnLeftOut *entry = lfirst(cell);
 
-		verdict->reason = judge_role(model, verdict->column);
-		if (verdict->reason != NULL ||
-			cknn_columns_include(model->categorical, verdict->column))
+		entry->reason = check_role(model, entry->column);
+		if (entry->reason != NULL ||
+			cknn_columns_include(model->categorical, entry->column))
 			continue;
-		verdict->reason = judge_definition(model, verdict->column);
-		if (verdict->reason != NULL)
+		entry->reason = check_definition(model, entry->column);
+		if (entry->reason != NULL)
 			continue;
-		open = lappend(open, verdict);
-		subjects = lappend(subjects, make_subject(model, verdict->column, seed));
+		open = lappend(open, entry);
+		summaries = lappend(summaries, make_summary(model, entry->column, seed));
 	}
 	without_view.relid = InvalidOid;
-	cknn_summarize(cknn_rows_labelled(&without_view), subjects);
+	cknn_summarize(cknn_rows_labelled(&without_view), summaries);
 	foreach(cell, open)
 	{
-		CknnLeftOut *verdict = lfirst(cell);
+		CknnLeftOut *entry = lfirst(cell);
 		const CknnProfile *profile =
-			((CknnSubject *) list_nth(subjects, foreach_current_index(cell)))->summary;
+			((CknnSummary *) list_nth(summaries, foreach_current_index(cell)))->data;
 
 		if (count_rows(profile) == 0)
 			cknn_fit_reject_empty("the features");
-		verdict->reason =
-			judge_values(model, source, verdict->column, profile, list_length(open));
+		entry->reason =
+			check_values(model, source, entry->column, profile, list_length(open));
 	}
 
 	MemoryContextSwitchTo(caller);
-	foreach(cell, verdicts)
+	foreach(cell, columns)
 	{
-		CknnLeftOut *verdict = lfirst(cell);
+		CknnLeftOut *entry = lfirst(cell);
 
-		if (verdict->reason != NULL)
-			verdict->reason = pstrdup(verdict->reason);
+		if (entry->reason != NULL)
+			entry->reason = pstrdup(entry->reason);
 	}
 	MemoryContextDelete(scratch);
 }
@@ -324,10 +325,10 @@ reject_source(Oid source, const List *left_out)
 	initStringInfo(&causes);
 	for (int i = 0; i < Min(list_length(left_out), MAX_CAUSES); i++)
 	{
-		const CknnLeftOut *verdict = list_nth(left_out, i);
+		const CknnLeftOut *entry = list_nth(left_out, i);
 
 		appendStringInfo(&causes, "%s%s: %s", i == 0 ? "" : "\n",
-						 cknn_column_sql(verdict->column), verdict->reason);
+						 cknn_column_sql(entry->column), entry->reason);
 	}
 	if (list_length(left_out) > MAX_CAUSES)
 		appendStringInfo(&causes, "\nand %d more", list_length(left_out) - MAX_CAUSES);
@@ -338,10 +339,10 @@ reject_source(Oid source, const List *left_out)
 }
 
 List *
-cknn_usable_columns(const CknnModel *model, int64 seed, List **left_out)
+cknn_select_features(const CknnModel *model, int64 seed, List **left_out)
 {
 	Relation source = relation_open(model->source, AccessShareLock);
-	List *verdicts = NIL;
+	List *columns = NIL;
 	List *usable = NIL;
 	ListCell *cell;
 
@@ -349,23 +350,23 @@ cknn_usable_columns(const CknnModel *model, int64 seed, List **left_out)
 		 attnum++)
 		if (!TupleDescAttr(RelationGetDescr(source), attnum - 1)->attisdropped)
 		{
-			CknnLeftOut *verdict = palloc0(sizeof(CknnLeftOut));
+			CknnLeftOut *entry = palloc0(sizeof(CknnLeftOut));
 
-			verdict->column = cknn_column(model->source, attnum);
-			verdicts = lappend(verdicts, verdict);
+			entry->column = cknn_column(model->source, attnum);
+			columns = lappend(columns, entry);
 		}
-	judge_columns(model, source, verdicts, seed);
+	check_columns(model, source, columns, seed);
 	relation_close(source, NoLock);
 
 	*left_out = NIL;
-	foreach(cell, verdicts)
+	foreach(cell, columns)
 	{
-		CknnLeftOut *verdict = lfirst(cell);
+		CknnLeftOut *entry = lfirst(cell);
 
-		if (verdict->reason == NULL)
-			usable = lappend(usable, unconstify(CknnColumn *, verdict->column));
+		if (entry->reason == NULL)
+			usable = lappend(usable, unconstify(CknnColumn *, entry->column));
 		else
-			*left_out = lappend(*left_out, verdict);
+			*left_out = lappend(*left_out, entry);
 	}
 	if (usable == NIL)
 		reject_source(model->source, *left_out);

@@ -1,34 +1,34 @@
 /*
- * blame.h
+ * error_context.h
  *		Saying which row and column a bad value is in.
  *
  * The place goes in the message, because many clients show nothing else.
  */
-#ifndef CKNN_BLAME_H
-#define CKNN_BLAME_H
+#ifndef CKNN_ERROR_CONTEXT_H
+#define CKNN_ERROR_CONTEXT_H
 
 #include "fmgr.h"
 #include "nodes/pg_list.h"
 
-typedef struct CknnBlame
+typedef struct CknnErrorContext
 {
 	/* Returns the row's id.  It is called only after an error. */
 	char *(*describe_row)(void *arg);
 	void *arg;
 
 	const char *column; /* the action keeps this up to date; may be NULL */
-} CknnBlame;
+} CknnErrorContext;
 
 /*
- * Calls action(blame->arg).  If that raises a data error, the row and column are
+ * Calls action(place->arg).  If that raises a data error, the row and column are
  * prefixed to its message.
  */
-extern void cknn_blame_run(CknnBlame *blame, void (*action)(void *arg));
+extern void cknn_with_error_context(CknnErrorContext *place, void (*action)(void *arg));
 
 /* An id, from its fields and the list of their CknnColumns */
-extern char *cknn_blame_describe(const List *columns, const NullableDatum *fields);
+extern char *cknn_describe_id(const List *columns, const NullableDatum *fields);
 
 /* The id that a function's arguments hold, from first_argno on */
-extern char *cknn_blame_describe_arguments(FunctionCallInfo fcinfo, int first_argno);
+extern char *cknn_describe_id_arguments(FunctionCallInfo fcinfo, int first_argno);
 
 #endif

@@ -1,5 +1,5 @@
 /*
- * blame.c
+ * error_context.c
  *		Saying which row and column a bad value is in.
  */
 #include "postgres.h"
@@ -7,16 +7,16 @@
 #include "nodes/primnodes.h"
 
 #include "pg/field.h"
-#include "transform/blame.h"
+#include "transform/error_context.h"
 
 static char *
-describe_place(const CknnBlame *blame)
+describe_place(const CknnErrorContext *place)
 {
-	char *id = blame->describe_row(blame->arg);
+	char *id = place->describe_row(place->arg);
 
-	if (blame->column == NULL)
+	if (place->column == NULL)
 		return psprintf("row with id %s", id);
-	return psprintf("row with id %s, column \"%s\"", id, blame->column);
+	return psprintf("row with id %s, column \"%s\"", id, place->column);
 }
 
 /* A row or a JSON object can also lack a feature, or have too many. */
@@ -32,13 +32,13 @@ is_in_data(int code)
  * to print the id.  After any other error they may not be.
  */
 void
-cknn_blame_run(CknnBlame *blame, void (*action)(void *arg))
+cknn_with_error_context(CknnErrorContext *place, void (*action)(void *arg))
 {
 	MemoryContext context = CurrentMemoryContext;
 
 	PG_TRY();
 	{
-		action(blame->arg);
+		action(place->arg);
 	}
 	PG_CATCH();
 	{
@@ -49,14 +49,14 @@ cknn_blame_run(CknnBlame *blame, void (*action)(void *arg))
 		if (!is_in_data(error->sqlerrcode))
 			PG_RE_THROW();
 		FlushErrorState();
-		error->message = psprintf("%s: %s", describe_place(blame), error->message);
+		error->message = psprintf("%s: %s", describe_place(place), error->message);
 		ReThrowError(error);
 	}
 	PG_END_TRY();
 }
 
 char *
-cknn_blame_describe(const List *columns, const NullableDatum *fields)
+cknn_describe_id(const List *columns, const NullableDatum *fields)
 {
 	Datum values[FUNC_MAX_ARGS];
 	bool nulls[FUNC_MAX_ARGS];
@@ -72,13 +72,13 @@ cknn_blame_describe(const List *columns, const NullableDatum *fields)
 }
 
 char *
-cknn_blame_describe_arguments(FunctionCallInfo fcinfo, int first_argno)
+cknn_describe_id_arguments(FunctionCallInfo fcinfo, int first_argno)
 {
 	const Node *call = fcinfo->flinfo->fn_expr;
 
 	if (call == NULL || !IsA(call, FuncExpr) || first_argno >= PG_NARGS())
 		return "unknown";
-	return cknn_blame_describe(cknn_expression_columns(list_copy_tail(
-								   ((const FuncExpr *) call)->args, first_argno)),
-							   fcinfo->args + first_argno);
+	return cknn_describe_id(cknn_expression_columns(list_copy_tail(
+								((const FuncExpr *) call)->args, first_argno)),
+							fcinfo->args + first_argno);
 }

@@ -1,0 +1,47 @@
+/*
+ * buckets.h
+ *		Dividing a model's rows, so that some can be kept from what is learned.
+ *
+ * A row's bucket is a hash of its id, or of its group if it has one.  So the division
+ * needs no storage, and holds through dumps and for rows that come later.  A model's
+ * first few buckets are held out: their targets took no part in learning or choosing.
+ */
+#ifndef CKNN_BUCKETS_H
+#define CKNN_BUCKETS_H
+
+#include "nodes/bitmapset.h"
+
+#include "model/model.h"
+
+/* The training rows in each bucket */
+typedef struct CknnBuckets
+{
+	int64 nrows[CKNN_ROW_BUCKETS];
+} CknnBuckets;
+
+extern CknnBuckets *cknn_buckets_count(const CknnModel *model);
+extern int64 cknn_buckets_nrows(const CknnBuckets *buckets, const Bitmapset *set);
+
+/* The condition that a row is in one of these buckets */
+extern char *cknn_buckets_sql(const CknnModel *model, const Bitmapset *set);
+
+/* A copy of the model that has only those rows */
+extern CknnModel *cknn_buckets_restrict(const CknnModel *model, const Bitmapset *set);
+
+extern Bitmapset *cknn_buckets_all(void);
+extern Bitmapset *cknn_buckets_held_out(const CknnModel *model);
+
+/*
+ * A row identified by its ctid changes buckets when it moves.  This is a hash of such
+ * held-out rows, by which a move can be detected.  It is 0 if there are none.
+ */
+extern int64 cknn_buckets_digest(const CknnModel *whole);
+
+/*
+ * Cuts a set into a list of at most count runs, with about equally many rows.  None is
+ * empty, so there are fewer if too few buckets have rows.
+ */
+extern List *cknn_buckets_cut(const CknnBuckets *buckets, const Bitmapset *set,
+							  int count);
+
+#endif
