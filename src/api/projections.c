@@ -7,6 +7,7 @@
 #include "api/arguments.h"
 #include "api/result.h"
 #include "fit/fit.h"
+#include "fit/profile.h"
 #include "model/source.h"
 
 static RangeVar *
@@ -61,7 +62,7 @@ cknn_learn_projection(PG_FUNCTION_ARGS)
 	model->id = cknn_source_natural_id(source);
 	model->features =
 		cknn_features_plain(cknn_parse_columns(source, features, "features"));
-	model->transform.input_dims = cknn_fit_input_dims(model);
+	model->transform.input_dims = cknn_profile_input_dims(model);
 	return store(name, cknn_fit_projection(model, output_dims, seed));
 }
 

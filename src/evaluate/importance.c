@@ -17,7 +17,7 @@
 #include "utils/memutils.h"
 
 #include "evaluate/importance.h"
-#include "fit/fit.h"
+#include "fit/profile.h"
 #include "model/rows.h"
 #include "model/sampling.h"
 #include "pg/field.h"
@@ -236,7 +236,7 @@ begin_tally(const CknnModel *model)
 {
 	Tally tally = {model, cknn_query_transform(model).projection,
 				   (CknnSpace){cknn_kernel, model->metric, model->power},
-				   cknn_fit_widths(model),
+				   cknn_profile_widths(model),
 				   palloc0(sizeof(double) * list_length(model->features))};
 	int64 ndims = 0;
 

@@ -10,10 +10,10 @@
 
 #include "model/model.h"
 
-/* advice_rows.c: most rows are skipped, or most labels are unique */
+/* Most rows are skipped, or most labels are unique */
 extern void cknn_advise_on_rows(const CknnModel *model);
 
-/* advice_features.c: a feature is the target, or is not read as it was meant */
+/* A feature is the target, or is not read as it was meant */
 extern void cknn_advise_on_features(const CknnModel *model);
 
 #endif

@@ -6,8 +6,10 @@
 
 #include "utils/builtins.h"
 
+#include "fit/encode.h"
 #include "fit/feature_selection.h"
 #include "fit/fit.h"
+#include "fit/profile.h"
 #include "model/options.h"
 
 /* The default dims of a supervised projection, unless there are fewer features */
@@ -176,7 +178,7 @@ find_input_dims(CknnModel *model)
 	CknnTransform *transform = &model->transform;
 
 	if (transform->input_dims == 0)
-		transform->input_dims = cknn_fit_input_dims(model);
+		transform->input_dims = cknn_profile_input_dims(model);
 	if (transform->input_dims == 0 && model->multipliers.ndims > 0)
 		transform->input_dims = model->multipliers.ndims;
 	if (transform->input_dims == 0 && transform->projection != NULL)

@@ -7,6 +7,7 @@
 #include "fit/distance.h"
 #include "fit/fit.h"
 #include "fit/load.h"
+#include "fit/profile.h"
 #include "kernel/host.h"
 #include "learn/relevance.h"
 #include "learn/supervised.h"
@@ -36,7 +37,7 @@ typedef struct Lesson
 static int
 assign_units(const CknnModel *model, int *units, double *guesses)
 {
-	const int *widths = cknn_fit_widths(model);
+	const int *widths = cknn_profile_widths(model);
 	int ndims = model->transform.input_dims;
 	int position = 0;
 	int nunits = 0;
@@ -104,7 +105,7 @@ count_nonzero(const CknnExamples *examples)
 static void
 place_unseen_values(const CknnModel *model, const int *counts, float *matrix)
 {
-	const int *widths = cknn_fit_widths(model);
+	const int *widths = cknn_profile_widths(model);
 	size_t ncomponents = model->recipe.output_dims;
 	int end = 0;
 	ListCell *cell;

@@ -1,15 +1,42 @@
 /*
  * encode.c
  *		Deciding how each feature column of a model becomes numbers.
+ *
+ * This reads the rows that have a target and pass the filter, whatever their other
+ * features.
+ *
+ * Every role can read what a model stores, so a category's value is listed only if
+ * several rows have it.  For the rare ones it stores just a seed, under which they all
+ * get different buckets.
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
+#include "catalog/pg_enum.h"
+#include "miscadmin.h"
 #include "parser/parse_coerce.h"
+#include "utils/catcache.h"
 #include "utils/lsyscache.h"
+#include "utils/syscache.h"
 
-#include "fit/fit.h"
+#include "fit/encode.h"
+#include "fit/profile.h"
 #include "kernel/elementary.h"
+#include "model/rows.h"
+#include "model/source.h"
 #include "pg/catalog.h"
+
+#define MIN_LISTED_ROWS 5
+
+/* A new value shares its bucket with a known one about once in this many times. */
+#define BUCKETS_PER_VALUE 16
+
+/*
+ * Limits on the search for a seed that gives each rare value its own bucket.  For n
+ * values and b buckets, about one seed in exp(n^2 / 2b) does.
+ */
+#define MAX_SEPARATED 100
+#define MAX_SEEDS 1000000
 
 bool
 cknn_model_declares_category(const CknnModel *model, const CknnColumn *column)
@@ -22,19 +49,158 @@ cknn_model_declares_category(const CknnModel *model, const CknnColumn *column)
 		   cknn_columns_include(model->categorical, column);
 }
 
-static List *
-find_categories(const CknnModel *model)
+static void
+report_collisions(const CknnColumn *column, const CknnCategories *categories)
 {
-	List *declared = NIL;
-	List *texts = NIL;
+	ereport(NOTICE,
+			errmsg("column \"%s\" has too many rare categories to keep them all apart",
+				   column->name),
+			errdetail("One pair of them in %d counts as equal.", categories->nbuckets),
+			errhint("If it holds ids or free text, leave it out of the features."));
+}
+
+static int
+compare_labels(const ListCell *a, const ListCell *b)
+{
+	float4 left = ((Form_pg_enum) lfirst(a))->enumsortorder;
+	float4 right = ((Form_pg_enum) lfirst(b))->enumsortorder;
+
+	return (left > right) - (left < right);
+}
+
+/*
+ * An enum's labels are in the catalogs already, so listing them all reveals nothing.
+ * Those that are too many to list take the buckets in turn.
+ */
+static void
+fit_enum(const CknnColumn *column, CknnCategories *categories)
+{
+	Oid type = getBaseType(column->type);
+	CatCList *members = SearchSysCacheList1(ENUMTYPOIDNAME, ObjectIdGetDatum(type));
+	int nlisted = Min(members->n_members, CKNN_MAX_LISTED);
+	int nunlisted = members->n_members - nlisted;
+	Datum *labels = palloc(sizeof(Datum) * nlisted);
+	List *sorted = NIL;
+
+	for (int i = 0; i < members->n_members; i++)
+		sorted = lappend(sorted, GETSTRUCT(&members->members[i]->tuple));
+	list_sort(sorted, compare_labels);
+	for (int i = 0; i < nlisted; i++)
+		labels[i] = ObjectIdGetDatum(((Form_pg_enum) list_nth(sorted, i))->oid);
+	ReleaseSysCacheList(members);
+
+	categories->listed = cknn_make_array(type, labels, nlisted);
+	categories->nbuckets = Min(nunlisted + BUCKETS_PER_VALUE, CKNN_MAX_BUCKETS);
+	if (nunlisted > categories->nbuckets)
+		report_collisions(column, categories);
+}
+
+static bool
+separates(const uint64 *hashes, int count, int32 seed, int nbuckets)
+{
+	bool is_taken[CKNN_MAX_BUCKETS] = {0};
+
+	for (int i = 0; i < count; i++)
+	{
+		int bucket = cknn_category_bucket(hashes[i], seed, nbuckets);
+
+		if (is_taken[bucket])
+			return false;
+		is_taken[bucket] = true;
+	}
+	return true;
+}
+
+/* Lists the common values, and chooses buckets for the rare ones. */
+static void
+fit_values(const CknnModel *model, const CknnColumn *column, CknnCategories *categories)
+{
+	Oid type = getBaseType(column->type);
+	CknnValueCounts found = {0};
+	uint64 hashes[MAX_SEPARATED + 1];
+	int nlisted = 0;
+	int nrare;
+
+	if (cknn_source_is_readable(model))
+		found = cknn_count_values(cknn_rows_labelled(model), column, CKNN_BY_COUNT,
+								  CKNN_MAX_LISTED + MAX_SEPARATED + 1);
+	while (nlisted < Min(found.nvalues, CKNN_MAX_LISTED) &&
+		   found.counts[nlisted] >= MIN_LISTED_ROWS)
+		nlisted++;
+	categories->listed = cknn_make_array(type, found.values, nlisted);
+
+	nrare = (int) Min(found.nvalues - nlisted, MAX_SEPARATED + 1);
+	for (int i = 0; i < nrare; i++)
+		hashes[i] =
+			cknn_category_hash(type, column->collation, found.values[nlisted + i]);
+	categories->nbuckets = Min(Max(nrare, 1) * BUCKETS_PER_VALUE, CKNN_MAX_BUCKETS);
+	for (int32 seed = 0; nrare <= MAX_SEPARATED && seed < MAX_SEEDS; seed++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (separates(hashes, nrare, seed, categories->nbuckets))
+		{
+			categories->seed = seed;
+			return;
+		}
+	}
+	report_collisions(column, categories);
+}
+
+/* Returns a CknnSummary of each of these features.   */
+static List *
+summarize_features(const CknnModel *model, const List *features, CknnSummaryKind kind)
+{
+	List *summaries = NIL;
 	ListCell *cell;
 
-	foreach(cell, model->features)
-		if (cknn_model_declares_category(model, lfirst(cell)))
-			declared = lappend(declared, lfirst(cell));
-		else if (cknn_type_is_text(getBaseType(((CknnColumn *) lfirst(cell))->type)))
-			texts = lappend(texts, lfirst(cell));
-	return list_concat(declared, cknn_fit_wordy_columns(model, texts));
+	foreach(cell, features)
+	{
+		const CknnFeature *feature = lfirst(cell);
+		CknnSummary *summary = palloc(sizeof(CknnSummary));
+
+		*summary = (CknnSummary){kind, cknn_column_sql(&feature->column),
+								 feature->column.name, .allows_gaps = true};
+		if (kind == CKNN_SUMMARY_MOMENTS)
+			summary->ndims = cknn_profile_width(model, feature);
+		cknn_summary_reset(summary);
+		summaries = lappend(summaries, summary);
+	}
+
+	/* A source that cannot be read yet has no texts, but means must have rows. */
+	if (kind == CKNN_SUMMARY_MOMENTS || cknn_source_is_readable(model))
+		cknn_summarize(cknn_rows_labelled(model), summaries);
+	return summaries;
+}
+
+/*
+ * Whether a text column is a category.  One that holds both words and numbers is an
+ * error, unless the old model found it to be a category.
+ */
+static bool
+is_wordy(const CknnColumn *column, const CknnTexts *texts, const CknnModel *old)
+{
+	bool has_numbers = cknn_texts_have(texts, CKNN_TEXT_NUMBERS);
+	bool has_words = cknn_texts_have(texts, CKNN_TEXT_WORDS);
+	bool had_words = false;
+	ListCell *cell;
+
+	foreach(cell, old->features)
+	{
+		const CknnFeature *feature = lfirst(cell);
+
+		if (strcmp(feature->column.name, column->name) == 0)
+			had_words = feature->categories != NULL &&
+						!cknn_columns_include(old->categorical, &feature->column);
+	}
+	if (has_numbers && has_words && !had_words)
+		ereport(
+			ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+			errmsg(
+				"column \"%s\" holds both numbers, such as \"%s\", and other text, such as \"%s\"",
+				column->name, texts->of[CKNN_TEXT_NUMBERS], texts->of[CKNN_TEXT_WORDS]),
+			errhint(
+				"If these are categories, name the column in the option categorical, which cknn_alter_model() takes together with features. If they are numbers, make the other values NULL or blank."));
+	return has_words || (had_words && !has_numbers);
 }
 
 /*
@@ -61,48 +227,62 @@ fit_fills(CknnModel *model)
 		if (!is_sole || (kind != CKNN_INPUT_VECTOR && kind != CKNN_INPUT_CAST))
 			filled = lappend(filled, feature);
 	}
-	cknn_fit_means(model, filled);
-	foreach(cell, filled)
+
+	foreach(cell, summarize_features(model, filled, CKNN_SUMMARY_MOMENTS))
 	{
-		CknnFill *fill = &((CknnFeature *) lfirst(cell))->fill;
+		const CknnSummary *summary = lfirst(cell);
+		const CknnSpread *spreads = summary->data;
+		CknnFeature *feature = list_nth(filled, foreach_current_index(cell));
+		CknnDoubles means = {summary->ndims, palloc(sizeof(double) * summary->ndims)};
 
-		fill->fills_null = !is_sole || fill->means.ndims == 1;
+		/* If the type does not give the width, a row did, so some row has a value. */
+		if (means.ndims == 0 ||
+			(cknn_feature_width(feature) != 0 && spreads[0].count == 0))
+			ereport(
+				ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg(
+					"cannot fit the mean of column \"%s\", since no training row has a value there",
+					summary->column),
+				errhint(
+					"Load the rows first, or leave the column out of the features."));
+		for (int i = 0; i < means.ndims; i++)
+			means.values[i] = spreads[i].mean;
+		feature->fill = (CknnFill){means, !is_sole || means.ndims == 1};
 	}
-}
-
-static bool
-had_words(const CknnModel *old, const char *name)
-{
-	ListCell *cell;
-
-	foreach(cell, old->features)
-	{
-		const CknnFeature *feature = lfirst(cell);
-
-		if (strcmp(feature->column.name, name) == 0)
-			return feature->categories != NULL &&
-				   !cknn_columns_include(old->categorical, &feature->column);
-	}
-	return false;
 }
 
 void
 cknn_model_encode(CknnModel *model, const CknnModel *old)
 {
+	List *categories = NIL;
+	List *texts = NIL;
 	ListCell *cell;
 
 	model->features = cknn_features_plain(model->features);
 	foreach(cell, model->features)
+		if (cknn_model_declares_category(model, lfirst(cell)))
+			categories = lappend(categories, lfirst(cell));
+		else if (cknn_type_is_text(getBaseType(((CknnColumn *) lfirst(cell))->type)))
+			texts = lappend(texts, lfirst(cell));
+	foreach(cell, summarize_features(model, texts, CKNN_SUMMARY_TEXTS))
 	{
-		CknnFeature *feature = lfirst(cell);
+		CknnColumn *column = list_nth(texts, foreach_current_index(cell));
 
-		feature->had_words = had_words(old, feature->column.name);
+		if (is_wordy(column, ((CknnSummary *) lfirst(cell))->data, old))
+			categories = lappend(categories, column);
 	}
-	foreach(cell, find_categories(model))
+
+	foreach(cell, categories)
 	{
 		CknnFeature *feature = lfirst(cell);
 
-		feature->categories = cknn_fit_categories(model, &feature->column);
+		feature->categories = palloc0(sizeof(CknnCategories));
+		if (type_is_enum(getBaseType(feature->column.type)))
+			fit_enum(&feature->column, feature->categories);
+		else
+			fit_values(model, &feature->column, feature->categories);
+		feature->categories->counts_null = model->fills_missing;
+		cknn_categories_prepare(feature->categories, feature->column.collation);
 	}
 	if (model->fills_missing)
 		fit_fills(model);
@@ -110,34 +290,23 @@ cknn_model_encode(CknnModel *model, const CknnModel *old)
 		cknn_require_function("cknn_category", "categories and missing values");
 }
 
-/*
- * The value of a category's indicator.  Two categories differ in two indicators, and
- * this puts them at distance 1.
- */
-static double
-category_height(const CknnModel *model)
-{
-	switch (model->metric)
-	{
-		case CKNN_METRIC_MANHATTAN:
-			return 0.5;
-		case CKNN_METRIC_CHEBYSHEV:
-			return 1;
-		case CKNN_METRIC_MINKOWSKI:
-			return cknn_exp2(-1 / model->power);
-		default:
-			return sqrt(0.5);
-	}
-}
-
-/* The features may be shared with the model that this one was copied from. */
+/* Two categories differ in two indicators, each of which has this height. */
 void
 cknn_model_set_category_heights(CknnModel *model)
 {
+	double height = sqrt(0.5);
 	ListCell *cell;
 
+	if (model->metric == CKNN_METRIC_MANHATTAN)
+		height = 0.5;
+	else if (model->metric == CKNN_METRIC_CHEBYSHEV)
+		height = 1;
+	else if (model->metric == CKNN_METRIC_MINKOWSKI)
+		height = cknn_exp2(-1 / model->power);
+
+	/* The features may be shared with the model that this one was copied from. */
 	model->features = cknn_features_copy(model->features);
 	foreach(cell, model->features)
 		if (((CknnFeature *) lfirst(cell))->categories != NULL)
-			((CknnFeature *) lfirst(cell))->categories->height = category_height(model);
+			((CknnFeature *) lfirst(cell))->categories->height = height;
 }

@@ -1,19 +1,22 @@
 /*
  * fit.c
- *		Learning a model's classes and its projection.
+ *		Fitting what needs no search: class sizes, a scale, and principal components.
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
+#include <float.h>
+
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
 #include "fit/fit.h"
+#include "fit/profile.h"
+#include "fit/summary.h"
 #include "kernel/host.h"
 #include "learn/pca.h"
 #include "model/rows.h"
 #include "model/sampling.h"
-#include "pg/grouping.h"
+#include "pg/catalog.h"
 #include "pg/guc.h"
 #include "transform/row_vector.h"
 
@@ -24,11 +27,12 @@
 #define PCA_ROWS 10000
 #define PCA_ENTRIES (32 * 1024 * 1024)
 
-typedef struct Classes
-{
-	ArrayBuildState *labels;
-	ArrayBuildState *sizes;
-} Classes;
+/* The relative error that a few operations in float4 leave, or a long sum in float8 */
+#define REAL_ROUNDING (4 * FLT_EPSILON)
+#define DOUBLE_ROUNDING (1024 * DBL_EPSILON)
+#define MAX_RESIDUE 0x1p-40
+#define RESIDUE_BITS 10
+#define MAX_EXACT_INTEGER 0x1p53
 
 typedef struct Sample
 {
@@ -46,27 +50,11 @@ cknn_fit_reject_empty(const char *what)
 			"Load the rows first.  A model can get the option later, from cknn_alter_model()."));
 }
 
-static bool
-add_class(TupleTableSlot *slot, void *arg)
-{
-	Classes *classes = arg;
-
-	accumArrayResult(classes->labels, slot->tts_values[0], false,
-					 classes->labels->element_type, NULL);
-	accumArrayResult(classes->sizes,
-					 Float8GetDatum((double) DatumGetInt64(slot->tts_values[1])), false,
-					 FLOAT8OID, NULL);
-	return true;
-}
-
 void
 cknn_fit_classes(CknnModel *model)
 {
-	MemoryContext context = CurrentMemoryContext;
 	Oid type = getBaseType(model->target->type);
-	Classes classes = {initArrayResult(type, context, true),
-					   initArrayResult(FLOAT8OID, context, true)};
-	CknnStatement statement;
+	CknnValueCounts classes;
 
 	model->classes = NULL;
 	model->class_sizes = (CknnDoubles){0};
@@ -75,23 +63,126 @@ cknn_fit_classes(CknnModel *model)
 	if (!OidIsValid(get_array_type(type)))
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("cannot balance labels of type %s", format_type_be(type)));
-	cknn_rows_begin(&statement, model);
-	cknn_rows_select(&statement, model, cknn_column_sql(model->target));
-	cknn_statement_count_each(&statement);
-	appendStringInfoString(&statement.sql, " ORDER BY 1");
-	statement.required = bms_make_singleton(0);
-	cknn_statement_run(&statement, add_class, &classes);
-
-	if (classes.sizes->nelems > 0)
-		model->class_sizes = cknn_doubles_in_array(
-			DatumGetArrayTypeP(makeArrayResult(classes.sizes, context)));
-	else
+	classes = cknn_count_values(model, model->target, CKNN_BY_VALUE, 0);
+	model->classes = cknn_make_array(type, classes.values, (int) classes.nvalues);
+	model->class_sizes =
+		(CknnDoubles){(int) classes.nvalues, palloc(sizeof(double) * classes.nvalues)};
+	for (int i = 0; i < classes.nvalues; i++)
+		model->class_sizes.values[i] = (double) classes.counts[i];
+	if (classes.nvalues == 0)
 		ereport(
 			NOTICE,
 			errmsg("there are no training rows yet, so all classes weigh the same"),
 			errhint(
 				"After loading rows, set class_weights again with cknn_alter_model()."));
-	model->classes = DatumGetArrayTypeP(makeArrayResult(classes.labels, context));
+}
+
+/*
+ * Whether the value looks like the error left by numbers that should cancel, as in 0.1
+ * + 0.2 - 0.3: tiny, and with few significant bits.
+ */
+static bool
+is_residue(double value)
+{
+	int exponent;
+	double digits = ldexp(frexp(value, &exponent), RESIDUE_BITS);
+
+	return fabs(value) < MAX_RESIDUE && rint(digits) == digits;
+}
+
+/*
+ * Whether a feature's extremes differ only by rounding, which standardizing would blow
+ * up to a whole deviation.  Whole numbers are taken to be exact.  Values that both fit
+ * float4 were most likely computed in it, and one may be the other's copy in float4.
+ */
+static bool
+is_constant(double least, double most)
+{
+	double size = Max(fabs(least), fabs(most));
+	bool are_real = (float) least == least && (float) most == most;
+
+	if (rint(least) == least && rint(most) == most && size <= MAX_EXACT_INTEGER)
+		return least == most;
+	if (is_residue(least) && is_residue(most))
+		return true;
+	if (((float) least == most && rint(most) != most) ||
+		((float) most == least && rint(least) != least))
+		return true;
+	return most - least <= size * (are_real ? REAL_ROUNDING : DOUBLE_ROUNDING);
+}
+
+void
+cknn_fit_scale(CknnModel *model)
+{
+	int ndims = model->transform.input_dims;
+	/* The features are read in float8.  cknn_row_vector() would round them to float4.
+	 */
+	const CknnSpread *spreads = cknn_summarize_moments(
+		model, cknn_row_features_sql(model->features, false, cknn_rows_id_sql(model)),
+		ndims);
+	CknnDoubles shift = {ndims, palloc(sizeof(double) * ndims)};
+	CknnDoubles factor = {ndims, palloc(sizeof(double) * ndims)};
+
+	if (ndims == 0 || spreads[0].count == 0)
+		cknn_fit_reject_empty("a standard scale");
+	for (int i = 0; i < ndims; i++)
+	{
+		double deviation = sqrt(spreads[i].sum_sq / (double) spreads[i].count);
+
+		if (!isfinite(deviation))
+			ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
+					errmsg("the variance of feature %d is out of range", i + 1));
+		shift.values[i] = spreads[i].mean;
+		factor.values[i] =
+			deviation > 0 && !is_constant(spreads[i].least, spreads[i].most)
+				? 1 / deviation
+				: 0;
+	}
+	if (cknn_features_are_encoded(model->features))
+	{
+		const int *widths = cknn_profile_widths(model);
+		int end = 0;
+
+		/* Categories stay unscaled.  They are already at distance 1, like one
+		 * deviation. */
+		for (int i = 0; i < list_length(model->features); i++)
+		{
+			const CknnFeature *feature = list_nth(model->features, i);
+			int first = end;
+
+			end = Min(end + widths[i], ndims);
+			for (int j = first; feature->categories != NULL && j < end; j++)
+			{
+				shift.values[j] = 0;
+				factor.values[j] = 1;
+			}
+		}
+	}
+	cknn_transform_set_scale(&model->transform, shift, factor);
+}
+
+void
+cknn_fit_multipliers(CknnModel *model)
+{
+	CknnDoubles given = model->multipliers;
+	CknnDoubles factor = {0};
+	const int *widths;
+
+	if (given.ndims != model->transform.input_dims &&
+		given.ndims == list_length(model->features) && model->transform.input_dims != 0)
+	{
+		widths = cknn_profile_widths(model);
+		for (int i = 0; i < given.ndims; i++)
+			factor.ndims += widths[i];
+		factor.values = palloc(sizeof(double) * factor.ndims);
+		for (int i = 0, position = 0; i < given.ndims; i++)
+			for (int j = 0; j < widths[i]; j++)
+				factor.values[position++] = given.values[i];
+	}
+	cknn_transform_set_scale(
+		&model->transform, (CknnDoubles){0},
+		factor.ndims == model->transform.input_dims && factor.ndims > 0 ? factor
+																		: given);
 }
 
 static bool

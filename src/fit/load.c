@@ -12,10 +12,10 @@
 
 #include "fit/load.h"
 #include "fit/objective.h"
+#include "fit/profile.h"
 #include "kernel/host.h"
 #include "model/rows.h"
 #include "model/sampling.h"
-#include "pg/grouping.h"
 #include "pg/hash.h"
 #include "search/operand.h"
 #include "search/predictor.h"
@@ -62,12 +62,6 @@ typedef struct Sides
 	Datum *values;
 	CknnOperands operands;
 } Sides;
-
-typedef struct ScopeSizes
-{
-	double sum;
-	double sum_sq;
-} ScopeSizes;
 
 typedef struct Loader
 {
@@ -188,34 +182,6 @@ add_row(TupleTableSlot *slot, void *arg)
 	return MemoryContextMemAllocated(loader->values_context, true) < MAX_VALUES_NBYTES;
 }
 
-static bool
-add_scope_size(TupleTableSlot *slot, void *arg)
-{
-	ScopeSizes *sizes = arg;
-	double size = (double) DatumGetInt64(slot->tts_values[1]);
-
-	sizes->sum += size;
-	sizes->sum_sq += size * size;
-	return true;
-}
-
-/*
- * The effective number of scopes (Kish, 1965), which is lower if their sizes differ.
- * With a plain count, a sample of scopes could miss the few that have most of the rows.
- */
-static double
-count_scopes(const CknnModel *model)
-{
-	CknnStatement statement;
-	ScopeSizes sizes = {0};
-
-	cknn_rows_begin(&statement, model);
-	cknn_rows_select(&statement, model, cknn_column_sql(model->scope));
-	cknn_statement_count_each(&statement);
-	cknn_statement_run(&statement, add_scope_size, &sizes);
-	return sizes.sum > 0 ? sizes.sum * sizes.sum / sizes.sum_sq : 1;
-}
-
 /* Filters by hash, so that the sort gets only a few more rows than its limit keeps. */
 static void
 thin(CknnStatement *statement, const CknnModel *model, double share, int64 seed)
@@ -224,7 +190,19 @@ thin(CknnStatement *statement, const CknnModel *model, double share, int64 seed)
 
 	if (model->scope != NULL && share < 1)
 	{
-		scope_share = Min(Max(share, MIN_SCOPES / count_scopes(model)), 1);
+		CknnValueCounts scopes =
+			cknn_count_values(model, model->scope, CKNN_TOTALS_ONLY, 0);
+
+		/*
+		 * The effective number of scopes (Kish, 1965), which is lower if their sizes
+		 * differ. With a plain count, a sample of scopes could miss the few that have
+		 * most of the rows.
+		 */
+		double nscopes = scopes.nrows > 0 ? (double) scopes.nrows *
+												(double) scopes.nrows / scopes.sum_sq
+										  : 1;
+
+		scope_share = Min(Max(share, MIN_SCOPES / nscopes), 1);
 		cknn_sampling_keep_share(statement, cknn_column_hash_sql(model->scope, seed),
 								 scope_share);
 	}

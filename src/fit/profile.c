@@ -1,264 +1,314 @@
 /*
  * profile.c
- *		Summarizing what a column holds.
+ *		Finding out what a model's columns hold.
  */
 #include "postgres.h"
 
-#include <math.h>
-
-#include "catalog/pg_type.h"
-#include "common/hashfn.h"
-#include "lib/hyperloglog.h"
-#include "utils/builtins.h"
-#include "utils/typcache.h"
+#include "utils/lsyscache.h"
 
 #include "fit/profile.h"
-#include "pg/command.h"
-#include "pg/field.h"
+#include "fit/summary_shards.h"
+#include "model/rows.h"
+#include "model/source.h"
+#include "pg/grouping.h"
+#include "transform/error_context.h"
+#include "transform/row_vector.h"
 
-typedef struct Field
-{
-	const CknnSummary *summary;
-	CknnProfile *profile;
-	Datum value;
-	CknnLevel level; /* of this row alone */
-} Field;
+/* Rows that are read to learn how long the vectors are */
+#define DIMS_SAMPLE 100
 
-static uint64
-hash_memory(const CknnSummary *summary, const void *bytes, Size nbytes)
+typedef struct Counting
 {
-	return hash_bytes_extended(bytes, (int) nbytes, summary->seed);
+	CknnValueCounts result;
+	ArrayBuildState *values; /* NULL if they are not listed */
+	StringInfoData counts;	 /* an int64 for each */
+} Counting;
+
+typedef struct Reading
+{
+	List *summaries;
+	MemoryContext context;
+	bool has_begun;
+} Reading;
+
+typedef struct Lengths
+{
+	const CknnFeature *feature; /* NULL for all the features, joined */
+	TupleTableSlot *slot;		/* the value, and the id as text */
+	int nrows;
+	int of_row[DIMS_SAMPLE];
+} Lengths;
+
+static bool
+receive_count(TupleTableSlot *slot, void *arg)
+{
+	Counting *counting = arg;
+	int64 count = DatumGetInt64(slot->tts_values[1]);
+
+	counting->result.nrows += count;
+	counting->result.nvalues += !slot->tts_isnull[0];
+	counting->result.sum_sq += (double) count * (double) count;
+	if (counting->values != NULL && !slot->tts_isnull[0])
+	{
+		accumArrayResult(counting->values, slot->tts_values[0], false,
+						 counting->values->element_type, NULL);
+		appendBinaryStringInfo(&counting->counts, (char *) &count, sizeof(count));
+	}
+	return true;
 }
 
-/* Adding 0 turns -0 into 0. */
-static uint64
-hash_numbers(const CknnSummary *summary, CknnDoubles numbers)
+CknnValueCounts
+cknn_count_values(const CknnModel *model, const CknnColumn *column,
+				  CknnValueOrder order, int limit)
 {
-	for (int i = 0; i < numbers.ndims; i++)
-		numbers.values[i] += 0.0;
-	return hash_memory(summary, numbers.values, sizeof(double) * numbers.ndims);
+	Counting counting = {0};
+	CknnStatement statement;
+
+	cknn_rows_begin(&statement, model);
+	cknn_rows_select(&statement, model, cknn_column_sql(column));
+	if (limit != 0)
+		appendStringInfo(&statement.sql, " AND %s IS NOT NULL",
+						 cknn_column_sql(column));
+	cknn_statement_count_each(&statement);
+	if (order != CKNN_TOTALS_ONLY)
+	{
+		appendStringInfoString(&statement.sql, order == CKNN_BY_VALUE
+												   ? " ORDER BY 1"
+												   : " ORDER BY 2 DESC, 1");
+		counting.values =
+			initArrayResult(getBaseType(column->type), CurrentMemoryContext, false);
+		initStringInfo(&counting.counts);
+	}
+	if (limit != 0)
+		appendStringInfo(&statement.sql, " LIMIT %d", limit);
+	cknn_statement_run(&statement, receive_count, &counting);
+
+	counting.result.values = counting.values != NULL ? counting.values->dvalues : NULL;
+	counting.result.counts = (int64 *) counting.counts.data;
+	return counting.result;
+}
+
+/* The slot has each summary's value, then the target, then the id's fields. */
+static bool
+summarize_row(TupleTableSlot *slot, void *arg)
+{
+	Reading *reading = arg;
+	int nsummaries = list_length(reading->summaries);
+	NullableDatum others[1 + INDEX_MAX_KEYS] = {0};
+
+	if (!reading->has_begun)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(reading->context);
+		List *columns = NIL;
+
+		for (int i = 0; i < slot->tts_tupleDescriptor->natts; i++)
+		{
+			Form_pg_attribute attribute = TupleDescAttr(slot->tts_tupleDescriptor, i);
+			CknnColumn *column = palloc0(sizeof(CknnColumn));
+
+			column->type = attribute->atttypid;
+			column->typmod = attribute->atttypmod;
+			column->collation = attribute->attcollation;
+			columns = lappend(columns, column);
+		}
+		for (int i = 0; i < nsummaries; i++)
+			cknn_summary_begin(list_nth(reading->summaries, i), list_nth(columns, i),
+							   list_copy_tail(columns, nsummaries));
+		reading->has_begun = true;
+		MemoryContextSwitchTo(caller);
+	}
+
+	Assert(slot->tts_nvalid - nsummaries <= (int) lengthof(others));
+	for (int i = nsummaries; i < slot->tts_nvalid; i++)
+		others[i - nsummaries] =
+			(NullableDatum){slot->tts_values[i], slot->tts_isnull[i]};
+	for (int i = 0; i < nsummaries; i++)
+		cknn_summary_add(list_nth(reading->summaries, i),
+						 (NullableDatum){slot->tts_values[i], slot->tts_isnull[i]},
+						 others);
+	return true;
+}
+
+void
+cknn_summarize(const CknnModel *model, List *summaries)
+{
+	const char *others_sql;
+	StringInfoData columns;
+	CknnStatement statement;
+	ListCell *cell;
+
+	if (summaries == NIL)
+		return;
+	others_sql =
+		psprintf("%s, %s",
+				 ((CknnSummary *) linitial(summaries))->kind == CKNN_SUMMARY_PROFILE
+					 ? cknn_column_sql(model->target)
+					 : "0",
+				 cknn_rows_id_sql(model));
+	if (cknn_summarize_on_shards(model, summaries, others_sql))
+		return;
+
+	initStringInfo(&columns);
+	foreach(cell, summaries)
+	{
+		CknnSummary *summary = lfirst(cell);
+
+		cknn_summary_reset(summary);
+		appendStringInfo(&columns, "%s, ", summary->sql);
+	}
+	appendStringInfoString(&columns, others_sql);
+	cknn_rows_begin(&statement, model);
+	cknn_rows_select(&statement, model, columns.data);
+	statement.is_serial = true;
+	cknn_statement_run(&statement, summarize_row,
+					   &(Reading){summaries, CurrentMemoryContext});
+}
+
+const CknnSpread *
+cknn_summarize_moments(const CknnModel *model, const char *vector_sql, int ndims)
+{
+	CknnSummary summary = {CKNN_SUMMARY_MOMENTS, vector_sql, .ndims = ndims};
+
+	cknn_summarize(model, list_make1(&summary));
+	return summary.data;
+}
+
+static char *
+describe_row(void *lengths)
+{
+	return cknn_rows_id_text(((Lengths *) lengths)->slot, 1);
+}
+
+/* One column may have gaps, but the joined features have had theirs filled. */
+static void
+read_length(void *arg)
+{
+	Lengths *lengths = arg;
+	Oid type = TupleDescAttr(lengths->slot->tts_tupleDescriptor, 0)->atttypid;
+	CknnReader *reader = cknn_reader_create(type, CurrentMemoryContext);
+	Datum value = lengths->slot->tts_values[0];
+	CknnDoubles numbers = lengths->feature != NULL ? cknn_read_with_gaps(reader, value)
+												   : cknn_read_doubles(reader, value);
+
+	if (lengths->feature == NULL)
+		cknn_check_doubles(numbers, false);
+	lengths->of_row[lengths->nrows++] = numbers.ndims;
+}
+
+static bool
+receive_length(TupleTableSlot *slot, void *arg)
+{
+	Lengths *lengths = arg;
+
+	lengths->slot = slot;
+	cknn_with_error_context(&(CknnErrorContext){describe_row, lengths,
+												lengths->feature != NULL
+													? lengths->feature->column.name
+													: NULL},
+							read_length);
+	return true;
 }
 
 /*
- * A value is hashed by its text if its type has no hash function, or is an enum, whose
- * hashes differ between servers.
+ * The length of this feature's first value, whatever the row's other features.  With no
+ * feature, the commonest length of the first few rows' features.  0 if there is no row.
  */
-static uint64
-hash_category(const CknnSummary *summary, const CknnColumn *column, Datum value)
+static int
+observe_length(const CknnModel *model, const CknnFeature *feature)
 {
-	const text *printed;
-	uint64 hash;
+	const char *value_sql =
+		feature != NULL
+			? cknn_column_sql(&feature->column)
+			: cknn_row_features_sql(model->features, false, cknn_rows_id_sql(model));
+	Lengths lengths = {feature};
+	CknnStatement statement;
+	int commonest = 0;
+	int most = 0;
 
-	if (cknn_type_can_be_category(column->type) &&
-		lookup_type_cache(column->type, 0)->typtype != TYPTYPE_ENUM)
+	if (!cknn_source_is_readable(model))
+		return 0;
+	cknn_rows_begin(&statement, model);
+	statement.is_serial = true;
+	cknn_rows_select(&statement, feature != NULL ? cknn_rows_labelled(model) : model,
+					 psprintf("%s, %s", value_sql, cknn_rows_id_text_sql(model)));
+	if (feature != NULL)
+		appendStringInfo(&statement.sql, " AND %s",
+						 cknn_feature_condition_sql(feature, false));
+	appendStringInfo(&statement.sql, " LIMIT %d", feature != NULL ? 1 : DIMS_SAMPLE);
+	statement.required = bms_make_singleton(0);
+	cknn_statement_run(&statement, receive_length, &lengths);
+
+	for (int i = 0; i < lengths.nrows; i++)
 	{
-		hash = cknn_category_hash(column->type, column->collation, value);
-		return hash_memory(summary, &hash, sizeof(hash));
+		int count = 0;
+
+		for (int j = i; j < lengths.nrows; j++)
+			count += lengths.of_row[j] == lengths.of_row[i];
+		if (count > most)
+		{
+			most = count;
+			commonest = lengths.of_row[i];
+		}
 	}
-	printed = cknn_type_to_text(column->type, value);
-	return hash_memory(summary, VARDATA_ANY(printed), VARSIZE_ANY_EXHDR(printed));
+	return commonest;
 }
 
-static void
-note_hashes(CknnProfile *profile, int64 count, uint64 least, uint64 most)
+int
+cknn_profile_width(const CknnModel *model, const CknnFeature *feature)
 {
-	if (count == 0)
-		return;
-	profile->least_hash =
-		profile->nhashed == 0 ? least : Min(profile->least_hash, least);
-	profile->most_hash = Max(profile->most_hash, most);
-	profile->nhashed += count;
+	int width = cknn_feature_width(feature);
+
+	return width != 0 ? width : observe_length(model, feature);
 }
 
-static void
-note_whole(CknnProfile *profile, int64 count, double least, double most)
+int *
+cknn_profile_widths(const CknnModel *model)
 {
-	if (count == 0)
-		return;
-	profile->least = profile->nwhole == 0 ? least : fmin(profile->least, least);
-	profile->most = profile->nwhole == 0 ? most : fmax(profile->most, most);
-	profile->nwhole += count;
+	int *widths = palloc(sizeof(int) * list_length(model->features));
+
+	for (int i = 0; i < list_length(model->features); i++)
+		widths[i] = cknn_profile_width(model, list_nth(model->features, i));
+	return widths;
 }
 
-/* 0 stands for no vector at all. */
-static void
-note_ndims(CknnProfile *profile, int ndims)
+/*
+ * The number of features, or 0 unless every column's type gives its length.  Another
+ * extension's type may mean something else by its modifier, so that counts only with
+ * trust_any_type.
+ */
+static int
+declared_dims(const CknnModel *model, bool trust_any_type)
 {
-	if (profile->least_ndims == 0 || (ndims > 0 && ndims < profile->least_ndims))
-		profile->least_ndims = ndims;
-	profile->most_ndims = Max(profile->most_ndims, ndims);
-}
+	bool is_known = true;
+	int64 total = 0;
+	ListCell *cell;
 
-/* number is as cknn_levels_add() takes it. */
-static void
-note_value(Field *field, uint64 hash, double number)
-{
-	hyperLogLogState distinct = {.registerWidth = CKNN_DISTINCT_BITS,
-								 .hashesArr = field->profile->registers};
-
-	note_hashes(field->profile, 1, hash, hash);
-	if (!isnan(number))
-		addHyperLogLog(&distinct, (uint32) hash);
-	field->level.nvalues = 1;
-	field->level.value = number;
-}
-
-static void
-note_numbers(void *arg)
-{
-	Field *field = arg;
-	const CknnSummary *summary = field->summary;
-	CknnDoubles numbers = summary->allows_gaps
-							  ? cknn_read_with_gaps(summary->reader, field->value)
-							  : cknn_read_doubles(summary->reader, field->value);
-	double single = numbers.ndims == 1 ? numbers.values[0] : NAN;
-
-	cknn_check_with_gaps(numbers);
-	note_ndims(field->profile, numbers.ndims);
-	note_whole(field->profile, single == rint(single), single, single);
-	note_value(field, hash_numbers(summary, numbers), single);
-}
-
-/* A value that cannot be read counts against its column, and the scan goes on. */
-static void
-try_numbers(Field *field)
-{
-	CknnProfile *profile = field->profile;
-	Oid type = field->summary->value.type;
-	bool is_vector = field->summary->reader->kind == CKNN_INPUT_VECTOR;
-	ErrorData *error;
-
-	/*
-	 * A cvector can be wrong only in its length, which is known without detoasting it.
-	 * So once the column is known to vary, its values are not read.
-	 */
-	if (is_vector && cknn_profile_varies(profile) && profile->most_ndims > 1)
+	foreach(cell, model->features)
 	{
-		note_ndims(profile, cknn_vector_datum_ndims(field->value));
-		field->level.nvalues = 1;
-		field->level.value = NAN;
+		const CknnFeature *feature = lfirst(cell);
+		int32 typmod = feature->column.typmod;
+
+		getBaseTypeAndTypmod(feature->column.type, &typmod);
+		if (cknn_feature_width(feature) != 0)
+			total += cknn_feature_width(feature);
+		else if (cknn_reader_create(feature->column.type, CurrentMemoryContext)->kind ==
+					 CKNN_INPUT_CAST &&
+				 typmod > 0 && trust_any_type)
+			total += typmod;
+		else
+			is_known = false;
 	}
-	else if (is_vector || type == BOOLOID ||
-			 (cknn_type_is_numeric(type) &&
-			  isfinite(cknn_number_to_double(type, field->value))))
-		note_numbers(field); /* which cannot fail, so it needs no subtransaction */
-	else if ((error = cknn_attempt(note_numbers, field)) != NULL)
-	{
-		if (ERRCODE_TO_CATEGORY(error->sqlerrcode) != ERRCODE_DATA_EXCEPTION &&
-			error->sqlerrcode != ERRCODE_PROGRAM_LIMIT_EXCEEDED)
-			ReThrowError(error);
-		cknn_texts_keep_least(profile->error, error->message, sizeof(profile->error));
-	}
+	if (is_known)
+		cknn_check_ndims(total);
+	return is_known ? (int) total : 0;
 }
 
-static CknnTextKind
-note_kind(Field *field)
+int
+cknn_profile_input_dims(const CknnModel *model)
 {
-	const CknnReader *reader = field->summary->reader;
-	const char *string;
-	CknnTextKind kind;
+	int ndims = declared_dims(model, false);
 
-	if (reader == NULL)
-		return CKNN_TEXT_WORDS;
-	if (reader->kind != CKNN_INPUT_TEXT)
-		return cknn_is_blank(reader, field->value) ? CKNN_TEXT_BLANK
-												   : CKNN_TEXT_NUMBERS;
-	string = TextDatumGetCString(field->value);
-	kind = cknn_texts_add(&field->profile->texts, string);
-	field->profile->nphrases += kind == CKNN_TEXT_WORDS && strchr(string, ' ') != NULL;
-	return kind;
-}
-
-static void
-note_field(Field *field)
-{
-	CknnProfile *profile = field->profile;
-	CknnTextKind kind = note_kind(field);
-
-	if (kind == CKNN_TEXT_BLANK)
-	{
-		profile->nblank++;
-		return;
-	}
-	profile->nvalues++;
-	profile->nwords += kind == CKNN_TEXT_WORDS;
-	if (kind != CKNN_TEXT_NUMBERS)
-	{
-		uint64 hash =
-			hash_category(field->summary, &field->summary->value, field->value);
-
-		note_value(field, hash, (double) hash);
-	}
-	else if (profile->error[0] == '\0')
-		try_numbers(field);
-}
-
-static CknnLevel
-level_of(const CknnSummary *summary, Datum target)
-{
-	CknnLevel level = {.nrows = 1};
-
-	if (summary->is_regression && cknn_type_is_scalar(summary->target.type))
-	{
-		level.target = cknn_number_to_double(summary->target.type, target);
-		level.hash = hash_numbers(summary, (CknnDoubles){1, &level.target});
-	}
-	else
-		level.hash = hash_category(summary, &summary->target, target);
-	return level;
-}
-
-static Size
-nbytes(const CknnSummary *summary)
-{
-	return sizeof(CknnProfile);
-}
-
-static void
-add(CknnSummary *summary, NullableDatum value, NullableDatum target)
-{
-	Field field = {summary, summary->data, value.value};
-
-	if (target.isnull)
-		return;
-	field.level = level_of(summary, target.value);
-	if (value.isnull)
-		field.profile->nnull++;
-	else
-		note_field(&field);
-	cknn_levels_add(&field.profile->levels, &field.level);
-}
-
-static void
-merge(CknnSummary *summary, const void *arg)
-{
-	CknnProfile *profile = summary->data;
-	const CknnProfile *other = arg;
-
-	profile->nnull += other->nnull;
-	profile->nblank += other->nblank;
-	profile->nvalues += other->nvalues;
-	profile->nwords += other->nwords;
-	profile->nphrases += other->nphrases;
-	cknn_texts_merge(&profile->texts, &other->texts);
-	note_hashes(profile, other->nhashed, other->least_hash, other->most_hash);
-	note_ndims(profile, other->least_ndims);
-	note_ndims(profile, other->most_ndims);
-	cknn_texts_merge_least(profile->error, other->error, sizeof(profile->error));
-	note_whole(profile, other->nwhole, other->least, other->most);
-	for (int i = 0; i < (int) lengthof(profile->registers); i++)
-		profile->registers[i] = Max(profile->registers[i], other->registers[i]);
-	cknn_levels_merge(&profile->levels, &other->levels);
-}
-
-const CknnSummarizer cknn_profile_summarizer = {nbytes, add, merge};
-
-double
-cknn_profile_ndistinct(const CknnProfile *profile)
-{
-	hyperLogLogState distinct;
-
-	initHyperLogLog(&distinct, CKNN_DISTINCT_BITS);
-	memcpy(distinct.hashesArr, profile->registers, sizeof(profile->registers));
-	return estimateHyperLogLog(&distinct);
+	if (ndims == 0)
+		ndims = observe_length(model, NULL);
+	return ndims != 0 ? ndims : declared_dims(model, true);
 }

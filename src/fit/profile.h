@@ -1,88 +1,52 @@
 /*
  * profile.h
- *		What a column holds, from one pass over all the training rows.
+ *		Finding out what a model's columns hold.
  *
- * A sample of rows would miss a rare flag, a rare class or one bad value.  A profile
- * has a fixed size, and its verdicts do not depend on the rows' order.
+ * These read the training rows with the caller's privileges.  The view need not exist.
  */
 #ifndef CKNN_PROFILE_H
 #define CKNN_PROFILE_H
 
 #include "fit/summary.h"
 
-/* 16 kB for each column, and a standard error under 1% */
-#define CKNN_DISTINCT_BITS 14
-
-#define CKNN_MAX_LEVELS 1024
-
-/* One value of the target, and what a column holds in its rows */
-typedef struct CknnLevel
+typedef enum CknnValueOrder
 {
-	uint64 hash;
-	double target;
-	int64 nrows;
-	int64 nvalues; /* rows in which the column is not NULL */
-	double value;  /* NaN if those differ */
-} CknnLevel;
+	CKNN_TOTALS_ONLY, /* no value is listed */
+	CKNN_BY_VALUE,
+	CKNN_BY_COUNT, /* the commonest first, and then by value */
+} CknnValueOrder;
 
-typedef struct CknnLevels
+typedef struct CknnValueCounts
 {
-	uint64 mask; /* a level is kept if its hash has none of these bits */
-	int64 count;
-	CknnLevel items[CKNN_MAX_LEVELS + 1]; /* in order of hash */
-} CknnLevels;
+	int64 nrows;   /* including those with NULL */
+	int64 nvalues; /* distinct, and not NULL */
+	double sum_sq; /* of the rows of each value, and of NULL */
 
-typedef struct CknnProfile
-{
-	int64 nnull;
-	int64 nblank;
-	int64 nvalues;	/* the rest */
-	int64 nwords;	/* values that are categories, not numbers */
-	int64 nphrases; /* those with a space in them */
-	CknnTexts texts;
+	/* For each of those values */
+	Datum *values;
+	int64 *counts;
+} CknnValueCounts;
 
-	/* Of the values that could be read */
-	int64 nhashed;
-	uint64 least_hash;
-	uint64 most_hash;
-
-	/* Of the values that are numbers or vectors */
-	int least_ndims;
-	int most_ndims;
-	char error[256]; /* why one could not be read */
-
-	/* Of the single numbers that are whole */
-	int64 nwhole;
-	double least;
-	double most;
-
-	/* HyperLogLog's registers, for categories and single numbers */
-	uint8 registers[1 << CKNN_DISTINCT_BITS];
-
-	CknnLevels levels;
-} CknnProfile;
-
-static inline bool
-cknn_profile_varies(const CknnProfile *profile)
-{
-	return profile->least_hash != profile->most_hash;
-}
-
-/* usable_profile.c */
-
-extern double cknn_profile_ndistinct(const CknnProfile *profile);
-
-/* usable_copies.c: finding the columns that the target determines, and the reverse */
-
-/* A category's value is any number that stands for it, and a vector's is NaN. */
-extern void cknn_levels_add(CknnLevels *levels, const CknnLevel *level);
-extern void cknn_levels_merge(CknnLevels *levels, const CknnLevels *other);
+/* Counts the rows of each value.  A limit other than 0 leaves out the later values. */
+extern CknnValueCounts cknn_count_values(const CknnModel *model,
+										 const CknnColumn *column, CknnValueOrder order,
+										 int limit);
 
 /*
- * Whether this column, one of ncolumns, is the target in another form.  With
- * is_ordered, it must also rise or fall with the target.
+ * Fills a list of CknnSummary, all of one kind, in one pass over all the rows.  A
+ * sample would miss a rare flag, a rare class or one bad value.
  */
-extern bool cknn_levels_leak_target(const CknnLevels *levels, int ncolumns,
-									bool is_ordered);
+extern void cknn_summarize(const CknnModel *model, List *summaries);
+
+/* The same for one expression's moments */
+extern const CknnSpread *cknn_summarize_moments(const CknnModel *model,
+												const char *vector_sql, int ndims);
+
+/* The numbers that a feature column gives, and that each does; 0 where no row says */
+extern int cknn_profile_width(const CknnModel *model, const CknnFeature *feature);
+extern int *cknn_profile_widths(const CknnModel *model);
+
+/* From the columns' types, or else the commonest length among a few rows, or else 0 */
+extern int cknn_profile_input_dims(const CknnModel *model);
 
 #endif

@@ -1,91 +1,397 @@
 /*
  * summary.c
- *		Summarizing values from all of a model's rows, on the servers that hold them.
+ *		What a column's values come to, in a fixed size.
  *
- * Shards run cknn_collect(cknn_offer_value(...)) for each summary.  Rows that are here
- * go straight to the same summarizers, which also serves a database that has yet to
- * get those functions.
+ * For moments, rows are added by Welford's method (1962), and summaries merged by that
+ * of Chan, Golub and LeVeque (1979).  Unlike sums, these leave a constant exactly its
+ * value as a mean, and no deviation.
  */
 #include "postgres.h"
 
+#include <math.h>
+
+#include "catalog/pg_type.h"
+#include "common/hashfn.h"
+#include "lib/hyperloglog.h"
 #include "mb/pg_wchar.h"
 #include "utils/builtins.h"
-#include "utils/json.h"
-#include "utils/jsonb.h"
 #include "utils/lsyscache.h"
+#include "utils/typcache.h"
 
 #include "fit/summary.h"
-#include "model/rows.h"
-#include "pg/catalog.h"
+#include "fit/summary.h"
+#include "pg/command.h"
 #include "pg/field.h"
-#include "pg/grouping.h"
-#include "pg/layout.h"
-#include "shard/collect.h"
 #include "transform/error_context.h"
+#include "transform/row_vector.h"
 
-#define MAGIC 0x636B7301
-
-/* A column's profile is about as large as this many of its values. */
-#define ROWS_PER_PROFILE 2000
-
-/* The arguments of cknn_offer_value() */
-enum
+/* One row's value, while it is added */
+typedef struct Field
 {
-	ARG_KIND,
-	ARG_COLUMN, /* as JSON, since postgres_fdw would not send a text constant */
-	ARG_NDIMS,
-	ARG_ALLOWS_GAPS,
-	ARG_IS_CATEGORY,
-	ARG_IS_REGRESSION,
-	ARG_SEED,
-	ARG_VALUE,
-	ARG_TARGET,
-	ARG_ID,
-};
+	const CknnSummary *summary;
+	Datum value;
+	CknnDoubles numbers;
+	CknnLevel level; /* for a profile: of this row alone */
+} Field;
 
-/* A shard sends this header, and then the summary without its trailing zeros. */
-typedef struct Header
+void
+cknn_summary_require(bool is_valid)
 {
-	uint32 magic;
-	int32 encoding;
-	uint32 nbytes;
-} Header;
+	if (!is_valid)
+		ereport(ERROR, errcode(ERRCODE_INVALID_BINARY_REPRESENTATION),
+				errmsg("invalid summary from a shard"));
+}
 
-typedef struct Reading
+/*
+ * Moves the mean parts / whole of the way to a value, even if value - mean overflows.
+ */
+static double
+move_mean(double mean, double value, double parts, double whole)
 {
-	List *summaries;
-	MemoryContext context;
-	bool has_begun;
-	bool is_foreign; /* a summary has another byte order or encoding */
-} Reading;
+	return isinf(value - mean) ? mean + (value / whole - mean / whole) * parts
+							   : mean + (value - mean) / whole * parts;
+}
 
-static const CknnSummarizer *const summarizers[CKNN_NSUMMARY_KINDS] = {
-	[CKNN_SUMMARY_MOMENTS] = &cknn_moments_summarizer,
-	[CKNN_SUMMARY_TEXTS] = &cknn_texts_summarizer,
-	[CKNN_SUMMARY_PROFILE] = &cknn_profile_summarizer,
-};
-
-static Size
-summary_nbytes(const CknnSummary *summary)
+static void
+widen(CknnSpread *spread, double least, double most)
 {
-	return summarizers[summary->kind]->nbytes(summary);
+	if (spread->count == 0 || least < spread->least)
+		spread->least = least;
+	if (spread->count == 0 || most > spread->most)
+		spread->most = most;
+}
+
+static void
+read_numbers(void *arg)
+{
+	Field *field = arg;
+	const CknnSummary *summary = field->summary;
+
+	field->numbers = summary->allows_gaps
+						 ? cknn_read_with_gaps(summary->reader, field->value)
+						 : cknn_read_doubles(summary->reader, field->value);
+	if (summary->kind == CKNN_SUMMARY_MOMENTS && summary->column != NULL &&
+		field->numbers.ndims != summary->ndims)
+		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+				errmsg("value has %d dimensions, but earlier rows have %d",
+					   field->numbers.ndims, summary->ndims));
+	cknn_check_with_gaps(field->numbers);
+}
+
+static char *
+describe_row(void *field)
+{
+	const CknnSummary *summary = ((Field *) field)->summary;
+
+	return cknn_describe_id(summary->id, summary->id_values);
+}
+
+static void
+add_moments(CknnSummary *summary, Datum value)
+{
+	CknnSpread *spreads = summary->data;
+	Field field = {summary, value};
+
+	if (cknn_is_blank(summary->reader, value))
+		return;
+	cknn_with_error_context(&(CknnErrorContext){describe_row, &field, summary->column},
+							read_numbers);
+	if (field.numbers.ndims != summary->ndims)
+		cknn_reject_length(describe_row(&field), field.numbers.ndims, summary->ndims);
+	for (int i = 0; i < summary->ndims; i++)
+	{
+		CknnSpread *spread = &spreads[i];
+		double number = field.numbers.values[i];
+		double step = number - spread->mean;
+
+		if (cknn_is_gap(number))
+			continue;
+		widen(spread, number, number);
+		spread->mean = move_mean(spread->mean, number, 1, (double) ++spread->count);
+		spread->sum_sq += step * (number - spread->mean);
+	}
+}
+
+static void
+merge_spread(CknnSpread *spread, const CknnSpread *other)
+{
+	double step = other->mean - spread->mean;
+	double parts = (double) other->count;
+	double whole = (double) spread->count + parts;
+
+	cknn_summary_require(other->count >= 0 && isfinite(other->mean));
+	if (spread->count == 0)
+		*spread = *other;
+	else if (other->count > 0)
+	{
+		widen(spread, other->least, other->most);
+		spread->mean = move_mean(spread->mean, other->mean, parts, whole);
+		spread->sum_sq +=
+			other->sum_sq + step * (step * (parts * (double) spread->count / whole));
+		spread->count += other->count;
+	}
+}
+
+/* Keeps the lesser of two strings, clipped to fit.  Empty ones do not count. */
+static void
+keep_least(char *kept, const char *string, int size)
+{
+	int nbytes = pg_mbcliplen(string, (int) strnlen(string, size), size - 1);
+
+	if (nbytes > 0 && (kept[0] == '\0' || strncmp(string, kept, nbytes) < 0 ||
+					   (strncmp(string, kept, nbytes) == 0 && kept[nbytes] != '\0')))
+	{
+		memset(kept, 0, size);
+		memcpy(kept, string, nbytes);
+	}
+}
+
+static void
+merge_least(char *kept, const char *other, int size)
+{
+	cknn_summary_require(other[size - 1] == '\0' &&
+						 pg_verifymbstr(other, (int) strlen(other), true));
+	keep_least(kept, other, size);
+}
+
+static CknnTextKind
+add_text(CknnTexts *texts, const char *string)
+{
+	CknnTextKind kind = cknn_text_kind(string);
+
+	keep_least(texts->of[kind], string, sizeof(texts->of[kind]));
+	return kind;
+}
+
+static void
+merge_texts(CknnTexts *texts, const CknnTexts *other)
+{
+	for (int kind = 0; kind < (int) lengthof(texts->of); kind++)
+		merge_least(texts->of[kind], other->of[kind], sizeof(texts->of[kind]));
+}
+
+static uint64
+hash_memory(const CknnSummary *summary, const void *bytes, Size nbytes)
+{
+	return hash_bytes_extended(bytes, (int) nbytes, summary->seed);
+}
+
+/* Adding 0 turns -0 into 0. */
+static uint64
+hash_numbers(const CknnSummary *summary, CknnDoubles numbers)
+{
+	for (int i = 0; i < numbers.ndims; i++)
+		numbers.values[i] += 0.0;
+	return hash_memory(summary, numbers.values, sizeof(double) * numbers.ndims);
+}
+
+/*
+ * A value is hashed by its text if its type has no hash function, or is an enum, whose
+ * hashes differ between servers.
+ */
+static uint64
+hash_category(const CknnSummary *summary, const CknnColumn *column, Datum value)
+{
+	const text *printed;
+	uint64 hash;
+
+	if (cknn_type_can_be_category(column->type) &&
+		lookup_type_cache(column->type, 0)->typtype != TYPTYPE_ENUM)
+	{
+		hash = cknn_category_hash(column->type, column->collation, value);
+		return hash_memory(summary, &hash, sizeof(hash));
+	}
+	printed = cknn_type_to_text(column->type, value);
+	return hash_memory(summary, VARDATA_ANY(printed), VARSIZE_ANY_EXHDR(printed));
+}
+
+static void
+note_hashes(CknnProfile *profile, int64 count, uint64 least, uint64 most)
+{
+	if (count == 0)
+		return;
+	profile->least_hash =
+		profile->nhashed == 0 ? least : Min(profile->least_hash, least);
+	profile->most_hash = Max(profile->most_hash, most);
+	profile->nhashed += count;
+}
+
+static void
+note_whole(CknnProfile *profile, int64 count, double least, double most)
+{
+	if (count == 0)
+		return;
+	profile->least = profile->nwhole == 0 ? least : fmin(profile->least, least);
+	profile->most = profile->nwhole == 0 ? most : fmax(profile->most, most);
+	profile->nwhole += count;
+}
+
+/* 0 stands for no vector at all. */
+static void
+note_ndims(CknnProfile *profile, int ndims)
+{
+	if (profile->least_ndims == 0 || (ndims > 0 && ndims < profile->least_ndims))
+		profile->least_ndims = ndims;
+	profile->most_ndims = Max(profile->most_ndims, ndims);
+}
+
+/* number is as cknn_levels_add() takes it. */
+static void
+note_value(Field *field, uint64 hash, double number)
+{
+	CknnProfile *profile = field->summary->data;
+	hyperLogLogState distinct = {.registerWidth = CKNN_DISTINCT_BITS,
+								 .hashesArr = profile->registers};
+
+	note_hashes(profile, 1, hash, hash);
+	if (!isnan(number))
+		addHyperLogLog(&distinct, (uint32) hash);
+	field->level.nvalues = 1;
+	field->level.value = number;
+}
+
+static void
+note_numbers(void *arg)
+{
+	Field *field = arg;
+	CknnProfile *profile = field->summary->data;
+	double single;
+
+	read_numbers(field);
+	single = field->numbers.ndims == 1 ? field->numbers.values[0] : NAN;
+	note_ndims(profile, field->numbers.ndims);
+	note_whole(profile, single == rint(single), single, single);
+	note_value(field, hash_numbers(field->summary, field->numbers), single);
+}
+
+/* A value that cannot be read counts against its column, and the scan goes on. */
+static void
+try_numbers(Field *field)
+{
+	CknnProfile *profile = field->summary->data;
+	Oid type = field->summary->value.type;
+	bool is_vector = field->summary->reader->kind == CKNN_INPUT_VECTOR;
+	ErrorData *error;
+
+	/*
+	 * A cvector can be wrong only in its length, which is known without detoasting it.
+	 * So once the column is known to vary, its values are not read.
+	 */
+	if (is_vector && cknn_profile_varies(profile) && profile->most_ndims > 1)
+	{
+		note_ndims(profile, cknn_vector_datum_ndims(field->value));
+		field->level.nvalues = 1;
+		field->level.value = NAN;
+	}
+	else if (is_vector || type == BOOLOID ||
+			 (cknn_type_is_numeric(type) &&
+			  isfinite(cknn_number_to_double(type, field->value))))
+		note_numbers(field); /* which cannot fail, so it needs no subtransaction */
+	else if ((error = cknn_attempt(note_numbers, field)) != NULL)
+	{
+		if (ERRCODE_TO_CATEGORY(error->sqlerrcode) != ERRCODE_DATA_EXCEPTION &&
+			error->sqlerrcode != ERRCODE_PROGRAM_LIMIT_EXCEEDED)
+			ReThrowError(error);
+		keep_least(profile->error, error->message, sizeof(profile->error));
+	}
+}
+
+static void
+add_to_profile(CknnSummary *summary, NullableDatum value, Datum target)
+{
+	CknnProfile *profile = summary->data;
+	Field field = {summary, value.value, .level.nrows = 1};
+	CknnTextKind kind;
+
+	if (summary->is_regression && cknn_type_is_scalar(summary->target.type))
+	{
+		field.level.target = cknn_number_to_double(summary->target.type, target);
+		field.level.hash = hash_numbers(summary, (CknnDoubles){1, &field.level.target});
+	}
+	else
+		field.level.hash = hash_category(summary, &summary->target, target);
+
+	if (value.isnull)
+		kind = CKNN_TEXT_BLANK;
+	else if (summary->reader == NULL)
+		kind = CKNN_TEXT_WORDS;
+	else if (summary->reader->kind != CKNN_INPUT_TEXT)
+		kind = cknn_is_blank(summary->reader, value.value) ? CKNN_TEXT_BLANK
+														   : CKNN_TEXT_NUMBERS;
+	else
+	{
+		const char *string = TextDatumGetCString(value.value);
+
+		kind = add_text(&profile->texts, string);
+		profile->nphrases += kind == CKNN_TEXT_WORDS && strchr(string, ' ') != NULL;
+	}
+	profile->nnull += value.isnull;
+	profile->nblank += !value.isnull && kind == CKNN_TEXT_BLANK;
+	profile->nvalues += kind != CKNN_TEXT_BLANK;
+	profile->nwords += kind == CKNN_TEXT_WORDS;
+
+	if (kind != CKNN_TEXT_BLANK && kind != CKNN_TEXT_NUMBERS)
+	{
+		uint64 hash = hash_category(summary, &summary->value, value.value);
+
+		note_value(&field, hash, (double) hash);
+	}
+	else if (kind == CKNN_TEXT_NUMBERS && profile->error[0] == '\0')
+		try_numbers(&field);
+	cknn_levels_add(&profile->levels, &field.level);
+}
+
+static void
+merge_profile(CknnProfile *profile, const CknnProfile *other)
+{
+	profile->nnull += other->nnull;
+	profile->nblank += other->nblank;
+	profile->nvalues += other->nvalues;
+	profile->nwords += other->nwords;
+	profile->nphrases += other->nphrases;
+	merge_texts(&profile->texts, &other->texts);
+	note_hashes(profile, other->nhashed, other->least_hash, other->most_hash);
+	note_ndims(profile, other->least_ndims);
+	note_ndims(profile, other->most_ndims);
+	merge_least(profile->error, other->error, sizeof(profile->error));
+	note_whole(profile, other->nwhole, other->least, other->most);
+	for (int i = 0; i < (int) lengthof(profile->registers); i++)
+		profile->registers[i] = Max(profile->registers[i], other->registers[i]);
+	cknn_summary_require(other->levels.count >= 0 &&
+						 other->levels.count <= CKNN_MAX_LEVELS);
+	cknn_levels_merge(&profile->levels, &other->levels);
+}
+
+double
+cknn_profile_ndistinct(const CknnProfile *profile)
+{
+	hyperLogLogState distinct;
+	double estimate;
+
+	initHyperLogLog(&distinct, CKNN_DISTINCT_BITS);
+	memcpy(distinct.hashesArr, profile->registers, sizeof(profile->registers));
+	estimate = estimateHyperLogLog(&distinct);
+	freeHyperLogLog(&distinct);
+	return estimate;
+}
+
+Size
+cknn_summary_nbytes(const CknnSummary *summary)
+{
+	if (summary->kind == CKNN_SUMMARY_MOMENTS)
+		return sizeof(CknnSpread) * summary->ndims;
+	return summary->kind == CKNN_SUMMARY_TEXTS ? sizeof(CknnTexts)
+											   : sizeof(CknnProfile);
 }
 
 void
 cknn_summary_reset(CknnSummary *summary)
 {
-	summary->data = palloc0(summary_nbytes(summary));
+	summary->data = palloc0(cknn_summary_nbytes(summary));
 }
 
-char *
-cknn_summary_describe_row(const CknnSummary *summary)
-{
-	return cknn_describe_id(summary->id, summary->id_values);
-}
-
-/* The list has the CknnColumns of the target and the id. */
-static void
-begin_summary(CknnSummary *summary, const CknnColumn *value, const List *others)
+void
+cknn_summary_begin(CknnSummary *summary, const CknnColumn *value, const List *others)
 {
 	summary->value = *value;
 	summary->value.type = getBaseType(value->type);
@@ -97,274 +403,35 @@ begin_summary(CknnSummary *summary, const CknnColumn *value, const List *others)
 		summary->reader = cknn_reader_create(value->type, CurrentMemoryContext);
 }
 
-static void
-add_value(CknnSummary *summary, NullableDatum value, const NullableDatum *others)
+void
+cknn_summary_add(CknnSummary *summary, NullableDatum value, const NullableDatum *others)
 {
+	Oid type = summary->value.type;
+
 	summary->id_values = others + 1;
-	summarizers[summary->kind]->add(summary, value, others[0]);
-}
-
-static bool
-has_valid_constants(const NullableDatum *args, int nargs)
-{
-	for (int i = 0; i < Min(nargs, ARG_VALUE); i++)
-		if (args[i].isnull && i != ARG_COLUMN)
-			return false;
-	return nargs > ARG_ID &&
-		   DatumGetUInt32(args[ARG_KIND].value) < CKNN_NSUMMARY_KINDS &&
-		   DatumGetUInt32(args[ARG_NDIMS].value) <= CKNN_MAX_DIMS;
-}
-
-static void *
-begin_collecting(FunctionCallInfo fcinfo, const List *expressions,
-				 const NullableDatum *args)
-{
-	MemoryContext caller = MemoryContextSwitchTo(cknn_aggregate_context(fcinfo));
-	List *columns = cknn_expression_columns(expressions);
-	CknnSummary *summary = palloc(sizeof(CknnSummary));
-	JsonbValue name;
-
-	if (!has_valid_constants(args, list_length(columns)))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("cknn_offer_value does not know this kind of summary"),
-				errhint("Upgrade cknn on the shards before the coordinator."));
-	*summary =
-		(CknnSummary){DatumGetInt32(args[ARG_KIND].value),
-					  .ndims = DatumGetInt32(args[ARG_NDIMS].value),
-					  .allows_gaps = DatumGetBool(args[ARG_ALLOWS_GAPS].value),
-					  .is_category = DatumGetBool(args[ARG_IS_CATEGORY].value),
-					  .is_regression = DatumGetBool(args[ARG_IS_REGRESSION].value),
-					  .seed = DatumGetInt64(args[ARG_SEED].value)};
-	if (!args[ARG_COLUMN].isnull &&
-		JsonbExtractScalar(&DatumGetJsonbP(args[ARG_COLUMN].value)->root, &name) &&
-		name.type == jbvString)
-		summary->column = pnstrdup(name.val.string.val, name.val.string.len);
-	cknn_summary_reset(summary);
-	begin_summary(summary, list_nth(columns, ARG_VALUE),
-				  list_copy_tail(columns, ARG_TARGET));
-	MemoryContextSwitchTo(caller);
-	return summary;
-}
-
-static void
-collect(void *summary, const NullableDatum *args)
-{
-	add_value(summary, args[ARG_VALUE], args + ARG_TARGET);
-}
-
-static void
-end_collecting(void *state, StringInfo out)
-{
-	const CknnSummary *summary = state;
-	const char *bytes = summary->data;
-	Header header = {MAGIC, GetDatabaseEncoding(), (uint32) summary_nbytes(summary)};
-
-	while (header.nbytes > 0 && bytes[header.nbytes - 1] == 0)
-		header.nbytes--;
-	appendBinaryStringInfo(out, (char *) &header, sizeof(Header));
-	appendBinaryStringInfo(out, bytes, (int) header.nbytes);
-}
-
-PG_FUNCTION_INFO_V1(cknn_offer_value);
-Datum
-cknn_offer_value(PG_FUNCTION_ARGS)
-{
-	static const CknnCollector collector = {begin_collecting, collect, end_collecting};
-
-	return cknn_offer(fcinfo, &collector);
+	if (summary->kind == CKNN_SUMMARY_PROFILE && !others[0].isnull)
+		add_to_profile(summary, value, others[0].value);
+	else if (summary->kind == CKNN_SUMMARY_MOMENTS && !value.isnull)
+		add_moments(summary, value.value);
+	else if (summary->kind == CKNN_SUMMARY_TEXTS && !value.isnull)
+	{
+		/* A shard's column need not have the type that its foreign table declares. */
+		add_text(summary->data,
+				 cknn_type_is_text(type)
+					 ? TextDatumGetCString(value.value)
+					 : text_to_cstring(cknn_type_to_text(type, value.value)));
+	}
 }
 
 void
-cknn_summary_require(bool is_valid)
+cknn_summary_merge(CknnSummary *summary, const void *other)
 {
-	if (!is_valid)
-		ereport(ERROR, errcode(ERRCODE_INVALID_BINARY_REPRESENTATION),
-				errmsg("invalid summary from a shard"));
-}
-
-bool
-cknn_summary_receive(CknnSummary *summary, const bytea *pieces)
-{
-	const char *next = VARDATA_ANY(pieces);
-	const char *end = next + VARSIZE_ANY_EXHDR(pieces);
-
-	while (next < end)
-	{
-		Header header;
-		void *other;
-
-		cknn_summary_require((Size) (end - next) >= sizeof(Header));
-		memcpy(&header, next, sizeof(Header));
-		next += sizeof(Header);
-		if (header.magic != MAGIC || header.encoding != GetDatabaseEncoding())
-			return false;
-		cknn_summary_require(header.nbytes <=
-							 Min((Size) (end - next), summary_nbytes(summary)));
-		other = memcpy(palloc0(summary_nbytes(summary)), next, header.nbytes);
-		next += header.nbytes;
-		summarizers[summary->kind]->merge(summary, other);
-		pfree(other);
-	}
-	return true;
-}
-
-/* The slot has each summary's summaries. */
-static bool
-receive_summaries(TupleTableSlot *slot, void *arg)
-{
-	Reading *reading = arg;
-
-	for (int i = 0; i < list_length(reading->summaries) && !reading->is_foreign; i++)
-		reading->is_foreign =
-			!slot->tts_isnull[i] &&
-			!cknn_summary_receive(list_nth(reading->summaries, i),
-								  DatumGetByteaPP(slot->tts_values[i]));
-	return !reading->is_foreign;
-}
-
-static void
-begin_reading(Reading *reading, TupleDesc desc)
-{
-	MemoryContext caller = MemoryContextSwitchTo(reading->context);
-	int nsummaries = list_length(reading->summaries);
-	List *columns = NIL;
-	List *others;
-
-	for (int i = 0; i < desc->natts; i++)
-	{
-		CknnColumn *column = palloc0(sizeof(CknnColumn));
-
-		column->type = TupleDescAttr(desc, i)->atttypid;
-		column->typmod = TupleDescAttr(desc, i)->atttypmod;
-		column->collation = TupleDescAttr(desc, i)->attcollation;
-		columns = lappend(columns, column);
-	}
-	others = list_copy_tail(columns, nsummaries);
-	for (int i = 0; i < nsummaries; i++)
-		begin_summary(list_nth(reading->summaries, i), list_nth(columns, i), others);
-	reading->has_begun = true;
-	MemoryContextSwitchTo(caller);
-}
-
-/* The slot has each summary's value, then the target, then the id's fields. */
-static bool
-receive_row(TupleTableSlot *slot, void *arg)
-{
-	Reading *reading = arg;
-	int nsummaries = list_length(reading->summaries);
-	NullableDatum others[1 + INDEX_MAX_KEYS] = {0};
-
-	if (!reading->has_begun)
-		begin_reading(reading, slot->tts_tupleDescriptor);
-	Assert(slot->tts_nvalid - nsummaries <= (int) lengthof(others));
-	for (int i = nsummaries; i < slot->tts_nvalid; i++)
-		others[i - nsummaries] =
-			(NullableDatum){slot->tts_values[i], slot->tts_isnull[i]};
-	for (int i = 0; i < nsummaries; i++)
-		add_value(list_nth(reading->summaries, i),
-				  (NullableDatum){slot->tts_values[i], slot->tts_isnull[i]}, others);
-	return true;
-}
-
-static const char *
-bool_sql(bool value)
-{
-	return value ? "true" : "false";
-}
-
-static char *
-collect_sql(const CknnSummary *summary, const char *others_sql)
-{
-	StringInfoData name;
-
-	initStringInfo(&name);
-	if (summary->column != NULL)
-		escape_json(&name, summary->column);
-	return psprintf(
-		"%s(%s(%d, %s::pg_catalog.jsonb, %d, %s, %s, %s, '%lld'::pg_catalog.int8, %s, %s))",
-		cknn_qualify("cknn_collect"), cknn_qualify("cknn_offer_value"), summary->kind,
-		name.len > 0 ? quote_literal_cstr(name.data) : "NULL", summary->ndims,
-		bool_sql(summary->allows_gaps), bool_sql(summary->is_category),
-		bool_sql(summary->is_regression), (long long) summary->seed, summary->sql,
-		others_sql);
-}
-
-/* Returns false if a shard's summary has another byte order or encoding. */
-static bool
-read_rows(const CknnModel *model, List *summaries, bool on_shards)
-{
-	Reading reading = {summaries, CurrentMemoryContext};
-	const char *others_sql =
-		psprintf("%s, %s",
-				 ((CknnSummary *) linitial(summaries))->kind == CKNN_SUMMARY_PROFILE
-					 ? cknn_column_sql(model->target)
-					 : "0",
-				 cknn_rows_id_sql(model));
-	StringInfoData columns;
-	CknnStatement statement;
-	ListCell *cell;
-
-	initStringInfo(&columns);
-	foreach(cell, summaries)
-	{
-		CknnSummary *summary = lfirst(cell);
-
-		cknn_summary_reset(summary);
-		appendStringInfo(&columns, "%s%s", columns.len > 0 ? ", " : "",
-						 on_shards ? collect_sql(summary, others_sql) : summary->sql);
-	}
-	if (!on_shards)
-		appendStringInfo(&columns, ", %s", others_sql);
-	cknn_rows_begin(&statement, model);
-	cknn_rows_select(&statement, model, columns.data);
-	statement.is_serial = true;
-	if (on_shards)
-		cknn_statement_group(&statement, NULL);
-	cknn_statement_run(&statement, on_shards ? receive_summaries : receive_row,
-					   &reading);
-	return !reading.is_foreign;
-}
-
-static bool
-note_key(TupleTableSlot *slot, void *arg)
-{
-	int64 *nrows_saved = arg;
-
-	*nrows_saved += DatumGetInt64(slot->tts_values[0]) - ROWS_PER_PROFILE;
-	return true;
-}
-
-/*
- * Whether the shards' profiles would be smaller than their rows.  postgres_fdw gets one
- * profile for each value of the partition key, which is too many if the values have few
- * rows each.  One profile for each shard is always accepted.
- */
-static bool
-has_few_profiles(const CknnModel *model, int nshards)
-{
-	int64 nrows_saved = (int64) nshards * ROWS_PER_PROFILE;
-	CknnStatement statement;
-
-	cknn_rows_begin(&statement, model);
-	cknn_rows_select(&statement, model, "pg_catalog.count(*)");
-	if (cknn_statement_group(&statement, NULL))
-		cknn_statement_run(&statement, note_key, &nrows_saved);
-	return nrows_saved >= 0;
-}
-
-static bool
-suits_shards(const CknnModel *model, const CknnSummary *summary)
-{
-	int nshards = cknn_layout(model->source).nshards;
-
-	return nshards > 0 && model->id != NIL && cknn_has_function("cknn_offer_value") &&
-		   (summary->kind != CKNN_SUMMARY_PROFILE || has_few_profiles(model, nshards));
-}
-
-void
-cknn_summarize(const CknnModel *model, List *summaries)
-{
-	if (summaries != NIL && !(suits_shards(model, linitial(summaries)) &&
-							  read_rows(model, summaries, true)))
-		read_rows(model, summaries, false);
+	if (summary->kind == CKNN_SUMMARY_PROFILE)
+		merge_profile(summary->data, other);
+	else if (summary->kind == CKNN_SUMMARY_TEXTS)
+		merge_texts(summary->data, other);
+	else
+		for (int i = 0; i < summary->ndims; i++)
+			merge_spread((CknnSpread *) summary->data + i,
+						 (const CknnSpread *) other + i);
 }

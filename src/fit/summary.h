@@ -1,21 +1,22 @@
 /*
  * summary.h
- *		Summarizing values from all of a model's rows, on the servers that hold them.
+ *		What a column's values come to, in a fixed size.
  *
- * A summary is one piece of memory with no pointers, and starts as all zeros.  Two can
- * be merged, so a shard sends its summary in place of its rows.
+ * A summary's data is one piece of memory with no pointers, and starts as all zeros.
+ * Two can be merged, so a shard sends its summary in place of its rows.
  */
 #ifndef CKNN_SUMMARY_H
 #define CKNN_SUMMARY_H
 
+#include "fit/leakage.h"
 #include "model/model.h"
 
 /* Shards are sent these numbers.  A summary that changes its layout needs a new one. */
 typedef enum CknnSummaryKind
 {
-	CKNN_SUMMARY_MOMENTS,
-	CKNN_SUMMARY_TEXTS,
-	CKNN_SUMMARY_PROFILE,
+	CKNN_SUMMARY_MOMENTS, /* the data is a CknnSpread for each dimension */
+	CKNN_SUMMARY_TEXTS,	  /* CknnTexts */
+	CKNN_SUMMARY_PROFILE, /* CknnProfile */
 	CKNN_NSUMMARY_KINDS,
 } CknnSummaryKind;
 
@@ -42,32 +43,6 @@ typedef struct CknnSummary
 	const NullableDatum *id_values;
 } CknnSummary;
 
-typedef struct CknnSummarizer
-{
-	Size (*nbytes)(const CknnSummary *summary);
-	void (*add)(CknnSummary *summary, NullableDatum value, NullableDatum target);
-
-	/* The other summary has the right size, but may hold anything. */
-	void (*merge)(CknnSummary *summary, const void *other);
-} CknnSummarizer;
-
-/* summary.c */
-
-/* Gives each CknnSummary of the list its summary of the model's training rows. */
-extern void cknn_summarize(const CknnModel *model, List *summaries);
-
-/* Gives the summary an empty summary. */
-extern void cknn_summary_reset(CknnSummary *summary);
-
-/* Merges what shards sent.  False if one has another byte order or encoding. */
-extern bool cknn_summary_receive(CknnSummary *summary, const bytea *pieces);
-
-/* For summarizers */
-extern char *cknn_summary_describe_row(const CknnSummary *summary);
-extern void cknn_summary_require(bool is_valid);
-
-/* summary_moments.c: the summary is an array, with one of these for each dimension */
-
 typedef struct CknnSpread
 {
 	int64 count;
@@ -77,16 +52,9 @@ typedef struct CknnSpread
 	double most;
 } CknnSpread;
 
-extern const CknnSummarizer cknn_moments_summarizer;
-
-/* That array, for an expression on the model's training rows */
-extern const CknnSpread *cknn_summarize_moments(const CknnModel *model,
-												const char *vector_sql, int ndims);
-
-/* summary_texts.c: of each kind of text, the start of the first in byte order */
-
 #define CKNN_EXAMPLE_NBYTES 40
 
+/* Of each kind of text, the start of the first in byte order */
 typedef struct CknnTexts
 {
 	char of[CKNN_TEXT_WORDS + 1][CKNN_EXAMPLE_NBYTES + 1]; /* empty if there is none */
@@ -98,17 +66,63 @@ cknn_texts_have(const CknnTexts *texts, CknnTextKind kind)
 	return texts->of[kind][0] != '\0';
 }
 
-extern CknnTextKind cknn_texts_add(CknnTexts *texts, const char *string);
-extern void cknn_texts_merge(CknnTexts *texts, const CknnTexts *other);
+/* 16 kB for each column, and a standard error under 1% */
+#define CKNN_DISTINCT_BITS 14
 
-/* Keeps the lesser of two strings, clipped to fit.  Empty ones do not count. */
-extern void cknn_texts_keep_least(char *kept, const char *string, int size);
-extern void cknn_texts_merge_least(char *kept, const char *other, int size);
+/* What a column holds.  The conclusions from it do not depend on the rows' order. */
+typedef struct CknnProfile
+{
+	int64 nnull;
+	int64 nblank;
+	int64 nvalues;	/* the rest */
+	int64 nwords;	/* values that are categories, not numbers */
+	int64 nphrases; /* those with a space in them */
+	CknnTexts texts;
 
-extern const CknnSummarizer cknn_texts_summarizer;
+	/* Of the values that could be read */
+	int64 nhashed;
+	uint64 least_hash;
+	uint64 most_hash;
 
-/* usable_profile.c: the summary is a CknnProfile */
+	/* Of the values that are numbers or vectors */
+	int least_ndims;
+	int most_ndims;
+	char error[256]; /* why one could not be read */
 
-extern const CknnSummarizer cknn_profile_summarizer;
+	/* Of the single numbers that are whole */
+	int64 nwhole;
+	double least;
+	double most;
+
+	/* HyperLogLog's registers, for categories and single numbers */
+	uint8 registers[1 << CKNN_DISTINCT_BITS];
+
+	CknnLevels levels;
+} CknnProfile;
+
+static inline bool
+cknn_profile_varies(const CknnProfile *profile)
+{
+	return profile->least_hash != profile->most_hash;
+}
+
+extern double cknn_profile_ndistinct(const CknnProfile *profile);
+
+extern Size cknn_summary_nbytes(const CknnSummary *summary);
+
+/* Gives it empty data. */
+extern void cknn_summary_reset(CknnSummary *summary);
+
+/* Prepares for rows.  others lists the CknnColumns of the target and then the id. */
+extern void cknn_summary_begin(CknnSummary *summary, const CknnColumn *value,
+							   const List *others);
+extern void cknn_summary_add(CknnSummary *summary, NullableDatum value,
+							 const NullableDatum *others);
+
+/* The other data has the right size, but may hold anything. */
+extern void cknn_summary_merge(CknnSummary *summary, const void *other);
+
+/* Raises an error unless what a shard sent is valid. */
+extern void cknn_summary_require(bool is_valid);
 
 #endif

@@ -27,12 +27,6 @@
 #define CALL_NBYTES 120
 #define NBYTES_PER_CONSTANT_BYTE 4
 
-static const char *
-boolean_sql(bool value)
-{
-	return value ? "true" : "false";
-}
-
 char *
 cknn_array_sql(ArrayType *array)
 {
@@ -57,12 +51,12 @@ cknn_feature_sql(const CknnFeature *feature)
 						cknn_array_sql(categories->listed), categories->nbuckets,
 						categories->seed,
 						double_to_shortest_decimal(categories->height),
-						boolean_sql(categories->counts_null));
+						cknn_bool_sql(categories->counts_null));
 	if (feature->fill.means.ndims > 0)
 		return psprintf("%s(%s, '%s'::pg_catalog.float8[], %s)",
 						cknn_qualify("cknn_fill"), sql,
 						cknn_doubles_print(feature->fill.means, "{}"),
-						boolean_sql(feature->fill.fills_null));
+						cknn_bool_sql(feature->fill.fills_null));
 	return sql;
 }
 

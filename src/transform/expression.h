@@ -8,6 +8,12 @@
 #include "transform/feature.h"
 #include "transform/transform.h"
 
+static inline const char *
+cknn_bool_sql(bool value)
+{
+	return value ? "true" : "false";
+}
+
 /* A typed constant, which follows the renaming of an enum's labels as text would not */
 extern char *cknn_array_sql(ArrayType *array);
 

@@ -24,7 +24,7 @@ typedef struct CknnFeature
 	CknnFill fill;
 
 	const char *value_sql; /* if not NULL, stands for the column in a statement */
-	bool had_words;		   /* the last fit found that it is a category */
+
 } CknnFeature;
 
 /* Lists of CknnFeature, from a list of CknnColumn or of CknnFeature */

@@ -14,7 +14,7 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
-#include "fit/profile.h"
+#include "fit/summary_shards.h"
 #include "search/partial.h"
 
 /* fuzz_input(text, example) reads a value of the example's type. */

@@ -1,5 +1,5 @@
 /*
- * usable_copies.c
+ * leakage.c
  *		Finding the columns that are the target in another form.
  *
  * A level is one value of the target.  For each level we keep the one value that the
@@ -13,7 +13,7 @@
 
 #include "miscadmin.h"
 
-#include "fit/profile.h"
+#include "fit/leakage.h"
 
 /* How often any of a table's unrelated columns may pass for a copy */
 #define MAX_CHANCE 1e-4
@@ -87,7 +87,7 @@ cknn_levels_add(CknnLevels *levels, const CknnLevel *level)
 void
 cknn_levels_merge(CknnLevels *levels, const CknnLevels *other)
 {
-	cknn_summary_require(other->count >= 0 && other->count <= CKNN_MAX_LEVELS);
+	Assert(other->count >= 0 && other->count <= CKNN_MAX_LEVELS);
 	widen_mask(levels, other->mask);
 	for (int i = 0; i < other->count; i++)
 		cknn_levels_add(levels, &other->items[i]);

@@ -1,0 +1,23 @@
+/*
+ * encode.h
+ *		Deciding how each feature column of a model becomes numbers.
+ */
+#ifndef CKNN_ENCODE_H
+#define CKNN_ENCODE_H
+
+#include "model/model.h"
+
+/* Whether its type or the options make the column a category, whatever it holds */
+extern bool cknn_model_declares_category(const CknnModel *model,
+										 const CknnColumn *column);
+
+/*
+ * Gives each feature the categories or the means that its values and the options
+ * call for.  "old" is the model as it was before its options were given.
+ */
+extern void cknn_model_encode(CknnModel *model, const CknnModel *old);
+
+/* Puts different categories at distance 1 under the model's metric. */
+extern void cknn_model_set_category_heights(CknnModel *model);
+
+#endif
