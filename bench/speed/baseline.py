@@ -1,4 +1,4 @@
-"""A second server, set up like the first, that runs cknn 0.1.0."""
+"""A second server, set up like the first, that runs the last release."""
 
 import os
 import subprocess
@@ -10,7 +10,7 @@ from cluster import Server, extra_server, main_server
 from database import Database
 from speed import server
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"  # tools/stage-baseline names its commit
 STAGE = Path(__file__).resolve().parents[2] / "tools" / "stage-baseline"
 NO_HISTORY_STATUS = 3
 

@@ -43,7 +43,7 @@ class Bench:
 
     @cached_property
     def versions(self) -> list[Database]:
-        """This version's server, then that of 0.1.0 if it can be built.  First use starts it."""
+        """This version's server, then the last release's if there is one.  First use starts it."""
         second = baseline.start(self.resources)
         self.setup[f"cknn {baseline.VERSION}"] = (
             "Built from the history, on a second server with the same settings" if second

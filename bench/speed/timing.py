@@ -76,6 +76,22 @@ def classify_each(db: Database, statement: sql.Composed, queries: Points) -> Out
     return Outcome(seconds, np.array([int(label) for [(label,)] in rows], np.uint8))
 
 
+def insert_each(db: Database, table: str, new: Points, count: int) -> Outcome:
+    """Time the mean prepared INSERT of one row.
+
+    Each call goes on to further vectors, since HNSW takes a shortcut for a duplicate.
+    """
+    first_id = db.value(f"SELECT max(id) + 1 FROM {table}")
+    ids = range(first_id, first_id + count)
+    rows = [(id, str(new.vectors[id % len(new)].tolist())) for id in ids]
+    statement = f"INSERT INTO {table} (id, features, label) VALUES (%s, %s, 0)"
+    cursor = db.connection.cursor()
+    start = time.perf_counter()
+    for row in rows:
+        cursor.execute(statement, row, prepare=True)
+    return Outcome((time.perf_counter() - start) / count)
+
+
 def _timed_rows(db: Database, statement: str, *parameters: object) -> tuple[float, list[Row]]:
     """The rows are in the order of their ids.  Decoding them is not timed."""
     start = time.perf_counter()

@@ -55,14 +55,30 @@ def projector(db: Database) -> Callable[[Points], Points]:
     return lambda images: Points(images.vectors.astype(np.float32) @ matrix, images.labels)
 
 
+def choices(db: Database, model: str) -> str:
+    """Describe what cknn_train chose."""
+    dims, metric, k, weights, scale = db.row(
+        "SELECT dims, metric, k, weights, scale FROM cknn_models WHERE name = %s", model
+    )
+    return f"d={dims}, {metric}, k={k}, `{weights}` and scale {scale or 'none'}"
+
+
+def build_index(db: Database, model: str) -> Outcome:
+    """Build <model>_index anew, on the table of load_model."""
+    index = f"{model}_index"
+    db.run(f"DROP INDEX IF EXISTS {index}")
+    seconds = db.seconds(f"CREATE INDEX {index} ON {model}_rows USING cknn (features)")
+    return Outcome(seconds, note=f"{tables.size_mb(db, index):.1f} MB")
+
+
 def classify_batch(db: Database, model: str, queries: str) -> Outcome:
     statement = "SELECT query_id, label FROM cknn_classify_batch(%s, %s)"
     return _with_stats(db, timing.classify(db, statement, model, queries))
 
 
-def leave_one_out(db: Database, model: str, query_filter: str | None = None) -> Outcome:
-    statement = "SELECT query_id, value FROM cknn_regress_batch(%s, query_filter => %s)"
-    return _with_stats(db, timing.regress(db, statement, model, query_filter))
+def leave_one_out(db: Database, model: str) -> Outcome:
+    statement = "SELECT query_id, value FROM cknn_regress_batch(%s)"
+    return _with_stats(db, timing.regress(db, statement, model))
 
 
 def batch(name: str, db: Database, model: str, queries: str, truth: Labels | None) -> Contender:

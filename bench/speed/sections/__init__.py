@@ -6,10 +6,11 @@ from speed.bench import Bench
 from speed.report import Report
 from speed.sections import (
     awkward, batch, cosine, housing, index, index_growth, index_upkeep, inserts, match, materialize,
-    overhead, partitions, pca, scale, shards, single, text, trained, tune, twins,
+    overhead, partitions, pca, release, scale, shards, single, text, trained, tune, twins,
 )
 
 SECTIONS: dict[str, Callable[[Bench], Report]] = {
+    "release": release.run,
     "batch128": batch.projected,
     "batch784": batch.unprojected,
     "batch20": batch.small,

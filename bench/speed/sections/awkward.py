@@ -1,4 +1,4 @@
-"""Data that quantizes badly, where cknn should be no slower than with BLAS, or than 0.1.0."""
+"""Data that quantizes badly, where cknn should be no slower than with BLAS."""
 
 from collections.abc import Callable
 from typing import Any

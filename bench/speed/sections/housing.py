@@ -7,8 +7,7 @@ import numpy as np
 from speed import memory, tables, timing, with_baseline, with_cknn, with_peers
 from speed.bench import Bench
 from speed.data import K, Points
-from speed.report import Report, side_by_side, within
-from speed.timing import Contender
+from speed.report import Report, within
 
 PLACE = ["latitude", "longitude"]
 NUMBERS = [
@@ -17,7 +16,6 @@ NUMBERS = [
 ]
 RADIUS = 0.01  # in standard deviations, which is about 2 km
 RADIUS_K = 100_000  # more than there are rows
-BASELINE_QUERIES = 100  # 0.1.0 would take minutes for all
 
 
 def by_place(bench: Bench) -> Report:
@@ -50,25 +48,19 @@ def _run(bench: Bench, title: str, columns: list[str], k: int, radius: float | N
             f" A `max_distance` of {radius} leaves {counts.mean():.1f} neighbors on average."
             " Accuracy here is agreement with cknn on their number."
         )
-    few = f"id < {BASELINE_QUERIES}" if radius else None
-    versions = with_baseline.Versions(
-        bench, f"{title}, {BASELINE_QUERIES} queries" if few else title,
-        lambda db: with_cknn.leave_one_out(db, "model", few), None,
+    cknn = with_baseline.Versions(
+        bench, title, lambda db: with_cknn.leave_one_out(db, "model"), None
     )
-    ours = Contender("cknn", lambda: with_cknn.leave_one_out(bench.db, "model"), None)
     peers = with_peers.sklearn_neighbors(bench, homes, radius, counts)
-    results = bench.measure([ours, *peers, *versions.contenders])
+    results = bench.measure([*cknn.contenders, *peers])
     best = min((results[peer] for peer in peers), key=lambda result: result.median)
     return Report(
         title,
         f"California housing, {len(homes):,} rows, standardized, leave-one-out, k={k:,}. cknn"
         " estimates each price and sends it to the client. scikit-learn's time is the fit and the"
         f" search alone, and the target takes its fastest.{about_radius}",
-        [
-            [results[each] for each in (ours, *peers)],
-            side_by_side(results, versions.contenders, versions.work),
-        ],
-        [within(title, results[ours], best, 1), *versions.targets(results)],
+        [results.values()],
+        [within(title, results[cknn.ours], best, 1), *cknn.targets(results)],
     )
 
 

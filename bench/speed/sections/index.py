@@ -1,13 +1,9 @@
 """cknn's index beside pgvector's HNSW at its defaults, on the same vectors."""
 
-import time
-from collections.abc import Callable
-from itertools import islice
-
-from psycopg import sql
+from functools import partial
 
 from database import Database
-from speed import searchers, tables, with_cknn, with_pgvector
+from speed import searchers, tables, timing, with_cknn, with_pgvector
 from speed.bench import Bench
 from speed.data import DIMS, K, Points
 from speed.report import Report, Target, duration, faster, side_by_side, within
@@ -22,7 +18,6 @@ RECALL = 0.99
 WORD_RECALLS = [0.9, 0.97]
 WORD_QUERIES = 500
 
-CREATE_NARROW_INDEX = "CREATE INDEX narrow_index ON narrow_rows USING cknn (features)"
 CHECK_NARROW_INDEX = "SELECT cknn_check_index('narrow_index')"
 
 
@@ -45,7 +40,7 @@ class Indexed:
 
         tables.settle(db)
         self.hnsw_seconds = _create_hnsw(db)
-        self.cknn_seconds = db.seconds(CREATE_NARROW_INDEX)
+        self.cknn_seconds = with_cknn.build_index(db, "narrow").seconds
         db.run(db.value("SELECT index_definition FROM cknn_models WHERE materialized"))
         tables.settle(db)
 
@@ -74,7 +69,7 @@ def exact(bench: Bench) -> Report:
     full, _, hnsw = queries.values()
 
     build, check = bench.measure([
-        Contender("cknn, build", lambda: _rebuild(db)),
+        Contender("cknn, build", lambda: with_cknn.build_index(db, "narrow")),
         Contender("`cknn_check_index`", lambda: Outcome(db.seconds(CHECK_NARROW_INDEX))),
     ]).values()
     hnsw_build = Result(
@@ -86,7 +81,7 @@ def exact(bench: Bench) -> Report:
     count = min(bench.size(INSERTS), len(indexed.test) // (1 + bench.rounds))
     tables.create(db, "unindexed", indexed.train)
     inserts = bench.measure([
-        Contender(f"{name}, insert", _inserter(db, table, indexed, count))
+        Contender(f"{name}, insert", partial(timing.insert_each, db, table, indexed.test, count))
         for name, table in
         [("cknn", "narrow_rows"), ("pgvector HNSW", "hnsw"), ("No vector index", "unindexed")]
     ])
@@ -195,25 +190,3 @@ def _create_hnsw(db: Database, operators: str = "l2") -> float:
     return db.seconds(
         f"CREATE INDEX hnsw_index ON hnsw USING hnsw (features vector_{operators}_ops)"
     )
-
-
-def _rebuild(db: Database) -> Outcome:
-    db.run("DROP INDEX narrow_index")
-    seconds = db.seconds(CREATE_NARROW_INDEX)
-    return Outcome(seconds, note=f"{tables.size_mb(db, 'narrow_index'):.1f} MB")
-
-
-def _inserter(db: Database, table: str, indexed: Indexed, count: int) -> Callable[[], Outcome]:
-    """Each round has vectors of its own, since HNSW takes a shortcut for a duplicate."""
-    statement = sql.SQL("INSERT INTO {} VALUES (%s, %s, 0)").format(sql.Identifier(table))
-    unused = enumerate(indexed.test.vectors, start=len(indexed.train))
-
-    def run() -> Outcome:
-        rows = [(id, str(vector.tolist())) for id, vector in islice(unused, count)]
-        cursor = db.connection.cursor()
-        start = time.perf_counter()
-        for row in rows:
-            cursor.execute(statement, row, prepare=True)
-        return Outcome((time.perf_counter() - start) / count)
-
-    return run

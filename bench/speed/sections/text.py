@@ -40,7 +40,7 @@ def words(bench: Bench) -> Report:
         f" d={train.dims}, cosine, k={WORD_K}. The labels are random, and only serve to compare"
         " answers. FAISS starts with unit vectors.",
         [results.values()],
-        cknn.targets(results, speedup=1.2),
+        cknn.targets(results),
     )
 
 

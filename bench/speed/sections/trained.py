@@ -9,45 +9,28 @@ TITLE = "Trained model"
 
 
 def run(bench: Bench) -> Report:
-    db, train, test = bench.db, bench.images("train"), bench.images("test")
-    tables.create(db, "model_rows", train)
-    for server in bench.versions:
-        tables.create(server, "test", test)
-    db.run("SELECT cknn_train('model', 'classification', 'model_rows', 'features', 'label')")
-    db.run("SELECT cknn_materialize('model')")
-    [(projection, dims, k, metric, scale, weights)] = db.run(
-        "SELECT projection::text, dims, k, metric, scale, weights FROM cknn_models"
-        " WHERE name = 'model'"
-    )
+    train, test = bench.images("train"), bench.images("test")
+    for db in bench.versions:
+        tables.create(db, "model_rows", train)
+        tables.create(db, "test", test)
+        db.run("SELECT cknn_train('model', 'classification', 'model_rows', 'features', 'label')")
+        db.run("SELECT cknn_materialize('model')")
 
-    # 0.1.0 has no softmax, so both versions get a twin whose votes are uniform.
-    twins = None
-    if scale in (None, "standard"):
-        for server in bench.versions:
-            tables.create(server, "twin_rows", train)
-            with_cknn.create_model(server, "twin", "twin_rows", projection, metric, k, scale)
-            server.run("SELECT cknn_materialize('twin')")
-        twins = with_baseline.batch(bench, f"{TITLE}'s twin", "twin", "test", test.labels)
-
-    batch = with_cknn.batch("cknn, trained", db, "model", "test", test.labels)
+    cknn = with_baseline.batch(bench, TITLE, "model", "test", test.labels)
     faiss = with_peers.faiss_flat(bench, train, test, "FAISS flat on the pixels")
-    results = bench.measure([batch, faiss, *(twins.contenders if twins else [])])
-    ours, peer = results[batch].accuracy or 0, results[faiss].accuracy or 0
+    results = bench.measure([*cknn.contenders, faiss])
+    ours, peer = results[cknn.ours].accuracy or 0, results[faiss].accuracy or 0
     peaks = memory.watch(lambda db: with_cknn.classify_batch(db, "model", "test"))
     return Report(
         TITLE,
-        f"Fashion-MNIST, {len(train):,} rows x {len(test):,} queries. `cknn_train` chose d={dims},"
-        f" {metric}, k={k}, `{weights}` and scale {scale or 'none'}, and the model is materialized."
-        f" FAISS has k={K}. The contenders after it run a twin, which has the model's matrix,"
-        " metric, kind of scale and k, but uniform weights.",
+        f"Fashion-MNIST, {len(train):,} rows x {len(test):,} queries. `cknn_train` chose"
+        f" {with_cknn.choices(bench.db, 'model')}, and the model is materialized. Each version"
+        f" trains its own. FAISS has k={K}.",
         [results.values()],
         [
-            faster(TITLE, results[batch], results[faiss], 15),
+            faster(TITLE, results[cknn.ours], results[faiss], 15),
             Target(TITLE, f"Accuracy above FAISS's {peer:.4f}", f"{ours:.4f}", ours > peer),
             memory.bounded(TITLE, peaks),
-            *(
-                twins.targets(results) if twins
-                else [with_baseline.not_compared(TITLE, f"it has no scale `{scale}`")]
-            ),
+            *cknn.targets(results),
         ],
     )
