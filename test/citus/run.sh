@@ -5,9 +5,10 @@
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
-if [[ ! -e $("${PG_CONFIG:-pg_config}" --sharedir)/extension/citus.control ]]; then
+sharedir=$("${PG_CONFIG:-pg_config}" --sharedir)
+if [[ ! -e $sharedir/extension/citus.control ]]; then
     echo "Skipped: this PostgreSQL has no Citus. PG_CONFIG can name one that has."
-    exit
+    exit 77
 fi
 tools/packages test
 exec tools/with-server tools/python -m pytest \

@@ -70,9 +70,10 @@ def main() -> None:
     print(f"Seed {options.seed}")
     with Database() as db:
         db.run(Path(__file__).with_name("setup.sql").read_text())
-        for target in all_targets(db):
-            if options.only not in target.name:
-                continue
+        targets = [target for target in all_targets(db) if options.only in target.name]
+        if not targets:
+            sys.exit(f"No target's name has {options.only!r} in it.")
+        for target in targets:
             if not fuzz(db, target, options.seed, options.count // target.cost):
                 failed.append(target.name)
             if db.connection.closed:

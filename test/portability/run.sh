@@ -5,8 +5,8 @@ set -euo pipefail
 cd "$(dirname "$0")/../.."
 
 if [[ $(uname -m) != x86_64 ]]; then
-    echo "This suite cross-compiles from x86-64. Here, make test checks the same hashes." >&2
-    exit 1
+    echo "Skipped: this suite cross-compiles from x86-64. Here, make test checks the same hashes."
+    exit 77
 fi
 
 tools/packages portability
