@@ -91,7 +91,4 @@ cknn_index_budget_overruns(CknnIndexBudget *budget)
 	return budget->overran;
 }
 
-/* The budget whose query vector has this address, or NULL */
-extern CknnIndexBudget *cknn_index_budget_find(Datum query);
-
 #endif

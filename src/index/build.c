@@ -10,7 +10,6 @@
 #include "utils/memutils.h"
 
 #include "index/builder.h"
-#include "index/chain.h"
 #include "index/index.h"
 
 #define FIRST_GENERATION 1

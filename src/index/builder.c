@@ -4,18 +4,23 @@
  *
  * Rows are spooled, encoded, sorted by cluster, and written out.  Half of the memory is
  * for the sort, and half for the sample and then the encoder.
+ *
+ * The spool is a temporary file, since an index's expression may be too costly to
+ * compute twice.
  */
 #include "postgres.h"
 
+#include "common/pg_prng.h"
 #include "miscadmin.h"
 #include "pgstat.h"
 #include "port/pg_bswap.h"
+#include "storage/buffile.h"
 #include "utils/memutils.h"
 
 #include "index/builder.h"
-#include "index/chain.h"
+#include "index/encoder.h"
+#include "index/index.h"
 #include "index/packed.h"
-#include "index/points.h"
 #include "index/sorter.h"
 
 /* A key is a cluster's number, and then this many bits that put near rows together. */
@@ -23,6 +28,12 @@
 
 /* Sorts after every cluster */
 #define NULL_KEY PG_UINT32_MAX
+
+/*
+ * The least memory for a cluster, in points: one for its center, two for its sums in
+ * float8, and three for samples
+ */
+#define POINTS_PER_CLUSTER 6
 
 /* The entry is followed by its prefix, if the row is to be packed. */
 typedef struct Record
@@ -43,7 +54,10 @@ struct CknnBuilder
 
 	/* For the rows that are not yet written, if there are any */
 	MemoryContext rows_context;
-	CknnPoints points;
+	CknnSpace space; /* ndims is 0 until the first vector */
+	BufFile *spool;	 /* of a tid and a point for each vector */
+	int64 npoints;
+	float *point;
 	CknnSorter *sort;
 	int64 nrows;
 	int64 ndone; /* in this phase */
@@ -70,6 +84,12 @@ cknn_builder_create(CknnPages pages, int memory_kb, bool reports_progress)
 	return builder;
 }
 
+static Size
+point_nbytes(const CknnBuilder *builder)
+{
+	return sizeof(float) * builder->space.ndims;
+}
+
 void
 cknn_builder_add(CknnBuilder *builder, ItemPointerData tid, const CknnVector *vector)
 {
@@ -77,14 +97,131 @@ cknn_builder_add(CknnBuilder *builder, ItemPointerData tid, const CknnVector *ve
 	{
 		MemoryContext caller = MemoryContextSwitchTo(builder->rows_context);
 
-		builder->points = cknn_points_begin(builder->pages.index, builder->meta.ndims);
+		builder->space = cknn_index_space(builder->pages.index, builder->meta.ndims);
+		builder->spool = BufFileCreateTemp(false);
+		builder->npoints = 0;
 		builder->sort = cknn_sorter_begin(builder->half_kb);
 		MemoryContextSwitchTo(caller);
 	}
-	if (vector != NULL)
-		cknn_points_add(&builder->points, tid, vector);
-	else
+	if (vector == NULL)
+	{
 		cknn_sorter_put(builder->sort, &(Record){0, NULL_KEY, {tid}}, sizeof(Record));
+		return;
+	}
+
+	cknn_index_check_vector(builder->pages.index, vector, builder->space.ndims);
+	builder->space.ndims = cknn_vector_ndims(vector);
+	if (builder->npoints++ == 0)
+		builder->point =
+			MemoryContextAlloc(builder->rows_context, point_nbytes(builder));
+	cknn_point(&builder->space, vector->values, builder->point);
+	BufFileWrite(builder->spool, &tid, sizeof(ItemPointerData));
+	BufFileWrite(builder->spool, builder->point, point_nbytes(builder));
+}
+
+static void
+seek_row(const CknnBuilder *builder, int64 number)
+{
+	int64 row_nbytes = (int64) (sizeof(ItemPointerData) + point_nbytes(builder));
+
+	if (BufFileSeek(builder->spool, 0, number * row_nbytes, SEEK_SET) != 0)
+		ereport(ERROR, errcode_for_file_access(),
+				errmsg("could not seek in temporary file"));
+}
+
+static void
+read_bytes(const CknnBuilder *builder, void *bytes, Size nbytes)
+{
+	CHECK_FOR_INTERRUPTS();
+	if (BufFileRead(builder->spool, bytes, nbytes) != nbytes)
+		ereport(ERROR, errcode_for_file_access(),
+				errmsg("temporary file ended too soon"));
+}
+
+/*
+ * Selection sampling (Knuth, volume 2, algorithm 3.4.2 S), with a fixed seed so that a
+ * build can be repeated
+ */
+static float *
+read_sample(const CknnBuilder *builder, int wanted)
+{
+	float *sample = cknn_host_alloc(wanted, point_nbytes(builder));
+	pg_prng_state random;
+	int count = 0;
+
+	pg_prng_seed(&random, 0);
+	for (int64 number = 0; count < wanted; number++)
+	{
+		ItemPointerData tid;
+
+		if ((int64) pg_prng_uint64_range(&random, 1, builder->npoints - number) >
+			wanted - count)
+			continue;
+		seek_row(builder, number);
+		read_bytes(builder, &tid, sizeof(tid));
+		read_bytes(builder, sample + (Size) count++ * builder->space.ndims,
+				   point_nbytes(builder));
+	}
+	return sample;
+}
+
+/*
+ * Chooses centers and a frame from a sample of at most max_nbytes.  Makes a directory
+ * that has them, and room to pack all the points.
+ */
+static void
+fit_directory(CknnBuilder *builder, Size max_nbytes)
+{
+	const CknnIndexOptions *options =
+		(CknnIndexOptions *) builder->pages.index->rd_options;
+	MemoryContext scratch =
+		AllocSetContextCreate(builder->context, "cknn fit", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
+	Size nbytes = point_nbytes(builder);
+	int64 nfitting =
+		(int64) Max(max_nbytes / (nbytes + sizeof(int)), POINTS_PER_CLUSTER);
+	int64 nclusters =
+		cknn_default_nclusters((double) builder->npoints, builder->space.ndims);
+	CknnMeta *meta = &builder->meta;
+	CknnDirectory *directory;
+	CknnClusters clusters;
+	CknnSq4Frame frame;
+	int64 nsampled;
+	float *sample;
+
+	if (options != NULL && options->nclusters > 0)
+		nclusters = Min(options->nclusters, builder->npoints);
+	nclusters = Min(nclusters, nfitting / POINTS_PER_CLUSTER);
+	nsampled = Max(nclusters * CKNN_SAMPLES_PER_CLUSTER, CKNN_SQ4_SAMPLE);
+	nsampled = Min(nsampled, nfitting - POINTS_PER_CLUSTER / 2 * nclusters);
+	nsampled = Min(nsampled, builder->npoints);
+	sample = read_sample(builder, (int) nsampled);
+	clusters = (CknnClusters){builder->space, (int) nclusters,
+							  cknn_host_alloc(nclusters, nbytes)};
+	cknn_clusters_fit(&clusters, sample, (int) nsampled);
+	cknn_sq4_fit(&frame, &clusters, sample, (int) nsampled);
+
+	MemoryContextSwitchTo(builder->context);
+	meta->ndims = builder->space.ndims;
+	meta->nclusters = clusters.count;
+	meta->ncomponents = frame.rotation.ncomponents;
+	meta->npacked = builder->npoints;
+	meta->scale = frame.scale;
+	meta->rotation_error = frame.rotation.error;
+	directory = builder->directory = cknn_directory_create(builder->pages.index, meta);
+	memcpy(directory->clusters.centers, clusters.centers, nbytes * clusters.count);
+	if (meta->ncomponents > 0)
+		memcpy(directory->frame.rotation.basis, frame.rotation.basis,
+			   nbytes * meta->ncomponents);
+	for (int i = 0; i < clusters.count; i++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		cknn_rotation_exact(&frame.rotation, builder->space.kernel.routines,
+							cknn_clusters_center(&clusters, i),
+							cknn_directory_rotated_center(directory, i));
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(scratch);
 }
 
 static void
@@ -107,18 +244,6 @@ count_row(CknnBuilder *builder)
 		pgstat_progress_update_param(PROGRESS_CREATEIDX_TUPLES_DONE, ++builder->ndone);
 }
 
-/* The signs of a prefix's first values split its cluster as a k-d tree would. */
-static uint32
-sides_of(const CknnSq4 *prefix)
-{
-	uint32 sides = 0;
-
-	for (int i = 0; i < SIDE_BITS; i++)
-		sides = sides << 1 |
-				(prefix->codes[i % CKNN_CODE_RUN] >> (i < CKNN_CODE_RUN ? 3 : 7) & 1);
-	return sides;
-}
-
 static CknnSq4 *
 prefix_of(const CknnBuilder *builder, Record *record)
 {
@@ -132,14 +257,22 @@ sort_entry(void *arg, int cluster, const CknnEntry *entry, const CknnSq4 *prefix
 	CknnBuilder *builder = arg;
 	Record *record = builder->record;
 	Size entry_nbytes = cknn_entry_nbytes(builder->meta.ndims);
-	Size prefix_nbytes =
-		prefix != NULL ? cknn_sq4_nbytes(&builder->directory->frame) : 0;
+	Size prefix_nbytes = 0;
+	uint32 sides = 0;
 
-	record->key =
-		pg_hton32(cluster << SIDE_BITS | (prefix != NULL ? sides_of(prefix) : 0));
 	memcpy((char *) record + offsetof(Record, entry), entry, entry_nbytes);
 	if (prefix != NULL)
+	{
+		prefix_nbytes = cknn_sq4_nbytes(&builder->directory->frame);
 		memcpy(prefix_of(builder, record), prefix, prefix_nbytes);
+
+		/* The signs of its first values split the cluster as a k-d tree would. */
+		for (int i = 0; i < SIDE_BITS; i++)
+			sides =
+				sides << 1 |
+				(prefix->codes[i % CKNN_CODE_RUN] >> (i < CKNN_CODE_RUN ? 3 : 7) & 1);
+	}
+	record->key = pg_hton32(cluster << SIDE_BITS | sides);
 	cknn_sorter_put(builder->sort, record,
 					offsetof(Record, entry) + entry_nbytes + prefix_nbytes);
 	count_row(builder);
@@ -152,28 +285,9 @@ chain_of(const CknnBuilder *builder, const Record *record)
 								   : (int) (pg_ntoh32(record->key) >> SIDE_BITS);
 }
 
-static void
-write_packed(CknnBuilder *builder)
-{
-	CknnPacker *packer = cknn_packer_begin(&builder->pages, builder->directory);
-
-	for (int64 done = 0; done < builder->meta.npacked; done++)
-	{
-		Record *record = cknn_sorter_next(builder->sort);
-
-		cknn_packer_add(packer, chain_of(builder, record), &record->entry,
-						prefix_of(builder, record));
-		pfree(record);
-		count_row(builder);
-	}
-	cknn_packer_end(packer);
-	cknn_directory_write(&builder->pages, builder->directory);
-	builder->meta = builder->directory->meta;
-}
-
 /* Gathers up to a page of a chain's entries, so that they share their WAL records. */
 static void
-write_chains(CknnBuilder *builder)
+write_overflow(CknnBuilder *builder)
 {
 	Record *record = cknn_sorter_next(builder->sort);
 	PGAlignedBlock page;
@@ -205,35 +319,56 @@ CknnMeta
 cknn_builder_write(CknnBuilder *builder)
 {
 	Size max_nbytes = (Size) builder->half_kb * 1024;
-	MemoryContext caller = CurrentMemoryContext;
-	bool seals;
+	bool packs = builder->directory == NULL && builder->npoints > 0;
+	MemoryContext caller;
 
 	if (builder->nrows == 0)
 		return builder->meta;
-	seals = builder->directory == NULL && builder->points.count > 0;
-	if (seals)
+	caller = MemoryContextSwitchTo(builder->rows_context);
+	if (packs)
 	{
 		begin_phase(builder, CKNN_PHASE_FIT, 0);
-		MemoryContextSwitchTo(builder->context);
-		builder->directory =
-			cknn_points_fit(&builder->points, builder->meta, max_nbytes);
-		builder->meta = builder->directory->meta;
+		fit_directory(builder, max_nbytes);
 	}
-	MemoryContextSwitchTo(builder->rows_context);
-	if (builder->points.count > 0)
+
+	if (builder->npoints > 0)
 	{
-		begin_phase(builder, CKNN_PHASE_ASSIGN, builder->points.count);
+		CknnEncoder *encoder = cknn_encoder_create(builder->directory, max_nbytes,
+												   packs, sort_entry, builder);
+
+		begin_phase(builder, CKNN_PHASE_ASSIGN, builder->npoints);
 		builder->record = palloc0((Size) 2 * BLCKSZ);
-		cknn_points_encode(&builder->points,
-						   cknn_encoder_create(builder->directory, max_nbytes, seals,
-											   sort_entry, builder));
+		seek_row(builder, 0);
+		for (int64 done = 0; done < builder->npoints; done++)
+		{
+			ItemPointerData tid;
+
+			read_bytes(builder, &tid, sizeof(tid));
+			read_bytes(builder, cknn_encoder_add(encoder, tid), point_nbytes(builder));
+		}
+		cknn_encoder_flush(encoder);
 	}
-	cknn_points_end(&builder->points);
+	BufFileClose(builder->spool);
 
 	begin_phase(builder, CKNN_PHASE_WRITE, builder->nrows);
-	if (seals)
-		write_packed(builder);
-	write_chains(builder);
+	if (packs)
+	{
+		CknnPacker *packer = cknn_packer_begin(&builder->pages, builder->directory);
+
+		for (int64 done = 0; done < builder->meta.npacked; done++)
+		{
+			Record *record = cknn_sorter_next(builder->sort);
+
+			cknn_packer_add(packer, chain_of(builder, record), &record->entry,
+							prefix_of(builder, record));
+			pfree(record);
+			count_row(builder);
+		}
+		cknn_packer_end(packer);
+		cknn_directory_write(&builder->pages, builder->directory);
+		builder->meta = builder->directory->meta;
+	}
+	write_overflow(builder);
 	cknn_sorter_end(builder->sort);
 
 	builder->nrows = 0;

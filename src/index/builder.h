@@ -30,7 +30,7 @@ extern void cknn_builder_add(CknnBuilder *builder, ItemPointerData tid,
 /*
  * Writes the rows that were added since the last call, and describes the generation.
  * The first vectors to be written choose the clusters, and are packed.  Later ones go
- * to chains.
+ * to overflow chains.
  */
 extern CknnMeta cknn_builder_write(CknnBuilder *builder);
 

@@ -24,7 +24,6 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
-#include "index/chain.h"
 #include "index/encoder.h"
 #include "index/index.h"
 #include "index/packed.h"
@@ -92,22 +91,6 @@ check_slice(const Check *check, const CknnSlice *slice, CknnSq4Coder *coder)
 }
 
 static void
-check_rotated_center(const Check *check, int cluster)
-{
-	const CknnDirectory *directory = check->directory;
-	double rotated[CKNN_MAX_SQ4_COMPONENTS];
-
-	cknn_rotation_exact(&directory->frame.rotation,
-						directory->clusters.space.kernel.routines,
-						cknn_clusters_center(&directory->clusters, cluster), rotated);
-	for (int i = 0; i < check->meta.ncomponents; i++)
-		if (rotated[i] != cknn_directory_rotated_center(directory, cluster)[i])
-			cknn_report_corruption(
-				check->index,
-				psprintf("The two forms of center %d do not match.", cluster));
-}
-
-static void
 read_packed(Check *check)
 {
 	const CknnDirectory *directory = check->directory;
@@ -117,7 +100,17 @@ read_packed(Check *check)
 
 	for (int cluster = 0; cluster < check->meta.nclusters; cluster++)
 	{
-		check_rotated_center(check, cluster);
+		double rotated[CKNN_MAX_SQ4_COMPONENTS];
+
+		cknn_rotation_exact(
+			&directory->frame.rotation, directory->clusters.space.kernel.routines,
+			cknn_clusters_center(&directory->clusters, cluster), rotated);
+		for (int i = 0; i < check->meta.ncomponents; i++)
+			if (rotated[i] != cknn_directory_rotated_center(directory, cluster)[i])
+				cknn_report_corruption(
+					check->index,
+					psprintf("The two forms of center %d do not match.", cluster));
+
 		for (cknn_slice_rewind(&slice, cluster); cknn_slice_advance(&slice, directory);)
 		{
 			if (!cknn_slice_read_prefixes(&slice, &check->pages, directory) ||
@@ -130,10 +123,9 @@ read_packed(Check *check)
 }
 
 static void
-read_chain(Check *check, int chain, Bitmapset **seen)
+read_chain(Check *check, int chain, BlockNumber first, Bitmapset **seen)
 {
 	CknnPageKind kind = cknn_overflow_kind(&check->meta, chain);
-	BlockNumber first = cknn_directory_overflow(check->directory, chain);
 	BlockNumber hint = InvalidBlockNumber;
 	BlockNumber next = first;
 	PGAlignedBlock page;
@@ -171,6 +163,7 @@ read_entries(Check *check, Snapshot snapshot)
 {
 	const CknnMeta *meta = &check->meta;
 	Bitmapset *seen = NULL;
+	BlockNumber *firsts;
 
 	check->meta = cknn_meta_read(check->index, snapshot);
 	check->pages = cknn_meta_pages(check->index, meta);
@@ -180,8 +173,9 @@ read_entries(Check *check, Snapshot snapshot)
 		return false;
 	if (meta->npacked > 0)
 		read_packed(check);
+	firsts = cknn_directory_read_overflow(&check->pages, meta);
 	for (int chain = 0; chain <= meta->nclusters; chain++)
-		read_chain(check, chain, &seen);
+		read_chain(check, chain, firsts[chain], &seen);
 	return !check->pages.is_outdated;
 }
 
@@ -246,37 +240,6 @@ compare(Check *check)
 	}
 }
 
-static bool
-is_too_new(const Check *check, Snapshot snapshot)
-{
-	Relation index = check->index;
-
-	return !cknn_meta_serves(&check->meta, snapshot) ||
-		   (IsolationUsesXactSnapshot() && index->rd_index->indcheckxmin &&
-			!TransactionIdPrecedes(HeapTupleHeaderGetXmin(index->rd_indextuple->t_data),
-								   snapshot->xmin));
-}
-
-static void
-read_rows(Check *check, Relation heap, Snapshot snapshot)
-{
-	IndexInfo *info = BuildIndexInfo(check->index);
-
-	check->row_context = AllocSetContextCreate(CurrentMemoryContext, "cknn check row",
-											   ALLOCSET_DEFAULT_SIZES);
-	if (check->meta.nclusters > 0)
-		check->encoder = cknn_encoder_create(check->directory,
-											 (Size) maintenance_work_mem * 1024 / 2,
-											 false, put_row, check);
-
-	/* A concurrent build's scan is the kind that uses an MVCC snapshot. */
-	info->ii_Concurrent = true;
-	table_index_build_scan(heap, check->index, info, true, false, read_row, check,
-						   table_beginscan_strat(heap, snapshot, 0, NULL, true, true));
-	if (check->encoder != NULL)
-		cknn_encoder_flush(check->encoder);
-}
-
 /*
  * The snapshot is taken before the entries are read, so every row that it sees must
  * have an entry among them.
@@ -289,6 +252,7 @@ check_index(Relation heap, Relation index)
 												  ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
 	Check check = {index, .sort = cknn_sorter_begin(maintenance_work_mem / 2)};
+	IndexInfo *info;
 
 	while (!read_entries(&check, snapshot))
 	{
@@ -296,34 +260,33 @@ check_index(Relation heap, Relation index)
 		MemoryContextReset(context);
 		check.sort = cknn_sorter_begin(maintenance_work_mem / 2);
 	}
-	if (is_too_new(&check, snapshot))
+	if (!cknn_meta_serves(&check.meta, snapshot) ||
+		(IsolationUsesXactSnapshot() && index->rd_index->indcheckxmin &&
+		 !TransactionIdPrecedes(HeapTupleHeaderGetXmin(index->rd_indextuple->t_data),
+								snapshot->xmin)))
 		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
 				errmsg("index \"%s\" is newer than this transaction's snapshot",
 					   RelationGetRelationName(index)));
-	read_rows(&check, heap, snapshot);
+
+	/* A concurrent build's scan is the kind that uses an MVCC snapshot. */
+	info = BuildIndexInfo(index);
+	info->ii_Concurrent = true;
+	check.row_context =
+		AllocSetContextCreate(context, "cknn check row", ALLOCSET_DEFAULT_SIZES);
+	if (check.meta.nclusters > 0)
+		check.encoder =
+			cknn_encoder_create(check.directory, (Size) maintenance_work_mem * 1024 / 2,
+								false, put_row, &check);
+	table_index_build_scan(heap, index, info, true, false, read_row, &check,
+						   table_beginscan_strat(heap, snapshot, 0, NULL, true, true));
+	if (check.encoder != NULL)
+		cknn_encoder_flush(check.encoder);
 	compare(&check);
 
 	cknn_sorter_end(check.sort);
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(context);
 	UnregisterSnapshot(snapshot);
-}
-
-/* An index's expression is its owner's code, so it runs as that role. */
-static void
-check_as_owner(Relation heap, Relation index)
-{
-	int nest_level = NewGUCNestLevel();
-	Oid user;
-	int security;
-
-	GetUserIdAndSecContext(&user, &security);
-	SetUserIdAndSecContext(heap->rd_rel->relowner,
-						   security | SECURITY_RESTRICTED_OPERATION);
-	RestrictSearchPath();
-	check_index(heap, index);
-	AtEOXact_GUC(false, nest_level);
-	SetUserIdAndSecContext(user, security);
 }
 
 /* As everywhere, the table is locked before its index. */
@@ -352,8 +315,22 @@ check_relation(Oid relid)
 				index->rd_index->indisvalid
 					? errdetail("Its contents are not available to this session.")
 					: errdetail("The index is not valid."));
+
+	/* An index's expression is its owner's code, so it runs as that role. */
 	if (index->rd_rel->relkind == RELKIND_INDEX)
-		check_as_owner(heap, index);
+	{
+		int nest_level = NewGUCNestLevel();
+		Oid user;
+		int security;
+
+		GetUserIdAndSecContext(&user, &security);
+		SetUserIdAndSecContext(heap->rd_rel->relowner,
+							   security | SECURITY_RESTRICTED_OPERATION);
+		RestrictSearchPath();
+		check_index(heap, index);
+		AtEOXact_GUC(false, nest_level);
+		SetUserIdAndSecContext(user, security);
+	}
 	foreach(cell, find_inheritance_children(relid, NoLock))
 		check_relation(lfirst_oid(cell));
 

@@ -53,7 +53,7 @@ cknn_custom_scan_state(const CustomExecMethods *methods, Size nbytes)
 }
 
 TupleTableSlot *
-cknn_custom_scan_point(TupleTableSlot *slot, TupleTableSlot *row)
+cknn_custom_scan_place(TupleTableSlot *slot, TupleTableSlot *row)
 {
 	Assert(slot->tts_tupleDescriptor->natts == row->tts_tupleDescriptor->natts);
 	ExecClearTuple(slot);
@@ -66,7 +66,7 @@ cknn_custom_scan_point(TupleTableSlot *slot, TupleTableSlot *row)
 TupleTableSlot *
 cknn_custom_scan_store(ScanState *node, TupleTableSlot *row)
 {
-	TupleTableSlot *slot = cknn_custom_scan_point(node->ss_ScanTupleSlot, row);
+	TupleTableSlot *slot = cknn_custom_scan_place(node->ss_ScanTupleSlot, row);
 
 	slot->tts_tid = row->tts_tid;
 	slot->tts_tableOid = RelationGetRelid(node->ss_currentRelation);

@@ -18,7 +18,7 @@ extern CustomScan *cknn_custom_scan_plan(const CustomScanMethods *methods,
 extern Node *cknn_custom_scan_state(const CustomExecMethods *methods, Size nbytes);
 
 /* Makes a virtual slot point into another, with the same columns. */
-extern TupleTableSlot *cknn_custom_scan_point(TupleTableSlot *slot,
+extern TupleTableSlot *cknn_custom_scan_place(TupleTableSlot *slot,
 											  TupleTableSlot *row);
 
 /* Makes the node's scan slot point into a row of its table. */

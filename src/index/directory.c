@@ -10,7 +10,6 @@
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
 
-#include "index/chain.h"
 #include "index/directory.h"
 #include "pg/guc.h"
 
@@ -272,43 +271,40 @@ cknn_directory_read_overflow(CknnPages *pages, const CknnMeta *meta)
 	return overflow;
 }
 
-/* The lock on the directory's page lets just one backend create the chain. */
-static BlockNumber
-open_chain(CknnPages *pages, const CknnMeta *meta, int cluster)
-{
-	int capacity = cknn_page_capacity(WORD_NBYTES);
-	BlockNumber block = meta->directory;
-	BlockNumber first;
-	PGAlignedBlock copy;
-	Buffer buffer;
-
-	for (int i = 0; i < cluster / capacity; i++)
-		cknn_chain_read(pages, words_kind, &block, &copy);
-	buffer = cknn_page_lock(pages, block, BUFFER_LOCK_EXCLUSIVE, words_kind);
-	first = *(BlockNumber *) cknn_page_item(BufferGetPage(buffer), cluster % capacity);
-	if (!BlockNumberIsValid(first))
-	{
-		GenericXLogState *record = GenericXLogStart(pages->index);
-
-		first = cknn_chain_write(pages, cknn_overflow_kind(meta, cluster), NULL, 0);
-		*(BlockNumber *) cknn_page_item(GenericXLogRegisterBuffer(record, buffer, 0),
-										cluster % capacity) = first;
-		GenericXLogFinish(record);
-	}
-	UnlockReleaseBuffer(buffer);
-	return first;
-}
-
 void
 cknn_directory_add(CknnPages *pages, CknnDirectory *directory, int cluster,
 				   const CknnEntry *entries, int count)
 {
-	const CknnMeta *meta = &directory->meta;
+	CknnPageKind kind = cknn_overflow_kind(&directory->meta, cluster);
 
+	/* The lock on the directory's page lets just one backend create the chain. */
 	if (!BlockNumberIsValid(directory->overflow[cluster]))
-		directory->overflow[cluster] = open_chain(pages, meta, cluster);
-	cknn_chain_add(pages, cknn_overflow_kind(meta, cluster),
-				   directory->overflow[cluster], entries, count);
+	{
+		int capacity = cknn_page_capacity(WORD_NBYTES);
+		BlockNumber block = directory->meta.directory;
+		BlockNumber first;
+		PGAlignedBlock copy;
+		Buffer buffer;
+
+		for (int i = 0; i < cluster / capacity; i++)
+			cknn_chain_read(pages, words_kind, &block, &copy);
+		buffer = cknn_page_lock(pages, block, BUFFER_LOCK_EXCLUSIVE, words_kind);
+		first =
+			*(BlockNumber *) cknn_page_item(BufferGetPage(buffer), cluster % capacity);
+		if (!BlockNumberIsValid(first))
+		{
+			GenericXLogState *record = GenericXLogStart(pages->index);
+			Page page;
+
+			first = cknn_chain_write(pages, kind, NULL, 0);
+			page = GenericXLogRegisterBuffer(record, buffer, 0);
+			*(BlockNumber *) cknn_page_item(page, cluster % capacity) = first;
+			GenericXLogFinish(record);
+		}
+		UnlockReleaseBuffer(buffer);
+		directory->overflow[cluster] = first;
+	}
+	cknn_chain_add(pages, kind, directory->overflow[cluster], entries, count);
 }
 
 void

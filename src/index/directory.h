@@ -22,7 +22,7 @@
 typedef struct CknnDirectory
 {
 	CknnMeta meta;
-	BlockNumber *overflow; /* first blocks; an invalid one may be out of date */
+	BlockNumber *overflow; /* chains' first blocks; an invalid one may be stale */
 	CknnClusters clusters;
 
 	/* The rest is only for a generation that has packed rows. */
@@ -37,14 +37,6 @@ typedef struct CknnDirectory
 	Buffer *prefix_buffers;
 	Buffer *entry_buffers;
 } CknnDirectory;
-
-/* The first block of a chain, numbered as for cknn_overflow_kind() */
-static inline BlockNumber
-cknn_directory_overflow(const CknnDirectory *directory, int chain)
-{
-	return chain < directory->meta.nclusters ? directory->overflow[chain]
-											 : directory->meta.nulls;
-}
 
 static inline int64
 cknn_directory_npacked(const CknnDirectory *directory, int cluster)
@@ -98,8 +90,8 @@ extern CknnDirectory *cknn_directory_get(CknnPages *pages, const CknnMeta *meta)
 extern void cknn_directory_forget(Relation index);
 
 /*
- * Reads each chain's current first block, with that of the NULL chain last.  The result
- * is incomplete if pages->is_outdated gets set.
+ * Reads each overflow chain's current first block, numbered as for
+ * cknn_overflow_kind().  The result is incomplete if pages->is_outdated gets set.
  */
 extern BlockNumber *cknn_directory_read_overflow(CknnPages *pages,
 												 const CknnMeta *meta);

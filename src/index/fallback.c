@@ -84,25 +84,6 @@ cknn_fallback_begin(const CknnOrder *order, CknnTidList returned, Size max_nbyte
 	return fallback;
 }
 
-static Tuplesortstate *
-begin_sort(const CknnFallback *fallback)
-{
-	int nkeys = fallback->order->nqueries;
-	AttrNumber *keys = palloc(sizeof(AttrNumber) * nkeys);
-	Oid *operators = palloc(sizeof(Oid) * nkeys);
-	Oid *collations = palloc0(sizeof(Oid) * nkeys);
-	bool *nulls_first = palloc0(sizeof(bool) * nkeys);
-
-	for (int i = 0; i < nkeys; i++)
-	{
-		keys[i] = (AttrNumber) (i + 1);
-		operators[i] = Float8LessOperator;
-	}
-	return tuplesort_begin_heap(
-		fallback->input->tts_tupleDescriptor, nkeys, keys, operators, collations,
-		nulls_first, (int) (fallback->max_nbytes / 1024), NULL, TUPLESORT_ALLOWBOUNDED);
-}
-
 static void
 sort_row(Relation index, ItemPointer tid, Datum *values, bool *nulls, bool is_alive,
 		 void *arg)
@@ -130,51 +111,59 @@ sort_row(Relation index, ItemPointer tid, Datum *values, bool *nulls, bool is_al
 }
 
 /*
- * Reads the table as a concurrent index build does.  That applies the scan's snapshot
- * and the index's expression and predicate, and names each row by the root of its HOT
- * chain, as the index does and the executor expects.
- */
-static void
-read_table(CknnFallback *fallback)
-{
-	IndexScanDesc desc = fallback->order->desc;
-	IndexInfo *info = BuildIndexInfo(desc->indexRelation);
-
-	cknn_tid_list_sort(&fallback->returned);
-	info->ii_Concurrent = true;
-	table_index_build_scan(desc->heapRelation, desc->indexRelation, info, true, false,
-						   sort_row, fallback,
-						   table_beginscan_strat(desc->heapRelation, desc->xs_snapshot,
-												 0, NULL, true, true));
-}
-
-static int64
-count_first_rows(const CknnFallback *fallback)
-{
-	double wanted = estimate_rows(fallback->order) / FIRST_SHARE;
-
-	/* A bounded sort holds twice its bound before it starts to discard. */
-	return (int64) Min(Max(wanted, MIN_FIRST_ROWS),
-					   (double) fallback->max_nbytes / SORTED_ROW_NBYTES / 2);
-}
-
-/*
  * Charges the budget for the whole pass first, and returns false if that overruns it.
  */
 static bool
 make_pass(CknnFallback *fallback)
 {
-	int64 bound = fallback->sort == NULL ? count_first_rows(fallback) : PG_INT64_MAX;
+	const CknnOrder *order = fallback->order;
+	IndexScanDesc desc = order->desc;
+	int nkeys = order->nqueries;
+	AttrNumber *keys = palloc(sizeof(AttrNumber) * nkeys);
+	Oid *operators = palloc(sizeof(Oid) * nkeys);
+	Oid *collations = palloc0(sizeof(Oid) * nkeys);
+	bool *nulls_first = palloc0(sizeof(bool) * nkeys);
+	int64 bound = PG_INT64_MAX;
+	IndexInfo *info;
 
-	fallback->order->budget->spent_ns += cknn_fallback_ns(fallback->order);
-	if (cknn_index_budget_overruns(fallback->order->budget))
+	/* A bounded sort holds twice its bound before it starts to discard. */
+	if (fallback->sort == NULL)
+	{
+		double wanted = estimate_rows(order) / FIRST_SHARE;
+
+		bound = (int64) Min(Max(wanted, MIN_FIRST_ROWS),
+							(double) fallback->max_nbytes / SORTED_ROW_NBYTES / 2);
+	}
+	order->budget->spent_ns += cknn_fallback_ns(order);
+	if (cknn_index_budget_overruns(order->budget))
 		return false;
+
 	cknn_fallback_end(fallback);
-	fallback->sort = begin_sort(fallback);
+	for (int i = 0; i < nkeys; i++)
+	{
+		keys[i] = (AttrNumber) (i + 1);
+		operators[i] = Float8LessOperator;
+	}
+	fallback->sort = tuplesort_begin_heap(
+		fallback->input->tts_tupleDescriptor, nkeys, keys, operators, collations,
+		nulls_first, (int) (fallback->max_nbytes / 1024), NULL, TUPLESORT_ALLOWBOUNDED);
 	if (bound < PG_INT64_MAX)
 		tuplesort_set_bound(fallback->sort, bound);
 	fallback->nsorted = 0;
-	read_table(fallback);
+	cknn_tid_list_sort(&fallback->returned);
+
+	/*
+	 * Read the table as a concurrent index build does.  That applies the scan's
+	 * snapshot and the index's expression and predicate, and names each row by the root
+	 * of its HOT chain, as the index does and the executor expects.
+	 */
+	info = BuildIndexInfo(desc->indexRelation);
+	info->ii_Concurrent = true;
+	table_index_build_scan(desc->heapRelation, desc->indexRelation, info, true, false,
+						   sort_row, fallback,
+						   table_beginscan_strat(desc->heapRelation, desc->xs_snapshot,
+												 0, NULL, true, true));
+
 	tuplesort_performsort(fallback->sort);
 	fallback->nleft = Min(fallback->nsorted, bound);
 	fallback->is_last_pass = fallback->nsorted <= bound;

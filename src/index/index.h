@@ -58,7 +58,7 @@ typedef struct CknnIndexBudget
 	bool overran; /* a scan ended early, so the statement's result is wrong */
 } CknnIndexBudget;
 
-/* budget.c */
+/* order.c */
 
 /* The budget lasts until the current memory context is reset, as by an error. */
 extern CknnIndexBudget *cknn_index_budget_create(const CknnVector *query,

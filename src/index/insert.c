@@ -6,7 +6,6 @@
 
 #include "utils/memutils.h"
 
-#include "index/chain.h"
 #include "index/encoder.h"
 #include "index/index.h"
 

@@ -32,7 +32,7 @@ typedef struct CknnMeta
 	uint64 horizon; /* rows that earlier transactions deleted may have been left out */
 } CknnMeta;
 
-/* Chains are numbered as their clusters are, and that of NULLs comes last. */
+/* Overflow chains are numbered as their clusters are, and that of NULLs comes last. */
 static inline CknnPageKind
 cknn_overflow_kind(const CknnMeta *meta, int chain)
 {

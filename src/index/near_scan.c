@@ -120,7 +120,7 @@ execute_scan(CustomScanState *node)
 	else
 		tuplestore_gettupleslot(scan->rows, true, false, row);
 	return TupIsNull(row) ? NULL
-						  : cknn_custom_scan_point(node->ss.ps.ps_ResultTupleSlot, row);
+						  : cknn_custom_scan_place(node->ss.ps.ps_ResultTupleSlot, row);
 }
 
 static void

@@ -5,7 +5,8 @@
  * Entries come in order of a lower bound.  Each row's exact distances are computed from
  * the table, and the row waits until no later one can precede it.  This is the
  * multi-step search of Seidl and Kriegel, "Optimal multi-step k-nearest neighbor
- * search" (1998).  If too many rows have to wait, a fallback of the table takes over.
+ * search" (1998).  If too many rows have to wait, a sequential scan takes over: see
+ * fallback.c.
  *
  * The executor offers to reorder rows for us, but some releases of PostgreSQL lose the
  * ctid of a row that it has held back, which breaks FOR UPDATE.
@@ -27,10 +28,9 @@
 #include "pg/guc.h"
 
 /*
- * A scan turns to a fallback once fetching the waiting rows has cost WASTED_SHARE of a
- * fallback.  So however weak the bounds are, it takes little longer than a fallback
- * would. With fewer than MIN_WAITING rows the test is skipped, as it needs the files'
- * sizes.
+ * A scan falls back once fetching the waiting rows has cost WASTED_SHARE of reading the
+ * table.  So however weak the bounds are, it takes little longer than that would.  With
+ * fewer than MIN_WAITING rows the test is skipped, as it needs the files' sizes.
  */
 #define WASTED_SHARE 0.25
 #define MIN_WAITING 128
@@ -94,27 +94,6 @@ begin_walk(Search *search)
 	cknn_tid_list_sort(&search->returned);
 }
 
-static void
-start(IndexScanDesc desc, Search *search)
-{
-	if (!IsMVCCSnapshot(desc->xs_snapshot))
-		elog(ERROR, "a cknn index can only be scanned with an MVCC snapshot");
-	pgstat_count_index_scan(desc->indexRelation);
-	cknn_count_index_search(desc);
-
-	search->order = cknn_order_create(desc);
-	search->order->budget->spent_ns += CKNN_SCAN_START_NS;
-	if (cknn_index_budget_overruns(search->order->budget))
-		return;
-	search->fetcher =
-		cknn_fetcher_begin(desc->heapRelation, desc->indexRelation, desc->xs_snapshot);
-	search->share_nbytes = cknn_work_mem_nbytes() / 2;
-	search->walk_context =
-		AllocSetContextCreate(search->context, "cknn index walk", 0,
-							  ALLOCSET_DEFAULT_INITSIZE, MAX_BLOCK_NBYTES);
-	begin_walk(search);
-}
-
 static Size
 measured_nbytes(const CknnOrder *order)
 {
@@ -156,68 +135,51 @@ measure(Search *search, ItemPointerData tid, double bound)
 	search->nwaiting++;
 }
 
-/*
- * Whether a row precedes, or is equal to, all that are at least this far.  With further
- * sort keys, it must also wait for any row that may tie with it on the leading one.
- */
-static bool
-is_next(const CknnOrder *order, const Measured *row, double bound)
-{
-	double distance = row->distances[order->leading];
-
-	return distance < bound ||
-		   (distance == bound &&
-			(order->leading == order->nqueries - 1 || isinf(bound)));
-}
-
 /* Gives the executor the nearest waiting row, if no unread row can precede it. */
 static bool
 release_row(Search *search, double bound)
 {
+	const CknnOrder *order = search->order;
 	Measured *row;
+	double distance;
 
-	if (search->nwaiting == 0 ||
-		!is_next(search->order, (Measured *) pairingheap_first(search->waiting), bound))
+	if (search->nwaiting == 0)
 		return false;
-	row = (Measured *) pairingheap_remove_first(search->waiting);
+	row = (Measured *) pairingheap_first(search->waiting);
+	distance = row->distances[order->leading];
+
+	/*
+	 * With further sort keys, it also waits for rows that may tie on the leading one.
+	 */
+	if (distance > bound ||
+		(distance == bound && order->leading < order->nqueries - 1 && !isinf(bound)))
+		return false;
+	pairingheap_remove_first(search->waiting);
 	search->nwaiting--;
-	cknn_order_return(search->order, row->tid, row->distances);
+	cknn_order_return(order, row->tid, row->distances);
 	cknn_tid_list_add(&search->returned, row->tid);
 	pfree(row);
 	return true;
 }
 
-/*
- * Only half of the share is counted on, because palloc() may round a row's size up to
- * twice, and the list of returned rows may be about to double.
- */
+/* Whether the memory has run out, or the bounds are too weak */
 static bool
-is_out_of_memory(const Search *search)
+should_fall_back(Search *search)
 {
-	return search->nwaiting * measured_nbytes(search->order) +
-			   search->returned.count * sizeof(ItemPointerData) >
-		   search->share_nbytes / 2;
-}
-
-static bool
-has_weak_bounds(Search *search)
-{
+	/*
+	 * Only half of the share is counted on, because palloc() may round a row's size up
+	 * to twice, and the list of returned rows may be about to double.
+	 */
+	if (search->nwaiting * measured_nbytes(search->order) +
+			search->returned.count * sizeof(ItemPointerData) >
+		search->share_nbytes / 2)
+		return true;
 	if (search->nwaiting < MIN_WAITING)
 		return false;
 	if (search->fallback_ns == 0)
 		search->fallback_ns = cknn_fallback_ns(search->order);
 	return (double) search->nwaiting * fetch_ns(search->order) >
 		   WASTED_SHARE * search->fallback_ns;
-}
-
-static void
-turn_to_fallback(Search *search)
-{
-	MemoryContextDelete(search->walk_context);
-	search->walk = NULL;
-	search->waiting = NULL;
-	search->fallback =
-		cknn_fallback_begin(search->order, search->returned, search->share_nbytes);
 }
 
 static bool
@@ -248,9 +210,14 @@ find_row(Search *search)
 			begin_walk(search);
 		if (step == CKNN_WALK_ENTRY && !cknn_tid_list_had(&search->returned, tid))
 			measure(search, tid, bound);
-		if (step == CKNN_WALK_STUCK || is_out_of_memory(search) ||
-			has_weak_bounds(search))
-			turn_to_fallback(search);
+		if (step == CKNN_WALK_STUCK || should_fall_back(search))
+		{
+			MemoryContextDelete(search->walk_context);
+			search->walk = NULL;
+			search->waiting = NULL;
+			search->fallback = cknn_fallback_begin(search->order, search->returned,
+												   search->share_nbytes);
+		}
 	}
 	return false;
 }
@@ -302,7 +269,25 @@ cknn_index_get_tuple(IndexScanDesc desc, ScanDirection direction)
 	bool has_row;
 
 	if (search->order == NULL)
-		start(desc, search);
+	{
+		if (!IsMVCCSnapshot(desc->xs_snapshot))
+			elog(ERROR, "a cknn index can only be scanned with an MVCC snapshot");
+		pgstat_count_index_scan(desc->indexRelation);
+		cknn_count_index_search(desc);
+
+		search->order = cknn_order_create(desc);
+		search->order->budget->spent_ns += CKNN_SCAN_START_NS;
+		if (!cknn_index_budget_overruns(search->order->budget))
+		{
+			search->fetcher = cknn_fetcher_begin(
+				desc->heapRelation, desc->indexRelation, desc->xs_snapshot);
+			search->share_nbytes = cknn_work_mem_nbytes() / 2;
+			search->walk_context =
+				AllocSetContextCreate(search->context, "cknn index walk", 0,
+									  ALLOCSET_DEFAULT_INITSIZE, MAX_BLOCK_NBYTES);
+			begin_walk(search);
+		}
+	}
 	has_row = find_row(search);
 	if (has_row)
 		cknn_fetcher_check_snapshot(search->fetcher, desc->xs_heaptid);

@@ -1,20 +1,65 @@
 /*
  * order.c
- *		The order that a scan was asked for.
+ *		The order that a scan was asked for, and the budget that limits its work.
+ *
+ * The executor passes nothing from a statement's caller to an access method but the
+ * scan keys.  So a budget holds its own copy of the query vector, and a scan belongs to
+ * the budget whose copy it is given.  No other scan can have that address.
  */
 #include "postgres.h"
 
 #include <math.h>
 
+#include "lib/ilist.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
+#include "utils/datum.h"
 #include "utils/rls.h"
 
 #include "index/order.h"
 #include "pg/guc.h"
 
+typedef struct Registration
+{
+	CknnIndexBudget budget;
+	dlist_node node;
+	MemoryContextCallback on_reset;
+} Registration;
+
+static dlist_head registrations = DLIST_STATIC_INIT(registrations);
+
 CknnIndexUsage cknn_index_usage;
 static CknnIndexUsage unreported_usage;
+
+static void
+unregister(void *node)
+{
+	dlist_delete(node);
+}
+
+CknnIndexBudget *
+cknn_index_budget_create(const CknnVector *query, double allowance_ns)
+{
+	Datum copy = datumCopy(PointerGetDatum(query), false, -1);
+	Registration *entry = palloc(sizeof(Registration));
+
+	entry->budget = (CknnIndexBudget){.query = (CknnVector *) DatumGetPointer(copy),
+									  .allowance_ns = allowance_ns};
+	entry->on_reset = (MemoryContextCallback){.func = unregister, .arg = &entry->node};
+	MemoryContextRegisterResetCallback(CurrentMemoryContext, &entry->on_reset);
+	dlist_push_head(&registrations, &entry->node);
+	return &entry->budget;
+}
+
+double
+cknn_index_least_ns(double nrows, int ndims, int nclusters)
+{
+	if (nclusters <= 0)
+		nclusters = cknn_default_nclusters(nrows, ndims);
+	return CKNN_SCAN_START_NS + nclusters * cknn_center_ns(ndims) +
+		   cknn_cluster_ns(ndims) + nrows / nclusters * cknn_entry_ns(ndims) +
+		   cknn_fetch_ns(ndims) + CKNN_RETURN_NS;
+}
 
 static bool
 sees_every_row(Oid role, Relation table)
@@ -24,9 +69,15 @@ sees_every_row(Oid role, Relation table)
 		   check_enable_rls(RelationGetRelid(table), role, true) != RLS_ENABLED;
 }
 
-static void
-read_queries(CknnOrder *order, const ScanKeyData *keys)
+CknnOrder *
+cknn_order_create(IndexScanDesc desc)
 {
+	const ScanKeyData *keys = desc->orderByData;
+	CknnOrder *order = palloc(sizeof(CknnOrder));
+	const CknnVector *query;
+	dlist_iter iter;
+
+	*order = (CknnOrder){.desc = desc, .nqueries = desc->numberOfOrderBys};
 	order->queries = palloc0(sizeof(CknnVector *) * order->nqueries);
 	order->leading = order->nqueries - 1;
 	for (int i = order->nqueries - 1; i >= 0; i--)
@@ -35,17 +86,6 @@ read_queries(CknnOrder *order, const ScanKeyData *keys)
 			order->queries[i] = cknn_vector_from_datum(keys[i].sk_argument);
 			order->leading = i;
 		}
-}
-
-CknnOrder *
-cknn_order_create(IndexScanDesc desc)
-{
-	const ScanKeyData *keys = desc->orderByData;
-	CknnOrder *order = palloc(sizeof(CknnOrder));
-	const CknnVector *query;
-
-	*order = (CknnOrder){.desc = desc, .nqueries = desc->numberOfOrderBys};
-	read_queries(order, keys);
 	query = order->queries[order->leading];
 	order->space = cknn_index_space(desc->indexRelation,
 									query == NULL ? 0 : cknn_vector_ndims(query));
@@ -54,15 +94,17 @@ cknn_order_create(IndexScanDesc desc)
 					   ? &cknn_index_usage
 					   : &unreported_usage;
 
-	if (query != NULL)
-		order->budget = cknn_index_budget_find(keys[order->leading].sk_argument);
-	if (order->budget == NULL)
+	dlist_foreach(iter, &registrations)
 	{
-		order->budget = palloc(sizeof(CknnIndexBudget));
-		*order->budget = (CknnIndexBudget){
-			.allowance_ns = INFINITY,
-			.probes = keys->sk_flags & CKNN_SK_SORTED_LATER ? cknn_probes : 0};
+		order->budget = &dlist_container(Registration, node, iter.cur)->budget;
+		if (query != NULL &&
+			PointerGetDatum(order->budget->query) == keys[order->leading].sk_argument)
+			return order;
 	}
+	order->budget = palloc(sizeof(CknnIndexBudget));
+	*order->budget = (CknnIndexBudget){
+		.allowance_ns = INFINITY,
+		.probes = keys->sk_flags & CKNN_SK_SORTED_LATER ? cknn_probes : 0};
 	return order;
 }
 

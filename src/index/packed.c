@@ -40,15 +40,6 @@ struct CknnPacker
 };
 
 static void
-begin_stream(const CknnPacker *packer, Stream *stream, CknnPageKind kind,
-			 BlockNumber *blocks)
-{
-	stream->kind = kind;
-	stream->next_block = blocks;
-	cknn_page_init(packer->pages, stream->page.data, kind);
-}
-
-static void
 flush_stream(const CknnPacker *packer, Stream *stream)
 {
 	if (cknn_page_nitems(stream->page.data) == 0)
@@ -79,9 +70,12 @@ cknn_packer_begin(const CknnPages *pages, CknnDirectory *directory)
 	packer->pages = pages;
 	packer->directory = directory;
 	packer->block = palloc0(cknn_directory_block_nbytes(directory));
-	begin_stream(packer, &packer->entries, cknn_packed_entries_kind(&directory->meta),
-				 directory->entry_pages);
-	begin_stream(packer, &packer->prefixes, prefixes_kind, directory->prefix_pages);
+	packer->entries.kind = cknn_packed_entries_kind(&directory->meta);
+	packer->entries.next_block = directory->entry_pages;
+	cknn_page_init(pages, packer->entries.page.data, packer->entries.kind);
+	packer->prefixes.kind = prefixes_kind;
+	packer->prefixes.next_block = directory->prefix_pages;
+	cknn_page_init(pages, packer->prefixes.page.data, prefixes_kind);
 	return packer;
 }
 
@@ -179,24 +173,6 @@ line_of(const CknnDirectory *directory, int cluster, int64 row)
 		   (int64) (cknn_directory_block_nbytes(directory) / CKNN_PREFIX_LINE_NBYTES);
 }
 
-/*
- * A search mostly waits for memory, and the CPU's own prefetching starts anew on each
- * page.  So all the lines are prefetched before any is read.
- */
-static void
-prefetch_lines(const CknnDirectory *directory, int64 line, int64 end)
-{
-	int64 capacity = cknn_page_capacity(CKNN_PREFIX_LINE_NBYTES);
-
-	for (int64 count; line < end; line += count)
-	{
-		count = Min(end - line, capacity - line % capacity);
-		cknn_page_prefetch(directory->prefix_buffers[line / capacity],
-						   line % capacity * CKNN_PREFIX_LINE_NBYTES,
-						   count * CKNN_PREFIX_LINE_NBYTES);
-	}
-}
-
 bool
 cknn_slice_read_prefixes(CknnSlice *slice, CknnPages *pages,
 						 const CknnDirectory *directory)
@@ -207,7 +183,18 @@ cknn_slice_read_prefixes(CknnSlice *slice, CknnPages *pages,
 						slice->first + slice->count + CKNN_SQ4_ROWS - 1);
 	char *copy = (char *) slice->prefixes;
 
-	prefetch_lines(directory, line, end);
+	/*
+	 * A search mostly waits for memory, and the CPU's own prefetching starts anew on
+	 * each page.  So all the lines are prefetched before any is read.
+	 */
+	for (int64 next = line, count; next < end; next += count)
+	{
+		count = Min(end - next, capacity - next % capacity);
+		cknn_page_prefetch(directory->prefix_buffers[next / capacity],
+						   next % capacity * CKNN_PREFIX_LINE_NBYTES,
+						   count * CKNN_PREFIX_LINE_NBYTES);
+	}
+
 	while (line < end)
 	{
 		int64 count = Min(end - line, capacity - line % capacity);

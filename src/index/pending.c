@@ -94,41 +94,31 @@ compare_bounds(const void *a, const void *b)
 	return float8_cmp_internal(*(const double *) a, *(const double *) b);
 }
 
-/* The runs must be packed. */
-static double
-median_bound(const CknnPending *pending)
-{
-	int64 nentries = (int64) (pending->nruns - 1) * RUN_ENTRIES;
-	double sample[NSAMPLES];
-
-	for (int i = 0; i < NSAMPLES; i++)
-	{
-		int64 entry = nentries * i / NSAMPLES;
-
-		sample[i] = pending->runs[entry / RUN_ENTRIES]->bounds[entry % RUN_ENTRIES];
-	}
-	qsort(sample, NSAMPLES, sizeof(double), compare_bounds);
-	return sample[NSAMPLES / 2];
-}
-
-/* Frees at least a quarter of the runs, so that the cost for each entry is constant. */
-static void
-make_room(CknnPending *pending)
-{
-	repack(pending);
-	while (pending->nruns > pending->max_runs / 4 * 3)
-	{
-		pending->horizon = median_bound(pending);
-		pending->has_horizon = true;
-		repack(pending);
-	}
-}
-
 static Run *
 begin_run(CknnPending *pending)
 {
+	/*
+	 * Free at least a quarter of the runs, so that the cost for each entry is constant.
+	 */
 	if (pending->nruns == pending->max_runs)
-		make_room(pending);
+		for (repack(pending); pending->nruns > pending->max_runs / 4 * 3;
+			 repack(pending))
+		{
+			int64 nentries = (int64) (pending->nruns - 1) * RUN_ENTRIES;
+			double sample[NSAMPLES];
+
+			for (int i = 0; i < NSAMPLES; i++)
+			{
+				int64 entry = nentries * i / NSAMPLES;
+
+				sample[i] =
+					pending->runs[entry / RUN_ENTRIES]->bounds[entry % RUN_ENTRIES];
+			}
+			qsort(sample, NSAMPLES, sizeof(double), compare_bounds);
+			pending->horizon = sample[NSAMPLES / 2];
+			pending->has_horizon = true;
+		}
+
 	if (pending->nruns == pending->capacity)
 	{
 		pending->capacity = Min(2 * pending->capacity, pending->max_runs);
@@ -141,23 +131,6 @@ begin_run(CknnPending *pending)
 		pending->runs[pending->nallocated++] = palloc(sizeof(Run));
 	pending->runs[pending->nruns]->count = 0;
 	return pending->runs[pending->nruns++];
-}
-
-/*
- * Removes a run's entries that are beyond the horizon, from the one numbered first on.
- */
-static void
-drop_far_entries(const CknnPending *pending, Run *run, int first)
-{
-	int nkept = first;
-
-	for (int i = first; i < run->count; i++)
-	{
-		run->bounds[nkept] = run->bounds[i];
-		run->tids[nkept] = run->tids[i];
-		nkept += is_kept(pending, run->bounds[i]);
-	}
-	run->count = nkept;
 }
 
 void
@@ -177,8 +150,20 @@ cknn_pending_add(CknnPending *pending, const double *bounds,
 		memcpy(run->tids + run->count, tids + done, sizeof(ItemPointerData) * ncopied);
 		run->count += ncopied;
 		done += ncopied;
+
+		/* Drop the new entries that are beyond the horizon. */
 		if (pending->has_horizon)
-			drop_far_entries(pending, run, run->count - ncopied);
+		{
+			int nkept = run->count - ncopied;
+
+			for (int i = nkept; i < run->count; i++)
+			{
+				run->bounds[nkept] = run->bounds[i];
+				run->tids[nkept] = run->tids[i];
+				nkept += is_kept(pending, run->bounds[i]);
+			}
+			run->count = nkept;
+		}
 	}
 }
 

@@ -76,7 +76,7 @@ comes_from_index(Path *path)
 
 /*
  * Puts a sort above the limit.  WITH TIES needs a second limit above the sort, because
- * the rows that tied for last point may not be last once sorted.
+ * the rows that tied for last place may not be last once sorted.
  */
 static Path *
 sort_after_limit(PlannerInfo *root, RelOptInfo *rel, LimitPath *limit)

@@ -1,10 +1,10 @@
 /*
  * range_search.c
- *		The rows of an index that may be within any of many balls.
+ *		The rows of an index that may be within the radius of any of many queries.
  *
  * This uses the bounds that a walk does, in the same order, but each against a radius
  * that is known from the start.  So clusters can be taken in any order, by any process,
- * and each page is read once for all the balls that reach its cluster.
+ * and each page is read once for all the queries that reach its cluster.
  */
 #include "postgres.h"
 
@@ -14,8 +14,8 @@
 #include "utils/memutils.h"
 
 #include "index/budget.h"
-#include "index/chain.h"
 #include "index/packed.h"
+#include "index/query.h"
 #include "index/range_search.h"
 #include "kernel/host.h"
 #include "pg/guc.h"
@@ -25,19 +25,12 @@
 
 #define MASK_WORDS (CKNN_MAX_SLICE_ROWS / 64)
 
-typedef struct Ball
+typedef struct Range
 {
-	float *point;
-	double radius; /* between points */
-	CknnNearCenters near;
-	CknnRotatedPoint rotated;
-
-	/* For the cluster in hand */
-	CknnSq4Query sq4;
-	CknnQueryCodes encoded;
-	int encoded_for;
+	CknnIndexQuery query;
+	double radius;			 /* between points */
 	uint64 rows[MASK_WORDS]; /* of the slice, whose prefixes are within the radius */
-} Ball;
+} Range;
 
 struct CknnRangeSearch
 {
@@ -47,12 +40,12 @@ struct CknnRangeSearch
 	BlockNumber *overflow;
 	CknnSlice slice;
 	CknnSq4Coder *coder;
-	Ball *all; /* NULL until the first cluster */
+	Range *all; /* NULL until the first cluster */
 
 	/* The cluster in hand */
 	const CknnDirectory *directory;
 	int cluster;
-	Ball **reaching;
+	Range **reaching;
 	int nreaching;
 	CknnTidList *found;
 };
@@ -74,7 +67,7 @@ cknn_range_queries_create(int count, int ndims)
 Size
 cknn_range_query_nbytes(int ndims)
 {
-	return sizeof(Ball) + (Size) 8 * CKNN_CACHE_LINE + (Size) 28 * ndims;
+	return sizeof(Range) + (Size) 8 * CKNN_CACHE_LINE + (Size) 28 * ndims;
 }
 
 CknnRangeSearch *
@@ -84,14 +77,14 @@ cknn_range_search_begin(CknnRangeQueries *ranges, Relation index, const CknnMeta
 	CknnRangeSearch *search = palloc(sizeof(CknnRangeSearch));
 
 	*search = (CknnRangeSearch){ranges, *meta, cknn_meta_pages(index, meta),
-								.reaching = CKNN_ALLOC(Ball *, ranges->count)};
+								.reaching = CKNN_ALLOC(Range *, ranges->count)};
 	search->pages.snapshot = snapshot;
 	search->overflow = cknn_directory_read_overflow(&search->pages, meta);
 	return search;
 }
 
 static void
-prepare_balls(CknnRangeSearch *search)
+prepare_queries(CknnRangeSearch *search)
 {
 	const CknnDirectory *directory = search->directory;
 	const CknnSpace *space = &directory->clusters.space;
@@ -102,21 +95,13 @@ prepare_balls(CknnRangeSearch *search)
 	search->slice = cknn_slice_create(directory);
 	if (search->meta.npacked > 0)
 		search->coder = cknn_sq4_coder_create(space, &directory->frame, 1);
-	search->all = CKNN_ALLOC(Ball, ranges->count);
+	search->all = CKNN_ALLOC(Range, ranges->count);
 	for (int i = 0; i < ranges->count; i++)
 	{
-		Ball *ball = &search->all[i];
-
 		CHECK_FOR_INTERRUPTS();
-		*ball = (Ball){palloc(sizeof(float) * space->ndims),
-					   cknn_point_radius(space, ranges->radii[i]), .encoded_for = -1};
-		cknn_point(space, cknn_range_queries_vector(ranges, i), ball->point);
-		ball->near = cknn_clusters_measure(&directory->clusters, ball->point, dists_sq);
-		cknn_query_codes_init(&ball->encoded, space);
-		if (search->coder == NULL)
-			continue;
-		ball->rotated = cknn_rotated_point(search->coder, ball->point);
-		cknn_sq4_query_init(&ball->sq4, &directory->frame);
+		search->all[i].radius = cknn_point_radius(space, ranges->radii[i]);
+		cknn_index_query_init(&search->all[i].query, directory, search->coder,
+							  cknn_range_queries_vector(ranges, i), dists_sq);
 	}
 	ranges->spent_ns +=
 		(double) ranges->count * search->meta.nclusters * cknn_center_ns(space->ndims);
@@ -127,44 +112,38 @@ find_reaching(CknnRangeSearch *search)
 {
 	const CknnDirectory *directory = search->directory;
 	const CknnSpace *space = &directory->clusters.space;
-	const float *center = cknn_clusters_center(&directory->clusters, search->cluster);
 
 	search->nreaching = 0;
 	for (int i = 0; i < search->ranges->count; i++)
 	{
-		Ball *ball = &search->all[i];
-		double dist_sq =
-			cknn_clusters_dist_sq(&directory->clusters, ball->point, search->cluster);
+		Range *range = &search->all[i];
+		double dist_sq = cknn_clusters_dist_sq(&directory->clusters, range->query.point,
+											   search->cluster);
 
-		if (cknn_clusters_bound(&directory->clusters, &ball->near, search->cluster,
-								dist_sq, ball->radius) > ball->radius)
+		if (cknn_clusters_bound(&directory->clusters, &range->query.near,
+								search->cluster, dist_sq,
+								range->radius) > range->radius)
 			continue;
-		search->reaching[search->nreaching++] = ball;
+		search->reaching[search->nreaching++] = range;
 		if (search->coder != NULL)
-			cknn_sq4_query_set(
-				search->coder, &ball->sq4, &ball->rotated, center,
-				cknn_directory_rotated_center(directory, search->cluster));
+			cknn_index_query_set_prefix(&range->query, directory, search->coder,
+										search->cluster);
 	}
 	search->ranges->spent_ns += search->ranges->count * cknn_center_ns(space->ndims) +
 								search->nreaching * cknn_cluster_ns(space->ndims);
 }
 
-/* Marks those of some consecutive entries that may be within the ball. */
+/* Marks those of some consecutive entries that may be within the query's radius. */
 static void
-test_entries(const CknnRangeSearch *search, Ball *ball, const CknnEntry *entries,
+test_entries(const CknnRangeSearch *search, Range *range, const CknnEntry *entries,
 			 int count, bool *is_within)
 {
 	double bounds[CKNN_MAX_SLICE_ROWS];
 
-	if (ball->encoded_for != search->cluster)
-		cknn_query_codes_set(
-			&ball->encoded, ball->point,
-			cknn_clusters_center(&search->directory->clusters, search->cluster));
-	ball->encoded_for = search->cluster;
-	cknn_residual_bounds(&ball->encoded, cknn_entry_residual(entries),
-						 cknn_entry_nbytes(search->meta.ndims), count, bounds);
+	cknn_index_query_bounds(&range->query, search->directory, search->cluster, entries,
+							count, bounds);
 	for (int i = 0; i < count; i++)
-		is_within[i] |= bounds[i] <= ball->radius;
+		is_within[i] |= bounds[i] <= range->radius;
 	search->ranges->spent_ns += count * cknn_entry_ns(search->meta.ndims);
 }
 
@@ -185,15 +164,15 @@ keep_entries(const CknnRangeSearch *search, const char *entries, int count,
 	}
 }
 
-/* The cost of reading one prefix and testing it against nballs balls */
+/* The cost of reading one prefix and testing it against nqueries queries */
 static double
-prefixes_ns(const CknnDirectory *directory, double nballs)
+prefixes_ns(const CknnDirectory *directory, double nqueries)
 {
-	return (Min(nballs, 1) + CACHED_SHARE * nballs) *
+	return (Min(nqueries, 1) + CACHED_SHARE * nqueries) *
 		   cknn_prefix_ns(cknn_sq4_width(&directory->frame));
 }
 
-/* Sets each ball's rows, and lists their union. */
+/* Sets each query's rows, and lists their union. */
 static int
 filter_prefixes(const CknnRangeSearch *search, int *rows)
 {
@@ -206,18 +185,19 @@ filter_prefixes(const CknnRangeSearch *search, int *rows)
 
 	for (int i = 0; i < search->nreaching; i++)
 	{
-		Ball *ball = search->reaching[i];
-		float limit = nextafterf((float) (ball->radius * search->meta.scale), INFINITY);
+		Range *range = search->reaching[i];
+		float limit =
+			nextafterf((float) (range->radius * search->meta.scale), INFINITY);
 		int nwithin;
 
-		routines->measure_sq4(&ball->sq4, slice->prefixes, cknn_slice_nblocks(slice),
-							  bounds);
+		routines->measure_sq4(&range->query.sq4, slice->prefixes,
+							  cknn_slice_nblocks(slice), bounds);
 		nwithin = cknn_slice_list(slice, routines, bounds, limit, rows);
-		memset(ball->rows, 0, sizeof(ball->rows));
+		memset(range->rows, 0, sizeof(range->rows));
 		for (int j = 0; j < nwithin; j++)
-			ball->rows[rows[j] / 64] |= UINT64CONST(1) << rows[j] % 64;
+			range->rows[rows[j] / 64] |= UINT64CONST(1) << rows[j] % 64;
 		for (int word = 0; word < MASK_WORDS; word++)
-			wanted[word] |= ball->rows[word];
+			wanted[word] |= range->rows[word];
 	}
 	for (int word = 0; word < MASK_WORDS; word++)
 		for (uint64 bits = wanted[word]; bits != 0; bits &= bits - 1)
@@ -259,17 +239,6 @@ search_slice(CknnRangeSearch *search)
 	keep_entries(search, slice->entries, count, is_within);
 }
 
-static void
-search_page(const CknnRangeSearch *search, Page page)
-{
-	bool is_within[CKNN_MAX_SLICE_ROWS] = {0};
-
-	for (int i = 0; i < search->nreaching; i++)
-		test_entries(search, search->reaching[i], cknn_page_item(page, 0),
-					 cknn_page_nitems(page), is_within);
-	keep_entries(search, cknn_page_item(page, 0), cknn_page_nitems(page), is_within);
-}
-
 /* The list of tids gets only an eighth of the memory, as it may be about to double. */
 static bool
 can_go_on(const CknnRangeSearch *search)
@@ -293,7 +262,7 @@ cknn_range_search_cluster(CknnRangeSearch *search, int cluster, CknnTidList *fou
 	if (search->directory == NULL)
 		return false;
 	if (search->all == NULL)
-		prepare_balls(search);
+		prepare_queries(search);
 	find_reaching(search);
 	if (search->nreaching == 0)
 		return can_go_on(search);
@@ -302,7 +271,15 @@ cknn_range_search_cluster(CknnRangeSearch *search, int cluster, CknnTidList *fou
 	while (can_go_on(search) && cknn_slice_advance(&search->slice, search->directory))
 		search_slice(search);
 	while (can_go_on(search) && cknn_chain_read(&search->pages, kind, &block, &page))
-		search_page(search, page.data);
+	{
+		bool is_within[CKNN_MAX_SLICE_ROWS] = {0};
+		void *entries = cknn_page_item(page.data, 0);
+		int count = cknn_page_nitems(page.data);
+
+		for (int i = 0; i < search->nreaching; i++)
+			test_entries(search, search->reaching[i], entries, count, is_within);
+		keep_entries(search, entries, count, is_within);
+	}
 	return can_go_on(search);
 }
 
@@ -319,18 +296,18 @@ estimate_search(CknnRangeSearch *search, double factor)
 	if (search->directory == NULL)
 		return 0;
 	search->ranges->spent_ns = 0;
-	prepare_balls(search);
+	prepare_queries(search);
 	for (search->cluster = 0; search->cluster < meta->nclusters; search->cluster++)
 	{
-		double nballs;
+		double nqueries;
 
 		CHECK_FOR_INTERRUPTS();
 		find_reaching(search);
-		nballs = factor * search->nreaching;
+		nqueries = factor * search->nreaching;
 		total_ns +=
-			nballs * noverflow / meta->nclusters * cknn_entry_ns(meta->ndims) +
+			nqueries * noverflow / meta->nclusters * cknn_entry_ns(meta->ndims) +
 			(double) cknn_directory_npacked(search->directory, search->cluster) *
-				prefixes_ns(search->directory, nballs);
+				prefixes_ns(search->directory, nqueries);
 	}
 	return total_ns + factor * search->ranges->spent_ns;
 }

@@ -1,6 +1,6 @@
 /*
  * range_search.h
- *		The rows of an index that may be within any of many balls.
+ *		The rows of an index that may be within the radius of any of many queries.
  */
 #ifndef CKNN_RANGE_SEARCH_H
 #define CKNN_RANGE_SEARCH_H
@@ -35,10 +35,10 @@ cknn_range_queries_vector(CknnRangeQueries *ranges, int number)
 /* The caller sets the radii, the vectors and the costs. */
 extern CknnRangeQueries *cknn_range_queries_create(int count, int ndims);
 
-/* The most memory that each ball takes, with its search */
+/* The most memory that each query takes, with its search */
 extern Size cknn_range_query_nbytes(int ndims);
 
-/* The work of searching an index for count balls that are like those of the sample */
+/* The work of searching an index for count queries that are like those of the sample */
 extern double cknn_range_queries_estimate_ns(CknnRangeQueries *sample, int count,
 											 Oid relid);
 
@@ -48,7 +48,7 @@ extern CknnRangeSearch *cknn_range_search_begin(CknnRangeQueries *ranges,
 												Snapshot snapshot);
 
 /*
- * Lists one cluster's rows that may be in a ball, each once.  Returns false if the
+ * Lists one cluster's rows that may be in range, each once.  Returns false if the
  * generation is outdated, or if the allowance or the memory has run out.
  */
 extern bool cknn_range_search_cluster(CknnRangeSearch *search, int cluster,

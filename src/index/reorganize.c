@@ -21,7 +21,6 @@
 #include "utils/tuplesort.h"
 
 #include "index/builder.h"
-#include "index/chain.h"
 #include "index/fetch.h"
 #include "index/index.h"
 #include "index/packed.h"
@@ -98,56 +97,31 @@ take_packed(Reorganization *work)
 	pfree(directory);
 }
 
+/* Takes the entries that each overflow chain has gained since the last pass. */
 static void
-take_chain(Reorganization *work, int chain, BlockNumber first)
-{
-	CknnPageKind kind = cknn_overflow_kind(&work->meta, chain);
-	Position *position = &work->positions[chain];
-	BlockNumber next;
-	PGAlignedBlock page;
-
-	if (!BlockNumberIsValid(position->block))
-		*position = (Position){first};
-	for (next = position->block; cknn_chain_read(&work->pages, kind, &next, &page);)
-	{
-		while (position->ntaken < cknn_page_nitems(page.data))
-			take_entry(work, cknn_page_item(page.data, position->ntaken++));
-		if (BlockNumberIsValid(next))
-			*position = (Position){next};
-		pace(work);
-	}
-}
-
-static void
-take_chains(Reorganization *work)
+take_overflow(Reorganization *work)
 {
 	BlockNumber *firsts = cknn_directory_read_overflow(&work->pages, &work->meta);
 
 	for (int chain = 0; chain <= work->meta.nclusters; chain++)
-		take_chain(work, chain, firsts[chain]);
-	pfree(firsts);
-}
-
-/*
- * Makes all later entries go to their chains' tails, so that no pass need read a chain
- * again.  Taking the lock waits for the inserters that may have read an earlier hint.
- */
-static void
-send_inserts_to_tails(Reorganization *work)
-{
-	BlockNumber *firsts = cknn_directory_read_overflow(&work->pages, &work->meta);
-
-	work->positions = palloc(sizeof(Position) * (work->meta.nclusters + 1));
-	for (int chain = 0; chain <= work->meta.nclusters; chain++)
 	{
-		cknn_chain_hint_at_tail(&work->pages, cknn_overflow_kind(&work->meta, chain),
-								firsts[chain]);
-		work->positions[chain] = (Position){firsts[chain]};
-		cknn_vacuum_delay_point();
+		CknnPageKind kind = cknn_overflow_kind(&work->meta, chain);
+		Position *position = &work->positions[chain];
+		BlockNumber next;
+		PGAlignedBlock page;
+
+		if (!BlockNumberIsValid(position->block))
+			*position = (Position){firsts[chain]};
+		for (next = position->block; cknn_chain_read(&work->pages, kind, &next, &page);)
+		{
+			while (position->ntaken < cknn_page_nitems(page.data))
+				take_entry(work, cknn_page_item(page.data, position->ntaken++));
+			if (BlockNumberIsValid(next))
+				*position = (Position){next};
+			pace(work);
+		}
 	}
 	pfree(firsts);
-	cknn_inserts_lock(work->pages.index, ExclusiveLock);
-	cknn_inserts_unlock(work->pages.index, ExclusiveLock);
 }
 
 /* The table's page is read here first, so that it goes to VACUUM's ring of buffers. */
@@ -189,7 +163,7 @@ make_pass(Reorganization *work, bool is_first)
 									   work->tids_kb, NULL, TUPLESORT_NONE);
 	if (is_first)
 		take_packed(work);
-	take_chains(work);
+	take_overflow(work);
 	add_rows(work);
 	tuplesort_end(work->tids);
 	return cknn_builder_write(work->builder);
@@ -210,53 +184,63 @@ reserve_generation(Relation index)
 	return meta;
 }
 
-static Reorganization
-begin(const IndexVacuumInfo *info, Relation table)
-{
-	Relation index = info->index;
-	int memory_kb = cknn_is_autovacuum_worker() && autovacuum_work_mem != -1
-						? autovacuum_work_mem
-						: maintenance_work_mem;
-	Reorganization work = {table, reserve_generation(index),
-						   .tids_kb = Max(memory_kb / TID_SHARE, 64)};
-	CknnPages new_pages;
-
-	work.pages = cknn_meta_pages(index, &work.meta);
-	work.pages.strategy = info->strategy;
-	work.fetcher = cknn_fetcher_begin(work.table, index, NULL);
-	work.horizon = work.meta.horizon;
-	send_inserts_to_tails(&work);
-
-	new_pages = work.pages;
-	new_pages.generation = work.meta.reserved;
-	work.builder =
-		cknn_builder_create(new_pages, memory_kb - memory_kb / TID_SHARE, false);
-	return work;
-}
-
 static void
 reorganize(const IndexVacuumInfo *info, Relation table)
 {
 	MemoryContext context = AllocSetContextCreate(
 		CurrentMemoryContext, "cknn reorganize", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
-	Reorganization work = begin(info, table);
+	Relation index = info->index;
+	int memory_kb = cknn_is_autovacuum_worker() && autovacuum_work_mem != -1
+						? autovacuum_work_mem
+						: maintenance_work_mem;
+	Reorganization work = {table, reserve_generation(index),
+						   .tids_kb = Max(memory_kb / TID_SHARE, 64)};
+	BlockNumber *firsts;
+	CknnPages new_pages;
 	CknnMeta meta;
 
 	Assert(work.meta.nclusters > 0);
+	work.pages = cknn_meta_pages(index, &work.meta);
+	work.pages.strategy = info->strategy;
+	work.fetcher = cknn_fetcher_begin(table, index, NULL);
+	work.horizon = work.meta.horizon;
+
+	/*
+	 * Make all later entries go to their chains' tails, so that no pass need read a
+	 * chain again.  Taking the lock waits for the inserters that may have read an
+	 * earlier hint.
+	 */
+	firsts = cknn_directory_read_overflow(&work.pages, &work.meta);
+	work.positions = palloc(sizeof(Position) * (work.meta.nclusters + 1));
+	for (int chain = 0; chain <= work.meta.nclusters; chain++)
+	{
+		cknn_chain_hint_at_tail(&work.pages, cknn_overflow_kind(&work.meta, chain),
+								firsts[chain]);
+		work.positions[chain] = (Position){firsts[chain]};
+		cknn_vacuum_delay_point();
+	}
+	pfree(firsts);
+	cknn_inserts_lock(index, ExclusiveLock);
+	cknn_inserts_unlock(index, ExclusiveLock);
+
+	new_pages = work.pages;
+	new_pages.generation = work.meta.reserved;
+	work.builder =
+		cknn_builder_create(new_pages, memory_kb - memory_kb / TID_SHARE, false);
 	make_pass(&work, true);
 	for (int i = 1; i < MAX_PASSES && (i == 1 || work.ntids > FEW_ENTRIES); i++)
 		make_pass(&work, false);
 
-	cknn_inserts_lock(info->index, ExclusiveLock);
+	cknn_inserts_lock(index, ExclusiveLock);
 	meta = make_pass(&work, false);
 	meta.horizon = work.horizon;
-	cknn_meta_write(info->index, cknn_meta_lock(info->index, &work.meta), meta);
-	cknn_inserts_unlock(info->index, ExclusiveLock);
+	cknn_meta_write(index, cknn_meta_lock(index, &work.meta), meta);
+	cknn_inserts_unlock(index, ExclusiveLock);
 
 	ereport(DEBUG1,
 			errmsg("index \"%s\" was reorganized, with %lld rows in %d clusters",
-				   RelationGetRelationName(info->index), (long long) meta.npacked,
+				   RelationGetRelationName(index), (long long) meta.npacked,
 				   meta.nclusters));
 	cknn_fetcher_end(work.fetcher);
 	MemoryContextSwitchTo(caller);

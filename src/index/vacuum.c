@@ -9,7 +9,6 @@
 #include "commands/vacuum.h"
 #include "storage/indexfsm.h"
 
-#include "index/chain.h"
 #include "index/index.h"
 #include "index/packed.h"
 #include "pg/compat.h"
@@ -136,13 +135,15 @@ cknn_index_bulk_delete(IndexVacuumInfo *info, IndexBulkDeleteResult *stats,
 					 stats != NULL ? stats : palloc0(sizeof(IndexBulkDeleteResult)),
 					 is_dead, arg};
 	CknnDirectory *directory;
+	BlockNumber *firsts;
 
 	vacuum.pages.strategy = info->strategy;
 	directory = cknn_directory_load(&vacuum.pages, &meta);
 	vacuum_packed(&vacuum, directory);
+	firsts = cknn_directory_read_overflow(&vacuum.pages, &meta);
 	for (int chain = 0; chain <= meta.nclusters; chain++)
-		vacuum_chain(&vacuum, cknn_directory_overflow(directory, chain),
-					 cknn_overflow_kind(&meta, chain));
+		vacuum_chain(&vacuum, firsts[chain], cknn_overflow_kind(&meta, chain));
+	pfree(firsts);
 	pfree(directory);
 	return vacuum.stats;
 }

@@ -14,9 +14,9 @@
  */
 #include "postgres.h"
 
-#include "index/chain.h"
 #include "index/packed.h"
 #include "index/pending.h"
+#include "index/query.h"
 #include "index/walk.h"
 #include "kernel/queue.h"
 #include "knn/select.h"
@@ -56,14 +56,9 @@ struct CknnWalk
 	double *dists_sq;  /* from each center; infinite if rows there have no distance */
 	int round_size;
 
-	float *point; /* the query's; NULL if it is NULL, or there are no clusters */
-	CknnNearCenters near;
-	CknnQueryCodes encoded;
-	int encoded_for; /* a cluster */
-	CknnSlice slice;
+	CknnIndexQuery query; /* unset if it is NULL, or there are no clusters */
 	CknnSq4Coder *coder;
-	CknnRotatedPoint rotated;
-	CknnSq4Query sq4;
+	CknnSlice slice;
 
 	int nwanted;	 /* 0 once the reach is infinite for good */
 	CknnQueue least; /* entries' bounds, negated */
@@ -88,60 +83,6 @@ reach(const CknnWalk *walk)
 	return -walk->least.items[0].key * REACH_FACTOR;
 }
 
-static void
-note_bound(CknnWalk *walk, double bound)
-{
-	CknnQueue *least = &walk->least;
-
-	if (walk->nwanted == 0 ||
-		(least->count == walk->nwanted && -bound <= least->items[0].key))
-		return;
-	cknn_queue_push(least, -bound, 0);
-	if (least->count > walk->nwanted)
-		cknn_queue_pop(least);
-}
-
-static void
-measure_clusters(CknnWalk *walk, const CknnDirectory *directory,
-				 const CknnVector *query)
-{
-	const CknnSpace *space = &directory->clusters.space;
-
-	cknn_check_same_ndims(space->ndims, cknn_vector_ndims(query));
-	walk->point = palloc(sizeof(float) * space->ndims);
-	cknn_point(space, query->values, walk->point);
-	walk->near =
-		cknn_clusters_measure(&directory->clusters, walk->point, walk->dists_sq);
-	walk->budget->spent_ns += walk->meta.nclusters * cknn_center_ns(space->ndims);
-	cknn_query_codes_init(&walk->encoded, space);
-	if (walk->meta.npacked == 0)
-		return;
-	walk->coder = cknn_sq4_coder_create(space, &directory->frame, 1);
-	walk->rotated = cknn_rotated_point(walk->coder, walk->point);
-	cknn_sq4_query_init(&walk->sq4, &directory->frame);
-}
-
-static void
-meet_clusters(CknnWalk *walk)
-{
-	const CknnVector *query = walk->order->queries[walk->order->leading];
-	bool was_loaded = walk->pages.index->rd_amcache != NULL;
-	const CknnDirectory *directory = cknn_directory_get(&walk->pages, &walk->meta);
-
-	/*
-	 * Loading the centers is charged only to exact scans.  Giving way would change an
-	 * approximate answer, which must not depend on what is cached.
-	 */
-	if (!was_loaded && walk->budget->probes == 0)
-		walk->budget->spent_ns +=
-			walk->meta.nclusters * cknn_load_center_ns(walk->meta.ndims);
-	if (directory == NULL)
-		return;
-	walk->slice = cknn_slice_create(directory);
-	if (query != NULL)
-		measure_clusters(walk, directory, query);
-}
-
 CknnWalk *
 cknn_walk_begin(const CknnOrder *order, Size max_nbytes)
 {
@@ -150,6 +91,8 @@ cknn_walk_begin(const CknnOrder *order, Size max_nbytes)
 	CknnIndexBudget *budget = order->budget;
 	CknnMeta meta = cknn_meta_read(index, snapshot);
 	int nchains = meta.nclusters + 1;
+	const CknnVector *query = order->queries[order->leading];
+	const CknnDirectory *directory = NULL;
 	CknnWalk *walk = palloc(sizeof(CknnWalk));
 
 	*walk = (CknnWalk){.order = order,
@@ -160,7 +103,7 @@ cknn_walk_begin(const CknnOrder *order, Size max_nbytes)
 					   .clusters = palloc0(sizeof(Cluster) * nchains),
 					   .dists_sq = palloc(sizeof(double) * nchains),
 					   .round_size = budget->probes > 0 ? budget->probes : nchains,
-					   .encoded_for = -1,
+
 					   .later.items = palloc(sizeof(CknnQueued) * nchains),
 					   .round.items = palloc(sizeof(CknnQueued) * nchains),
 					   .pending = cknn_pending_create(max_nbytes)};
@@ -171,7 +114,28 @@ cknn_walk_begin(const CknnOrder *order, Size max_nbytes)
 	for (int chain = 0; chain < nchains; chain++)
 		walk->dists_sq[chain] = INFINITY;
 	if (meta.nclusters > 0)
-		meet_clusters(walk);
+	{
+		/*
+		 * Loading the centers is charged only to exact scans.  Giving way would change
+		 * an approximate answer, which must not depend on what is cached.
+		 */
+		if (index->rd_amcache == NULL && budget->probes == 0)
+			budget->spent_ns += meta.nclusters * cknn_load_center_ns(meta.ndims);
+		directory = cknn_directory_get(&walk->pages, &meta);
+	}
+	if (directory != NULL)
+		walk->slice = cknn_slice_create(directory);
+	if (directory != NULL && query != NULL)
+	{
+		cknn_check_same_ndims(directory->meta.ndims, cknn_vector_ndims(query));
+		if (meta.npacked > 0)
+			walk->coder =
+				cknn_sq4_coder_create(&directory->clusters.space, &directory->frame, 1);
+		cknn_index_query_init(&walk->query, directory, walk->coder, query->values,
+							  walk->dists_sq);
+		budget->spent_ns += meta.nclusters * cknn_center_ns(meta.ndims);
+	}
+
 	for (int chain = 0; chain < nchains; chain++)
 		cknn_queue_push(&walk->later, budget->probes > 0 ? walk->dists_sq[chain] : 0,
 						chain);
@@ -190,29 +154,29 @@ add_entries(CknnWalk *walk, const CknnDirectory *directory, CknnQueued cluster,
 	double bounds[CKNN_MAX_SLICE_ROWS];
 	ItemPointerData tids[lengthof(bounds)];
 	bool is_measured = directory != NULL && !isinf(cluster.key);
+	CknnQueue *least = &walk->least;
 	int nkept = 0;
 
 	Assert(count <= (int) lengthof(bounds));
 	if (count == 0)
 		return;
 	if (is_measured)
-	{
-		if (walk->encoded_for != cluster.number)
-			cknn_query_codes_set(
-				&walk->encoded, walk->point,
-				cknn_clusters_center(&directory->clusters, cluster.number));
-		walk->encoded_for = cluster.number;
-		cknn_residual_bounds(&walk->encoded,
-							 cknn_entry_residual((const CknnEntry *) entries), stride,
-							 count, bounds);
-	}
+		cknn_index_query_bounds(&walk->query, directory, cluster.number, entries, count,
+								bounds);
 	for (int i = 0; i < count; i++)
 	{
 		tids[nkept] = ((const CknnEntry *) (entries + i * stride))->tid;
 		if (!ItemPointerIsValid(&tids[nkept]))
 			continue;
 		bounds[nkept] = is_measured ? Max(bounds[i], cluster.key) : INFINITY;
-		note_bound(walk, bounds[nkept++]);
+		if (walk->nwanted > 0 &&
+			(least->count < walk->nwanted || -bounds[nkept] > least->items[0].key))
+		{
+			cknn_queue_push(least, -bounds[nkept], 0);
+			if (least->count > walk->nwanted)
+				cknn_queue_pop(least);
+		}
+		nkept++;
 	}
 	cknn_pending_add(walk->pending, bounds, tids, nkept);
 	walk->budget->spent_ns += count * cknn_entry_ns(walk->meta.ndims);
@@ -220,7 +184,7 @@ add_entries(CknnWalk *walk, const CknnDirectory *directory, CknnQueued cluster,
 
 /*
  * Lists the slice's rows whose prefixes are deeper than the last visit went, up to
- * *depth. A first visit that has no depth yet takes it from the first slice's nearest
+ * *depth.  A first visit that has no depth yet takes it from the first slice's nearest
  * prefixes.
  */
 static int
@@ -235,7 +199,7 @@ filter_slice(CknnWalk *walk, const CknnDirectory *directory, float *depth, int *
 
 	if (!cknn_slice_read_prefixes(&walk->slice, &walk->pages, directory))
 		return 0;
-	routines->measure_sq4(&walk->sq4, slice->prefixes, cknn_slice_nblocks(slice),
+	routines->measure_sq4(&walk->query.sq4, slice->prefixes, cknn_slice_nblocks(slice),
 						  bounds);
 	if (isinf(*depth) && !state->was_read && slice->first == 0 &&
 		slice->count > FIRST_PREFIXES * walk->nwanted)
@@ -251,36 +215,31 @@ filter_slice(CknnWalk *walk, const CknnDirectory *directory, float *depth, int *
 	return count;
 }
 
-/*
- * Chooses the largest prefix bound, in the prefixes' units, whose entries this visit
- * reads. If the reach is not beyond the cluster's bound, it guessed too short: the
- * depth is then infinite, and the next reach allows for more rows.
- */
-static float
-choose_depth(CknnWalk *walk, CknnQueued cluster)
-{
-	float depth = (float) (reach(walk) * walk->meta.scale);
-
-	if (depth > cluster.key * walk->meta.scale)
-		return depth;
-	if (walk->nwanted > 0)
-		want(walk, (int64) walk->nwanted * WANTED_GROWTH);
-	return INFINITY;
-}
-
 static void
 read_packed(CknnWalk *walk, const CknnDirectory *directory, CknnQueued cluster)
 {
 	Cluster *state = &walk->clusters[cluster.number];
 	CknnSlice *slice = &walk->slice;
-	float depth = choose_depth(walk, cluster);
-	bool needs_prefixes = !isinf(cluster.key) && (state->was_read || walk->nwanted > 0);
+	float depth = (float) (reach(walk) * walk->meta.scale);
 	int rows[CKNN_MAX_SLICE_ROWS];
+	bool needs_prefixes;
 
+	/*
+	 * The depth is the largest prefix bound, in the prefixes' units, whose entries this
+	 * visit reads.  If the reach is not beyond the cluster's bound, it guessed too
+	 * short: the depth is then infinite, and the next reach allows for more rows.
+	 */
+	if (!(depth > cluster.key * walk->meta.scale))
+	{
+		depth = INFINITY;
+		if (walk->nwanted > 0)
+			want(walk, (int64) walk->nwanted * WANTED_GROWTH);
+	}
+
+	needs_prefixes = !isinf(cluster.key) && (state->was_read || walk->nwanted > 0);
 	if (needs_prefixes)
-		cknn_sq4_query_set(walk->coder, &walk->sq4, &walk->rotated,
-						   cknn_clusters_center(&directory->clusters, cluster.number),
-						   cknn_directory_rotated_center(directory, cluster.number));
+		cknn_index_query_set_prefix(&walk->query, directory, walk->coder,
+									cluster.number);
 	for (cknn_slice_rewind(slice, cluster.number);
 		 cknn_slice_advance(slice, directory) &&
 		 !cknn_index_budget_overruns(walk->budget);)
@@ -301,78 +260,43 @@ read_packed(CknnWalk *walk, const CknnDirectory *directory, CknnQueued cluster)
 }
 
 static void
-read_chain(CknnWalk *walk, const CknnDirectory *directory, CknnQueued cluster)
+visit_cluster(CknnWalk *walk, const CknnDirectory *directory, CknnQueued cluster)
 {
+	Cluster *state = &walk->clusters[cluster.number];
+	bool is_cluster = directory != NULL && cluster.number < walk->meta.nclusters;
 	CknnPageKind kind = cknn_overflow_kind(&walk->meta, cluster.number);
 	BlockNumber block = walk->overflow[cluster.number];
 	PGAlignedBlock page;
 
-	while (!cknn_index_budget_overruns(walk->budget) &&
+	/*
+	 * First queue the cluster again with a tighter bound.  The tightening stops at the
+	 * first bisector that puts the cluster beyond the reach.
+	 */
+	if (is_cluster && !state->is_bounded && !isinf(cluster.key))
+	{
+		double enough = reach(walk) > cluster.key ? reach(walk) : INFINITY;
+		double bound =
+			cknn_clusters_bound(&directory->clusters, &walk->query.near, cluster.number,
+								walk->dists_sq[cluster.number], enough);
+
+		state->is_bounded = bound <= enough;
+		cknn_queue_push(&walk->round, Max(bound, cluster.key), cluster.number);
+		walk->budget->spent_ns += 2 * cknn_center_ns(walk->meta.ndims);
+		return;
+	}
+
+	walk->budget->spent_ns += cknn_cluster_ns(walk->meta.ndims);
+	if (is_cluster && cknn_directory_npacked(directory, cluster.number) > 0)
+		read_packed(walk, directory, cluster);
+	while (!state->was_read && !cknn_index_budget_overruns(walk->budget) &&
 		   cknn_chain_read(&walk->pages, kind, &block, &page))
 	{
 		add_entries(walk, directory, cluster, cknn_page_item(page.data, 0),
 					cknn_page_nitems(page.data));
 		walk->order->usage->entries_read += cknn_page_nitems(page.data);
 	}
-}
-
-/*
- * Queues the cluster again with a tighter bound.  The tightening stops at the first
- * bisector that puts the cluster beyond the reach.
- */
-static void
-bound_cluster(CknnWalk *walk, const CknnDirectory *directory, CknnQueued cluster)
-{
-	double enough = reach(walk) > cluster.key ? reach(walk) : INFINITY;
-	double bound =
-		cknn_clusters_bound(&directory->clusters, &walk->near, cluster.number,
-							walk->dists_sq[cluster.number], enough);
-
-	walk->clusters[cluster.number].is_bounded = bound <= enough;
-	cknn_queue_push(&walk->round, Max(bound, cluster.key), cluster.number);
-	walk->budget->spent_ns += 2 * cknn_center_ns(walk->meta.ndims);
-}
-
-static void
-visit_cluster(CknnWalk *walk, const CknnDirectory *directory, CknnQueued cluster)
-{
-	Cluster *state = &walk->clusters[cluster.number];
-	bool is_cluster = directory != NULL && cluster.number < walk->meta.nclusters;
-
-	if (is_cluster && !state->is_bounded && !isinf(cluster.key))
-	{
-		bound_cluster(walk, directory, cluster);
-		return;
-	}
-	walk->budget->spent_ns += cknn_cluster_ns(walk->meta.ndims);
-	if (is_cluster && cknn_directory_npacked(directory, cluster.number) > 0)
-		read_packed(walk, directory, cluster);
-	if (!state->was_read)
-		read_chain(walk, directory, cluster);
 	state->was_read = true;
 	cknn_pending_flush(walk->pending);
-}
-
-static void
-join_round(CknnWalk *walk, int cluster)
-{
-	double dist_sq = walk->dists_sq[cluster];
-
-	cknn_queue_push(&walk->round,
-					isinf(dist_sq) ? INFINITY
-								   : cknn_clusters_rough_bound(&walk->near, dist_sq),
-					cluster);
-}
-
-/* An exact scan has one round, which takes the clusters in any order. */
-static void
-begin_round(CknnWalk *walk)
-{
-	bool takes_all = walk->later.count <= walk->round_size;
-
-	while (walk->later.count > 0 && walk->round.count < walk->round_size)
-		join_round(walk, takes_all ? walk->later.items[--walk->later.count].number
-								   : cknn_queue_pop(&walk->later).number);
 }
 
 static double
@@ -415,9 +339,24 @@ cknn_walk_step(CknnWalk *walk, ItemPointer tid)
 		directory = cknn_directory_get(&walk->pages, &walk->meta);
 	if (walk->pages.is_outdated)
 		return CKNN_WALK_OUTDATED;
-	if (walk->round.count == 0)
-		begin_round(walk);
-	else
+	if (walk->round.count > 0)
 		visit_cluster(walk, directory, cknn_queue_pop(&walk->round));
+	else
+	{
+		/* An exact scan has one round, which takes the clusters in any order. */
+		bool takes_all = walk->later.count <= walk->round_size;
+
+		while (walk->later.count > 0 && walk->round.count < walk->round_size)
+		{
+			int cluster = takes_all ? walk->later.items[--walk->later.count].number
+									: cknn_queue_pop(&walk->later).number;
+			double dist_sq = walk->dists_sq[cluster];
+			double bound = isinf(dist_sq)
+							   ? INFINITY
+							   : cknn_clusters_rough_bound(&walk->query.near, dist_sq);
+
+			cknn_queue_push(&walk->round, bound, cluster);
+		}
+	}
 	return walk->pages.is_outdated ? CKNN_WALK_OUTDATED : CKNN_WALK_AGAIN;
 }

@@ -17,7 +17,7 @@ typedef enum CknnWalkStep
 {
 	CKNN_WALK_ENTRY,	/* took the entry that had the bound */
 	CKNN_WALK_AGAIN,	/* read a cluster or began a round, so the bound has changed */
-	CKNN_WALK_STUCK,	/* the next entry was dropped or left out, so fallback */
+	CKNN_WALK_STUCK,	/* the next entry was dropped or left out, so fall back */
 	CKNN_WALK_OUTDATED, /* its pages have been reused, so another walk must begin */
 	CKNN_WALK_END,
 } CknnWalkStep;
