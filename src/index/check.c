@@ -10,7 +10,6 @@
 #include "postgres.h"
 
 #include "access/table.h"
-#include "access/tableam.h"
 #include "access/xlog.h"
 #include "catalog/index.h"
 #include "catalog/objectaddress.h"
@@ -25,6 +24,7 @@
 #include "utils/snapmgr.h"
 
 #include "index/encoder.h"
+#include "index/fetch.h"
 #include "index/index.h"
 #include "index/packed.h"
 #include "index/sorter.h"
@@ -252,7 +252,6 @@ check_index(Relation heap, Relation index)
 												  ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
 	Check check = {index, .sort = cknn_sorter_begin(maintenance_work_mem / 2)};
-	IndexInfo *info;
 
 	while (!read_entries(&check, snapshot))
 	{
@@ -268,17 +267,13 @@ check_index(Relation heap, Relation index)
 				errmsg("index \"%s\" is newer than this transaction's snapshot",
 					   RelationGetRelationName(index)));
 
-	/* A concurrent build's scan is the kind that uses an MVCC snapshot. */
-	info = BuildIndexInfo(index);
-	info->ii_Concurrent = true;
 	check.row_context =
 		AllocSetContextCreate(context, "cknn check row", ALLOCSET_DEFAULT_SIZES);
 	if (check.meta.nclusters > 0)
 		check.encoder =
 			cknn_encoder_create(check.directory, (Size) maintenance_work_mem * 1024 / 2,
 								false, put_row, &check);
-	table_index_build_scan(heap, index, info, true, false, read_row, &check,
-						   table_beginscan_strat(heap, snapshot, 0, NULL, true, true));
+	cknn_fetch_all(heap, index, snapshot, read_row, &check);
 	if (check.encoder != NULL)
 		cknn_encoder_flush(check.encoder);
 	compare(&check);

@@ -8,7 +8,6 @@
 #include "postgres.h"
 
 #include "index/encoder.h"
-#include "kernel/host.h"
 
 /* A point's memory, as a multiple of its own size */
 #define POINT_COPIES 8

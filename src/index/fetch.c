@@ -4,7 +4,6 @@
  */
 #include "postgres.h"
 
-#include "access/tableam.h"
 #include "catalog/index.h"
 #include "executor/executor.h"
 #include "storage/bufmgr.h"
@@ -145,4 +144,20 @@ cknn_fetcher_end(CknnFetcher *fetcher)
 	FreeExecutorState(fetcher->estate);
 	ExecDropSingleTupleTableSlot(fetcher->slot);
 	table_index_fetch_end(fetcher->fetch);
+}
+
+/*
+ * Reads the table as a concurrent index build does.  That applies the snapshot and the
+ * index's expression and predicate, and names each row by the root of its HOT chain, as
+ * the index does and the executor expects.
+ */
+void
+cknn_fetch_all(Relation table, Relation index, Snapshot snapshot,
+			   IndexBuildCallback receive, void *arg)
+{
+	IndexInfo *info = BuildIndexInfo(index);
+
+	info->ii_Concurrent = true;
+	table_index_build_scan(table, index, info, true, false, receive, arg,
+						   table_beginscan_strat(table, snapshot, 0, NULL, true, true));
 }

@@ -5,8 +5,13 @@
  * Entries come in order of a lower bound.  Each row's exact distances are computed from
  * the table, and the row waits until no later one can precede it.  This is the
  * multi-step search of Seidl and Kriegel, "Optimal multi-step k-nearest neighbor
- * search" (1998).  If too many rows have to wait, a sequential scan takes over: see
- * fallback.c.
+ * search" (1998).  If too many rows have to wait, a sequential scan takes over: the
+ * fallback.
+ *
+ * The fallback does what a sequential scan and a sort would.  We are not told how many
+ * rows the executor wants, and a full sort costs several times as much as keeping the
+ * nearest few.  So a first pass keeps a few, and only if those are used up does a
+ * second pass sort the rest.
  *
  * The executor offers to reorder rows for us, but some releases of PostgreSQL lose the
  * ctid of a row that it has held back, which breaks FOR UPDATE.
@@ -15,13 +20,15 @@
 
 #include <math.h>
 
+#include "catalog/pg_operator.h"
+#include "catalog/pg_type.h"
 #include "lib/pairingheap.h"
 #include "miscadmin.h"
 #include "pgstat.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
+#include "utils/tuplesort.h"
 
-#include "index/fallback.h"
 #include "index/fetch.h"
 #include "index/walk.h"
 #include "pg/compat.h"
@@ -37,6 +44,16 @@
 
 /* A memory context doubles its blocks up to this size, and the last may lie unused. */
 #define MAX_BLOCK_NBYTES ((Size) 32 * 1024)
+
+/*
+ * The fallback's first pass keeps one row in this many, but at least MIN_FIRST_ROWS if
+ * they fit.
+ */
+#define FIRST_SHARE 32
+#define MIN_FIRST_ROWS 256
+
+/* More than a sort needs for a row with a few distances */
+#define SORTED_ROW_NBYTES 128
 
 typedef struct Measured
 {
@@ -65,8 +82,146 @@ typedef struct Search
 	Size nwaiting;
 	double fallback_ns; /* 0 until it is needed */
 
-	CknnFallback *fallback;
+	/*
+	 * For the fallback.  A sorted row has a distance for each query, and then its tid.
+	 */
+	double *distances;
+	TupleTableSlot *input; /* NULL until it takes over */
+	TupleTableSlot *output;
+	Tuplesortstate *sort;
+	int64 nsorted; /* rows that this pass has given to the sort */
+	int64 nleft;   /* of those, how many it has yet to return */
+	bool is_last_pass;
 } Search;
+
+static double
+estimate_rows(const CknnOrder *order)
+{
+	Relation index = order->desc->indexRelation;
+	CknnMeta meta = cknn_meta_read(index, NULL);
+
+	return cknn_meta_estimate_rows(index, &meta);
+}
+
+/* The table's pages count too, since a partial index may hold few of its rows. */
+static double
+estimate_fallback_ns(const CknnOrder *order)
+{
+	double row_ns =
+		cknn_sequential_row_ns(order->space.ndims) + order->budget->vector_ns;
+	double npages = RelationGetNumberOfBlocks(order->desc->heapRelation);
+
+	return Max(estimate_rows(order) * row_ns, npages * CKNN_SEQUENTIAL_PAGE_NS);
+}
+
+static void
+sort_row(Relation index, ItemPointer tid, Datum *values, bool *nulls, bool is_alive,
+		 void *arg)
+{
+	Search *search = arg;
+	int nqueries = search->order->nqueries;
+	TupleTableSlot *slot = search->input;
+	CknnVector *vector = NULL;
+
+	if (cknn_tid_list_had(&search->returned, *tid))
+		return;
+	if (!nulls[0])
+		vector = cknn_vector_from_datum(values[0]);
+	cknn_order_measure(search->order, vector, search->distances);
+	if (vector != NULL && PointerGetDatum(vector) != values[0])
+		pfree(vector);
+
+	ExecClearTuple(slot);
+	for (int i = 0; i < nqueries; i++)
+		slot->tts_values[i] = Float8GetDatum(search->distances[i]);
+	slot->tts_values[nqueries] = PointerGetDatum(tid);
+	memset(slot->tts_isnull, false, sizeof(bool) * (nqueries + 1));
+	tuplesort_puttupleslot(search->sort, ExecStoreVirtualTuple(slot));
+	search->nsorted++;
+}
+
+/* Closes the sort's files.  The rest goes with the memory context. */
+static void
+end_pass(Search *search)
+{
+	if (search->sort == NULL)
+		return;
+	ExecClearTuple(search->output);
+	tuplesort_end(search->sort);
+}
+
+/*
+ * Charges the budget for the whole pass first, and returns false if that overruns it.
+ */
+static bool
+make_pass(Search *search)
+{
+	const CknnOrder *order = search->order;
+	IndexScanDesc desc = order->desc;
+	int nkeys = order->nqueries;
+	AttrNumber *keys = palloc(sizeof(AttrNumber) * nkeys);
+	Oid *operators = palloc(sizeof(Oid) * nkeys);
+	Oid *collations = palloc0(sizeof(Oid) * nkeys);
+	bool *nulls_first = palloc0(sizeof(bool) * nkeys);
+	int64 bound = PG_INT64_MAX;
+
+	/* A bounded sort holds twice its bound before it starts to discard. */
+	if (search->sort == NULL)
+	{
+		double wanted = estimate_rows(order) / FIRST_SHARE;
+
+		bound = (int64) Min(Max(wanted, MIN_FIRST_ROWS),
+							(double) search->share_nbytes / SORTED_ROW_NBYTES / 2);
+	}
+	order->budget->spent_ns += estimate_fallback_ns(order);
+	if (cknn_index_budget_overruns(order->budget))
+		return false;
+
+	end_pass(search);
+	for (int i = 0; i < nkeys; i++)
+	{
+		keys[i] = (AttrNumber) (i + 1);
+		operators[i] = Float8LessOperator;
+	}
+	search->sort = tuplesort_begin_heap(
+		search->input->tts_tupleDescriptor, nkeys, keys, operators, collations,
+		nulls_first, (int) (search->share_nbytes / 1024), NULL, TUPLESORT_ALLOWBOUNDED);
+	if (bound < PG_INT64_MAX)
+		tuplesort_set_bound(search->sort, bound);
+	search->nsorted = 0;
+	cknn_tid_list_sort(&search->returned);
+	cknn_fetch_all(desc->heapRelation, desc->indexRelation, desc->xs_snapshot, sort_row,
+				   search);
+	tuplesort_performsort(search->sort);
+	search->nleft = Min(search->nsorted, bound);
+	search->is_last_pass = search->nsorted <= bound;
+	return true;
+}
+
+/* Passes a row to cknn_order_return(), or returns false at the end. */
+static bool
+return_sorted_row(Search *search)
+{
+	int nqueries = search->order->nqueries;
+	TupleTableSlot *slot = search->output;
+	ItemPointerData tid;
+
+	while (search->nleft == 0)
+		if (search->is_last_pass || !make_pass(search))
+			return false;
+	if (!tuplesort_gettupleslot(search->sort, true, false, slot, NULL))
+		elog(ERROR, "sort of a table's rows ended too soon");
+	search->nleft--;
+
+	slot_getallattrs(slot);
+	for (int i = 0; i < nqueries; i++)
+		search->distances[i] = DatumGetFloat8(slot->tts_values[i]);
+	tid = *(ItemPointer) DatumGetPointer(slot->tts_values[nqueries]);
+	if (!search->is_last_pass)
+		cknn_tid_list_add(&search->returned, tid);
+	cknn_order_return(search->order, tid, search->distances);
+	return true;
+}
 
 static int
 nearest_first(const pairingheap_node *left, const pairingheap_node *right, void *arg)
@@ -177,9 +332,27 @@ should_fall_back(Search *search)
 	if (search->nwaiting < MIN_WAITING)
 		return false;
 	if (search->fallback_ns == 0)
-		search->fallback_ns = cknn_fallback_ns(search->order);
+		search->fallback_ns = estimate_fallback_ns(search->order);
 	return (double) search->nwaiting * fetch_ns(search->order) >
 		   WASTED_SHARE * search->fallback_ns;
+}
+
+static void
+fall_back(Search *search)
+{
+	int nqueries = search->order->nqueries;
+	TupleDesc columns = CreateTemplateTupleDesc(nqueries + 1);
+
+	MemoryContextDelete(search->walk_context);
+	search->walk = NULL;
+	search->waiting = NULL;
+
+	for (int i = 0; i <= nqueries; i++)
+		TupleDescInitEntry(columns, (AttrNumber) (i + 1), NULL,
+						   i < nqueries ? FLOAT8OID : TIDOID, -1, 0);
+	search->distances = palloc(sizeof(double) * nqueries);
+	search->input = MakeSingleTupleTableSlot(columns, &TTSOpsVirtual);
+	search->output = MakeSingleTupleTableSlot(columns, &TTSOpsMinimalTuple);
 }
 
 static bool
@@ -192,8 +365,8 @@ find_row(Search *search)
 		double bound;
 
 		CHECK_FOR_INTERRUPTS();
-		if (search->fallback != NULL)
-			return cknn_fallback_next(search->fallback);
+		if (search->input != NULL)
+			return return_sorted_row(search);
 		bound = cknn_walk_bound(search->walk);
 		if (release_row(search, bound))
 			return true;
@@ -211,13 +384,7 @@ find_row(Search *search)
 		if (step == CKNN_WALK_ENTRY && !cknn_tid_list_had(&search->returned, tid))
 			measure(search, tid, bound);
 		if (step == CKNN_WALK_STUCK || should_fall_back(search))
-		{
-			MemoryContextDelete(search->walk_context);
-			search->walk = NULL;
-			search->waiting = NULL;
-			search->fallback = cknn_fallback_begin(search->order, search->returned,
-												   search->share_nbytes);
-		}
+			fall_back(search);
 	}
 	return false;
 }
@@ -245,8 +412,7 @@ stop(Search *search)
 {
 	if (search->fetcher != NULL)
 		cknn_fetcher_end(search->fetcher);
-	if (search->fallback != NULL)
-		cknn_fallback_end(search->fallback);
+	end_pass(search);
 	MemoryContextReset(search->context);
 	*search = (Search){search->context};
 }

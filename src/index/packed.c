@@ -8,7 +8,6 @@
 #include "miscadmin.h"
 
 #include "index/packed.h"
-#include "kernel/host.h"
 #include "pg/compat.h"
 
 /* A slice's entries take at most this, unless one block's take more. */
@@ -248,16 +247,4 @@ cknn_slice_read_entries(CknnSlice *slice, CknnPages *pages,
 			UnlockReleaseBuffer(buffer);
 	}
 	return !pages->is_outdated;
-}
-
-int
-cknn_slice_list(const CknnSlice *slice, const CknnRoutines *routines,
-				const float *bounds, float limit, int *rows)
-{
-	int count = routines->list_within(
-		bounds, (Size) cknn_slice_nblocks(slice) * CKNN_SQ4_ROWS, limit, rows);
-
-	while (count > 0 && rows[count - 1] >= slice->count)
-		count--;
-	return count;
 }

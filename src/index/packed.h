@@ -73,8 +73,4 @@ extern bool cknn_slice_read_entries(CknnSlice *slice, CknnPages *pages,
 									const CknnDirectory *directory, const int *rows,
 									int count);
 
-/* Lists the rows whose bounds, as the kernel gave them, are within the limit. */
-extern int cknn_slice_list(const CknnSlice *slice, const CknnRoutines *routines,
-						   const float *bounds, float limit, int *rows);
-
 #endif

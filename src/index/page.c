@@ -14,7 +14,6 @@
 #include "utils/snapmgr.h"
 
 #include "index/meta.h"
-#include "kernel/host.h"
 #include "pg/compat.h"
 
 #define PAGE_ID 0xFF8C
@@ -299,28 +298,6 @@ cknn_chain_read(CknnPages *pages, CknnPageKind kind, BlockNumber *block,
 	return true;
 }
 
-/*
- * Fills a page that is exclusively locked.  If it is the tail, what is left goes to new
- * pages after it.  Returns the number of items that found a place.
- */
-static int
-add_to_page(const CknnPages *pages, CknnPageKind kind, Buffer buffer, const char *items,
-			int count)
-{
-	GenericXLogState *record = GenericXLogStart(pages->index);
-	Page page = GenericXLogRegisterBuffer(record, buffer, 0);
-	int nadded = cknn_page_add(page, items, count);
-
-	if (nadded < count && !BlockNumberIsValid(cknn_page_opaque(page)->next))
-	{
-		cknn_page_opaque(page)->next = cknn_chain_write(
-			pages, kind, items + nadded * kind.item_nbytes, count - nadded);
-		nadded = count;
-	}
-	GenericXLogFinish(record);
-	return nadded;
-}
-
 void
 cknn_chain_add(CknnPages *pages, CknnPageKind kind, BlockNumber first,
 			   const void *items, int count)
@@ -329,6 +306,7 @@ cknn_chain_add(CknnPages *pages, CknnPageKind kind, BlockNumber first,
 	BlockNumber hint = cknn_page_opaque(BufferGetPage(buffer))->first_with_room;
 	BlockNumber block = BlockNumberIsValid(hint) ? hint : first;
 	BlockNumber last = block;
+	const char *bytes = items;
 
 	UnlockReleaseBuffer(buffer);
 	for (int done = 0; done < count;)
@@ -338,11 +316,25 @@ cknn_chain_add(CknnPages *pages, CknnPageKind kind, BlockNumber first,
 		CHECK_FOR_INTERRUPTS();
 		buffer = cknn_page_lock(pages, block, BUFFER_LOCK_EXCLUSIVE, kind);
 		opaque = cknn_page_opaque(BufferGetPage(buffer));
+
+		/*
+		 * Fill the page.  If it is the tail, what is left goes to new pages after it.
+		 */
 		if (cknn_page_has_room(BufferGetPage(buffer)) ||
 			!BlockNumberIsValid(opaque->next))
-			done += add_to_page(pages, kind, buffer,
-								(const char *) items + done * kind.item_nbytes,
-								count - done);
+		{
+			GenericXLogState *record = GenericXLogStart(pages->index);
+			Page page = GenericXLogRegisterBuffer(record, buffer, 0);
+
+			done += cknn_page_add(page, bytes + done * kind.item_nbytes, count - done);
+			if (done < count && !BlockNumberIsValid(opaque->next))
+			{
+				cknn_page_opaque(page)->next = cknn_chain_write(
+					pages, kind, bytes + done * kind.item_nbytes, count - done);
+				done = count;
+			}
+			GenericXLogFinish(record);
+		}
 		last = block;
 		block = opaque->next;
 		UnlockReleaseBuffer(buffer);

@@ -17,7 +17,7 @@
 #include "index/packed.h"
 #include "index/query.h"
 #include "index/range_search.h"
-#include "kernel/host.h"
+#include "knn/select.h"
 #include "pg/guc.h"
 
 /* Testing a prefix that is in the CPU's cache costs this share of reading one. */
@@ -192,7 +192,7 @@ filter_prefixes(const CknnRangeSearch *search, int *rows)
 
 		routines->measure_sq4(&range->query.sq4, slice->prefixes,
 							  cknn_slice_nblocks(slice), bounds);
-		nwithin = cknn_slice_list(slice, routines, bounds, limit, rows);
+		nwithin = cknn_list_within(routines, bounds, slice->count, limit, rows);
 		memset(range->rows, 0, sizeof(range->rows));
 		for (int j = 0; j < nwithin; j++)
 			range->rows[rows[j] / 64] |= UINT64CONST(1) << rows[j] % 64;

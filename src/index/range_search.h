@@ -5,8 +5,8 @@
 #ifndef CKNN_RANGE_SEARCH_H
 #define CKNN_RANGE_SEARCH_H
 
+#include "index/fetch.h"
 #include "index/meta.h"
-#include "index/tids.h"
 
 /*
  * A bytea, which a statement takes as a parameter.  Each process charges its own copy

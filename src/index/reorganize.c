@@ -80,23 +80,6 @@ take_entry(Reorganization *work, CknnEntry *entry)
 	work->ntids++;
 }
 
-static void
-take_packed(Reorganization *work)
-{
-	CknnDirectory *directory = cknn_directory_load(&work->pages, &work->meta);
-	CknnSlice slice = cknn_slice_create(directory);
-
-	for (int cluster = 0; cluster < work->meta.nclusters; cluster++)
-		for (cknn_slice_rewind(&slice, cluster); cknn_slice_advance(&slice, directory);)
-		{
-			pace(work);
-			cknn_slice_read_entries(&slice, &work->pages, directory, NULL, slice.count);
-			for (int i = 0; i < slice.count; i++)
-				take_entry(work, cknn_slice_entry(&slice, i));
-		}
-	pfree(directory);
-}
-
 /* Takes the entries that each overflow chain has gained since the last pass. */
 static void
 take_overflow(Reorganization *work)
@@ -162,7 +145,22 @@ make_pass(Reorganization *work, bool is_first)
 	work->tids = tuplesort_begin_datum(INT8OID, Int8LessOperator, InvalidOid, false,
 									   work->tids_kb, NULL, TUPLESORT_NONE);
 	if (is_first)
-		take_packed(work);
+	{
+		CknnDirectory *directory = cknn_directory_load(&work->pages, &work->meta);
+		CknnSlice slice = cknn_slice_create(directory);
+
+		for (int cluster = 0; cluster < work->meta.nclusters; cluster++)
+			for (cknn_slice_rewind(&slice, cluster);
+				 cknn_slice_advance(&slice, directory);)
+			{
+				pace(work);
+				cknn_slice_read_entries(&slice, &work->pages, directory, NULL,
+										slice.count);
+				for (int i = 0; i < slice.count; i++)
+					take_entry(work, cknn_slice_entry(&slice, i));
+			}
+		pfree(directory);
+	}
 	take_overflow(work);
 	add_rows(work);
 	tuplesort_end(work->tids);
@@ -248,18 +246,6 @@ reorganize(const IndexVacuumInfo *info, Relation table)
 }
 
 /*
- * Whether the index's expression may be run here.  The leader of a parallel VACUUM is
- * in parallel mode, even for an index that it processes itself.
- */
-static bool
-can_compute_vectors(Relation index)
-{
-	Query query = {T_Query, .havingQual = (Node *) RelationGetIndexExpressions(index)};
-
-	return !IsInParallelMode() || max_parallel_hazard(&query) != PROPARALLEL_UNSAFE;
-}
-
-/*
  * Whether this VACUUM should skip reorganizing.  An error in reorganizing ends VACUUM
  * before it records that the table is frozen, and could recur every time.  So one
  * VACUUM skips it after MAX_ATTEMPTS failures.  A failure and a skip each use up a
@@ -296,13 +282,24 @@ cknn_index_reorganize(const IndexVacuumInfo *info)
 {
 	Relation index = info->index;
 	const CknnIndexOptions *options = (CknnIndexOptions *) index->rd_options;
-	bool is_wanted = options == NULL || options->may_reorganize;
+	bool goes_ahead = options == NULL || options->may_reorganize;
 	Relation table = table_open(index->rd_index->indrelid, AccessShareLock);
 	ErrorContextCallback context = {error_context_stack, add_context, index};
-	bool goes_ahead;
 
 	error_context_stack = &context;
-	goes_ahead = is_wanted && can_compute_vectors(index) && !sits_out(index);
+
+	/*
+	 * The index's expression must be safe to run here.  The leader of a parallel VACUUM
+	 * is in parallel mode, even for an index that it processes itself.
+	 */
+	if (goes_ahead && IsInParallelMode())
+	{
+		Query query = {T_Query,
+					   .havingQual = (Node *) RelationGetIndexExpressions(index)};
+
+		goes_ahead = max_parallel_hazard(&query) != PROPARALLEL_UNSAFE;
+	}
+	goes_ahead = goes_ahead && !sits_out(index);
 	if (goes_ahead)
 		reorganize(info, table);
 	error_context_stack = context.previous;

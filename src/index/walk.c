@@ -11,11 +11,20 @@
  * Prefixes are too many to queue.  Instead the walk guesses how far the scan will go,
  * which is its reach, and reads the entries of the prefixes within that.  The cluster
  * is then queued again with the reach as its bound, so a wrong guess costs only time.
+ *
+ * Most entries that are read are never taken, so they are not sorted.  They are pending
+ * in short runs, and only each run's least bound is in a priority queue.  When they
+ * outgrow the memory, those at or beyond some bound are dropped, as are any such that
+ * come later.  That bound is the cutoff.  A scan that reaches it must find its
+ * remaining rows another way.
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
+#include "utils/float.h"
+#include "utils/memutils.h"
+
 #include "index/packed.h"
-#include "index/pending.h"
 #include "index/query.h"
 #include "index/walk.h"
 #include "kernel/queue.h"
@@ -35,6 +44,34 @@
  * Until there is a reach, a visit takes this many prefixes for each row that is wanted.
  */
 #define FIRST_PREFIXES 3
+
+/* A run of this many just fits one of palloc()'s sizes. */
+#define RUN_ENTRIES 72
+#define FIRST_RUNS 8
+
+/* The cutoff is the median of a sample of this many bounds. */
+#define NSAMPLES 63
+
+typedef struct Run
+{
+	int count;
+	int nearest;
+	double bounds[RUN_ENTRIES];
+	ItemPointerData tids[RUN_ENTRIES];
+} Run;
+
+typedef struct Pending
+{
+	Run **runs;
+	int nruns;		/* in use */
+	int nqueued;	/* the runs after these are still being filled */
+	int nallocated; /* a repacking leaves spare ones */
+	int capacity;	/* of runs and queue */
+	int max_runs;
+	CknnQueue queue;
+	bool has_cutoff;
+	double cutoff;
+} Pending;
 
 typedef struct Cluster
 {
@@ -65,8 +102,147 @@ struct CknnWalk
 
 	CknnQueue later; /* clusters, by the distance to their centers */
 	CknnQueue round; /* clusters, by their bounds */
-	CknnPending *pending;
+	Pending pending;
 };
+
+static inline bool
+is_kept(const Pending *pending, double bound)
+{
+	return !pending->has_cutoff || bound < pending->cutoff;
+}
+
+/* Moves the entries to be kept into the first runs, and leaves none of them queued. */
+static void
+repack(Pending *pending)
+{
+	int64 nkept = 0;
+
+	for (int number = 0; number < pending->nruns; number++)
+	{
+		const Run *from = pending->runs[number];
+
+		CHECK_FOR_INTERRUPTS();
+		for (int i = 0; i < from->count; i++)
+		{
+			Run *to = pending->runs[nkept / RUN_ENTRIES];
+
+			to->bounds[nkept % RUN_ENTRIES] = from->bounds[i];
+			to->tids[nkept % RUN_ENTRIES] = from->tids[i];
+			nkept += is_kept(pending, from->bounds[i]);
+		}
+	}
+	for (pending->nruns = 0; nkept > 0; nkept -= RUN_ENTRIES)
+		pending->runs[pending->nruns++]->count = (int) Min(nkept, RUN_ENTRIES);
+	pending->nqueued = pending->queue.count = 0;
+}
+
+static int
+compare_bounds(const void *a, const void *b)
+{
+	return float8_cmp_internal(*(const double *) a, *(const double *) b);
+}
+
+static Run *
+begin_run(Pending *pending)
+{
+	/*
+	 * Free at least a quarter of the runs, so that the cost for each entry is constant.
+	 */
+	if (pending->nruns == pending->max_runs)
+		for (repack(pending); pending->nruns > pending->max_runs / 4 * 3;
+			 repack(pending))
+		{
+			int64 nentries = (int64) (pending->nruns - 1) * RUN_ENTRIES;
+			double sample[NSAMPLES];
+
+			for (int i = 0; i < NSAMPLES; i++)
+			{
+				int64 entry = nentries * i / NSAMPLES;
+
+				sample[i] =
+					pending->runs[entry / RUN_ENTRIES]->bounds[entry % RUN_ENTRIES];
+			}
+			qsort(sample, NSAMPLES, sizeof(double), compare_bounds);
+			pending->cutoff = sample[NSAMPLES / 2];
+			pending->has_cutoff = true;
+		}
+
+	if (pending->nruns == pending->capacity)
+	{
+		pending->capacity = Min(2 * pending->capacity, pending->max_runs);
+		pending->runs = repalloc(pending->runs, sizeof(Run *) * pending->capacity);
+		pending->queue.items =
+			repalloc(pending->queue.items, sizeof(CknnQueued) * pending->capacity);
+	}
+	Assert(pending->nruns < pending->capacity);
+	if (pending->nruns == pending->nallocated)
+		pending->runs[pending->nallocated++] = palloc(sizeof(Run));
+	pending->runs[pending->nruns]->count = 0;
+	return pending->runs[pending->nruns++];
+}
+
+static void
+add_pending(Pending *pending, const double *bounds, const ItemPointerData *tids,
+			int count)
+{
+	for (int done = 0; done < count;)
+	{
+		Run *run = pending->nruns > pending->nqueued ? pending->runs[pending->nruns - 1]
+													 : NULL;
+		int ncopied;
+
+		if (run == NULL || run->count == RUN_ENTRIES)
+			run = begin_run(pending);
+		ncopied = Min(count - done, RUN_ENTRIES - run->count);
+		memcpy(run->bounds + run->count, bounds + done, sizeof(double) * ncopied);
+		memcpy(run->tids + run->count, tids + done, sizeof(ItemPointerData) * ncopied);
+		run->count += ncopied;
+		done += ncopied;
+
+		/* Drop the new entries that are beyond the cutoff. */
+		if (pending->has_cutoff)
+		{
+			int nkept = run->count - ncopied;
+
+			for (int i = nkept; i < run->count; i++)
+			{
+				run->bounds[nkept] = run->bounds[i];
+				run->tids[nkept] = run->tids[i];
+				nkept += is_kept(pending, run->bounds[i]);
+			}
+			run->count = nkept;
+		}
+	}
+}
+
+static void
+queue_run(Pending *pending, int number)
+{
+	Run *run = pending->runs[number];
+	double least = INFINITY;
+	int nearest = 0;
+
+	for (int i = 0; i < run->count; i++)
+		if (run->bounds[i] < least)
+			least = run->bounds[nearest = i];
+	run->nearest = nearest;
+	if (run->count > 0)
+		cknn_queue_push(&pending->queue, least, number);
+}
+
+/* The least bound of any entry, dropped or not; infinity if there is none */
+static double
+least_entry_bound(const Pending *pending)
+{
+	Assert(pending->nqueued == pending->nruns);
+	return pending->queue.count == 0 ? pending->cutoff : pending->queue.items[0].key;
+}
+
+static double
+least_cluster_bound(const CknnWalk *walk)
+{
+	return walk->round.count > 0 ? walk->round.items[0].key : INFINITY;
+}
 
 static void
 want(CknnWalk *walk, int64 nrows)
@@ -93,6 +269,8 @@ cknn_walk_begin(const CknnOrder *order, Size max_nbytes)
 	int nchains = meta.nclusters + 1;
 	const CknnVector *query = order->queries[order->leading];
 	const CknnDirectory *directory = NULL;
+	Size run_nbytes = sizeof(Run) + 4 * sizeof(CknnQueued); /* with its overheads */
+	Size max_runs = Min(max_nbytes / run_nbytes, MaxAllocSize / sizeof(CknnQueued));
 	CknnWalk *walk = palloc(sizeof(CknnWalk));
 
 	*walk = (CknnWalk){.order = order,
@@ -105,8 +283,12 @@ cknn_walk_begin(const CknnOrder *order, Size max_nbytes)
 					   .round_size = budget->probes > 0 ? budget->probes : nchains,
 
 					   .later.items = palloc(sizeof(CknnQueued) * nchains),
-					   .round.items = palloc(sizeof(CknnQueued) * nchains),
-					   .pending = cknn_pending_create(max_nbytes)};
+					   .round.items = palloc(sizeof(CknnQueued) * nchains)};
+	walk->pending = (Pending){.runs = palloc(sizeof(Run *) * FIRST_RUNS),
+							  .capacity = FIRST_RUNS,
+							  .max_runs = (int) Max(max_runs, FIRST_RUNS),
+							  .queue.items = palloc(sizeof(CknnQueued) * FIRST_RUNS),
+							  .cutoff = INFINITY};
 	walk->pages.snapshot = snapshot;
 	walk->overflow = cknn_directory_read_overflow(&walk->pages, &meta);
 	want(walk, (budget->nwanted > 0 ? budget->nwanted : DEFAULT_WANTED) + SPARE_WANTED);
@@ -178,7 +360,7 @@ add_entries(CknnWalk *walk, const CknnDirectory *directory, CknnQueued cluster,
 		}
 		nkept++;
 	}
-	cknn_pending_add(walk->pending, bounds, tids, nkept);
+	add_pending(&walk->pending, bounds, tids, nkept);
 	walk->budget->spent_ns += count * cknn_entry_ns(walk->meta.ndims);
 }
 
@@ -205,7 +387,7 @@ filter_slice(CknnWalk *walk, const CknnDirectory *directory, float *depth, int *
 		slice->count > FIRST_PREFIXES * walk->nwanted)
 		*depth = cknn_bound_of_rank(routines, bounds, slice->count,
 									FIRST_PREFIXES * walk->nwanted);
-	nwithin = cknn_slice_list(slice, routines, bounds, *depth, rows);
+	nwithin = cknn_list_within(routines, bounds, slice->count, *depth, rows);
 	for (int i = 0; i < nwithin; i++)
 		if (!state->was_read || bounds[rows[i]] > state->depth)
 			rows[count++] = rows[i];
@@ -296,19 +478,14 @@ visit_cluster(CknnWalk *walk, const CknnDirectory *directory, CknnQueued cluster
 		walk->order->usage->entries_read += cknn_page_nitems(page.data);
 	}
 	state->was_read = true;
-	cknn_pending_flush(walk->pending);
-}
-
-static double
-least_cluster_bound(const CknnWalk *walk)
-{
-	return walk->round.count > 0 ? walk->round.items[0].key : INFINITY;
+	while (walk->pending.nqueued < walk->pending.nruns)
+		queue_run(&walk->pending, walk->pending.nqueued++);
 }
 
 double
 cknn_walk_bound(const CknnWalk *walk)
 {
-	double entry_bound = cknn_pending_bound(walk->pending);
+	double entry_bound = least_entry_bound(&walk->pending);
 
 	return cknn_point_bound(&walk->order->space,
 							Min(least_cluster_bound(walk), entry_bound));
@@ -317,19 +494,27 @@ cknn_walk_bound(const CknnWalk *walk)
 CknnWalkStep
 cknn_walk_step(CknnWalk *walk, ItemPointer tid)
 {
-	CknnPending *pending = walk->pending;
+	Pending *pending = &walk->pending;
 	const CknnDirectory *directory = NULL;
 
 	if (!walk->is_served)
 		return CKNN_WALK_STUCK;
-	if (cknn_pending_bound(pending) <= least_cluster_bound(walk))
+	if (least_entry_bound(pending) <= least_cluster_bound(walk))
 	{
-		if (!cknn_pending_is_empty(pending))
+		if (pending->queue.count > 0)
 		{
-			*tid = cknn_pending_take(pending);
+			int number = cknn_queue_pop(&pending->queue).number;
+			Run *run = pending->runs[number];
+
+			Assert(is_kept(pending, run->bounds[run->nearest]));
+			*tid = run->tids[run->nearest];
+			run->count--;
+			run->tids[run->nearest] = run->tids[run->count];
+			run->bounds[run->nearest] = run->bounds[run->count];
+			queue_run(pending, number);
 			return CKNN_WALK_ENTRY;
 		}
-		if (cknn_pending_has_dropped(pending))
+		if (pending->has_cutoff)
 			return CKNN_WALK_STUCK;
 	}
 	if (walk->round.count == 0 && walk->later.count == 0)

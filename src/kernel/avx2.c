@@ -41,12 +41,6 @@ narrow(float *p, Doubles v)
 }
 
 TARGET static inline Floats
-load_floats(const float *p)
-{
-	return _mm256_loadu_ps(p);
-}
-
-TARGET static inline Floats
 load_some(const float *p, int count)
 {
 	return _mm256_maskload_ps(p, (__m256i) ((Ints){0, 1, 2, 3, 4, 5, 6, 7} < count));
@@ -61,24 +55,12 @@ store_codes(int8_t *p, Ints v)
 	_mm_storel_epi64((__m128i *) p, _mm_packs_epi16(halves, halves));
 }
 
-TARGET static inline void
-store_floats(float *p, Floats v)
-{
-	_mm256_storeu_ps(p, v);
-}
-
 TARGET static inline double
 fold_register(Doubles v)
 {
 	__m128d pair = _mm256_castpd256_pd128(v) + _mm256_extractf128_pd(v, 1);
 
 	return pair[0] + pair[1];
-}
-
-TARGET static inline Doubles
-absolute(Doubles v)
-{
-	return _mm256_andnot_pd(_mm256_set1_pd(-0.0), v);
 }
 
 TARGET static inline Doubles

@@ -39,12 +39,6 @@ narrow(float *p, Doubles v)
 }
 
 TARGET static inline Floats
-load_floats(const float *p)
-{
-	return _mm512_loadu_ps(p);
-}
-
-TARGET static inline Floats
 load_some(const float *p, int count)
 {
 	return _mm512_maskz_loadu_ps((1 << count) - 1, p);
@@ -56,12 +50,6 @@ store_codes(int8_t *p, Ints v)
 	_mm_storeu_si128((__m128i *) p, _mm512_cvtepi32_epi8((__m512i) v));
 }
 
-TARGET static inline void
-store_floats(float *p, Floats v)
-{
-	_mm512_storeu_ps(p, v);
-}
-
 TARGET static inline double
 fold_register(Doubles v)
 {
@@ -69,12 +57,6 @@ fold_register(Doubles v)
 	__m128d pair = _mm256_castpd256_pd128(quad) + _mm256_extractf128_pd(quad, 1);
 
 	return pair[0] + pair[1];
-}
-
-TARGET static inline Doubles
-absolute(Doubles v)
-{
-	return _mm512_abs_pd(v);
 }
 
 TARGET static inline Doubles

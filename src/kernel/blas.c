@@ -17,6 +17,7 @@
 #include "kernel/openblas.h"
 
 #define STEP_ROWS 64
+#define WORK_FLOATS(nrows) (66 * (nrows))
 #define SWEEPS_PER_EIGENVALUE 30
 
 void
@@ -101,7 +102,7 @@ step_from(const Reflectors *all, int first)
 				  .nlater = left - nrows,
 				  .tau = all->tau + first,
 				  .work = all->tau + all->nrows,
-				  .nwork = CKNN_LAPACK_WORK(all->nrows) - all->nrows};
+				  .nwork = WORK_FLOATS(all->nrows) - all->nrows};
 }
 
 static void
@@ -118,7 +119,7 @@ reflect_later_rows(const Step *step, int stride, const char *transpose)
 
 /* Replaces the reflectors by their product. */
 static void
-multiply_out(const Reflectors *all, CknnPause pause)
+multiply_out(const Reflectors *all)
 {
 	for (int first = (all->nrows - 1) / STEP_ROWS * STEP_ROWS; first >= 0;
 		 first -= STEP_ROWS)
@@ -126,7 +127,7 @@ multiply_out(const Reflectors *all, CknnPause pause)
 		Step step = step_from(all, first);
 		int status;
 
-		pause();
+		cknn_host_check_interrupts();
 		reflect_later_rows(&step, all->stride, "N");
 		cknn_openblas()->sorgqr(&step.ndims, &step.nrows, &step.nrows, step.corner,
 								&all->stride, step.tau, step.work, &step.nwork,
@@ -138,10 +139,10 @@ multiply_out(const Reflectors *all, CknnPause pause)
 }
 
 void
-cknn_blas_orthonormalize(float *rows, int nrows, int ndims, float *work,
-						 CknnPause pause)
+cknn_blas_orthonormalize(float *rows, int nrows, int ndims)
 {
-	Reflectors all = {rows, nrows, ndims, ndims, work};
+	Reflectors all = {rows, nrows, ndims, ndims,
+					  CKNN_ALLOC(float, WORK_FLOATS((size_t) nrows))};
 
 	CKNN_ASSERT(nrows > 0 && nrows <= ndims);
 	for (int first = 0; first < nrows; first += STEP_ROWS)
@@ -149,30 +150,29 @@ cknn_blas_orthonormalize(float *rows, int nrows, int ndims, float *work,
 		Step step = step_from(&all, first);
 		int status;
 
-		pause();
+		cknn_host_check_interrupts();
 		cknn_openblas()->sgeqrf(&step.ndims, &step.nrows, step.corner, &ndims, step.tau,
 								step.work, &step.nwork, &status);
 		CKNN_ASSERT(status == 0);
 		reflect_later_rows(&step, ndims, "T");
 	}
-	multiply_out(&all, pause);
+	multiply_out(&all);
 }
 
 /* Replaces the matrix by a basis in which it is tridiagonal. */
 static void
-tridiagonalize(float *matrix, int n, float *work, double *diagonal, double *band,
-			   CknnPause pause)
+tridiagonalize(float *matrix, int n, double *diagonal, double *band)
 {
 	const int one = 1;
-	float *tau = work;
-	float *w = work + n;
+	float *tau = CKNN_ALLOC(float, WORK_FLOATS((size_t) n));
+	float *w = tau + n;
 
 	for (int i = 0; i < n - 1; i++)
 	{
 		float *v = matrix + (size_t) i * n + i + 1;
 		int m = n - i - 1;
 
-		pause();
+		cknn_host_check_interrupts();
 		cknn_openblas()->slarfg(&m, v, v + 1, &one, &tau[i]);
 		diagonal[i] = v[-1];
 		band[i] = v[0];
@@ -192,7 +192,7 @@ tridiagonalize(float *matrix, int n, float *work, double *diagonal, double *band
 	for (size_t i = 0; i < (size_t) n; i++)
 		matrix[i] = matrix[i * n] = (float) (i == 0);
 	if (n > 1)
-		multiply_out(&(Reflectors){matrix + n + 1, n - 1, n - 1, n, tau}, pause);
+		multiply_out(&(Reflectors){matrix + n + 1, n - 1, n - 1, n, tau});
 }
 
 /* One implicit QL step with Wilkinson's shift, which shrinks band[first] */
@@ -230,16 +230,15 @@ sweep(float *basis, int n, double *diagonal, double *band, int first, int last)
 }
 
 bool
-cknn_blas_eigenvectors(float *matrix, int nrows, float *work, double *tridiagonal,
-					   CknnPause pause)
+cknn_blas_eigenvectors(float *matrix, int nrows)
 {
-	double *diagonal = tridiagonal;
-	double *band = tridiagonal + nrows;
+	double *diagonal = CKNN_ALLOC(double, nrows);
+	double *band = CKNN_ALLOC(double, nrows);
 	int sweeps_left = SWEEPS_PER_EIGENVALUE * nrows;
 	double negligible = 0;
 
 	CKNN_ASSERT(nrows > 0);
-	tridiagonalize(matrix, nrows, work, diagonal, band, pause);
+	tridiagonalize(matrix, nrows, diagonal, band);
 	for (int i = 0; i < nrows; i++)
 		negligible =
 			fmax(negligible, DBL_EPSILON * (fabs(diagonal[i]) + fabs(band[i])));
@@ -250,7 +249,7 @@ cknn_blas_eigenvectors(float *matrix, int nrows, float *work, double *tridiagona
 
 		while (last < nrows - 1 && fabs(band[last]) > negligible)
 			last++;
-		pause();
+		cknn_host_check_interrupts();
 		if (last == first)
 			first++;
 		else if (sweeps_left-- > 0)

@@ -44,21 +44,9 @@ narrow(float *p, Doubles v)
 }
 
 TARGET static inline Floats
-load_floats(const float *p)
-{
-	return (Floats) vld1q_f32(p);
-}
-
-TARGET static inline Floats
 load_some(const float *p, int count)
 {
 	return (Floats){p[0], count > 1 ? p[1] : 0, count > 2 ? p[2] : 0, 0};
-}
-
-TARGET static inline void
-store_floats(float *p, Floats v)
-{
-	vst1q_f32(p, (float32x4_t) v);
 }
 
 TARGET static inline void
@@ -74,12 +62,6 @@ TARGET static inline double
 fold_register(Doubles v)
 {
 	return v[0] + v[1];
-}
-
-TARGET static inline Doubles
-absolute(Doubles v)
-{
-	return (Doubles) vabsq_f64((float64x2_t) v);
 }
 
 TARGET static inline Doubles

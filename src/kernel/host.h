@@ -58,6 +58,7 @@ extern void cknn_host_cannot_load(const char *reason) __attribute__((noreturn));
 
 #define CKNN_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define CKNN_MAX(a, b) ((a) > (b) ? (a) : (b))
-#define CKNN_ROUND_UP(n, step) (((n) + (step) -1) / (step) * (step))
+#define CKNN_DIVIDE_UP(n, step) (((n) + (step) -1) / (step))
+#define CKNN_ROUND_UP(n, step) (CKNN_DIVIDE_UP(n, step) * (step))
 
 #endif

@@ -318,22 +318,15 @@ typedef enum CknnTriangle
 extern void cknn_blas_triangular(CknnTriangle form, const float *triangle, int ndims,
 								 float *rows, int nrows);
 
-/* The floats of work space that the next two need, for a matrix of nrows */
-#define CKNN_LAPACK_WORK(nrows) (66 * (nrows))
-
-/* They can take seconds, so they call this between steps.  It may not return. */
-typedef void (*CknnPause)(void);
+/* The next two can take seconds, so they check for interrupts between steps. */
 
 /* Gram-Schmidt's result, up to signs, even for dependent rows.  nrows <= ndims. */
-extern void cknn_blas_orthonormalize(float *rows, int nrows, int ndims, float *work,
-									 CknnPause pause);
+extern void cknn_blas_orthonormalize(float *rows, int nrows, int ndims);
 
 /*
  * Replaces a symmetric matrix by its eigenvectors, one to a row, from the smallest
- * eigenvalue up.  Returns false if they did not converge.  tridiagonal is work space
- * for 2 * nrows numbers.
+ * eigenvalue up.  Returns false if they did not converge.
  */
-extern bool cknn_blas_eigenvectors(float *matrix, int nrows, float *work,
-								   double *tridiagonal, CknnPause pause);
+extern bool cknn_blas_eigenvectors(float *matrix, int nrows);
 
 #endif

@@ -46,17 +46,6 @@ cknn_point(const CknnSpace *space, const float *vector, float *point)
 		point[i] = (float) (vector[i] * factor);
 }
 
-static double
-cosine_distance(CknnProducts sums)
-{
-	double distance;
-
-	if (sums.aa == 0 || sums.bb == 0)
-		return 1;
-	distance = 1 - sums.ab / sqrt(sums.aa * sums.bb);
-	return CKNN_MIN(CKNN_MAX(distance, 0), 2);
-}
-
 /* A whole power is multiplied out, and so is often exact. */
 static double
 raise_to(double x, double power)
@@ -110,12 +99,18 @@ double
 cknn_distance(const CknnSpace *space, const float *a, const float *b)
 {
 	const CknnRoutines *routines = space->kernel.routines;
+	CknnProducts sums;
+	double distance;
 
 	CKNN_ASSERT(space->ndims > 0);
 	switch (space->metric)
 	{
 		case CKNN_METRIC_COSINE:
-			return cosine_distance(routines->products(a, b, space->ndims));
+			sums = routines->products(a, b, space->ndims);
+			if (sums.aa == 0 || sums.bb == 0)
+				return 1;
+			distance = 1 - sums.ab / sqrt(sums.aa * sums.bb);
+			return CKNN_MIN(CKNN_MAX(distance, 0), 2);
 		case CKNN_METRIC_MANHATTAN:
 			return routines->l1(a, b, space->ndims);
 		case CKNN_METRIC_CHEBYSHEV:

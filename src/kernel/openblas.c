@@ -29,30 +29,15 @@
 
 static CknnOpenblas *module;
 
-/*
- * OpenBLAS's own variables are passed on, after ours, because getenv() takes the first
- * match.  OpenMP's are not: they could bind the backend to a CPU.  The module's libc
- * keeps a pointer to the result.
- */
-static char **
-private_environment(void)
-{
-	static char *variables[MAX_VARIABLES + 1] = {"OPENBLAS_NUM_THREADS=1",
-												 "OMP_NUM_THREADS=1"};
-	int count = 2;
-
-	for (char **entry = environ; entry && *entry && count < MAX_VARIABLES; entry++)
-		if (strncmp(*entry, "OPENBLAS_", strlen("OPENBLAS_")) == 0)
-			variables[count++] = *entry;
-	variables[count] = NULL;
-	return variables;
-}
-
 /* The module is installed beside the file that holds this code. */
 static void *
 open_module(void)
 {
+	/* The module's libc keeps a pointer to these. */
+	static char *variables[MAX_VARIABLES + 1] = {"OPENBLAS_NUM_THREADS=1",
+												 "OMP_NUM_THREADS=1"};
 	char **environment = environ;
+	int count = 2;
 	char path[PATH_MAX];
 	Dl_info self;
 	const char *slash;
@@ -63,7 +48,16 @@ open_module(void)
 	snprintf(path, sizeof(path), "%.*s/" MODULE_NAME, (int) (slash - self.dli_fname),
 			 self.dli_fname);
 
-	environ = private_environment();
+	/*
+	 * OpenBLAS's own variables are passed on, after ours, because getenv() takes the
+	 * first match.  OpenMP's are not: they could bind the backend to a CPU.
+	 */
+	for (char **entry = environ; entry && *entry && count < MAX_VARIABLES; entry++)
+		if (strncmp(*entry, "OPENBLAS_", strlen("OPENBLAS_")) == 0)
+			variables[count++] = *entry;
+	variables[count] = NULL;
+
+	environ = variables;
 #ifdef LM_ID_NEWLM
 	handle = dlmopen(LM_ID_NEWLM, path, RTLD_LAZY);
 #else

@@ -52,10 +52,7 @@ INLINE Ints add_wide_runs(Ints sums, Ints u, Ints s);
 INLINE Ints
 load_ints(const void *p)
 {
-	Ints ints;
-
-	memcpy(&ints, p, sizeof(ints));
-	return ints;
+	return (Ints) load_floats(p);
 }
 
 INLINE Floats

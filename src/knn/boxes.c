@@ -90,7 +90,7 @@ void
 cknn_boxes_init(CknnBoxes *boxes, const CknnRoutines *routines, int ndims,
 				const CknnBoxPoint *queries, int nqueries, int *order, int max_rows)
 {
-	int npanels = CKNN_ROUND_UP(nqueries, CKNN_PANEL) / CKNN_PANEL;
+	int npanels = CKNN_DIVIDE_UP(nqueries, CKNN_PANEL);
 	size_t nslots = CKNN_ROUND_UP(max_rows, CKNN_BOX_POINTS);
 	CknnKeyed *items = CKNN_ALLOC(CknnKeyed, nqueries);
 
@@ -119,7 +119,7 @@ void
 cknn_boxes_begin_rows(CknnBoxes *boxes, int nrows)
 {
 	boxes->nrows = nrows;
-	boxes->stride = CKNN_ROUND_UP(nrows, CKNN_BOX_ROWS) / CKNN_BOX_ROWS;
+	boxes->stride = CKNN_DIVIDE_UP(nrows, CKNN_BOX_ROWS);
 }
 
 static void
@@ -149,9 +149,8 @@ measure(const CknnBoxes *boxes, int panel, const float *blocks, int count, bool 
 		float *out)
 {
 	CKNN_ASSERT(count <= CKNN_BOX_ROWS);
-	boxes->routines->measure_box(
-		&boxes->boxes[panel], blocks,
-		CKNN_ROUND_UP(count, CKNN_BOX_POINTS) / CKNN_BOX_POINTS, is_gap, out);
+	boxes->routines->measure_box(&boxes->boxes[panel], blocks,
+								 CKNN_DIVIDE_UP(count, CKNN_BOX_POINTS), is_gap, out);
 }
 
 float
@@ -175,10 +174,7 @@ list_rows(const CknnBoxes *boxes, int panel, bool is_gap, float limit, int first
 
 	measure(boxes, panel, boxes->blocks + (size_t) first * (boxes->ndims + 1), nrows,
 			is_gap, measures);
-	count = boxes->routines->list_within(
-		measures, CKNN_ROUND_UP(nrows, CKNN_BOX_POINTS), limit, rows);
-	while (count > 0 && rows[count - 1] >= nrows)
-		count--;
+	count = cknn_list_within(boxes->routines, measures, nrows, limit, rows);
 	for (int i = 0; i < count; i++)
 		rows[i] += first;
 	return count;

@@ -161,8 +161,10 @@ cknn_filter_follow_order(CknnCandidateFilter *filter)
 
 /* Most scans use one form, so each is made only when it is first asked for. */
 static const CknnQuantized *
-get_form(CknnCandidateFilter *filter, CknnForm form, CknnQuantizedKind kind)
+get_form(CknnCandidateFilter *filter, CknnForm form)
 {
+	CknnQuantizedKind kind =
+		form == CKNN_FORM_FLOATS ? CKNN_QUANTIZED_FLOATS : CKNN_QUANTIZED_PANELS;
 	CknnQuantized *quantized = &filter->forms[form];
 
 	if (quantized->frame != NULL)
@@ -458,8 +460,7 @@ count_tested(CknnCandidateFilter *filter, int first, int nrows)
 void
 cknn_filter_codes(CknnCandidateFilter *filter, int first, CknnSlots codes)
 {
-	const CknnQuantized *queries =
-		get_form(filter, CKNN_FORM_PANELS, CKNN_QUANTIZED_PANELS);
+	const CknnQuantized *queries = get_form(filter, CKNN_FORM_PANELS);
 	CknnCodes panel = cknn_quantized_from(queries, first);
 	_Alignas(CKNN_CACHE_LINE) float dots[CKNN_GROUP][CKNN_PANEL];
 	uint64_t kept[CKNN_GROUP];
@@ -511,9 +512,8 @@ cknn_filter_prefixes(CknnCandidateFilter *filter, int first, CknnSlots codes,
 
 	CKNN_ASSERT(filter->match_mask == NULL && codes.rows == NULL);
 	if (filter->lines.frame == NULL)
-		filter->lines = cknn_quantized_lines(
-			get_form(filter, CKNN_FORM_PANELS, CKNN_QUANTIZED_PANELS),
-			filter->topk->nqueries);
+		filter->lines = cknn_quantized_lines(get_form(filter, CKNN_FORM_PANELS),
+											 filter->topk->nqueries);
 	count_tested(filter, first, codes.count);
 	for (int start = 0; start < codes.count; start += CKNN_GROUP)
 	{
@@ -544,8 +544,7 @@ cknn_filter_prefixes(CknnCandidateFilter *filter, int first, CknnSlots codes,
 void
 cknn_filter_floats(CknnCandidateFilter *filter, int first, int count, CknnSlots floats)
 {
-	const CknnQuantized *queries =
-		get_form(filter, CKNN_FORM_FLOATS, CKNN_QUANTIZED_FLOATS);
+	const CknnQuantized *queries = get_form(filter, CKNN_FORM_FLOATS);
 	const CknnBounds *rows = &floats.quantized->set.bounds;
 	size_t ndims = queries->ndims;
 	int low = filter->max_slots;

@@ -85,7 +85,7 @@ cknn_mask_create(const CknnRankRanges *conditions, int nconditions, int first,
 				 int count)
 {
 	CknnMatchMask *match_mask = CKNN_ALLOC(CknnMatchMask, 1);
-	size_t npanels = CKNN_ROUND_UP(count, CKNN_PANEL) / CKNN_PANEL;
+	size_t npanels = CKNN_DIVIDE_UP(count, CKNN_PANEL);
 
 	*match_mask = (CknnMatchMask){nconditions, CKNN_ALLOC(CknnRankRange, nconditions),
 								  CKNN_ALLOC(Stairs, npanels * nconditions)};

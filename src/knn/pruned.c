@@ -51,7 +51,7 @@
 #define RETRY_SHARE 0.02
 #define CREDIT_PAIRS (16 * CKNN_PANEL * CKNN_BOX_ROWS)
 
-/* BLAS is this much faster under tile.c, which gives it more queries at a time. */
+/* BLAS is this much faster in flat.c's tiles, which give it more queries at a time. */
 #define TILE_BLAS_SPEED 1.5
 
 #define TEAM_PANELS 8
@@ -417,7 +417,7 @@ bool
 cknn_pruned_search(CknnPrunedScan *pruned)
 {
 	const CknnTopK *topk = pruned->filter->topk;
-	int npanels = CKNN_ROUND_UP(topk->nqueries, CKNN_PANEL) / CKNN_PANEL;
+	int npanels = CKNN_DIVIDE_UP(topk->nqueries, CKNN_PANEL);
 
 	quantize_rows(pruned);
 	pruned->work = 0;

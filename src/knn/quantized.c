@@ -132,7 +132,7 @@ cknn_quantized_init(CknnQuantized *quantized, const CknnFrame *frame,
 		quantized->values = cknn_host_alloc(capacity, sizeof(float) * ndims);
 	}
 	else
-		quantized->nruns = CKNN_ROUND_UP(ndims, CKNN_CODE_RUN) / CKNN_CODE_RUN;
+		quantized->nruns = CKNN_DIVIDE_UP(ndims, CKNN_CODE_RUN);
 
 	quantized->norm_sq = CKNN_ALLOC(double, capacity);
 	quantized->error = CKNN_ALLOC(double, capacity);
@@ -174,7 +174,7 @@ cknn_quantized_lines(const CknnQuantized *panels, int count)
 size_t
 cknn_quantized_codes_nbytes(int ndims)
 {
-	size_t nruns = CKNN_ROUND_UP(ndims, CKNN_CODE_RUN) / CKNN_CODE_RUN;
+	size_t nruns = CKNN_DIVIDE_UP(ndims, CKNN_CODE_RUN);
 
 	return nruns * CKNN_CODE_RUN + sizeof(uint32_t) * CKNN_SEGMENTS(nruns) +
 		   2 * sizeof(double) + 3 * sizeof(float);

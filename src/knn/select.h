@@ -24,4 +24,20 @@ extern void cknn_partition(CknnKeyed *items, int count, int nth);
 extern float cknn_bound_of_rank(const CknnRoutines *routines, float *values, int count,
 								int rank);
 
+/*
+ * Lists the positions of the values that are at most limit, and returns their number.
+ * It reads up to a multiple of CKNN_BOX_POINTS.
+ */
+static inline int
+cknn_list_within(const CknnRoutines *routines, const float *values, int count,
+				 float limit, int *positions)
+{
+	int nlisted = routines->list_within(
+		values, CKNN_ROUND_UP((size_t) count, CKNN_BOX_POINTS), limit, positions);
+
+	while (nlisted > 0 && positions[nlisted - 1] >= count)
+		nlisted--;
+	return nlisted;
+}
+
 #endif

@@ -69,21 +69,6 @@ row_vector(const Tree *tree, CknnKeyed item)
 	return tree->buffer->vectors + (size_t) item.item * tree->space->ndims;
 }
 
-static int
-widest_dimension(const Tree *tree, const CknnKeyed *items, int count)
-{
-	double sums[MAX_DIMS] = {0};
-	int widest = 0;
-
-	for (int i = 0; i < count / 2; i += count / SPLIT_SAMPLE)
-		for (int j = 0; j < tree->space->ndims; j++)
-			sums[j] += fabs((double) row_vector(tree, items[i])[j] -
-							row_vector(tree, items[count - 1 - i])[j]);
-	for (int j = 0; j < MAX_DIMS; j++)
-		widest = sums[j] > sums[widest] ? j : widest;
-	return widest;
-}
-
 static void
 enclose(Node *node, const float *low, const float *high)
 {
@@ -99,6 +84,7 @@ build(Tree *tree, int number, int first, int count)
 {
 	CknnKeyed *items = tree->items + first;
 	Node *node = &tree->nodes[number];
+	double widths[MAX_DIMS] = {0};
 
 	for (int j = 0; j < MAX_DIMS; j++)
 	{
@@ -117,7 +103,15 @@ build(Tree *tree, int number, int first, int count)
 		}
 		return;
 	}
-	node->dimension = widest_dimension(tree, items, count);
+
+	for (int i = 0; i < count / 2; i += count / SPLIT_SAMPLE)
+		for (int j = 0; j < tree->space->ndims; j++)
+			widths[j] += fabs((double) row_vector(tree, items[i])[j] -
+							  row_vector(tree, items[count - 1 - i])[j]);
+	node->dimension = 0;
+	for (int j = 0; j < MAX_DIMS; j++)
+		node->dimension = widths[j] > widths[node->dimension] ? j : node->dimension;
+
 	for (int i = 0; i < count; i++)
 		items[i].key = row_vector(tree, items[i])[node->dimension];
 	cknn_partition(items, count, count / 2);

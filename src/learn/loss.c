@@ -7,10 +7,6 @@
  */
 #include "learn/loss.h"
 
-#include <math.h>
-
-#include "kernel/host.h"
-
 /* Without fast-math, a sum vectorizes only if it is written as several. */
 #define LANES 16
 

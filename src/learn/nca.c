@@ -20,7 +20,6 @@
 
 #include "kernel/elementary.h"
 #include "kernel/kernel.h"
-#include "learn/adam.h"
 #include "learn/loss.h"
 
 #define MAX_BATCH_ROWS 1024
@@ -124,7 +123,7 @@ cknn_nca_begin(const CknnExamples *examples, CknnSubset subset,
 }
 
 static void
-point_batch(CknnNca *nca, const CknnEmbedding *embedding, const int *batch)
+embed_batch(CknnNca *nca, const CknnEmbedding *embedding, const int *batch)
 {
 	size_t ndims = nca->examples->ndims;
 	int ncomponents = embedding->ncomponents;
@@ -214,7 +213,7 @@ cknn_nca_loss(CknnNca *nca, const CknnEmbedding *embedding, const int *batch,
 	int ncomponents = embedding->ncomponents;
 	double loss;
 
-	point_batch(nca, embedding, batch);
+	embed_batch(nca, embedding, batch);
 	cknn_blas_dots(nca->points, nrows, nca->points, nrows, ncomponents, nca->logits);
 	loss = vote(nca, batch);
 

@@ -6,7 +6,6 @@
 
 #include <math.h>
 
-#include "kernel/host.h"
 #include "kernel/kernel.h"
 #include "kernel/queue.h"
 #include "learn/loss.h"
@@ -79,13 +78,13 @@ search_tile(Search *search, int first_query, int nqueries)
 	for (int i = 0; i < nqueries; i++)
 	{
 		const CknnQueue *queue = &search->queues[i];
-		size_t point = (size_t) (first_query + i) * nearby->k;
+		size_t slot = (size_t) (first_query + i) * nearby->k;
 
 		nearby->counts[first_query + i] = queue->count;
 		for (int j = 0; j < queue->count; j++)
 		{
-			nearby->rows[point + j] = queue->items[j].number;
-			nearby->dist_sq[point + j] =
+			nearby->rows[slot + j] = queue->items[j].number;
+			nearby->dist_sq[slot + j] =
 				(float) (search->norms_sq[queries[i]] - queue->items[j].key);
 		}
 	}
@@ -94,9 +93,9 @@ search_tile(Search *search, int first_query, int nqueries)
 CknnNearby
 cknn_nearby_find(const CknnExamples *examples, CknnSubset queries, int k)
 {
-	size_t npoints = (size_t) queries.count * k;
+	size_t nslots = (size_t) queries.count * k;
 	CknnNearby nearby = {queries, k, CKNN_ALLOC(int, queries.count),
-						 CKNN_ALLOC(int, npoints), CKNN_ALLOC(float, npoints)};
+						 CKNN_ALLOC(int, nslots), CKNN_ALLOC(float, nslots)};
 	Search search = {examples, &nearby, CKNN_ALLOC(float, examples->nrows),
 					 CKNN_ALLOC(float, (size_t) TILE_QUERIES * examples->ndims),
 					 cknn_host_alloc(TILE_QUERIES, sizeof(float) * TILE_ROWS)};
@@ -150,12 +149,12 @@ total_loss(const CknnNearby *nearby, CknnVoters *voters, const float *stakes,
 	cknn_host_check_interrupts();
 	for (int i = 0; i < nearby->queries.count; i++)
 	{
-		size_t point = (size_t) i * nearby->k;
+		size_t slot = (size_t) i * nearby->k;
 		double loss;
 
-		cknn_voters_set(voters, nearby->rows + point, nearby->counts[i]);
+		cknn_voters_set(voters, nearby->rows + slot, nearby->counts[i]);
 		for (int j = 0; j < voters->count; j++)
-			logits[j] = (float) (-sharpness * nearby->dist_sq[point + j]);
+			logits[j] = (float) (-sharpness * nearby->dist_sq[slot + j]);
 		loss = cknn_loss(voters, CKNN_LOSS_SQUARED, nearby->queries.rows[i], stakes[i],
 						 logits);
 		if (losses != NULL)

@@ -45,35 +45,6 @@ center_rows(const CknnSpace *space, float *rows, int nrows)
 			row[j] = (float) ((row[j] - mean[j]) * factor);
 }
 
-/* image = basis * the rows' scatter matrix.  dots has room for a tile. */
-static void
-multiply_by_scatter(const float *basis, int width, const float *rows, int nrows,
-					int ndims, float *dots, float *image)
-{
-	memset(image, 0, sizeof(float) * width * ndims);
-	for (int first = 0; first < nrows; first += TILE_ROWS)
-	{
-		const float *tile = rows + (size_t) first * ndims;
-		int count = CKNN_MIN(TILE_ROWS, nrows - first);
-
-		cknn_host_check_interrupts();
-		cknn_blas_dots(basis, width, tile, count, ndims, dots);
-		cknn_blas_combine(dots, width, tile, count, ndims, image);
-	}
-}
-
-/* A component's sign is arbitrary, so make its largest entry positive. */
-static void
-store_component(const float *component, int ndims, float *column, size_t stride)
-{
-	float largest = 0;
-
-	for (int j = 0; j < ndims; j++)
-		largest = fabsf(component[j]) > fabsf(largest) ? component[j] : largest;
-	for (int j = 0; j < ndims; j++)
-		column[j * stride] = largest < 0 ? -component[j] : component[j];
-}
-
 bool
 cknn_principal_directions(const float *rows, int nrows, int ndims, int count,
 						  int niterations, float *directions)
@@ -87,15 +58,25 @@ cknn_principal_directions(const float *rows, int nrows, int ndims, int count,
 	float *basis = CKNN_ALLOC(float, nentries);
 	float *image = CKNN_ALLOC(float, nentries);
 	float *dots = CKNN_ALLOC(float, (size_t) CKNN_MAX(width, TILE_ROWS) * width);
-	float *work = CKNN_ALLOC(float, CKNN_LAPACK_WORK(width));
 
 	CKNN_ASSERT(count > 0 && count <= ndims);
 	cknn_matrix_generate(&start, image);
 	for (int i = 0; i < niterations; i++)
 	{
 		memcpy(basis, image, sizeof(float) * nentries);
-		cknn_blas_orthonormalize(basis, width, ndims, work, cknn_host_check_interrupts);
-		multiply_by_scatter(basis, width, rows, nrows, ndims, dots, image);
+		cknn_blas_orthonormalize(basis, width, ndims);
+
+		/* image = basis * the rows' scatter matrix */
+		memset(image, 0, sizeof(float) * nentries);
+		for (int first = 0; first < nrows; first += TILE_ROWS)
+		{
+			const float *tile = rows + (size_t) first * ndims;
+			int ntaken = CKNN_MIN(TILE_ROWS, nrows - first);
+
+			cknn_host_check_interrupts();
+			cknn_blas_dots(basis, width, tile, ntaken, ndims, dots);
+			cknn_blas_combine(dots, width, tile, ntaken, ndims, image);
+		}
 	}
 
 	/* Within the basis, the scatter matrix is small enough to solve outright. */
@@ -105,9 +86,7 @@ cknn_principal_directions(const float *rows, int nrows, int ndims, int count,
 		cknn_blas_dots(basis + first * ndims, CKNN_MIN(TILE_ROWS, width - (int) first),
 					   image, width, ndims, dots + first * width);
 	}
-	if (!cknn_blas_eigenvectors(dots, width, work,
-								CKNN_ALLOC(double, 2 * (size_t) width),
-								cknn_host_check_interrupts))
+	if (!cknn_blas_eigenvectors(dots, width))
 		return false;
 	memset(image, 0, sizeof(float) * nentries);
 	for (size_t first = 0; first < (size_t) width; first += TILE_ROWS)
@@ -139,7 +118,17 @@ cknn_pca(const CknnSpace *space, float *rows, int nrows, int ncomponents, float 
 	if (!cknn_principal_directions(rows, nrows, space->ndims, ncomponents,
 								   CKNN_PCA_ITERATIONS, directions))
 		return false;
+
+	/* A component's sign is arbitrary, so make its largest entry positive. */
 	for (int i = 0; i < ncomponents; i++)
-		store_component(directions + i * ndims, space->ndims, matrix + i, ncomponents);
+	{
+		const float *component = directions + i * ndims;
+		float largest = 0;
+
+		for (size_t j = 0; j < ndims; j++)
+			largest = fabsf(component[j]) > fabsf(largest) ? component[j] : largest;
+		for (size_t j = 0; j < ndims; j++)
+			matrix[j * ncomponents + i] = largest < 0 ? -component[j] : component[j];
+	}
 	return true;
 }

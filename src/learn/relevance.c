@@ -13,7 +13,6 @@
 
 #include "kernel/elementary.h"
 #include "kernel/kernel.h"
-#include "learn/adam.h"
 #include "learn/loss.h"
 
 #define NROUNDS 8
@@ -164,19 +163,6 @@ apply(Learner *learner, const float *moves, double common)
 	}
 }
 
-/* A Gaussian prior on the logarithms, about their mean */
-static void
-add_penalty(const Learner *learner, const float *moves, float *gradient)
-{
-	double mean = 0;
-
-	for (int i = 0; i < learner->nunits; i++)
-		mean += (double) (learner->applied[i] + moves[i]) / learner->nunits;
-	for (int i = 0; i < learner->nunits; i++)
-		gradient[i] += (float) (PENALTY_ROWS / learner->examples->nrows *
-								(learner->applied[i] + moves[i] - mean));
-}
-
 static void
 descend(const Learner *learner, const CknnNearby *nearby, const float *stakes,
 		double mean_loss, float *moves)
@@ -193,6 +179,8 @@ descend(const Learner *learner, const CknnNearby *nearby, const float *stakes,
 
 	for (int step = 0; step < nsteps; step++)
 	{
+		double mean = 0;
+
 		for (int j = 0; j < ndims; j++)
 			weights[j] = expf(2 * moves[learner->units[j]]);
 		cknn_relevance_loss(learner->examples, nearby, stakes, step * count % nqueries,
@@ -201,7 +189,13 @@ descend(const Learner *learner, const CknnNearby *nearby, const float *stakes,
 		for (int j = 0; j < ndims; j++)
 			by_unit[learner->units[j]] +=
 				(float) (2 * weights[j] * by_dim[j] / (mean_loss * count));
-		add_penalty(learner, moves, by_unit);
+
+		/* The penalty is a Gaussian prior on the logarithms, about their mean. */
+		for (int i = 0; i < learner->nunits; i++)
+			mean += (double) (learner->applied[i] + moves[i]) / learner->nunits;
+		for (int i = 0; i < learner->nunits; i++)
+			by_unit[i] += (float) (PENALTY_ROWS / learner->examples->nrows *
+								   (learner->applied[i] + moves[i] - mean));
 		cknn_adam_step(&adam, by_unit, rate * (1 - (double) step / nsteps), moves);
 		for (int i = 0; i < learner->nunits; i++)
 			moves[i] = CKNN_MAX(-MAX_MOVE, CKNN_MIN(moves[i], MAX_MOVE));

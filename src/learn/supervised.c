@@ -21,7 +21,6 @@
 #include "learn/nca.h"
 #include "learn/nearby.h"
 #include "learn/pca.h"
-#include "learn/whiten.h"
 #include "stats/statistics.h"
 
 #define MAX_UNREDUCED_DIMS 1024
@@ -271,40 +270,32 @@ learn(CknnExamples *examples, int ncomponents, bool is_angular)
 	return components;
 }
 
-/* Step 1.  Returns the orthonormal basis, or NULL. */
-static float *
-reduce(CknnExamples *examples, int width)
-{
-	size_t nentries = (size_t) width * examples->ndims;
-	float *basis = CKNN_ALLOC(float, nentries);
-
-	if (width == examples->nrows)
-		cknn_blas_orthonormalize(
-			memcpy(basis, examples->rows, sizeof(float) * nentries), width,
-			examples->ndims, CKNN_ALLOC(float, CKNN_LAPACK_WORK((size_t) width)),
-			cknn_host_check_interrupts);
-	else if (!cknn_principal_directions(examples->rows, examples->nrows,
-										examples->ndims, width, CKNN_PCA_ITERATIONS,
-										basis))
-		return NULL;
-	cknn_examples_reduce(examples, basis, width);
-	return basis;
-}
-
 /* All four steps.  ncomponents is at most the number of rows, and of dimensions. */
 static float *
 reduce_and_learn(CknnExamples *examples, int ncomponents, bool is_angular)
 {
 	int ndims = examples->ndims;
 	int width = CKNN_MIN(CKNN_MAX(REDUCED_DIMS, ncomponents), examples->nrows);
-	const float *basis;
+	float *basis;
 	const float *reduced;
 	float *components;
 
 	if (ndims <= CKNN_MIN(MAX_UNREDUCED_DIMS, examples->nrows) || ndims <= width)
 		return learn(examples, ncomponents, is_angular);
-	basis = reduce(examples, width);
-	reduced = basis == NULL ? NULL : learn(examples, ncomponents, is_angular);
+
+	/* Step 1 finds an orthonormal basis. */
+	basis = CKNN_ALLOC(float, (size_t) width *ndims);
+	if (width == examples->nrows)
+	{
+		memcpy(basis, examples->rows, sizeof(float) * width * ndims);
+		cknn_blas_orthonormalize(basis, width, ndims);
+	}
+	else if (!cknn_principal_directions(examples->rows, examples->nrows, ndims, width,
+										CKNN_PCA_ITERATIONS, basis))
+		return NULL;
+	cknn_examples_reduce(examples, basis, width);
+
+	reduced = learn(examples, ncomponents, is_angular);
 	if (reduced == NULL)
 		return NULL;
 	components = CKNN_ALLOC_ZERO(float, (size_t) ncomponents *ndims);

@@ -87,29 +87,6 @@ take_directions(const CknnClusters *clusters, float *points, int count)
 	return ldexp(1, (int) exponents[nexponents / 2].key);
 }
 
-/* The number of components that hold WANTED_SHARE, or 0 if the basis has too few */
-static int
-count_components(const CknnRotation *rotation, const CknnRoutines *routines,
-				 const float *directions, int count)
-{
-	float *values = cknn_host_alloc(count, sizeof(float) * rotation->ncomponents);
-	size_t nvalues = (size_t) count * rotation->ndims;
-	double total = routines->products(directions, directions, nvalues).aa;
-	double held = 0;
-
-	cknn_blas_dots(rotation->basis, rotation->ncomponents, directions, count,
-				   rotation->ndims, values);
-	for (int done = 0; done < rotation->ncomponents; done += COMPONENT_STEP)
-	{
-		const float *step = values + (size_t) done * count;
-
-		held += routines->products(step, step, (size_t) COMPONENT_STEP * count).aa;
-		if (held > WANTED_SHARE * total)
-			return done + COMPONENT_STEP;
-	}
-	return 0;
-}
-
 void
 cknn_sq4_fit(CknnSq4Frame *frame, const CknnClusters *clusters, float *points,
 			 int npoints)
@@ -136,11 +113,28 @@ cknn_sq4_fit(CknnSq4Frame *frame, const CknnClusters *clusters, float *points,
 		memmove((i + 1) % JUDGE_EVERY == 0 ? judged + (size_t) njudged++ * ndims
 										   : points + (i - njudged) * ndims,
 				points + i * ndims, nbytes);
-	*rotation = (CknnRotation){ndims, most, cknn_host_alloc(most, nbytes)};
-	rotation->ncomponents = cknn_principal_directions(points, count - njudged, ndims,
-													  most, ITERATIONS, rotation->basis)
-								? count_components(rotation, routines, judged, njudged)
-								: 0;
+	*rotation = (CknnRotation){ndims, 0, cknn_host_alloc(most, nbytes)};
+
+	/* Keep the components that hold WANTED_SHARE, or none if the basis has too few. */
+	if (cknn_principal_directions(points, count - njudged, ndims, most, ITERATIONS,
+								  rotation->basis))
+	{
+		float *values = cknn_host_alloc(njudged, sizeof(float) * most);
+		double total = routines->products(judged, judged, (size_t) njudged * ndims).aa;
+		double held = 0;
+
+		cknn_blas_dots(rotation->basis, most, judged, njudged, ndims, values);
+		for (int done = 0; done < most && rotation->ncomponents == 0;
+			 done += COMPONENT_STEP)
+		{
+			const float *step = values + (size_t) done * njudged;
+
+			held +=
+				routines->products(step, step, (size_t) COMPONENT_STEP * njudged).aa;
+			if (held > WANTED_SHARE * total)
+				rotation->ncomponents = done + COMPONENT_STEP;
+		}
+	}
 	if (rotation->ncomponents == 0 || !cknn_rotation_measure(rotation, routines))
 		*rotation = (CknnRotation){ndims};
 }

@@ -5,6 +5,10 @@
  * Sets and intervals are by split conformal prediction.  A label's score is 1 minus its
  * share of the vote (Sadinle and others, 2019).  A value's score is its error, relative
  * to the deviation of the neighbors' values (Papadopoulos and others, 2011).
+ *
+ * Among n exchangeable scores and a new one, the new one's rank is uniform.  So it is
+ * within the score of rank ceil((n + 1) c) with a chance of at least c (Vovk, Gammerman
+ * and Shafer, 2005).  Where that rank was not kept, the next one up stands for it.
  */
 #include "stats/calibration.h"
 
@@ -28,6 +32,58 @@
 /* Smaller relative differences may be due to rounding. */
 #define ROUNDING 1e-12
 
+/* A product such as 20 * 0.95 must not round up past the integer that it stands for. */
+#define RANK_TOLERANCE 1e-9
+
+static int
+compare_scores(const void *left, const void *right, void *arg)
+{
+	double a = *(const double *) left;
+	double b = *(const double *) right;
+
+	return (a > b) - (a < b);
+}
+
+/* Sorts the scores, none of which may be NaN.  There may be none. */
+static CknnQuantiles
+make_quantiles(double *scores, int nrows)
+{
+	int count = CKNN_MIN(nrows, CKNN_MAX_QUANTILES);
+	CknnQuantiles quantiles = {nrows, count, CKNN_ALLOC(double, count)};
+
+	cknn_host_sort(scores, nrows, sizeof(double), compare_scores, NULL);
+	for (int i = 0; i < count; i++)
+		quantiles.values[i] = scores[((int64_t) (i + 1) * nrows - 1) / count];
+	return quantiles;
+}
+
+static double
+at_rank(const CknnQuantiles *quantiles, double fractional_rank)
+{
+	int64_t rank = (int64_t) fmax(ceil(fractional_rank - RANK_TOLERANCE), 1);
+
+	if (rank > quantiles->nrows)
+		return INFINITY;
+	return quantiles->values[(rank - 1) * quantiles->count / quantiles->nrows];
+}
+
+/*
+ * The first value that at least this share of the scores do not exceed.  There must be
+ * at least one score.
+ */
+static double
+quantile_at(const CknnQuantiles *quantiles, double share)
+{
+	CKNN_ASSERT(quantiles->nrows > 0 && share <= 1);
+	return at_rank(quantiles, quantiles->nrows * share);
+}
+
+double
+cknn_quantiles_bound(const CknnQuantiles *quantiles, double confidence)
+{
+	return at_rank(quantiles, (quantiles->nrows + 1.0) * confidence);
+}
+
 double
 cknn_remoteness(const CknnHit *hits, int count)
 {
@@ -39,10 +95,24 @@ cknn_remoteness(const CknnHit *hits, int count)
 	return count > 0 ? sum / count : INFINITY;
 }
 
+/* The share of the kept values that are at least this one; 0 if there are none */
 double
 cknn_calibration_typicality(const CknnCalibration *calibration, double remoteness)
 {
-	return cknn_quantiles_share_from(&calibration->remoteness, remoteness);
+	const CknnQuantiles *quantiles = &calibration->remoteness;
+	int nbelow = 0;
+	int end = quantiles->count;
+
+	while (nbelow < end)
+	{
+		int middle = (nbelow + end) / 2;
+
+		if (quantiles->values[middle] < remoteness)
+			nbelow = middle + 1;
+		else
+			end = middle;
+	}
+	return (double) (quantiles->count - nbelow) / CKNN_MAX(quantiles->count, 1);
 }
 
 /*
@@ -54,8 +124,8 @@ cknn_calibration_typicality(const CknnCalibration *calibration, double remotenes
 static double
 doubt(const CknnCalibration *calibration, const CknnEvidence *evidence)
 {
-	double familiar = cknn_quantiles_at(&calibration->remoteness, FAMILIAR_SHARE);
-	double range = familiar - cknn_quantiles_at(&calibration->remoteness, 0.5);
+	double familiar = quantile_at(&calibration->remoteness, FAMILIAR_SHARE);
+	double range = familiar - quantile_at(&calibration->remoteness, 0.5);
 	double excess = evidence->remoteness - familiar;
 
 	if (evidence->has_votes && excess <= ROUNDING * familiar)
@@ -111,7 +181,7 @@ bool
 cknn_calibration_needs_strays(const CknnCalibration *calibration, double bound)
 {
 	return bound >= STRAY_SCORE && calibration->scores.nrows > 0 &&
-		   cknn_quantiles_at(&calibration->scores, 1) >= STRAY_SCORE;
+		   quantile_at(&calibration->scores, 1) >= STRAY_SCORE;
 }
 
 static double
@@ -131,7 +201,7 @@ cknn_calibration_interval(const CknnCalibration *calibration,
 						  const CknnEvidence *evidence, double bound)
 {
 	double value = evidence->estimate.mean;
-	double familiar = cknn_quantiles_at(&calibration->remoteness, FAMILIAR_SHARE);
+	double familiar = quantile_at(&calibration->remoteness, FAMILIAR_SHARE);
 	double radius = bound * unit_of_error(calibration, evidence) * (1 + ROUNDING);
 
 	if (!evidence->has_votes || bound >= DBL_MAX ||
@@ -162,15 +232,14 @@ fit_values(CknnCalibration *calibration, const CknnCase *const *cases, int count
 		if (estimate.stddev > fmax(ROUNDING * fabs(estimate.mean), DBL_MIN))
 			deviations[nvaried++] = estimate.stddev;
 	}
-	quantiles = cknn_quantiles_make(deviations, nvaried);
-	calibration->least_deviation =
-		nvaried > 0 ? cknn_quantiles_at(&quantiles, 0.5) / 2 : 1;
+	quantiles = make_quantiles(deviations, nvaried);
+	calibration->least_deviation = nvaried > 0 ? quantile_at(&quantiles, 0.5) / 2 : 1;
 
 	for (int i = 0; i < count; i++)
 		scores[i] = fmin(fabs(cases[i]->true_value - cases[i]->evidence.estimate.mean) /
 							 unit_of_error(calibration, &cases[i]->evidence),
 						 DBL_MAX);
-	calibration->scores = cknn_quantiles_make(scores, count);
+	calibration->scores = make_quantiles(scores, count);
 }
 
 /* Fits to the cases outside the given fold, or to all cases if fold is -1. */
@@ -229,23 +298,6 @@ fit_thresholds(CknnCalibration *calibration, const CknnCase *const *cases, int c
 		cknn_thresholds_make(predictions, npredictions, group_size);
 }
 
-static void
-fit_labels(CknnCalibration *calibration, const CknnCase *const *cases, int count,
-		   double nclasses, double group_size)
-{
-	double *scores = CKNN_ALLOC(double, count);
-
-	for (int i = 0; i < count; i++)
-		scores[i] =
-			cases[i]->is_stray
-				? STRAY_SCORE
-				: cknn_label_score(cases[i]->true_share, cases[i]->evidence.remoteness);
-	calibration->scores = cknn_quantiles_make(scores, count);
-	calibration->probability_model =
-		fit_probabilities(calibration, cases, count, fmax(nclasses, 2), -1);
-	fit_thresholds(calibration, cases, count, group_size);
-}
-
 /* A query with no votes gets every label or every value, so it needs no score. */
 CknnCalibration
 cknn_calibration_fit(const CknnCase *cases, int count, double nclasses,
@@ -263,9 +315,21 @@ cknn_calibration_fit(const CknnCase *cases, int count, double nclasses,
 		if (cases[i].evidence.has_votes)
 			voted[nvoted++] = &cases[i];
 	}
-	calibration.remoteness = cknn_quantiles_make(remoteness, count);
+	calibration.remoteness = make_quantiles(remoteness, count);
 	if (nclasses > 0)
-		fit_labels(&calibration, voted, nvoted, nclasses, group_size);
+	{
+		double *scores = CKNN_ALLOC(double, nvoted);
+
+		for (int i = 0; i < nvoted; i++)
+			scores[i] = voted[i]->is_stray
+							? STRAY_SCORE
+							: cknn_label_score(voted[i]->true_share,
+											   voted[i]->evidence.remoteness);
+		calibration.scores = make_quantiles(scores, nvoted);
+		calibration.probability_model =
+			fit_probabilities(&calibration, voted, nvoted, fmax(nclasses, 2), -1);
+		fit_thresholds(&calibration, voted, nvoted, group_size);
+	}
 	else
 		fit_values(&calibration, voted, nvoted);
 	return calibration;

@@ -38,16 +38,30 @@ by_weight_then_label(const void *left, const void *right, void *arg)
 	return a->label - b->label;
 }
 
-/*
- * Weights are relative to the nearest hit's.  That changes no share, and keeps one
- * weight from underflowing to 0.
- */
-static void
-weigh_by_softmax(const CknnWeights *rule, const CknnHit *hits, int count,
-				 double *weights)
+void
+cknn_vote_weigh(const CknnWeights *rule, const CknnHit *hits, int count,
+				double *weights)
 {
 	int nvoting = 0;
 
+	if (rule->weighting != CKNN_WEIGHTS_SOFTMAX)
+	{
+		for (int i = 0; i < count; i++)
+			if (rule->weighting == CKNN_WEIGHTS_UNIFORM)
+				weights[i] = 1;
+			else if (rule->weighting == CKNN_WEIGHTS_RANK)
+				weights[i] = rule->by_rank[i];
+			else if (hits[0].distance == 0)
+				weights[i] = hits[i].distance == 0;
+			else
+				weights[i] = 1 / hits[i].distance;
+		return;
+	}
+
+	/*
+	 * Weights are relative to the nearest hit's.  That changes no share, and keeps one
+	 * weight from underflowing to 0.
+	 */
 	for (int i = 0; i < count; i++)
 	{
 		double exponent =
@@ -62,26 +76,6 @@ weigh_by_softmax(const CknnWeights *rule, const CknnHit *hits, int count,
 	for (; nvoting >= CKNN_EXP2_BATCH; nvoting -= CKNN_EXP2_BATCH)
 		cknn_exp2_batch(weights + nvoting - CKNN_EXP2_BATCH, CKNN_EXP2_BATCH);
 	cknn_exp2_batch(weights, nvoting);
-}
-
-void
-cknn_vote_weigh(const CknnWeights *rule, const CknnHit *hits, int count,
-				double *weights)
-{
-	if (rule->weighting == CKNN_WEIGHTS_SOFTMAX)
-	{
-		weigh_by_softmax(rule, hits, count, weights);
-		return;
-	}
-	for (int i = 0; i < count; i++)
-		if (rule->weighting == CKNN_WEIGHTS_UNIFORM)
-			weights[i] = 1;
-		else if (rule->weighting == CKNN_WEIGHTS_RANK)
-			weights[i] = rule->by_rank[i];
-		else if (hits[0].distance == 0)
-			weights[i] = hits[i].distance == 0;
-		else
-			weights[i] = 1 / hits[i].distance;
 }
 
 double

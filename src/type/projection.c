@@ -379,12 +379,33 @@ take_last(const char **cursor)
 	return last;
 }
 
-/* Each component is a vector in square brackets. */
-static CknnProjection *
-parse_matrix(CknnRecipe recipe, const char *text)
+CknnProjection *
+cknn_projection_parse(const char *text)
 {
-	CknnProjection *projection = cknn_projection_make(recipe);
+	const char *method = take_until(&text, '(');
+	CknnRecipe recipe = {.method = CKNN_METHOD_MATRIX};
+	CknnProjection *projection;
 
+	if (pg_strcasecmp(method, cknn_method_name(CKNN_METHOD_MATRIX)) != 0 &&
+		!cknn_method_parse(method, &recipe.method))
+		ereport(ERROR, errcode(ERRCODE_INVALID_TEXT_REPRESENTATION),
+				errmsg("unknown projection method \"%s\"", method),
+				errhint("The valid choices are gaussian, sparse and matrix."));
+	recipe.input_dims = pg_strtoint32(take_until(&text, ','));
+	recipe.output_dims = pg_strtoint32(take_until(&text, ','));
+	if (recipe.method == CKNN_METHOD_GAUSSIAN)
+		recipe.seed = pg_strtoint64(take_last(&text));
+	else if (recipe.method == CKNN_METHOD_SPARSE)
+	{
+		recipe.seed = pg_strtoint64(take_until(&text, ','));
+		recipe.density = DatumGetFloat8(
+			DirectFunctionCall1(float8in, CStringGetDatum(take_last(&text))));
+	}
+	projection = cknn_projection_make(recipe);
+	if (cknn_projection_has_recipe(projection))
+		return projection;
+
+	/* Each component is a vector in square brackets. */
 	for (int component = 0; component < recipe.output_dims; component++)
 	{
 		CknnVector *weights;
@@ -400,32 +421,6 @@ parse_matrix(CknnRecipe recipe, const char *text)
 	if (*take_last(&text) != '\0')
 		reject_text();
 	return projection;
-}
-
-CknnProjection *
-cknn_projection_parse(const char *text)
-{
-	const char *method = take_until(&text, '(');
-	CknnRecipe recipe = {.method = CKNN_METHOD_MATRIX};
-
-	if (pg_strcasecmp(method, cknn_method_name(CKNN_METHOD_MATRIX)) != 0 &&
-		!cknn_method_parse(method, &recipe.method))
-		ereport(ERROR, errcode(ERRCODE_INVALID_TEXT_REPRESENTATION),
-				errmsg("unknown projection method \"%s\"", method),
-				errhint("The valid choices are gaussian, sparse and matrix."));
-	recipe.input_dims = pg_strtoint32(take_until(&text, ','));
-	recipe.output_dims = pg_strtoint32(take_until(&text, ','));
-	if (recipe.method == CKNN_METHOD_MATRIX)
-		return parse_matrix(recipe, text);
-	if (recipe.method == CKNN_METHOD_GAUSSIAN)
-		recipe.seed = pg_strtoint64(take_last(&text));
-	else
-	{
-		recipe.seed = pg_strtoint64(take_until(&text, ','));
-		recipe.density = DatumGetFloat8(
-			DirectFunctionCall1(float8in, CStringGetDatum(take_last(&text))));
-	}
-	return cknn_projection_make(recipe);
 }
 
 char *

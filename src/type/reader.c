@@ -105,34 +105,35 @@ cknn_number_to_double(Oid type, Datum value)
 	}
 }
 
-/* Only an immutable cast will do: stored columns and indexes rely on its results. */
 static bool
-find_cast(Oid type, FmgrInfo *cast, MemoryContext context)
+find_cast(Oid type, CknnReader *reader, MemoryContext context)
 {
 	Oid function;
-	AclResult permission;
+	Type tuple;
+	Form_pg_type form;
 
-	if (find_coercion_pathway(FLOAT4ARRAYOID, type, COERCION_EXPLICIT, &function) !=
-			COERCION_PATH_FUNC ||
-		func_volatile(function) != PROVOLATILE_IMMUTABLE)
-		return false;
-	permission = cknn_function_aclcheck(function, GetUserId(), ACL_EXECUTE);
-	if (permission != ACLCHECK_OK)
-		aclcheck_error(permission, OBJECT_FUNCTION, get_func_name(function));
-	fmgr_info_cxt(function, cast, context);
-	return true;
-}
+	/*
+	 * Only an immutable cast will do: stored columns and indexes rely on its results.
+	 */
+	if (find_coercion_pathway(FLOAT4ARRAYOID, type, COERCION_EXPLICIT, &function) ==
+			COERCION_PATH_FUNC &&
+		func_volatile(function) == PROVOLATILE_IMMUTABLE)
+	{
+		AclResult permission =
+			cknn_function_aclcheck(function, GetUserId(), ACL_EXECUTE);
 
-/*
- * Reads pgvector's sparsevec through its text.  pgvector casts it only to its own other
- * types, which hold fewer dimensions.
- */
-static bool
-find_sparse_output(Oid type, CknnReader *reader, MemoryContext context)
-{
-	Type tuple = typeidType(type);
-	Form_pg_type form = (Form_pg_type) GETSTRUCT(tuple);
+		if (permission != ACLCHECK_OK)
+			aclcheck_error(permission, OBJECT_FUNCTION, get_func_name(function));
+		fmgr_info_cxt(function, &reader->cast, context);
+		return true;
+	}
 
+	/*
+	 * Read pgvector's sparsevec through its text.  pgvector casts it only to its own
+	 * other types, which hold fewer dimensions.
+	 */
+	tuple = typeidType(type);
+	form = (Form_pg_type) GETSTRUCT(tuple);
 	reader->cast_prints = form->typtype == TYPTYPE_BASE &&
 						  strcmp(NameStr(form->typname), "sparsevec") == 0;
 	if (reader->cast_prints)
@@ -161,8 +162,7 @@ cknn_reader_create(Oid type, MemoryContext context)
 		reader->kind = CKNN_INPUT_JSON;
 	else if (base == JSONBOID)
 		reader->kind = CKNN_INPUT_JSONB;
-	else if (find_cast(base, &reader->cast, context) ||
-			 find_sparse_output(base, reader, context))
+	else if (find_cast(base, reader, context))
 		reader->kind = CKNN_INPUT_CAST;
 	else
 		ereport(

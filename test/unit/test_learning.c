@@ -7,11 +7,11 @@
 
 #include <math.h>
 
+#include "learn/examples.h"
 #include "learn/loss.h"
 #include "learn/nca.h"
 #include "learn/relevance.h"
 #include "learn/supervised.h"
-#include "learn/whiten.h"
 
 #define NDIMS 7
 #define NCOMPONENTS 3

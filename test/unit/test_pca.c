@@ -73,14 +73,6 @@ cosine_does_not_center(void **state)
 	check(CKNN_METRIC_COSINE, plant(2, 1e37), 0);
 }
 
-static int npauses;
-
-static void
-count_pause(void)
-{
-	npauses++;
-}
-
 /* Builds a matrix whose eigenvalue i is i / repeats, and asks for its eigenvectors. */
 static void
 check_decompositions(int n, int repeats)
@@ -90,13 +82,12 @@ check_decompositions(int n, int repeats)
 	float *matrix = CKNN_ALLOC_ZERO(float, nentries);
 	float *vectors = CKNN_ALLOC(float, nentries);
 	float *dots = CKNN_ALLOC(float, nentries);
-	float *work = CKNN_ALLOC(float, CKNN_LAPACK_WORK((size_t) n));
 
 	for (size_t i = 0; i < nentries; i++)
 		vectors[i] = basis[i] = (float) unit_random();
-	npauses = 0;
-	cknn_blas_orthonormalize(basis, n, n, work, count_pause);
-	assert_true(npauses > n / 64);
+	unit_ninterrupt_checks = 0;
+	cknn_blas_orthonormalize(basis, n, n);
+	assert_true(unit_ninterrupt_checks > n / 64);
 
 	/* As in Gram-Schmidt, each row is at right angles to all the earlier inputs. */
 	cknn_blas_dots(basis, n, vectors, n, n, dots);
@@ -109,10 +100,9 @@ check_decompositions(int n, int repeats)
 			matrix[j] += (float) value * basis[(size_t) i * n + j / n] *
 						 basis[(size_t) i * n + j % n];
 	memcpy(vectors, matrix, sizeof(float) * nentries);
-	npauses = 0;
-	assert_true(cknn_blas_eigenvectors(
-		vectors, n, work, CKNN_ALLOC(double, 2 * (size_t) n), count_pause));
-	assert_true(npauses >= n - 1);
+	unit_ninterrupt_checks = 0;
+	assert_true(cknn_blas_eigenvectors(vectors, n));
+	assert_true(unit_ninterrupt_checks >= n - 1);
 
 	cknn_blas_dots(vectors, n, matrix, n, n, dots);
 	for (int i = 0, value = 0; i < n; value = ++i / repeats)

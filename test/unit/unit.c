@@ -77,9 +77,12 @@ cknn_host_sort(void *items, size_t count, size_t item_nbytes,
 	qsort_r(items, count, item_nbytes, compare, arg);
 }
 
+int64_t unit_ninterrupt_checks;
+
 void
 cknn_host_check_interrupts(void)
 {
+	unit_ninterrupt_checks++;
 }
 
 int

@@ -39,6 +39,9 @@ extern float *unit_random_floats(size_t count);
 #define MAX_KERNELS 8
 extern int unit_kernels(CknnKernel *kernels);
 
+/* Counts the calls of cknn_host_check_interrupts() */
+extern int64_t unit_ninterrupt_checks;
+
 /* Set by --reduced, for emulators: tests run on fewer and smaller cases. */
 extern bool unit_is_reduced;
 
