@@ -11,8 +11,8 @@
 #include "api/result.h"
 #include "fit/calibrate.h"
 #include "fit/feature_selection.h"
-#include "fit/learn.h"
 #include "fit/train.h"
+#include "fit/trial.h"
 
 static Oid
 apply_options(CknnEdit edit, const CknnOptions *options)

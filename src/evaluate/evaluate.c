@@ -2,23 +2,80 @@
  * evaluate.c
  *		Testing a model on rows whose targets are known.
  *
- * The metrics are defined as in scikit-learn's sklearn.metrics.
+ * The metrics are defined as in scikit-learn's sklearn.metrics.  A calibrated model is
+ * also audited, to see whether its confidence holds.
  */
 #include "postgres.h"
 
-#include "evaluate/audit.h"
+#include <math.h>
+
 #include "evaluate/evaluate.h"
 #include "fit/pitfalls.h"
-#include "model/rows.h"
-#include "pg/grouping.h"
+#include "search/confidence.h"
+
+#define CONFIDENCE 0.9
+#define ATYPICAL 0.05
+#define NBINS 10
+
+typedef struct Audit
+{
+	CknnConformal conformal;
+	CknnMoments is_covered;
+	CknnMoments is_atypical;
+	double total_size; /* of the sets, or width of the intervals */
+
+	/* For classification */
+	CknnMoments is_accepted;
+	CknnMoments is_rightly_accepted;
+	int64 nlabelled;
+	double excess[NBINS]; /* the probabilities' sum, less the labels that are right */
+} Audit;
 
 typedef struct Evaluation
 {
 	CknnPredictor *predictor;
 	CknnScorer *scorer;
-	CknnAudit *audit; /* may be NULL */
+	Audit *audit; /* may be NULL */
 	CknnPitfalls pitfalls;
 } Evaluation;
+
+/* The query must have a vector. */
+static void
+audit_query(Audit *audit, const CknnQuery *query, const CknnBallot *ballot)
+{
+	CknnPredictor *predictor = audit->conformal.predictor;
+	CknnVote vote = cknn_vote_take(predictor, query, ballot);
+	CknnConfidence confidence = cknn_conformal_predict(&audit->conformal, query, &vote);
+	double probability;
+	bool is_right;
+
+	cknn_moments_add(&audit->is_atypical, confidence.typicality < ATYPICAL);
+	if (predictor->model->task == CKNN_TASK_REGRESSION)
+	{
+		CknnInterval interval = confidence.interval;
+		double truth = DatumGetFloat8(query->target);
+
+		cknn_moments_add(&audit->is_covered,
+						 interval.low <= truth && truth <= interval.high);
+		audit->total_size += interval.high - interval.low;
+		return;
+	}
+
+	cknn_moments_add(&audit->is_covered,
+					 cknn_label_position(predictor, confidence.set, confidence.set_size,
+										 query->target) >= 0);
+	audit->total_size += confidence.set_size;
+	cknn_moments_add(&audit->is_accepted, confidence.is_accepted);
+	if (!vote.evidence.has_votes)
+		return;
+	probability = confidence.probabilities[0];
+	is_right = cknn_label_position(predictor, vote.labels, 1, query->target) == 0;
+	if (confidence.is_accepted)
+		cknn_moments_add(&audit->is_rightly_accepted, is_right);
+	audit->excess[Min((int) (probability * NBINS), NBINS - 1)] +=
+		probability - is_right;
+	audit->nlabelled++;
+}
 
 static void
 count_query(const CknnQuery *query, void *arg)
@@ -29,12 +86,12 @@ count_query(const CknnQuery *query, void *arg)
 
 	cknn_scorer_add(evaluation->scorer, query->target, &ballot);
 	cknn_pitfalls_note(&evaluation->pitfalls, query);
-	if (evaluation->audit != NULL)
-		cknn_audit_add(evaluation->audit, query, &ballot);
+	if (evaluation->audit != NULL && query->vector != NULL)
+		audit_query(evaluation->audit, query, &ballot);
 }
 
 static CknnScorer *
-run(CknnPredictor *predictor, CknnQueries test, int k, int details, CknnAudit *audit)
+run(CknnPredictor *predictor, CknnQueries test, int k, int details, Audit *audit)
 {
 	Evaluation evaluation = {predictor, cknn_scorer_create(predictor, details, 1),
 							 audit};
@@ -52,126 +109,113 @@ cknn_evaluation_run(CknnPredictor *predictor, CknnQueries test, int k, int detai
 	return run(predictor, test, k, details, NULL);
 }
 
-int64
-cknn_count_skipped(const CknnModel *model, const CknnQueries *test)
-{
-	CknnStatement statement;
-	const char *is_tested_sql;
-
-	if (OidIsValid(test->relid))
-	{
-		cknn_statement_init(&statement, test->relid);
-		is_tested_sql = cknn_target_condition_sql(
-			model->task, cknn_column_named(test->relid, model->target->name));
-	}
-	else
-	{
-		cknn_rows_begin(&statement, model);
-		is_tested_sql = cknn_model_condition_sql(model, false);
-	}
-
-	/* postgres_fdw would not send IS NOT TRUE to a shard. */
-	cknn_statement_select(&statement, "true",
-						  psprintf("(%s) IS DISTINCT FROM true", is_tested_sql));
-	if (statement.filter != NULL)
-		appendStringInfoString(&statement.sql, " AND " CKNN_FILTER_SQL);
-
-	/* The line break ends a trailing comment. */
-	if (test->filter != NULL)
-		appendStringInfo(&statement.sql, " AND (%s\n)", test->filter);
-	return cknn_statement_count(&statement);
-}
-
 static double
-share(int64 part, int64 whole, double if_empty)
+ratio(double part, int64 whole, double if_empty)
 {
-	return whole > 0 ? (double) part / (double) whole : if_empty;
+	return whole > 0 ? part / (double) whole : if_empty;
 }
 
 static double
 f1(const CknnLabel *label)
 {
-	return share(2 * label->nright, label->support + label->npredicted, 0);
+	return ratio(2 * (double) label->nright, label->support + label->npredicted, 0);
 }
 
 static void
-report_classification(const CknnScorer *scorer, CknnReceiveMetric receive, void *arg)
+report_audit(const Audit *audit, CknnReceiveMetric receive, void *arg)
 {
-	CknnMoments f1s = {0};
-	int64 commonest = 0;
-	ListCell *cell;
+	bool has_labels =
+		audit->conformal.predictor->model->task == CKNN_TASK_CLASSIFICATION;
+	double total_gap = 0;
 
-	foreach(cell, cknn_map_entries(scorer->labels))
+	for (int i = 0; i < NBINS; i++)
+		total_gap += fabs(audit->excess[i]);
+	if (has_labels)
+		receive("calibration_error", NULL, ratio(total_gap, audit->nlabelled, NAN),
+				arg);
+	receive("coverage", NULL, cknn_moments_mean(&audit->is_covered), arg);
+	receive(has_labels ? "mean_set_size" : "mean_width", NULL,
+			ratio(audit->total_size, audit->is_covered.count, NAN), arg);
+	if (has_labels)
 	{
-		const CknnLabel *label = lfirst(cell);
-
-		commonest = Max(commonest, label->support);
-		cknn_moments_add(&f1s, f1(label));
+		receive("accepted_share", NULL, cknn_moments_mean(&audit->is_accepted), arg);
+		receive("accepted_accuracy", NULL,
+				cknn_moments_mean(&audit->is_rightly_accepted), arg);
 	}
-	receive("accuracy", NULL, cknn_score_accuracy(scorer).value, arg);
-	receive("balanced_accuracy", NULL, cknn_score_balanced_accuracy(scorer).value, arg);
-	receive("macro_f1", NULL, cknn_moments_mean(&f1s), arg);
-	receive("baseline_accuracy", NULL, share(commonest, scorer->nrows, NAN), arg);
-}
-
-static void
-report_votes(const CknnScorer *scorer, CknnReceiveMetric receive, void *arg)
-{
-	receive("roc_auc", NULL, cknn_roc_auc_end(scorer->roc_auc, false).value, arg);
-	receive("log_loss", NULL, cknn_moments_mean(&scorer->log_losses), arg);
-	receive("top3_accuracy", NULL, share(scorer->nin_top3, scorer->nrows, NAN), arg);
-}
-
-static void
-report_labels(const CknnScorer *scorer, CknnReceiveMetric receive, void *arg)
-{
-	ListCell *cell;
-
-	foreach(cell, cknn_map_entries(scorer->labels))
-	{
-		const CknnLabel *label = lfirst(cell);
-		text *name = cknn_field_to_text(scorer->target, label->entry.key);
-
-		receive("precision", name, share(label->nright, label->npredicted, 0), arg);
-		receive("recall", name, share(label->nright, label->support, 0), arg);
-		receive("f1", name, f1(label), arg);
-		receive("support", name, (double) label->support, arg);
-	}
-}
-
-static void
-report_regression(const CknnErrors *errors, CknnReceiveMetric receive, void *arg)
-{
-	receive("mae", NULL, cknn_moments_mean(&errors->absolute), arg);
-	receive("rmse", NULL, sqrt(cknn_moments_mean(&errors->squared)), arg);
-	receive("r2", NULL, cknn_errors_r2(errors), arg);
-	receive("baseline_rmse", NULL, sqrt(cknn_moments_variance(&errors->actual)), arg);
+	receive("atypical_share", NULL, cknn_moments_mean(&audit->is_atypical), arg);
 }
 
 void
 cknn_evaluation_report(CknnPredictor *predictor, CknnQueries test, int k,
 					   CknnReceiveMetric receive, void *arg)
 {
-	CknnAudit *audit = predictor->model->calibration != NULL && k == predictor->model->k
-						   ? cknn_audit_begin(predictor)
-						   : NULL;
-	const CknnScorer *scorer =
-		run(predictor, test, k, CKNN_DETAIL_LABELS | CKNN_DETAIL_ROC_AUC, audit);
-	int64 nskipped = cknn_count_skipped(predictor->model, &test);
+	const CknnModel *model = predictor->model;
+	bool is_audited = model->calibration != NULL && k == model->k;
+	Audit audit = {0};
+	const CknnScorer *scorer;
+	List *labels = NIL;
+	int64 nskipped;
+	ListCell *cell;
 
-	cknn_pitfalls_report_skipped(predictor->model, scorer->nrows, nskipped);
+	if (is_audited)
+		audit.conformal =
+			cknn_conformal_make(predictor, CONFIDENCE, cknn_labels_create(predictor));
+	scorer = run(predictor, test, k, CKNN_DETAIL_LABELS | CKNN_DETAIL_ROC_AUC,
+				 is_audited ? &audit : NULL);
+	nskipped = cknn_count_skipped(model, &test);
+	cknn_pitfalls_report_skipped(model, scorer->nrows, nskipped);
 
-	if (scorer->task == CKNN_TASK_CLASSIFICATION)
-		report_classification(scorer, receive, arg);
+	if (model->task == CKNN_TASK_CLASSIFICATION)
+	{
+		CknnMoments f1s = {0};
+		int64 commonest = 0;
+
+		labels = cknn_map_entries(scorer->labels);
+		foreach(cell, labels)
+		{
+			const CknnLabel *label = lfirst(cell);
+
+			commonest = Max(commonest, label->support);
+			cknn_moments_add(&f1s, f1(label));
+		}
+		receive("accuracy", NULL, cknn_score_accuracy(scorer).value, arg);
+		receive("balanced_accuracy", NULL, cknn_score_balanced_accuracy(scorer).value,
+				arg);
+		receive("macro_f1", NULL, cknn_moments_mean(&f1s), arg);
+		receive("baseline_accuracy", NULL,
+				ratio((double) commonest, scorer->nrows, NAN), arg);
+	}
 	else
-		report_regression(&scorer->errors, receive, arg);
+	{
+		const CknnErrors *errors = &scorer->errors;
+
+		receive("mae", NULL, cknn_moments_mean(&errors->absolute), arg);
+		receive("rmse", NULL, sqrt(cknn_moments_mean(&errors->squared)), arg);
+		receive("r2", NULL, cknn_errors_r2(errors), arg);
+		receive("baseline_rmse", NULL, sqrt(cknn_moments_variance(&errors->actual)),
+				arg);
+	}
 	receive("rows", NULL, (double) scorer->nrows, arg);
 	receive("unpredicted", NULL, (double) scorer->nunpredicted, arg);
 	receive("skipped", NULL, (double) nskipped, arg);
-	if (scorer->task == CKNN_TASK_CLASSIFICATION)
-		report_votes(scorer, receive, arg);
-	if (audit != NULL)
-		cknn_audit_report(audit, receive, arg);
-	if (scorer->task == CKNN_TASK_CLASSIFICATION)
-		report_labels(scorer, receive, arg);
+	if (model->task == CKNN_TASK_CLASSIFICATION)
+	{
+		receive("roc_auc", NULL, cknn_roc_auc_end(scorer->roc_auc, false).value, arg);
+		receive("log_loss", NULL, cknn_moments_mean(&scorer->log_losses), arg);
+		receive("top3_accuracy", NULL,
+				ratio((double) scorer->nin_top3, scorer->nrows, NAN), arg);
+	}
+	if (is_audited)
+		report_audit(&audit, receive, arg);
+	foreach(cell, labels)
+	{
+		const CknnLabel *label = lfirst(cell);
+		text *name = cknn_field_to_text(scorer->target, label->entry.key);
+
+		receive("precision", name, ratio((double) label->nright, label->npredicted, 0),
+				arg);
+		receive("recall", name, ratio((double) label->nright, label->support, 0), arg);
+		receive("f1", name, f1(label), arg);
+		receive("support", name, (double) label->support, arg);
+	}
 }

@@ -16,9 +16,6 @@ typedef void (*CknnReceiveMetric)(const char *metric, const text *label, double 
 extern CknnScorer *cknn_evaluation_run(CknnPredictor *predictor, CknnQueries test,
 									   int k, int details);
 
-/* The rows that the filters select, but that lack a value and so are not tested */
-extern int64 cknn_count_skipped(const CknnModel *model, const CknnQueries *test);
-
 /* Runs an evaluation, and passes each of its metrics to receive. */
 extern void cknn_evaluation_report(CknnPredictor *predictor, CknnQueries test, int k,
 								   CknnReceiveMetric receive, void *arg);

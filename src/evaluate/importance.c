@@ -95,17 +95,6 @@ add_to_variances(Tally *tally, const float *row)
 	}
 }
 
-/* One dimension's term of a distance, in proportion to the others */
-static double
-term(const CknnSpace *space, double difference, double largest)
-{
-	if (space->metric == CKNN_METRIC_CHEBYSHEV)
-		return difference == largest;
-	if (space->metric == CKNN_METRIC_MANHATTAN || difference == 0)
-		return difference / largest;
-	return pow(difference / largest, space->power);
-}
-
 /* terms has room for each column's. */
 static void
 divide_distance(Tally *tally, const float *a, const float *b, double *terms)
@@ -122,39 +111,21 @@ divide_distance(Tally *tally, const float *a, const float *b, double *terms)
 	{
 		terms[c] = 0;
 		for (int end = i + tally->widths[c]; i < end; i++)
-			terms[c] += term(space, fabs((double) a[i] - b[i]), largest);
+		{
+			/* One dimension's term of the distance, in proportion to the others */
+			double difference = fabs((double) a[i] - b[i]);
+
+			if (space->metric == CKNN_METRIC_CHEBYSHEV)
+				terms[c] += difference == largest;
+			else if (space->metric == CKNN_METRIC_MANHATTAN || difference == 0)
+				terms[c] += difference / largest;
+			else
+				terms[c] += pow(difference / largest, space->power);
+		}
 		sum += terms[c];
 	}
 	for (int c = 0; c < ncolumns; c++)
 		tally->totals[c] += distance * terms[c] / sum;
-}
-
-static void
-add_to_distances(Tally *tally, const float *row)
-{
-	Size ndims = tally->space.ndims;
-	double *terms = palloc(sizeof(double) * list_length(tally->model->features));
-
-	for (int i = 0; i < Min(tally->nrows, tally->max_partners); i++)
-		divide_distance(tally, row, tally->partners + ndims * i, terms);
-	memcpy(tally->partners + ndims * (tally->nrows % tally->max_partners), row,
-		   sizeof(float) * ndims);
-}
-
-static void
-enter_scope(Tally *tally, Datum scope)
-{
-	MemoryContext caller;
-
-	if (tally->nrows > 0 &&
-		cknn_field_compare(&tally->scope_field, scope, tally->scope) == 0)
-		return;
-	MemoryContextReset(tally->scope_context);
-	caller = MemoryContextSwitchTo(tally->scope_context);
-	tally->scope = cknn_field_copy(&tally->scope_field, scope);
-	MemoryContextSwitchTo(caller);
-	tally->nrows = 0;
-	memset(tally->mean, 0, sizeof(double) * tally->space.ndims);
 }
 
 /* The slot holds the vector before any projection, and then any scope. */
@@ -170,12 +141,32 @@ add_row(TupleTableSlot *slot, void *arg)
 			errmsg("a row of model \"%s\" has %d dimensions, but an earlier one has %d",
 				   tally->model->name, cknn_vector_ndims(row), tally->space.ndims),
 			errhint("Give the values of each feature column one length."));
-	if (tally->model->scope != NULL)
-		enter_scope(tally, slot->tts_values[1]);
+	if (tally->model->scope != NULL &&
+		(tally->nrows == 0 ||
+		 cknn_field_compare(&tally->scope_field, slot->tts_values[1], tally->scope) !=
+			 0))
+	{
+		MemoryContext caller;
+
+		MemoryContextReset(tally->scope_context);
+		caller = MemoryContextSwitchTo(tally->scope_context);
+		tally->scope = cknn_field_copy(&tally->scope_field, slot->tts_values[1]);
+		MemoryContextSwitchTo(caller);
+		tally->nrows = 0;
+		memset(tally->mean, 0, sizeof(double) * tally->space.ndims);
+	}
 	if (cknn_metric_uses_dots(tally->space.metric))
 		add_to_variances(tally, row->values);
 	else
-		add_to_distances(tally, row->values);
+	{
+		Size ndims = tally->space.ndims;
+		double *terms = palloc(sizeof(double) * list_length(tally->model->features));
+
+		for (int i = 0; i < Min(tally->nrows, tally->max_partners); i++)
+			divide_distance(tally, row->values, tally->partners + ndims * i, terms);
+		memcpy(tally->partners + ndims * (tally->nrows % tally->max_partners),
+			   row->values, sizeof(float) * ndims);
+	}
 	tally->nrows++;
 	return true;
 }
@@ -230,15 +221,17 @@ read_sample(Tally *tally)
 	cknn_statement_run(&statement, add_row, tally);
 }
 
-/* With candidates, the distance that decides is the one without the projection. */
-static Tally
-begin_tally(const CknnModel *model)
+List *
+cknn_importance_measure(const CknnModel *model)
 {
+	/* With candidates, the distance that decides is the one without the projection. */
 	Tally tally = {model, cknn_query_transform(model).projection,
 				   (CknnSpace){cknn_kernel, model->metric, model->power},
 				   cknn_profile_widths(model),
 				   palloc0(sizeof(double) * list_length(model->features))};
+	List *shares = NIL;
 	int64 ndims = 0;
+	double sum = 0;
 
 	for (int c = 0; c < list_length(model->features); c++)
 		ndims += tally.widths[c];
@@ -254,15 +247,6 @@ begin_tally(const CknnModel *model)
 		tally.scope_context = AllocSetContextCreate(CurrentMemoryContext, "cknn scope",
 													ALLOCSET_SMALL_SIZES);
 	}
-	return tally;
-}
-
-List *
-cknn_importance_measure(const CknnModel *model)
-{
-	Tally tally = begin_tally(model);
-	List *shares = NIL;
-	double sum = 0;
 
 	read_sample(&tally);
 	for (int c = 0; c < list_length(model->features); c++)

@@ -11,38 +11,33 @@
 #include "utils/lsyscache.h"
 
 #include "fit/buckets.h"
+#include "fit/fit.h"
 #include "model/rows.h"
 #include "model/sampling.h"
 #include "pg/grouping.h"
 #include "pg/hash.h"
 #include "transform/category.h"
 
-/*
- * Whether equal values can print differently, as 1.0 and 1.00 do, or words in a
- * collation that ignores case
- */
-static bool
-has_several_spellings(Oid type, Oid collation)
-{
-	if (OidIsValid(collation) && !get_collation_isdeterministic(collation))
-		return true;
-	return type == NUMERICOID || type == INTERVALOID || type == JSONBOID ||
-		   (TypeCategory(type) == TYPCATEGORY_STRING && type != TEXTOID &&
-			type != VARCHAROID);
-}
+#define HELD_OUT_ONE_IN 5
 
 /*
- * The hash of a row's group.  Equal values must share a bucket, so a type with several
- * spellings uses its own hash function.  Other types are hashed as text, because a dump
- * and restore can change their own hashes, as it does an enum's.
+ * The hash of a row's group.  Equal values must share a bucket, but some print
+ * differently, as 1.0 and 1.00 do, or words in a collation that ignores case.  Such a
+ * type uses its own hash function.  Other types are hashed as text, because a dump and
+ * restore can change their own hashes, as it does an enum's.
  */
 static char *
 group_hash_sql(const CknnColumn *groups, int64 seed)
 {
 	Oid type = getBaseType(groups->type);
+	bool has_several_spellings = (OidIsValid(groups->collation) &&
+								  !get_collation_isdeterministic(groups->collation)) ||
+								 type == NUMERICOID || type == INTERVALOID ||
+								 type == JSONBOID ||
+								 (TypeCategory(type) == TYPCATEGORY_STRING &&
+								  type != TEXTOID && type != VARCHAROID);
 
-	if (!has_several_spellings(type, groups->collation) ||
-		!cknn_type_can_be_category(type))
+	if (!has_several_spellings || !cknn_type_can_be_category(type))
 		return cknn_column_hash_sql(groups, seed);
 	return psprintf(
 		"pg_catalog.hash_array_extended(ARRAY[%s], '%lld'::pg_catalog.int8)",
@@ -117,18 +112,6 @@ cknn_buckets_restrict(const CknnModel *model, const Bitmapset *set)
 	return part;
 }
 
-Bitmapset *
-cknn_buckets_all(void)
-{
-	return bms_add_range(NULL, 0, CKNN_ROW_BUCKETS - 1);
-}
-
-Bitmapset *
-cknn_buckets_held_out(const CknnModel *model)
-{
-	return bms_add_range(NULL, 0, model->holdout.nbuckets - 1);
-}
-
 static bool
 receive_digest(TupleTableSlot *slot, void *digest)
 {
@@ -183,4 +166,27 @@ cknn_buckets_cut(const CknnBuckets *buckets, const Bitmapset *set, int count)
 		ntaken += nrows;
 	}
 	return ntaken > 0 ? lappend(runs, run) : runs;
+}
+
+List *
+cknn_hold_out(CknnModel *model, const CknnBuckets *buckets, const char *what)
+{
+	Bitmapset *all = cknn_buckets_all();
+	List *parts = cknn_buckets_cut(buckets, all, HELD_OUT_ONE_IN);
+
+	if (parts == NIL)
+		cknn_fit_reject_empty(what);
+	if (model->holdout.nbuckets == 0 && list_length(parts) > 1)
+	{
+		model->holdout.nbuckets = bms_num_members(linitial(parts));
+		model->holdout.digest = cknn_buckets_digest(model);
+	}
+	if (model->holdout.nbuckets == 0 ||
+		cknn_buckets_nrows(buckets, cknn_buckets_held_out(model)) ==
+			cknn_buckets_nrows(buckets, all))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				model->groups != NULL ? errmsg("cannot fit %s to so few groups", what)
+									  : errmsg("cannot fit %s to so few rows", what),
+				errdetail("Some are held out, to be predicted from the others."));
+	return parts;
 }

@@ -28,8 +28,17 @@ extern char *cknn_buckets_sql(const CknnModel *model, const Bitmapset *set);
 /* A copy of the model that has only those rows */
 extern CknnModel *cknn_buckets_restrict(const CknnModel *model, const Bitmapset *set);
 
-extern Bitmapset *cknn_buckets_all(void);
-extern Bitmapset *cknn_buckets_held_out(const CknnModel *model);
+static inline Bitmapset *
+cknn_buckets_all(void)
+{
+	return bms_add_range(NULL, 0, CKNN_ROW_BUCKETS - 1);
+}
+
+static inline Bitmapset *
+cknn_buckets_held_out(const CknnModel *model)
+{
+	return bms_add_range(NULL, 0, model->holdout.nbuckets - 1);
+}
 
 /*
  * A row identified by its ctid changes buckets when it moves.  This is a hash of such
@@ -43,5 +52,12 @@ extern int64 cknn_buckets_digest(const CknnModel *whole);
  */
 extern List *cknn_buckets_cut(const CknnBuckets *buckets, const Bitmapset *set,
 							  int count);
+
+/*
+ * Cuts all the buckets into a list of sets, and holds out the first, unless the model
+ * has held-out buckets already.  "what" names the thing being fitted, for errors.
+ */
+extern List *cknn_hold_out(CknnModel *model, const CknnBuckets *buckets,
+						   const char *what);
 
 #endif

@@ -49,36 +49,6 @@ typedef struct Probe
 	int64 nrows;
 } Probe;
 
-static CknnCase *
-add_case(Collection *collection)
-{
-	if (MemoryContextMemAllocated(collection->context, false) > cknn_work_mem_nbytes())
-		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-				errmsg("the calibration rows' votes do not fit in cknn.work_mem"),
-				errhint("Lower the option sample to %d, or raise cknn.work_mem.",
-						collection->count - 1));
-	if (collection->count == collection->capacity)
-	{
-		collection->capacity *= 2;
-		collection->cases =
-			repalloc(collection->cases, sizeof(CknnCase) * collection->capacity);
-	}
-	return &collection->cases[collection->count++];
-}
-
-static void
-note_group(Collection *collection, CknnOperands operands)
-{
-	const CknnOperand *group = &operands.items[operands.count - 1];
-	Tally *tally;
-
-	Assert(operands.count == collection->predictor->conditions.count);
-	if (group->count == 0)
-		return;
-	tally = cknn_map_enter(collection->groups, group->values[0]);
-	collection->npairs += tally->count++;
-}
-
 static void
 keep_label(Collection *collection, const CknnQuery *query, const CknnVote *vote,
 		   CknnCase *kept)
@@ -89,7 +59,15 @@ keep_label(Collection *collection, const CknnQuery *query, const CknnVote *vote,
 
 	collection->nunknown += class->count == 0;
 	if (collection->groups != NULL)
-		note_group(collection, query->operands);
+	{
+		const CknnOperand *group = &query->operands.items[query->operands.count - 1];
+
+		Assert(query->operands.count == predictor->conditions.count);
+		if (group->count > 0)
+			collection->npairs +=
+				((Tally *) cknn_map_enter(collection->groups, group->values[0]))
+					->count++;
+	}
 	kept->true_class =
 		cknn_label_position(predictor, vote->labels, shares.count, query->target);
 	kept->true_share = kept->true_class >= 0 ? vote->shares[kept->true_class] : 0;
@@ -117,7 +95,19 @@ collect(const CknnQuery *query, void *arg)
 	cknn_pitfalls_note(&collection->pitfalls, query);
 	if (isinf(vote.evidence.remoteness))
 		return;
-	kept = add_case(collection);
+
+	if (MemoryContextMemAllocated(collection->context, false) > cknn_work_mem_nbytes())
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				errmsg("the calibration rows' votes do not fit in cknn.work_mem"),
+				errhint("Lower the option sample to %d, or raise cknn.work_mem.",
+						collection->count - 1));
+	if (collection->count == collection->capacity)
+	{
+		collection->capacity *= 2;
+		collection->cases =
+			repalloc(collection->cases, sizeof(CknnCase) * collection->capacity);
+	}
+	kept = &collection->cases[collection->count++];
 	*kept = (CknnCase){vote.evidence};
 	if (collection->classes == NULL)
 		kept->true_value = DatumGetFloat8(query->target);
@@ -168,14 +158,6 @@ reject_training_rows(const CknnModel *model, Oid test)
 			"Omit test to use leave-one-out, or pass rows that are not in the model."));
 }
 
-static bool
-has_only_training_rows(const CknnModel *model, Oid test)
-{
-	return test == model->relid ||
-		   (model->filter == NULL &&
-			list_member_oid(find_all_inheritors(model->source, NoLock, NULL), test));
-}
-
 static void
 note_query(const CknnQuery *query, void *arg)
 {
@@ -210,7 +192,13 @@ keep_to_unlearned(const CknnModel *model, CknnQueries *rows)
 
 	if (OidIsValid(rows->relid))
 	{
-		if (has_only_training_rows(model, rows->relid) ||
+		bool has_only_training_rows =
+			rows->relid == model->relid ||
+			(model->filter == NULL &&
+			 list_member_oid(find_all_inheritors(model->source, NoLock, NULL),
+							 rows->relid));
+
+		if (has_only_training_rows ||
 			(model->match != NIL && match_hides_training_rows(model, *rows)))
 			reject_training_rows(model, rows->relid);
 		return;
@@ -233,36 +221,6 @@ keep_to_unlearned(const CknnModel *model, CknnQueries *rows)
 	/* It must be one expression by itself.  The line break ends a trailing comment. */
 	cknn_parse_filter(model->source, rows->filter, "query_filter", true);
 	rows->filter = psprintf("(%s\n) AND %s", rows->filter, held_out_sql);
-}
-
-static void
-report_doubts(const Collection *collection, Oid test)
-{
-	if (collection->nunknown > 0)
-		ereport(
-			NOTICE,
-			errmsg("%d of %d calibration rows have a label that no training row has",
-				   collection->nunknown, collection->count),
-			errdetail(
-				"No label_set can hold such a label, so sets may cover too few queries."),
-			errhint("Add training rows of those labels."));
-	if (collection->pitfalls.ntwinned == collection->scorer->nrows)
-		ereport(
-			NOTICE,
-			errmsg("every row of \"%s\" has the features and target of a training row",
-				   get_rel_name(test)),
-			errdetail("If they are copies, the model will seem too sure."),
-			errhint("Omit test to use leave-one-out."));
-}
-
-static CknnCalibration
-fit(const Collection *collection)
-{
-	return cknn_calibration_fit(
-		collection->cases, collection->count,
-		collection->classes != NULL ? list_length(cknn_map_entries(collection->classes))
-									: 0,
-		1 + 2 * (double) collection->npairs / collection->count);
 }
 
 void
@@ -300,12 +258,30 @@ cknn_model_calibrate(CknnModel *model, CknnQueries rows, int elevel)
 		ereport(elevel, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("there are no rows to calibrate model \"%s\" on", model->name),
 				errdetail("%s", cause.detail), errhint("%s", cause.hint));
+		MemoryContextDelete(collection.context);
+		return;
 	}
-	else
-	{
-		report_doubts(&collection, rows.relid);
-		*calibration = fit(&collection);
-		model->calibration = calibration;
-	}
+
+	if (collection.nunknown > 0)
+		ereport(
+			NOTICE,
+			errmsg("%d of %d calibration rows have a label that no training row has",
+				   collection.nunknown, collection.count),
+			errdetail(
+				"No label_set can hold such a label, so sets may cover too few queries."),
+			errhint("Add training rows of those labels."));
+	if (collection.pitfalls.ntwinned == collection.scorer->nrows)
+		ereport(
+			NOTICE,
+			errmsg("every row of \"%s\" has the features and target of a training row",
+				   get_rel_name(rows.relid)),
+			errdetail("If they are copies, the model will seem too sure."),
+			errhint("Omit test to use leave-one-out."));
+	*calibration = cknn_calibration_fit(
+		collection.cases, collection.count,
+		collection.classes != NULL ? list_length(cknn_map_entries(collection.classes))
+								   : 0,
+		1 + 2 * (double) collection.npairs / collection.count);
+	model->calibration = calibration;
 	MemoryContextDelete(collection.context);
 }

@@ -6,13 +6,14 @@
  * before any.  The better of their scales is then the one that is projected.
  *
  * Scores within a standard error of each other are a near tie, which the score cannot
- * settle.  settle_near_ties() chooses among those.
+ * settle.
  */
 #include "postgres.h"
 
 #include "utils/memutils.h"
 
 #include "fit/choose.h"
+#include "fit/configure.h"
 #include "fit/distance.h"
 #include "fit/fit.h"
 
@@ -161,18 +162,6 @@ try_variant(Search *search, Settings settings)
 }
 
 static bool
-may_use_angles(const CknnChooser *chooser)
-{
-	ListCell *cell;
-
-	foreach(cell, chooser->base->features)
-		if (((CknnFeature *) lfirst(cell))->categories != NULL)
-			return false;
-	return is_free(chooser, "metric") &&
-		   chooser->base->transform.input_dims >= MIN_COSINE_DIMS;
-}
-
-static bool
 may_weigh(const CknnChooser *chooser)
 {
 	const CknnModel *base = chooser->base;
@@ -209,30 +198,17 @@ may_learn(const CknnChooser *chooser, const char *method)
 static CknnTrial *
 try_metrics(Search *search, const char *scale, const char *method)
 {
+	const CknnChooser *chooser = search->chooser;
+	ListCell *cell;
+
 	try_variant(search, (Settings){scale, NULL, method});
-	if (!may_use_angles(search->chooser))
+	if (!is_free(chooser, "metric") ||
+		chooser->base->transform.input_dims < MIN_COSINE_DIMS)
 		return NULL;
+	foreach(cell, chooser->base->features)
+		if (((CknnFeature *) lfirst(cell))->categories != NULL)
+			return NULL;
 	return try_variant(search, (Settings){scale, "cosine", method});
-}
-
-/*
- * Returns the best trial, unless that is a supervised projection and another nearly
- * ties with it.  With several columns, a learned scale is then preferred: it has far
- * fewer numbers to overfit with, and needs no stored vectors.  Next is the projection
- * under cosine, which is better at telling unfamiliar queries apart.
- */
-static const CknnTrial *
-settle_near_ties(const Search *search, const CknnTrial *weighed,
-				 const CknnTrial *angular)
-{
-	const CknnTrial *best = cknn_trial_best(search->trials);
-
-	if (!best->variant->is_supervised)
-		return best;
-	if (weighed != NULL && list_length(best->variant->features) > 1 &&
-		cknn_trial_nearly_ties(weighed, best))
-		return weighed;
-	return angular != NULL && cknn_trial_nearly_ties(angular, best) ? angular : best;
 }
 
 CknnModel *
@@ -258,7 +234,21 @@ cknn_chooser_run(CknnChooser *chooser, const CknnSplit *split)
 	if (may_learn(chooser, "supervised"))
 		angular = try_metrics(&search, scale, "supervised");
 
-	best = settle_near_ties(&search, weighed, angular);
+	/*
+	 * The best trial wins, unless that is a supervised projection and another nearly
+	 * ties with it.  With several columns, a learned scale is then preferred: it has
+	 * far fewer numbers to overfit with, and needs no stored vectors.  Next is the
+	 * projection under cosine, which is better at telling unfamiliar queries apart.
+	 */
+	best = cknn_trial_best(search.trials);
+	if (best->variant->is_supervised)
+	{
+		if (weighed != NULL && list_length(best->variant->features) > 1 &&
+			cknn_trial_nearly_ties(weighed, best))
+			best = weighed;
+		else if (angular != NULL && cknn_trial_nearly_ties(angular, best))
+			best = angular;
+	}
 	model = cknn_model_copy(best->variant);
 	cknn_distance_learn(model, CKNN_REDO_DISTANCE, split->buckets, split->visible);
 	cknn_trial_apply(best, split, model);

@@ -6,11 +6,11 @@
 
 #include "utils/builtins.h"
 
+#include "fit/configure.h"
 #include "fit/encode.h"
 #include "fit/feature_selection.h"
 #include "fit/fit.h"
 #include "fit/profile.h"
-#include "model/options.h"
 
 /* The default dims of a supervised projection, unless there are fewer features */
 #define SUPERVISED_DIMS 64
@@ -56,18 +56,6 @@ keep_categorical(const CknnModel *model, CknnOptions *options)
 				kept = lappend(kept, lfirst(cell));
 	cknn_options_add(options, "categorical",
 					 kept == NIL ? NULL : cknn_columns_sql(kept));
-}
-
-/* Adds the options that follow from a change to a model's features or source. */
-static CknnOptions
-complete(const CknnModel *model, CknnOptions options)
-{
-	if (cknn_options_give(&options, "features") &&
-		!cknn_options_give(&options, "categorical"))
-		keep_categorical(model, &options);
-	if (cknn_options_give(&options, "source") && model->id != NIL)
-		carry_names_over(model, &options);
-	return options;
 }
 
 /*
@@ -149,10 +137,10 @@ update_holdout(const CknnModel *old, CknnModel *model, const CknnOptions *option
 						  CKNN_REDO_TEMPERATURE;
 }
 
-/* Adds to redo the projection and temperature, if their search space has changed. */
+/* Adds to redo the projection and temperature, if the distance has changed. */
 static int
-follow_space(const CknnModel *old, const CknnModel *model, const CknnOptions *options,
-			 int redo)
+follow_distance(const CknnModel *old, const CknnModel *model,
+				const CknnOptions *options, int redo)
 {
 	bool has_new_metric = is_changed(old, model, "metric");
 
@@ -210,29 +198,6 @@ make_projection(const CknnModel *model, int redo)
 	return cknn_projection_make(model->recipe);
 }
 
-static void
-fit(CknnModel *model, int redo)
-{
-	if (redo & CKNN_REDO_CLASSES)
-		cknn_fit_classes(model);
-	if ((redo & CKNN_REDO_SCALE) && model->is_standardized)
-		cknn_fit_scale(model);
-	if ((redo & CKNN_REDO_PROJECTION) && model->recipe.output_dims > 0)
-		model->transform.projection = make_projection(model, redo);
-	cknn_model_note_recipe(model);
-}
-
-/* Makes the checks that need no rows, so that a mistake fails before any fitting. */
-static void
-check_options(const CknnModel *model)
-{
-	CknnModel without_dims = *model;
-
-	without_dims.transform.input_dims = 0;
-	cknn_model_check_columns(model);
-	cknn_model_check(&without_dims);
-}
-
 /* Refuses to move a feature, since the scale's multipliers go by position. */
 static void
 check_features_stay(const CknnModel *old, const CknnModel *model)
@@ -255,51 +220,68 @@ check_features_stay(const CknnModel *old, const CknnModel *model)
 		}
 }
 
-/*
- * Encodes the features, and has them counted again.  Unchanged plain columns keep their
- * old count, since the rows that gave it may be gone.
- */
-static void
-fit_features(CknnModel *model, const CknnModel *old, bool has_new_columns)
-{
-	bool was_encoded = cknn_features_are_encoded(model->features);
-
-	cknn_model_encode(model, old);
-	if (has_new_columns || was_encoded || cknn_features_are_encoded(model->features))
-		model->transform.input_dims = 0;
-}
-
 int
-cknn_model_configure(CknnModel *model, const CknnOptions *options)
+cknn_model_configure(CknnModel *model, const CknnOptions *given)
 {
 	const CknnModel old = *model;
-	CknnOptions completed = complete(model, *options);
-	int redo = apply(model, &completed);
+	CknnOptions options = *given;
+	CknnModel without_dims;
+	int redo;
 
-	redo |= update_holdout(&old, model, &completed);
-	redo = follow_space(&old, model, &completed, redo);
+	/* Add the options that follow from a change to the features or the source. */
+	if (cknn_options_give(&options, "features") &&
+		!cknn_options_give(&options, "categorical"))
+		keep_categorical(model, &options);
+	if (cknn_options_give(&options, "source") && model->id != NIL)
+		carry_names_over(model, &options);
+
+	redo = apply(model, &options);
+	redo |= update_holdout(&old, model, &options);
+	redo = follow_distance(&old, model, &options, redo);
 	if ((redo & CKNN_REDO_PROJECTION) && model->recipe.output_dims > 0)
 		model->transform.projection = NULL;
 	if ((redo & CKNN_REDO_SCALE) && model->is_standardized)
 		model->transform.shift = model->transform.factor = NULL;
-	check_options(model);
+
+	/* The checks that need no rows come first, so that a mistake fails before any
+	 * fitting. */
+	without_dims = *model;
+	without_dims.transform.input_dims = 0;
+	cknn_model_check_columns(model);
+	cknn_model_check(&without_dims);
+
 	if (model->features == NIL)
 	{
 		model->features = cknn_features_plain(
 			cknn_select_features(model, model->holdout.seed, &model->left_out));
 		cknn_model_check_columns(model);
 	}
-	if (model->multipliers.ndims > 0 && !cknn_options_give(options, "scale"))
+	if (model->multipliers.ndims > 0 && !cknn_options_give(given, "scale"))
 		check_features_stay(&old, model);
-
 	if (redo & CKNN_REDO_FEATURES)
-		fit_features(model, &old, cknn_options_give(&completed, "features"));
+	{
+		bool was_encoded = cknn_features_are_encoded(model->features);
+
+		/* Unchanged plain columns keep their count, since the rows that gave it may be
+		 * gone. */
+		cknn_model_encode(model, &old);
+		if (cknn_options_give(&options, "features") || was_encoded ||
+			cknn_features_are_encoded(model->features))
+			model->transform.input_dims = 0;
+	}
 	cknn_model_set_category_heights(model);
 	find_input_dims(model);
 	if ((redo & CKNN_REDO_SCALE) && model->multipliers.ndims > 0)
 		cknn_fit_multipliers(model);
 	cknn_model_check(model);
-	fit(model, redo);
+
+	if (redo & CKNN_REDO_CLASSES)
+		cknn_fit_classes(model);
+	if ((redo & CKNN_REDO_SCALE) && model->is_standardized)
+		cknn_fit_scale(model);
+	if ((redo & CKNN_REDO_PROJECTION) && model->recipe.output_dims > 0)
+		model->transform.projection = make_projection(model, redo);
+	cknn_model_note_recipe(model);
 	return redo;
 }
 

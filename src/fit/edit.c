@@ -10,6 +10,7 @@
 #include "utils/lsyscache.h"
 
 #include "fit/advice.h"
+#include "fit/configure.h"
 #include "fit/edit.h"
 #include "model/calibrated.h"
 #include "model/source.h"

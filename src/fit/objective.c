@@ -1,6 +1,6 @@
 /*
  * objective.c
- *		What tuning seeks.
+ *		What tuning seeks, and what a guess would score.
  *
  * Each objective is a metric of cknn_evaluate(), and equals it if every row is
  * predicted.  Three of those metrics would improve if hard rows went unpredicted, so
@@ -11,6 +11,7 @@
 #include <math.h>
 
 #include "fit/objective.h"
+#include "fit/profile.h"
 
 /*
  * F1's denominator, with the predictions scaled up as if every row had one.  A wrong
@@ -37,41 +38,34 @@ f1_slope(const CknnScorer *scorer, const CknnLabel *label)
 	return f1(scorer, label) / f1_denominator(scorer, label);
 }
 
-/* Adds the effect that each row of one true label has on the sum of the F1s. */
-static void
-add_f1_effects(const CknnScorer *scorer, const CknnLabel *actual, CknnMoments *effects)
-{
-	ListCell *cell;
-
-	cknn_moments_repeat(effects, -f1_slope(scorer, actual), actual->nunpredicted);
-	foreach(cell, cknn_map_entries(actual->confusions))
-	{
-		const CknnConfusion *confusion = lfirst(cell);
-		const CknnLabel *predicted =
-			cknn_map_find(scorer->labels, confusion->predicted.key);
-		double gain = predicted == actual ? 2 / f1_denominator(scorer, actual) : 0;
-
-		cknn_moments_repeat(
-			effects, gain - f1_slope(scorer, actual) - f1_slope(scorer, predicted),
-			confusion->count);
-	}
-}
-
 /* The error is by the delta method. */
 static CknnScore
 score_macro_f1(const CknnScorer *scorer)
 {
 	CknnMoments f1s = {0};
-	CknnMoments effects = {0};
+	CknnMoments effects = {0}; /* of each row on the sum of the F1s */
 	ListCell *cell;
+	ListCell *other;
 
 	foreach(cell, cknn_map_entries(scorer->labels))
 	{
-		const CknnLabel *label = lfirst(cell);
+		const CknnLabel *actual = lfirst(cell);
 
-		cknn_moments_add(&f1s, f1(scorer, label));
-		if (label->support > 0)
-			add_f1_effects(scorer, label, &effects);
+		cknn_moments_add(&f1s, f1(scorer, actual));
+		if (actual->support == 0)
+			continue;
+		cknn_moments_repeat(&effects, -f1_slope(scorer, actual), actual->nunpredicted);
+		foreach(other, cknn_map_entries(actual->confusions))
+		{
+			const CknnConfusion *confusion = lfirst(other);
+			const CknnLabel *predicted =
+				cknn_map_find(scorer->labels, confusion->predicted.key);
+			double gain = predicted == actual ? 2 / f1_denominator(scorer, actual) : 0;
+
+			cknn_moments_repeat(
+				&effects, gain - f1_slope(scorer, actual) - f1_slope(scorer, predicted),
+				confusion->count);
+		}
 	}
 	return (CknnScore){cknn_moments_mean(&f1s),
 					   sqrt(effects.sum_sq) / (double) f1s.count};
@@ -142,63 +136,20 @@ score_mae(const CknnScorer *scorer)
 	return cknn_moments_score(&losses);
 }
 
-static double
-guess_accuracy(const CknnTargets *targets)
-{
-	return targets->commonest_share;
-}
-
-static double
-guess_balanced_accuracy(const CknnTargets *targets)
-{
-	return 1 / targets->nclasses;
-}
-
-static double
-guess_macro_f1(const CknnTargets *targets)
-{
-	return 2 * targets->commonest_share / (1 + targets->commonest_share) /
-		   targets->nclasses;
-}
-
-static double
-guess_roc_auc(const CknnTargets *targets)
-{
-	return 0.5;
-}
-
-static double
-guess_log_loss(const CknnTargets *targets)
-{
-	return targets->entropy;
-}
-
-static double
-guess_r2(const CknnTargets *targets)
-{
-	return 0;
-}
-
-static double
-guess_mae(const CknnTargets *targets)
-{
-	return targets->mean_deviation;
-}
-
 static const CknnObjective objectives[] = {
-	[CKNN_OBJECTIVE_ACCURACY] = {cknn_score_accuracy, guess_accuracy},
+	[CKNN_OBJECTIVE_ACCURACY] = {cknn_score_accuracy},
 	[CKNN_OBJECTIVE_BALANCED_ACCURACY] = {cknn_score_balanced_accuracy,
-										  guess_balanced_accuracy, CKNN_DETAIL_LABELS,
+										  CKNN_DETAIL_LABELS,
 										  .max_balanced_classes = PG_INT64_MAX},
-	[CKNN_OBJECTIVE_MACRO_F1] = {score_macro_f1, guess_macro_f1,
+	[CKNN_OBJECTIVE_MACRO_F1] = {score_macro_f1,
 								 CKNN_DETAIL_LABELS | CKNN_DETAIL_CONFUSIONS},
 
 	/* With more classes, "the rest" is a mixture that balancing would change. */
-	[CKNN_OBJECTIVE_ROC_AUC] = {score_roc_auc, guess_roc_auc, CKNN_DETAIL_ROC_AUC,
+	[CKNN_OBJECTIVE_ROC_AUC] = {score_roc_auc, CKNN_DETAIL_ROC_AUC,
 								.max_balanced_classes = 2},
-	[CKNN_OBJECTIVE_LOG_LOSS] = {score_log_loss, guess_log_loss, .is_loss = true},
-	[CKNN_OBJECTIVE_R2] = {score_r2, guess_r2},
-	[CKNN_OBJECTIVE_MAE] = {score_mae, guess_mae, .is_loss = true, .has_units = true},
+	[CKNN_OBJECTIVE_LOG_LOSS] = {score_log_loss, .is_loss = true},
+	[CKNN_OBJECTIVE_R2] = {score_r2},
+	[CKNN_OBJECTIVE_MAE] = {score_mae, .is_loss = true, .has_units = true},
 };
 
 CknnObjectiveId
@@ -219,4 +170,62 @@ const CknnObjective *
 cknn_objective_of(const CknnModel *model)
 {
 	return &objectives[cknn_objective_id(model)];
+}
+
+CknnTargets
+cknn_targets_summarize(const CknnModel *whole, const CknnBuckets *buckets,
+					   const Bitmapset *set)
+{
+	const CknnModel *model = cknn_buckets_restrict(whole, set);
+	double nrows = (double) cknn_buckets_nrows(buckets, set);
+	CknnTargets targets = {0};
+	CknnValueCounts classes;
+
+	if (model->task == CKNN_TASK_REGRESSION)
+	{
+		const char *target_sql =
+			psprintf("%s::pg_catalog.float8", cknn_column_sql(model->target));
+		const char *deviation_sql = psprintf(
+			"pg_catalog.abs(%s OPERATOR(pg_catalog.-) '%.17g'::pg_catalog.float8)",
+			target_sql, cknn_summarize_moments(model, target_sql, 1)->mean);
+
+		targets.mean_deviation = cknn_summarize_moments(model, deviation_sql, 1)->mean;
+		return targets;
+	}
+	classes = cknn_count_values(model, model->target, CKNN_BY_COUNT, 0);
+	targets.nclasses = (double) classes.nvalues;
+	for (int i = 0; i < classes.nvalues; i++)
+	{
+		double share = (double) classes.counts[i] / nrows;
+
+		targets.commonest_share = Max(targets.commonest_share, share);
+		targets.entropy -= share * log(share);
+	}
+	return targets;
+}
+
+double
+cknn_objective_baseline(const CknnModel *model, const CknnTargets *targets)
+{
+	double share = targets->commonest_share;
+
+	switch (cknn_objective_id(model))
+	{
+		case CKNN_OBJECTIVE_ACCURACY:
+			return share;
+		case CKNN_OBJECTIVE_BALANCED_ACCURACY:
+			return 1 / targets->nclasses;
+		case CKNN_OBJECTIVE_MACRO_F1:
+			return 2 * share / (1 + share) / targets->nclasses;
+		case CKNN_OBJECTIVE_ROC_AUC:
+			return 0.5;
+		case CKNN_OBJECTIVE_LOG_LOSS:
+			return targets->entropy;
+		case CKNN_OBJECTIVE_MAE:
+			return targets->mean_deviation;
+		case CKNN_OBJECTIVE_R2:
+		case CKNN_OBJECTIVE_DEFAULT:
+			break;
+	}
+	return 0;
 }

@@ -1,10 +1,11 @@
 /*
  * objective.h
- *		What tuning seeks.
+ *		What tuning seeks, and what a guess would score.
  */
 #ifndef CKNN_OBJECTIVE_H
 #define CKNN_OBJECTIVE_H
 
+#include "fit/buckets.h"
 #include "fit/score.h"
 
 /* Statistics of the targets alone, from which baseline scores follow */
@@ -19,9 +20,6 @@ typedef struct CknnTargets
 typedef struct CknnObjective
 {
 	CknnScore (*score)(const CknnScorer *scorer); /* call it once for a scorer */
-
-	/* The score for giving every row the same prediction */
-	double (*baseline)(const CknnTargets *targets);
 
 	int details;	/* that score() needs */
 	bool is_loss;	/* lower is better */
@@ -40,5 +38,13 @@ cknn_objective_merit(const CknnObjective *objective, CknnScore score)
 {
 	return objective->is_loss ? -score.value : score.value;
 }
+
+extern CknnTargets cknn_targets_summarize(const CknnModel *whole,
+										  const CknnBuckets *buckets,
+										  const Bitmapset *set);
+
+/* The score for giving every row the same prediction */
+extern double cknn_objective_baseline(const CknnModel *model,
+									  const CknnTargets *targets);
 
 #endif

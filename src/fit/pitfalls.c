@@ -17,12 +17,7 @@
 #include "fit/pitfalls.h"
 #include "model/match.h"
 #include "model/rows.h"
-
-static bool
-is_part_of(Oid relid, Oid whole)
-{
-	return list_member_oid(find_all_inheritors(whole, NoLock, NULL), relid);
-}
+#include "pg/grouping.h"
 
 /*
  * The test's columns that hold the model's id, or NULL if it has none or the role
@@ -58,39 +53,21 @@ cknn_pitfalls_begin(CknnPredictor *predictor, CknnQueries *test)
 	Assert(test->id == NULL);
 	pitfalls.test_overlaps_source =
 		OidIsValid(test->relid) &&
-		(test->relid == model->relid || is_part_of(test->relid, model->source) ||
-		 is_part_of(model->source, test->relid));
+		(test->relid == model->relid ||
+		 list_member_oid(find_all_inheritors(model->source, NoLock, NULL),
+						 test->relid) ||
+		 list_member_oid(find_all_inheritors(test->relid, NoLock, NULL),
+						 model->source));
 	if (pitfalls.test_overlaps_source)
 		test->id = model_id_sql(model, test->relid);
 	return pitfalls;
-}
-
-static bool
-has_same_target(CknnPredictor *predictor, const CknnQuery *query, const CknnRow *row)
-{
-	CknnRowType *type = &predictor->row_type;
-	Datum target = cknn_row_target(type, row);
-
-	if (predictor->model->task == CKNN_TASK_CLASSIFICATION)
-		return cknn_field_compare(type->target, target, query->target) == 0;
-	return cknn_number_to_double(type->target->type, target) ==
-		   DatumGetFloat8(query->target);
-}
-
-/* Ids are compared as text, since the test's may have another type. */
-static bool
-has_same_id(CknnPredictor *predictor, const CknnQuery *query, const CknnRow *row)
-{
-	return query->id_text != NULL &&
-		   strcmp(text_to_cstring(cknn_key_to_text(&predictor->row_type.id,
-												   cknn_row_values(row), NULL)),
-				  text_to_cstring(query->id_text)) == 0;
 }
 
 void
 cknn_pitfalls_note(CknnPitfalls *pitfalls, const CknnQuery *query)
 {
 	const CknnNeighbors *neighbors = &query->neighbors;
+	CknnRowType *type = &pitfalls->predictor->row_type;
 	bool is_twinned = false;
 	bool is_found = false;
 
@@ -102,12 +79,21 @@ cknn_pitfalls_note(CknnPitfalls *pitfalls, const CknnQuery *query)
 		 i < neighbors->count && neighbors->hits[i].distance == 0 && !is_found; i++)
 	{
 		const CknnRow *row = neighbors->hits[i].row;
+		Datum target = cknn_row_target(type, row);
 
 		pitfalls->nduplicated += i == 0 && query->id_text != NULL;
-		if (!has_same_target(pitfalls->predictor, query, row))
+		if (pitfalls->predictor->model->task == CKNN_TASK_CLASSIFICATION
+				? cknn_field_compare(type->target, target, query->target) != 0
+				: cknn_number_to_double(type->target->type, target) !=
+					  DatumGetFloat8(query->target))
 			continue;
 		is_twinned = true;
-		is_found = has_same_id(pitfalls->predictor, query, row);
+
+		/* Ids are compared as text, since the test's may have another type. */
+		is_found = query->id_text != NULL &&
+				   strcmp(text_to_cstring(
+							  cknn_key_to_text(&type->id, cknn_row_values(row), NULL)),
+						  text_to_cstring(query->id_text)) == 0;
 	}
 	pitfalls->ntwinned += is_twinned;
 	pitfalls->nfound_self += is_found;
@@ -215,18 +201,18 @@ why_no_query(const CknnModel *model, const char *rows)
 static CknnCause
 why_no_votes(const CknnModel *model, const char *rows)
 {
+	const char *too_far =
+		psprintf("No neighbor that has a weight is within max_distance for %s.", rows);
+
 	if (model->row_weights == NULL)
-		return (CknnCause){
-			psprintf("No neighbor that has a weight is within max_distance for %s.",
-					 rows),
-			"Raise max_distance with cknn_alter_model()."};
+		return (CknnCause){too_far, "Raise max_distance with cknn_alter_model()."};
 	if (isinf(model->max_distance))
 		return (CknnCause){
 			psprintf("Every neighbor has a weight of 0 for %s.", rows),
 			psprintf("Leave out the rows where \"%s\" is 0 with the option filter.",
 					 model->row_weights->name)};
 	return (CknnCause){
-		psprintf("No neighbor that has a weight is within max_distance for %s.", rows),
+		too_far,
 		psprintf(
 			"Raise max_distance, or leave out the rows where \"%s\" is 0 with the option filter.",
 			model->row_weights->name)};
@@ -346,6 +332,36 @@ cknn_pitfalls_report(const CknnPitfalls *pitfalls, const CknnScorer *scorer, int
 				   model->name),
 			errdetail("New rows are likely to score worse than leave-one-out says."),
 			errhint("Test other rows, or go by the score that cknn_train() reports."));
+}
+
+int64
+cknn_count_skipped(const CknnModel *model, const CknnQueries *test)
+{
+	CknnStatement statement;
+	const char *is_tested_sql;
+
+	if (OidIsValid(test->relid))
+	{
+		cknn_statement_init(&statement, test->relid);
+		is_tested_sql = cknn_target_condition_sql(
+			model->task, cknn_column_named(test->relid, model->target->name));
+	}
+	else
+	{
+		cknn_rows_begin(&statement, model);
+		is_tested_sql = cknn_model_condition_sql(model, false);
+	}
+
+	/* postgres_fdw would not send IS NOT TRUE to a shard. */
+	cknn_statement_select(&statement, "true",
+						  psprintf("(%s) IS DISTINCT FROM true", is_tested_sql));
+	if (statement.filter != NULL)
+		appendStringInfoString(&statement.sql, " AND " CKNN_FILTER_SQL);
+
+	/* The line break ends a trailing comment. */
+	if (test->filter != NULL)
+		appendStringInfo(&statement.sql, " AND (%s\n)", test->filter);
+	return cknn_statement_count(&statement);
 }
 
 void

@@ -44,6 +44,9 @@ extern bool cknn_pitfalls_found_training_rows(const CknnPitfalls *pitfalls, int6
 extern void cknn_pitfalls_report(const CknnPitfalls *pitfalls, const CknnScorer *scorer,
 								 int k);
 
+/* The rows that the filters select, but that lack a value and so are not tested */
+extern int64 cknn_count_skipped(const CknnModel *model, const CknnQueries *test);
+
 /* Sends a notice if some rows were tested, but most were not. */
 extern void cknn_pitfalls_report_skipped(const CknnModel *model, int64 ntested,
 										 int64 nskipped);

@@ -6,9 +6,9 @@
 
 #include "utils/builtins.h"
 
-#include "evaluate/evaluate.h"
 #include "fit/feature_selection.h"
 #include "fit/objective.h"
+#include "fit/pitfalls.h"
 #include "fit/report.h"
 #include "model/options.h"
 
@@ -40,12 +40,31 @@ tell_number(const Report *report, const char *fact, double number)
 	tell(report, fact, isnan(number) ? NULL : psprintf("%.6g", number));
 }
 
-static void
-tell_options(const Report *report, const CknnModel *model)
+void
+cknn_training_report(const CknnModel *model, Oid relid,
+					 const CknnTrainingResult *outcome, CknnReceiveFact receive,
+					 void *arg)
 {
+	const Report *report = &(Report){receive, arg};
+	const CknnScorer *scorer = outcome->scorer;
 	const char *scale = cknn_scale_print(model);
 	const char *method = cknn_model_method_name(model);
 	ListCell *cell;
+
+	if (scorer->nunpredicted > scorer->nrows / 2)
+		ereport(
+			WARNING,
+			errmsg(
+				"model \"%s\" predicted only %lld of the %lld rows that it was scored on",
+				model->name, (long long) (scorer->nrows - scorer->nunpredicted),
+				(long long) scorer->nrows),
+			errhint(
+				"Look for a max_distance, scopes, match or groups that leave no neighbors."));
+
+	tell(report, "model",
+		 DatumGetCString(DirectFunctionCall1(regclassout, ObjectIdGetDatum(relid))));
+	tell_count(report, "rows", outcome->nrows);
+	tell_count(report, "skipped", cknn_count_skipped(model, &(CknnQueries){0}));
 
 	tell(report, "features", cknn_columns_sql(model->features));
 	foreach(cell, model->left_out)
@@ -64,41 +83,11 @@ tell_options(const Report *report, const CknnModel *model)
 	tell_count(report, "dims", cknn_transform_output_dims(&model->transform));
 	tell_count(report, "k", model->k);
 	tell(report, "weights", cknn_weights_print(model));
-}
 
-static void
-warn_of_unpredicted(const CknnModel *model, const CknnScorer *scorer)
-{
-	if (scorer->nunpredicted > scorer->nrows / 2)
-		ereport(
-			WARNING,
-			errmsg(
-				"model \"%s\" predicted only %lld of the %lld rows that it was scored on",
-				model->name, (long long) (scorer->nrows - scorer->nunpredicted),
-				(long long) scorer->nrows),
-			errhint(
-				"Look for a max_distance, scopes, match or groups that leave no neighbors."));
-}
-
-void
-cknn_training_report(const CknnModel *model, Oid relid,
-					 const CknnTrainingResult *outcome, CknnReceiveFact receive,
-					 void *arg)
-{
-	const Report *report = &(Report){receive, arg};
-	const CknnScorer *scorer = outcome->scorer;
-
-	warn_of_unpredicted(model, scorer);
-	tell(report, "model",
-		 DatumGetCString(DirectFunctionCall1(regclassout, ObjectIdGetDatum(relid))));
-	tell_count(report, "rows", outcome->nrows);
-	tell_count(report, "skipped", cknn_count_skipped(model, &(CknnQueries){0}));
-	tell_options(report, model);
 	tell(report, "objective", cknn_objective_name(cknn_objective_id(model)));
 	tell_number(report, "score", outcome->score.value);
 	tell_number(report, "std_error", outcome->score.std_error);
-	tell_number(report, "baseline",
-				cknn_objective_of(model)->baseline(&outcome->targets));
+	tell_number(report, "baseline", cknn_objective_baseline(model, &outcome->targets));
 	if (model->task == CKNN_TASK_REGRESSION)
 		tell_number(report, "rmse", sqrt(cknn_moments_mean(&scorer->errors.squared)));
 	tell_count(report, "scored rows", scorer->nrows);

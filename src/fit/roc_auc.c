@@ -196,29 +196,6 @@ lowest_tie(const CknnRocAuc *auc, Class *class)
 				 .first_row = -1};
 }
 
-static Tie
-next_tie(const Tie *tie, double share)
-{
-	return (Tie){.class = tie->class,
-				 .share = share,
-				 .npositives_below = tie->npositives_below + tie->npositives,
-				 .nnegatives_below = tie->nnegatives_below + tie->nnegatives,
-				 .first_row = -1};
-}
-
-static void
-join_tie(Tie *tie, Row *rows, int64 number, bool is_positive)
-{
-	tie->npositives += is_positive;
-	tie->nnegatives += !is_positive;
-	if (rows == NULL)
-		return;
-	if (is_positive)
-		rows[number].truth = tie->class;
-	rows[number].next_tied = tie->first_row;
-	tie->first_row = number;
-}
-
 /*
  * Counts the pairs that the tie's positives win, and credits its rows unless rows is
  * NULL.  A negative gets only what exceeds the class's unvoted_credit.
@@ -253,6 +230,8 @@ count_pairs(CknnRocAuc *auc, Row *rows)
 	while (tuplesort_gettupleslot(auc->sort, true, false, auc->slot, NULL))
 	{
 		Class *class;
+		int64 number;
+		bool is_positive;
 
 		CHECK_FOR_INTERRUPTS();
 		slot_getallattrs(auc->slot);
@@ -265,10 +244,23 @@ count_pairs(CknnRocAuc *auc, Row *rows)
 		if (DatumGetFloat8(values[SHARE]) != tie.share)
 		{
 			close_tie(&tie, rows);
-			tie = next_tie(&tie, DatumGetFloat8(values[SHARE]));
+			tie = (Tie){.class = class,
+						.share = DatumGetFloat8(values[SHARE]),
+						.npositives_below = tie.npositives_below + tie.npositives,
+						.nnegatives_below = tie.nnegatives_below + tie.nnegatives,
+						.first_row = -1};
 		}
-		join_tie(&tie, rows, DatumGetInt64(values[ROW_NUMBER]),
-				 DatumGetBool(values[IS_POSITIVE]));
+
+		number = DatumGetInt64(values[ROW_NUMBER]);
+		is_positive = DatumGetBool(values[IS_POSITIVE]);
+		tie.npositives += is_positive;
+		tie.nnegatives += !is_positive;
+		if (rows == NULL)
+			continue;
+		if (is_positive)
+			rows[number].truth = class;
+		rows[number].next_tied = tie.first_row;
+		tie.first_row = number;
 	}
 	close_tie(&tie, rows);
 }
@@ -295,37 +287,34 @@ std_error(const CknnRocAuc *auc, const Row *rows)
 	return sqrt(variance);
 }
 
-static CknnScore
-mean_area(CknnRocAuc *auc, const List *scored, bool with_error)
-{
-	Row *rows = with_error ? palloc_extended(sizeof(Row) * auc->npredicted,
-											 MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO)
-						   : NULL;
-	CknnMoments areas = {0};
-	double error = NAN;
-	ListCell *cell;
-
-	foreach(cell, scored)
-		((Class *) lfirst(cell))->pair_weight =
-			1 / (npairs(auc, lfirst(cell)) * list_length(scored));
-	count_pairs(auc, rows);
-	foreach(cell, scored)
-		cknn_moments_add(&areas,
-						 ((Class *) lfirst(cell))->nwon / npairs(auc, lfirst(cell)));
-	if (rows != NULL)
-	{
-		error = std_error(auc, rows);
-		pfree(rows);
-	}
-	return (CknnScore){cknn_moments_mean(&areas), error};
-}
-
 CknnScore
 cknn_roc_auc_end(CknnRocAuc *auc, bool with_error)
 {
 	List *scored = list_scored_classes(auc);
-	CknnScore score =
-		scored != NIL ? mean_area(auc, scored, with_error) : (CknnScore){NAN, NAN};
+	CknnScore score = {NAN, NAN};
+
+	if (scored != NIL)
+	{
+		Row *rows = with_error ? palloc_extended(sizeof(Row) * auc->npredicted,
+												 MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO)
+							   : NULL;
+		CknnMoments areas = {0};
+		ListCell *cell;
+
+		foreach(cell, scored)
+			((Class *) lfirst(cell))->pair_weight =
+				1 / (npairs(auc, lfirst(cell)) * list_length(scored));
+		count_pairs(auc, rows);
+		foreach(cell, scored)
+			cknn_moments_add(&areas, ((Class *) lfirst(cell))->nwon /
+										 npairs(auc, lfirst(cell)));
+		score.value = cknn_moments_mean(&areas);
+		if (rows != NULL)
+		{
+			score.std_error = std_error(auc, rows);
+			pfree(rows);
+		}
+	}
 
 	ExecDropSingleTupleTableSlot(auc->slot);
 	tuplesort_end(auc->sort);

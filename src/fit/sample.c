@@ -1,16 +1,17 @@
 /*
  * sample.c
- *		Sampling a model's rows, to be predicted from the others.
+ *		A sample of a model's training rows, and scoring many ways to vote on it.
  */
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "miscadmin.h"
 #include "utils/lsyscache.h"
 
+#include "fit/configure.h"
 #include "fit/objective.h"
 #include "fit/profile.h"
 #include "fit/sample.h"
-#include "model/options.h"
 #include "model/rows.h"
 #include "model/sampling.h"
 #include "pg/catalog.h"
@@ -35,6 +36,12 @@ typedef struct Draw
 	CknnFieldMap *strata;
 	StringInfoData hashes;
 } Draw;
+
+typedef struct Scoring
+{
+	CknnPredictor *predictor;
+	const List *grid;
+} Scoring;
 
 CknnSample
 cknn_sample_begin(const CknnModel *model, int max_rows, int64 seed)
@@ -186,4 +193,66 @@ cknn_sample_stratify(const CknnModel *whole, CknnQueries *sample)
 	sample->filter =
 		psprintf("%s OPERATOR(pg_catalog.=) ANY ('{%s}'::pg_catalog.int8[])", hash_sql,
 				 draw.hashes.data);
+}
+
+void
+cknn_grid_begin(const List *grid, CknnPredictor *predictor)
+{
+	ListCell *cell;
+
+	foreach(cell, grid)
+		((CknnGridPoint *) lfirst(cell))->scorer = cknn_scorer_create(
+			predictor, cknn_objective_of(predictor->model)->details, list_length(grid));
+}
+
+static void
+score_query(const CknnQuery *query, void *arg)
+{
+	const Scoring *scoring = arg;
+	CknnBallot ballot = cknn_ballot_prepare(scoring->predictor, query->neighbors);
+	ListCell *cell;
+
+	foreach(cell, scoring->grid)
+	{
+		const CknnGridPoint *point = lfirst(cell);
+
+		CHECK_FOR_INTERRUPTS();
+		cknn_ballot_recast(&ballot, point->k, &point->weights);
+		cknn_scorer_add(point->scorer, query->target, &ballot);
+	}
+}
+
+/*
+ * One search, for the largest k, serves the whole grid.  Neighbors come in rank order,
+ * so every smaller k can vote among the first of them.
+ */
+void
+cknn_grid_add(const List *grid, const CknnQueries *sample, CknnPredictor *variant)
+{
+	int largest_k = 0;
+	ListCell *cell;
+
+	Assert(grid != NIL && sample->with_targets);
+	foreach(cell, grid)
+		largest_k = Max(largest_k, ((CknnGridPoint *) lfirst(cell))->k);
+	Assert(variant->model->candidates == 0 || variant->model->candidates >= largest_k);
+	cknn_search_batch(variant, sample, largest_k, score_query,
+					  &(Scoring){variant, grid});
+}
+
+void
+cknn_grid_end(const List *grid, const CknnModel *model)
+{
+	ListCell *cell;
+
+	foreach(cell, grid)
+	{
+		CknnGridPoint *point = lfirst(cell);
+
+		point->score = cknn_objective_of(model)->score(point->scorer);
+		point->brier_score = model->task == CKNN_TASK_CLASSIFICATION
+								 ? cknn_moments_mean(&point->scorer->brier_scores)
+								 : 0;
+		point->scorer = NULL;
+	}
 }

@@ -1,6 +1,6 @@
 /*
  * sample.h
- *		A sample of a model's training rows, for diagnosing and tuning.
+ *		A sample of a model's training rows, and scoring many ways to vote on it.
  *
  * Each sampled row is predicted from all the other training rows, either by the model
  * or by a variant of it that has other settings and exists only in memory.
@@ -8,6 +8,7 @@
 #ifndef CKNN_SAMPLE_H
 #define CKNN_SAMPLE_H
 
+#include "fit/objective.h"
 #include "search/search.h"
 
 typedef struct CknnSample
@@ -31,5 +32,28 @@ extern CknnPredictor *cknn_sample_variant(const CknnSample *sample,
  * many as before, with each class as equally represented as can be.
  */
 extern void cknn_sample_stratify(const CknnModel *whole, CknnQueries *sample);
+
+/* A way to vote among some variant's neighbors */
+typedef struct CknnGridPoint
+{
+	int k;
+	CknnWeights weights;
+
+	/* Results.  Of equal scores, that with the smaller Brier score was the surer. */
+	CknnScore score;
+	double brier_score; /* 0 for regression */
+
+	CknnScorer *scorer; /* between beginning and ending */
+} CknnGridPoint;
+
+/*
+ * These take a list of CknnGridPoint.  The predictor given to begin supplies the types
+ * and the objective.  Several samples can then be added, each searched by a variant of
+ * that model.  If a variant has the option "candidates", no k may exceed it.
+ */
+extern void cknn_grid_begin(const List *grid, CknnPredictor *predictor);
+extern void cknn_grid_add(const List *grid, const CknnQueries *sample,
+						  CknnPredictor *variant);
+extern void cknn_grid_end(const List *grid, const CknnModel *model);
 
 #endif

@@ -28,21 +28,11 @@ cknn_scorer_create(CknnPredictor *predictor, int details, int nscorers)
 		scorer->labels =
 			cknn_map_create(scorer->target, sizeof(CknnLabel), scorer->context);
 
-	/* The rankings of all the scorers share an eighth of cknn.work_mem. */
+	/* The sorts of all the scorers share an eighth of cknn.work_mem. */
 	if (details & CKNN_DETAIL_ROC_AUC)
 		scorer->roc_auc =
 			cknn_roc_auc_begin(scorer->target, cknn_work_mem_nbytes() / 8 / nscorers);
 	return scorer;
-}
-
-static void
-count_confusion(CknnScorer *scorer, CknnLabel *actual, NullableDatum winner)
-{
-	if (actual->confusions == NULL)
-		actual->confusions =
-			cknn_map_create(scorer->target, sizeof(CknnConfusion), scorer->context);
-	if (!winner.isnull)
-		((CknnConfusion *) cknn_map_enter(actual->confusions, winner.value))->count++;
 }
 
 static void
@@ -61,8 +51,13 @@ count_label(CknnScorer *scorer, Datum truth, NullableDatum winner, bool is_right
 		winner.value = predicted->entry.key;
 		predicted->npredicted++;
 	}
-	if (scorer->details & CKNN_DETAIL_CONFUSIONS)
-		count_confusion(scorer, actual, winner);
+	if (!(scorer->details & CKNN_DETAIL_CONFUSIONS))
+		return;
+	if (actual->confusions == NULL)
+		actual->confusions =
+			cknn_map_create(scorer->target, sizeof(CknnConfusion), scorer->context);
+	if (!winner.isnull)
+		((CknnConfusion *) cknn_map_enter(actual->confusions, winner.value))->count++;
 }
 
 static void
@@ -96,25 +91,22 @@ count_votes(CknnScorer *scorer, Datum truth, const CknnBallot *ballot)
 		cknn_roc_auc_add(scorer->roc_auc, truth, ballot, classes, nclasses);
 }
 
-static void
-count_estimate(CknnScorer *scorer, double truth, const CknnBallot *ballot)
-{
-	cknn_moments_add(&scorer->targets, truth);
-	if (ballot->count > 0)
-		cknn_errors_add(&scorer->errors, truth, cknn_ballot_estimate(ballot).mean);
-	else
-		cknn_moments_add(&scorer->unpredicted_targets, truth);
-}
-
 void
 cknn_scorer_add(CknnScorer *scorer, Datum truth, const CknnBallot *ballot)
 {
 	scorer->nrows++;
 	scorer->nunpredicted += ballot->count == 0;
 	if (scorer->task == CKNN_TASK_CLASSIFICATION)
+	{
 		count_votes(scorer, truth, ballot);
+		return;
+	}
+	cknn_moments_add(&scorer->targets, DatumGetFloat8(truth));
+	if (ballot->count > 0)
+		cknn_errors_add(&scorer->errors, DatumGetFloat8(truth),
+						cknn_ballot_estimate(ballot).mean);
 	else
-		count_estimate(scorer, DatumGetFloat8(truth), ballot);
+		cknn_moments_add(&scorer->unpredicted_targets, DatumGetFloat8(truth));
 }
 
 /* A binomial proportion */

@@ -63,7 +63,7 @@ typedef struct CknnScorer
 
 /*
  * The scorer allocates in the context that is current now.  nscorers is how many are in
- * use at once, and so share the memory for rankings.
+ * use at once, and so share the memory for the ROC AUC.
  */
 extern CknnScorer *cknn_scorer_create(CknnPredictor *predictor, int details,
 									  int nscorers);

@@ -13,9 +13,9 @@
 
 #include "fit/calibrate.h"
 #include "fit/choose.h"
-#include "fit/learn.h"
-#include "fit/targets.h"
+#include "fit/objective.h"
 #include "fit/train.h"
+#include "fit/trial.h"
 #include "pg/progress.h"
 
 #define ENOUGH_SCORED_ROWS 100

@@ -8,6 +8,7 @@
 #include "utils/memutils.h"
 
 #include "fit/distance.h"
+#include "fit/fit.h"
 #include "fit/trial.h"
 #include "model/options.h"
 #include "pg/progress.h"
@@ -83,7 +84,7 @@ add_to_spread(const CknnQuery *query, void *arg)
 
 /*
  * The spread: the geometric mean of how much farther a row's last neighbor is than its
- * first, in squared distance.  Variants that are learned from different rows differ in
+ * first, in squared distance.  Distances that are learned from different rows differ in
  * scale, but their best temperatures are much the same multiple of the spread.  It does
  * not depend on the targets.
  */
@@ -111,17 +112,7 @@ add_vote(List *votes, int k, CknnWeights weights)
 	return lappend(votes, vote);
 }
 
-/* 0 if k is not to be chosen */
-static int
-largest_k(const CknnModel *variant, const CknnSplit *split, CknnFreedom freedom)
-{
-	int64 nrows = cknn_buckets_nrows(split->buckets, split->visible);
-	int most = variant->candidates > 0 ? variant->candidates : CKNN_MAX_K;
-
-	return freedom.of_k ? (int) Min(Max(nrows / MAX_VOTING_ONE_IN, DEFAULT_K), most)
-						: 0;
-}
-
+/* most is the largest k to try, or 0 if k is not to be chosen. */
 static List *
 add_votes_by(List *votes, const CknnModel *variant, CknnWeights weights, int most)
 {
@@ -134,20 +125,18 @@ add_votes_by(List *votes, const CknnModel *variant, CknnWeights weights, int mos
 	return votes;
 }
 
-static bool
-fits_temperature(const CknnModel *variant, CknnFreedom freedom)
-{
-	return freedom.of_weighting || variant->fits_temperature;
-}
-
 static List *
-list_votes(const CknnModel *variant, CknnFreedom freedom, int most)
+list_votes(const CknnModel *variant, const CknnSplit *split, CknnFreedom freedom)
 {
+	int64 nrows = cknn_buckets_nrows(split->buckets, split->visible);
+	int limit = variant->candidates > 0 ? variant->candidates : CKNN_MAX_K;
+	int most =
+		freedom.of_k ? (int) Min(Max(nrows / MAX_VOTING_ONE_IN, DEFAULT_K), limit) : 0;
 	CknnWeights softmax = {CKNN_WEIGHTS_SOFTMAX, NULL, HIGHEST_TEMPERATURE,
 						   variant->metric};
 	List *votes = NIL;
 
-	if (!fits_temperature(variant, freedom))
+	if (!freedom.of_weighting && !variant->fits_temperature)
 		return add_votes_by(NIL, variant, cknn_model_weights(variant), most);
 	if (freedom.of_weighting)
 	{
@@ -238,20 +227,6 @@ find_best(const List *votes, const CknnModel *model)
 	return best;
 }
 
-/* A variant that learns nothing is the same for all folds, which then count as one. */
-static List *
-list_folds(const CknnModel *variant, const CknnSplit *split)
-{
-	Bitmapset *all = NULL;
-	ListCell *cell;
-
-	if (cknn_model_learns_distance(variant))
-		return split->folds;
-	foreach(cell, split->folds)
-		all = bms_add_members(all, lfirst(cell));
-	return list_make1(all);
-}
-
 CknnTrial *
 cknn_trial_run(const CknnModel *variant, const CknnSplit *split, CknnFreedom freedom)
 {
@@ -259,17 +234,29 @@ cknn_trial_run(const CknnModel *variant, const CknnSplit *split, CknnFreedom fre
 	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "cknn trial",
 												  ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
-	List *votes = list_votes(variant, freedom, largest_k(variant, split, freedom));
+	List *votes = list_votes(variant, split, freedom);
+	bool has_multiples = freedom.of_weighting || variant->fits_temperature;
+	List *folds = split->folds;
 	ListCell *cell;
 
+	/* A variant that learns nothing is the same for all folds, which then count as one.
+	 */
+	if (!cknn_model_learns_distance(variant))
+	{
+		Bitmapset *all = NULL;
+
+		foreach(cell, split->folds)
+			all = bms_add_members(all, lfirst(cell));
+		folds = list_make1(all);
+	}
+
 	cknn_grid_begin(votes, cknn_predictor_make(variant));
-	foreach(cell, list_folds(variant, split))
-		score_fold(variant, split, lfirst(cell), votes,
-				   fits_temperature(variant, freedom));
+	foreach(cell, folds)
+		score_fold(variant, split, lfirst(cell), votes, has_multiples);
 	cknn_grid_end(votes, variant);
 	*trial = (CknnTrial){variant,
 						 *(CknnGridPoint *) list_nth(votes, find_best(votes, variant)),
-						 fits_temperature(variant, freedom)};
+						 has_multiples};
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(context);
 	elog(DEBUG1, "scale %s, metric %s, method %s: score %.4f, Brier score %.4f, k %d",
@@ -317,4 +304,40 @@ cknn_trial_apply(const CknnTrial *trial, const CknnSplit *split, CknnModel *mode
 	/* Further digits would only be harder to read. */
 	model->temperature = strtod(psprintf("%.3g", temperature), NULL);
 	model->fits_temperature = true;
+}
+
+void
+cknn_learn(CknnModel *model, int redo)
+{
+	const CknnTrial *trial = NULL;
+	const char *what;
+	CknnProgress progress;
+	const CknnBuckets *buckets;
+	CknnSplit split;
+
+	if (model->learns_scale && (redo & CKNN_REDO_SCALE))
+		what = "a learned scale";
+	else if (model->is_supervised && (redo & CKNN_REDO_PROJECTION))
+		what = "a projection";
+	else if (redo & CKNN_REDO_TEMPERATURE)
+		what = "a temperature";
+	else
+		return;
+	cknn_progress_begin(&progress, model->source, "spaces tried", 0);
+	buckets = cknn_buckets_count(model);
+	cknn_hold_out(model, buckets, what);
+	split = cknn_split_make(buckets, cknn_buckets_held_out(model));
+	if (redo & CKNN_REDO_TEMPERATURE)
+	{
+		/* A trial takes the model as it was before it learned its distance. */
+		CknnModel *variant = cknn_model_copy(model);
+
+		if (variant->learns_scale && !(redo & CKNN_REDO_SCALE))
+			cknn_fit_scale(variant);
+		trial = cknn_trial_run(variant, &split, (CknnFreedom){0});
+	}
+	cknn_distance_learn(model, redo, buckets, split.visible);
+	if (trial != NULL)
+		cknn_trial_apply(trial, &split, model);
+	cknn_progress_end(&progress);
 }

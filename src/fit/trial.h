@@ -11,7 +11,7 @@
 #define CKNN_TRIAL_H
 
 #include "fit/buckets.h"
-#include "fit/grid.h"
+#include "fit/sample.h"
 
 /* How rows are divided */
 typedef struct CknnSplit
@@ -55,8 +55,14 @@ extern CknnTrial *cknn_trial_best(const List *trials);
 /* Whether its score is within a standard error of the best's */
 extern bool cknn_trial_nearly_ties(const CknnTrial *trial, const CknnTrial *best);
 
-/* Gives the trial's vote to a model that has learned the same variant. */
+/* Gives the trial's vote to a model that has learned the same variant's distance. */
 extern void cknn_trial_apply(const CknnTrial *trial, const CknnSplit *split,
 							 CknnModel *model);
+
+/*
+ * Learns the options that a model was given and that need its targets.  redo is what
+ * cknn_model_configure() returned.
+ */
+extern void cknn_learn(CknnModel *model, int redo);
 
 #endif

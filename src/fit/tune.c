@@ -21,6 +21,9 @@
 
 #define PLAIN_SETTINGS "\"projection\": null, \"candidates\": null"
 
+#define PROJECTED_SETTINGS                                                             \
+	PLAIN_SETTINGS ", \"method\": \"%s\", \"dims\": %d, \"seed\": %lld"
+
 static const int default_ks[] = {1, 3, 5, 7, 11, 15, 25};
 
 typedef struct Variant
@@ -83,19 +86,11 @@ make_variant(const char *method, int dims, const char *settings)
 	return variant;
 }
 
-static Variant *
-projected_variant(const CknnSample *sample, const char *method, int dims)
-{
-	return make_variant(method, dims,
-						psprintf(PLAIN_SETTINGS
-								 ", \"method\": \"%s\", \"dims\": %d, \"seed\": %lld",
-								 method, dims, (long long) sample->queries.seed));
-}
-
 static List *
 list_grid_variants(const CknnSample *sample, const List *dims)
 {
 	int nfeatures = sample->model->transform.input_dims;
+	long long seed = sample->queries.seed;
 	List *variants = list_make1(make_variant("none", nfeatures, PLAIN_SETTINGS));
 	ListCell *cell;
 
@@ -105,12 +100,16 @@ list_grid_variants(const CknnSample *sample, const List *dims)
 										.input_dims = nfeatures,
 										.output_dims = lfirst_int(cell)});
 		variants =
-			lappend(variants, projected_variant(sample, "gaussian", lfirst_int(cell)));
+			lappend(variants, make_variant("gaussian", lfirst_int(cell),
+										   psprintf(PROJECTED_SETTINGS, "gaussian",
+													lfirst_int(cell), seed)));
 	}
 	foreach(cell, dims)
 		if (lfirst_int(cell) <= cknn_fit_max_components(nfeatures, sample->nrows))
 			variants =
-				lappend(variants, projected_variant(sample, "pca", lfirst_int(cell)));
+				lappend(variants, make_variant("pca", lfirst_int(cell),
+											   psprintf(PROJECTED_SETTINGS, "pca",
+														lfirst_int(cell), seed)));
 	return variants;
 }
 
@@ -175,17 +174,6 @@ list_current_variants(const CknnModel *model, const List *grid_ks)
 	return widened->rows != NIL ? list_make2(own, widened) : list_make1(own);
 }
 
-/* A variant's search can differ only in its projection and its candidates. */
-static bool
-finds_same_neighbors(const CknnModel *predictor, const CknnModel *model)
-{
-	const CknnProjection *a = predictor->transform.projection;
-	const CknnProjection *b = model->transform.projection;
-
-	return predictor->candidates == model->candidates &&
-		   (a == NULL || b == NULL ? a == b : cknn_projection_equal(a, b));
-}
-
 /* If the variant proves to be the model's own, one search scores the rows of both. */
 static void
 score_variant(const CknnSample *sample, Variant *variant, Variant *own)
@@ -195,12 +183,18 @@ score_variant(const CknnSample *sample, Variant *variant, Variant *own)
 	MemoryContext caller = MemoryContextSwitchTo(context);
 	CknnPredictor *predictor =
 		cknn_sample_variant(sample, psprintf("{%s}", variant->settings));
+	const CknnProjection *projection = predictor->model->transform.projection;
+	const CknnProjection *own_projection = sample->model->transform.projection;
 	List *rows = variant->rows;
 	List *grid = NIL;
 	ListCell *cell;
 
+	/* A variant's search can differ only in its projection and its candidates. */
 	variant->is_scored = true;
-	if (!own->is_scored && finds_same_neighbors(predictor->model, sample->model))
+	if (!own->is_scored && predictor->model->candidates == sample->model->candidates &&
+		(projection == NULL || own_projection == NULL
+			 ? projection == own_projection
+			 : cknn_projection_equal(projection, own_projection)))
 	{
 		rows = list_concat_copy(rows, own->rows);
 		own->is_scored = true;
@@ -214,7 +208,7 @@ score_variant(const CknnSample *sample, Variant *variant, Variant *own)
 	MemoryContextDelete(context);
 }
 
-/* 0 if the row is the model as it stands, 1 if it keeps its variant, and else 2 */
+/* 0 if the row is the model as it stands, 1 if it keeps its vectors, and else 2 */
 static int
 degree_of_change(const CknnTuningRow *row, const CknnModel *model)
 {
@@ -271,16 +265,6 @@ recommend(const List *rows, const CknnModel *model, double tolerance)
 				"Look for targets too large to square, or a sample of one class under roc_auc, or a max_distance, scopes, match or groups that leave no neighbors."));
 }
 
-/* The rows that the distance was learned from would flatter the model's own variant. */
-static void
-keep_to_held_out(CknnSample *sample)
-{
-	sample->queries.filter =
-		cknn_buckets_sql(sample->model, cknn_buckets_held_out(sample->model));
-	ereport(NOTICE, errmsg("scoring only the rows that model \"%s\" did not learn from",
-						   sample->model->name));
-}
-
 List *
 cknn_tuning_run(CknnSample *sample, List *ks, List *dims, double tolerance)
 {
@@ -304,8 +288,15 @@ cknn_tuning_run(CknnSample *sample, List *ks, List *dims, double tolerance)
 			model->transform.projection == NULL;
 	variants = list_concat(variants, current);
 
+	/* The rows that the distance was learned from would flatter the model as it stands.
+	 */
 	if (cknn_model_learns_distance(model) && model->holdout.nbuckets > 0)
-		keep_to_held_out(sample);
+	{
+		sample->queries.filter = cknn_buckets_sql(model, cknn_buckets_held_out(model));
+		ereport(NOTICE,
+				errmsg("scoring only the rows that model \"%s\" did not learn from",
+					   model->name));
+	}
 	cknn_sample_stratify(model, &sample->queries);
 	cknn_progress_begin(&progress, model->relid, "spaces scored",
 						list_length(variants));

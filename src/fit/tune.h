@@ -5,7 +5,7 @@
 #ifndef CKNN_TUNE_H
 #define CKNN_TUNE_H
 
-#include "fit/grid.h"
+#include "fit/sample.h"
 
 /* A row of cknn_tune() */
 typedef struct CknnTuningRow

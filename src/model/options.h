@@ -120,15 +120,4 @@ extern void cknn_option_append_json(StringInfo object, const CknnOption *option,
  */
 extern char *cknn_options_print(const CknnModel *model);
 
-/* configure.c */
-
-/*
- * Applies the options, and fits whatever needs no targets.  Returns the CKNN_REDO bits
- * of all that the options outdated, which tell cknn_learn() what is left to do.
- */
-extern int cknn_model_configure(CknnModel *model, const CknnOptions *options);
-
-/* A copy of the model, configured by a JSON object of options to alter */
-extern CknnModel *cknn_model_vary(const CknnModel *model, const char *settings);
-
 #endif

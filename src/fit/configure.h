@@ -1,0 +1,19 @@
+/*
+ * configure.h
+ *		Applying options to a model, new or old, and fitting again what they outdate.
+ */
+#ifndef CKNN_CONFIGURE_H
+#define CKNN_CONFIGURE_H
+
+#include "model/options.h"
+
+/*
+ * Applies the options, and fits whatever needs no targets.  Returns the CKNN_REDO bits
+ * of all that the options outdated, which tell cknn_learn() what is left to do.
+ */
+extern int cknn_model_configure(CknnModel *model, const CknnOptions *given);
+
+/* A copy of the model, configured by a JSON object of options to alter */
+extern CknnModel *cknn_model_vary(const CknnModel *model, const char *settings);
+
+#endif
