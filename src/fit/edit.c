@@ -12,7 +12,6 @@
 #include "fit/advice.h"
 #include "fit/configure.h"
 #include "fit/edit.h"
-#include "model/calibrated.h"
 #include "model/source.h"
 #include "pg/command.h"
 

@@ -84,10 +84,27 @@ parse_call(const char *text, const char *name, double *number)
 	return end > start && strcmp(end + strspn(end, " "), ")") == 0;
 }
 
-/* Powers that have a metric of their own get it, as it is faster. */
-static void
-set_power(CknnModel *model, double power)
+void
+cknn_metric_parse(CknnModel *model, const char *text)
 {
+	double power;
+
+	model->power = 0;
+	model->transform.centers_rows = pg_strcasecmp(text, "correlation") == 0;
+	if (model->transform.centers_rows)
+		text = metric_names[CKNN_METRIC_COSINE];
+	for (model->metric = 0; model->metric < lengthof(metric_names); model->metric++)
+		if (pg_strcasecmp(text, metric_names[model->metric]) == 0)
+			return;
+
+	if (!parse_call(text, MINKOWSKI, &power))
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("unknown metric \"%s\"", text),
+			errhint(
+				"The valid choices are euclidean, cosine, correlation, manhattan, chebyshev, and minkowski with a power, as in minkowski(3)."));
+
+	/* Powers that have a metric of their own get it, as it is faster. */
 	if (power == 1)
 		model->metric = CKNN_METRIC_MANHATTAN;
 	else if (power == 2)
@@ -103,31 +120,6 @@ set_power(CknnModel *model, double power)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("the power of minkowski must be between 1 and %d, not %g",
 					   CKNN_MAX_POWER, power));
-}
-
-void
-cknn_metric_parse(CknnModel *model, const char *text)
-{
-	double power;
-
-	model->power = 0;
-	model->transform.centers_rows = pg_strcasecmp(text, "correlation") == 0;
-	if (model->transform.centers_rows)
-		text = metric_names[CKNN_METRIC_COSINE];
-	for (model->metric = 0; model->metric < lengthof(metric_names); model->metric++)
-		if (pg_strcasecmp(text, metric_names[model->metric]) == 0)
-			return;
-
-	if (parse_call(text, MINKOWSKI, &power))
-	{
-		set_power(model, power);
-		return;
-	}
-	ereport(
-		ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-		errmsg("unknown metric \"%s\"", text),
-		errhint(
-			"The valid choices are euclidean, cosine, correlation, manhattan, chebyshev, and minkowski with a power, as in minkowski(3)."));
 }
 
 const char *
@@ -163,20 +155,6 @@ parse_numbers(const char *text, const char *option, const char *choices)
 	return numbers;
 }
 
-/* A temperature equal to the fitted one still counts as fitted, not as given. */
-static void
-set_temperature(CknnModel *model, double temperature, double fitted)
-{
-	if (!(temperature > 0 && isfinite(temperature)))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("the temperature of softmax must be positive and finite, not %g",
-					   temperature),
-				errhint("Write softmax alone to have it fitted."));
-	model->weighting = CKNN_WEIGHTS_SOFTMAX;
-	model->temperature = temperature;
-	model->fits_temperature = temperature == fitted;
-}
-
 void
 cknn_weights_parse(CknnModel *model, const char *text)
 {
@@ -195,7 +173,20 @@ cknn_weights_parse(CknnModel *model, const char *text)
 	else if (model->fits_temperature)
 		model->weighting = CKNN_WEIGHTS_SOFTMAX;
 	else if (parse_call(text, SOFTMAX, &temperature))
-		set_temperature(model, temperature, fitted);
+	{
+		if (!(temperature > 0 && isfinite(temperature)))
+			ereport(
+				ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("the temperature of softmax must be positive and finite, not %g",
+					   temperature),
+				errhint("Write softmax alone to have it fitted."));
+		model->weighting = CKNN_WEIGHTS_SOFTMAX;
+		model->temperature = temperature;
+
+		/* A temperature equal to the fitted one still counts as fitted, not as given.
+		 */
+		model->fits_temperature = temperature == fitted;
+	}
 	else
 	{
 		model->weighting = CKNN_WEIGHTS_RANK;

@@ -73,21 +73,6 @@ read_operator(const A_Expr *expression)
 	pg_unreachable();
 }
 
-static void
-check_type(const CknnComparison *comparison)
-{
-	Oid type = getBaseType(comparison->column->type);
-	CknnField field;
-
-	cknn_field_init(&field, comparison->column);
-	if (comparison->op == CKNN_EQUAL_ANY && !OidIsValid(get_array_type(type)))
-		ereport(
-			ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
-			errmsg(
-				"match cannot compare column \"%s\" with ANY, since there are no arrays of type %s",
-				comparison->column->name, format_type_be(type)));
-}
-
 static CknnComparison *
 read_comparison(const CknnModel *model, const A_Expr *expression)
 {
@@ -99,6 +84,7 @@ read_comparison(const CknnModel *model, const A_Expr *expression)
 		name_of(is_mirrored ? expression->rexpr : expression->lexpr, NULL);
 	const char *field =
 		name_of(is_mirrored ? expression->lexpr : expression->rexpr, "query");
+	CknnField ordered;
 
 	if (column == NULL || field == NULL)
 		reject("One side must be a column's name, and the other query.name.");
@@ -107,7 +93,15 @@ read_comparison(const CknnModel *model, const A_Expr *expression)
 								   field, cknn_source_find_column(model, field)};
 	if (comparison->field_column != NULL)
 		comparison->field = comparison->field_column->name;
-	check_type(comparison);
+
+	/* The column's type must have an order. */
+	cknn_field_init(&ordered, comparison->column);
+	if (op == CKNN_EQUAL_ANY && !OidIsValid(get_array_type(ordered.type)))
+		ereport(
+			ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+			errmsg(
+				"match cannot compare column \"%s\" with ANY, since there are no arrays of type %s",
+				comparison->column->name, format_type_be(ordered.type)));
 	return comparison;
 }
 

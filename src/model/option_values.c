@@ -141,36 +141,6 @@ list_alterable(void)
 	return names.data;
 }
 
-static const CknnOption *
-require_option(const char *name)
-{
-	const CknnOption *option = cknn_option_find(name);
-
-	if (option == NULL)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("unknown option \"%s\"", name),
-				errhint("The valid choices are %s.", list_alterable()));
-	return option;
-}
-
-static void
-check_alterable(const CknnOptions *options, const CknnOption *option)
-{
-	if (option->flags & CKNN_OPTION_FIXED)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("%s is fixed when a model is created", option->name),
-				errhint("Create another model."));
-	if ((option->flags & CKNN_OPTION_WITH_SOURCE) &&
-		!cknn_options_give(options, "source"))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("%s is fixed when a model is created", option->name),
-				errhint("Create another model, or give it together with source."));
-	if ((option->flags & CKNN_OPTION_REQUIRED) &&
-		!cknn_options_give_value(options, option->name))
-		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
-				errmsg("%s must not be NULL", option->name));
-}
-
 void
 cknn_options_read_object(CknnOptions *options, Jsonb *object)
 {
@@ -184,8 +154,15 @@ cknn_options_read_object(CknnOptions *options, Jsonb *object)
 				errhint("Write options by name, as in '{\"k\": 9}'."));
 	while (JsonbIteratorNext(&members, &key, true) == WJB_KEY)
 	{
+		const char *name = cknn_json_text(&key);
+		const CknnOption *option = cknn_option_find(name);
+
+		if (option == NULL)
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("unknown option \"%s\"", name),
+					errhint("The valid choices are %s.", list_alterable()));
 		JsonbIteratorNext(&members, &value, true);
-		cknn_options_read_member(options, require_option(cknn_json_text(&key)), &value);
+		cknn_options_read_member(options, option, &value);
 	}
 }
 
@@ -196,8 +173,23 @@ cknn_options_from_json(Jsonb *settings)
 
 	cknn_options_read_object(&options, settings);
 	for (const CknnOption *option = cknn_option_table; option->name != NULL; option++)
-		if (options.is_given[position_of(option)])
-			check_alterable(&options, option);
+	{
+		if (!options.is_given[position_of(option)])
+			continue;
+		if (option->flags & CKNN_OPTION_FIXED)
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("%s is fixed when a model is created", option->name),
+					errhint("Create another model."));
+		if ((option->flags & CKNN_OPTION_WITH_SOURCE) &&
+			!cknn_options_give(&options, "source"))
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("%s is fixed when a model is created", option->name),
+					errhint("Create another model, or give it together with source."));
+		if ((option->flags & CKNN_OPTION_REQUIRED) &&
+			!cknn_options_give_value(&options, option->name))
+			ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+					errmsg("%s must not be NULL", option->name));
+	}
 	return options;
 }
 

@@ -6,8 +6,9 @@
 
 #include "common/shortest_dec.h"
 
-#include "model/option_columns.h"
+#include "model/match.h"
 #include "model/options.h"
+#include "model/source.h"
 
 static void
 set_task(CknnModel *model, NullableDatum value)
@@ -19,6 +20,92 @@ static const char *
 get_task(const CknnModel *model)
 {
 	return cknn_task_name(model->task);
+}
+
+static CknnColumn *
+one_column(const CknnModel *model, NullableDatum value, const char *option)
+{
+	if (value.isnull)
+		return NULL;
+	return cknn_source_require_column(
+		model, cknn_parse_name(DatumGetCString(value.value), option), option);
+}
+
+static List *
+several_columns(const CknnModel *model, NullableDatum value, const char *option)
+{
+	List *columns = NIL;
+	ListCell *cell;
+
+	foreach(cell,
+			value.isnull ? NIL : cknn_parse_names(DatumGetCString(value.value), option))
+		columns =
+			lappend(columns, cknn_source_require_column(model, lfirst(cell), option));
+	return columns;
+}
+
+static void
+set_source(CknnModel *model, NullableDatum value)
+{
+	cknn_source_set(model, DatumGetObjectId(value.value));
+}
+
+static const char *
+get_source(const CknnModel *model)
+{
+	return cknn_relation_sql(model->source);
+}
+
+static void
+set_features(CknnModel *model, NullableDatum value)
+{
+	model->features =
+		strcmp(DatumGetCString(value.value), CKNN_ALL_FEATURES) == 0
+			? NIL
+			: cknn_features_plain(several_columns(model, value, "features"));
+}
+
+static const char *
+get_features(const CknnModel *model)
+{
+	return cknn_columns_sql(model->features);
+}
+
+static void
+set_target(CknnModel *model, NullableDatum value)
+{
+	model->target = one_column(model, value, "target");
+}
+
+static const char *
+get_target(const CknnModel *model)
+{
+	return model->target == NULL ? NULL : cknn_column_sql(model->target);
+}
+
+static void
+set_scope(CknnModel *model, NullableDatum value)
+{
+	model->scope = one_column(model, value, "scope_by");
+}
+
+static const char *
+get_scope(const CknnModel *model)
+{
+	return model->scope == NULL ? NULL : cknn_column_sql(model->scope);
+}
+
+static void
+set_id(CknnModel *model, NullableDatum value)
+{
+	model->id = cknn_source_choose_id(
+		model->source, value.isnull ? NULL : DatumGetCString(value.value));
+}
+
+static const char *
+get_id(const CknnModel *model)
+{
+	return cknn_columns_sql(model->id);
 }
 
 static void
@@ -171,6 +258,33 @@ get_max_distance(const CknnModel *model)
 }
 
 static void
+set_filter(CknnModel *model, NullableDatum value)
+{
+	model->filter = value.isnull
+						? NULL
+						: cknn_parse_filter(model->source, DatumGetCString(value.value),
+											"filter", false);
+}
+
+static const char *
+get_filter(const CknnModel *model)
+{
+	return model->filter == NULL ? NULL : cknn_filter_sql(model->source, model->filter);
+}
+
+static void
+set_categorical(CknnModel *model, NullableDatum value)
+{
+	model->categorical = several_columns(model, value, "categorical");
+}
+
+static const char *
+get_categorical(const CknnModel *model)
+{
+	return model->categorical == NIL ? NULL : cknn_columns_sql(model->categorical);
+}
+
+static void
 set_missing(CknnModel *model, NullableDatum value)
 {
 	const char *text = DatumGetCString(value.value);
@@ -186,6 +300,43 @@ static const char *
 get_missing(const CknnModel *model)
 {
 	return model->fills_missing ? "mean" : "skip";
+}
+
+static void
+set_row_weights(CknnModel *model, NullableDatum value)
+{
+	model->row_weights = one_column(model, value, "row_weights");
+}
+
+static const char *
+get_row_weights(const CknnModel *model)
+{
+	return model->row_weights == NULL ? NULL : cknn_column_sql(model->row_weights);
+}
+
+static void
+set_match(CknnModel *model, NullableDatum value)
+{
+	model->match =
+		value.isnull ? NIL : cknn_match_parse(model, DatumGetCString(value.value));
+}
+
+static const char *
+get_match(const CknnModel *model)
+{
+	return model->match == NIL ? NULL : cknn_match_print(model->match);
+}
+
+static void
+set_groups(CknnModel *model, NullableDatum value)
+{
+	model->groups = one_column(model, value, "groups");
+}
+
+static const char *
+get_groups(const CknnModel *model)
+{
+	return model->groups == NULL ? NULL : cknn_column_sql(model->groups);
 }
 
 static void
@@ -211,15 +362,14 @@ get_objective(const CknnModel *model)
 
 const CknnOption cknn_option_table[] = {
 	{"task", CKNN_OPTION_TEXT, NULL, set_task, get_task, FIXED | STORED},
-	{"source", CKNN_OPTION_RELATION, NULL, cknn_set_source, cknn_get_source, REQUIRED,
+	{"source", CKNN_OPTION_RELATION, NULL, set_source, get_source, REQUIRED,
 	 CKNN_REDO_ALL},
-	{"features", CKNN_OPTION_TEXT, NULL, cknn_set_features, cknn_get_features,
-	 REQUIRED | NAMES, CKNN_REDO_ALL},
-	{"target", CKNN_OPTION_TEXT, NULL, cknn_set_target, cknn_get_target,
-	 REQUIRED | NAMES, CKNN_REDO_ALL},
-	{"scope_by", CKNN_OPTION_TEXT, NULL, cknn_set_scope, cknn_get_scope,
-	 WITH_SOURCE | NAMES},
-	{"id", CKNN_OPTION_TEXT, NULL, cknn_set_id, cknn_get_id, WITH_SOURCE | NAMES},
+	{"features", CKNN_OPTION_TEXT, NULL, set_features, get_features, REQUIRED | NAMES,
+	 CKNN_REDO_ALL},
+	{"target", CKNN_OPTION_TEXT, NULL, set_target, get_target, REQUIRED | NAMES,
+	 CKNN_REDO_ALL},
+	{"scope_by", CKNN_OPTION_TEXT, NULL, set_scope, get_scope, WITH_SOURCE | NAMES},
+	{"id", CKNN_OPTION_TEXT, NULL, set_id, get_id, WITH_SOURCE | NAMES},
 	{"k", CKNN_OPTION_INT, "5", set_k, get_k, STORED},
 	{"projection", CKNN_OPTION_PROJECTION, NULL, set_projection, get_projection, 0,
 	 CKNN_REDO_PROJECTION},
@@ -236,18 +386,16 @@ const CknnOption cknn_option_table[] = {
 	{"candidates", CKNN_OPTION_INT, NULL, set_candidates, get_candidates, STORED},
 	{"max_distance", CKNN_OPTION_FLOAT, "Infinity", set_max_distance, get_max_distance,
 	 STORED},
-	{"filter", CKNN_OPTION_TEXT, NULL, cknn_set_filter, cknn_get_filter, CONDITION,
+	{"filter", CKNN_OPTION_TEXT, NULL, set_filter, get_filter, CONDITION,
 	 CKNN_REDO_ROWS},
-	{"categorical", CKNN_OPTION_TEXT, NULL, cknn_set_categorical, cknn_get_categorical,
+	{"categorical", CKNN_OPTION_TEXT, NULL, set_categorical, get_categorical,
 	 STORED | NAMES, CKNN_REDO_DISTANCE},
 	{"missing", CKNN_OPTION_TEXT, "skip", set_missing, get_missing, STORED,
 	 CKNN_REDO_ALL},
-	{"row_weights", CKNN_OPTION_TEXT, NULL, cknn_set_row_weights, cknn_get_row_weights,
+	{"row_weights", CKNN_OPTION_TEXT, NULL, set_row_weights, get_row_weights,
 	 STORED | NAMES, CKNN_REDO_ROWS},
-	{"match", CKNN_OPTION_TEXT, NULL, cknn_set_match, cknn_get_match,
-	 STORED | CONDITION},
-	{"groups", CKNN_OPTION_TEXT, NULL, cknn_set_groups, cknn_get_groups,
-	 STORED | NAMES},
+	{"match", CKNN_OPTION_TEXT, NULL, set_match, get_match, STORED | CONDITION},
+	{"groups", CKNN_OPTION_TEXT, NULL, set_groups, get_groups, STORED | NAMES},
 	{"objective", CKNN_OPTION_TEXT, NULL, set_objective, get_objective, STORED},
 	{NULL},
 };

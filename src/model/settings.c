@@ -1,21 +1,23 @@
 /*
  * settings.c
- *		The JSON that stores a model's options, and the numbers that were fitted.
+ *		The JSON that stores a model's options, its fitted numbers and its calibration.
  *
  * A reader refuses keys that it does not know, since they could change an answer.
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
 #include "utils/builtins.h"
+#include "utils/datum.h"
 #include "utils/json.h"
 
-#include "model/calibrated.h"
 #include "model/match.h"
 #include "model/options.h"
 
 /* A later layout of the view must take a new number, and keep reading this one. */
 #define MODEL_FORMAT 2
+
+/* Keeps the logits finite */
+#define MAX_COEFFICIENT 1e100
 
 /* The keys that are not options, in every format */
 static const char *const fitted_keys[] = {"format", "input_dims",  "shift",
@@ -38,6 +40,13 @@ typedef struct Settings
 	Jsonb *json;
 	int format;
 } Settings;
+
+typedef struct Reading
+{
+	JsonbContainer *object;
+	uint32 nfound;
+	bool is_sound;
+} Reading;
 
 static void
 print_numbers(StringInfo out, const char *key, CknnDoubles numbers)
@@ -70,26 +79,51 @@ cknn_settings_columns(const CknnModel *model)
 	return columns;
 }
 
+/* Every member is an array of numbers, and is left out if it would be empty. */
 static void
-print_names(StringInfo out, const List *columns)
+print_member(StringInfo out, const char *key, const double *values, int count)
 {
-	ListCell *cell;
+	if (count > 0)
+		appendStringInfo(out, "%s\"%s\": %s", out->len > 0 ? ", " : "", key,
+						 cknn_doubles_print(
+							 (CknnDoubles){count, unconstify(double *, values)}, "[]"));
+}
 
-	foreach(cell, columns)
+static char *
+print_calibration(const CknnModel *model)
+{
+	const CknnCalibration *calibration = model->calibration;
+	const CknnQuantiles *remoteness = &calibration->remoteness;
+	const CknnQuantiles *scores = &calibration->scores;
+	const CknnThresholds *thresholds = &calibration->thresholds;
+	StringInfoData out;
+
+	initStringInfo(&out);
+	print_member(&out, "rows", (double[]){remoteness->nrows, scores->nrows}, 2);
+	print_member(&out, "remoteness", remoteness->values, remoteness->count);
+	print_member(&out, "scores", scores->values, scores->count);
+	if (model->task == CKNN_TASK_REGRESSION)
+		print_member(&out, "least_deviation", &calibration->least_deviation, 1);
+	else
 	{
-		appendStringInfoString(out, foreach_current_index(cell) == 0 ? ", \"named\": ["
-																	 : ", ");
-		escape_json(out, ((CknnColumn *) lfirst(cell))->name);
+		print_member(&out, "classes", &calibration->probability_model.nclasses, 1);
+		print_member(&out, "coefficients", calibration->probability_model.coefficients,
+					 CKNN_PROBABILITY_TERMS);
+		print_member(&out, "cut_probabilities", thresholds->probabilities,
+					 thresholds->count);
+		print_member(&out, "cut_rows", thresholds->nrows, thresholds->count);
+		print_member(&out, "cut_accuracies", thresholds->accuracies, thresholds->count);
 	}
-	if (columns != NIL)
-		appendStringInfoChar(out, ']');
+	return psprintf("{%s}", out.data);
 }
 
 char *
 cknn_settings_print(const CknnModel *model)
 {
 	const CknnTransform *transform = &model->transform;
+	const List *named = cknn_settings_columns(model);
 	StringInfoData out;
+	ListCell *cell;
 
 	initStringInfo(&out);
 	appendStringInfo(&out, "{\"format\": %d, \"input_dims\": %d", MODEL_FORMAT,
@@ -97,7 +131,14 @@ cknn_settings_print(const CknnModel *model)
 	for (const CknnOption *option = cknn_option_table; option->name != NULL; option++)
 		if ((option->flags & CKNN_OPTION_STORED) && option->get(model) != NULL)
 			cknn_option_append_json(&out, option, model);
-	print_names(&out, cknn_settings_columns(model));
+	foreach(cell, named)
+	{
+		appendStringInfoString(&out, foreach_current_index(cell) == 0 ? ", \"named\": ["
+																	  : ", ");
+		escape_json(&out, ((CknnColumn *) lfirst(cell))->name);
+	}
+	if (named != NIL)
+		appendStringInfoChar(&out, ']');
 	if (model->is_standardized)
 		print_numbers(&out, "shift", cknn_doubles_in_array(transform->shift));
 	if (transform->factor != NULL && model->multipliers.ndims != transform->input_dims)
@@ -113,7 +154,7 @@ cknn_settings_print(const CknnModel *model)
 		appendStringInfo(&out, ", \"lot_digest\": %lld",
 						 (long long) model->holdout.digest);
 	if (model->calibration != NULL)
-		appendStringInfo(&out, ", \"calibration\": %s", cknn_calibration_print(model));
+		appendStringInfo(&out, ", \"calibration\": %s", print_calibration(model));
 	appendStringInfoChar(&out, '}');
 	return out.data;
 }
@@ -155,9 +196,7 @@ number(const Settings *settings, const char *key, PGFunction cast)
 static CknnDoubles
 numbers(const Settings *settings, const char *key)
 {
-	return cknn_read_doubles(
-		cknn_reader_create(JSONBOID, CurrentMemoryContext),
-		JsonbPGetDatum(JsonbValueToJsonb(require(settings, key, jbvBinary))));
+	return cknn_doubles_in_json(require(settings, key, jbvBinary));
 }
 
 static bool
@@ -166,25 +205,6 @@ is_among(const char *key, const char *const *keys)
 	while (*keys != NULL && strcmp(*keys, key) != 0)
 		keys++;
 	return *keys != NULL;
-}
-
-static void
-read_key(const Settings *settings, const char *key, JsonbValue *value,
-		 CknnOptions *options)
-{
-	const CknnOption *option = cknn_option_find(key);
-
-	if (is_among(key, fitted_keys) ||
-		is_among(key, settings->format == 1 ? format_1_keys : format_2_keys))
-		return;
-	if (option == NULL || strcmp(key, option->name) != 0 ||
-		!(option->flags & CKNN_OPTION_STORED) ||
-		(settings->format == 1 && !is_among(key, format_1_options)))
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("model \"%s\" has unknown setting \"%s\"", settings->model->name,
-					   key),
-				errhint("A later version of cknn may have created it."));
-	cknn_options_read_member(options, option, value);
 }
 
 /*
@@ -224,35 +244,107 @@ read_options(const Settings *settings)
 {
 	JsonbIterator *members = JsonbIteratorInit(&settings->json->root);
 	CknnOptions options = cknn_options_defaults();
-	JsonbValue key;
+	JsonbValue name;
 	JsonbValue value;
 
 	require(settings, "task", jbvString);
-	JsonbIteratorNext(&members, &key, true);
-	while (JsonbIteratorNext(&members, &key, true) == WJB_KEY)
+	JsonbIteratorNext(&members, &name, true);
+	while (JsonbIteratorNext(&members, &name, true) == WJB_KEY)
 	{
+		const char *key = cknn_json_text(&name);
+		const CknnOption *option = cknn_option_find(key);
+
 		JsonbIteratorNext(&members, &value, true);
-		read_key(settings, pnstrdup(key.val.string.val, key.val.string.len), &value,
-				 &options);
+		if (is_among(key, fitted_keys) ||
+			is_among(key, settings->format == 1 ? format_1_keys : format_2_keys))
+			continue;
+		if (option == NULL || strcmp(key, option->name) != 0 ||
+			!(option->flags & CKNN_OPTION_STORED) ||
+			(settings->format == 1 && !is_among(key, format_1_options)))
+			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("model \"%s\" has unknown setting \"%s\"",
+						   settings->model->name, key),
+					errhint("A later version of cknn may have created it."));
+		cknn_options_read_member(&options, option, &value);
 	}
 	cknn_options_apply(&options, CKNN_OPTION_STORED, settings->model);
 }
 
-static void
-infer_format_1_options(const Settings *settings)
+static CknnDoubles
+read_any(Reading *reading, const char *key)
 {
-	CknnModel *model = settings->model;
+	JsonbValue *value =
+		getKeyJsonValueFromContainer(reading->object, key, (int) strlen(key), NULL);
 
-	model->is_balanced = model->classes != NULL;
-	model->is_standardized = find(settings, "shift") != NULL;
-	if (!model->is_standardized && find(settings, "factor") != NULL)
-		model->multipliers = numbers(settings, "factor");
-	if (find(settings, "sample_seed") != NULL && model->transform.projection != NULL)
+	if (value == NULL || value->type != jbvBinary)
+		return (CknnDoubles){0};
+	reading->nfound++;
+	return cknn_doubles_in_json(value);
+}
+
+/*
+ * Returns the member, which must be count numbers from low to high.  If it is not, this
+ * marks the reading as unsound and returns zeros.
+ */
+static double *
+read_member(Reading *reading, const char *key, int count, double low, double high)
+{
+	CknnDoubles numbers = read_any(reading, key);
+	bool is_sound = numbers.ndims == count;
+
+	for (int i = 0; i < numbers.ndims; i++)
+		is_sound &= numbers.values[i] >= low && numbers.values[i] <= high;
+	reading->is_sound &= is_sound;
+	return is_sound ? numbers.values : palloc0(sizeof(double) * count);
+}
+
+static CknnQuantiles
+read_quantiles(Reading *reading, const char *key, double nrows, double low)
+{
+	int count = (int) Min(nrows, CKNN_MAX_QUANTILES);
+
+	return (CknnQuantiles){(int) nrows, count,
+						   read_member(reading, key, count, low, INFINITY)};
+}
+
+/* Returns NULL unless print_calibration() could have written the JSON. */
+static CknnCalibration *
+read_calibration(JsonbValue *json, CknnTask task)
+{
+	CknnCalibration *calibration = palloc0(sizeof(CknnCalibration));
+	Reading reading = {json->val.binary.data, .is_sound = true};
+	const double *nrows;
+
+	if (!JsonContainerIsObject(reading.object))
+		return NULL;
+	nrows = read_member(&reading, "rows", 2, 0, PG_INT32_MAX);
+	calibration->remoteness = read_quantiles(&reading, "remoteness", nrows[0], 0);
+	calibration->scores = read_quantiles(&reading, "scores", nrows[1],
+										 task == CKNN_TASK_REGRESSION ? 0 : -1);
+	if (task == CKNN_TASK_REGRESSION)
+		calibration->least_deviation =
+			*read_member(&reading, "least_deviation", 1, 0, INFINITY);
+	else
 	{
-		model->recipe = model->transform.projection->recipe;
-		model->recipe.seed =
-			DatumGetInt64(number(settings, "sample_seed", numeric_int8));
+		CknnDoubles probabilities = read_any(&reading, "cut_probabilities");
+		int nthresholds = probabilities.ndims;
+
+		calibration->probability_model.nclasses =
+			*read_member(&reading, "classes", 1, 2, PG_INT32_MAX);
+		memcpy(calibration->probability_model.coefficients,
+			   read_member(&reading, "coefficients", CKNN_PROBABILITY_TERMS,
+						   -MAX_COEFFICIENT, MAX_COEFFICIENT),
+			   sizeof(calibration->probability_model.coefficients));
+		calibration->thresholds = (CknnThresholds){nthresholds, probabilities.values};
+		calibration->thresholds.nrows =
+			read_member(&reading, "cut_rows", nthresholds, 1, PG_INT32_MAX);
+		calibration->thresholds.accuracies =
+			read_member(&reading, "cut_accuracies", nthresholds, 0, 1);
 	}
+	return reading.is_sound && calibration->remoteness.nrows > 0 &&
+				   reading.nfound == JsonContainerSize(reading.object)
+			   ? calibration
+			   : NULL;
 }
 
 static void
@@ -273,32 +365,27 @@ read_fitted(const Settings *settings)
 		reject_key(settings, "weights");
 	model->fits_temperature = model->weighting == CKNN_WEIGHTS_SOFTMAX &&
 							  find(settings, "fits_temperature") != NULL;
-}
 
-static void
-read_holdout(const Settings *settings)
-{
-	CknnModel *model = settings->model;
+	if (find(settings, "held_out_lots") != NULL)
+	{
+		CknnHoldout *holdout = &model->holdout;
 
-	model->holdout =
-		(CknnHoldout){DatumGetInt64(number(settings, "lot_seed", numeric_int8)),
-					  DatumGetInt32(number(settings, "held_out_lots", numeric_int4))};
-	if (model->holdout.nbuckets < 1 || model->holdout.nbuckets >= CKNN_ROW_BUCKETS)
-		reject_key(settings, "held_out_lots");
-	if (find(settings, "lot_digest") != NULL)
-		model->holdout.digest =
-			DatumGetInt64(number(settings, "lot_digest", numeric_int8));
-}
-
-static void
-read_calibration(const Settings *settings)
-{
-	CknnModel *model = settings->model;
-
-	model->calibration =
-		cknn_calibration_read(require(settings, "calibration", jbvBinary), model->task);
-	if (model->calibration == NULL)
-		reject_key(settings, "calibration");
+		holdout->seed = DatumGetInt64(number(settings, "lot_seed", numeric_int8));
+		holdout->nbuckets =
+			DatumGetInt32(number(settings, "held_out_lots", numeric_int4));
+		if (holdout->nbuckets < 1 || holdout->nbuckets >= CKNN_ROW_BUCKETS)
+			reject_key(settings, "held_out_lots");
+		if (find(settings, "lot_digest") != NULL)
+			holdout->digest =
+				DatumGetInt64(number(settings, "lot_digest", numeric_int8));
+	}
+	if (find(settings, "calibration") != NULL)
+	{
+		model->calibration =
+			read_calibration(require(settings, "calibration", jbvBinary), model->task);
+		if (model->calibration == NULL)
+			reject_key(settings, "calibration");
+	}
 }
 
 void
@@ -316,11 +403,57 @@ cknn_settings_read(CknnModel *model, Jsonb *json, const List *named)
 	read_options(&settings);
 	model->aliases = NIL;
 	if (settings.format == 1)
-		infer_format_1_options(&settings);
+	{
+		model->is_balanced = model->classes != NULL;
+		model->is_standardized = find(&settings, "shift") != NULL;
+		if (!model->is_standardized && find(&settings, "factor") != NULL)
+			model->multipliers = numbers(&settings, "factor");
+		if (find(&settings, "sample_seed") != NULL &&
+			model->transform.projection != NULL)
+		{
+			model->recipe = model->transform.projection->recipe;
+			model->recipe.seed =
+				DatumGetInt64(number(&settings, "sample_seed", numeric_int8));
+		}
+	}
 	cknn_model_note_recipe(model);
 	read_fitted(&settings);
-	if (find(&settings, "held_out_lots") != NULL)
-		read_holdout(&settings);
-	if (find(&settings, "calibration") != NULL)
-		read_calibration(&settings);
+}
+
+/* Text of everything that decides a model's answers, except for its projection */
+static char *
+describe_answers(const CknnModel *model)
+{
+	CknnModel *bare = cknn_model_copy(model);
+	StringInfoData text;
+
+	bare->calibration = NULL;
+	bare->objective = CKNN_OBJECTIVE_DEFAULT;
+	initStringInfo(&text);
+	for (const CknnOption *option = cknn_option_table; option->name != NULL; option++)
+		cknn_option_append_json(&text, option, bare);
+	appendStringInfo(&text, "%s %s %s", cknn_settings_print(bare),
+					 cknn_features_sql(model->features),
+					 model->classes != NULL ? cknn_array_sql(model->classes) : "");
+	return text.data;
+}
+
+void
+cknn_calibration_follow(const CknnModel *old, CknnModel *model)
+{
+	const CknnProjection *a = old->transform.projection;
+	const CknnProjection *b = model->transform.projection;
+
+	if (model->calibration == NULL || model->calibration != old->calibration)
+		return;
+	if ((a == NULL || b == NULL
+			 ? a == b
+			 : datumIsEqual(PointerGetDatum(a), PointerGetDatum(b), false, -1)) &&
+		strcmp(describe_answers(old), describe_answers(model)) == 0)
+		return;
+	model->calibration = NULL;
+	model->two_labels = NULL;
+	ereport(NOTICE, errmsg("model \"%s\" is no longer calibrated", model->name),
+			errdetail("Its answers may have changed."),
+			errhint("Run cknn_calibrate()."));
 }

@@ -18,25 +18,6 @@ cknn_label_position(CknnPredictor *predictor, const Datum *labels, int count,
 	return -1;
 }
 
-/* Of two classes, both are listed even if one got no votes. */
-static void
-list_both_labels(CknnPredictor *predictor, CknnVote *vote)
-{
-	CknnShares *shares = &vote->evidence.shares;
-
-	for (int i = 0; i < 2; i++)
-	{
-		Datum label = predictor->two_labels[i];
-
-		shares->marked =
-			cknn_label_position(predictor, vote->labels, shares->count, label);
-		if (shares->marked >= 0)
-			continue;
-		shares->marked = shares->count++;
-		vote->labels[shares->marked] = label;
-	}
-}
-
 static void
 count_classes(CknnPredictor *predictor, const CknnBallot *ballot, CknnVote *vote)
 {
@@ -58,8 +39,19 @@ count_classes(CknnPredictor *predictor, const CknnBallot *ballot, CknnVote *vote
 	}
 	for (int i = 0; i < count; i++)
 		shares->values[i] /= total;
-	if (predictor->two_labels != NULL)
-		list_both_labels(predictor, vote);
+
+	/* Of two classes, both are listed even if one got no votes. */
+	for (int i = 0; predictor->two_labels != NULL && i < 2; i++)
+	{
+		Datum label = predictor->two_labels[i];
+
+		shares->marked =
+			cknn_label_position(predictor, vote->labels, shares->count, label);
+		if (shares->marked >= 0)
+			continue;
+		shares->marked = shares->count++;
+		vote->labels[shares->marked] = label;
+	}
 }
 
 /* A vector with no direction ties with every row, so its neighbors mean nothing. */

@@ -156,31 +156,28 @@ enum_bucket(const CknnCategories *categories, Oid label)
 	return nolder % categories->nbuckets;
 }
 
-static int
-find_dimension(const CknnCategories *categories, Datum value)
-{
-	uint64 hash =
-		cknn_category_hash(categories->type->type_id, categories->collation, value);
-	int position = find_listed(categories, value, hash);
-
-	if (position >= 0)
-		return position;
-	return categories->nlisted + 1 +
-		   (categories->type->typtype == TYPTYPE_ENUM
-				? enum_bucket(categories, DatumGetObjectId(value))
-				: cknn_category_bucket(hash, categories->seed, categories->nbuckets));
-}
-
 CknnDoubles
 cknn_categories_encode(const CknnCategories *categories, NullableDatum value)
 {
 	CknnDoubles features = {cknn_categories_width(categories)};
+	int position = categories->nlisted; /* that of NULL */
 
 	Assert(!value.isnull || categories->counts_null);
+	if (!value.isnull)
+	{
+		uint64 hash = cknn_category_hash(categories->type->type_id,
+										 categories->collation, value.value);
+
+		position = find_listed(categories, value.value, hash);
+		if (position < 0)
+			position = categories->nlisted + 1 +
+					   (categories->type->typtype == TYPTYPE_ENUM
+							? enum_bucket(categories, DatumGetObjectId(value.value))
+							: cknn_category_bucket(hash, categories->seed,
+												   categories->nbuckets));
+	}
 	features.values = palloc0(sizeof(double) * features.ndims);
-	features.values[value.isnull ? categories->nlisted
-								 : find_dimension(categories, value.value)] =
-		categories->height;
+	features.values[position] = categories->height;
 	return features;
 }
 

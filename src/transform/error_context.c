@@ -9,24 +9,6 @@
 #include "pg/field.h"
 #include "transform/error_context.h"
 
-static char *
-describe_place(const CknnErrorContext *place)
-{
-	char *id = place->describe_row(place->arg);
-
-	if (place->column == NULL)
-		return psprintf("row with id %s", id);
-	return psprintf("row with id %s, column \"%s\"", id, place->column);
-}
-
-/* A row or a JSON object can also lack a feature, or have too many. */
-static bool
-is_in_data(int code)
-{
-	return ERRCODE_TO_CATEGORY(code) == ERRCODE_DATA_EXCEPTION ||
-		   code == ERRCODE_UNDEFINED_COLUMN || code == ERRCODE_PROGRAM_LIMIT_EXCEEDED;
-}
-
 /*
  * An error in the data leaves no lock or buffer held, so the catalogs can still be read
  * to print the id.  After any other error they may not be.
@@ -43,13 +25,22 @@ cknn_with_error_context(CknnErrorContext *place, void (*action)(void *arg))
 	PG_CATCH();
 	{
 		ErrorData *error;
+		const char *id;
 
 		MemoryContextSwitchTo(context);
 		error = CopyErrorData();
-		if (!is_in_data(error->sqlerrcode))
+
+		/* A row or a JSON object can also lack a feature, or have too many. */
+		if (ERRCODE_TO_CATEGORY(error->sqlerrcode) != ERRCODE_DATA_EXCEPTION &&
+			error->sqlerrcode != ERRCODE_UNDEFINED_COLUMN &&
+			error->sqlerrcode != ERRCODE_PROGRAM_LIMIT_EXCEEDED)
 			PG_RE_THROW();
 		FlushErrorState();
-		error->message = psprintf("%s: %s", describe_place(place), error->message);
+		id = place->describe_row(place->arg);
+		error->message = place->column == NULL
+							 ? psprintf("row with id %s: %s", id, error->message)
+							 : psprintf("row with id %s, column \"%s\": %s", id,
+										place->column, error->message);
 		ReThrowError(error);
 	}
 	PG_END_TRY();

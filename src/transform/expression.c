@@ -7,7 +7,6 @@
 #include "catalog/pg_type.h"
 #include "common/shortest_dec.h"
 #include "miscadmin.h"
-#include "nodes/nodeFuncs.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/fmgroids.h"
@@ -20,7 +19,7 @@
 #include "pg/names.h"
 #include "transform/expression.h"
 #include "transform/holder.h"
-#include "transform/steps.h"
+#include "transform/transform.h"
 
 /* Rough sizes in a catalog, which spells each byte of a constant in decimal */
 #define COLUMN_NBYTES 20
@@ -95,22 +94,6 @@ cknn_features_sql(const List *features)
 	return list_length(features) == 1 ? list_sql(features) : gather_sql(features);
 }
 
-static char *
-step_sql(const CknnStep *step, const CknnTransform *transform, const char *input_sql)
-{
-	StringInfoData sql;
-
-	initStringInfo(&sql);
-	appendStringInfo(&sql, "%s(%s", cknn_qualify(step->function), input_sql);
-	for (int i = 0; i < step->nconstants; i++)
-		appendStringInfo(&sql, ", %s::%s",
-						 quote_literal_cstr(step->constants[i].print(
-							 cknn_step_constant(step, i, transform))),
-						 cknn_type_sql(step->constants[i].type()));
-	appendStringInfoChar(&sql, ')');
-	return sql.data;
-}
-
 /*
  * Whether some step already yields a cvector.  If none does, the expression ends by
  * narrowing the features with cknn_vector().
@@ -130,8 +113,16 @@ cknn_expression_sql(const CknnTransform *transform, const List *features)
 	char *sql = cknn_features_sql(features);
 
 	for (const CknnStep *step = cknn_steps; step < cknn_steps + CKNN_NSTEPS; step++)
-		if (cknn_step_is_taken(step, transform))
-			sql = step_sql(step, transform, sql);
+	{
+		if (!cknn_step_is_taken(step, transform))
+			continue;
+		for (int i = 0; i < step->nconstants; i++)
+			sql = psprintf("%s, %s::%s", sql,
+						   quote_literal_cstr(step->constants[i].print(
+							   cknn_step_constant(step, i, transform))),
+						   cknn_type_sql(step->constants[i].type()));
+		sql = psprintf("%s(%s)", cknn_qualify(step->function), sql);
+	}
 	return ends_in_vector(transform)
 			   ? sql
 			   : psprintf("%s(%s)", cknn_qualify("cknn_vector"), sql);
@@ -206,22 +197,10 @@ unwrap(Node *expression)
 	return expression;
 }
 
-/* The arguments after the first, or NULL unless all are constants that are not NULL */
-static Datum *
-constant_arguments(const List *arguments)
+static bool
+has_value(const Node *expression)
 {
-	Datum *values = palloc(sizeof(Datum) * list_length(arguments));
-	ListCell *cell;
-
-	for_each_from(cell, arguments, 1)
-	{
-		const Const *constant = lfirst(cell);
-
-		if (!IsA(constant, Const) || constant->constisnull)
-			return NULL;
-		values[foreach_current_index(cell) - 1] = constant->constvalue;
-	}
-	return values;
+	return IsA(expression, Const) && !((const Const *) expression)->constisnull;
 }
 
 /* NULL unless the expression is what cknn_feature_sql() writes */
@@ -232,12 +211,17 @@ read_feature(Node *expression, Oid relid, int varno)
 	List *arguments =
 		category != NIL ? category : call_arguments(expression, "cknn_fill");
 	const Var *var = (Var *) (arguments != NIL ? linitial(arguments) : expression);
-	Datum *constants = constant_arguments(arguments);
+	Datum *constants = palloc(sizeof(Datum) * list_length(arguments));
 	CknnFeature *feature = palloc0(sizeof(CknnFeature));
 
-	if (!IsA(var, Var) || var->varno != varno || var->varattno == InvalidAttrNumber ||
-		constants == NULL)
+	if (!IsA(var, Var) || var->varno != varno || var->varattno == InvalidAttrNumber)
 		return NULL;
+	for (int i = 1; i < list_length(arguments); i++)
+	{
+		if (!has_value(list_nth(arguments, i)))
+			return NULL;
+		constants[i - 1] = list_nth_node(Const, arguments, i)->constvalue;
+	}
 	feature->column = *cknn_column(relid, var->varattno);
 	if (category != NIL)
 	{
@@ -281,15 +265,6 @@ cknn_features_read(Node *expression, Oid relid, int varno)
 	return features;
 }
 
-static bool
-is_constant(Node *expression, const void *value)
-{
-	Const *constant = (Const *) expression;
-
-	return IsA(expression, Const) && !constant->constisnull &&
-		   datum_image_eq(constant->constvalue, PointerGetDatum(value), false, -1);
-}
-
 /* What the step is applied to, or NULL if the expression is not that step */
 static Node *
 step_input(Node *expression, const CknnStep *step, const CknnTransform *transform)
@@ -299,8 +274,10 @@ step_input(Node *expression, const CknnStep *step, const CknnTransform *transfor
 	if (list_length(arguments) != 1 + step->nconstants)
 		return NULL;
 	for (int i = 0; i < step->nconstants; i++)
-		if (!is_constant(list_nth(arguments, 1 + i),
-						 cknn_step_constant(step, i, transform)))
+		if (!has_value(list_nth(arguments, 1 + i)) ||
+			!datum_image_eq(list_nth_node(Const, arguments, 1 + i)->constvalue,
+							PointerGetDatum(cknn_step_constant(step, i, transform)),
+							false, -1))
 			return NULL;
 	return linitial(arguments);
 }
@@ -315,12 +292,6 @@ features_equal(const List *found, const List *features)
 		if (lfirst(a) == NULL || !cknn_feature_equal(lfirst(a), lfirst(b)))
 			return false;
 	return list_length(found) == list_length(features);
-}
-
-static bool
-has_value(const Node *expression)
-{
-	return IsA(expression, Const) && !((const Const *) expression)->constisnull;
 }
 
 Oid

@@ -85,6 +85,50 @@ cknn_feature_width(const CknnFeature *feature)
 }
 
 CknnDoubles
+cknn_fill_read(const CknnFill *fill, CknnReader *reader, NullableDatum value)
+{
+	CknnDoubles means = fill->means;
+	CknnDoubles numbers = {0};
+
+	if (value.isnull || cknn_is_blank(reader, value.value))
+	{
+		if (fill->fills_null)
+			numbers = (CknnDoubles){means.ndims,
+									memcpy(palloc(sizeof(double) * means.ndims),
+										   means.values, sizeof(double) * means.ndims)};
+		return numbers;
+	}
+	if (means.ndims == 0)
+		return cknn_read_doubles(reader, value.value);
+
+	numbers = cknn_read_with_gaps(reader, value.value);
+	if (numbers.ndims != means.ndims)
+		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+				errmsg("value has %d dimensions, but the model expects %d",
+					   numbers.ndims, means.ndims));
+	for (int i = 0; i < numbers.ndims; i++)
+		if (cknn_is_gap(numbers.values[i]))
+			numbers.values[i] = means.values[i];
+	return numbers;
+}
+
+PG_FUNCTION_INFO_V1(cknn_fill);
+Datum
+cknn_fill(PG_FUNCTION_ARGS)
+{
+	CknnDoubles numbers;
+
+	if (PG_ARGISNULL(1) || PG_ARGISNULL(2))
+		PG_RETURN_NULL();
+	numbers = cknn_fill_read(
+		&(CknnFill){cknn_doubles_in_array(PG_GETARG_ARRAYTYPE_P(1)), PG_GETARG_BOOL(2)},
+		cknn_argument_reader(fcinfo, 0), fcinfo->args[0]);
+	if (numbers.ndims == 0)
+		PG_RETURN_NULL();
+	PG_RETURN_ARRAYTYPE_P(cknn_doubles_to_array(numbers));
+}
+
+CknnDoubles
 cknn_feature_read(const CknnFeature *feature, CknnValue value)
 {
 	Oid type = getBaseType(feature->column.type);
@@ -113,26 +157,38 @@ cknn_feature_read(const CknnFeature *feature, CknnValue value)
 						  (NullableDatum){value.datum, value.isnull});
 }
 
-static bool
-categories_equal(const CknnCategories *a, const CknnCategories *b)
-{
-	if (a == NULL || b == NULL)
-		return a == b;
-	return datum_image_eq(PointerGetDatum(a->listed), PointerGetDatum(b->listed), false,
-						  -1) &&
-		   a->nbuckets == b->nbuckets && a->seed == b->seed && a->height == b->height &&
-		   a->counts_null == b->counts_null;
-}
-
 bool
 cknn_feature_equal(const CknnFeature *a, const CknnFeature *b)
 {
+	const CknnCategories *left = a->categories;
+	const CknnCategories *right = b->categories;
 	CknnDoubles means = a->fill.means;
 
-	return a->column.attnum == b->column.attnum &&
-		   categories_equal(a->categories, b->categories) &&
-		   a->fill.fills_null == b->fill.fills_null &&
-		   means.ndims == b->fill.means.ndims &&
-		   (means.ndims == 0 || memcmp(means.values, b->fill.means.values,
-									   sizeof(double) * means.ndims) == 0);
+	if (a->column.attnum != b->column.attnum ||
+		a->fill.fills_null != b->fill.fills_null ||
+		means.ndims != b->fill.means.ndims ||
+		(means.ndims > 0 &&
+		 memcmp(means.values, b->fill.means.values, sizeof(double) * means.ndims) != 0))
+		return false;
+	if (left == NULL || right == NULL)
+		return left == right;
+	return datum_image_eq(PointerGetDatum(left->listed), PointerGetDatum(right->listed),
+						  false, -1) &&
+		   left->nbuckets == right->nbuckets && left->seed == right->seed &&
+		   left->height == right->height && left->counts_null == right->counts_null;
+}
+
+CknnDoubles
+cknn_doubles_in_json(JsonbValue *array)
+{
+	return cknn_read_doubles(cknn_reader_create(JSONBOID, CurrentMemoryContext),
+							 JsonbPGetDatum(JsonbValueToJsonb(array)));
+}
+
+void
+cknn_gather(StringInfo doubles, CknnDoubles more)
+{
+	cknn_check_ndims(cknn_gathered(doubles).ndims + more.ndims);
+	appendBinaryStringInfo(doubles, (char *) more.values,
+						   (int) sizeof(double) * more.ndims);
 }

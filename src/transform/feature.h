@@ -10,11 +10,18 @@
 #define CKNN_FEATURE_H
 
 #include "nodes/primnodes.h"
+#include "utils/jsonb.h"
 
 #include "pg/columns.h"
 #include "pg/value.h"
 #include "transform/category.h"
-#include "transform/fill.h"
+#include "type/reader.h"
+
+typedef struct CknnFill
+{
+	CknnDoubles means; /* none if the column is not filled */
+	bool fills_null;   /* if not, only NULL elements of a vector are filled */
+} CknnFill;
 
 typedef struct CknnFeature
 {
@@ -60,5 +67,21 @@ extern int cknn_feature_width(const CknnFeature *feature);
 extern CknnDoubles cknn_feature_read(const CknnFeature *feature, CknnValue value);
 
 extern bool cknn_feature_equal(const CknnFeature *a, const CknnFeature *b);
+
+/* Returns no dimensions if the value is NULL or blank, and is not filled. */
+extern CknnDoubles cknn_fill_read(const CknnFill *fill, CknnReader *reader,
+								  NullableDatum value);
+
+/* Reads a JSON array of numbers, such as stored means. */
+extern CknnDoubles cknn_doubles_in_json(JsonbValue *array);
+
+/* Appends numbers to a buffer of doubles. */
+extern void cknn_gather(StringInfo doubles, CknnDoubles more);
+
+static inline CknnDoubles
+cknn_gathered(const StringInfoData *doubles)
+{
+	return (CknnDoubles){doubles->len / (int) sizeof(double), (double *) doubles->data};
+}
 
 #endif

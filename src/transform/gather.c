@@ -4,15 +4,12 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
-#include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/jsonb.h"
 #include "utils/memutils.h"
 
 #include "transform/error_context.h"
-#include "transform/fill.h"
-#include "transform/gather.h"
+#include "transform/feature.h"
 
 /*
  * cknn_row_features() takes these, then a value for each column, then the id's fields.
@@ -52,14 +49,6 @@ typedef struct Row
 	StringInfoData doubles;
 	bool has_null;
 } Row;
-
-void
-cknn_gather(StringInfo doubles, CknnDoubles more)
-{
-	cknn_check_ndims(cknn_gathered(doubles).ndims + more.ndims);
-	appendBinaryStringInfo(doubles, (char *) more.values,
-						   (int) sizeof(double) * more.ndims);
-}
 
 static Columns *
 make_columns(FunctionCallInfo fcinfo, int first_argno, int count)
@@ -129,20 +118,6 @@ require_element(JsonbContainer *array, int position, enum jbvType type)
 	return element;
 }
 
-static void
-read_entry(JsonbContainer *entry, Column *column)
-{
-	const JsonbValue *name = require_element(entry, 0, jbvString);
-
-	column->name = pnstrdup(name->val.string.val, name->val.string.len);
-	if (JsonContainerSize(entry) == 1)
-		return;
-	column->fill.means = cknn_read_doubles(
-		cknn_reader_create(JSONBOID, CurrentMemoryContext),
-		JsonbPGetDatum(JsonbValueToJsonb(require_element(entry, 1, jbvBinary))));
-	column->fill.fills_null = require_element(entry, 2, jbvBool)->val.boolean;
-}
-
 static const Columns *
 get_layout(FunctionCallInfo fcinfo)
 {
@@ -164,8 +139,18 @@ get_layout(FunctionCallInfo fcinfo)
 	columns = make_columns(fcinfo, ARG_VALUES, count);
 	columns->layout = PG_GETARG_JSONB_P_COPY(ARG_LAYOUT);
 	for (int i = 0; i < count; i++)
-		read_entry(require_element(&layout->root, i, jbvBinary)->val.binary.data,
-				   &columns->each[i]);
+	{
+		JsonbContainer *entry =
+			require_element(&layout->root, i, jbvBinary)->val.binary.data;
+		const JsonbValue *name = require_element(entry, 0, jbvString);
+		Column *column = &columns->each[i];
+
+		column->name = pnstrdup(name->val.string.val, name->val.string.len);
+		if (JsonContainerSize(entry) == 1)
+			continue;
+		column->fill.means = cknn_doubles_in_json(require_element(entry, 1, jbvBinary));
+		column->fill.fills_null = require_element(entry, 2, jbvBool)->val.boolean;
+	}
 	columns->context = MemoryContextSwitchTo(caller);
 	return fcinfo->flinfo->fn_extra = columns;
 }

@@ -8,14 +8,13 @@
 
 #include "access/htup_details.h"
 #include "access/xact.h"
-#include "funcapi.h"
 #include "lib/ilist.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/regproc.h"
 
-#include "transform/gather.h"
+#include "transform/feature.h"
 #include "transform/holder.h"
 
 /*

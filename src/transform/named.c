@@ -11,7 +11,6 @@
 #include "pg/catalog.h"
 #include "pg/names.h"
 #include "transform/feature.h"
-#include "transform/gather.h"
 #include "transform/named.h"
 
 static void
@@ -80,39 +79,6 @@ read_record(CknnRecord *record, const List *features)
 	return has_null ? (CknnDoubles){0} : cknn_gathered(&doubles);
 }
 
-/* A vector stands for all the columns at once, so their means fill its gaps. */
-static CknnDoubles
-read_vector_with_gaps(const List *features, CknnReader *reader, Datum value)
-{
-	CknnDoubles numbers = cknn_read_with_gaps(reader, value);
-	int position = 0;
-	ListCell *cell;
-
-	foreach(cell, features)
-	{
-		CknnDoubles means = ((CknnFeature *) lfirst(cell))->fill.means;
-
-		for (int i = 0; i < means.ndims && position < numbers.ndims; i++, position++)
-			if (cknn_is_gap(numbers.values[position]))
-				numbers.values[position] = means.values[i];
-	}
-	return numbers;
-}
-
-static void
-reject_categories(const List *features)
-{
-	ListCell *cell;
-
-	foreach(cell, features)
-		if (((CknnFeature *) lfirst(cell))->categories != NULL)
-			ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
-					errmsg("a vector cannot give feature \"%s\", which is a category",
-						   ((CknnColumn *) lfirst(cell))->name),
-					errhint("Pass a row, ROW(...) or a JSON object with the fields %s.",
-							cknn_columns_sql(features)));
-}
-
 CknnVector *
 cknn_named_transform(const CknnTransform *transform, const List *features,
 					 CknnNamedInput *input, Datum datum, int *ndims)
@@ -130,14 +96,35 @@ cknn_named_transform(const CknnTransform *transform, const List *features,
 		numbers = read_feature(sole, value);
 	else
 	{
-		reject_categories(features);
+		int position = 0;
+		ListCell *cell;
+
+		foreach(cell, features)
+			if (((CknnFeature *) lfirst(cell))->categories != NULL)
+				ereport(
+					ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+					errmsg("a vector cannot give feature \"%s\", which is a category",
+						   ((CknnColumn *) lfirst(cell))->name),
+					errhint("Pass a row, ROW(...) or a JSON object with the fields %s.",
+							cknn_columns_sql(features)));
 		if (input->reader == NULL)
 			input->reader = cknn_reader_create(input->type, input->context);
 		if (cknn_is_blank(input->reader, datum))
 			return NULL;
 		if (!cknn_features_are_encoded(features))
 			return cknn_transform_apply(transform, input->reader, datum, ndims);
-		numbers = read_vector_with_gaps(features, input->reader, datum);
+
+		/* A vector stands for all the columns at once, so their means fill its gaps. */
+		numbers = cknn_read_with_gaps(input->reader, datum);
+		foreach(cell, features)
+		{
+			CknnDoubles means = ((CknnFeature *) lfirst(cell))->fill.means;
+
+			for (int i = 0; i < means.ndims && position < numbers.ndims;
+				 i++, position++)
+				if (cknn_is_gap(numbers.values[position]))
+					numbers.values[position] = means.values[i];
+		}
 	}
 	*ndims = numbers.ndims;
 	return numbers.ndims == 0 ? NULL : cknn_transform_doubles(transform, numbers);

@@ -13,7 +13,7 @@
 #include "utils/lsyscache.h"
 
 #include "transform/numbers.h"
-#include "transform/steps.h"
+#include "transform/transform.h"
 
 /* A later layout must take a new number, and keep reading and recognizing this one. */
 #define NUMBERS_FORMAT 1
@@ -125,49 +125,26 @@ unpack_value(StringInfo in, Oid type)
 	return DatumGetPointer(OidReceiveFunctionCall(receive, &piece, parameter, -1));
 }
 
-/* The list is packed as text, since its binary form is in the client's encoding. */
-static void
-pack_categories(StringInfo out, const CknnCategories *categories)
-{
-	char *list =
-		OidOutputFunctionCall(F_ARRAY_OUT, PointerGetDatum(categories->listed));
-
-	list = pg_server_to_any(list, (int) strlen(list), packed_encoding());
-	pq_sendint32(out, ARR_ELEMTYPE(categories->listed));
-	pack_piece(out, list, strlen(list));
-	pq_sendint32(out, categories->nbuckets);
-	pq_sendint32(out, categories->seed);
-	pq_sendfloat8(out, categories->height);
-	pq_sendbyte(out, categories->counts_null);
-}
-
-static CknnCategories *
-unpack_categories(StringInfo in)
-{
-	CknnCategories *categories = palloc(sizeof(CknnCategories));
-	Oid type = pq_getmsgint(in, 4);
-	StringInfoData list = unpack_piece(in);
-
-	require(can_pack_type(type));
-	categories->listed = DatumGetArrayTypeP(OidInputFunctionCall(
-		F_ARRAY_IN,
-		pg_any_to_server(pnstrdup(list.data, list.len), list.len, packed_encoding()),
-		type, -1));
-	categories->nbuckets = (int32) pq_getmsgint(in, 4);
-	categories->seed = (int32) pq_getmsgint(in, 4);
-	categories->height = pq_getmsgfloat8(in);
-	categories->counts_null = pq_getmsgbyte(in) != 0;
-	cknn_categories_prepare(categories, C_COLLATION_OID);
-	return categories;
-}
-
 static void
 pack_feature(StringInfo out, const CknnFeature *feature)
 {
+	const CknnCategories *categories = feature->categories;
+
 	if (can_pack_categories(feature))
 	{
+		/* The list is packed as text, since its binary form is in the client's
+		 * encoding. */
+		char *list =
+			OidOutputFunctionCall(F_ARRAY_OUT, PointerGetDatum(categories->listed));
+
+		list = pg_server_to_any(list, (int) strlen(list), packed_encoding());
 		pq_sendbyte(out, CATEGORY);
-		pack_categories(out, feature->categories);
+		pq_sendint32(out, ARR_ELEMTYPE(categories->listed));
+		pack_piece(out, list, strlen(list));
+		pq_sendint32(out, categories->nbuckets);
+		pq_sendint32(out, categories->seed);
+		pq_sendfloat8(out, categories->height);
+		pq_sendbyte(out, categories->counts_null);
 	}
 	else if (feature->fill.means.ndims > 0)
 	{
@@ -187,7 +164,24 @@ unpack_feature(StringInfo in)
 
 	require(kind <= CATEGORY);
 	if (kind == CATEGORY)
-		feature->categories = unpack_categories(in);
+	{
+		CknnCategories *categories = palloc(sizeof(CknnCategories));
+		Oid type = pq_getmsgint(in, 4);
+		StringInfoData list = unpack_piece(in);
+
+		require(can_pack_type(type));
+		categories->listed = DatumGetArrayTypeP(
+			OidInputFunctionCall(F_ARRAY_IN,
+								 pg_any_to_server(pnstrdup(list.data, list.len),
+												  list.len, packed_encoding()),
+								 type, -1));
+		categories->nbuckets = (int32) pq_getmsgint(in, 4);
+		categories->seed = (int32) pq_getmsgint(in, 4);
+		categories->height = pq_getmsgfloat8(in);
+		categories->counts_null = pq_getmsgbyte(in) != 0;
+		cknn_categories_prepare(categories, C_COLLATION_OID);
+		feature->categories = categories;
+	}
 	else if (kind == FILLED)
 	{
 		feature->fill.means = cknn_doubles_in_array(unpack_value(in, FLOAT8ARRAYOID));

@@ -17,7 +17,7 @@
 #include "transform/error_context.h"
 #include "transform/expression.h"
 #include "transform/row_vector.h"
-#include "transform/steps.h"
+#include "transform/transform.h"
 
 /* Rough costs, in nanoseconds, for choosing whether to start workers */
 #define DETOAST_NS 3000
@@ -74,7 +74,7 @@ gather_sql(const List *features, bool as_real, const char *id_sql)
 		if (feature.fill.means.ndims > 0)
 			appendStringInfo(&layout, ",%s,%s",
 							 cknn_doubles_print(feature.fill.means, "[]"),
-							 feature.fill.fills_null ? "true" : "false");
+							 cknn_bool_sql(feature.fill.fills_null));
 		appendStringInfoChar(&layout, ']');
 		feature.fill = (CknnFill){0};
 		appendStringInfo(&values, "%s, ", cknn_feature_sql(&feature));
@@ -82,7 +82,7 @@ gather_sql(const List *features, bool as_real, const char *id_sql)
 	appendStringInfoChar(&layout, ']');
 	return psprintf("%s(%s::pg_catalog.jsonb, %s, %s%s)",
 					cknn_qualify("cknn_row_features"), quote_literal_cstr(layout.data),
-					as_real ? "true" : "false", values.data, id_sql);
+					cknn_bool_sql(as_real), values.data, id_sql);
 }
 
 char *
