@@ -56,3 +56,27 @@ SELECT cknn_create_model('bad', 'regression', 'nothing', 'x', 'shop', method => 
 
 SET client_min_messages = warning;
 DROP SCHEMA app CASCADE;
+
+-- A model can be trained again for a target of another type.
+CREATE TABLE pairs AS
+SELECT i AS id, i AS x, 1000000000 + (i > 50)::int AS number, (i > 50)::text AS word
+FROM generate_series(1, 100) i;
+SELECT count(*) > 0 FROM cknn_train('pair', 'classification', 'pairs', 'x', 'number', '{"id": "id"}');
+SELECT count(*) > 0 FROM cknn_train('pair', 'classification', 'pairs', 'x', 'word', '{"replace": true}');
+SELECT label FROM cknn_predict('pair', 99);
+
+-- What would fail only as it writes is refused before it reads a row.
+CREATE VIEW unreadable AS SELECT id, x / 0 AS x, word FROM pairs;
+CREATE VIEW reader AS SELECT target FROM pair;
+SELECT cknn_alter_model('pair', '{"target": "number"}');
+SET default_transaction_read_only = on;
+SELECT cknn_train('new', 'classification', 'unreadable', 'x', 'word', '{"id": "id"}');
+SELECT cknn_create_model('new', 'classification', 'unreadable', 'x', 'word', id => 'id');
+SELECT cknn_alter_model('pair', '{"source": "unreadable"}');
+SELECT cknn_calibrate('pair', 'unreadable');
+SELECT cknn_materialize('pair');
+SELECT cknn_learn_projection('new', 'unreadable', 'x', 1);
+RESET default_transaction_read_only;
+SELECT cknn_learn_projection('pairs', 'unreadable', 'x', 1);
+DROP VIEW reader, pair, unreadable;
+DROP TABLE pairs;

@@ -6,7 +6,9 @@
 #define CKNN_ARGUMENTS_H
 
 #include "fmgr.h"
+#include "miscadmin.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 
 static inline Datum
 cknn_required(FunctionCallInfo fcinfo, int argno, const char *name)
@@ -39,6 +41,13 @@ static inline Oid
 cknn_optional_relation(FunctionCallInfo fcinfo, int argno)
 {
 	return PG_ARGISNULL(argno) ? InvalidOid : PG_GETARG_OID(argno);
+}
+
+/* For a function that writes at its end, so that it is refused before its work */
+static inline void
+cknn_require_read_write(FunctionCallInfo fcinfo)
+{
+	PreventCommandIfReadOnly(psprintf("%s()", get_func_name(fcinfo->flinfo->fn_oid)));
 }
 
 /*

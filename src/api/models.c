@@ -5,7 +5,6 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "storage/lmgr.h"
 
 #include "api/arguments.h"
 #include "api/result.h"
@@ -13,14 +12,15 @@
 #include "fit/feature_selection.h"
 #include "fit/train.h"
 #include "fit/trial.h"
+#include "pg/catalog.h"
 
-static Oid
-apply_options(CknnEdit edit, const CknnOptions *options)
+static void
+apply_options(CknnEdit *edit, void *options)
 {
 	ListCell *cell;
 
-	cknn_edit_configure(&edit, options);
-	foreach(cell, edit.model->left_out)
+	cknn_edit_configure(edit, options);
+	foreach(cell, edit->model->left_out)
 	{
 		const CknnLeftOut *left_out = lfirst(cell);
 
@@ -28,11 +28,7 @@ apply_options(CknnEdit edit, const CknnOptions *options)
 							   left_out->column->name, left_out->reason));
 	}
 
-	/* Learning would read the old target's two labels as values of the new type. */
-	if (edit.old != NULL && edit.old->target->type != edit.model->target->type)
-		edit.model->two_labels = NULL;
-	cknn_learn(edit.model, edit.redo);
-	return cknn_edit_save(&edit);
+	cknn_learn(edit->model, edit->redo);
 }
 
 /* cknn_create_model() and cknn_train() start with the same arguments. */
@@ -42,6 +38,7 @@ read_arguments(FunctionCallInfo fcinfo, CknnOptions options)
 	static const char *const required[] = {"name", "task", "source", "features",
 										   "target"};
 
+	cknn_require_read_write(fcinfo);
 	for (int i = 0; i < (int) lengthof(required); i++)
 		cknn_required(fcinfo, i, required[i]);
 	cknn_options_read_arguments(&options, fcinfo);
@@ -54,9 +51,9 @@ cknn_create_model(PG_FUNCTION_ARGS)
 {
 	CknnOptions options = read_arguments(fcinfo, cknn_options_defaults());
 
-	PG_RETURN_OID(apply_options(cknn_edit_new(text_to_cstring(PG_GETARG_TEXT_PP(0)),
-											  PG_GETARG_OID(2), "DROP VIEW"),
-								&options));
+	PG_RETURN_OID(cknn_edit_create(text_to_cstring(PG_GETARG_TEXT_PP(0)),
+								   PG_GETARG_OID(2), "DROP VIEW", apply_options,
+								   &options));
 }
 
 static void
@@ -90,7 +87,9 @@ cknn_alter_model(PG_FUNCTION_ARGS)
 	CknnOptions options =
 		cknn_options_from_json(DatumGetJsonbP(cknn_required(fcinfo, 1, "settings")));
 
-	PG_RETURN_OID(apply_options(cknn_edit_open(relid, false), &options));
+	cknn_require_read_write(fcinfo);
+	cknn_edit_alter(relid, apply_options, &options);
+	PG_RETURN_OID(relid);
 }
 
 static CknnQueries
@@ -115,21 +114,22 @@ read_calibration_rows(FunctionCallInfo fcinfo)
 	return rows;
 }
 
-/* Others can use the model until it is written. */
+static CknnModel *
+calibrate(CknnModel *model, void *rows)
+{
+	cknn_model_calibrate(model, *(CknnQueries *) rows, ERROR);
+	return model;
+}
+
 PG_FUNCTION_INFO_V1(cknn_calibrate);
 Datum
 cknn_calibrate(PG_FUNCTION_ARGS)
 {
 	Oid relid = DatumGetObjectId(cknn_required(fcinfo, 0, "model"));
 	CknnQueries rows = read_calibration_rows(fcinfo);
-	CknnModel *model;
 
-	PreventCommandIfReadOnly("cknn_calibrate()");
-	cknn_model_lock(relid, ShareUpdateExclusiveLock, AccessShareLock);
-	model = cknn_view_read(relid);
-	cknn_model_calibrate(model, rows, ERROR);
-	LockRelationOid(relid, AccessExclusiveLock);
-	cknn_view_write(model, cknn_relation_sql(relid));
+	cknn_require_read_write(fcinfo);
+	cknn_model_revise(relid, calibrate, &rows);
 	PG_RETURN_OID(relid);
 }
 
@@ -140,6 +140,7 @@ cknn_materialize(PG_FUNCTION_ARGS)
 	Oid relid = DatumGetObjectId(cknn_required(fcinfo, 0, "model"));
 	const char *column = cknn_optional_text(fcinfo, 1);
 
+	cknn_require_read_write(fcinfo);
 	if (column != NULL)
 		column = cknn_parse_name(column, "column_name");
 	PG_RETURN_TEXT_P(cstring_to_text(cknn_model_materialize(relid, column)));
@@ -164,12 +165,13 @@ put_option(CknnResultRow *row, const CknnModel *model, const char *name)
 	cknn_put_string(row, cknn_option_text(model, name));
 }
 
-static void
-describe(Oid relid, CknnResultRow *row)
+/* The columns of cknn_describe_model(), which are the first of cknn_models */
+static const CknnModel *
+put_description(Oid relid, CknnResultRow *row)
 {
 	const CknnModel *model;
 
-	cknn_model_lock(relid, AccessShareLock, AccessShareLock);
+	cknn_model_lock(relid);
 	model = cknn_view_read(relid);
 
 	put_option(row, model, "task");
@@ -193,6 +195,20 @@ describe(Oid relid, CknnResultRow *row)
 	cknn_put(row, BoolGetDatum(model->stored != NULL));
 	cknn_put_string(row, model->stored != NULL ? model->stored->name : NULL);
 	cknn_put_string(row, cknn_model_index_sql(model));
+	return model;
+}
+
+static void
+describe(Oid relid, CknnResultRow *row)
+{
+	put_description(relid, row);
+}
+
+static void
+list(Oid relid, CknnResultRow *row)
+{
+	const CknnModel *model = put_description(relid, row);
+
 	cknn_put(row,
 			 DirectFunctionCall1(jsonb_in, CStringGetDatum(cknn_options_print(model))));
 	cknn_put(row, BoolGetDatum(model->calibration != NULL));
@@ -203,6 +219,7 @@ PG_FUNCTION_INFO_V1(cknn_describe_model);
 Datum
 cknn_describe_model(PG_FUNCTION_ARGS)
 {
+	cknn_require_update();
 	cknn_return_description(fcinfo, describe);
 	return (Datum) 0;
 }
@@ -213,8 +230,11 @@ Datum
 cknn_list_model(PG_FUNCTION_ARGS)
 {
 	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
-	const ErrorData *error = cknn_return_description(fcinfo, describe);
+	const ErrorData *error;
 	CknnResultRow row = {0};
+
+	cknn_require_update();
+	error = cknn_return_description(fcinfo, list);
 
 	if (error == NULL || !cknn_view_is_meant_as_model(PG_GETARG_OID(0)))
 		return (Datum) 0;

@@ -9,11 +9,18 @@
 #include "fit/fit.h"
 #include "fit/profile.h"
 #include "model/source.h"
+#include "pg/command.h"
 
+/* Also checks that the table can be created, before any work is done for it. */
 static RangeVar *
 read_name(FunctionCallInfo fcinfo)
 {
-	return cknn_parse_relation_name(cknn_required_text(fcinfo, 0, "name"), "name");
+	RangeVar *name =
+		cknn_parse_relation_name(cknn_required_text(fcinfo, 0, "name"), "name");
+
+	cknn_require_read_write(fcinfo);
+	cknn_place_relation(name, "DROP TABLE");
+	return name;
 }
 
 static Datum

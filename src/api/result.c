@@ -20,8 +20,8 @@ typedef struct Description
 static void
 check_columns(const CknnResultRow *row, TupleDesc desc)
 {
-	if (row->ncolumns < desc->natts)
-		elog(ERROR, "function is declared with more columns than it returns");
+	if (row->ncolumns != desc->natts)
+		elog(ERROR, "function is declared with other columns than it returns");
 }
 
 void

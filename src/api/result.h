@@ -58,10 +58,7 @@ cknn_put_string(CknnResultRow *row, const char *value)
 	cknn_put_pointer(row, value == NULL ? NULL : cstring_to_text(value));
 }
 
-/*
- * Adds the row to a function's result, after InitMaterializedSRF().  A newer library
- * may put more columns than an older install script declares; they are left off.
- */
+/* Adds the row to a function's result, after InitMaterializedSRF(). */
 extern void cknn_return_row(ReturnSetInfo *result, CknnResultRow *row);
 
 /* The same for a function that returns one row of a named type */

@@ -2,8 +2,8 @@
  * edit.h
  *		The steps of creating or altering a model.
  *
- * Between configuring and saving comes cknn_learn(), which needs the layers that
- * search.  Nothing is written before the last step.
+ * The caller configures the model and has it learn, in a function that only reads.  The
+ * view is written last.
  */
 #ifndef CKNN_EDIT_H
 #define CKNN_EDIT_H
@@ -16,20 +16,21 @@ typedef struct CknnEdit
 	const CknnModel *old; /* NULL if the model is new */
 	int redo;			  /* what configuring outdated */
 
-	/* private */
-	RangeVar *view;
-	const char *view_sql;
 } CknnEdit;
 
-/* If the name is taken, the error's hint says to remove the old one with remedy. */
-extern CknnEdit cknn_edit_new(const char *name, Oid source, const char *remedy);
+/* Calls cknn_edit_configure(), and leaves the finished model in the edit. */
+typedef void (*CknnFitModel)(CknnEdit *edit, void *arg);
 
-/* With may_take_long, others can use the model until it is saved. */
-extern CknnEdit cknn_edit_open(Oid relid, bool may_take_long);
+/*
+ * Returns the view's OID.  If the name is taken, the error's hint says to remove the
+ * old one with remedy.
+ */
+extern Oid cknn_edit_create(const char *name, Oid source, const char *remedy,
+							CknnFitModel fit, void *arg);
+
+/* fit may be called more than once: see cknn_model_revise(). */
+extern void cknn_edit_alter(Oid relid, CknnFitModel fit, void *arg);
 
 extern void cknn_edit_configure(CknnEdit *edit, const CknnOptions *options);
-
-/* Writes the view, and returns its OID. */
-extern Oid cknn_edit_save(CknnEdit *edit);
 
 #endif

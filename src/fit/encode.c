@@ -24,7 +24,6 @@
 #include "kernel/elementary.h"
 #include "model/rows.h"
 #include "model/source.h"
-#include "pg/catalog.h"
 
 #define MIN_LISTED_ROWS 5
 
@@ -286,8 +285,6 @@ cknn_model_encode(CknnModel *model, const CknnModel *old)
 	}
 	if (model->fills_missing)
 		fit_fills(model);
-	if (cknn_features_are_encoded(model->features))
-		cknn_require_function("cknn_category", "categories and missing values");
 }
 
 /* Two categories differ in two indicators, each of which has this height. */

@@ -8,7 +8,6 @@
 
 #include "fit/feature_selection.h"
 #include "fit/objective.h"
-#include "fit/pitfalls.h"
 #include "fit/report.h"
 #include "model/options.h"
 
@@ -64,7 +63,7 @@ cknn_training_report(const CknnModel *model, Oid relid,
 	tell(report, "model",
 		 DatumGetCString(DirectFunctionCall1(regclassout, ObjectIdGetDatum(relid))));
 	tell_count(report, "rows", outcome->nrows);
-	tell_count(report, "skipped", cknn_count_skipped(model, &(CknnQueries){0}));
+	tell_count(report, "skipped", outcome->nskipped);
 
 	tell(report, "features", cknn_columns_sql(model->features));
 	foreach(cell, model->left_out)

@@ -13,6 +13,7 @@ typedef struct CknnTrainingResult
 	const CknnScorer *scorer; /* of the rows that took no part in the choices */
 	CknnScore score;
 	CknnTargets targets; /* of the buckets that those came from */
+	int64 nskipped;
 } CknnTrainingResult;
 
 typedef void (*CknnReceiveFact)(const char *fact, const char *value, void *arg);

@@ -70,7 +70,7 @@ begin_collecting(FunctionCallInfo fcinfo, const List *expressions,
 		DatumGetUInt32(args[ARG_NDIMS].value) > CKNN_MAX_DIMS)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("cknn_offer_value does not know this kind of summary"),
-				errhint("Upgrade cknn on the shards before the coordinator."));
+				errhint(CKNN_UPDATE_HINT));
 	*summary =
 		(CknnSummary){DatumGetInt32(args[ARG_KIND].value),
 					  .ndims = DatumGetInt32(args[ARG_NDIMS].value),
@@ -195,7 +195,7 @@ cknn_summarize_on_shards(const CknnModel *model, List *summaries,
 	CknnStatement statement;
 	ListCell *cell;
 
-	if (nshards == 0 || model->id == NIL || !cknn_has_function("cknn_offer_value") ||
+	if (nshards == 0 || model->id == NIL ||
 		(((CknnSummary *) linitial(summaries))->kind == CKNN_SUMMARY_PROFILE &&
 		 !has_few_profiles(model, nshards)))
 		return false;

@@ -14,6 +14,7 @@
 #include "fit/calibrate.h"
 #include "fit/choose.h"
 #include "fit/objective.h"
+#include "fit/pitfalls.h"
 #include "fit/train.h"
 #include "fit/trial.h"
 #include "pg/progress.h"
@@ -21,6 +22,13 @@
 #define ENOUGH_SCORED_ROWS 100
 #define ENOUGH_RARE_ROWS 40
 #define MAX_SCORED_ROWS 5000
+
+typedef struct Training
+{
+	CknnOptions given;
+	const CknnModel *model;
+	CknnTrainingResult outcome;
+} Training;
 
 /*
  * A model that is trained again loses these options, unless they are given again.
@@ -73,28 +81,6 @@ read_options(Jsonb *json, const CknnOptions *arguments, CknnOptions *given)
 		cknn_options_copy(given, arguments, *name);
 	}
 	return replaces;
-}
-
-static CknnEdit
-begin_edit(const char *name, const CknnOptions *given, bool replaces)
-{
-	Oid relid = RangeVarGetRelid(cknn_parse_relation_name(name, "name"), NoLock, true);
-	CknnEdit edit;
-
-	if (!replaces || !OidIsValid(relid))
-		return cknn_edit_new(name,
-							 DatumGetObjectId(cknn_options_value(given, "source")),
-							 "DROP VIEW, or train it again with the option replace");
-	edit = cknn_edit_open(relid, true);
-	if (cknn_task_parse(DatumGetCString(cknn_options_value(given, "task"))) !=
-		edit.old->task)
-		ereport(
-			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			errmsg("model \"%s\" is a %s model", edit.old->name,
-				   cknn_task_name(edit.old->task)),
-			errhint(
-				"The task is fixed when a model is created. Create another model."));
-	return edit;
 }
 
 /*
@@ -195,25 +181,50 @@ train(CknnEdit *edit, const CknnOptions *given)
 	return outcome;
 }
 
+static void
+fit(CknnEdit *edit, void *arg)
+{
+	Training *training = arg;
+	const CknnOptions *given = &training->given;
+	CknnProgress progress;
+
+	if (edit->old != NULL && cknn_task_parse(DatumGetCString(
+								 cknn_options_value(given, "task"))) != edit->old->task)
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("model \"%s\" is a %s model", edit->old->name,
+				   cknn_task_name(edit->old->task)),
+			errhint(
+				"The task is fixed when a model is created. Create another model."));
+
+	cknn_progress_begin(&progress,
+						DatumGetObjectId(cknn_options_value(given, "source")),
+						"spaces tried", 0);
+	configure_base(edit, given);
+	training->outcome = train(edit, given);
+	cknn_model_calibrate(edit->model,
+						 (CknnQueries){.sample = CKNN_CALIBRATION_ROWS,
+									   .seed = edit->model->holdout.seed},
+						 WARNING);
+	cknn_progress_end(&progress);
+	training->outcome.nskipped = cknn_count_skipped(edit->model, &(CknnQueries){0});
+	training->model = edit->model;
+}
+
 void
 cknn_training_run(const char *name, const CknnOptions *arguments, Jsonb *json,
 				  CknnReceiveFact receive, void *arg)
 {
-	CknnOptions given = {0};
-	bool replaces = read_options(json, arguments, &given);
-	CknnEdit edit = begin_edit(name, &given, replaces);
-	CknnProgress progress;
-	CknnTrainingResult outcome;
+	Training training = {0};
+	Oid relid = InvalidOid;
 
-	cknn_progress_begin(&progress,
-						DatumGetObjectId(cknn_options_value(&given, "source")),
-						"spaces tried", 0);
-	configure_base(&edit, &given);
-	outcome = train(&edit, &given);
-	cknn_model_calibrate(edit.model,
-						 (CknnQueries){.sample = CKNN_CALIBRATION_ROWS,
-									   .seed = edit.model->holdout.seed},
-						 WARNING);
-	cknn_progress_end(&progress);
-	cknn_training_report(edit.model, cknn_edit_save(&edit), &outcome, receive, arg);
+	if (read_options(json, arguments, &training.given))
+		relid = RangeVarGetRelid(cknn_parse_relation_name(name, "name"), NoLock, true);
+	if (OidIsValid(relid))
+		cknn_edit_alter(relid, fit, &training);
+	else
+		relid = cknn_edit_create(
+			name, DatumGetObjectId(cknn_options_value(&training.given, "source")),
+			"DROP VIEW, or train it again with the option replace", fit, &training);
+	cknn_training_report(training.model, relid, &training.outcome, receive, arg);
 }

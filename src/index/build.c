@@ -16,7 +16,7 @@
 
 typedef struct Build
 {
-	CknnBuilder *builder;
+	CknnBuilder *builder; /* NULL if the rows are inserted one by one */
 	MemoryContext row_context;
 	int64 nrows;
 } Build;
@@ -48,11 +48,29 @@ add_row(Relation index, ItemPointer tid, Datum *values, bool *nulls, bool is_ali
 	Build *build = arg;
 	MemoryContext caller = MemoryContextSwitchTo(build->row_context);
 
-	cknn_builder_add(build->builder, *tid,
-					 nulls[0] ? NULL : cknn_vector_from_datum(values[0]));
+	if (build->builder == NULL)
+		cknn_index_insert(index, values, nulls, tid, NULL, UNIQUE_CHECK_NO, false,
+						  NULL);
+	else
+		cknn_builder_add(build->builder, *tid,
+						 nulls[0] ? NULL : cknn_vector_from_datum(values[0]));
 	build->nrows++;
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(build->row_context);
+}
+
+/* Format 1 has no generations, and reads as generation 0. */
+static void
+write_empty(Relation index, ForkNumber fork)
+{
+	CknnMeta meta = {.format = cknn_meta_writable_format(),
+					 .directory = InvalidBlockNumber,
+					 .nulls = CKNN_META_BLOCK + 1};
+
+	meta.generation = meta.format == 1 ? 0 : FIRST_GENERATION;
+	cknn_meta_create(index, fork, &meta);
+	cknn_chain_write(&(CknnPages){index, meta.generation, .fork = fork},
+					 cknn_overflow_kind(&meta, 0), NULL, 0);
 }
 
 IndexBuildResult *
@@ -62,25 +80,35 @@ cknn_index_build(Relation heap, Relation index, IndexInfo *info)
 	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "cknn build",
 												  ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
-	CknnMeta empty = {0};
-	CknnMeta meta;
-	Build build;
+	CknnMeta empty = {CKNN_INDEX_FORMAT};
+	Build build = {
+		NULL, AllocSetContextCreate(context, "cknn build row", ALLOCSET_DEFAULT_SIZES)};
 
 	/* TRUNCATE can rebuild an index in place, under the same relcache entry. */
 	cknn_directory_forget(index);
 
 	cknn_index_check_ndims(TupleDescAttr(RelationGetDescr(index), 0)->atttypmod);
-	cknn_meta_create(index, MAIN_FORKNUM, &empty);
-	build = (Build){
-		cknn_builder_create((CknnPages){index, FIRST_GENERATION}, maintenance_work_mem,
-							true),
-		AllocSetContextCreate(context, "cknn build row", ALLOCSET_DEFAULT_SIZES)};
+
+	/* In format 1 the rows all go to one cluster, until a VACUUM may reorganize them.
+	 */
+	if (cknn_meta_writable_format() == 1)
+		write_empty(index, MAIN_FORKNUM);
+	else
+	{
+		cknn_meta_create(index, MAIN_FORKNUM, &empty);
+		build.builder = cknn_builder_create((CknnPages){index, FIRST_GENERATION},
+											maintenance_work_mem, true);
+	}
 	pgstat_progress_update_param(PROGRESS_CREATEIDX_SUBPHASE, CKNN_PHASE_SCAN);
 	result->heap_tuples =
 		table_index_build_scan(heap, index, info, false, true, add_row, &build, NULL);
 	result->index_tuples = (double) build.nrows;
-	meta = cknn_builder_write(build.builder);
-	cknn_meta_write(index, cknn_meta_lock(index, &empty), meta);
+	if (build.builder != NULL)
+	{
+		CknnMeta meta = cknn_builder_write(build.builder);
+
+		cknn_meta_write(index, cknn_meta_lock(index, &empty), meta);
+	}
 
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(context);
@@ -90,11 +118,5 @@ cknn_index_build(Relation heap, Relation index, IndexInfo *info)
 void
 cknn_index_build_empty(Relation index)
 {
-	CknnMeta meta = {.directory = InvalidBlockNumber,
-					 .nulls = CKNN_META_BLOCK + 1,
-					 .generation = FIRST_GENERATION};
-
-	cknn_meta_create(index, INIT_FORKNUM, &meta);
-	cknn_chain_write(&(CknnPages){index, FIRST_GENERATION, .fork = INIT_FORKNUM},
-					 cknn_overflow_kind(&meta, 0), NULL, 0);
+	write_empty(index, INIT_FORKNUM);
 }

@@ -11,12 +11,26 @@
 
 #include "index/custom_scan.h"
 
-/* A stand-in's slot is virtual, so it has no system columns but ctid and tableoid. */
 bool
 cknn_custom_scan_is_possible(const RelOptInfo *rel)
 {
 	Bitmapset *columns = NULL;
+	ListCell *cell;
 
+	/*
+	 * Another extension's path may read rows that the table and its indexes lack, as
+	 * TimescaleDB's does for a compressed chunk.
+	 */
+	foreach(cell, list_concat_copy(rel->pathlist, rel->partial_pathlist))
+	{
+		NodeTag type = ((Path *) lfirst(cell))->pathtype;
+
+		if (type != T_SeqScan && type != T_IndexScan && type != T_IndexOnlyScan &&
+			type != T_BitmapHeapScan && type != T_TidScan && type != T_TidRangeScan)
+			return false;
+	}
+
+	/* Our slot is virtual, so it has no system columns but ctid and tableoid. */
 	pull_varattnos((Node *) rel->reltarget->exprs, rel->relid, &columns);
 	pull_varattnos((Node *) extract_actual_clauses(rel->baserestrictinfo, false),
 				   rel->relid, &columns);

@@ -161,6 +161,13 @@ cknn_is_our_index(Oid relid)
 	return method == get_index_am_oid("cknn", false);
 }
 
+/* This reads no catalog, so hooks may call it in any database. */
+bool
+cknn_plans_our_index(const IndexOptInfo *info)
+{
+	return (amcostestimate_function) info->amcostestimate == estimate_cost;
+}
+
 void
 cknn_index_init(void)
 {
@@ -170,6 +177,4 @@ cknn_index_init(void)
 					  CKNN_MAX_CLUSTERS, AccessExclusiveLock);
 	add_bool_reloption(options_kind, "reorganize", "Lets VACUUM choose new clusters",
 					   true, ShareUpdateExclusiveLock);
-	cknn_probes_init();
-	cknn_range_scan_init();
 }

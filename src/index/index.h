@@ -12,7 +12,9 @@
 #include "access/amapi.h"
 #include "access/genam.h"
 #include "nodes/execnodes.h"
+#include "nodes/pathnodes.h"
 
+#include "pg/statement.h"
 #include "type/vector.h"
 
 typedef struct CknnIndexOptions
@@ -72,6 +74,8 @@ extern double cknn_index_least_ns(double nrows, int ndims, int nclusters);
 
 /* range_scan.c */
 extern void cknn_range_scan_init(void);
+extern void cknn_range_scan_plan(const CknnStatement *statement, PlannerInfo *root,
+								 RelOptInfo *rel, const RangeTblEntry *rte);
 
 /* build.c */
 extern IndexBuildResult *cknn_index_build(Relation heap, Relation index,
@@ -96,7 +100,9 @@ extern void cknn_index_end_scan(IndexScanDesc desc);
 /* Set in a scan's first ordering key, if cknn.probes may apply to the scan */
 #define CKNN_SK_SORTED_LATER 0x00010000
 
-extern void cknn_probes_init(void);
+/* For the planner's final relation, and as a planstate_tree_walker() */
+extern void cknn_probes_add_sorts(PlannerInfo *root, RelOptInfo *output_rel);
+extern bool cknn_probes_flag_scans(PlanState *node, void *context);
 
 /* reorganize.c */
 
@@ -113,6 +119,7 @@ extern IndexBulkDeleteResult *cknn_index_vacuum_cleanup(IndexVacuumInfo *info,
 
 /* handler.c */
 extern bool cknn_is_our_index(Oid relid);
+extern bool cknn_plans_our_index(const IndexOptInfo *info);
 extern void cknn_index_init(void);
 
 #endif

@@ -9,6 +9,7 @@
 #include "storage/lmgr.h"
 
 #include "index/meta.h"
+#include "pg/catalog.h"
 #include "quantize/sq4.h"
 
 /*
@@ -23,10 +24,19 @@
 
 static const CknnPageKind meta_kind = {ITEM_NBYTES};
 
+/*
+ * Connections that were open when the new files were installed still have the old
+ * library, so nothing takes a format that it cannot read until the extension's update.
+ */
+uint32
+cknn_meta_writable_format(void)
+{
+	return strcmp(cknn_installed_version(), "0.1.0") == 0 ? 1 : CKNN_INDEX_FORMAT;
+}
+
 static void
 fill_page(Page page, CknnMeta meta)
 {
-	meta.format = CKNN_INDEX_FORMAT;
 	memcpy(cknn_page_item(page, 0), &meta, sizeof(CknnMeta));
 	cknn_page_set_nitems(page, NITEMS);
 }

@@ -46,6 +46,9 @@ cknn_meta_pages(Relation index, const CknnMeta *meta)
 	return (CknnPages){index, meta->generation, meta->generation, meta->reserved};
 }
 
+/* The newest format that an index may be given now */
+extern uint32 cknn_meta_writable_format(void);
+
 /* Writes the metapage, as the fork's first block. */
 extern void cknn_meta_create(Relation index, ForkNumber fork, const CknnMeta *meta);
 
@@ -55,10 +58,7 @@ extern CknnMeta cknn_meta_read(Relation index, Snapshot snapshot);
 /* Reads the metapage, and leaves it exclusively locked. */
 extern Buffer cknn_meta_lock(Relation index, CknnMeta *meta);
 
-/*
- * Writes the metapage in the newest format, and releases the buffer, which must come
- * from cknn_meta_lock().
- */
+/* Writes the metapage, and releases the buffer, which cknn_meta_lock() gave. */
 extern void cknn_meta_write(Relation index, Buffer buffer, CknnMeta meta);
 
 /*

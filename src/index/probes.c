@@ -19,17 +19,9 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/cost.h"
 #include "optimizer/pathnode.h"
-#include "optimizer/planner.h"
 #include "utils/rel.h"
 
 #include "index/index.h"
-#include "pg/guc.h"
-
-static planner_hook_type next_planner;
-static create_upper_paths_hook_type next_create_upper_paths;
-static ExecutorStart_hook_type next_executor_start;
-
-static bool plans_cursor = false;
 
 static bool comes_from_index(Path *path);
 
@@ -56,7 +48,7 @@ comes_from_index(Path *path)
 	{
 		case T_IndexPath:
 			return ((IndexPath *) path)->indexorderbys != NIL &&
-				   cknn_is_our_index(((IndexPath *) path)->indexinfo->indexoid);
+				   cknn_plans_our_index(((IndexPath *) path)->indexinfo);
 		case T_ProjectionPath:
 			return comes_from_index(((ProjectionPath *) path)->subpath);
 		case T_SubqueryScanPath:
@@ -95,16 +87,12 @@ sort_after_limit(PlannerInfo *root, RelOptInfo *rel, LimitPath *limit)
 									  LIMIT_OPTION_WITH_TIES, 0, (int64) sort->rows);
 }
 
-static void
-add_sorts(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input_rel,
-		  RelOptInfo *output_rel, void *extra)
+void
+cknn_probes_add_sorts(PlannerInfo *root, RelOptInfo *output_rel)
 {
 	ListCell *cell;
 
-	if (next_create_upper_paths != NULL)
-		next_create_upper_paths(root, stage, input_rel, output_rel, extra);
-	if (cknn_probes == 0 || stage != UPPERREL_FINAL || root->sort_pathkeys == NIL ||
-		root->parse->limitCount == NULL || (plans_cursor && root->query_level == 1))
+	if (root->sort_pathkeys == NIL || root->parse->limitCount == NULL)
 		return;
 	foreach(cell, output_rel->pathlist)
 	{
@@ -113,19 +101,6 @@ add_sorts(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input_rel,
 		if (IsA(limit, LimitPath) && comes_from_index(limit->subpath))
 			lfirst(cell) = sort_after_limit(root, output_rel, limit);
 	}
-}
-
-/* WHERE CURRENT OF needs a cursor that has no sort, so a cursor stays exact. */
-static PlannedStmt *
-plan(Query *parse, const char *text, int options, ParamListInfo params)
-{
-	bool outer_plans_cursor = plans_cursor;
-	PlannedStmt *planned;
-
-	plans_cursor = (options & CURSOR_OPT_FAST_PLAN) != 0;
-	planned = next_planner(parse, text, options, params);
-	plans_cursor = outer_plans_cursor;
-	return planned;
 }
 
 /* Follows the same nodes as comes_from_index(). */
@@ -156,30 +131,10 @@ flag_scans(PlanState *node)
 			flag_scans(((MergeAppendState *) node)->mergeplans[i]);
 }
 
-static bool
-find_sorted_limits(PlanState *node, void *context)
+bool
+cknn_probes_flag_scans(PlanState *node, void *context)
 {
 	if (IsA(node, SortState) && IsA(outerPlanState(node), LimitState))
 		flag_scans(outerPlanState(outerPlanState(node)));
-	return planstate_tree_walker(node, find_sorted_limits, context);
-}
-
-static void
-start_executor(QueryDesc *desc, int eflags)
-{
-	next_executor_start(desc, eflags);
-	if (cknn_probes > 0)
-		find_sorted_limits(desc->planstate, NULL);
-}
-
-void
-cknn_probes_init(void)
-{
-	next_planner = planner_hook ? planner_hook : standard_planner;
-	planner_hook = plan;
-	next_create_upper_paths = create_upper_paths_hook;
-	create_upper_paths_hook = add_sorts;
-	next_executor_start =
-		ExecutorStart_hook ? ExecutorStart_hook : standard_ExecutorStart;
-	ExecutorStart_hook = start_executor;
+	return planstate_tree_walker(node, cknn_probes_flag_scans, context);
 }

@@ -28,7 +28,7 @@
 #include "index/index.h"
 #include "index/range_search.h"
 #include "pg/catalog.h"
-#include "pg/planning.h"
+#include "pg/outline.h"
 
 #define NODE_NAME "cknn balls"
 
@@ -55,8 +55,6 @@ typedef struct RangeScan
 	CknnTidList found;
 	Size nfetched;
 } RangeScan;
-
-static set_rel_pathlist_hook_type next_pathlist_hook;
 
 static void
 reset_progress(const RangeScan *scan, Progress *progress)
@@ -284,7 +282,7 @@ create_path(RelOptInfo *rel, const CknnRangePlan *wanted, Oid index, int nworker
 
 /*
  * Whether rel is the search's own scan of the source.  The same table may also be read
- * by a policy or a filter, or by a function that the planner calls.
+ * by a policy or a filter.
  */
 static bool
 is_searched(const PlannerInfo *root, const RelOptInfo *rel, Index source)
@@ -317,17 +315,14 @@ find_index(const RelOptInfo *rel, const List *indexes)
 	return InvalidOid;
 }
 
-static void
-replace_paths(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry *rte)
+void
+cknn_range_scan_plan(const CknnStatement *statement, PlannerInfo *root, RelOptInfo *rel,
+					 const RangeTblEntry *rte)
 {
-	const CknnStatement *statement = cknn_planning_statement();
 	Oid index;
 	int nworkers;
 
-	if (next_pathlist_hook != NULL)
-		next_pathlist_hook(root, rel, rti, rte);
-	if (statement == NULL || statement->ranges.indexes == NIL || rte->inh ||
-		IS_DUMMY_REL(rel) ||
+	if (statement->ranges.indexes == NIL || rte->inh || IS_DUMMY_REL(rel) ||
 		!is_searched(root, rel, cknn_statement_rtindex(statement)) ||
 		!cknn_custom_scan_is_possible(rel))
 		return;
@@ -346,6 +341,4 @@ void
 cknn_range_scan_init(void)
 {
 	RegisterCustomScanMethods(&scan_methods);
-	next_pathlist_hook = set_rel_pathlist_hook;
-	set_rel_pathlist_hook = replace_paths;
 }

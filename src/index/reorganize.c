@@ -177,6 +177,7 @@ reserve_generation(Relation index)
 	CknnMeta meta;
 	Buffer buffer = cknn_meta_lock(index, &meta);
 
+	meta.format = CKNN_INDEX_FORMAT;
 	meta.reserved = Max(meta.reserved, meta.generation + 1) + 1;
 	cknn_meta_write(index, buffer, meta);
 	return meta;
@@ -282,7 +283,8 @@ cknn_index_reorganize(const IndexVacuumInfo *info)
 {
 	Relation index = info->index;
 	const CknnIndexOptions *options = (CknnIndexOptions *) index->rd_options;
-	bool goes_ahead = options == NULL || options->may_reorganize;
+	bool goes_ahead = (options == NULL || options->may_reorganize) &&
+					  cknn_meta_writable_format() == CKNN_INDEX_FORMAT;
 	Relation table = table_open(index->rd_index->indrelid, AccessShareLock);
 	ErrorContextCallback context = {error_context_stack, add_context, index};
 

@@ -52,8 +52,7 @@ needs_holder(const CknnModel *model)
 		   cknn_citus_nshards(model->source) == 0 &&
 		   cknn_expression_nbytes(&model->transform, model->features, false) >
 			   cknn_expression_nbytes(&model->transform, model->features, true) +
-				   MAX_SPELLED_NBYTES &&
-		   cknn_has_function("cknn_held_vector");
+				   MAX_SPELLED_NBYTES;
 }
 
 /* pg_dump leaves out what is in the system's schemas. */

@@ -2,95 +2,207 @@
  * lock.c
  *		Locking a model together with its source.
  *
- * A transaction may hold either already, as one that has inserted rows holds the
- * source.  No fixed order would suit them all, so we never wait for one lock while
- * holding another: if one is busy, we let the others go, wait for that one, and try
- * the rest again.
+ * A prediction holds its share locks until its transaction ends, which may be idle for
+ * long.  A request for an exclusive lock would queue behind it, and every later
+ * prediction behind that request.  So a change to a model does its work under share
+ * locks, lets go of those, and waits outside the queue.
  */
 #include "postgres.h"
 
-#include "catalog/pg_inherits.h"
+#include "access/xact.h"
+#include "miscadmin.h"
 #include "storage/lmgr.h"
+#include "storage/proc.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
 
 #include "model/model.h"
+#include "pg/catalog.h"
 #include "pg/command.h"
+#include "pg/guc.h"
+#include "pg/names.h"
 
-/* Steady traffic could keep some lock busy for ever.  After this, we queue for each. */
-#define MAX_ATTEMPTS 20
+/* The first time that a change stays in a lock's queue.  Each next is twice as long. */
+#define FIRST_QUEUE_MS 10
 
-typedef struct Attempt
+struct CknnLocker
 {
-	Oid view;
-	LOCKMODE view_mode;
-	LOCKMODE source_mode;
-	bool may_wait;
-	List *held;
-	Oid busy;
-} Attempt;
+	CknnTakeLocks take_locks;
+	void *arg;
+	int queue_ms; /* 0 for not at all */
 
-static LOCKMODE
-mode_of(const Attempt *attempt, Oid relid)
-{
-	return relid == attempt->view ? attempt->view_mode : attempt->source_mode;
-}
+	/* The lock that was asked for last */
+	Oid relid;
+	LOCKMODE mode;
+};
 
-static bool
-take(Attempt *attempt, Oid relid)
+typedef struct Revision
 {
-	if (attempt->may_wait)
-		LockRelationOid(relid, mode_of(attempt, relid));
-	else if (!ConditionalLockRelationOid(relid, mode_of(attempt, relid)))
+	Oid relid;
+	CknnReviseModel revise;
+	void *arg;
+	CknnModel *model;
+
+	/* What the work rests on, and whether that is still so */
+	Query *view_query;
+	char *source_columns;
+	bool holds;
+} Revision;
+
+/*
+ * A transaction that has locked the source may go on to change the model, so we do not
+ * hold the view while we wait for the source.  A search locks the partitions that it
+ * reads as it is planned.
+ */
+void
+cknn_model_lock(Oid relid)
+{
+	cknn_require_update();
+	for (;;)
 	{
-		attempt->busy = relid;
-		return false;
+		Oid source;
+
+		LockRelationOid(relid, AccessShareLock);
+		source = cknn_view_source(relid);
+		if (ConditionalLockRelationOid(source, AccessShareLock))
+			return;
+		UnlockRelationOid(relid, AccessShareLock);
+		LockRelationOid(source, AccessShareLock);
+		if (ConditionalLockRelationOid(relid, AccessShareLock))
+		{
+			if (cknn_view_source(relid) == source)
+				return;
+			UnlockRelationOid(relid, AccessShareLock);
+		}
+		UnlockRelationOid(source, AccessShareLock);
 	}
-	attempt->held = lappend_oid(attempt->held, relid);
-	return true;
-}
-
-/* A search locks only the partitions that it reads, and does so as it is planned. */
-static bool
-take_all(Attempt *attempt)
-{
-	Oid source;
-	ListCell *cell;
-
-	if (!take(attempt, attempt->view))
-		return false;
-	source = cknn_view_source(attempt->view);
-	if (attempt->source_mode != AccessExclusiveLock)
-		return take(attempt, source);
-
-	cknn_require_ownership(source);
-	if (!take(attempt, source))
-		return false;
-	for_each_from(cell, find_all_inheritors(source, NoLock, NULL), 1)
-		if (!take(attempt, lfirst_oid(cell)))
-			return false;
-	return true;
 }
 
 void
-cknn_model_lock(Oid relid, LOCKMODE view_mode, LOCKMODE source_mode)
+cknn_locker_take(CknnLocker *locker, Oid relid, LOCKMODE mode)
 {
-	Attempt attempt = {relid, view_mode, source_mode};
+	locker->relid = relid;
+	locker->mode = mode;
+	if (locker->queue_ms > 0)
+		LockRelationOid(relid, mode);
+	else if (!ConditionalLockRelationOid(relid, mode))
+		ereport(ERROR, errcode(ERRCODE_LOCK_NOT_AVAILABLE),
+				errmsg("could not obtain lock on relation %u", relid));
+}
 
-	/*
-	 * Only the owner may take a strong lock, or anyone could block the model's users.
-	 */
-	if (view_mode != AccessShareLock)
-		cknn_require_ownership(relid);
+static void
+try_locks(void *arg)
+{
+	CknnLocker *locker = arg;
+	int nest_level = NewGUCNestLevel();
 
-	for (int count = 1; !take_all(&attempt); count++)
+	cknn_guc_override("lock_timeout",
+					  psprintf("%d", Max(locker->queue_ms, FIRST_QUEUE_MS)));
+	locker->take_locks(locker, locker->arg);
+
+	/* A timeout that came just as the lock did must be raised here. */
+	CHECK_FOR_INTERRUPTS();
+	AtEOXact_GUC(true, nest_level);
+}
+
+/*
+ * Each attempt is a subtransaction, so one that fails holds nothing, and cannot be part
+ * of a deadlock.  We then wait for the transactions that have the busy lock to end,
+ * which blocks no one.  Under steady traffic others will have taken it by then, so
+ * later attempts do queue, for a time that grows until it outlasts those.
+ */
+void
+cknn_lock_politely(CknnTakeLocks take_locks, void *arg)
+{
+	CknnLocker locker = {take_locks, arg};
+	ErrorData *error;
+
+	while ((error = cknn_attempt(try_locks, &locker)) != NULL)
 	{
-		ListCell *cell;
+		LOCKTAG tag;
 
-		foreach(cell, attempt.held)
-			UnlockRelationOid(lfirst_oid(cell), mode_of(&attempt, lfirst_oid(cell)));
-		list_free(attempt.held);
-		LockRelationOid(attempt.busy, mode_of(&attempt, attempt.busy));
-		attempt.held = list_make1_oid(attempt.busy);
-		attempt.may_wait = count >= MAX_ATTEMPTS;
+		if ((error->sqlerrcode != ERRCODE_LOCK_NOT_AVAILABLE &&
+			 error->sqlerrcode != ERRCODE_T_R_DEADLOCK_DETECTED) ||
+			(LockTimeout > 0 && locker.queue_ms >= LockTimeout))
+			ReThrowError(error);
+		SET_LOCKTAG_RELATION(tag, MyDatabaseId, locker.relid);
+		WaitForLockers(tag, locker.mode, false);
+		locker.queue_ms = Max(2 * Min(locker.queue_ms, INT_MAX / 2), FIRST_QUEUE_MS);
 	}
-	list_free(attempt.held);
+}
+
+/* A column that is added to the relation only lengthens this text. */
+static char *
+describe_columns(Oid relid)
+{
+	StringInfoData text;
+
+	initStringInfo(&text);
+	for (AttrNumber attnum = 1; get_attname(relid, attnum, true) != NULL; attnum++)
+	{
+		const CknnColumn *column = cknn_column(relid, attnum);
+
+		appendStringInfo(&text, "%s %u %d %u,", cknn_column_sql(column), column->type,
+						 column->typmod, column->collation);
+	}
+	return text.data;
+}
+
+static void
+make_revision(void *arg)
+{
+	Revision *revision = arg;
+
+	cknn_model_lock(revision->relid);
+	revision->view_query = cknn_view_query(revision->relid);
+	revision->model = revision->revise(cknn_view_read(revision->relid), revision->arg);
+	revision->source_columns = describe_columns(revision->model->source);
+}
+
+static void
+lock_revision(CknnLocker *locker, void *arg)
+{
+	Revision *revision = arg;
+
+	cknn_locker_take(locker, revision->relid, AccessExclusiveLock);
+	cknn_locker_take(locker, revision->model->source, AccessShareLock);
+	revision->holds =
+		equal(cknn_view_query(revision->relid), revision->view_query) &&
+		strncmp(describe_columns(revision->model->source), revision->source_columns,
+				strlen(revision->source_columns)) == 0;
+}
+
+void
+cknn_model_revise(Oid relid, CknnReviseModel revise, void *arg)
+{
+	Revision revision = {relid, revise, arg};
+	Snapshot snapshot = GetActiveSnapshot();
+
+	/* Only the owner may take a strong lock, or anyone could block the model's users.
+	 */
+	cknn_require_ownership(relid);
+
+	/* Replacing a view takes the right to create one, which is best found out now. */
+	cknn_require_creation(get_rel_namespace(relid));
+
+	for (;;)
+	{
+		ErrorData *error;
+
+		PushActiveSnapshot(snapshot);
+		error = cknn_peek(make_revision, &revision);
+		PopActiveSnapshot();
+		if (error != NULL)
+			ReThrowError(error);
+		cknn_lock_politely(lock_revision, &revision);
+		if (revision.holds)
+			break;
+
+		/* Another change came first.  This one is made again, on top of that. */
+		UnlockRelationOid(revision.model->source, AccessShareLock);
+		UnlockRelationOid(relid, AccessExclusiveLock);
+		snapshot = GetTransactionSnapshot();
+	}
+	cknn_view_write(revision.model, cknn_relation_sql(relid));
 }

@@ -6,6 +6,7 @@
 
 #include "access/relation.h"
 #include "catalog/pg_class.h"
+#include "catalog/pg_inherits.h"
 #include "commands/defrem.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -251,48 +252,45 @@ find_column(const CknnModel *model, const char *name)
 	return column;
 }
 
-typedef struct Forecast
+typedef struct Job
 {
 	Oid relid;
 	const char *column_name;
-	bool adds_column;
-} Forecast;
-
-static void
-forecast(void *arg)
-{
-	Forecast *result = arg;
 	CknnModel *model;
+	CknnColumn *found;
+} Job;
 
-	cknn_model_lock(result->relid, AccessShareLock, AccessShareLock);
-	model = cknn_view_read(result->relid);
-	result->adds_column = find_column(model, result->column_name) == NULL &&
-						  cknn_model_can_add_column(model);
-}
-
-/*
- * Takes the locks in their final modes, since strengthening one could deadlock.  So it
- * first peeks at whether a column must be added to the source.  An error from the peek
- * is ignored, as the caller will meet it again.
- */
+/* The source is locked exclusively only if a column must be added to it. */
 static void
-lock_for_materializing(Oid relid, const char *column_name)
+take_locks(CknnLocker *locker, void *arg)
 {
-	Forecast result = {relid, column_name};
+	Job *job = arg;
+	Oid source;
+	ListCell *cell;
 
-	cknn_peek(forecast, &result);
-	cknn_model_lock(relid, AccessExclusiveLock,
-					result.adds_column ? AccessExclusiveLock : AccessShareLock);
+	cknn_locker_take(locker, job->relid, AccessExclusiveLock);
+	source = cknn_view_source(job->relid);
+	cknn_locker_take(locker, source, AccessShareLock);
+	job->model = cknn_view_read(job->relid);
+	job->found = find_column(job->model, job->column_name);
+	if (job->found != NULL || !cknn_model_can_add_column(job->model))
+		return;
+	cknn_require_ownership(source);
+	foreach(cell, find_all_inheritors(source, NoLock, NULL))
+		cknn_locker_take(locker, lfirst_oid(cell), AccessExclusiveLock);
 }
 
 char *
 cknn_model_materialize(Oid relid, const char *column_name)
 {
+	Job job = {relid, column_name};
 	CknnModel *model;
 
-	lock_for_materializing(relid, column_name);
-	model = cknn_view_read(relid);
-	cknn_model_adopt_column(model, find_column(model, column_name));
+	cknn_require_update();
+	cknn_require_ownership(relid);
+	cknn_lock_politely(take_locks, &job);
+	model = job.model;
+	cknn_model_adopt_column(model, job.found);
 	if (model->stored == NULL)
 		model->stored = add_column(
 			model, column_name ? column_name : cknn_model_choose_column(model));

@@ -25,6 +25,7 @@
 #ifndef CKNN_MODEL_H
 #define CKNN_MODEL_H
 
+#include "nodes/parsenodes.h"
 #include "utils/jsonb.h"
 
 #include "kernel/metric.h"
@@ -223,6 +224,10 @@ extern void cknn_calibration_follow(const CknnModel *old, CknnModel *model);
 /* Creates or replaces the view. */
 extern void cknn_view_write(const CknnModel *model, const char *view_sql);
 
+/* Raises the error that writing it would, if a column that is in use must change type.
+ */
+extern void cknn_view_check_types(const CknnModel *model);
+
 /* The CknnColumns that its WHERE clause tests for NULL, in order */
 extern List *cknn_view_tested_columns(const CknnModel *model);
 
@@ -230,6 +235,10 @@ extern List *cknn_view_tested_columns(const CknnModel *model);
 extern char *cknn_view_id_name(int field);
 
 /* view_retype.c */
+
+/* Raises an error if the column must change, and something relies on it. */
+extern bool cknn_view_needs_retype(Oid relid, const CknnColumn *old,
+								   const CknnColumn *new);
 
 /* The view must be locked, and replaced next. */
 extern void cknn_view_retype(Oid relid, const CknnColumn *old, const CknnColumn *new);
@@ -243,6 +252,9 @@ extern void cknn_view_retype(Oid relid, const CknnColumn *old, const CknnColumn 
 extern Oid cknn_view_source(Oid relid);
 extern CknnModel *cknn_view_read(Oid relid);
 
+/* A copy of its definition */
+extern Query *cknn_view_query(Oid relid);
+
 /* The expression of its column "vector", or NULL */
 extern Node *cknn_view_vector(Oid relid);
 
@@ -251,11 +263,24 @@ extern bool cknn_view_is_meant_as_model(Oid relid);
 
 /* lock.c */
 
+/* Takes the share locks that cknn_view_read() needs. */
+extern void cknn_model_lock(Oid relid);
+
 /*
- * Locks what cknn_view_read() needs.  Any mode but AccessShareLock requires
- * ownership, and AccessExclusiveLock on the source extends to the partitions.
+ * Calls take_locks until it gets all that it asks for by cknn_locker_take(), and keeps
+ * others waiting as little as it can.
  */
-extern void cknn_model_lock(Oid relid, LOCKMODE view_mode, LOCKMODE source_mode);
+typedef struct CknnLocker CknnLocker;
+typedef void (*CknnTakeLocks)(CknnLocker *locker, void *arg);
+extern void cknn_lock_politely(CknnTakeLocks take_locks, void *arg);
+extern void cknn_locker_take(CknnLocker *locker, Oid relid, LOCKMODE mode);
+
+/*
+ * Replaces a model by what revise makes of it.  Predictions go on
+ * meanwhile.  revise must only read, and is called again if another change comes first.
+ */
+typedef CknnModel *(*CknnReviseModel)(CknnModel *old, void *arg);
+extern void cknn_model_revise(Oid relid, CknnReviseModel revise, void *arg);
 
 /* stored.c */
 

@@ -340,6 +340,16 @@ cknn_view_source(Oid relid)
 	return view.source;
 }
 
+Query *
+cknn_view_query(Oid relid)
+{
+	View view = open_view(relid);
+	Query *query = copyObject(view.query);
+
+	relation_close(view.rel, NoLock);
+	return query;
+}
+
 Node *
 cknn_view_vector(Oid relid)
 {

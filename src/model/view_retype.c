@@ -49,12 +49,21 @@ scan_dependencies(Relation depend, const ObjectAddress *column, bool is_referenc
 		NULL, lengthof(keys), keys);
 }
 
-static void
-check_unused(Relation depend, const ObjectAddress *column, const CknnColumn *old,
-			 const CknnColumn *new)
+bool
+cknn_view_needs_retype(Oid relid, const CknnColumn *old, const CknnColumn *new)
 {
-	SysScanDesc scan = scan_dependencies(depend, column, true);
-	HeapTuple tuple = systable_getnext(scan);
+	Relation depend;
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	if (old->type == new->type && old->typmod == new->typmod &&
+		old->collation == new->collation)
+		return false;
+
+	depend = table_open(DependRelationId, AccessShareLock);
+	scan = scan_dependencies(
+		depend, &(ObjectAddress){RelationRelationId, relid, old->attnum}, true);
+	tuple = systable_getnext(scan);
 
 	if (HeapTupleIsValid(tuple))
 	{
@@ -63,67 +72,49 @@ check_unused(Relation depend, const ObjectAddress *column, const CknnColumn *old
 
 		ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
 				errmsg("cannot change column \"%s\" of model \"%s\" from type %s to %s",
-					   old->name, get_rel_name(column->objectId),
+					   old->name, get_rel_name(relid),
 					   format_type_with_typemod(old->type, old->typmod),
 					   format_type_be(new->type)),
 				errdetail("%s depends on it.", getObjectDescription(&user, false)),
 				errhint("Drop that object, or make it do without the column."));
 	}
 	systable_endscan(scan);
-	find_composite_type_dependencies(get_rel_type_id(column->objectId), NULL,
-									 get_rel_name(column->objectId));
-}
-
-/* A view's column depends only on its type and its collation. */
-static void
-replace_dependencies(Relation depend, const ObjectAddress *column,
-					 const CknnColumn *new)
-{
-	SysScanDesc scan = scan_dependencies(depend, column, false);
-	HeapTuple tuple;
-
-	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
-		CatalogTupleDelete(depend, &tuple->t_self);
-	systable_endscan(scan);
-	recordDependencyOn(column, &(ObjectAddress){TypeRelationId, new->type},
-					   DEPENDENCY_NORMAL);
-	if (OidIsValid(new->collation))
-		recordDependencyOn(column,
-						   &(ObjectAddress){CollationRelationId, new->collation},
-						   DEPENDENCY_NORMAL);
-}
-
-static void
-update_attribute(const ObjectAddress *column, const CknnColumn *new)
-{
-	Relation attributes = table_open(AttributeRelationId, RowExclusiveLock);
-	HeapTuple tuple =
-		SearchSysCacheCopyAttNum(column->objectId, (int16) column->objectSubId);
-	Form_pg_attribute attribute = (Form_pg_attribute) GETSTRUCT(tuple);
-
-	attribute->atttypid = new->type;
-	attribute->atttypmod = new->typmod;
-	attribute->attcollation = new->collation;
-	attribute->attstorage = get_typstorage(new->type);
-	get_typlenbyvalalign(new->type, &attribute->attlen, &attribute->attbyval,
-						 &attribute->attalign);
-	CatalogTupleUpdate(attributes, &tuple->t_self, tuple);
-	table_close(attributes, RowExclusiveLock);
+	table_close(depend, AccessShareLock);
+	find_composite_type_dependencies(get_rel_type_id(relid), NULL, get_rel_name(relid));
+	return true;
 }
 
 void
 cknn_view_retype(Oid relid, const CknnColumn *old, const CknnColumn *new)
 {
 	ObjectAddress column = {RelationRelationId, relid, old->attnum};
-	Relation depend;
+	Relation catalog = table_open(DependRelationId, RowExclusiveLock);
+	SysScanDesc scan = scan_dependencies(catalog, &column, false);
+	HeapTuple tuple;
+	Form_pg_attribute attribute;
 
-	if (old->type == new->type && old->typmod == new->typmod &&
-		old->collation == new->collation)
-		return;
-	depend = table_open(DependRelationId, RowExclusiveLock);
-	check_unused(depend, &column, old, new);
-	replace_dependencies(depend, &column, new);
-	table_close(depend, RowExclusiveLock);
-	update_attribute(&column, new);
+	/* A view's column depends only on its type and its collation. */
+	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
+		CatalogTupleDelete(catalog, &tuple->t_self);
+	systable_endscan(scan);
+	table_close(catalog, RowExclusiveLock);
+	recordDependencyOn(&column, &(ObjectAddress){TypeRelationId, new->type},
+					   DEPENDENCY_NORMAL);
+	if (OidIsValid(new->collation))
+		recordDependencyOn(&column,
+						   &(ObjectAddress){CollationRelationId, new->collation},
+						   DEPENDENCY_NORMAL);
+
+	catalog = table_open(AttributeRelationId, RowExclusiveLock);
+	tuple = SearchSysCacheCopyAttNum(relid, old->attnum);
+	attribute = (Form_pg_attribute) GETSTRUCT(tuple);
+	attribute->atttypid = new->type;
+	attribute->atttypmod = new->typmod;
+	attribute->attcollation = new->collation;
+	attribute->attstorage = get_typstorage(new->type);
+	get_typlenbyvalalign(new->type, &attribute->attlen, &attribute->attbyval,
+						 &attribute->attalign);
+	CatalogTupleUpdate(catalog, &tuple->t_self, tuple);
+	table_close(catalog, RowExclusiveLock);
 	CommandCounterIncrement();
 }

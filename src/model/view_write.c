@@ -104,7 +104,7 @@ vector_sql(const CknnModel *model, const char *view_sql)
 }
 
 static List *
-list_outputs(const CknnModel *model, const char *view_sql)
+list_outputs(const CknnModel *model, const char *vector)
 {
 	const CknnProjection *projection = model->transform.projection;
 	const CknnFeature *first = linitial(model->features);
@@ -123,8 +123,7 @@ list_outputs(const CknnModel *model, const char *view_sql)
 	else
 		outputs = add_typed(outputs, "features", FLOAT8ARRAYOID,
 							cknn_features_sql(model->features));
-	outputs =
-		add_typed(outputs, "vector", cknn_vector_type(), vector_sql(model, view_sql));
+	outputs = add_typed(outputs, "vector", cknn_vector_type(), vector);
 	outputs = add_typed(outputs, "projection", cknn_projection_type(),
 						projection != NULL
 							? quote_literal_cstr(cknn_projection_print(projection))
@@ -169,26 +168,10 @@ fit_to_view(Oid relid, List *outputs)
 			fitted = lappend(fitted, output);
 			outputs = list_delete_cell(outputs, cell);
 		}
-		cknn_view_retype(relid, old, &((Output *) llast(fitted))->column);
 	}
 	foreach(cell, outputs)
 		drop_typmod(lfirst(cell));
 	return list_concat(fitted, outputs);
-}
-
-static void
-append_columns(StringInfo sql, const CknnModel *model, const char *view_sql)
-{
-	ListCell *cell;
-
-	foreach(cell, fit_to_view(model->relid, list_outputs(model, view_sql)))
-	{
-		const Output *output = lfirst(cell);
-
-		appendStringInfo(sql, "%s%s AS %s",
-						 foreach_current_index(cell) == 0 ? "" : ", ", output->sql,
-						 cknn_column_sql(&output->column));
-	}
 }
 
 List *
@@ -203,59 +186,56 @@ cknn_view_tested_columns(const CknnModel *model)
 	return columns;
 }
 
-/* IS NOT NULL would also drop a composite label that has one NULL field. */
-static void
-append_conditions(StringInfo sql, const CknnModel *model)
+void
+cknn_view_check_types(const CknnModel *model)
 {
-	ListCell *cell;
+	List *outputs = fit_to_view(model->relid, list_outputs(model, "NULL"));
 
-	foreach(cell, cknn_view_tested_columns(model))
-		appendStringInfo(sql, " %s %s IS DISTINCT FROM NULL",
-						 foreach_current_index(cell) == 0 ? "WHERE" : "AND",
-						 cknn_column_sql(lfirst(cell)));
-	if (model->filter != NULL)
-		appendStringInfo(sql, " AND (%s)",
-						 cknn_filter_sql(model->source, model->filter));
-}
-
-/* Replacing a view resets the options that the command leaves out. */
-static const char *
-options_sql(Oid relid)
-{
-	Relation view;
-	bool is_barrier;
-
-	if (!OidIsValid(relid))
-		return "security_invoker = true";
-	view = relation_open(relid, NoLock);
-	is_barrier = RelationIsSecurityView(view);
-	relation_close(view, NoLock);
-	return is_barrier ? "security_invoker = true, security_barrier = true"
-					  : "security_invoker = true";
-}
-
-/* The rewriter raises an error if the source is a view that reads the model. */
-static void
-check_no_cycle(Oid relid)
-{
-	Relation view = relation_open(relid, NoLock);
-	Query *query = copyObject(get_view_query(view));
-
-	relation_close(view, NoLock);
-	AcquireRewriteLocks(query, true, false);
-	QueryRewrite(query);
+	for (AttrNumber attnum = 1; get_attname(model->relid, attnum, true) != NULL;
+		 attnum++)
+		cknn_view_needs_retype(model->relid, cknn_column(model->relid, attnum),
+							   list_nth(outputs, attnum - 1));
 }
 
 void
 cknn_view_write(const CknnModel *model, const char *view_sql)
 {
+	Oid relid = model->relid;
+	List *outputs =
+		fit_to_view(relid, list_outputs(model, vector_sql(model, view_sql)));
+	bool is_barrier = false;
 	StringInfoData sql;
+	ListCell *cell;
+
+	/* Replacing a view resets the options that the command leaves out. */
+	if (OidIsValid(relid))
+	{
+		Relation view = relation_open(relid, NoLock);
+
+		is_barrier = RelationIsSecurityView(view);
+		relation_close(view, NoLock);
+	}
+	for (AttrNumber attnum = 1; get_attname(relid, attnum, true) != NULL; attnum++)
+	{
+		const CknnColumn *old = cknn_column(relid, attnum);
+
+		if (cknn_view_needs_retype(relid, old, list_nth(outputs, attnum - 1)))
+			cknn_view_retype(relid, old, list_nth(outputs, attnum - 1));
+	}
 
 	initStringInfo(&sql);
-	appendStringInfo(&sql, "CREATE %sVIEW %s WITH (%s) AS SELECT ",
-					 OidIsValid(model->relid) ? "OR REPLACE " : "", view_sql,
-					 options_sql(model->relid));
-	append_columns(&sql, model, view_sql);
+	appendStringInfo(&sql,
+					 "CREATE %sVIEW %s WITH (security_invoker = true%s) AS SELECT ",
+					 OidIsValid(relid) ? "OR REPLACE " : "", view_sql,
+					 is_barrier ? ", security_barrier = true" : "");
+	foreach(cell, outputs)
+	{
+		const Output *output = lfirst(cell);
+
+		appendStringInfo(&sql, "%s%s AS %s",
+						 foreach_current_index(cell) == 0 ? "" : ", ", output->sql,
+						 cknn_column_sql(&output->column));
+	}
 
 	/*
 	 * A view over one table is writable, and DELETE on it would delete training rows.
@@ -264,13 +244,29 @@ cknn_view_write(const CknnModel *model, const char *view_sql)
 	appendStringInfo(&sql, " FROM %s, (SELECT) AS cknn_read_only",
 					 cknn_relation_sql(model->source));
 
-	append_conditions(&sql, model);
-	if (cknn_citus_has_copied(model->relid))
+	/* IS NOT NULL would also drop a composite label that has one NULL field. */
+	foreach(cell, cknn_view_tested_columns(model))
+		appendStringInfo(&sql, " %s %s IS DISTINCT FROM NULL",
+						 foreach_current_index(cell) == 0 ? "WHERE" : "AND",
+						 cknn_column_sql(lfirst(cell)));
+	if (model->filter != NULL)
+		appendStringInfo(&sql, " AND (%s)",
+						 cknn_filter_sql(model->source, model->filter));
+
+	if (cknn_citus_has_copied(relid))
 		cknn_execute(sql.data);
 	else
 		cknn_execute_here(sql.data);
-	if (OidIsValid(model->relid) && get_rel_relkind(model->source) == RELKIND_VIEW)
-		check_no_cycle(model->relid);
-	if (OidIsValid(model->relid))
-		cknn_holder_drop_released();
+	if (!OidIsValid(relid))
+		return;
+
+	/* The rewriter raises an error if the source is a view that reads the model. */
+	if (get_rel_relkind(model->source) == RELKIND_VIEW)
+	{
+		Query *query = cknn_view_query(relid);
+
+		AcquireRewriteLocks(query, true, false);
+		QueryRewrite(query);
+	}
+	cknn_holder_drop_released();
 }

@@ -8,6 +8,7 @@
 #include "access/genam.h"
 #include "access/htup_details.h"
 #include "access/table.h"
+#include "access/transam.h"
 #include "catalog/dependency.h"
 #include "catalog/pg_extension.h"
 #include "catalog/pg_operator.h"
@@ -16,10 +17,10 @@
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
-#include "utils/catcache.h"
 #include "utils/fmgroids.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
+#include "utils/rel.h"
 #include "utils/syscache.h"
 #include "utils/typcache.h"
 
@@ -31,12 +32,16 @@ typedef struct Installation
 	Oid schema;
 	Oid vector_type;
 	Oid projection_type;
+	NameData version;
 } Installation;
 
 static Installation cached;
 static bool cached_is_valid = false;
 
-/* Dropping or moving the extension changes its types, so watching those is enough. */
+/*
+ * Creating, dropping or moving the extension changes its types, and an update changes
+ * its functions, so watching those is enough.
+ */
 static void
 forget_installation(Datum arg, int cache_id, uint32 hash)
 {
@@ -50,34 +55,68 @@ type_in_schema(const char *name, Oid schema)
 						   ObjectIdGetDatum(schema));
 }
 
+/* NULL in a database that does not have the extension */
 static const Installation *
-installation(void)
+find_installation(void)
 {
 	Relation catalog;
 	ScanKeyData key;
 	SysScanDesc scan;
 	HeapTuple tuple;
+	bool isnull;
 
 	if (cached_is_valid)
-		return &cached;
+		return OidIsValid(cached.extension) ? &cached : NULL;
 
+	cached = (Installation){0};
 	catalog = table_open(ExtensionRelationId, AccessShareLock);
 	ScanKeyInit(&key, Anum_pg_extension_extname, BTEqualStrategyNumber, F_NAMEEQ,
 				CStringGetDatum("cknn"));
 	scan = systable_beginscan(catalog, ExtensionNameIndexId, true, NULL, 1, &key);
 	tuple = systable_getnext(scan);
-	if (!HeapTupleIsValid(tuple))
-		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
-				errmsg("extension \"cknn\" does not exist"));
-	cached.extension = ((Form_pg_extension) GETSTRUCT(tuple))->oid;
-	cached.schema = ((Form_pg_extension) GETSTRUCT(tuple))->extnamespace;
+	if (HeapTupleIsValid(tuple))
+	{
+		cached.extension = ((Form_pg_extension) GETSTRUCT(tuple))->oid;
+		cached.schema = ((Form_pg_extension) GETSTRUCT(tuple))->extnamespace;
+		namestrcpy(&cached.version, TextDatumGetCString(heap_getattr(
+										tuple, Anum_pg_extension_extversion,
+										RelationGetDescr(catalog), &isnull)));
+		cached.vector_type = type_in_schema("cvector", cached.schema);
+		cached.projection_type = type_in_schema("cknn_projection", cached.schema);
+	}
 	systable_endscan(scan);
 	table_close(catalog, AccessShareLock);
 
-	cached.vector_type = type_in_schema("cvector", cached.schema);
-	cached.projection_type = type_in_schema("cknn_projection", cached.schema);
 	cached_is_valid = true;
-	return &cached;
+	return find_installation();
+}
+
+static const Installation *
+installation(void)
+{
+	const Installation *found = find_installation();
+
+	if (found == NULL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+				errmsg("extension \"cknn\" does not exist"));
+	return found;
+}
+
+const char *
+cknn_installed_version(void)
+{
+	return NameStr(installation()->version);
+}
+
+void
+cknn_require_update(void)
+{
+	if (strcmp(cknn_installed_version(), CKNN_VERSION) != 0)
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("extension \"cknn\" is at version %s, but its library is version %s",
+				   cknn_installed_version(), CKNN_VERSION),
+			errhint(CKNN_UPDATE_HINT));
 }
 
 Oid
@@ -105,47 +144,26 @@ cknn_operator_sql(const char *name)
 					quote_identifier(get_namespace_name(installation()->schema)), name);
 }
 
-static Oid
-owner_of(int cache_id, AttrNumber owner_attnum, Oid object)
-{
-	return GetSysCacheOid1(cache_id, owner_attnum, ObjectIdGetDatum(object));
-}
-
 /*
- * Whether the extension's script created the function.  Membership in the extension
- * does not prove it, since an ordinary role that installs a trusted extension can add
- * its own functions.  The script's objects are owned by a superuser.  That role may
- * have lost the attribute since, so the owner of cvector counts too.
+ * Membership in the extension does not prove that its script created the function,
+ * since an ordinary role that installs a trusted extension can add its own.  The
+ * script's objects are owned by a superuser.  That role may have lost the attribute
+ * since, so the owner of cvector counts too.
  */
-static bool
-is_from_script(Oid function)
-{
-	Oid owner = owner_of(PROCOID, Anum_pg_proc_proowner, function);
-
-	return owner == owner_of(TYPEOID, Anum_pg_type_typowner, cknn_vector_type()) ||
-		   superuser_arg(owner);
-}
-
 bool
 cknn_is_our_function(Oid function, const char *name)
 {
-	return getExtensionOfObject(ProcedureRelationId, function) ==
-			   installation()->extension &&
-		   is_from_script(function) &&
-		   (name == NULL || strcmp(get_func_name(function), name) == 0);
-}
+	Oid owner;
 
-bool
-cknn_has_function(const char *name)
-{
-	CatCList *functions = SearchSysCacheList1(PROCNAMEARGSNSP, CStringGetDatum(name));
-	bool is_found = false;
-
-	for (int i = 0; !is_found && i < functions->n_members; i++)
-		is_found = cknn_is_our_function(
-			((Form_pg_proc) GETSTRUCT(&functions->members[i]->tuple))->oid, NULL);
-	ReleaseSysCacheList(functions);
-	return is_found;
+	if (function < FirstNormalObjectId || find_installation() == NULL ||
+		(name != NULL && strcmp(get_func_name(function), name) != 0) ||
+		getExtensionOfObject(ProcedureRelationId, function) !=
+			installation()->extension)
+		return false;
+	owner = GetSysCacheOid1(PROCOID, Anum_pg_proc_proowner, ObjectIdGetDatum(function));
+	return superuser_arg(owner) ||
+		   owner == GetSysCacheOid1(TYPEOID, Anum_pg_type_typowner,
+									ObjectIdGetDatum(cknn_vector_type()));
 }
 
 char *
@@ -163,15 +181,6 @@ cknn_named_operator_sql(Oid oid)
 				   NameStr(form->oprname));
 	ReleaseSysCache(tuple);
 	return sql;
-}
-
-void
-cknn_require_function(const char *name, const char *purpose)
-{
-	if (!cknn_has_function(name))
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("%s need a later version of the extension", purpose),
-				errhint("Run ALTER EXTENSION cknn UPDATE."));
 }
 
 char *
@@ -219,4 +228,5 @@ void
 cknn_catalog_init(void)
 {
 	CacheRegisterSyscacheCallback(TYPEOID, forget_installation, (Datum) 0);
+	CacheRegisterSyscacheCallback(PROCOID, forget_installation, (Datum) 0);
 }

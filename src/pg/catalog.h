@@ -8,8 +8,23 @@
 
 #include "utils/array.h"
 
+/* As in cknn.control */
+#define CKNN_VERSION "0.3.0"
+
+#define CKNN_UPDATE_HINT                                                               \
+	"Run ALTER EXTENSION cknn UPDATE, on every node, and reconnect."
+
 /* The one function of ours that statements call in their conditions */
 #define CKNN_ROW_HASH "cknn_row_hash"
+
+/* The version of the SQL objects, which lags the library's until they are updated */
+extern const char *cknn_installed_version(void);
+
+/*
+ * Raises an error unless the two agree.  Everything that uses a model calls this.  What
+ * indexes, generated columns and DDL run must not, so that writes go on in an upgrade.
+ */
+extern void cknn_require_update(void);
 
 extern Oid cknn_vector_type(void);
 extern Oid cknn_projection_type(void);
@@ -18,11 +33,10 @@ extern Oid cknn_projection_type(void);
 extern char *cknn_qualify(const char *name);
 extern char *cknn_operator_sql(const char *name);
 
-/* False for a function that ALTER EXTENSION cknn UPDATE has yet to add */
-extern bool cknn_has_function(const char *name);
-extern void cknn_require_function(const char *name, const char *purpose);
-
-/* Whether the extension's script created the function.  A NULL name matches any. */
+/*
+ * Whether the extension's script created the function.  A NULL name matches any.  Hooks
+ * may call this, as it works in any database.
+ */
 extern bool cknn_is_our_function(Oid function, const char *name);
 
 /* OPERATOR(schema.name) for an operator, and for a sortable type's equality */

@@ -7,6 +7,7 @@
 #include "access/xact.h"
 #include "catalog/namespace.h"
 #include "catalog/objectaddress.h"
+#include "catalog/pg_namespace.h"
 #include "executor/spi.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
@@ -72,6 +73,13 @@ cknn_place_relation(RangeVar *name, const char *drop_command)
 						drop_command));
 	name->schemaname = get_namespace_name_or_temp(schema);
 	return quote_qualified_identifier(name->schemaname, name->relname);
+}
+
+void
+cknn_require_creation(Oid schema)
+{
+	if (cknn_schema_aclcheck(schema, GetUserId(), ACL_CREATE) != ACLCHECK_OK)
+		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_SCHEMA, get_namespace_name(schema));
 }
 
 void

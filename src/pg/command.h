@@ -21,6 +21,7 @@ extern char *cknn_execute_scalar(const char *sql);
  */
 extern char *cknn_place_relation(RangeVar *name, const char *drop_command);
 
+extern void cknn_require_creation(Oid schema);
 extern void cknn_require_ownership(Oid relid);
 
 /* Calls action in a subtransaction, and returns the error that it raised, or NULL. */

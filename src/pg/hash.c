@@ -73,10 +73,6 @@ cknn_hash_sql(const List *columns, const char *fields_sql, int64 seed)
 	int64 types = 0;
 	ListCell *cell;
 
-	if (!cknn_has_function(CKNN_ROW_HASH))
-		return psprintf(
-			"pg_catalog.hashtextextended(ROW(%s)::pg_catalog.text COLLATE pg_catalog.\"C\", '%lld'::pg_catalog.int8)",
-			fields_sql, (long long) seed);
 	foreach(cell, columns)
 		types = add_type(types, getBaseType(((CknnColumn *) lfirst(cell))->type));
 	return psprintf("%s('%lld'::pg_catalog.int8, '%lld'::pg_catalog.int8, %s)",

@@ -173,7 +173,12 @@ cknn_parse_filter(Oid relid, const char *text, const char *argument,
 	relation_close(rel, NoLock);
 	error_context_stack = callback.previous;
 
-	return expression;
+	/*
+	 * The filter will be part of other statements, whose text its locations do not
+	 * point into.  pg_stat_statements would go by them.  Reading a tree sets them all
+	 * to -1.
+	 */
+	return stringToNode(nodeToString(expression));
 }
 
 char *

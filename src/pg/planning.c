@@ -12,7 +12,6 @@
 
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
-#include "optimizer/paths.h"
 #include "utils/guc.h"
 
 #include "pg/guc.h"
@@ -21,12 +20,7 @@
 /* Workers are used if the serial plan costs this many times parallel_setup_cost. */
 #define PAYBACK_FACTOR 15
 
-/* Added to a path that fetches rows from a shard: far more than any aggregate costs */
-#define FETCH_COST 1e10
-#define FETCH_ROW_COST 1e4
-
 static const CknnStatement *being_planned = NULL;
-static set_rel_pathlist_hook_type next_pathlist_hook;
 
 /* Each process finds its own top k, so more of them than CPUs only add work. */
 int
@@ -59,28 +53,6 @@ cknn_planning_shared_ns(double serial_ns, int nworkers)
 		return serial_ns;
 	return parallel_setup_cost * CKNN_COST_UNIT_NS +
 		   serial_ns / (nworkers + parallel_leader_participation);
-}
-
-/*
- * Makes the planner aggregate on the shards instead of fetching their rows.  Left
- * alone, it often finds the two about equally costly, and it does not know how wide the
- * rows of an unanalyzed table are.
- */
-static void
-penalize_fetching(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry *rte)
-{
-	ListCell *cell;
-
-	if (next_pathlist_hook != NULL)
-		next_pathlist_hook(root, rel, rti, rte);
-	foreach(cell,
-			being_planned != NULL && being_planned->is_sharded ? rel->pathlist : NIL)
-	{
-		Path *path = lfirst(cell);
-
-		if (IsA(path, ForeignPath))
-			path->total_cost += FETCH_COST + FETCH_ROW_COST * path->rows;
-	}
 }
 
 void
@@ -117,15 +89,12 @@ cknn_planning_steer(const CknnStatement *statement, bool in_parallel,
 	AtEOXact_GUC(true, nest_level);
 }
 
+/* The planner may run a user's function, which may plan a statement of its own. */
 const CknnStatement *
-cknn_planning_statement(void)
+cknn_planning_statement(const char *text)
 {
+	if (being_planned == NULL || text == NULL ||
+		strcmp(text, being_planned->sql.data) != 0)
+		return NULL;
 	return being_planned;
-}
-
-void
-cknn_planning_init(void)
-{
-	next_pathlist_hook = set_rel_pathlist_hook;
-	set_rel_pathlist_hook = penalize_fetching;
 }

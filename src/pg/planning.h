@@ -12,8 +12,8 @@
 extern void cknn_planning_steer(const CknnStatement *statement, bool in_parallel,
 								void (*plan)(void *arg), void *arg);
 
-/* The statement that cknn_planning_steer() is planning now, or NULL */
-extern const CknnStatement *cknn_planning_statement(void);
+/* The statement that cknn_planning_steer() is planning, if it has this text */
+extern const CknnStatement *cknn_planning_statement(const char *text);
 
 extern int cknn_planning_most_workers(void);
 
@@ -25,7 +25,5 @@ extern int cknn_planning_nworkers(const CknnOutline *serial, double row_ns);
 
 /* How long work that would take one process serial_ns takes with so many workers */
 extern double cknn_planning_shared_ns(double serial_ns, int nworkers);
-
-extern void cknn_planning_init(void);
 
 #endif

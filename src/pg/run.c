@@ -69,36 +69,6 @@ unless_empty(ParamListInfo params)
 	return params->numParams > 0 ? params : NULL;
 }
 
-/*
- * Adds a hint to an error about a missing function of ours.  The statement passed
- * analysis on this server, so the function must be missing on a shard.
- */
-static void
-run_executor(QueryDesc *desc)
-{
-	MemoryContext caller = CurrentMemoryContext;
-
-	PG_TRY();
-	{
-		cknn_executor_run(desc);
-	}
-	PG_CATCH();
-	{
-		ErrorData *error;
-
-		MemoryContextSwitchTo(caller);
-		error = CopyErrorData();
-		if (error->sqlerrcode != ERRCODE_UNDEFINED_FUNCTION ||
-			strstr(error->message, ".cknn_") == NULL)
-			PG_RE_THROW();
-		FlushErrorState();
-		error->hint =
-			"If a shard has an older cknn, upgrade it there, and run ALTER EXTENSION cknn UPDATE.";
-		ReThrowError(error);
-	}
-	PG_END_TRY();
-}
-
 int
 cknn_statement_execute(const CknnStatement *statement, PlannedStmt *planned,
 					   ParamListInfo params, CknnReceiveRow receive, void *arg)
@@ -117,7 +87,7 @@ cknn_statement_execute(const CknnStatement *statement, PlannedStmt *planned,
 	ExecutorStart(desc, 0);
 	cknn_check_not_rewritten(planned);
 	cknn_progress_begin(&progress, statement->relid, "rows read", 0);
-	run_executor(desc);
+	cknn_executor_run(desc);
 	cknn_progress_end(&progress);
 	ExecutorFinish(desc);
 	if (planned->parallelModeNeeded)

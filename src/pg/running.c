@@ -1,71 +1,66 @@
 /*
  * running.c
- *		Which statement the executor is running.
+ *		Telling the calls of one statement from those that only share a memory context.
+ *
+ * A function may keep what it has read for the next call of the same statement.  Its
+ *own cache, fn_extra, cannot tell it when that ends: PL/pgSQL keeps it for a whole
+ * transaction.  So the statements that the executor runs are listed here.
  */
 #include "postgres.h"
 
-#include "executor/executor.h"
+#include "lib/ilist.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
 
-#include "pg/compat.h"
 #include "pg/running.h"
 
-static MemoryContext running_statement = NULL;
+typedef struct Statement
+{
+	dlist_node node;
+	MemoryContextCallback at_end;
+	const EState *estate;
+} Statement;
 
-static ExecutorRun_hook_type next_executor_run;
-static ExecutorFinish_hook_type next_executor_finish;
+/* Innermost first, as a rule */
+static dlist_head statements = DLIST_STATIC_INIT(statements);
 
 static void
-track_run(CKNN_EXECUTOR_RUN_PARAMETERS)
+forget(void *statement)
 {
-	MemoryContext outer = running_statement;
-
-	running_statement = desc->estate->es_query_cxt;
-	PG_TRY();
-	{
-		next_executor_run(CKNN_EXECUTOR_RUN_ARGUMENTS);
-	}
-	PG_FINALLY();
-	{
-		running_statement = outer;
-	}
-	PG_END_TRY();
-}
-
-/* A data-modifying WITH query runs in ExecutorFinish(), if nothing read its rows. */
-static void
-track_finish(QueryDesc *desc)
-{
-	MemoryContext outer = running_statement;
-
-	running_statement = desc->estate->es_query_cxt;
-	PG_TRY();
-	{
-		next_executor_finish(desc);
-	}
-	PG_FINALLY();
-	{
-		running_statement = outer;
-	}
-	PG_END_TRY();
-}
-
-/* VALUES sets up each row's expressions in a child of the executor's context. */
-MemoryContext
-cknn_running_statement(MemoryContext call_context)
-{
-	if (call_context != NULL &&
-		(call_context == running_statement ||
-		 MemoryContextGetParent(call_context) == running_statement))
-		return running_statement;
-	return NULL;
+	dlist_delete(&((Statement *) statement)->node);
 }
 
 void
-cknn_running_init(void)
+cknn_running_note(const EState *estate)
 {
-	next_executor_run = ExecutorRun_hook ? ExecutorRun_hook : standard_ExecutorRun;
-	ExecutorRun_hook = track_run;
-	next_executor_finish =
-		ExecutorFinish_hook ? ExecutorFinish_hook : standard_ExecutorFinish;
-	ExecutorFinish_hook = track_finish;
+	Statement *statement;
+
+	/* A cursor runs again for each fetch. */
+	if (cknn_running_statement(estate->es_query_cxt) == estate->es_query_cxt)
+		return;
+	statement = MemoryContextAlloc(estate->es_query_cxt, sizeof(Statement));
+	*statement = (Statement){.at_end = {forget, statement}, .estate = estate};
+	MemoryContextRegisterResetCallback(estate->es_query_cxt, &statement->at_end);
+	dlist_push_head(&statements, &statement->node);
+}
+
+MemoryContext
+cknn_running_statement(MemoryContext call_context)
+{
+	dlist_iter iter;
+
+	if (call_context == NULL || !ActiveSnapshotSet())
+		return NULL;
+	dlist_foreach(iter, &statements)
+	{
+		const EState *estate = dlist_container(Statement, node, iter.cur)->estate;
+
+		/* VALUES sets up each row's expressions in a child of the executor's context.
+		 */
+		if (estate->es_snapshot == GetActiveSnapshot() &&
+			(call_context == estate->es_query_cxt ||
+			 MemoryContextGetParent(call_context) == estate->es_query_cxt))
+			return estate->es_query_cxt;
+	}
+	return NULL;
 }

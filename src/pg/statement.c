@@ -14,6 +14,7 @@
 void
 cknn_statement_init(CknnStatement *statement, Oid relid)
 {
+	cknn_require_update();
 	*statement =
 		(CknnStatement){.params = makeParamList(CKNN_MAX_PARAMS), .relid = relid};
 	statement->params->numParams = 0;

@@ -82,12 +82,6 @@ call_sql(const CknnLayout *layout, const char *arguments_sql)
 {
 	if (!layout->is_distributed)
 		return psprintf("%s(%s)", cknn_qualify("cknn_search"), arguments_sql);
-	if (!cknn_has_function("cknn_offer_row"))
-		ereport(
-			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			errmsg(
-				"searching a Citus table needs a newer version of extension \"cknn\""),
-			errhint("Run ALTER EXTENSION cknn UPDATE."));
 	return psprintf("%s(%s(%s))", cknn_qualify("cknn_collect"),
 					cknn_qualify("cknn_offer_row"), arguments_sql);
 }

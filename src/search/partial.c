@@ -11,7 +11,7 @@
  *
  * Rows are numbered as they first appear, so one that many queries share is sent once.
  *
- * That is format 1.  A request of format 2 can also be answered with an objection:
+ * That is format 1.  A request that has signatures can also get an objection:
  *
  *		int8 2, int32 column, and its signature with a zero byte after it
  */

@@ -201,7 +201,7 @@ find_or_load(Oid relid)
 {
 	ListCell *cell;
 
-	cknn_model_lock(relid, AccessShareLock, AccessShareLock);
+	cknn_model_lock(relid);
 	foreach(cell, cache)
 	{
 		CknnPredictor *entry = lfirst(cell);

@@ -8,13 +8,13 @@
 #include "miscadmin.h"
 
 #include "knn/flat.h"
+#include "pg/catalog.h"
 #include "pg/guc.h"
 #include "search/operand.h"
 #include "search/request.h"
 
-#define FORMAT_1_MAGIC 0x636B7101
-#define FORMAT_2_MAGIC 0x636B7102
-#define FORMAT_3_MAGIC 0x636B7103
+/* A change to the layout, or to signatures, takes a new number. */
+#define MAGIC 0x636B7103
 
 typedef struct Transfer
 {
@@ -153,24 +153,13 @@ write_conditions(OperandWriter *writer, const CknnExpectations *expected)
 	patch_int32(out, start - (int) sizeof(int32), out->len - start);
 }
 
-/* The oldest format that can carry the request, so that older shards can read it */
-static uint32
-choose_format(const CknnExpectations *expected)
-{
-	if (expected->has_weight || expected->nconditions > 0 ||
-		!isinf(expected->max_distance))
-		return FORMAT_3_MAGIC;
-	return expected->signatures != NIL ? FORMAT_2_MAGIC : FORMAT_1_MAGIC;
-}
-
 CknnRequest *
 cknn_request_make(CknnPredictor *predictor, const CknnQuery *queries, int count,
 				  CknnScopes *scopes, CknnExpectations expected)
 {
 	const CknnModel *model = predictor->model;
-	CknnRequest header = {.magic = choose_format(&expected),
-						  .metric = model->metric,
-						  .power = model->power};
+	CknnRequest header = {
+		.magic = MAGIC, .metric = model->metric, .power = model->power};
 	StringInfoData bytes;
 
 	for (const CknnQuery *query = queries; query < queries + count; query++)
@@ -189,12 +178,10 @@ cknn_request_make(CknnPredictor *predictor, const CknnQuery *queries, int count,
 		if (query->vector != NULL)
 			pq_sendbytes(&bytes, (const char *) query->vector->values,
 						 (int) sizeof(float) * header.ndims);
-	if (header.magic != FORMAT_1_MAGIC)
-		write_expectations(&bytes, expected);
-	if (header.magic == FORMAT_3_MAGIC)
-		write_conditions(&(OperandWriter){&bytes, &predictor->conditions,
-										  expected.nconditions, queries, count},
-						 &expected);
+	write_expectations(&bytes, expected);
+	write_conditions(&(OperandWriter){&bytes, &predictor->conditions,
+									  expected.nconditions, queries, count},
+					 &expected);
 	if (scopes->count > 0)
 		cknn_field_transfer(write_scopes,
 							&(Transfer){&bytes, &predictor->scope, scopes});
@@ -214,7 +201,7 @@ require(bool condition)
 {
 	if (!condition)
 		ereport(ERROR, errcode(ERRCODE_INVALID_BINARY_REPRESENTATION),
-				errmsg(CKNN_INVALID_REQUEST),
+				errmsg("invalid search request"),
 				errhint("Call cknn_neighbors_batch(), which builds the request."));
 }
 
@@ -257,8 +244,6 @@ read_expectations(const CknnRequest *request, CknnExpectations *expected,
 						 .cursor = (int) queries_end(request)};
 
 	*expected = (CknnExpectations){.max_distance = INFINITY};
-	if (request->magic == FORMAT_1_MAGIC)
-		return in;
 	require(in.len - in.cursor >= 2);
 	expected->needs_vectors = pq_getmsgbyte(&in) != 0;
 	for (int count = pq_getmsgbyte(&in); count > 0; count--)
@@ -269,9 +254,7 @@ read_expectations(const CknnRequest *request, CknnExpectations *expected,
 		in.cursor += (int) strlen(signature) + 1;
 		expected->signatures = lappend(expected->signatures, signature);
 	}
-	if (request->magic == FORMAT_2_MAGIC)
-		require(expected->signatures != NIL);
-	else if (operands != NULL)
+	if (operands != NULL)
 		*operands = read_conditions(&in, expected);
 	else
 		read_conditions(&in, expected);
@@ -300,7 +283,13 @@ cknn_request_check(const bytea *bytes)
 	/* A bytea in a row is aligned only for an int. */
 	if (!PointerIsAligned(bytes, double))
 		request = memcpy(palloc(nbytes), bytes, nbytes);
-	require(request->magic >= FORMAT_1_MAGIC && request->magic <= FORMAT_3_MAGIC);
+	if (request->magic != MAGIC)
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_BINARY_REPRESENTATION),
+			errmsg("invalid search request"),
+			errdetail(
+				"It comes from another version of cknn, or has another byte order."),
+			errhint(CKNN_UPDATE_HINT));
 	require(request->ndims >= 1 && request->ndims <= CKNN_MAX_DIMS);
 	require(request->nqueries >= 1 && nbytes >= queries_end(request));
 	require(request->nscopes >= 0 && request->nscopes <= request->nqueries);

@@ -11,23 +11,17 @@
 /* Parameters are copied to shared memory, of which containers often allow 64 MB. */
 #define CKNN_MAX_REQUEST_NBYTES ((Size) 32 * 1024 * 1024)
 
-/* Every version refuses a request of an unknown format with this message. */
-#define CKNN_INVALID_REQUEST "invalid search request"
-
 /*
- * A bytea.  It is in the machine's byte order, so that it can be used where it lies.
- * After the queries come the scopes, in order: each one's number of queries, and its
- * value as cknn_field_send() writes it.
+ * A bytea.  This much is in the machine's byte order, so that it can be used where it
+ * lies.  After the queries come, in network byte order:
  *
- * That is format 1.  Format 2 is for rows on other servers, and has CknnExpectations
- * before the scopes: a byte for needs_vectors, a byte that counts the signatures, and
- * each of those with a zero byte after it.
+ *		int8 needs_vectors, int8 signatures, and each of those with a zero byte after it
+ *		float8 max_distance, int8 has_weight, int8 conditions, and int8 for each
+ *operator int32 size of the operands, and for each condition: int32 values in all, and
+ *for each query, int32 values and those values for each scope, in order, int32 queries
+ *and its value
  *
- * Format 3 is for conditions, weights and radii.  It may have no signatures.  After
- * those come a float8 for max_distance, a byte for has_weight, a byte that counts the
- * conditions, and one for each operator.  Then an int32 gives the size of the operands.
- * For each condition, these are the number of values in all, and for each query, its
- * number of values and those values.
+ * Values are as cknn_field_send() writes them.
  */
 typedef struct CknnRequest
 {

@@ -9,8 +9,7 @@
  * Reuse is right only while the same rows would be read again, and row security can
  * make that depend on the role and on any setting.  So there are two conditions:
  *
- * The call must belong to the statement that the executor is running.  A function's
- * own cache, fn_extra, will not do: PL/pgSQL keeps that for a whole transaction.
+ * The call must belong to the statement that loaded the rows: see pg/running.c.
  *
  * The role and the settings must be as they were.  They can change between the fetches
  * of a cursor, and even within a statement, by set_config().

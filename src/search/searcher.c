@@ -11,6 +11,7 @@
 #include "access/xact.h"
 #include "nodes/execnodes.h"
 
+#include "pg/catalog.h"
 #include "pg/guc.h"
 #include "pg/progress.h"
 #include "search/partial.h"
@@ -186,6 +187,7 @@ cknn_searcher_begin(FunctionCallInfo fcinfo, const List *expressions,
 	CknnExpectations expected = {0};
 	bool has_scope;
 
+	cknn_require_update();
 	if (!args[ARG_REQUEST].isnull)
 	{
 		request = keep_request(args[ARG_REQUEST].value, linitial(expressions),

@@ -21,13 +21,12 @@
 
 #include "index/budget.h"
 #include "index/custom_scan.h"
+#include "index/index.h"
 #include "index/near_scan.h"
 #include "pg/catalog.h"
 #include "search/request.h"
 #include "shard/collect.h"
-#include "shard/remote_index.h"
-
-static set_rel_pathlist_hook_type next_pathlist_hook;
+#include "shard/shard.h"
 
 /* Whether it is cknn_collect, or the aggregate by which Citus runs that on a worker */
 static bool
@@ -115,8 +114,7 @@ find_index(const RelOptInfo *rel, Node *vector, CknnMetric metric)
 		IndexOptInfo *info = lfirst(cell);
 
 		if (info->amcanorderbyop && (info->indpred == NIL || info->predOK) &&
-			match_index_to_operand(vector, 0, info) &&
-			cknn_is_our_index(info->indexoid) &&
+			match_index_to_operand(vector, 0, info) && cknn_plans_our_index(info) &&
 			OidIsValid(get_opfamily_member(info->opfamily[0], info->opcintype[0],
 										   info->opcintype[0], strategy)))
 			return info;
@@ -159,16 +157,14 @@ use_index(RelOptInfo *rel, const IndexOptInfo *index, const CknnRequest *request
 	rel->partial_pathlist = NIL;
 }
 
-static void
-replace_paths(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry *rte)
+void
+cknn_shard_plan_scan(PlannerInfo *root, RelOptInfo *rel, const RangeTblEntry *rte)
 {
 	List *arguments;
 	const CknnRequest *request;
 	CknnExpectations expected;
 	const IndexOptInfo *index;
 
-	if (next_pathlist_hook != NULL)
-		next_pathlist_hook(root, rel, rti, rte);
 	if (!root->parse->hasAggs || !enable_indexscan || rel->indexlist == NIL ||
 		rte->inh || rte->tablesample != NULL || IS_DUMMY_REL(rel))
 		return;
@@ -180,12 +176,4 @@ replace_paths(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry *rte)
 	if (index != NULL && cknn_custom_scan_is_possible(rel) &&
 		(!expected.needs_vectors || is_always_filled(rte, index)))
 		use_index(rel, index, request, expected.max_distance);
-}
-
-void
-cknn_shard_index_init(void)
-{
-	cknn_near_scan_init();
-	next_pathlist_hook = set_rel_pathlist_hook;
-	set_rel_pathlist_hook = replace_paths;
 }

@@ -1,72 +1,70 @@
 /*
  * remote_plan.c
- *		On a shard, keeping the planner from sorting or compiling for our aggregates.
- *
- * postgres_fdw asks through a cursor, and groups by the partition key.  A cursor's plan
- * should give its first row early, so the planner sorts all the rows, even for one
- * group.  The aggregates' high cost also turns JIT on, which can only slow them.
+ *		Steering the planners of a coordinator and its shards.
  */
 #include "postgres.h"
 
-#include "optimizer/planner.h"
+#include "fmgr.h"
 #include "optimizer/tlist.h"
 
 #include "pg/catalog.h"
-#include "pg/planning.h"
-#include "shard/remote_plan.h"
+#include "shard/shard.h"
 
-static create_upper_paths_hook_type next_upper_paths_hook;
+/* Added to a path that fetches rows from a shard: far more than any aggregate costs */
+#define FETCH_COST 1e10
+#define FETCH_ROW_COST 1e4
 
 /*
- * Whether another server sent the query.  Our own statements are steered by
- * pg/planning.c instead.
+ * Left alone, the planner often finds fetching and aggregating about equally costly,
+ * and it does not know how wide the rows of an unanalyzed table are.
  */
-static bool
-is_from_coordinator(const PlannerInfo *root)
+void
+cknn_shard_penalize_fetching(RelOptInfo *rel)
+{
+	ListCell *cell;
+
+	foreach(cell, rel->pathlist)
+	{
+		Path *path = lfirst(cell);
+
+		if (IsA(path, ForeignPath))
+			path->total_cost += FETCH_COST + FETCH_ROW_COST * path->rows;
+	}
+}
+
+/*
+ * postgres_fdw asks through a cursor, and groups by the partition key.  A cursor's plan
+ * should give its first row early, so the planner sorts all the rows, even for one
+ * group.  The aggregates' high cost also turns JIT on, which can only slow them.  So
+ * this keeps just the cheapest path, and sets its cost to 0.
+ */
+void
+cknn_shard_plan_aggregate(PlannerInfo *root, RelOptInfo *grouped)
 {
 	const Aggref *call;
+	AggPath *path;
 
 	if (root->query_level > 1 || root->parse->targetList == NIL ||
-		root->numOrderedAggs > 0 || cknn_planning_statement() != NULL)
-		return false;
+		root->numOrderedAggs > 0 || grouped->reloptkind != RELOPT_UPPER_REL ||
+		grouped->pathlist == NIL)
+		return;
 	call = (Aggref *) linitial_node(TargetEntry, root->parse->targetList)->expr;
-	return IsA(call, Aggref) && (cknn_is_our_function(call->aggfnoid, "cknn_search") ||
-								 cknn_is_our_function(call->aggfnoid, "cknn_collect"));
-}
-
-/*
- * Replaces a sort by hashing if there is one group.  Several groups stay sorted, which
- * keeps just one search in memory at a time.
- */
-static void
-hash_lone_group(AggPath *path)
-{
-	if (path->aggstrategy != AGG_SORTED || path->aggsplit != AGGSPLIT_SIMPLE ||
-		path->numGroups > 1 || !IsA(path->subpath, SortPath) ||
-		!grouping_is_hashable(path->groupClause))
+	if (!IsA(call, Aggref) || !(cknn_is_our_function(call->aggfnoid, "cknn_search") ||
+								cknn_is_our_function(call->aggfnoid, "cknn_collect")))
 		return;
-	path->aggstrategy = AGG_HASHED;
-	path->subpath = ((SortPath *) path->subpath)->subpath;
-	path->path.pathkeys = NIL;
-}
 
-/* Keeps just the cheapest path, and sets its cost to 0, which turns JIT off. */
-static void
-choose_path(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
-			RelOptInfo *output, void *extra)
-{
-	Path *cheapest;
-
-	if (next_upper_paths_hook != NULL)
-		next_upper_paths_hook(root, stage, input, output, extra);
-	if (stage != UPPERREL_GROUP_AGG || output->reloptkind != RELOPT_UPPER_REL ||
-		output->pathlist == NIL || !is_from_coordinator(root))
-		return;
-	cheapest = linitial(output->pathlist);
-	if (IsA(cheapest, AggPath))
-		hash_lone_group((AggPath *) cheapest);
-	cheapest->startup_cost = cheapest->total_cost = 0;
-	output->pathlist = list_make1(cheapest);
+	/* Several groups stay sorted, which keeps just one search in memory at a time. */
+	path = linitial(grouped->pathlist);
+	if (IsA(path, AggPath) && path->aggstrategy == AGG_SORTED &&
+		path->aggsplit == AGGSPLIT_SIMPLE && path->numGroups <= 1 &&
+		IsA(path->subpath, SortPath) && grouping_is_hashable(path->groupClause))
+	{
+		path->aggstrategy = AGG_HASHED;
+		path->subpath = ((SortPath *) path->subpath)->subpath;
+		path->path.pathkeys = NIL;
+	}
+	path->path.startup_cost = path->path.total_cost = 0;
+	grouped->pathlist = list_make1(path);
 }
 
 /*
@@ -79,11 +77,4 @@ Datum
 cknn_step_support(PG_FUNCTION_ARGS)
 {
 	PG_RETURN_POINTER(NULL);
-}
-
-void
-cknn_shard_plan_init(void)
-{
-	next_upper_paths_hook = create_upper_paths_hook;
-	create_upper_paths_hook = choose_path;
 }

@@ -131,49 +131,15 @@ compared_columns(const CknnModel *model)
 											   : columns;
 }
 
-/* Our requests are valid, so a shard that refuses one cannot read its format. */
-static bool
-run(CknnAggregation *aggregation, const CknnBlock *block)
-{
-	MemoryContext caller = CurrentMemoryContext;
-	const CknnModel *model = block->predictor->model;
-	ErrorContextCallback callback = {
-		error_context_stack, cknn_key_filter_error_callback, compared_columns(model)};
-	volatile bool is_complete = false;
-
-	PG_TRY();
-	{
-		error_context_stack = &callback;
-		is_complete = cknn_aggregation_run(aggregation, block->k, block->max_distance,
-										   block->row_budget_kb, block->stats);
-	}
-	PG_CATCH();
-	{
-		ErrorData *error;
-
-		MemoryContextSwitchTo(caller);
-		error = CopyErrorData();
-		if (error->sqlerrcode != ERRCODE_INVALID_BINARY_REPRESENTATION ||
-			strcmp(error->message, CKNN_INVALID_REQUEST) != 0)
-			PG_RE_THROW();
-		FlushErrorState();
-		ereport(
-			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			errmsg("a shard of model \"%s\" cannot read this server's search request",
-				   model->name),
-			errdetail("It has an older version of cknn, or another byte order."),
-			errhint("Upgrade cknn on the shards before the coordinator."));
-	}
-	PG_END_TRY();
-	return is_complete;
-}
-
 static CknnOutcome
 search(CknnBlock *block, double allowance_ns)
 {
 	const CknnModel *model = block->predictor->model;
 	CknnAggregation aggregation = {block->predictor, block->queries, block->count,
 								   .on_shards = true};
+	ErrorContextCallback callback = {
+		error_context_stack, cknn_key_filter_error_callback, compared_columns(model)};
+	bool is_complete;
 
 	if (!cknn_aggregation_prepare(&aggregation))
 		return CKNN_TOO_MANY;
@@ -181,7 +147,11 @@ search(CknnBlock *block, double allowance_ns)
 	if (aggregation.prepared->outline.naggregating == 0 &&
 		!block->predictor->layout.is_distributed)
 		return CKNN_GAVE_WAY;
-	if (!run(&aggregation, block))
+	error_context_stack = &callback;
+	is_complete = cknn_aggregation_run(&aggregation, block->k, block->max_distance,
+									   block->row_budget_kb, block->stats);
+	error_context_stack = callback.previous;
+	if (!is_complete)
 	{
 		if (aggregation.mistyped == NULL)
 			return CKNN_TOO_MANY;

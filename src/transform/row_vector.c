@@ -90,8 +90,7 @@ cknn_row_features_sql(const List *features, bool as_real, const char *id_sql)
 {
 	StringInfoData parts;
 
-	if ((list_length(features) == 1 && !cknn_features_are_encoded(features)) ||
-		!cknn_has_function("cknn_row_features"))
+	if (list_length(features) == 1 && !cknn_features_are_encoded(features))
 		return cknn_features_sql(features);
 	if (list_length(features) <= COLUMNS_PER_CALL)
 		return gather_sql(features, as_real, id_sql);

@@ -49,7 +49,7 @@ ROW_TYPES = {
     "tenant, id::bigint, amount": "''::text, 0::bigint, 0.0",
     "id, x": "0, NULL::cvector",
 }
-REQUEST_MAGIC = 0x636B7101
+REQUEST_MAGIC = 0x636B7103
 OBJECTION = struct.pack(">bi", 2, 1) + b"bigint\0"
 
 
@@ -73,23 +73,15 @@ def read_features(type_name: str, db: Database, text: str) -> None:
     assert vector is None or vector and all(map(math.isfinite, vector))
 
 
-def request(metric: int, scopes: bytes = b"", nscopes: int = 0) -> bytes:
-    """Four queries, laid out as src/search/request.h says."""
-    header = struct.pack("=I6id", REQUEST_MAGIC, 3, 4, nscopes, 3, 1024, metric, 3)
-    return header + struct.pack("=12f", *range(12)) + scopes
-
-
-def request_for_shards(signatures: Sequence[bytes], scopes: bytes = b"", nscopes: int = 0) -> bytes:
-    """The same in format 2."""
-    expectations = bytes([1, len(signatures)]) + b"".join(each + b"\0" for each in signatures)
-    return struct.pack("=I", REQUEST_MAGIC + 1) + request(0, expectations + scopes, nscopes)[4:]
-
-
-def request_with_conditions(
-    operators: Sequence[int], values: Sequence[Sequence[Sequence[bytes]]], has_weight: bool = False,
-    scopes: bytes = b"", nscopes: int = 0, max_distance: float = 30,
+def request(
+    metric: int = 0, scopes: bytes = b"", nscopes: int = 0, signatures: Sequence[bytes] = (),
+    operators: Sequence[int] = (), values: Sequence[Sequence[Sequence[bytes]]] = (),
+    has_weight: bool = False, max_distance: float = math.inf,
 ) -> bytes:
-    """The same in format 3.  values has, for each condition, a list for each query."""
+    """Four queries, laid out as src/search/request.h says.
+
+    values has, for each condition, a list for each query.
+    """
     def count(number: int) -> bytes:
         return struct.pack(">i", number)
 
@@ -98,9 +90,19 @@ def request_with_conditions(
         + b"".join(count(len(each)) + b"".join(count(len(v)) + v for v in each) for each in lists)
         for lists in values
     )
-    rest = struct.pack(">2bd2b", 0, 0, max_distance, has_weight, len(operators)) + bytes(operators)
-    rest += count(len(operands)) + operands
-    return struct.pack("=I", REQUEST_MAGIC + 2) + request(0, rest + scopes, nscopes)[4:]
+    return b"".join([
+        struct.pack("=I6id12f", REQUEST_MAGIC, 3, 4, nscopes, 3, 1024, metric, 3, *range(12)),
+        bytes([len(signatures) > 0, len(signatures)]), *(each + b"\0" for each in signatures),
+        struct.pack(">d2b", max_distance, has_weight, len(operators)), bytes(operators),
+        count(len(operands)), operands, scopes,
+    ])
+
+
+def request_with_conditions(
+    operators: Sequence[int], values: Sequence[Sequence[Sequence[bytes]]], has_weight: bool = False,
+    scopes: bytes = b"", nscopes: int = 0, max_distance: float = 30,
+) -> bytes:
+    return request(0, scopes, nscopes, (), operators, values, has_weight, max_distance)
 
 
 def search(fields: str, db: Database, data: bytes) -> Any:
@@ -166,9 +168,9 @@ def search_targets(db: Database) -> Iterator[Target]:
     for name, fields, seeds in [
         ("request", "id, label", [request(metric) for metric in range(5)]),
         ("request with scopes", "tenant, id, label", [request(i, scopes, 2) for i in range(2)]),
-        ("request for shards", "id, id", [request_for_shards([b"integer", b"integer"])]),
+        ("request for shards", "id, id", [request(signatures=[b"integer", b"integer"])]),
         ("request for shards, with scopes", "tenant, id, id",
-         [request_for_shards([b"text", b"integer", b"integer"], scopes, 2)]),
+         [request(0, scopes, 2, [b"text", b"integer", b"integer"])]),
     ]:
         yield Target(name, seeds, mutate_bytes, partial(search, fields))
     for fields, examples in ROW_TYPES.items():

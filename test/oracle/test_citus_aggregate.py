@@ -11,9 +11,9 @@ OFFERED = "cknn_collect(cknn_offer_row(%s::bytea, x, id, y))"
 
 
 def request(queries, nscopes=0):
-    """Format 1, for Euclidean distance"""
-    header = struct.pack("=Iiiiiiid", 0x636B7101, NDIMS, len(queries), nscopes, K, 1024, 0, 0)
-    return header + queries.astype("f4").tobytes()
+    """For Euclidean distance, with no signatures or conditions"""
+    header = struct.pack("=Iiiiiiid", 0x636B7103, NDIMS, len(queries), nscopes, K, 1024, 0, 0)
+    return header + queries.astype("f4").tobytes() + struct.pack(">2bd2bi", 0, 0, np.inf, 0, 0, 0)
 
 
 def hits(result, nqueries):

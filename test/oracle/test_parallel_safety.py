@@ -1,4 +1,4 @@
-"""What is parallel-unsafe in a model keeps a query out of parallel mode, and nothing else does."""
+"""A query that searches stays out of parallel mode, so a model may be parallel-unsafe."""
 
 import pytest
 
@@ -61,9 +61,9 @@ def uses_workers(db, label, table="plain"):
 
 @pytest.mark.parametrize("model", ["safe", *UNSAFE])
 def test_model(db, model):
-    assert uses_workers(db, f"cknn_predict_label('{model}', x)") == (model == "safe")
+    assert not uses_workers(db, f"cknn_predict_label('{model}', x)")
     joined = f"plain, cknn_classify('{model}', x)"
-    assert uses_workers(db, "label", joined) == (model == "safe")
+    assert not uses_workers(db, "label", joined)
 
 
 @pytest.mark.parametrize("model", UNSAFE)
@@ -73,17 +73,16 @@ def test_own_workers(db, model):
     assert db.rows(f"SELECT * FROM cknn_evaluate('{model}')")
 
 
-def test_cached_plan_follows_the_role_and_the_parameter(db):
-    db.run(f"""SET plan_cache_mode = force_generic_plan;
-               PREPARE p(regclass) AS SELECT cknn_predict_label($1, x) FROM plain
-               WHERE CASE WHEN in_worker({db.pid}) THEN id > 0 ELSE true END
-            """)
-    for model, role, nrows in [
-        ("safe", "pg_read_all_data", NQUERIES - 1), ("by_policy", "pg_read_all_data", NQUERIES),
-        ("by_policy", "NONE", NQUERIES - 1), ("by_filter", "NONE", NQUERIES),
-    ]:
-        db.run(f"SET ROLE {role}")
-        assert len(db.rows(f"EXECUTE p('{model}')")) == nrows
+def test_only_functions_that_search_are_unsafe(db):
+    assert uses_workers(db, "(cknn_transform('by_filter', x)::real[])[1]::text")
+    assert db.column("""SELECT DISTINCT proname FROM pg_proc
+                        WHERE proname LIKE 'cknn%' AND proargnames[1] = 'model'
+                          AND proparallel <> 'u'""") == ["cknn_transform"]
+
+
+def test_search_has_workers_of_its_own(db):
+    assert db.column("SELECT cknn_predict_label('safe', x) FROM plain WHERE id = 2") == ["2"]
+    assert db.stats().workers == 2
 
 
 def test_model_in_a_column(db):
@@ -95,15 +94,12 @@ def test_cast_of_the_query(db):
     assert not uses_workers(db, "cknn_predict_label('safe', spot)", "exotic")
 
 
-@pytest.mark.parametrize("arguments, is_safe", [
-    ("'plain', query_filter => 'id >= 0'", True),
-    ("'plain', query_filter => 'catches(id)'", False),
-    ("'guarded'", False),
-    ("'exotic', query_features => 'spot'", False),
+@pytest.mark.parametrize("arguments", [
+    "'plain', query_filter => 'catches(id)'", "'guarded'", "'exotic', query_features => 'spot'",
 ])
-def test_table_of_queries(db, arguments, is_safe):
+def test_table_of_queries(db, arguments):
     label = f"""(SELECT array_agg(label) FROM cknn_classify_batch('safe', {arguments}))[id + 1]"""
-    assert uses_workers(db, label) == is_safe
+    assert not uses_workers(db, label)
 
 
 def test_call_that_is_never_made_raises_no_error(db):

@@ -12,6 +12,8 @@ STATEMENTS = [
     "SELECT * FROM cknn_neighbors_batch({model}, 'queries')",
 ]
 
+UPDATE = "ALTER EXTENSION cknn UPDATE.* on every node"
+
 
 def routes(db, scope="NULL"):
     return {db.same(statement.replace("{scope}", scope)) for statement in STATEMENTS}
@@ -106,11 +108,20 @@ def test_stored_column_that_a_shard_no_longer_fills(db, options):
     )
 
 
-def test_request_of_format_1_gets_a_result_of_format_1(db):
-    """As from a coordinator that runs 0.1.0.  Both layouts are in src/search."""
+def test_request_of_another_version(db):
+    """As from a coordinator that runs 0.1.0."""
     request = struct.pack("=I6idf", 0x636B7101, 1, 1, 0, 1, 0, 0, 0, 1)
-    result = db.value("SELECT cknn_search(%s, '[4]', 7, 8)", request)
-    assert result == struct.pack(">bbqqbidi4i", 1, 0, 1, 1, 1, 1, 3, 0, 4, 7, 4, 8)
+    with pytest.raises(psycopg.errors.InvalidBinaryRepresentation, match=UPDATE):
+        db.value("SELECT cknn_search(%s, '[4]', 7, 8)", request)
+
+
+def test_shard_whose_extension_is_not_updated(db):
+    db.load()
+    db.create_models()
+    db.on_shards("""UPDATE pg_extension SET extversion = '0.2.0' WHERE extname = 'cknn';
+                    ALTER FUNCTION cknn_dims(text) COST 2""")
+    with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match=UPDATE):
+        db.neighbors()
 
 
 def test_shard_that_cannot_read_the_request(db):
@@ -121,7 +132,7 @@ def test_shard_that_cannot_read_the_request(db):
         CREATE FUNCTION refuse(bytea, bytea, cvector, int, int) RETURNS bytea LANGUAGE plpgsql AS
         $$BEGIN RAISE invalid_binary_representation USING MESSAGE = 'invalid search request'; END$$;
         CREATE AGGREGATE cknn_search(bytea, cvector, int, int) (STYPE = bytea, SFUNC = refuse)""")
-    with pytest.raises(psycopg.errors.FeatureNotSupported, match="older version of cknn"):
+    with pytest.raises(psycopg.errors.InvalidBinaryRepresentation, match=UPDATE):
         db.neighbors()
 
 

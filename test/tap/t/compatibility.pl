@@ -19,7 +19,7 @@ $node->safe_psql('postgres', 'SELECT pg_switch_wal()');
 my $current = $node->safe_psql('postgres',
 	"SELECT default_version FROM pg_available_extensions WHERE name = 'cknn'");
 
-ok(-d "fixtures/$current", 'this version has fixtures');
+ok(-d "fixtures/$_", "release $_ has fixtures") for qw(0.1.0 0.2.0);
 
 my $members = "SELECT pg_describe_object(classid, objid, 0) AS member,
 	       (SELECT pg_get_functiondef(oid) FROM pg_proc
@@ -51,7 +51,7 @@ sub output_ok
 
 # What a user built on the extension's objects, and the models' definitions
 my $dependents = <<~'SQL';
-	CREATE VIEW my_models AS TABLE cknn_models;
+	CREATE VIEW my_models AS SELECT name, source, features, k, index_definition FROM cknn_models;
 	CREATE VIEW my_description AS SELECT * FROM cknn_describe_model('plain'::regclass);
 	CREATE VIEW my_rows AS SELECT id, target, vector FROM learned;
 	CREATE VIEW my_labels AS
@@ -72,36 +72,78 @@ my $observed = <<~'SQL';
 	SELECT proname, proacl FROM pg_proc WHERE proname LIKE 'cknn%' AND proacl IS NOT NULL ORDER BY 1;
 	SELECT relname, relacl FROM pg_class WHERE relname IN ('cknn_models', 'plain') ORDER BY 1;
 	SQL
-my $definitions = 'SELECT pg_get_viewdef(model) FROM cknn_models ORDER BY name';
+my $definitions = "SELECT pg_get_viewdef(oid) FROM pg_class WHERE oid IN
+	(SELECT attrelid FROM pg_attribute WHERE attname = 'settings' AND attrelid > 16384)
+	ORDER BY relname";
 my $rewrite = "SELECT cknn_alter_model(model, '{}') FROM cknn_models";
 
-# The new library runs under the old script until the extension is updated.
+# The format number of each cknn index, from its metapage
+my $formats = <<~'SQL';
+	SELECT DISTINCT get_byte(page, 24) + get_byte(page, 27)
+	FROM pg_class c JOIN pg_am a ON a.oid = relam, get_raw_page(c.oid::regclass::text, 0) page
+	WHERE amname = 'cknn';
+	SQL
+
+# Between installing the files and updating the extension, all but models must work.
+sub before_update_ok
+{
+	my ($version) = @_;
+
+	for my $call ("SELECT cknn_predict_label('plain', x) FROM points",
+		"SELECT cknn_classify_batch('plain')", 'TABLE cknn_models',
+		"SELECT cknn_create_model('new', 'regression', 'points', 'x', 'y')",
+		"SELECT cknn_alter_model('plain', '{}')", "SELECT cknn_materialize('refined')")
+	{
+		my (undef, undef, $error) = $node->psql('postgres', $call);
+
+		like($error, qr/is at version \Q$version\E.*\nHINT:  Run ALTER EXTENSION cknn UPDATE/,
+			"$version: $call asks for the update");
+	}
+
+	$node->safe_psql('postgres', <<~'SQL' . insert_points('grown', 1, 2000) . <<~'SQL');
+		CREATE SCHEMA scratch; CREATE EXTENSION pageinspect SCHEMA scratch;
+		CREATE TABLE grown (LIKE points INCLUDING GENERATED);
+		CREATE INDEX grown_x ON grown USING cknn (x);
+		SQL
+		CREATE INDEX ON grown USING cknn (z);
+		CREATE UNLOGGED TABLE unlogged AS TABLE grown;
+		CREATE INDEX ON unlogged USING cknn (x);
+		SQL
+	my $has_old_format = $version eq '0.1.0';
+
+	is(reorganized($node, 'grown'), $has_old_format ? 0 : 1,
+		"$version: VACUUM reorganizes only within a format");
+	index_ok($node, 'grown', "$version: written to before the update");
+	is($node->safe_psql('postgres', "SET search_path = scratch, public; $formats"),
+		$has_old_format ? 1 : 2, "$version: indexes keep that release's format");
+	$node->safe_psql('postgres', 'DROP SCHEMA scratch CASCADE; DROP TABLE unlogged');
+	return;
+}
+
 sub update_ok
 {
 	my ($folder, $version) = @_;
 
+	reset_database($current);
+	$node->safe_psql('postgres', slurp_file("$folder/dump.sql") . "RESET ALL; $dependents");
+	my $before = $node->safe_psql('postgres', $observed);
+
 	reset_database($version);
 	$node->safe_psql('postgres', slurp_file("$folder/dump.sql") . "RESET ALL; $dependents");
-	output_ok($folder, "$version: models predict the same before the update");
-	my $before = $node->safe_psql('postgres', "$observed $definitions");
+	my $old_definitions = $node->safe_psql('postgres', $definitions);
 
-	is( $node->safe_psql('postgres', <<~'SQL'), 't', "$version: a new model works before the update");
-		BEGIN;
-		CREATE TABLE days AS SELECT date '2000-01-01' + id AS day, x, y FROM points;
-		SELECT cknn_create_model('new', 'regression', 'days', 'x, y', 'y', id => 'day', k => 1,
-		                         dims => 17, method => 'pca') \gset
-		SELECT bool_and(cknn_predict_value('new', days) = y) FROM days;
-		ROLLBACK;
-		SQL
-
+	before_update_ok($version);
 	$node->safe_psql('postgres', 'ALTER EXTENSION cknn UPDATE');
+	is(reorganized($node, 'grown'), $version eq '0.1.0' ? 1 : 0,
+		"$version: the update lets VACUUM convert an index");
+	index_ok($node, 'grown', "$version: after the update");
 	is($node->safe_psql('postgres', $members), $fresh_members,
 		"$version: an update gives the objects of a new installation");
 	output_ok($folder, "$version: updated models predict the same");
-	is($node->safe_psql('postgres', "$observed $definitions"), $before,
-		"$version: an update keeps models, users' views and grants");
+	is($node->safe_psql('postgres', $definitions), $old_definitions, "$version: an update keeps models");
+	is($node->safe_psql('postgres', $observed), $before,
+		"$version: an update keeps users' views and grants");
 
-	$before = $node->safe_psql('postgres', $observed);
 	$node->safe_psql('postgres', $rewrite);
 	output_ok($folder, "$version: altered models predict the same");
 	is($node->safe_psql('postgres', $observed), $before,

@@ -1,5 +1,6 @@
 #!/usr/bin/perl
-# pg_upgrade carries models and index files from PostgreSQL 15 to 18.
+# pg_upgrade carries models and index files from PostgreSQL 15 to 18.  The library is
+# preloaded, and most databases do not have the extension.
 
 use strict;
 use warnings;
@@ -9,13 +10,19 @@ use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-my $path = "search_path = 'public, ext'\n";
-my $old = start_node('old', prefix => $ENV{CKNN_PREFIX_15}, conf => $path);
+my $conf = <<~'CONF';
+	search_path = 'public, ext'
+	shared_preload_libraries = 'cknn'
+	cknn.probes = 1000
+	CONF
+my $old = start_node('old', prefix => $ENV{CKNN_PREFIX_15}, conf => $conf);
 my $changes = 'DELETE FROM points WHERE id % 3 = 0; VACUUM points;'
   . insert_points('points', 2001, 2500);
 my $models = 'SELECT * FROM cknn_models ORDER BY name';
 
 $old->safe_psql('postgres', 'CREATE SCHEMA ext; CREATE EXTENSION cknn SCHEMA ext;' . create_models());
+$old->safe_psql('postgres', 'CREATE DATABASE other');
+$old->safe_psql('other', 'CREATE TABLE t AS SELECT generate_series(1, 9)');
 my $expected = answers($old, 'postgres');
 my $expected_models = $old->safe_psql('postgres', $models);
 my $old_bindir = $old->config_data('--bindir');
@@ -23,7 +30,7 @@ $old->stop;
 
 my $new = PostgreSQL::Test::Cluster->new('new', install_path => $ENV{CKNN_PREFIX_18});
 $new->init(extra => [ '--encoding=UTF8', '--locale=C', '--no-data-checksums' ]);
-$new->append_conf('postgresql.conf', $path);
+$new->append_conf('postgresql.conf', $conf);
 
 command_ok(
 	[ $new->installed_command('pg_upgrade'), '--no-sync',
@@ -42,6 +49,7 @@ diag slurp_file($_) =~ /^(pg_restore: error.*)/ms
 $new->start;
 is(answers($new, 'postgres'), $expected, 'same answers');
 is($new->safe_psql('postgres', $models), $expected_models, 'same models');
+is($new->safe_psql('other', 'SELECT count(*) FROM t'), 9, 'a database without cknn');
 
 $old->start;
 $_->safe_psql('postgres', $changes) for $old, $new;
