@@ -24,6 +24,7 @@
 #include "kernel/elementary.h"
 #include "model/rows.h"
 #include "model/source.h"
+#include "pg/catalog.h"
 
 #define MIN_LISTED_ROWS 5
 
