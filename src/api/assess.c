@@ -6,9 +6,7 @@
 
 #include "api/arguments.h"
 #include "api/result.h"
-#include "evaluate/diagnose.h"
 #include "evaluate/evaluate.h"
-#include "evaluate/importance.h"
 #include "fit/tune.h"
 
 /* The most values that cknn_tune() takes in ks, and in dims */

@@ -17,7 +17,7 @@
 #include "utils/datum.h"
 #include "utils/memutils.h"
 
-#include "evaluate/diagnose.h"
+#include "evaluate/evaluate.h"
 #include "pg/guc.h"
 #include "pg/progress.h"
 #include "search/ballot.h"

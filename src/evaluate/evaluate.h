@@ -1,12 +1,15 @@
 /*
  * evaluate.h
- *		Testing a model on rows whose targets are known.
+ *		Testing a model on rows whose targets are known, and explaining its distance.
  */
 #ifndef CKNN_EVALUATE_H
 #define CKNN_EVALUATE_H
 
+#include "fit/sample.h"
 #include "fit/score.h"
 #include "search/search.h"
+
+/* evaluate.c */
 
 /* label is NULL for an overall metric, and value is NaN if it is undefined. */
 typedef void (*CknnReceiveMetric)(const char *metric, const text *label, double value,
@@ -19,5 +22,25 @@ extern CknnScorer *cknn_evaluation_run(CknnPredictor *predictor, CknnQueries tes
 /* Runs an evaluation, and passes each of its metrics to receive. */
 extern void cknn_evaluation_report(CknnPredictor *predictor, CknnQueries test, int k,
 								   CknnReceiveMetric receive, void *arg);
+
+/* diagnose.c: what a model's data allows, and what its projection costs */
+
+/* value is NaN if the sample does not determine it. */
+typedef void (*CknnReceiveMeasure)(const char *measure, double value,
+								   const char *meaning, void *arg);
+
+extern void cknn_diagnosis_run(const CknnSample *sample, CknnReceiveMeasure receive,
+							   void *arg);
+
+/* importance.c: each feature column's share of a model's distance */
+
+typedef struct CknnShare
+{
+	const CknnColumn *column;
+	double share; /* NaN if no two rows of a scope differ */
+} CknnShare;
+
+/* A list of CknnShare: the largest first, and equal ones in the model's order */
+extern List *cknn_importance_measure(const CknnModel *model);
 
 #endif

@@ -16,7 +16,7 @@
 
 #include "utils/memutils.h"
 
-#include "evaluate/importance.h"
+#include "evaluate/evaluate.h"
 #include "fit/profile.h"
 #include "model/rows.h"
 #include "model/sampling.h"

@@ -47,13 +47,6 @@ typedef struct Variant
 	const CknnModel *model;
 } Variant;
 
-typedef struct Search
-{
-	CknnChooser *chooser;
-	const CknnSplit *split;
-	List *trials;
-} Search;
-
 static bool
 is_free(const CknnChooser *chooser, const char *option)
 {
@@ -126,38 +119,37 @@ is_same(const char *a, const char *b)
 }
 
 /* Configures each variant once.  That reads no targets, so it serves every split. */
-static const CknnModel *
-get_variant(CknnChooser *chooser, Settings settings)
+static CknnTrial *
+try_variant(CknnChooser *chooser, Settings settings)
 {
-	MemoryContext caller;
-	Variant *variant;
+	Variant *variant = NULL;
+	CknnTrial *trial;
 	ListCell *cell;
 
 	foreach(cell, chooser->variants)
 	{
-		variant = lfirst(cell);
-		if (is_same(variant->settings.scale, settings.scale) &&
-			is_same(variant->settings.metric, settings.metric) &&
-			is_same(variant->settings.method, settings.method))
-			return variant->model;
+		const Settings *known = &((Variant *) lfirst(cell))->settings;
+
+		if (is_same(known->scale, settings.scale) &&
+			is_same(known->metric, settings.metric) &&
+			is_same(known->method, settings.method))
+			variant = lfirst(cell);
 	}
-	caller = MemoryContextSwitchTo(GetMemoryChunkContext((void *) chooser->base));
-	variant = palloc(sizeof(Variant));
-	*variant = (Variant){settings, configure(chooser, settings)};
-	chooser->variants = lappend(chooser->variants, variant);
-	MemoryContextSwitchTo(caller);
-	return variant->model;
-}
+	if (variant == NULL)
+	{
+		MemoryContext caller =
+			MemoryContextSwitchTo(GetMemoryChunkContext((void *) chooser->base));
 
-static CknnTrial *
-try_variant(Search *search, Settings settings)
-{
-	CknnChooser *chooser = search->chooser;
-	CknnTrial *trial = cknn_trial_run(
-		get_variant(chooser, settings), search->split,
+		variant = palloc(sizeof(Variant));
+		*variant = (Variant){settings, configure(chooser, settings)};
+		chooser->variants = lappend(chooser->variants, variant);
+		MemoryContextSwitchTo(caller);
+	}
+
+	trial = cknn_trial_run(
+		variant->model, chooser->split,
 		(CknnFreedom){is_free(chooser, "k"), is_free(chooser, "weights")});
-
-	search->trials = lappend(search->trials, trial);
+	chooser->trials = lappend(chooser->trials, trial);
 	return trial;
 }
 
@@ -196,25 +188,24 @@ may_learn(const CknnChooser *chooser, const char *method)
 
 /* Returns the trial under cosine, if there is one. */
 static CknnTrial *
-try_metrics(Search *search, const char *scale, const char *method)
+try_metrics(CknnChooser *chooser, const char *scale, const char *method)
 {
-	const CknnChooser *chooser = search->chooser;
 	ListCell *cell;
 
-	try_variant(search, (Settings){scale, NULL, method});
+	try_variant(chooser, (Settings){scale, NULL, method});
 	if (!is_free(chooser, "metric") ||
 		chooser->base->transform.input_dims < MIN_COSINE_DIMS)
 		return NULL;
 	foreach(cell, chooser->base->features)
 		if (((CknnFeature *) lfirst(cell))->categories != NULL)
 			return NULL;
-	return try_variant(search, (Settings){scale, "cosine", method});
+	return try_variant(chooser, (Settings){scale, "cosine", method});
 }
 
 CknnModel *
 cknn_chooser_run(CknnChooser *chooser, const CknnSplit *split)
 {
-	Search search = {chooser, split};
+
 	const char *method = implied_method(chooser);
 	const char *scale = NULL;
 	const CknnTrial *weighed = NULL;
@@ -222,17 +213,23 @@ cknn_chooser_run(CknnChooser *chooser, const CknnSplit *split)
 	const CknnTrial *best;
 	CknnModel *model;
 
-	try_metrics(&search, NULL, method);
-	if (is_free(chooser, "scale") &&
-		try_variant(&search, (Settings){"standard", NULL, method}) ==
-			cknn_trial_best(search.trials))
-		scale = "standard";
+	chooser->split = split;
+	chooser->trials = NIL;
+	try_metrics(chooser, NULL, method);
+	if (is_free(chooser, "scale"))
+	{
+		const CknnTrial *standard =
+			try_variant(chooser, (Settings){"standard", NULL, method});
+
+		if (standard == cknn_trial_best(chooser->trials))
+			scale = "standard";
+	}
 	if (may_weigh(chooser))
-		weighed = try_variant(&search, (Settings){"learned", NULL, method});
+		weighed = try_variant(chooser, (Settings){"learned", NULL, method});
 	if (method != NULL && may_learn(chooser, "pca"))
-		try_metrics(&search, scale, "pca");
+		try_metrics(chooser, scale, "pca");
 	if (may_learn(chooser, "supervised"))
-		angular = try_metrics(&search, scale, "supervised");
+		angular = try_metrics(chooser, scale, "supervised");
 
 	/*
 	 * The best trial wins, unless that is a supervised projection and another nearly
@@ -240,7 +237,7 @@ cknn_chooser_run(CknnChooser *chooser, const CknnSplit *split)
 	 * far fewer numbers to overfit with, and needs no stored vectors.  Next is the
 	 * projection under cosine, which is better at telling unfamiliar queries apart.
 	 */
-	best = cknn_trial_best(search.trials);
+	best = cknn_trial_best(chooser->trials);
 	if (best->variant->is_supervised)
 	{
 		if (weighed != NULL && list_length(best->variant->features) > 1 &&

@@ -15,7 +15,10 @@ typedef struct CknnChooser
 	const CknnOptions *given;
 	int64 nrows;
 
-	List *variants; /* private */
+	/* private */
+	List *variants;
+	const CknnSplit *split; /* of the current run */
+	List *trials;
 } CknnChooser;
 
 /* Returns the best model, learned from all of the split's visible rows. */

@@ -4,8 +4,6 @@
  */
 #include "postgres.h"
 
-#include "utils/builtins.h"
-
 #include "fit/configure.h"
 #include "fit/encode.h"
 #include "fit/feature_selection.h"
@@ -36,7 +34,7 @@ carry_names_over(const CknnModel *model, CknnOptions *options)
 	for (const CknnOption *option = cknn_option_table; option->name != NULL; option++)
 		if ((option->flags & CKNN_OPTION_NAMES) &&
 			!cknn_options_give(options, option->name))
-			cknn_options_add(options, option->name, option->get(model));
+			cknn_options_add(options, option->name, cknn_option_get(option, model));
 }
 
 /* A column that stops being a feature stops being categorical too. */
@@ -243,8 +241,7 @@ cknn_model_configure(CknnModel *model, const CknnOptions *given)
 	if ((redo & CKNN_REDO_SCALE) && model->is_standardized)
 		model->transform.shift = model->transform.factor = NULL;
 
-	/* The checks that need no rows come first, so that a mistake fails before any
-	 * fitting. */
+	/* Checks that need no rows come first, so a mistake fails before any fitting. */
 	without_dims = *model;
 	without_dims.transform.input_dims = 0;
 	cknn_model_check_columns(model);
@@ -262,8 +259,10 @@ cknn_model_configure(CknnModel *model, const CknnOptions *given)
 	{
 		bool was_encoded = cknn_features_are_encoded(model->features);
 
-		/* Unchanged plain columns keep their count, since the rows that gave it may be
-		 * gone. */
+		/*
+		 * The features are counted again.  Unchanged plain columns keep their old
+		 * count, since the rows that gave it may be gone.
+		 */
 		cknn_model_encode(model, &old);
 		if (cknn_options_give(&options, "features") || was_encoded ||
 			cknn_features_are_encoded(model->features))
@@ -283,20 +282,4 @@ cknn_model_configure(CknnModel *model, const CknnOptions *given)
 		model->transform.projection = make_projection(model, redo);
 	cknn_model_note_recipe(model);
 	return redo;
-}
-
-CknnModel *
-cknn_model_vary(const CknnModel *model, const char *settings)
-{
-	CknnModel *variant = cknn_model_copy(model);
-	CknnOptions options = cknn_options_from_json(
-		DatumGetJsonbP(DirectFunctionCall1(jsonb_in, CStringGetDatum(settings))));
-
-	cknn_model_configure(variant, &options);
-
-	/* A stored column holds the model's own vectors only. */
-	if (variant->transform.projection != model->transform.projection ||
-		variant->transform.factor != model->transform.factor)
-		variant->stored = NULL;
-	return variant;
 }

@@ -13,7 +13,4 @@
  */
 extern int cknn_model_configure(CknnModel *model, const CknnOptions *given);
 
-/* A copy of the model, configured by a JSON object of options to alter */
-extern CknnModel *cknn_model_vary(const CknnModel *model, const char *settings);
-
 #endif

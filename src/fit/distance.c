@@ -90,14 +90,6 @@ typedef struct Loader
 	Oid operand_types[CKNN_MAX_COMPARISONS];
 } Loader;
 
-typedef struct Lesson
-{
-	const CknnModel *model; /* with only the rows to learn from */
-	int64 nrows;
-	CknnDoubles factor;
-	CknnProjection *projection;
-} Lesson;
-
 static Numbering
 begin_numbering(const Loader *loader, const CknnColumn *column)
 {
@@ -401,10 +393,8 @@ assign_units(const CknnModel *model, int *units, double *guesses)
 }
 
 static void
-learn_scale(void *arg)
+learn_scale(const CknnModel *model, int64 nrows, double *scale)
 {
-	Lesson *lesson = arg;
-	const CknnModel *model = lesson->model;
 	CknnTransform standard = cknn_transform_unprojected(model->transform);
 	int ndims = standard.input_dims;
 	int *units = palloc(sizeof(int) * ndims);
@@ -414,14 +404,13 @@ learn_scale(void *arg)
 
 	standard.centers_rows = false;
 	examples =
-		load_examples(model, &standard, lesson->nrows,
-					  Min(SCALE_ROWS, SCALE_ENTRIES / ndims), model->holdout.seed);
+		load_examples(model, &standard, nrows, Min(SCALE_ROWS, SCALE_ENTRIES / ndims),
+					  model->holdout.seed);
 	if (examples->nrows == 0)
 		cknn_fit_reject_empty("a learned scale");
 	cknn_relevance_learn(examples, units, nunits, factors);
 	for (int i = 0; i < ndims; i++)
-		lesson->factor.values[i] =
-			cknn_doubles_in_array(standard.factor).values[i] * factors[units[i]];
+		scale[i] = cknn_doubles_in_array(standard.factor).values[i] * factors[units[i]];
 }
 
 /*
@@ -456,16 +445,14 @@ place_unseen_values(const CknnModel *model, const int *counts, float *matrix)
 }
 
 static void
-learn_projection(void *arg)
+learn_projection(const CknnModel *model, int64 nrows, float *matrix)
 {
-	Lesson *lesson = arg;
-	const CknnModel *model = lesson->model;
 	CknnTransform transform = cknn_transform_unprojected(model->transform);
 	CknnSpace space = {
 		.kernel = cknn_kernel, .metric = model->metric, .ndims = transform.input_dims};
 	int ncomponents = model->recipe.output_dims;
-	CknnExamples *examples = load_examples(model, &transform, lesson->nrows,
-										   PROJECTION_ROWS, model->recipe.seed);
+	CknnExamples *examples =
+		load_examples(model, &transform, nrows, PROJECTION_ROWS, model->recipe.seed);
 	int *counts = palloc0(sizeof(int) * space.ndims);
 	bool is_sound;
 
@@ -477,15 +464,14 @@ learn_projection(void *arg)
 		for (int j = 0; j < space.ndims; j++)
 			counts[j] += cknn_examples_row(examples, i)[j] != 0;
 
-	is_sound =
-		cknn_supervised(&space, examples, ncomponents, lesson->projection->entries);
+	is_sound = cknn_supervised(&space, examples, ncomponents, matrix);
 	for (int i = 0; i < space.ndims * ncomponents; i++)
-		is_sound &= isfinite(lesson->projection->entries[i]) != 0;
+		is_sound &= isfinite(matrix[i]) != 0;
 	if (!is_sound)
 		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
 				errmsg("the supervised projection did not converge"),
 				errhint("Set scale to standard, or try another seed."));
-	place_unseen_values(model, counts, lesson->projection->entries);
+	place_unseen_values(model, counts, matrix);
 }
 
 void
@@ -493,25 +479,33 @@ cknn_distance_learn(CknnModel *model, int redo, const CknnBuckets *buckets,
 					const Bitmapset *set)
 {
 	int ndims = model->transform.input_dims;
-	Lesson lesson = {.nrows = cknn_buckets_nrows(buckets, set)};
+	int64 nrows = cknn_buckets_nrows(buckets, set);
+	MemoryContext caller = CurrentMemoryContext;
+	MemoryContext scratch =
+		AllocSetContextCreate(caller, "cknn learning", ALLOCSET_DEFAULT_SIZES);
 
 	if (model->learns_scale && (redo & CKNN_REDO_SCALE))
 	{
-		lesson.model = cknn_buckets_restrict(model, set);
-		lesson.factor = (CknnDoubles){ndims, palloc(sizeof(double) * ndims)};
-		cknn_host_with_scratch(learn_scale, &lesson);
+		CknnDoubles factor = {ndims, palloc(sizeof(double) * ndims)};
+
+		MemoryContextSwitchTo(scratch);
+		learn_scale(cknn_buckets_restrict(model, set), nrows, factor.values);
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(scratch);
 		cknn_transform_set_scale(&model->transform,
-								 cknn_doubles_in_array(model->transform.shift),
-								 lesson.factor);
+								 cknn_doubles_in_array(model->transform.shift), factor);
 		if (cknn_model_is_learned(model) && !model->is_supervised)
 			model->transform.projection = cknn_fit_projection(
 				model, model->recipe.output_dims, model->recipe.seed);
 	}
 	if (model->is_supervised && (redo & CKNN_REDO_PROJECTION))
 	{
-		lesson.model = cknn_buckets_restrict(model, set);
-		lesson.projection = cknn_projection_make(model->recipe);
-		cknn_host_with_scratch(learn_projection, &lesson);
-		model->transform.projection = lesson.projection;
+		CknnProjection *projection = cknn_projection_make(model->recipe);
+
+		MemoryContextSwitchTo(scratch);
+		learn_projection(cknn_buckets_restrict(model, set), nrows, projection->entries);
+		MemoryContextSwitchTo(caller);
+		model->transform.projection = projection;
 	}
+	MemoryContextDelete(scratch);
 }

@@ -202,8 +202,7 @@ check_values(const CknnModel *model, Relation source, const CknnColumn *column,
 			"its vectors have from %d to %d dimensions; give them one length, or make the others NULL",
 			profile->least_ndims, profile->most_ndims);
 
-	/* A missing number becomes the mean, but a missing category can be one of its own.
-	 */
+	/* A missing number becomes the mean, but a missing category can be its own. */
 	if (profile->error[0] == '\0' && !cknn_profile_varies(profile))
 	{
 		if (profile->nnull + profile->nblank == 0)

@@ -115,8 +115,7 @@ void
 cknn_fit_scale(CknnModel *model)
 {
 	int ndims = model->transform.input_dims;
-	/* The features are read in float8.  cknn_row_vector() would round them to float4.
-	 */
+	/* These are of float8.  cknn_row_vector() would round the features to float4. */
 	const CknnSpread *spreads = cknn_summarize_moments(
 		model, cknn_row_features_sql(model->features, false, cknn_rows_id_sql(model)),
 		ndims);
@@ -143,8 +142,7 @@ cknn_fit_scale(CknnModel *model)
 		const int *widths = cknn_profile_widths(model);
 		int end = 0;
 
-		/* Categories stay unscaled.  They are already at distance 1, like one
-		 * deviation. */
+		/* Categories stay unscaled: they are at distance 1, like one deviation. */
 		for (int i = 0; i < list_length(model->features); i++)
 		{
 			const CknnFeature *feature = list_nth(model->features, i);

@@ -39,6 +39,7 @@ cknn_objective_merit(const CknnObjective *objective, CknnScore score)
 	return objective->is_loss ? -score.value : score.value;
 }
 
+/* Of the rows in a set of buckets */
 extern CknnTargets cknn_targets_summarize(const CknnModel *whole,
 										  const CknnBuckets *buckets,
 										  const Bitmapset *set);

@@ -6,6 +6,7 @@
 
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
+#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
 #include "fit/configure.h"
@@ -86,7 +87,18 @@ cknn_sample_begin(const CknnModel *model, int max_rows, int64 seed)
 CknnPredictor *
 cknn_sample_variant(const CknnSample *sample, const char *settings)
 {
-	return cknn_predictor_make(cknn_model_vary(sample->model, settings));
+	const CknnModel *model = sample->model;
+	CknnModel *variant = cknn_model_copy(model);
+	CknnOptions options = cknn_options_from_json(
+		DatumGetJsonbP(DirectFunctionCall1(jsonb_in, CStringGetDatum(settings))));
+
+	cknn_model_configure(variant, &options);
+
+	/* A stored column holds the model's own vectors only. */
+	if (variant->transform.projection != model->transform.projection ||
+		variant->transform.factor != model->transform.factor)
+		variant->stored = NULL;
+	return cknn_predictor_make(variant);
 }
 
 /*
@@ -169,8 +181,7 @@ cknn_sample_stratify(const CknnModel *whole, CknnQueries *sample)
 		classes.nvalues > max_classes)
 		return;
 
-	/* A class within an equal share is taken whole, and the others share what is left.
-	 */
+	/* A class within an equal share is taken whole, and the others share the rest. */
 	nlarge = classes.nvalues;
 	while (nlarge > 1 && classes.counts[nlarge - 1] <= nshared / nlarge)
 		nshared -= classes.counts[--nlarge];

@@ -50,7 +50,6 @@ typedef struct Header
 typedef struct Reading
 {
 	List *summaries;
-
 	bool is_foreign; /* a summary has another byte order or encoding */
 } Reading;
 

@@ -1,7 +1,6 @@
 /*
  * trial.c
- *		Finding the best vote in a variant of a model, on rows that it did not learn
- *from.
+ *		Finding a variant's best vote, on rows that it did not learn from.
  */
 #include "postgres.h"
 
@@ -239,8 +238,7 @@ cknn_trial_run(const CknnModel *variant, const CknnSplit *split, CknnFreedom fre
 	List *folds = split->folds;
 	ListCell *cell;
 
-	/* A variant that learns nothing is the same for all folds, which then count as one.
-	 */
+	/* A variant that learns nothing is the same in all folds, so they count as one. */
 	if (!cknn_model_learns_distance(variant))
 	{
 		Bitmapset *all = NULL;

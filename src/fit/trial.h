@@ -1,11 +1,11 @@
 /*
  * trial.h
- *		Finding the best vote in a variant of a model, on rows that it did not learn
- *from.
+ *		Finding a variant's best vote, on rows that it did not learn from.
  *
- * A trial never sees the held-out buckets, which are kept for the final score.  It cuts
- * the other buckets into folds, and predicts each fold in a variant that was learned
- *from the rest.  On a large table, it predicts only one fold.
+ * A variant is the model with some scale, metric and projection.  A trial never sees
+ * the held-out buckets, which are kept for the final score.  It cuts the other buckets
+ * into folds, and predicts each fold by a distance that was learned from the rest.  On
+ * a large table, it predicts only one fold.
  */
 #ifndef CKNN_TRIAL_H
 #define CKNN_TRIAL_H

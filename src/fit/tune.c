@@ -2,9 +2,9 @@
  * tune.c
  *		Scoring a grid of settings, and choosing among them.
  *
- * The grid's variants are the plain features and new projections.  The model's own
- *variant is scored beside them, since its projection may be one that the grid cannot
- *make, and a stored column or an index may depend on it.
+ * The grid's variants are the plain features and new projections.  The model itself is
+ * scored beside them, since its projection may be one that the grid cannot make, and a
+ * stored column or an index may depend on it.
  */
 #include "postgres.h"
 
@@ -288,8 +288,7 @@ cknn_tuning_run(CknnSample *sample, List *ks, List *dims, double tolerance)
 			model->transform.projection == NULL;
 	variants = list_concat(variants, current);
 
-	/* The rows that the distance was learned from would flatter the model as it stands.
-	 */
+	/* The rows that the distance was learned from would flatter the model itself. */
 	if (cknn_model_learns_distance(model) && model->holdout.nbuckets > 0)
 	{
 		sample->queries.filter = cknn_buckets_sql(model, cknn_buckets_held_out(model));

@@ -183,8 +183,7 @@ cknn_weights_parse(CknnModel *model, const char *text)
 		model->weighting = CKNN_WEIGHTS_SOFTMAX;
 		model->temperature = temperature;
 
-		/* A temperature equal to the fitted one still counts as fitted, not as given.
-		 */
+		/* One that equals the fitted temperature still counts as fitted. */
 		model->fits_temperature = temperature == fitted;
 	}
 	else

@@ -244,7 +244,7 @@ cknn_options_apply(const CknnOptions *options, int flags, CknnModel *model)
 			continue;
 		if (value.isnull && option->default_text != NULL)
 			value = (NullableDatum){parse(option, option->default_text)};
-		option->set(model, value);
+		cknn_option_set(option, model, value);
 		redo |= option->redo;
 	}
 	return redo;
@@ -254,7 +254,7 @@ void
 cknn_option_append_json(StringInfo object, const CknnOption *option,
 						const CknnModel *model)
 {
-	const char *text = option->get(model);
+	const char *text = cknn_option_get(option, model);
 
 	appendStringInfo(object, "%s\"%s\": ", object->len > 1 ? ", " : "", option->name);
 	if (text == NULL)

@@ -10,25 +10,18 @@
 #include "model/options.h"
 #include "model/source.h"
 
-static void
-set_task(CknnModel *model, NullableDatum value)
+/* Whether the value is the second of an option's two choices */
+static bool
+is_second_choice(NullableDatum value, const char *option, const char *first,
+				 const char *second)
 {
-	model->task = cknn_task_parse(DatumGetCString(value.value));
-}
+	const char *text = DatumGetCString(value.value);
 
-static const char *
-get_task(const CknnModel *model)
-{
-	return cknn_task_name(model->task);
-}
-
-static CknnColumn *
-one_column(const CknnModel *model, NullableDatum value, const char *option)
-{
-	if (value.isnull)
-		return NULL;
-	return cknn_source_require_column(
-		model, cknn_parse_name(DatumGetCString(value.value), option), option);
+	if (pg_strcasecmp(text, first) != 0 && pg_strcasecmp(text, second) != 0)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("unknown %s \"%s\"", option, text),
+				errhint("The valid choices are %s and %s.", first, second));
+	return pg_strcasecmp(text, second) == 0;
 }
 
 static List *
@@ -42,6 +35,18 @@ several_columns(const CknnModel *model, NullableDatum value, const char *option)
 		columns =
 			lappend(columns, cknn_source_require_column(model, lfirst(cell), option));
 	return columns;
+}
+
+static void
+set_task(CknnModel *model, NullableDatum value)
+{
+	model->task = cknn_task_parse(DatumGetCString(value.value));
+}
+
+static const char *
+get_task(const CknnModel *model)
+{
+	return cknn_task_name(model->task);
 }
 
 static void
@@ -69,30 +74,6 @@ static const char *
 get_features(const CknnModel *model)
 {
 	return cknn_columns_sql(model->features);
-}
-
-static void
-set_target(CknnModel *model, NullableDatum value)
-{
-	model->target = one_column(model, value, "target");
-}
-
-static const char *
-get_target(const CknnModel *model)
-{
-	return model->target == NULL ? NULL : cknn_column_sql(model->target);
-}
-
-static void
-set_scope(CknnModel *model, NullableDatum value)
-{
-	model->scope = one_column(model, value, "scope_by");
-}
-
-static const char *
-get_scope(const CknnModel *model)
-{
-	return model->scope == NULL ? NULL : cknn_column_sql(model->scope);
 }
 
 static void
@@ -205,13 +186,7 @@ set_weights(CknnModel *model, NullableDatum value)
 static void
 set_class_weights(CknnModel *model, NullableDatum value)
 {
-	const char *text = DatumGetCString(value.value);
-
-	model->is_balanced = pg_strcasecmp(text, "balanced") == 0;
-	if (!model->is_balanced && pg_strcasecmp(text, "none") != 0)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("unknown class_weights \"%s\"", text),
-				errhint("The valid choices are none and balanced."));
+	model->is_balanced = is_second_choice(value, "class_weights", "none", "balanced");
 }
 
 static const char *
@@ -287,31 +262,13 @@ get_categorical(const CknnModel *model)
 static void
 set_missing(CknnModel *model, NullableDatum value)
 {
-	const char *text = DatumGetCString(value.value);
-
-	model->fills_missing = pg_strcasecmp(text, "mean") == 0;
-	if (!model->fills_missing && pg_strcasecmp(text, "skip") != 0)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("unknown missing \"%s\"", text),
-				errhint("The valid choices are skip and mean."));
+	model->fills_missing = is_second_choice(value, "missing", "skip", "mean");
 }
 
 static const char *
 get_missing(const CknnModel *model)
 {
 	return model->fills_missing ? "mean" : "skip";
-}
-
-static void
-set_row_weights(CknnModel *model, NullableDatum value)
-{
-	model->row_weights = one_column(model, value, "row_weights");
-}
-
-static const char *
-get_row_weights(const CknnModel *model)
-{
-	return model->row_weights == NULL ? NULL : cknn_column_sql(model->row_weights);
 }
 
 static void
@@ -325,18 +282,6 @@ static const char *
 get_match(const CknnModel *model)
 {
 	return model->match == NIL ? NULL : cknn_match_print(model->match);
-}
-
-static void
-set_groups(CknnModel *model, NullableDatum value)
-{
-	model->groups = one_column(model, value, "groups");
-}
-
-static const char *
-get_groups(const CknnModel *model)
-{
-	return model->groups == NULL ? NULL : cknn_column_sql(model->groups);
 }
 
 static void
@@ -366,9 +311,10 @@ const CknnOption cknn_option_table[] = {
 	 CKNN_REDO_ALL},
 	{"features", CKNN_OPTION_TEXT, NULL, set_features, get_features, REQUIRED | NAMES,
 	 CKNN_REDO_ALL},
-	{"target", CKNN_OPTION_TEXT, NULL, set_target, get_target, REQUIRED | NAMES,
-	 CKNN_REDO_ALL},
-	{"scope_by", CKNN_OPTION_TEXT, NULL, set_scope, get_scope, WITH_SOURCE | NAMES},
+	{"target", CKNN_OPTION_TEXT, .flags = REQUIRED | NAMES, .redo = CKNN_REDO_ALL,
+	 .column = offsetof(CknnModel, target)},
+	{"scope_by", CKNN_OPTION_TEXT, .flags = WITH_SOURCE | NAMES,
+	 .column = offsetof(CknnModel, scope)},
 	{"id", CKNN_OPTION_TEXT, NULL, set_id, get_id, WITH_SOURCE | NAMES},
 	{"k", CKNN_OPTION_INT, "5", set_k, get_k, STORED},
 	{"projection", CKNN_OPTION_PROJECTION, NULL, set_projection, get_projection, 0,
@@ -392,10 +338,11 @@ const CknnOption cknn_option_table[] = {
 	 STORED | NAMES, CKNN_REDO_DISTANCE},
 	{"missing", CKNN_OPTION_TEXT, "skip", set_missing, get_missing, STORED,
 	 CKNN_REDO_ALL},
-	{"row_weights", CKNN_OPTION_TEXT, NULL, set_row_weights, get_row_weights,
-	 STORED | NAMES, CKNN_REDO_ROWS},
+	{"row_weights", CKNN_OPTION_TEXT, .flags = STORED | NAMES, .redo = CKNN_REDO_ROWS,
+	 .column = offsetof(CknnModel, row_weights)},
 	{"match", CKNN_OPTION_TEXT, NULL, set_match, get_match, STORED | CONDITION},
-	{"groups", CKNN_OPTION_TEXT, NULL, set_groups, get_groups, STORED | NAMES},
+	{"groups", CKNN_OPTION_TEXT, .flags = STORED | NAMES,
+	 .column = offsetof(CknnModel, groups)},
 	{"objective", CKNN_OPTION_TEXT, NULL, set_objective, get_objective, STORED},
 	{NULL},
 };
@@ -412,8 +359,34 @@ cknn_option_find(const char *name)
 	return NULL;
 }
 
+void
+cknn_option_set(const CknnOption *option, CknnModel *model, NullableDatum value)
+{
+	CknnColumn **column = (CknnColumn **) ((char *) model + option->column);
+
+	if (option->set != NULL)
+		option->set(model, value);
+	else if (value.isnull)
+		*column = NULL;
+	else
+		*column = cknn_source_require_column(
+			model, cknn_parse_name(DatumGetCString(value.value), option->name),
+			option->name);
+}
+
+const char *
+cknn_option_get(const CknnOption *option, const CknnModel *model)
+{
+	const CknnColumn *column;
+
+	if (option->get != NULL)
+		return option->get(model);
+	column = *(CknnColumn *const *) ((const char *) model + option->column);
+	return column == NULL ? NULL : cknn_column_sql(column);
+}
+
 const char *
 cknn_option_text(const CknnModel *model, const char *name)
 {
-	return cknn_option_find(name)->get(model);
+	return cknn_option_get(cknn_option_find(name), model);
 }

@@ -55,6 +55,9 @@ typedef struct CknnOption
 
 	int flags;
 	int redo;
+
+	/* One that names a single column has no functions, but this offset in CknnModel. */
+	Size column;
 } CknnOption;
 
 /* Options are applied in this order.  The last entry has no name. */
@@ -74,7 +77,11 @@ typedef struct CknnOptions
 /* NULL if there is no option of that name.  Case is ignored. */
 extern const CknnOption *cknn_option_find(const char *name);
 
-/* What the option's get function returns */
+extern void cknn_option_set(const CknnOption *option, CknnModel *model,
+							NullableDatum value);
+extern const char *cknn_option_get(const CknnOption *option, const CknnModel *model);
+
+/* cknn_option_get(), by name */
 extern const char *cknn_option_text(const CknnModel *model, const char *name);
 
 /* option_values.c */

@@ -129,7 +129,8 @@ cknn_settings_print(const CknnModel *model)
 	appendStringInfo(&out, "{\"format\": %d, \"input_dims\": %d", MODEL_FORMAT,
 					 transform->input_dims);
 	for (const CknnOption *option = cknn_option_table; option->name != NULL; option++)
-		if ((option->flags & CKNN_OPTION_STORED) && option->get(model) != NULL)
+		if ((option->flags & CKNN_OPTION_STORED) &&
+			cknn_option_get(option, model) != NULL)
 			cknn_option_append_json(&out, option, model);
 	foreach(cell, named)
 	{

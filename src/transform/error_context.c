@@ -4,8 +4,6 @@
  */
 #include "postgres.h"
 
-#include "nodes/primnodes.h"
-
 #include "pg/field.h"
 #include "transform/error_context.h"
 
@@ -60,16 +58,4 @@ cknn_describe_id(const List *columns, const NullableDatum *fields)
 		nulls[i] = fields[i].isnull;
 	}
 	return cknn_key_describe(&key, values, nulls);
-}
-
-char *
-cknn_describe_id_arguments(FunctionCallInfo fcinfo, int first_argno)
-{
-	const Node *call = fcinfo->flinfo->fn_expr;
-
-	if (call == NULL || !IsA(call, FuncExpr) || first_argno >= PG_NARGS())
-		return "unknown";
-	return cknn_describe_id(cknn_expression_columns(list_copy_tail(
-								((const FuncExpr *) call)->args, first_argno)),
-							fcinfo->args + first_argno);
 }

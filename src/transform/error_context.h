@@ -7,7 +7,6 @@
 #ifndef CKNN_ERROR_CONTEXT_H
 #define CKNN_ERROR_CONTEXT_H
 
-#include "fmgr.h"
 #include "nodes/pg_list.h"
 
 typedef struct CknnErrorContext
@@ -27,8 +26,5 @@ extern void cknn_with_error_context(CknnErrorContext *place, void (*action)(void
 
 /* An id, from its fields and the list of their CknnColumns */
 extern char *cknn_describe_id(const List *columns, const NullableDatum *fields);
-
-/* The id that a function's arguments hold, from first_argno on */
-extern char *cknn_describe_id_arguments(FunctionCallInfo fcinfo, int first_argno);
 
 #endif

@@ -132,8 +132,7 @@ pack_feature(StringInfo out, const CknnFeature *feature)
 
 	if (can_pack_categories(feature))
 	{
-		/* The list is packed as text, since its binary form is in the client's
-		 * encoding. */
+		/* As text, since the list's binary form is in the client's encoding */
 		char *list =
 			OidOutputFunctionCall(F_ARRAY_OUT, PointerGetDatum(categories->listed));
 

@@ -7,7 +7,7 @@
  *
  * One list of steps drives applying a transform, writing it as SQL and recognizing that
  * SQL (expression.c), and passing it to a scan (row_vector.c).  Each step is also an
- *SQL function with the same bits, so a generated column can hold the result.
+ * SQL function with the same bits, so a generated column can hold the result.
  */
 #ifndef CKNN_TRANSFORM_H
 #define CKNN_TRANSFORM_H
