@@ -16,6 +16,7 @@ QUERIES = 24  # their n counts from 0
 SINGLE_CALLS = 7  # PostgreSQL considers a generic plan after five
 MANY_CALLS = 900
 
+PREDICT = {"classification": "classify", "regression": "regress"}
 SCALARS = {"classify": "cknn_predict_label", "regress": "cknn_predict_value"}
 
 
@@ -34,6 +35,7 @@ class Call:
     which: str  # the queries that they answer
     leave_one_out: bool = False
     is_scalar: bool = False  # they return only the winning label, or the value
+    question: Question | None = None  # if they can answer no other
 
 
 def _batch(question: Question, queries: str, which: str) -> list[str]:
@@ -99,20 +101,27 @@ def row_by_row(trial: Trial, question: Question) -> Call:
     return Call([f"SELECT {id}, p.* FROM {rows}, {_lateral(question, query)}"], has_scope)
 
 
+def with_confidence(trial: Trial, _: Question) -> Call:
+    """Calibration must not change the answer itself."""
+    column = "label" if trial.task == "classification" else "value"
+    statement = f"SELECT query_id, {column} FROM cknn_predict_batch('$model', '$queries')"
+    return Call([statement], "true", is_scalar=True, question=Question(PREDICT[trial.task], None))
+
+
 CALLS = {
     "single calls": single_calls,
     "small batch": batch(9),
     "large batch": batch(QUERIES),
     "leave-one-out": leave_one_out,
     "row by row": row_by_row,
+    "with confidence": with_confidence,
 }
 
 
 def _draw_question(trial: Trial) -> Question:
-    predict = "classify" if trial.task == "classification" else "regress"
     has_rank_weights = trial.state.options.get("weights", "").startswith("{")
     k = trial.random.randint(1, 5) if trial.chance(0.2) and not has_rank_weights else None
-    return Question(trial.random.choice(["neighbors", predict]), k)
+    return Question(trial.random.choice(["neighbors", PREDICT[trial.task]]), k)
 
 
 def _by_query(rows: Sequence[Row]) -> dict[str, list[Row]]:
@@ -126,6 +135,7 @@ def check(trial: Trial, name: str, routes: Counter[str]) -> None:
     """Ask in one of the ways of CALLS, and count the route if the answers are right."""
     question = _draw_question(trial)
     call = CALLS[name](trial, question)
+    question = call.question or question
     trial.session.note(f"Check: {name}")
     found = _by_query([row for statement in call.statements for row in trial.ask(statement)])
     stats = trial.ask("SELECT route, workers > 0 FROM cknn_stats()")

@@ -9,9 +9,12 @@ import psycopg
 import pytest
 
 import sources
-from columns import ENUM, enum
-from model_options import alter, alter_features, alter_model, alter_target, named_columns
+from columns import ENUM, OTHER_TASK, enum
+from model_options import (
+    alter, alter_features, alter_model, alter_target, choose_features, create_model, named_columns,
+)
 from session import ROLES, literal
+from training import retrain, train_new, train_sql
 from trial import Trial
 
 Steps = Iterator[None]
@@ -104,7 +107,50 @@ def alter_source(trial: Trial) -> None:
     state.names |= {"source": trial.new_name(), "base": trial.new_name()}
     state.traits, state.children = source.traits, {}
     source.create(trial, 90)
-    alter(trial, state.options, given, source="$source")
+    if trial.chance(0.25):
+        retrain(trial, given)
+    else:
+        alter(trial, state.options, given, source="$source")
+
+
+def retrain_on_other_features(trial: Trial) -> None:
+    choose_features(trial)
+    retrain(trial)
+
+
+def retarget(trial: Trial) -> Steps:
+    """A trained model keeps things of its target's type, so one is made first."""
+    if not trial.about_model("calibrated"):
+        retrain(trial)
+        yield
+    trial.swap_columns("y", "y2")
+    if trial.chance(0.7):
+        retrain(trial)
+    else:
+        alter(trial, trial.state.options, [], target="$y")
+
+
+def new_model(trial: Trial) -> None:
+    (train_new if trial.chance(0.2) else create_model)(trial)
+
+
+def replace_model(trial: Trial) -> None:
+    """Another model takes the name."""
+    trial.do("DROP VIEW $model")
+    new_model(trial)
+
+
+def change_task(trial: Trial) -> Steps:
+    """Training in place refuses to, and must leave the model as it was."""
+    task = OTHER_TASK[trial.task]
+    if not trial.state.in_transaction:
+        with pytest.raises(psycopg.Error, match=f"is a {trial.task} model"):
+            trial.do(train_sql(trial, task, "$y3", {"replace": True}))
+        yield
+    trial.state.task = task
+    trial.swap_columns("y", "y3")
+    trial.swap_columns("y2", "y4")
+    replace_model(trial)
 
 
 def rename_relation(trial: Trial) -> None:
@@ -167,7 +213,8 @@ def create_index(trial: Trial) -> None:
 
 def drop_indexes(trial: Trial) -> None:
     for index, in trial.do(
-        "SELECT c.oid::regclass::text FROM pg_class c JOIN pg_am ON pg_am.oid = relam"
+        "SELECT (pg_identify_object(c.tableoid, c.oid, 0)).identity"
+        " FROM pg_class c JOIN pg_am ON pg_am.oid = relam"
         " WHERE amname = 'cknn' AND NOT relispartition ORDER BY c.oid"
     ):
         trial.do(f"DROP INDEX {index}")
@@ -280,6 +327,11 @@ CHANGES = {
     "alter the source": Change(alter_source, 2),
     "alter the features": Change(alter_features, 3),
     "alter the target": Change(alter_target, 2),
+    "retrain": Change(retrain, 3),
+    "retrain on other features": Change(retrain_on_other_features),
+    "retarget a trained model": Change(retarget, 3),
+    "replace the model": Change(replace_model),
+    "change the task": Change(change_task, 2),
     "materialize": Change(materialize, 2, _is_table),
     "materialize on shards": Change(materialize_on_shards, 4, lambda t: t.traits.is_sharded),
     "drop the expression": Change(drop_expression, 4, _is_table),

@@ -90,11 +90,15 @@ CATEGORIES = [
     enum(LABELS),
 ]
 
+# A calibrated model keeps its labels if it has just two.  Read as text, these are wild pointers.
+TWO_LABELS = _one_of("int", 1000000000, 1000000001)
+TEXT_LABELS = _one_of("text", "a", "a", "B", "é", "")
+
 # The order of these labels is not that of their text, and NaN is a label like any other.
 TARGETS = {
     "classification": [
         _one_of("int", -1, 9, 9, 9, 10, 100),
-        _one_of("text", "a", "a", "B", "é", ""),
+        TEXT_LABELS,
         _one_of("boolean", True, False, False),
         _one_of("float8", -0.5, 9, 10, "NaN"),
     ],
@@ -107,6 +111,8 @@ TARGETS = {
         ),
     ],
 }
+
+OTHER_TASK = {"classification": "regression", "regression": "classification"}
 
 TENANTS = [_one_of("int", 0, 0, 0, 1, 1, 2), _one_of("text", "0", "0", "1", "1", "2")]
 # Powers of two, so that the order of a vote's factors cannot matter
@@ -121,10 +127,17 @@ def _draw_feature(random: Random) -> Column:
     return random.choice(CATEGORIES if random.random() < 0.3 else FEATURES)
 
 
+def _draw_targets(random: Random, task: str) -> list[Column]:
+    if task == "classification" and random.random() < 0.4:
+        return [TWO_LABELS, TEXT_LABELS]
+    return random.sample(TARGETS[task], 2)
+
+
 def draw_columns(random: Random, task: str) -> dict[str, Column]:
     """Return a table's columns, by the names that templates use.  n and name are unique.
 
-    A model starts with the features x0, x1 and so on.  It can be altered to use z, and y2.
+    A model starts with the features x0, x1 and so on, and the target y.  It can be altered to use
+    z, and y2.  y3 and y4 are targets for the other task.
     """
     if random.random() < 0.35:
         features = [random.choice(VECTORS)]
@@ -142,8 +155,8 @@ def draw_columns(random: Random, task: str) -> dict[str, Column]:
         "w": random.choice(WEIGHTS),
         **{f"x{number}": feature for number, feature in enumerate(features)},
         "z": random.choice(VECTORS) if random.random() < 0.3 else _draw_feature(random),
-        "y": random.choice(TARGETS[task]),
-        "y2": random.choice(TARGETS[task]),
+        **dict(zip(["y", "y2"], _draw_targets(random, task))),
+        **dict(zip(["y3", "y4"], _draw_targets(random, OTHER_TASK[task]))),
     }
 
 

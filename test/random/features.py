@@ -39,12 +39,13 @@ def _definition(trial: Trial) -> str:
     return str(definition)
 
 
-def _checked(numbers: str, expected: Sequence[float]) -> str:
-    assert json.loads(f"[{numbers}]") == pytest.approx(expected, rel=1e-9, abs=1e-9)
+def _checked(numbers: str, expected: Sequence[float] | None) -> str:
+    if expected is not None:
+        assert json.loads(f"[{numbers}]") == pytest.approx(expected, rel=1e-9, abs=1e-9)
     return f"'{{{numbers}}}'::float8[]"
 
 
-def stored_setting(trial: Trial, name: str, expected: Sequence[float]) -> str:
+def stored_setting(trial: Trial, name: str, expected: Sequence[float] | None = None) -> str:
     """Return SQL for an array in the model's settings."""
     [numbers] = re.findall(rf'"{name}": \[(.*?)\]', _definition(trial))
     return _checked(numbers, expected)

@@ -13,6 +13,8 @@ from trial import Trial
 
 Options = Mapping[str, Any]
 
+LEARNED_METHODS = ("pca", "supervised")
+
 
 @dataclass(frozen=True)
 class Option:
@@ -80,6 +82,8 @@ def _by_dimension(knn: Knn, by_column: list[Any]) -> list[Any]:
 
 def _fit_scale(trial: Trial, knn: Knn, value: str) -> str:
     """Return SQL for an array of shifts, and one of factors."""
+    if value == "learned":
+        return f"{stored_setting(trial, 'shift')}, {stored_setting(trial, 'factor')}"
     if value != "standard":
         factors = value.strip("{}").split(",")
         factors = factors if len(factors) == knn.width else _by_dimension(knn, factors)
@@ -122,7 +126,7 @@ def _fit_dims(trial: Trial, knn: Knn, dims: int) -> str:
     projection: str = trial.about_model("projection::text")
     method = options.get("method", "gaussian")
     recipe = f"{method}({knn.width},{dims},{options.get('seed', 0)}"
-    start = f"matrix({knn.width},{dims}," if method == "pca" else recipe
+    start = f"matrix({knn.width},{dims}," if method in LEARNED_METHODS else recipe
     assert projection.startswith(start), f"the projection is {projection}, not {start}..."
     return projection
 
@@ -137,9 +141,19 @@ def _draw_weights(trial: Trial, options: Options) -> str:
     return _numbers(trial, [0, 1, 2, 3], options.get("k", 5)).replace("{0", "{1")
 
 
+def _fit_weights(trial: Trial, knn: Knn, weights: str) -> str:
+    """A temperature that training chose follows the distance."""
+    return str(trial.about_model("weights")) if weights.startswith("softmax") else weights
+
+
 def _weights(knn: Knn, weights: str) -> None:
     if weights == "distance":
         knn.weight = "CASE WHEN nearest = 0 THEN (distance = 0)::int ELSE 1 / distance END"
+    elif weights.startswith("softmax"):
+        # Between unit vectors, the squared distance is twice the cosine distance.
+        plus = "2" if knn.metric == "cosine" else "(distance + nearest_weighed)"
+        power = f"(distance - nearest_weighed) * {plus} / {weights.removeprefix('softmax')}::float8"
+        knn.weight = f"CASE WHEN {power} / ln(2) BETWEEN 0 AND 1000 THEN exp(-{power}) ELSE 0 END"
     else:
         knn.weight = f"('{weights}'::float8[])[rank]"
 
@@ -194,7 +208,7 @@ SEARCH_OPTIONS = {
     "max_distance": Option(
         0.2, _one_of(0, 0.25, 1, 2), lambda knn, limit: knn.may_vote.append(f"distance <= {limit}")
     ),
-    "weights": Option(0.5, _draw_weights, _weights),
+    "weights": Option(0.5, _draw_weights, _weights, _fit_weights),
     "class_weights": Option(0.3, _one_of("balanced"), _balance, _fit_classes),
 }
 OPTIONS = ROW_OPTIONS | SEARCH_OPTIONS
@@ -217,22 +231,23 @@ def _is_valid(trial: Trial, options: Options) -> bool:
         options.get("categorical") != "",
         # These would need the number of dimensions before it is fitted.
         not has_categories or "projection" not in options,
-        not has_categories or scale == "standard" or scale.count(",") == len(trial.features) - 1,
+        not has_categories or scale[0] != "{" or scale.count(",") == len(trial.features) - 1,
         "id" in options or trial.traits.has_key or trial.traits.has_ctid,
         "dims" in options or not ("method" in options or "seed" in options),
         "dims" not in options or "projection" not in options,
-        options.get("method") != "pca" or options.get("dims", 0) <= trial.width,
+        options.get("method") not in LEARNED_METHODS or options.get("dims", 0) <= trial.width,
         not is_projected or metric in (None, "cosine", "correlation"),
         "candidates" not in options or (is_projected and options["candidates"] >= k),
         metric != "correlation" or trial.width > 1,
         not weights.startswith("{") or weights.count(",") == k - 1,
         "class_weights" not in options or trial.task == "classification",
-        # Valid, but cbrt() may differ from cknn's root in the last bit, which decides tied votes.
-        metric != "minkowski(3)" or weights != "distance",
+        # Valid, but cbrt() may differ from cknn's root in the last bit, which decides tied votes,
+        # and ranks where standardizing has left tied distances a bit apart.
+        metric != "minkowski(3)" or (weights != "distance" and options.get("scale") != "standard"),
     ])
 
 
-def _redraw(trial: Trial, names: Collection[str]) -> dict[str, Any]:
+def redraw(trial: Trial, names: Collection[str]) -> dict[str, Any]:
     """Return the model's options, with those named drawn again or left out."""
     while True:
         options = {name: value for name, value in trial.state.options.items() if name not in names}
@@ -243,8 +258,12 @@ def _redraw(trial: Trial, names: Collection[str]) -> dict[str, Any]:
             return options
 
 
-def _expand(trial: Trial, value: object) -> object:
-    return trial.sql(value) if isinstance(value, str) else value
+def as_json(trial: Trial, settings: Options) -> str:
+    """Return a literal, in which templates have been filled in."""
+    return literal(json.dumps({
+        name: trial.sql(value) if isinstance(value, str) else value
+        for name, value in settings.items()
+    }))
 
 
 def _apply(trial: Trial, knn: Knn, options: Mapping[str, Option], refit: Collection[str]) -> None:
@@ -279,7 +298,7 @@ def named_columns(trial: Trial) -> list[str]:
 
 
 def create_model(trial: Trial) -> None:
-    options = _redraw(trial, OPTIONS)
+    options = redraw(trial, OPTIONS)
     arguments = {name: value for name, value in options.items() if OPTIONS[name].is_argument}
     named = "".join(f", {name} => {literal(value)}" for name, value in arguments.items())
     trial.do(
@@ -299,11 +318,12 @@ def alter(trial: Trial, new: Options, names: Collection[str], **columns: str) ->
     if "dims" in new and "projection" in given:
         given += ["dims", "method", "seed"]
     settings = {name: new.get(name) for name in given} | columns
-    as_json = json.dumps({name: _expand(trial, value) for name, value in settings.items()})
-    trial.do(f"SELECT cknn_alter_model('$model', {literal(as_json)})")
+    trial.do(f"SELECT cknn_alter_model('$model', {as_json(trial, settings)})")
     trial.state.options = dict(new)
     outdated = [each for name in settings for each in REFITS.get(name, [])]
-    plain_knn(trial, refit=[*settings, *outdated, "dims"])
+    # What is only read back may have been fitted again for many reasons.
+    read_back = ["dims", "weights", *["scale"] * (new.get("scale") == "learned")]
+    plain_knn(trial, refit=[*settings, *outdated, *read_back])
 
 
 def alter_model(trial: Trial) -> None:
@@ -311,11 +331,11 @@ def alter_model(trial: Trial) -> None:
     new = trial.state.options
     while new == trial.state.options:
         names = trial.random.sample(alterable, 5)
-        new = _redraw(trial, names)
+        new = redraw(trial, names)
     alter(trial, new, names)
 
 
-def alter_features(trial: Trial) -> None:
+def choose_features(trial: Trial) -> None:
     """A column that stops being a feature stops being categorical, without being told."""
     state = trial.state
     usable = [key for key in trial.columns if key[0] in "xz"]
@@ -323,13 +343,15 @@ def alter_features(trial: Trial) -> None:
     categorical = state.options.pop("categorical", "").split(", ")
     if kept := [column for column in categorical if column[1:] in state.features]:
         state.options["categorical"] = ", ".join(kept)
+
+
+def alter_features(trial: Trial) -> None:
+    choose_features(trial)
     sized = ["scale", "metric", "projection", "dims", "method", "seed", "candidates"]
-    alter(trial, _redraw(trial, sized), sized, features=feature_list(trial))
+    alter(trial, redraw(trial, sized), sized, features=feature_list(trial))
 
 
 def alter_target(trial: Trial) -> None:
     """Templates go on calling the target $y."""
-    names, columns = trial.state.names, trial.columns
-    names["y"], names["y2"] = names["y2"], names["y"]
-    columns["y"], columns["y2"] = columns["y2"], columns["y"]
+    trial.swap_columns("y", "y2")
     alter(trial, trial.state.options, [], target="$y")

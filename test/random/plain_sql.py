@@ -30,7 +30,7 @@ class Knn:
     may_pair: list[str] = field(default_factory=list)  # on the row t and the query q
     may_pair_left_out: list[str] = field(default_factory=list)  # the same, for leave-one-out
     may_vote: list[str] = field(default_factory=list)  # on distance, rank, nearest and the row
-    weight: str = "1::float8"  # likewise
+    weight: str = "1::float8"  # likewise, and on nearest_weighed, which ignores rows of weight 0
     row_weight: str = "1"
 
     @property
@@ -100,13 +100,16 @@ def answer_sql(trial: Trial, knn: Knn, function: str, which: str, leave_one_out:
             SELECT query_id FROM queries
         ), ranked AS (
             SELECT query_id, t.*, min(distance) OVER (PARTITION BY query_id) AS nearest,
+                   min(distance) FILTER (WHERE row_weight > 0) OVER (PARTITION BY query_id)
+                       AS nearest_weighed,
                    row_number() OVER (PARTITION BY query_id ORDER BY distance, {by_id}) AS rank
             FROM queries q, LATERAL (
-                SELECT t.*, {final} AS distance FROM train t WHERE {all_of(may_pair)}
+                SELECT t.*, {final} AS distance, {knn.row_weight} AS row_weight
+                FROM train t WHERE {all_of(may_pair)}
                 ORDER BY {rough}, {by_id} LIMIT {knn.candidates or knn.k}
             ) t
         ), weighed AS (
-            SELECT *, {knn.weight} * {knn.row_weight} AS weight
+            SELECT *, {knn.weight} * row_weight AS weight
             FROM ranked WHERE rank <= {knn.k} AND {all_of(knn.may_vote)}
         ), totalled AS (
             SELECT *, sum(weight) OVER query AS total, count(*) OVER query AS n_voters

@@ -4,7 +4,8 @@
 | ------------- | ------------------------------------------------------------ |
 | Column type   | FEATURES, CATEGORIES or TARGETS, in columns.py               |
 | Source        | SOURCES, in sources.py                                       |
-| Option        | model_options.py, with any rule in its _is_valid or REFITS   |
+| Option        | model_options.py, with any rule in its _is_valid or REFITS;  |
+|               | and CHOSEN, KEPT or LOST, in training.py                     |
 | Way of asking | CALLS, in calls.py                                           |
 | Change        | CHANGES, in changes.py                                       |
 """
@@ -18,10 +19,9 @@ from random import Random
 import pytest
 
 from calls import CALLS, QUERIES, check
-from changes import change_setting, create_index, make_a_change
+from changes import change_setting, create_index, make_a_change, new_model
 from cluster import Server
 from columns import ENUM, LABELS, TARGETS, draw_columns
-from model_options import create_model
 from session import Session, literal
 from sources import SOURCES
 from trial import Trial
@@ -62,7 +62,7 @@ def start(session: Session, seed: int) -> Trial:
     SOURCES[name].create(trial, random.choice(ROWS))
     # A scope that no training row has
     trial.do("UPDATE $queries SET $tenant = '7' WHERE $n = 3")
-    create_model(trial)
+    new_model(trial)
     change_setting(trial)
     if trial.chance(0.5):
         create_index(trial)

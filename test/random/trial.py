@@ -28,6 +28,7 @@ class Traits:
 class State:
     """Whatever a ROLLBACK undoes."""
 
+    task: str
     names: dict[str, str]  # the present name of each column and relation, and of the schema
     columns: dict[str, Column]
     features: list[str]
@@ -49,10 +50,14 @@ class Trial:
     ) -> None:
         self.session = session
         self.random = random
-        self.task = task
         names = {key: key for key in [*columns, *RELATIONS]} | {"schema": "trial"}
-        self.state = State(names, columns, [key for key in columns if key[0] == "x"], traits)
+        features = [key for key in columns if key[0] == "x"]
+        self.state = State(task, names, columns, features, traits)
         self.serial = count()  # for new rows and names
+
+    @property
+    def task(self) -> str:
+        return self.state.task
 
     @property
     def columns(self) -> dict[str, Column]:
@@ -101,6 +106,12 @@ class Trial:
 
     def new_name(self) -> str:
         return self.random.choice(["renamed_{}", '"Odd, ""name"" {}"']).format(next(self.serial))
+
+    def swap_columns(self, first: str, second: str) -> None:
+        """Exchange what two keys stand for.  The tables do not change."""
+        names, columns = self.state.names, self.columns
+        names[first], names[second] = names[second], names[first]
+        columns[first], columns[second] = columns[second], columns[first]
 
     def definitions(self, shuffled: bool = False) -> str:
         columns = [f"${key} {column.type}" for key, column in self.columns.items()]
