@@ -41,6 +41,12 @@ narrow(float *p, Doubles v)
 }
 
 TARGET static inline Floats
+load_floats(const float *p)
+{
+	return _mm256_loadu_ps(p);
+}
+
+TARGET static inline Floats
 load_some(const float *p, int count)
 {
 	return _mm256_maskload_ps(p, (__m256i) ((Ints){0, 1, 2, 3, 4, 5, 6, 7} < count));
@@ -53,6 +59,12 @@ store_codes(int8_t *p, Ints v)
 									 _mm256_extracti128_si256((__m256i) v, 1));
 
 	_mm_storel_epi64((__m128i *) p, _mm_packs_epi16(halves, halves));
+}
+
+TARGET static inline void
+store_floats(float *p, Floats v)
+{
+	_mm256_storeu_ps(p, v);
 }
 
 TARGET static inline double

@@ -39,6 +39,12 @@ narrow(float *p, Doubles v)
 }
 
 TARGET static inline Floats
+load_floats(const float *p)
+{
+	return _mm512_loadu_ps(p);
+}
+
+TARGET static inline Floats
 load_some(const float *p, int count)
 {
 	return _mm512_maskz_loadu_ps((1 << count) - 1, p);
@@ -48,6 +54,12 @@ TARGET static inline void
 store_codes(int8_t *p, Ints v)
 {
 	_mm_storeu_si128((__m128i *) p, _mm512_cvtepi32_epi8((__m512i) v));
+}
+
+TARGET static inline void
+store_floats(float *p, Floats v)
+{
+	_mm512_storeu_ps(p, v);
 }
 
 TARGET static inline double

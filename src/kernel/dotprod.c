@@ -44,6 +44,12 @@ narrow(float *p, Doubles v)
 }
 
 TARGET static inline Floats
+load_floats(const float *p)
+{
+	return (Floats) vld1q_f32(p);
+}
+
+TARGET static inline Floats
 load_some(const float *p, int count)
 {
 	return (Floats){p[0], count > 1 ? p[1] : 0, count > 2 ? p[2] : 0, 0};
@@ -56,6 +62,12 @@ store_codes(int8_t *p, Ints v)
 	int8x8_t bytes = vmovn_s16(vcombine_s16(halves, halves));
 
 	memcpy(p, &bytes, 4);
+}
+
+TARGET static inline void
+store_floats(float *p, Floats v)
+{
+	vst1q_f32(p, (float32x4_t) v);
 }
 
 TARGET static inline double

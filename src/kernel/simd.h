@@ -10,6 +10,7 @@
  *		widen(p)			loads a register of doubles from floats
  *		widen_some(p, n)	the same for at most n, which may be negative, then zeros
  *		narrow(p, v)		stores one as floats
+ *		load_floats(p), store_floats(p, v)
  *		larger(a, b), larger_floats(a, b), square_root(v)
  *		multiply_add(a, b, c)	a * b + c for floats, rounded once or twice
  *		fold_register(v)	folds its lanes as CKNN_LANES describes
@@ -30,7 +31,6 @@
 #define PROJECT_INPUTS 256
 #define NSUMS (CKNN_LANES / NDOUBLES)
 
-typedef Floats UnalignedFloats __attribute__((aligned(1), may_alias));
 typedef int64_t Longs __attribute__((vector_size(sizeof(Doubles))));
 
 typedef enum Term
@@ -46,18 +46,6 @@ typedef struct Sums
 	Doubles aa[NSUMS];
 	Doubles bb[NSUMS];
 } Sums;
-
-INLINE Floats
-load_floats(const void *p)
-{
-	return *(const UnalignedFloats *) p;
-}
-
-INLINE void
-store_floats(float *p, Floats v)
-{
-	*(UnalignedFloats *) p = v;
-}
 
 INLINE Doubles
 absolute(Doubles v)

@@ -52,7 +52,10 @@ INLINE Ints add_wide_runs(Ints sums, Ints u, Ints s);
 INLINE Ints
 load_ints(const void *p)
 {
-	return (Ints) load_floats(p);
+	Ints ints;
+
+	memcpy(&ints, p, sizeof(ints));
+	return ints;
 }
 
 INLINE Floats

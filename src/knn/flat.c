@@ -147,29 +147,34 @@ sort_by_ranks(Tile *tile)
 	}
 }
 
+static bool
+may_admit(const Tile *tile, int first, int nqueries, int group)
+{
+	const CknnRankRange *spread = tile->spreads + (size_t) group * tile->nconditions;
+
+	for (int panel = first; panel < first + nqueries; panel += CKNN_PANEL)
+		if (cknn_mask_panel_may_admit(tile->filter->match_mask, panel, spread))
+			return true;
+	return false;
+}
+
 /* The slots that any of the queries from first on may admit */
 static CknnSlots
 wanted_slots(Tile *tile, const CknnQuantized *quantized, int first, int nqueries)
 {
 	CknnSlots slots = {quantized, tile->rows, tile->wanted};
+	int ngroups = tile->nconditions > 0 ? CKNN_DIVIDE_UP(tile->nslots, CKNN_GROUP) : 0;
 
 	if (tile->nconditions == 0)
-	{
 		slots.count = tile->nslots;
-		return slots;
-	}
-	for (int turn = 0; turn < CKNN_DIVIDE_UP(tile->nslots, CKNN_GROUP); turn++)
+	for (int turn = 0; turn < ngroups; turn++)
 	{
-		const CknnRankRange *spread =
-			tile->spreads + (size_t) tile->groups[turn] * tile->nconditions;
 		int slot = CKNN_GROUP * tile->groups[turn];
 		int end = CKNN_MIN(slot + CKNN_GROUP, tile->nslots);
 
-		for (int panel = first; panel < first + nqueries && slot < end;
-			 panel += CKNN_PANEL)
-			if (cknn_mask_panel_may_admit(tile->filter->match_mask, panel, spread))
-				while (slot < end)
-					tile->wanted[slots.count++] = slot++;
+		if (may_admit(tile, first, nqueries, tile->groups[turn]))
+			while (slot < end)
+				tile->wanted[slots.count++] = slot++;
 	}
 	return slots;
 }
@@ -387,12 +392,13 @@ static void
 add_unfiltered(CknnFlatScan *scan, const float *vector, const int32_t *ranks,
 			   CknnMakeRow make_row, void *arg)
 {
+	const float *own = scan->queries;
 	CknnRow *row = NULL;
 	uint64_t admitted = UINT64_MAX;
 
-	for (int query = 0; query < scan->topk->nqueries; query++)
+	for (int query = 0; query < scan->topk->nqueries;
+		 query++, own += scan->space->ndims)
 	{
-		const float *own = scan->queries + (size_t) query * scan->space->ndims;
 		double radius = cknn_topk_radius(scan->topk, query);
 		double distance;
 

@@ -246,8 +246,9 @@ round_to_codes(CknnQuantized *quantized, int slot, const float *values)
 	quantized->norm_sq[slot] = (double) rounding.sum_sq * rounding.unit * rounding.unit;
 }
 
-void
-cknn_quantized_store(CknnQuantized *quantized, int slot, CknnCopy copy)
+/* Inlined below, the copy stays in registers. */
+static inline void
+store(CknnQuantized *quantized, int slot, CknnCopy copy)
 {
 	quantized->norm_sq[slot] = copy.norm_sq;
 	quantized->error[slot] = copy.error;
@@ -261,14 +262,19 @@ cknn_quantized_store(CknnQuantized *quantized, int slot, CknnCopy copy)
 }
 
 void
+cknn_quantized_store(CknnQuantized *quantized, int slot, CknnCopy copy)
+{
+	store(quantized, slot, copy);
+}
+
+void
 cknn_quantized_set(CknnQuantized *quantized, int slot, const float *vector)
 {
 	float *values = quantized->kind == CKNN_QUANTIZED_FLOATS
 						? quantized->values + (size_t) slot * quantized->ndims
 						: quantized->frame->values;
 
-	cknn_quantized_store(quantized, slot,
-						 cknn_frame_copy(quantized->frame, vector, values));
+	store(quantized, slot, cknn_frame_copy(quantized->frame, vector, values));
 }
 
 void
