@@ -22,7 +22,7 @@
 #include "pg/guc.h"
 #include "pg/planning.h"
 #include "pg/prepared.h"
-#include "pg/running.h"
+#include "pg/session.h"
 #include "search/predictor.h"
 #include "shard/shard.h"
 #include "type/projection.h"

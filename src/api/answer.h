@@ -5,7 +5,7 @@
 #ifndef CKNN_ANSWER_H
 #define CKNN_ANSWER_H
 
-#include "api/result.h"
+#include "api/call.h"
 #include "search/confidence.h"
 #include "search/search.h"
 

@@ -4,8 +4,7 @@
  */
 #include "postgres.h"
 
-#include "api/arguments.h"
-#include "api/result.h"
+#include "api/call.h"
 #include "evaluate/evaluate.h"
 #include "fit/tune.h"
 

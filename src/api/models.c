@@ -6,8 +6,7 @@
 
 #include "miscadmin.h"
 
-#include "api/arguments.h"
-#include "api/result.h"
+#include "api/call.h"
 #include "fit/calibrate.h"
 #include "fit/feature_selection.h"
 #include "fit/train.h"
@@ -92,9 +91,18 @@ cknn_alter_model(PG_FUNCTION_ARGS)
 	PG_RETURN_OID(relid);
 }
 
-static CknnQueries
-read_calibration_rows(FunctionCallInfo fcinfo)
+static CknnModel *
+calibrate(CknnModel *model, void *rows)
 {
+	cknn_model_calibrate(model, *(CknnQueries *) rows, ERROR);
+	return model;
+}
+
+PG_FUNCTION_INFO_V1(cknn_calibrate);
+Datum
+cknn_calibrate(PG_FUNCTION_ARGS)
+{
+	Oid relid = DatumGetObjectId(cknn_required(fcinfo, 0, "model"));
 	static const char *const names[] = {"query_filter", "query_features", "sample",
 										"seed"};
 	const char *texts[lengthof(names)];
@@ -111,22 +119,6 @@ read_calibration_rows(FunctionCallInfo fcinfo)
 	if (rows.sample < 1)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("sample must be at least 1, not %d", rows.sample));
-	return rows;
-}
-
-static CknnModel *
-calibrate(CknnModel *model, void *rows)
-{
-	cknn_model_calibrate(model, *(CknnQueries *) rows, ERROR);
-	return model;
-}
-
-PG_FUNCTION_INFO_V1(cknn_calibrate);
-Datum
-cknn_calibrate(PG_FUNCTION_ARGS)
-{
-	Oid relid = DatumGetObjectId(cknn_required(fcinfo, 0, "model"));
-	CknnQueries rows = read_calibration_rows(fcinfo);
 
 	cknn_require_read_write(fcinfo);
 	cknn_model_revise(relid, calibrate, &rows);
@@ -147,19 +139,6 @@ cknn_materialize(PG_FUNCTION_ARGS)
 }
 
 static void
-describe_projection(const CknnModel *model, CknnResultRow *row)
-{
-	const CknnProjection *projection = model->transform.projection;
-
-	cknn_put_nullable(row, Int32GetDatum(cknn_transform_output_dims(&model->transform)),
-					  projection == NULL);
-	cknn_put_nullable(row, Int64GetDatum(model->recipe.seed),
-					  model->recipe.output_dims == 0);
-	cknn_put_string(row, cknn_model_method_name(model));
-	cknn_put_pointer(row, projection);
-}
-
-static void
 put_option(CknnResultRow *row, const CknnModel *model, const char *name)
 {
 	cknn_put_string(row, cknn_option_text(model, name));
@@ -170,6 +149,7 @@ static const CknnModel *
 put_description(Oid relid, CknnResultRow *row)
 {
 	const CknnModel *model;
+	const CknnProjection *projection;
 
 	cknn_model_lock(relid);
 	model = cknn_view_read(relid);
@@ -184,7 +164,13 @@ put_description(Oid relid, CknnResultRow *row)
 	cknn_put(row, Int32GetDatum(model->k));
 	cknn_put_nullable(row, Int32GetDatum(model->transform.input_dims),
 					  model->transform.input_dims == 0);
-	describe_projection(model, row);
+	projection = model->transform.projection;
+	cknn_put_nullable(row, Int32GetDatum(cknn_transform_output_dims(&model->transform)),
+					  projection == NULL);
+	cknn_put_nullable(row, Int64GetDatum(model->recipe.seed),
+					  model->recipe.output_dims == 0);
+	cknn_put_string(row, cknn_model_method_name(model));
+	cknn_put_pointer(row, projection);
 	put_option(row, model, "metric");
 	put_option(row, model, "weights");
 	put_option(row, model, "class_weights");

@@ -7,13 +7,15 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "utils/lsyscache.h"
 
 #include "api/answer.h"
-#include "api/arguments.h"
+#include "api/call.h"
 #include "api/transform.h"
 #include "pg/notice.h"
 #include "search/operand.h"
+#include "search/query.h"
 
 enum
 {
@@ -48,28 +50,20 @@ get_kept(FunctionCallInfo fcinfo)
 	return call->fn_extra;
 }
 
-static double
-read_confidence(FunctionCallInfo fcinfo)
+/* Returns NULL if the model is not calibrated.  The last argument is the options. */
+static CknnConformal *
+make_conformal(FunctionCallInfo fcinfo, CknnPredictor *predictor)
 {
+	const CknnModel *model = predictor->model;
 	double confidence =
 		DatumGetFloat8(cknn_required(fcinfo, ARG_CONFIDENCE, "confidence"));
+	CknnConformal *conformal = palloc(sizeof(CknnConformal));
 
 	if (!(confidence > 0 && confidence < 1))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("confidence must be more than 0 and less than 1, not %g",
 					   confidence),
 				errhint("Write 95%% as 0.95."));
-	return confidence;
-}
-
-/* Returns NULL if the model is not calibrated.  The last argument is the options. */
-static CknnConformal *
-make_conformal(FunctionCallInfo fcinfo, CknnPredictor *predictor)
-{
-	const CknnModel *model = predictor->model;
-	double confidence = read_confidence(fcinfo);
-	CknnConformal *conformal = palloc(sizeof(CknnConformal));
-
 	cknn_read_call_options(fcinfo, PG_NARGS() - 1, NULL, 0, NULL);
 	if (model->calibration == NULL)
 	{
@@ -86,22 +80,6 @@ make_conformal(FunctionCallInfo fcinfo, CknnPredictor *predictor)
 	return conformal;
 }
 
-static void
-check_task(const CknnModel *model, CknnAnswerKind kind)
-{
-	if ((kind == CKNN_ANSWER_CLASSES && model->task != CKNN_TASK_CLASSIFICATION) ||
-		(kind == CKNN_ANSWER_VALUE && model->task != CKNN_TASK_REGRESSION))
-		ereport(
-			ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
-			errmsg("model \"%s\" is a %s model", model->name,
-				   cknn_task_name(model->task)),
-			model->task == CKNN_TASK_REGRESSION
-				? errhint(
-					  "Use cknn_regress(), cknn_regress_batch() or cknn_predict_value().")
-				: errhint(
-					  "Use cknn_classify(), cknn_classify_batch() or cknn_predict_label()."));
-}
-
 static Call
 begin_call(FunctionCallInfo fcinfo, CknnAnswerKind kind)
 {
@@ -109,7 +87,19 @@ begin_call(FunctionCallInfo fcinfo, CknnAnswerKind kind)
 	Call call = {{cknn_predictor_open(relid), kind, .top = 1}, .next_argno = ARG_REST};
 	CknnPredictor *predictor = call.question.predictor;
 
-	check_task(predictor->model, kind);
+	if (kind == CKNN_ANSWER_CLASSES &&
+		predictor->model->task != CKNN_TASK_CLASSIFICATION)
+		ereport(
+			ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+			errmsg("model \"%s\" is a regression model", predictor->model->name),
+			errhint(
+				"Use cknn_regress(), cknn_regress_batch() or cknn_predict_value()."));
+	if (kind == CKNN_ANSWER_VALUE && predictor->model->task != CKNN_TASK_REGRESSION)
+		ereport(
+			ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+			errmsg("model \"%s\" is a classification model", predictor->model->name),
+			errhint(
+				"Use cknn_classify(), cknn_classify_batch() or cknn_predict_label()."));
 	call.k = predictor->model->k;
 	if (kind == CKNN_ANSWER_PREDICTION)
 		call.question.conformal = make_conformal(fcinfo, predictor);
@@ -325,4 +315,30 @@ Datum
 cknn_predict_batch(PG_FUNCTION_ARGS)
 {
 	return predict_batch(fcinfo, CKNN_ANSWER_PREDICTION);
+}
+
+/*
+ * Returns no row before the connection's first search, nor after another role's, which
+ * may have counted rows that this one cannot read.
+ */
+PG_FUNCTION_INFO_V1(cknn_stats);
+Datum
+cknn_stats(PG_FUNCTION_ARGS)
+{
+	const CknnStats *stats = &cknn_last_stats;
+	CknnResultRow row = {0};
+
+	InitMaterializedSRF(fcinfo, 0);
+	if (stats->route == NULL || (stats->role != GetUserId() && !superuser()))
+		return (Datum) 0;
+	cknn_put_string(&row, stats->route);
+	cknn_put_string(&row, stats->kernel);
+	cknn_put(&row, Int32GetDatum(stats->workers));
+	cknn_put(&row, Int64GetDatum(stats->rows_scanned));
+	cknn_put(&row, Int64GetDatum(stats->exact_distances));
+	cknn_put(&row, Float8GetDatum(stats->elapsed_ms));
+	cknn_put(&row, Int64GetDatum(stats->worker_rows));
+	cknn_put(&row, Int32GetDatum(stats->query_workers));
+	cknn_return_row((ReturnSetInfo *) fcinfo->resultinfo, &row);
+	return (Datum) 0;
 }

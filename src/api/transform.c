@@ -14,9 +14,9 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
-#include "api/arguments.h"
+#include "api/call.h"
 #include "api/transform.h"
-#include "pg/running.h"
+#include "pg/session.h"
 #include "search/predictor.h"
 
 enum
@@ -58,17 +58,6 @@ cknn_transform_query(const CknnModel *model, const CknnTransform *transform,
 	return vector;
 }
 
-/*
- * Requires the same privilege on the view as a search does.  The source is not read, so
- * it needs none.
- */
-static void
-check_privilege(const CknnModel *model)
-{
-	if (!cknn_column_is_readable(model->relid, get_attnum(model->relid, "target")))
-		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_VIEW, model->name);
-}
-
 static LastCall *
 get_last_call(FunctionCallInfo fcinfo)
 {
@@ -107,21 +96,9 @@ copy_vector(const CknnVector *vector)
 						  : memcpy(palloc(VARSIZE(vector)), vector, VARSIZE(vector));
 }
 
-static void
-remember(LastCall *last, Oid model, Datum query, const CknnVector *vector)
-{
-	MemoryContext caller = MemoryContextSwitchTo(last->context);
-
-	last->model = InvalidOid;
-	MemoryContextReset(last->context);
-	last->query = datumCopy(query, last->by_value, last->type_length);
-	last->vector = copy_vector(vector);
-	last->model = model;
-	MemoryContextSwitchTo(caller);
-}
-
-static CknnVector *
-transform_call(FunctionCallInfo fcinfo)
+PG_FUNCTION_INFO_V1(cknn_transform);
+Datum
+cknn_transform(PG_FUNCTION_ARGS)
 {
 	Oid relid = DatumGetObjectId(cknn_required(fcinfo, ARG_MODEL, "model"));
 	LastCall *last = get_last_call(fcinfo);
@@ -135,22 +112,27 @@ transform_call(FunctionCallInfo fcinfo)
 		query.value = comparable(last, query.value);
 	if (may_reuse && OidIsValid(relid) && last->model == relid &&
 		datumIsEqual(query.value, last->query, last->by_value, last->type_length))
-		return copy_vector(last->vector);
+		vector = copy_vector(last->vector);
+	else
+	{
+		/* This takes a search's privilege on the view, but none on the source, which is
+		 * not read. */
+		model = cknn_predictor_open(relid)->model;
+		if (!cknn_column_is_readable(relid, get_attnum(relid, "target")))
+			aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_VIEW, model->name);
+		vector = cknn_transform_query(model, &model->transform, last->input, query);
+		if (may_reuse)
+		{
+			MemoryContext caller = MemoryContextSwitchTo(last->context);
 
-	model = cknn_predictor_open(relid)->model;
-	check_privilege(model);
-	vector = cknn_transform_query(model, &model->transform, last->input, query);
-	if (may_reuse)
-		remember(last, relid, query.value, vector);
-	return vector;
-}
-
-PG_FUNCTION_INFO_V1(cknn_transform);
-Datum
-cknn_transform(PG_FUNCTION_ARGS)
-{
-	CknnVector *vector = transform_call(fcinfo);
-
+			last->model = InvalidOid;
+			MemoryContextReset(last->context);
+			last->query = datumCopy(query.value, last->by_value, last->type_length);
+			last->vector = copy_vector(vector);
+			last->model = relid;
+			MemoryContextSwitchTo(caller);
+		}
+	}
 	if (vector == NULL)
 		PG_RETURN_NULL();
 	PG_RETURN_POINTER(vector);

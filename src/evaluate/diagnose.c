@@ -19,7 +19,7 @@
 
 #include "evaluate/evaluate.h"
 #include "pg/guc.h"
-#include "pg/progress.h"
+#include "pg/notice.h"
 #include "search/ballot.h"
 #include "stats/statistics.h"
 

@@ -19,7 +19,6 @@
 #include "evaluate/evaluate.h"
 #include "fit/profile.h"
 #include "model/rows.h"
-#include "model/sampling.h"
 #include "pg/field.h"
 #include "pg/guc.h"
 #include "search/query.h"

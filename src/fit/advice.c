@@ -108,18 +108,21 @@ count_rows(void *arg)
 	Census *census = arg;
 	const CknnModel *model = census->model;
 	CknnStatement statement;
+	StringInfoData columns;
 	ListCell *cell;
 
 	cknn_rows_begin(&statement, model);
 	statement.is_serial = true;
-	appendStringInfo(&statement.sql, "SELECT %s",
-					 cknn_target_condition_sql(model->task, model->target));
+	initStringInfo(&columns);
+	appendStringInfoString(&columns,
+						   cknn_target_condition_sql(model->task, model->target));
 	foreach(cell, model->features)
-		appendStringInfo(&statement.sql, ", %s",
+		appendStringInfo(&columns, ", %s",
 						 cknn_feature_condition_sql(lfirst(cell), false));
-	appendStringInfo(
-		&statement.sql, ", %s WHERE %s LIMIT %d", cknn_column_sql(model->target),
-		model->filter != NULL ? CKNN_FILTER_SQL : "true", MAX_COUNTED_ROWS);
+	appendStringInfo(&columns, ", %s", cknn_column_sql(model->target));
+	cknn_statement_select(&statement, columns.data,
+						  model->filter != NULL ? CKNN_FILTER_SQL : "true");
+	appendStringInfo(&statement.sql, " LIMIT %d", MAX_COUNTED_ROWS);
 	cknn_statement_run(&statement, count_row, census);
 }
 

@@ -13,9 +13,8 @@
 #include "fit/buckets.h"
 #include "fit/fit.h"
 #include "model/rows.h"
-#include "model/sampling.h"
-#include "pg/grouping.h"
 #include "pg/hash.h"
+#include "pg/statement.h"
 #include "transform/category.h"
 
 #define HELD_OUT_ONE_IN 5

@@ -20,7 +20,6 @@
 #include "learn/supervised.h"
 #include "model/options.h"
 #include "model/rows.h"
-#include "model/sampling.h"
 #include "pg/guc.h"
 #include "pg/hash.h"
 #include "search/operand.h"

@@ -6,20 +6,99 @@
 
 #include "catalog/namespace.h"
 #include "catalog/pg_class.h"
+#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
 #include "fit/advice.h"
 #include "fit/configure.h"
 #include "fit/edit.h"
+#include "model/rows.h"
 #include "model/source.h"
 #include "pg/catalog.h"
 #include "pg/command.h"
+#include "pg/layout.h"
+#include "type/reader.h"
+
+/* Ids are compared between shards for this many rows. */
+#define ID_SAMPLE 10000
 
 typedef struct Change
 {
 	CknnFitModel fit;
 	void *arg;
 } Change;
+
+static bool
+reject_id(TupleTableSlot *slot, void *id_sql)
+{
+	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("id must be unique and not NULL"),
+			errdetail("The value (%s)=%s is repeated or has a NULL.", (char *) id_sql,
+					  TextDatumGetCString(slot->tts_values[0])));
+}
+
+static void
+select_ids(CknnStatement *statement, const CknnModel *model)
+{
+	cknn_rows_begin(statement, model);
+	cknn_rows_select(statement, model,
+					 psprintf("ROW(%s)::pg_catalog.text", cknn_columns_sql(model->id)));
+}
+
+/* The statement must already end with GROUP BY the id. */
+static void
+reject_bad_ids(CknnStatement *statement, char *id_sql)
+{
+	appendStringInfo(&statement->sql,
+					 " HAVING pg_catalog.count(*) OPERATOR(pg_catalog.>) 1 "
+					 "OR pg_catalog.num_nulls(%s) OPERATOR(pg_catalog.>) 0 LIMIT 1",
+					 id_sql);
+	cknn_statement_run(statement, reject_id, id_sql);
+}
+
+/*
+ * Each shard checks ids among the rows that have the same shard key.  Comparing ids
+ * across shards would mean fetching them all, so only a sample is compared.  It is
+ * picked by a hash of the id, so every shard sends the same ids.
+ */
+static void
+check_id(const CknnModel *model)
+{
+	char *id = cknn_columns_sql(model->id);
+	const CknnColumn *shard_key = cknn_shard_distribution_key(model->source);
+	CknnStatement statement;
+
+	/* A primary key does not extend to the tables that inherit from its own. */
+	if (strcmp(id, cknn_columns_sql(cknn_source_natural_id(model->source))) == 0 &&
+		(cknn_has_unique_ctid(model->source) ||
+		 cknn_shards_of(model->source).are_managed ||
+		 get_rel_relkind(model->source) == RELKIND_PARTITIONED_TABLE))
+		return;
+	select_ids(&statement, model);
+	if (cknn_statement_group(&statement,
+							 shard_key == NULL
+								 ? id
+								 : psprintf("%s, %s", id, cknn_column_sql(shard_key))))
+		shard_key = model->shard;
+	reject_bad_ids(&statement, id);
+	if (shard_key == NULL || cknn_columns_include(model->id, shard_key))
+		return;
+
+	select_ids(&statement, model);
+	cknn_sampling_thin(&statement, model, 0, ID_SAMPLE);
+	appendStringInfo(&statement.sql, " GROUP BY %s", id);
+	reject_bad_ids(&statement, id);
+}
+
+static bool
+reject_row_weight(TupleTableSlot *slot, void *model)
+{
+	cknn_reject_row_weight(
+		model, cknn_rows_id_text(slot, 0),
+		cknn_number_to_double(getBaseType(((CknnModel *) model)->row_weights->type),
+							  slot->tts_values[1]));
+	return false;
+}
 
 void
 cknn_edit_configure(CknnEdit *edit, const CknnOptions *options)
@@ -39,11 +118,24 @@ cknn_edit_configure(CknnEdit *edit, const CknnOptions *options)
 		model->two_labels = NULL;
 	if (edit->old != NULL)
 		cknn_view_check_types(model);
-	if (!(edit->redo & CKNN_REDO_ROWS))
+	if (!(edit->redo & CKNN_REDO_ROWS) || !cknn_source_is_readable(model))
 		return;
-	cknn_source_check_id(model);
+	check_id(model);
 	if (model->row_weights != NULL)
-		cknn_source_check_row_weights(model);
+	{
+		const char *weight = cknn_column_base_sql(model->row_weights);
+		CknnStatement statement;
+
+		cknn_rows_begin(&statement, model);
+		cknn_rows_select(&statement, model,
+						 psprintf("%s, %s", cknn_rows_id_text_sql(model), weight));
+		appendStringInfo(
+			&statement.sql,
+			" AND (%s OPERATOR(pg_catalog.<) 0 OR %s OPERATOR(pg_catalog.>) %g) LIMIT 1",
+			weight, weight, CKNN_MAX_ROW_WEIGHT);
+		statement.required = bms_make_singleton(1);
+		cknn_statement_run(&statement, reject_row_weight, model);
+	}
 }
 
 static void

@@ -15,7 +15,6 @@
 #include "kernel/host.h"
 #include "learn/pca.h"
 #include "model/rows.h"
-#include "model/sampling.h"
 #include "pg/catalog.h"
 #include "pg/guc.h"
 #include "transform/row_vector.h"

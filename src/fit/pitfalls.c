@@ -17,7 +17,7 @@
 #include "fit/pitfalls.h"
 #include "model/match.h"
 #include "model/rows.h"
-#include "pg/grouping.h"
+#include "pg/statement.h"
 
 /*
  * The test's columns that hold the model's id, or NULL if it has none or the role
@@ -133,7 +133,7 @@ has_rows_where(Oid relid, const char *condition_sql)
 	CknnStatement statement;
 
 	cknn_statement_init(&statement, relid);
-	appendStringInfo(&statement.sql, "SELECT true WHERE %s", condition_sql);
+	cknn_statement_select(&statement, "true", condition_sql);
 	return returns_rows(&statement);
 }
 

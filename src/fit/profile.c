@@ -7,10 +7,10 @@
 #include "utils/lsyscache.h"
 
 #include "fit/profile.h"
-#include "fit/summary_shards.h"
 #include "model/rows.h"
 #include "model/source.h"
-#include "pg/grouping.h"
+#include "pg/statement.h"
+#include "shard/shard.h"
 #include "transform/error_context.h"
 #include "transform/row_vector.h"
 

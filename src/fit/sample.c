@@ -14,11 +14,10 @@
 #include "fit/profile.h"
 #include "fit/sample.h"
 #include "model/rows.h"
-#include "model/sampling.h"
 #include "pg/catalog.h"
-#include "pg/grouping.h"
 #include "pg/layout.h"
 #include "pg/map.h"
+#include "pg/statement.h"
 
 /* Each row on a shard is compared with the labels of this many classes, at most. */
 #define MAX_BOUNDED 1000
@@ -195,7 +194,7 @@ cknn_sample_stratify(const CknnModel *whole, CknnQueries *sample)
 	cknn_rows_select(&statement, model,
 					 psprintf("%s, %s", cknn_column_sql(model->target), hash_sql));
 	if (OidIsValid(get_array_type(target.type)) &&
-		cknn_layout(model->source).nshards > 0)
+		cknn_layout(model->source).shards.count > 0)
 		thin(&statement, model, classes, draw.quota, sample->seed);
 	cknn_sampling_order(&statement, model, sample->seed, PG_INT32_MAX);
 	statement.required = bms_make_singleton(0);

@@ -17,7 +17,7 @@
 #include "fit/pitfalls.h"
 #include "fit/train.h"
 #include "fit/trial.h"
-#include "pg/progress.h"
+#include "pg/notice.h"
 
 #define ENOUGH_SCORED_ROWS 100
 #define ENOUGH_RARE_ROWS 40

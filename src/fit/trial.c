@@ -10,7 +10,7 @@
 #include "fit/fit.h"
 #include "fit/trial.h"
 #include "model/options.h"
-#include "pg/progress.h"
+#include "pg/notice.h"
 
 /* Folds are predicted until about so many rows have been. */
 #define NFOLDS 4

@@ -14,7 +14,7 @@
 #include "fit/buckets.h"
 #include "fit/fit.h"
 #include "fit/tune.h"
-#include "pg/progress.h"
+#include "pg/notice.h"
 
 #define DEFAULT_NDIMS 4
 #define MAX_DEFAULT_DIMS 256

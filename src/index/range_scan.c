@@ -28,7 +28,7 @@
 #include "index/index.h"
 #include "index/range_search.h"
 #include "pg/catalog.h"
-#include "pg/outline.h"
+#include "pg/planning.h"
 
 #define NODE_NAME "cknn balls"
 

@@ -16,7 +16,7 @@
 
 #include "model/model.h"
 #include "pg/catalog.h"
-#include "shard/citus.h"
+#include "shard/shard.h"
 #include "transform/holder.h"
 
 /*
@@ -29,27 +29,21 @@
 Oid
 cknn_model_holder(const CknnModel *model)
 {
-	Oid holder;
-
-	/* The old source's holder may be temporary, or be dropped with its schema. */
-	if (!OidIsValid(model->relid) || cknn_view_source(model->relid) != model->source)
-		return InvalidOid;
-	holder = cknn_expression_holder(cknn_view_vector(model->relid));
-	return OidIsValid(holder) &&
-				   cknn_holder_holds(holder, &model->transform, model->features)
-			   ? holder
-			   : InvalidOid;
+	if (OidIsValid(model->holder) &&
+		cknn_holder_holds(model->holder, &model->transform, model->features))
+		return model->holder;
+	return InvalidOid;
 }
 
 /*
- * A source that is a view takes neither a column nor an index.  Citus cannot send a
- * function to its workers in a transaction that has read their shards.
+ * A source that is a view takes neither a column nor an index.  Managed shards
+ * cannot be sent a function in a transaction that has read them.
  */
 static bool
 needs_holder(const CknnModel *model)
 {
 	return get_rel_relkind(model->source) != RELKIND_VIEW &&
-		   cknn_citus_nshards(model->source) == 0 &&
+		   !cknn_shards_of(model->source).are_managed &&
 		   cknn_expression_nbytes(&model->transform, model->features, false) >
 			   cknn_expression_nbytes(&model->transform, model->features, true) +
 				   MAX_SPELLED_NBYTES;

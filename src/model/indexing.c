@@ -55,17 +55,6 @@ can_index_column(Oid relid, AttrNumber attnum)
 			get_attgenerated(relid, attnum) == ATTRIBUTE_GENERATED_STORED);
 }
 
-static bool
-can_index_features(const CknnModel *model)
-{
-	ListCell *cell;
-
-	foreach(cell, model->features)
-		if (!can_index_column(model->source, ((CknnColumn *) lfirst(cell))->attnum))
-			return false;
-	return true;
-}
-
 /*
  * The model's filter as the index's WHERE clause, or "" if it cannot be one.  The index
  * should skip the other rows, whose vectors may even have another length.
@@ -85,18 +74,6 @@ predicate_sql(const CknnModel *model)
 	return psprintf(" WHERE %s", cknn_filter_sql(model->source, model->filter));
 }
 
-/* This expects a predicate to compress to a third. */
-static bool
-fits_in_catalog(const CknnModel *model, Oid holder)
-{
-	Size nbytes =
-		cknn_expression_nbytes(&model->transform, model->features, OidIsValid(holder));
-
-	if (*predicate_sql(model) != '\0')
-		nbytes += strlen(nodeToString(model->filter)) / 3;
-	return nbytes <= MAX_EXPRESSIONS_NBYTES;
-}
-
 static char *
 create_index_sql(const CknnModel *model, const char *key_sql)
 {
@@ -114,18 +91,27 @@ cknn_model_index_sql(const CknnModel *model)
 	const CknnColumn *found;
 	const char *column;
 	Oid holder;
+	Size nbytes;
+	ListCell *cell;
 
 	if (!can_be_indexed(model) || get_rel_relkind(model->source) == RELKIND_VIEW ||
-		cknn_has_foreign_rows(model->source))
+		cknn_shards_of(model->source).are_declared)
 		return NULL;
 	if (model->stored != NULL)
 		return create_index_sql(model, quote_identifier(model->stored->name));
-	if (!can_index_features(model))
-		return NULL;
+	foreach(cell, model->features)
+		if (!can_index_column(model->source, ((CknnColumn *) lfirst(cell))->attnum))
+			return NULL;
 	if (cknn_model_searches_features(model))
 		return create_index_sql(model, cknn_columns_sql(model->features));
+
+	/* This expects a predicate to compress to a third. */
 	holder = cknn_model_holder(model);
-	if (fits_in_catalog(model, holder))
+	nbytes =
+		cknn_expression_nbytes(&model->transform, model->features, OidIsValid(holder));
+	if (*predicate_sql(model) != '\0')
+		nbytes += strlen(nodeToString(model->filter)) / 3;
+	if (nbytes <= MAX_EXPRESSIONS_NBYTES)
 		return create_index_sql(
 			model,
 			cknn_expression_held_sql(&model->transform, model->features, holder, true));

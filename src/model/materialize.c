@@ -16,7 +16,7 @@
 #include "model/rows.h"
 #include "pg/catalog.h"
 #include "pg/command.h"
-#include "shard/citus.h"
+#include "shard/shard.h"
 #include "transform/row_vector.h"
 
 /* A longer vector is moved out of the row whatever its storage. */
@@ -86,17 +86,6 @@ cknn_model_can_add_column(const CknnModel *model)
 	return find_obstacle(model).detail == NULL;
 }
 
-static void
-check_source(const CknnModel *model)
-{
-	Obstacle obstacle = find_obstacle(model);
-
-	if (obstacle.detail != NULL)
-		ereport(ERROR, errcode(obstacle.code),
-				errmsg("cannot materialize model \"%s\"", model->name),
-				errdetail("%s", obstacle.detail), errhint("%s", obstacle.hint));
-}
-
 /*
  * Chooses the column's storage, or NULL for the type's default.  MAIN keeps a vector in
  * its row, where a scan reads it fastest, unless the row would be too big.  A short
@@ -128,26 +117,10 @@ ignore_row(TupleTableSlot *slot, void *arg)
 	return true;
 }
 
-/* ALTER TABLE cannot say which row it failed on, so look for one that fails. */
-static void
-report_bad_row(CknnModel *model)
-{
-	ErrorContextCallback callback = {error_context_stack, bad_row_callback, model};
-	CknnStatement statement;
-
-	cknn_statement_init(&statement, model->source);
-	appendStringInfo(&statement.sql, "SELECT pg_catalog.count(%s)",
-					 cknn_row_vector_sql(&statement, &model->transform, model->features,
-										 cknn_columns_sql(model->id)));
-	error_context_stack = &callback;
-	cknn_statement_run(&statement, ignore_row, NULL);
-	error_context_stack = callback.previous;
-}
-
 static void
 execute(void *sql)
 {
-	cknn_execute(sql);
+	cknn_execute(sql, true);
 }
 
 static char *
@@ -178,7 +151,7 @@ check_shards(const CknnModel *model, const char *name)
 	const char *stored = quote_identifier(name);
 	const char *vector;
 
-	if (!cknn_has_foreign_rows(model->source))
+	if (!cknn_shards_of(model->source).are_declared)
 		return;
 	callback.arg = column_definition(model, name, InvalidOid);
 	error_context_stack = &callback;
@@ -204,19 +177,22 @@ static CknnColumn *
 add_column(CknnModel *model, const char *name)
 {
 	const char *storage = choose_storage(cknn_transform_output_dims(&model->transform));
+	Obstacle obstacle = find_obstacle(model);
 	StringInfoData sql;
 	ErrorData *error;
 	Oid holder;
 
-	check_source(model);
+	if (obstacle.detail != NULL)
+		ereport(ERROR, errcode(obstacle.code),
+				errmsg("cannot materialize model \"%s\"", model->name),
+				errdetail("%s", obstacle.detail), errhint("%s", obstacle.hint));
 	holder = cknn_model_provide_holder(model, cknn_relation_sql(model->relid));
 
 	initStringInfo(&sql);
 	appendStringInfo(&sql, "ALTER TABLE %s ADD %s", cknn_relation_sql(model->source),
 					 column_definition(model, name, holder));
 
-	/* Citus refuses SET STORAGE. */
-	if (storage != NULL && cknn_citus_nshards(model->source) == 0)
+	if (storage != NULL && !cknn_shards_of(model->source).are_managed)
 		appendStringInfo(&sql, ", ALTER %s SET STORAGE %s", quote_identifier(name),
 						 storage);
 
@@ -227,8 +203,22 @@ add_column(CknnModel *model, const char *name)
 		check_shards(model, name);
 		return cknn_column_named(model->source, name);
 	}
+
+	/* ALTER TABLE cannot say which row it failed on, so look for one that fails. */
 	if (ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_DATA_EXCEPTION)
-		report_bad_row(model);
+	{
+		ErrorContextCallback callback = {error_context_stack, bad_row_callback, model};
+		CknnStatement statement;
+
+		cknn_statement_init(&statement, model->source);
+		statement.columns_sql =
+			psprintf("pg_catalog.count(%s)",
+					 cknn_row_vector_sql(&statement, &model->transform, model->features,
+										 cknn_columns_sql(model->id)));
+		error_context_stack = &callback;
+		cknn_statement_run(&statement, ignore_row, NULL);
+		error_context_stack = callback.previous;
+	}
 	ReThrowError(error);
 }
 

@@ -87,10 +87,11 @@ typedef struct CknnModel
 	CknnColumn *scope; /* may be NULL */
 	CknnColumn *shard; /* may be NULL */
 	CknnColumn *target;
-	List *features;			 /* of CknnFeature */
-	List *categorical;		 /* those that are categories whatever their type */
-	CknnColumn *stored;		 /* holds the search vectors; NULL if not materialized */
-	List *match;			 /* of CknnComparison */
+	List *features;		/* of CknnFeature */
+	List *categorical;	/* those that are categories whatever their type */
+	CknnColumn *stored; /* holds the search vectors; NULL if not materialized */
+	Oid holder;	 /* the function that its view names for its numbers, or InvalidOid */
+	List *match; /* of CknnComparison */
 	CknnColumn *groups;		 /* may be NULL */
 	CknnColumn *row_weights; /* may be NULL */
 	Node *filter;			 /* on the source as range table entry 1; may be NULL */
@@ -228,12 +229,6 @@ extern void cknn_view_write(const CknnModel *model, const char *view_sql);
  */
 extern void cknn_view_check_types(const CknnModel *model);
 
-/* The CknnColumns that its WHERE clause tests for NULL, in order */
-extern List *cknn_view_tested_columns(const CknnModel *model);
-
-/* The view's name for a field of the id, counting from 0 */
-extern char *cknn_view_id_name(int field);
-
 /* view_retype.c */
 
 /* Raises an error if the column must change, and something relies on it. */
@@ -252,11 +247,14 @@ extern void cknn_view_retype(Oid relid, const CknnColumn *old, const CknnColumn 
 extern Oid cknn_view_source(Oid relid);
 extern CknnModel *cknn_view_read(Oid relid);
 
+/* The CknnColumns that its WHERE clause tests for NULL, in order */
+extern List *cknn_view_tested_columns(const CknnModel *model);
+
+/* The view's name for a field of the id, counting from 0 */
+extern char *cknn_view_id_name(int field);
+
 /* A copy of its definition */
 extern Query *cknn_view_query(Oid relid);
-
-/* The expression of its column "vector", or NULL */
-extern Node *cknn_view_vector(Oid relid);
 
 /* Whether it has the constants of a model, even if it cannot be read as one */
 extern bool cknn_view_is_meant_as_model(Oid relid);

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include <float.h>
+#include <math.h>
 
 #include "catalog/pg_type.h"
 #include "utils/builtins.h"
@@ -12,6 +13,9 @@
 
 #include "model/rows.h"
 #include "pg/catalog.h"
+#include "pg/hash.h"
+#include "pg/layout.h"
+#include "pg/statement.h"
 #include "transform/row_vector.h"
 
 void
@@ -153,12 +157,6 @@ cknn_rows_fields(const CknnModel *model)
 	return lappend(columns, model->target);
 }
 
-char *
-cknn_rows_fields_sql(const CknnModel *model)
-{
-	return cknn_columns_sql(cknn_rows_fields(model));
-}
-
 static const char *
 transformed_sql(CknnStatement *statement, const CknnModel *model,
 				CknnTransform transform)
@@ -199,4 +197,72 @@ cknn_rows_indexed_sql(const CknnModel *model)
 									indexed != NULL ? cknn_expression_holder(indexed)
 													: cknn_model_holder(model),
 									false);
+}
+
+char *
+cknn_sampling_hash_sql(const CknnModel *model, int64 seed)
+{
+	return cknn_hash_sql(model->id, cknn_rows_id_sql(model), seed);
+}
+
+int64
+cknn_sampling_bound(double share)
+{
+	return 2 * share - 1 < 1 ? (int64) ((2 * share - 1) * 0x1p63) : PG_INT64_MAX;
+}
+
+/* Seven standard deviations of a Poisson count, and a margin for small ones */
+double
+cknn_sampling_safe_share(int64 nwanted, int64 nrows)
+{
+	return ((double) nwanted + 7 * sqrt((double) nwanted) + 30) /
+		   (double) Max(nrows, 1);
+}
+
+void
+cknn_sampling_keep_share(CknnStatement *statement, const char *hash_sql, double share)
+{
+	if (share < 1)
+		appendStringInfo(&statement->sql,
+						 " AND %s OPERATOR(pg_catalog.<=) '%lld'::pg_catalog.int8",
+						 hash_sql, (long long) cknn_sampling_bound(share));
+}
+
+/*
+ * The statement's other conditions may depend on the same hash, so the new one could
+ * leave too few rows.  They are counted again, and if so it is left out.
+ */
+void
+cknn_sampling_thin(CknnStatement *statement, const CknnModel *model, int64 seed,
+				   int nwanted)
+{
+	CknnLayout layout = cknn_layout(model->source);
+	CknnStatement thinned = *statement;
+	double share;
+
+	if (model->id == NIL || layout.shards.count == 0 || layout.shards.lack_extension)
+		return;
+	share = cknn_sampling_safe_share(nwanted, cknn_statement_count(statement));
+	initStringInfo(&thinned.sql);
+	appendStringInfoString(&thinned.sql, statement->sql.data);
+	cknn_sampling_keep_share(&thinned, cknn_sampling_hash_sql(model, seed), share);
+	if (share < 1 && cknn_statement_count(&thinned) >= nwanted)
+		statement->sql = thinned.sql;
+}
+
+void
+cknn_sampling_order(CknnStatement *statement, const CknnModel *model, int64 seed,
+					int nwanted)
+{
+	appendStringInfo(&statement->sql, " ORDER BY %s LIMIT %d",
+					 cknn_sampling_hash_sql(model, seed), nwanted);
+}
+
+/* LIMIT alone would have each shard send nwanted rows, or on postgres_fdw all. */
+void
+cknn_sampling_pick(CknnStatement *statement, const CknnModel *model, int64 seed,
+				   int nwanted)
+{
+	cknn_sampling_thin(statement, model, seed, nwanted);
+	cknn_sampling_order(statement, model, seed, nwanted);
 }

@@ -24,10 +24,4 @@ extern List *cknn_source_natural_id(Oid relid);
 /* The columns that the option id names, or its default if that is NULL */
 extern List *cknn_source_choose_id(Oid relid, const char *option);
 
-/* Raises an error if the id is repeated or NULL in the training rows. */
-extern void cknn_source_check_id(const CknnModel *model);
-
-/* The same for a row weight that is negative or not finite */
-extern void cknn_source_check_row_weights(const CknnModel *model);
-
 #endif

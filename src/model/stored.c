@@ -170,8 +170,6 @@ index_expressions(Oid relid, Oid source)
 Node *
 cknn_model_find_indexed(const CknnModel *model)
 {
-	Oid own = cknn_expression_holder(
-		OidIsValid(model->relid) ? cknn_view_vector(model->relid) : NULL);
 	Node *found = NULL;
 	ListCell *table;
 	ListCell *cell;
@@ -179,7 +177,8 @@ cknn_model_find_indexed(const CknnModel *model)
 	foreach(table, find_all_inheritors(model->source, NoLock, NULL))
 	{
 		foreach(cell, index_expressions(lfirst_oid(table), model->source))
-			if ((found == NULL || cknn_expression_holder(lfirst(cell)) == own) &&
+			if ((found == NULL ||
+				 cknn_expression_holder(lfirst(cell)) == model->holder) &&
 				cknn_expression_matches(lfirst(cell), model->source, &model->transform,
 										model->features))
 				found = lfirst(cell);

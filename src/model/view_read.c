@@ -28,6 +28,24 @@ typedef struct View
 	Oid source;
 } View;
 
+char *
+cknn_view_id_name(int field)
+{
+	return field == 0 ? "id" : psprintf("id_%d", field + 1);
+}
+
+List *
+cknn_view_tested_columns(const CknnModel *model)
+{
+	List *columns = list_make1(model->target);
+	ListCell *cell;
+
+	foreach(cell, model->features)
+		if (!cknn_feature_is_optional(lfirst(cell)))
+			columns = lappend(columns, lfirst(cell));
+	return columns;
+}
+
 static void
 reject(const View *view, const char *reason)
 {
@@ -37,15 +55,6 @@ reject(const View *view, const char *reason)
 		errdetail("%s", reason),
 		errhint(
 			"cknn_create_model() makes models, and the view cknn_models lists them."));
-}
-
-/* Searches read the source, and would ignore any clause that could change its rows. */
-static bool
-has_other_clauses(const Query *query)
-{
-	return query->cteList || query->groupClause || query->groupingSets ||
-		   query->havingQual || query->distinctClause || query->limitOffset ||
-		   query->limitCount || query->hasAggs || query->hasTargetSRFs;
 }
 
 static const RangeTblEntry *
@@ -62,7 +71,8 @@ entry_of(const View *view, Node *item, RTEKind kind)
 static void
 find_source(View *view)
 {
-	List *from = view->query->jointree->fromlist;
+	const Query *query = view->query;
+	List *from = query->jointree->fromlist;
 	const RangeTblEntry *source = NULL;
 	const RangeTblEntry *empty = NULL;
 
@@ -75,7 +85,12 @@ find_source(View *view)
 		empty == NULL || empty->subquery->rtable != NIL ||
 		empty->subquery->jointree->quals != NULL)
 		reject(view, "Its FROM clause is not that of a model.");
-	if (has_other_clauses(view->query))
+
+	/* Searches read the source, and would ignore any clause that could change its rows.
+	 */
+	if (query->cteList || query->groupClause || query->groupingSets ||
+		query->havingQual || query->distinctClause || query->limitOffset ||
+		query->limitCount || query->hasAggs || query->hasTargetSRFs)
 		reject(view, "It has a clause that no model has.");
 	view->source_index = linitial_node(RangeTblRef, from)->rtindex;
 	view->source = source->relid;
@@ -186,30 +201,6 @@ count_labels(ArrayType *labels)
 			   : ArrayGetNItems(ARR_NDIM(labels), ARR_DIMS(labels));
 }
 
-/* The settings must agree with the constants that stand beside them. */
-static void
-check_constants(const View *view, const CknnModel *model)
-{
-	const CknnProjection *projection = model->transform.projection;
-	ArrayType *classes = model->classes;
-
-	if (model->recipe.output_dims != 0 &&
-		(projection == NULL ||
-		 projection->recipe.output_dims != model->recipe.output_dims))
-		reject(view, "Its projection does not match its settings.");
-	if (model->transform.input_dims == 0 &&
-		(projection != NULL || model->transform.factor != NULL))
-		reject(view, "Its settings do not give its number of features.");
-	if (model->is_balanced != (classes != NULL) ||
-		(classes != NULL && count_labels(classes) != model->class_sizes.ndims))
-		reject(view, "Its classes do not match their sizes.");
-	if (model->two_labels != NULL && count_labels(model->two_labels) != 2)
-		reject(view, "Its labels are not two.");
-	for (int i = 0; i < model->class_sizes.ndims; i++)
-		if (!(model->class_sizes.values[i] >= 1))
-			reject(view, "One of its classes is empty.");
-}
-
 /* Returns a copy of the value, or NULL. */
 static struct varlena *
 require_constant(const View *view, const char *name, Oid type)
@@ -225,18 +216,38 @@ static void
 read_constants(const View *view, CknnModel *model)
 {
 	Jsonb *settings = (Jsonb *) require_constant(view, "settings", JSONBOID);
-	struct varlena *projection;
+	const CknnProjection *projection;
+	struct varlena *value;
+	ArrayType *classes;
 
 	if (settings == NULL)
 		reject(view, "Its settings are NULL.");
-	projection = require_constant(view, "projection", cknn_projection_type());
-	if (projection != NULL)
+	value = require_constant(view, "projection", cknn_projection_type());
+	if (value != NULL)
 		model->transform.projection =
-			cknn_projection_from_datum(PointerGetDatum(projection));
+			cknn_projection_from_datum(PointerGetDatum(value));
 	model->classes = read_labels(view, model, "classes");
 	model->two_labels = read_labels(view, model, "labels");
 	cknn_settings_read(model, settings, read_named(view));
-	check_constants(view, model);
+
+	/* The settings must agree with the constants that stand beside them. */
+	projection = model->transform.projection;
+	classes = model->classes;
+	if (model->recipe.output_dims != 0 &&
+		(projection == NULL ||
+		 projection->recipe.output_dims != model->recipe.output_dims))
+		reject(view, "Its projection does not match its settings.");
+	if (model->transform.input_dims == 0 &&
+		(projection != NULL || model->transform.factor != NULL))
+		reject(view, "Its settings do not give its number of features.");
+	if (model->is_balanced != (classes != NULL) ||
+		(classes != NULL && count_labels(classes) != model->class_sizes.ndims))
+		reject(view, "Its classes do not match their sizes.");
+	if (model->two_labels != NULL && count_labels(model->two_labels) != 2)
+		reject(view, "Its labels are not two.");
+	for (int i = 0; i < model->class_sizes.ndims; i++)
+		if (!(model->class_sizes.values[i] >= 1))
+			reject(view, "One of its classes is empty.");
 }
 
 /*
@@ -258,18 +269,6 @@ read_stored(const View *view, const CknnModel *model)
 																			: NULL;
 }
 
-static bool
-tests_for_null(const View *view, Node *condition, const CknnColumn *column)
-{
-	const CknnColumn *tested =
-		IsA(condition, NullTest) &&
-				castNode(NullTest, condition)->nulltesttype == IS_NOT_NULL
-			? as_source_column(view, (Node *) castNode(NullTest, condition)->arg)
-			: NULL;
-
-	return tested != NULL && tested->attnum == column->attnum;
-}
-
 /* The filter is whatever follows the model's own tests. */
 static Node *
 read_filter(const View *view, const CknnModel *model)
@@ -281,8 +280,12 @@ read_filter(const View *view, const CknnModel *model)
 
 	foreach(cell, cknn_view_tested_columns(model))
 	{
-		if (conditions == NIL ||
-			!tests_for_null(view, linitial(conditions), lfirst(cell)))
+		const NullTest *test = conditions != NIL ? linitial(conditions) : NULL;
+		const CknnColumn *tested = NULL;
+
+		if (test != NULL && IsA(test, NullTest) && test->nulltesttype == IS_NOT_NULL)
+			tested = as_source_column(view, (Node *) test->arg);
+		if (tested == NULL || tested->attnum != ((CknnColumn *) lfirst(cell))->attnum)
 			reject(view, "Its WHERE clause is not that of a model.");
 		conditions = list_delete_first(conditions);
 	}
@@ -350,16 +353,6 @@ cknn_view_query(Oid relid)
 	return query;
 }
 
-Node *
-cknn_view_vector(Oid relid)
-{
-	View view = open_view(relid);
-	Node *expression = copyObject(find_expression(&view, "vector"));
-
-	relation_close(view.rel, NoLock);
-	return expression;
-}
-
 CknnModel *
 cknn_view_read(Oid relid)
 {
@@ -393,6 +386,7 @@ cknn_view_read(Oid relid)
 			errhint("Run ALTER VIEW %s SET (security_invoker = true).",
 					cknn_relation_sql(relid)));
 	model->stored = read_stored(&view, model);
+	model->holder = cknn_expression_holder(find_expression(&view, "vector"));
 	relation_close(view.rel, NoLock);
 	return model;
 }

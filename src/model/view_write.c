@@ -16,14 +16,8 @@
 #include "model/model.h"
 #include "pg/catalog.h"
 #include "pg/command.h"
-#include "shard/citus.h"
+#include "shard/shard.h"
 #include "transform/holder.h"
-
-char *
-cknn_view_id_name(int field)
-{
-	return field == 0 ? "id" : psprintf("id_%d", field + 1);
-}
 
 /* One column of the view */
 typedef struct Output
@@ -174,18 +168,6 @@ fit_to_view(Oid relid, List *outputs)
 	return list_concat(fitted, outputs);
 }
 
-List *
-cknn_view_tested_columns(const CknnModel *model)
-{
-	List *columns = list_make1(model->target);
-	ListCell *cell;
-
-	foreach(cell, model->features)
-		if (!cknn_feature_is_optional(lfirst(cell)))
-			columns = lappend(columns, lfirst(cell));
-	return columns;
-}
-
 void
 cknn_view_check_types(const CknnModel *model)
 {
@@ -253,10 +235,7 @@ cknn_view_write(const CknnModel *model, const char *view_sql)
 		appendStringInfo(&sql, " AND (%s)",
 						 cknn_filter_sql(model->source, model->filter));
 
-	if (cknn_citus_has_copied(relid))
-		cknn_execute(sql.data);
-	else
-		cknn_execute_here(sql.data);
+	cknn_execute(sql.data, cknn_shard_has_view(relid));
 	if (!OidIsValid(relid))
 		return;
 

@@ -1,21 +1,25 @@
 /*
  * catalog.c
- *		Catalog lookups: the extension's own objects, wherever it is installed, and what
- *		any type comes with.
+ *		Catalog lookups: the extension's own objects, wherever it is installed; types
+ *and functions; and a relation's columns and keys.
  */
 #include "postgres.h"
 
 #include "access/genam.h"
 #include "access/htup_details.h"
+#include "access/relation.h"
 #include "access/table.h"
 #include "access/transam.h"
 #include "catalog/dependency.h"
+#include "catalog/pg_attrdef.h"
 #include "catalog/pg_extension.h"
+#include "catalog/pg_index.h"
 #include "catalog/pg_operator.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "funcapi.h"
 #include "miscadmin.h"
+#include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/inval.h"
@@ -198,6 +202,23 @@ cknn_btree_operator(Oid type, int16 strategy)
 							   entry->btree_opintype, strategy);
 }
 
+Oid
+cknn_argument_type(FunctionCallInfo fcinfo, int argno)
+{
+	Oid type = get_fn_expr_argtype(fcinfo->flinfo, argno);
+
+	if (!OidIsValid(type))
+		elog(ERROR, "could not determine the type of argument %d", argno + 1);
+	return type;
+}
+
+bool
+cknn_type_is_numeric(Oid type)
+{
+	return type == INT2OID || type == INT4OID || type == INT8OID || type == FLOAT4OID ||
+		   type == FLOAT8OID || type == NUMERICOID;
+}
+
 char **
 cknn_argument_names(Oid function)
 {
@@ -229,4 +250,94 @@ cknn_catalog_init(void)
 {
 	CacheRegisterSyscacheCallback(TYPEOID, forget_installation, (Datum) 0);
 	CacheRegisterSyscacheCallback(PROCOID, forget_installation, (Datum) 0);
+}
+
+CknnColumn *
+cknn_column(Oid relid, AttrNumber attnum)
+{
+	CknnColumn *column = palloc(sizeof(CknnColumn));
+
+	column->name = get_attname(relid, attnum, false);
+	column->attnum = attnum;
+	get_atttypetypmodcoll(relid, attnum, &column->type, &column->typmod,
+						  &column->collation);
+	return column;
+}
+
+CknnColumn *
+cknn_column_named(Oid relid, const char *name)
+{
+	AttrNumber attnum = get_attnum(relid, name);
+
+	return attnum == InvalidAttrNumber ? NULL : cknn_column(relid, attnum);
+}
+
+Node *
+cknn_column_generation(Oid relid, const char *name)
+{
+	HeapTuple tuple = SearchSysCacheCopyAttName(relid, name);
+	Form_pg_attribute column =
+		tuple != NULL ? (Form_pg_attribute) GETSTRUCT(tuple) : NULL;
+	Relation defaults;
+	ScanKeyData keys[2];
+	SysScanDesc scan;
+	Node *expression = NULL;
+	bool is_null;
+
+	if (column == NULL || column->attgenerated != ATTRIBUTE_GENERATED_STORED)
+		return NULL;
+	defaults = table_open(AttrDefaultRelationId, AccessShareLock);
+	ScanKeyInit(&keys[0], Anum_pg_attrdef_adrelid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(relid));
+	ScanKeyInit(&keys[1], Anum_pg_attrdef_adnum, BTEqualStrategyNumber, F_INT2EQ,
+				Int16GetDatum(column->attnum));
+	scan = systable_beginscan(defaults, AttrDefaultIndexId, true, NULL, 2, keys);
+	tuple = systable_getnext(scan);
+	if (HeapTupleIsValid(tuple))
+		expression = stringToNode(TextDatumGetCString(heap_getattr(
+			tuple, Anum_pg_attrdef_adbin, RelationGetDescr(defaults), &is_null)));
+	systable_endscan(scan);
+	table_close(defaults, AccessShareLock);
+	return expression;
+}
+
+bool
+cknn_columns_include(const List *columns, const CknnColumn *column)
+{
+	ListCell *cell;
+
+	foreach(cell, columns)
+		if (((CknnColumn *) lfirst(cell))->attnum == column->attnum)
+			return true;
+	return false;
+}
+
+bool
+cknn_column_is_readable(Oid relid, AttrNumber attnum)
+{
+	return pg_class_aclcheck(relid, GetUserId(), ACL_SELECT) == ACLCHECK_OK ||
+		   pg_attribute_aclcheck(relid, attnum, GetUserId(), ACL_SELECT) == ACLCHECK_OK;
+}
+
+List *
+cknn_primary_key(Oid relid)
+{
+	Relation rel = relation_open(relid, AccessShareLock);
+	List *columns = NIL;
+	ListCell *cell;
+
+	foreach(cell, RelationGetIndexList(rel))
+	{
+		HeapTuple tuple = SearchSysCache1(INDEXRELID, lfirst_oid(cell));
+		Form_pg_index index;
+
+		if (!HeapTupleIsValid(tuple))
+			continue;
+		index = (Form_pg_index) GETSTRUCT(tuple);
+		for (int i = 0; index->indisprimary && i < index->indnkeyatts; i++)
+			columns = lappend(columns, cknn_column(relid, index->indkey.values[i]));
+		ReleaseSysCache(tuple);
+	}
+	relation_close(rel, NoLock);
+	return columns;
 }

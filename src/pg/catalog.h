@@ -1,12 +1,16 @@
 /*
  * catalog.h
- *		Catalog lookups: the extension's own objects, wherever it is installed, and what
- *		any type comes with.
+ *		Catalog lookups: the extension's own objects, wherever it is installed; types
+ *and functions; and a relation's columns and keys.
  */
 #ifndef CKNN_CATALOG_H
 #define CKNN_CATALOG_H
 
+#include "access/attnum.h"
+#include "fmgr.h"
+#include "nodes/pg_list.h"
 #include "utils/array.h"
+#include "utils/relcache.h"
 
 /* As in cknn.control */
 #define CKNN_VERSION "0.3.0"
@@ -46,11 +50,43 @@ extern char *cknn_equality_sql(Oid type);
 /* From the type's default B-tree operator class; InvalidOid if that has none */
 extern Oid cknn_btree_operator(Oid type, int16 strategy);
 
+/* Raises an error if the call does not tell. */
+extern Oid cknn_argument_type(FunctionCallInfo fcinfo, int argno);
+
+/* Takes a base type. */
+extern bool cknn_type_is_numeric(Oid type);
+
 /* NULL if none of the function's arguments has a name */
 extern char **cknn_argument_names(Oid function);
 
 extern ArrayType *cknn_make_array(Oid element_type, Datum *values, int count);
 
 extern void cknn_catalog_init(void);
+
+typedef struct CknnColumn
+{
+	char *name;
+	AttrNumber attnum;
+	Oid type;
+	int32 typmod;
+	Oid collation;
+} CknnColumn;
+
+extern CknnColumn *cknn_column(Oid relid, AttrNumber attnum);
+
+/* NULL if there is no such column */
+extern CknnColumn *cknn_column_named(Oid relid, const char *name);
+
+/* A stored generated column's expression, else NULL.  The relation is not locked. */
+extern Node *cknn_column_generation(Oid relid, const char *name);
+
+/* Compares by attribute number, so all must be columns of one relation. */
+extern bool cknn_columns_include(const List *columns, const CknnColumn *column);
+
+/* Whether the current role has SELECT on the column, or on its whole relation */
+extern bool cknn_column_is_readable(Oid relid, AttrNumber attnum);
+
+/* In key order; NIL if there is none. */
+extern List *cknn_primary_key(Oid relid);
 
 #endif

@@ -19,7 +19,7 @@
 #include "pg/command.h"
 #include "pg/compat.h"
 #include "pg/guc.h"
-#include "shard/citus.h"
+#include "shard/shard.h"
 
 char *
 cknn_execute_scalar(const char *sql)
@@ -41,22 +41,12 @@ cknn_execute_scalar(const char *sql)
 }
 
 void
-cknn_execute(const char *sql)
-{
-	int nest_level = cknn_citus_print_exactly();
-
-	(void) cknn_execute_scalar(sql);
-	AtEOXact_GUC(true, nest_level);
-}
-
-void
-cknn_execute_here(const char *sql)
+cknn_execute(const char *sql, bool on_shards)
 {
 	int nest_level = NewGUCNestLevel();
 
-	if (cknn_citus_is_installed())
-		cknn_guc_override("citus.enable_ddl_propagation", "off");
-	cknn_execute(sql);
+	cknn_shard_prepare_session(on_shards);
+	(void) cknn_execute_scalar(sql);
 	AtEOXact_GUC(true, nest_level);
 }
 

@@ -7,10 +7,8 @@
 
 #include "nodes/primnodes.h"
 
-extern void cknn_execute(const char *sql);
-
-/* The same, but Citus does not repeat it on its workers. */
-extern void cknn_execute_here(const char *sql);
+/* on_shards lets managed shards repeat it. */
+extern void cknn_execute(const char *sql, bool on_shards);
 
 /* The first column of the first row, as text; NULL if it is NULL or there is none. */
 extern char *cknn_execute_scalar(const char *sql);

@@ -156,9 +156,11 @@ cknn_type_to_text(Oid type, Datum value)
 static bytea *
 print_exactly(CknnField *field, Datum value)
 {
-	int nest_level = cknn_guc_print_exactly();
-	char *printed = OutputFunctionCall(&field->send, value);
+	int nest_level = NewGUCNestLevel();
+	char *printed;
 
+	cknn_guc_override_printing();
+	printed = OutputFunctionCall(&field->send, value);
 	AtEOXact_GUC(true, nest_level);
 	return cstring_to_text(printed);
 }

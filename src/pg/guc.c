@@ -66,15 +66,12 @@ cknn_guc_override(const char *name, const char *value)
 					  false);
 }
 
-int
-cknn_guc_print_exactly(void)
+void
+cknn_guc_override_printing(void)
 {
-	int nest_level = NewGUCNestLevel();
-
 	cknn_guc_override("extra_float_digits", "3");
 	cknn_guc_override("datestyle", "ISO");
 	cknn_guc_override("intervalstyle", "postgres");
-	return nest_level;
 }
 
 void

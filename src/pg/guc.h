@@ -18,11 +18,8 @@ extern Size cknn_work_mem_nbytes(void);
 /* Sets any setting until the caller's NewGUCNestLevel() ends. */
 extern void cknn_guc_override(const char *name, const char *value);
 
-/*
- * Makes values print so that they read back the same.  Returns a nest level, which the
- * caller passes to AtEOXact_GUC() to restore the settings.
- */
-extern int cknn_guc_print_exactly(void);
+/* In the same way, makes values print so that they read back the same. */
+extern void cknn_guc_override_printing(void);
 
 extern void cknn_guc_init(void);
 

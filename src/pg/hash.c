@@ -21,7 +21,6 @@
 #include "pg/guc.h"
 #include "pg/hash.h"
 #include "pg/names.h"
-#include "type/reader.h"
 
 /* The arguments of cknn_row_hash() */
 enum

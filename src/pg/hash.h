@@ -5,7 +5,7 @@
 #ifndef CKNN_HASH_H
 #define CKNN_HASH_H
 
-#include "pg/columns.h"
+#include "pg/catalog.h"
 
 /* An int8 expression, for a list of CknnColumn and the SQL of their values */
 extern char *cknn_hash_sql(const List *columns, const char *fields_sql, int64 seed);

@@ -184,10 +184,12 @@ cknn_parse_filter(Oid relid, const char *text, const char *argument,
 char *
 cknn_filter_sql(Oid relid, Node *filter)
 {
-	int nest_level = cknn_guc_print_exactly();
-	char *sql = deparse_expression(
-		filter, deparse_context_for(get_rel_name(relid), relid), false, false);
+	int nest_level = NewGUCNestLevel();
+	char *sql;
 
+	cknn_guc_override_printing();
+	sql = deparse_expression(filter, deparse_context_for(get_rel_name(relid), relid),
+							 false, false);
 	AtEOXact_GUC(true, nest_level);
 	return sql;
 }

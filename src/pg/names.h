@@ -8,7 +8,7 @@
 #include "nodes/primnodes.h"
 #include "storage/lockdefs.h"
 
-#include "pg/columns.h"
+#include "pg/catalog.h"
 
 /* In these, "argument" names the SQL argument that the text came from, for errors. */
 extern RangeVar *cknn_parse_relation_name(const char *text, const char *argument);

@@ -1,6 +1,6 @@
 /*
  * planning.c
- *		Steering the planner, and deciding on parallel workers.
+ *		Steering the planner, reading its plans, and deciding on parallel workers.
  *
  * The planner cannot judge parallelism for us, as it sees neither TOAST nor the work
  * inside our functions.  So we decide from the serial plan, and if workers would pay,
@@ -10,8 +10,13 @@
 
 #include <unistd.h>
 
+#include "access/table.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
+#include "optimizer/plancat.h"
+#include "parser/parsetree.h"
 #include "utils/guc.h"
 
 #include "pg/guc.h"
@@ -19,6 +24,9 @@
 
 /* Workers are used if the serial plan costs this many times parallel_setup_cost. */
 #define PAYBACK_FACTOR 15
+
+/* Fetching one row from memory.  The planner would price it as a read from disk. */
+#define FETCH_NS 400
 
 static const CknnStatement *being_planned = NULL;
 
@@ -94,7 +102,98 @@ const CknnStatement *
 cknn_planning_statement(const char *text)
 {
 	if (being_planned == NULL || text == NULL ||
-		strcmp(text, being_planned->sql.data) != 0)
+		strcmp(text, cknn_statement_text(being_planned)) != 0)
 		return NULL;
 	return being_planned;
+}
+
+static void
+add_scan(CknnOutline *outline, const PlannedStmt *planned, const Plan *plan)
+{
+	const IndexScan *by_index = IsA(plan, IndexScan) ? (const IndexScan *) plan : NULL;
+	const ForeignScan *remote =
+		IsA(plan, ForeignScan) ? (const ForeignScan *) plan : NULL;
+	const Param *query = NULL;
+	double ns = plan->total_cost * CKNN_COST_UNIT_NS;
+
+	/*
+	 * Our query is $1.  A filter or a view may have a subquery that is ordered by some
+	 * other distance.
+	 */
+	if (by_index != NULL && by_index->indexorderby != NIL)
+		query = (Param *) get_rightop(linitial(by_index->indexorderby));
+	if (query != NULL && IsA(query, Param) && query->paramkind == PARAM_EXTERN &&
+		query->paramid == 1)
+	{
+		Relation table = table_open(
+			rt_fetch(by_index->scan.scanrelid, planned->rtable)->relid, NoLock);
+		BlockNumber npages;
+		double nrows;
+		double visible_share;
+
+		estimate_rel_size(table, NULL, &npages, &nrows, &visible_share);
+		table_close(table, NoLock);
+		outline->ordered_indexes =
+			lappend_oid(outline->ordered_indexes, by_index->indexid);
+		outline->ordered_table_nrows += nrows;
+		outline->ordered_nrows += plan->plan_rows;
+		return;
+	}
+
+	if (remote != NULL && contain_agg_clause((Node *) remote->fdw_scan_tlist))
+	{
+		outline->naggregating++;
+		if (!plan->async_capable && !OidIsValid(outline->waited_for))
+			outline->waited_for = remote->fs_server;
+	}
+	else if (remote != NULL && !OidIsValid(outline->sending_rows))
+		outline->sending_rows = remote->fs_server;
+	if (remote == NULL && !IsA(plan, SeqScan))
+		ns = Min(ns, plan->plan_rows * FETCH_NS);
+	outline->unordered_ns += ns;
+	outline->unordered_nrows += plan->plan_rows;
+}
+
+static List *
+inputs_of(const Plan *plan)
+{
+	switch (nodeTag(plan))
+	{
+		case T_Append:
+			return ((const Append *) plan)->appendplans;
+		case T_MergeAppend:
+			return ((const MergeAppend *) plan)->mergeplans;
+		case T_SubqueryScan:
+			return list_make1(((const SubqueryScan *) plan)->subplan);
+		case T_BitmapHeapScan:
+		case T_ForeignScan:
+			return NIL;
+		default:
+			if (innerPlan(plan) != NULL)
+				return list_make2(outerPlan(plan), innerPlan(plan));
+			return outerPlan(plan) != NULL ? list_make1(outerPlan(plan)) : NIL;
+	}
+}
+
+static void
+add_node(CknnOutline *outline, const PlannedStmt *planned, const Plan *plan)
+{
+	List *inputs = inputs_of(plan);
+	ListCell *cell;
+
+	if (inputs == NIL)
+		add_scan(outline, planned, plan);
+	foreach(cell, inputs)
+		add_node(outline, planned, lfirst(cell));
+}
+
+CknnOutline
+cknn_outline(const PlannedStmt *planned)
+{
+	const Plan *top = planned->planTree;
+	const Plan *rows = IsA(top, Agg) ? outerPlan(top) : top;
+	CknnOutline outline = {.nrows = rows->plan_rows, .cost = rows->total_cost};
+
+	add_node(&outline, planned, top);
+	return outline;
 }

@@ -1,12 +1,41 @@
 /*
  * planning.h
- *		Steering the planner, and deciding on parallel workers.
+ *		Steering the planner, reading its plans, and deciding on parallel workers.
  */
 #ifndef CKNN_PLANNING_H
 #define CKNN_PLANNING_H
 
-#include "pg/outline.h"
+#include "nodes/plannodes.h"
+
 #include "pg/statement.h"
+
+/* About how long one unit of the planner's cost takes, for pages in memory */
+#define CKNN_COST_UNIT_NS 1000
+
+/* Counts of rows are the planner's estimates. */
+typedef struct CknnOutline
+{
+	/* Everything below the aggregate, if there is one */
+	double nrows;
+	Cost cost;
+
+	/* Index scans that are ordered by the distance from $1 */
+	List *ordered_indexes;		/* OIDs */
+	double ordered_table_nrows; /* in their tables */
+	double ordered_nrows;		/* of those, the ones that pass the conditions */
+
+	/* All other scans */
+	double unordered_ns; /* to read their tables and test the conditions */
+	double unordered_nrows;
+
+	/* Other servers.  Each OID is that of the first such server, or InvalidOid. */
+	int naggregating;
+	Oid waited_for; /* aggregates, but not at the same time as the others */
+	Oid sending_rows;
+} CknnOutline;
+
+/* The plan's tables must be locked. */
+extern CknnOutline cknn_outline(const PlannedStmt *planned);
 
 /* Calls plan, which should run the planner, under the settings that we need. */
 extern void cknn_planning_steer(const CknnStatement *statement, bool in_parallel,

@@ -11,24 +11,36 @@
  */
 #include "postgres.h"
 
+#include "access/relation.h"
 #include "lib/ilist.h"
+#include "storage/bufmgr.h"
 #include "utils/inval.h"
 #include "utils/memutils.h"
 #include "utils/plancache.h"
+#include "utils/rel.h"
 #include "utils/resowner.h"
 #include "utils/syscache.h"
 
 #include "pg/compat.h"
+#include "pg/guc.h"
 #include "pg/pin.h"
 #include "pg/planning.h"
 #include "pg/prepared.h"
 #include "pg/session.h"
-#include "pg/sizes.h"
-#include "shard/citus.h"
+#include "shard/shard.h"
 
 /* Past this size, all but the last few plans to be used are dropped. */
 #define MAX_CACHE_NBYTES ((Size) 16 * 1024 * 1024)
 #define MIN_PLANS 4
+
+/* Each use looks at the sizes of only this many tables, as each costs a system call. */
+#define TABLES_CHECKED 4
+
+typedef struct TableSize
+{
+	Oid relid;
+	BlockNumber nblocks;
+} TableSize;
 
 /* What a plan is looked up by */
 typedef struct Identity
@@ -58,8 +70,11 @@ typedef struct CknnPlan
 	int generation; /* of the one CachedPlan that was made under our settings */
 	CknnOutline outline;
 	bool allows_workers;
-	bool is_distributed; /* Citus cannot run a plan that was made without the values */
-	CknnTableSizes *sizes;
+	bool is_distributed; /* so it is planned again for each run, with its values */
+
+	TableSize *sizes; /* when it was made */
+	int ntables;
+	int next_table; /* to be checked */
 } CknnPlan;
 
 /* The most recently used come first. */
@@ -94,6 +109,43 @@ matches(const Identity *kept, Identity *wanted)
 	return cknn_session_equal(kept->settings, wanted->settings);
 }
 
+static BlockNumber
+count_blocks(Oid relid)
+{
+	Relation table = try_relation_open(relid, AccessShareLock);
+	BlockNumber nblocks;
+
+	if (table == NULL)
+		return InvalidBlockNumber;
+	nblocks = RelationGetNumberOfBlocks(table);
+	relation_close(table, NoLock);
+	return nblocks;
+}
+
+/*
+ * The server outdates a plan when its table is analyzed.  After a bulk load, that may
+ * come too late for the choice of workers and of an index.  So a table has changed if
+ * it grew or shrank by over a quarter.  Under cknn.probes, any change in any table
+ * counts: the plan then affects the answer, which must be the same as a new connection
+ * would get.
+ */
+static bool
+sizes_have_changed(CknnPlan *plan)
+{
+	int nchecks = cknn_probes > 0 ? plan->ntables : Min(plan->ntables, TABLES_CHECKED);
+
+	for (int i = 0; i < nchecks; i++)
+	{
+		TableSize then = plan->sizes[plan->next_table];
+		int64 change = (int64) count_blocks(then.relid) - then.nblocks;
+
+		plan->next_table = (plan->next_table + 1) % plan->ntables;
+		if (Max(change, -change) > (cknn_probes > 0 ? 0 : then.nblocks / 4))
+			return true;
+	}
+	return false;
+}
+
 static CknnPlan *
 find(Identity *wanted)
 {
@@ -105,7 +157,7 @@ find(Identity *wanted)
 
 		if (!matches(&plan->identity, wanted) || !is_current(plan))
 			continue;
-		plan->is_stale |= cknn_sizes_have_changed(plan->sizes);
+		plan->is_stale |= sizes_have_changed(plan);
 		if (!is_current(plan))
 			return NULL;
 		dlist_move_head(&plans, &plan->node);
@@ -205,6 +257,7 @@ make(const Identity *identity, void *arg, CachedPlan **cached)
 	CknnPlan *plan;
 	const Query *query;
 	PlannedStmt *planned;
+	ListCell *cell;
 
 	make_room();
 	plan = planning.plan = enter(identity, arg);
@@ -217,7 +270,7 @@ make(const Identity *identity, void *arg, CachedPlan **cached)
 	*cached = planning.cached;
 	query = linitial_node(Query, plan->source->query_list);
 	cknn_statement_check_functions(query);
-	plan->is_distributed = cknn_citus_is_read_by(query);
+	plan->is_distributed = cknn_shard_needs_values(query);
 	plan->allows_workers =
 		!plan->is_distributed && cknn_statement_allows_workers(&plan->statement, query);
 	planned = linitial_node(PlannedStmt, (*cached)->stmt_list);
@@ -225,7 +278,16 @@ make(const Identity *identity, void *arg, CachedPlan **cached)
 	MemoryContextSwitchTo(plan->context);
 	plan->outline.ordered_indexes = list_copy(plan->outline.ordered_indexes);
 	MemoryContextSwitchTo(scratch);
-	plan->sizes = cknn_sizes_note(planned, plan->context);
+	plan->sizes = MemoryContextAlloc(plan->context,
+									 sizeof(TableSize) * list_length(planned->rtable));
+	foreach(cell, planned->rtable)
+	{
+		const RangeTblEntry *entry = lfirst_node(RangeTblEntry, cell);
+
+		if (entry->rtekind == RTE_RELATION && RELKIND_HAS_TABLE_AM(entry->relkind))
+			plan->sizes[plan->ntables++] =
+				(TableSize){entry->relid, count_blocks(entry->relid)};
+	}
 	plan->nbytes = MemoryContextMemAllocated(plan->context, true) +
 				   MemoryContextMemAllocated(plan->source->context, true) +
 				   MemoryContextMemAllocated((*cached)->context, true);
@@ -294,23 +356,6 @@ acquire(CknnPlan *plan)
 	return NULL;
 }
 
-/* Each run has its own list, as a policy or filter may run the same plan meanwhile. */
-static ParamListInfo
-bind_values(const CknnStatement *statement, const Datum *values)
-{
-	ParamListInfo params = makeParamList(statement->params->numParams);
-	ListCell *cell;
-
-	memcpy(params->params, statement->params->params,
-		   sizeof(ParamExternData) * params->numParams);
-	foreach(cell, statement->bound_later)
-	{
-		params->params[lfirst_int(cell)].value = values[foreach_current_index(cell)];
-		params->params[lfirst_int(cell)].isnull = false;
-	}
-	return params;
-}
-
 int
 cknn_prepared_run(CknnPrepared *prepared, const Datum *values, CknnReceiveRow receive,
 				  void *arg)
@@ -322,6 +367,7 @@ cknn_prepared_run(CknnPrepared *prepared, const Datum *values, CknnReceiveRow re
 	CknnPlan *plan = prepared->serial;
 	CachedPlan *cached;
 	ParamListInfo params;
+	ListCell *cell;
 	int nworkers = 0;
 
 	if (in_parallel)
@@ -338,12 +384,22 @@ cknn_prepared_run(CknnPrepared *prepared, const Datum *values, CknnReceiveRow re
 		plan = make(&identity, prepared->arg, &cached);
 	}
 
-	params = bind_values(&plan->statement, values);
+	/* Each run has its own list, as a policy or filter may run the same plan meanwhile.
+	 */
+	params = makeParamList(plan->statement.params->numParams);
+	memcpy(params->params, plan->statement.params->params,
+		   sizeof(ParamExternData) * params->numParams);
+	foreach(cell, plan->statement.bound_later)
+	{
+		params->params[lfirst_int(cell)].value = values[foreach_current_index(cell)];
+		params->params[lfirst_int(cell)].isnull = false;
+	}
+
 	if (plan->is_distributed)
 		cknn_statement_distribute(&plan->statement, linitial(plan->source->query_list),
 								  params, receive, arg);
 	else
-		nworkers = cknn_statement_execute(&plan->statement,
+		nworkers = cknn_statement_execute(&plan->statement, plan->source->query_string,
 										  linitial_node(PlannedStmt, cached->stmt_list),
 										  params, receive, arg);
 	ReleaseCachedPlan(cached, CurrentResourceOwner);

@@ -5,7 +5,7 @@
 #ifndef CKNN_PREPARED_H
 #define CKNN_PREPARED_H
 
-#include "pg/outline.h"
+#include "pg/planning.h"
 #include "pg/statement.h"
 
 /* Initializes the statement and writes it.  It is called only if no plan is kept. */

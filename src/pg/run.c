@@ -7,18 +7,26 @@
  */
 #include "postgres.h"
 
+#include "access/genam.h"
+#include "access/sysattr.h"
+#include "access/table.h"
+#include "access/tableam.h"
+#include "access/xact.h"
 #include "executor/executor.h"
 #include "nodes/nodeFuncs.h"
+#include "storage/bufmgr.h"
 #include "tcop/tcopprot.h"
+#include "utils/fmgroids.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
+#include "utils/rel.h"
 #include "utils/snapmgr.h"
+#include "utils/syscache.h"
 
 #include "pg/compat.h"
+#include "pg/notice.h"
 #include "pg/planning.h"
-#include "pg/progress.h"
-#include "pg/rewritten.h"
-#include "shard/citus.h"
+#include "shard/shard.h"
 
 typedef struct Receiver
 {
@@ -30,12 +38,90 @@ typedef struct Receiver
 } Receiver;
 
 static bool
-lacks_any(const TupleTableSlot *slot, const Bitmapset *columns)
+was_altered_since(Oid relid, Snapshot snapshot)
 {
-	for (int i = -1; columns != NULL && (i = bms_next_member(columns, i)) >= 0;)
-		if (slot->tts_isnull[i])
-			return true;
-	return false;
+	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(relid));
+	TransactionId xmin;
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for relation %u", relid);
+	xmin = HeapTupleHeaderGetXmin(tuple->t_data);
+	ReleaseSysCache(tuple);
+	return !TransactionIdIsCurrentTransactionId(xmin) &&
+		   XidInMVCCSnapshot(xmin, snapshot);
+}
+
+static bool
+has_new_file(Relation table, Snapshot snapshot)
+{
+	Relation classes = table_open(RelationRelationId, AccessShareLock);
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple old;
+	bool is_new;
+
+	ScanKeyInit(&key, Anum_pg_class_oid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(RelationGetRelid(table)));
+	scan = systable_beginscan(classes, ClassOidIndexId, true, snapshot, 1, &key);
+	old = systable_getnext(scan);
+	is_new = HeapTupleIsValid(old) && ((Form_pg_class) GETSTRUCT(old))->relfilenode !=
+										  table->rd_rel->relfilenode;
+	systable_endscan(scan);
+	table_close(classes, AccessShareLock);
+	return is_new;
+}
+
+/*
+ * Whether the snapshot sees a row that another transaction wrote.  That tells VACUUM
+ * FULL and CLUSTER, whose new file keeps rows visible, from a rewrite that hides them.
+ * This transaction's own rows are visible in both cases.
+ */
+static bool
+shows_a_row(Relation table, Snapshot snapshot)
+{
+	TupleTableSlot *slot = table_slot_create(table, NULL);
+	TableScanDesc scan = table_beginscan(table, snapshot, 0, NULL);
+	bool found = false;
+	bool isnull;
+
+	while (!found && table_scan_getnextslot(scan, ForwardScanDirection, slot))
+		found = !TransactionIdIsCurrentTransactionId(DatumGetTransactionId(
+			slot_getsysattr(slot, MinTransactionIdAttributeNumber, &isnull)));
+	table_endscan(scan);
+	ExecDropSingleTupleTableSlot(slot);
+	return found;
+}
+
+/*
+ * After TRUNCATE or a rewriting ALTER TABLE, such as cknn_materialize() runs, a table
+ * looks empty to older snapshots.  A plain query locks its tables before it takes its
+ * snapshot.  Our statements lock theirs after, so a prediction that waited would miss
+ * rows and give no sign of it.
+ */
+static void
+check_not_rewritten(const PlannedStmt *planned)
+{
+	Snapshot snapshot = GetActiveSnapshot();
+	ListCell *cell;
+
+	/* The planner has locked these, looked through views and pruned partitions. */
+	foreach(cell, planned->rtable)
+	{
+		const RangeTblEntry *entry = lfirst_node(RangeTblEntry, cell);
+		Relation table;
+
+		if (entry->rtekind != RTE_RELATION || entry->relkind != RELKIND_RELATION ||
+			!was_altered_since(entry->relid, snapshot))
+			continue;
+		table = table_open(entry->relid, NoLock);
+		if (has_new_file(table, snapshot) && RelationGetNumberOfBlocks(table) > 0 &&
+			!shows_a_row(table, snapshot))
+			ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+					errmsg("table \"%s\" was rewritten after this statement's snapshot",
+						   RelationGetRelationName(table)),
+					errhint("Retry the transaction."));
+		table_close(table, NoLock);
+	}
 }
 
 static bool
@@ -43,12 +129,14 @@ receive_slot(TupleTableSlot *slot, DestReceiver *self)
 {
 	Receiver *receiver = (Receiver *) self;
 	MemoryContext caller = MemoryContextSwitchTo(receiver->row_context);
+	bool is_complete = true;
 	bool wants_more;
 
 	cknn_progress_advance(1);
 	slot_getallattrs(slot);
-	wants_more =
-		lacks_any(slot, receiver->required) || receiver->receive(slot, receiver->arg);
+	for (int i = -1; is_complete && (i = bms_next_member(receiver->required, i)) >= 0;)
+		is_complete = !slot->tts_isnull[i];
+	wants_more = !is_complete || receiver->receive(slot, receiver->arg);
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(receiver->row_context);
 	return wants_more;
@@ -70,25 +158,31 @@ unless_empty(ParamListInfo params)
 }
 
 int
-cknn_statement_execute(const CknnStatement *statement, PlannedStmt *planned,
-					   ParamListInfo params, CknnReceiveRow receive, void *arg)
+cknn_statement_execute(const CknnStatement *statement, const char *text,
+					   PlannedStmt *planned, ParamListInfo params,
+					   CknnReceiveRow receive, void *arg)
 {
 	Receiver receiver = {*None_Receiver, receive, arg, statement->required,
 						 AllocSetContextCreate(CurrentMemoryContext, "cknn row",
 											   ALLOCSET_DEFAULT_SIZES)};
+	ErrorContextCallback on_shards = {error_context_stack, cknn_shard_version_callback};
 	CknnProgress progress;
 	QueryDesc *desc;
+	ListCell *cell;
 	int nworkers = 0;
 
 	receiver.dest.receiveSlot = receive_slot;
-	desc =
-		CreateQueryDesc(planned, statement->sql.data, GetActiveSnapshot(),
-						InvalidSnapshot, &receiver.dest, unless_empty(params), NULL, 0);
+	desc = CreateQueryDesc(planned, text, GetActiveSnapshot(), InvalidSnapshot,
+						   &receiver.dest, unless_empty(params), NULL, 0);
 	ExecutorStart(desc, 0);
-	cknn_check_not_rewritten(planned);
+	check_not_rewritten(planned);
+	foreach(cell, planned->rtable)
+		if (lfirst_node(RangeTblEntry, cell)->relkind == RELKIND_FOREIGN_TABLE)
+			error_context_stack = &on_shards;
 	cknn_progress_begin(&progress, statement->relid, "rows read", 0);
 	cknn_executor_run(desc);
 	cknn_progress_end(&progress);
+	error_context_stack = on_shards.previous;
 	ExecutorFinish(desc);
 	if (planned->parallelModeNeeded)
 		count_workers(desc->planstate, &nworkers);
@@ -111,10 +205,11 @@ run_planner(void *arg)
 {
 	Planning *planning = arg;
 
-	planning->planned = pg_plan_query(
-		copyObject(unconstify(Query *, planning->query)), planning->statement->sql.data,
-		planning->in_parallel ? CURSOR_OPT_PARALLEL_OK : 0,
-		unless_empty(planning->params));
+	planning->planned =
+		pg_plan_query(copyObject(unconstify(Query *, planning->query)),
+					  cknn_statement_text(planning->statement),
+					  planning->in_parallel ? CURSOR_OPT_PARALLEL_OK : 0,
+					  unless_empty(planning->params));
 }
 
 static PlannedStmt *
@@ -131,24 +226,15 @@ void
 cknn_statement_distribute(const CknnStatement *statement, const Query *query,
 						  ParamListInfo params, CknnReceiveRow receive, void *arg)
 {
-	int nest_level = cknn_citus_print_exactly();
+	ErrorContextCallback callback = {error_context_stack, cknn_shard_version_callback};
+	int nest_level = NewGUCNestLevel();
 
-	cknn_statement_execute(statement, plan(statement, query, params, false), params,
-						   receive, arg);
+	cknn_shard_prepare_session(true);
+	error_context_stack = &callback;
+	cknn_statement_execute(statement, cknn_statement_text(statement),
+						   plan(statement, query, params, false), params, receive, arg);
+	error_context_stack = callback.previous;
 	AtEOXact_GUC(true, nest_level);
-}
-
-static int
-run_here(const CknnStatement *statement, const Query *query, CknnReceiveRow receive,
-		 void *arg)
-{
-	PlannedStmt *planned = plan(statement, query, statement->params, false);
-	CknnOutline serial = cknn_outline(planned);
-
-	if (cknn_statement_allows_workers(statement, query) &&
-		cknn_planning_nworkers(&serial, statement->row_ns) > 0)
-		planned = plan(statement, query, statement->params, true);
-	return cknn_statement_execute(statement, planned, statement->params, receive, arg);
 }
 
 int
@@ -161,12 +247,43 @@ cknn_statement_run(CknnStatement *statement, CknnReceiveRow receive, void *arg)
 	int nworkers = 0;
 
 	Assert(statement->bound_later == NIL);
-	if (cknn_citus_is_read_by(query))
+	if (cknn_shard_needs_values(query))
 		cknn_statement_distribute(statement, query, statement->params, receive, arg);
 	else
-		nworkers = run_here(statement, query, receive, arg);
+	{
+		PlannedStmt *planned = plan(statement, query, statement->params, false);
+		CknnOutline serial = cknn_outline(planned);
+
+		if (cknn_statement_allows_workers(statement, query) &&
+			cknn_planning_nworkers(&serial, statement->row_ns) > 0)
+			planned = plan(statement, query, statement->params, true);
+		nworkers = cknn_statement_execute(statement, cknn_statement_text(statement),
+										  planned, statement->params, receive, arg);
+	}
 
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(context);
 	return nworkers;
+}
+
+static bool
+add_count(TupleTableSlot *slot, void *count)
+{
+	*(int64 *) count += DatumGetInt64(slot->tts_values[0]);
+	return true;
+}
+
+int64
+cknn_statement_count(const CknnStatement *statement)
+{
+	CknnStatement counting = *statement;
+	int64 count = 0;
+
+	counting.columns_sql = "pg_catalog.count(*)";
+	initStringInfo(&counting.sql);
+	appendStringInfoString(&counting.sql, statement->sql.data);
+	counting.row_ns = 0;
+	cknn_statement_group(&counting, NULL);
+	cknn_statement_run(&counting, add_count, &count);
+	return count;
 }

@@ -1,8 +1,13 @@
 /*
  * session.c
- *		Noticing that the role or a setting has changed.
+ *		Telling whether a call would read the same rows as the last one.
  *
- * The server has no hook or counter for that, so we compare values.
+ * That takes the same statement.  A function's own cache, fn_extra, cannot tell when
+ *one ends: PL/pgSQL keeps it for a whole transaction.  So the statements that the
+ *executor runs are listed here.
+ *
+ * It also takes the same role and settings.  The server has no hook or counter for
+ *those, so we compare values.
  */
 #include "postgres.h"
 
@@ -10,18 +15,72 @@
 #include "catalog/namespace.h"
 #include "catalog/pg_proc.h"
 #include "common/hashfn.h"
+#include "lib/ilist.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 #include "utils/rls.h"
+#include "utils/snapmgr.h"
 
 #include "pg/catalog.h"
 #include "pg/compat.h"
 #include "pg/guc.h"
 #include "pg/session.h"
+
+typedef struct Statement
+{
+	dlist_node node;
+	MemoryContextCallback at_end;
+	const EState *estate;
+} Statement;
+
+/* Innermost first, as a rule */
+static dlist_head statements = DLIST_STATIC_INIT(statements);
+
+static void
+forget(void *statement)
+{
+	dlist_delete(&((Statement *) statement)->node);
+}
+
+void
+cknn_running_note(const EState *estate)
+{
+	Statement *statement;
+
+	/* A cursor runs again for each fetch. */
+	if (cknn_running_statement(estate->es_query_cxt) == estate->es_query_cxt)
+		return;
+	statement = MemoryContextAlloc(estate->es_query_cxt, sizeof(Statement));
+	*statement = (Statement){.at_end = {forget, statement}, .estate = estate};
+	MemoryContextRegisterResetCallback(estate->es_query_cxt, &statement->at_end);
+	dlist_push_head(&statements, &statement->node);
+}
+
+MemoryContext
+cknn_running_statement(MemoryContext call_context)
+{
+	dlist_iter iter;
+
+	if (call_context == NULL || !ActiveSnapshotSet())
+		return NULL;
+	dlist_foreach(iter, &statements)
+	{
+		const EState *estate = dlist_container(Statement, node, iter.cur)->estate;
+
+		/* VALUES sets up each row's expressions in a child of the executor's context.
+		 */
+		if (estate->es_snapshot == GetActiveSnapshot() &&
+			(call_context == estate->es_query_cxt ||
+			 MemoryContextGetParent(call_context) == estate->es_query_cxt))
+			return estate->es_query_cxt;
+	}
+	return NULL;
+}
 
 uint64
 cknn_session_hash_for_planning(void)

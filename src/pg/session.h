@@ -1,11 +1,20 @@
 /*
  * session.h
- *		Noticing that the role or a setting has changed.
+ *		Telling whether a call would read the same rows as the last one.
  */
 #ifndef CKNN_STATEMENT_SESSION_H
 #define CKNN_STATEMENT_SESSION_H
 
+#include "nodes/execnodes.h"
 #include "nodes/parsenodes.h"
+
+/*
+ * The es_query_cxt of a noted executor, if a call with this fn_mcxt is in one of that
+ * executor's own expressions.  Otherwise, or for NULL, it returns NULL.
+ */
+extern MemoryContext cknn_running_statement(MemoryContext call_context);
+
+extern void cknn_running_note(const EState *estate);
 
 /* A hash of the role, and of the settings that decide how our statements are planned */
 extern uint64 cknn_session_hash_for_planning(void);

@@ -12,7 +12,7 @@
 #include "nodes/plannodes.h"
 #include "utils/plancache.h"
 
-#include "shard/fdw.h"
+#include "shard/shard.h"
 
 #define CKNN_MAX_PARAMS (32 + INDEX_MAX_KEYS)
 
@@ -33,8 +33,8 @@ typedef struct CknnRangePlan
 /* A SELECT on one relation.  Its text has no FROM clause. */
 typedef struct CknnStatement
 {
-	StringInfoData sql;
-	const char *columns_sql; /* as cknn_statement_select() was given it */
+	const char *columns_sql;
+	StringInfoData sql; /* the clauses after those columns */
 	ParamListInfo params;
 	List *bound_later; /* positions in params */
 	Oid relid;
@@ -102,7 +102,18 @@ extern void cknn_statement_equate(CknnStatement *statement, const CknnColumn *co
 extern bool cknn_statement_allows_workers(const CknnStatement *statement,
 										  const Query *query);
 
-/* analyze.c */
+/*
+ * These two take a statement that has all its conditions.  The first appends GROUP BY,
+ * if there are keys; keys_sql may be NULL.  It adds any key that shards need in order
+ * to aggregate, and returns true if so: one group may then come in several rows.
+ */
+extern bool cknn_statement_group(CknnStatement *statement, const char *keys_sql);
+
+/* Makes it return each distinct row once, followed by its count.  ORDER BY can follow.
+ */
+extern void cknn_statement_count_each(CknnStatement *statement);
+
+extern char *cknn_statement_text(const CknnStatement *statement);
 
 /* Returns the query as the rewriter leaves it. */
 extern Query *cknn_statement_analyze(const CknnStatement *statement);
@@ -123,14 +134,17 @@ extern void cknn_statement_check_functions(const Query *query);
 extern int cknn_statement_run(CknnStatement *statement, CknnReceiveRow receive,
 							  void *arg);
 
-/* The same for a query on Citus's tables, which must be planned with its values */
+/* Counts the rows that the statement would return, and leaves it unchanged. */
+extern int64 cknn_statement_count(const CknnStatement *statement);
+
+/* Runs a query that cknn_shard_needs_values(). */
 extern void cknn_statement_distribute(const CknnStatement *statement,
 									  const Query *query, ParamListInfo params,
 									  CknnReceiveRow receive, void *arg);
 
 /* Runs a plan that has been made. */
-extern int cknn_statement_execute(const CknnStatement *statement, PlannedStmt *planned,
-								  ParamListInfo params, CknnReceiveRow receive,
-								  void *arg);
+extern int cknn_statement_execute(const CknnStatement *statement, const char *text,
+								  PlannedStmt *planned, ParamListInfo params,
+								  CknnReceiveRow receive, void *arg);
 
 #endif

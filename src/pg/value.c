@@ -12,9 +12,9 @@
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
+#include "pg/catalog.h"
 #include "pg/field.h"
 #include "pg/value.h"
-#include "type/reader.h"
 
 struct CknnRecord
 {

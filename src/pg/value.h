@@ -6,6 +6,8 @@
 #ifndef CKNN_VALUE_H
 #define CKNN_VALUE_H
 
+#define CKNN_JSON_SPACES " \t\r\n"
+
 /* A JSON string has type unknown, and is a C string.  JSON's null is NULL. */
 typedef struct CknnValue
 {

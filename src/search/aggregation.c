@@ -11,12 +11,12 @@
 #include "pg/catalog.h"
 #include "pg/guc.h"
 #include "pg/notice.h"
+#include "search/aggregate.h"
 #include "search/aggregation.h"
 #include "search/key_filter.h"
 #include "search/operand.h"
 #include "search/scoped.h"
-#include "search/searcher.h"
-#include "shard/signature.h"
+#include "shard/shard.h"
 
 /* Rough costs of the aggregate, in nanoseconds */
 #define ROW_NS_PER_DIM 0.3
@@ -61,29 +61,12 @@ argument_columns(const CknnAggregation *aggregation)
 	return model->scope != NULL ? lcons(model->scope, columns) : columns;
 }
 
-/* Citus has copied any index to its shards, where a lone query can use it. */
+/* Managed shards have our indexes, and a lone query can use them there. */
 static bool
 may_use_index(const CknnAggregation *aggregation)
 {
-	return aggregation->predictor->layout.is_distributed && aggregation->nqueries == 1;
-}
-
-static const char *
-vector_sql(CknnStatement *statement, const CknnAggregation *aggregation,
-		   const CknnModel *model)
-{
-	if (may_use_index(aggregation) && cknn_model_find_indexed(model) != NULL)
-		return cknn_rows_indexed_sql(model);
-	return cknn_rows_vector_sql(statement, model);
-}
-
-static const char *
-call_sql(const CknnLayout *layout, const char *arguments_sql)
-{
-	if (!layout->is_distributed)
-		return psprintf("%s(%s)", cknn_qualify("cknn_search"), arguments_sql);
-	return psprintf("%s(%s(%s))", cknn_qualify("cknn_collect"),
-					cknn_qualify("cknn_offer_row"), arguments_sql);
+	return aggregation->predictor->layout.shards.are_managed &&
+		   aggregation->nqueries == 1;
 }
 
 static void
@@ -110,13 +93,15 @@ write_statement(CknnStatement *statement, void *arg)
 	}
 	request_sql = cknn_statement_bind_later(statement, BYTEAOID);
 
-	/* postgres_fdw sends no COALESCE to a shard, so this keeps the aggregate here. */
-	if (layout->nshards > 0 && !aggregation->on_shards)
-		request_sql = psprintf("COALESCE(%s, %s)", request_sql, request_sql);
 	arguments_sql =
-		psprintf("%s, %s, %s", request_sql, vector_sql(statement, aggregation, model),
+		psprintf("%s, %s, %s", request_sql,
+				 may_use_index(aggregation) && cknn_model_find_indexed(model) != NULL
+					 ? cknn_rows_indexed_sql(model)
+					 : cknn_rows_vector_sql(statement, model),
 				 cknn_columns_sql(argument_columns(aggregation)));
-	cknn_rows_select(statement, model, call_sql(layout, arguments_sql));
+	cknn_rows_select(
+		statement, model,
+		cknn_shard_search_sql(layout->shards, aggregation->on_shards, arguments_sql));
 	cknn_conditions_restrict(statement, &aggregation->predictor->conditions,
 							 cknn_conditions_nbound(aggregation->bound));
 	if (scopes->count > 1)
@@ -125,58 +110,18 @@ write_statement(CknnStatement *statement, void *arg)
 	else
 		cknn_scoped_restrict(statement, aggregation->predictor, scopes->values[0]);
 
-	/* A shard does a whole aggregate only if that is grouped by the partition key. */
-	if (aggregation->on_shards && model->shard != NULL && !layout->is_distributed)
-		appendStringInfo(&statement->sql, " GROUP BY %s",
-						 cknn_column_sql(model->shard));
-}
-
-/*
- * Decides whether the WHERE clause or the aggregate tests the conditions.  A WHERE
- * clause can use B-trees and prune partitions, but serves only one query.  It is not
- * used with postgres_fdw, whose shards would apply their own types and collations
- * before the aggregate could check those.  Citus keeps them the same everywhere.
- */
-static void
-place_conditions(CknnAggregation *aggregation)
-{
-	CknnOperands operands = aggregation->queries->operands;
-	const CknnLayout *layout = &aggregation->predictor->layout;
-
-	Assert(aggregation->queries->vector != NULL);
-	if (aggregation->nqueries == 1 &&
-		(layout->nshards == 0 || layout->is_distributed) &&
-		cknn_conditions_row_ns(operands) <= MAX_BOUND_ROW_NS)
-		aggregation->bound = operands;
-	else
-		aggregation->ncompared = operands.count;
-}
-
-static int
-plan_variant(const CknnAggregation *aggregation)
-{
-	int conditions = aggregation->ncompared * (CKNN_MAX_CONDITIONS + 1) +
-					 cknn_conditions_nbound(aggregation->bound);
-
-	return aggregation->on_shards + 2 * aggregation->ignores_stored +
-		   4 * may_use_index(aggregation) + 8 * conditions;
-}
-
-static double
-pair_ns(const CknnAggregation *aggregation, double scope_nqueries)
-{
-	const CknnModel *model = aggregation->predictor->model;
-	CknnSpace space = {cknn_kernel, model->metric, model->power, aggregation->ndims};
-
-	if (aggregation->ncompared == 0 && cknn_tree_pays(&space, (int) scope_nqueries))
-		return TREE_PAIR_NS;
-	return PAIR_NS + PAIR_NS_PER_DIM * aggregation->ndims;
+	if (aggregation->on_shards && !layout->shards.are_managed)
+		cknn_statement_group(statement, NULL);
 }
 
 bool
 cknn_aggregation_prepare(CknnAggregation *aggregation)
 {
+	const CknnModel *model = aggregation->predictor->model;
+	CknnOperands operands = aggregation->queries->operands;
 	CknnPlanKey key = {.write = write_statement};
+	CknnSpace space;
+	int variant;
 
 	aggregation->scopes = cknn_request_list_scopes(
 		aggregation->predictor, aggregation->queries, aggregation->count);
@@ -188,13 +133,30 @@ cknn_aggregation_prepare(CknnAggregation *aggregation)
 			aggregation->nqueries++;
 		}
 	Assert(aggregation->nqueries > 0);
-	place_conditions(aggregation);
+
+	/*
+	 * Either the WHERE clause or the aggregate tests the conditions.  A WHERE clause
+	 * can use B-trees and prune partitions, but serves only one query.  It is not used
+	 * on shards that are only declared, which would apply their own types and
+	 * collations before the aggregate could check those.
+	 */
+	Assert(aggregation->queries->vector != NULL);
+	if (aggregation->nqueries == 1 &&
+		!aggregation->predictor->layout.shards.are_declared &&
+		cknn_conditions_row_ns(operands) <= MAX_BOUND_ROW_NS)
+		aggregation->bound = operands;
+	else
+		aggregation->ncompared = operands.count;
+	variant = aggregation->ncompared * (CKNN_MAX_CONDITIONS + 1) +
+			  cknn_conditions_nbound(aggregation->bound);
+	variant = 8 * variant + 4 * may_use_index(aggregation) +
+			  2 * aggregation->ignores_stored + aggregation->on_shards;
 
 	/* The same balls or scopes seldom come again, so their plan is not kept. */
 	if (aggregation->scopes.count <= 1 && aggregation->ranges == NULL)
 		key = cknn_scoped_key(aggregation->predictor, aggregation->scopes.values,
-							  write_statement, plan_variant(aggregation));
-	else if (aggregation->predictor->layout.nshards > 0 &&
+							  write_statement, variant);
+	else if (aggregation->predictor->layout.shards.count > 0 &&
 			 cknn_key_filter_limit(aggregation->predictor, wanted_scopes(aggregation)) <
 				 aggregation->scopes.count)
 		return false;
@@ -202,7 +164,12 @@ cknn_aggregation_prepare(CknnAggregation *aggregation)
 
 	aggregation->row_nqueries =
 		(double) aggregation->nqueries / Max(aggregation->scopes.count, 1);
-	aggregation->pair_ns = pair_ns(aggregation, aggregation->row_nqueries);
+	space = (CknnSpace){cknn_kernel, model->metric, model->power, aggregation->ndims};
+	if (aggregation->ncompared == 0 &&
+		cknn_tree_pays(&space, (int) aggregation->row_nqueries))
+		aggregation->pair_ns = TREE_PAIR_NS;
+	else
+		aggregation->pair_ns = PAIR_NS + PAIR_NS_PER_DIM * aggregation->ndims;
 	aggregation->prepared->row_ns += aggregation->ndims * ROW_NS_PER_DIM +
 									 aggregation->row_nqueries * aggregation->pair_ns;
 	return true;
@@ -225,76 +192,36 @@ merge_result(TupleTableSlot *slot, void *arg)
 	return true;
 }
 
-static CknnExpectations
-expectations(const CknnAggregation *aggregation, double max_distance)
-{
-	const CknnModel *model = aggregation->predictor->model;
-	CknnExpectations expected = {.max_distance = max_distance,
-								 .has_weight = model->row_weights != NULL,
-								 .nconditions = aggregation->ncompared};
-
-	for (int i = 0; i < expected.nconditions; i++)
-		expected.operators[i] = aggregation->predictor->conditions.items[i].op;
-	if (aggregation->predictor->layout.nshards > 0)
-	{
-		expected.needs_vectors = model->stored != NULL && !aggregation->ignores_stored;
-		expected.signatures = cknn_signatures(argument_columns(aggregation));
-	}
-	return expected;
-}
-
-/* One query's operands were checked as they were read. */
-static bool
-operands_fit(const CknnAggregation *aggregation)
-{
-	Size nbytes = 0;
-
-	for (int i = 0; aggregation->ncompared > 0 && i < aggregation->count; i++)
-		if (aggregation->queries[i].vector != NULL)
-			nbytes += cknn_operands_nbytes(&aggregation->predictor->conditions,
-										   aggregation->queries[i].operands);
-	return aggregation->nqueries == 1 ||
-		   nbytes <= Min(cknn_work_mem_nbytes() / 4, 4 * CKNN_MAX_REQUEST_NBYTES);
-}
-
-static void
-run_with_inbox(const CknnRequest *request, const Datum *values, Merge *merge)
-{
-	CknnAggregation *aggregation = merge->aggregation;
-	const CknnInbox *outer = cknn_search_inbox;
-	CknnInbox inbox = {request, &aggregation->row_type, &aggregation->topk,
-					   merge->context};
-
-	PG_TRY();
-	{
-		int nworkers;
-
-		cknn_search_inbox = &inbox;
-		nworkers =
-			cknn_prepared_run(aggregation->prepared, values, merge_result, merge);
-		merge->stats->workers = Max(merge->stats->workers, nworkers);
-	}
-	PG_FINALLY();
-	{
-		cknn_search_inbox = outer;
-	}
-	PG_END_TRY();
-}
-
 static Merge
 run_once(CknnAggregation *aggregation, int k, double max_distance, int row_budget_kb,
 		 CknnStats *stats)
 {
 	CknnPredictor *predictor = aggregation->predictor;
-	CknnRequest *request = cknn_request_make(predictor, aggregation->queries,
-											 aggregation->count, &aggregation->scopes,
-											 expectations(aggregation, max_distance));
-	Datum values[CKNN_MAX_CONDITIONS + 2] = {PointerGetDatum(request)};
+	const CknnModel *model = predictor->model;
+	CknnExpectations expected = {.max_distance = max_distance,
+								 .has_weight = model->row_weights != NULL,
+								 .nconditions = aggregation->ncompared};
+	const CknnInbox *outer = cknn_search_inbox;
+	CknnInbox inbox = {NULL, &aggregation->row_type, &aggregation->topk,
+					   CurrentMemoryContext};
+	CknnRequest *request;
+	Datum values[CKNN_MAX_CONDITIONS + 2];
 	Merge merge = {CurrentMemoryContext, aggregation, stats};
 	int nworkers = cknn_prepared_nworkers(aggregation->prepared);
 
+	for (int i = 0; i < expected.nconditions; i++)
+		expected.operators[i] = predictor->conditions.items[i].op;
+	if (predictor->layout.shards.count > 0)
+	{
+		expected.needs_vectors = model->stored != NULL && !aggregation->ignores_stored;
+		expected.signatures = cknn_signatures(argument_columns(aggregation));
+	}
+	inbox.request = request =
+		cknn_request_make(predictor, aggregation->queries, aggregation->count,
+						  &aggregation->scopes, expected);
 	if (VARSIZE(request) > CKNN_MAX_REQUEST_NBYTES && request->nqueries > 1)
 		return merge;
+	values[0] = PointerGetDatum(request);
 	*cknn_conditions_bind(&predictor->conditions, aggregation->bound, values + 1) =
 		aggregation->scopes.values[0];
 	request->k = k;
@@ -309,56 +236,54 @@ run_once(CknnAggregation *aggregation, int k, double max_distance, int row_budge
 				   request->nqueries, k, max_distance);
 	aggregation->topk.room->nspare = cknn_request_spare_hits(request) * (nworkers + 1);
 	merge.is_complete = true;
-	run_with_inbox(request, values, &merge);
+	PG_TRY();
+	{
+		int nlaunched;
+
+		cknn_search_inbox = &inbox;
+		nlaunched =
+			cknn_prepared_run(aggregation->prepared, values, merge_result, &merge);
+		stats->workers = Max(stats->workers, nlaunched);
+	}
+	PG_FINALLY();
+	{
+		cknn_search_inbox = outer;
+	}
+	PG_END_TRY();
 	return merge;
-}
-
-static void
-ignore_stored_column(CknnAggregation *aggregation)
-{
-	const CknnModel *model = aggregation->predictor->model;
-
-	if (cknn_notice_is_first(model->relid, "unfilled column"))
-		ereport(
-			NOTICE,
-			errmsg(
-				"model \"%s\" computes its vectors anew, because column \"%s\" is NULL in a shard's row",
-				model->name, model->stored->name),
-			errhint(
-				"Make it a generated column on every shard, defined as it is here."));
-	aggregation->ignores_stored = true;
-	cknn_aggregation_prepare(aggregation);
-}
-
-static void
-note_mistyped(CknnAggregation *aggregation, CknnObjection objection)
-{
-	List *columns = argument_columns(aggregation);
-
-	if (!aggregation->on_shards || objection.column < 0 ||
-		objection.column >= list_length(columns))
-		elog(ERROR, "unexpected objection to a search");
-	aggregation->mistyped = list_nth(columns, objection.column);
-	aggregation->mistyped_detail =
-		psprintf("It is %s here, and %s there.",
-				 (char *) list_nth(cknn_signatures(columns), objection.column),
-				 objection.signature);
 }
 
 bool
 cknn_aggregation_run(CknnAggregation *aggregation, int k, double max_distance,
 					 int row_budget_kb, CknnStats *stats)
 {
+	const CknnModel *model = aggregation->predictor->model;
+	Size operand_nbytes = 0;
 	Merge merge;
 
-	if (!operands_fit(aggregation))
+	/* One query's operands were checked as they were read. */
+	for (int i = 0; aggregation->ncompared > 0 && i < aggregation->count; i++)
+		if (aggregation->queries[i].vector != NULL)
+			operand_nbytes += cknn_operands_nbytes(&aggregation->predictor->conditions,
+												   aggregation->queries[i].operands);
+	if (aggregation->nqueries > 1 &&
+		operand_nbytes > Min(cknn_work_mem_nbytes() / 4, 4 * CKNN_MAX_REQUEST_NBYTES))
 		return false;
+
 	merge = run_once(aggregation, k, max_distance, row_budget_kb, stats);
 	if (merge.objection.signature != NULL &&
-		merge.objection.column == CKNN_NULL_VECTOR &&
-		aggregation->predictor->model->stored != NULL)
+		merge.objection.column == CKNN_NULL_VECTOR && model->stored != NULL)
 	{
-		ignore_stored_column(aggregation);
+		if (cknn_notice_is_first(model->relid, "unfilled column"))
+			ereport(
+				NOTICE,
+				errmsg(
+					"model \"%s\" computes its vectors anew, because column \"%s\" is NULL in a shard's row",
+					model->name, model->stored->name),
+				errhint(
+					"Make it a generated column on every shard, defined as it is here."));
+		aggregation->ignores_stored = true;
+		cknn_aggregation_prepare(aggregation);
 		merge = run_once(aggregation, k, max_distance, row_budget_kb, stats);
 	}
 	if (!merge.is_complete && aggregation->nqueries == 1 &&
@@ -368,7 +293,18 @@ cknn_aggregation_run(CknnAggregation *aggregation, int k, double max_distance,
 		merge = run_once(aggregation, k, max_distance, row_budget_kb, stats);
 	}
 	if (merge.objection.signature != NULL)
-		note_mistyped(aggregation, merge.objection);
+	{
+		List *columns = argument_columns(aggregation);
+		int column = merge.objection.column;
+
+		if (!aggregation->on_shards || column < 0 || column >= list_length(columns))
+			elog(ERROR, "unexpected objection to a search");
+		aggregation->mistyped = list_nth(columns, column);
+		aggregation->mistyped_detail =
+			psprintf("It is %s here, and %s there.",
+					 (char *) list_nth(cknn_signatures(columns), column),
+					 merge.objection.signature);
+	}
 	else if (!merge.is_complete && aggregation->nqueries == 1)
 		elog(ERROR, "search gave up on a single query");
 	return merge.is_complete;

@@ -120,7 +120,7 @@ cknn_key_filter_any(CknnStatement *statement, const CknnPredictor *predictor,
 		cknn_key_filter_list(statement, wanted);
 		return;
 	}
-	Assert(predictor->layout.nshards == 0);
+	Assert(predictor->layout.shards.count == 0);
 	cknn_key_filter_join(statement, list_make1(unconstify(CknnColumn *, wanted.column)),
 						 list_make1(bind_array(statement, wanted)));
 
@@ -128,17 +128,4 @@ cknn_key_filter_any(CknnStatement *statement, const CknnPredictor *predictor,
 	append_bound(statement, wanted, BTGreaterEqualStrategyNumber, wanted.values[0]);
 	append_bound(statement, wanted, BTLessEqualStrategyNumber,
 				 wanted.values[wanted.count - 1]);
-}
-
-void
-cknn_key_filter_error_callback(void *columns)
-{
-	ListCell *cell;
-
-	if (geterrcode() != ERRCODE_UNDEFINED_FUNCTION &&
-		geterrcode() != ERRCODE_INVALID_TEXT_REPRESENTATION)
-		return;
-	foreach(cell, (List *) columns)
-		errcontext("column \"%s\" must have its declared type on every shard",
-				   ((CknnColumn *) lfirst(cell))->name);
 }

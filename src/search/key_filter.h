@@ -40,12 +40,6 @@ extern void cknn_key_filter_any(CknnStatement *statement,
 extern void cknn_key_filter_join(CknnStatement *statement, const List *columns,
 								 const List *arrays_sql);
 
-/*
- * For statements on shards, with a list of the CknnColumns that they compare.  A shard
- * that has one as another type can fail to parse the statement.
- */
-extern void cknn_key_filter_error_callback(void *columns);
-
 /* The type of an array of the column's values, or InvalidOid if there is none */
 extern Oid cknn_key_filter_array_type(const CknnColumn *column);
 extern Datum cknn_key_filter_array(CknnValues wanted);

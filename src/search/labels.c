@@ -11,9 +11,8 @@
 #include "utils/memutils.h"
 
 #include "model/rows.h"
-#include "pg/grouping.h"
-#include "pg/running.h"
 #include "pg/session.h"
+#include "pg/statement.h"
 #include "search/labels.h"
 
 /* After so many scopes, one scan for all the others is likely to cost less. */

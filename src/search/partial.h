@@ -8,8 +8,8 @@
 #ifndef CKNN_PARTIAL_H
 #define CKNN_PARTIAL_H
 
+#include "search/query.h"
 #include "search/row.h"
-#include "search/stats.h"
 
 /* Why a process did not search: its rows are not as the request expects. */
 typedef struct CknnObjection

@@ -47,23 +47,6 @@ invalidate_all(Datum arg, int cache_id, uint32 hash)
 	invalidate(arg, InvalidOid);
 }
 
-/* Frees outdated entries, and makes room for one more.  Those in use stay for now. */
-static void
-evict(void)
-{
-	ListCell *cell;
-
-	foreach(cell, cache)
-	{
-		CknnPredictor *entry = lfirst(cell);
-
-		if (entry->npins > 0 || (entry->is_valid && list_length(cache) < MAX_CACHED))
-			continue;
-		cache = foreach_delete_current(cache, cell);
-		MemoryContextDelete(entry->context);
-	}
-}
-
 typedef struct Class
 {
 	Datum label;
@@ -124,7 +107,7 @@ cknn_predictor_make(const CknnModel *model)
 	predictor->model = model;
 	predictor->serial = cknn_prepared_new_owner();
 	predictor->layout = cknn_layout(model->source);
-	if (predictor->layout.is_distributed && model->id != NIL &&
+	if (predictor->layout.shards.are_managed && model->id != NIL &&
 		((CknnColumn *) llast(model->id))->attnum < 0)
 		ereport(
 			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
@@ -159,16 +142,6 @@ cknn_predictor_class_size(CknnPredictor *predictor, Datum label)
 	return position < 0 ? predictor->smallest_class : predictor->class_sizes[position];
 }
 
-static double
-vector_ns(const CknnModel *model)
-{
-	CknnStatement statement;
-
-	cknn_rows_begin(&statement, model);
-	cknn_rows_vector_sql(&statement, model);
-	return statement.row_ns;
-}
-
 static CknnPredictor *
 load(Oid relid)
 {
@@ -179,9 +152,15 @@ load(Oid relid)
 	CknnPredictor *entry = cknn_predictor_make(cknn_view_read(relid));
 
 	entry->may_have_index =
-		cknn_model_may_have_index(entry->model) && entry->layout.nshards == 0;
+		cknn_model_may_have_index(entry->model) && entry->layout.shards.count == 0;
 	if (entry->may_have_index)
-		entry->vector_ns = vector_ns(entry->model);
+	{
+		CknnStatement statement;
+
+		cknn_rows_begin(&statement, entry->model);
+		cknn_rows_vector_sql(&statement, entry->model);
+		entry->vector_ns = statement.row_ns;
+	}
 	if (entry->model->scope != NULL)
 		cknn_scoped_read_statistics(entry);
 	entry->context = context;
@@ -196,28 +175,33 @@ load(Oid relid)
 	return entry;
 }
 
-static CknnPredictor *
-find_or_load(Oid relid)
+CknnPredictor *
+cknn_predictor_open(Oid relid)
 {
+	CknnPredictor *entry;
 	ListCell *cell;
 
 	cknn_model_lock(relid);
 	foreach(cell, cache)
 	{
-		CknnPredictor *entry = lfirst(cell);
-
+		entry = lfirst(cell);
 		if (entry->model->relid == relid && entry->is_valid)
+		{
+			cknn_pin(&entry->npins);
 			return entry;
+		}
 	}
-	evict();
-	return load(relid);
-}
 
-CknnPredictor *
-cknn_predictor_open(Oid relid)
-{
-	CknnPredictor *entry = find_or_load(relid);
-
+	/* Free outdated entries, and make room for one more.  Those in use stay for now. */
+	foreach(cell, cache)
+	{
+		entry = lfirst(cell);
+		if (entry->npins > 0 || (entry->is_valid && list_length(cache) < MAX_CACHED))
+			continue;
+		cache = foreach_delete_current(cache, cell);
+		MemoryContextDelete(entry->context);
+	}
+	entry = load(relid);
 	cknn_pin(&entry->npins);
 	return entry;
 }

@@ -1,10 +1,15 @@
 /*
  * query.c
- *		One query, on its way from a vector to its neighbors.
+ *		One query, on its way from a vector to its neighbors, and what a search did.
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
+
+#include "pg/guc.h"
 #include "search/query.h"
+
+CknnStats cknn_last_stats;
 
 CknnTransform
 cknn_query_transform(const CknnModel *model)
@@ -25,40 +30,21 @@ cknn_query_set_vector(CknnQuery *query, const CknnModel *model,
 	}
 }
 
-typedef struct Ordering
+void
+cknn_stats_begin(CknnStats *stats)
 {
-	CknnPredictor *predictor;
-	const CknnQuery *queries;
-} Ordering;
-
-static int
-compare_queries(const void *left, const void *right, void *arg)
-{
-	const Ordering *ordering = arg;
-	CknnPredictor *predictor = ordering->predictor;
-	const CknnQuery *a = &ordering->queries[*(const int *) left];
-	const CknnQuery *b = &ordering->queries[*(const int *) right];
-	int order = 0;
-
-	if (a->vector == NULL || b->vector == NULL)
-		return (a->vector == NULL) - (b->vector == NULL);
-	if (predictor->model->scope != NULL)
-		order = cknn_field_compare(&predictor->scope, a->scope, b->scope);
-	for (int i = 0; order == 0 && i < predictor->conditions.nmatched; i++)
-		order = cknn_field_compare(&predictor->conditions.items[i].field,
-								   a->operands.items[i].values[0],
-								   b->operands.items[i].values[0]);
-	return order;
+	*stats =
+		(CknnStats){.route = "scan", .kernel = cknn_kernel.name, .role = GetUserId()};
+	INSTR_TIME_SET_CURRENT(stats->started);
 }
 
-int *
-cknn_query_order(CknnPredictor *predictor, const CknnQuery *queries, int count)
+void
+cknn_stats_end(CknnStats *stats)
 {
-	int *order = palloc(sizeof(int) * count);
+	instr_time elapsed;
 
-	for (int i = 0; i < count; i++)
-		order[i] = i;
-	qsort_interruptible(order, count, sizeof(int), compare_queries,
-						&(Ordering){predictor, queries});
-	return order;
+	INSTR_TIME_SET_CURRENT(elapsed);
+	INSTR_TIME_SUBTRACT(elapsed, stats->started);
+	stats->elapsed_ms = INSTR_TIME_GET_MILLISEC(elapsed);
+	cknn_last_stats = *stats;
 }

@@ -1,9 +1,11 @@
 /*
  * query.h
- *		One query, on its way from a vector to its neighbors.
+ *		One query, on its way from a vector to its neighbors, and what a search did.
  */
 #ifndef CKNN_QUERY_H
 #define CKNN_QUERY_H
+
+#include "portability/instr_time.h"
 
 #include "knn/topk.h"
 #include "search/predictor.h"
@@ -50,17 +52,30 @@ extern CknnTransform cknn_query_transform(const CknnModel *model);
 extern void cknn_query_set_vector(CknnQuery *query, const CknnModel *model,
 								  const CknnVector *vector);
 
-/*
- * The positions of queries, in an order that is still by scope, and within each puts
- * similar operands together
- */
-extern int *cknn_query_order(CknnPredictor *predictor, const CknnQuery *queries,
-							 int count);
-
 static inline CknnNeighbors
 cknn_ranked_neighbors(CknnTopK *topk, int query)
 {
 	return (CknnNeighbors){topk->heaps[query].count, cknn_topk_rank(topk, query)};
 }
+
+typedef struct CknnStats
+{
+	const char *route; /* NULL before the first search */
+	const char *kernel;
+	Oid role; /* that searched */
+	int workers;
+	int query_workers;
+	int64 rows_scanned;
+	int64 worker_rows;
+	int64 exact_distances;
+	instr_time started;
+	double elapsed_ms;
+} CknnStats;
+
+/* The last search that this connection finished */
+extern CknnStats cknn_last_stats;
+
+extern void cknn_stats_begin(CknnStats *stats);
+extern void cknn_stats_end(CknnStats *stats);
 
 #endif

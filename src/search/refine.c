@@ -14,6 +14,7 @@
 #include "search/key_filter.h"
 #include "search/refine.h"
 #include "search/scoped.h"
+#include "shard/shard.h"
 
 /* One query's candidate.  Two queries may hold one row, or a copy each. */
 typedef struct Link
@@ -51,41 +52,6 @@ compare_links(const void *a, const void *b, void *id)
 							cknn_row_values(((const Link *) b)->row));
 }
 
-static void
-collect_links(Refinement *refinement, int count)
-{
-	const CknnQuery *queries = refinement->queries;
-	Link *links;
-	int nlinks = 0;
-
-	for (int query = 0; query < count; query++)
-		nlinks += queries[query].neighbors.count;
-	links = refinement->links = palloc(sizeof(Link) * nlinks);
-	for (int query = 0; query < count; query++)
-		for (int i = 0; i < queries[query].neighbors.count; i++)
-			links[refinement->nlinks++] =
-				(Link){queries[query].neighbors.hits[i].row, query};
-
-	qsort_interruptible(links, nlinks, sizeof(Link), compare_links, refinement->id);
-}
-
-static void
-collect_ids(Refinement *refinement)
-{
-	const CknnKey *id = refinement->id;
-	const Link *links = refinement->links;
-	CknnValues *ids = refinement->ids = palloc(sizeof(CknnValues) * id->nfields);
-
-	for (int f = 0; f < id->nfields; f++)
-		ids[f] =
-			(CknnValues){list_nth(refinement->predictor->model->id, f), &id->fields[f],
-						 palloc(sizeof(Datum) * refinement->nlinks)};
-	for (int i = 0; i < refinement->nlinks; i++)
-		if (i == 0 || compare_links(&links[i - 1], &links[i], refinement->id) != 0)
-			for (int f = 0; f < id->nfields; f++)
-				ids[f].values[ids[f].count++] = cknn_row_values(links[i].row)[f];
-}
-
 /* The first link whose id is not less than this */
 static Link *
 find_link(const Refinement *refinement, const Datum *id)
@@ -105,24 +71,13 @@ find_link(const Refinement *refinement, const Datum *id)
 	return refinement->links + low;
 }
 
-/* Even if two scopes should share an id, neither's query may see the other's row. */
-static bool
-is_in_scope(const Refinement *refinement, const CknnQuery *query, TupleTableSlot *slot)
-{
-	int scope = refinement->id->nfields + 1;
-
-	return refinement->predictor->model->scope == NULL ||
-		   (!slot->tts_isnull[scope] &&
-			cknn_field_compare(&refinement->predictor->scope, slot->tts_values[scope],
-							   query->scope) == 0);
-}
-
 /* The slot holds the id's fields, the features, and any scope. */
 static bool
 rank_row(TupleTableSlot *slot, void *arg)
 {
 	Refinement *refinement = arg;
 	const Link *end = refinement->links + refinement->nlinks;
+	int scope = refinement->id->nfields + 1;
 	const CknnVector *vector;
 
 	cknn_row_check_id(refinement->id, slot->tts_isnull);
@@ -137,7 +92,15 @@ rank_row(TupleTableSlot *slot, void *arg)
 		const CknnQuery *query = &refinement->queries[link->query];
 
 		CHECK_FOR_INTERRUPTS();
-		if (link->is_ranked || !is_in_scope(refinement, query, slot))
+		if (link->is_ranked)
+			continue;
+
+		/* Even if two scopes should share an id, neither's query may see the other's
+		 * row. */
+		if (refinement->predictor->model->scope != NULL &&
+			(slot->tts_isnull[scope] ||
+			 cknn_field_compare(&refinement->predictor->scope, slot->tts_values[scope],
+								query->scope) != 0))
 			continue;
 		link->is_ranked = true;
 		cknn_topk_offer(&refinement->topk, link->query,
@@ -230,8 +193,7 @@ fetch_piece(Refinement *refinement)
 	CknnValues *ids = refinement->ids;
 	int nfields = refinement->id->nfields;
 	int count = ids[0].count;
-	ErrorContextCallback callback = {error_context_stack,
-									 cknn_key_filter_error_callback,
+	ErrorContextCallback callback = {error_context_stack, cknn_shard_types_callback,
 									 refinement->predictor->model->id};
 	CknnStatement statement;
 
@@ -250,32 +212,10 @@ fetch_piece(Refinement *refinement)
 		ids[f].values += count;
 		ids[f].count -= count;
 	}
-	if (refinement->predictor->layout.nshards > 0)
+	if (refinement->predictor->layout.shards.count > 0)
 		error_context_stack = &callback;
 	cknn_statement_run(&statement, rank_row, refinement);
 	error_context_stack = callback.previous;
-}
-
-static bool
-can_join(const Refinement *refinement)
-{
-	for (int f = 0; f < refinement->id->nfields; f++)
-		if (!OidIsValid(cknn_key_filter_array_type(refinement->ids[f].column)))
-			return false;
-	return refinement->predictor->layout.nshards == 0;
-}
-
-static void
-fetch_rows(Refinement *refinement)
-{
-	collect_ids(refinement);
-	if (!can_join(refinement))
-		while (refinement->ids[0].count > 0)
-			fetch_piece(refinement);
-	else if (refinement->topk.nqueries == 1)
-		fetch_for_one_query(refinement);
-	else
-		fetch_for_block(refinement);
 }
 
 void
@@ -289,12 +229,42 @@ cknn_refine(CknnPredictor *predictor, CknnQuery *queries, int count, int k,
 									   model->transform.input_dims},
 							 .queries = queries,
 							 .stats = stats};
+	CknnKey *id = refinement.id;
+	bool can_join = predictor->layout.shards.count == 0;
+	CknnValues *ids;
+	Link *links;
+	int nlinks = 0;
 
-	collect_links(&refinement, count);
+	for (int query = 0; query < count; query++)
+		nlinks += queries[query].neighbors.count;
+	links = refinement.links = palloc(sizeof(Link) * nlinks);
+	for (int query = 0; query < count; query++)
+		for (int i = 0; i < queries[query].neighbors.count; i++)
+			links[refinement.nlinks++] =
+				(Link){queries[query].neighbors.hits[i].row, query};
+	qsort_interruptible(links, nlinks, sizeof(Link), compare_links, id);
+
+	ids = refinement.ids = palloc(sizeof(CknnValues) * id->nfields);
+	for (int f = 0; f < id->nfields; f++)
+	{
+		ids[f] = (CknnValues){list_nth(model->id, f), &id->fields[f],
+							  palloc(sizeof(Datum) * nlinks)};
+		can_join &= OidIsValid(cknn_key_filter_array_type(ids[f].column));
+	}
+	for (int i = 0; i < nlinks; i++)
+		if (i == 0 || compare_links(&links[i - 1], &links[i], id) != 0)
+			for (int f = 0; f < id->nfields; f++)
+				ids[f].values[ids[f].count++] = cknn_row_values(links[i].row)[f];
+
 	cknn_topk_init(&refinement.topk, &predictor->row_type.methods, count, k,
-				   predictor->model->max_distance);
-	if (refinement.nlinks > 0)
-		fetch_rows(&refinement);
+				   model->max_distance);
+	if (!can_join || nlinks == 0)
+		while (ids[0].count > 0)
+			fetch_piece(&refinement);
+	else if (count == 1)
+		fetch_for_one_query(&refinement);
+	else
+		fetch_for_block(&refinement);
 	for (int query = 0; query < count; query++)
 		queries[query].neighbors = cknn_ranked_neighbors(&refinement.topk, query);
 }

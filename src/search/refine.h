@@ -6,7 +6,6 @@
 #define CKNN_REFINE_H
 
 #include "search/query.h"
-#include "search/stats.h"
 
 /*
  * Replaces each query's neighbors with the k of them that are nearest before

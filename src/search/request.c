@@ -55,15 +55,6 @@ alloc_scopes(int capacity)
 						palloc0(sizeof(int) * capacity)};
 }
 
-static void
-note_scope(CknnScopes *scopes, CknnField *field, Datum value)
-{
-	if (scopes->count == 0 ||
-		cknn_field_compare(field, scopes->values[scopes->count - 1], value) != 0)
-		scopes->values[scopes->count++] = value;
-	scopes->nqueries[scopes->count - 1]++;
-}
-
 CknnScopes
 cknn_request_list_scopes(CknnPredictor *predictor, const CknnQuery *queries, int count)
 {
@@ -71,8 +62,15 @@ cknn_request_list_scopes(CknnPredictor *predictor, const CknnQuery *queries, int
 	CknnScopes scopes = alloc_scopes(capacity);
 
 	for (int i = 0; i < capacity; i++)
-		if (queries[i].vector != NULL)
-			note_scope(&scopes, &predictor->scope, queries[i].scope);
+	{
+		if (queries[i].vector == NULL)
+			continue;
+		if (scopes.count == 0 ||
+			cknn_field_compare(&predictor->scope, scopes.values[scopes.count - 1],
+							   queries[i].scope) != 0)
+			scopes.values[scopes.count++] = queries[i].scope;
+		scopes.nqueries[scopes.count - 1]++;
+	}
 	return scopes;
 }
 
@@ -86,18 +84,6 @@ write_scopes(void *arg)
 		pq_sendint32(transfer->bytes, transfer->scopes->nqueries[i]);
 		cknn_field_send(transfer->field, transfer->scopes->values[i], transfer->bytes);
 	}
-}
-
-static void
-write_expectations(StringInfo out, CknnExpectations expected)
-{
-	ListCell *cell;
-
-	Assert(list_length(expected.signatures) <= PG_UINT8_MAX);
-	pq_sendint8(out, expected.needs_vectors);
-	pq_sendint8(out, list_length(expected.signatures));
-	foreach(cell, expected.signatures)
-		pq_sendbytes(out, lfirst(cell), (int) strlen(lfirst(cell)) + 1);
 }
 
 /* Fills in an int32 that was left open. */
@@ -137,22 +123,6 @@ write_operands(void *arg)
 	}
 }
 
-static void
-write_conditions(OperandWriter *writer, const CknnExpectations *expected)
-{
-	StringInfo out = writer->bytes;
-	int start;
-
-	pq_sendfloat8(out, expected->max_distance);
-	pq_sendint8(out, expected->has_weight);
-	pq_sendint8(out, expected->nconditions);
-	pq_sendbytes(out, (const char *) expected->operators, expected->nconditions);
-	pq_sendint32(out, 0);
-	start = out->len;
-	cknn_field_transfer(write_operands, writer);
-	patch_int32(out, start - (int) sizeof(int32), out->len - start);
-}
-
 CknnRequest *
 cknn_request_make(CknnPredictor *predictor, const CknnQuery *queries, int count,
 				  CknnScopes *scopes, CknnExpectations expected)
@@ -161,6 +131,8 @@ cknn_request_make(CknnPredictor *predictor, const CknnQuery *queries, int count,
 	CknnRequest header = {
 		.magic = MAGIC, .metric = model->metric, .power = model->power};
 	StringInfoData bytes;
+	ListCell *cell;
+	int start;
 
 	for (const CknnQuery *query = queries; query < queries + count; query++)
 		if (query->vector != NULL)
@@ -178,22 +150,28 @@ cknn_request_make(CknnPredictor *predictor, const CknnQuery *queries, int count,
 		if (query->vector != NULL)
 			pq_sendbytes(&bytes, (const char *) query->vector->values,
 						 (int) sizeof(float) * header.ndims);
-	write_expectations(&bytes, expected);
-	write_conditions(&(OperandWriter){&bytes, &predictor->conditions,
-									  expected.nconditions, queries, count},
-					 &expected);
+
+	Assert(list_length(expected.signatures) <= PG_UINT8_MAX);
+	pq_sendint8(&bytes, expected.needs_vectors);
+	pq_sendint8(&bytes, list_length(expected.signatures));
+	foreach(cell, expected.signatures)
+		pq_sendbytes(&bytes, lfirst(cell), (int) strlen(lfirst(cell)) + 1);
+	pq_sendfloat8(&bytes, expected.max_distance);
+	pq_sendint8(&bytes, expected.has_weight);
+	pq_sendint8(&bytes, expected.nconditions);
+	pq_sendbytes(&bytes, (const char *) expected.operators, expected.nconditions);
+
+	pq_sendint32(&bytes, 0);
+	start = bytes.len;
+	cknn_field_transfer(write_operands,
+						&(OperandWriter){&bytes, &predictor->conditions,
+										 expected.nconditions, queries, count});
+	patch_int32(&bytes, start - (int) sizeof(int32), bytes.len - start);
 	if (scopes->count > 0)
 		cknn_field_transfer(write_scopes,
 							&(Transfer){&bytes, &predictor->scope, scopes});
 	SET_VARSIZE(bytes.data, bytes.len);
 	return (CknnRequest *) bytes.data;
-}
-
-static void
-refuse_size(void)
-{
-	ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-			errmsg("search request needs more memory than cknn.work_mem allows"));
 }
 
 static void
@@ -205,35 +183,9 @@ require(bool condition)
 				errhint("Call cknn_neighbors_batch(), which builds the request."));
 }
 
-/* Moves past the operands, and returns them unread. */
-static StringInfoData
-read_conditions(StringInfo in, CknnExpectations *expected)
-{
-	StringInfoData operands = {0};
-
-	require(in->len - in->cursor >= (int) sizeof(float8) + 2);
-	expected->max_distance = pq_getmsgfloat8(in);
-	require(expected->max_distance >= 0);
-	expected->has_weight = pq_getmsgbyte(in) != 0;
-	expected->nconditions = pq_getmsgbyte(in);
-	require(expected->nconditions <= CKNN_MAX_CONDITIONS &&
-			in->len - in->cursor >= expected->nconditions + (int) sizeof(int32));
-	for (int i = 0; i < expected->nconditions; i++)
-	{
-		expected->operators[i] = pq_getmsgbyte(in);
-		require(expected->operators[i] <= CKNN_OTHER_GROUP);
-	}
-	operands.len = (int) pq_getmsgint(in, 4);
-	require(operands.len >= 0 && operands.len <= in->len - in->cursor);
-	require((operands.len == 0) == (expected->nconditions == 0));
-	operands.data = in->data + in->cursor;
-	in->cursor += operands.len;
-	return operands;
-}
-
 /*
- * Returns the rest of the request, with its cursor at the scopes.  operands may be
- * NULL.
+ * Returns the rest of the request, with its cursor at the scopes.  Unless it is NULL,
+ * operands gets their bytes.
  */
 static StringInfoData
 read_expectations(const CknnRequest *request, CknnExpectations *expected,
@@ -242,8 +194,9 @@ read_expectations(const CknnRequest *request, CknnExpectations *expected,
 	StringInfoData in = {.data = (char *) request,
 						 .len = (int) VARSIZE(request),
 						 .cursor = (int) queries_end(request)};
+	int nbytes;
 
-	*expected = (CknnExpectations){.max_distance = INFINITY};
+	*expected = (CknnExpectations){0};
 	require(in.len - in.cursor >= 2);
 	expected->needs_vectors = pq_getmsgbyte(&in) != 0;
 	for (int count = pq_getmsgbyte(&in); count > 0; count--)
@@ -254,10 +207,26 @@ read_expectations(const CknnRequest *request, CknnExpectations *expected,
 		in.cursor += (int) strlen(signature) + 1;
 		expected->signatures = lappend(expected->signatures, signature);
 	}
+
+	require(in.len - in.cursor >= (int) sizeof(float8) + 2);
+	expected->max_distance = pq_getmsgfloat8(&in);
+	require(expected->max_distance >= 0);
+	expected->has_weight = pq_getmsgbyte(&in) != 0;
+	expected->nconditions = pq_getmsgbyte(&in);
+	require(expected->nconditions <= CKNN_MAX_CONDITIONS &&
+			in.len - in.cursor >= expected->nconditions + (int) sizeof(int32));
+	for (int i = 0; i < expected->nconditions; i++)
+	{
+		expected->operators[i] = pq_getmsgbyte(&in);
+		require(expected->operators[i] <= CKNN_OTHER_GROUP);
+	}
+
+	nbytes = (int) pq_getmsgint(&in, 4);
+	require(nbytes >= 0 && nbytes <= in.len - in.cursor);
+	require((nbytes == 0) == (expected->nconditions == 0));
 	if (operands != NULL)
-		*operands = read_conditions(&in, expected);
-	else
-		read_conditions(&in, expected);
+		*operands = (StringInfoData){.data = in.data + in.cursor, .len = nbytes};
+	in.cursor += nbytes;
 	return in;
 }
 
@@ -306,7 +275,8 @@ cknn_request_check(const bytea *bytes)
 		cknn_flat_query_nbytes(request->ndims, request->k, expected.max_distance) *
 				request->nqueries >
 			cknn_work_mem_nbytes())
-		refuse_size();
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				errmsg("search request needs more memory than cknn.work_mem allows"));
 	cknn_check_finite(request->queries, (Size) request->ndims * request->nqueries);
 	return request;
 }
@@ -406,7 +376,9 @@ read_operands(void *arg)
 
 		nbytes += (Size) total * CKNN_OPERAND_VALUE_NBYTES;
 		if (nbytes > cknn_operands_limit_nbytes())
-			refuse_size();
+			ereport(
+				ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				errmsg("search request needs more memory than cknn.work_mem allows"));
 		reader->operands[i] = read_condition(reader, i, total);
 	}
 	require(reader->bytes.cursor == reader->bytes.len);

@@ -29,31 +29,6 @@ typedef struct Choice
 	double estimate_ns;
 } Choice;
 
-static void
-skip_empty_queries(CknnBlock *block)
-{
-	for (; block->count > 0 && block->queries->vector == NULL; block->count--)
-		block->queries++;
-}
-
-void
-cknn_block_answer(CknnBlock *block, CknnNeighbors neighbors)
-{
-	Assert(block->count > 0 && block->queries->vector != NULL);
-	Assert(neighbors.count <= block->k);
-	block->queries->neighbors = neighbors;
-	block->queries++;
-	block->count--;
-	block->scan = NULL;
-	skip_empty_queries(block);
-}
-
-double
-cknn_route_allowance_ns(CknnBlock *block)
-{
-	return CKNN_SCAN_SHARE * cknn_scan_route.estimate_ns(block);
-}
-
 static Choice
 cheapest(CknnBlock *block, const bool *was_tried, bool only_approximate)
 {
@@ -75,28 +50,6 @@ cheapest(CknnBlock *block, const bool *was_tried, bool only_approximate)
 	return best;
 }
 
-/*
- * Whether an answer is approximate must not depend on what earlier calls have loaded.
- * So under cknn.probes, a route that obeys it has only the scan to beat.
- */
-static Choice
-choose(CknnBlock *block, const bool *was_tried)
-{
-	Choice choice = {-1};
-
-	if (cknn_probes > 0)
-		choice = cheapest(block, was_tried, true);
-	return choice.position >= 0 ? choice : cheapest(block, was_tried, false);
-}
-
-static double
-allowance_ns(CknnBlock *block, Choice choice)
-{
-	if (choice.position < 0 || choice.estimate_ns == CKNN_FREE_NS)
-		return INFINITY;
-	return cknn_route_allowance_ns(block);
-}
-
 bool
 cknn_route_search(CknnBlock *block)
 {
@@ -104,15 +57,28 @@ cknn_route_search(CknnBlock *block)
 	const CknnRoute *route = NULL;
 	CknnBlock whole;
 
-	skip_empty_queries(block);
+	cknn_block_skip_empty(block);
 	whole = *block;
 	while (block->count > 0)
 	{
-		Choice choice = choose(block, was_tried);
+		Choice choice = {-1};
+		double allowance_ns = INFINITY;
 		CknnOutcome outcome;
 
+		/*
+		 * Whether an answer is approximate must not depend on what earlier calls have
+		 * loaded.  So under cknn.probes, a route that obeys it has only the scan to
+		 * beat.
+		 */
+		if (cknn_probes > 0)
+			choice = cheapest(block, was_tried, true);
+		if (choice.position < 0)
+			choice = cheapest(block, was_tried, false);
+		if (choice.position >= 0 && choice.estimate_ns != CKNN_FREE_NS)
+			allowance_ns = cknn_route_allowance_ns(block);
+
 		route = choice.position >= 0 ? alternatives[choice.position] : &cknn_scan_route;
-		outcome = route->search(block, allowance_ns(block, choice));
+		outcome = route->search(block, allowance_ns);
 		if (outcome == CKNN_TOO_MANY)
 			return false;
 		Assert((outcome == CKNN_ANSWERED) == (block->count == 0));

@@ -8,9 +8,9 @@
 #ifndef CKNN_ROUTE_H
 #define CKNN_ROUTE_H
 
+#include "index/budget.h"
 #include "pg/prepared.h"
 #include "search/query.h"
-#include "search/stats.h"
 
 /* The queries that are still to be answered, in order of scope */
 typedef struct CknnBlock
@@ -28,7 +28,7 @@ typedef struct CknnBlock
 	/* A route adds the work that it did, as a number of scans. */
 	double nscans;
 
-	/* What scan.c and fetch.c keep from an estimate for the search */
+	/* What the scan and the fetch keep from an estimate for the search */
 	struct CknnAggregation *scan;
 	CknnPrepared *fetch;
 } CknnBlock;
@@ -76,12 +76,33 @@ extern const CknnRoute cknn_shards_route;
 extern bool cknn_route_search(CknnBlock *block);
 
 /* The most that a route other than the scan may spend on the block */
-extern double cknn_route_allowance_ns(CknnBlock *block);
+static inline double
+cknn_route_allowance_ns(CknnBlock *block)
+{
+	return CKNN_SCAN_SHARE * cknn_scan_route.estimate_ns(block);
+}
 
 /* What the search aggregate takes for one of the block's queries and one row */
 extern double cknn_scan_pair_ns(const CknnBlock *block);
 
+static inline void
+cknn_block_skip_empty(CknnBlock *block)
+{
+	for (; block->count > 0 && block->queries->vector == NULL; block->count--)
+		block->queries++;
+}
+
 /* Gives the first query these neighbors, and removes it from the block. */
-extern void cknn_block_answer(CknnBlock *block, CknnNeighbors neighbors);
+static inline void
+cknn_block_answer(CknnBlock *block, CknnNeighbors neighbors)
+{
+	Assert(block->count > 0 && block->queries->vector != NULL);
+	Assert(neighbors.count <= block->k);
+	block->queries->neighbors = neighbors;
+	block->queries++;
+	block->count--;
+	block->scan = NULL;
+	cknn_block_skip_empty(block);
+}
 
 #endif

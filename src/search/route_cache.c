@@ -9,7 +9,7 @@
  * Reuse is right only while the same rows would be read again, and row security can
  * make that depend on the role and on any setting.  So there are two conditions:
  *
- * The call must belong to the statement that loaded the rows: see pg/running.c.
+ * The call must belong to the statement that loaded the rows: see pg/session.c.
  *
  * The role and the settings must be as they were.  They can change between the fetches
  * of a cursor, and even within a statement, by set_config().
@@ -22,7 +22,6 @@
 
 #include "pg/guc.h"
 #include "pg/map.h"
-#include "pg/running.h"
 #include "pg/session.h"
 #include "quantize/store.h"
 #include "search/route.h"
@@ -100,20 +99,6 @@ find_entry(const CknnBlock *block)
 	return NULL;
 }
 
-static Entry *
-create_entry(MemoryContext statement, Oid model)
-{
-	Entry *entry = MemoryContextAlloc(statement, sizeof(Entry));
-
-	*entry = (Entry){
-		.at_end = {forget_entry, entry}, .statement = statement, .model = model};
-	entry->context =
-		AllocSetContextCreate(statement, "cknn scopes", ALLOCSET_SMALL_SIZES);
-	MemoryContextRegisterResetCallback(statement, &entry->at_end);
-	dlist_push_head(&entries, &entry->node);
-	return entry;
-}
-
 static void
 note_settings(Entry *entry)
 {
@@ -174,7 +159,7 @@ load_row(TupleTableSlot *slot, void *arg)
 	CknnRow *row;
 
 	/* A shard has not filled the stored column.  The scan knows what to do then. */
-	if (slot->tts_isnull[type->nfields] && predictor->layout.nshards > 0 &&
+	if (slot->tts_isnull[type->nfields] && predictor->layout.shards.count > 0 &&
 		predictor->model->stored != NULL)
 	{
 		loader->lacks_vector = true;
@@ -233,17 +218,6 @@ load(Entry *entry, CknnBlock *block)
 	return loader.store;
 }
 
-/* A B-tree or the partitions may find the rows that match sooner than the cache can. */
-static bool
-scan_is_narrow(CknnBlock *block)
-{
-	return block->queries->operands.count > 0 &&
-		   cknn_scan_route.estimate_ns(block) <
-			   TEST_NS *
-				   cknn_scoped_prepare_rows(block->predictor, &block->queries->scope)
-					   ->outline.nrows;
-}
-
 static bool
 row_matches(const CknnRow *row, void *arg)
 {
@@ -259,7 +233,15 @@ estimate_ns(CknnBlock *block)
 	Entry *entry = find_entry(block);
 	const Scope *scope;
 
-	if (entry == NULL || scan_is_narrow(block))
+	if (entry == NULL)
+		return CKNN_NEVER_NS;
+
+	/* A B-tree or the partitions may find the rows that match sooner than the cache
+	 * can. */
+	if (block->queries->operands.count > 0 &&
+		cknn_scan_route.estimate_ns(block) <
+			TEST_NS * cknn_scoped_prepare_rows(block->predictor, &block->queries->scope)
+						  ->outline.nrows)
 		return CKNN_NEVER_NS;
 	revalidate(entry, block);
 	scope = cknn_map_find(entry->scopes, block->queries->scope);
@@ -306,7 +288,16 @@ observe(const CknnBlock *block)
 		return;
 	entry = find_entry(block);
 	if (entry == NULL)
-		entry = create_entry(statement, model->relid);
+	{
+		entry = MemoryContextAlloc(statement, sizeof(Entry));
+		*entry = (Entry){.at_end = {forget_entry, entry},
+						 .statement = statement,
+						 .model = model->relid};
+		entry->context =
+			AllocSetContextCreate(statement, "cknn scopes", ALLOCSET_SMALL_SIZES);
+		MemoryContextRegisterResetCallback(statement, &entry->at_end);
+		dlist_push_head(&entries, &entry->node);
+	}
 	revalidate(entry, block);
 	if (!entry->is_full && unused_budget() > 0)
 		((Scope *) cknn_map_enter(entry->scopes, block->queries->scope))->nscans +=

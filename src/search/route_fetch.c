@@ -36,7 +36,7 @@ estimate_ns(CknnBlock *block)
 	CknnPrepared *prepared;
 
 	/* Planning for every scope, or on many partitions, costs more than this saves. */
-	if (block->count > 1 || predictor->layout.nshards > 0 ||
+	if (block->count > 1 || predictor->layout.shards.count > 0 ||
 		list_length(predictor->layout.relations) > MAX_RELATIONS ||
 		cknn_scoped_has_own_plan(predictor, block->queries->scope))
 		return CKNN_NEVER_NS;

@@ -13,8 +13,8 @@
 
 #include "knn/flat.h"
 #include "pg/guc.h"
+#include "pg/notice.h"
 #include "pg/planning.h"
-#include "pg/progress.h"
 #include "search/operand.h"
 #include "search/partial.h"
 #include "search/refine.h"
@@ -100,23 +100,6 @@ guess_row_nbytes(const CknnRowType *type)
 	return nbytes;
 }
 
-/* What a query adds to a block, apart from its neighbors' rows */
-static Size
-query_nbytes(const Batch *batch, const CknnSpool *spool, int ndims, Size ncopies)
-{
-	/* The block and the request each hold it.  Its id may be as wide as a row. */
-	return sizeof(float) * (spool->ndims + ndims) +
-		   sizeof(float) * ndims * REQUEST_COPIES * batch->predictor->layout.nshards +
-		   sizeof(CknnQuery) + 2 * guess_row_nbytes(&batch->predictor->row_type) +
-		   cknn_flat_query_nbytes(ndims, batch->nhits, batch->max_distance) +
-		   (ncopies - RESULT_COPIES) * CKNN_SENT_HIT_NBYTES *
-			   cknn_topk_first_capacity(batch->nhits, batch->max_distance) +
-		   (batch->predictor->model->candidates > 0
-				? cknn_refine_query_nbytes(batch->predictor, batch->k)
-				: 0) +
-		   (Size) 3 * spool->noperands * CKNN_OPERAND_VALUE_NBYTES;
-}
-
 /*
  * Sets the number of queries in a block.  The memory for their neighbors' rows has two
  * bounds: every query may have its own rows, but all together they are no more than the
@@ -129,52 +112,63 @@ size_blocks(Batch *batch, const CknnSpool *spool)
 	double budget = (double) Min(cknn_work_mem_nbytes() / 2, MAX_BLOCK_NBYTES);
 	const CknnLayout *layout = &batch->predictor->layout;
 	int ncopies = RESULT_COPIES * (cknn_planning_most_workers() + 1) +
-				  (layout->nshards > 0 ? SHARD_COPIES(layout->nshards) : 0);
+				  (layout->shards.count > 0 ? SHARD_COPIES(layout->shards.count) : 0);
 	int ndims =
 		Max(1, model->candidates > 0 ? cknn_transform_output_dims(&model->transform)
 									 : spool->ndims);
-	double own_nbytes = (double) query_nbytes(batch, spool, ndims, ncopies);
 	double row_nbytes = (double) guess_row_nbytes(&batch->predictor->row_type);
 	double table_nbytes = TABLE_GROWTH * layout->nrows * row_nbytes;
 	int nhits = cknn_topk_first_capacity(batch->nhits, batch->max_distance);
-	double capacity = budget / (own_nbytes + ncopies * nhits * row_nbytes);
-	double by_table = (budget - ncopies * table_nbytes) / own_nbytes;
+	double own_nbytes;
+	double capacity;
 
-	capacity = Min(Max(capacity, by_table),
-				   (double) (CKNN_MAX_REQUEST_NBYTES - sizeof(CknnRequest)) /
-					   (double) (sizeof(float) * ndims));
+	/*
+	 * What a query adds, apart from its neighbors' rows.  The block and the request
+	 * each hold its vector, and its id may be as wide as a row.
+	 */
+	own_nbytes =
+		2 * row_nbytes +
+		(double) (sizeof(float) * (spool->ndims + ndims) +
+				  sizeof(float) * ndims * REQUEST_COPIES * layout->shards.count +
+				  sizeof(CknnQuery) +
+				  cknn_flat_query_nbytes(ndims, batch->nhits, batch->max_distance) +
+				  (ncopies - RESULT_COPIES) * CKNN_SENT_HIT_NBYTES * nhits +
+				  (Size) 3 * spool->noperands * CKNN_OPERAND_VALUE_NBYTES);
+	if (model->candidates > 0)
+		own_nbytes += (double) cknn_refine_query_nbytes(batch->predictor, batch->k);
+
+	capacity = Max(budget / (own_nbytes + ncopies * nhits * row_nbytes),
+				   (budget - ncopies * table_nbytes) / own_nbytes);
+	capacity = Min(capacity, (double) (CKNN_MAX_REQUEST_NBYTES - sizeof(CknnRequest)) /
+								 (double) (sizeof(float) * ndims));
 	batch->capacity = (int) Max(Min(capacity, (double) spool->count), 1);
 	batch->max_capacity = batch->capacity;
 	batch->patience = 1;
 	batch->row_budget_kb = (int) (budget / ncopies / 1024) + 1;
 }
 
-/*
- * Removes a query's own row from its hits.  Duplicates with smaller ids may have
- * crowded that row out, and then the last hit is removed instead.
- */
-static void
-leave_out(const Batch *batch, CknnQuery *query)
-{
-	const CknnKey *id = &batch->predictor->row_type.id;
-	CknnNeighbors *neighbors = &query->neighbors;
-
-	for (int i = 0; i < neighbors->count; i++)
-		if (cknn_key_compare(id, cknn_row_values(neighbors->hits[i].row), query->id) ==
-			0)
-		{
-			memmove(&neighbors->hits[i], &neighbors->hits[i + 1],
-					sizeof(CknnHit) * (--neighbors->count - i));
-			break;
-		}
-	neighbors->count = Min(neighbors->count, batch->nhits - 1);
-}
-
 static void
 deliver(Batch *batch, CknnQuery *queries, int count)
 {
-	for (int i = 0; batch->leave_one_out && i < count; i++)
-		leave_out(batch, &queries[i]);
+	/*
+	 * Remove each query's own row from its hits.  Duplicates with smaller ids may have
+	 * crowded that row out, and then the last hit is removed instead.
+	 */
+	for (int q = 0; batch->leave_one_out && q < count; q++)
+	{
+		CknnNeighbors *neighbors = &queries[q].neighbors;
+
+		for (int i = 0; i < neighbors->count; i++)
+			if (cknn_key_compare(&batch->predictor->row_type.id,
+								 cknn_row_values(neighbors->hits[i].row),
+								 queries[q].id) == 0)
+			{
+				memmove(&neighbors->hits[i], &neighbors->hits[i + 1],
+						sizeof(CknnHit) * (--neighbors->count - i));
+				break;
+			}
+		neighbors->count = Min(neighbors->count, batch->nhits - 1);
+	}
 	if (batch->predictor->model->candidates > 0)
 		cknn_refine(batch->predictor, queries, count, batch->k, &batch->stats);
 
@@ -189,6 +183,27 @@ deliver(Batch *batch, CknnQuery *queries, int count)
 	}
 }
 
+/* Still by scope, and within each, similar operands together */
+static int
+compare_queries(const void *left, const void *right, void *arg)
+{
+	const CknnBlock *block = arg;
+	CknnPredictor *predictor = block->predictor;
+	const CknnQuery *a = &block->queries[*(const int *) left];
+	const CknnQuery *b = &block->queries[*(const int *) right];
+	int order = 0;
+
+	if (a->vector == NULL || b->vector == NULL)
+		return (a->vector == NULL) - (b->vector == NULL);
+	if (predictor->model->scope != NULL)
+		order = cknn_field_compare(&predictor->scope, a->scope, b->scope);
+	for (int i = 0; order == 0 && i < predictor->conditions.nmatched; i++)
+		order = cknn_field_compare(&predictor->conditions.items[i].field,
+								   a->operands.items[i].values[0],
+								   b->operands.items[i].values[0]);
+	return order;
+}
+
 /* Returns false if the queries proved too many. */
 static bool
 search_piece(Batch *batch, CknnQuery *queries, int count)
@@ -201,20 +216,21 @@ search_piece(Batch *batch, CknnQuery *queries, int count)
 					   .call_nqueries = batch->nqueries,
 					   .row_budget_kb = batch->row_budget_kb,
 					   .stats = &batch->stats};
+	CknnQuery *sorted;
+	int *order;
 
-	return cknn_route_search(&block);
-}
+	if (batch->predictor->model->match == NIL)
+		return cknn_route_search(&block);
 
-/* The same, in the order that lets a scan skip most of the pairs that do not match */
-static bool
-search_piece_by_operands(Batch *batch, CknnQuery *queries, int count)
-{
-	const int *order = cknn_query_order(batch->predictor, queries, count);
-	CknnQuery *sorted = palloc(sizeof(CknnQuery) * count);
-
+	/* This order lets a scan skip most of the pairs that do not match. */
+	order = palloc(sizeof(int) * count);
+	for (int i = 0; i < count; i++)
+		order[i] = i;
+	qsort_interruptible(order, count, sizeof(int), compare_queries, &block);
+	sorted = block.queries = palloc(sizeof(CknnQuery) * count);
 	for (int i = 0; i < count; i++)
 		sorted[i] = queries[order[i]];
-	if (!search_piece(batch, sorted, count))
+	if (!cknn_route_search(&block))
 		return false;
 	for (int i = 0; i < count; i++)
 		queries[order[i]].neighbors = sorted[i].neighbors;
@@ -261,9 +277,7 @@ search_queries(Batch *batch, CknnQuery *queries, int count)
 		bool did_fit;
 
 		MemoryContextSwitchTo(context);
-		did_fit = batch->predictor->model->match != NIL
-					  ? search_piece_by_operands(batch, queries + done, npiece)
-					  : search_piece(batch, queries + done, npiece);
+		did_fit = search_piece(batch, queries + done, npiece);
 		if (did_fit)
 		{
 			deliver(batch, queries + done, npiece);
@@ -274,22 +288,6 @@ search_queries(Batch *batch, CknnQuery *queries, int count)
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(context);
 	}
-}
-
-/* Returns false if there were no queries left. */
-static bool
-run_next_block(Batch *batch, CknnSpool *spool)
-{
-	CknnQuery *queries = palloc(sizeof(CknnQuery) * batch->capacity);
-	int count = 0;
-
-	while (count < batch->capacity &&
-		   (count == 0 || MemoryContextMemAllocated(CurrentMemoryContext, false) <
-							  cknn_work_mem_nbytes() / 2) &&
-		   cknn_spool_next(spool, &queries[count]))
-		count++;
-	search_queries(batch, queries, count);
-	return count > 0;
 }
 
 void
@@ -321,8 +319,20 @@ cknn_search_batch(CknnPredictor *predictor, const CknnQueries *queries, int k,
 	MemoryContextSwitchTo(block_context);
 	cknn_progress_begin(&progress, predictor->model->relid, "queries answered",
 						spool->count);
-	while (run_next_block(&batch, spool))
+	for (int64 nread = 0; nread < spool->count;)
+	{
+		CknnQuery *block = palloc(sizeof(CknnQuery) * batch.capacity);
+		int count = 0;
+
+		while (count < batch.capacity &&
+			   (count == 0 || MemoryContextMemAllocated(block_context, false) <
+								  cknn_work_mem_nbytes() / 2) &&
+			   cknn_spool_next(spool, &block[count]))
+			count++;
+		search_queries(&batch, block, count);
 		MemoryContextReset(block_context);
+		nread += count;
+	}
 	cknn_progress_end(&progress);
 
 	cknn_spool_end(spool);

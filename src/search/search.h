@@ -6,7 +6,6 @@
 #define CKNN_SEARCH_H
 
 #include "search/query.h"
-#include "search/stats.h"
 
 /* Whatever this allocates lasts only for the call. */
 typedef void (*CknnReceiveQuery)(const CknnQuery *query, void *arg);

@@ -13,8 +13,8 @@
 #include "utils/ruleutils.h"
 
 #include "model/rows.h"
-#include "model/sampling.h"
 #include "pg/hash.h"
+#include "pg/layout.h"
 #include "search/operand.h"
 #include "search/select.h"
 #include "transform/row_vector.h"
@@ -77,28 +77,6 @@ converted_sql(const CknnColumn *column, const CknnColumn *original)
 	return psprintf("%s::pg_catalog.text::%s", sql, cknn_type_sql(type));
 }
 
-static bool
-has_names(Oid type)
-{
-	return type == JSONOID || type == JSONBOID || type_is_rowtype(type);
-}
-
-static List *
-feature_columns(const CknnModel *model, Oid relid, const char *option)
-{
-	List *columns = NIL;
-	ListCell *cell;
-
-	if (option != NULL)
-		return cknn_parse_columns(relid, option, "query_features");
-	foreach(cell, model->features)
-		columns = lappend(
-			columns,
-			column_like(relid, lfirst(cell),
-						"Name the column that holds the queries with query_features."));
-	return columns;
-}
-
 /*
  * The model's feature, read from a column of the queries.  A converted category takes
  * the model's collation, which decides what values are equal.
@@ -149,32 +127,12 @@ features_on(const CknnModel *model, const List *columns)
 	return features;
 }
 
-/* Whether one column holds whole queries, which are then read as a single call's are */
-static bool
-holds_whole_queries(const CknnModel *model, const List *columns)
-{
-	return list_length(columns) == 1 &&
-		   (has_names(getBaseType(((CknnColumn *) linitial(columns))->type)) ||
-			(list_length(model->features) > 1 &&
-			 cknn_features_are_encoded(model->features)));
-}
-
 static const char *
 target_sql(const CknnModel *model, const CknnColumn *column)
 {
 	if (model->task == CKNN_TASK_REGRESSION)
 		return psprintf("%s::pg_catalog.float8", cknn_column_sql(column));
 	return converted_sql(column, model->target);
-}
-
-/* Checks the user's filter, and appends it as one more condition. */
-static void
-add_filter(CknnStatement *statement, const char *filter)
-{
-	cknn_parse_filter(statement->relid, filter, "query_filter", true);
-
-	/* The line break ends a trailing comment. */
-	appendStringInfo(&statement->sql, " AND (%s\n)", filter);
 }
 
 /* A test's ids appear only in errors, so there the row's number will do. */
@@ -242,39 +200,59 @@ select_from_table(CknnStatement *statement, const CknnPredictor *predictor,
 	const CknnModel *model = predictor->model;
 	Oid relid = queries->relid;
 	CknnTransform transform = cknn_query_transform(model);
-	List *columns = feature_columns(model, relid, queries->features);
-	const CknnColumn *target =
-		!queries->with_targets
-			? NULL
-			: column_like(
-				  relid, model->target,
-				  "A test table needs the true targets, in a column named like the model's.");
-	const char *id_sql;
-	CknnSelection selection = {choose_query_id(model, relid, queries, &id_sql)};
+	List *columns = NIL;
+	const CknnColumn *target = NULL;
+	CknnSelection selection = {0};
+	StringInfoData sql;
+	ListCell *cell;
 
-	selection.id_sql = id_sql;
-	if (queries->features != NULL && holds_whole_queries(model, columns))
-		selection.named = linitial(columns);
+	if (queries->features != NULL)
+		columns = cknn_parse_columns(relid, queries->features, "query_features");
+	else
+		foreach(cell, model->features)
+			columns = lappend(
+				columns,
+				column_like(
+					relid, lfirst(cell),
+					"Name the column that holds the queries with query_features."));
+	if (queries->with_targets)
+		target = column_like(
+			relid, model->target,
+			"A test table needs the true targets, in a column named like the model's.");
+	selection.id = choose_query_id(model, relid, queries, &selection.id_sql);
+
+	/* One column may hold whole queries, which are then read as a single call's are. */
+	if (queries->features != NULL && list_length(columns) == 1)
+	{
+		Oid type = getBaseType(((CknnColumn *) linitial(columns))->type);
+
+		if (type == JSONOID || type == JSONBOID || type_is_rowtype(type) ||
+			(list_length(model->features) > 1 &&
+			 cknn_features_are_encoded(model->features)))
+			selection.named = linitial(columns);
+	}
 
 	cknn_statement_init(statement, queries->relid);
-	appendStringInfoString(&statement->sql, "SELECT ");
+	initStringInfo(&sql);
 	if (model->scope != NULL)
-		appendStringInfo(&statement->sql, "%s, ",
+		appendStringInfo(&sql, "%s, ",
 						 converted_sql(column_like(relid, model->scope,
 												   "Each query needs its scope."),
 									   model->scope));
-	appendStringInfo(&statement->sql, "%s, %s", id_sql,
+	appendStringInfo(&sql, "%s, %s", selection.id_sql,
 					 selection.named != NULL
 						 ? cknn_column_sql(selection.named)
 						 : cknn_row_vector_sql(statement, &transform,
-											   features_on(model, columns), id_sql));
+											   features_on(model, columns),
+											   selection.id_sql));
 	if (target != NULL)
-		appendStringInfo(&statement->sql, ", %s", target_sql(model, target));
-	appendStringInfo(
-		&statement->sql, "%s WHERE %s",
-		select_operands(&selection, &predictor->conditions,
-						predictor->conditions.nmatched, relid,
-						"Give the table of queries a column of that name."),
+		appendStringInfo(&sql, ", %s", target_sql(model, target));
+	appendStringInfoString(
+		&sql, select_operands(&selection, &predictor->conditions,
+							  predictor->conditions.nmatched, relid,
+							  "Give the table of queries a column of that name."));
+	cknn_statement_select(
+		statement, sql.data,
 		target != NULL ? cknn_target_condition_sql(model->task, target) : "true");
 	return selection;
 }
@@ -325,7 +303,12 @@ cknn_select_queries(CknnStatement *statement, const CknnPredictor *predictor,
 	else
 		selection = select_from_model(statement, predictor, queries);
 	if (queries->filter != NULL)
-		add_filter(statement, queries->filter);
+	{
+		/* It must be one expression by itself.  The line break ends a trailing comment.
+		 */
+		cknn_parse_filter(statement->relid, queries->filter, "query_filter", true);
+		appendStringInfo(&statement->sql, " AND (%s\n)", queries->filter);
+	}
 	if (queries->sample > 0 && !OidIsValid(queries->relid))
 		cknn_sampling_pick(statement, predictor->model, queries->seed, queries->sample);
 	else if (queries->sample > 0)

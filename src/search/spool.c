@@ -86,36 +86,31 @@ describe_query(void *arg)
 							 slot->tts_isnull + spool->first_id);
 }
 
-/* A group comes from the source's own column, so it needs no converting. */
-static void
-convert_operands(const CknnSpool *spool, CknnRecord *record)
-{
-	Datum *values = spool->transformed->tts_values + first_operand(spool);
-	bool *nulls = spool->transformed->tts_isnull + first_operand(spool);
-
-	for (int i = 0; i < spool->predictor->conditions.nmatched; i++)
-	{
-		CknnValue column = {spool->operand_types[i], values[i], nulls[i]};
-		NullableDatum read =
-			cknn_operand_read(&spool->predictor->conditions.items[i], record,
-							  OidIsValid(column.type) ? &column : NULL);
-
-		values[i] = read.value;
-		nulls[i] = read.isnull;
-	}
-}
-
 static void
 transform_query(void *arg)
 {
 	NamedQuery *query = arg;
 	const CknnSpool *spool = query->spool;
+	Datum *values = spool->transformed->tts_values + first_operand(spool);
+	bool *nulls = spool->transformed->tts_isnull + first_operand(spool);
 
 	if (spool->named != NULL)
 		query->vector = cknn_named_transform(
 			&query->transform, spool->predictor->model->features, spool->named,
 			spool->transformed->tts_values[vector_column(spool)], &query->ndims);
-	convert_operands(spool, spool->named != NULL ? spool->named->record : NULL);
+
+	/* A group comes from the source's own column, so it needs no converting. */
+	for (int i = 0; i < spool->predictor->conditions.nmatched; i++)
+	{
+		CknnValue column = {spool->operand_types[i], values[i], nulls[i]};
+		NullableDatum read =
+			cknn_operand_read(&spool->predictor->conditions.items[i],
+							  spool->named != NULL ? spool->named->record : NULL,
+							  OidIsValid(column.type) ? &column : NULL);
+
+		values[i] = read.value;
+		nulls[i] = read.isnull;
+	}
 }
 
 /*
@@ -218,24 +213,6 @@ cknn_spool_fill(CknnPredictor *predictor, const CknnQueries *queries,
 	return spool;
 }
 
-static void
-copy_id(CknnSpool *spool, Datum *values, bool *nulls, CknnQuery *query)
-{
-	MemoryContext caller = MemoryContextSwitchTo(spool->scratch);
-	text *id_text = cknn_key_to_text(&spool->id, values, nulls);
-
-	MemoryContextSwitchTo(caller);
-	if (id_text != NULL)
-		query->id_text = DatumGetTextPCopy(PointerGetDatum(id_text));
-	MemoryContextReset(spool->scratch);
-	if (!spool->leave_one_out)
-		return;
-	cknn_row_check_id(&spool->id, nulls);
-	query->id = palloc(sizeof(Datum) * spool->id.nfields);
-	for (int i = 0; i < spool->id.nfields; i++)
-		query->id[i] = cknn_field_copy(&spool->id.fields[i], values[i]);
-}
-
 bool
 cknn_spool_next(CknnSpool *spool, CknnQuery *query)
 {
@@ -243,12 +220,30 @@ cknn_spool_next(CknnSpool *spool, CknnQuery *query)
 	Datum *values = spool->slot->tts_values;
 	bool *nulls = spool->slot->tts_isnull;
 	int vector = vector_column(spool);
+	MemoryContext caller;
+	text *id_text;
 
 	if (!tuplesort_gettupleslot(spool->sort, true, false, spool->slot, NULL))
 		return false;
 	slot_getallattrs(spool->slot);
 	*query = (CknnQuery){0};
-	copy_id(spool, values + spool->first_id, nulls + spool->first_id, query);
+
+	caller = MemoryContextSwitchTo(spool->scratch);
+	id_text =
+		cknn_key_to_text(&spool->id, values + spool->first_id, nulls + spool->first_id);
+	MemoryContextSwitchTo(caller);
+	if (id_text != NULL)
+		query->id_text = DatumGetTextPCopy(PointerGetDatum(id_text));
+	MemoryContextReset(spool->scratch);
+	if (spool->leave_one_out)
+	{
+		cknn_row_check_id(&spool->id, nulls + spool->first_id);
+		query->id = palloc(sizeof(Datum) * spool->id.nfields);
+		for (int i = 0; i < spool->id.nfields; i++)
+			query->id[i] =
+				cknn_field_copy(&spool->id.fields[i], values[spool->first_id + i]);
+	}
+
 	if (spool->target != NULL && nulls[vector + 1])
 		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
 				errmsg("a row's target became NULL as it was read"));

@@ -8,7 +8,6 @@
 #include "utils/tuplesort.h"
 
 #include "search/query.h"
-#include "search/stats.h"
 #include "transform/named.h"
 
 typedef struct CknnSpool

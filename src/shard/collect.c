@@ -17,7 +17,7 @@
 
 #include "pg/catalog.h"
 #include "pg/compat.h"
-#include "shard/collect.h"
+#include "shard/shard.h"
 
 typedef struct State
 {
@@ -157,4 +157,17 @@ cknn_collect_step(PG_FUNCTION_ARGS)
 	state = PG_ARGISNULL(0) ? begin(fcinfo, offer) : resume(PG_GETARG_DATUM(0), offer);
 	state->collector->add(state->collected, offer.args);
 	return EOHPGetRWDatum(&state->header);
+}
+
+/*
+ * postgres_fdw sends cknn_search() to a shard, but not cknn_offer_row(), which is not
+ * immutable.  Citus can send only the latter.
+ */
+char *
+cknn_shard_search_sql(CknnShards shards, bool on_shards, const char *arguments_sql)
+{
+	if (shards.count == 0 || (on_shards && !shards.are_managed))
+		return psprintf("%s(%s)", cknn_qualify("cknn_search"), arguments_sql);
+	return psprintf("%s(%s(%s))", cknn_qualify("cknn_collect"),
+					cknn_qualify("cknn_offer_row"), arguments_sql);
 }

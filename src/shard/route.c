@@ -18,24 +18,6 @@
 #include "search/key_filter.h"
 #include "search/route.h"
 
-/* The columns that the search names, other than cvectors of its own making */
-static List *
-searched_columns(const CknnModel *model)
-{
-	List *columns = list_concat(cknn_rows_fields(model), model->features);
-	ListCell *cell;
-
-	foreach(cell, model->match)
-		columns = lappend(columns, ((CknnComparison *) lfirst(cell))->column);
-	if (model->groups != NULL)
-		columns = lappend(columns, model->groups);
-	if (model->scope != NULL)
-		columns = lappend(columns, model->scope);
-	if (model->shard != NULL)
-		columns = lappend(columns, model->shard);
-	return columns;
-}
-
 static char *
 list_extension_hint(const ForeignServer *server, const char *extension)
 {
@@ -47,6 +29,8 @@ list_extension_hint(const ForeignServer *server, const char *extension)
 static char *
 find_remedy(const CknnModel *model, const ForeignServer *server)
 {
+	List *columns = list_concat(cknn_rows_fields(model), model->features);
+	CknnColumn *optional[] = {model->groups, model->scope, model->shard};
 	char *extension;
 	ListCell *cell;
 
@@ -56,13 +40,19 @@ find_remedy(const CknnModel *model, const ForeignServer *server)
 		return "Create the model on the partitioned table, not on a view of it.";
 	if (model->shard == NULL && get_rel_relkind(model->source) != RELKIND_FOREIGN_TABLE)
 		return "Partition the source by LIST on one column, with a foreign table for each shard.";
-	if (!cknn_server_knows_type(server->serverid, cknn_vector_type(), &extension))
+	if (!cknn_shard_knows_type(server->serverid, cknn_vector_type(), &extension))
 		return list_extension_hint(server, extension);
-	foreach(cell, searched_columns(model))
+
+	foreach(cell, model->match)
+		columns = lappend(columns, ((CknnComparison *) lfirst(cell))->column);
+	for (int i = 0; i < (int) lengthof(optional); i++)
+		if (optional[i] != NULL)
+			columns = lappend(columns, optional[i]);
+	foreach(cell, columns)
 	{
 		const CknnColumn *column = lfirst(cell);
 
-		if (cknn_server_knows_type(server->serverid, column->type, &extension))
+		if (cknn_shard_knows_type(server->serverid, column->type, &extension))
 			continue;
 		if (extension != NULL)
 			return list_extension_hint(server, extension);
@@ -106,29 +96,7 @@ advise(const CknnModel *model, const CknnOutline *outline)
 static double
 estimate_ns(CknnBlock *block)
 {
-	return block->predictor->layout.nshards > 0 ? CKNN_FREE_NS : CKNN_NEVER_NS;
-}
-
-static void
-advise_on_type(const CknnModel *model, const CknnAggregation *aggregation)
-{
-	if (cknn_notice_is_first(model->relid, "shard's type"))
-		ereport(
-			NOTICE,
-			errmsg(
-				"model \"%s\" fetches its rows, because a shard's column \"%s\" differs from its declaration",
-				model->name, aggregation->mistyped->name),
-			errdetail("%s", aggregation->mistyped_detail),
-			errhint("Give the column the same type and collation on every server."));
-}
-
-static List *
-compared_columns(const CknnModel *model)
-{
-	List *columns = model->scope != NULL ? list_make1(model->scope) : NIL;
-
-	return model->task == CKNN_TASK_REGRESSION ? lappend(columns, model->target)
-											   : columns;
+	return block->predictor->layout.shards.count > 0 ? CKNN_FREE_NS : CKNN_NEVER_NS;
 }
 
 static CknnOutcome
@@ -137,30 +105,42 @@ search(CknnBlock *block, double allowance_ns)
 	const CknnModel *model = block->predictor->model;
 	CknnAggregation aggregation = {block->predictor, block->queries, block->count,
 								   .on_shards = true};
-	ErrorContextCallback callback = {
-		error_context_stack, cknn_key_filter_error_callback, compared_columns(model)};
+	ErrorContextCallback callback = {error_context_stack, cknn_shard_types_callback};
 	bool is_complete;
 
 	if (!cknn_aggregation_prepare(&aggregation))
 		return CKNN_TOO_MANY;
 	advise(model, &aggregation.prepared->outline);
 	if (aggregation.prepared->outline.naggregating == 0 &&
-		!block->predictor->layout.is_distributed)
+		!block->predictor->layout.shards.are_managed)
 		return CKNN_GAVE_WAY;
+
+	if (model->scope != NULL)
+		callback.arg = list_make1(model->scope);
+	if (model->task == CKNN_TASK_REGRESSION)
+		callback.arg = lappend(callback.arg, model->target);
 	error_context_stack = &callback;
 	is_complete = cknn_aggregation_run(&aggregation, block->k, block->max_distance,
 									   block->row_budget_kb, block->stats);
 	error_context_stack = callback.previous;
-	if (!is_complete)
+
+	if (is_complete)
 	{
-		if (aggregation.mistyped == NULL)
-			return CKNN_TOO_MANY;
-		advise_on_type(model, &aggregation);
-		return CKNN_GAVE_WAY;
+		for (int i = 0; i < aggregation.nqueries; i++)
+			cknn_block_answer(block, cknn_ranked_neighbors(&aggregation.topk, i));
+		return CKNN_ANSWERED;
 	}
-	for (int i = 0; i < aggregation.nqueries; i++)
-		cknn_block_answer(block, cknn_ranked_neighbors(&aggregation.topk, i));
-	return CKNN_ANSWERED;
+	if (aggregation.mistyped == NULL)
+		return CKNN_TOO_MANY;
+	if (cknn_notice_is_first(model->relid, "shard's type"))
+		ereport(
+			NOTICE,
+			errmsg(
+				"model \"%s\" fetches its rows, because a shard's column \"%s\" differs from its declaration",
+				model->name, aggregation.mistyped->name),
+			errdetail("%s", aggregation.mistyped_detail),
+			errhint("Give the column the same type and collation on every server."));
+	return CKNN_GAVE_WAY;
 }
 
 const CknnRoute cknn_shards_route = {

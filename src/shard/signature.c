@@ -2,6 +2,9 @@
  * signature.c
  *		Telling whether two servers treat a column's values alike.
  *
+ * Ids, targets and scopes cross between servers in binary form, and each server orders
+ * them.  But nothing makes a foreign table's declaration true.
+ *
  * Signatures travel in requests, so changing one takes a new format of request.
  */
 #include "postgres.h"
@@ -19,7 +22,7 @@
 #include "utils/varlena.h"
 
 #include "pg/field.h"
-#include "shard/signature.h"
+#include "shard/shard.h"
 
 #define ROUNDED " rounded to "
 

@@ -29,9 +29,11 @@
 char *
 cknn_array_sql(ArrayType *array)
 {
-	int nest_level = cknn_guc_print_exactly();
-	char *elements = OidOutputFunctionCall(F_ARRAY_OUT, PointerGetDatum(array));
+	int nest_level = NewGUCNestLevel();
+	char *elements;
 
+	cknn_guc_override_printing();
+	elements = OidOutputFunctionCall(F_ARRAY_OUT, PointerGetDatum(array));
 	AtEOXact_GUC(true, nest_level);
 	return psprintf("%s::%s[]", quote_literal_cstr(elements),
 					cknn_type_sql(ARR_ELEMTYPE(array)));

@@ -12,7 +12,7 @@
 #include "nodes/primnodes.h"
 #include "utils/jsonb.h"
 
-#include "pg/columns.h"
+#include "pg/catalog.h"
 #include "pg/value.h"
 #include "transform/category.h"
 #include "type/reader.h"

@@ -126,7 +126,7 @@ can_reuse(Oid holder, const pg_uuid_t *digest)
 static void
 execute(void *sql)
 {
-	cknn_execute_here(sql);
+	cknn_execute(sql, false);
 }
 
 /*

@@ -49,7 +49,8 @@ cknn_projection_store(RangeVar *name, const CknnProjection *projection)
 
 	cknn_execute(psprintf("CREATE TABLE %s (component integer PRIMARY KEY, "
 						  "weights %s(%d) NOT NULL, recipe pg_catalog.text)",
-						  table, cknn_qualify("cvector"), recipe->input_dims));
+						  table, cknn_qualify("cvector"), recipe->input_dims),
+				 true);
 
 	SPI_connect();
 	insert = SPI_prepare(psprintf("INSERT INTO %s VALUES ($1, $2, $3)", table),

@@ -39,13 +39,6 @@
 #define JSONB_NULL_NBYTES (VARHDRSZ + sizeof(uint32) + sizeof(JEntry))
 
 bool
-cknn_type_is_numeric(Oid type)
-{
-	return type == INT2OID || type == INT4OID || type == INT8OID || type == FLOAT4OID ||
-		   type == FLOAT8OID || type == NUMERICOID;
-}
-
-bool
 cknn_type_is_time(Oid type)
 {
 	return type == DATEOID || type == TIMESTAMPOID || type == TIMESTAMPTZOID ||
@@ -384,16 +377,6 @@ cknn_read_vector(CknnReader *reader, Datum value)
 	if (reader->kind == CKNN_INPUT_TEXT)
 		return cknn_vector_narrow(cknn_vector_parse(TextDatumGetCString(value), true));
 	return cknn_vector_narrow(cknn_read_doubles(reader, value));
-}
-
-Oid
-cknn_argument_type(FunctionCallInfo fcinfo, int argno)
-{
-	Oid type = get_fn_expr_argtype(fcinfo->flinfo, argno);
-
-	if (!OidIsValid(type))
-		elog(ERROR, "could not determine the type of argument %d", argno + 1);
-	return type;
 }
 
 CknnReader *

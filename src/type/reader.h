@@ -7,9 +7,9 @@
 
 #include "utils/array.h"
 
+#include "pg/catalog.h"
+#include "pg/value.h"
 #include "type/vector.h"
-
-#define CKNN_JSON_SPACES " \t\r\n"
 
 typedef enum CknnInputKind
 {
@@ -59,13 +59,10 @@ extern CknnReader *cknn_argument_reader(FunctionCallInfo fcinfo, int argno);
 extern bool cknn_argument_is_blank(FunctionCallInfo fcinfo, int argno);
 extern CknnVector *cknn_read_argument(FunctionCallInfo fcinfo, int argno);
 
-extern Oid cknn_argument_type(FunctionCallInfo fcinfo, int argno);
-
 /*
  * These take base types.  A scalar is a number, a boolean or a time, and gives one
  * feature.
  */
-extern bool cknn_type_is_numeric(Oid type);
 extern bool cknn_type_is_time(Oid type);
 extern bool cknn_type_is_scalar(Oid type);
 extern bool cknn_type_is_text(Oid type);

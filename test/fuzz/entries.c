@@ -14,8 +14,8 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
-#include "fit/summary_shards.h"
 #include "search/partial.h"
+#include "shard/shard.h"
 
 /* fuzz_input(text, example) reads a value of the example's type. */
 PG_FUNCTION_INFO_V1(fuzz_input);

@@ -1,11 +1,22 @@
 /*
- * arguments.c
- *		Reading the options of one call.
+ * call.c
+ *		Reading a call's options, and returning its rows.
  */
 #include "postgres.h"
 
-#include "api/arguments.h"
+#include "utils/lsyscache.h"
+#include "utils/typcache.h"
+
+#include "api/call.h"
 #include "model/options.h"
+#include "pg/command.h"
+
+typedef struct Description
+{
+	CknnDescribe describe;
+	Oid relid;
+	CknnResultRow row;
+} Description;
 
 static int
 find_name(const char *key, const char *const *names, int count)
@@ -60,4 +71,53 @@ cknn_parse_call_option(const char *name, const char *text, PGFunction input)
 	value = DirectFunctionCall1(input, CStringGetDatum(text));
 	error_context_stack = callback.previous;
 	return value;
+}
+
+static void
+check_columns(const CknnResultRow *row, TupleDesc desc)
+{
+	if (row->ncolumns != desc->natts)
+		elog(ERROR, "function is declared with other columns than it returns");
+}
+
+void
+cknn_return_row(ReturnSetInfo *result, CknnResultRow *row)
+{
+	check_columns(row, result->setDesc);
+	tuplestore_putvalues(result->setResult, result->setDesc, row->values, row->nulls);
+}
+
+Datum
+cknn_form_row(FunctionCallInfo fcinfo, CknnResultRow *row)
+{
+	TupleDesc desc =
+		lookup_rowtype_tupdesc(get_func_rettype(fcinfo->flinfo->fn_oid), -1);
+	HeapTuple tuple;
+
+	check_columns(row, desc);
+	tuple = heap_form_tuple(desc, row->values, row->nulls);
+	ReleaseTupleDesc(desc);
+	return HeapTupleGetDatum(tuple);
+}
+
+static void
+try_describe(void *arg)
+{
+	Description *description = arg;
+
+	description->describe(description->relid, &description->row);
+}
+
+/* One user's broken object must not keep everyone else from a listing. */
+ErrorData *
+cknn_return_description(FunctionCallInfo fcinfo, CknnDescribe describe)
+{
+	Description description = {describe, PG_GETARG_OID(0)};
+	ErrorData *error;
+
+	InitMaterializedSRF(fcinfo, 0);
+	error = cknn_peek(try_describe, &description);
+	if (error == NULL)
+		cknn_return_row((ReturnSetInfo *) fcinfo->resultinfo, &description.row);
+	return error;
 }

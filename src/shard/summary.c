@@ -1,5 +1,5 @@
 /*
- * summary_shards.c
+ * summary.c
  *		Having shards summarize their own rows, and merging what they send.
  *
  * Shards run cknn_collect(cknn_offer_value(...)) for each summary.
@@ -11,13 +11,13 @@
 #include "utils/json.h"
 #include "utils/jsonb.h"
 
-#include "fit/summary_shards.h"
+#include "fit/summary.h"
 #include "model/rows.h"
 #include "pg/catalog.h"
 #include "pg/field.h"
-#include "pg/grouping.h"
 #include "pg/layout.h"
-#include "shard/collect.h"
+#include "pg/statement.h"
+#include "shard/shard.h"
 
 #define MAGIC 0x636B7301
 
@@ -63,6 +63,7 @@ begin_collecting(FunctionCallInfo fcinfo, const List *expressions,
 	bool is_valid = list_length(columns) > ARG_ID;
 	JsonbValue name;
 
+	cknn_require_update();
 	for (int i = 0; is_valid && i < ARG_VALUE; i++)
 		is_valid = !args[i].isnull || i == ARG_COLUMN;
 	if (!is_valid || DatumGetUInt32(args[ARG_KIND].value) >= CKNN_NSUMMARY_KINDS ||
@@ -188,7 +189,7 @@ bool
 cknn_summarize_on_shards(const CknnModel *model, List *summaries,
 						 const char *others_sql)
 {
-	int nshards = cknn_layout(model->source).nshards;
+	int nshards = cknn_layout(model->source).shards.count;
 	Reading reading = {summaries};
 	StringInfoData columns;
 	CknnStatement statement;

@@ -1,0 +1,131 @@
+/*
+ * call.h
+ *		Fetching a call's arguments, and building its result one column at a time.
+ */
+#ifndef CKNN_CALL_H
+#define CKNN_CALL_H
+
+#include <math.h>
+
+#include "fmgr.h"
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+static inline Datum
+cknn_required(FunctionCallInfo fcinfo, int argno, const char *name)
+{
+	if (PG_ARGISNULL(argno))
+		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+				errmsg("%s must not be NULL", name));
+	return PG_GETARG_DATUM(argno);
+}
+
+static inline char *
+cknn_required_text(FunctionCallInfo fcinfo, int argno, const char *name)
+{
+	return TextDatumGetCString(cknn_required(fcinfo, argno, name));
+}
+
+static inline char *
+cknn_optional_text(FunctionCallInfo fcinfo, int argno)
+{
+	return PG_ARGISNULL(argno) ? NULL : TextDatumGetCString(PG_GETARG_DATUM(argno));
+}
+
+static inline int32
+cknn_optional_int(FunctionCallInfo fcinfo, int argno, int32 otherwise)
+{
+	return PG_ARGISNULL(argno) ? otherwise : PG_GETARG_INT32(argno);
+}
+
+static inline Oid
+cknn_optional_relation(FunctionCallInfo fcinfo, int argno)
+{
+	return PG_ARGISNULL(argno) ? InvalidOid : PG_GETARG_OID(argno);
+}
+
+/* For a function that writes at its end, so that it is refused before its work */
+static inline void
+cknn_require_read_write(FunctionCallInfo fcinfo)
+{
+	PreventCommandIfReadOnly(psprintf("%s()", get_func_name(fcinfo->flinfo->fn_oid)));
+}
+
+/*
+ * Reads a JSON object of options that are not a model's.  texts gets the value of each
+ * name, or NULL.  Any other key is an error.
+ */
+extern void cknn_read_call_options(FunctionCallInfo fcinfo, int argno,
+								   const char *const *names, int count,
+								   const char **texts);
+
+/* Calls a type's input function, and names the option in any error. */
+extern Datum cknn_parse_call_option(const char *name, const char *text,
+									PGFunction input);
+
+#define CKNN_MAX_RESULT_COLUMNS 32
+
+typedef struct CknnResultRow
+{
+	int ncolumns;
+	Datum values[CKNN_MAX_RESULT_COLUMNS];
+	bool nulls[CKNN_MAX_RESULT_COLUMNS];
+} CknnResultRow;
+
+static inline void
+cknn_put_nullable(CknnResultRow *row, Datum value, bool isnull)
+{
+	Assert(row->ncolumns < CKNN_MAX_RESULT_COLUMNS);
+	row->values[row->ncolumns] = value;
+	row->nulls[row->ncolumns++] = isnull;
+}
+
+static inline void
+cknn_put(CknnResultRow *row, Datum value)
+{
+	cknn_put_nullable(row, value, false);
+}
+
+static inline void
+cknn_put_null(CknnResultRow *row)
+{
+	cknn_put_nullable(row, 0, true);
+}
+
+/* NaN stands for NULL. */
+static inline void
+cknn_put_number(CknnResultRow *row, double value)
+{
+	cknn_put_nullable(row, Float8GetDatum(value), isnan(value));
+}
+
+static inline void
+cknn_put_pointer(CknnResultRow *row, const void *value)
+{
+	cknn_put_nullable(row, PointerGetDatum(value), value == NULL);
+}
+
+static inline void
+cknn_put_string(CknnResultRow *row, const char *value)
+{
+	cknn_put_pointer(row, value == NULL ? NULL : cstring_to_text(value));
+}
+
+/* Adds the row to a function's result, after InitMaterializedSRF(). */
+extern void cknn_return_row(ReturnSetInfo *result, CknnResultRow *row);
+
+/* The same for a function that returns one row of a named type */
+extern Datum cknn_form_row(FunctionCallInfo fcinfo, CknnResultRow *row);
+
+typedef void (*CknnDescribe)(Oid relid, CknnResultRow *row);
+
+/*
+ * Adds a row about the relation in the first argument, and returns NULL.  If describe
+ * fails, this returns its error instead.
+ */
+extern ErrorData *cknn_return_description(FunctionCallInfo fcinfo,
+										  CknnDescribe describe);
+
+#endif
