@@ -257,6 +257,7 @@ cknn_model_encode(CknnModel *model, const CknnModel *old)
 	List *categories = NIL;
 	List *texts = NIL;
 	ListCell *cell;
+	ListCell *summary;
 
 	model->features = cknn_features_plain(model->features);
 	foreach(cell, model->features)
@@ -264,13 +265,9 @@ cknn_model_encode(CknnModel *model, const CknnModel *old)
 			categories = lappend(categories, lfirst(cell));
 		else if (cknn_type_is_text(getBaseType(((CknnColumn *) lfirst(cell))->type)))
 			texts = lappend(texts, lfirst(cell));
-	foreach(cell, summarize_features(model, texts, CKNN_SUMMARY_TEXTS))
-	{
-		CknnColumn *column = list_nth(texts, foreach_current_index(cell));
-
-		if (is_wordy(column, ((CknnSummary *) lfirst(cell))->data, old))
-			categories = lappend(categories, column);
-	}
+	forboth(cell, texts, summary, summarize_features(model, texts, CKNN_SUMMARY_TEXTS))
+		if (is_wordy(lfirst(cell), ((CknnSummary *) lfirst(summary))->data, old))
+			categories = lappend(categories, lfirst(cell));
 
 	foreach(cell, categories)
 	{

@@ -49,7 +49,7 @@ extern int cknn_label_position(CknnPredictor *predictor, const Datum *labels, in
 							   Datum label);
 
 /* The model must be calibrated. */
-extern CknnConformal cknn_conformal_make(CknnPredictor *predictor, double confidence,
+extern CknnConformal cknn_conformal_make(CknnPredictor *predictor, double level,
 										 CknnLabels *labels);
 
 /* The query must have a vector. */
