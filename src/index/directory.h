@@ -7,7 +7,7 @@
 #ifndef CKNN_DIRECTORY_H
 #define CKNN_DIRECTORY_H
 
-#include "index/meta.h"
+#include "index/page.h"
 #include "quantize/sq4.h"
 #include "type/vector.h"
 

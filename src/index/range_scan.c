@@ -30,7 +30,7 @@
 #include "pg/catalog.h"
 #include "pg/planning.h"
 
-#define NODE_NAME "cknn balls"
+#define NODE_NAME "cknn ranges"
 
 /* In shared memory, if the scan is parallel */
 typedef struct Progress
@@ -75,7 +75,7 @@ begin_scan(CustomScanState *node, EState *estate, int eflags)
 	scan->ranges = (CknnRangeQueries *) DatumGetPointer(
 		ExecEvalExpr(ExecInitExpr(linitial(plan->custom_exprs), &node->ss.ps),
 					 node->ss.ps.ps_ExprContext, &isnull));
-	scan->context = AllocSetContextCreate(CurrentMemoryContext, "cknn balls",
+	scan->context = AllocSetContextCreate(CurrentMemoryContext, "cknn ranges",
 										  ALLOCSET_DEFAULT_SIZES);
 	scan->progress = &scan->own_progress;
 	reset_progress(scan, scan->progress);

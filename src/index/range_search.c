@@ -315,7 +315,7 @@ estimate_search(CknnRangeSearch *search, double factor)
 double
 cknn_range_queries_estimate_ns(CknnRangeQueries *sample, int count, Oid relid)
 {
-	MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "cknn balls",
+	MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "cknn ranges",
 												  ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(scratch);
 	Relation index = index_open(relid, AccessShareLock);

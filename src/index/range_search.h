@@ -6,7 +6,7 @@
 #define CKNN_RANGE_SEARCH_H
 
 #include "index/fetch.h"
-#include "index/meta.h"
+#include "index/page.h"
 
 /*
  * A bytea, which a statement takes as a parameter.  Each process charges its own copy

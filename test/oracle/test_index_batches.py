@@ -27,7 +27,7 @@ def by_sharing(db, **options):
         db.set("auto_explain.log_level", "notice")
         found = db.neighbors(**options)
         assert db.stats().route == "index"
-    assert any("cknn balls" in notice for notice in db.notices)
+    assert any("cknn ranges" in notice for notice in db.notices)
     return found
 
 

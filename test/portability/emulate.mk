@@ -18,6 +18,7 @@ endif
 # Only a failed allocation inside OpenBLAS would call the two missing functions.
 ifdef REFERENCE_BLAS
 libdir_x86_64 = /usr/lib/x86_64-linux-gnu
-OPENBLAS_LIBS = $(libdir_x86_64)/lapack/liblapack.a $(libdir_x86_64)/blas/libblas.a \
-	-l:libgfortran.so.5 -Wl,--defsym=blas_memory_free=0,--defsym=openblas_get_config=0
+OPENBLAS_LIBS = $(libdir_x86_64)/lapack/liblapack.so $(libdir_x86_64)/blas/libblas.so \
+	-Wl,-rpath,$(libdir_x86_64)/lapack:$(libdir_x86_64)/blas \
+	-Wl,--defsym=blas_memory_free=0,--defsym=openblas_get_config=0
 endif

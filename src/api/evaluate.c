@@ -1,5 +1,5 @@
 /*
- * assess.c
+ * evaluate.c
  *		The functions that tell how good a model is, and how good it could be.
  */
 #include "postgres.h"
