@@ -3,8 +3,8 @@
  *		Loading the library, and every hook that it installs.
  *
  * The library may be preloaded, so the hooks run in other people's statements, and in
- * databases that do not have the extension.  There they must change nothing and raise
- *no error.
+ * databases that do not have the extension.  There they must change nothing, and raise
+ * no error.
  */
 #include "postgres.h"
 

@@ -84,7 +84,7 @@ check_slice(const Check *check, const CknnSlice *slice, CknnSq4Coder *coder)
 							Min(slice->count - first, CKNN_SQ4_ROWS)))
 			cknn_report_corruption(
 				check->index,
-				psprintf("Cluster %d has a head that does not match its entry.",
+				psprintf("Cluster %d has a prefix that does not match its entry.",
 						 slice->cluster));
 		block += cknn_directory_block_nbytes(check->directory);
 	}

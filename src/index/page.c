@@ -1,7 +1,6 @@
 /*
  * page.c
- *		The index's pages: the metapage, which describes the current generation, and
- *chains of the others.
+ *		The index's pages: the metapage, and chains of the others.
  */
 #include "postgres.h"
 

@@ -1,7 +1,6 @@
 /*
  * catalog.h
- *		Catalog lookups: the extension's own objects, wherever it is installed; types
- *and functions; and a relation's columns and keys.
+ *		Looking up the extension's own objects, types, functions and columns.
  */
 #ifndef CKNN_CATALOG_H
 #define CKNN_CATALOG_H

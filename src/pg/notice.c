@@ -3,7 +3,7 @@
  *		Notices that come once, and notices of how far a long call has come.
  *
  * Open counts of progress are entries of error_context_stack, since that is the one
- *list that the server unwinds on an error.
+ * list that the server unwinds on an error.
  */
 #include "postgres.h"
 

@@ -3,11 +3,11 @@
  *		Telling whether a call would read the same rows as the last one.
  *
  * That takes the same statement.  A function's own cache, fn_extra, cannot tell when
- *one ends: PL/pgSQL keeps it for a whole transaction.  So the statements that the
- *executor runs are listed here.
+ * one ends: PL/pgSQL keeps it for a whole transaction.  So the statements that the
+ * executor runs are listed here.
  *
  * It also takes the same role and settings.  The server has no hook or counter for
- *those, so we compare values.
+ * those, so we compare values.
  */
 #include "postgres.h"
 

@@ -15,13 +15,13 @@
  * A bytea.  This much is in the machine's byte order, so that it can be used where it
  * lies.  After the queries come, in network byte order:
  *
- *		int8 needs_vectors, int8 signatures, and each of those with a zero byte after it
- *		float8 max_distance, int8 has_weight, int8 conditions, and int8 for each
- *operator int32 size of the operands, and for each condition: int32 values in all, and
- *for each query, int32 values and those values for each scope, in order, int32 queries
- *and its value
+ *		int8 needs_vectors, int8 signatures, and each with a zero byte after it
+ *		float8 max_distance, int8 has_weight, int8 conditions, and their operators
+ *		int32 size of the operands, and for each condition:
+ *			int32 values in all, and for each query, int32 values and those values
+ *		for each scope, in order, int32 queries and its value
  *
- * Values are as cknn_field_send() writes them.
+ * An operator is an int8, and values are as cknn_field_send() writes them.
  */
 typedef struct CknnRequest
 {
