@@ -18,7 +18,8 @@ STATES = {
 SETUP = """
     CREATE EXTENSION cube; CREATE EXTENSION pg_trgm; CREATE EXTENSION btree_gist;
     CREATE TABLE t (id int PRIMARY KEY, p point, c cube, s text, g int) WITH (parallel_workers = 2);
-    INSERT INTO t SELECT i, point(i, i * 797 % 2003), cube(ARRAY[i, i * 797 % 2003]), md5(i::text), i % 3
+    INSERT INTO t
+    SELECT i, point(i, i * 797 % 2003), cube(ARRAY[i, i * 797 % 2003]), md5(i::text), i % 3
     FROM generate_series(1, 2000) i;
     CREATE INDEX ON t USING gist (p); CREATE INDEX ON t USING spgist (p);
     CREATE INDEX ON t USING gist (c); CREATE INDEX ON t USING gist (s gist_trgm_ops);
@@ -101,7 +102,8 @@ def outcomes(server, state):
         for nworkers in 0, 2:
             db.use_workers(nworkers)
             for query in QUERIES:
-                plan = outcome(db, f"EXPLAIN (COSTS OFF) {query}") if "pg_class" not in query else None
+                explain = f"EXPLAIN (COSTS OFF) {query}"
+                plan = outcome(db, explain) if "pg_class" not in query else None
                 found[query, nworkers] = plan, outcome(db, query)
         return found | {command: outcome(db, command) for command in COMMANDS}
 

@@ -2,6 +2,7 @@
 
 import struct
 
+import numpy as np
 import psycopg
 import pytest
 
