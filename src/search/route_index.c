@@ -3,10 +3,10 @@
  *		The route that asks an index for the nearest rows.
  *
  * A few queries are searched one by one, by ORDER BY distance.  When a scope has more,
- *they share the index's pages, and each page is read once for all.  A short search
- *gives each query k rows that pass its conditions, and their distance is a radius
- *within which its true neighbors lie.  The search aggregate then runs as in a scan, but
- *on just the rows that may be in those ranges, so the answers are a scan's.
+ * they share the index's pages, and each page is read once for all.  A short search
+ * gives each query k rows that pass its conditions, and their distance is a radius
+ * within which its true neighbors lie.  The search aggregate then runs as in a scan,
+ * but on just the rows that may be in those ranges, so the answers are a scan's.
  */
 #include "postgres.h"
 

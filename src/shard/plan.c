@@ -4,9 +4,9 @@
  *
  * A coordinator cannot see a shard's indexes, so it always sends the search aggregate.
  * The shard's planner has the request's value, and for a lone query passes the
- *aggregate just the nearest rows and their ties.  Those are settled by id, as they are
- *among all rows.  The planner opens a table's indexes before it makes its paths, which
- *loads this library in time.
+ * aggregate just the nearest rows and their ties.  Those are settled by id, as they are
+ * among all rows.  The planner opens a table's indexes before it makes its paths, which
+ * loads this library in time.
  */
 #include "postgres.h"
 

@@ -3,7 +3,8 @@
  *		Citus and postgres_fdw, as the rest of cknn sees them.
  *
  * Any folder from pg/ on may include this header, and no other of this folder.  Callers
- *ask what a source's shards can do, and leave each engine's ways to the functions here.
+ * ask what a source's shards can do, and leave each engine's ways to the functions
+ * here.
  */
 #ifndef CKNN_SHARD_H
 #define CKNN_SHARD_H

@@ -1,5 +1,6 @@
 """The aggregate that Citus distributes searches and summarizes.  Citus is not needed."""
 
+import math
 import struct
 
 import numpy as np
@@ -14,7 +15,8 @@ OFFERED = "cknn_collect(cknn_offer_row(%s::bytea, x, id, y))"
 def request(queries, nscopes=0):
     """For Euclidean distance, with no signatures or conditions"""
     header = struct.pack("=Iiiiiiid", 0x636B7103, NDIMS, len(queries), nscopes, K, 1024, 0, 0)
-    return header + queries.astype("f4").tobytes() + struct.pack(">2bd2bi", 0, 0, np.inf, 0, 0, 0)
+    rest = struct.pack(">2bd2bi", 0, 0, math.inf, 0, 0, 0)
+    return header + queries.astype("f4").tobytes() + rest
 
 
 def hits(result, nqueries):
