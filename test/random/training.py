@@ -16,6 +16,10 @@ CHOSEN = ["scale", "metric", "projection", "dims", "method", "k", "weights"]
 KEPT = ["filter", "row_weights", "categorical", "match", "groups", "class_weights"]
 LOST = ["seed", "missing", "candidates", "max_distance"]
 
+# Each choice multiplies the time that training takes.
+CHOICE_SHARE = 0.4
+MAX_ROWS_FOR_CHOICES = 300
+
 DEFAULTS = {"metric": "euclidean", "weights": "uniform"}
 
 
@@ -38,8 +42,11 @@ def retrain(trial: Trial, given: Collection[str] = ()) -> None:
 
 def _train(trial: Trial, names: Collection[str], settings: dict[str, Any]) -> None:
     options = redraw(trial, names)
-    _ask_for_learning(trial, options)
-    to_choose = [name for name in _may_choose(trial, options) if trial.chance(0.8)]
+    to_choose = []
+    [(nrows,)] = trial.do("SELECT count(*) FROM $source")
+    if nrows <= MAX_ROWS_FOR_CHOICES:
+        _ask_for_learning(trial, options)
+        to_choose = [name for name in _may_choose(trial, options) if trial.chance(CHOICE_SHARE)]
     for name in names:
         if name in options or name in KEPT or (name in CHOSEN and name not in to_choose):
             settings[name] = options.get(name)
