@@ -3,7 +3,6 @@
 import math
 import struct
 
-import numpy as np
 import psycopg
 import pytest
 
