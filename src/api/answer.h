@@ -32,6 +32,6 @@ typedef struct CknnQuestion
 } CknnQuestion;
 
 /* A CknnReceiveQuery, whose argument is a CknnQuestion */
-extern void cknn_answer(const CknnQuery *query, void *question);
+extern void cknn_answer(const CknnQuery *query, void *arg);
 
 #endif

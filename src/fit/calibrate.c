@@ -97,10 +97,12 @@ collect(const CknnQuery *query, void *arg)
 		return;
 
 	if (MemoryContextMemAllocated(collection->context, false) > cknn_work_mem_nbytes())
-		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-				errmsg("the calibration rows' votes do not fit in cknn.work_mem"),
-				errhint("Lower the option sample to %d, or raise cknn.work_mem.",
-						collection->count - 1));
+		ereport(
+			ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+			errmsg("the calibration rows' votes do not fit in cknn.work_mem"),
+			errhint(
+				"Raise cknn.work_mem, or in cknn_calibrate(), lower the option sample to %d.",
+				collection->count - 1));
 	if (collection->count == collection->capacity)
 	{
 		collection->capacity *= 2;

@@ -31,6 +31,7 @@ struct CknnLocker
 	CknnTakeLocks take_locks;
 	void *arg;
 	int queue_ms; /* 0 for not at all */
+	bool keeps_locks;
 
 	/* The lock that was asked for last */
 	Oid relid;
@@ -44,10 +45,9 @@ typedef struct Revision
 	void *arg;
 	CknnModel *model;
 
-	/* What the work rests on, and whether that is still so */
+	/* What the work rests on */
 	Query *view_query;
 	char *source_columns;
-	bool holds;
 } Revision;
 
 /*
@@ -99,7 +99,7 @@ try_locks(void *arg)
 
 	cknn_guc_override("lock_timeout",
 					  psprintf("%d", Max(locker->queue_ms, FIRST_QUEUE_MS)));
-	locker->take_locks(locker, locker->arg);
+	locker->keeps_locks = locker->take_locks(locker, locker->arg);
 
 	/* A timeout that came just as the lock did must be raised here. */
 	CHECK_FOR_INTERRUPTS();
@@ -107,18 +107,20 @@ try_locks(void *arg)
 }
 
 /*
- * Each attempt is a subtransaction, so one that fails holds nothing, and cannot be part
- * of a deadlock.  We then wait for the transactions that have the busy lock to end,
- * which blocks no one.  Under steady traffic others will have taken it by then, so
- * later attempts do queue, for a time that grows until it outlasts those.
+ * Each attempt is a subtransaction, so one that fails holds nothing.  Only locks that
+ * the transaction had before can be part of a deadlock.  We then wait for the
+ * transactions that have the busy lock to end, which blocks no one.  Under steady
+ * traffic others will have taken it by then, so later attempts do queue, for a time
+ * that grows until it outlasts those.
  */
-void
+bool
 cknn_lock_politely(CknnTakeLocks take_locks, void *arg)
 {
 	CknnLocker locker = {take_locks, arg};
 	ErrorData *error;
 
-	while ((error = cknn_attempt(try_locks, &locker)) != NULL)
+	while ((error = cknn_subtransaction(try_locks, &locker, &locker.keeps_locks)) !=
+		   NULL)
 	{
 		LOCKTAG tag;
 
@@ -130,6 +132,7 @@ cknn_lock_politely(CknnTakeLocks take_locks, void *arg)
 		WaitForLockers(tag, locker.mode, false);
 		locker.queue_ms = Max(2 * Min(locker.queue_ms, INT_MAX / 2), FIRST_QUEUE_MS);
 	}
+	return locker.keeps_locks;
 }
 
 /* A column that is added to the relation only lengthens this text. */
@@ -160,17 +163,17 @@ make_revision(void *arg)
 	revision->source_columns = describe_columns(revision->model->source);
 }
 
-static void
+/* Returns whether what the work rests on is still so. */
+static bool
 lock_revision(CknnLocker *locker, void *arg)
 {
 	Revision *revision = arg;
 
 	cknn_locker_take(locker, revision->relid, AccessExclusiveLock);
 	cknn_locker_take(locker, revision->model->source, AccessShareLock);
-	revision->holds =
-		equal(cknn_view_query(revision->relid), revision->view_query) &&
-		strncmp(describe_columns(revision->model->source), revision->source_columns,
-				strlen(revision->source_columns)) == 0;
+	return equal(cknn_view_query(revision->relid), revision->view_query) &&
+		   strncmp(describe_columns(revision->model->source), revision->source_columns,
+				   strlen(revision->source_columns)) == 0;
 }
 
 void
@@ -195,13 +198,10 @@ cknn_model_revise(Oid relid, CknnReviseModel revise, void *arg)
 		PopActiveSnapshot();
 		if (error != NULL)
 			ReThrowError(error);
-		cknn_lock_politely(lock_revision, &revision);
-		if (revision.holds)
+		if (cknn_lock_politely(lock_revision, &revision))
 			break;
 
 		/* Another change came first.  This one is made again, on top of that. */
-		UnlockRelationOid(revision.model->source, AccessShareLock);
-		UnlockRelationOid(relid, AccessExclusiveLock);
 		snapshot = GetTransactionSnapshot();
 	}
 	cknn_view_write(revision.model, cknn_relation_sql(relid));

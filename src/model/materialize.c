@@ -251,7 +251,7 @@ typedef struct Job
 } Job;
 
 /* The source is locked exclusively only if a column must be added to it. */
-static void
+static bool
 take_locks(CknnLocker *locker, void *arg)
 {
 	Job *job = arg;
@@ -264,10 +264,11 @@ take_locks(CknnLocker *locker, void *arg)
 	job->model = cknn_view_read(job->relid);
 	job->found = find_column(job->model, job->column_name);
 	if (job->found != NULL || !cknn_model_can_add_column(job->model))
-		return;
+		return true;
 	cknn_require_ownership(source);
 	foreach(cell, find_all_inheritors(source, NoLock, NULL))
 		cknn_locker_take(locker, lfirst_oid(cell), AccessExclusiveLock);
+	return true;
 }
 
 char *

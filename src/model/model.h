@@ -225,8 +225,7 @@ extern void cknn_calibration_follow(const CknnModel *old, CknnModel *model);
 /* Creates or replaces the view. */
 extern void cknn_view_write(const CknnModel *model, const char *view_sql);
 
-/* Raises the error that writing it would, if a column that is in use must change type.
- */
+/* Raises any error that its columns' types would cause in writing it. */
 extern void cknn_view_check_types(const CknnModel *model);
 
 /* view_retype.c */
@@ -266,11 +265,12 @@ extern void cknn_model_lock(Oid relid);
 
 /*
  * Calls take_locks until it gets all that it asks for by cknn_locker_take(), and keeps
- * others waiting as little as it can.
+ * others waiting as little as it can.  If take_locks returns false, so does this, and
+ * the locks are let go.
  */
 typedef struct CknnLocker CknnLocker;
-typedef void (*CknnTakeLocks)(CknnLocker *locker, void *arg);
-extern void cknn_lock_politely(CknnTakeLocks take_locks, void *arg);
+typedef bool (*CknnTakeLocks)(CknnLocker *locker, void *arg);
+extern bool cknn_lock_politely(CknnTakeLocks take_locks, void *arg);
 extern void cknn_locker_take(CknnLocker *locker, Oid relid, LOCKMODE mode);
 
 /*

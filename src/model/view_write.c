@@ -8,7 +8,9 @@
 #include "catalog/namespace.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_type.h"
+#include "miscadmin.h"
 #include "rewrite/rewriteHandler.h"
+#include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -16,6 +18,7 @@
 #include "model/model.h"
 #include "pg/catalog.h"
 #include "pg/command.h"
+#include "pg/compat.h"
 #include "shard/shard.h"
 #include "transform/holder.h"
 
@@ -171,12 +174,20 @@ fit_to_view(Oid relid, List *outputs)
 void
 cknn_view_check_types(const CknnModel *model)
 {
-	List *outputs = fit_to_view(model->relid, list_outputs(model, "NULL"));
+	ListCell *cell;
 
-	for (AttrNumber attnum = 1; get_attname(model->relid, attnum, true) != NULL;
-		 attnum++)
-		cknn_view_needs_retype(model->relid, cknn_column(model->relid, attnum),
-							   list_nth(outputs, attnum - 1));
+	foreach(cell, fit_to_view(model->relid, list_outputs(model, "NULL")))
+	{
+		const CknnColumn *column = lfirst(cell);
+		AttrNumber attnum = (AttrNumber) (foreach_current_index(cell) + 1);
+
+		if (get_attname(model->relid, attnum, true) != NULL)
+			cknn_view_needs_retype(model->relid, cknn_column(model->relid, attnum),
+								   column);
+		else if (cknn_type_aclcheck(column->type, GetUserId(), ACL_USAGE) !=
+				 ACLCHECK_OK)
+			aclcheck_error_type(ACLCHECK_NO_PRIV, column->type);
+	}
 }
 
 void

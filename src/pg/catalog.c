@@ -39,7 +39,11 @@ typedef struct Installation
 } Installation;
 
 static Installation cached;
-static bool cached_is_valid = false;
+
+/* It is valid if these are equal, so an invalidation that comes as it is read counts.
+ */
+static uint64 ninvalidations = 1;
+static uint64 cached_after = 0;
 
 /*
  * Creating, dropping or moving the extension changes its types, and an update changes
@@ -48,7 +52,7 @@ static bool cached_is_valid = false;
 static void
 forget_installation(Datum arg, int cache_id, uint32 hash)
 {
-	cached_is_valid = false;
+	ninvalidations++;
 }
 
 static Oid
@@ -62,13 +66,14 @@ type_in_schema(const char *name, Oid schema)
 static const Installation *
 find_installation(void)
 {
+	uint64 ninvalidations_before = ninvalidations;
 	Relation catalog;
 	ScanKeyData key;
 	SysScanDesc scan;
 	HeapTuple tuple;
 	bool isnull;
 
-	if (cached_is_valid)
+	if (cached_after == ninvalidations)
 		return OidIsValid(cached.extension) ? &cached : NULL;
 
 	cached = (Installation){0};
@@ -90,7 +95,7 @@ find_installation(void)
 	systable_endscan(scan);
 	table_close(catalog, AccessShareLock);
 
-	cached_is_valid = true;
+	cached_after = ninvalidations_before;
 	return find_installation();
 }
 

@@ -5,9 +5,11 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "catalog/catalog.h"
 #include "catalog/namespace.h"
 #include "catalog/objectaddress.h"
 #include "catalog/pg_namespace.h"
+#include "catalog/pg_type.h"
 #include "executor/spi.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
@@ -15,6 +17,7 @@
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/resowner.h"
+#include "utils/syscache.h"
 
 #include "pg/command.h"
 #include "pg/compat.h"
@@ -55,12 +58,24 @@ cknn_place_relation(RangeVar *name, const char *drop_command)
 {
 	Oid existing;
 	Oid schema = RangeVarGetAndCheckCreationNamespace(name, NoLock, &existing);
+	Oid type;
 
 	if (OidIsValid(existing))
 		ereport(ERROR, errcode(ERRCODE_DUPLICATE_TABLE),
 				errmsg("relation \"%s\" already exists", name->relname),
 				errhint("Choose another name, or remove the old one with %s.",
 						drop_command));
+
+	/* A relation has a type of its name.  The server would rename an array type. */
+	type = GetSysCacheOid2(TYPENAMENSP, Anum_pg_type_oid,
+						   CStringGetDatum(name->relname), ObjectIdGetDatum(schema));
+	if (OidIsValid(type) && !type_is_array(type))
+		ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
+				errmsg("type \"%s\" already exists", name->relname),
+				errhint("Choose another name."));
+	if ((IsCatalogNamespace(schema) || IsToastNamespace(schema)) &&
+		!allowSystemTableMods)
+		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_SCHEMA, get_namespace_name(schema));
 	name->schemaname = get_namespace_name_or_temp(schema);
 	return quote_qualified_identifier(name->schemaname, name->relname);
 }
@@ -80,8 +95,8 @@ cknn_require_ownership(Oid relid)
 					   get_rel_name(relid));
 }
 
-static ErrorData *
-run_subtransaction(void (*action)(void *arg), void *arg, bool keep)
+ErrorData *
+cknn_subtransaction(void (*action)(void *arg), void *arg, const bool *keep)
 {
 	MemoryContext context = CurrentMemoryContext;
 	ResourceOwner owner = CurrentResourceOwner;
@@ -92,7 +107,7 @@ run_subtransaction(void (*action)(void *arg), void *arg, bool keep)
 	PG_TRY();
 	{
 		action(arg);
-		if (keep)
+		if (*keep)
 			ReleaseCurrentSubTransaction();
 		else
 			RollbackAndReleaseCurrentSubTransaction();
@@ -113,13 +128,13 @@ run_subtransaction(void (*action)(void *arg), void *arg, bool keep)
 ErrorData *
 cknn_attempt(void (*action)(void *arg), void *arg)
 {
-	return run_subtransaction(action, arg, true);
+	return cknn_subtransaction(action, arg, &(bool){true});
 }
 
 ErrorData *
 cknn_peek(void (*action)(void *arg), void *arg)
 {
-	ErrorData *error = run_subtransaction(action, arg, false);
+	ErrorData *error = cknn_subtransaction(action, arg, &(bool){false});
 	int category = error == NULL ? 0 : ERRCODE_TO_CATEGORY(error->sqlerrcode);
 
 	if (error != NULL && (category == ERRCODE_OPERATOR_INTERVENTION ||

@@ -22,7 +22,12 @@ extern char *cknn_place_relation(RangeVar *name, const char *drop_command);
 extern void cknn_require_creation(Oid schema);
 extern void cknn_require_ownership(Oid relid);
 
-/* Calls action in a subtransaction, and returns the error that it raised, or NULL. */
+/*
+ * Calls action in a subtransaction, and returns the error that it raised, or NULL.  The
+ * subtransaction is kept if *keep is true once action returns; by the second, always.
+ */
+extern ErrorData *cknn_subtransaction(void (*action)(void *arg), void *arg,
+									  const bool *keep);
 extern ErrorData *cknn_attempt(void (*action)(void *arg), void *arg);
 
 /*

@@ -18,12 +18,15 @@
 	object_aclcheck(ProcedureRelationId, oid, role, mode)
 #define cknn_schema_aclcheck(oid, role, mode)                                          \
 	object_aclcheck(NamespaceRelationId, oid, role, mode)
+#define cknn_type_aclcheck(oid, role, mode)                                            \
+	object_aclcheck(TypeRelationId, oid, role, mode)
 #define cknn_owns_relation(oid, role) object_ownercheck(RelationRelationId, oid, role)
 #else
 #define cknn_relation_locator(relation) ((relation)->rd_node)
 #define cknn_tuplesort_getdatum(sort, value, isnull)                                   \
 	tuplesort_getdatum(sort, true, value, isnull, NULL)
 #define cknn_schema_aclcheck(oid, role, mode) pg_namespace_aclcheck(oid, role, mode)
+#define cknn_type_aclcheck(oid, role, mode) pg_type_aclcheck(oid, role, mode)
 #define cknn_owns_relation(oid, role) pg_class_ownercheck(oid, role)
 #define cknn_function_aclcheck(oid, role, mode) pg_proc_aclcheck(oid, role, mode)
 #endif

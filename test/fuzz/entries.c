@@ -14,6 +14,7 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
+#include "fit/summary.h"
 #include "search/partial.h"
 #include "shard/shard.h"
 

@@ -7,6 +7,12 @@ setup
 	SET client_min_messages = warning;
 	CREATE TABLE train (id int PRIMARY KEY, x real, y text);
 	INSERT INTO train SELECT i, i, CASE i WHEN 1 THEN 'a' ELSE 'b' END FROM generate_series(1, 60) i;
+	CREATE FUNCTION passes(int) RETURNS bool LANGUAGE plpgsql STABLE AS $$ BEGIN
+		IF current_setting('application_name') LIKE '%owner' THEN
+			PERFORM pg_advisory_xact_lock_shared(1);
+		END IF;
+		RETURN true;
+	END $$;
 	DO $$ BEGIN
 		PERFORM cknn_create_model('model', 'classification', 'train', 'x', 'y', k => 1,
 		                          scale => 'standard');
@@ -16,6 +22,7 @@ setup
 teardown
 {
 	DROP TABLE train CASCADE;
+	DROP FUNCTION passes;
 }
 
 session idle
@@ -24,10 +31,11 @@ step hold	{ SELECT cknn_predict_label('model', 0); }
 step filter	{ SELECT cknn_alter_model('model', jsonb_build_object('filter', 'id < 50')); }
 step add	{ ALTER TABLE train ADD z float8 DEFAULT random(); }
 step rename	{ ALTER TABLE train RENAME x TO w; }
+step gated	{ SELECT cknn_alter_model('model', jsonb_build_object('filter', 'passes(id)')); }
 step commit	{ COMMIT; }
 
 session owner
-setup		{ SET client_min_messages = error; }
+setup		{ SET client_min_messages = warning; }
 step learn	{ SELECT cknn_alter_model('model', jsonb_build_object('k', 3, 'scale', 'learned')); }
 step retrain
 {
@@ -38,6 +46,10 @@ step calibrate	{ SELECT cknn_calibrate('model'); }
 step store	{ SELECT cknn_materialize('model'); }
 step impatient	{ SET lock_timeout = '20ms'; }
 step patient	{ RESET lock_timeout; }
+
+session gate
+step close	{ SELECT pg_advisory_lock(1); }
+step open	{ SELECT pg_advisory_unlock(1); }
 
 session other
 step predict	{ SELECT cknn_predict_label('model', 0); }
@@ -52,6 +64,9 @@ permutation hold store predict commit show
 permutation hold retrain filter commit show
 permutation hold retrain add commit show
 permutation hold learn rename commit show
+
+# Predictions go on while the work is done again.  The new filter stops it at the gate.
+permutation close hold learn gated commit predict open predict
 
 # lock_timeout ends the wait, and the model stays as it was.
 permutation hold impatient learn(*) patient commit show
