@@ -19,7 +19,6 @@
 #include "utils/typcache.h"
 
 #include "fit/summary.h"
-#include "fit/summary.h"
 #include "pg/command.h"
 #include "pg/field.h"
 #include "transform/error_context.h"

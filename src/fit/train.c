@@ -13,10 +13,12 @@
 
 #include "fit/calibrate.h"
 #include "fit/choose.h"
+#include "fit/feature_selection.h"
 #include "fit/objective.h"
 #include "fit/pitfalls.h"
 #include "fit/train.h"
 #include "fit/trial.h"
+#include "model/options.h"
 #include "pg/notice.h"
 
 #define ENOUGH_SCORED_ROWS 100
@@ -26,8 +28,16 @@
 typedef struct Training
 {
 	CknnOptions given;
+	CknnReceiveFact receive;
+	void *arg;
+
+	/* The outcome */
 	const CknnModel *model;
-	CknnTrainingResult outcome;
+	int64 nrows;
+	int64 nskipped;
+	const CknnScorer *scorer; /* of the rows that took no part in the choices */
+	CknnScore score;
+	CknnTargets targets; /* of the buckets that those came from */
 } Training;
 
 /*
@@ -41,24 +51,11 @@ static const char *const chosen_options[] = {
 static const char *const argument_options[] = {"task", "source", "features", "target",
 											   NULL};
 
-/* Takes the key "replace" out of the options, and returns its value. */
-static bool
-take_replace(Jsonb **json)
-{
-	const JsonbValue *value = getKeyJsonValueFromContainer(&(*json)->root, "replace",
-														   strlen("replace"), NULL);
+/* Options that say which rows vote, and how much.  A retrained model keeps them. */
+static const char *const row_options[] = {
+	"filter", "scope_by", "match", "groups", "row_weights", "class_weights", NULL};
 
-	if (value == NULL)
-		return false;
-	if (value->type != jbvBool)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("option replace must be true or false, without quotes"));
-	*json = DatumGetJsonbP(DirectFunctionCall2(jsonb_delete, JsonbPGetDatum(*json),
-											   CStringGetTextDatum("replace")));
-	return value->val.boolean;
-}
-
-/* Returns whether to replace. */
+/* Returns the key "replace", which is not an option of the model. */
 static bool
 read_options(Jsonb *json, const CknnOptions *arguments, CknnOptions *given)
 {
@@ -70,7 +67,15 @@ read_options(Jsonb *json, const CknnOptions *arguments, CknnOptions *given)
 				errhint("Write options by name, as in '{\"k\": 9}'."));
 	if (json != NULL)
 	{
-		replaces = take_replace(&json);
+		const JsonbValue *value = getKeyJsonValueFromContainer(&json->root, "replace",
+															   strlen("replace"), NULL);
+
+		if (value != NULL && value->type != jbvBool)
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("option replace must be true or false, without quotes"));
+		replaces = value != NULL && value->val.boolean;
+		json = DatumGetJsonbP(DirectFunctionCall2(jsonb_delete, JsonbPGetDatum(json),
+												  CStringGetTextDatum("replace")));
 		cknn_options_read_object(given, json);
 	}
 	for (const char *const *name = argument_options; *name != NULL; name++)
@@ -108,17 +113,6 @@ configure_base(CknnEdit *edit, const CknnOptions *given)
 	cknn_edit_configure(edit, &options);
 }
 
-static void
-score_on(CknnGridPoint *tally, const CknnModel *model, const Bitmapset *held_out)
-{
-	CknnQueries sample = cknn_split_sample(model, held_out, MAX_SCORED_ROWS);
-
-	tally->k = model->k;
-	tally->weights = cknn_model_weights(model);
-	cknn_sample_stratify(model, &sample);
-	cknn_grid_add(list_make1(tally), &sample, cknn_predictor_make(model));
-}
-
 /* Chooses a model without the held-out buckets, scores it on them, and returns it. */
 static CknnModel *
 train_without(CknnChooser *chooser, const CknnBuckets *buckets, Bitmapset *held_out,
@@ -126,30 +120,22 @@ train_without(CknnChooser *chooser, const CknnBuckets *buckets, Bitmapset *held_
 {
 	CknnSplit split = cknn_split_make(buckets, held_out);
 	CknnModel *model = cknn_chooser_run(chooser, &split);
+	CknnQueries sample = cknn_split_sample(model, held_out, MAX_SCORED_ROWS);
 
-	score_on(tally, model, held_out);
+	tally->k = model->k;
+	tally->weights = cknn_model_weights(model);
+	cknn_sample_stratify(model, &sample);
+	cknn_grid_add(list_make1(tally), &sample, cknn_predictor_make(model));
 	return model;
 }
 
-/*
- * If the objective weighs classes equally, enough rows must also lie outside the
- * commonest class.
- */
-static bool
-is_scored_enough(const CknnModel *model, const CknnTargets *targets, int64 nrows)
-{
-	return nrows >= ENOUGH_SCORED_ROWS &&
-		   (cknn_objective_of(model)->max_balanced_classes == 0 ||
-			(double) nrows * (1 - targets->commonest_share) >= ENOUGH_RARE_ROWS);
-}
-
-static CknnTrainingResult
-train(CknnEdit *edit, const CknnOptions *given)
+static void
+train(CknnEdit *edit, Training *training)
 {
 	const CknnBuckets *buckets = cknn_buckets_count(edit->model);
 	List *parts = cknn_hold_out(edit->model, buckets, "a model");
-	CknnTrainingResult outcome = {cknn_buckets_nrows(buckets, cknn_buckets_all())};
-	CknnChooser chooser = {edit->model, given, outcome.nrows};
+	CknnChooser chooser = {edit->model, &training->given,
+						   cknn_buckets_nrows(buckets, cknn_buckets_all())};
 	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "cknn training",
 												  ALLOCSET_DEFAULT_SIZES);
 	Bitmapset *scored = NULL;
@@ -159,6 +145,8 @@ train(CknnEdit *edit, const CknnOptions *given)
 	cknn_grid_begin(list_make1(&tally), cknn_predictor_make(edit->model));
 	foreach(cell, parts)
 	{
+		int64 nscored;
+
 		if (scored == NULL)
 			edit->model = train_without(&chooser, buckets, lfirst(cell), &tally);
 		else
@@ -170,15 +158,23 @@ train(CknnEdit *edit, const CknnOptions *given)
 			MemoryContextReset(context);
 		}
 		scored = bms_add_members(scored, lfirst(cell));
-		outcome.targets = cknn_targets_summarize(edit->model, buckets, scored);
-		if (is_scored_enough(edit->model, &outcome.targets,
-							 cknn_buckets_nrows(buckets, scored)))
+		nscored = cknn_buckets_nrows(buckets, scored);
+		training->targets = cknn_targets_summarize(edit->model, buckets, scored);
+
+		/*
+		 * If the objective weighs classes equally, enough rows must also lie outside
+		 * the commonest class.
+		 */
+		if (nscored >= ENOUGH_SCORED_ROWS &&
+			(cknn_objective_of(edit->model)->max_balanced_classes == 0 ||
+			 (double) nscored * (1 - training->targets.commonest_share) >=
+				 ENOUGH_RARE_ROWS))
 			break;
 	}
-	outcome.scorer = tally.scorer;
+	training->nrows = chooser.nrows;
+	training->scorer = tally.scorer;
 	cknn_grid_end(list_make1(&tally), edit->model);
-	outcome.score = tally.score;
-	return outcome;
+	training->score = tally.score;
 }
 
 static void
@@ -201,21 +197,93 @@ fit(CknnEdit *edit, void *arg)
 						DatumGetObjectId(cknn_options_value(given, "source")),
 						"spaces tried", 0);
 	configure_base(edit, given);
-	training->outcome = train(edit, given);
+	train(edit, training);
 	cknn_model_calibrate(edit->model,
 						 (CknnQueries){.sample = CKNN_CALIBRATION_ROWS,
 									   .seed = edit->model->holdout.seed},
 						 WARNING);
 	cknn_progress_end(&progress);
-	training->outcome.nskipped = cknn_count_skipped(edit->model, &(CknnQueries){0});
+	training->nskipped = cknn_count_skipped(edit->model, &(CknnQueries){0});
 	training->model = edit->model;
+}
+
+static void
+tell(const Training *training, const char *fact, const char *value)
+{
+	training->receive(fact, value, training->arg);
+}
+
+static void
+tell_count(const Training *training, const char *fact, int64 count)
+{
+	tell(training, fact, psprintf("%lld", (long long) count));
+}
+
+static void
+tell_number(const Training *training, const char *fact, double number)
+{
+	tell(training, fact, isnan(number) ? NULL : psprintf("%.6g", number));
+}
+
+static void
+report(const Training *training, Oid relid)
+{
+	const CknnModel *model = training->model;
+	const CknnScorer *scorer = training->scorer;
+	const char *scale = cknn_scale_print(model);
+	const char *method = cknn_model_method_name(model);
+	ListCell *cell;
+
+	if (scorer->nunpredicted > scorer->nrows / 2)
+		ereport(
+			WARNING,
+			errmsg(
+				"model \"%s\" predicted only %lld of the %lld rows that it was scored on",
+				model->name, (long long) (scorer->nrows - scorer->nunpredicted),
+				(long long) scorer->nrows),
+			errhint(
+				"Look for a max_distance, scopes, match or groups that leave no neighbors."));
+
+	tell(training, "model",
+		 DatumGetCString(DirectFunctionCall1(regclassout, ObjectIdGetDatum(relid))));
+	tell_count(training, "rows", training->nrows);
+	tell_count(training, "skipped", training->nskipped);
+
+	tell(training, "features", cknn_columns_sql(model->features));
+	foreach(cell, model->left_out)
+	{
+		const CknnLeftOut *left_out = lfirst(cell);
+
+		tell(training, "left out",
+			 psprintf("%s: %s", cknn_column_sql(left_out->column), left_out->reason));
+	}
+	for (const char *const *name = row_options; *name != NULL; name++)
+		if (cknn_option_text(model, *name) != NULL)
+			tell(training, *name, cknn_option_text(model, *name));
+	tell(training, "scale", scale != NULL ? scale : "none");
+	tell(training, "metric", cknn_metric_print(model));
+	tell(training, "method", method != NULL ? method : "none");
+	tell_count(training, "dims", cknn_transform_output_dims(&model->transform));
+	tell_count(training, "k", model->k);
+	tell(training, "weights", cknn_weights_print(model));
+
+	tell(training, "objective", cknn_objective_name(cknn_objective_id(model)));
+	tell_number(training, "score", training->score.value);
+	tell_number(training, "std_error", training->score.std_error);
+	tell_number(training, "baseline",
+				cknn_objective_baseline(model, &training->targets));
+	if (model->task == CKNN_TASK_REGRESSION)
+		tell_number(training, "rmse", sqrt(cknn_moments_mean(&scorer->errors.squared)));
+	tell_count(training, "scored rows", scorer->nrows);
+	tell_count(training, "calibration rows",
+			   model->calibration != NULL ? model->calibration->scores.nrows : 0);
 }
 
 void
 cknn_training_run(const char *name, const CknnOptions *arguments, Jsonb *json,
 				  CknnReceiveFact receive, void *arg)
 {
-	Training training = {0};
+	Training training = {.receive = receive, .arg = arg};
 	Oid relid = InvalidOid;
 
 	if (read_options(json, arguments, &training.given))
@@ -226,5 +294,5 @@ cknn_training_run(const char *name, const CknnOptions *arguments, Jsonb *json,
 		relid = cknn_edit_create(
 			name, DatumGetObjectId(cknn_options_value(&training.given, "source")),
 			"DROP VIEW, or train it again with the option replace", fit, &training);
-	cknn_training_report(training.model, relid, &training.outcome, receive, arg);
+	report(&training, relid);
 }

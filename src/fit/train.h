@@ -6,7 +6,9 @@
 #define CKNN_TRAIN_H
 
 #include "fit/edit.h"
-#include "fit/report.h"
+
+/* Takes a row of the report.  value may be NULL. */
+typedef void (*CknnReceiveFact)(const char *fact, const char *value, void *arg);
 
 /* arguments has the task, source, features and target.  json may be NULL. */
 extern void cknn_training_run(const char *name, const CknnOptions *arguments,
