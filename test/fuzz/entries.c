@@ -2,7 +2,7 @@
  * entries.c
  *		SQL functions that hand bytes to a decoder.  Only the sanitized build has them.
  *
- * Each levels its input to a chunk of just that size, so that ASan sees a read past it.
+ * Each copies its input to a chunk of just that size, so that ASan sees a read past it.
  */
 #include "postgres.h"
 
@@ -88,7 +88,7 @@ fuzz_merge(PG_FUNCTION_ARGS)
 }
 
 /*
- * fuzz_summary(pieces, kind) merges shards' summaries of two dimensions, and judges a
+ * fuzz_summary(pieces, kind) merges shards' summaries of two dimensions, and checks a
  * profile.  It returns NULL if they are from another kind of server.
  */
 PG_FUNCTION_INFO_V1(fuzz_summary);
