@@ -64,3 +64,13 @@ FROM (VALUES ('vector', '[0,0]'), ('ints', '[0,0]'), ('doubles', '[0,0]'), ('num
 
 SET client_min_messages = warning;
 DROP TABLE base, keyless, parted, composite, typed CASCADE;
+
+-- ctid stops telling rows apart once a table has children, as a hypertable comes to.
+CREATE TABLE parent AS SELECT 0 AS x, 10 AS y;
+SELECT cknn_create_model('by_position', 'regression', 'parent', 'x', 'y', k => 1);
+CREATE TABLE child () INHERITS (parent);
+INSERT INTO child VALUES (1, 11);
+SELECT cknn_predict_value('by_position', 1);
+SELECT * FROM cknn_regress_batch('by_position');
+DROP VIEW by_position;
+DROP TABLE child, parent;

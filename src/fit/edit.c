@@ -26,6 +26,8 @@ typedef struct Change
 {
 	CknnFitModel fit;
 	void *arg;
+	CknnEdit edit;
+	bool loses_calibration;
 } Change;
 
 static bool
@@ -138,12 +140,17 @@ cknn_edit_configure(CknnEdit *edit, const CknnOptions *options)
 }
 
 static void
-advise(const CknnModel *model, int redo)
+advise_on_source(const CknnEdit *edit)
 {
-	if (redo & CKNN_REDO_ROWS)
-		cknn_advise_on_rows(model);
-	if (redo & CKNN_REDO_SCALE)
-		cknn_advise_on_features(model);
+	if (edit->redo & CKNN_REDO_ROWS)
+		cknn_advise_on_rows(edit->model);
+	if (edit->redo & CKNN_REDO_SCALE)
+		cknn_advise_on_features(edit->model);
+}
+
+static void
+advise_on_speed(const CknnModel *model)
+{
 	if (model->stored == NULL && model->transform.projection != NULL)
 		ereport(NOTICE,
 				errmsg("model \"%s\" projects its source again in every statement",
@@ -169,14 +176,15 @@ cknn_edit_create(const char *name, Oid source, const char *remedy, CknnFitModel 
 	fit(&edit, arg);
 	cknn_model_adopt_column(edit.model, cknn_model_find_stored(edit.model));
 	cknn_view_write(edit.model, view_sql);
-	advise(edit.model, edit.redo);
+	advise_on_source(&edit);
+	advise_on_speed(edit.model);
 	return RangeVarGetRelid(view, NoLock, false);
 }
 
 static CknnModel *
 revise(CknnModel *old, void *arg)
 {
-	const Change *change = arg;
+	Change *change = arg;
 	CknnEdit edit = {cknn_model_copy(old), old};
 	CknnModel *model;
 
@@ -188,8 +196,28 @@ revise(CknnModel *old, void *arg)
 		model->stored = old->stored;
 	else
 		cknn_model_adopt_column(model, cknn_model_find_stored(model));
-	cknn_calibration_follow(old, model);
+	change->loses_calibration = cknn_calibration_follow(old, model);
 
+	advise_on_source(&edit);
+	change->edit = edit;
+	return model;
+}
+
+/* What the model has lost is told only once the change can no longer fail. */
+void
+cknn_edit_alter(Oid relid, CknnFitModel fit, void *arg)
+{
+	Change change = {fit, arg};
+	const CknnModel *old;
+	const CknnModel *model;
+
+	cknn_model_revise(relid, revise, &change);
+	old = change.edit.old;
+	model = change.edit.model;
+	if (change.loses_calibration)
+		ereport(NOTICE, errmsg("model \"%s\" is no longer calibrated", model->name),
+				errdetail("Its answers may have changed."),
+				errhint("Run cknn_calibrate()."));
 	if (old->stored != NULL && model->source != old->source)
 		ereport(NOTICE,
 				errmsg("model \"%s\" no longer reads column \"%s\" of \"%s\"",
@@ -208,12 +236,5 @@ revise(CknnModel *old, void *arg)
 			errdetail("The index was made with other settings."),
 			errhint(
 				"Drop it if nothing else needs it, and see index_definition in cknn_models."));
-	advise(model, edit.redo);
-	return model;
-}
-
-void
-cknn_edit_alter(Oid relid, CknnFitModel fit, void *arg)
-{
-	cknn_model_revise(relid, revise, &(Change){fit, arg});
+	advise_on_speed(model);
 }

@@ -16,6 +16,7 @@
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
+#include "utils/timestamp.h"
 
 #include "model/model.h"
 #include "pg/catalog.h"
@@ -23,7 +24,7 @@
 #include "pg/guc.h"
 #include "pg/names.h"
 
-/* The first time that a change stays in a lock's queue.  Each next is twice as long. */
+/* How long a change stays in a lock's queue, the first time */
 #define FIRST_QUEUE_MS 10
 
 struct CknnLocker
@@ -111,17 +112,22 @@ try_locks(void *arg)
  * the transaction had before can be part of a deadlock.  We then wait for the
  * transactions that have the busy lock to end, which blocks no one.  Under steady
  * traffic others will have taken it by then, so later attempts do queue, for a time
- * that grows until it outlasts those.
+ * that grows until it outlasts those.  Two long waits in a row tell how long that
+ * takes, where one may be a single idle transaction.
  */
 bool
 cknn_lock_politely(CknnTakeLocks take_locks, void *arg)
 {
 	CknnLocker locker = {take_locks, arg};
+	long last_wait_ms = 0;
 	ErrorData *error;
 
 	while ((error = cknn_subtransaction(try_locks, &locker, &locker.keeps_locks)) !=
 		   NULL)
 	{
+		TimestampTz start = GetCurrentTimestamp();
+		long wait_ms;
+		long typical_ms;
 		LOCKTAG tag;
 
 		if ((error->sqlerrcode != ERRCODE_LOCK_NOT_AVAILABLE &&
@@ -130,7 +136,11 @@ cknn_lock_politely(CknnTakeLocks take_locks, void *arg)
 			ReThrowError(error);
 		SET_LOCKTAG_RELATION(tag, MyDatabaseId, locker.relid);
 		WaitForLockers(tag, locker.mode, false);
-		locker.queue_ms = Max(2 * Min(locker.queue_ms, INT_MAX / 2), FIRST_QUEUE_MS);
+
+		wait_ms = TimestampDifferenceMilliseconds(start, GetCurrentTimestamp());
+		typical_ms = Max(Min(wait_ms, last_wait_ms), locker.queue_ms);
+		locker.queue_ms = (int) Max(2 * Min(typical_ms, INT_MAX / 2), FIRST_QUEUE_MS);
+		last_wait_ms = wait_ms;
 	}
 	return locker.keeps_locks;
 }

@@ -217,8 +217,9 @@ extern List *cknn_settings_columns(const CknnModel *model);
  */
 extern void cknn_settings_read(CknnModel *model, Jsonb *json, const List *named);
 
-/* Drops a calibration carried over from the old model, if the answers may differ. */
-extern void cknn_calibration_follow(const CknnModel *old, CknnModel *model);
+/* Drops the old model's calibration if the answers may differ, and says whether it did.
+ */
+extern bool cknn_calibration_follow(const CknnModel *old, CknnModel *model);
 
 /* view_write.c */
 

@@ -439,22 +439,20 @@ describe_answers(const CknnModel *model)
 	return text.data;
 }
 
-void
+bool
 cknn_calibration_follow(const CknnModel *old, CknnModel *model)
 {
 	const CknnProjection *a = old->transform.projection;
 	const CknnProjection *b = model->transform.projection;
 
 	if (model->calibration == NULL || model->calibration != old->calibration)
-		return;
+		return false;
 	if ((a == NULL || b == NULL
 			 ? a == b
 			 : datumIsEqual(PointerGetDatum(a), PointerGetDatum(b), false, -1)) &&
 		strcmp(describe_answers(old), describe_answers(model)) == 0)
-		return;
+		return false;
 	model->calibration = NULL;
 	model->two_labels = NULL;
-	ereport(NOTICE, errmsg("model \"%s\" is no longer calibrated", model->name),
-			errdetail("Its answers may have changed."),
-			errhint("Run cknn_calibrate()."));
+	return true;
 }

@@ -99,6 +99,24 @@ sort_classes(CknnPredictor *predictor)
 	}
 }
 
+/* A table that had no key when the model was made may have been divided since. */
+void
+cknn_predictor_require_unique_ids(const CknnPredictor *predictor)
+{
+	const CknnModel *model = predictor->model;
+
+	if (model->id != NIL && ((CknnColumn *) llast(model->id))->attnum < 0 &&
+		(predictor->layout.shards.are_managed ||
+		 (list_length(model->id) == 1 && list_length(predictor->layout.relations) > 1)))
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("model \"%s\" identifies rows by ctid, which is not unique among %s",
+				   model->name,
+				   predictor->layout.shards.are_managed ? "shards" : "child tables"),
+			errhint(
+				"Create it again, with a primary key on its table or the option id."));
+}
+
 CknnPredictor *
 cknn_predictor_make(const CknnModel *model)
 {
@@ -107,15 +125,8 @@ cknn_predictor_make(const CknnModel *model)
 	predictor->model = model;
 	predictor->serial = cknn_prepared_new_owner();
 	predictor->layout = cknn_layout(model->source);
-	if (predictor->layout.shards.are_managed && model->id != NIL &&
-		((CknnColumn *) llast(model->id))->attnum < 0)
-		ereport(
-			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-			errmsg(
-				"model \"%s\" identifies rows by ctid, which is not unique among shards",
-				model->name),
-			errhint(
-				"Create it again, with a primary key on its table or the option id."));
+	if (predictor->layout.shards.are_managed || model->candidates > 0)
+		cknn_predictor_require_unique_ids(predictor);
 	predictor->smallest_class = 1;
 	cknn_row_type_init(&predictor->row_type, cknn_rows_fields(model),
 					   model->row_weights != NULL);

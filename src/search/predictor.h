@@ -46,6 +46,9 @@ extern CknnPredictor *cknn_predictor_open(Oid relid);
 /* For a model that exists only in memory, such as a variant.  It is not cached. */
 extern CknnPredictor *cknn_predictor_make(const CknnModel *model);
 
+/* For searches whose answers rest on ids */
+extern void cknn_predictor_require_unique_ids(const CknnPredictor *predictor);
+
 /* What a vote for this label is divided by */
 extern double cknn_predictor_class_size(CknnPredictor *predictor, Datum label);
 

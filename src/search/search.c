@@ -305,6 +305,8 @@ cknn_search_batch(CknnPredictor *predictor, const CknnQueries *queries, int k,
 
 	cknn_stats_begin(&batch.stats);
 	batch.leave_one_out = !OidIsValid(queries->relid);
+	if (batch.leave_one_out)
+		cknn_predictor_require_unique_ids(predictor);
 	batch.k = k;
 	batch.max_distance =
 		queries->past_max_distance ? INFINITY : max_distance(predictor->model);
