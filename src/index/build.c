@@ -89,8 +89,7 @@ cknn_index_build(Relation heap, Relation index, IndexInfo *info)
 
 	cknn_index_check_ndims(TupleDescAttr(RelationGetDescr(index), 0)->atttypmod);
 
-	/* In format 1 the rows all go to one cluster, until a VACUUM may reorganize them.
-	 */
+	/* In format 1 all rows go to one cluster, until a VACUUM may reorganize them. */
 	if (cknn_meta_writable_format() == 1)
 		write_empty(index, MAIN_FORKNUM);
 	else

@@ -1,10 +1,10 @@
 /*
  * range_scan.c
- *		A plan node that reads just the rows of a table that may be in a batch's balls.
+ *		A plan node that reads just the rows of a table that a batch's ranges may hold.
  *
  * It stands in for the table's scan, so the executor applies the same conditions,
  * policies and privileges, and a partition with no index is simply read in full.  Only
- * a statement that names indexes and balls gets one: see CknnStatement.
+ * a statement that names indexes and ranges gets one: see CknnStatement.
  *
  * An index scan cannot do this.  Its keys must be operators of the index's class, and
  * row security would allow only a leakproof one.

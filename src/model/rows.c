@@ -237,14 +237,13 @@ cknn_sampling_thin(CknnStatement *statement, const CknnModel *model, int64 seed,
 				   int nwanted)
 {
 	CknnLayout layout = cknn_layout(model->source);
-	CknnStatement thinned = *statement;
+	CknnStatement thinned;
 	double share;
 
 	if (model->id == NIL || layout.shards.count == 0 || layout.shards.lack_extension)
 		return;
 	share = cknn_sampling_safe_share(nwanted, cknn_statement_count(statement));
-	initStringInfo(&thinned.sql);
-	appendStringInfoString(&thinned.sql, statement->sql.data);
+	thinned = cknn_statement_copy(statement);
 	cknn_sampling_keep_share(&thinned, cknn_sampling_hash_sql(model, seed), share);
 	if (share < 1 && cknn_statement_count(&thinned) >= nwanted)
 		statement->sql = thinned.sql;

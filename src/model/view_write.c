@@ -174,9 +174,12 @@ fit_to_view(Oid relid, List *outputs)
 void
 cknn_view_check_types(const CknnModel *model)
 {
+	CknnModel *unprojected = cknn_model_copy(model);
 	ListCell *cell;
 
-	foreach(cell, fit_to_view(model->relid, list_outputs(model, "NULL")))
+	/* No type depends on the matrix, which can be long to print. */
+	unprojected->transform.projection = NULL;
+	foreach(cell, fit_to_view(model->relid, list_outputs(unprojected, "NULL")))
 	{
 		const CknnColumn *column = lfirst(cell);
 		AttrNumber attnum = (AttrNumber) (foreach_current_index(cell) + 1);

@@ -174,6 +174,12 @@ cknn_is_our_function(Oid function, const char *name)
 									ObjectIdGetDatum(cknn_vector_type()));
 }
 
+bool
+cknn_is_users_function(Oid function)
+{
+	return function >= FirstNormalObjectId && !cknn_is_our_function(function, NULL);
+}
+
 char *
 cknn_named_operator_sql(Oid oid)
 {

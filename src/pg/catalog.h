@@ -42,6 +42,9 @@ extern char *cknn_operator_sql(const char *name);
  */
 extern bool cknn_is_our_function(Oid function, const char *name);
 
+/* Whether it is neither built in nor ours */
+extern bool cknn_is_users_function(Oid function);
+
 /* OPERATOR(schema.name) for an operator, and for a sortable type's equality */
 extern char *cknn_named_operator_sql(Oid oid);
 extern char *cknn_equality_sql(Oid type);

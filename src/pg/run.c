@@ -276,12 +276,10 @@ add_count(TupleTableSlot *slot, void *count)
 int64
 cknn_statement_count(const CknnStatement *statement)
 {
-	CknnStatement counting = *statement;
+	CknnStatement counting = cknn_statement_copy(statement);
 	int64 count = 0;
 
 	counting.columns_sql = "pg_catalog.count(*)";
-	initStringInfo(&counting.sql);
-	appendStringInfoString(&counting.sql, statement->sql.data);
 	counting.row_ns = 0;
 	cknn_statement_group(&counting, NULL);
 	cknn_statement_run(&counting, add_count, &count);

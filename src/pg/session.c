@@ -138,7 +138,7 @@ cknn_session_equal(const bytea *a, const bytea *b)
 static bool
 is_users_function(Oid function, void *context)
 {
-	return function >= FirstNormalObjectId && !cknn_is_our_function(function, NULL);
+	return cknn_is_users_function(function);
 }
 
 static bool

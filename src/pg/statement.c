@@ -48,6 +48,16 @@ cknn_statement_select(CknnStatement *statement, const char *columns_sql,
 	appendStringInfo(&statement->sql, "WHERE %s", condition_sql);
 }
 
+CknnStatement
+cknn_statement_copy(const CknnStatement *statement)
+{
+	CknnStatement copy = *statement;
+
+	initStringInfo(&copy.sql);
+	appendStringInfoString(&copy.sql, statement->sql.data);
+	return copy;
+}
+
 char *
 cknn_statement_text(const CknnStatement *statement)
 {
@@ -215,12 +225,6 @@ set_up_parser(ParseState *pstate, void *arg)
 	pstate->p_ref_hook_state = arg;
 }
 
-static bool
-is_impostor(Oid function)
-{
-	return function >= FirstNormalObjectId && !cknn_is_our_function(function, NULL);
-}
-
 /*
  * Whether an expression calls a function that is neither built in nor ours.  The code
  * that receives our rows relies on their types, and anyone who may create objects in
@@ -231,11 +235,11 @@ calls_impostor(Node *node, void *context)
 {
 	if (node == NULL)
 		return false;
-	if (IsA(node, Aggref) && is_impostor(castNode(Aggref, node)->aggfnoid))
+	if (IsA(node, Aggref) && cknn_is_users_function(castNode(Aggref, node)->aggfnoid))
 		return true;
 	if (IsA(node, FuncExpr) &&
 		castNode(FuncExpr, node)->funcformat == COERCE_EXPLICIT_CALL &&
-		is_impostor(castNode(FuncExpr, node)->funcid))
+		cknn_is_users_function(castNode(FuncExpr, node)->funcid))
 		return true;
 	return expression_tree_walker(node, calls_impostor, context);
 }
@@ -246,7 +250,8 @@ calls_false_hash(Node *node, void *context)
 {
 	if (node == NULL)
 		return false;
-	if (IsA(node, FuncExpr) && is_impostor(castNode(FuncExpr, node)->funcid) &&
+	if (IsA(node, FuncExpr) &&
+		cknn_is_users_function(castNode(FuncExpr, node)->funcid) &&
 		strcmp(get_func_name(castNode(FuncExpr, node)->funcid), CKNN_ROW_HASH) == 0)
 		return true;
 	return expression_tree_walker(node, calls_false_hash, context);

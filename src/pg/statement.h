@@ -113,6 +113,9 @@ extern bool cknn_statement_group(CknnStatement *statement, const char *keys_sql)
  */
 extern void cknn_statement_count_each(CknnStatement *statement);
 
+/* Clauses can be appended to the copy alone.  It shares the parameters. */
+extern CknnStatement cknn_statement_copy(const CknnStatement *statement);
+
 extern char *cknn_statement_text(const CknnStatement *statement);
 
 /* Returns the query as the rewriter leaves it. */

@@ -152,7 +152,7 @@ cknn_aggregation_prepare(CknnAggregation *aggregation)
 	variant = 8 * variant + 4 * may_use_index(aggregation) +
 			  2 * aggregation->ignores_stored + aggregation->on_shards;
 
-	/* The same balls or scopes seldom come again, so their plan is not kept. */
+	/* The same ranges or scopes seldom come again, so their plan is not kept. */
 	if (aggregation->scopes.count <= 1 && aggregation->ranges == NULL)
 		key = cknn_scoped_key(aggregation->predictor, aggregation->scopes.values,
 							  write_statement, variant);
