@@ -38,7 +38,7 @@ SELECT * FROM cknn_stats();
 
 -- Training learns a projection from the labels, and chooses the other options.
 SELECT * FROM cknn_train('trained', 'classification', 'train', 'pixels', 'label');
-SELECT cknn_materialize('trained', 'learned');
+SELECT cknn_materialize('trained', 'learned', public => true);
 
 SELECT avg((p.label::int = test.label)::int)::numeric(5, 4) AS accuracy,
        round(extract(epoch FROM clock_timestamp() - now()), 2) AS seconds

@@ -41,7 +41,7 @@ SELECT feature, answers(cknn_create_model(feature, 'regression', 'docs', feature
 FROM unnest('{b,j}'::text[]) feature;
 SELECT cknn_create_model('both', 'regression', 'docs', 'zero, b, j', 'y', scale => 'standard',
                          dims => 1, method => 'pca', metric => 'correlation');
-SELECT cknn_predict_value('both', '[0,1,1]'), cknn_materialize('both');
+SELECT cknn_predict_value('both', '[0,1,1]'), cknn_materialize('both', public => true);
 INSERT INTO docs (id, b, j, y) VALUES (4, '[2]', 'null', 99);
 SELECT query_id, value FROM cknn_regress_batch('both');
 SELECT query_id, value FROM cknn_regress_batch('both', 'docs');

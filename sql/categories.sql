@@ -20,12 +20,13 @@ SELECT cknn_create_model('by_color', 'regression', 'paint', 'color', 'y', scale 
 SELECT metric, distances(cknn_alter_model('by_color', jsonb_build_object('metric', metric)), 'secret'::text)
 FROM unnest('{chebyshev,manhattan,minkowski(3),euclidean}'::text[]) metric;
 
--- Only the common value is stored.
-SELECT pg_get_viewdef('by_color') ~ 'red', pg_get_viewdef('by_color') ~ 'secret';
+-- Only the common value is stored, and not in the view.
+SELECT position('red' IN bytes) > 0, position('secret' IN bytes) > 0, pg_get_viewdef('by_color') ~ '\mred'
+FROM by_color_fit;
 
 -- NULL is skipped, or is a category.  New categories count at once, in a stored column too.
 SELECT distances('by_color', ROW(NULL::text));
-SELECT cknn_materialize(cknn_alter_model('by_color', '{"missing": "mean"}'));
+SELECT cknn_materialize(cknn_alter_model('by_color', '{"missing": "mean"}'), public => true);
 SELECT distances('by_color', ROW(NULL::text));
 INSERT INTO paint VALUES (9, 'green', 0), (10, 'blue', 0);
 SELECT distances('by_color', '{"color": "blue"}'::jsonb), distances('by_color', 'green'::text);
@@ -46,7 +47,7 @@ ALTER TYPE mood RENAME VALUE 'calm' TO 'still';
 SET enable_seqscan = off;
 SELECT mood, distances('by_mood', mood) FROM days ORDER BY id;
 SELECT route FROM cknn_stats();
-SELECT cknn_check_index('days_cknn_vector_idx');
+SELECT cknn_check_index('by_mood_cknn');
 RESET enable_seqscan;
 
 -- Values are equal as their column says, whatever the query's type.

@@ -94,11 +94,6 @@ CREATE TABLE secret AS TABLE train;
 SELECT as_reader($$cknn_calibrate('own', 'secret')$$);
 SELECT as_reader($$cknn_predict_batch('model', 'secret', id_column => 'id')$$);
 
--- A role cannot call what only the server should.
-SET ROLE regress_cknn_reader;
-SELECT cknn_drop_unused_numbers();
-RESET ROLE;
-
 -- These are all the functions that are given a catalog object.  The rest see only their
 -- arguments.  One that is added here needs a case above.
 SELECT string_agg(DISTINCT proname, ' ' ORDER BY proname) FROM pg_proc
@@ -107,9 +102,10 @@ WHERE proname LIKE 'cknn\_%'
 
 -- A function that hides the hash of ids is refused, not run.
 SELECT cknn_create_model('sampled', 'regression', 'train', 'x', 'site');
-CREATE FUNCTION public.cknn_row_hash(bigint, bigint, int) RETURNS bigint IMMUTABLE RETURN 1 / ($3 - $3);
+CREATE FUNCTION public.cknn_row_hash_utf8(bigint, bigint, int) RETURNS bigint
+    IMMUTABLE RETURN 1 / ($3 - $3);
 SELECT cknn_alter_model('sampled', '{"scale": "learned"}');
-DROP FUNCTION public.cknn_row_hash(bigint, bigint, int);
+DROP FUNCTION public.cknn_row_hash_utf8(bigint, bigint, int);
 DROP VIEW sampled;
 
 -- Models are listed to all, as views are; projections only to their readers.

@@ -50,13 +50,24 @@ INSERT INTO calls VALUES
     ($$cknn_learn_projection('learned', 'train', 'raw', 2)$$),
     ($$cknn_create_model('own', 'classification', 'train', 'raw', 'y', id => 'v',
            scale => 'standard', class_weights => 'balanced', dims => 2, method => 'pca') m,
-       pg_get_viewdef(m)$$),
+       learned()$$),
     ($$cknn_alter_model('own', '{"scale": "standard", "class_weights": "balanced"}') m,
-       pg_get_viewdef(m)$$),
+       learned()$$),
     ($$cknn_train('own', 'classification', 'train', 'raw', 'y',
            '{"replace": true, "scale": "learned", "method": "supervised"}') t,
-       pg_get_viewdef('own')$$),
-    ($$cknn_calibrate('own') m, pg_get_viewdef(m), cknn_predict(m, '[9,2,4]', 0.999)$$);
+       learned()$$),
+    ($$cknn_calibrate('own') m, learned(), cknn_predict(m, '[9,2,4]', 0.999)$$);
+
+-- All of a model's fit, less its random salts and the time of its training
+CREATE FUNCTION learned() RETURNS text LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN string_agg(section, ' ' ORDER BY section) FROM (
+        SELECT CASE WHEN get_byte(value, 0) = ascii('{')
+                    THEN (convert_from(value, 'UTF8')::jsonb - '{salt,trained_at}'::text[])::text
+                    ELSE substr(value, 25)::text END
+        FROM (SELECT string_agg(bytes, '' ORDER BY chunk) FROM own_fit GROUP BY digest) v (value)
+    ) s (section);
+END $$;
 
 CREATE FUNCTION observe() RETURNS TABLE (call text, answer text, route text, counts text)
 LANGUAGE plpgsql AS $$
@@ -66,7 +77,7 @@ BEGIN
         SELECT s.route, (rows_scanned, exact_distances) INTO route, counts FROM cknn_stats() s;
         RETURN NEXT;
     END LOOP;
-    DROP VIEW own;
+    PERFORM cknn_drop_model('own');
     DROP TABLE learned;
 END $$;
 

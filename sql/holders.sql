@@ -1,10 +1,9 @@
--- Large numbers are kept in a function, for just as long as something uses it.
+-- A public column's numbers are kept in a function, if they are large.
 
 \pset tuples_only on
 \pset format unaligned
 \set SHOW_CONTEXT never
 SET client_min_messages = warning;
-SET enable_seqscan = off;
 
 CREATE ROLE regress_cknn_owner;
 CREATE ROLE regress_cknn_other;
@@ -26,97 +25,57 @@ CREATE FUNCTION point(i int) RETURNS cvector IMMUTABLE
 CREATE FUNCTION model(name text, source regclass = NULL) RETURNS regclass
     RETURN cknn_create_model(name, 'regression', coalesce(source, 'train'::text::regclass),
                              'x', 'y', id => 'id', k => 1, dims => 4, method => 'pca');
-CREATE FUNCTION index(model regclass) RETURNS void LANGUAGE plpgsql AS $$
-BEGIN
-    EXECUTE (SELECT index_definition FROM cknn_models m WHERE m.model = index.model);
-END $$;
+CREATE FUNCTION publish(model regclass) RETURNS text RETURN cknn_materialize(model, 'z', true);
 
 -- Row 7 is its own nearest neighbor.
-CREATE FUNCTION ask(model regclass) RETURNS text LANGUAGE plpgsql AS $$
-DECLARE
-    value float8 = cknn_predict_value(model, point(7));
-BEGIN
-    RETURN value || ' by ' || (SELECT route FROM cknn_stats());
-END $$;
+CREATE FUNCTION ask(model regclass) RETURNS float8 RETURN cknn_predict_value(model, point(7));
 GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA app TO PUBLIC;
 
 CREATE TABLE data.train (id int, x cvector(40), y int);
 INSERT INTO train SELECT i, point(i), i FROM generate_series(1, 60) i;
 
--- Small numbers and recipes need none, and a failed call leaves none.
-SELECT cknn_create_model('small', 'regression', 'train', 'x', 'y', id => 'id', dims => 1,
-                         method => 'pca'),
-       cknn_create_model('recipe', 'regression', 'train', 'x', 'y', id => 'id', dims => 4);
-SELECT model('m'), 1 / (random() * 0)::int;
+-- Small numbers, recipes and private indexes need none, and a failed call leaves none.
+SELECT cknn_materialize(cknn_create_model('small', 'regression', 'train', 'x', 'y', id => 'id',
+                                          dims => 1, method => 'pca'), public => true),
+       cknn_materialize(cknn_create_model('recipe', 'regression', 'train', 'x', 'y', id => 'id',
+                                          dims => 4)),
+       cknn_materialize(model('private'));
+SELECT publish(model('m')), 1 / (random() * 0)::int;
 TABLE holders;
-DROP VIEW small, recipe;
+SELECT count(cknn_drop_model(model)) FROM cknn_models;
 
--- One statement makes the index, and adds no column.
-SELECT model('m');
-SELECT regexp_replace(index_definition, '[-0-9a-f]{16,}', '#', 'g') FROM cknn_models;
-SELECT replace(index_definition, 'INDEX', 'INDEX CONCURRENTLY nearest') AS create_index
-FROM cknn_models \gset
-:create_index;
-SELECT ask('m'), (TABLE holders);
-
--- Other numbers replace it, once the index lets go.
-SELECT cknn_alter_model('m', '{"k": 1}');
-TABLE holders;
+-- New numbers replace the function, and a model with none drops it.
+SELECT publish(model('m'));
+SELECT regexp_replace(pg_get_expr(adbin, adrelid), '[-0-9a-f]{16,}', '#', 'g')
+FROM pg_attrdef WHERE adrelid = 'train'::regclass;
 SELECT cknn_alter_model('m', '{"dims": 5}');
-SELECT ask('m'), (TABLE holders);
-DROP INDEX CONCURRENTLY nearest;
-TABLE holders;
+SELECT ask('m'), cknn_dims(z), (TABLE holders) FROM train WHERE id = 1;
 SELECT cknn_alter_model('m', '{"method": "gaussian"}');
 TABLE holders;
-DROP VIEW m;
+SELECT cknn_drop_model('m');
 
--- A model with equal numbers uses the other's index, and one with literals.
-SELECT index(model('m'));
-SELECT ask(model('twin'));
-DROP VIEW m;
-SELECT ask('twin'), (TABLE holders);
-DROP INDEX train_cknn_held_vector_idx;
+-- A model uses a column with literals, and can leave that for one without.
+SELECT model('m');
 SELECT projection FROM cknn_models \gset
-CREATE INDEX spelled ON train USING cknn (cknn_project(x, :'projection'));
-SELECT ask('twin'), (TABLE holders);
-DROP INDEX spelled;
-
--- It also uses a column with literals, and can leave that for one without.
 ALTER TABLE train ADD spelled cvector GENERATED ALWAYS AS (cknn_project(x, :'projection')) STORED;
-SELECT cknn_materialize('twin');
+SELECT cknn_materialize('m', public => true);
 TABLE holders;
-SELECT cknn_materialize('twin', 'z');
+SELECT publish('m');
 SELECT bool_and(z::text = spelled::text), (TABLE holders) FROM train;
 ALTER TABLE train DROP spelled;
 
--- The column keeps it, until it or its expression is dropped.
-DROP VIEW twin;
-TABLE holders;
-BEGIN;
-ALTER TABLE train ALTER z DROP EXPRESSION;
-TABLE holders;
-ROLLBACK;
-BEGIN;
-DROP TABLE train;
-TABLE holders;
-ROLLBACK;
-BEGIN;
-RESET ROLE;
-DROP EXTENSION cknn CASCADE;
-TABLE holders;
-ROLLBACK;
-
--- A dump's script drops functions itself.
-BEGIN;
-SET LOCAL check_function_bodies = off;
-DROP TABLE train;
-TABLE holders;
-ROLLBACK;
+-- One with equal numbers reads the column too.  The function outlasts a column that is
+-- dropped by hand, until a model beside it next changes.
+SELECT ask(model('twin'));
+SELECT name, vector_column FROM cknn_models ORDER BY name;
+DROP VIEW m;
 ALTER TABLE train DROP z;
+SELECT ask('twin'), (TABLE holders);
+SELECT cknn_drop_model('twin');
 TABLE holders;
 
 -- Everything can be renamed and moved.
-SELECT index(model('m'));
+SELECT publish(model('m'));
 BEGIN;
 RESET ROLE;
 ALTER VIEW m RENAME TO n;
@@ -127,6 +86,7 @@ ALTER SCHEMA data RENAME TO elsewhere;
 ALTER EXTENSION cknn SET SCHEMA app;
 INSERT INTO train VALUES (61, point(61), 61);
 SELECT ask('elsewhere.n'), cknn_materialize('elsewhere.n');
+DROP EXTENSION cknn CASCADE;
 TABLE holders;
 ROLLBACK;
 
@@ -137,38 +97,34 @@ SET ROLE regress_cknn_other;
 INSERT INTO train VALUES (61, point(61), 61);
 SELECT ask('m'), count(vector) FROM m;
 SET ROLE regress_cknn_owner;
-DROP INDEX train_cknn_held_vector_idx;
-DROP VIEW m;
 ALTER TABLE train SET SCHEMA data;
+SELECT cknn_drop_model('m');
 
 -- One that cannot create in the source's schema gets the function beside its model.
-GRANT USAGE ON SCHEMA data TO regress_cknn_other;
-SET ROLE regress_cknn_other;
-SELECT ask(model('m'));
+REVOKE CREATE ON SCHEMA data FROM regress_cknn_owner;
+SELECT publish(model('m'));
 TABLE holders;
-DROP VIEW m;
+SELECT cknn_drop_model('m');
+GRANT CREATE ON SCHEMA data TO regress_cknn_owner;
 
 -- One that can create no function has its numbers spelled out.
 BEGIN;
 RESET ROLE;
 REVOKE USAGE ON LANGUAGE sql FROM PUBLIC;
-SET ROLE regress_cknn_other;
-SELECT ask(model('m'));
-TABLE holders;
-ROLLBACK;
 SET ROLE regress_cknn_owner;
+SELECT publish(model('m'));
+SELECT ask('m'), (TABLE holders);
+ROLLBACK;
 
--- A temporary table's function is temporary.  A permanent column's never is.
+-- No function is temporary, since a copy of a temporary table's column can be permanent.
 CREATE TEMP TABLE brief AS TABLE train;
-SELECT index(model('of_brief', 'brief'));
-SELECT ask('of_brief'), (TABLE holders);
-DISCARD TEMP;
-SELECT model('pg_temp.m');
+SELECT publish(model('of_brief', 'brief'));
 TABLE holders;
-SELECT cknn_materialize('m');
+CREATE TABLE lasting (LIKE brief INCLUDING ALL);
+SELECT publish(model('pg_temp.m'));
 DISCARD TEMP;
-TABLE holders;
-ALTER TABLE train DROP m_vector;
+SELECT count(z), (TABLE holders) FROM lasting;
+ALTER TABLE train DROP z;
 
 -- From PostgreSQL 16 on, a partition can bring a function of its own, with any numbers.
 DO $$ BEGIN
@@ -178,7 +134,7 @@ DO $$ BEGIN
         CREATE TABLE same AS TABLE train;
         CREATE TABLE other AS SELECT * FROM train WHERE id < 30;
         INSERT INTO whole TABLE train;
-        PERFORM cknn_materialize(model('of_' || t, t::regclass), 'z')
+        PERFORM publish(model('of_' || t, t::regclass))
         FROM unnest('{whole,same,other}'::text[]) t;
         TRUNCATE same, other;
         ALTER TABLE whole ATTACH PARTITION same FOR VALUES FROM (100) TO (200);
@@ -190,9 +146,10 @@ DO $$ BEGIN
 END $$;
 
 -- A column whose function was replaced is not the model's, and the new body never runs.
-SELECT cknn_materialize(model('m'), 'z');
-SELECT 'data.' || proname || '()' AS holder, pg_get_functiondef(oid) AS original
-FROM pg_proc WHERE proname LIKE 'cknn\_numbers\_%' \gset
+SELECT publish(model('m'));
+SELECT 'data.' || substring(pg_get_expr(adbin, adrelid) FROM '''(.*?)''') AS holder
+FROM pg_attrdef WHERE adrelid = 'train'::regclass \gset
+SELECT pg_get_functiondef(:'holder'::regprocedure) AS original \gset
 CREATE OR REPLACE FUNCTION :holder RETURNS text LANGUAGE plpgsql AS $$BEGIN RAISE 'ran'; END$$;
 SELECT materialized, ask(model) FROM cknn_models;
 

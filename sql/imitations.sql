@@ -105,7 +105,7 @@ SELECT public.cknn_create_model('app.plain', 'classification', 'train', 'x', 'y'
        public.cknn_create_model('app.fitted', 'classification', 'train', 'id, x', 'y',
            scope_by => 'site', scale => 'standard', class_weights => 'balanced',
            metric => 'correlation', dims => 2, method => 'pca', candidates => 9);
-SELECT public.cknn_materialize('fitted'),
+SELECT public.cknn_materialize('fitted', public => true),
        public.cknn_alter_model('plain', '{"dims": 2, "candidates": 9}'),
        public.cknn_dims(public.cknn_project('[1,1]',
            public.cknn_learn_projection('app.learned', 'queries', 'x', 1)));
@@ -137,7 +137,8 @@ SET standard_conforming_strings = off;
 SET escape_string_warning = off;
 SELECT cknn_alter_model(:'m', jsonb_build_object('projection', :'p', 'candidates', 9));
 RESET standard_conforming_strings;
-SELECT index_definition FROM cknn_models WHERE model = :'m'::regclass \gexec
+SELECT index_definition FROM cknn_models WHERE model = :'m'::regclass \gset
+:index_definition;
 SELECT cknn_predict_label(:'m', '[1,1]', scope => :sql);
 SELECT route FROM cknn_stats();
 SELECT count(label) FROM cknn_classify_batch(:'m', :'t', query_features => 'object', id_column => :'id');

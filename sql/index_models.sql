@@ -52,7 +52,8 @@ SELECT * FROM try('v', source => 'train_copy');
 SELECT * FROM try('v', $$scale => '{1,2,3}', metric => 'cosine'$$);
 SELECT route, same_answer FROM try('v', $$scale => 'standard'$$);
 SELECT route, same_answer FROM try('v', $$dims => 2, method => 'pca'$$);
-SELECT * FROM try('v', $$projection => 'imported'$$);
+SELECT regexp_replace(definition, '[-0-9a-f]{36}', '#'), route, same_answer
+FROM try('v', $$projection => 'imported'$$);
 SELECT * FROM try('v', $$scale => '{1,2,3}'$$, 'train_copy');
 
 -- These have no definition.  A view still uses its table's index.

@@ -29,7 +29,6 @@ SELECT cknn_alter_model('model', '{"scale": null, "projection": "matrix(2,1,[7,2
 TABLE answer;
 SELECT count(*) FROM every_column;
 SELECT obj_description('model'::regclass), reloptions FROM pg_class WHERE oid = 'model'::regclass;
-ALTER TABLE train DROP stored;
 SET ROLE regress_cknn_reader;
 SELECT cknn_predict_label('model', '[0,0]');
 SELECT cknn_alter_model('model', '{"k": 2}');

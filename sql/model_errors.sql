@@ -51,7 +51,7 @@ SELECT cknn_create_model('model', 'classification', 'train', 'x', 'y',
 
 -- None of that left anything behind.
 SELECT relname FROM pg_class
-WHERE relnamespace = 'public'::regnamespace AND relname NOT LIKE 'cknn%' ORDER BY relname;
+WHERE relnamespace = 'public'::regnamespace AND relname !~ '^cknn|_fit' ORDER BY relname;
 
 -- A filter keeps its own precedence, and may end in a comment.
 INSERT INTO train (id, x, y) VALUES (1, '[1,0]', 'a'), (2, '[2,0]', NULL), (3, '[3,0]', 'c');
@@ -59,5 +59,5 @@ SELECT cknn_create_model('model', 'classification', 'train', 'x', 'y',
                          filter => $$id = 1 OR id = 2 OR y = ';)' -- not row 3$$);
 SELECT id FROM cknn_neighbors('model', '[0,0]');
 
-DROP VIEW model;
+SELECT cknn_drop_model('model');
 DROP TABLE train;

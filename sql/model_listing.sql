@@ -27,12 +27,13 @@ CREATE FUNCTION restores(first states, second states) RETURNS boolean LANGUAGE p
 BEGIN
     PERFORM cknn_alter_model('model', first.options);
     PERFORM cknn_alter_model('model', second.options);
-    RETURN (SELECT m::text = second::text FROM cknn_models m);
+    RETURN (SELECT to_jsonb(m) - '{fit,index_definition}'::text[]
+                   = to_jsonb(second) - '{fit,index_definition}'::text[] FROM cknn_models m);
 END $$;
 SELECT count(*), bool_and(restores(a, b)) FROM states a, states b;
 DROP VIEW model;
 
--- Format 1 is read as it stands, and becomes format 2 when it is altered.
+-- Format 1 is read as it stands, and becomes format 3 when it is altered.
 CREATE PROCEDURE write_model(name text, settings text) LANGUAGE plpgsql AS $f$
 BEGIN
     EXECUTE format($$CREATE VIEW %I WITH (security_invoker) AS
@@ -51,7 +52,7 @@ SELECT DISTINCT settings FROM dependent;
 -- A broken model is listed with its cause.  Other views that have a projection are not.
 CALL write_model('extra_1', '{"format": 1, "scale": "standard"}');
 CALL write_model('extra_2', '{"format": 2, "colour": "red"}');
-CALL write_model('later', '{"format": 3}');
+CALL write_model('later', '{"format": 4}');
 CALL write_model('renamed', '{"format": 2}');
 ALTER VIEW renamed RENAME projection TO matrix;
 CALL write_model('trusting', '{"format": 2}');

@@ -95,7 +95,7 @@ INSERT INTO times (x, y) VALUES (1700000000, 'a'), (1700000003, 'b');
 SELECT cknn_create_model('clock', 'classification', 'times', 'x', 'y', k => 1, scale => 'standard');
 SELECT cknn_predict_label('clock', 1700000002), cknn_predict_label('clock', '1700000002'),
        cknn_predict_label('clock', '{"x": 1700000002}');
-SELECT cknn_materialize('clock');
+SELECT cknn_materialize('clock', public => true);
 SELECT cknn_predict_label('clock', 1700000002);
 SELECT query_id, label FROM cknn_classify_batch('clock', 'times');
 

@@ -64,7 +64,7 @@ SELECT create_with('k => 1', features => 'n, n');
 
 -- None of that left anything behind.
 SELECT relname FROM pg_class
-WHERE relnamespace = 'public'::regnamespace AND relname NOT LIKE 'cknn%' ORDER BY relname;
+WHERE relnamespace = 'public'::regnamespace AND relname !~ '^cknn|_fit' ORDER BY relname;
 
 -- A call's k is held to candidates too.
 SELECT create_with($$dims => 1, candidates => 5$$);

@@ -51,7 +51,7 @@ INSERT INTO accounts
     FROM generate_series(1, 600) i,
          LATERAL (SELECT CASE WHEN i <= 300 THEN 'a' WHEN i <= 597 THEN 'b' ELSE 'c' END) k (kind);
 SELECT cknn_create_model('old', 'classification', 'accounts', 'age, town', 'kind', scale => 'standard');
-SELECT cknn_materialize('old', 'z');
+SELECT cknn_materialize('old', 'z', true);
 SELECT choose('classification', 'accounts', 'kind');
 
 -- Options give columns their roles.  A category is kept whatever it holds.

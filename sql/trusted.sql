@@ -69,10 +69,10 @@ ALTER TABLE train ADD z cvector GENERATED ALWAYS AS (cknn_project(x)) STORED;
 SELECT cknn_create_model('projected', 'regression', 'train', 'x', 'y', dims => 1);
 SELECT name FROM cknn_models WHERE materialized;
 
-CREATE FUNCTION cknn_row_vector(real[], int, float8[], float8[], bool, cknn_projection, int)
+CREATE FUNCTION cknn_row_vector(jsonb, bytea, bytea, real[], int)
     RETURNS bigint RETURN 1;
 ALTER EXTENSION cknn ADD FUNCTION
-    cknn_row_vector(real[], int, float8[], float8[], bool, cknn_projection, int);
+    cknn_row_vector(jsonb, bytea, bytea, real[], int);
 SELECT * FROM cknn_regress_batch('model');
 
 \connect :original

@@ -24,10 +24,10 @@ INSERT INTO child VALUES (1, 2, 2);
 SELECT cknn_create_model('family', 'regression', 'parent', 'x', 'y');
 
 -- A closer overload of an internal function is never called.
-CREATE FUNCTION cknn_row_vector(real[], int, float8[], float8[], bool, cknn_projection, int) RETURNS cvector
+CREATE FUNCTION cknn_row_vector(jsonb, bytea, bytea, real[], int) RETURNS cvector
     RETURN '[1]'::cvector;
 SELECT cknn_predict_label('model', 1);
-DROP FUNCTION cknn_row_vector(real[], int, float8[], float8[], bool, cknn_projection, int);
+DROP FUNCTION cknn_row_vector(jsonb, bytea, bytea, real[], int);
 SELECT cknn_predict_label('model', 1, k => 1);
 
 -- A label's cast to text comes and goes between predictions.

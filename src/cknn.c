@@ -25,6 +25,7 @@
 #include "pg/session.h"
 #include "search/predictor.h"
 #include "shard/shard.h"
+#include "transform/site.h"
 #include "type/projection.h"
 
 PG_MODULE_MAGIC;
@@ -124,6 +125,7 @@ _PG_init(void)
 	cknn_catalog_init();
 	cknn_prepared_init();
 	cknn_projection_cache_init();
+	cknn_site_cache_init();
 	cknn_index_init();
 	cknn_near_scan_init();
 	cknn_range_scan_init();

@@ -63,6 +63,12 @@ def choices(db: Database, model: str) -> str:
     return f"d={dims}, {metric}, k={k}, `{weights}` and scale {scale or 'none'}"
 
 
+def add_column(db: Database, model: str) -> None:
+    """Store the model's vectors in a column, which 0.2.0 did without being asked to publish."""
+    asks = db.value("SELECT to_regprocedure('cknn_materialize(regclass, boolean)') IS NOT NULL")
+    db.run(f"SELECT cknn_materialize(%s{', public => true' * asks})", model)
+
+
 def build_index(db: Database, model: str) -> Outcome:
     """Build <model>_index anew, on the table of load_model."""
     index = f"{model}_index"

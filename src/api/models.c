@@ -1,9 +1,10 @@
 /*
  * models.c
- *		The functions that create, change and describe models.
+ *		The functions that create, change and drop models.
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "miscadmin.h"
 
 #include "api/call.h"
@@ -51,7 +52,7 @@ cknn_create_model(PG_FUNCTION_ARGS)
 	CknnOptions options = read_arguments(fcinfo, cknn_options_defaults());
 
 	PG_RETURN_OID(cknn_edit_create(text_to_cstring(PG_GETARG_TEXT_PP(0)),
-								   PG_GETARG_OID(2), "DROP VIEW", apply_options,
+								   PG_GETARG_OID(2), "cknn_drop_model()", apply_options,
 								   &options));
 }
 
@@ -92,8 +93,12 @@ cknn_alter_model(PG_FUNCTION_ARGS)
 }
 
 static CknnModel *
-calibrate(CknnModel *model, void *rows)
+calibrate(const CknnModel *old, void *rows)
 {
+	CknnModel *model = cknn_model_copy(old);
+
+	if (old->fit.is_unread)
+		cknn_fit_reject_lost(old);
 	cknn_model_calibrate(model, *(CknnQueries *) rows, ERROR);
 	return model;
 }
@@ -125,110 +130,31 @@ cknn_calibrate(PG_FUNCTION_ARGS)
 	PG_RETURN_OID(relid);
 }
 
+/* Its forms have column_name, or public, or both. */
 PG_FUNCTION_INFO_V1(cknn_materialize);
 Datum
 cknn_materialize(PG_FUNCTION_ARGS)
 {
 	Oid relid = DatumGetObjectId(cknn_required(fcinfo, 0, "model"));
-	const char *column = cknn_optional_text(fcinfo, 1);
+	int last = PG_NARGS() - 1;
+	bool has_public = cknn_argument_type(fcinfo, last) == BOOLOID;
+	const char *column = last > has_public ? cknn_optional_text(fcinfo, 1) : NULL;
 
 	cknn_require_read_write(fcinfo);
 	if (column != NULL)
 		column = cknn_parse_name(column, "column_name");
-	PG_RETURN_TEXT_P(cstring_to_text(cknn_model_materialize(relid, column)));
+	PG_RETURN_TEXT_P(cstring_to_text(cknn_model_materialize(
+		relid, column,
+		has_public && DatumGetBool(cknn_required(fcinfo, last, "public")))));
 }
 
-static void
-put_option(CknnResultRow *row, const CknnModel *model, const char *name)
-{
-	cknn_put_string(row, cknn_option_text(model, name));
-}
-
-/* The columns of cknn_describe_model(), which are the first of cknn_models */
-static const CknnModel *
-put_description(Oid relid, CknnResultRow *row)
-{
-	const CknnModel *model;
-	const CknnProjection *projection;
-
-	cknn_model_lock(relid);
-	model = cknn_view_read(relid);
-
-	put_option(row, model, "task");
-	cknn_put(row, ObjectIdGetDatum(model->source));
-	put_option(row, model, "features");
-	put_option(row, model, "target");
-	put_option(row, model, "id");
-	put_option(row, model, "scope_by");
-	put_option(row, model, "filter");
-	cknn_put(row, Int32GetDatum(model->k));
-	cknn_put_nullable(row, Int32GetDatum(model->transform.input_dims),
-					  model->transform.input_dims == 0);
-	projection = model->transform.projection;
-	cknn_put_nullable(row, Int32GetDatum(cknn_transform_output_dims(&model->transform)),
-					  projection == NULL);
-	cknn_put_nullable(row, Int64GetDatum(model->recipe.seed),
-					  model->recipe.output_dims == 0);
-	cknn_put_string(row, cknn_model_method_name(model));
-	cknn_put_pointer(row, projection);
-	put_option(row, model, "metric");
-	put_option(row, model, "weights");
-	put_option(row, model, "class_weights");
-	put_option(row, model, "scale");
-	cknn_put_nullable(row, Int32GetDatum(model->candidates), model->candidates == 0);
-	cknn_put_nullable(row, Float8GetDatum(model->max_distance),
-					  isinf(model->max_distance));
-	cknn_put(row, BoolGetDatum(model->stored != NULL));
-	cknn_put_string(row, model->stored != NULL ? model->stored->name : NULL);
-	cknn_put_string(row, cknn_model_index_sql(model));
-	return model;
-}
-
-static void
-describe(Oid relid, CknnResultRow *row)
-{
-	put_description(relid, row);
-}
-
-static void
-list(Oid relid, CknnResultRow *row)
-{
-	const CknnModel *model = put_description(relid, row);
-
-	cknn_put(row,
-			 DirectFunctionCall1(jsonb_in, CStringGetDatum(cknn_options_print(model))));
-	cknn_put(row, BoolGetDatum(model->calibration != NULL));
-	cknn_put_null(row);
-}
-
-PG_FUNCTION_INFO_V1(cknn_describe_model);
+PG_FUNCTION_INFO_V1(cknn_drop_model);
 Datum
-cknn_describe_model(PG_FUNCTION_ARGS)
+cknn_drop_model(PG_FUNCTION_ARGS)
 {
-	cknn_require_update();
-	cknn_return_description(fcinfo, describe);
-	return (Datum) 0;
-}
+	Oid relid = DatumGetObjectId(cknn_required(fcinfo, 0, "model"));
 
-/* A broken model has only its last column, the problem. */
-PG_FUNCTION_INFO_V1(cknn_list_model);
-Datum
-cknn_list_model(PG_FUNCTION_ARGS)
-{
-	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
-	const ErrorData *error;
-	CknnResultRow row = {0};
-
-	cknn_require_update();
-	error = cknn_return_description(fcinfo, list);
-
-	if (error == NULL || !cknn_view_is_meant_as_model(PG_GETARG_OID(0)))
-		return (Datum) 0;
-	while (row.ncolumns < result->setDesc->natts - 1)
-		cknn_put_null(&row);
-	cknn_put_string(&row, error->detail == NULL
-							  ? error->message
-							  : psprintf("%s: %s", error->message, error->detail));
-	cknn_return_row(result, &row);
-	return (Datum) 0;
+	cknn_require_read_write(fcinfo);
+	cknn_model_drop(relid);
+	PG_RETURN_VOID();
 }

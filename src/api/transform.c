@@ -9,6 +9,9 @@
  */
 #include "postgres.h"
 
+#include "catalog/namespace.h"
+#include "nodes/pathnodes.h"
+#include "nodes/supportnodes.h"
 #include "utils/acl.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
@@ -44,10 +47,7 @@ cknn_transform_query(const CknnModel *model, const CknnTransform *transform,
 	CknnVector *vector;
 	int ndims;
 
-	if (query.isnull)
-		return cknn_named_transform_null(transform, model->features, input->type);
-	vector =
-		cknn_named_transform(transform, model->features, input, query.value, &ndims);
+	vector = cknn_named_transform(transform, model->features, input, query, &ndims);
 	if (vector == NULL && ndims != 0)
 		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
 				errmsg("query has %d dimensions, but model \"%s\" expects %d", ndims,
@@ -115,8 +115,10 @@ cknn_transform(PG_FUNCTION_ARGS)
 		vector = copy_vector(last->vector);
 	else
 	{
-		/* This takes a search's privilege on the view, but none on the source, which is
-		 * not read. */
+		/*
+		 * This takes a search's privilege on the view, but none on the source, which is
+		 * not read.
+		 */
 		model = cknn_predictor_open(relid)->model;
 		if (!cknn_column_is_readable(relid, get_attnum(relid, "target")))
 			aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_VIEW, model->name);
@@ -136,4 +138,28 @@ cknn_transform(PG_FUNCTION_ARGS)
 	if (vector == NULL)
 		PG_RETURN_NULL();
 	PG_RETURN_POINTER(vector);
+}
+
+/*
+ * A planner support function.  A parallel worker cannot read a temporary model's fit,
+ * so a query that may name such a model gets no workers.
+ */
+PG_FUNCTION_INFO_V1(cknn_transform_support);
+Datum
+cknn_transform_support(PG_FUNCTION_ARGS)
+{
+	const SupportRequestSimplify *request =
+		(SupportRequestSimplify *) PG_GETARG_POINTER(0);
+	const Const *model;
+	Oid schema;
+
+	if (!IsA(request, SupportRequestSimplify) || request->root == NULL ||
+		request->root->glob == NULL)
+		PG_RETURN_POINTER(NULL);
+	model = list_nth(request->fcall->args, ARG_MODEL);
+	GetTempNamespaceState(&schema, &(Oid){InvalidOid});
+	if (OidIsValid(schema) && (!IsA(model, Const) || get_rel_namespace(DatumGetObjectId(
+														 model->constvalue)) == schema))
+		request->root->glob->parallelModeOK = false;
+	PG_RETURN_POINTER(NULL);
 }

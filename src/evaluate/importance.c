@@ -224,7 +224,7 @@ List *
 cknn_importance_measure(const CknnModel *model)
 {
 	/* With candidates, the distance that decides is the one without the projection. */
-	Tally tally = {model, cknn_query_transform(model).projection,
+	Tally tally = {model, model->candidates > 0 ? NULL : cknn_model_projection(model),
 				   (CknnSpace){cknn_kernel, model->metric, model->power},
 				   cknn_profile_widths(model),
 				   palloc0(sizeof(double) * list_length(model->features))};

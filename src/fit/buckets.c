@@ -6,6 +6,7 @@
  */
 #include "postgres.h"
 
+#include "access/transam.h"
 #include "catalog/pg_type.h"
 #include "parser/parse_coerce.h"
 #include "utils/lsyscache.h"
@@ -26,33 +27,49 @@
  * restore can change their own hashes, as it does an enum's.
  */
 static char *
-group_hash_sql(const CknnColumn *groups, int64 seed)
+group_hash_sql(const CknnColumn *groups, const CknnHoldout *holdout)
 {
 	Oid type = getBaseType(groups->type);
-	bool has_several_spellings = (OidIsValid(groups->collation) &&
-								  !get_collation_isdeterministic(groups->collation)) ||
+	const char *sql = cknn_column_sql(groups);
+	bool is_deterministic = !OidIsValid(groups->collation) ||
+							get_collation_isdeterministic(groups->collation);
+	bool is_other_string = TypeCategory(type) == TYPCATEGORY_STRING &&
+						   type != TEXTOID && type != VARCHAROID;
+	bool has_several_spellings = !is_deterministic || is_other_string ||
 								 type == NUMERICOID || type == INTERVALOID ||
-								 type == JSONBOID ||
-								 (TypeCategory(type) == TYPCATEGORY_STRING &&
-								  type != TEXTOID && type != VARCHAROID);
+								 type == JSONBOID;
+
+	/*
+	 * A string's own hash is of its bytes.  Its text has no padding, and may ignore
+	 * case.
+	 */
+	if (is_other_string && is_deterministic && !holdout->hashes_bytes)
+		return cknn_hash_sql(NIL,
+							 psprintf(type >= FirstGenbkiObjectId
+										  ? "pg_catalog.lower(%s::pg_catalog.text)"
+										  : "%s::pg_catalog.text",
+									  sql),
+							 holdout->seed);
 
 	if (!has_several_spellings || !cknn_type_can_be_category(type))
-		return cknn_column_hash_sql(groups, seed);
+		return cknn_hash_in_sql(list_make1(unconstify(CknnColumn *, groups)), sql,
+								holdout->seed, !holdout->hashes_bytes);
 	return psprintf(
-		"pg_catalog.hash_array_extended(ARRAY[%s], '%lld'::pg_catalog.int8)",
-		cknn_column_sql(groups), (long long) seed);
+		"pg_catalog.hash_array_extended(ARRAY[%s], '%lld'::pg_catalog.int8)", sql,
+		(long long) holdout->seed);
 }
 
 /* A row's bucket is the low bits of its hash.  Samples go by the high bits. */
 static char *
 bucket_sql(const CknnModel *model)
 {
-	char *hash = cknn_sampling_hash_sql(model, model->holdout.seed);
+	char *hash = cknn_hash_in_sql(model->id, cknn_rows_id_sql(model),
+								  model->holdout.seed, !model->holdout.hashes_bytes);
 
 	if (model->groups != NULL)
 		hash = psprintf("CASE WHEN %s IS NULL THEN %s ELSE %s END",
 						cknn_column_sql(model->groups), hash,
-						group_hash_sql(model->groups, model->holdout.seed));
+						group_hash_sql(model->groups, &model->holdout));
 	return psprintf("(%s OPERATOR(pg_catalog.&) '%d'::pg_catalog.int8)", hash,
 					CKNN_ROW_BUCKETS - 1);
 }
@@ -131,7 +148,8 @@ cknn_buckets_digest(const CknnModel *whole)
 	cknn_rows_begin(&statement, model);
 	cknn_rows_select(&statement, model,
 					 psprintf("pg_catalog.bit_xor(%s)",
-							  cknn_hash_sql(columns, cknn_columns_sql(columns), 0)));
+							  cknn_hash_in_sql(columns, cknn_columns_sql(columns), 0,
+											   !model->holdout.hashes_bytes)));
 	if (model->groups != NULL)
 		appendStringInfo(&statement.sql, " AND %s IS NULL",
 						 cknn_column_sql(model->groups));

@@ -74,7 +74,7 @@ apply(CknnModel *model, const CknnOptions *options)
 						cknn_options_give(options, "dims")))
 	{
 		model->recipe = (CknnRecipe){.method = CKNN_METHOD_GAUSSIAN};
-		model->transform.projection = NULL;
+		cknn_transform_set_projection(&model->transform, NULL);
 		model->is_supervised = false;
 	}
 	redo = cknn_options_apply(options, 0, model);
@@ -87,7 +87,7 @@ apply(CknnModel *model, const CknnOptions *options)
 	if (gives_dims)
 		cknn_projection_check_dims(recipe->output_dims, "output");
 	if (model->is_supervised && recipe->output_dims == 0 &&
-		model->transform.projection == NULL)
+		cknn_model_projection(model) == NULL)
 		return redo;
 	if (recipe->output_dims == 0 && recipe->seed != 0 && !model->learns_scale &&
 		!model->fits_temperature)
@@ -124,7 +124,7 @@ update_holdout(const CknnModel *old, CknnModel *model, const CknnOptions *option
 					is_changed(old, model, "groups") || is_changed(old, model, "id"));
 
 	if (is_lost)
-		model->holdout.nbuckets = 0;
+		model->holdout = (CknnHoldout){model->holdout.seed};
 	if (model->holdout.nbuckets == 0 && cknn_options_give_value(options, "seed"))
 		model->holdout.seed = model->recipe.seed;
 	if (has_own_seed)
@@ -167,9 +167,12 @@ find_input_dims(CknnModel *model)
 		transform->input_dims = cknn_profile_input_dims(model);
 	if (transform->input_dims == 0 && model->multipliers.ndims > 0)
 		transform->input_dims = model->multipliers.ndims;
-	if (transform->input_dims == 0 && transform->projection != NULL)
-		transform->input_dims = transform->projection->recipe.input_dims;
+	if (transform->input_dims == 0 && cknn_model_projection(model) != NULL)
+		transform->input_dims = cknn_model_projection(model)->recipe.input_dims;
 	model->recipe.input_dims = transform->input_dims;
+	if (model->fit.keeps_all_dims)
+		model->recipe.output_dims = transform->input_dims;
+	model->fit.keeps_all_dims = false;
 	if (model->is_supervised && transform->input_dims == 0)
 		cknn_fit_reject_empty("a projection");
 	if (model->is_supervised && model->recipe.output_dims == 0)
@@ -218,6 +221,30 @@ check_features_stay(const CknnModel *old, const CknnModel *model)
 		}
 }
 
+/*
+ * A model whose fit is lost has only its options, so all is fitted again.  Returns what
+ * to redo.
+ */
+static int
+replace_lost_fit(CknnModel *model, const CknnOptions *options)
+{
+	bool gives_projection =
+		cknn_options_give(options, "projection") || cknn_options_give(options, "dims");
+
+	if (!model->fit.is_unread)
+		return 0;
+	if (model->fit.has_given_matrix && !gives_projection)
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("model \"%s\" has lost the projection that it was given",
+				   model->name),
+			errhint(
+				"Give the option projection again, or restore the rows of its fit's table."));
+	model->fit.is_unread = false;
+	model->fit.keeps_all_dims &= !gives_projection;
+	return CKNN_REDO_ALL;
+}
+
 int
 cknn_model_configure(CknnModel *model, const CknnOptions *given)
 {
@@ -233,13 +260,14 @@ cknn_model_configure(CknnModel *model, const CknnOptions *given)
 	if (cknn_options_give(&options, "source") && model->id != NIL)
 		carry_names_over(model, &options);
 
-	redo = apply(model, &options);
+	redo = replace_lost_fit(model, &options);
+	redo |= apply(model, &options);
 	redo |= update_holdout(&old, model, &options);
 	redo = follow_distance(&old, model, &options, redo);
 	if ((redo & CKNN_REDO_PROJECTION) && model->recipe.output_dims > 0)
-		model->transform.projection = NULL;
+		cknn_transform_set_projection(&model->transform, NULL);
 	if ((redo & CKNN_REDO_SCALE) && model->is_standardized)
-		model->transform.shift = model->transform.factor = NULL;
+		cknn_transform_remove(&model->transform, CKNN_LAYER_SCALE);
 
 	/* Checks that need no rows come first, so a mistake fails before any fitting. */
 	without_dims = *model;
@@ -279,7 +307,7 @@ cknn_model_configure(CknnModel *model, const CknnOptions *given)
 	if ((redo & CKNN_REDO_SCALE) && model->is_standardized)
 		cknn_fit_scale(model);
 	if ((redo & CKNN_REDO_PROJECTION) && model->recipe.output_dims > 0)
-		model->transform.projection = make_projection(model, redo);
+		cknn_transform_set_projection(&model->transform, make_projection(model, redo));
 	cknn_model_note_recipe(model);
 	return redo;
 }

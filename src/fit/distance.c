@@ -206,7 +206,7 @@ thin(CknnStatement *statement, const CknnModel *model, double share, int64 seed)
 
 		/*
 		 * The effective number of scopes (Kish, 1965), which is lower if their sizes
-		 * differ. With a plain count, a sample of scopes could miss the few that have
+		 * differ.  With a plain count, a sample of scopes could miss the few that have
 		 * most of the rows.
 		 */
 		double nscopes = scopes.nrows > 0 ? (double) scopes.nrows *
@@ -214,7 +214,9 @@ thin(CknnStatement *statement, const CknnModel *model, double share, int64 seed)
 										  : 1;
 
 		scope_share = Min(Max(share, MIN_SCOPES / nscopes), 1);
-		cknn_sampling_keep_share(statement, cknn_column_hash_sql(model->scope, seed),
+		cknn_sampling_keep_share(statement,
+								 cknn_hash_sql(list_make1(model->scope),
+											   cknn_column_sql(model->scope), seed),
 								 scope_share);
 	}
 	cknn_sampling_keep_share(statement, cknn_sampling_hash_sql(model, seed),
@@ -238,8 +240,8 @@ select_rows(CknnStatement *statement, Loader *loader, const CknnTransform *trans
 	initStringInfo(&columns);
 	appendStringInfo(
 		&columns, "%s, %s, %s::pg_catalog.float8, %s, %s",
-		cknn_row_vector_sql(statement, transform, model->features,
-							cknn_rows_id_sql(model)),
+		cknn_row_vector_sql(statement, &(CknnPipeline){model->features, *transform},
+							NULL, cknn_rows_id_sql(model)),
 		cknn_column_sql(model->target),
 		model->row_weights == NULL ? "1" : cknn_column_sql(model->row_weights),
 		column_or_null_sql(model->scope), column_or_null_sql(model->groups));
@@ -321,7 +323,7 @@ load_examples(const CknnModel *model, const CknnTransform *transform, int64 nrow
 	Loader *loader = palloc(sizeof(Loader));
 	CknnStatement statement;
 
-	Assert(transform->projection == NULL && nrows > 0);
+	Assert(cknn_transform_projection(transform) == NULL && nrows > 0);
 	*loader = (Loader){{.ndims = ndims,
 						.rows = cknn_host_alloc(capacity, sizeof(float) * ndims),
 						.labels = palloc(sizeof(int) * capacity),
@@ -401,7 +403,7 @@ learn_scale(const CknnModel *model, int64 nrows, double *scale)
 	int nunits = assign_units(model, units, factors);
 	CknnExamples *examples;
 
-	standard.centers_rows = false;
+	cknn_transform_remove(&standard, CKNN_LAYER_CENTER);
 	examples =
 		load_examples(model, &standard, nrows, Min(SCALE_ROWS, SCALE_ENTRIES / ndims),
 					  model->holdout.seed);
@@ -409,7 +411,7 @@ learn_scale(const CknnModel *model, int64 nrows, double *scale)
 		cknn_fit_reject_empty("a learned scale");
 	cknn_relevance_learn(examples, units, nunits, factors);
 	for (int i = 0; i < ndims; i++)
-		scale[i] = cknn_doubles_in_array(standard.factor).values[i] * factors[units[i]];
+		scale[i] = cknn_transform_factor(&standard).values[i] * factors[units[i]];
 }
 
 /*
@@ -492,10 +494,11 @@ cknn_distance_learn(CknnModel *model, int redo, const CknnBuckets *buckets,
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(scratch);
 		cknn_transform_set_scale(&model->transform,
-								 cknn_doubles_in_array(model->transform.shift), factor);
+								 cknn_transform_shift(&model->transform), factor);
 		if (cknn_model_is_learned(model) && !model->is_supervised)
-			model->transform.projection = cknn_fit_projection(
-				model, model->recipe.output_dims, model->recipe.seed);
+			cknn_transform_set_projection(
+				&model->transform, cknn_fit_projection(model, model->recipe.output_dims,
+													   model->recipe.seed));
 	}
 	if (model->is_supervised && (redo & CKNN_REDO_PROJECTION))
 	{
@@ -504,7 +507,7 @@ cknn_distance_learn(CknnModel *model, int redo, const CknnBuckets *buckets,
 		MemoryContextSwitchTo(scratch);
 		learn_projection(cknn_buckets_restrict(model, set), nrows, projection->entries);
 		MemoryContextSwitchTo(caller);
-		model->transform.projection = projection;
+		cknn_transform_set_projection(&model->transform, projection);
 	}
 	MemoryContextDelete(scratch);
 }

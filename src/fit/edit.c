@@ -8,12 +8,14 @@
 #include "catalog/pg_class.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
 
 #include "fit/advice.h"
 #include "fit/configure.h"
 #include "fit/edit.h"
 #include "model/rows.h"
 #include "model/source.h"
+#include "model/stored.h"
 #include "pg/catalog.h"
 #include "pg/command.h"
 #include "pg/layout.h"
@@ -27,7 +29,6 @@ typedef struct Change
 	CknnFitModel fit;
 	void *arg;
 	CknnEdit edit;
-	bool loses_calibration;
 } Change;
 
 static bool
@@ -151,7 +152,8 @@ advise_on_source(const CknnEdit *edit)
 static void
 advise_on_speed(const CknnModel *model)
 {
-	if (model->stored == NULL && model->transform.projection != NULL)
+	if (model->stored == NULL && cknn_model_projection(model) != NULL &&
+		cknn_model_find_indexed(model) == NULL)
 		ereport(NOTICE,
 				errmsg("model \"%s\" projects its source again in every statement",
 					   model->name),
@@ -173,16 +175,18 @@ cknn_edit_create(const char *name, Oid source, const char *remedy, CknnFitModel 
 	view_sql = cknn_place_relation(view, remedy);
 	edit.model->name = view->relname;
 
+	cknn_push_snapshot(GetActiveSnapshot());
 	fit(&edit, arg);
 	cknn_model_adopt_column(edit.model, cknn_model_find_stored(edit.model));
-	cknn_view_write(edit.model, view_sql);
+	cknn_model_create(edit.model, view_sql);
 	advise_on_source(&edit);
 	advise_on_speed(edit.model);
+	PopActiveSnapshot();
 	return RangeVarGetRelid(view, NoLock, false);
 }
 
 static CknnModel *
-revise(CknnModel *old, void *arg)
+revise(const CknnModel *old, void *arg)
 {
 	Change *change = arg;
 	CknnEdit edit = {cknn_model_copy(old), old};
@@ -196,7 +200,7 @@ revise(CknnModel *old, void *arg)
 		model->stored = old->stored;
 	else
 		cknn_model_adopt_column(model, cknn_model_find_stored(model));
-	change->loses_calibration = cknn_calibration_follow(old, model);
+	cknn_fit_follow(old, model);
 
 	advise_on_source(&edit);
 	change->edit = edit;
@@ -214,27 +218,9 @@ cknn_edit_alter(Oid relid, CknnFitModel fit, void *arg)
 	cknn_model_revise(relid, revise, &change);
 	old = change.edit.old;
 	model = change.edit.model;
-	if (change.loses_calibration)
+	if (old->fit.has_calibration && model->calibration == NULL)
 		ereport(NOTICE, errmsg("model \"%s\" is no longer calibrated", model->name),
 				errdetail("Its answers may have changed."),
 				errhint("Run cknn_calibrate()."));
-	if (old->stored != NULL && model->source != old->source)
-		ereport(NOTICE,
-				errmsg("model \"%s\" no longer reads column \"%s\" of \"%s\"",
-					   model->name, old->stored->name, get_rel_name(old->source)),
-				errhint("Drop it if nothing else needs it."));
-	else if (old->stored != NULL && model->stored != old->stored)
-		ereport(NOTICE,
-				errmsg("model \"%s\" no longer reads column \"%s\"", model->name,
-					   old->stored->name),
-				errdetail("The column was made with other settings."),
-				errhint("Drop it if nothing else needs it."));
-	else if (old->stored == NULL && cknn_model_find_indexed(old) != NULL &&
-			 cknn_model_find_indexed(model) == NULL)
-		ereport(
-			NOTICE, errmsg("model \"%s\" no longer has an index", model->name),
-			errdetail("The index was made with other settings."),
-			errhint(
-				"Drop it if nothing else needs it, and see index_definition in cknn_models."));
 	advise_on_speed(model);
 }

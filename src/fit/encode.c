@@ -5,19 +5,15 @@
  * This reads the rows that have a target and pass the filter, whatever their other
  * features.
  *
- * Every role can read what a model stores, so a category's value is listed only if
- * several rows have it.  For the rare ones it stores just a seed, under which they all
- * get different buckets.
+ * A category's value is listed only if several rows have it.  For the rare ones the
+ * model stores just a seed, under which they all get different buckets.
  */
 #include "postgres.h"
 
 #include "access/htup_details.h"
-#include "catalog/pg_enum.h"
 #include "miscadmin.h"
 #include "parser/parse_coerce.h"
-#include "utils/catcache.h"
 #include "utils/lsyscache.h"
-#include "utils/syscache.h"
 
 #include "fit/encode.h"
 #include "fit/profile.h"
@@ -59,37 +55,19 @@ report_collisions(const CknnColumn *column, const CknnCategories *categories)
 			errhint("If it holds ids or free text, leave it out of the features."));
 }
 
-static int
-compare_labels(const ListCell *a, const ListCell *b)
-{
-	float4 left = ((Form_pg_enum) lfirst(a))->enumsortorder;
-	float4 right = ((Form_pg_enum) lfirst(b))->enumsortorder;
-
-	return (left > right) - (left < right);
-}
-
-/*
- * An enum's labels are in the catalogs already, so listing them all reveals nothing.
- * Those that are too many to list take the buckets in turn.
- */
+/* Labels that are too many to list take the buckets in turn. */
 static void
 fit_enum(const CknnColumn *column, CknnCategories *categories)
 {
 	Oid type = getBaseType(column->type);
-	CatCList *members = SearchSysCacheList1(ENUMTYPOIDNAME, ObjectIdGetDatum(type));
-	int nlisted = Min(members->n_members, CKNN_MAX_LISTED);
-	int nunlisted = members->n_members - nlisted;
-	Datum *labels = palloc(sizeof(Datum) * nlisted);
-	List *sorted = NIL;
+	Datum *labels;
+	int count;
+	int nunlisted;
 
-	for (int i = 0; i < members->n_members; i++)
-		sorted = lappend(sorted, GETSTRUCT(&members->members[i]->tuple));
-	list_sort(sorted, compare_labels);
-	for (int i = 0; i < nlisted; i++)
-		labels[i] = ObjectIdGetDatum(((Form_pg_enum) list_nth(sorted, i))->oid);
-	ReleaseSysCacheList(members);
-
-	categories->listed = cknn_make_array(type, labels, nlisted);
+	deconstruct_array(cknn_enum_labels(type), type, sizeof(Oid), true, TYPALIGN_INT,
+					  &labels, NULL, &count);
+	nunlisted = Max(count - CKNN_MAX_LISTED, 0);
+	categories->listed = cknn_make_array(type, labels, count - nunlisted);
 	categories->nbuckets = Min(nunlisted + BUCKETS_PER_VALUE, CKNN_MAX_BUCKETS);
 	if (nunlisted > categories->nbuckets)
 		report_collisions(column, categories);
@@ -128,11 +106,12 @@ fit_values(const CknnModel *model, const CknnColumn *column, CknnCategories *cat
 		   found.counts[nlisted] >= MIN_LISTED_ROWS)
 		nlisted++;
 	categories->listed = cknn_make_array(type, found.values, nlisted);
+	categories->hashes_utf8 = TypeCategory(type) == TYPCATEGORY_STRING;
 
 	nrare = (int) Min(found.nvalues - nlisted, MAX_SEPARATED + 1);
 	for (int i = 0; i < nrare; i++)
 		hashes[i] =
-			cknn_category_hash(type, column->collation, found.values[nlisted + i]);
+			cknn_category_hash_utf8(type, column->collation, found.values[nlisted + i]);
 	categories->nbuckets = Min(Max(nrare, 1) * BUCKETS_PER_VALUE, CKNN_MAX_BUCKETS);
 	for (int32 seed = 0; nrare <= MAX_SEPARATED && seed < MAX_SEEDS; seed++)
 	{
@@ -247,6 +226,7 @@ fit_fills(CknnModel *model)
 					"Load the rows first, or leave the column out of the features."));
 		for (int i = 0; i < means.ndims; i++)
 			means.values[i] = spreads[i].mean;
+		feature->encoding = CKNN_ENCODING_FILL;
 		feature->fill = (CknnFill){means, !is_sole || means.ndims == 1};
 	}
 }
@@ -273,6 +253,7 @@ cknn_model_encode(CknnModel *model, const CknnModel *old)
 	{
 		CknnFeature *feature = lfirst(cell);
 
+		feature->encoding = CKNN_ENCODING_CATEGORY;
 		feature->categories = palloc0(sizeof(CknnCategories));
 		if (type_is_enum(getBaseType(feature->column.type)))
 			fit_enum(&feature->column, feature->categories);

@@ -115,9 +115,7 @@ cknn_fit_scale(CknnModel *model)
 {
 	int ndims = model->transform.input_dims;
 	/* These are of float8.  cknn_row_vector() would round the features to float4. */
-	const CknnSpread *spreads = cknn_summarize_moments(
-		model, cknn_row_features_sql(model->features, false, cknn_rows_id_sql(model)),
-		ndims);
+	const CknnSpread *spreads = cknn_summarize_moments(model, NULL, ndims);
 	CknnDoubles shift = {ndims, palloc(sizeof(double) * ndims)};
 	CknnDoubles factor = {ndims, palloc(sizeof(double) * ndims)};
 
@@ -232,8 +230,9 @@ cknn_fit_projection(const CknnModel *model, int output_dims, int64 seed)
 	sample.rows = cknn_host_alloc(capacity, sizeof(float) * space.ndims);
 	cknn_rows_begin(&statement, model);
 	cknn_rows_select(&statement, model,
-					 cknn_row_vector_sql(&statement, &transform, model->features,
-										 cknn_rows_id_sql(model)));
+					 cknn_row_vector_sql(&statement,
+										 &(CknnPipeline){model->features, transform},
+										 NULL, cknn_rows_id_sql(model)));
 	cknn_sampling_pick(&statement, model, seed, capacity);
 	statement.is_serial = model->id == NIL;
 	statement.required = bms_make_singleton(0);

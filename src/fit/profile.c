@@ -148,16 +148,17 @@ cknn_summarize(const CknnModel *model, List *summaries)
 	if (cknn_summarize_on_shards(model, summaries, others_sql))
 		return;
 
+	cknn_rows_begin(&statement, model);
 	initStringInfo(&columns);
 	foreach(cell, summaries)
 	{
 		CknnSummary *summary = lfirst(cell);
 
 		cknn_summary_reset(summary);
-		appendStringInfo(&columns, "%s, ", summary->sql);
+		appendStringInfo(&columns, "%s, ",
+						 cknn_rows_value_sql(&statement, model, summary->sql));
 	}
 	appendStringInfoString(&columns, others_sql);
-	cknn_rows_begin(&statement, model);
 	cknn_rows_select(&statement, model, columns.data);
 	statement.is_serial = true;
 	cknn_statement_run(&statement, summarize_row,
@@ -165,9 +166,9 @@ cknn_summarize(const CknnModel *model, List *summaries)
 }
 
 const CknnSpread *
-cknn_summarize_moments(const CknnModel *model, const char *vector_sql, int ndims)
+cknn_summarize_moments(const CknnModel *model, const char *sql, int ndims)
 {
-	CknnSummary summary = {CKNN_SUMMARY_MOMENTS, vector_sql, .ndims = ndims};
+	CknnSummary summary = {CKNN_SUMMARY_MOMENTS, sql, .ndims = ndims};
 
 	cknn_summarize(model, list_make1(&summary));
 	return summary.data;
@@ -216,10 +217,6 @@ receive_length(TupleTableSlot *slot, void *arg)
 static int
 observe_length(const CknnModel *model, const CknnFeature *feature)
 {
-	const char *value_sql =
-		feature != NULL
-			? cknn_column_sql(&feature->column)
-			: cknn_row_features_sql(model->features, false, cknn_rows_id_sql(model));
 	Lengths lengths = {feature};
 	CknnStatement statement;
 	int commonest = 0;
@@ -229,8 +226,13 @@ observe_length(const CknnModel *model, const CknnFeature *feature)
 		return 0;
 	cknn_rows_begin(&statement, model);
 	statement.is_serial = true;
-	cknn_rows_select(&statement, feature != NULL ? cknn_rows_labelled(model) : model,
-					 psprintf("%s, %s", value_sql, cknn_rows_id_text_sql(model)));
+	cknn_rows_select(
+		&statement, feature != NULL ? cknn_rows_labelled(model) : model,
+		psprintf("%s, %s",
+				 cknn_rows_value_sql(&statement, model,
+									 feature != NULL ? cknn_column_sql(&feature->column)
+													 : NULL),
+				 cknn_rows_id_text_sql(model)));
 	if (feature != NULL)
 		appendStringInfo(&statement.sql, " AND %s",
 						 cknn_feature_condition_sql(feature, false));

@@ -38,9 +38,9 @@ extern CknnValueCounts cknn_count_values(const CknnModel *model,
  */
 extern void cknn_summarize(const CknnModel *model, List *summaries);
 
-/* The same for one expression's moments */
-extern const CknnSpread *cknn_summarize_moments(const CknnModel *model,
-												const char *vector_sql, int ndims);
+/* The same for one expression's moments, or if that is NULL, for all the features' */
+extern const CknnSpread *cknn_summarize_moments(const CknnModel *model, const char *sql,
+												int ndims);
 
 /* The numbers that a feature column gives, and that each does; 0 where no row says */
 extern int cknn_profile_width(const CknnModel *model, const CknnFeature *feature);

@@ -94,8 +94,7 @@ cknn_sample_variant(const CknnSample *sample, const char *settings)
 	cknn_model_configure(variant, &options);
 
 	/* A stored column holds the model's own vectors only. */
-	if (variant->transform.projection != model->transform.projection ||
-		variant->transform.factor != model->transform.factor)
+	if (!cknn_transform_equal(&variant->transform, &model->transform))
 		variant->stored = NULL;
 	return cknn_predictor_make(variant);
 }

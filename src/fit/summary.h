@@ -24,7 +24,7 @@ typedef enum CknnSummaryKind
 typedef struct CknnSummary
 {
 	CknnSummaryKind kind;
-	const char *sql;
+	const char *sql;	/* NULL for all the features, joined */
 	const char *column; /* for errors; NULL if it is not one column */
 
 	int ndims;			/* of moments */

@@ -10,6 +10,7 @@
 #include "catalog/namespace.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
+#include "utils/timestamp.h"
 
 #include "fit/calibrate.h"
 #include "fit/choose.h"
@@ -204,6 +205,8 @@ fit(CknnEdit *edit, void *arg)
 						 WARNING);
 	cknn_progress_end(&progress);
 	training->nskipped = cknn_count_skipped(edit->model, &(CknnQueries){0});
+	edit->model->trained =
+		(CknnTrained){GetCurrentTimestamp(), training->nrows, training->score.value};
 	training->model = edit->model;
 }
 
@@ -293,6 +296,7 @@ cknn_training_run(const char *name, const CknnOptions *arguments, Jsonb *json,
 	else
 		relid = cknn_edit_create(
 			name, DatumGetObjectId(cknn_options_value(&training.given, "source")),
-			"DROP VIEW, or train it again with the option replace", fit, &training);
+			"cknn_drop_model(), or train it again with the option replace", fit,
+			&training);
 	report(&training, relid);
 }

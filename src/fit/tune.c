@@ -183,8 +183,8 @@ score_variant(const CknnSample *sample, Variant *variant, Variant *own)
 	MemoryContext caller = MemoryContextSwitchTo(context);
 	CknnPredictor *predictor =
 		cknn_sample_variant(sample, psprintf("{%s}", variant->settings));
-	const CknnProjection *projection = predictor->model->transform.projection;
-	const CknnProjection *own_projection = sample->model->transform.projection;
+	const CknnProjection *projection = cknn_model_projection(predictor->model);
+	const CknnProjection *own_projection = cknn_model_projection(sample->model);
 	List *rows = variant->rows;
 	List *grid = NIL;
 	ListCell *cell;
@@ -285,7 +285,7 @@ cknn_tuning_run(CknnSample *sample, List *ks, List *dims, double tolerance)
 	/* With no projection, "none" is the model's own variant under its usual name. */
 	foreach(cell, ((Variant *) linitial(variants))->rows)
 		((CknnTuningRow *) lfirst(cell))->keeps_vectors =
-			model->transform.projection == NULL;
+			cknn_model_projection(model) == NULL;
 	variants = list_concat(variants, current);
 
 	/* The rows that the distance was learned from would flatter the model itself. */

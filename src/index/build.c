@@ -11,6 +11,7 @@
 
 #include "index/builder.h"
 #include "index/index.h"
+#include "index/key.h"
 
 #define FIRST_GENERATION 1
 
@@ -18,6 +19,7 @@ typedef struct Build
 {
 	CknnBuilder *builder; /* NULL if the rows are inserted one by one */
 	MemoryContext row_context;
+	CknnKeyReader *reader;
 	int64 nrows;
 } Build;
 
@@ -47,13 +49,14 @@ add_row(Relation index, ItemPointer tid, Datum *values, bool *nulls, bool is_ali
 {
 	Build *build = arg;
 	MemoryContext caller = MemoryContextSwitchTo(build->row_context);
+	const CknnVector *vector = cknn_key_read(build->reader, values[0], nulls[0]);
 
-	if (build->builder == NULL)
-		cknn_index_insert(index, values, nulls, tid, NULL, UNIQUE_CHECK_NO, false,
-						  NULL);
+	if (build->reader->lacks_fit)
+		cknn_index_mark_incomplete(index, build->reader);
+	else if (build->builder == NULL)
+		cknn_index_add_row(index, *tid, vector);
 	else
-		cknn_builder_add(build->builder, *tid,
-						 nulls[0] ? NULL : cknn_vector_from_datum(values[0]));
+		cknn_builder_add(build->builder, *tid, vector);
 	build->nrows++;
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(build->row_context);
@@ -82,7 +85,8 @@ cknn_index_build(Relation heap, Relation index, IndexInfo *info)
 	MemoryContext caller = MemoryContextSwitchTo(context);
 	CknnMeta empty = {CKNN_INDEX_FORMAT};
 	Build build = {
-		NULL, AllocSetContextCreate(context, "cknn build row", ALLOCSET_DEFAULT_SIZES)};
+		NULL, AllocSetContextCreate(context, "cknn build row", ALLOCSET_DEFAULT_SIZES),
+		cknn_key_reader_create(index, CKNN_KEY_FOR_TABLE, context)};
 
 	/* TRUNCATE can rebuild an index in place, under the same relcache entry. */
 	cknn_directory_forget(index);

@@ -49,6 +49,7 @@ typedef struct Check
 	CknnDirectory *directory;
 	CknnSorter *sort;
 	CknnEncoder *encoder; /* NULL if there are no clusters */
+	CknnKeyReader *reader;
 	MemoryContext row_context;
 } Check;
 
@@ -190,21 +191,23 @@ read_row(Relation index, ItemPointer tid, Datum *values, bool *nulls, bool is_al
 		 void *arg)
 {
 	Check *check = arg;
-	MemoryContext caller;
-	const CknnVector *vector;
+	MemoryContext caller = MemoryContextSwitchTo(check->row_context);
+	const CknnVector *vector = cknn_key_read(check->reader, values[0], nulls[0]);
 
-	if (nulls[0])
-	{
+	if (check->reader->lacks_fit)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("cannot check index \"%s\"", RelationGetRelationName(index)),
+				errdetail("Its model's fit cannot be read."));
+	if (vector == NULL)
 		put_record(check, check->meta.nclusters, &(CknnEntry){*tid}, true);
-		return;
-	}
-	if (check->encoder == NULL)
+	else if (check->encoder == NULL)
 		cknn_report_corruption(index, "It has no clusters, but the table has vectors.");
-	caller = MemoryContextSwitchTo(check->row_context);
-	vector = cknn_vector_from_datum(values[0]);
-	cknn_index_check_vector(index, vector, check->meta.ndims);
-	cknn_point(&check->directory->clusters.space, vector->values,
-			   cknn_encoder_add(check->encoder, *tid));
+	else
+	{
+		cknn_index_check_vector(index, vector, check->meta.ndims);
+		cknn_point(&check->directory->clusters.space, vector->values,
+				   cknn_encoder_add(check->encoder, *tid));
+	}
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(check->row_context);
 }
@@ -259,6 +262,11 @@ check_index(Relation heap, Relation index)
 		MemoryContextReset(context);
 		check.sort = cknn_sorter_begin(maintenance_work_mem / 2);
 	}
+	if (check.meta.is_incomplete)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("index \"%s\" is incomplete", RelationGetRelationName(index)),
+				errdetail("Rows were written while its model's fit could not be read."),
+				errhint("Please REINDEX it."));
 	if (!cknn_meta_serves(&check.meta, snapshot) ||
 		(IsolationUsesXactSnapshot() && index->rd_index->indcheckxmin &&
 		 !TransactionIdPrecedes(HeapTupleHeaderGetXmin(index->rd_indextuple->t_data),
@@ -267,6 +275,7 @@ check_index(Relation heap, Relation index)
 				errmsg("index \"%s\" is newer than this transaction's snapshot",
 					   RelationGetRelationName(index)));
 
+	check.reader = cknn_key_reader_create(index, CKNN_KEY_FOR_TABLE, context);
 	check.row_context =
 		AllocSetContextCreate(context, "cknn check row", ALLOCSET_DEFAULT_SIZES);
 	if (check.meta.nclusters > 0)

@@ -11,6 +11,7 @@
 #include "utils/lsyscache.h"
 
 #include "index/directory.h"
+#include "pg/catalog.h"
 #include "pg/guc.h"
 
 /* Limits the default number of centers, since each backend keeps its own copy. */
@@ -30,9 +31,9 @@ typedef struct Sizes
 CknnSpace
 cknn_index_space(Relation index, int ndims)
 {
-	Oid type = index->rd_opcintype[0];
-	bool is_cosine = OidIsValid(
-		get_opfamily_member(index->rd_opfamily[0], type, type, CKNN_COSINE_STRATEGY));
+	bool is_cosine =
+		OidIsValid(get_opfamily_member(index->rd_opfamily[0], index->rd_opcintype[0],
+									   cknn_vector_type(), CKNN_COSINE_STRATEGY));
 
 	return (CknnSpace){cknn_kernel,
 					   is_cosine ? CKNN_METRIC_COSINE : CKNN_METRIC_EUCLIDEAN,

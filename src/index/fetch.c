@@ -164,9 +164,9 @@ cknn_fetcher_find_undead(CknnFetcher *fetcher, ItemPointerData tid,
 }
 
 const CknnVector *
-cknn_fetcher_vector(CknnFetcher *fetcher)
+cknn_fetcher_vector(CknnFetcher *fetcher, CknnKeyReader *reader)
 {
-	const CknnVector *vector = NULL;
+	const CknnVector *vector;
 	MemoryContext caller;
 	Datum value;
 	bool isnull;
@@ -174,8 +174,7 @@ cknn_fetcher_vector(CknnFetcher *fetcher)
 	ResetPerTupleExprContext(fetcher->estate);
 	caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(fetcher->estate));
 	FormIndexDatum(fetcher->info, fetcher->slot, fetcher->estate, &value, &isnull);
-	if (!isnull)
-		vector = cknn_vector_from_datum(value);
+	vector = cknn_key_read(reader, value, isnull);
 	MemoryContextSwitchTo(caller);
 	return vector;
 }

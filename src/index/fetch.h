@@ -10,6 +10,7 @@
 #include "utils/rel.h"
 #include "utils/snapshot.h"
 
+#include "index/key.h"
 #include "type/vector.h"
 
 typedef struct CknnFetcher CknnFetcher;
@@ -28,8 +29,9 @@ extern TupleTableSlot *cknn_fetcher_find(CknnFetcher *fetcher, ItemPointerData t
 extern bool cknn_fetcher_find_undead(CknnFetcher *fetcher, ItemPointerData tid,
 									 TransactionId *horizon);
 
-/* The found row's indexed value, or NULL.  It lasts as long as the row. */
-extern const CknnVector *cknn_fetcher_vector(CknnFetcher *fetcher);
+/* The found row's vector, or NULL.  It lasts as long as the row. */
+extern const CknnVector *cknn_fetcher_vector(CknnFetcher *fetcher,
+											 CknnKeyReader *reader);
 
 /*
  * Raises "snapshot too old" if old_snapshot_threshold may have let the row be removed

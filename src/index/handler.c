@@ -5,15 +5,18 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "access/relation.h"
 #include "access/reloptions.h"
+#include "access/xlog.h"
 #include "catalog/pg_amop.h"
+#include "catalog/pg_inherits.h"
 #include "catalog/pg_opclass.h"
 #include "commands/defrem.h"
 #include "commands/vacuum.h"
 #include "nodes/pathnodes.h"
 #include "optimizer/optimizer.h"
+#include "storage/lmgr.h"
 #include "utils/catcache.h"
-#include "utils/float.h"
 #include "utils/lsyscache.h"
 #include "utils/selfuncs.h"
 #include "utils/spccache.h"
@@ -26,6 +29,12 @@
 
 /* The planner's guess at the share of the clusters that an exact search reads */
 #define EXACT_SHARE 0.5
+
+/*
+ * Far above what a setting can add to another path.  Infinity would make a LIMIT's cost
+ * NaN.
+ */
+#define NEVER_COST 1e100
 
 static relopt_kind options_kind;
 
@@ -44,13 +53,16 @@ estimate_cost(PlannerInfo *root, IndexPath *path, double loop_count, Cost *start
 	double random_cost;
 	double sequential_cost;
 	double share = EXACT_SHARE;
+	bool is_incomplete = false;
 	Cost reading;
 
 	if (!info->hypothetical)
 	{
 		Relation index = index_open(info->indexoid, NoLock);
+		CknnMeta meta = cknn_meta_read(index, NULL);
 
-		nclusters = Max(cknn_meta_read(index, NULL).nclusters, 1);
+		nclusters = Max(meta.nclusters, 1);
+		is_incomplete = meta.is_incomplete;
 		index_close(index, NoLock);
 	}
 	get_tablespace_page_costs(info->reltablespace, &random_cost, &sequential_cost);
@@ -68,9 +80,9 @@ estimate_cost(PlannerInfo *root, IndexPath *path, double loop_count, Cost *start
 	*total_cost =
 		*startup_cost + (1 - share) * reading + info->tuples * cpu_index_tuple_cost;
 
-	if (path->indexorderbys == NIL)
+	if (path->indexorderbys == NIL || is_incomplete)
 	{
-		*startup_cost = *total_cost = get_float8_infinity();
+		*startup_cost = *total_cost = NEVER_COST;
 		cknn_disable_path(&path->path);
 	}
 }
@@ -99,11 +111,15 @@ validate_class(Oid opclass)
 	{
 		Form_pg_amop member = (Form_pg_amop) GETSTRUCT(&members->members[0]->tuple);
 
+		static const char *const functions[2][2] = {
+			{"cknn_euclidean_distance", "cknn_cosine_distance"},
+			{"cknn_input_euclidean", "cknn_input_cosine"}};
+
 		is_valid = member->amoppurpose == AMOP_ORDER &&
-				   cknn_is_our_function(get_opcode(member->amopopr),
-										member->amopstrategy == CKNN_COSINE_STRATEGY
-											? "cknn_cosine_distance"
-											: "cknn_euclidean_distance");
+				   cknn_is_our_function(
+					   get_opcode(member->amopopr),
+					   functions[member->amoplefttype == cknn_input_type()]
+								[member->amopstrategy == CKNN_COSINE_STRATEGY]);
 	}
 	ReleaseSysCacheList(members);
 	return is_valid;
@@ -159,6 +175,33 @@ cknn_is_our_index(Oid relid)
 	method = ((Form_pg_class) GETSTRUCT(tuple))->relam;
 	ReleaseSysCache(tuple);
 	return method == get_index_am_oid("cknn", false);
+}
+
+/* It waits for no lock, and takes a part that is being rebuilt to be usable. */
+bool
+cknn_index_is_usable(Oid relid)
+{
+	bool is_usable = get_index_isvalid(relid);
+	ListCell *cell;
+
+	foreach(cell, find_all_inheritors(relid, NoLock, NULL))
+	{
+		Relation index;
+
+		if (!is_usable ||
+			!ConditionalLockRelationOid(lfirst_oid(cell), AccessShareLock))
+			continue;
+		index = try_relation_open(lfirst_oid(cell), NoLock);
+		if (index != NULL && index->rd_rel->relkind == RELKIND_INDEX &&
+			!RELATION_IS_OTHER_TEMP(index) &&
+			(RelationIsPermanent(index) || !RecoveryInProgress()) &&
+			index->rd_opcintype[0] == cknn_input_type())
+			is_usable = !cknn_meta_read(index, NULL).is_incomplete;
+		if (index != NULL)
+			relation_close(index, NoLock);
+		UnlockRelationOid(lfirst_oid(cell), AccessShareLock);
+	}
+	return is_usable;
 }
 
 /* This reads no catalog, so hooks may call it in any database. */

@@ -84,6 +84,10 @@ extern void cknn_index_build_empty(Relation index);
 extern char *cknn_index_phase_name(int64 phase);
 
 /* insert.c */
+/* The caller must keep the generation from being replaced.  vector may be NULL. */
+extern void cknn_index_add_row(Relation index, ItemPointerData tid,
+							   const CknnVector *vector);
+
 extern bool cknn_index_insert(Relation index, Datum *values, bool *nulls,
 							  ItemPointer tid, Relation heap, IndexUniqueCheck unique,
 							  bool is_unchanged, IndexInfo *info);
@@ -119,6 +123,10 @@ extern IndexBulkDeleteResult *cknn_index_vacuum_cleanup(IndexVacuumInfo *info,
 
 /* handler.c */
 extern bool cknn_is_our_index(Oid relid);
+
+/* Whether one of our indexes is valid, and it and its partitions lack no rows */
+extern bool cknn_index_is_usable(Oid relid);
+
 extern bool cknn_plans_our_index(const IndexOptInfo *info);
 extern void cknn_index_init(void);
 

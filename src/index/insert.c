@@ -8,6 +8,7 @@
 
 #include "index/encoder.h"
 #include "index/index.h"
+#include "index/key.h"
 
 typedef struct Insertion
 {
@@ -46,8 +47,8 @@ add_entry(void *arg, int cluster, const CknnEntry *entry, const CknnSq4 *prefix)
 	cknn_directory_add(&insertion->pages, insertion->directory, cluster, entry, 1);
 }
 
-static void
-add_row(Relation index, ItemPointerData tid, const CknnVector *vector)
+void
+cknn_index_add_row(Relation index, ItemPointerData tid, const CknnVector *vector)
 {
 	CknnMeta meta = cknn_meta_read(index, NULL);
 	Insertion insertion = {cknn_meta_pages(index, &meta)};
@@ -79,11 +80,22 @@ cknn_index_insert(Relation index, Datum *values, bool *nulls, ItemPointer tid,
 	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "cknn insert",
 												  ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
-	const CknnVector *vector = nulls[0] ? NULL : cknn_vector_from_datum(values[0]);
+	CknnKeyReader *reader = info->ii_AmCache;
+	const CknnVector *vector;
 
-	cknn_inserts_lock(index, ShareLock);
-	add_row(index, *tid, vector);
-	cknn_inserts_unlock(index, ShareLock);
+	if (reader == NULL)
+		reader = info->ii_AmCache =
+			cknn_key_reader_create(index, CKNN_KEY_FOR_TABLE, info->ii_Context);
+	vector = cknn_key_read(reader, values[0], nulls[0]);
+
+	if (reader->lacks_fit)
+		cknn_index_mark_incomplete(index, reader);
+	else
+	{
+		cknn_inserts_lock(index, ShareLock);
+		cknn_index_add_row(index, *tid, vector);
+		cknn_inserts_unlock(index, ShareLock);
+	}
 
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(context);

@@ -86,6 +86,7 @@ typedef struct Search
 	 * For the fallback.  A sorted row has a distance for each query, and then its tid.
 	 */
 	double *distances;
+	MemoryContext row_context;
 	TupleTableSlot *input; /* NULL until it takes over */
 	TupleTableSlot *output;
 	Tuplesortstate *sort;
@@ -121,15 +122,16 @@ sort_row(Relation index, ItemPointer tid, Datum *values, bool *nulls, bool is_al
 	Search *search = arg;
 	int nqueries = search->order->nqueries;
 	TupleTableSlot *slot = search->input;
-	CknnVector *vector = NULL;
+	MemoryContext caller;
 
 	if (cknn_tid_list_had(&search->returned, *tid))
 		return;
-	if (!nulls[0])
-		vector = cknn_vector_from_datum(values[0]);
-	cknn_order_measure(search->order, vector, search->distances);
-	if (vector != NULL && PointerGetDatum(vector) != values[0])
-		pfree(vector);
+	caller = MemoryContextSwitchTo(search->row_context);
+	cknn_order_measure(search->order,
+					   cknn_key_read(search->order->reader, values[0], nulls[0]),
+					   search->distances);
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(search->row_context);
 
 	ExecClearTuple(slot);
 	for (int i = 0; i < nqueries; i++)
@@ -276,7 +278,7 @@ measure(Search *search, ItemPointerData tid, double bound)
 		order->budget->spent_ns += fetch_ns(order);
 		if (cknn_fetcher_find(search->fetcher, tid) == NULL)
 			return;
-		vector = cknn_fetcher_vector(search->fetcher);
+		vector = cknn_fetcher_vector(search->fetcher, order->reader);
 		if (vector == NULL)
 			return;
 	}
@@ -350,6 +352,8 @@ fall_back(Search *search)
 	for (int i = 0; i <= nqueries; i++)
 		TupleDescInitEntry(columns, (AttrNumber) (i + 1), NULL,
 						   i < nqueries ? FLOAT8OID : TIDOID, -1, 0);
+	search->row_context = AllocSetContextCreate(search->context, "cknn index row",
+												ALLOCSET_DEFAULT_SIZES);
 	search->distances = palloc(sizeof(double) * nqueries);
 	search->input = MakeSingleTupleTableSlot(columns, &TTSOpsVirtual);
 	search->output = MakeSingleTupleTableSlot(columns, &TTSOpsMinimalTuple);

@@ -94,6 +94,8 @@ cknn_order_create(IndexScanDesc desc)
 					   ? &cknn_index_usage
 					   : &unreported_usage;
 
+	order->reader = cknn_key_reader_create(desc->indexRelation, CKNN_KEY_FOR_SEARCH,
+										   CurrentMemoryContext);
 	dlist_foreach(iter, &registrations)
 	{
 		order->budget = &dlist_container(Registration, node, iter.cur)->budget;
@@ -101,6 +103,7 @@ cknn_order_create(IndexScanDesc desc)
 			PointerGetDatum(order->budget->query) == keys[order->leading].sk_argument)
 			return order;
 	}
+	order->reader->user = CKNN_KEY_FOR_ROLE;
 	order->budget = palloc(sizeof(CknnIndexBudget));
 	*order->budget = (CknnIndexBudget){
 		.allowance_ns = INFINITY,

@@ -8,6 +8,7 @@
 #include "access/relscan.h"
 
 #include "index/budget.h"
+#include "index/key.h"
 
 /*
  * Rows are ordered by their distance from the first query, then from the second, and so
@@ -23,6 +24,7 @@ typedef struct CknnOrder
 	CknnSpace space;
 	CknnIndexBudget *budget; /* never NULL */
 	CknnIndexUsage *usage;
+	CknnKeyReader *reader;
 } CknnOrder;
 
 /* Reads the scan's keys. */

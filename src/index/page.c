@@ -474,6 +474,8 @@ cknn_meta_write(Relation index, Buffer buffer, CknnMeta meta)
 {
 	GenericXLogState *record = GenericXLogStart(index);
 
+	meta.is_incomplete |=
+		((CknnMeta *) cknn_page_item(BufferGetPage(buffer), 0))->is_incomplete;
 	fill_metapage(GenericXLogRegisterBuffer(record, buffer, 0), meta);
 	GenericXLogFinish(record);
 	UnlockReleaseBuffer(buffer);
@@ -502,8 +504,8 @@ cknn_meta_horizon(TransactionId xid)
 bool
 cknn_meta_serves(const CknnMeta *meta, Snapshot snapshot)
 {
-	return !snapshot->takenDuringRecovery ||
-		   cknn_meta_horizon(snapshot->xmin) >= meta->horizon;
+	return !meta->is_incomplete && (!snapshot->takenDuringRecovery ||
+									cknn_meta_horizon(snapshot->xmin) >= meta->horizon);
 }
 
 /*

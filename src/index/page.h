@@ -202,6 +202,7 @@ typedef struct CknnMeta
 	double scale;
 	double rotation_error;
 	uint64 horizon; /* rows that earlier transactions deleted may have been left out */
+	uint32 is_incomplete; /* a row was written while the fit could not be read */
 } CknnMeta;
 
 /* Overflow chains are numbered as their clusters are, and that of NULLs comes last. */
@@ -230,7 +231,10 @@ extern CknnMeta cknn_meta_read(Relation index, Snapshot snapshot);
 /* Reads the metapage, and leaves it exclusively locked. */
 extern Buffer cknn_meta_lock(Relation index, CknnMeta *meta);
 
-/* Writes the metapage, and releases the buffer, which cknn_meta_lock() gave. */
+/*
+ * Writes the metapage, and releases the buffer, which cknn_meta_lock() gave.  An index
+ * that is incomplete stays so.
+ */
 extern void cknn_meta_write(Relation index, Buffer buffer, CknnMeta meta);
 
 /*
@@ -238,7 +242,7 @@ extern void cknn_meta_write(Relation index, Buffer buffer, CknnMeta meta);
  */
 extern double cknn_meta_estimate_rows(Relation index, const CknnMeta *meta);
 
-/* False if the snapshot may see rows that the generation has left out */
+/* False if the snapshot may see rows that the index has left out */
 extern bool cknn_meta_serves(const CknnMeta *meta, Snapshot snapshot);
 
 /* Widens a recent transaction's id to 64 bits, for comparing with a horizon. */

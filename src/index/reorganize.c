@@ -53,6 +53,7 @@ typedef struct Reorganization
 	CknnPages pages;
 	int tids_kb;
 	CknnFetcher *fetcher;
+	CknnKeyReader *reader;
 	CknnBuilder *builder;
 	uint64 horizon;
 	bool is_paced; /* by the vacuum cost delay */
@@ -130,9 +131,12 @@ add_rows(Reorganization *work)
 											 RBM_NORMAL, work->pages.strategy));
 		}
 		if (cknn_fetcher_find_undead(work->fetcher, tid, &horizon))
-			cknn_builder_add(work->builder, tid, cknn_fetcher_vector(work->fetcher));
+			cknn_builder_add(work->builder, tid,
+							 cknn_fetcher_vector(work->fetcher, work->reader));
 		else
 			work->horizon = Max(work->horizon, cknn_meta_horizon(horizon));
+		if (work->reader->lacks_fit)
+			cknn_index_mark_incomplete(work->pages.index, work->reader);
 	}
 }
 
@@ -203,6 +207,7 @@ reorganize(const IndexVacuumInfo *info, Relation table)
 	work.pages = cknn_meta_pages(index, &work.meta);
 	work.pages.strategy = info->strategy;
 	work.fetcher = cknn_fetcher_begin(table, index, NULL);
+	work.reader = cknn_key_reader_create(index, CKNN_KEY_FOR_TABLE, context);
 	work.horizon = work.meta.horizon;
 
 	/*

@@ -205,7 +205,7 @@ is_due(const Census *census)
 	int64 nchanges =
 		census->noverflow + census->nholes + census->meta.npacked - census->npacked;
 
-	return nchanges >= MIN_CHANGES &&
+	return !census->meta.is_incomplete && nchanges >= MIN_CHANGES &&
 		   (double) nchanges >= CHANGED_SHARE * (double) census->meta.npacked;
 }
 

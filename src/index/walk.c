@@ -290,6 +290,10 @@ cknn_walk_begin(const CknnOrder *order, Size max_nbytes)
 							  .queue.items = palloc(sizeof(CknnQueued) * FIRST_RUNS),
 							  .cutoff = INFINITY};
 	walk->pages.snapshot = snapshot;
+
+	/* A search has a faster way to read the table than this scan's fallback. */
+	budget->overran |= meta.is_incomplete && order->reader->user == CKNN_KEY_FOR_SEARCH;
+
 	walk->overflow = cknn_directory_read_overflow(&walk->pages, &meta);
 	want(walk, (budget->nwanted > 0 ? budget->nwanted : DEFAULT_WANTED) + SPARE_WANTED);
 

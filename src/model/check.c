@@ -104,20 +104,20 @@ cknn_model_check_columns(const CknnModel *model)
 static void
 check_transform(const CknnTransform *transform)
 {
+	CknnDoubles factor = cknn_transform_factor(transform);
+	const CknnProjection *projection = cknn_transform_projection(transform);
+
 	cknn_check_ndims(transform->input_dims);
-	if (transform->factor != NULL &&
-		cknn_doubles_in_array(transform->factor).ndims != transform->input_dims)
+	if (factor.ndims != 0 && factor.ndims != transform->input_dims)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("features have %d dimensions, but scale has %d multipliers",
-					   transform->input_dims,
-					   cknn_doubles_in_array(transform->factor).ndims));
-	if (transform->projection != NULL &&
-		transform->projection->recipe.input_dims != transform->input_dims)
+					   transform->input_dims, factor.ndims));
+	if (projection != NULL && projection->recipe.input_dims != transform->input_dims)
 		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
 				errmsg("features have %d dimensions, but the projection expects %d",
-					   transform->input_dims,
-					   transform->projection->recipe.input_dims));
-	if (transform->centers_rows && transform->input_dims == 1)
+					   transform->input_dims, projection->recipe.input_dims));
+	if (cknn_transform_find(transform, CKNN_LAYER_CENTER) != NULL &&
+		transform->input_dims == 1)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("correlation needs at least two features"));
 }
@@ -125,7 +125,7 @@ check_transform(const CknnTransform *transform)
 void
 cknn_model_check(const CknnModel *model)
 {
-	bool is_projected = model->transform.projection != NULL ||
+	bool is_projected = cknn_model_projection(model) != NULL ||
 						model->recipe.output_dims != 0 || model->is_supervised;
 	ListCell *cell;
 
@@ -164,4 +164,73 @@ cknn_model_check(const CknnModel *model)
 										  ((CknnColumn *) lfirst(cell))->type))))
 			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 					errmsg("candidates cannot be fetched by an id that is an array"));
+}
+
+static int
+count_labels(ArrayType *labels)
+{
+	return array_contains_nulls(labels)
+			   ? -1
+			   : ArrayGetNItems(ARR_NDIM(labels), ARR_DIMS(labels));
+}
+
+const char *
+cknn_model_find_mismatch(const CknnModel *model)
+{
+	const CknnTransform *transform = &model->transform;
+	const CknnProjection *projection = cknn_model_projection(model);
+	bool is_scaled = cknn_transform_find(transform, CKNN_LAYER_SCALE) != NULL;
+
+	for (int i = 1; i < transform->nlayers; i++)
+		if (transform->layers[i].id <= transform->layers[i - 1].id)
+			return "Its layers are out of order.";
+	if (model->recipe.output_dims != 0 &&
+		(projection == NULL ||
+		 projection->recipe.output_dims != model->recipe.output_dims))
+		return "Its projection does not match its settings.";
+	if (model->is_standardized && !is_scaled)
+		return "Its scale does not match its settings.";
+	if (transform->input_dims == 0 && (projection != NULL || is_scaled))
+		return "Its settings do not give its number of features.";
+	if (model->is_balanced != (model->classes != NULL) ||
+		(model->classes != NULL &&
+		 count_labels(model->classes) != model->class_sizes.ndims))
+		return "Its classes do not match their sizes.";
+	if (model->two_labels != NULL && count_labels(model->two_labels) != 2)
+		return "Its labels are not two.";
+	for (int i = 0; i < model->class_sizes.ndims; i++)
+		if (!(model->class_sizes.values[i] >= 1))
+			return "One of its classes is empty.";
+	return NULL;
+}
+
+bool
+cknn_model_has_private_categories(const CknnModel *model)
+{
+	ListCell *cell;
+
+	foreach(cell, model->features)
+		if (((CknnFeature *) lfirst(cell))->categories != NULL &&
+			!cknn_feature_is_enum(lfirst(cell)))
+			return true;
+	return false;
+}
+
+/* A matrix that was given may have been learned elsewhere. */
+bool
+cknn_model_has_private_pipeline(const CknnModel *model)
+{
+	const CknnProjection *projection = cknn_model_projection(model);
+
+	return cknn_model_lacks_pipeline(model) || model->is_standardized ||
+		   (projection != NULL && !cknn_projection_has_recipe(projection)) ||
+		   cknn_features_have_inner(model->features);
+}
+
+bool
+cknn_model_has_statistics(const CknnModel *model)
+{
+	return model->classes != NULL || model->fits_temperature ||
+		   model->holdout.nbuckets > 0 || model->calibration != NULL ||
+		   model->trained.at != 0;
 }

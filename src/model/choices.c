@@ -90,9 +90,12 @@ cknn_metric_parse(CknnModel *model, const char *text)
 	double power;
 
 	model->power = 0;
-	model->transform.centers_rows = pg_strcasecmp(text, "correlation") == 0;
-	if (model->transform.centers_rows)
+	cknn_transform_remove(&model->transform, CKNN_LAYER_CENTER);
+	if (pg_strcasecmp(text, "correlation") == 0)
+	{
+		cknn_transform_set(&model->transform, (CknnLayer){CKNN_LAYER_CENTER});
 		text = metric_names[CKNN_METRIC_COSINE];
+	}
 	for (model->metric = 0; model->metric < lengthof(metric_names); model->metric++)
 		if (pg_strcasecmp(text, metric_names[model->metric]) == 0)
 			return;
@@ -127,7 +130,9 @@ cknn_metric_print(const CknnModel *model)
 {
 	if (model->metric == CKNN_METRIC_MINKOWSKI)
 		return psprintf(MINKOWSKI "(%s)", double_to_shortest_decimal(model->power));
-	return model->transform.centers_rows ? "correlation" : metric_names[model->metric];
+	return cknn_transform_find(&model->transform, CKNN_LAYER_CENTER) != NULL
+			   ? "correlation"
+			   : metric_names[model->metric];
 }
 
 void
@@ -209,7 +214,10 @@ cknn_weights_print(const CknnModel *model)
 	if (model->weighting == CKNN_WEIGHTS_RANK)
 		return cknn_doubles_print(model->rank_weights, "{}");
 	if (model->weighting == CKNN_WEIGHTS_SOFTMAX)
-		return psprintf(SOFTMAX "(%s)", double_to_shortest_decimal(model->temperature));
+		return model->temperature == 0
+				   ? SOFTMAX
+				   : psprintf(SOFTMAX "(%s)",
+							  double_to_shortest_decimal(model->temperature));
 	return model->weighting == CKNN_WEIGHTS_UNIFORM ? "uniform" : "distance";
 }
 
@@ -218,15 +226,16 @@ cknn_model_method_name(const CknnModel *model)
 {
 	if (cknn_model_is_learned(model))
 		return model->is_supervised ? "supervised" : "pca";
-	return model->transform.projection == NULL
-			   ? NULL
-			   : cknn_method_name(model->transform.projection->recipe.method);
+	if (cknn_model_projection(model) != NULL)
+		return cknn_method_name(cknn_model_projection(model)->recipe.method);
+	return model->recipe.output_dims > 0 ? cknn_method_name(model->recipe.method)
+										 : NULL;
 }
 
 void
 cknn_scale_parse(CknnModel *model, const char *text)
 {
-	model->transform.shift = model->transform.factor = NULL;
+	cknn_transform_remove(&model->transform, CKNN_LAYER_SCALE);
 	model->multipliers = (CknnDoubles){0};
 	model->learns_scale = pg_strcasecmp(text, "learned") == 0;
 	model->is_standardized =

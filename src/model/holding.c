@@ -1,21 +1,16 @@
 /*
  * holding.c
- *		Which function holds a model's numbers, and where a new one goes.
- *
- * A model gets one when its view is written, and not when it is indexed, because
- * cknn_models cannot create anything.  The view's column "vector" then names it, or the
- * stored column does.  A model that has none spells its numbers out.
+ *		Whether a public pipeline's numbers are spelled out, or held by a function.
  */
 #include "postgres.h"
 
-#include "access/transam.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_namespace.h"
+#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
-#include "model/model.h"
-#include "pg/catalog.h"
+#include "model/stored.h"
 #include "shard/shard.h"
 #include "transform/holder.h"
 
@@ -26,57 +21,47 @@
  */
 #define MAX_SPELLED_NBYTES 1000
 
-Oid
-cknn_model_holder(const CknnModel *model)
-{
-	if (OidIsValid(model->holder) &&
-		cknn_holder_holds(model->holder, &model->transform, model->features))
-		return model->holder;
-	return InvalidOid;
-}
-
 /*
- * A source that is a view takes neither a column nor an index.  Managed shards
- * cannot be sent a function in a transaction that has read them.
+ * pg_dump leaves out what is in the system's schemas, and a temporary one does not
+ * last.
  */
 static bool
-needs_holder(const CknnModel *model)
+can_hold(Oid schema)
 {
-	return get_rel_relkind(model->source) != RELKIND_VIEW &&
-		   !cknn_shards_of(model->source).are_managed &&
-		   cknn_expression_nbytes(&model->transform, model->features, false) >
-			   cknn_expression_nbytes(&model->transform, model->features, true) +
-				   MAX_SPELLED_NBYTES;
-}
-
-/* pg_dump leaves out what is in the system's schemas. */
-static bool
-is_user_schema(Oid schema)
-{
-	return schema == PG_PUBLIC_NAMESPACE || schema >= FirstNormalObjectId;
+	return (schema == PG_PUBLIC_NAMESPACE || schema >= FirstNormalObjectId) &&
+		   !isAnyTempNamespace(schema);
 }
 
 /*
  * The source's schema is tried first, so that dropping the model's schema drops no
- * column or index that uses the holder.  The model's schema is not used if it is
- * temporary, since that would be dropped at the end of the session.
+ * column.  A source that is a view takes neither a column nor an index.  Managed shards
+ * cannot be sent a function in a transaction that has read them.
  */
-Oid
-cknn_model_provide_holder(const CknnModel *model, const char *view_sql)
+const char *
+cknn_model_public_sql(CknnModel *model, Oid view_schema)
 {
-	Oid view_schema =
-		RangeVarGetCreationNamespace(cknn_parse_relation_name(view_sql, "name"));
-	Oid source_schema = get_rel_namespace(model->source);
-	Oid holder = cknn_model_holder(model);
+	CknnPipeline pipeline = cknn_model_pipeline(model);
+	CknnHeld held = {.features = cknn_features_outer(model->features)};
+	Oid schemas[] = {get_rel_namespace(model->source), view_schema};
 	bytea *bytes;
 
-	if (OidIsValid(holder) || !needs_holder(model))
-		return holder;
-	bytes = cknn_numbers_pack(&model->transform, model->features);
-	if (is_user_schema(source_schema))
-		holder = cknn_holder_provide(source_schema, view_sql, bytes);
-	if (!OidIsValid(holder) && view_schema != source_schema &&
-		!isTempNamespace(view_schema))
-		holder = cknn_holder_provide(view_schema, view_sql, bytes);
-	return holder;
+	if (get_rel_relkind(model->source) == RELKIND_VIEW ||
+		cknn_shards_of(model->source).are_managed ||
+		cknn_expression_nbytes(&pipeline) <=
+			cknn_expression_nbytes(&(CknnPipeline){held.features}) + MAX_SPELLED_NBYTES)
+		return cknn_expression_sql(&pipeline);
+
+	bytes = cknn_pipeline_pack(&pipeline, NULL);
+	held.digest = cknn_hash_bytes(bytes).digest;
+	for (int i = 0; i < (int) lengthof(schemas) && !OidIsValid(held.holder); i++)
+		if (can_hold(schemas[i]) && (i == 0 || schemas[i] != schemas[0]))
+			held.holder = cknn_holder_provide(
+				schemas[i],
+				quote_qualified_identifier(get_namespace_name_or_temp(view_schema),
+										   model->name),
+				bytes);
+	if (!OidIsValid(held.holder))
+		return cknn_expression_sql(&pipeline);
+	model->held = memcpy(palloc(sizeof(CknnHeld)), &held, sizeof(CknnHeld));
+	return cknn_held_sql(&held, false);
 }

@@ -39,18 +39,6 @@ struct CknnLocker
 	LOCKMODE mode;
 };
 
-typedef struct Revision
-{
-	Oid relid;
-	CknnReviseModel revise;
-	void *arg;
-	CknnModel *model;
-
-	/* What the work rests on */
-	Query *view_query;
-	char *source_columns;
-} Revision;
-
 /*
  * A transaction that has locked the source may go on to change the model, so we do not
  * hold the view while we wait for the source.  A search locks the partitions that it
@@ -143,76 +131,4 @@ cknn_lock_politely(CknnTakeLocks take_locks, void *arg)
 		last_wait_ms = wait_ms;
 	}
 	return locker.keeps_locks;
-}
-
-/* A column that is added to the relation only lengthens this text. */
-static char *
-describe_columns(Oid relid)
-{
-	StringInfoData text;
-
-	initStringInfo(&text);
-	for (AttrNumber attnum = 1; get_attname(relid, attnum, true) != NULL; attnum++)
-	{
-		const CknnColumn *column = cknn_column(relid, attnum);
-
-		appendStringInfo(&text, "%s %u %d %u,", cknn_column_sql(column), column->type,
-						 column->typmod, column->collation);
-	}
-	return text.data;
-}
-
-static void
-make_revision(void *arg)
-{
-	Revision *revision = arg;
-
-	cknn_model_lock(revision->relid);
-	revision->view_query = cknn_view_query(revision->relid);
-	revision->model = revision->revise(cknn_view_read(revision->relid), revision->arg);
-	revision->source_columns = describe_columns(revision->model->source);
-}
-
-/* Returns whether what the work rests on is still so. */
-static bool
-lock_revision(CknnLocker *locker, void *arg)
-{
-	Revision *revision = arg;
-
-	cknn_locker_take(locker, revision->relid, AccessExclusiveLock);
-	cknn_locker_take(locker, revision->model->source, AccessShareLock);
-	return equal(cknn_view_query(revision->relid), revision->view_query) &&
-		   strncmp(describe_columns(revision->model->source), revision->source_columns,
-				   strlen(revision->source_columns)) == 0;
-}
-
-void
-cknn_model_revise(Oid relid, CknnReviseModel revise, void *arg)
-{
-	Revision revision = {relid, revise, arg};
-	Snapshot snapshot = GetActiveSnapshot();
-
-	/* Only the owner may take a strong lock, or anyone could block the model's users.
-	 */
-	cknn_require_ownership(relid);
-
-	/* Replacing a view takes the right to create one, which is best found out now. */
-	cknn_require_creation(get_rel_namespace(relid));
-
-	for (;;)
-	{
-		ErrorData *error;
-
-		PushActiveSnapshot(snapshot);
-		error = cknn_peek(make_revision, &revision);
-		PopActiveSnapshot();
-		if (error != NULL)
-			ReThrowError(error);
-		if (cknn_lock_politely(lock_revision, &revision))
-			break;
-
-		/* Another change came first.  This one is made again, on top of that. */
-		snapshot = GetTransactionSnapshot();
-	}
-	cknn_view_write(revision.model, cknn_relation_sql(relid));
 }

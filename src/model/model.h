@@ -4,19 +4,22 @@
  *
  * The view's columns are found by name.  One that a model no longer needs is NULL.
  *
- *		id, id_2, ...	the source's key
- *		scope			only with scope_by
- *		shard			only if the source is partitioned by LIST: its key
- *		target
- *		features		a column, or an expression that transform/expression.h describes
- *		vector			the search vector: a stored column, or an expression, which may
- *						name a function that holds its numbers (see holding.c)
- *		projection		a constant
- *		classes			a constant array of labels, cast to text
- *		labels			the same, only if it was calibrated with just two classes
- *		settings		a constant
- *		named			only if the settings name columns: a row of those, cast to text,
- *						which keeps them from being dropped and follows their renaming
+ * 	id, id_2, ...	the source's key
+ * 	scope			only with scope_by
+ * 	shard			only if the source is partitioned by LIST: its key
+ * 	target
+ * 	features		a column, or an expression that transform/expression.h describes
+ * 	vector			the search vector: a stored column, or an expression
+ * 	projection		a constant, unless it is in the fit
+ * 	classes			a constant array cast to text: if the target is an enum, its labels
+ * 	settings		a constant
+ * 	named			only if the settings name columns: a row of those, cast to text,
+ * 					which keeps them from being dropped and follows their renaming
+ * 	fit				only if something was fitted: the table that keeps it
+ *
+ * Every role can read a view's definition, so nothing in it was fitted to rows.  Views
+ * of formats 1 and 2 have no fit's table, and spell everything out: see
+ * docs/formats.md.
  *
  * Its WHERE clause tests the target and each required feature for NULL, and then
  * applies the user's filter.  Anyone can write such a view, so reading one trusts
@@ -25,6 +28,7 @@
 #ifndef CKNN_MODEL_H
 #define CKNN_MODEL_H
 
+#include "datatype/timestamp.h"
 #include "nodes/parsenodes.h"
 #include "utils/jsonb.h"
 
@@ -33,6 +37,11 @@
 #include "pg/statement.h"
 #include "stats/calibration.h"
 #include "transform/expression.h"
+
+/*
+ * A later layout of the view must take a new number, and keep reading the earlier ones.
+ */
+#define CKNN_MODEL_FORMAT 3
 
 #define CKNN_MAX_K 100000
 
@@ -71,15 +80,60 @@ typedef struct CknnAlias
 typedef struct CknnHoldout
 {
 	int64 seed;
-	int nbuckets; /* the first so many; 0 if nothing was learned from targets */
-	int64 digest; /* see cknn_buckets_digest() */
+	int nbuckets;	   /* the first so many; 0 if nothing was learned from targets */
+	int64 digest;	   /* see cknn_buckets_digest() */
+	bool hashes_bytes; /* as format 2 did, and not UTF-8 */
 } CknnHoldout;
+
+/* What cknn_train() reported */
+typedef struct CknnTrained
+{
+	TimestampTz at; /* 0 if the model was not trained */
+	int64 nrows;
+	double score; /* NaN once its answers have changed */
+} CknnTrained;
+
+/*
+ * Where a model keeps what was fitted to rows.  The packed fit has two sections, each
+ * with its own digest: the pipeline, and the statistics that votes and confidence need.
+ * An index names just the first, so it outlasts a new calibration.
+ */
+typedef struct CknnFit
+{
+	Oid table; /* may be InvalidOid */
+	bool has_pipeline;
+	CknnHash pipeline; /* just the digest, until it is read */
+	pg_uuid_t salt;	   /* of the pipeline */
+	bool has_statistics;
+	pg_uuid_t statistics;
+
+	bool is_current; /* false in a variant, which may have another pipeline */
+	bool is_unread;	 /* the model has only what its view shows, and cannot search */
+
+	/* What the view tells of an unread fit */
+	bool has_calibration;
+	bool has_given_matrix;
+	bool allows_nulls;	 /* in its features: all do, or none */
+	bool keeps_all_dims; /* its dims are as many as its features, whose number is
+							private */
+} CknnFit;
+
+/* What a model may do with the column that stores its vectors */
+typedef enum CknnColumnUse
+{
+	CKNN_COLUMN_NONE,
+	CKNN_COLUMN_SHARED, /* it was there, and is only read */
+	CKNN_COLUMN_OWN,	/* it goes or is made again when the vectors change */
+	CKNN_COLUMN_PUBLIC, /* the same, even if that publishes a fitted pipeline */
+} CknnColumnUse;
 
 typedef struct CknnModel
 {
 	Oid relid;
 	const char *name;
+	int format;
 	CknnTask task;
+	CknnFit fit;
 
 	/* The source, and CknnColumns of it */
 	Oid source;
@@ -90,8 +144,9 @@ typedef struct CknnModel
 	List *features;		/* of CknnFeature */
 	List *categorical;	/* those that are categories whatever their type */
 	CknnColumn *stored; /* holds the search vectors; NULL if not materialized */
-	Oid holder;	 /* the function that its view names for its numbers, or InvalidOid */
-	List *match; /* of CknnComparison */
+	CknnColumnUse column_use;
+	const CknnHeld *held;	 /* if its view gives public vectors by a holder */
+	List *match;			 /* of CknnComparison */
 	CknnColumn *groups;		 /* may be NULL */
 	CknnColumn *row_weights; /* may be NULL */
 	Node *filter;			 /* on the source as range table entry 1; may be NULL */
@@ -129,6 +184,7 @@ typedef struct CknnModel
 
 	CknnObjectiveId objective;
 	CknnHoldout holdout;
+	CknnTrained trained;
 	const CknnCalibration *calibration; /* may be NULL */
 	ArrayType *two_labels; /* of the base type, if it was calibrated with just two */
 
@@ -156,7 +212,30 @@ cknn_model_learns_distance(const CknnModel *model)
 static inline CknnModel *
 cknn_model_copy(const CknnModel *model)
 {
-	return memcpy(palloc(sizeof(CknnModel)), model, sizeof(CknnModel));
+	CknnModel *copy = memcpy(palloc(sizeof(CknnModel)), model, sizeof(CknnModel));
+
+	copy->fit.is_current = false;
+	return copy;
+}
+
+static inline CknnPipeline
+cknn_model_pipeline(const CknnModel *model)
+{
+	return (CknnPipeline){model->features, model->transform};
+}
+
+/* NULL if it has none */
+static inline const CknnProjection *
+cknn_model_projection(const CknnModel *model)
+{
+	return cknn_transform_projection(&model->transform);
+}
+
+/* Whether its features and transform are only the public part of its pipeline */
+static inline bool
+cknn_model_lacks_pipeline(const CknnModel *model)
+{
+	return model->fit.is_unread && model->fit.has_pipeline;
 }
 
 static inline CknnWeights
@@ -170,7 +249,7 @@ cknn_model_weights(const CknnModel *model)
 static inline void
 cknn_model_note_recipe(CknnModel *model)
 {
-	const CknnProjection *projection = model->transform.projection;
+	const CknnProjection *projection = cknn_model_projection(model);
 
 	if (projection != NULL && cknn_projection_has_recipe(projection))
 		model->recipe = projection->recipe;
@@ -205,8 +284,19 @@ extern void cknn_reject_components(int ncomponents, int nfeatures);
 extern void cknn_reject_row_weight(const CknnModel *model, const char *id,
 								   double weight);
 
+/* Why what was stored for it does not agree with its options, or NULL */
+extern const char *cknn_model_find_mismatch(const CknnModel *model);
+
+/* Whether any of its categories, or anything in its pipeline, tells of its rows */
+extern bool cknn_model_has_private_categories(const CknnModel *model);
+extern bool cknn_model_has_private_pipeline(const CknnModel *model);
+
+/* Whether anything else in it does */
+extern bool cknn_model_has_statistics(const CknnModel *model);
+
 /* settings.c */
-extern char *cknn_settings_print(const CknnModel *model);
+
+extern char *cknn_settings_print(const CknnModel *whole);
 
 /* The CknnColumns that the settings name, each once */
 extern List *cknn_settings_columns(const CknnModel *model);
@@ -217,14 +307,41 @@ extern List *cknn_settings_columns(const CknnModel *model);
  */
 extern void cknn_settings_read(CknnModel *model, Jsonb *json, const List *named);
 
-/* Drops the old model's calibration if the answers may differ, and says whether it did.
+/* fit.c */
+
+/*
+ * Completes a model from its fit.  The caller must check that the role may know it.
+ * The first returns false if the fit is missing or damaged; for the second that is an
+ * error.
  */
-extern bool cknn_calibration_follow(const CknnModel *old, CknnModel *model);
+extern bool cknn_fit_read(CknnModel *model);
+extern void cknn_fit_require(CknnModel *model);
+
+/* Raises an error if the model has a fit, and the role may not use it. */
+extern void cknn_fit_check_access(const CknnModel *model);
+
+/* Gives a changed model the names that its fit will have.  old may be NULL. */
+extern void cknn_fit_prepare(const CknnModel *old, CknnModel *model);
+
+/* Raises the error for a model whose fit is lost. */
+extern void cknn_fit_reject_lost(const CknnModel *model);
+
+/* Whether the model has a fit's table, and one role owns both */
+extern bool cknn_fit_is_owned(const CknnModel *model);
+
+/* Writes what was prepared, in a new table if need be.  The view may be yet to come. */
+extern void cknn_fit_write(CknnModel *model, Oid schema);
+
+/* Deletes from the table whatever no view or index names. */
+extern void cknn_fit_prune(Oid table);
+
+/* Drops the old model's calibration and score if the answers may differ. */
+extern void cknn_fit_follow(const CknnModel *old, CknnModel *model);
 
 /* view_write.c */
 
 /* Creates or replaces the view. */
-extern void cknn_view_write(const CknnModel *model, const char *view_sql);
+extern void cknn_view_write(CknnModel *model, const char *view_sql);
 
 /* Raises any error that its columns' types would cause in writing it. */
 extern void cknn_view_check_types(const CknnModel *model);
@@ -242,7 +359,7 @@ extern void cknn_view_retype(Oid relid, const CknnColumn *old, const CknnColumn 
 
 /*
  * These raise an error if the relation is not a model.  The first needs the view
- * locked.
+ * locked.  The second leaves any fit unread.
  */
 extern Oid cknn_view_source(Oid relid);
 extern CknnModel *cknn_view_read(Oid relid);
@@ -255,6 +372,9 @@ extern char *cknn_view_id_name(int field);
 
 /* A copy of its definition */
 extern Query *cknn_view_query(Oid relid);
+
+/* Locks and reads a view that may be broken, or no model.  It then returns NULL. */
+extern CknnModel *cknn_view_peek(Oid relid);
 
 /* Whether it has the constants of a model, even if it cannot be read as one */
 extern bool cknn_view_is_meant_as_model(Oid relid);
@@ -274,57 +394,24 @@ typedef bool (*CknnTakeLocks)(CknnLocker *locker, void *arg);
 extern bool cknn_lock_politely(CknnTakeLocks take_locks, void *arg);
 extern void cknn_locker_take(CknnLocker *locker, Oid relid, LOCKMODE mode);
 
+/* change.c */
+
+/* Writes a new model's fit and view. */
+extern void cknn_model_create(CknnModel *model, const char *view_sql);
+
 /*
- * Replaces a model by what revise makes of it.  Predictions go on
- * meanwhile.  revise must only read, and is called again if another change comes first.
+ * Replaces a model by what revise makes of it, and makes its index and stored column
+ * again if they no longer serve.  Predictions go on while revise runs.  It must only
+ * read, and is called again if another change comes first.  The old model's fit is
+ * unread if it is lost.
  */
-typedef CknnModel *(*CknnReviseModel)(CknnModel *old, void *arg);
+typedef CknnModel *(*CknnReviseModel)(const CknnModel *old, void *arg);
+
 extern void cknn_model_revise(Oid relid, CknnReviseModel revise, void *arg);
 
-/* stored.c */
+/* Returns the name of the column or the index.  column_name may be NULL. */
+extern char *cknn_model_materialize(Oid relid, const char *column_name, bool is_public);
 
-/* Whether the one feature column is the search vector as it stands */
-extern bool cknn_model_searches_features(const CknnModel *model);
-
-/*
- * Whether this column of the source is generated as just the search vector, in
- * every partition
- */
-extern bool cknn_model_is_stored_in(const CknnModel *model, AttrNumber attnum);
-
-/* The first column for which cknn_model_is_stored_in() holds, or NULL */
-extern CknnColumn *cknn_model_find_stored(const CknnModel *model);
-
-/* The expression of an index that holds its search vectors, or NULL */
-extern Node *cknn_model_find_indexed(const CknnModel *model);
-
-/* holding.c: these return InvalidOid if its numbers are to be spelled out */
-
-/* The function that its view names, if that holds the numbers which it has now */
-extern Oid cknn_model_holder(const CknnModel *model);
-
-/* The same, but makes one if needed.  The caller must then name it in an expression. */
-extern Oid cknn_model_provide_holder(const CknnModel *model, const char *view_sql);
-
-/* materialize.c */
-
-/* Sets model->stored to an existing column, after checking it on any shards. */
-extern void cknn_model_adopt_column(CknnModel *model, CknnColumn *column);
-
-extern bool cknn_model_can_add_column(const CknnModel *model);
-
-/* The name that a new column gets by default */
-extern char *cknn_model_choose_column(const CknnModel *model);
-
-/* Returns the name of the column.  column_name may be NULL. */
-extern char *cknn_model_materialize(Oid relid, const char *column_name);
-
-/* indexing.c */
-
-/* False only if no index can serve the model */
-extern bool cknn_model_may_have_index(const CknnModel *model);
-
-/* The statements that would create such an index, or NULL if there can be none */
-extern char *cknn_model_index_sql(const CknnModel *model);
+extern void cknn_model_drop(Oid relid);
 
 #endif

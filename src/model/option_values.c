@@ -275,7 +275,8 @@ cknn_options_print(const CknnModel *model)
 	appendStringInfoChar(&object, '{');
 	for (const CknnOption *option = cknn_option_table; option->name != NULL; option++)
 		if (!(option->flags &
-			  (CKNN_OPTION_FIXED | CKNN_OPTION_WITH_SOURCE | CKNN_OPTION_REQUIRED)))
+			  (CKNN_OPTION_FIXED | CKNN_OPTION_WITH_SOURCE | CKNN_OPTION_REQUIRED)) &&
+			!cknn_option_is_withheld(option, model))
 			cknn_option_append_json(&object, option, model);
 	appendStringInfoChar(&object, '}');
 	return object.data;

@@ -105,8 +105,9 @@ get_k(const CknnModel *model)
 static void
 set_projection(CknnModel *model, NullableDatum value)
 {
-	model->transform.projection =
-		value.isnull ? NULL : cknn_projection_from_datum(value.value);
+	cknn_transform_set_projection(
+		&model->transform,
+		value.isnull ? NULL : cknn_projection_from_datum(value.value));
 }
 
 /* Whether dims, seed and method say all that there is to say of the projection */
@@ -121,9 +122,9 @@ is_made_by_dims(const CknnModel *model)
 static const char *
 get_projection(const CknnModel *model)
 {
-	if (model->transform.projection == NULL || is_made_by_dims(model))
+	if (cknn_model_projection(model) == NULL || is_made_by_dims(model))
 		return NULL;
-	return cknn_projection_print(model->transform.projection);
+	return cknn_projection_print(cknn_model_projection(model));
 }
 
 static void
@@ -389,4 +390,13 @@ const char *
 cknn_option_text(const CknnModel *model, const char *name)
 {
 	return cknn_option_get(cknn_option_find(name), model);
+}
+
+bool
+cknn_option_is_withheld(const CknnOption *option, const CknnModel *model)
+{
+	return model->fit.is_unread &&
+		   ((option->set == set_weights && model->fits_temperature) ||
+			(option->set == set_dims && model->fit.keeps_all_dims) ||
+			(option->set == set_projection && model->fit.has_given_matrix));
 }

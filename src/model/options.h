@@ -81,6 +81,9 @@ extern void cknn_option_set(const CknnOption *option, CknnModel *model,
 							NullableDatum value);
 extern const char *cknn_option_get(const CknnOption *option, const CknnModel *model);
 
+/* Whether its value is in a fit that has not been read */
+extern bool cknn_option_is_withheld(const CknnOption *option, const CknnModel *model);
+
 /* cknn_option_get(), by name */
 extern const char *cknn_option_text(const CknnModel *model, const char *name);
 

@@ -12,6 +12,7 @@
 #include "utils/lsyscache.h"
 
 #include "model/rows.h"
+#include "model/stored.h"
 #include "pg/catalog.h"
 #include "pg/hash.h"
 #include "pg/layout.h"
@@ -157,19 +158,36 @@ cknn_rows_fields(const CknnModel *model)
 	return lappend(columns, model->target);
 }
 
-static const char *
-transformed_sql(CknnStatement *statement, const CknnModel *model,
-				CknnTransform transform)
+const char *
+cknn_rows_transformed_sql(CknnStatement *statement, const CknnModel *model,
+						  const CknnPipeline *pipeline, const char *id_sql)
 {
-	return cknn_row_vector_sql(statement, &transform, model->features,
-							   cknn_rows_id_sql(model));
+	const CknnFit *fit = &model->fit;
+	bool is_kept = fit->is_current && fit->has_pipeline &&
+				   pipeline->transform.nlayers == model->transform.nlayers &&
+				   list_length(pipeline->features) == list_length(model->features);
+
+	return cknn_row_vector_sql(
+		statement, pipeline,
+		is_kept ? &(CknnKeptPipeline){fit->table, fit->pipeline} : NULL, id_sql);
+}
+
+const char *
+cknn_rows_value_sql(CknnStatement *statement, const CknnModel *model, const char *sql)
+{
+	return sql != NULL ? sql
+					   : cknn_row_features_sql(statement, model->features,
+											   cknn_rows_id_sql(model));
 }
 
 const char *
 cknn_rows_vector_sql(CknnStatement *statement, const CknnModel *model)
 {
+	CknnPipeline pipeline = cknn_model_pipeline(model);
+
 	if (model->stored == NULL && !cknn_model_searches_features(model))
-		return transformed_sql(statement, model, model->transform);
+		return cknn_rows_transformed_sql(statement, model, &pipeline,
+										 cknn_rows_id_sql(model));
 	if (model->stored == NULL)
 		statement->row_ns += cknn_detoast_ns(model->transform.input_dims);
 	return cknn_rows_indexed_sql(model);
@@ -178,25 +196,36 @@ cknn_rows_vector_sql(CknnStatement *statement, const CknnModel *model)
 const char *
 cknn_rows_unprojected_sql(CknnStatement *statement, const CknnModel *model)
 {
-	return transformed_sql(statement, model,
-						   cknn_transform_unprojected(model->transform));
+	return cknn_rows_transformed_sql(
+		statement, model,
+		&(CknnPipeline){model->features, cknn_transform_unprojected(model->transform)},
+		cknn_rows_id_sql(model));
 }
 
 const char *
 cknn_rows_indexed_sql(const CknnModel *model)
 {
-	Node *indexed;
+	CknnPipeline pipeline = cknn_model_pipeline(model);
+	const CknnSourceIndex *index;
+	const CknnHeld *held;
 
 	if (model->stored != NULL)
 		return cknn_column_sql(model->stored);
 	if (cknn_model_searches_features(model))
 		return psprintf("%s::%s", cknn_columns_sql(model->features),
 						cknn_qualify("cvector"));
-	indexed = cknn_model_find_indexed(model);
-	return cknn_expression_held_sql(&model->transform, model->features,
-									indexed != NULL ? cknn_expression_holder(indexed)
-													: cknn_model_holder(model),
-									false);
+	index = cknn_model_find_indexed(model);
+	if (model->fit.has_pipeline && (index == NULL || OidIsValid(index->fit.table)))
+	{
+		Assert(model->fit.is_current);
+		return cknn_input_sql(
+			model->features,
+			&(CknnFitName){model->fit.table, model->fit.pipeline.digest}, false);
+	}
+	held = index != NULL ? cknn_held_read(index->key, model->source, 1) : model->held;
+	return held != NULL && (index != NULL || cknn_held_matches(held, &pipeline))
+			   ? cknn_held_sql(held, false)
+			   : cknn_expression_sql(&pipeline);
 }
 
 char *

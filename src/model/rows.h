@@ -39,13 +39,26 @@ extern char *cknn_rows_id_text(const TupleTableSlot *slot, int column);
 /* The id's fields, any weight, then the target: as CknnColumns */
 extern List *cknn_rows_fields(const CknnModel *model);
 
+/*
+ * The vector that a pipeline gives a row.  It must be the model's own, on any columns;
+ * or that without its projection; or have its layers and other columns, all plain.
+ */
+extern const char *cknn_rows_transformed_sql(CknnStatement *statement,
+											 const CknnModel *model,
+											 const CknnPipeline *pipeline,
+											 const char *id_sql);
+
+/* The SQL that is given, or if that is NULL, all the features joined */
+extern const char *cknn_rows_value_sql(CknnStatement *statement, const CknnModel *model,
+									   const char *sql);
+
 /* The search vector, and the same without its projection */
 extern const char *cknn_rows_vector_sql(CknnStatement *statement,
 										const CknnModel *model);
 extern const char *cknn_rows_unprojected_sql(CknnStatement *statement,
 											 const CknnModel *model);
 
-/* The search vector again, in the form that an index on the source would have */
+/* The key of an index that would hold the search vector.  It may be a cknn_input. */
 extern const char *cknn_rows_indexed_sql(const CknnModel *model);
 
 /*

@@ -30,9 +30,6 @@ cknn_source_set(CknnModel *model, Oid relid)
 		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
 				errmsg("model \"%s\" cannot be its own source", model->name));
 
-	/* The old source's holder may be temporary, or be dropped with its schema. */
-	if (relid != model->source)
-		model->holder = InvalidOid;
 	model->source = relid;
 	model->shard = cknn_shard_list_key(relid);
 	relation_close(source, NoLock);

@@ -1,6 +1,6 @@
 /*
  * stored.c
- *		Whether a column or an index of the source holds a model's search vectors.
+ *		Recognizing the columns and indexes that hold a model's search vectors.
  */
 #include "postgres.h"
 
@@ -10,6 +10,7 @@
 #include "access/table.h"
 #include "catalog/pg_index.h"
 #include "catalog/pg_inherits.h"
+#include "nodes/makefuncs.h"
 #include "optimizer/optimizer.h"
 #include "rewrite/rewriteHandler.h"
 #include "utils/builtins.h"
@@ -18,14 +19,16 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
+#include "index/directory.h"
 #include "index/index.h"
 #include "model/model.h"
+#include "model/stored.h"
 #include "pg/catalog.h"
 
 bool
 cknn_model_searches_features(const CknnModel *model)
 {
-	return cknn_transform_is_identity(&model->transform) &&
+	return model->transform.nlayers == 0 && !cknn_model_lacks_pipeline(model) &&
 		   list_length(model->features) == 1 &&
 		   !cknn_features_are_encoded(model->features) &&
 		   getBaseType(((CknnColumn *) linitial(model->features))->type) ==
@@ -58,6 +61,15 @@ generation_expression(Oid relid, const char *name, Oid source)
 	return move_to_source(cknn_column_generation(relid, name), relid, source);
 }
 
+static bool
+computes_vectors(Node *expression, const CknnModel *model)
+{
+	CknnPipeline pipeline = cknn_model_pipeline(model);
+
+	return !cknn_model_lacks_pipeline(model) &&
+		   cknn_expression_matches(expression, model->source, &pipeline);
+}
+
 /*
  * From PostgreSQL 16 on, a partition may generate a column in its own way.  That may
  * be only another spelling of the same numbers.
@@ -78,9 +90,7 @@ partitions_agree(const CknnModel *model, const char *name)
 		Node *own =
 			agree ? generation_expression(lfirst_oid(cell), name, source) : NULL;
 
-		agree = own != NULL && (equal(own, expression) ||
-								cknn_expression_matches(own, source, &model->transform,
-														model->features));
+		agree = own != NULL && (equal(own, expression) || computes_vectors(own, model));
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(scratch);
 	}
@@ -101,8 +111,7 @@ holds_vectors(const CknnModel *model, Relation source, AttrNumber attnum)
 		attnum == ((CknnColumn *) linitial(model->features))->attnum)
 		return cknn_model_searches_features(model);
 	expression = build_column_default(source, attnum);
-	return cknn_expression_matches(expression, model->source, &model->transform,
-								   model->features) &&
+	return computes_vectors(expression, model) &&
 		   partitions_agree(model, NameStr(column->attname));
 }
 
@@ -130,60 +139,144 @@ cknn_model_find_stored(const CknnModel *model)
 }
 
 /*
- * The expressions of a table's valid cknn indexes, in terms of the source's columns.
- * Indexes that a partition inherits are left out.
+ * ALTER TABLE can change or drop a column's generation expression under the view.  The
+ * model then goes back to its features, which are always right.
  */
-static List *
-index_expressions(Oid relid, Oid source)
+void
+cknn_model_confirm_stored(CknnModel *model)
 {
-	Relation indexes = table_open(IndexRelationId, AccessShareLock);
-	List *expressions = NIL;
-	ScanKeyData key;
-	SysScanDesc scan;
-	HeapTuple tuple;
+	if (model->stored != NULL &&
+		(cknn_model_lacks_pipeline(model)
+			 ? !get_attgenerated(model->source, model->stored->attnum)
+			 : !cknn_model_is_stored_in(model, model->stored->attnum)))
+		model->stored = NULL;
 
-	ScanKeyInit(&key, Anum_pg_index_indrelid, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(relid));
-	scan = systable_beginscan(indexes, IndexIndrelidIndexId, true, NULL, 1, &key);
-	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
+	/* See write_expressions() for why the view may not name the column. */
+	if (model->fit.has_pipeline && !model->fit.is_unread &&
+		(model->column_use == CKNN_COLUMN_SHARED ||
+		 model->column_use == CKNN_COLUMN_OWN))
+		model->stored = cknn_model_find_stored(model);
+	if (model->stored != NULL && model->column_use == CKNN_COLUMN_NONE)
+		model->column_use = CKNN_COLUMN_SHARED;
+}
+
+static Node *
+read_tree(HeapTuple tuple, AttrNumber attnum, TupleDesc desc)
+{
+	bool is_null;
+	Datum tree = heap_getattr(tuple, attnum, desc, &is_null);
+
+	return is_null ? NULL : stringToNode(TextDatumGetCString(tree));
+}
+
+static CknnSourceIndex *
+read_index(HeapTuple tuple, TupleDesc desc, Oid source)
+{
+	Form_pg_index form = (Form_pg_index) GETSTRUCT(tuple);
+	CknnSourceIndex *index = palloc0(sizeof(CknnSourceIndex));
+	List *expressions = (List *) read_tree(tuple, Anum_pg_index_indexprs, desc);
+	Oid class = get_index_column_opclass(form->indexrelid, 1);
+
+	index->oid = form->indexrelid;
+	index->table = form->indrelid;
+	index->key = move_to_source(
+		expressions != NIL ? linitial(expressions)
+						   : (Node *) makeVar(1, form->indkey.values[0],
+											  cknn_vector_type(), -1, InvalidOid, 0),
+		index->table, source);
+	index->predicate = move_to_source(read_tree(tuple, Anum_pg_index_indpred, desc),
+									  index->table, source);
+	index->metric = OidIsValid(get_opfamily_member(
+						get_opclass_family(class), get_opclass_input_type(class),
+						cknn_vector_type(), CKNN_COSINE_STRATEGY))
+						? CKNN_METRIC_COSINE
+						: CKNN_METRIC_EUCLIDEAN;
+	index->is_valid = form->indisvalid;
+	cknn_input_read(index->key, source, 1, &index->fit);
+	return index;
+}
+
+List *
+cknn_source_indexes(Oid source)
+{
+	Relation catalog = table_open(IndexRelationId, AccessShareLock);
+	List *indexes = NIL;
+	ListCell *cell;
+
+	foreach(cell, find_all_inheritors(source, NoLock, NULL))
 	{
-		Form_pg_index index = (Form_pg_index) GETSTRUCT(tuple);
-		bool is_null;
-		Datum tree = heap_getattr(tuple, Anum_pg_index_indexprs,
-								  RelationGetDescr(indexes), &is_null);
+		ScanKeyData key;
+		SysScanDesc scan;
+		HeapTuple tuple;
 
-		if (!is_null && index->indisvalid && cknn_is_our_index(index->indexrelid) &&
-			(relid == source || !get_rel_relispartition(index->indexrelid)))
-			expressions =
-				list_concat(expressions, stringToNode(TextDatumGetCString(tree)));
+		ScanKeyInit(&key, Anum_pg_index_indrelid, BTEqualStrategyNumber, F_OIDEQ,
+					ObjectIdGetDatum(lfirst_oid(cell)));
+		scan = systable_beginscan(catalog, IndexIndrelidIndexId, true, NULL, 1, &key);
+		while (HeapTupleIsValid(tuple = systable_getnext(scan)))
+		{
+			Oid index = ((Form_pg_index) GETSTRUCT(tuple))->indexrelid;
+
+			if (cknn_is_our_index(index) &&
+				(lfirst_oid(cell) == source || !get_rel_relispartition(index)))
+				indexes = lappend(indexes,
+								  read_index(tuple, RelationGetDescr(catalog), source));
+		}
+		systable_endscan(scan);
 	}
-	systable_endscan(scan);
-	table_close(indexes, AccessShareLock);
-	return (List *) move_to_source((Node *) expressions, relid, source);
+	table_close(catalog, AccessShareLock);
+	return indexes;
+}
+
+bool
+cknn_index_holds_vectors(const CknnSourceIndex *index, const CknnModel *model)
+{
+	const CknnFit *fit = &model->fit;
+	AttrNumber attnum =
+		IsA(index->key, Var) ? castNode(Var, index->key)->varattno : InvalidAttrNumber;
+
+	if (OidIsValid(index->fit.table))
+		return fit->is_current && fit->has_pipeline && index->fit.table == fit->table &&
+			   cknn_digest_equal(&index->fit.digest, &fit->pipeline.digest) &&
+			   cknn_features_equal(
+				   cknn_input_read(index->key, model->source, 1, &(CknnFitName){0}),
+				   cknn_features_outer(model->features));
+	if (attnum == InvalidAttrNumber)
+		return computes_vectors(index->key, model);
+	return (model->stored != NULL && attnum == model->stored->attnum) ||
+		   (cknn_model_searches_features(model) &&
+			attnum == ((CknnColumn *) linitial(model->features))->attnum);
+}
+
+static bool
+has_own_spelling(const CknnSourceIndex *index, const CknnModel *model)
+{
+	const CknnHeld *held =
+		model->held != NULL ? cknn_held_read(index->key, model->source, 1) : NULL;
+
+	return OidIsValid(index->fit.table) ||
+		   (held != NULL && held->holder == model->held->holder);
 }
 
 /*
  * The planner takes an index only for its own spelling of the vector, which may have
- * literals or another model's holder.  An index on the model's own holder is preferred,
- * as the likeliest to have its metric and filter.
+ * literals or another model's holder.  The model's own is preferred, as the likeliest
+ * to have its metric and filter.
  */
-Node *
+const CknnSourceIndex *
 cknn_model_find_indexed(const CknnModel *model)
 {
-	Node *found = NULL;
-	ListCell *table;
+	const CknnSourceIndex *found = NULL;
 	ListCell *cell;
 
-	foreach(table, find_all_inheritors(model->source, NoLock, NULL))
+	foreach(cell, cknn_source_indexes(model->source))
 	{
-		foreach(cell, index_expressions(lfirst_oid(table), model->source))
-			if ((found == NULL ||
-				 cknn_expression_holder(lfirst(cell)) == model->holder) &&
-				cknn_expression_matches(lfirst(cell), model->source, &model->transform,
-										model->features))
-				found = lfirst(cell);
-		if (found != NULL)
-			break;
+		const CknnSourceIndex *index = lfirst(cell);
+
+		if (index->is_valid && !IsA(index->key, Var) &&
+			(found == NULL ||
+			 (has_own_spelling(index, model) && !has_own_spelling(found, model))) &&
+			cknn_index_holds_vectors(index, model))
+			found = index;
 	}
 	return found;
 }

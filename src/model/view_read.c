@@ -14,11 +14,15 @@
 #include "parser/parsetree.h"
 #include "rewrite/rewriteHandler.h"
 #include "rewrite/rewriteManip.h"
+#include "storage/lmgr.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
 #include "model/model.h"
+#include "model/stored.h"
 #include "pg/catalog.h"
+#include "pg/command.h"
+#include "transform/fit_table.h"
 
 typedef struct View
 {
@@ -41,7 +45,8 @@ cknn_view_tested_columns(const CknnModel *model)
 	ListCell *cell;
 
 	foreach(cell, model->features)
-		if (!cknn_feature_is_optional(lfirst(cell)))
+		if (cknn_model_lacks_pipeline(model) ? !model->fit.allows_nulls
+											 : !cknn_feature_is_optional(lfirst(cell)))
 			columns = lappend(columns, lfirst(cell));
 	return columns;
 }
@@ -86,7 +91,8 @@ find_source(View *view)
 		empty->subquery->jointree->quals != NULL)
 		reject(view, "Its FROM clause is not that of a model.");
 
-	/* Searches read the source, and would ignore any clause that could change its rows.
+	/*
+	 * Searches read the source, and would ignore any clause that could change its rows.
 	 */
 	if (query->cteList || query->groupClause || query->groupingSets ||
 		query->havingQual || query->distinctClause || query->limitOffset ||
@@ -146,13 +152,20 @@ require_column(const View *view, const char *name)
 }
 
 static List *
-read_features(const View *view)
+read_features(const View *view, const CknnModel *model)
 {
 	Node *expression = find_expression(view, "features");
 	List *features = expression == NULL ? NIL
 										: cknn_features_read(expression, view->source,
 															 view->source_index);
 
+	if (features == NIL && expression != NULL && model->fit.has_pipeline)
+	{
+		features = cknn_input_read(expression, view->source, view->source_index,
+								   &(CknnFitName){0});
+		if (features != NIL)
+			return features;
+	}
 	if (features == NIL ||
 		(list_length(features) == 1 && !cknn_feature_is_encoded(linitial(features)) &&
 		 !IsA(expression, Var)))
@@ -192,15 +205,6 @@ read_labels(const View *view, const CknnModel *model, const char *name)
 	return DatumGetArrayTypePCopy(labels->constvalue);
 }
 
-/* The number of labels, or -1 if one of them is NULL */
-static int
-count_labels(ArrayType *labels)
-{
-	return array_contains_nulls(labels)
-			   ? -1
-			   : ArrayGetNItems(ARR_NDIM(labels), ARR_DIMS(labels));
-}
-
 /* Returns a copy of the value, or NULL. */
 static struct varlena *
 require_constant(const View *view, const char *name, Oid type)
@@ -216,57 +220,43 @@ static void
 read_constants(const View *view, CknnModel *model)
 {
 	Jsonb *settings = (Jsonb *) require_constant(view, "settings", JSONBOID);
-	const CknnProjection *projection;
 	struct varlena *value;
-	ArrayType *classes;
+	const char *mismatch;
 
 	if (settings == NULL)
 		reject(view, "Its settings are NULL.");
 	value = require_constant(view, "projection", cknn_projection_type());
 	if (value != NULL)
-		model->transform.projection =
-			cknn_projection_from_datum(PointerGetDatum(value));
+		cknn_transform_set_projection(
+			&model->transform, cknn_projection_from_datum(PointerGetDatum(value)));
 	model->classes = read_labels(view, model, "classes");
 	model->two_labels = read_labels(view, model, "labels");
+	model->fit.table = cknn_fit_table_of(view->query);
+	model->fit.is_current = true;
 	cknn_settings_read(model, settings, read_named(view));
 
-	/* The settings must agree with the constants that stand beside them. */
-	projection = model->transform.projection;
-	classes = model->classes;
-	if (model->recipe.output_dims != 0 &&
-		(projection == NULL ||
-		 projection->recipe.output_dims != model->recipe.output_dims))
-		reject(view, "Its projection does not match its settings.");
-	if (model->transform.input_dims == 0 &&
-		(projection != NULL || model->transform.factor != NULL))
-		reject(view, "Its settings do not give its number of features.");
-	if (model->is_balanced != (classes != NULL) ||
-		(classes != NULL && count_labels(classes) != model->class_sizes.ndims))
-		reject(view, "Its classes do not match their sizes.");
-	if (model->two_labels != NULL && count_labels(model->two_labels) != 2)
-		reject(view, "Its labels are not two.");
-	for (int i = 0; i < model->class_sizes.ndims; i++)
-		if (!(model->class_sizes.values[i] >= 1))
-			reject(view, "One of its classes is empty.");
+	/* A fit's labels take the place of the view's when it is read. */
+	if (model->format >= 3)
+		model->two_labels = NULL;
+	mismatch = model->fit.is_unread ? NULL : cknn_model_find_mismatch(model);
+	if (mismatch != NULL)
+		reject(view, mismatch);
 }
 
-/*
- * ALTER TABLE can change or drop a column's generation expression under the view.  The
- * model then goes back to its features, which are always right.
- */
-static CknnColumn *
-read_stored(const View *view, const CknnModel *model)
+static void
+read_vector(const View *view, CknnModel *model)
 {
 	Node *expression = find_expression(view, "vector");
-	CknnColumn *column;
 
 	if (expression == NULL || exprType(expression) != cknn_vector_type())
 		reject(view, "It has no column \"vector\" of type cvector.");
 	if (IsA(expression, RelabelType))
 		expression = (Node *) castNode(RelabelType, expression)->arg;
-	column = as_source_column(view, expression);
-	return column != NULL && cknn_model_is_stored_in(model, column->attnum) ? column
-																			: NULL;
+	model->held = cknn_held_read(expression, view->source, view->source_index);
+	model->stored = as_source_column(view, expression);
+	if (model->stored != NULL && model->format < 3)
+		model->column_use = CKNN_COLUMN_OWN;
+	cknn_model_confirm_stored(model);
 }
 
 /* The filter is whatever follows the model's own tests. */
@@ -373,11 +363,12 @@ cknn_view_read(Oid relid)
 		model->scope = require_column(&view, "scope");
 	if (has_column(&view, "shard"))
 		model->shard = require_column(&view, "shard");
-	model->features = read_features(&view);
+	model->features = read_features(&view, model);
 	model->filter = read_filter(&view, model);
 
 	cknn_model_check_columns(model);
-	cknn_model_check(model);
+	if (!cknn_model_lacks_pipeline(model))
+		cknn_model_check(model);
 
 	if (!RelationHasSecurityInvoker(view.rel))
 		ereport(
@@ -385,8 +376,31 @@ cknn_view_read(Oid relid)
 			errmsg("model \"%s\" would run with its owner's privileges", model->name),
 			errhint("Run ALTER VIEW %s SET (security_invoker = true).",
 					cknn_relation_sql(relid)));
-	model->stored = read_stored(&view, model);
-	model->holder = cknn_expression_holder(find_expression(&view, "vector"));
+	read_vector(&view, model);
 	relation_close(view.rel, NoLock);
 	return model;
+}
+
+typedef struct Peek
+{
+	Oid relid;
+	CknnModel *model;
+} Peek;
+
+static void
+lock_and_read(void *arg)
+{
+	Peek *peek = arg;
+
+	LockRelationOid(peek->relid, AccessShareLock);
+	LockRelationOid(cknn_view_source(peek->relid), AccessShareLock);
+	peek->model = cknn_view_read(peek->relid);
+}
+
+CknnModel *
+cknn_view_peek(Oid relid)
+{
+	Peek peek = {relid};
+
+	return cknn_peek(lock_and_read, &peek) == NULL ? peek.model : NULL;
 }

@@ -16,11 +16,12 @@
 #include "utils/rel.h"
 
 #include "model/model.h"
+#include "model/statistics.h"
+#include "model/stored.h"
 #include "pg/catalog.h"
 #include "pg/command.h"
 #include "pg/compat.h"
 #include "shard/shard.h"
-#include "transform/holder.h"
 
 /* One column of the view */
 typedef struct Output
@@ -69,43 +70,56 @@ add_typed(List *outputs, const char *name, Oid type, const char *sql)
 		psprintf("%s::%s", sql, cknn_type_sql(type)));
 }
 
-/* Labels of a collatable type, such as name, pass its collation on to their text. */
-static List *
-add_labels(List *outputs, const char *name, ArrayType *labels)
+/* The columns whose types do not depend on what they hold */
+typedef struct Expressions
 {
-	outputs = add_typed(outputs, name, TEXTOID,
-						labels != NULL ? cknn_array_sql(labels) : "NULL");
-	if (labels != NULL && type_is_collatable(ARR_ELEMTYPE(labels)))
-		((Output *) llast(outputs))->column.collation =
-			get_typcollation(ARR_ELEMTYPE(labels));
-	return outputs;
-}
+	const char *features;
+	const char *vector;
+	const char *projection;
+	const char *settings;
+} Expressions;
 
 /*
- * A session's end drops a temporary view without firing an event trigger, so such a
- * view must not be all that keeps a permanent holder.
+ * A column that shows a fitted pipeline is not named unless its owner chose to publish
+ * it, so that nothing keeps it from being dropped.
  */
-static const char *
-vector_sql(const CknnModel *model, const char *view_sql)
+static Expressions
+write_expressions(CknnModel *model, Oid schema)
 {
-	Oid schema =
-		RangeVarGetCreationNamespace(cknn_parse_relation_name(view_sql, "name"));
-	Oid holder = InvalidOid;
+	const CknnFit *fit = &model->fit;
+	const CknnProjection *projection = cknn_model_projection(model);
+	CknnPipeline pipeline = cknn_model_pipeline(model);
+	const char *input =
+		fit->has_pipeline
+			? cknn_input_sql(model->features,
+							 &(CknnFitName){fit->table, fit->pipeline.digest}, false)
+			: NULL;
+	Expressions sql = {.projection = "NULL",
+					   .settings = quote_literal_cstr(cknn_settings_print(model))};
 
-	if (model->stored != NULL)
-		return cknn_column_sql(model->stored);
-	if (!isTempNamespace(schema) ||
-		get_rel_persistence(model->source) == RELPERSISTENCE_TEMP)
-		holder = cknn_model_provide_holder(model, view_sql);
-	return cknn_expression_held_sql(&model->transform, model->features, holder, false);
+	sql.features = cknn_features_have_inner(model->features)
+					   ? psprintf("%s(%s)", cknn_qualify("cknn_fit_features"), input)
+					   : cknn_features_sql(model->features);
+	if (model->stored != NULL &&
+		(input == NULL || model->column_use == CKNN_COLUMN_PUBLIC))
+		sql.vector = cknn_column_sql(model->stored);
+	else if (input != NULL)
+		sql.vector = psprintf("%s(%s)", cknn_qualify("cknn_fit_vector"), input);
+	else
+		sql.vector = isTempNamespace(schema) ? cknn_expression_sql(&pipeline)
+											 : cknn_model_public_sql(model, schema);
+	if (projection != NULL && cknn_projection_has_recipe(projection) &&
+		!cknn_model_has_private_categories(model))
+		sql.projection = quote_literal_cstr(cknn_projection_print(projection));
+	return sql;
 }
 
 static List *
-list_outputs(const CknnModel *model, const char *vector)
+list_outputs(const CknnModel *model, Expressions sql)
 {
-	const CknnProjection *projection = model->transform.projection;
 	const CknnFeature *first = linitial(model->features);
 	List *named = cknn_settings_columns(model);
+	ArrayType *labels = cknn_statistics_enum_labels(model);
 	List *outputs = NIL;
 	ListCell *cell;
 
@@ -118,21 +132,19 @@ list_outputs(const CknnModel *model, const char *vector)
 	if (list_length(model->features) == 1 && !cknn_feature_is_encoded(first))
 		outputs = add_source_column(outputs, "features", &first->column);
 	else
-		outputs = add_typed(outputs, "features", FLOAT8ARRAYOID,
-							cknn_features_sql(model->features));
-	outputs = add_typed(outputs, "vector", cknn_vector_type(), vector);
-	outputs = add_typed(outputs, "projection", cknn_projection_type(),
-						projection != NULL
-							? quote_literal_cstr(cknn_projection_print(projection))
-							: "NULL");
-	outputs = add_labels(outputs, "classes", model->classes);
-	if (model->two_labels != NULL)
-		outputs = add_labels(outputs, "labels", model->two_labels);
-	outputs = add_typed(outputs, "settings", JSONBOID,
-						quote_literal_cstr(cknn_settings_print(model)));
-	return named == NIL ? outputs
-						: add_typed(outputs, "named", TEXTOID,
-									psprintf("ROW(%s)", cknn_columns_sql(named)));
+		outputs = add_typed(outputs, "features", FLOAT8ARRAYOID, sql.features);
+	outputs = add_typed(outputs, "vector", cknn_vector_type(), sql.vector);
+	outputs = add_typed(outputs, "projection", cknn_projection_type(), sql.projection);
+	outputs = add_typed(outputs, "classes", TEXTOID,
+						labels != NULL ? cknn_array_sql(labels) : "NULL");
+	outputs = add_typed(outputs, "settings", JSONBOID, sql.settings);
+	if (named != NIL)
+		outputs = add_typed(outputs, "named", TEXTOID,
+							psprintf("ROW(%s)", cknn_columns_sql(named)));
+	if (OidIsValid(model->fit.table))
+		outputs =
+			add_typed(outputs, "fit", REGCLASSOID, psprintf("'%u'", model->fit.table));
+	return outputs;
 }
 
 /*
@@ -174,12 +186,10 @@ fit_to_view(Oid relid, List *outputs)
 void
 cknn_view_check_types(const CknnModel *model)
 {
-	CknnModel *unprojected = cknn_model_copy(model);
+	Expressions nulls = {"NULL", "NULL", "NULL", "NULL"};
 	ListCell *cell;
 
-	/* No type depends on the matrix, which can be long to print. */
-	unprojected->transform.projection = NULL;
-	foreach(cell, fit_to_view(model->relid, list_outputs(unprojected, "NULL")))
+	foreach(cell, fit_to_view(model->relid, list_outputs(model, nulls)))
 	{
 		const CknnColumn *column = lfirst(cell);
 		AttrNumber attnum = (AttrNumber) (foreach_current_index(cell) + 1);
@@ -194,11 +204,14 @@ cknn_view_check_types(const CknnModel *model)
 }
 
 void
-cknn_view_write(const CknnModel *model, const char *view_sql)
+cknn_view_write(CknnModel *model, const char *view_sql)
 {
 	Oid relid = model->relid;
-	List *outputs =
-		fit_to_view(relid, list_outputs(model, vector_sql(model, view_sql)));
+	List *outputs = fit_to_view(
+		relid, list_outputs(
+				   model, write_expressions(
+							  model, RangeVarGetCreationNamespace(
+										 cknn_parse_relation_name(view_sql, "name")))));
 	bool is_barrier = false;
 	StringInfoData sql;
 	ListCell *cell;
@@ -261,5 +274,4 @@ cknn_view_write(const CknnModel *model, const char *view_sql)
 		AcquireRewriteLocks(query, true, false);
 		QueryRewrite(query);
 	}
-	cknn_holder_drop_released();
 }

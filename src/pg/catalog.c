@@ -10,16 +10,20 @@
 #include "access/table.h"
 #include "access/transam.h"
 #include "catalog/dependency.h"
+#include "catalog/objectaddress.h"
 #include "catalog/pg_attrdef.h"
+#include "catalog/pg_enum.h"
 #include "catalog/pg_extension.h"
 #include "catalog/pg_index.h"
 #include "catalog/pg_operator.h"
 #include "catalog/pg_proc.h"
+#include "catalog/pg_rewrite.h"
 #include "catalog/pg_type.h"
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
+#include "utils/catcache.h"
 #include "utils/fmgroids.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
@@ -35,12 +39,14 @@ typedef struct Installation
 	Oid schema;
 	Oid vector_type;
 	Oid projection_type;
+	Oid input_type;
 	NameData version;
 } Installation;
 
 static Installation cached;
 
-/* It is valid if these are equal, so an invalidation that comes as it is read counts.
+/*
+ * It is valid if these are equal, so an invalidation that comes as it is read counts.
  */
 static uint64 ninvalidations = 1;
 static uint64 cached_after = 0;
@@ -91,6 +97,7 @@ find_installation(void)
 										RelationGetDescr(catalog), &isnull)));
 		cached.vector_type = type_in_schema("cvector", cached.schema);
 		cached.projection_type = type_in_schema("cknn_projection", cached.schema);
+		cached.input_type = type_in_schema("cknn_input", cached.schema);
 	}
 	systable_endscan(scan);
 	table_close(catalog, AccessShareLock);
@@ -137,6 +144,16 @@ Oid
 cknn_projection_type(void)
 {
 	return installation()->projection_type;
+}
+
+/* Until the extension is updated, a type of that name would be some user's. */
+Oid
+cknn_input_type(void)
+{
+	return strcmp(cknn_installed_version(), "0.1.0") == 0 ||
+				   strcmp(cknn_installed_version(), "0.2.0") == 0
+			   ? InvalidOid
+			   : installation()->input_type;
 }
 
 char *
@@ -255,6 +272,32 @@ cknn_make_array(Oid element_type, Datum *values, int count)
 	return construct_array(values, count, element_type, length, by_value, alignment);
 }
 
+static int
+compare_labels(const ListCell *a, const ListCell *b)
+{
+	float4 left = ((Form_pg_enum) lfirst(a))->enumsortorder;
+	float4 right = ((Form_pg_enum) lfirst(b))->enumsortorder;
+
+	return (left > right) - (left < right);
+}
+
+ArrayType *
+cknn_enum_labels(Oid type)
+{
+	CatCList *members = SearchSysCacheList1(ENUMTYPOIDNAME, ObjectIdGetDatum(type));
+	int count = members->n_members;
+	Datum *labels = palloc(sizeof(Datum) * count);
+	List *sorted = NIL;
+
+	for (int i = 0; i < count; i++)
+		sorted = lappend(sorted, GETSTRUCT(&members->members[i]->tuple));
+	list_sort(sorted, compare_labels);
+	for (int i = 0; i < count; i++)
+		labels[i] = ObjectIdGetDatum(((Form_pg_enum) list_nth(sorted, i))->oid);
+	ReleaseSysCacheList(members);
+	return cknn_make_array(type, labels, count);
+}
+
 void
 cknn_catalog_init(void)
 {
@@ -350,4 +393,60 @@ cknn_primary_key(Oid relid)
 	}
 	relation_close(rel, NoLock);
 	return columns;
+}
+
+List *
+cknn_dependents(Oid class, Oid object, int subid)
+{
+	Relation depend = table_open(DependRelationId, AccessShareLock);
+	List *dependents = NIL;
+	ScanKeyData keys[3];
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	ScanKeyInit(&keys[0], Anum_pg_depend_refclassid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(class));
+	ScanKeyInit(&keys[1], Anum_pg_depend_refobjid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(object));
+	ScanKeyInit(&keys[2], Anum_pg_depend_refobjsubid, BTEqualStrategyNumber, F_INT4EQ,
+				Int32GetDatum(subid));
+	scan = systable_beginscan(depend, DependReferenceIndexId, true, NULL,
+							  subid != 0 ? 3 : 2, keys);
+	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
+		dependents =
+			lappend(dependents, memcpy(palloc(sizeof(FormData_pg_depend)),
+									   GETSTRUCT(tuple), sizeof(FormData_pg_depend)));
+	systable_endscan(scan);
+	table_close(depend, AccessShareLock);
+	return dependents;
+}
+
+List *
+cknn_dependent_views(Oid relid)
+{
+	Relation rules = table_open(RewriteRelationId, AccessShareLock);
+	List *views = NIL;
+	ListCell *cell;
+
+	foreach(cell, cknn_dependents(RelationRelationId, relid, 0))
+	{
+		Form_pg_depend dependent = lfirst(cell);
+		HeapTuple rule = dependent->classid == RewriteRelationId
+							 ? get_catalog_object_by_oid(rules, Anum_pg_rewrite_oid,
+														 dependent->objid)
+							 : NULL;
+		Oid view =
+			rule != NULL ? ((Form_pg_rewrite) GETSTRUCT(rule))->ev_class : InvalidOid;
+
+		if (get_rel_relkind(view) == RELKIND_VIEW)
+			views = list_append_unique_oid(views, view);
+	}
+	table_close(rules, AccessShareLock);
+	return views;
+}
+
+Oid
+cknn_relation_owner(Oid relid)
+{
+	return GetSysCacheOid1(RELOID, Anum_pg_class_relowner, ObjectIdGetDatum(relid));
 }

@@ -6,6 +6,7 @@
 #define CKNN_CATALOG_H
 
 #include "access/attnum.h"
+#include "catalog/pg_depend.h"
 #include "fmgr.h"
 #include "nodes/pg_list.h"
 #include "utils/array.h"
@@ -17,7 +18,7 @@
 #define CKNN_UPDATE_HINT                                                               \
 	"Run ALTER EXTENSION cknn UPDATE, on every node, and reconnect."
 
-/* The one function of ours that statements call in their conditions */
+/* Starts the names of the only functions of ours that statements call in conditions */
 #define CKNN_ROW_HASH "cknn_row_hash"
 
 /* The version of the SQL objects, which lags the library's until they are updated */
@@ -31,6 +32,7 @@ extern void cknn_require_update(void);
 
 extern Oid cknn_vector_type(void);
 extern Oid cknn_projection_type(void);
+extern Oid cknn_input_type(void);
 
 /* The name of one of our functions or types, qualified and quoted for use in SQL */
 extern char *cknn_qualify(const char *name);
@@ -63,6 +65,9 @@ extern char **cknn_argument_names(Oid function);
 
 extern ArrayType *cknn_make_array(Oid element_type, Datum *values, int count);
 
+/* All of them, in order */
+extern ArrayType *cknn_enum_labels(Oid type);
+
 extern void cknn_catalog_init(void);
 
 typedef struct CknnColumn
@@ -90,5 +95,14 @@ extern bool cknn_column_is_readable(Oid relid, AttrNumber attnum);
 
 /* In key order; NIL if there is none. */
 extern List *cknn_primary_key(Oid relid);
+
+/* Copies of an object's rows of pg_depend.  A subid of 0 stands for all its parts. */
+extern List *cknn_dependents(Oid class, Oid object, int subid);
+
+/* The OIDs of the views that name the relation.  They are not locked. */
+extern List *cknn_dependent_views(Oid relid);
+
+/* InvalidOid if it is gone */
+extern Oid cknn_relation_owner(Oid relid);
 
 #endif

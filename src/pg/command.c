@@ -17,6 +17,7 @@
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/resowner.h"
+#include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
 #include "pg/command.h"
@@ -46,11 +47,22 @@ cknn_execute_scalar(const char *sql)
 void
 cknn_execute(const char *sql, bool on_shards)
 {
-	int nest_level = NewGUCNestLevel();
+	int nest_level;
 
+	if (sql == NULL)
+		return;
+	nest_level = NewGUCNestLevel();
 	cknn_shard_prepare_session(on_shards);
 	(void) cknn_execute_scalar(sql);
 	AtEOXact_GUC(true, nest_level);
+}
+
+char *
+cknn_gather_commands(const char *query)
+{
+	return cknn_execute_scalar(psprintf(
+		"SELECT pg_catalog.string_agg(command, ';') FROM (%s) commands (command)",
+		query));
 }
 
 char *
@@ -93,6 +105,13 @@ cknn_require_ownership(Oid relid)
 	if (!cknn_owns_relation(relid, GetUserId()))
 		aclcheck_error(ACLCHECK_NOT_OWNER, get_relkind_objtype(get_rel_relkind(relid)),
 					   get_rel_name(relid));
+}
+
+void
+cknn_push_snapshot(Snapshot snapshot)
+{
+	PushCopiedSnapshot(snapshot);
+	UpdateActiveSnapshotCommandId();
 }
 
 ErrorData *

@@ -6,9 +6,13 @@
 #define CKNN_COMMAND_H
 
 #include "nodes/primnodes.h"
+#include "utils/snapshot.h"
 
-/* on_shards lets managed shards repeat it. */
+/* on_shards lets managed shards repeat it.  sql may be NULL, for nothing. */
 extern void cknn_execute(const char *sql, bool on_shards);
+
+/* The commands that a query returns, joined; or NULL if there are none */
+extern char *cknn_gather_commands(const char *query);
 
 /* The first column of the first row, as text; NULL if it is NULL or there is none. */
 extern char *cknn_execute_scalar(const char *sql);
@@ -21,6 +25,11 @@ extern char *cknn_place_relation(RangeVar *name, const char *drop_command);
 
 extern void cknn_require_creation(Oid schema);
 extern void cknn_require_ownership(Oid relid);
+
+/*
+ * The copy also sees what the statement's earlier calls did, such as rewriting a table.
+ */
+extern void cknn_push_snapshot(Snapshot snapshot);
 
 /*
  * Calls action in a subtransaction, and returns the error that it raised, or NULL.  The

@@ -2,9 +2,10 @@
  * hash.c
  *		The hash of a row's id.
  *
- * It is hashtextextended() of ROW(id)::text, since text, unlike bytes, is the same
- * after a dump.  postgres_fdw cannot send that expression to a shard, and its value
- * would depend on TimeZone and the like.  cknn_row_hash() has neither fault.
+ * It is hashtextextended() of ROW(id)::text in UTF-8, since that text, unlike a value's
+ * bytes, is the same after a dump.  postgres_fdw cannot send that expression to a
+ * shard, and its value would depend on TimeZone and the like.  cknn_row_hash() has
+ * neither fault.
  */
 #include "postgres.h"
 
@@ -18,11 +19,11 @@
 #include "utils/lsyscache.h"
 
 #include "pg/catalog.h"
-#include "pg/guc.h"
 #include "pg/hash.h"
 #include "pg/names.h"
+#include "pg/portable.h"
 
-/* The arguments of cknn_row_hash() */
+/* The arguments of cknn_row_hash() and cknn_row_hash_utf8() */
 enum
 {
 	ARG_SEED,
@@ -39,22 +40,6 @@ typedef struct Printer
 } Printer;
 
 /*
- * Whether the type prints the same under all settings.  The usual types of ids do,
- * which saves the slow change of settings for every row.
- */
-static bool
-prints_alike(Oid type)
-{
-	static const Oid types[] = {INT2OID,	INT4OID,   INT8OID, NUMERICOID, TEXTOID,
-								VARCHAROID, BPCHAROID, UUIDOID, TIDOID};
-
-	for (int i = 0; i < (int) lengthof(types); i++)
-		if (type == types[i])
-			return true;
-	return false;
-}
-
-/*
  * Adds a type to a digest of the fields' types.  A shard hashes its own columns,
  * whatever types the coordinator has declared, so the two compare digests.  Types that
  * print alike are left out, as are those whose OIDs may differ between servers.
@@ -62,12 +47,13 @@ prints_alike(Oid type)
 static int64
 add_type(int64 digest, Oid type)
 {
-	return prints_alike(type) || type >= FirstGenbkiObjectId ? digest
-															 : digest * 31 + type;
+	return cknn_type_prints_alike(type) || type >= FirstGenbkiObjectId
+			   ? digest
+			   : digest * 31 + type;
 }
 
 char *
-cknn_hash_sql(const List *columns, const char *fields_sql, int64 seed)
+cknn_hash_in_sql(const List *columns, const char *fields_sql, int64 seed, bool in_utf8)
 {
 	int64 types = 0;
 	ListCell *cell;
@@ -75,32 +61,14 @@ cknn_hash_sql(const List *columns, const char *fields_sql, int64 seed)
 	foreach(cell, columns)
 		types = add_type(types, getBaseType(((CknnColumn *) lfirst(cell))->type));
 	return psprintf("%s('%lld'::pg_catalog.int8, '%lld'::pg_catalog.int8, %s)",
-					cknn_qualify(CKNN_ROW_HASH), (long long) seed, (long long) types,
-					fields_sql);
+					cknn_qualify(in_utf8 ? CKNN_ROW_HASH "_utf8" : CKNN_ROW_HASH),
+					(long long) seed, (long long) types, fields_sql);
 }
 
 char *
-cknn_column_hash_sql(const CknnColumn *column, int64 seed)
+cknn_hash_sql(const List *columns, const char *fields_sql, int64 seed)
 {
-	return cknn_hash_sql(list_make1(unconstify(CknnColumn *, column)),
-						 cknn_column_sql(column), seed);
-}
-
-/* These are the settings that change how a value prints. */
-static int
-use_default_settings(void)
-{
-	int nest_level = NewGUCNestLevel();
-
-	cknn_guc_override("timezone", "UTC");
-	cknn_guc_override("datestyle", "ISO, MDY");
-	cknn_guc_override("intervalstyle", "postgres");
-	cknn_guc_override("extra_float_digits", "1");
-	cknn_guc_override("bytea_output", "hex");
-	cknn_guc_override("lc_monetary", "C");
-	cknn_guc_override("search_path", "pg_catalog");
-	cknn_guc_override("quote_all_identifiers", "off");
-	return nest_level;
+	return cknn_hash_in_sql(columns, fields_sql, seed, true);
 }
 
 static Printer *
@@ -116,7 +84,7 @@ make_printer(FunctionCallInfo fcinfo)
 		Oid type = getBaseType(cknn_argument_type(fcinfo, ARG_FIELDS + i));
 
 		TupleDescInitEntry(printer->record, (AttrNumber) (i + 1), NULL, type, -1, 0);
-		printer->needs_settings |= !prints_alike(type);
+		printer->needs_settings |= !cknn_type_prints_alike(type);
 		types = add_type(types, type);
 	}
 	if (!PG_ARGISNULL(ARG_TYPES) && PG_GETARG_INT64(ARG_TYPES) != types)
@@ -132,9 +100,8 @@ make_printer(FunctionCallInfo fcinfo)
 	return printer;
 }
 
-PG_FUNCTION_INFO_V1(cknn_row_hash);
-Datum
-cknn_row_hash(PG_FUNCTION_ARGS)
+static Datum
+hash_row(FunctionCallInfo fcinfo, bool in_utf8)
 {
 	Printer *printer = fcinfo->flinfo->fn_extra;
 	Datum values[FUNC_MAX_ARGS];
@@ -152,12 +119,29 @@ cknn_row_hash(PG_FUNCTION_ARGS)
 		nulls[i] = PG_ARGISNULL(ARG_FIELDS + i);
 	}
 	if (printer->needs_settings)
-		nest_level = use_default_settings();
+		nest_level = cknn_print_portably();
 	printed = OutputFunctionCall(
 		&printer->record_out,
 		HeapTupleGetDatum(heap_form_tuple(printer->record, values, nulls)));
 	if (printer->needs_settings)
 		AtEOXact_GUC(true, nest_level);
+	if (in_utf8)
+		printed = cknn_to_utf8(printed);
 	return hash_any_extended((const unsigned char *) printed, (int) strlen(printed),
 							 PG_GETARG_INT64(ARG_SEED));
+}
+
+PG_FUNCTION_INFO_V1(cknn_row_hash_utf8);
+Datum
+cknn_row_hash_utf8(PG_FUNCTION_ARGS)
+{
+	return hash_row(fcinfo, true);
+}
+
+/* Models of format 2 chose their held-out rows by the text in the server's encoding. */
+PG_FUNCTION_INFO_V1(cknn_row_hash);
+Datum
+cknn_row_hash(PG_FUNCTION_ARGS)
+{
+	return hash_row(fcinfo, false);
 }

@@ -42,13 +42,16 @@ was_altered_since(Oid relid, Snapshot snapshot)
 {
 	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(relid));
 	TransactionId xmin;
+	bool is_altered;
 
 	if (!HeapTupleIsValid(tuple))
 		elog(ERROR, "cache lookup failed for relation %u", relid);
 	xmin = HeapTupleHeaderGetXmin(tuple->t_data);
+	is_altered = TransactionIdIsCurrentTransactionId(xmin)
+					 ? HeapTupleHeaderGetCmin(tuple->t_data) >= snapshot->curcid
+					 : XidInMVCCSnapshot(xmin, snapshot);
 	ReleaseSysCache(tuple);
-	return !TransactionIdIsCurrentTransactionId(xmin) &&
-		   XidInMVCCSnapshot(xmin, snapshot);
+	return is_altered;
 }
 
 static bool
@@ -116,10 +119,12 @@ check_not_rewritten(const PlannedStmt *planned)
 		table = table_open(entry->relid, NoLock);
 		if (has_new_file(table, snapshot) && RelationGetNumberOfBlocks(table) > 0 &&
 			!shows_a_row(table, snapshot))
-			ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-					errmsg("table \"%s\" was rewritten after this statement's snapshot",
-						   RelationGetRelationName(table)),
-					errhint("Retry the transaction."));
+			ereport(
+				ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+				errmsg("table \"%s\" was rewritten after this statement's snapshot",
+					   RelationGetRelationName(table)),
+				errhint(
+					"Retry the transaction.  If this statement rewrote the table, divide it in two."));
 		table_close(table, NoLock);
 	}
 }

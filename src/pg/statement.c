@@ -252,7 +252,8 @@ calls_false_hash(Node *node, void *context)
 		return false;
 	if (IsA(node, FuncExpr) &&
 		cknn_is_users_function(castNode(FuncExpr, node)->funcid) &&
-		strcmp(get_func_name(castNode(FuncExpr, node)->funcid), CKNN_ROW_HASH) == 0)
+		strncmp(get_func_name(castNode(FuncExpr, node)->funcid), CKNN_ROW_HASH,
+				strlen(CKNN_ROW_HASH)) == 0)
 		return true;
 	return expression_tree_walker(node, calls_false_hash, context);
 }

@@ -56,8 +56,10 @@ typedef struct CknnStatement
 
 	CknnRangePlan ranges; /* it has no indexes in most statements */
 
-	bool is_serial;	 /* it must not use workers */
-	bool is_sharded; /* aggregate on other servers where possible */
+	bool omits_pipeline; /* its shards may have been sent that before: see row_vector.c
+						  */
+	bool is_serial;		 /* it must not use workers */
+	bool is_sharded;	 /* aggregate on other servers where possible */
 } CknnStatement;
 
 /* The relation's place in the range table, which is after the view */
@@ -109,7 +111,8 @@ extern bool cknn_statement_allows_workers(const CknnStatement *statement,
  */
 extern bool cknn_statement_group(CknnStatement *statement, const char *keys_sql);
 
-/* Makes it return each distinct row once, followed by its count.  ORDER BY can follow.
+/*
+ * Makes it return each distinct row once, followed by its count.  ORDER BY can follow.
  */
 extern void cknn_statement_count_each(CknnStatement *statement);
 

@@ -8,6 +8,7 @@
 
 #include "knn/tree.h"
 #include "model/rows.h"
+#include "model/stored.h"
 #include "pg/catalog.h"
 #include "pg/guc.h"
 #include "pg/notice.h"
@@ -29,6 +30,9 @@
  * clause, which searches an array linearly.
  */
 #define MAX_BOUND_ROW_NS 1000
+
+/* A smaller pipeline is always sent to shards. */
+#define MIN_OMITTED_NBYTES 4096
 
 typedef struct Merge
 {
@@ -69,6 +73,40 @@ may_use_index(const CknnAggregation *aggregation)
 		   aggregation->nqueries == 1;
 }
 
+/*
+ * A shard's connection keeps the pipelines that it has been sent, so a large one is
+ * sent only after a search has failed without it.  That sends the queries twice.
+ */
+static bool
+omits_pipeline(const CknnAggregation *aggregation)
+{
+	const CknnModel *model = aggregation->predictor->model;
+	CknnPipeline pipeline = cknn_model_pipeline(model);
+
+	return aggregation->on_shards &&
+		   aggregation->predictor->layout.shards.are_declared &&
+		   model->fit.is_current && model->stored == NULL &&
+		   !aggregation->is_second_try &&
+		   cknn_pipeline_nbytes(&pipeline) >
+			   Max(MIN_OMITTED_NBYTES,
+				   sizeof(float) * aggregation->ndims * aggregation->nqueries);
+}
+
+/*
+ * A shard uses an index on a fit's input for a call that proves its right to the fit.
+ */
+static const char *
+vector_sql(CknnStatement *statement, const CknnAggregation *aggregation,
+		   const CknnModel *model)
+{
+	const CknnSourceIndex *index =
+		may_use_index(aggregation) ? cknn_model_find_indexed(model) : NULL;
+
+	return index != NULL && !OidIsValid(index->fit.table)
+			   ? cknn_rows_indexed_sql(model)
+			   : cknn_rows_vector_sql(statement, model);
+}
+
 static void
 write_statement(CknnStatement *statement, void *arg)
 {
@@ -81,10 +119,11 @@ write_statement(CknnStatement *statement, void *arg)
 	const char *arguments_sql;
 
 	unstored.stored = NULL;
-	if (aggregation->ignores_stored)
+	if (aggregation->is_second_try)
 		model = &unstored;
 	cknn_rows_begin(statement, model);
 	statement->is_sharded = aggregation->on_shards;
+	statement->omits_pipeline = omits_pipeline(aggregation);
 	if (aggregation->ranges != NULL)
 	{
 		cknn_statement_bind_pointer(statement, BYTEAOID, aggregation->ranges);
@@ -94,10 +133,7 @@ write_statement(CknnStatement *statement, void *arg)
 	request_sql = cknn_statement_bind_later(statement, BYTEAOID);
 
 	arguments_sql =
-		psprintf("%s, %s, %s", request_sql,
-				 may_use_index(aggregation) && cknn_model_find_indexed(model) != NULL
-					 ? cknn_rows_indexed_sql(model)
-					 : cknn_rows_vector_sql(statement, model),
+		psprintf("%s, %s, %s", request_sql, vector_sql(statement, aggregation, model),
 				 cknn_columns_sql(argument_columns(aggregation)));
 	cknn_rows_select(
 		statement, model,
@@ -149,8 +185,9 @@ cknn_aggregation_prepare(CknnAggregation *aggregation)
 		aggregation->ncompared = operands.count;
 	variant = aggregation->ncompared * (CKNN_MAX_CONDITIONS + 1) +
 			  cknn_conditions_nbound(aggregation->bound);
-	variant = 8 * variant + 4 * may_use_index(aggregation) +
-			  2 * aggregation->ignores_stored + aggregation->on_shards;
+	variant = 16 * variant + 8 * omits_pipeline(aggregation) +
+			  4 * may_use_index(aggregation) + 2 * aggregation->is_second_try +
+			  aggregation->on_shards;
 
 	/* The same ranges or scopes seldom come again, so their plan is not kept. */
 	if (aggregation->scopes.count <= 1 && aggregation->ranges == NULL)
@@ -213,7 +250,9 @@ run_once(CknnAggregation *aggregation, int k, double max_distance, int row_budge
 		expected.operators[i] = predictor->conditions.items[i].op;
 	if (predictor->layout.shards.count > 0)
 	{
-		expected.needs_vectors = model->stored != NULL && !aggregation->ignores_stored;
+		expected.needs_vectors =
+			(model->stored != NULL && !aggregation->is_second_try) ||
+			omits_pipeline(aggregation);
 		expected.signatures = cknn_signatures(argument_columns(aggregation));
 	}
 	inbox.request = request =
@@ -272,9 +311,10 @@ cknn_aggregation_run(CknnAggregation *aggregation, int k, double max_distance,
 
 	merge = run_once(aggregation, k, max_distance, row_budget_kb, stats);
 	if (merge.objection.signature != NULL &&
-		merge.objection.column == CKNN_NULL_VECTOR && model->stored != NULL)
+		merge.objection.column == CKNN_NULL_VECTOR && !aggregation->is_second_try)
 	{
-		if (cknn_notice_is_first(model->relid, "unfilled column"))
+		if (model->stored != NULL &&
+			cknn_notice_is_first(model->relid, "unfilled column"))
 			ereport(
 				NOTICE,
 				errmsg(
@@ -282,7 +322,7 @@ cknn_aggregation_run(CknnAggregation *aggregation, int k, double max_distance,
 					model->name, model->stored->name),
 				errhint(
 					"Make it a generated column on every shard, defined as it is here."));
-		aggregation->ignores_stored = true;
+		aggregation->is_second_try = true;
 		cknn_aggregation_prepare(aggregation);
 		merge = run_once(aggregation, k, max_distance, row_budget_kb, stats);
 	}

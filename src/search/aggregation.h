@@ -32,8 +32,9 @@ typedef struct CknnAggregation
 
 	/* Running sets these. */
 	CknnRowType row_type;
-	CknnTopK topk; /* for each query that has a vector */
-	bool ignores_stored;
+	CknnTopK topk;		/* for each query that has a vector */
+	bool is_second_try; /* a shard gave no vector, so it is sent all that it takes to
+						   compute them */
 	const CknnColumn *mistyped; /* a column that a shard has as another type, or NULL */
 	const char *mistyped_detail;
 } CknnAggregation;

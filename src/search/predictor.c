@@ -2,8 +2,7 @@
  * predictor.c
  *		A model made ready for searching, cached for each backend.
  *
- * All roles share an entry.  It holds what the catalogs tell everyone, and statistics
- * that only choose routes and plans.
+ * All roles share an entry, so each use checks that the role may know the model's fit.
  */
 #include "postgres.h"
 
@@ -12,6 +11,7 @@
 #include "utils/syscache.h"
 
 #include "model/rows.h"
+#include "model/stored.h"
 #include "pg/pin.h"
 #include "search/predictor.h"
 #include "search/scoped.h"
@@ -35,6 +35,7 @@ invalidate(Datum arg, Oid relid)
 		CknnPredictor *entry = lfirst(cell);
 
 		if (relid == InvalidOid || relid == entry->model->relid ||
+			relid == entry->model->fit.table ||
 			list_member_oid(entry->layout.relations, relid))
 			entry->is_valid = false;
 	}
@@ -160,7 +161,12 @@ load(Oid relid)
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "cknn model", ALLOCSET_SMALL_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
-	CknnPredictor *entry = cknn_predictor_make(cknn_view_read(relid));
+	CknnModel *model = cknn_view_read(relid);
+	CknnPredictor *entry;
+
+	cknn_fit_check_access(model);
+	cknn_fit_require(model);
+	entry = cknn_predictor_make(model);
 
 	entry->may_have_index =
 		cknn_model_may_have_index(entry->model) && entry->layout.shards.count == 0;
@@ -199,6 +205,7 @@ cknn_predictor_open(Oid relid)
 		if (entry->model->relid == relid && entry->is_valid)
 		{
 			cknn_pin(&entry->npins);
+			cknn_fit_check_access(entry->model);
 			return entry;
 		}
 	}

@@ -26,7 +26,7 @@ cknn_query_set_vector(CknnQuery *query, const CknnModel *model,
 	if (model->candidates > 0)
 	{
 		query->unprojected = vector;
-		query->vector = cknn_projection_apply(model->transform.projection, vector);
+		query->vector = cknn_projection_apply(cknn_model_projection(model), vector);
 	}
 }
 

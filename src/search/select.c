@@ -242,9 +242,10 @@ select_from_table(CknnStatement *statement, const CknnPredictor *predictor,
 	appendStringInfo(&sql, "%s, %s", selection.id_sql,
 					 selection.named != NULL
 						 ? cknn_column_sql(selection.named)
-						 : cknn_row_vector_sql(statement, &transform,
-											   features_on(model, columns),
-											   selection.id_sql));
+						 : cknn_rows_transformed_sql(
+							   statement, model,
+							   &(CknnPipeline){features_on(model, columns), transform},
+							   selection.id_sql));
 	if (target != NULL)
 		appendStringInfo(&sql, ", %s", target_sql(model, target));
 	appendStringInfoString(
@@ -304,7 +305,8 @@ cknn_select_queries(CknnStatement *statement, const CknnPredictor *predictor,
 		selection = select_from_model(statement, predictor, queries);
 	if (queries->filter != NULL)
 	{
-		/* It must be one expression by itself.  The line break ends a trailing comment.
+		/*
+		 * It must be one expression by itself.  The line break ends a trailing comment.
 		 */
 		cknn_parse_filter(statement->relid, queries->filter, "query_filter", true);
 		appendStringInfo(&statement->sql, " AND (%s\n)", queries->filter);

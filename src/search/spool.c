@@ -97,7 +97,8 @@ transform_query(void *arg)
 	if (spool->named != NULL)
 		query->vector = cknn_named_transform(
 			&query->transform, spool->predictor->model->features, spool->named,
-			spool->transformed->tts_values[vector_column(spool)], &query->ndims);
+			(NullableDatum){spool->transformed->tts_values[vector_column(spool)]},
+			&query->ndims);
 
 	/* A group comes from the source's own column, so it needs no converting. */
 	for (int i = 0; i < spool->predictor->conditions.nmatched; i++)

@@ -26,6 +26,7 @@
 #include "pg/catalog.h"
 #include "search/request.h"
 #include "shard/shard.h"
+#include "transform/row_vector.h"
 
 /* Added to a path that fetches rows from a shard: far more than any aggregate costs */
 #define FETCH_COST 1e10
@@ -96,7 +97,7 @@ find_index(const RelOptInfo *rel, Node *vector, CknnMetric metric)
 		if (info->amcanorderbyop && (info->indpred == NIL || info->predOK) &&
 			match_index_to_operand(vector, 0, info) && cknn_plans_our_index(info) &&
 			OidIsValid(get_opfamily_member(info->opfamily[0], info->opcintype[0],
-										   info->opcintype[0], strategy)))
+										   cknn_vector_type(), strategy)))
 			return info;
 	}
 	return NULL;
@@ -135,7 +136,9 @@ cknn_shard_plan_scan(PlannerInfo *root, RelOptInfo *rel, const RangeTblEntry *rt
 	if (request->nqueries > 1 || !cknn_metric_uses_dots(request->metric) ||
 		expected.signatures == NIL || expected.nconditions > 0)
 		return;
-	index = find_index(rel, translate(root, rel, lsecond(arguments)), request->metric);
+	index =
+		find_index(rel, translate(root, rel, cknn_row_vector_key(lsecond(arguments))),
+				   request->metric);
 	if (index == NULL || !cknn_custom_scan_is_possible(rel))
 		return;
 

@@ -27,7 +27,7 @@ typedef struct CknnShards
 
 	/*
 	 * DDL here is repeated on the shards, so they have our types, collations and
-	 * indexes. It cannot set a column's storage, nor name a function that is new.
+	 * indexes.  It cannot set a column's storage, nor name a function that is new.
 	 */
 	bool are_managed;
 
@@ -66,6 +66,27 @@ extern bool cknn_shard_needs_values(const Query *query);
  * their settings.  Unless with_ddl, commands do not reach them at all.
  */
 extern void cknn_shard_prepare_session(bool with_ddl);
+
+/*
+ * A command that has a source's managed shards keep copies of a table, or NULL if none
+ * is needed
+ */
+extern const char *cknn_shard_share_sql(Oid source, Oid table);
+extern bool cknn_shard_is_shared(Oid table);
+
+/* Whether every one of the shards, if there are any, can read such a copy now */
+extern bool cknn_shards_can_read(CknnShards shards, Oid table);
+
+/*
+ * Until the caller's NewGUCNestLevel() ends, an index on the source can name that
+ * table.
+ */
+extern void cknn_shard_prepare_index(Oid source, Oid table);
+
+/*
+ * The relation that has a shared table's rows on this server, or else the table itself
+ */
+extern Oid cknn_shard_local_copy(Oid table);
 
 /* Whether the shards have a copy of the view, which replacing it must then update */
 extern bool cknn_shard_has_view(Oid view);
@@ -131,7 +152,8 @@ extern bool cknn_summary_receive(struct CknnSummary *summary, const bytea *piece
 
 /* plan.c: for the planner's hooks */
 
-/* On a coordinator: makes the planner aggregate on the shards, and not fetch their rows
+/*
+ * On a coordinator: makes the planner aggregate on the shards, and not fetch their rows
  */
 extern void cknn_shard_penalize_fetching(RelOptInfo *rel);
 

@@ -200,6 +200,7 @@ cknn_summarize_on_shards(const CknnModel *model, List *summaries,
 		 !has_few_profiles(model, nshards)))
 		return false;
 
+	cknn_rows_begin(&statement, model);
 	initStringInfo(&columns);
 	foreach(cell, summaries)
 	{
@@ -218,9 +219,8 @@ cknn_summarize_on_shards(const CknnModel *model, List *summaries,
 			name.len > 0 ? quote_literal_cstr(name.data) : "NULL", summary->ndims,
 			cknn_bool_sql(summary->allows_gaps), cknn_bool_sql(summary->is_category),
 			cknn_bool_sql(summary->is_regression), (long long) summary->seed,
-			summary->sql, others_sql);
+			cknn_rows_value_sql(&statement, model, summary->sql), others_sql);
 	}
-	cknn_rows_begin(&statement, model);
 	cknn_rows_select(&statement, model, columns.data);
 	statement.is_serial = true;
 	cknn_statement_group(&statement, NULL);

@@ -10,13 +10,14 @@
 #include "access/htup_details.h"
 #include "access/relation.h"
 #include "access/stratnum.h"
+#include "access/sysattr.h"
 #include "access/table.h"
 #include "access/transam.h"
+#include "access/xact.h"
 #include "catalog/dependency.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_namespace.h"
-#include "catalog/pg_type.h"
 #include "commands/defrem.h"
 #include "commands/extension.h"
 #include "foreign/foreign.h"
@@ -35,6 +36,9 @@
 /* In pg_dist_partition: a Var, as nodeToString() prints it */
 #define ANUM_PARTKEY 3
 
+/* In pg_dist_shard */
+#define ANUM_SHARDID 2
+
 static Oid
 find_catalog(const char *name)
 {
@@ -48,12 +52,12 @@ has_citus(void)
 }
 
 /*
- * Counts the rows whose first columns are these OIDs.  If partkey is not NULL, it gets
- * that column's text, unless the column is NULL.
+ * Counts the rows whose first columns are these OIDs.  If value is not NULL, it gets a
+ * copy of the last one's column attnum, unless that is NULL.
  */
 static int
 count_rows(const char *catalog, const char *index, const Oid *oids, int noids,
-		   char **partkey)
+		   AttrNumber attnum, Datum *value)
 {
 	Relation rel;
 	ScanKeyData keys[2];
@@ -64,6 +68,7 @@ count_rows(const char *catalog, const char *index, const Oid *oids, int noids,
 	Assert(noids <= (int) lengthof(keys));
 	if (!has_citus())
 		return 0;
+
 	rel = table_open(find_catalog(catalog), AccessShareLock);
 	for (int i = 0; i < noids; i++)
 		ScanKeyInit(&keys[i], (AttrNumber) (i + 1), BTEqualStrategyNumber, F_OIDEQ,
@@ -72,12 +77,12 @@ count_rows(const char *catalog, const char *index, const Oid *oids, int noids,
 	for (; (row = systable_getnext(scan)) != NULL; count++)
 	{
 		bool isnull = true;
-		Datum value = partkey != NULL ? heap_getattr(row, ANUM_PARTKEY,
-													 RelationGetDescr(rel), &isnull)
-									  : 0;
+		Datum found = value != NULL ? heap_getattr(heap_copytuple(row), attnum,
+												   RelationGetDescr(rel), &isnull)
+									: 0;
 
 		if (!isnull)
-			*partkey = TextDatumGetCString(value);
+			*value = found;
 	}
 	systable_endscan(scan);
 	table_close(rel, AccessShareLock);
@@ -86,16 +91,16 @@ count_rows(const char *catalog, const char *index, const Oid *oids, int noids,
 
 /* A reference table has one.  Those of a partitioned table cover all its partitions. */
 static int
-count_citus_shards(Oid relid)
+count_citus_shards(Oid relid, AttrNumber attnum, Datum *value)
 {
 	return count_rows("pg_dist_shard", "pg_dist_shard_logical_relid_index", &relid, 1,
-					  NULL);
+					  attnum, value);
 }
 
 void
 cknn_shards_add(CknnShards *shards, Oid relid)
 {
-	int nmanaged = count_citus_shards(relid);
+	int nmanaged = count_citus_shards(relid, 0, NULL);
 	char *extension;
 	ListCell *cell;
 
@@ -125,13 +130,15 @@ cknn_shards_of(Oid relid)
 CknnColumn *
 cknn_shard_distribution_key(Oid relid)
 {
-	char *partkey = NULL;
+	Datum partkey = 0;
 
 	count_rows("pg_dist_partition", "pg_dist_partition_logical_relid_index", &relid, 1,
-			   &partkey);
-	return partkey == NULL
+			   ANUM_PARTKEY, &partkey);
+	return partkey == 0
 			   ? NULL
-			   : cknn_column(relid, castNode(Var, stringToNode(partkey))->varattno);
+			   : cknn_column(relid,
+							 castNode(Var, stringToNode(TextDatumGetCString(partkey)))
+								 ->varattno);
 }
 
 bool
@@ -147,16 +154,71 @@ cknn_shard_needs_values(const Query *query)
 	extract_query_dependencies((Node *) query, &relids, &other_objects,
 							   &has_row_security);
 	foreach(cell, relids)
-		if (count_citus_shards(lfirst_oid(cell)) > 0)
+		if (count_citus_shards(lfirst_oid(cell), 0, NULL) > 0)
 			return true;
 	return false;
+}
+
+/* Citus copies a reference table to the coordinator only if that is among its nodes. */
+const char *
+cknn_shard_share_sql(Oid source, Oid table)
+{
+	if (!cknn_shards_of(source).are_managed || count_citus_shards(table, 0, NULL) > 0 ||
+		get_rel_persistence(table) != RELPERSISTENCE_PERMANENT)
+		return NULL;
+	return psprintf(
+		"SELECT pg_catalog.create_reference_table('%u'::pg_catalog.regclass) WHERE EXISTS (SELECT FROM pg_catalog.pg_dist_node WHERE groupid OPERATOR(pg_catalog.=) 0)",
+		table);
+}
+
+bool
+cknn_shard_is_shared(Oid table)
+{
+	return count_citus_shards(table, 0, NULL) == 1;
+}
+
+/* Until the table is committed, only one connection to each worker can see it. */
+bool
+cknn_shards_can_read(CknnShards shards, Oid table)
+{
+	Datum xmin = 0;
+
+	return shards.count == 0 ||
+		   (!shards.are_declared &&
+			count_citus_shards(table, MinTransactionIdAttributeNumber, &xmin) == 1 &&
+			!TransactionIdIsCurrentTransactionId(DatumGetTransactionId(xmin)));
+}
+
+void
+cknn_shard_prepare_index(Oid source, Oid table)
+{
+	if (cknn_shard_is_shared(table) &&
+		!cknn_shards_can_read(cknn_shards_of(source), table))
+		cknn_guc_override("citus.multi_shard_modify_mode", "sequential");
+}
+
+/*
+ * Citus adds a shard's number to its table's name, and shortens only a name with no
+ * room.
+ */
+Oid
+cknn_shard_local_copy(Oid table)
+{
+	Datum shard = 0;
+	Oid copy = InvalidOid;
+
+	if (count_citus_shards(table, ANUM_SHARDID, &shard) == 1)
+		copy = get_relname_relid(
+			psprintf("%s_%lld", get_rel_name(table), (long long) DatumGetInt64(shard)),
+			get_rel_namespace(table));
+	return OidIsValid(copy) ? copy : table;
 }
 
 bool
 cknn_shard_has_view(Oid view)
 {
 	return count_rows("pg_dist_object", "pg_dist_object_pkey",
-					  (Oid[]){RelationRelationId, view}, 2, NULL) > 0;
+					  (Oid[]){RelationRelationId, view}, 2, 0, NULL) > 0;
 }
 
 /* Citus sends values as text, which its workers read under their own settings. */
@@ -213,8 +275,10 @@ cknn_shard_knows_type(Oid server, Oid type, char **extension)
 	return type < FirstGenbkiObjectId;
 }
 
-/* The statement passed analysis here, so what is missing or unreadable is so on a
- * shard. */
+/*
+ * The statement passed analysis here, so what is missing or unreadable is so on a
+ * shard.
+ */
 void
 cknn_shard_version_callback(void *unused)
 {

@@ -10,14 +10,21 @@
 #include <math.h>
 
 #include "access/htup_details.h"
+#include "catalog/pg_collation.h"
 #include "catalog/pg_enum.h"
 #include "catalog/pg_type.h"
+#include "common/hashfn.h"
+#include "mb/pg_wchar.h"
 #include "nodes/primnodes.h"
+#include "parser/parse_coerce.h"
 #include "utils/builtins.h"
 #include "utils/catcache.h"
+#include "utils/formatting.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
+#include "pg/field.h"
+#include "pg/portable.h"
 #include "transform/category.h"
 #include "type/reader.h"
 
@@ -38,6 +45,7 @@ enum
 	ARG_SEED,
 	ARG_HEIGHT,
 	ARG_COUNTS_NULL,
+	ARG_HASHES_UTF8, /* may be left out */
 };
 
 bool
@@ -56,6 +64,30 @@ cknn_category_hash(Oid base_type, Oid collation, Datum value)
 
 	return DatumGetUInt64(FunctionCall2Coll(&type->hash_extended_proc_finfo, collation,
 											value, Int64GetDatum(0)));
+}
+
+/*
+ * The hash that the value would have in a database of UTF-8.  A nondeterministic
+ * collation hashes a sort key, which is the same in any encoding.
+ */
+uint64
+cknn_category_hash_utf8(Oid base_type, Oid collation, Datum value)
+{
+	bool ignores_case = base_type >= FirstGenbkiObjectId; /* as citext does */
+	const char *utf8;
+	text *string;
+
+	if (GetDatabaseEncoding() == PG_UTF8 || GetDatabaseEncoding() == PG_SQL_ASCII ||
+		TypeCategory(base_type) != TYPCATEGORY_STRING ||
+		(!ignores_case && !get_collation_isdeterministic(collation)))
+		return cknn_category_hash(base_type, collation, value);
+
+	string = cknn_type_to_text(base_type, value);
+	utf8 = cknn_to_utf8(ignores_case ? str_tolower(VARDATA_ANY(string),
+												   VARSIZE_ANY_EXHDR(string),
+												   DEFAULT_COLLATION_OID)
+									 : text_to_cstring(string));
+	return hash_bytes_extended((const unsigned char *) utf8, (int) strlen(utf8), 0);
 }
 
 /* The finalizer of SplitMix64 (Steele, Lea and Flood, 2014) */
@@ -169,6 +201,9 @@ cknn_categories_encode(const CknnCategories *categories, NullableDatum value)
 										 categories->collation, value.value);
 
 		position = find_listed(categories, value.value, hash);
+		if (position < 0 && categories->hashes_utf8)
+			hash = cknn_category_hash_utf8(categories->type->type_id,
+										   categories->collation, value.value);
 		if (position < 0)
 			position = categories->nlisted + 1 +
 					   (categories->type->typtype == TYPTYPE_ENUM
@@ -187,29 +222,29 @@ is_plain_text(Oid type)
 	return type == TEXTOID || type == VARCHAROID;
 }
 
+/* A shard may have text where its foreign table declares varchar, or the reverse. */
+void
+cknn_categories_check_type(Oid type, Oid listed_type)
+{
+	if (type != listed_type && !(is_plain_text(type) && is_plain_text(listed_type)))
+		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+				errmsg("value has type %s, but the categories have type %s",
+					   format_type_be(type), format_type_be(listed_type)));
+}
+
 /* The description is nearly always constant, and is then prepared only once. */
 static const CknnCategories *
 get_categories(FunctionCallInfo fcinfo)
 {
 	CknnCategories *last = fcinfo->flinfo->fn_extra;
-	Oid type;
-	Oid listed_type;
 	Node *call = fcinfo->flinfo->fn_expr;
 	bool is_constant = true;
 	MemoryContext caller;
 
 	if (last != NULL)
 		return last;
-	type = getBaseType(cknn_argument_type(fcinfo, ARG_VALUE));
-	listed_type = ARR_ELEMTYPE(PG_GETARG_ARRAYTYPE_P(ARG_LISTED));
-
-	/*
-	 * A shard may have text where its foreign table declares varchar, or the reverse.
-	 */
-	if (type != listed_type && !(is_plain_text(type) && is_plain_text(listed_type)))
-		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
-				errmsg("value has type %s, but the categories have type %s",
-					   format_type_be(type), format_type_be(listed_type)));
+	cknn_categories_check_type(getBaseType(cknn_argument_type(fcinfo, ARG_VALUE)),
+							   ARR_ELEMTYPE(PG_GETARG_ARRAYTYPE_P(ARG_LISTED)));
 	for (int i = ARG_LISTED; i < PG_NARGS(); i++)
 		is_constant &= IsA(call, FuncExpr) &&
 					   IsA(list_nth(castNode(FuncExpr, call)->args, i), Const);
@@ -217,10 +252,13 @@ get_categories(FunctionCallInfo fcinfo)
 	caller = MemoryContextSwitchTo(is_constant ? fcinfo->flinfo->fn_mcxt
 											   : CurrentMemoryContext);
 	last = palloc(sizeof(CknnCategories));
-	*last =
-		(CknnCategories){PG_GETARG_ARRAYTYPE_P_COPY(ARG_LISTED),
-						 PG_GETARG_INT32(ARG_NBUCKETS), PG_GETARG_INT32(ARG_SEED),
-						 PG_GETARG_FLOAT8(ARG_HEIGHT), PG_GETARG_BOOL(ARG_COUNTS_NULL)};
+	*last = (CknnCategories){PG_GETARG_ARRAYTYPE_P_COPY(ARG_LISTED),
+							 PG_GETARG_INT32(ARG_NBUCKETS),
+							 PG_GETARG_INT32(ARG_SEED),
+							 PG_GETARG_FLOAT8(ARG_HEIGHT),
+							 PG_GETARG_BOOL(ARG_COUNTS_NULL),
+							 PG_NARGS() > ARG_HASHES_UTF8 &&
+								 PG_GETARG_BOOL(ARG_HASHES_UTF8)};
 	cknn_categories_prepare(last, PG_GET_COLLATION());
 	MemoryContextSwitchTo(caller);
 	if (is_constant)

@@ -24,6 +24,7 @@ typedef struct CknnCategories
 	int32 seed;		  /* of the hash that chooses a bucket */
 	double height;	  /* what a value's own dimension holds; the rest hold 0 */
 	bool counts_null; /* if not, NULL gives no features */
+	bool hashes_utf8; /* if not, strings are hashed in the server's encoding */
 
 	/* private */
 	TypeCacheEntry *type;
@@ -47,8 +48,14 @@ cknn_categories_width(const CknnCategories *categories)
 extern CknnDoubles cknn_categories_encode(const CknnCategories *categories,
 										  NullableDatum value);
 
-/* The two steps of choosing a bucket, exported for the search for a good seed */
+/*
+ * Raises an error unless values of the one base type can be compared with the list's.
+ */
+extern void cknn_categories_check_type(Oid type, Oid listed_type);
+
+/* The steps of choosing a bucket, exported for the search for a good seed */
 extern uint64 cknn_category_hash(Oid base_type, Oid collation, Datum value);
+extern uint64 cknn_category_hash_utf8(Oid base_type, Oid collation, Datum value);
 extern int cknn_category_bucket(uint64 hash, int32 seed, int nbuckets);
 
 #endif

@@ -35,6 +35,8 @@ cknn_with_error_context(CknnErrorContext *place, void (*action)(void *arg))
 			PG_RE_THROW();
 		FlushErrorState();
 		id = place->describe_row(place->arg);
+		if (place->describe_column != NULL)
+			place->column = place->describe_column(place->arg);
 		error->message = place->column == NULL
 							 ? psprintf("row with id %s: %s", id, error->message)
 							 : psprintf("row with id %s, column \"%s\": %s", id,

@@ -15,7 +15,9 @@ typedef struct CknnErrorContext
 	char *(*describe_row)(void *arg);
 	void *arg;
 
-	const char *column; /* the action keeps this up to date; may be NULL */
+	/* Either may be NULL, and so may what the second returns. */
+	const char *column;
+	char *(*describe_column)(void *arg);
 } CknnErrorContext;
 
 /*

@@ -1,56 +1,47 @@
 /*
  * expression.h
  *		A search vector as an SQL expression: writing it, and recognizing it.
+ *
+ * Every role can read an expression that a view, a column or an index holds.
  */
 #ifndef CKNN_EXPRESSION_H
 #define CKNN_EXPRESSION_H
 
-#include "transform/feature.h"
-#include "transform/transform.h"
+#include "transform/input.h"
 
-static inline const char *
-cknn_bool_sql(bool value)
-{
-	return value ? "true" : "false";
-}
-
-/* A typed constant, which follows the renaming of an enum's labels as text would not */
-extern char *cknn_array_sql(ArrayType *array);
-
-/* SQL for the numbers of one feature, and for one value that joins those of a list */
-extern const char *cknn_feature_sql(const CknnFeature *feature);
+/* SQL for one value that joins the features' numbers */
 extern char *cknn_features_sql(const List *features);
 
 /*
- * Parses what cknn_features_sql() wrote, on this range table entry, back into a list of
- * CknnFeature.  Returns NIL for any other expression.
+ * These parse what cknn_features_sql() and cknn_input_sql() wrote, on this range table
+ * entry, back into a list of CknnFeature.  They return NIL for any other expression.
  */
 extern List *cknn_features_read(Node *expression, Oid relid, int varno);
+extern List *cknn_input_read(Node *expression, Oid relid, int varno, CknnFitName *fit);
 
-/* The whole transform, for an index or a column, with its numbers spelled out */
-extern char *cknn_expression_sql(const CknnTransform *transform, const List *features);
+/* The whole pipeline, with its numbers spelled out */
+extern char *cknn_expression_sql(const CknnPipeline *pipeline);
 
-/*
- * Like cknn_expression_sql(), but with the numbers in a holder, if that OID is valid.
- * Naming a holder needs USAGE on its schema, so a statement that will only be run on
- * this server can pass by_name = false to use the OID instead.
- */
-extern char *cknn_expression_held_sql(const CknnTransform *transform,
-									  const List *features, Oid holder, bool by_name);
+/* A generous estimate of that form's size in a catalog, where it is compressed */
+extern Size cknn_expression_nbytes(const CknnPipeline *pipeline);
 
-/* A generous estimate of either form's size in a catalog, where it is compressed */
-extern Size cknn_expression_nbytes(const CknnTransform *transform, const List *features,
-								   bool is_held);
-
-/* The holder that an expression names, whatever that holds, or InvalidOid */
-extern Oid cknn_expression_holder(Node *expression);
-
-/*
- * Whether an expression on this relation computes exactly this transform of these
- * features, with its numbers either spelled out or in a holder
- */
+/* Whether an expression on this relation computes just that, spelled out or held */
 extern bool cknn_expression_matches(Node *expression, Oid relid,
-									const CknnTransform *transform,
-									const List *features);
+									const CknnPipeline *pipeline);
+
+/* A call of cknn_held_vector(): see holder.h */
+typedef struct CknnHeld
+{
+	Oid holder;
+	pg_uuid_t digest;
+	List *features; /* with the encodings that are outside the holder */
+} CknnHeld;
+
+/* by_name is as for cknn_input_sql(). */
+extern char *cknn_held_sql(const CknnHeld *held, bool by_name);
+
+/* NULL if the expression is no such call */
+extern CknnHeld *cknn_held_read(Node *expression, Oid relid, int varno);
+extern bool cknn_held_matches(const CknnHeld *held, const CknnPipeline *pipeline);
 
 #endif

@@ -1,14 +1,16 @@
 /*
  * feature.c
- *		A feature column, and how its values become numbers.
+ *		Feature columns, and lists of them.
  */
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "libpq/pqformat.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
 
 #include "pg/catalog.h"
+#include "pg/names.h"
 #include "transform/feature.h"
 
 List *
@@ -57,6 +59,58 @@ cknn_features_are_encoded(const List *features)
 	return false;
 }
 
+bool
+cknn_feature_is_enum(const CknnFeature *feature)
+{
+	return feature->categories != NULL &&
+		   feature->categories->type->typtype == TYPTYPE_ENUM;
+}
+
+bool
+cknn_features_have_inner(const List *features)
+{
+	ListCell *cell;
+
+	foreach(cell, features)
+		if (cknn_feature_is_encoded(lfirst(cell)) &&
+			!cknn_feature_is_enum(lfirst(cell)))
+			return true;
+	return false;
+}
+
+List *
+cknn_features_outer(const List *features)
+{
+	List *outer = cknn_features_copy(features);
+	ListCell *cell;
+
+	foreach(cell, outer)
+	{
+		CknnFeature *feature = lfirst(cell);
+
+		if (!cknn_feature_is_enum(feature))
+			*feature = (CknnFeature){feature->column, .value_sql = feature->value_sql};
+	}
+	return outer;
+}
+
+List *
+cknn_features_join(const List *outer, const List *inner)
+{
+	List *joined = NIL;
+	ListCell *a;
+	ListCell *b;
+
+	forboth(a, outer, b, cknn_features_copy(inner))
+	{
+		CknnFeature *feature = lfirst(cknn_feature_is_encoded(lfirst(a)) ? a : b);
+
+		feature->column = ((CknnFeature *) lfirst(a))->column;
+		joined = lappend(joined, feature);
+	}
+	return joined;
+}
+
 /* A time in another type means what it would if it were stored in the column. */
 bool
 cknn_feature_converts(const CknnFeature *feature, Oid type)
@@ -75,107 +129,53 @@ cknn_feature_width(const CknnFeature *feature)
 	int32 typmod = feature->column.typmod;
 	Oid type = getBaseTypeAndTypmod(feature->column.type, &typmod);
 
-	if (feature->categories != NULL)
-		return cknn_categories_width(feature->categories);
-	if (feature->fill.means.ndims > 0)
-		return feature->fill.means.ndims;
+	if (cknn_feature_is_encoded(feature))
+		return cknn_encodings[feature->encoding].width(feature);
 	if (cknn_type_is_scalar(type))
 		return 1;
 	return type == cknn_vector_type() ? Max(typmod, 0) : 0;
 }
 
-CknnDoubles
-cknn_fill_read(const CknnFill *fill, CknnReader *reader, NullableDatum value)
-{
-	CknnDoubles means = fill->means;
-	CknnDoubles numbers = {0};
-
-	if (value.isnull || cknn_is_blank(reader, value.value))
-	{
-		if (fill->fills_null)
-			numbers = (CknnDoubles){means.ndims,
-									memcpy(palloc(sizeof(double) * means.ndims),
-										   means.values, sizeof(double) * means.ndims)};
-		return numbers;
-	}
-	if (means.ndims == 0)
-		return cknn_read_doubles(reader, value.value);
-
-	numbers = cknn_read_with_gaps(reader, value.value);
-	if (numbers.ndims != means.ndims)
-		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
-				errmsg("value has %d dimensions, but the model expects %d",
-					   numbers.ndims, means.ndims));
-	for (int i = 0; i < numbers.ndims; i++)
-		if (cknn_is_gap(numbers.values[i]))
-			numbers.values[i] = means.values[i];
-	return numbers;
-}
-
-PG_FUNCTION_INFO_V1(cknn_fill);
-Datum
-cknn_fill(PG_FUNCTION_ARGS)
-{
-	CknnDoubles numbers;
-
-	if (PG_ARGISNULL(1) || PG_ARGISNULL(2))
-		PG_RETURN_NULL();
-	numbers = cknn_fill_read(
-		&(CknnFill){cknn_doubles_in_array(PG_GETARG_ARRAYTYPE_P(1)), PG_GETARG_BOOL(2)},
-		cknn_argument_reader(fcinfo, 0), fcinfo->args[0]);
-	if (numbers.ndims == 0)
-		PG_RETURN_NULL();
-	PG_RETURN_ARRAYTYPE_P(cknn_doubles_to_array(numbers));
-}
-
-CknnDoubles
-cknn_feature_read(const CknnFeature *feature, CknnValue value)
+CknnValue
+cknn_feature_convert(const CknnFeature *feature, CknnValue value)
 {
 	Oid type = getBaseType(feature->column.type);
-	CknnReader *reader = NULL;
 
-	if (feature->categories != NULL)
+	if (!cknn_feature_converts(feature, value.type))
+		return value;
+	value = cknn_value_normalize(value, type);
+	if (value.isnull ||
+		(feature->categories == NULL &&
+		 cknn_is_blank(cknn_reader_create(value.type, CurrentMemoryContext),
+					   value.datum)))
+		return (CknnValue){type, .isnull = true};
+	return (CknnValue){type, cknn_value_convert(value, type)};
+}
+
+static bytea *
+pack_features(const List *features)
+{
+	StringInfoData out;
+	ListCell *cell;
+
+	pq_begintypsend(&out);
+	foreach(cell, features)
 	{
-		value = cknn_value_normalize(value, type);
-		if (value.isnull && !feature->categories->counts_null)
-			return (CknnDoubles){0};
-		return cknn_categories_encode(
-			feature->categories,
-			(NullableDatum){value.isnull ? (Datum) 0 : cknn_value_convert(value, type),
-							value.isnull});
-	}
+		const CknnFeature *feature = lfirst(cell);
 
-	if (cknn_feature_converts(feature, value.type))
-		value = cknn_value_normalize(value, type);
-	if (!value.isnull)
-		reader = cknn_reader_create(value.type, CurrentMemoryContext);
-	if (!value.isnull && cknn_feature_converts(feature, value.type) &&
-		!cknn_is_blank(reader, value.datum))
-		return cknn_feature_read(feature,
-								 (CknnValue){type, cknn_value_convert(value, type)});
-	return cknn_fill_read(&feature->fill, reader,
-						  (NullableDatum){value.datum, value.isnull});
+		pq_sendint16(&out, feature->column.attnum);
+		pq_sendbyte(&out, feature->encoding);
+		if (cknn_feature_is_encoded(feature))
+			cknn_encodings[feature->encoding].pack(feature, &out);
+	}
+	return pq_endtypsend(&out);
 }
 
 bool
-cknn_feature_equal(const CknnFeature *a, const CknnFeature *b)
+cknn_features_equal(const List *a, const List *b)
 {
-	const CknnCategories *left = a->categories;
-	const CknnCategories *right = b->categories;
-	CknnDoubles means = a->fill.means;
-
-	if (a->column.attnum != b->column.attnum ||
-		a->fill.fills_null != b->fill.fills_null ||
-		means.ndims != b->fill.means.ndims ||
-		(means.ndims > 0 &&
-		 memcmp(means.values, b->fill.means.values, sizeof(double) * means.ndims) != 0))
-		return false;
-	if (left == NULL || right == NULL)
-		return left == right;
-	return datum_image_eq(PointerGetDatum(left->listed), PointerGetDatum(right->listed),
-						  false, -1) &&
-		   left->nbuckets == right->nbuckets && left->seed == right->seed &&
-		   left->height == right->height && left->counts_null == right->counts_null;
+	return datum_image_eq(PointerGetDatum(pack_features(a)),
+						  PointerGetDatum(pack_features(b)), false, -1);
 }
 
 CknnDoubles
@@ -191,4 +191,70 @@ cknn_gather(StringInfo doubles, CknnDoubles more)
 	cknn_check_ndims(cknn_gathered(doubles).ndims + more.ndims);
 	appendBinaryStringInfo(doubles, (char *) more.values,
 						   (int) sizeof(double) * more.ndims);
+}
+
+const char *
+cknn_feature_sql(const CknnFeature *feature)
+{
+	const char *sql = feature->value_sql != NULL ? feature->value_sql
+												 : cknn_column_sql(&feature->column);
+
+	return cknn_feature_is_encoded(feature)
+			   ? cknn_encodings[feature->encoding].spell(feature, sql)
+			   : sql;
+}
+
+char *
+cknn_features_list_sql(const List *features)
+{
+	StringInfoData sql;
+	ListCell *cell;
+
+	initStringInfo(&sql);
+	foreach(cell, features)
+		appendStringInfo(&sql, "%s%s", sql.len > 0 ? ", " : "",
+						 cknn_feature_sql(lfirst(cell)));
+	return sql.data;
+}
+
+/* The readers of cknn_features() */
+static CknnReader **
+get_readers(FunctionCallInfo fcinfo)
+{
+	CknnReader **readers = fcinfo->flinfo->fn_extra;
+
+	if (readers != NULL)
+		return readers;
+	readers =
+		MemoryContextAlloc(fcinfo->flinfo->fn_mcxt, sizeof(CknnReader *) * PG_NARGS());
+	for (int i = 0; i < PG_NARGS(); i++)
+		readers[i] =
+			cknn_reader_create(cknn_argument_type(fcinfo, i), fcinfo->flinfo->fn_mcxt);
+	return fcinfo->flinfo->fn_extra = readers;
+}
+
+static void
+argument_error_callback(void *argno)
+{
+	errcontext("argument %d of cknn_features()", *(int *) argno + 1);
+}
+
+PG_FUNCTION_INFO_V1(cknn_features);
+Datum
+cknn_features(PG_FUNCTION_ARGS)
+{
+	CknnReader **readers = get_readers(fcinfo);
+	StringInfoData doubles;
+	int i;
+	ErrorContextCallback callback = {error_context_stack, argument_error_callback, &i};
+
+	initStringInfo(&doubles);
+	error_context_stack = &callback;
+	for (i = 0; i < PG_NARGS() && !cknn_is_blank(readers[i], PG_GETARG_DATUM(i)); i++)
+		cknn_gather(&doubles, cknn_read_doubles(readers[i], PG_GETARG_DATUM(i)));
+	error_context_stack = callback.previous;
+
+	if (i < PG_NARGS())
+		PG_RETURN_NULL();
+	PG_RETURN_ARRAYTYPE_P(cknn_doubles_to_array(cknn_gathered(&doubles)));
 }

@@ -1,6 +1,6 @@
 /*
  * holder.c
- *		Creating and reading the functions that hold models' numbers.
+ *		Creating, reading and dropping the functions that hold published numbers.
  */
 #include "postgres.h"
 
@@ -17,12 +17,16 @@
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
+#include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
+#include "pg/catalog.h"
 #include "pg/command.h"
 #include "transform/holder.h"
+
+#define NAME_PREFIX "cknn_numbers_"
 
 /* A body is this, then base64, then a quote. */
 #define BODY_START "SELECT '"
@@ -85,23 +89,15 @@ cknn_holder_read(Oid holder, const pg_uuid_t *digest)
 {
 	text *body = read_body(holder);
 	bytea *bytes;
+	CknnHash hash;
 
 	if (body == NULL || !cut_to_base64(body))
 		return NULL;
 	bytes = DatumGetByteaP(DirectFunctionCall2(binary_decode, PointerGetDatum(body),
 											   CStringGetTextDatum("base64")));
 	pfree(body);
-	if (memcmp(cknn_numbers_digest(bytes).data, digest->data, UUID_LEN) != 0)
-		return NULL;
-	return bytes;
-}
-
-bool
-cknn_holder_holds(Oid holder, const CknnTransform *transform, const List *features)
-{
-	pg_uuid_t digest = cknn_numbers_digest(cknn_numbers_pack(transform, features));
-
-	return cknn_holder_read(holder, &digest) != NULL;
+	hash = cknn_hash_bytes(bytes);
+	return cknn_digest_equal(&hash.digest, digest) ? bytes : NULL;
 }
 
 static Oid
@@ -174,15 +170,13 @@ create(Oid schema, const char *name, const bytea *bytes)
 Oid
 cknn_holder_provide(Oid schema, const char *model_name, const bytea *bytes)
 {
-	pg_uuid_t digest = cknn_numbers_digest(bytes);
-	char *key = psprintf(
-		"%s %s", model_name,
-		DatumGetCString(DirectFunctionCall1(uuid_out, UUIDPGetDatum(&digest))));
+	pg_uuid_t digest = cknn_hash_bytes(bytes).digest;
+	char *key = psprintf("%s %s", model_name, cknn_digest_print(&digest));
 
 	for (uint64 attempt = 0;; attempt++)
 	{
 		char *name =
-			psprintf(CKNN_HOLDER_PREFIX "%016llx",
+			psprintf(NAME_PREFIX "%016llx",
 					 (unsigned long long) hash_bytes_extended(
 						 (const unsigned char *) key, (int) strlen(key), attempt));
 		Oid holder = find_function(schema, name);
@@ -192,4 +186,52 @@ cknn_holder_provide(Oid schema, const char *model_name, const bytea *bytes)
 		if (can_reuse(holder, &digest))
 			return holder;
 	}
+}
+
+/* Renaming a holder, or adding it to an extension, makes it the user's to drop. */
+static bool
+is_holder(Oid function)
+{
+	const char *name = get_func_name(function);
+
+	return name != NULL && strncmp(name, NAME_PREFIX, strlen(NAME_PREFIX)) == 0 &&
+		   !OidIsValid(getExtensionOfObject(ProcedureRelationId, function));
+}
+
+/* One that is locked is about to get a user, or is another transaction's to drop. */
+void
+cknn_holders_drop_unused(const List *schemas)
+{
+	ListCell *cell;
+
+	foreach(cell,
+			cknn_dependents(ExtensionRelationId, get_extension_oid("cknn", false), 0))
+	{
+		Form_pg_depend dependent = lfirst(cell);
+		ObjectAddress holder = {ProcedureRelationId, dependent->objid};
+		LOCKTAG tag;
+
+		if (dependent->classid != ProcedureRelationId ||
+			dependent->deptype != DEPENDENCY_AUTO_EXTENSION ||
+			!list_member_oid(schemas, get_func_namespace(holder.objectId)) ||
+			cknn_dependents(ProcedureRelationId, holder.objectId, 0) != NIL)
+			continue;
+		SET_LOCKTAG_OBJECT(tag, MyDatabaseId, ProcedureRelationId, holder.objectId, 0);
+		if (LockAcquire(&tag, AccessExclusiveLock, false, true) ==
+			LOCKACQUIRE_NOT_AVAIL)
+			continue;
+		AcceptInvalidationMessages();
+		if (is_holder(holder.objectId) &&
+			cknn_dependents(ProcedureRelationId, holder.objectId, 0) == NIL)
+			performDeletion(&holder, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
+	}
+	CommandCounterIncrement();
+}
+
+/* The script of 0.2.0 makes this an event trigger, and the next script drops it. */
+PG_FUNCTION_INFO_V1(cknn_drop_unused_numbers);
+Datum
+cknn_drop_unused_numbers(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_VOID();
 }

@@ -1,12 +1,12 @@
 /*
  * holder.h
- *		The functions that hold models' numbers.
+ *		The functions that hold public numbers: a published fit, or many multipliers.
  *
  * PostgreSQL parses a generated column's constants for every INSERT and every
- * partition, and an index's must fit in one page.  So large numbers are kept outside
- * the expression.  A table will not do, since pg_restore loads tables in any order, but
- * it creates functions before any data.  The expression names a holder by a
- * regprocedure constant, which gives it a dependency and follows renames.
+ * partition.  So large numbers are kept outside the expression.  A table will not do,
+ * since pg_restore loads tables in any order, but it creates functions before any data.
+ * The expression names a holder by a regprocedure constant, which gives it a dependency
+ * and follows renames.
  *
  * A holder is never called: its body is read from pg_proc.  So a writer needs no
  * privilege on it and runs none of its owner's code, and the planner has no result to
@@ -16,17 +16,10 @@
 #ifndef CKNN_HOLDER_H
 #define CKNN_HOLDER_H
 
-#include "transform/numbers.h"
+#include "transform/pipeline.h"
 
-#define CKNN_HOLDER_PREFIX "cknn_numbers_"
-
-/* holder.c */
-
-/* The packed numbers, or NULL unless the function holds some with this digest */
+/* The packed pipeline, or NULL unless the function holds one with this digest */
 extern bytea *cknn_holder_read(Oid holder, const pg_uuid_t *digest);
-
-extern bool cknn_holder_holds(Oid holder, const CknnTransform *transform,
-							  const List *features);
 
 /*
  * Finds or creates a holder for the model of this name.  Returns InvalidOid if the role
@@ -34,9 +27,7 @@ extern bool cknn_holder_holds(Oid holder, const CknnTransform *transform,
  */
 extern Oid cknn_holder_provide(Oid schema, const char *model_name, const bytea *bytes);
 
-/* holder_drop.c */
-
-/* Drops the holders whose last user this transaction has removed. */
-extern void cknn_holder_drop_released(void);
+/* Drops the holders in these schemas that nothing depends on. */
+extern void cknn_holders_drop_unused(const List *schemas);
 
 #endif

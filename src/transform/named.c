@@ -12,42 +12,56 @@
 #include "pg/names.h"
 #include "transform/feature.h"
 #include "transform/named.h"
+#include "transform/pipeline.h"
+
+/* A query on its way through a pipeline */
+typedef struct Reading
+{
+	const List *features;
+	CknnCells cells;
+	ErrorContextCallback callback;
+} Reading;
 
 static void
-feature_error_callback(void *name)
+feature_error_callback(void *arg)
 {
-	errcontext("feature \"%s\"", (char *) name);
+	const Reading *reading = arg;
+
+	if (reading->cells.current >= 0)
+		errcontext(
+			"feature \"%s\"",
+			((CknnColumn *) list_nth(reading->features, reading->cells.current))->name);
 }
 
-static CknnDoubles
-read_feature(const CknnFeature *feature, CknnValue value)
+static void
+begin_reading(Reading *reading, const List *features)
 {
-	ErrorContextCallback callback = {error_context_stack, feature_error_callback,
-									 feature->column.name};
-	int width = cknn_feature_width(feature);
-	CknnDoubles numbers;
-
-	error_context_stack = &callback;
-	numbers = cknn_feature_read(feature, value);
-	cknn_check_doubles(numbers, false);
-	error_context_stack = callback.previous;
-	if (numbers.ndims != 0 && width != 0 && numbers.ndims != width)
-		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
-				errmsg("feature \"%s\" has %d dimensions, but the model expects %d",
-					   feature->column.name, numbers.ndims, width));
-	return numbers;
+	*reading = (Reading){
+		features,
+		{0, palloc(sizeof(CknnCell) * list_length(features)), CurrentMemoryContext, -1},
+		{error_context_stack, feature_error_callback, reading}};
+	error_context_stack = &reading->callback;
 }
 
-/*
- * An anonymous ROW(...) is read in order.  Returns no dimensions if a feature is
- * NULL.
- */
-static CknnDoubles
-read_record(CknnRecord *record, const List *features)
+static void
+add_value(Reading *reading, CknnValue value)
 {
+	CknnCells *cells = &reading->cells;
+	const CknnFeature *feature = list_nth(reading->features, cells->count);
+
+	cells->current = cells->count;
+	value = cknn_feature_convert(feature, value);
+	cells->each[cells->count++] = (CknnCell){
+		{value.datum, value.isnull}, value.type, .width = cknn_feature_width(feature)};
+	cells->current = -1;
+}
+
+/* An anonymous ROW(...) is read in order. */
+static void
+add_record(Reading *reading, CknnRecord *record)
+{
+	const List *features = reading->features;
 	int nanonymous = cknn_record_anonymous_length(record);
-	bool has_null = false;
-	StringInfoData doubles;
 	CknnValue value;
 	ListCell *cell;
 
@@ -58,11 +72,9 @@ read_record(CknnRecord *record, const List *features)
 				errmsg("query has %d fields, but the model has %d feature columns",
 					   nanonymous, list_length(features)),
 				errdetail("The model's features are %s.", cknn_columns_sql(features)));
-	initStringInfo(&doubles);
 	foreach(cell, features)
 	{
 		const CknnFeature *feature = lfirst(cell);
-		CknnDoubles numbers;
 
 		if (nanonymous != 0)
 			value = cknn_record_field(record, foreach_current_index(cell));
@@ -71,76 +83,78 @@ read_record(CknnRecord *record, const List *features)
 				ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
 				errmsg("query has no feature \"%s\"", feature->column.name),
 				errdetail("The model's features are %s.", cknn_columns_sql(features)));
-		numbers = read_feature(feature, value);
-		has_null |= numbers.ndims == 0;
-		if (numbers.ndims != 0)
-			cknn_gather(&doubles, numbers);
+		add_value(reading, value);
 	}
-	return has_null ? (CknnDoubles){0} : cknn_gathered(&doubles);
 }
 
-CknnVector *
-cknn_named_transform(const CknnTransform *transform, const List *features,
-					 CknnNamedInput *input, Datum datum, int *ndims)
+/* A vector stands for all the columns at once, so their means fill its gaps. */
+static CknnCell
+read_whole(const List *features, CknnNamedInput *input, Datum datum)
 {
-	CknnValue value = {input->type, datum};
-	const CknnFeature *sole = list_length(features) == 1 ? linitial(features) : NULL;
 	CknnDoubles numbers;
+	int position = 0;
+	ListCell *cell;
 
-	*ndims = 0;
-	input->record = cknn_record_open(value);
-	if (input->record != NULL)
-		numbers = read_record(input->record, features);
-	else if (sole != NULL &&
-			 (cknn_feature_is_encoded(sole) || cknn_feature_converts(sole, value.type)))
-		numbers = read_feature(sole, value);
-	else
-	{
-		int position = 0;
-		ListCell *cell;
-
-		foreach(cell, features)
-			if (((CknnFeature *) lfirst(cell))->categories != NULL)
-				ereport(
-					ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+	foreach(cell, features)
+		if (((CknnFeature *) lfirst(cell))->categories != NULL)
+			ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
 					errmsg("a vector cannot give feature \"%s\", which is a category",
 						   ((CknnColumn *) lfirst(cell))->name),
 					errhint("Pass a row, ROW(...) or a JSON object with the fields %s.",
 							cknn_columns_sql(features)));
-		if (input->reader == NULL)
-			input->reader = cknn_reader_create(input->type, input->context);
-		if (cknn_is_blank(input->reader, datum))
-			return NULL;
-		if (!cknn_features_are_encoded(features))
-			return cknn_transform_apply(transform, input->reader, datum, ndims);
+	if (input->reader == NULL)
+		input->reader = cknn_reader_create(input->type, input->context);
+	if (!cknn_features_are_encoded(features) || cknn_is_blank(input->reader, datum))
+		return (CknnCell){{datum}, input->type, .reader = input->reader};
 
-		/* A vector stands for all the columns at once, so their means fill its gaps. */
-		numbers = cknn_read_with_gaps(input->reader, datum);
-		foreach(cell, features)
-		{
-			CknnDoubles means = ((CknnFeature *) lfirst(cell))->fill.means;
+	numbers = cknn_read_with_gaps(input->reader, datum);
+	foreach(cell, features)
+	{
+		CknnDoubles means = ((CknnFeature *) lfirst(cell))->fill.means;
 
-			for (int i = 0; i < means.ndims && position < numbers.ndims;
-				 i++, position++)
-				if (cknn_is_gap(numbers.values[position]))
-					numbers.values[position] = means.values[i];
-		}
+		for (int i = 0; i < means.ndims && position < numbers.ndims; i++, position++)
+			if (cknn_is_gap(numbers.values[position]))
+				numbers.values[position] = means.values[i];
 	}
-	*ndims = numbers.ndims;
-	return numbers.ndims == 0 ? NULL : cknn_transform_doubles(transform, numbers);
+	return (CknnCell){{PointerGetDatum(cknn_doubles_to_array(numbers))},
+					  FLOAT8ARRAYOID};
 }
 
 CknnVector *
-cknn_named_transform_null(const CknnTransform *transform, const List *features,
-						  Oid type)
+cknn_named_transform(const CknnTransform *transform, const List *features,
+					 CknnNamedInput *input, NullableDatum query, int *ndims)
 {
-	CknnDoubles numbers;
+	CknnValue value = {input->type, query.value, query.isnull};
+	CknnPipeline pipeline = {unconstify(List *, features), *transform};
+	const CknnFeature *sole = list_length(features) == 1 ? linitial(features) : NULL;
+	CknnFeature whole = {0};
+	CknnVector *vector;
+	Reading reading;
 
-	if (list_length(features) != 1 || !cknn_feature_is_optional(linitial(features)) ||
-		type == JSONOID || type == JSONBOID || type_is_rowtype(type))
+	*ndims = 0;
+	if (query.isnull &&
+		(sole == NULL || !cknn_feature_is_optional(sole) || value.type == JSONOID ||
+		 value.type == JSONBOID || type_is_rowtype(value.type)))
 		return NULL;
-	numbers = read_feature(linitial(features), (CknnValue){type, .isnull = true});
-	return numbers.ndims == 0 ? NULL : cknn_transform_doubles(transform, numbers);
+
+	begin_reading(&reading, features);
+	input->record = query.isnull ? NULL : cknn_record_open(value);
+	if (input->record != NULL)
+		add_record(&reading, input->record);
+	else if (sole != NULL &&
+			 (cknn_feature_is_encoded(sole) || cknn_feature_converts(sole, value.type)))
+		add_value(&reading, value);
+	else
+	{
+		error_context_stack = reading.callback.previous;
+		reading.cells.each[reading.cells.count++] =
+			read_whole(features, input, query.value);
+		pipeline.features = list_make1(&whole);
+	}
+	vector = cknn_pipeline_apply(&pipeline, &reading.cells);
+	error_context_stack = reading.callback.previous;
+	*ndims = reading.cells.ndims;
+	return vector;
 }
 
 CknnNamedInput *
@@ -160,7 +174,7 @@ cknn_named_features(PG_FUNCTION_ARGS)
 	CknnRecord *record = cknn_record_open(
 		(CknnValue){getBaseType(cknn_argument_type(fcinfo, 0)), PG_GETARG_DATUM(0)});
 	List *features = NIL;
-	CknnDoubles numbers;
+	CknnDoubles numbers = {0};
 	Datum *names;
 	Datum *widths;
 	int count;
@@ -181,10 +195,18 @@ cknn_named_features(PG_FUNCTION_ARGS)
 						 .typmod = DatumGetInt32(widths[i])};
 		features = lappend(features, feature);
 	}
-	numbers = record != NULL && features != NIL
-				  ? read_record(record, features)
-				  : cknn_fill_read(&(CknnFill){0}, cknn_argument_reader(fcinfo, 0),
-								   fcinfo->args[0]);
+	if (record != NULL && features != NIL)
+	{
+		Reading reading;
+
+		begin_reading(&reading, features);
+		add_record(&reading, record);
+		numbers = cknn_pipeline_encode(&(CknnPipeline){features}, &reading.cells);
+		error_context_stack = reading.callback.previous;
+	}
+	else if (!cknn_argument_is_blank(fcinfo, 0))
+		numbers =
+			cknn_read_doubles(cknn_argument_reader(fcinfo, 0), PG_GETARG_DATUM(0));
 	if (numbers.ndims == 0)
 		PG_RETURN_NULL();
 	PG_RETURN_ARRAYTYPE_P(cknn_doubles_to_array(numbers));

@@ -23,18 +23,11 @@ typedef struct CknnNamedInput
 extern CknnNamedInput *cknn_named_input(Oid type, MemoryContext context);
 
 /*
- * As cknn_transform_apply(), but a row or an object gives the features that a list of
- * CknnFeature names.  If one of those is NULL, so is the result, and *ndims is 0.
+ * As cknn_pipeline_apply(), where a row or an object gives the features by name.  A
+ * query that is NULL has a vector only if the sole feature allows NULL.
  */
 extern CknnVector *cknn_named_transform(const CknnTransform *transform,
 										const List *features, CknnNamedInput *input,
-										Datum datum, int *ndims);
-
-/*
- * The search vector for a query that is a NULL of this type.  There is one only if the
- * model's sole feature allows NULL; otherwise the result is NULL.
- */
-extern CknnVector *cknn_named_transform_null(const CknnTransform *transform,
-											 const List *features, Oid type);
+										NullableDatum query, int *ndims);
 
 #endif

@@ -1,100 +1,59 @@
 /*
  * row_vector.c
- *		SQL that gives each row of a scan its features and its search vector.
+ *		SQL that gives each row of a scan its search vector.
  *
- * The expression that a column or an index holds could compute it, but an error there
- * could not name the row, and its constants would be sent to workers as text.
- * cknn_row_vector() takes the id beside the features, and the transform as parameters.
+ * The expression that a column holds could compute it, but an error there could not
+ * name the row, and the statement's text would show the fit to whoever monitors the
+ * server.  cknn_row_vector() takes the id beside the columns, and the pipeline as
+ * parameters.
  */
 #include "postgres.h"
 
 #include "access/heaptoast.h"
+#include "catalog/pg_class.h"
+#include "catalog/pg_type.h"
 #include "utils/builtins.h"
-#include "utils/datum.h"
 #include "utils/json.h"
 #include "utils/jsonb.h"
-#include "utils/memutils.h"
+#include "utils/lsyscache.h"
 
-#include "pg/catalog.h"
+#include "pg/compat.h"
 #include "pg/field.h"
+#include "pg/layout.h"
+#include "shard/shard.h"
 #include "transform/error_context.h"
-#include "transform/expression.h"
-#include "transform/feature.h"
 #include "transform/row_vector.h"
-#include "transform/transform.h"
+#include "transform/site.h"
 
 /* Rough costs, in nanoseconds, for choosing whether to start workers */
 #define DETOAST_NS 3000
 #define READ_NS_PER_DIM 1.0
-#define PROJECT_NS_PER_ENTRY 0.05
+#define NS_PER_PRODUCT 0.05
 
 /*
- * The arguments of cknn_row_vector().  From ARG_STEPS on come each step's constants, or
- * its flag, and then the id's fields.
+ * The arguments of cknn_row_vector() and cknn_row_features().  The columns' names are
+ * JSON because postgres_fdw would not send a call with a text constant to a shard.
  */
 enum
 {
-	ARG_FEATURES,
-	ARG_INPUT_DIMS,
-	ARG_STEPS,
+	ARG_NAMES,
+	ARG_HASH,
+	ARG_BYTES,	/* NULL if a cknn_input names the fit, or the connection may have it */
+	ARG_FIELDS, /* a value for each name, or one cknn_input; and then the id */
 };
 
-/*
- * cknn_row_features() takes these, then a value for each column, then the id's fields.
- * The layout has an array for each column: its name, and if it is filled, its means and
- * whether they stand for NULL.  It is JSON because postgres_fdw would not send a call
- * with a text constant to a shard.
- */
-enum
+/* What a call keeps from row to row */
+typedef struct Reading
 {
-	ARG_LAYOUT,
-	ARG_AS_REAL,
-	ARG_VALUES,
-};
+	CknnSite *site;
+	int nvalues;
+	bool is_constant; /* in its pipeline */
 
-/* The columns that fit in one call of cknn_row_features(), beside the longest id */
-#define COLUMNS_PER_CALL (FUNC_MAX_ARGS - INDEX_MAX_KEYS - 2)
-
-typedef struct Column
-{
-	CknnReader *reader;
-	char *name;
-	CknnFill fill;
-} Column;
-
-/* What a function keeps between its calls */
-typedef struct Columns
-{
-	MemoryContext context;
-	Jsonb *layout;
-	int count;
-	Column each[FLEXIBLE_ARRAY_MEMBER];
-} Columns;
-
-/* A call whose last arguments are a row's id.  The next two types start with one. */
-typedef struct Call
-{
+	/* Of the current row */
 	FunctionCallInfo fcinfo;
-	int id_argno;
-} Call;
-
-typedef struct Row
-{
-	Call call;
-	CknnTransform transform;
-	CknnVector *vector;
-	int ndims;
-} Row;
-
-typedef struct Gathering
-{
-	Call call;
-	const Columns *columns;
-	CknnErrorContext place;
-
-	StringInfoData doubles;
-	bool has_null;
-} Gathering;
+	bool wants_vector;
+	Datum result;
+} Reading;
 
 double
 cknn_detoast_ns(int ndims)
@@ -104,152 +63,219 @@ cknn_detoast_ns(int ndims)
 			   : 0;
 }
 
-/* A category cannot be a bad value, so it is encoded before the call. */
-static char *
-gather_sql(const List *features, bool as_real, const char *id_sql)
+static const char *
+bind_bytes(CknnStatement *statement, const void *bytes, Size nbytes)
 {
-	StringInfoData layout;
-	StringInfoData values;
+	bytea *value = palloc(VARHDRSZ + nbytes);
+
+	SET_VARSIZE(value, VARHDRSZ + nbytes);
+	memcpy(VARDATA(value), bytes, nbytes);
+	return cknn_statement_bind_pointer(statement, BYTEAOID, value);
+}
+
+static char *
+call_sql(CknnStatement *statement, const char *function, const CknnPipeline *pipeline,
+		 const CknnKeptPipeline *kept, const char *id_sql)
+{
+	const List *features = pipeline->features;
+	bytea *bytes = kept != NULL ? NULL : cknn_pipeline_pack(pipeline, NULL);
+	CknnHash hash = kept != NULL ? kept->hash : cknn_hash_bytes(bytes);
+	const char *hash_sql = bind_bytes(statement, &hash, sizeof(hash));
+	const char *values_sql;
+	StringInfoData names;
 	ListCell *cell;
 
-	initStringInfo(&layout);
-	initStringInfo(&values);
+	initStringInfo(&names);
 	foreach(cell, features)
 	{
-		CknnFeature feature = *(CknnFeature *) lfirst(cell);
-
-		appendStringInfoString(&layout, layout.len == 0 ? "[[" : ",[");
-		escape_json(&layout, feature.column.name);
-		if (feature.fill.means.ndims > 0)
-			appendStringInfo(&layout, ",%s,%s",
-							 cknn_doubles_print(feature.fill.means, "[]"),
-							 cknn_bool_sql(feature.fill.fills_null));
-		appendStringInfoChar(&layout, ']');
-		feature.fill = (CknnFill){0};
-		appendStringInfo(&values, "%s, ", cknn_feature_sql(&feature));
+		appendStringInfoChar(&names, names.len == 0 ? '[' : ',');
+		escape_json(&names, ((CknnColumn *) lfirst(cell))->name);
 	}
-	appendStringInfoChar(&layout, ']');
-	return psprintf("%s(%s::pg_catalog.jsonb, %s, %s%s)",
-					cknn_qualify("cknn_row_features"), quote_literal_cstr(layout.data),
-					cknn_bool_sql(as_real), values.data, id_sql);
+	appendStringInfoChar(&names, ']');
+
+	if (kept != NULL)
+		values_sql =
+			cknn_input_sql(features, &(CknnFitName){kept->table, hash.digest}, false);
+	else if (list_length(features) > CKNN_COLUMNS_PER_CALL)
+		values_sql = cknn_input_sql(features, NULL, false);
+	else
+		values_sql = cknn_input_arguments_sql(features);
+
+	return psprintf("%s(%s::pg_catalog.jsonb, %s, %s, %s, %s)", cknn_qualify(function),
+					quote_literal_cstr(names.data), hash_sql,
+					cknn_statement_bind_pointer(
+						statement, BYTEAOID, statement->omits_pipeline ? NULL : bytes),
+					values_sql, id_sql);
 }
 
 char *
-cknn_row_features_sql(const List *features, bool as_real, const char *id_sql)
+cknn_row_vector_sql(CknnStatement *statement, const CknnPipeline *pipeline,
+					const CknnKeptPipeline *kept, const char *id_sql)
 {
-	StringInfoData parts;
+	int ndims = pipeline->transform.input_dims;
 
+	statement->row_ns +=
+		cknn_detoast_ns(ndims) + ndims * READ_NS_PER_DIM +
+		cknn_transform_nproducts(&pipeline->transform) * NS_PER_PRODUCT;
+
+	/* A parallel worker cannot read a temporary table. */
+	if (kept != NULL &&
+		(get_rel_persistence(kept->table) == RELPERSISTENCE_TEMP ||
+		 !cknn_shards_can_read(cknn_layout(statement->relid).shards, kept->table)))
+		kept = NULL;
+	return call_sql(statement, "cknn_row_vector", pipeline, kept, id_sql);
+}
+
+char *
+cknn_row_features_sql(CknnStatement *statement, List *features, const char *id_sql)
+{
 	if (list_length(features) == 1 && !cknn_features_are_encoded(features))
-		return cknn_features_sql(features);
-	if (list_length(features) <= COLUMNS_PER_CALL)
-		return gather_sql(features, as_real, id_sql);
-	initStringInfo(&parts);
-	for (int i = 0; i < list_length(features); i += COLUMNS_PER_CALL)
-		appendStringInfo(
-			&parts, "%s%s", i == 0 ? "" : ", ",
-			gather_sql(list_truncate(list_copy_tail(features, i), COLUMNS_PER_CALL),
-					   as_real, id_sql));
-	return psprintf("%s(%s)", cknn_qualify("cknn_features"), parts.data);
+		return cknn_features_list_sql(features);
+	return call_sql(statement, "cknn_row_features", &(CknnPipeline){features}, NULL,
+					id_sql);
 }
 
-char *
-cknn_row_vector_sql(CknnStatement *statement, const CknnTransform *transform,
-					const List *features, const char *id_sql)
+static bool
+read_hash(Datum value, CknnHash *hash)
 {
-	StringInfoData sql;
+	const bytea *bytes = DatumGetByteaPP(value);
 
-	statement->row_ns += cknn_detoast_ns(transform->input_dims) +
-						 transform->input_dims * READ_NS_PER_DIM;
-	if (transform->projection != NULL)
-		statement->row_ns += PROJECT_NS_PER_ENTRY * transform->input_dims *
-							 transform->projection->recipe.output_dims;
-
-	initStringInfo(&sql);
-	appendStringInfo(&sql, "%s(%s, %d", cknn_qualify("cknn_row_vector"),
-					 cknn_row_features_sql(
-						 features, !cknn_transform_needs_doubles(transform), id_sql),
-					 transform->input_dims);
-	for (const CknnStep *step = cknn_steps; step < cknn_steps + CKNN_NSTEPS; step++)
-	{
-		if (step->nconstants == 0)
-			appendStringInfoString(
-				&sql, cknn_step_is_taken(step, transform) ? ", true" : ", false");
-		for (int i = 0; i < step->nconstants; i++)
-			appendStringInfo(
-				&sql, ", %s",
-				cknn_statement_bind_pointer(statement, step->constants[i].type(),
-											cknn_step_constant(step, i, transform)));
-	}
-	appendStringInfo(&sql, ", %s)", id_sql);
-	return sql.data;
+	if (VARSIZE_ANY_EXHDR(bytes) != sizeof(CknnHash))
+		return false;
+	memcpy(hash, VARDATA_ANY(bytes), sizeof(CknnHash));
+	return true;
 }
 
-/* Returns the position of the id's first field. */
-static int
-read_transform(FunctionCallInfo fcinfo, CknnTransform *transform)
+Node *
+cknn_row_vector_key(Node *expression)
 {
-	int argno = ARG_STEPS;
+	const FuncExpr *call = (FuncExpr *) expression;
+	const Const *given;
+	const FuncExpr *input;
+	const Const *table;
+	const Const *digest;
+	CknnHash hash;
 
-	*transform = (CknnTransform){.input_dims = PG_GETARG_INT32(ARG_INPUT_DIMS)};
-	for (const CknnStep *step = cknn_steps; step < cknn_steps + CKNN_NSTEPS; step++)
+	if (!IsA(call, FuncExpr) ||
+		!cknn_is_our_function(call->funcid, "cknn_row_vector") ||
+		list_length(call->args) <= ARG_FIELDS)
+		return expression;
+	given = list_nth(call->args, ARG_HASH);
+	input = list_nth(call->args, ARG_FIELDS);
+	if (!IsA(given, Const) || given->constisnull || given->consttype != BYTEAOID ||
+		!read_hash(given->constvalue, &hash) || !IsA(input, FuncExpr) ||
+		!cknn_is_our_function(input->funcid, "cknn_fit_input"))
+		return expression;
+	table = linitial(input->args);
+	digest = lsecond(input->args);
+	return IsA(table, Const) && IsA(digest, Const) && !table->constisnull &&
+				   !digest->constisnull &&
+				   cknn_digest_equal(DatumGetUUIDP(digest->constvalue), &hash.digest) &&
+				   cknn_fit_has_hash(DatumGetObjectId(table->constvalue), &hash)
+			   ? (Node *) input
+			   : expression;
+}
+
+static void
+require(bool condition)
+{
+	if (!condition)
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg(
+				"a row needs its columns' names, a hash, and a value for each column"));
+}
+
+static Reading *
+begin_reading(FunctionCallInfo fcinfo)
+{
+	FmgrInfo *call = fcinfo->flinfo;
+	Reading *reading = MemoryContextAllocZero(call->fn_mcxt, sizeof(Reading));
+
+	/* Earlier scripts declare these functions with other arguments. */
+	cknn_require_update();
+	require(!PG_ARGISNULL(ARG_NAMES));
+	reading->nvalues = cknn_argument_type(fcinfo, ARG_FIELDS) == cknn_input_type()
+						   ? 1
+						   : (int) JB_ROOT_COUNT(PG_GETARG_JSONB_P(ARG_NAMES));
+	require(reading->nvalues > 0 && reading->nvalues <= PG_NARGS() - ARG_FIELDS);
+	reading->site = cknn_site_create(call->fn_mcxt);
+	reading->is_constant = get_fn_expr_arg_stable(call, ARG_HASH) &&
+						   get_fn_expr_arg_stable(call, ARG_BYTES);
+	return call->fn_extra = reading;
+}
+
+static void
+open_pipeline(CknnSite *site, FunctionCallInfo fcinfo)
+{
+	CknnHash hash;
+
+	require(!PG_ARGISNULL(ARG_HASH) && read_hash(PG_GETARG_DATUM(ARG_HASH), &hash));
+	if (!OidIsValid(site->input.fit.table))
 	{
-		void *constants[CKNN_MAX_STEP_CONSTANTS];
-		bool is_taken =
-			step->nconstants > 0 || (!PG_ARGISNULL(argno) && PG_GETARG_BOOL(argno));
-
-		for (int i = 0; i < step->nconstants; i++)
-			if (PG_ARGISNULL(argno + i))
-				is_taken = false;
-			else
-				constants[i] = PG_GETARG_VARLENA_P(argno + i);
-		if (is_taken)
-			cknn_step_take(step, transform, constants);
-		argno += Max(step->nconstants, 1);
+		cknn_site_open_sent(
+			site, &hash, PG_ARGISNULL(ARG_BYTES) ? NULL : PG_GETARG_BYTEA_P(ARG_BYTES));
+		return;
 	}
-	if (transform->projection != NULL)
-		transform->projection =
-			cknn_projection_from_datum(PointerGetDatum(transform->projection));
-	return argno;
+	cknn_site_open_fit(site, &hash.proof);
+	if (site->pipeline == NULL)
+	{
+		site->input.has_changed = true;
+		cknn_reject_lost_fit(site->input.fit.table);
+	}
 }
 
 static void
 transform_row(void *arg)
 {
-	Row *row = arg;
+	Reading *reading = arg;
+	CknnSite *site = reading->site;
+	CknnDoubles features;
 
-	row->vector = cknn_transform_apply(
-		&row->transform, cknn_argument_reader(row->call.fcinfo, ARG_FEATURES),
-		row->call.fcinfo->args[ARG_FEATURES].value, &row->ndims);
+	if (reading->wants_vector)
+		reading->result =
+			PointerGetDatum(cknn_pipeline_apply(site->pipeline, &site->input.cells));
+	else
+	{
+		features = cknn_pipeline_encode(site->pipeline, &site->input.cells);
+		reading->result = PointerGetDatum(
+			features.ndims > 0 ? cknn_doubles_to_array(features) : NULL);
+	}
 }
 
 static char *
 describe_row(void *arg)
 {
-	const Call *call = arg;
-	const Node *expression = call->fcinfo->flinfo->fn_expr;
+	const Reading *reading = arg;
+	const Node *expression = reading->fcinfo->flinfo->fn_expr;
+	int id_argno = ARG_FIELDS + reading->nvalues;
 
-	if (expression == NULL || !IsA(expression, FuncExpr) ||
-		call->id_argno >= call->fcinfo->nargs)
+	if (!IsA(expression, FuncExpr) || id_argno >= reading->fcinfo->nargs)
 		return "unknown";
 	return cknn_describe_id(cknn_expression_columns(list_copy_tail(
-								((const FuncExpr *) expression)->args, call->id_argno)),
-							call->fcinfo->args + call->id_argno);
+								((const FuncExpr *) expression)->args, id_argno)),
+							reading->fcinfo->args + id_argno);
 }
 
-PG_FUNCTION_INFO_V1(cknn_row_vector);
-Datum
-cknn_row_vector(PG_FUNCTION_ARGS)
+/* A lone column that is read as it is goes without saying. */
+static char *
+describe_column(void *arg)
 {
-	Row row = {{fcinfo}};
+	const Reading *reading = arg;
+	const CknnCells *cells = &reading->site->input.cells;
+	Jsonb *names = reading->fcinfo->args[ARG_NAMES].isnull
+					   ? NULL
+					   : DatumGetJsonbP(reading->fcinfo->args[ARG_NAMES].value);
+	const JsonbValue *name;
 
-	if (PG_ARGISNULL(ARG_FEATURES) || PG_ARGISNULL(ARG_INPUT_DIMS) ||
-		cknn_argument_is_blank(fcinfo, ARG_FEATURES))
-		PG_RETURN_NULL();
-	row.call.id_argno = read_transform(fcinfo, &row.transform);
-	cknn_with_error_context(&(CknnErrorContext){describe_row, &row}, transform_row);
-	if (row.vector == NULL)
-		cknn_reject_length(describe_row(&row), row.ndims, row.transform.input_dims);
-	PG_RETURN_POINTER(row.vector);
+	if (cells->current < 0 || names == NULL || !JB_ROOT_IS_ARRAY(names) ||
+		(cells->count == 1 &&
+		 !cknn_features_are_encoded(reading->site->pipeline->features)))
+		return NULL;
+	name = getIthJsonbValueFromContainer(&names->root, cells->current);
+	return name != NULL && name->type == jbvString
+			   ? pnstrdup(name->val.string.val, name->val.string.len)
+			   : NULL;
 }
 
 void
@@ -260,148 +286,43 @@ cknn_reject_length(const char *id, int ndims, int expected)
 				   ndims, expected));
 }
 
-static Columns *
-make_columns(FunctionCallInfo fcinfo, int first_argno, int count)
+/* Without a pipeline the result is NULL, which has a shard's coordinator send it. */
+static Datum
+read_row(FunctionCallInfo fcinfo, bool wants_vector)
 {
-	Columns *columns = palloc0(sizeof(Columns) + sizeof(Column) * count);
+	Reading *reading = fcinfo->flinfo->fn_extra != NULL ? fcinfo->flinfo->fn_extra
+														: begin_reading(fcinfo);
+	CknnSite *site = reading->site;
 
-	columns->count = count;
-	for (int i = 0; i < count; i++)
-		columns->each[i].reader = cknn_reader_create(
-			cknn_argument_type(fcinfo, first_argno + i), CurrentMemoryContext);
-	return columns;
-}
-
-static void
-argument_error_callback(void *argno)
-{
-	errcontext("argument %d of cknn_features()", *(int *) argno + 1);
-}
-
-PG_FUNCTION_INFO_V1(cknn_features);
-Datum
-cknn_features(PG_FUNCTION_ARGS)
-{
-	const Columns *columns = fcinfo->flinfo->fn_extra;
-	StringInfoData doubles;
-	int i;
-	ErrorContextCallback callback = {error_context_stack, argument_error_callback, &i};
-
-	if (columns == NULL)
-	{
-		MemoryContext caller = MemoryContextSwitchTo(fcinfo->flinfo->fn_mcxt);
-
-		columns = fcinfo->flinfo->fn_extra = make_columns(fcinfo, 0, PG_NARGS());
-		MemoryContextSwitchTo(caller);
-	}
-	initStringInfo(&doubles);
-	error_context_stack = &callback;
-	for (i = 0; i < columns->count &&
-				!cknn_is_blank(columns->each[i].reader, PG_GETARG_DATUM(i));
-		 i++)
-		cknn_gather(&doubles,
-					cknn_read_doubles(columns->each[i].reader, PG_GETARG_DATUM(i)));
-	error_context_stack = callback.previous;
-	if (i < columns->count)
+	cknn_input_from_arguments(&site->input, fcinfo, ARG_FIELDS, reading->nvalues);
+	if (site->input.has_changed || !reading->is_constant)
+		open_pipeline(site, fcinfo);
+	if (site->pipeline == NULL)
 		PG_RETURN_NULL();
-	PG_RETURN_ARRAYTYPE_P(cknn_doubles_to_array(cknn_gathered(&doubles)));
+
+	reading->fcinfo = fcinfo;
+	reading->wants_vector = wants_vector;
+	cknn_with_error_context(
+		&(CknnErrorContext){describe_row, reading, .describe_column = describe_column},
+		transform_row);
+	if (reading->result != PointerGetDatum(NULL))
+		return reading->result;
+	if (wants_vector && site->input.cells.ndims != 0)
+		cknn_reject_length(describe_row(reading), site->input.cells.ndims,
+						   site->pipeline->transform.input_dims);
+	PG_RETURN_NULL();
 }
 
-static void
-require(bool condition)
+PG_FUNCTION_INFO_V1(cknn_row_vector);
+Datum
+cknn_row_vector(PG_FUNCTION_ARGS)
 {
-	if (!condition)
-		ereport(
-			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			errmsg(
-				"cknn_row_features needs a layout, and a value for each of its columns"));
+	return read_row(fcinfo, true);
 }
 
-static JsonbValue *
-require_element(JsonbContainer *array, int position, enum jbvType type)
-{
-	JsonbValue *element = JsonContainerIsArray(array)
-							  ? getIthJsonbValueFromContainer(array, position)
-							  : NULL;
-
-	require(element != NULL && element->type == type);
-	return element;
-}
-
-static const Columns *
-get_layout(FunctionCallInfo fcinfo)
-{
-	Columns *columns = fcinfo->flinfo->fn_extra;
-	Jsonb *layout = PG_GETARG_JSONB_P(ARG_LAYOUT);
-	int count = (int) JB_ROOT_COUNT(layout);
-	MemoryContext caller;
-
-	if (columns != NULL && datum_image_eq(JsonbPGetDatum(layout),
-										  JsonbPGetDatum(columns->layout), false, -1))
-		return columns;
-	if (columns != NULL)
-		MemoryContextDelete(columns->context);
-	fcinfo->flinfo->fn_extra = NULL;
-	require(count > 0 && count <= PG_NARGS() - ARG_VALUES);
-
-	caller = MemoryContextSwitchTo(AllocSetContextCreate(
-		fcinfo->flinfo->fn_mcxt, "cknn layout", ALLOCSET_SMALL_SIZES));
-	columns = make_columns(fcinfo, ARG_VALUES, count);
-	columns->layout = PG_GETARG_JSONB_P_COPY(ARG_LAYOUT);
-	for (int i = 0; i < count; i++)
-	{
-		JsonbContainer *entry =
-			require_element(&layout->root, i, jbvBinary)->val.binary.data;
-		const JsonbValue *name = require_element(entry, 0, jbvString);
-		Column *column = &columns->each[i];
-
-		column->name = pnstrdup(name->val.string.val, name->val.string.len);
-		if (JsonContainerSize(entry) == 1)
-			continue;
-		column->fill.means = cknn_doubles_in_json(require_element(entry, 1, jbvBinary));
-		column->fill.fills_null = require_element(entry, 2, jbvBool)->val.boolean;
-	}
-	columns->context = MemoryContextSwitchTo(caller);
-	return fcinfo->flinfo->fn_extra = columns;
-}
-
-static void
-gather_columns(void *arg)
-{
-	Gathering *row = arg;
-	FunctionCallInfo fcinfo = row->call.fcinfo;
-
-	for (int i = 0; i < row->columns->count && !row->has_null; i++)
-	{
-		const Column *column = &row->columns->each[i];
-		CknnDoubles numbers;
-
-		row->place.column = column->name;
-		numbers =
-			cknn_fill_read(&column->fill, column->reader, fcinfo->args[ARG_VALUES + i]);
-		cknn_check_doubles(numbers, PG_GETARG_BOOL(ARG_AS_REAL));
-		row->has_null = numbers.ndims == 0;
-		if (!row->has_null)
-			cknn_gather(&row->doubles, numbers);
-	}
-}
-
-/*
- * Does the work of cknn_features() and cknn_fill(), but the error for a bad value names
- * its row and column.
- */
 PG_FUNCTION_INFO_V1(cknn_row_features);
 Datum
 cknn_row_features(PG_FUNCTION_ARGS)
 {
-	Gathering row = {{fcinfo}, .place = {describe_row, &row}};
-
-	require(!PG_ARGISNULL(ARG_LAYOUT) && !PG_ARGISNULL(ARG_AS_REAL));
-	row.columns = get_layout(fcinfo);
-	row.call.id_argno = ARG_VALUES + row.columns->count;
-	initStringInfo(&row.doubles);
-	cknn_with_error_context(&row.place, gather_columns);
-	if (row.has_null)
-		PG_RETURN_NULL();
-	PG_RETURN_ARRAYTYPE_P(cknn_doubles_to_array(cknn_gathered(&row.doubles)));
+	return read_row(fcinfo, false);
 }

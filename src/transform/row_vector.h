@@ -6,16 +6,30 @@
 #define CKNN_ROW_VECTOR_H
 
 #include "pg/statement.h"
-#include "transform/transform.h"
+#include "transform/input.h"
 
-/* Binds the transform in the statement, and adds its work to the estimate. */
-extern char *cknn_row_vector_sql(CknnStatement *statement,
-								 const CknnTransform *transform, const List *features,
-								 const char *id_sql);
+/* A pipeline that a fit's table keeps, and the proof that the caller may apply it */
+typedef struct CknnKeptPipeline
+{
+	Oid table;
+	CknnHash hash;
+} CknnKeptPipeline;
 
-/* Just the features, joined.  as_real is for features that are not to be scaled. */
-extern char *cknn_row_features_sql(const List *features, bool as_real,
+/*
+ * Adds the work to the statement's estimate.  The pipeline is bound in the statement,
+ * unless kept says where it is and every server that has rows can read it there.
+ */
+extern char *cknn_row_vector_sql(CknnStatement *statement, const CknnPipeline *pipeline,
+								 const CknnKeptPipeline *kept, const char *id_sql);
+
+/* Just the features, joined, as float8[] */
+extern char *cknn_row_features_sql(CknnStatement *statement, List *features,
 								   const char *id_sql);
+
+/*
+ * The cknn_input that a call of cknn_row_vector() has proof for, or else the expression
+ */
+extern Node *cknn_row_vector_key(Node *expression);
 
 extern void cknn_reject_length(const char *id, int ndims, int expected);
 

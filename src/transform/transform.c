@@ -1,189 +1,116 @@
 /*
  * transform.c
- *		From a row's features to the vector that is searched.
+ *		The layers that take a row's features to the vector that is searched.
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
-
-#include "pg/catalog.h"
 #include "transform/transform.h"
+#include "type/reader.h"
 
-static void
-scale(const CknnTransform *transform, CknnDoubles features)
+const CknnLayer *
+cknn_transform_find(const CknnTransform *transform, CknnLayerId id)
 {
-	CknnDoubles shift = cknn_doubles_in_array(transform->shift);
-	CknnDoubles factor = cknn_doubles_in_array(transform->factor);
-
-	cknn_check_same_ndims(features.ndims, shift.ndims);
-	cknn_check_same_ndims(features.ndims, factor.ndims);
-	cknn_check_doubles(features, false);
-	for (int i = 0; i < features.ndims; i++)
-		features.values[i] = (features.values[i] - shift.values[i]) * factor.values[i];
-}
-
-/*
- * Subtracts the row's mean.  Working relative to the first feature makes a constant row
- * exactly zero.
- */
-static void
-center(const CknnTransform *transform, CknnDoubles features)
-{
-	double first = features.values[0];
-	double mean = 0;
-
-	cknn_check_doubles(features, false);
-	for (int i = 0; i < features.ndims; i++)
-		mean += features.values[i] - first;
-	mean /= features.ndims;
-	for (int i = 0; i < features.ndims; i++)
-		features.values[i] = (features.values[i] - first) - mean;
-}
-
-static CknnVector *
-project(const CknnTransform *transform, const CknnVector *vector)
-{
-	return cknn_projection_apply(transform->projection, vector);
-}
-
-static Oid
-doubles_type(void)
-{
-	return FLOAT8ARRAYOID;
-}
-
-static char *
-print_doubles(const void *array)
-{
-	return cknn_doubles_print(cknn_doubles_in_array((ArrayType *) array), "{}");
-}
-
-static char *
-print_projection(const void *projection)
-{
-	return cknn_projection_print(projection);
-}
-
-/* Shards rely on this order, since it is that of cknn_row_vector()'s arguments. */
-const CknnStep cknn_steps[CKNN_NSTEPS] = {
-	{"cknn_scale",
-	 2,
-	 {{offsetof(CknnTransform, shift), doubles_type, print_doubles},
-	  {offsetof(CknnTransform, factor), doubles_type, print_doubles}},
-	 .apply_to_doubles = scale},
-	{"cknn_center", .flag_offset = offsetof(CknnTransform, centers_rows),
-	 .apply_to_doubles = center},
-	{"cknn_project",
-	 1,
-	 {{offsetof(CknnTransform, projection), cknn_projection_type, print_projection}},
-	 .apply_to_vector = project},
-};
-
-const void *
-cknn_step_constant(const CknnStep *step, int number, const CknnTransform *transform)
-{
-	Assert(number < step->nconstants);
-	return *(void *const *) ((const char *) transform + step->constants[number].offset);
-}
-
-bool
-cknn_step_is_taken(const CknnStep *step, const CknnTransform *transform)
-{
-	if (step->nconstants == 0)
-		return *((const bool *) ((const char *) transform + step->flag_offset));
-	return cknn_step_constant(step, 0, transform) != NULL;
+	for (int i = 0; i < transform->nlayers; i++)
+		if (transform->layers[i].id == id)
+			return &transform->layers[i];
+	return NULL;
 }
 
 void
-cknn_step_take(const CknnStep *step, CknnTransform *transform, void *const *constants)
+cknn_transform_remove(CknnTransform *transform, CknnLayerId id)
 {
-	if (step->nconstants == 0)
-		*(bool *) ((char *) transform + step->flag_offset) = true;
-	for (int i = 0; i < step->nconstants; i++)
-		*(void **) ((char *) transform + step->constants[i].offset) = constants[i];
+	int nkept = 0;
+
+	for (int i = 0; i < transform->nlayers; i++)
+		if (transform->layers[i].id != id)
+			transform->layers[nkept++] = transform->layers[i];
+	transform->nlayers = nkept;
 }
 
-static Datum
-apply_to_argument(FunctionCallInfo fcinfo, const CknnTransform *transform,
-				  void (*apply)(const CknnTransform *transform, CknnDoubles features))
+void
+cknn_transform_set(CknnTransform *transform, CknnLayer layer)
 {
-	CknnDoubles features;
+	int position;
 
-	if (cknn_argument_is_blank(fcinfo, 0))
-		PG_RETURN_NULL();
-	features = cknn_read_doubles(cknn_argument_reader(fcinfo, 0), PG_GETARG_DATUM(0));
-	apply(transform, features);
-	PG_RETURN_ARRAYTYPE_P(cknn_doubles_to_array(features));
+	cknn_transform_remove(transform, layer.id);
+	Assert(transform->nlayers < CKNN_MAX_LAYERS);
+	for (position = transform->nlayers++;
+		 position > 0 && transform->layers[position - 1].id > layer.id; position--)
+		transform->layers[position] = transform->layers[position - 1];
+	transform->layers[position] = layer;
 }
 
-PG_FUNCTION_INFO_V1(cknn_scale);
-Datum
-cknn_scale(PG_FUNCTION_ARGS)
+bool
+cknn_transform_equal(const CknnTransform *a, const CknnTransform *b)
 {
-	CknnTransform transform = {.shift = PG_GETARG_ARRAYTYPE_P(1),
-							   .factor = PG_GETARG_ARRAYTYPE_P(2)};
+	bool is_equal = a->nlayers == b->nlayers;
 
-	return apply_to_argument(fcinfo, &transform, scale);
-}
-
-PG_FUNCTION_INFO_V1(cknn_center);
-Datum
-cknn_center(PG_FUNCTION_ARGS)
-{
-	return apply_to_argument(fcinfo, NULL, center);
+	for (int i = 0; is_equal && i < a->nlayers; i++)
+		is_equal = cknn_layer_equal(&a->layers[i], &b->layers[i]);
+	return is_equal;
 }
 
 bool
 cknn_transform_needs_doubles(const CknnTransform *transform)
 {
-	for (const CknnStep *step = cknn_steps; step < cknn_steps + CKNN_NSTEPS; step++)
-		if (step->apply_to_doubles != NULL && cknn_step_is_taken(step, transform))
-			return true;
-	return false;
+	return transform->nlayers > 0 &&
+		   cknn_layer_kind(transform->layers)->apply_to_doubles != NULL;
 }
 
-static bool
-fits(const CknnTransform *transform, int ndims)
+static int
+layer_output_dims(const CknnLayer *layer, int input_dims)
 {
-	return transform->input_dims == 0 || transform->input_dims == ndims;
+	return cknn_layer_kind(layer)->output_dims != NULL
+			   ? cknn_layer_kind(layer)->output_dims(layer)
+			   : input_dims;
 }
 
-static CknnVector *
-transform_vector(const CknnTransform *transform, CknnVector *vector)
+int
+cknn_transform_output_dims(const CknnTransform *transform)
 {
-	for (const CknnStep *step = cknn_steps; step < cknn_steps + CKNN_NSTEPS; step++)
-		if (step->apply_to_vector != NULL && cknn_step_is_taken(step, transform))
-			vector = step->apply_to_vector(transform, vector);
-	return vector;
+	int ndims = transform->input_dims;
+
+	for (int i = 0; i < transform->nlayers; i++)
+		ndims = layer_output_dims(&transform->layers[i], ndims);
+	return ndims;
 }
 
-CknnVector *
-cknn_transform_doubles(const CknnTransform *transform, CknnDoubles features)
+double
+cknn_transform_nproducts(const CknnTransform *transform)
 {
-	if (!fits(transform, features.ndims))
-		return NULL;
-	for (const CknnStep *step = cknn_steps; step < cknn_steps + CKNN_NSTEPS; step++)
-		if (step->apply_to_doubles != NULL && cknn_step_is_taken(step, transform))
-			step->apply_to_doubles(transform, features);
-	return transform_vector(transform, cknn_vector_narrow(features));
-}
+	int ndims = transform->input_dims;
+	double count = 0;
 
-CknnVector *
-cknn_transform_apply(const CknnTransform *transform, CknnReader *reader, Datum features,
-					 int *ndims)
-{
-	CknnVector *vector;
-
-	if (cknn_transform_needs_doubles(transform))
+	for (int i = 0; i < transform->nlayers; i++)
 	{
-		CknnDoubles doubles = cknn_read_doubles(reader, features);
+		const CknnLayer *layer = &transform->layers[i];
 
-		*ndims = doubles.ndims;
-		return cknn_transform_doubles(transform, doubles);
+		if (cknn_layer_kind(layer)->output_dims != NULL)
+			count += (double) ndims * layer_output_dims(layer, ndims);
+		ndims = layer_output_dims(layer, ndims);
 	}
-	vector = cknn_read_vector(reader, features);
-	*ndims = cknn_vector_ndims(vector);
-	return fits(transform, *ndims) ? transform_vector(transform, vector) : NULL;
+	return count;
+}
+
+static CknnDoubles
+scale_constant(const CknnTransform *transform, int number)
+{
+	const CknnLayer *scale = cknn_transform_find(transform, CKNN_LAYER_SCALE);
+
+	return scale != NULL ? cknn_doubles_in_array((ArrayType *) scale->constants[number])
+						 : (CknnDoubles){0};
+}
+
+CknnDoubles
+cknn_transform_shift(const CknnTransform *transform)
+{
+	return scale_constant(transform, 0);
+}
+
+CknnDoubles
+cknn_transform_factor(const CknnTransform *transform)
+{
+	return scale_constant(transform, 1);
 }
 
 /* Adding 0 turns -0 into 0, so that the bits are the same after a trip through JSON. */
@@ -202,23 +129,25 @@ cknn_transform_set_scale(CknnTransform *transform, CknnDoubles shift,
 {
 	if (shift.ndims == 0)
 		shift = (CknnDoubles){factor.ndims, palloc0(sizeof(double) * factor.ndims)};
-	transform->shift = without_negative_zeros(shift);
-	transform->factor = without_negative_zeros(factor);
+	cknn_transform_set(transform, (CknnLayer){CKNN_LAYER_SCALE,
+											  {without_negative_zeros(shift),
+											   without_negative_zeros(factor)}});
 }
 
-bool
-cknn_transform_is_identity(const CknnTransform *transform)
+const CknnProjection *
+cknn_transform_projection(const CknnTransform *transform)
 {
-	for (const CknnStep *step = cknn_steps; step < cknn_steps + CKNN_NSTEPS; step++)
-		if (cknn_step_is_taken(step, transform))
-			return false;
-	return true;
+	const CknnLayer *layer = cknn_transform_find(transform, CKNN_LAYER_PROJECT);
+
+	return layer != NULL ? layer->constants[0] : NULL;
 }
 
-int
-cknn_transform_output_dims(const CknnTransform *transform)
+void
+cknn_transform_set_projection(CknnTransform *transform,
+							  const CknnProjection *projection)
 {
-	if (transform->projection != NULL)
-		return transform->projection->recipe.output_dims;
-	return transform->input_dims;
+	if (projection != NULL)
+		cknn_transform_set(transform, (CknnLayer){CKNN_LAYER_PROJECT, {projection}});
+	else
+		cknn_transform_remove(transform, CKNN_LAYER_PROJECT);
 }

@@ -62,6 +62,11 @@ extern void cknn_check_doubles(CknnDoubles doubles, bool as_real);
 /* Raises the error for a value that float4 cannot hold.  Positions count from 1. */
 extern void cknn_reject_element(int64 position, double value);
 
+/* vector_math.c */
+
+extern PGDLLEXPORT Datum cknn_euclidean_distance(PG_FUNCTION_ARGS);
+extern PGDLLEXPORT Datum cknn_cosine_distance(PG_FUNCTION_ARGS);
+
 /* vector_text.c */
 
 #define CKNN_SPACES " \t\n\r\f\v"

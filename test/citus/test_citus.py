@@ -5,6 +5,8 @@ import re
 import psycopg
 import pytest
 
+from cluster import LOOPBACK
+from database import Database
 from sharded import DIMS
 from test_answers import OPTIONS, calls
 from test_guides import follow, read_guide
@@ -85,12 +87,15 @@ def test_distributed_queries(db, by):
     assert db.neighbors() == db.neighbors("reference") == expected
 
 
-def test_a_table_that_is_distributed_later(db):
+@pytest.mark.parametrize("public", [False, True])
+def test_a_table_that_is_distributed_later(db, public):
     db.load()
     db.run("CREATE TABLE later AS TABLE whole")
     db.create_models(source="later", dims=8, method="pca")
-    db.call("cknn_materialize", "model")
+    db.call("cknn_materialize", "model", public=public)
     assert db.same(calls()[0]) == "scan"
+    if not public:
+        db.call("create_reference_table", "model_fit")
     db.distribute("later", "id")
     assert db.same(calls()[0]) == "shards"
     db.run("INSERT INTO later SELECT -id - 1, name, part, tenant, x, wide, y, z FROM queries")
@@ -128,7 +133,7 @@ def test_output_settings_change_no_value(db, by):
     db.create_models(features="wide", dims=4, method="pca", scope_by="day", candidates=9)
     for model in ("model", "reference"):
         db.alter_model(model, match="z >= query.z", scale=[1 / 3] * DIMS)
-    db.call("cknn_materialize", "model")
+    db.call("cknn_materialize", "model", public=True)
     for statement in calls(features="queries", scope="day::text"):
         assert db.same(statement.replace("p.*", "p.id, float8send(distance)")) == "shards"
 
@@ -156,7 +161,7 @@ def test_a_lone_query_uses_each_shards_index(db, options, materialized):
     db.load(MANY_ROWS, by="id")
     db.create_models(**options)
     if materialized:
-        db.call("cknn_materialize", "model")
+        db.call("cknn_materialize", "model", public=True)
     db.run(db.value("SELECT index_definition FROM cknn_models WHERE name = 'model'"))
     db.run("ANALYZE train")
     check_on_workers(db, calls(features=options.get("features", "x"))[:2])
@@ -191,6 +196,56 @@ def test_training(db, task, target):
     check_on_workers(db, ["SELECT * FROM cknn_predict_batch({model}, 'queries')"])
     db.call("cknn_materialize", "model")
     check_on_workers(db, ["SELECT * FROM cknn_predict_batch({model}, 'queries')"])
+
+
+def test_workers_read_a_fit_from_their_own_copies(db):
+    db.load(MANY_ROWS, by="id")
+    options = {"features": "wide", "dims": 8, "method": "pca"}
+    with db.connection.transaction():
+        db.create_models(**options)
+        db.same(calls(features="wide")[0])
+        db.call("cknn_materialize", "model")
+    db.run("ANALYZE train; GRANT SELECT ON train, whole, queries, model, reference TO reader")
+
+    for dims in 8, 6:
+        for model in "model", "reference":
+            db.alter_model(model, dims=dims)
+        for table in "train", "whole":
+            db.run(f"INSERT INTO {table}"
+                   f" SELECT -id - {dims}000, name, part, tenant, x, wide, y, z FROM queries")
+        packed = db.fit()[1][-60:-10].hex()
+        db.run("SET ROLE reader")
+        with db.logged(packed) as sent:
+            selects = check_on_workers(db, calls(features="wide")[:2])
+        assert db.stats().rows_scanned < MANY_ROWS / 20
+        assert not sent and all(
+            "cknn_fit_input" in select for select in selects if "offer" in select
+        )
+        db.run("RESET ROLE")
+
+    db.call("cknn_drop_model", "model")
+    assert db.column("SELECT result FROM run_command_on_workers($$SELECT count(*) FROM pg_class"
+                     " WHERE relname ~ '^model'$$)") == ["0", "0"]
+
+
+def test_a_new_worker_gets_the_fit(db, nodes):
+    db.load(MANY_ROWS, by="id")
+    db.create_models(features="wide", dims=8, method="pca")
+    db.call("cknn_materialize", "model")
+    node = (LOOPBACK, nodes[2].port)
+    db.run("SELECT citus_drain_node(%s, %s, 'block_writes')", *node)
+    db.run("CALL citus_cleanup_orphaned_resources()")
+    db.call("citus_remove_node", *node)
+    with Database(server=nodes[2]) as worker:
+        worker.run("SET citus.enable_ddl_propagation = off; DROP SCHEMA trial CASCADE")
+
+    db.call("citus_add_node", *node)
+    db.run("SELECT citus_set_node_property(%s, %s, 'shouldhaveshards', true)", *node)
+    db.run("SELECT rebalance_table_shards(shard_transfer_mode => 'block_writes')")
+    db.run("ANALYZE train")
+
+    check_on_workers(db, calls(features="wide")[:2])
+    assert db.stats().rows_scanned < MANY_ROWS / 20
 
 
 @pytest.mark.parametrize("by, scope_by", [("tenant", None), ("tenant", "tenant"), (None, None)])

@@ -30,12 +30,15 @@ SELECT cknn_calibrate(cknn_create_model('sure', 'classification', 'train', 'x', 
        cknn_calibrate(cknn_create_model('ranged', 'regression', 'train', 'x', 'amount'),
                       options => '{"sample": 6}');
 
--- Its holder has every step, and both ways of encoding a column.
+-- Its holder has every layer, and both ways of encoding a column.
 CREATE TABLE held (LIKE train INCLUDING INDEXES);
 INSERT INTO held TABLE train;
 SELECT cknn_create_model('held_model', 'regression', 'held', 'x, label, amount', 'id', dims => 2,
                          method => 'pca', scale => 'standard', metric => 'correlation');
-SELECT cknn_materialize(cknn_alter_model('held_model', '{"missing": "mean"}'));
+SELECT cknn_materialize(cknn_alter_model('held_model', '{"missing": "mean"}'), public => true);
+SELECT count(*) FROM cknn_train('trained', 'classification', 'held', 'x, label, amount', 'tenant',
+    '{"dims": 2, "method": "pca", "scale": "standard", "class_weights": "balanced",
+      "weights": "softmax", "k": 3}');
 
 -- The index has sealed rows with components, chains, and a NULL.
 CREATE TEMP TABLE indexed (id int PRIMARY KEY, x cvector(100));

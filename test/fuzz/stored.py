@@ -1,21 +1,24 @@
-"""The decoders of what cknn stores outside tables: learned numbers, and index pages."""
+"""The decoders of what cknn stores: fits, held numbers, and index pages."""
 
 import base64
 import hashlib
 import math
+import re
 import struct
+from collections.abc import Iterator
 from functools import partial
 from random import Random
 from uuid import UUID
 
 from database import Database
-from mutate import mutate_bytes
+from mutate import mutate_bytes, mutate_json
 from target import Target
 
 PLACE = struct.Struct(">ii")  # a block, and an offset in it
 PAGE_NBYTES = 8192
 HEADER_NBYTES = 24
 SPECIAL_NBYTES = 16
+PREDICTION = "SELECT p.* FROM held h, cknn_predict('trained', h) p WHERE id = 1"
 IN_ORDER = "SELECT id FROM indexed ORDER BY x <-> wave(5)"
 
 
@@ -36,6 +39,49 @@ def numbers_target(db: Database) -> Target:
     body = db.value("SELECT prosrc FROM pg_proc WHERE starts_with(proname, 'cknn_numbers_')")
     numbers = base64.b64decode(body.split("'")[1])
     return Target("a model's numbers", [numbers], mutate_bytes, hold, 2, invalid=[numbers[:-1]])
+
+
+def forge_fit(view: str, digest: str, db: Database, section: bytes | str) -> None:
+    """The owner of a model can write any fit, and a view that has its digest."""
+    data = section.encode() if isinstance(section, str) else section
+    forged = UUID(bytes=hashlib.sha256(data).digest()[:16])
+    with db.connection.transaction(force_rollback=True):
+        db.run("INSERT INTO trained_fit VALUES (%s, 0, %s) ON CONFLICT DO NOTHING", forged, data)
+        db.run(f"CREATE VIEW forged WITH (security_invoker) AS {view.replace(digest, str(forged))}")
+        db.run("SELECT * FROM cknn_models WHERE name = 'forged'")
+        db.run("SELECT p.*, (SELECT vector FROM forged LIMIT 1)"
+               " FROM held h, cknn_predict('forged', h) p WHERE id = 1")
+
+
+def damage_fit(expected: object, digest: str, db: Database, data: bytes) -> None:
+    """Under the right digest, there is the right answer or none."""
+    with db.connection.transaction(force_rollback=True):
+        db.run("CREATE TEMP TABLE kept AS SELECT * FROM trained_fit WHERE digest <> %s", digest)
+        db.run("TRUNCATE trained_fit; INSERT INTO trained_fit TABLE kept")
+        db.run("INSERT INTO trained_fit VALUES (%s, 0, %s)", digest, data)
+        assert db.rows(PREDICTION) == expected
+
+
+def mutate_or_mend(original: bytes, rng: Random, data: bytes) -> bytes:
+    """A fit that is put right must work again, in the same session."""
+    return original if rng.random() < 0.2 else mutate_bytes(rng, data)
+
+
+def fit_targets(db: Database) -> Iterator[Target]:
+    view = db.value("SELECT pg_get_viewdef('trained')")
+    expected = db.rows(PREDICTION)
+    for name, digest in re.findall(r'"(pipeline|statistics)": "([-0-9a-f]+)"', view):
+        data = db.value(
+            "SELECT string_agg(bytes, '' ORDER BY chunk) FROM trained_fit WHERE digest = %s", digest
+        )
+        forge = partial(forge_fit, view, digest)
+        yield Target(f"a fit's {name}", [data], mutate_bytes, forge, 5, invalid=[data[:-1]])
+        if name == "statistics":
+            yield Target(f"a fit's {name}, as JSON", [data.decode()], mutate_json, forge, 5)
+        yield Target(
+            f"a fit's damaged {name}", [data], partial(mutate_or_mend, data),
+            partial(damage_fit, expected, digest), 20, invalid=[data[:-1]], is_corruption=True,
+        )
 
 
 def damage(nblocks: int, rng: Random, _: bytes) -> bytes:

@@ -12,7 +12,7 @@ from psycopg import sql
 
 from database import Database
 from mutate import mutate_bytes, mutate_json, mutate_text
-from stored import index_target, numbers_target
+from stored import fit_targets, index_target, numbers_target
 from target import Target
 
 VECTORS = [
@@ -233,8 +233,9 @@ def mutate_ends(rng: Random, data: bytes) -> bytes:
     return data[:-200] + mutate_bytes(rng, data[-200:])
 
 
-def gather(db: Database, layout: str) -> None:
-    db.run("SELECT cknn_row_features(%s, true, '{1,NULL}'::real[], 2, 7)", layout)
+def gather(db: Database, names: str) -> None:
+    pipeline = struct.pack(">2i", 2, 0) + bytes(19)
+    db.run("SELECT cknn_row_features(%s, sha256(%s), %s, 1.5, 2, 7)", names, pipeline, pipeline)
 
 
 def calibrate(db: Database, options: str) -> None:
@@ -245,7 +246,7 @@ def calibrate(db: Database, options: str) -> None:
 def model_targets(db: Database) -> Iterator[Target]:
     for model in ["classes", "amounts"]:
         yield Target(f"options of {model}", OPTIONS, mutate_json, partial(alter, model), 5)
-    for model in ["balanced", "scaled", "sure", "ranged"]:
+    for model in ["balanced", "scaled", "sure", "ranged", "trained"]:
         view = db.value("SELECT pg_get_viewdef(%s::regclass)", model)
         before, settings, after = re.split(r"'(\{\"[^']*)'(?=::jsonb)", view)
         run = partial(imitate, before, after)
@@ -262,10 +263,11 @@ def all_targets(db: Database) -> Iterator[Target]:
     yield from condition_targets()
     yield from summary_targets(db)
     yield from model_targets(db)
-    yield Target("layout of features", ['[["a", [3, 4], true], ["b"]]'], mutate_json, gather)
+    yield Target("names of features", ['["a", "b"]'], mutate_json, gather)
     yield Target(
         "options of calibrating", ['{"sample": 9, "seed": 3, "query_filter": "id > 2"}'],
         mutate_json, calibrate, 5,
     )
     yield numbers_target(db)
+    yield from fit_targets(db)
     yield index_target(db)

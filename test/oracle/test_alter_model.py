@@ -37,7 +37,7 @@ def points(db, rng):
 
 def state(db, model):
     settings = db.value("""SELECT to_jsonb(m) - '{model,name,materialized,vector_column}'::text[]
-                                              - 'index_definition'
+                                              - '{index_definition,indexed,fit}'::text[]
                            FROM cknn_models m WHERE name = %s""", model)
     return settings, db.call("cknn_neighbors_batch", model, "train")
 
@@ -54,7 +54,7 @@ def test_set_and_reset(db, base, change):
         (change, after, base), (dict.fromkeys(change), before, base or "dims" in change),
     ]:
         if has_transform:
-            db.call("cknn_materialize", "model")
+            db.call("cknn_materialize", "model", public=True)
         db.alter_model(**settings)
         assert state(db, "model") == expected
 

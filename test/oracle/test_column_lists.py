@@ -77,7 +77,7 @@ def test_standard_scale_ignores_a_constant_column_and_incomplete_rows(db, houses
 
     assert [row[:3] for row in found] == [row[:3] for row in expected]
     assert [row[3] for row in found] == pytest.approx([row[3] for row in expected], rel=1e-6)
-    db.call("cknn_materialize", "model")
+    db.call("cknn_materialize", "model", public=True)
     assert db.neighbors() == found
 
 
@@ -93,7 +93,7 @@ def test_more_columns_than_a_function_has_arguments(db, rng, ncolumns):
     expected = reference.neighbors(projected, projected, 2)
 
     assert db.neighbors(queries="train") == expected
-    db.call("cknn_materialize", "model")
+    db.call("cknn_materialize", "model", public=True)
     assert expected == db.rows("""
         SELECT t.id::text AS query_id, rank, n.id, distance
         FROM train t, cknn_neighbors('model', t) n ORDER BY t.id, rank""")

@@ -162,7 +162,7 @@ def test_many_rows_are_summarized_on_the_safe_side(db, rng):
         )
         high = column(predict(db, confidence), "high")
         assert (least <= high).all() and (high <= most + 1e-9).all()
-    assert len(db.value("SELECT settings FROM model LIMIT 1")["calibration"]["scores"]) == 500
+    assert len(db.fit()[2]["calibration"]["scores"]) == 500
 
 
 def test_metrics(db, rng):
@@ -256,10 +256,10 @@ def test_rows_that_were_learned_from_are_not_used(db, rng, has_key):
 def test_training_calibrates_as_cknn_calibrate_does(db, rng):
     load(db, train=blobs(rng, 700, 3))
     report = dict(db.call("cknn_train", "model", "classification", "train", "x", "y"))
-    trained = db.value("SELECT pg_get_viewdef('model')")
+    trained = db.fit()
     calibrate(db)
 
-    assert db.value("SELECT pg_get_viewdef('model')") == trained
+    assert db.fit() == trained
     assert report["calibration rows"] == report["scored rows"]
 
 
@@ -270,7 +270,7 @@ def test_sample_and_seed(db, rng, test):
 
     def calibration(**options):
         calibrate(db, test, **options)
-        return db.value("SELECT settings FROM model LIMIT 1")["calibration"]
+        return db.fit()[2]["calibration"]
 
     assert calibration(sample=50)["rows"] == [50, 50]
     assert calibration(sample=50, seed=1) == calibration(sample="50", seed=1)

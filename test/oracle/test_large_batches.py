@@ -92,7 +92,7 @@ def test_remoteness_looks_past_the_radius(db, rng):
     distances = np.sort(cdist(vectors, vectors))[:, 1:4]
     found = sorted(db.call("cknn_predict_batch", "model"), key=lambda row: int(row.query_id))
     assert [row.nearest_distance for row in found] == distances[:, 0].tolist()
-    stored = db.value("SELECT settings FROM model LIMIT 1")["calibration"]["remoteness"]
+    stored = db.fit()[2]["calibration"]["remoteness"]
     assert stored == pytest.approx(np.sort(distances.mean(axis=1)))
 
 

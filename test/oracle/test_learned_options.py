@@ -21,10 +21,6 @@ def accuracy(db):
     return db.value("SELECT value FROM cknn_evaluate('model', 'test') WHERE metric = 'accuracy'")
 
 
-def definition(db):
-    return db.value("SELECT pg_get_viewdef('model')")
-
-
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan"])
 def test_softmax_weights(db, rng, metric):
     x, queries = rng.normal(size=(60, 5)).astype(np.float32), rng.normal(size=(9, 5))
@@ -111,9 +107,9 @@ def test_options_given_back_change_nothing(db, rng):
     db.create_points("train", *hidden_classes(rng, 200))
     db.create_model(k=30, scale="learned", method="supervised", dims=3, seed=7, weights="softmax")
     db.call("cknn_materialize", "model")
-    before = definition(db)
+    before = db.fit()
     db.call("cknn_alter_model", "model", Jsonb(db.value("SELECT options FROM cknn_models")))
-    assert definition(db) == before
+    assert db.fit() == before
 
 
 def test_only_a_fitted_temperature_follows_the_space(db, rng):

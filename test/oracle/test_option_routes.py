@@ -69,7 +69,7 @@ def test_routes_agree(db, tables, options):
     check("two workers", workers=2)
 
     if options.keys() & {"dims", "scale"} or options.get("metric") == "correlation":
-        db.call("cknn_materialize", "model")
+        db.call("cknn_materialize", "model", public=True)
     db.use_workers(4)
     check("four workers", workers=4)
     assert batch(db, None) == left_out

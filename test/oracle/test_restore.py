@@ -88,8 +88,8 @@ OPTIONS = {
 }
 
 
-@pytest.mark.parametrize("materialized", [False, True])
-def test_options_and_what_was_fitted_survive(empty_database, rng, tmp_path, materialized):
+@pytest.mark.parametrize("storage", [None, "index", "column"])
+def test_options_and_what_was_fitted_survive(empty_database, rng, tmp_path, storage):
     original, restored = empty_database(), empty_database()
     original.run("CREATE SCHEMA ext; CREATE EXTENSION cknn SCHEMA ext")
     original.run("SET search_path = public, ext; CREATE TYPE grade AS ENUM ('low', 'mid', 'high')")
@@ -101,8 +101,8 @@ def test_options_and_what_was_fitted_survive(empty_database, rng, tmp_path, mate
     original.call("cknn_import_projection", "given", rng.normal(size=(3, 7)).tolist())
     for name, options in OPTIONS.items():
         original.create_model(name, features="x, size, new", **options)
-        if materialized:
-            original.call("cknn_materialize", name)
+        if storage:
+            original.call("cknn_materialize", name, public=storage == "column")
     # Fitting again would now give other numbers.
     original.run("DELETE FROM train WHERE y = 'low' AND id < 60; RESET search_path")
 
@@ -116,4 +116,4 @@ def test_options_and_what_was_fitted_survive(empty_database, rng, tmp_path, mate
         )
 
     assert state(restored) == state(original)
-    assert restored.column("SELECT materialized FROM ext.cknn_models") == [materialized] * 4
+    assert restored.column("SELECT materialized FROM ext.cknn_models") == [bool(storage)] * 4

@@ -6,7 +6,7 @@ import pytest
 from psycopg.types.json import Jsonb
 
 from database import Database
-from test_learned_options import accuracy, definition, hidden_classes
+from test_learned_options import accuracy, hidden_classes
 
 
 def train(db, task="classification", features="x", source="train", **options):
@@ -46,12 +46,12 @@ def test_score_is_chance_with_nothing_to_learn(db, rng):
 @pytest.mark.slow
 def test_same_rows_and_seed_give_the_same_model(db, rng):
     db.create_points("train", *hidden_classes(rng, 600))
-    first = train(db, seed=3), definition(db)
+    first = train(db, seed=3), db.fit()
     db.run("CREATE INDEX shuffled ON train (md5(id::text)); CLUSTER train USING shuffled")
     db.use_workers(2)
-    assert (train(db, seed=3, replace=True), definition(db)) == first
+    assert (train(db, seed=3, replace=True), db.fit()) == first
     train(db, seed=4, replace=True)
-    assert definition(db) != first[1]
+    assert db.fit() != first[1]
 
 
 @pytest.mark.parametrize("options", [
@@ -151,15 +151,15 @@ def test_hidden_rows_change_nothing(db, rng):
               CREATE POLICY early ON train USING (id < 200);
               GRANT ALL ON SCHEMA scratch TO pg_monitor; GRANT SELECT ON train TO pg_monitor;
               SET ROLE pg_monitor""")
-    with_hidden = train(db), definition(db)
+    with_hidden = train(db), db.fit()
     db.run("RESET ROLE; DELETE FROM train WHERE id >= 200; SET ROLE pg_monitor")
-    assert (train(db, replace=True), definition(db)) == with_hidden
+    assert (train(db, replace=True), db.fit()) == with_hidden
 
 
 def test_old_model_answers_during_training_and_after_a_cancel(db, rng):
     db.create_points("train", *hidden_classes(rng, 600))
     db.create_model()
-    before = definition(db), db.value("SELECT count(*) FROM pg_proc")
+    before = db.fit(), db.value("SELECT count(*) FROM pg_proc")
     answers = []
 
     def interrupt(notice):
@@ -178,7 +178,7 @@ def test_old_model_answers_during_training_and_after_a_cancel(db, rng):
         with pytest.raises(psycopg.errors.QueryCanceled):
             train(db, replace=True)
     assert answers == ["2"]
-    assert (definition(db), db.value("SELECT count(*) FROM pg_proc")) == before
+    assert (db.fit(), db.value("SELECT count(*) FROM pg_proc")) == before
 
 
 @pytest.mark.parametrize("unseen", ["'new'", "NULL"])
@@ -208,13 +208,18 @@ def test_baseline_is_of_the_scored_rows(db, rng):
     assert report["score"] == report["baseline"]
 
 
-def test_says_when_an_index_is_outdated(db, rng):
+def test_training_again_keeps_the_index(db, rng):
     db.create_points("train", *hidden_classes(rng, 300))
     train(db, method="supervised", dims=2)
-    db.run(db.value("SELECT index_definition FROM cknn_models"))
-    message = 'model "model" no longer has an index'
+    db.call("cknn_materialize", "model")
 
-    db.run("""SELECT cknn_alter_model('model', '{"k": 3}')""")
-    assert message not in db.notices
-    train(db, replace=True, dims=None)
-    assert message in db.notices
+    train(db, replace=True, dims=None, scale="standard")
+
+    query = "SELECT n.* FROM train t, cknn_neighbors('model', t) n WHERE t.id = 5"
+    db.set("enable_indexscan", "off")
+    scanned = db.rows(query)
+    db.run("RESET enable_indexscan; SET enable_seqscan = off")
+    assert db.rows(query) == scanned and db.stats().route == "index"
+    assert db.column("SELECT indexname FROM pg_indexes WHERE indexdef ~ 'USING cknn'"
+                     " AND schemaname = current_schema()") == ["model_cknn"]
+    assert db.value("SELECT count(DISTINCT digest) FROM model_fit") == 2

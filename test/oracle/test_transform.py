@@ -21,7 +21,7 @@ def test_same_bits_as_the_column(db, rng, settings):
     )
     db.create_model(features="a, v, town, day")
     db.alter_model(**settings)
-    db.call("cknn_materialize", "model", "z")
+    db.call("cknn_materialize", "model", "z", True)
     stored = db.column("SELECT z::text FROM train ORDER BY id")
     assert stored.count(None) == ("missing" not in settings)
     for query in ["t", "to_jsonb(t)", "to_json(t)::text", "ROW(a, v, town, day)"]:
@@ -35,7 +35,7 @@ def nearest(db, rng):
     x = rng.normal(size=(500, 4)).astype(np.float32) * np.float32([1, 10, 100, 1000])
     db.create_points("train", x, np.arange(500) % 2)
     db.create_model(scale="standard")
-    db.call("cknn_materialize", "model", "z")
+    db.call("cknn_materialize", "model", "z", True)
     distances = np.linalg.norm((x - x[0]) / x.std(axis=0), axis=1)
     return str(x[0].tolist()), [i for i in np.argsort(distances) if i % 2 == 1][:5]
 

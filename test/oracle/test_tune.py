@@ -189,7 +189,7 @@ def test_one_line_keeps_a_better_projection_and_its_index(db, rng):
     vectors = rng.normal(size=(200, 8)) * [0.1, 1, 1, 1, 1, 1, 1, 1]
     db.create_points("train", vectors, (vectors[:, 0] > 0).astype(int))
     db.create_model(projection="matrix(8,1,[1,0,0,0,0,0,0,0])")
-    db.call("cknn_materialize", "model", "stored")
+    db.call("cknn_materialize", "model", "stored", True)
     db.run("CREATE INDEX ON train USING cknn (stored)")
     db.notices.clear()
 

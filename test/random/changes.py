@@ -177,12 +177,14 @@ def add_and_drop_column(trial: Trial) -> Steps:
 
 
 def materialize(trial: Trial) -> None:
-    trial.do("SELECT cknn_materialize('$model')")
+    """A model that has no column can keep its vectors in an index alone."""
+    is_private = trial.chance(0.5) and trial.about_model("index_definition IS NOT NULL")
+    trial.do(f"SELECT cknn_materialize('$model', public => {not is_private})")
 
 
 def materialize_on_shards(trial: Trial) -> None:
     """The shards need the column first, which a refused attempt defines."""
-    call = f"SELECT cknn_materialize('$model', 'stored_{next(trial.serial)}')"
+    call = f"SELECT cknn_materialize('$model', 'stored_{next(trial.serial)}', true)"
     with pytest.raises(psycopg.errors.UndefinedColumn) as refusal:
         trial.do(call)
     [definition] = re.findall(r"stored_\d+ .* STORED", refusal.value.diag.context or "")
@@ -192,7 +194,7 @@ def materialize_on_shards(trial: Trial) -> None:
 
 def drop_expression(trial: Trial) -> Steps:
     """From then on, writes leave the stored column behind."""
-    materialize(trial)
+    trial.do("SELECT cknn_materialize('$model', public => true)")
     column = trial.about_model("quote_ident(vector_column)")
     create_index(trial)
     yield

@@ -1,17 +1,18 @@
 """How a model reads its feature columns: as they are, as categories, or with their gaps filled.
 
 A hash seed cannot be known in advance, and a mean's last bit can decide a tie.  So those are read
-from the model's view, and checked against plain SQL.
+from the model's fit, and checked against plain SQL.
 """
 
-import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import pytest
 
 from columns import ENUM
+from fits import Pipeline, unpack
 from session import literal
 from trial import Trial
 
@@ -39,24 +40,38 @@ def _definition(trial: Trial) -> str:
     return str(definition)
 
 
-def _checked(numbers: str, expected: Sequence[float] | None) -> str:
+def _pipeline(trial: Trial) -> Pipeline:
+    [digest] = re.findall(r'"pipeline": "(.*?)"', _definition(trial))
+    [(packed,)] = trial.do(
+        f"SELECT string_agg(bytes, '' ORDER BY chunk) FROM {trial.about_model('fit::text')}"
+        f" WHERE digest = '{digest}'"
+    )
+    return unpack(packed)
+
+
+def _checked(numbers: Sequence[float], expected: Sequence[float] | None) -> str:
     if expected is not None:
-        assert json.loads(f"[{numbers}]") == pytest.approx(expected, rel=1e-9, abs=1e-9)
-    return f"'{{{numbers}}}'::float8[]"
+        assert numbers == pytest.approx(expected, rel=1e-9, abs=1e-9)
+    return f"'{{{','.join(map(repr, numbers))}}}'::float8[]"
 
 
-def stored_setting(trial: Trial, name: str, expected: Sequence[float] | None = None) -> str:
-    """Return SQL for an array in the model's settings."""
-    [numbers] = re.findall(rf'"{name}": \[(.*?)\]', _definition(trial))
-    return _checked(numbers, expected)
+def stored_scale(trial: Trial, name: str, expected: Sequence[float] | None = None) -> str:
+    """Return SQL for the shift or the factor."""
+    return _checked(getattr(_pipeline(trial), name), expected)
 
 
-def _arguments(trial: Trial, function: str, key: str, pattern: str) -> tuple[str, ...]:
+def _stored_encoding(trial: Trial, key: str) -> dict[str, Any]:
+    """An enum's is in the view, and any other in the fit."""
+    if not trial.columns[key].labels:
+        return _pipeline(trial).encodings[list(trial.features).index(key)]
     column = re.escape(trial.state.names[key])
     relation = r'(?:(?:\w+|"(?:[^"]|"")+")\.)?'
-    found = re.search(rf"{function}\({relation}{column}, {pattern}", _definition(trial))
-    assert found, f"the model does not pass {key} to {function}"
-    return found.groups()
+    found = re.search(
+        rf"cknn_category\({relation}{column}, '.*?'::[\w. ]+\[\], (?P<buckets>\d+), (?P<seed>\d+)",
+        _definition(trial),
+    )
+    assert found, f"the model does not read {key} as a category"
+    return found.groupdict()
 
 
 def _fit_category(trial: Trial, key: str, rows: str, fills: bool) -> Encoding:
@@ -71,7 +86,8 @@ def _fit_category(trial: Trial, key: str, rows: str, fills: bool) -> Encoding:
     else:
         common = [literal(value) for value, count in counts if count >= MIN_LISTED_ROWS]
         nlisted, listed = len(common), f"ARRAY[{', '.join(common)}]::{column.type}[]"
-    buckets, seed = _arguments(trial, "cknn_category", key, r"'.*?'::[\w. ]+\[\], (\d+), (\d+)")
+    stored = _stored_encoding(trial, key)
+    buckets, seed = stored["buckets"], stored["seed"]
     as_array = f"cknn_category(${key}, {listed}, {buckets}, {seed}, {{height}}, {fills})"
 
     [(ndistinct,)] = trial.do(
@@ -91,8 +107,7 @@ def _fit_numbers(trial: Trial, key: str, rows: str, fills: bool) -> Encoding:
         f"SELECT (SELECT avg(({as_array})[i]) FROM {rows})"
         f" FROM generate_series(1, {column.width}) i ORDER BY i"
     )
-    [stored] = _arguments(trial, "cknn_fill", key, r"'\{(.*?)\}'")
-    filling = _checked(stored, [mean for mean, in means])
+    filling = _checked(_stored_encoding(trial, key)["means"], [mean for mean, in means])
     return Encoding(f"coalesce({as_array}, {filling})", column.width)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from features import categories, features_sql, fit_encodings, stored_setting
+from features import categories, features_sql, fit_encodings, stored_scale
 from plain_sql import Knn, all_of, default_knn
 from session import literal
 from trial import Trial
@@ -83,7 +83,7 @@ def _by_dimension(knn: Knn, by_column: list[Any]) -> list[Any]:
 def _fit_scale(trial: Trial, knn: Knn, value: str) -> str:
     """Return SQL for an array of shifts, and one of factors."""
     if value == "learned":
-        return f"{stored_setting(trial, 'shift')}, {stored_setting(trial, 'factor')}"
+        return f"{stored_scale(trial, 'shift')}, {stored_scale(trial, 'factor')}"
     if value != "standard":
         factors = value.strip("{}").split(",")
         factors = factors if len(factors) == knn.width else _by_dimension(knn, factors)
@@ -96,7 +96,7 @@ def _fit_scale(trial: Trial, knn: Knn, value: str) -> str:
     as_categories = categories(trial, trial.state.options.get("categorical", ""))
     is_kept = _by_dimension(knn, [key in as_categories for key in trial.features])
     shifts, scales = zip(*((0, 1) if kept else row for kept, row in zip(is_kept, moments)))
-    return f"{stored_setting(trial, 'shift', shifts)}, {stored_setting(trial, 'factor', scales)}"
+    return f"{stored_scale(trial, 'shift', shifts)}, {stored_scale(trial, 'factor', scales)}"
 
 
 def _scale(knn: Knn, arrays: str) -> None:

@@ -125,10 +125,10 @@ class Sharded(Twins):
     def column_for_shards(self, *name):
         """The definition that cknn_materialize gives while the shards lack the column."""
         with pytest.raises(psycopg.errors.UndefinedColumn) as raised:
-            self.call("cknn_materialize", "model", *name)
+            self.call("cknn_materialize", "model", *name, public=True)
         return re.search("every shard has the column (.*)", raised.value.diag.context)[1]
 
     def materialize(self):
-        self.call("cknn_materialize", "reference", "stored")
+        self.call("cknn_materialize", "reference", "stored", True)
         self.on_shards(f"ALTER TABLE train ADD {self.column_for_shards('stored')}")
-        self.call("cknn_materialize", "model", "stored")
+        self.call("cknn_materialize", "model", "stored", True)

@@ -227,13 +227,30 @@ def test_shards_keep_a_learned_matrix_in_their_own_functions(db):
     projection = db.value("SELECT projection::text FROM cknn_models WHERE name = 'model'")
     db.on_shards(
         "SELECT cknn_materialize(cknn_create_model('own', 'classification', 'train', 'x', 'y',"
-        f" id => 'id', projection => '{projection}'), 'model_vector')"
+        f" id => 'id', projection => '{projection}'), 'model_vector', true)"
     )
-    db.call("cknn_materialize", "model")
+    db.call("cknn_materialize", "model", public=True)
     assert "cknn_held_vector" in db.value(
         "SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef WHERE adrelid = 'train'::regclass"
     )
     check_pushed_down(db, calls())
+
+
+def test_a_large_fit_is_sent_once_and_never_as_sql(db):
+    db.load()
+    rows = ",".join(f"[{i}{',2' * (DIMS - 1)}]" for i in range(200))
+    db.create_models(scale="standard", projection=f"matrix({DIMS},200,{rows})")
+    single = calls()[0]
+    for server in "shard0", "shard1":
+        db.run(f"ALTER SERVER {server} OPTIONS (ADD options '-c log_parameter_max_length=-1')")
+    packed = db.fit()[1][-2000:-1000].hex()
+    counts = []
+    for _ in range(2):
+        with db.logged(packed) as sent, db.remote_sql() as selects:
+            assert db.same(single) == "shards"
+        assert selects and all(len(select) < 1000 for select in selects)
+        counts.append(len(sent))
+    assert counts[0] > 0 and counts[1] == 0
 
 
 def test_column_that_was_there_is_checked_on_the_shards(db):

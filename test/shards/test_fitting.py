@@ -119,7 +119,8 @@ def test_bad_ids_are_found(db, count, change):
 
 
 @pytest.mark.parametrize("function, options", [
-    ("cknn_row_hash", {"dims": 2, "method": "pca"}), ("cknn_offer_value", {"scale": "standard"}),
+    ("cknn_row_hash_utf8", {"dims": 2, "method": "pca"}),
+    ("cknn_offer_value", {"scale": "standard"}),
 ])
 def test_a_shard_without_the_new_functions_is_a_clear_error(db, function, options):
     load(db, 30_000)

@@ -1,5 +1,6 @@
 """A connection to a throwaway server, with the shorthand that tests and benchmarks share."""
 
+import json
 import os
 import re
 import struct
@@ -24,6 +25,8 @@ COPY_HEADER = b"PGCOPY\n\xff\r\n\0" + struct.pack(">ii", 0, 0)
 COPY_TRAILER = struct.pack(">h", -1)
 # libpq moves what is left of its buffer after each send, so one big write is quadratic.
 COPY_CHUNK_NBYTES = 128 * 1024
+
+DIGEST = "[-0-9a-f]{36}"
 
 Row = Any  # a named tuple
 Self = TypeVar("Self", bound="Database")
@@ -206,6 +209,23 @@ class Database:
     def alter_model(self, name: str = "model", **settings: object) -> None:
         self.call("cknn_alter_model", name, Jsonb(settings))
 
+    def fit(self, model: str = "model") -> tuple[str, bytes, dict[str, Any]]:
+        """Return a model's view, pipeline and statistics, less what differs between equal fits."""
+        view = self.value("SELECT pg_get_viewdef(%s::regclass)", model)
+        table = self.value("SELECT fit::text FROM cknn_models WHERE model = %s::regclass", model)
+        sections = {
+            name: self.value(
+                f"SELECT string_agg(bytes, '' ORDER BY chunk) FROM {table} WHERE digest = %s",
+                digest,
+            )
+            for name, digest in re.findall(f'"(pipeline|statistics)": "({DIGEST})"', view)
+        }
+        pipeline = sections.get("pipeline", b"")
+        statistics = json.loads(sections.get("statistics", "{}"))
+        for key in "salt", "trained_at":
+            statistics.pop(key, None)
+        return re.sub(DIGEST, "#", view), pipeline[:8] + pipeline[24:], statistics
+
     def neighbors(
         self, model: str = "model", queries: str | None = "queries", **options: object
     ) -> list[tuple[str, int, str, float]]:
@@ -226,11 +246,11 @@ def by_query(rows: Iterable[Row]) -> list[Row]:
 
 
 @contextmanager
-def scratch_database() -> Iterator[str]:
+def scratch_database(encoding: str = "UTF8") -> Iterator[str]:
     """Provide the name of a new, empty database."""
     name = f"cknn_{uuid.uuid4().hex}"
     with Database() as admin:
-        admin.run(f"CREATE DATABASE {name} TEMPLATE template0 ENCODING 'UTF8' LOCALE 'C'")
+        admin.run(f"CREATE DATABASE {name} TEMPLATE template0 ENCODING '{encoding}' LOCALE 'C'")
         try:
             yield name
         finally:

@@ -24,7 +24,7 @@ def create(db: Database, table: str, projection: str, partitions: int) -> None:
         db.run(f"CREATE TABLE {table} ({columns})")
     db.run(
         "SELECT cknn_materialize(cknn_create_model(%s, 'regression', %s, 'x', 'y', id => 'id',"
-        " projection => %s))", f"{table}_model", table, projection,
+        " projection => %s), public => true)", f"{table}_model", table, projection,
     )
 
 

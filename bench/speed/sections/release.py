@@ -1,5 +1,6 @@
 """Each main kind of work, beside the last release.  It needs no peer and no files."""
 
+import time
 from collections.abc import Callable
 from functools import partial
 
@@ -15,6 +16,10 @@ INDEXED_QUERIES = 1000
 INDEXED_BATCH = 20  # few enough that cknn does not choose to scan
 INSERTS = 500
 TRAINING_ROWS = 10_000
+
+HOME = "'town ' || i %% 20, 'kind ' || i %% 3, sin(i), cos(3 * i), i %% 7, i %% 101"
+PREDICTION = f"SELECT p.* FROM (SELECT %s::int AS i) n, cknn_predict('price', ROW({HOME})) p"
+INSERT = f"INSERT INTO homes (town, kind, a, b, c, d) SELECT {HOME} FROM (SELECT %s::int AS i) n"
 
 
 def run(bench: Bench) -> Report:
@@ -43,8 +48,8 @@ def run(bench: Bench) -> Report:
     def batch(work: str, model: str, table: str = "test", truth: Labels = test.labels) -> None:
         compare(work, lambda db: with_cknn.classify_batch(db, model, table), truth)
 
-    def single(work: str, asked: Points) -> None:
-        compare(work, lambda db: with_cknn.single(work, db, "narrow", asked).run(), asked.labels)
+    def single(work: str, asked: Points, model: str = "narrow") -> None:
+        compare(work, lambda db: with_cknn.single(work, db, model, asked).run(), asked.labels)
 
     # Each step leaves what the next ones need: the index, then the trained model.
     batch(f"Batch, {train.dims} features", "pixels")
@@ -62,8 +67,24 @@ def run(bench: Bench) -> Report:
     compare("Insert, materialized", partial(insert, table="projected_rows", new=test))
     compare("`cknn_train`", _train)
     for db in bench.versions:
-        db.run("SELECT cknn_materialize('trained')")
+        db.run(db.value("SELECT index_definition FROM cknn_models WHERE name = 'trained'"))
+    asked = test.first(bench.size(INDEXED_QUERIES))
+    single("Indexed query, trained", asked, "trained")
+    compare("Insert, with a trained model's index", partial(insert, table="trained_rows", new=test))
+    for db in bench.versions:
+        db.run("DELETE FROM trained_rows WHERE id >= %s", len(learned_from))
+        with_cknn.add_column(db, "trained")
     batch("Batch, trained", "trained")
+    compare(
+        "Insert, with a trained model's column", partial(insert, table="trained_rows", new=test)
+    )
+
+    # Here the work of a call is little, so what surrounds it shows.
+    for db in bench.versions:
+        _train_on_columns(db, bench.size(TRAINING_ROWS))
+    compare("Indexed prediction from 6 columns",
+            partial(_repeat, PREDICTION, bench.size(INDEXED_QUERIES)))
+    compare("Insert of 6 columns, with that index", partial(_repeat, INSERT, bench.size(INSERTS)))
 
     return Report(
         f"Beside {with_baseline.NAME}",
@@ -73,6 +94,25 @@ def run(bench: Bench) -> Report:
         groups,
         targets,
     )
+
+
+def _train_on_columns(db: Database, count: int) -> None:
+    db.run("CREATE TABLE homes (id serial PRIMARY KEY, town text, kind text, a float8, b float8,"
+           " c int, d int, price float8)")
+    db.run(f"INSERT INTO homes (town, kind, a, b, c, d, price) SELECT {HOME}, i %% 20 + sin(i)"
+           " FROM generate_series(1, %s) i", count)
+    db.run("""SELECT cknn_train('price', 'regression', 'homes', 'town, kind, a, b, c, d', 'price',
+              '{"scale": "learned", "dims": null, "k": 9, "weights": "distance"}')""")
+    db.run(db.value("SELECT index_definition FROM cknn_models WHERE name = 'price'"))
+    db.run("ANALYZE homes")
+
+
+def _repeat(statement: str, count: int, db: Database) -> Outcome:
+    """The mean time of a prepared statement"""
+    start = time.perf_counter()
+    for number in range(count):
+        db.connection.execute(statement, [number], prepare=True)
+    return Outcome((time.perf_counter() - start) / count)
 
 
 def _train(db: Database) -> Outcome:

@@ -14,7 +14,7 @@ def run(bench: Bench) -> Report:
         tables.create(db, "model_rows", train)
         tables.create(db, "test", test)
         db.run("SELECT cknn_train('model', 'classification', 'model_rows', 'features', 'label')")
-        db.run("SELECT cknn_materialize('model')")
+        with_cknn.add_column(db, "model")
 
     cknn = with_baseline.batch(bench, TITLE, "model", "test", test.labels)
     faiss = with_peers.faiss_flat(bench, train, test, "FAISS flat on the pixels")

@@ -43,7 +43,7 @@ step retrain
 	    jsonb_build_object('replace', true, 'k', 3, 'weights', 'uniform')) WHERE fact = 'rows';
 }
 step calibrate	{ SELECT cknn_calibrate('model'); }
-step store	{ SELECT cknn_materialize('model'); }
+step store	{ SELECT cknn_materialize('model', public => true); }
 step impatient	{ SET lock_timeout = '20ms'; }
 step patient	{ RESET lock_timeout; }
 

@@ -46,7 +46,7 @@ session writer
 setup { SET client_min_messages = warning; }
 step begin { BEGIN; }
 step alter { SELECT cknn_alter_model('model', jsonb_build_object('k', 3)); }
-step materialize { SELECT cknn_materialize('model'); }
+step materialize { SELECT cknn_materialize('model', public => true); }
 step drop { DROP VIEW model; }
 step reload { TRUNCATE train; INSERT INTO train VALUES (1, 1, 'c'); }
 step cluster { CLUSTER train USING train_pkey; }

@@ -64,10 +64,10 @@ sub create_models
 		                         projection => 'recipe');
 		SELECT cknn_create_model('learned', 'regression', 'points', 'x', 'y', dims => 3,
 		                         method => 'pca', scale => 'standard', weights => 'distance');
-		SELECT cknn_materialize('learned', 'z');
-		SELECT cknn_create_model('held', 'regression', 'points', 'x', 'y', dims => 4,
+		SELECT cknn_materialize('learned', 'z', public => true);
+		SELECT cknn_create_model('private', 'regression', 'points', 'x', 'y', dims => 4,
 		                         method => 'pca', scale => 'standard', metric => 'cosine');
-		SELECT index_definition FROM cknn_models WHERE name = 'held' \gexec
+		SELECT index_definition FROM cknn_models WHERE name = 'private' \gexec
 		CREATE TYPE shade AS ENUM ('dark', 'light');
 		CREATE TABLE homes (id int PRIMARY KEY, town text, shade shade, sold date, y int);
 		INSERT INTO homes
@@ -76,7 +76,10 @@ sub create_models
 		FROM generate_series(1, 200) i;
 		SELECT cknn_create_model('mixed', 'regression', 'homes', 'town, shade, sold', 'y');
 		SELECT cknn_materialize(cknn_alter_model('mixed', '{"missing": "mean", "scale": "standard",
-		    "match": "id < query.id", "groups": "town", "row_weights": "y"}'));
+		    "match": "id < query.id", "groups": "town", "row_weights": "y"}'), public => true);
+		SELECT count(*) FROM cknn_train('trained', 'classification', 'homes', 'town, y', 'shade',
+		    '{"scale": "standard", "k": 3, "class_weights": "balanced", "dims": null}');
+		SELECT cknn_materialize('trained');
 		ALTER TABLE homes RENAME town TO city;
 		CREATE INDEX points_x ON points USING cknn (x) WITH (clusters = 8);
 		CREATE INDEX points_angles ON points USING cknn (x cvector_cosine_ops);
@@ -91,7 +94,7 @@ sub answers
 	my ($node, $database) = @_;
 	my $answers = '';
 
-	for my $model (qw(plain angles computed learned held))
+	for my $model (qw(plain angles computed learned private))
 	{
 		my $output = $node->safe_psql($database, <<~"SQL");
 			SELECT * FROM cknn_neighbors_batch('$model', 'points', query_filter => 'id % 61 = 0')
@@ -103,7 +106,11 @@ sub answers
 		$output =~ /^5\|.*\nindex\z/m or die "$model did not use its index: $output\n";
 		$answers .= "$output\n";
 	}
-	$answers .= $node->safe_psql($database, "SELECT * FROM cknn_regress_batch('mixed')");
+	$answers .= $node->safe_psql($database, "SELECT * FROM cknn_regress_batch('mixed');
+		SET enable_seqscan = off;
+		SELECT p.* FROM homes h, cknn_predict('trained', h) p WHERE id = 7;
+		SELECT route FROM cknn_stats();
+		SELECT cknn_check_index('trained_cknn')");
 	$node->safe_psql($database,
 		"SELECT cknn_check_index(indexrelid) FROM pg_index
 		 WHERE indrelid = 'points'::regclass AND NOT indisprimary");

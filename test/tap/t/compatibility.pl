@@ -51,7 +51,7 @@ sub output_ok
 
 # What a user built on the extension's objects, and the models' definitions
 my $dependents = <<~'SQL';
-	CREATE VIEW my_models AS SELECT name, source, features, k, index_definition FROM cknn_models;
+	CREATE VIEW my_models AS SELECT name, source, features, k, vector_column FROM cknn_models;
 	CREATE VIEW my_description AS SELECT * FROM cknn_describe_model('plain'::regclass);
 	CREATE VIEW my_rows AS SELECT id, target, vector FROM learned;
 	CREATE VIEW my_labels AS
@@ -133,7 +133,10 @@ sub update_ok
 	my $old_definitions = $node->safe_psql('postgres', $definitions);
 
 	before_update_ok($version);
-	$node->safe_psql('postgres', 'ALTER EXTENSION cknn UPDATE');
+	my (undef, undef, $warnings) = $node->psql('postgres', 'ALTER EXTENSION cknn UPDATE', on_error_die => 1);
+	is(join(' ', $warnings =~ /WARNING:  every role can still read what model "(\w+)"/g),
+		$version eq '0.1.0' ? 'learned refined' : 'learned mixed refined trained',
+		"$version: the update warns of each public fit");
 	is(reorganized($node, 'grown'), $version eq '0.1.0' ? 1 : 0,
 		"$version: the update lets VACUUM convert an index");
 	index_ok($node, 'grown', "$version: after the update");
@@ -144,10 +147,31 @@ sub update_ok
 	is($node->safe_psql('postgres', $observed), $before,
 		"$version: an update keeps users' views and grants");
 
-	$node->safe_psql('postgres', $rewrite);
+	(undef, undef, $warnings) = $node->psql('postgres', $rewrite, on_error_die => 1);
+	my @steps = $warnings =~ /HINT:  Run (ALTER TABLE \S+ DROP z), and then (cknn_materialize\(.*?\))/g;
+	is(@steps / 2, $version eq '0.1.0' ? 1 : 3, "$version: altering names each column to drop");
 	output_ok($folder, "$version: altered models predict the same");
 	is($node->safe_psql('postgres', $observed), $before,
 		"$version: altering keeps options, users' views and grants");
+
+	my $public = "SELECT count(*) FROM (
+		SELECT pg_get_viewdef(oid) FROM pg_class WHERE relnamespace = 'public'::regnamespace
+		UNION ALL SELECT pg_get_indexdef(indexrelid) FROM pg_index
+		UNION ALL SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef WHERE adrelid <> 'grown'::regclass
+		UNION ALL SELECT proname FROM pg_proc) d (definition)
+		WHERE definition ~ 'matrix\\(|\"shift|class_sizes|scores|t2|cknn_fill\\(|cknn_numbers_'";
+	my $predictions = join '', grep { /cknn_\w+_batch/ } split /^$/m, slurp_file("$folder/predict.sql");
+	$predictions =~ s/^SELECT id, md5.*//m;
+	my $answers = $node->safe_psql('postgres', $predictions);
+
+	isnt($node->safe_psql('postgres', $public), 0, "$version: the columns show their fits");
+	$node->safe_psql('postgres', 'ALTER TABLE grown DROP z');
+	while (my ($drop, $materialize) = splice @steps, 0, 2)
+	{
+		$node->safe_psql('postgres', "$drop; SELECT $materialize");
+	}
+	is($node->safe_psql('postgres', $public), 0, "$version: those steps leave nothing public");
+	is($node->safe_psql('postgres', $predictions), $answers, "$version: and change no answer");
 	return;
 }
 

@@ -47,15 +47,28 @@ for my $user (qw(admin alice))
 	}
 }
 
-# The script drops each function that holds numbers, so cknn must leave that to it.
 $node->command_ok(
 	[ qw(pg_restore --exit-on-error --clean --username=alice --dbname=alice_directory),
 		"$folder/alice_directory" ], 'restore with --clean');
 is(answers($node, 'alice_directory'), $expected, '--clean: same answers');
 
-my $count = "SELECT count(*) FROM pg_proc WHERE starts_with(proname, 'cknn_numbers_');";
-is($node->safe_psql('alice_directory', "$count DROP TABLE points, homes CASCADE; $count"),
-	"3\n0", 'restored functions are dropped with their last user');
+# With no fits, rows load, and the models say what they need.
+$node->safe_psql('postgres', 'CREATE DATABASE bare OWNER alice');
+$node->command_ok([ qw(pg_restore --exit-on-error --schema-only --dbname=bare), "$folder/admin_directory" ],
+	'restore the schema alone');
+$node->command_ok(
+	[ qw(pg_restore --exit-on-error --data-only --table=points --table=homes --dbname=bare),
+		"$folder/admin_directory" ], 'load the sources');
+my (undef, undef, $error) = $node->psql('bare', "SELECT cknn_predict_value('private', array_fill(3, '{16}'))");
+like($error, qr/model "private" needs training.*HINT:  Run cknn_train/s, 'a prediction says what to do');
+
+$node->command_ok(
+	[ qw(pg_restore --exit-on-error --data-only --dbname=bare), "$folder/admin_directory",
+		map { "--table=${_}_fit" } qw(learned private mixed trained) ], 'load the fits');
+is($node->safe_psql('bare', 'SELECT name FROM cknn_models WHERE NOT indexed ORDER BY 1'),
+	"mixed\nprivate\ntrained", 'the indexes that missed rows are not used');
+$node->safe_psql('bare', 'REINDEX TABLE points; REINDEX TABLE homes');
+is(answers($node, 'bare'), $expected, 'in two steps: same answers');
 
 $node->safe_psql('original', <<~"SQL");
 	COPY points TO '$folder/points' (FORMAT binary);

@@ -17,7 +17,7 @@ $publisher->safe_psql('postgres', 'CREATE EXTENSION cknn;' . create_models() . <
 	INSERT INTO projections SELECT '[2]', projection FROM cknn_models WHERE name = 'learned';
 	CREATE TABLE unkeyed (x cvector);
 	ALTER TABLE unkeyed REPLICA IDENTITY FULL;
-	CREATE PUBLICATION everything FOR TABLE points, homes, projections, unkeyed;
+	CREATE PUBLICATION everything FOR ALL TABLES;
 	SQL
 
 my $schema = $publisher->basedir . '/schema.sql';
@@ -27,6 +27,9 @@ $subscriber->safe_psql('postgres', "\\i $schema");
 $subscriber->safe_psql('postgres',
 	"CREATE SUBSCRIPTION everything CONNECTION '$source' PUBLICATION everything");
 $subscriber->wait_for_subscription_sync($publisher, 'everything');
+
+# A source may be copied before its fit, and its index then lacks those rows.
+$subscriber->safe_psql('postgres', "SELECT cknn_materialize(model) FROM cknn_models WHERE NOT indexed");
 
 sub same_ok
 {
@@ -63,5 +66,30 @@ for my $binary (qw(false true))
 	same_ok("binary = $binary");
 	$first += 200;
 }
+
+# The subscriber goes on with the fit that it has, and can then take the new one.
+my $before = answers($subscriber, 'postgres');
+$publisher->safe_psql('postgres', <<~'SQL');
+	SELECT count(*) FROM cknn_train('private', 'regression', 'points', 'x', 'y',
+	    '{"replace": true, "dims": 5, "method": "pca", "k": 5, "scale": "standard"}');
+	INSERT INTO unkeyed VALUES ('[7]');
+	SQL
+$publisher->wait_for_catchup('everything');
+is($subscriber->safe_psql('postgres', "SELECT count(*) FROM unkeyed WHERE x = '[7]'"), 1,
+	'the subscription goes on after training');
+is(answers($subscriber, 'postgres'), $before, 'the subscriber keeps its model');
+
+my $view = $publisher->safe_psql('postgres', "SELECT pg_get_viewdef('private')");
+$subscriber->safe_psql('postgres',
+	"CREATE OR REPLACE VIEW private WITH (security_invoker) AS $view SELECT cknn_materialize('private')");
+same_ok('with the new view');
+
+my (undef, undef, $warning) = $publisher->psql('postgres', "SELECT cknn_calibrate('plain')");
+like($warning, qr/WARNING:  new table "plain_fit".* is published/, 'a new fit warns');
+my ($create) = $warning =~ /run (CREATE TABLE .*\)), and then/;
+$subscriber->safe_psql('postgres', "$create; ALTER SUBSCRIPTION everything REFRESH PUBLICATION");
+$subscriber->wait_for_subscription_sync($publisher, 'everything');
+is($subscriber->safe_psql('postgres', 'TABLE plain_fit ORDER BY chunk'),
+	$publisher->safe_psql('postgres', 'TABLE plain_fit ORDER BY chunk'), 'its steps work');
 
 done_testing();

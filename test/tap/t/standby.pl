@@ -26,6 +26,7 @@ my @steps = (
 	[ 'reuse of space', insert_points('points', 2601, 3000) ],
 	[ 'reuse of pages', insert_points('points', 3001, 3400) . 'VACUUM points' ],
 	[ 'an altered model', q{SELECT cknn_alter_model('plain', '{"weights": "distance"}')} ],
+	[ 'a new fit', q{SELECT cknn_alter_model('private', '{"dims": 6}')} ],
 	[ 'inserts into an empty index', 'TRUNCATE points;' . insert_points('points', 1, 400) ],
 	[ 'its first clusters', 'VACUUM points' ],
 	[ 'REINDEX', 'REINDEX TABLE CONCURRENTLY points' ]);
@@ -33,7 +34,8 @@ my @steps = (
 # This session's cached model and clusters must follow the primary's changes too.
 my $session = $standby->background_psql('postgres');
 my $search = "SET enable_seqscan = off;
-	SELECT * FROM cknn_neighbors('plain', array_fill(3, ARRAY[16]))";
+	SELECT * FROM cknn_neighbors('plain', array_fill(3, ARRAY[16]));
+	SELECT * FROM cknn_neighbors('private', array_fill(3, ARRAY[16]))";
 
 for my $step (@steps)
 {

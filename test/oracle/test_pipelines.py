@@ -1,4 +1,4 @@
-"""Numbers that a function holds give the vectors that NumPy and their literals do."""
+"""Packed pipelines, in a fit or in a function, give the vectors that NumPy and literals do."""
 
 import base64
 import hashlib
@@ -16,7 +16,7 @@ HOLDERS = """SELECT oid::regprocedure::text AS name, prosrc FROM pg_proc
 def index(db):
     """Create the model's index, with one statement and no rewrite."""
     definition = db.value("SELECT index_definition FROM cknn_models WHERE name = 'model'")
-    assert definition.startswith("CREATE INDEX ON") and "cknn_held_vector" in definition
+    assert definition.startswith("CREATE INDEX")
     db.run(definition.replace("INDEX", "INDEX CONCURRENTLY", 1))
     db.set("enable_seqscan", "off")
 
@@ -48,14 +48,19 @@ def test_layout_is_the_documented_one(db, rng):
     )
 
     projection = struct.pack(">4iqd", 1, 3, 30, 5, 0, 0) + matrix.T.astype(">f4").tobytes()
-    packed = (
-        struct.pack(">2i", 1, 30) + b"\1" + doubles([0] * 30) + doubles(factor)
-        + b"\0" + b"\1" + piece(projection) + b"\0"
-    )
+    scale = doubles([0] * 30) + doubles(factor)
+    layers = b"\2" + b"\0" + scale + b"\2" + piece(projection)
+    assert db.fit()[1] == struct.pack(">2i", 2, 30) + layers + b"\0"
+
+    db.call("cknn_materialize", "model", public=True)
+    packed = struct.pack(">2i", 2, 30) + bytes(16) + layers + b"\0"
     assert base64.b64decode(db.row(HOLDERS).prosrc.split("'")[1]) == packed
+
+    first_format = struct.pack(">2i", 1, 30) + b"\1" + scale + b"\0\1" + piece(projection) + b"\0"
     expected = (vectors * factor).astype(np.float32).astype(float) @ matrix.T
-    found = db.vectors(f"SELECT {hold(db, packed)}, ROW(x))::real[] FROM train ORDER BY id")
-    np.testing.assert_allclose(found, expected, rtol=1e-6)
+    for numbers in packed, first_format:
+        found = db.vectors(f"SELECT {hold(db, numbers)}, ROW(x))::real[] FROM train ORDER BY id")
+        np.testing.assert_allclose(found, expected, rtol=1e-6)
 
 
 def test_damaged_numbers_give_a_vector_or_an_error(db, rng):
@@ -80,7 +85,7 @@ def test_damaged_numbers_give_a_vector_or_an_error(db, rng):
 
 @pytest.mark.parametrize("partitioned", [False, True])
 def test_table_of_a_hundred_columns(db, rng, partitioned):
-    """A model that cannot have a function, being temporary, spells the same numbers out."""
+    """The column of a temporary table can have no function, so it spells the numbers out."""
     db.run("CREATE TYPE mood AS ENUM ('calm', 'wild'); CREATE DOMAIN word AS varchar(9)")
     kinds = {
         "word": "'é \"' || {} % 5", "char(3)": "({} % 3)::text", "int": "{} % 13",
@@ -100,10 +105,13 @@ def test_table_of_a_hundred_columns(db, rng, partitioned):
         db.run(f"CREATE TABLE part{part} PARTITION OF train FOR VALUES WITH"
                f" (MODULUS 2, REMAINDER {part})")
     db.run(f"INSERT INTO train SELECT i, i % 4, {', '.join(values)} FROM generate_series(1, 150) i")
-    for name in "model", "pg_temp.spelled":
-        db.create_model(name, features=", ".join(names))
-        db.alter_model(name, missing="mean", scale="standard", categorical="c2")
-    assert len(db.rows(HOLDERS)) == 1
+    db.run("CREATE TEMP TABLE copy AS TABLE train")
+    db.create_model(features=", ".join(names))
+    db.alter_model(missing="mean", scale="standard", categorical="c2")
+    db.create_model("spelled", source="copy", features=", ".join(names), id="id")
+    db.alter_model("spelled", missing="mean", scale="standard", categorical="c2")
+    db.call("cknn_materialize", "spelled", public=True)
+    assert db.rows(HOLDERS) == []
     vectors = "SELECT vector::text FROM {} ORDER BY id"
     expected = db.column(vectors.format("spelled"))
     assert len(expected) == 150 and db.column(vectors.format("model")) == expected
@@ -117,7 +125,7 @@ def test_table_of_a_hundred_columns(db, rng, partitioned):
         index(db)
     assert db.rows(query) == scanned and db.stats().route == "index"
 
-    db.call("cknn_materialize", "model")
+    db.call("cknn_materialize", "model", public=True)
     assert db.column(vectors.format("model")) == expected
     assert db.value("SELECT materialized FROM cknn_models WHERE name = 'model'")
     assert len(db.rows(HOLDERS)) == 1
@@ -126,7 +134,11 @@ def test_table_of_a_hundred_columns(db, rng, partitioned):
 def test_workers_read_the_function(db, rng):
     db.create_points("train", rng.normal(size=(300, 40)), np.arange(300))
     db.create_model(task="regression", dims=4, method="pca")
-    query = "SELECT id, vector::text FROM model"
+    db.call("cknn_materialize", "model", "z", True)
+    vector = db.value(
+        "SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef WHERE adrelid = 'train'::regclass"
+    )
+    query = f"SELECT id, {vector}::text FROM train"
     alone = sorted(db.rows(query))
     db.use_workers(2)
     db.set("parallel_tuple_cost", 0)
@@ -134,18 +146,19 @@ def test_workers_read_the_function(db, rng):
     assert sorted(db.rows(query)) == alone
 
 
+@pytest.mark.parametrize("is_fitted", [False, True])
 @pytest.mark.parametrize("filter", [None, "id NOT IN (%s)" % ",".join(map(str, range(70)))],
                          ids=["whole", "filtered"])
-def test_the_widest_definition_fits_in_the_catalog(db, rng, filter):
+def test_the_widest_definition_fits_in_the_catalog(db, rng, filter, is_fitted):
     """Columns are taken in no order, which compresses worst."""
     names = [f"c{i}" for i in rng.permutation(400)]
     db.run(f"CREATE TABLE train (id int PRIMARY KEY, y int, {' real, '.join(sorted(names))} real)")
+    db.run(f"INSERT INTO train VALUES (999, 0{', 1' * 400})")
     for count in range(400, 0, -25):
-        db.create_model(
-            features=", ".join(names[:count]), scale="{%s}" % ",".join("2" * count), filter=filter
-        )
-        if db.value("SELECT index_definition FROM cknn_models").startswith("CREATE"):
+        scale = "standard" if is_fitted else "{%s}" % ",".join("2" * count)
+        db.create_model(features=", ".join(names[:count]), scale=scale, filter=filter)
+        if (db.value("SELECT index_definition FROM cknn_models") or "").startswith("CREATE"):
             break
-        db.run("DROP VIEW model")
+        db.call("cknn_drop_model", "model")
     assert 150 <= count < 400
     index(db)

@@ -1,6 +1,6 @@
 /*
- * materialize.c
- *		Storing a model's search vectors in its source.
+ * column.c
+ *		Adding a generated column that holds a model's search vectors.
  */
 #include "postgres.h"
 
@@ -14,6 +14,7 @@
 
 #include "model/model.h"
 #include "model/rows.h"
+#include "model/stored.h"
 #include "pg/catalog.h"
 #include "pg/command.h"
 #include "shard/shard.h"
@@ -124,14 +125,13 @@ execute(void *sql)
 }
 
 static char *
-column_definition(const CknnModel *model, const char *name, Oid holder)
+column_definition(const CknnModel *model, const char *name, const char *vector)
 {
 	int ndims = cknn_transform_output_dims(&model->transform);
 
-	return psprintf(
-		"%s %s%s GENERATED ALWAYS AS (%s) STORED", quote_identifier(name),
-		cknn_qualify("cvector"), ndims > 0 ? psprintf("(%d)", ndims) : "",
-		cknn_expression_held_sql(&model->transform, model->features, holder, false));
+	return psprintf("%s %s%s GENERATED ALWAYS AS (%s) STORED", quote_identifier(name),
+					cknn_qualify("cvector"), ndims > 0 ? psprintf("(%d)", ndims) : "",
+					vector);
 }
 
 static void
@@ -149,13 +149,14 @@ check_shards(const CknnModel *model, const char *name)
 {
 	ErrorContextCallback callback = {error_context_stack, shard_error_callback};
 	const char *stored = quote_identifier(name);
+	CknnPipeline pipeline = cknn_model_pipeline(model);
 	const char *vector;
 
 	if (!cknn_shards_of(model->source).are_declared)
 		return;
-	callback.arg = column_definition(model, name, InvalidOid);
+	vector = cknn_expression_sql(&pipeline);
+	callback.arg = column_definition(model, name, vector);
 	error_context_stack = &callback;
-	vector = cknn_expression_sql(&model->transform, model->features);
 	if (cknn_execute_scalar(psprintf(
 			"SELECT 1 FROM %s WHERE %s AND (%s IS NULL AND %s IS NOT NULL OR %s %s %s) LIMIT 1",
 			cknn_relation_sql(model->source), cknn_model_condition_sql(model, true),
@@ -165,32 +166,54 @@ check_shards(const CknnModel *model, const char *name)
 	error_context_stack = callback.previous;
 }
 
+/* If another model owns the column, so does this one, and the last of them drops it. */
+static CknnColumnUse
+choose_use(const CknnModel *model, const CknnColumn *column)
+{
+	ListCell *cell;
+
+	foreach(cell, cknn_model_has_private_pipeline(model)
+					  ? NIL
+					  : cknn_dependent_views(model->source))
+	{
+		const CknnModel *other = cknn_view_peek(lfirst_oid(cell));
+
+		if (other != NULL && other->source == model->source && other->stored != NULL &&
+			other->stored->attnum == column->attnum &&
+			other->column_use >= CKNN_COLUMN_OWN)
+			return CKNN_COLUMN_OWN;
+	}
+	return CKNN_COLUMN_SHARED;
+}
+
 void
 cknn_model_adopt_column(CknnModel *model, CknnColumn *column)
 {
 	model->stored = column;
+	model->column_use = column != NULL ? choose_use(model, column) : CKNN_COLUMN_NONE;
 	if (column != NULL)
 		check_shards(model, column->name);
 }
 
-static CknnColumn *
-add_column(CknnModel *model, const char *name)
+void
+cknn_model_add_column(CknnModel *model, const char *name)
 {
 	const char *storage = choose_storage(cknn_transform_output_dims(&model->transform));
 	Obstacle obstacle = find_obstacle(model);
 	StringInfoData sql;
+	CknnPipeline pipeline = cknn_model_pipeline(model);
 	ErrorData *error;
-	Oid holder;
 
 	if (obstacle.detail != NULL)
 		ereport(ERROR, errcode(obstacle.code),
 				errmsg("cannot materialize model \"%s\"", model->name),
 				errdetail("%s", obstacle.detail), errhint("%s", obstacle.hint));
-	holder = cknn_model_provide_holder(model, cknn_relation_sql(model->relid));
 
 	initStringInfo(&sql);
 	appendStringInfo(&sql, "ALTER TABLE %s ADD %s", cknn_relation_sql(model->source),
-					 column_definition(model, name, holder));
+					 column_definition(model, name,
+									   cknn_model_public_sql(
+										   model, get_rel_namespace(model->relid))));
 
 	if (storage != NULL && !cknn_shards_of(model->source).are_managed)
 		appendStringInfo(&sql, ", ALTER %s SET STORAGE %s", quote_identifier(name),
@@ -201,7 +224,8 @@ add_column(CknnModel *model, const char *name)
 	{
 		/* Adding a column to a foreign table only declares it. */
 		check_shards(model, name);
-		return cknn_column_named(model->source, name);
+		model->stored = cknn_column_named(model->source, name);
+		return;
 	}
 
 	/* ALTER TABLE cannot say which row it failed on, so look for one that fails. */
@@ -211,81 +235,12 @@ add_column(CknnModel *model, const char *name)
 		CknnStatement statement;
 
 		cknn_statement_init(&statement, model->source);
-		statement.columns_sql =
-			psprintf("pg_catalog.count(%s)",
-					 cknn_row_vector_sql(&statement, &model->transform, model->features,
-										 cknn_columns_sql(model->id)));
+		statement.columns_sql = psprintf(
+			"pg_catalog.count(%s)", cknn_row_vector_sql(&statement, &pipeline, NULL,
+														cknn_columns_sql(model->id)));
 		error_context_stack = &callback;
 		cknn_statement_run(&statement, ignore_row, NULL);
 		error_context_stack = callback.previous;
 	}
 	ReThrowError(error);
-}
-
-/* A column that is there already and can serve, or NULL */
-static CknnColumn *
-find_column(const CknnModel *model, const char *name)
-{
-	CknnColumn *column;
-
-	if (name == NULL)
-		column = model->stored ? model->stored : cknn_model_find_stored(model);
-	else
-		column = cknn_column_named(model->source, name);
-	if (column != NULL && !cknn_model_is_stored_in(model, column->attnum))
-		ereport(
-			ERROR, errcode(ERRCODE_DUPLICATE_COLUMN),
-			errmsg("column \"%s\" of relation \"%s\" already exists", column->name,
-				   get_rel_name(model->source)),
-			errdetail("It does not hold the vectors of model \"%s\".", model->name));
-
-	return column;
-}
-
-typedef struct Job
-{
-	Oid relid;
-	const char *column_name;
-	CknnModel *model;
-	CknnColumn *found;
-} Job;
-
-/* The source is locked exclusively only if a column must be added to it. */
-static bool
-take_locks(CknnLocker *locker, void *arg)
-{
-	Job *job = arg;
-	Oid source;
-	ListCell *cell;
-
-	cknn_locker_take(locker, job->relid, AccessExclusiveLock);
-	source = cknn_view_source(job->relid);
-	cknn_locker_take(locker, source, AccessShareLock);
-	job->model = cknn_view_read(job->relid);
-	job->found = find_column(job->model, job->column_name);
-	if (job->found != NULL || !cknn_model_can_add_column(job->model))
-		return true;
-	cknn_require_ownership(source);
-	foreach(cell, find_all_inheritors(source, NoLock, NULL))
-		cknn_locker_take(locker, lfirst_oid(cell), AccessExclusiveLock);
-	return true;
-}
-
-char *
-cknn_model_materialize(Oid relid, const char *column_name)
-{
-	Job job = {relid, column_name};
-	CknnModel *model;
-
-	cknn_require_update();
-	cknn_require_ownership(relid);
-	cknn_lock_politely(take_locks, &job);
-	model = job.model;
-	cknn_model_adopt_column(model, job.found);
-	if (model->stored == NULL)
-		model->stored = add_column(
-			model, column_name ? column_name : cknn_model_choose_column(model));
-
-	cknn_view_write(model, cknn_relation_sql(relid));
-	return model->stored->name;
 }

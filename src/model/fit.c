@@ -1,0 +1,277 @@
+/*
+ * fit.c
+ *		Keeping what was fitted to a model's rows in its private table.
+ */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "access/htup_details.h"
+#include "catalog/pg_class.h"
+#include "catalog/pg_index.h"
+#include "miscadmin.h"
+#include "utils/acl.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+
+#include "model/options.h"
+#include "model/statistics.h"
+#include "model/stored.h"
+#include "pg/command.h"
+#include "pg/names.h"
+#include "pg/portable.h"
+#include "shard/shard.h"
+#include "transform/fit_table.h"
+
+/*
+ * Anyone can write a view that names another's table, so the view's owner must have it.
+ */
+static void
+check_owner(const CknnModel *model)
+{
+	Oid owner = cknn_relation_owner(model->relid);
+
+	if (!cknn_fit_table_is_readable(model->fit.table, owner))
+		ereport(
+			ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+			errmsg("the owner of model \"%s\" may not read its fit", model->name),
+			errhint("If the model has changed hands, run ALTER TABLE %s OWNER TO %s.",
+					cknn_relation_sql(model->fit.table),
+					quote_identifier(GetUserNameFromId(owner, false))));
+}
+
+void
+cknn_fit_check_access(const CknnModel *model)
+{
+	if (!model->fit.has_pipeline && !model->fit.has_statistics)
+		return;
+	if (!cknn_column_is_readable(model->relid, get_attnum(model->relid, "target")))
+		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_VIEW, model->name);
+	check_owner(model);
+}
+
+static void
+take_pipeline(CknnModel *model, bytea *bytes)
+{
+	CknnPipeline pipeline =
+		cknn_pipeline_unpack(bytes, model->features, &model->fit.salt);
+
+	model->features = cknn_features_join(model->features, pipeline.features);
+	model->transform = pipeline.transform;
+	model->recipe.input_dims = pipeline.transform.input_dims;
+	if (model->fit.keeps_all_dims)
+		model->recipe.output_dims = pipeline.transform.input_dims;
+	cknn_model_note_recipe(model);
+}
+
+bool
+cknn_fit_read(CknnModel *model)
+{
+	CknnFit *fit = &model->fit;
+	CknnHash hash = fit->pipeline;
+	bytea *pipeline = NULL;
+	bytea *statistics = NULL;
+	const char *mismatch;
+
+	if (!fit->is_unread)
+		return true;
+	check_owner(model);
+	if (fit->has_pipeline)
+		pipeline = cknn_fit_table_read(fit->table, &fit->pipeline.digest, &hash);
+	if (fit->has_statistics)
+		statistics = cknn_fit_table_read(fit->table, &fit->statistics, &(CknnHash){0});
+	if ((fit->has_pipeline && pipeline == NULL) ||
+		(fit->has_statistics && statistics == NULL))
+		return false;
+
+	fit->pipeline = hash;
+	if (pipeline != NULL)
+	{
+		take_pipeline(model, pipeline);
+		pfree(pipeline);
+	}
+	if (statistics != NULL)
+		cknn_statistics_parse(
+			model, cknn_from_utf8(VARDATA(statistics), VARSIZE(statistics) - VARHDRSZ));
+	fit->is_unread = fit->keeps_all_dims = false;
+
+	mismatch = cknn_model_find_mismatch(model);
+	if (mismatch != NULL)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("model \"%s\" does not agree with its fit", model->name),
+				errdetail("%s", mismatch));
+	cknn_model_check(model);
+	cknn_model_confirm_stored(model);
+	return true;
+}
+
+void
+cknn_fit_reject_lost(const CknnModel *model)
+{
+	ereport(
+		ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+		errmsg("model \"%s\" needs training", model->name),
+		errdetail("Its fit is missing from table \"%s\", or is damaged.",
+				  get_rel_name(model->fit.table)),
+		errhint(
+			"Run cknn_train() with the option replace, or cknn_alter_model(%s, '{}'), or restore that table's rows.",
+			quote_literal_cstr(cknn_relation_sql(model->relid))));
+}
+
+void
+cknn_fit_require(CknnModel *model)
+{
+	if (!cknn_fit_read(model))
+		cknn_fit_reject_lost(model);
+}
+
+static bytea *
+pack_pipeline(const CknnModel *model)
+{
+	CknnPipeline pipeline = cknn_model_pipeline(model);
+
+	return cknn_pipeline_pack(&pipeline, &model->fit.salt);
+}
+
+/* A pipeline that has not changed keeps its salt, and so its digest and its index. */
+void
+cknn_fit_prepare(const CknnModel *old, CknnModel *model)
+{
+	CknnFit *fit = &model->fit;
+	CknnPipeline pipeline = cknn_model_pipeline(model);
+	CknnPipeline before = old != NULL ? cknn_model_pipeline(old) : pipeline;
+	bool is_same = old != NULL && old->fit.has_pipeline && !old->fit.is_unread &&
+				   cknn_pipeline_equal(&before, &pipeline);
+
+	Assert(!fit->is_unread);
+	*fit = (CknnFit){.has_pipeline = cknn_model_has_private_pipeline(model),
+					 .salt = is_same ? old->fit.salt : cknn_salt_make(),
+					 .has_statistics = cknn_model_has_statistics(model),
+					 .is_current = true};
+	if (fit->has_pipeline)
+		fit->pipeline = cknn_hash_bytes(pack_pipeline(model));
+	if (old != NULL && cknn_fit_is_owned(old))
+		fit->table = old->fit.table;
+	model->format = CKNN_MODEL_FORMAT;
+	model->held = NULL;
+}
+
+bool
+cknn_fit_is_owned(const CknnModel *model)
+{
+	return cknn_relation_owner(model->fit.table) == cknn_relation_owner(model->relid) &&
+		   cknn_is_fit_table(model->fit.table);
+}
+
+void
+cknn_fit_write(CknnModel *model, Oid schema)
+{
+	CknnFit *fit = &model->fit;
+	pg_uuid_t salt = cknn_salt_make();
+	bytea *statistics;
+
+	if (OidIsValid(fit->table) && !cknn_fit_is_owned(model))
+		fit->table = InvalidOid;
+	if (!OidIsValid(fit->table) && (fit->has_pipeline || fit->has_statistics))
+		fit->table = cknn_fit_table_provide(
+			schema, model->name,
+			OidIsValid(model->relid) ? cknn_relation_owner(model->relid) : GetUserId());
+
+	if (fit->has_pipeline)
+	{
+		cknn_execute(cknn_shard_share_sql(model->source, fit->table), true);
+		cknn_fit_table_write(fit->table, pack_pipeline(model));
+	}
+	if (fit->has_statistics)
+	{
+		statistics = cstring_to_text(cknn_to_utf8(cknn_statistics_print(model, &salt)));
+		fit->statistics = cknn_hash_bytes(statistics).digest;
+		cknn_fit_table_write(fit->table, statistics);
+	}
+}
+
+/* The digest that an index's key names, or NULL */
+static pg_uuid_t *
+find_index_digest(Oid index)
+{
+	HeapTuple tuple = SearchSysCacheCopy1(INDEXRELID, ObjectIdGetDatum(index));
+	CknnFitName *name = palloc(sizeof(CknnFitName));
+	bool is_null = true;
+	Datum keys = tuple != NULL ? SysCacheGetAttr(INDEXRELID, tuple,
+												 Anum_pg_index_indexprs, &is_null)
+							   : 0;
+
+	if (is_null ||
+		cknn_input_read(linitial(stringToNode(TextDatumGetCString(keys))),
+						((Form_pg_index) GETSTRUCT(tuple))->indrelid, 1, name) == NIL)
+		return NULL;
+	return &name->digest;
+}
+
+void
+cknn_fit_prune(Oid table)
+{
+	List *digests = NIL;
+	ListCell *cell;
+
+	foreach(cell, cknn_dependent_views(table))
+	{
+		CknnModel *model = cknn_view_peek(lfirst_oid(cell));
+
+		if (model != NULL)
+			digests = lappend(lappend(digests, &model->fit.pipeline.digest),
+							  &model->fit.statistics);
+	}
+	foreach(cell, cknn_dependents(RelationRelationId, table, 0))
+	{
+		Form_pg_depend dependent = lfirst(cell);
+		pg_uuid_t *digest = dependent->classid == RelationRelationId
+								? find_index_digest(dependent->objid)
+								: NULL;
+
+		if (digest != NULL)
+			digests = lappend(digests, digest);
+	}
+	cknn_fit_table_prune(table, digests);
+}
+
+/* Text of everything that decides a model's answers, except for its pipeline */
+static char *
+describe_answers(const CknnModel *model)
+{
+	CknnModel *bare = cknn_model_copy(model);
+	StringInfoData text;
+
+	bare->calibration = NULL;
+	bare->two_labels = NULL;
+	bare->trained = (CknnTrained){0};
+	bare->objective = CKNN_OBJECTIVE_DEFAULT;
+	cknn_transform_set_projection(&bare->transform, NULL);
+	initStringInfo(&text);
+	for (const CknnOption *option = cknn_option_table; option->name != NULL; option++)
+		cknn_option_append_json(&text, option, bare);
+	appendStringInfoString(&text, cknn_statistics_print(bare, NULL));
+	return text.data;
+}
+
+/* What the change itself has measured stays. */
+void
+cknn_fit_follow(const CknnModel *old, CknnModel *model)
+{
+	CknnPipeline before = cknn_model_pipeline(old);
+	CknnPipeline after = cknn_model_pipeline(model);
+
+	if (old->fit.is_unread ||
+		(before.transform.input_dims == after.transform.input_dims &&
+		 cknn_pipeline_equal(&before, &after) &&
+		 strcmp(describe_answers(old), describe_answers(model)) == 0))
+		return;
+	if (model->calibration == old->calibration)
+	{
+		model->calibration = NULL;
+		model->two_labels = NULL;
+	}
+	if (model->trained.at == old->trained.at)
+		model->trained.score = NAN;
+}

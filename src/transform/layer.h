@@ -1,0 +1,63 @@
+/*
+ * layer.h
+ *		The kinds of layer that a transform is made of.
+ *
+ * One table drives applying a layer, packing it, writing it as SQL and recognizing that
+ * SQL.  Each kind is also an SQL function with the same bits, so that a generated
+ * column can hold the result.
+ */
+#ifndef CKNN_LAYER_H
+#define CKNN_LAYER_H
+
+#include "type/projection.h"
+
+#define CKNN_MAX_LAYER_CONSTANTS 2
+
+/* Packed transforms hold these numbers.  A model's layers come in this order. */
+typedef enum CknnLayerId
+{
+	CKNN_LAYER_SCALE, /* (x - shift) * factor, of two float8[] */
+	CKNN_LAYER_CENTER,
+	CKNN_LAYER_PROJECT,
+	CKNN_NLAYER_KINDS,
+} CknnLayerId;
+
+typedef struct CknnLayer
+{
+	CknnLayerId id;
+	const void *constants[CKNN_MAX_LAYER_CONSTANTS]; /* varlenas */
+} CknnLayer;
+
+typedef struct CknnConstantType
+{
+	Oid (*oid)(void);
+	char *(*print)(const void *value);
+} CknnConstantType;
+
+typedef struct CknnLayerKind
+{
+	/* It takes the layer's input, and then its constants. */
+	const char *function;
+	int nconstants;
+	CknnConstantType constants[CKNN_MAX_LAYER_CONSTANTS];
+
+	/* A kind has just one of these.  They check that the input has the right length. */
+	CknnDoubles (*apply_to_doubles)(const CknnLayer *layer,
+									CknnDoubles input); /* may overwrite it */
+	CknnVector *(*apply_to_vector)(const CknnLayer *layer, const CknnVector *input);
+
+	/* If not NULL, the layer is dense: every output depends on every input. */
+	int (*output_dims)(const CknnLayer *layer);
+} CknnLayerKind;
+
+extern const CknnLayerKind cknn_layer_kinds[CKNN_NLAYER_KINDS];
+
+static inline const CknnLayerKind *
+cknn_layer_kind(const CknnLayer *layer)
+{
+	return &cknn_layer_kinds[layer->id];
+}
+
+extern bool cknn_layer_equal(const CknnLayer *a, const CknnLayer *b);
+
+#endif

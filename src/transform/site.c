@@ -1,0 +1,303 @@
+/*
+ * site.c
+ *		Finding the pipeline for a site, in the cache or where it is kept.
+ */
+#include "postgres.h"
+
+#include "lib/ilist.h"
+#include "miscadmin.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+
+#include "transform/fit_table.h"
+#include "transform/holder.h"
+#include "transform/site.h"
+
+/* Limits on the entries that no site is using.  Most that are sent are variants. */
+#define IDLE_NBYTES ((Size) 64 * 1024 * 1024)
+#define MAX_IDLE 256
+#define MAX_IDLE_SENT 8
+
+typedef enum Origin
+{
+	FROM_TABLE,
+	FROM_HOLDER,
+	FROM_CALL,
+} Origin;
+
+typedef struct Key
+{
+	Origin origin;
+	Oid source;	   /* the table or holder */
+	CknnHash hash; /* of which a table or holder needs only the digest */
+} Key;
+
+typedef struct CknnUnpacked
+{
+	dlist_node node;
+	MemoryContext context;
+	int npins;
+	bool is_valid;
+	Key key;
+	CknnPipeline pipeline;
+} CknnUnpacked;
+
+/* Most recently used first */
+static dlist_head cache = DLIST_STATIC_INIT(cache);
+
+/* A table that is truncated has lost its fits, for this backend as for others. */
+static void
+invalidate(Datum arg, Oid relid)
+{
+	dlist_iter iter;
+
+	dlist_foreach(iter, &cache)
+	{
+		CknnUnpacked *entry = dlist_container(CknnUnpacked, node, iter.cur);
+
+		if (entry->key.origin == FROM_TABLE &&
+			(relid == InvalidOid || relid == entry->key.source))
+			entry->is_valid = false;
+	}
+}
+
+void
+cknn_site_cache_init(void)
+{
+	CacheRegisterRelcacheCallback(invalidate, (Datum) 0);
+}
+
+static void
+make_room(void)
+{
+	dlist_mutable_iter iter;
+	Size nbytes = 0;
+	int count = 0;
+	int nsent = 0;
+
+	dlist_foreach_modify(iter, &cache)
+	{
+		CknnUnpacked *entry = dlist_container(CknnUnpacked, node, iter.cur);
+
+		if (entry->npins > 0)
+			continue;
+		nbytes += MemoryContextMemAllocated(entry->context, true);
+		if (entry->is_valid && nbytes <= IDLE_NBYTES && ++count <= MAX_IDLE &&
+			(entry->key.origin != FROM_CALL || ++nsent <= MAX_IDLE_SENT))
+			continue;
+		dlist_delete(&entry->node);
+		MemoryContextDelete(entry->context);
+	}
+}
+
+/*
+ * Categories are unpacked as values of their column's type, and hashed in its
+ * collation.
+ */
+static bool
+suits(const CknnUnpacked *entry, const Key *key, const CknnCells *cells)
+{
+	bool is_same = entry->is_valid && entry->key.origin == key->origin &&
+				   entry->key.source == key->source &&
+				   cknn_digest_equal(&entry->key.hash.digest, &key->hash.digest) &&
+				   list_length(entry->pipeline.features) == cells->count;
+
+	for (int i = 0; is_same && i < cells->count; i++)
+	{
+		const CknnColumn *column = list_nth(entry->pipeline.features, i);
+
+		is_same = column->type == cells->each[i].type &&
+				  column->collation == cells->each[i].collation;
+	}
+	return is_same;
+}
+
+static void
+release(void *arg)
+{
+	CknnSite *site = arg;
+
+	if (site->entry != NULL)
+		site->entry->npins--;
+	site->entry = NULL;
+	site->pipeline = NULL;
+}
+
+static void
+use(CknnSite *site, CknnUnpacked *entry)
+{
+	entry->npins++;
+	site->entry = entry;
+	site->pipeline = &entry->pipeline;
+	site->hash = entry->key.hash;
+	site->input.has_changed = false;
+}
+
+static bool
+find(CknnSite *site, const Key *key, const pg_uuid_t *proof)
+{
+	dlist_iter iter;
+
+	release(site);
+	dlist_foreach(iter, &cache)
+	{
+		CknnUnpacked *entry = dlist_container(CknnUnpacked, node, iter.cur);
+
+		if (suits(entry, key, &site->input.cells) &&
+			(proof == NULL || cknn_digest_equal(&entry->key.hash.proof, proof)))
+		{
+			dlist_move_head(&cache, &entry->node);
+			use(site, entry);
+			return true;
+		}
+	}
+	return false;
+}
+
+/*
+ * bytes may be NULL.  The new context is a child of the caller's until the entry is
+ * complete, so that an error frees it.
+ */
+static void
+enter(CknnSite *site, const Key *key, bytea *bytes)
+{
+	const CknnCells *cells = &site->input.cells;
+	List *columns = NIL;
+	MemoryContext caller;
+	CknnUnpacked *entry;
+
+	if (bytes == NULL)
+	{
+		site->input.has_changed = false;
+		return;
+	}
+	for (int i = 0; i < cells->count; i++)
+	{
+		CknnColumn *column = palloc(sizeof(CknnColumn));
+
+		*column = (CknnColumn){.type = cells->each[i].type,
+							   .typmod = -1,
+							   .collation = cells->each[i].collation};
+		columns = lappend(columns, column);
+	}
+	make_room();
+
+	caller = MemoryContextSwitchTo(AllocSetContextCreate(
+		CurrentMemoryContext, "cknn pipeline", ALLOCSET_SMALL_SIZES));
+	entry = palloc(sizeof(CknnUnpacked));
+	*entry = (CknnUnpacked){.is_valid = true,
+							.key = *key,
+							.pipeline = cknn_pipeline_unpack(bytes, columns, NULL)};
+	entry->context = MemoryContextSwitchTo(caller);
+	MemoryContextSetParent(entry->context, TopMemoryContext);
+	dlist_push_head(&cache, &entry->node);
+	use(site, entry);
+}
+
+CknnSite *
+cknn_site_create(MemoryContext context)
+{
+	CknnSite *site = MemoryContextAllocZero(context, sizeof(CknnSite));
+
+	cknn_input_init(&site->input, context);
+	site->input.has_changed = true;
+	site->on_reset = (MemoryContextCallback){.func = release, .arg = site};
+	MemoryContextRegisterResetCallback(context, &site->on_reset);
+	return site;
+}
+
+CknnSite *
+cknn_site_of(FunctionCallInfo fcinfo)
+{
+	if (fcinfo->flinfo->fn_extra == NULL)
+		fcinfo->flinfo->fn_extra = cknn_site_create(fcinfo->flinfo->fn_mcxt);
+	return fcinfo->flinfo->fn_extra;
+}
+
+void
+cknn_site_open_fit(CknnSite *site, const pg_uuid_t *proof)
+{
+	const CknnFitName *fit = &site->input.fit;
+	Key key = {FROM_TABLE, fit->table, {fit->digest}};
+	bytea *bytes;
+
+	if (find(site, &key, proof))
+		return;
+	bytes = cknn_fit_table_read(fit->table, &fit->digest, &key.hash);
+	enter(site, &key,
+		  proof == NULL || cknn_digest_equal(&key.hash.proof, proof) ? bytes : NULL);
+	if (bytes != NULL)
+		pfree(bytes);
+}
+
+void
+cknn_site_open_holder(CknnSite *site, Oid holder, const pg_uuid_t *digest)
+{
+	Key key = {FROM_HOLDER, holder, {*digest}};
+
+	if (!find(site, &key, NULL))
+		enter(site, &key, cknn_holder_read(holder, digest));
+}
+
+/*
+ * The entry goes by the bytes' true hash, so that no caller can plant one for another.
+ */
+void
+cknn_site_open_sent(CknnSite *site, const CknnHash *hash, bytea *bytes)
+{
+	Key key = {FROM_CALL, InvalidOid, *hash};
+
+	if (find(site, &key, &hash->proof))
+		return;
+	if (bytes != NULL)
+		key.hash = cknn_hash_bytes(bytes);
+	enter(site, &key, bytes);
+}
+
+bool
+cknn_fit_has_hash(Oid table, const CknnHash *hash)
+{
+	CknnHash found;
+	dlist_iter iter;
+
+	dlist_foreach(iter, &cache)
+	{
+		const CknnUnpacked *entry = dlist_container(CknnUnpacked, node, iter.cur);
+
+		if (entry->is_valid && entry->key.origin == FROM_TABLE &&
+			entry->key.source == table &&
+			memcmp(&entry->key.hash, hash, sizeof(CknnHash)) == 0)
+			return true;
+	}
+	return cknn_fit_table_read(table, &hash->digest, &found) != NULL &&
+		   cknn_digest_equal(&found.proof, &hash->proof);
+}
+
+void
+cknn_reject_lost_fit(Oid table)
+{
+	const char *name = get_rel_name(table);
+
+	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("a model's fit is missing from table \"%s\", or is damaged",
+				   name != NULL ? name : "?"),
+			errhint("Restore that table's rows, or train the model again."));
+}
+
+void
+cknn_site_require_fit(CknnSite *site)
+{
+	Oid table = site->input.fit.table;
+
+	if (!cknn_fit_table_allows(table, GetUserId(), InvalidOid))
+		ereport(
+			ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+			errmsg("permission denied to apply a model's fit"),
+			errdetail(
+				"That takes SELECT on the model, whose owner must be able to read the fit's table."));
+	cknn_site_open_fit(site, NULL);
+	if (site->pipeline == NULL)
+		cknn_reject_lost_fit(table);
+	site->role = GetUserId();
+}
