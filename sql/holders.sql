@@ -85,7 +85,7 @@ ALTER TABLE train SET SCHEMA app;
 ALTER SCHEMA data RENAME TO elsewhere;
 ALTER EXTENSION cknn SET SCHEMA app;
 INSERT INTO train VALUES (61, point(61), 61);
-SELECT ask('elsewhere.n'), cknn_materialize('elsewhere.n');
+SELECT ask('elsewhere.n'), cknn_materialize('elsewhere.n', public => true);
 DROP EXTENSION cknn CASCADE;
 TABLE holders;
 ROLLBACK;

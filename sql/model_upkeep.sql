@@ -69,6 +69,7 @@ DELETE FROM train WHERE id = 41;
 -- With nothing fitted, the index is on a plain expression.  No index serves every metric.
 SELECT cknn_alter_model('m', '{"scale": null, "method": "gaussian", "metric": null, "filter": null}');
 SELECT ask(), pg_get_indexdef('nearest'::regclass), (SELECT count(*) FROM m_fit);
+ALTER INDEX nearest RENAME TO m_cknn;
 SELECT cknn_alter_model('m', '{"scale": "standard", "dims": null, "metric": "manhattan"}');
 SELECT cknn_materialize('m');
 TABLE added;
@@ -88,7 +89,7 @@ SELECT cknn_alter_model('m', '{"method": "pca"}');
 SELECT ask(), (TABLE added);
 SELECT cknn_materialize('m', 'z', public => true);
 SELECT cknn_alter_model('m', '{"dims": 2}');
-SELECT ask(), cknn_materialize('m'), (TABLE added);
+SELECT ask(), cknn_materialize('m', public => true), (TABLE added);
 
 -- What something else uses stays.
 CREATE VIEW reads_z AS SELECT z FROM train;
@@ -161,6 +162,96 @@ SELECT cknn_drop_model(NULL);
 SET ROLE regress_cknn_other;
 SELECT cknn_drop_model('m');
 RESET ROLE;
+DROP VIEW reads_m;
+SELECT cknn_drop_model('m');
+
+CREATE TABLE t (id int PRIMARY KEY, x cvector(3), y int);
+INSERT INTO t SELECT id, x, y FROM train;
+CREATE VIEW parts AS
+SELECT (SELECT string_agg(attname, ',' ORDER BY attnum) FROM pg_attribute
+        WHERE attrelid = 't'::regclass AND attgenerated <> '') AS columns,
+       (SELECT string_agg(indexrelid::regclass::text, ',' ORDER BY indexrelid::regclass::text)
+        FROM pg_index WHERE indrelid = 't'::regclass AND NOT indisprimary) AS indexes;
+
+-- A user's own column and indexes stay, though a model has used them.
+CREATE INDEX t_x_cknn ON t USING cknn (x);
+CREATE INDEX by_hand ON t USING cknn (cknn_project(x, 'gaussian(3,2,0)'));
+SELECT cknn_drop_model(model('m', '{}', 't'));
+SELECT cknn_drop_model(model('m', '{"dims": 2}', 't'));
+ALTER TABLE t ADD mine cvector GENERATED ALWAYS AS (cknn_project(x, 'gaussian(3,2,0)')) STORED;
+SELECT cknn_materialize(model('m', '{"dims": 2}', 't'));
+SELECT cknn_drop_model('m');
+TABLE parts;
+ALTER TABLE t DROP mine;
+DROP INDEX t_x_cknn, by_hand;
+
+-- With no projection, there is nothing to store.
+SELECT cknn_materialize(model('m', '{"dims": 2}', 't'));
+SELECT cknn_alter_model('m', '{"dims": null}');
+TABLE parts;
+
+-- Each partial index is built again.
+SELECT cknn_materialize(cknn_alter_model('m', '{"scale": "standard"}'));
+SELECT replace(index_definition, 'm_cknn', 'part') || ' WHERE id < 10' AS definition
+FROM cknn_models WHERE name = 'm' \gset
+:definition;
+SELECT cknn_alter_model('m', '{"scale": "standard", "metric": "cosine"}');
+TABLE parts;
+DROP INDEX part;
+
+-- The index follows the vectors into a column, and back.
+SELECT cknn_materialize('m', public => true);
+SELECT indexed, vector_column FROM cknn_models WHERE name = 'm';
+TABLE parts;
+SELECT cknn_materialize('m');
+SELECT indexed, vector_column FROM cknn_models WHERE name = 'm';
+TABLE parts;
+
+-- A second model reads the column, though its view does not name it.
+SELECT cknn_materialize('m', public => true);
+SELECT model('twin', '{"scale": "standard", "metric": "cosine"}', 't');
+SELECT cknn_drop_model('m');
+SELECT indexed, vector_column FROM cknn_models WHERE name = 'twin';
+SELECT cknn_drop_model('twin');
+ALTER TABLE t DROP m_vector;
+
+-- A model does not grant the fit of an earlier one, which an index has kept in its table.
+SELECT cknn_materialize(model('m', '{"scale": "standard"}', 't'));
+DROP VIEW m;
+SELECT model('m', '{"scale": "standard"}');
+GRANT SELECT ON m TO regress_cknn_other;
+SET ROLE regress_cknn_other;
+SELECT cknn_fit_vector(cknn_fit_input('m_fit', substring(pg_get_indexdef('m_cknn'::regclass) FROM '[-0-9a-f]{36}')::uuid, '[1,1,1]'::cvector));
+
+-- A stranger's copy of the view keeps no fit alive.
+SELECT 'CREATE VIEW copy WITH (security_invoker) AS ' || pg_get_viewdef('m') AS definition \gset
+:definition;
+RESET ROLE;
+DROP INDEX m_cknn;
+SELECT cknn_alter_model('m', '{"scale": "standard", "dims": 2}');
+SELECT count(DISTINCT digest) FROM m_fit;
+DROP VIEW copy;
+
+-- The list shows a model that has changed hands without its fit.
+ALTER VIEW m OWNER TO regress_cknn_other;
+SELECT problem FROM cknn_models WHERE name = 'm';
+SELECT cknn_drop_model('m');
+
+-- A write with a bad value names the index.
+CREATE TABLE plain AS SELECT id, id % 7 AS a, id::float8 AS b, y FROM t;
+SELECT cknn_materialize(cknn_create_model('checked', 'regression', 'plain', 'a, b', 'y', scale => 'standard'));
+\set SHOW_CONTEXT errors
+INSERT INTO plain VALUES (0, 1, 'NaN', 0);
+\set SHOW_CONTEXT never
+
+-- Labels that can no longer be read are fitted again.
+CREATE TYPE pair AS (a int, b int);
+CREATE TABLE pairs AS SELECT i AS id, i AS x, (i % 2, 0)::pair AS y FROM generate_series(1, 30) i;
+SELECT cknn_create_model('paired', 'classification', 'pairs', 'x', 'y', k => 1, class_weights => 'balanced');
+ALTER TYPE pair ADD ATTRIBUTE c int;
+SELECT cknn_predict_label('paired', 3);
+SELECT cknn_alter_model('paired', '{}');
+SELECT cknn_predict_label('paired', 3);
 
 SET client_min_messages = warning;
 DROP SCHEMA app CASCADE;

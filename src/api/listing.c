@@ -41,6 +41,8 @@ read_model(Oid relid, bool *is_lost)
 
 	cknn_model_lock(relid);
 	model = cknn_view_read(relid);
+	if (model->fit.is_unread)
+		cknn_fit_check_owner(model);
 	*is_lost = model->fit.is_unread &&
 			   cknn_fit_table_is_readable(model->fit.table, GetUserId()) &&
 			   !cknn_fit_read(model);

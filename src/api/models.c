@@ -138,7 +138,8 @@ cknn_materialize(PG_FUNCTION_ARGS)
 	Oid relid = DatumGetObjectId(cknn_required(fcinfo, 0, "model"));
 	int last = PG_NARGS() - 1;
 	bool has_public = cknn_argument_type(fcinfo, last) == BOOLOID;
-	const char *column = last > has_public ? cknn_optional_text(fcinfo, 1) : NULL;
+	const char *column =
+		last > (has_public ? 1 : 0) ? cknn_optional_text(fcinfo, 1) : NULL;
 
 	cknn_require_read_write(fcinfo);
 	if (column != NULL)

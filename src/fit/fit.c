@@ -46,7 +46,7 @@ cknn_fit_reject_empty(const char *what)
 		ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 		errmsg("cannot fit %s without training rows", what),
 		errhint(
-			"Load the rows first.  A model can get the option later, from cknn_alter_model()."));
+			"Load the rows first.  A model of an empty table can get fitted options later, from cknn_alter_model()."));
 }
 
 void

@@ -16,7 +16,7 @@ cknn_key_reader_create(Relation index, CknnKeyUser user, MemoryContext context)
 	CknnKeyReader *reader = MemoryContextAlloc(context, sizeof(CknnKeyReader));
 
 	*reader = (CknnKeyReader){
-		index->rd_index->indrelid, user,
+		RelationGetRelid(index), index->rd_index->indrelid, user,
 		index->rd_opcintype[0] == cknn_input_type() ? cknn_site_create(context) : NULL};
 	return reader;
 }
@@ -24,19 +24,27 @@ cknn_key_reader_create(Relation index, CknnKeyUser user, MemoryContext context)
 static bool
 is_allowed(const CknnKeyReader *reader)
 {
-	return cknn_fit_table_allows(reader->site->input.fit.table,
-								 cknn_relation_owner(reader->table), reader->table);
+	return cknn_fit_is_allowed(&reader->site->input.fit,
+							   cknn_relation_owner(reader->table), reader->table);
 }
 
-const CknnVector *
-cknn_key_read(CknnKeyReader *reader, Datum key, bool isnull)
+static void
+key_error_callback(void *arg)
+{
+	const CknnKeyReader *reader = arg;
+	const char *name = get_rel_name(reader->index);
+	int feature = reader->site->input.cells.current;
+
+	if (feature >= 0)
+		errcontext("feature column %d of index \"%s\"", feature + 1, name);
+	else
+		errcontext("applying a model's fit for index \"%s\"", name);
+}
+
+static const CknnVector *
+apply_fit(CknnKeyReader *reader, Datum key)
 {
 	CknnSite *site = reader->site;
-
-	if (isnull)
-		return NULL;
-	if (site == NULL)
-		return cknn_vector_from_datum(key);
 
 	cknn_input_from_pack(&site->input, key);
 	if (site->input.has_changed)
@@ -55,6 +63,22 @@ cknn_key_read(CknnKeyReader *reader, Datum key, bool isnull)
 	return reader->lacks_fit
 			   ? NULL
 			   : cknn_pipeline_require(site->pipeline, &site->input.cells);
+}
+
+const CknnVector *
+cknn_key_read(CknnKeyReader *reader, Datum key, bool isnull)
+{
+	ErrorContextCallback callback = {error_context_stack, key_error_callback, reader};
+	const CknnVector *vector;
+
+	if (isnull)
+		return NULL;
+	if (reader->site == NULL)
+		return cknn_vector_from_datum(key);
+	error_context_stack = &callback;
+	vector = apply_fit(reader, key);
+	error_context_stack = callback.previous;
+	return vector;
 }
 
 /* Like an entry, the mark stays if the transaction aborts. */
@@ -82,5 +106,6 @@ cknn_index_mark_incomplete(Relation index, const CknnKeyReader *reader)
 						fit != NULL ? fit : "?")
 			: errdetail("The owner of table \"%s\" may not use its model's fit.",
 						get_rel_name(reader->table)),
-		errhint("Train the model again; or once the fit can be read, REINDEX."));
+		errhint(
+			"Train the model again, or REINDEX once the fit can be read.  If the model is gone, drop the index."));
 }

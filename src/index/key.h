@@ -21,6 +21,7 @@ typedef enum CknnKeyUser
 
 typedef struct CknnKeyReader
 {
+	Oid index;
 	Oid table;
 	CknnKeyUser user;
 	CknnSite *site; /* NULL if the keys are vectors */

@@ -118,7 +118,9 @@ make_revision(void *arg)
 	cknn_model_lock(revision->relid);
 	revision->view_query = cknn_view_query(revision->relid);
 	old = cknn_view_read(revision->relid);
-	cknn_fit_read(old);
+	if (old->fit.is_unread)
+		cknn_fit_check_owner(old);
+	cknn_fit_try_read(old);
 	model = revision->revise(old, revision->arg);
 	cknn_fit_prepare(old, model);
 	revision->upkeep = (CknnUpkeep){old, model};
@@ -178,7 +180,7 @@ cknn_model_revise(Oid relid, CknnReviseModel revise, void *arg)
 
 	model = revision.upkeep.model;
 	if (model->fit.has_pipeline && model->stored != NULL &&
-		model->column_use == CKNN_COLUMN_OWN)
+		model->column_use != CKNN_COLUMN_PUBLIC)
 		warn_of_column(model, model->stored);
 }
 
@@ -249,8 +251,7 @@ lock_materializing(CknnLocker *locker, void *arg)
 			model, ERRCODE_INVALID_PARAMETER_VALUE,
 			"Its transform was fitted to rows, and every role can read a column's definition.",
 			"Leave out column_name to store the vectors in an index, or pass public => true.");
-	if (model->fit.has_pipeline && !job->is_public &&
-		!(old->stored != NULL && old->column_use == CKNN_COLUMN_PUBLIC))
+	if (model->fit.has_pipeline && !job->is_public)
 	{
 		const CknnSourceIndex *index;
 
@@ -265,9 +266,12 @@ lock_materializing(CknnLocker *locker, void *arg)
 	else
 	{
 		cknn_model_adopt_column(model, find_column(old, job->column_name));
-		model->column_use = job->is_public || old->column_use == CKNN_COLUMN_PUBLIC
-								? CKNN_COLUMN_PUBLIC
-								: CKNN_COLUMN_OWN;
+		if (model->stored == NULL || model->fit.has_pipeline ||
+			(old->stored != NULL && model->stored->attnum == old->stored->attnum &&
+			 cknn_model_owns_column(old)) ||
+			cknn_name_is_chosen(model->stored->name, model->name, NULL,
+								CKNN_COLUMN_SUFFIX))
+			model->column_use = job->is_public ? CKNN_COLUMN_PUBLIC : CKNN_COLUMN_OWN;
 		if (model->stored == NULL)
 			job->upkeep.new_column = job->column_name != NULL
 										 ? job->column_name
@@ -287,6 +291,7 @@ cknn_model_materialize(Oid relid, const char *column_name, bool is_public)
 	Materializing job = {relid, column_name, is_public};
 	const CknnModel *old;
 	CknnModel *model;
+	const CknnSourceIndex *index;
 
 	cknn_require_update();
 	cknn_require_ownership(relid);
@@ -302,9 +307,12 @@ cknn_model_materialize(Oid relid, const char *column_name, bool is_public)
 	if (model->stored != NULL)
 		return model->stored->name;
 
-	if (old->stored != NULL && old->column_use == CKNN_COLUMN_OWN)
+	if (old->stored != NULL)
 		warn_of_column(model, old->stored);
-	return get_rel_name(cknn_model_find_index(model, model->source)->oid);
+	index = cknn_model_find_index(model, model->source);
+	if (index == NULL)
+		elog(ERROR, "could not find the new index of model \"%s\"", model->name);
+	return get_rel_name(index->oid);
 }
 
 /* The fit is read only to recognize a column, so the model need not be whole. */
@@ -321,7 +329,7 @@ lock_dropping(CknnLocker *locker, void *arg)
 	{
 		cknn_locker_take(locker, old->fit.table, AccessExclusiveLock);
 		if (old->column_use != CKNN_COLUMN_NONE)
-			cknn_fit_read(old);
+			cknn_fit_try_read(old);
 	}
 	job->upkeep = (CknnUpkeep){old};
 	cknn_upkeep_plan(&job->upkeep, locker);
@@ -369,5 +377,10 @@ cknn_model_drop(Oid relid)
 	cknn_upkeep_run(&job.upkeep);
 	if (owns_fit)
 		drop_fit(old->fit.table);
+	else if (OidIsValid(old->fit.table))
+		ereport(
+			NOTICE,
+			errmsg("table \"%s\" stays, because it has another owner than the model",
+				   get_rel_name(old->fit.table)));
 	cknn_holders_drop_unused(schemas);
 }

@@ -26,10 +26,10 @@
 char *
 cknn_model_choose_column(const CknnModel *model)
 {
-	char *name = makeObjectName(model->name, NULL, "vector");
+	char *name = makeObjectName(model->name, NULL, CKNN_COLUMN_SUFFIX);
 
 	for (int n = 2; cknn_column_named(model->source, name) != NULL; n++)
-		name = makeObjectName(model->name, NULL, psprintf("vector%d", n));
+		name = makeObjectName(model->name, NULL, psprintf(CKNN_COLUMN_SUFFIX "%d", n));
 	return name;
 }
 
@@ -179,8 +179,7 @@ choose_use(const CknnModel *model, const CknnColumn *column)
 		const CknnModel *other = cknn_view_peek(lfirst_oid(cell));
 
 		if (other != NULL && other->source == model->source && other->stored != NULL &&
-			other->stored->attnum == column->attnum &&
-			other->column_use >= CKNN_COLUMN_OWN)
+			other->stored->attnum == column->attnum && cknn_model_owns_column(other))
 			return CKNN_COLUMN_OWN;
 	}
 	return CKNN_COLUMN_SHARED;

@@ -27,8 +27,8 @@
 /*
  * Anyone can write a view that names another's table, so the view's owner must have it.
  */
-static void
-check_owner(const CknnModel *model)
+void
+cknn_fit_check_owner(const CknnModel *model)
 {
 	Oid owner = cknn_relation_owner(model->relid);
 
@@ -48,7 +48,7 @@ cknn_fit_check_access(const CknnModel *model)
 		return;
 	if (!cknn_column_is_readable(model->relid, get_attnum(model->relid, "target")))
 		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_VIEW, model->name);
-	check_owner(model);
+	cknn_fit_check_owner(model);
 }
 
 static void
@@ -65,10 +65,19 @@ take_pipeline(CknnModel *model, bytea *bytes)
 	cknn_model_note_recipe(model);
 }
 
+static void
+reading_callback(void *model)
+{
+	errcontext(
+		"reading the fit of model \"%s\", which must be trained again if a column's type has changed",
+		((CknnModel *) model)->name);
+}
+
 bool
 cknn_fit_read(CknnModel *model)
 {
 	CknnFit *fit = &model->fit;
+	ErrorContextCallback callback = {error_context_stack, reading_callback, model};
 	CknnHash hash = fit->pipeline;
 	bytea *pipeline = NULL;
 	bytea *statistics = NULL;
@@ -76,7 +85,7 @@ cknn_fit_read(CknnModel *model)
 
 	if (!fit->is_unread)
 		return true;
-	check_owner(model);
+	cknn_fit_check_owner(model);
 	if (fit->has_pipeline)
 		pipeline = cknn_fit_table_read(fit->table, &fit->pipeline.digest, &hash);
 	if (fit->has_statistics)
@@ -85,6 +94,7 @@ cknn_fit_read(CknnModel *model)
 		(fit->has_statistics && statistics == NULL))
 		return false;
 
+	error_context_stack = &callback;
 	fit->pipeline = hash;
 	if (pipeline != NULL)
 	{
@@ -94,6 +104,7 @@ cknn_fit_read(CknnModel *model)
 	if (statistics != NULL)
 		cknn_statistics_parse(
 			model, cknn_from_utf8(VARDATA(statistics), VARSIZE(statistics) - VARHDRSZ));
+	error_context_stack = callback.previous;
 	fit->is_unread = fit->keeps_all_dims = false;
 
 	mismatch = cknn_model_find_mismatch(model);
@@ -104,6 +115,27 @@ cknn_fit_read(CknnModel *model)
 	cknn_model_check(model);
 	cknn_model_confirm_stored(model);
 	return true;
+}
+
+static void
+read_fit(void *model)
+{
+	cknn_fit_read(model);
+}
+
+/* Labels and categories may no longer be values of their columns' types. */
+bool
+cknn_fit_try_read(CknnModel *model)
+{
+	CknnModel *copy = cknn_model_copy(model);
+	ErrorData *error = model->fit.is_unread ? cknn_peek(read_fit, copy) : NULL;
+
+	if (error == NULL)
+		*model = *copy;
+	else if (error->sqlerrcode == ERRCODE_FEATURE_NOT_SUPPORTED ||
+			 ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_INSUFFICIENT_RESOURCES)
+		ReThrowError(error);
+	return !model->fit.is_unread;
 }
 
 void
@@ -215,7 +247,7 @@ cknn_fit_prune(Oid table)
 	List *digests = NIL;
 	ListCell *cell;
 
-	foreach(cell, cknn_dependent_views(table))
+	foreach(cell, cknn_fit_table_users(table))
 	{
 		CknnModel *model = cknn_view_peek(lfirst_oid(cell));
 

@@ -204,13 +204,11 @@ cknn_model_choose_index(const CknnModel *model, Oid table)
 }
 
 bool
-cknn_is_chosen_index(Oid index)
+cknn_model_chose_index(const CknnModel *model, const CknnSourceIndex *index)
 {
-	const char *last = strrchr(get_rel_name(index), '_');
-
-	return last != NULL && strncmp(last + 1, NAME_SUFFIX, strlen(NAME_SUFFIX)) == 0 &&
-		   last[sizeof(NAME_SUFFIX) +
-				strspn(last + sizeof(NAME_SUFFIX), "0123456789")] == '\0';
+	return cknn_name_is_chosen(
+		get_rel_name(index->oid), model->name,
+		index->table != model->source ? get_rel_name(index->table) : NULL, NAME_SUFFIX);
 }
 
 char *

@@ -127,6 +127,9 @@ typedef enum CknnColumnUse
 	CKNN_COLUMN_PUBLIC, /* the same, even if that publishes a fitted pipeline */
 } CknnColumnUse;
 
+/* Unless a user names it, a model's column is its name and this. */
+#define CKNN_COLUMN_SUFFIX "vector"
+
 typedef struct CknnModel
 {
 	Oid relid;
@@ -315,6 +318,12 @@ extern void cknn_settings_read(CknnModel *model, Jsonb *json, const List *named)
  * error.
  */
 extern bool cknn_fit_read(CknnModel *model);
+
+/* The same, but a fit that can no longer be decoded counts as lost. */
+extern bool cknn_fit_try_read(CknnModel *model);
+
+/* Raises an error unless the model's owner may read its fit's table. */
+extern void cknn_fit_check_owner(const CknnModel *model);
 extern void cknn_fit_require(CknnModel *model);
 
 /* Raises an error if the model has a fit, and the role may not use it. */
@@ -413,5 +422,12 @@ extern void cknn_model_revise(Oid relid, CknnReviseModel revise, void *arg);
 extern char *cknn_model_materialize(Oid relid, const char *column_name, bool is_public);
 
 extern void cknn_model_drop(Oid relid);
+
+static inline bool
+cknn_model_owns_column(const CknnModel *model)
+{
+	return model->column_use == CKNN_COLUMN_OWN ||
+		   model->column_use == CKNN_COLUMN_PUBLIC;
+}
 
 #endif

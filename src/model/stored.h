@@ -96,7 +96,8 @@ extern const CknnSourceIndex *cknn_model_find_index(const CknnModel *model, Oid 
 
 /* The name that a new index on this table gets, and whether an index has such a name */
 extern char *cknn_model_choose_index(const CknnModel *model, Oid table);
-extern bool cknn_is_chosen_index(Oid index);
+extern bool cknn_model_chose_index(const CknnModel *model,
+								   const CknnSourceIndex *index);
 
 /* The statement that creates one.  options_sql comes before the predicate. */
 extern char *cknn_model_create_index_sql(const CknnModel *model, const char *name,

@@ -3,10 +3,9 @@
  *		Keeping a model's index and stored column in step with it.
  *
  * What a change outdates is dropped, unless something else uses it, and is made again
- * under its name.  A column is the model's if cknn_materialize() gave it to the model.
- * So is an index on that column or on an expression for the search vector.  An index on
- * a column of the user's own may serve plain SQL, so it is the model's only if it has a
- * name of ours.
+ * under its name.  A column is the model's if cknn_materialize() added it.  An index is
+ * if its key has the model's numbers.  Any other index may serve plain SQL, so it stays
+ * unless it has the name that the model would give it.
  */
 #include "postgres.h"
 
@@ -27,6 +26,7 @@
 #include "pg/compat.h"
 #include "pg/names.h"
 #include "shard/shard.h"
+#include "transform/fit_table.h"
 
 typedef struct StaleIndex
 {
@@ -74,7 +74,7 @@ static bool
 is_stale(const CknnSourceIndex *index, const CknnUpkeep *upkeep)
 {
 	if (!keeps_source(upkeep) || !cknn_index_serves(index, upkeep->model) ||
-		publishes_fit(index, upkeep->old))
+		publishes_fit(index, upkeep->old) || upkeep->new_column != NULL)
 		return true;
 	if (index->predicate != NULL && has_filter_of(index, upkeep->old) &&
 		!has_filter_of(index, upkeep->model))
@@ -114,6 +114,38 @@ lock_tables(CknnLocker *locker, Oid source, LOCKMODE mode)
 		cknn_locker_take(locker, lfirst_oid(cell), mode);
 }
 
+/*
+ * The other models of the source, and of the tables above and below it.  Their locks
+ * must not be waited for once the tables are locked.
+ */
+static List *
+find_others(const CknnModel *old, CknnLocker *locker)
+{
+	List *tables = list_concat(find_all_inheritors(old->source, NoLock, NULL),
+							   get_partition_ancestors(old->source));
+	List *others = NIL;
+	ListCell *table;
+	ListCell *view;
+
+	foreach(table, tables)
+		foreach(view,
+				list_delete_oid(cknn_dependent_views(lfirst_oid(table)), old->relid))
+		{
+			CknnModel *other;
+
+			cknn_locker_take(locker, lfirst_oid(view), AccessShareLock);
+			other = cknn_view_peek(lfirst_oid(view));
+			if (other == NULL)
+				continue;
+
+			/* Its view may not name the column that it reads. */
+			if (other->stored == NULL && other->column_use != CKNN_COLUMN_NONE)
+				cknn_fit_try_read(other);
+			others = lappend(others, other);
+		}
+	return others;
+}
+
 void
 cknn_upkeep_plan(CknnUpkeep *upkeep, CknnLocker *locker)
 {
@@ -145,6 +177,9 @@ cknn_upkeep_plan(CknnUpkeep *upkeep, CknnLocker *locker)
 						!cknn_shards_of(old->source).are_declared;
 	drops = upkeep->may_alter &&
 			(upkeep->stale_column != NULL || upkeep->stale_indexes != NIL);
+	upkeep->others = drops ? find_others(old, locker) : NIL;
+	foreach(cell, cknn_fit_is_owned(old) ? cknn_fit_table_users(old->fit.table) : NIL)
+		cknn_locker_take(locker, lfirst_oid(cell), AccessShareLock);
 	if (drops)
 		lock_tables(locker, old->source, AccessExclusiveLock);
 	if (drops || upkeep->new_column != NULL || upkeep->wants_index)
@@ -153,32 +188,21 @@ cknn_upkeep_plan(CknnUpkeep *upkeep, CknnLocker *locker)
 														: ShareLock);
 }
 
-/*
- * The other model may be on the index's table, or on one that this is a partition of.
- */
 static bool
-serves_another(const CknnSourceIndex *index, Oid relid)
+serves_another(const CknnUpkeep *upkeep, const CknnSourceIndex *index)
 {
-	List *tables = list_concat(find_all_inheritors(index->table, NoLock, NULL),
-							   get_partition_ancestors(index->table));
-	ListCell *table;
-	ListCell *view;
+	ListCell *other;
 	ListCell *cell;
 
-	foreach(table, tables)
-		foreach(view, list_delete_oid(cknn_dependent_views(lfirst_oid(table)), relid))
+	foreach(other, upkeep->others)
+		foreach(cell, cknn_source_indexes(((CknnModel *) lfirst(other))->source))
 		{
-			const CknnModel *other = cknn_view_peek(lfirst_oid(view));
+			const CknnSourceIndex *own = lfirst(cell);
 
-			foreach(cell, other != NULL ? cknn_source_indexes(other->source) : NIL)
-			{
-				const CknnSourceIndex *own = lfirst(cell);
-
-				if ((own->oid == index->oid ||
-					 list_member_oid(get_partition_ancestors(own->oid), index->oid)) &&
-					cknn_index_serves(own, other))
-					return true;
-			}
+			if ((own->oid == index->oid ||
+				 list_member_oid(get_partition_ancestors(own->oid), index->oid)) &&
+				cknn_index_serves(own, lfirst(other)))
+				return true;
 		}
 	return false;
 }
@@ -202,10 +226,17 @@ may_drop_column(const CknnUpkeep *upkeep)
 	ListCell *table;
 	ListCell *cell;
 
-	if (!upkeep->may_alter || old->column_use < CKNN_COLUMN_OWN ||
+	if (!upkeep->may_alter || !cknn_model_owns_column(old) ||
 		cknn_columns_include(old->features, old->stored) ||
 		get_rel_relispartition(old->source))
 		return false;
+	foreach(cell, upkeep->others)
+	{
+		const CknnColumn *stored = ((CknnModel *) lfirst(cell))->stored;
+
+		if (stored != NULL && strcmp(stored->name, old->stored->name) == 0)
+			return false;
+	}
 	foreach(table, find_all_inheritors(old->source, NoLock, NULL))
 		foreach(cell, cknn_dependents(RelationRelationId, lfirst_oid(table),
 									  get_attnum(lfirst_oid(table), old->stored->name)))
@@ -256,7 +287,8 @@ replace_column(CknnUpkeep *upkeep)
 	bool drops = may_drop_column(upkeep);
 	const char *grants = drops ? drop_column(old->source, old->stored) : NULL;
 	bool wants_vectors = model != NULL && model->stored == NULL && upkeep->may_alter &&
-						 old->column_use >= CKNN_COLUMN_OWN &&
+						 cknn_model_owns_column(old) &&
+						 !cknn_model_searches_features(model) &&
 						 !cknn_columns_include(old->features, old->stored) &&
 						 !cknn_shards_of(model->source).are_declared;
 
@@ -300,13 +332,15 @@ static void
 drop_index(const CknnUpkeep *upkeep, const StaleIndex *stale)
 {
 	const CknnSourceIndex *index = &stale->index;
+	bool is_own;
 
 	/* It may have gone with its column. */
-	if (get_rel_name(index->oid) == NULL ||
-		(IsA(index->key, Var) && !cknn_is_chosen_index(index->oid)))
+	if (get_rel_name(index->oid) == NULL)
 		return;
+	is_own = OidIsValid(index->fit.table) || publishes_fit(index, upkeep->old) ||
+			 cknn_model_chose_index(upkeep->old, index);
 
-	if (upkeep->may_alter && !serves_another(index, upkeep->old->relid))
+	if (is_own && upkeep->may_alter && !serves_another(upkeep, index))
 		cknn_execute(psprintf("DROP INDEX %s", cknn_relation_sql(index->oid)), true);
 	else if (publishes_fit(index, upkeep->old))
 		ereport(
@@ -317,13 +351,15 @@ drop_index(const CknnUpkeep *upkeep, const StaleIndex *stale)
 				? errhint("Another model uses the index.  Alter that one too.")
 				: errhint(
 					  "Have its owner drop the index, and run cknn_materialize()."));
-	else if (!upkeep->may_alter)
+	else if (!upkeep->may_alter || (!is_own && !IsA(index->key, Var)))
 		ereport(
 			NOTICE,
 			errmsg("model \"%s\" no longer uses index \"%s\"", upkeep->old->name,
 				   stale->name),
-			errhint(
-				"Have its owner drop it, and see index_definition in cknn_models."));
+			upkeep->may_alter
+				? errhint("Drop it if nothing else needs it.")
+				: errhint(
+					  "Have its owner drop it, and see index_definition in cknn_models."));
 }
 
 static void
@@ -378,16 +414,23 @@ create_indexes(const CknnUpkeep *upkeep)
 					errdetail("%s", obstacle));
 		return;
 	}
-	foreach(cell, upkeep->stale_indexes)
-	{
-		const StaleIndex *stale = lfirst(cell);
-		Oid table = keeps_source(upkeep) ? stale->index.table : model->source;
 
-		if (stale->index.is_valid && !has_index(upkeep, table) &&
-			cknn_owns_relation(table, GetUserId()))
-			create_index(model, stale->name, table, stale->options_sql,
-						 keeps_source(upkeep) ? stale->predicate_sql : NULL);
-	}
+	/* Those that were dropped go first, since one of them may do for those that stay.
+	 */
+	for (int stays = 0; stays <= 1; stays++)
+		foreach(cell, upkeep->stale_indexes)
+		{
+			const StaleIndex *stale = lfirst(cell);
+			Oid table = keeps_source(upkeep) ? stale->index.table : model->source;
+
+			if (stale->index.is_valid &&
+				(get_rel_name(stale->index.oid) != NULL) == stays &&
+				cknn_owns_relation(table, GetUserId()) &&
+				(!has_index(upkeep, table) ||
+				 (!stays && keeps_source(upkeep) && stale->predicate_sql != NULL)))
+				create_index(model, stale->name, table, stale->options_sql,
+							 keeps_source(upkeep) ? stale->predicate_sql : NULL);
+		}
 	if (upkeep->wants_index && !has_index(upkeep, model->source))
 		create_index(model, NULL, model->source, "", NULL);
 }

@@ -20,6 +20,7 @@ typedef struct CknnUpkeep
 	bool may_alter; /* the role owns the tables */
 	CknnColumn *stale_column;
 	List *stale_indexes;
+	List *others; /* the CknnModels that might use those */
 } CknnUpkeep;
 
 /*

@@ -254,7 +254,10 @@ read_vector(const View *view, CknnModel *model)
 		expression = (Node *) castNode(RelabelType, expression)->arg;
 	model->held = cknn_held_read(expression, view->source, view->source_index);
 	model->stored = as_source_column(view, expression);
-	if (model->stored != NULL && model->format < 3)
+
+	/* Earlier formats do not say whether cknn_materialize() made the column. */
+	if (model->stored != NULL && model->format < 3 &&
+		cknn_name_is_chosen(model->stored->name, model->name, NULL, CKNN_COLUMN_SUFFIX))
 		model->column_use = CKNN_COLUMN_OWN;
 	cknn_model_confirm_stored(model);
 }

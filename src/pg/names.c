@@ -6,6 +6,7 @@
 
 #include "access/relation.h"
 #include "catalog/namespace.h"
+#include "commands/defrem.h"
 #include "nodes/makefuncs.h"
 #include "optimizer/optimizer.h"
 #include "parser/parse_clause.h"
@@ -240,4 +241,16 @@ cknn_columns_sql(const List *columns)
 		appendStringInfo(&sql, "%s%s", sql.len > 0 ? ", " : "",
 						 cknn_column_sql(lfirst(cell)));
 	return sql.data;
+}
+
+bool
+cknn_name_is_chosen(const char *name, const char *first, const char *second,
+					const char *label)
+{
+	const char *number = name + strlen(name);
+
+	while (number > name && isdigit((unsigned char) number[-1]))
+		number--;
+	return strcmp(name,
+				  makeObjectName(first, second, psprintf("%s%s", label, number))) == 0;
 }

@@ -42,4 +42,8 @@ extern const char *cknn_column_base_sql(const CknnColumn *column);
 /* Quoted names, separated by commas */
 extern char *cknn_columns_sql(const List *columns);
 
+/* Whether ChooseRelationName() could give this name for these parts */
+extern bool cknn_name_is_chosen(const char *name, const char *first, const char *second,
+								const char *label);
+
 #endif

@@ -20,6 +20,7 @@
 #include "storage/lmgr.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
+#include "utils/jsonb.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
@@ -54,6 +55,12 @@ typedef struct Chunk
 	int32 number;
 	bytea *bytes;
 } Chunk;
+
+/*
+ * Trying the last model that allowed a fit saves reading pg_depend in each statement.
+ */
+static Oid last_table = InvalidOid;
+static Oid last_view = InvalidOid;
 
 static bool
 has_right_form(Relation rel)
@@ -143,9 +150,13 @@ cknn_fit_table_read(Oid table, const pg_uuid_t *digest, CknnHash *hash)
 				 : NIL;
 	relation_close(rel, AccessShareLock);
 
+	/* A row that is being written again is seen twice. */
 	list_sort(chunks, compare_chunks);
 	foreach(cell, chunks)
-		nbytes += VARSIZE(((Chunk *) lfirst(cell))->bytes) - VARHDRSZ;
+		if (foreach_current_index(cell) > 0 && compare_chunks(cell - 1, cell) == 0)
+			chunks = foreach_delete_current(chunks, cell);
+		else
+			nbytes += VARSIZE(((Chunk *) lfirst(cell))->bytes) - VARHDRSZ;
 	if (chunks == NIL || !AllocSizeIsValid(nbytes))
 		return NULL;
 	bytes = palloc(nbytes);
@@ -174,21 +185,64 @@ cknn_fit_table_is_readable(Oid table, Oid role)
 		   check_enable_rls(table, role, true) != RLS_ENABLED;
 }
 
-Oid
-cknn_fit_table_of(Query *view_query)
+/*
+ * The value of the view's column of this name, if it is a constant of this type; or 0
+ */
+static Datum
+find_constant(Query *view_query, const char *name, Oid type)
 {
 	ListCell *cell;
 
 	foreach(cell, view_query->targetList)
 	{
 		const TargetEntry *entry = lfirst(cell);
-		const Const *table = (Const *) entry->expr;
+		const Const *constant = (Const *) entry->expr;
 
-		if (entry->resname != NULL && strcmp(entry->resname, "fit") == 0 &&
-			IsA(table, Const) && table->consttype == REGCLASSOID && !table->constisnull)
-			return DatumGetObjectId(table->constvalue);
+		if (entry->resname != NULL && strcmp(entry->resname, name) == 0 &&
+			IsA(constant, Const) && constant->consttype == type &&
+			!constant->constisnull)
+			return constant->constvalue;
 	}
-	return InvalidOid;
+	return 0;
+}
+
+Oid
+cknn_fit_table_of(Query *view_query)
+{
+	return DatumGetObjectId(find_constant(view_query, "fit", REGCLASSOID));
+}
+
+List *
+cknn_fit_table_users(Oid table)
+{
+	List *views = cknn_dependent_views(table);
+	ListCell *cell;
+
+	foreach(cell, views)
+	{
+		Oid owner = cknn_relation_owner(lfirst_oid(cell));
+
+		if (!OidIsValid(owner) || !cknn_fit_table_is_readable(table, owner))
+			views = foreach_delete_current(views, cell);
+	}
+	return views;
+}
+
+/* The table may also hold an earlier model's fit, which this one does not grant. */
+static bool
+has_fit(Query *view_query, const CknnFitName *fit)
+{
+	Datum settings = find_constant(view_query, "settings", JSONBOID);
+	Jsonb *object = settings != 0 ? DatumGetJsonbP(settings) : NULL;
+	JsonbValue *digest = object != NULL && JB_ROOT_IS_OBJECT(object)
+							 ? getKeyJsonValueFromContainer(&object->root, "pipeline",
+															strlen("pipeline"), NULL)
+							 : NULL;
+
+	return cknn_fit_table_of(view_query) == fit->table && digest != NULL &&
+		   digest->type == jbvString &&
+		   strcmp(pnstrdup(digest->val.string.val, digest->val.string.len),
+				  cknn_digest_print(&fit->digest)) == 0;
 }
 
 static bool
@@ -213,10 +267,10 @@ has_source(Query *view_query, Oid heap)
  * The owner of a model's source can read the rows that the fit was learned from.
  */
 static bool
-model_allows(Oid view, Oid table, Oid role, Oid heap)
+model_allows(Oid view, const CknnFitName *fit, Oid role, Oid heap)
 {
 	Oid owner = cknn_relation_owner(view);
-	Relation rel = OidIsValid(owner) && cknn_fit_table_is_readable(table, owner)
+	Relation rel = OidIsValid(owner) && cknn_fit_table_is_readable(fit->table, owner)
 					   ? try_relation_open(view, AccessShareLock)
 					   : NULL;
 	AttrNumber target = get_attnum(view, "target");
@@ -225,7 +279,7 @@ model_allows(Oid view, Oid table, Oid role, Oid heap)
 	if (rel == NULL)
 		return false;
 	allows = rel->rd_rel->relkind == RELKIND_VIEW && target != InvalidAttrNumber &&
-			 cknn_fit_table_of(get_view_query(rel)) == table &&
+			 has_fit(get_view_query(rel), fit) &&
 			 (pg_class_aclcheck(view, role, ACL_SELECT) == ACLCHECK_OK ||
 			  pg_attribute_aclcheck(view, target, role, ACL_SELECT) == ACLCHECK_OK ||
 			  (OidIsValid(heap) && has_source(get_view_query(rel), heap)));
@@ -234,20 +288,17 @@ model_allows(Oid view, Oid table, Oid role, Oid heap)
 }
 
 bool
-cknn_fit_table_allows(Oid table, Oid role, Oid heap)
+cknn_fit_is_allowed(const CknnFitName *fit, Oid role, Oid heap)
 {
-	/* Trying the last model first saves reading pg_depend in each statement. */
-	static Oid last_table = InvalidOid;
-	static Oid last_view = InvalidOid;
 	ListCell *cell;
 
-	if (cknn_fit_table_is_readable(table, role) ||
-		(table == last_table && model_allows(last_view, table, role, heap)))
+	if (cknn_fit_table_is_readable(fit->table, role) ||
+		(fit->table == last_table && model_allows(last_view, fit, role, heap)))
 		return true;
-	foreach(cell, cknn_dependent_views(table))
-		if (model_allows(lfirst_oid(cell), table, role, heap))
+	foreach(cell, cknn_dependent_views(fit->table))
+		if (model_allows(lfirst_oid(cell), fit, role, heap))
 		{
-			last_table = table;
+			last_table = fit->table;
 			last_view = lfirst_oid(cell);
 			return true;
 		}
@@ -279,13 +330,12 @@ create(Oid schema, const char *name, Oid owner)
 {
 	const char *sql =
 		quote_qualified_identifier(get_namespace_name_or_temp(schema), name);
+	const char *command = psprintf(
+		"CREATE TABLE %s (digest pg_catalog.uuid, chunk integer, bytes pg_catalog.bytea NOT NULL, PRIMARY KEY (digest, chunk)) USING heap",
+		sql);
 	Oid table;
 
-	cknn_execute(
-		psprintf(
-			"CREATE TABLE %s (digest pg_catalog.uuid, chunk pg_catalog.int4, bytes pg_catalog.bytea NOT NULL, PRIMARY KEY (digest, chunk)) USING heap",
-			sql),
-		false);
+	cknn_execute(command, false);
 	if (owner != GetUserId())
 		cknn_execute(psprintf("ALTER TABLE %s OWNER TO %s", sql,
 							  quote_identifier(GetUserNameFromId(owner, false))),
@@ -299,8 +349,8 @@ create(Oid schema, const char *name, Oid owner)
 			errdetail(
 				"A subscription that gets it halts until the subscriber has the table."),
 			errhint(
-				"On each subscriber, run CREATE TABLE %s (digest uuid, chunk integer, bytes bytea NOT NULL, PRIMARY KEY (digest, chunk)), and then ALTER SUBSCRIPTION ... REFRESH PUBLICATION.",
-				sql));
+				"On each subscriber, run %s, and then ALTER SUBSCRIPTION ... REFRESH PUBLICATION.",
+				command));
 	return table;
 }
 

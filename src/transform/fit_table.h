@@ -12,7 +12,7 @@
 
 #include "nodes/parsenodes.h"
 
-#include "transform/pipeline.h"
+#include "transform/input.h"
 
 /*
  * These check no privilege.  NULL if the value is missing or damaged, or the table is
@@ -29,11 +29,16 @@ extern bool cknn_fit_table_is_readable(Oid table, Oid role);
 extern Oid cknn_fit_table_of(Query *view_query);
 
 /*
- * Whether the role may apply the table's fits.  It must be able to read the table, or a
- * model whose owner can.  If heap is valid, it is also enough that such a model is on
- * it.
+ * The views that name the table, and whose owners may read it.  Anyone can write
+ * others.
  */
-extern bool cknn_fit_table_allows(Oid table, Oid role, Oid heap);
+extern List *cknn_fit_table_users(Oid table);
+
+/*
+ * Whether the role may apply a fit.  It must be able to read the table, or a model that
+ * has that fit.  If heap is valid, it is also enough that such a model is on it.
+ */
+extern bool cknn_fit_is_allowed(const CknnFitName *fit, Oid role, Oid heap);
 
 /*
  * Creates a table for the model of this name, or takes over one that an earlier model

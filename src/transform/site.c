@@ -250,8 +250,13 @@ cknn_site_open_sent(CknnSite *site, const CknnHash *hash, bytea *bytes)
 
 	if (find(site, &key, &hash->proof))
 		return;
+
+	/* Receive functions write to their input, which here may be in a shared buffer. */
 	if (bytes != NULL)
+	{
+		bytes = DatumGetByteaPCopy(PointerGetDatum(bytes));
 		key.hash = cknn_hash_bytes(bytes);
+	}
 	enter(site, &key, bytes);
 }
 
@@ -290,7 +295,7 @@ cknn_site_require_fit(CknnSite *site)
 {
 	Oid table = site->input.fit.table;
 
-	if (!cknn_fit_table_allows(table, GetUserId(), InvalidOid))
+	if (!cknn_fit_is_allowed(&site->input.fit, GetUserId(), InvalidOid))
 		ereport(
 			ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 			errmsg("permission denied to apply a model's fit"),

@@ -158,7 +158,7 @@ sub update_ok
 		SELECT pg_get_viewdef(oid) FROM pg_class WHERE relnamespace = 'public'::regnamespace
 		UNION ALL SELECT pg_get_indexdef(indexrelid) FROM pg_index
 		UNION ALL SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef WHERE adrelid <> 'grown'::regclass
-		UNION ALL SELECT proname FROM pg_proc) d (definition)
+		UNION ALL SELECT proname FROM pg_proc WHERE proname ~ '^cknn') d (definition)
 		WHERE definition ~ 'matrix\\(|\"shift|class_sizes|scores|t2|cknn_fill\\(|cknn_numbers_'";
 	my $predictions = join '', grep { /cknn_\w+_batch/ } split /^$/m, slurp_file("$folder/predict.sql");
 	$predictions =~ s/^SELECT id, md5.*//m;
