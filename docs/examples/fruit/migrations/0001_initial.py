@@ -23,6 +23,6 @@ class Migration(migrations.Migration):
         migrations.RunSQL(
             """SELECT cknn_create_model('fruit_kind', 'classification', 'fruit', 'features', 'kind',
                                         k => 3)""",
-            reverse_sql="DROP VIEW fruit_kind",
+            reverse_sql="SELECT cknn_drop_model('fruit_kind')",
         ),
     ]
