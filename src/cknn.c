@@ -23,6 +23,7 @@
 #include "pg/planning.h"
 #include "pg/prepared.h"
 #include "pg/session.h"
+#include "search/division.h"
 #include "search/predictor.h"
 #include "shard/shard.h"
 #include "transform/site.h"
@@ -78,7 +79,10 @@ add_rel_paths(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry *rte)
 	else if (planning.statement->is_sharded)
 		cknn_shard_penalize_fetching(rel);
 	else
+	{
 		cknn_range_scan_plan(planning.statement, root, rel, rte);
+		cknn_planning_add_workers(rel);
+	}
 }
 
 static void
@@ -90,6 +94,9 @@ add_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
 
 	if (stage == UPPERREL_GROUP_AGG && planning.statement == NULL)
 		cknn_shard_plan_aggregate(root, output);
+	else if (stage == UPPERREL_GROUP_AGG && planning.statement->divides_queries &&
+			 root->query_level == 1)
+		cknn_division_plan(root, input, output);
 
 	/* WHERE CURRENT OF needs a cursor that has no sort, so a cursor stays exact. */
 	if (stage == UPPERREL_FINAL && cknn_probes > 0 &&
@@ -129,6 +136,7 @@ _PG_init(void)
 	cknn_index_init();
 	cknn_near_scan_init();
 	cknn_range_scan_init();
+	cknn_division_init();
 	cknn_predictor_cache_init();
 
 	next_planner = planner_hook ? planner_hook : standard_planner;

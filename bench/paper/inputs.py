@@ -95,12 +95,12 @@ class Folder:
 def read(folder_name: str) -> Inputs:
     folder = Folder(folder_name, FILES, "docs/accuracy.md")
     return Inputs(
-        Mnist(_split(folder, "train"), _split(folder, "t10k"), folder.parse(TABLE, _table)),
+        Mnist(mnist(folder, "train"), mnist(folder, "t10k"), folder.parse(TABLE, _table)),
         {name: folder.parse(file, matlab) for name, file in HIGH_DIM.items()},
     )
 
 
-def _split(folder: Folder, split: str) -> Labelled:
+def mnist(folder: Folder, split: str) -> Labelled:
     count = MNIST_SIZES[split]
     images = folder.parse(
         IMAGES.format(split), lambda path: _idx(path, count, MNIST_SIDE, MNIST_SIDE)

@@ -1,7 +1,7 @@
 """What a section found, and its Markdown."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from speed.timing import Contender, Result
 
@@ -22,6 +22,8 @@ class Report:
     description: str
     groups: Sequence[Iterable[Result]]
     targets: Sequence[Target]
+    # For each kind of work and each contender, its seconds by the number of cores
+    curves: Mapping[str, Mapping[str, Mapping[int, float]]] = field(default_factory=dict)
 
 
 def side_by_side(

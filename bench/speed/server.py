@@ -17,6 +17,8 @@ SETTINGS = {
     "work_mem": "64MB",
     "max_parallel_workers_per_gather": str(CPUS),
     "max_parallel_maintenance_workers": str(CPUS),
+    "max_worker_processes": str(max(CPUS, 16)),
+    "max_parallel_workers": str(max(CPUS, 16)),
     "max_locks_per_transaction": "256",  # enough to drop a thousand partitions at once
     "jit": "off",  # the time goes to distance functions, which it cannot improve
     # Neither vacuum nor a checkpoint may start during a timed run.

@@ -66,8 +66,14 @@ def faiss_flat(
     name: str = "FAISS flat",
     k: int = K,
     cosine: bool = False,
+    threads: int = CPUS,
+    divides: bool = False,
 ) -> Contender:
-    peer = Peer(bench, "faiss", "faiss_flat", cosine=np.array(cosine), **_arrays(train, test, k))
+    """With divides, each thread searches its own part of the queries."""
+    peer = Peer(
+        bench, "faiss", "faiss_flat", cosine=np.array(cosine), threads=np.array(threads),
+        divides=np.array(divides), **_arrays(train, test, k),
+    )
     return Contender(name, peer.run, test.labels)
 
 

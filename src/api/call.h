@@ -1,17 +1,17 @@
 /*
  * call.h
- *		Fetching a call's arguments, and building its result one column at a time.
+ *		Fetching a call's arguments, and returning its rows.
  */
 #ifndef CKNN_CALL_H
 #define CKNN_CALL_H
-
-#include <math.h>
 
 #include "fmgr.h"
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+
+#include "pg/result.h"
 
 static inline Datum
 cknn_required(FunctionCallInfo fcinfo, int argno, const char *name)
@@ -64,54 +64,6 @@ extern void cknn_read_call_options(FunctionCallInfo fcinfo, int argno,
 /* Calls a type's input function, and names the option in any error. */
 extern Datum cknn_parse_call_option(const char *name, const char *text,
 									PGFunction input);
-
-#define CKNN_MAX_RESULT_COLUMNS 32
-
-typedef struct CknnResultRow
-{
-	int ncolumns;
-	Datum values[CKNN_MAX_RESULT_COLUMNS];
-	bool nulls[CKNN_MAX_RESULT_COLUMNS];
-} CknnResultRow;
-
-static inline void
-cknn_put_nullable(CknnResultRow *row, Datum value, bool isnull)
-{
-	Assert(row->ncolumns < CKNN_MAX_RESULT_COLUMNS);
-	row->values[row->ncolumns] = value;
-	row->nulls[row->ncolumns++] = isnull;
-}
-
-static inline void
-cknn_put(CknnResultRow *row, Datum value)
-{
-	cknn_put_nullable(row, value, false);
-}
-
-static inline void
-cknn_put_null(CknnResultRow *row)
-{
-	cknn_put_nullable(row, 0, true);
-}
-
-/* NaN stands for NULL. */
-static inline void
-cknn_put_number(CknnResultRow *row, double value)
-{
-	cknn_put_nullable(row, Float8GetDatum(value), isnan(value));
-}
-
-static inline void
-cknn_put_pointer(CknnResultRow *row, const void *value)
-{
-	cknn_put_nullable(row, PointerGetDatum(value), value == NULL);
-}
-
-static inline void
-cknn_put_string(CknnResultRow *row, const char *value)
-{
-	cknn_put_pointer(row, value == NULL ? NULL : cstring_to_text(value));
-}
 
 /* Adds the row to a function's result, after InitMaterializedSRF(). */
 extern void cknn_return_row(ReturnSetInfo *result, CknnResultRow *row);

@@ -10,12 +10,13 @@
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
 
-#include "api/answer.h"
 #include "api/call.h"
 #include "api/transform.h"
 #include "pg/notice.h"
+#include "search/answer.h"
 #include "search/operand.h"
 #include "search/query.h"
+#include "search/search.h"
 
 enum
 {
@@ -239,9 +240,8 @@ predict_batch(FunctionCallInfo fcinfo, CknnAnswerKind kind)
 		.filter = cknn_optional_text(fcinfo, call.next_argno + 2),
 	};
 
-	call.question.with_query_id = true;
-	cknn_search_batch(call.question.predictor, &queries, call.k, cknn_answer,
-					  &call.question);
+	call.question.desc = ((ReturnSetInfo *) fcinfo->resultinfo)->setDesc;
+	cknn_answer_batch(&call.question, &queries, call.k);
 	return (Datum) 0;
 }
 

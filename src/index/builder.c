@@ -7,6 +7,10 @@
  *
  * The spool is a temporary file, since an index's expression may be too costly to
  * compute twice.
+ *
+ * In a parallel build, each member spools, encodes and sorts the rows that it has read.
+ * They share the search for clusters, and then the leader merges their sorts and
+ * writes.
  */
 #include "postgres.h"
 
@@ -45,8 +49,9 @@ typedef struct Record
 
 struct CknnBuilder
 {
+	CknnBuilderCrew crew;
 	CknnPages pages;
-	int half_kb; /* of the memory */
+	int half_kb; /* of all members' memory */
 	bool reports_progress;
 	MemoryContext context;
 	CknnMeta meta;
@@ -67,9 +72,18 @@ struct CknnBuilder
 CknnBuilder *
 cknn_builder_create(CknnPages pages, int memory_kb, bool reports_progress)
 {
+	return cknn_builder_create_in((CknnBuilderCrew){.nexpected = 1}, pages, memory_kb,
+								  reports_progress);
+}
+
+CknnBuilder *
+cknn_builder_create_in(CknnBuilderCrew crew, CknnPages pages, int memory_kb,
+					   bool reports_progress)
+{
 	CknnBuilder *builder = palloc(sizeof(CknnBuilder));
 
 	*builder = (CknnBuilder){
+		crew,
 		pages,
 		memory_kb / 2,
 		reports_progress,
@@ -80,8 +94,9 @@ cknn_builder_create(CknnPages pages, int memory_kb, bool reports_progress)
 				 .reserved = pages.generation + 1},
 		.rows_context = AllocSetContextCreate(CurrentMemoryContext, "cknn builder",
 											  ALLOCSET_DEFAULT_SIZES)};
-	builder->meta.nulls =
-		cknn_chain_write(&pages, cknn_overflow_kind(&builder->meta, 0), NULL, 0);
+	if (cknn_crew_is_leader(crew.crew))
+		builder->meta.nulls =
+			cknn_chain_write(&pages, cknn_overflow_kind(&builder->meta, 0), NULL, 0);
 	return builder;
 }
 
@@ -91,26 +106,37 @@ point_nbytes(const CknnBuilder *builder)
 	return sizeof(float) * builder->space.ndims;
 }
 
+static void
+begin_rows(CknnBuilder *builder)
+{
+	MemoryContext caller = MemoryContextSwitchTo(builder->rows_context);
+
+	builder->space = cknn_index_space(builder->pages.index, builder->meta.ndims);
+	builder->spool = BufFileCreateTemp(false);
+	builder->npoints = 0;
+	builder->sort = cknn_sorter_begin(builder->half_kb / builder->crew.nexpected,
+									  builder->crew.sort);
+	MemoryContextSwitchTo(caller);
+}
+
 void
 cknn_builder_add(CknnBuilder *builder, ItemPointerData tid, const CknnVector *vector)
 {
-	if (builder->nrows++ == 0)
-	{
-		MemoryContext caller = MemoryContextSwitchTo(builder->rows_context);
+	uint32 ndims;
 
-		builder->space = cknn_index_space(builder->pages.index, builder->meta.ndims);
-		builder->spool = BufFileCreateTemp(false);
-		builder->npoints = 0;
-		builder->sort = cknn_sorter_begin(builder->half_kb);
-		MemoryContextSwitchTo(caller);
-	}
+	if (builder->nrows++ == 0)
+		begin_rows(builder);
 	if (vector == NULL)
 	{
 		cknn_sorter_put(builder->sort, &(Record){0, NULL_KEY, {tid}}, sizeof(Record));
 		return;
 	}
 
-	cknn_index_check_vector(builder->pages.index, vector, builder->space.ndims);
+	ndims = builder->space.ndims;
+	if (ndims == 0 && builder->crew.ndims != NULL)
+		pg_atomic_compare_exchange_u32(builder->crew.ndims, &ndims,
+									   cknn_vector_ndims(vector));
+	cknn_index_check_vector(builder->pages.index, vector, (int) ndims);
 	builder->space.ndims = cknn_vector_ndims(vector);
 	if (builder->npoints++ == 0)
 		builder->point =
@@ -143,10 +169,9 @@ read_bytes(const CknnBuilder *builder, void *bytes, Size nbytes)
  * Selection sampling (Knuth, volume 2, algorithm 3.4.2 S), with a fixed seed so that a
  * build can be repeated
  */
-static float *
-read_sample(const CknnBuilder *builder, int wanted)
+static void
+read_sample(const CknnBuilder *builder, int wanted, float *sample)
 {
-	float *sample = cknn_host_alloc(wanted, point_nbytes(builder));
 	pg_prng_state random;
 	int count = 0;
 
@@ -163,15 +188,46 @@ read_sample(const CknnBuilder *builder, int wanted)
 		read_bytes(builder, sample + (Size) count++ * builder->space.ndims,
 				   point_nbytes(builder));
 	}
+}
+
+/*
+ * Each member samples its own points, and assigns them to centers, which the leader
+ * moves.  Returns the sample, which only the leader has whole.
+ */
+static float *
+fit_clusters(const CknnBuilder *builder, CknnClusters *clusters, int nsampled)
+{
+	CknnCrew *crew = builder->crew.crew;
+	bool is_leader = cknn_crew_is_leader(crew);
+	Size nbytes = point_nbytes(builder);
+	int64 before;
+	int64 npoints = cknn_crew_sum(crew, builder->npoints, &before);
+	int nown = (int) ((before + builder->npoints) * nsampled / npoints -
+					  before * nsampled / npoints);
+	float *sample = cknn_host_alloc(is_leader ? nsampled : nown, nbytes);
+	int *nearest = CKNN_ALLOC(int, is_leader ? nsampled : nown);
+
+	read_sample(builder, nown, sample);
+	cknn_crew_gather(crew, sample, nown * nbytes);
+	if (is_leader)
+		cknn_clusters_seed(clusters, sample, nsampled);
+	for (int i = 0; i < CKNN_CLUSTER_ITERATIONS; i++)
+	{
+		cknn_crew_broadcast(crew, clusters->centers, clusters->count * nbytes);
+		cknn_clusters_assign(clusters, sample, nown, nearest);
+		cknn_crew_gather(crew, nearest, nown * sizeof(int));
+		if (is_leader)
+			cknn_clusters_move(clusters, sample, nsampled, nearest);
+	}
 	return sample;
 }
 
 /*
- * Chooses centers and a frame from a sample of at most max_nbytes.  Makes a directory
+ * Chooses centers and a frame from a sample.  Makes a directory
  * that has them, and room to pack all the points.
  */
 static void
-fit_directory(CknnBuilder *builder, Size max_nbytes)
+fit_directory(CknnBuilder *builder, int64 npoints)
 {
 	const CknnIndexOptions *options =
 		(CknnIndexOptions *) builder->pages.index->rd_options;
@@ -179,42 +235,46 @@ fit_directory(CknnBuilder *builder, Size max_nbytes)
 		AllocSetContextCreate(builder->context, "cknn fit", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(scratch);
 	Size nbytes = point_nbytes(builder);
-	int64 nfitting =
-		(int64) Max(max_nbytes / (nbytes + sizeof(int)), POINTS_PER_CLUSTER);
-	int64 nclusters =
-		cknn_default_nclusters((double) builder->npoints, builder->space.ndims);
+	int64 nfitting = (int64) Max(
+		(Size) builder->half_kb * 1024 / (nbytes + sizeof(int)), POINTS_PER_CLUSTER);
+	int64 nclusters = cknn_default_nclusters((double) npoints, builder->space.ndims);
+	CknnCrew *crew = builder->crew.crew;
 	CknnMeta *meta = &builder->meta;
 	CknnDirectory *directory;
 	CknnClusters clusters;
-	CknnSq4Frame frame;
+	CknnSq4Frame frame = {0};
 	int64 nsampled;
 	float *sample;
 
 	if (options != NULL && options->nclusters > 0)
-		nclusters = Min(options->nclusters, builder->npoints);
+		nclusters = Min(options->nclusters, npoints);
 	nclusters = Min(nclusters, nfitting / POINTS_PER_CLUSTER);
 	nsampled = Max(nclusters * CKNN_SAMPLES_PER_CLUSTER, CKNN_SQ4_SAMPLE);
 	nsampled = Min(nsampled, nfitting - POINTS_PER_CLUSTER / 2 * nclusters);
-	nsampled = Min(nsampled, builder->npoints);
-	sample = read_sample(builder, (int) nsampled);
+	nsampled = Min(nsampled, npoints);
 	clusters = (CknnClusters){builder->space, (int) nclusters,
 							  cknn_host_alloc(nclusters, nbytes)};
-	cknn_clusters_fit(&clusters, sample, (int) nsampled);
-	cknn_sq4_fit(&frame, &clusters, sample, (int) nsampled);
+	sample = fit_clusters(builder, &clusters, (int) nsampled);
+	if (cknn_crew_is_leader(crew))
+		cknn_sq4_fit(&frame, &clusters, sample, (int) nsampled);
 
 	MemoryContextSwitchTo(builder->context);
 	meta->ndims = builder->space.ndims;
 	meta->nclusters = clusters.count;
 	meta->ncomponents = frame.rotation.ncomponents;
-	meta->npacked = builder->npoints;
+	meta->npacked = npoints;
 	meta->scale = frame.scale;
 	meta->rotation_error = frame.rotation.error;
+	cknn_crew_broadcast(crew, meta, sizeof(CknnMeta));
 	directory = builder->directory = cknn_directory_create(builder->pages.index, meta);
 	memcpy(directory->clusters.centers, clusters.centers, nbytes * clusters.count);
-	if (meta->ncomponents > 0)
+	if (frame.rotation.ncomponents > 0)
 		memcpy(directory->frame.rotation.basis, frame.rotation.basis,
 			   nbytes * meta->ncomponents);
-	for (int i = 0; i < clusters.count; i++)
+	cknn_crew_broadcast(crew, directory->clusters.centers, nbytes * clusters.count);
+	cknn_crew_broadcast(crew, directory->frame.rotation.basis,
+						nbytes * meta->ncomponents);
+	for (int i = 0; cknn_crew_is_leader(crew) && i < clusters.count; i++)
 	{
 		CHECK_FOR_INTERRUPTS();
 		cknn_rotation_exact(&frame.rotation, builder->space.kernel.routines,
@@ -316,61 +376,91 @@ write_overflow(CknnBuilder *builder)
 	}
 }
 
+static void
+encode_rows(CknnBuilder *builder, bool packs)
+{
+	CknnEncoder *encoder = cknn_encoder_create(
+		builder->directory, (Size) builder->half_kb * 1024 / builder->crew.nexpected,
+		packs, sort_entry, builder);
+
+	begin_phase(builder, CKNN_PHASE_ASSIGN, builder->npoints);
+	builder->record = palloc0((Size) 2 * BLCKSZ);
+	seek_row(builder, 0);
+	for (int64 done = 0; done < builder->npoints; done++)
+	{
+		ItemPointerData tid;
+
+		read_bytes(builder, &tid, sizeof(tid));
+		read_bytes(builder, cknn_encoder_add(encoder, tid), point_nbytes(builder));
+	}
+	cknn_encoder_flush(encoder);
+}
+
+static void
+write_packed(CknnBuilder *builder)
+{
+	CknnPacker *packer = cknn_packer_begin(&builder->pages, builder->directory);
+
+	for (int64 done = 0; done < builder->meta.npacked; done++)
+	{
+		Record *record = cknn_sorter_next(builder->sort);
+
+		cknn_packer_add(packer, chain_of(builder, record), &record->entry,
+						prefix_of(builder, record));
+		pfree(record);
+		count_row(builder);
+	}
+	cknn_packer_end(packer);
+	cknn_directory_write(&builder->pages, builder->directory);
+	builder->meta = builder->directory->meta;
+}
+
 CknnMeta
 cknn_builder_write(CknnBuilder *builder)
 {
-	Size max_nbytes = (Size) builder->half_kb * 1024;
-	bool packs = builder->directory == NULL && builder->npoints > 0;
+	CknnCrew *crew = builder->crew.crew;
+	int nmembers = cknn_crew_muster(crew);
+	int64 nrows = cknn_crew_sum(crew, builder->nrows, &(int64){0});
 	MemoryContext caller;
+	int64 npoints;
+	bool packs;
 
-	if (builder->nrows == 0)
+	if (nrows == 0)
 		return builder->meta;
+	if (builder->nrows == 0)
+		begin_rows(builder);
+	if (crew != NULL)
+		builder->space.ndims = (int) pg_atomic_read_u32(builder->crew.ndims);
+	npoints = cknn_crew_sum(crew, builder->npoints, &(int64){0});
+	packs = builder->directory == NULL && npoints > 0;
+
 	caller = MemoryContextSwitchTo(builder->rows_context);
 	if (packs)
 	{
 		begin_phase(builder, CKNN_PHASE_FIT, 0);
-		fit_directory(builder, max_nbytes);
+		fit_directory(builder, npoints);
 	}
-
 	if (builder->npoints > 0)
+		encode_rows(builder, packs);
+	if (crew != NULL)
 	{
-		CknnEncoder *encoder = cknn_encoder_create(builder->directory, max_nbytes,
-												   packs, sort_entry, builder);
-
-		begin_phase(builder, CKNN_PHASE_ASSIGN, builder->npoints);
-		builder->record = palloc0((Size) 2 * BLCKSZ);
-		seek_row(builder, 0);
-		for (int64 done = 0; done < builder->npoints; done++)
-		{
-			ItemPointerData tid;
-
-			read_bytes(builder, &tid, sizeof(tid));
-			read_bytes(builder, cknn_encoder_add(encoder, tid), point_nbytes(builder));
-		}
-		cknn_encoder_flush(encoder);
+		cknn_sorter_end(builder->sort);
+		cknn_crew_wait(crew);
 	}
+
+	/* Removing the file takes a while, so a worker does that as the leader writes. */
 	BufFileClose(builder->spool);
-
-	begin_phase(builder, CKNN_PHASE_WRITE, builder->nrows);
-	if (packs)
+	if (cknn_crew_is_leader(crew))
 	{
-		CknnPacker *packer = cknn_packer_begin(&builder->pages, builder->directory);
-
-		for (int64 done = 0; done < builder->meta.npacked; done++)
-		{
-			Record *record = cknn_sorter_next(builder->sort);
-
-			cknn_packer_add(packer, chain_of(builder, record), &record->entry,
-							prefix_of(builder, record));
-			pfree(record);
-			count_row(builder);
-		}
-		cknn_packer_end(packer);
-		cknn_directory_write(&builder->pages, builder->directory);
-		builder->meta = builder->directory->meta;
+		if (crew != NULL)
+			builder->sort =
+				cknn_sorter_merge(builder->half_kb, builder->crew.sort, nmembers);
+		begin_phase(builder, CKNN_PHASE_WRITE, nrows);
+		if (packs)
+			write_packed(builder);
+		write_overflow(builder);
+		cknn_sorter_end(builder->sort);
 	}
-	write_overflow(builder);
-	cknn_sorter_end(builder->sort);
 
 	builder->nrows = 0;
 	MemoryContextSwitchTo(caller);

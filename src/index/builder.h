@@ -6,8 +6,11 @@
 #define CKNN_BUILDER_H
 
 #include "commands/progress.h"
+#include "port/atomics.h"
+#include "utils/tuplesort.h"
 
 #include "index/directory.h"
+#include "pg/crew.h"
 
 typedef enum CknnBuildPhase
 {
@@ -22,6 +25,21 @@ typedef struct CknnBuilder CknnBuilder;
 /* With reports_progress, the builder updates pg_stat_progress_create_index. */
 extern CknnBuilder *cknn_builder_create(CknnPages pages, int memory_kb,
 										bool reports_progress);
+
+/*
+ * For a builder in each member of a crew.  They write once, and the leader's alone gets
+ * the result.
+ */
+typedef struct CknnBuilderCrew
+{
+	CknnCrew *crew;
+	int nexpected; /* members, who share the memory */
+	Sharedsort *sort;
+	pg_atomic_uint32 *ndims; /* of the first vector that any has met; or 0 */
+} CknnBuilderCrew;
+
+extern CknnBuilder *cknn_builder_create_in(CknnBuilderCrew crew, CknnPages pages,
+										   int memory_kb, bool reports_progress);
 
 /* vector may be NULL. */
 extern void cknn_builder_add(CknnBuilder *builder, ItemPointerData tid,

@@ -254,13 +254,13 @@ check_index(Relation heap, Relation index)
 	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "cknn check",
 												  ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
-	Check check = {index, .sort = cknn_sorter_begin(maintenance_work_mem / 2)};
+	Check check = {index, .sort = cknn_sorter_begin(maintenance_work_mem / 2, NULL)};
 
 	while (!read_entries(&check, snapshot))
 	{
 		cknn_sorter_end(check.sort);
 		MemoryContextReset(context);
-		check.sort = cknn_sorter_begin(maintenance_work_mem / 2);
+		check.sort = cknn_sorter_begin(maintenance_work_mem / 2, NULL);
 	}
 	if (check.meta.is_incomplete)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),

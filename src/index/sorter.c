@@ -21,10 +21,11 @@ struct CknnSorter
 	Tuplesortstate *sort;
 	TupleTableSlot *in;
 	TupleTableSlot *out; /* NULL until the records are sorted */
+	bool is_shared;
 };
 
-CknnSorter *
-cknn_sorter_begin(int budget_kb)
+static CknnSorter *
+begin(int budget_kb, SortCoordinate coordinate)
 {
 	CknnSorter *sorter = palloc(sizeof(CknnSorter));
 	TupleDesc desc = CreateTemplateTupleDesc(1);
@@ -33,9 +34,23 @@ cknn_sorter_begin(int budget_kb)
 	*sorter = (CknnSorter){
 		tuplesort_begin_heap(desc, 1, &(AttrNumber){1}, &(Oid){ByteaLessOperator},
 							 &(Oid){InvalidOid}, &(bool){false}, Max(budget_kb, 64),
-							 NULL, TUPLESORT_NONE),
-		MakeSingleTupleTableSlot(desc, &TTSOpsVirtual)};
+							 coordinate, TUPLESORT_NONE),
+		MakeSingleTupleTableSlot(desc, &TTSOpsVirtual),
+		.is_shared = coordinate != NULL && coordinate->isWorker};
 	return sorter;
+}
+
+CknnSorter *
+cknn_sorter_begin(int budget_kb, Sharedsort *shared)
+{
+	return begin(budget_kb,
+				 shared != NULL ? &(SortCoordinateData){true, -1, shared} : NULL);
+}
+
+CknnSorter *
+cknn_sorter_merge(int budget_kb, Sharedsort *shared, int nsorters)
+{
+	return begin(budget_kb, &(SortCoordinateData){false, nsorters, shared});
 }
 
 void
@@ -69,5 +84,7 @@ cknn_sorter_next(CknnSorter *sorter)
 void
 cknn_sorter_end(CknnSorter *sorter)
 {
+	if (sorter->is_shared)
+		tuplesort_performsort(sorter->sort);
 	tuplesort_end(sorter->sort);
 }

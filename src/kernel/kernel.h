@@ -143,6 +143,9 @@ typedef struct CknnProducts
 	double bb;
 } CknnProducts;
 
+/* multiply() takes matrices whose width is a multiple of this. */
+#define CKNN_MULTIPLIED_COLUMNS 32
+
 typedef struct CknnRoutines
 {
 	/* Exact: the sums of (a - b)^2, of |a - b|, and of the three products. */
@@ -163,6 +166,13 @@ typedef struct CknnRoutines
 	 */
 	void (*project)(const float *vector, const float *matrix, size_t nin, size_t nout,
 					float *restrict out);
+
+	/*
+	 * out[row * width + j] = the sum of rows[row * ndims + i] * matrix[i * width + j],
+	 * in float4 and in any order.  It spares a worker the time to load OpenBLAS.
+	 */
+	void (*multiply)(const float *rows, size_t nrows, const float *matrix, size_t ndims,
+					 size_t width, float *restrict out);
 
 	/*
 	 * out = vector * factor - center, computed in float8 and rounded once.  Returns

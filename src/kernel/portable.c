@@ -109,6 +109,17 @@ project(const float *vector, const float *matrix, size_t nin, size_t nout,
 	}
 }
 
+static void
+multiply(const float *rows, size_t nrows, const float *matrix, size_t ndims,
+		 size_t width, float *restrict out)
+{
+	memset(out, 0, sizeof(float) * nrows * width);
+	for (size_t row = 0; row < nrows; row++)
+		for (size_t i = 0; i < ndims; i++)
+			for (size_t j = 0; j < width; j++)
+				out[row * width + j] += rows[row * ndims + i] * matrix[i * width + j];
+}
+
 static double
 shift(const float *vector, double factor, const double *center, size_t ndims,
 	  float *restrict out)
@@ -232,6 +243,7 @@ const CknnRoutines cknn_routines_portable = {
 	.short_l2sq = short_l2sq,
 	.linf = linf,
 	.project = project,
+	.multiply = multiply,
 	.shift = shift,
 	.filter_dots = filter_dots,
 	.code_dots = code_dots,

@@ -247,6 +247,43 @@ spread(float x)
 	return x - (Floats){0};
 }
 
+#define MULTIPLIED_ROWS 6
+
+/* Two registers of columns at a time */
+INLINE void
+multiply_rows(const float *rows, size_t nrows, const float *matrix, size_t ndims,
+			  size_t width, float *restrict out)
+{
+	for (size_t j = 0; j < width; j += 2 * NFLOATS)
+	{
+		Floats sums[MULTIPLIED_ROWS][2] = {0};
+
+		for (size_t i = 0; i < ndims; i++)
+			UNROLLED(row, nrows)
+				UNROLLED(r, 2)
+					sums[row][r] =
+						multiply_add(spread(rows[row * ndims + i]),
+									 load_floats(matrix + i * width + j + r * NFLOATS),
+									 sums[row][r]);
+		UNROLLED(row, nrows)
+			UNROLLED(r, 2)
+				store_floats(out + row * width + j + r * NFLOATS, sums[row][r]);
+	}
+}
+
+TARGET static void
+multiply(const float *rows, size_t nrows, const float *matrix, size_t ndims,
+		 size_t width, float *restrict out)
+{
+	size_t row = 0;
+
+	for (; row + MULTIPLIED_ROWS <= nrows; row += MULTIPLIED_ROWS)
+		multiply_rows(rows + row * ndims, MULTIPLIED_ROWS, matrix, ndims, width,
+					  out + row * width);
+	for (; row < nrows; row++)
+		multiply_rows(rows + row * ndims, 1, matrix, ndims, width, out + row * width);
+}
+
 #define BOX_REGISTERS (CKNN_BOX_POINTS / NFLOATS)
 
 INLINE void

@@ -420,6 +420,7 @@ const CknnRoutines ROUTINES = {
 	.short_l2sq = short_l2sq,
 	.linf = linf,
 	.project = project,
+	.multiply = multiply,
 	.shift = shift,
 	.filter_dots = filter_dots,
 	.code_dots = code_dots,

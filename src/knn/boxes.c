@@ -34,6 +34,15 @@ cknn_box_point_make(CknnCopy prefix, int ndims)
 	return point;
 }
 
+CknnBoxPoint
+cknn_box_point_of(const CknnRotated *batch, int i)
+{
+	int ndims = CKNN_MIN(batch->rotation->ndims, CKNN_BOX_DIMS);
+	float values[CKNN_BOX_DIMS];
+
+	return cknn_box_point_make(cknn_rotated_prefix(batch, i, ndims, values), ndims);
+}
+
 static void
 sort_into_panels(const CknnBoxPoint *points, CknnKeyed *items, int count)
 {
@@ -58,17 +67,27 @@ sort_into_panels(const CknnBoxPoint *points, CknnKeyed *items, int count)
 	sort_into_panels(points, items + nleft, count - nleft);
 }
 
-/* Fits the box around the queries' points, and returns the largest of their errors. */
-static float
-enclose(CknnBox *box, const CknnBoxPoint *points, const int *queries, int count)
+void
+cknn_boxes_sort(const CknnBoxPoint *queries, int count, int *order)
 {
-	CknnBoxPoint low = points[queries[0]];
+	CknnKeyed *items = CKNN_ALLOC(CknnKeyed, count);
+
+	for (int i = 0; i < count; i++)
+		items[i].item = i;
+	sort_into_panels(queries, items, count);
+	for (int i = 0; i < count; i++)
+		order[i] = items[i].item;
+}
+
+CknnPanelBox
+cknn_box_around(const CknnBoxPoint *queries, int count, int ndims)
+{
+	CknnBoxPoint low = queries[0];
 	CknnBoxPoint high = low;
+	CknnBox box = {ndims};
 
-	for (int i = 1; i < count; i++)
+	for (const CknnBoxPoint *point = queries; point < queries + count; point++)
 	{
-		const CknnBoxPoint *point = &points[queries[i]];
-
 		for (int j = 0; j < CKNN_BOX_DIMS; j++)
 		{
 			low.values[j] = CKNN_MIN(low.values[j], point->values[j]);
@@ -78,56 +97,29 @@ enclose(CknnBox *box, const CknnBoxPoint *points, const int *queries, int count)
 	}
 	for (int j = 0; j < CKNN_BOX_DIMS; j++)
 	{
-		double middle = box->middle[j] = (low.values[j] + high.values[j]) / 2;
+		double middle = box.middle[j] = (low.values[j] + high.values[j]) / 2;
 
-		box->half[j] = (float) (fmax(high.values[j] - middle, middle - low.values[j]) *
-								(1 + 4 * CKNN_ROUNDOFF));
+		box.half[j] = (float) (fmax(high.values[j] - middle, middle - low.values[j]) *
+							   (1 + 4 * CKNN_ROUNDOFF));
 	}
-	return high.error;
+	return (CknnPanelBox){box, high.error};
+}
+
+/* first is a multiple of CKNN_BOX_POINTS. */
+static float *
+block_of(const CknnBoxRows *rows, size_t first)
+{
+	return rows->blocks + first * (rows->ndims + 1);
 }
 
 void
-cknn_boxes_init(CknnBoxes *boxes, const CknnRoutines *routines, int ndims,
-				const CknnBoxPoint *queries, int nqueries, int *order, int max_rows)
+cknn_boxes_set_row(const CknnBoxRows *rows, int row, const CknnBoxPoint *point)
 {
-	int npanels = CKNN_DIVIDE_UP(nqueries, CKNN_PANEL);
-	size_t nslots = CKNN_ROUND_UP(max_rows, CKNN_BOX_POINTS);
-	CknnKeyed *items = CKNN_ALLOC(CknnKeyed, nqueries);
+	size_t ndims = rows->ndims;
+	size_t lane = row % CKNN_BOX_POINTS;
+	float *block = block_of(rows, row - lane);
 
-	*boxes = (CknnBoxes){routines,
-						 ndims,
-						 CKNN_ALLOC(CknnBox, npanels),
-						 CKNN_ALLOC(float, npanels),
-						 cknn_host_alloc(nslots, sizeof(float) * (ndims + 1)),
-						 cknn_host_alloc(CKNN_BOX_ROWS, sizeof(float) * (ndims + 1))};
-	for (int i = 0; i < nqueries; i++)
-		items[i].item = i;
-	sort_into_panels(queries, items, nqueries);
-	for (int i = 0; i < nqueries; i++)
-		order[i] = items[i].item;
-	for (int panel = 0; panel < npanels; panel++)
-	{
-		int first = panel * CKNN_PANEL;
-
-		boxes->boxes[panel].ndims = ndims;
-		boxes->errors[panel] = enclose(&boxes->boxes[panel], queries, order + first,
-									   CKNN_MIN(nqueries - first, CKNN_PANEL));
-	}
-}
-
-void
-cknn_boxes_begin_rows(CknnBoxes *boxes, int nrows)
-{
-	boxes->nrows = nrows;
-	boxes->stride = CKNN_DIVIDE_UP(nrows, CKNN_BOX_ROWS);
-}
-
-static void
-set_point(float *blocks, size_t ndims, int slot, const CknnBoxPoint *point)
-{
-	size_t lane = slot % CKNN_BOX_POINTS;
-	float *block = blocks + (slot - lane) * (ndims + 1);
-
+	CKNN_ASSERT(row < rows->count);
 	if (lane == 0)
 		memset(block, 0, sizeof(float) * CKNN_BOX_POINTS * (ndims + 1));
 	for (size_t j = 0; j < ndims; j++)
@@ -135,61 +127,51 @@ set_point(float *blocks, size_t ndims, int slot, const CknnBoxPoint *point)
 	block[ndims * CKNN_BOX_POINTS + lane] = point->error;
 }
 
-void
-cknn_boxes_set_row(CknnBoxes *boxes, int row, const CknnBoxPoint *point)
-{
-	CKNN_ASSERT(row < boxes->nrows);
-	set_point(boxes->blocks, boxes->ndims, row, point);
-	if (row % boxes->stride == 0)
-		set_point(boxes->sample, boxes->ndims, row / boxes->stride, point);
-}
-
-static void
-measure(const CknnBoxes *boxes, int panel, const float *blocks, int count, bool is_gap,
-		float *out)
-{
-	CKNN_ASSERT(count <= CKNN_BOX_ROWS);
-	boxes->routines->measure_box(&boxes->boxes[panel], blocks,
-								 CKNN_DIVIDE_UP(count, CKNN_BOX_POINTS), is_gap, out);
-}
-
+/* It judges by evenly spaced blocks of rows. */
 float
-cknn_boxes_ball(const CknnBoxes *boxes, int panel, int count)
+cknn_box_ball(const CknnPanelBox *panel, const CknnBoxRows *rows, int count)
 {
-	int nsampled = (boxes->nrows - 1) / boxes->stride + 1;
+	int stride = CKNN_DIVIDE_UP(rows->count, CKNN_BOX_ROWS);
 	_Alignas(CKNN_CACHE_LINE) float measures[CKNN_BOX_ROWS];
+	int nsampled = 0;
 
-	measure(boxes, panel, boxes->sample, nsampled, false, measures);
-	return cknn_bound_of_rank(boxes->routines, measures, nsampled,
-							  count / boxes->stride + 1);
+	for (int first = 0; first < rows->count; first += stride * CKNN_BOX_POINTS)
+	{
+		rows->routines->measure_box(&panel->box, block_of(rows, first), 1, false,
+									measures + nsampled);
+		nsampled += CKNN_MIN(rows->count - first, CKNN_BOX_POINTS);
+	}
+	return cknn_bound_of_rank(rows->routines, measures, nsampled, count / stride + 1);
 }
 
 static int
-list_rows(const CknnBoxes *boxes, int panel, bool is_gap, float limit, int first,
-		  int *rows)
+list_rows(const CknnBox *box, const CknnBoxRows *rows, bool is_gap, float limit,
+		  int first, int *passed)
 {
-	int nrows = CKNN_MIN(boxes->nrows - first, CKNN_BOX_ROWS);
+	int nrows = CKNN_MIN(rows->count - first, CKNN_BOX_ROWS);
 	_Alignas(CKNN_CACHE_LINE) float measures[CKNN_BOX_ROWS];
 	int count;
 
-	measure(boxes, panel, boxes->blocks + (size_t) first * (boxes->ndims + 1), nrows,
-			is_gap, measures);
-	count = cknn_list_within(boxes->routines, measures, nrows, limit, rows);
+	rows->routines->measure_box(box, block_of(rows, first),
+								CKNN_DIVIDE_UP(nrows, CKNN_BOX_POINTS), is_gap,
+								measures);
+	count = cknn_list_within(rows->routines, measures, nrows, limit, passed);
 	for (int i = 0; i < count; i++)
-		rows[i] += first;
+		passed[i] += first;
 	return count;
 }
 
 int
-cknn_boxes_near(const CknnBoxes *boxes, int panel, float ball, int first, int *rows)
+cknn_box_near(const CknnPanelBox *panel, const CknnBoxRows *rows, float ball, int first,
+			  int *passed)
 {
-	return list_rows(boxes, panel, false, ball, first, rows);
+	return list_rows(&panel->box, rows, false, ball, first, passed);
 }
 
 int
-cknn_boxes_within(const CknnBoxes *boxes, int panel, float radius, int first, int *rows)
+cknn_box_within(const CknnPanelBox *panel, const CknnBoxRows *rows, float radius,
+				int first, int *passed)
 {
-	return list_rows(boxes, panel, true,
-					 (radius + boxes->errors[panel]) * (float) TEST_FACTOR, first,
-					 rows);
+	return list_rows(&panel->box, rows, true,
+					 (radius + panel->error) * (float) TEST_FACTOR, first, passed);
 }

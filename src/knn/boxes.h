@@ -7,26 +7,10 @@
 #ifndef CKNN_BOXES_H
 #define CKNN_BOXES_H
 
-#include "knn/quantized.h"
+#include "knn/prefix.h"
 
 /* Rows are tested this many at a time. */
 #define CKNN_BOX_ROWS 1024
-
-typedef struct CknnBoxes
-{
-	const CknnRoutines *routines;
-	int ndims;
-
-	/* For each panel */
-	CknnBox *boxes;
-	float *errors; /* the largest of its queries' */
-
-	/* The rows, as measure_box() reads them */
-	float *blocks;
-	float *sample; /* likewise, up to CKNN_BOX_ROWS evenly spaced rows */
-	int nrows;
-	int stride;
-} CknnBoxes;
 
 typedef struct CknnBoxPoint
 {
@@ -34,32 +18,51 @@ typedef struct CknnBoxPoint
 	float error;
 } CknnBoxPoint;
 
+typedef struct CknnPanelBox
+{
+	CknnBox box;
+	float error; /* the largest of its queries' */
+} CknnPanelBox;
+
+/* The rows' points, as measure_box() reads them: ndims + 1 floats for each */
+typedef struct CknnBoxRows
+{
+	const CknnRoutines *routines;
+	int ndims;
+	int count;
+	float *blocks;
+} CknnBoxRows;
+
 extern CknnBoxPoint cknn_box_point_make(CknnCopy prefix, int ndims);
 
-/* Fills order with the queries, such that each panel's are near each other. */
-extern void cknn_boxes_init(CknnBoxes *boxes, const CknnRoutines *routines, int ndims,
-							const CknnBoxPoint *queries, int nqueries, int *order,
-							int max_rows);
+/* The point of the batch's vector i */
+extern CknnBoxPoint cknn_box_point_of(const CknnRotated *batch, int i);
 
-/* Forgets the earlier rows.  The caller must then set all nrows rows, in order. */
-extern void cknn_boxes_begin_rows(CknnBoxes *boxes, int nrows);
-extern void cknn_boxes_set_row(CknnBoxes *boxes, int row, const CknnBoxPoint *point);
+/* Fills order with the queries, such that each panel's are near each other. */
+extern void cknn_boxes_sort(const CknnBoxPoint *queries, int count, int *order);
+
+extern CknnPanelBox cknn_box_around(const CknnBoxPoint *queries, int count, int ndims);
+
+/* The rows of each CKNN_BOX_POINTS must be set in order. */
+extern void cknn_boxes_set_row(const CknnBoxRows *rows, int row,
+							   const CknnBoxPoint *point);
 
 /*
- * The squared radius of a ball, around the middle of the panel's box, that holds about
- * count rows
+ * The squared radius of a ball, around the middle of the box, that holds about count
+ * rows
  */
-extern float cknn_boxes_ball(const CknnBoxes *boxes, int panel, int count);
+extern float cknn_box_ball(const CknnPanelBox *panel, const CknnBoxRows *rows,
+						   int count);
 
 /*
  * Both test the CKNN_BOX_ROWS rows from first on, list those that pass, and return
- * their number.  cknn_boxes_near() passes the rows inside a ball from
- * cknn_boxes_ball().  cknn_boxes_within() passes the rows that may be within the scaled
- * radius of one of the panel's queries.
+ * their number.  cknn_box_near() passes the rows inside a ball from cknn_box_ball().
+ * cknn_box_within() passes the rows that may be within the scaled radius of one of the
+ * panel's queries.
  */
-extern int cknn_boxes_near(const CknnBoxes *boxes, int panel, float ball, int first,
-						   int *rows);
-extern int cknn_boxes_within(const CknnBoxes *boxes, int panel, float radius, int first,
-							 int *rows);
+extern int cknn_box_near(const CknnPanelBox *panel, const CknnBoxRows *rows, float ball,
+						 int first, int *passed);
+extern int cknn_box_within(const CknnPanelBox *panel, const CknnBoxRows *rows,
+						   float radius, int first, int *passed);
 
 #endif

@@ -38,13 +38,6 @@
 
 #define BINS(rank) CKNN_ROUND_UP(3 * (rank), CKNN_BOX_POINTS)
 
-/*
- * Codes are too coarse when they keep more than one pair in TOLERATED_SHARE, plus
- * TOLERATED_MULTIPLE times those that were surely within the radius.
- */
-#define TOLERATED_SHARE 32
-#define TOLERATED_MULTIPLE 24
-
 /* Prefetch the vector of the row this far ahead, up to this many floats of it. */
 #define PREFETCH_ROWS 3
 #define PREFETCH_FLOATS 384
@@ -67,41 +60,23 @@ cknn_filter_list_nbytes(int k)
 		   sizeof(float) * MAX_HIGHS(k);
 }
 
-void
-cknn_filter_init(CknnCandidateFilter *filter, const CknnSpace *space,
-				 const float *queries, CknnTopK *topk, const CknnBuffer *buffer,
-				 int max_slots)
+CknnFilterRoom *
+cknn_filter_room_create(int k, int nqueries, int max_slots)
 {
-	int nqueries = topk->nqueries;
-	size_t capacity = LIST_CAPACITY(topk->k);
+	CknnFilterRoom *room = CKNN_ALLOC(CknnFilterRoom, 1);
+	size_t capacity = LIST_CAPACITY(k);
 
-	*filter = (CknnCandidateFilter){
-		.queries = queries,
-		.order = CKNN_ALLOC(int, nqueries),
-		.members = CKNN_ALLOC(uint64_t, nqueries / CKNN_PANEL + 1),
-		.topk = topk,
-		.buffer = buffer,
-		.lists = CKNN_ALLOC(CknnCandidateList, nqueries),
+	*room = (CknnFilterRoom){
 		.listed = CKNN_ALLOC(CknnCandidateRow, nqueries * capacity),
-		.hits = CKNN_ALLOC(CknnHit, capacity),
-		.highs = cknn_host_alloc(nqueries, sizeof(float) * MAX_HIGHS(topk->k)),
-		.measured = CKNN_ALLOC(int, capacity),
+		.highs = cknn_host_alloc(nqueries, sizeof(float) * MAX_HIGHS(k)),
 		.list_capacity = (int) capacity,
+		.measured = CKNN_ALLOC(int, capacity),
+		.hits = CKNN_ALLOC(CknnHit, capacity),
+		.dots = CKNN_ALLOC(float, (size_t) CKNN_BLAS_QUERIES *max_slots),
 		.max_slots = max_slots};
-	cknn_frame_init(&filter->frame, space, queries, nqueries);
-	for (int i = 0; i < nqueries; i++)
-		filter->order[i] = i;
-	cknn_filter_follow_order(filter);
-}
-
-void
-cknn_filter_open(CknnCandidateFilter *filter, int first, int count)
-{
-	for (size_t i = 0; i < (size_t) count; i++)
-	{
-		filter->lists[first + i].rows = filter->listed + i * filter->list_capacity;
-		filter->lists[first + i].highs = filter->highs + i * MAX_HIGHS(filter->topk->k);
-	}
+	room->seed.least = cknn_host_alloc(BINS(k <= MAX_BOUNDED_K ? k : CKNN_MIN_HITS),
+									   sizeof(*room->seed.least));
+	return room;
 }
 
 static const float *
@@ -140,11 +115,16 @@ clear_list(CknnCandidateFilter *filter, int position)
 
 /* A query with no direction ties with every row, so no filter could help it. */
 void
-cknn_filter_follow_order(CknnCandidateFilter *filter)
+cknn_filter_init(CknnCandidateFilter *filter)
 {
 	const CknnSpace *space = filter->frame.space;
+	const CknnFilterRoom *room = filter->room;
 
-	for (int position = 0; position < filter->topk->nqueries; position++)
+	filter->members =
+		CKNN_ALLOC(uint64_t, CKNN_DIVIDE_UP(filter->nqueries, CKNN_PANEL));
+	filter->lists = CKNN_ALLOC(CknnCandidateList, filter->nqueries);
+
+	for (int position = 0; position < filter->nqueries; position++)
 	{
 		CknnCandidateList *list = &filter->lists[position];
 		uint64_t *members = &filter->members[position / CKNN_PANEL];
@@ -154,6 +134,8 @@ cknn_filter_follow_order(CknnCandidateFilter *filter)
 		if (position % CKNN_PANEL == 0)
 			*members = 0;
 		*members |= (uint64_t) is_member << position % CKNN_PANEL;
+		list->rows = room->listed + (size_t) position * room->list_capacity;
+		list->highs = room->highs + (size_t) position * MAX_HIGHS(filter->topk->k);
 		list->radius = is_member ? INFINITY : 0;
 		clear_list(filter, position);
 	}
@@ -170,8 +152,8 @@ get_form(CknnCandidateFilter *filter, CknnForm form)
 	if (quantized->frame != NULL)
 		return quantized;
 	cknn_quantized_init(quantized, &filter->frame, kind, filter->frame.space->ndims,
-						filter->topk->nqueries);
-	for (int position = 0; position < filter->topk->nqueries; position++)
+						filter->nqueries);
+	for (int position = 0; position < filter->nqueries; position++)
 	{
 		cknn_host_check_interrupts();
 		cknn_quantized_set(quantized, position, query_vector(filter, position));
@@ -267,10 +249,12 @@ measure_rows(CknnCandidateFilter *filter, int position, const int *rows, int cou
 
 		if (i + PREFETCH_ROWS < count)
 			prefetch(vectors + rows[i + PREFETCH_ROWS] * ndims, ndims);
+		__builtin_prefetch(filter->buffer->rows + rows[i]);
 		distance = cknn_distance(space, query_vector(filter, position),
 								 vectors + rows[i] * ndims);
-		filter->hits[nhits] = (CknnHit){distance, filter->buffer->rows[rows[i]]};
-		nhits += distance <= radius;
+		if (distance <= radius)
+			filter->room->hits[nhits++] =
+				(CknnHit){distance, cknn_buffer_row(filter->buffer, rows[i])};
 	}
 	filter->nexact += count;
 	return nhits;
@@ -287,7 +271,7 @@ measure(CknnCandidateFilter *filter, int position)
 	int query = filter->order[position];
 	double radius = fmin(cknn_topk_radius(filter->topk, query),
 						 cknn_frame_unscale(&filter->frame, list->radius));
-	int *rows = filter->measured;
+	int *rows = filter->room->measured;
 	int count = 0;
 	int nhits;
 	float scaled;
@@ -308,11 +292,11 @@ measure(CknnCandidateFilter *filter, int position)
 	{
 		radius = 0;
 		for (int i = 0; i < nhits; i++)
-			radius = CKNN_MAX(radius, filter->hits[i].distance);
+			radius = CKNN_MAX(radius, filter->room->hits[i].distance);
 	}
 	else
 	{
-		cknn_topk_offer_all(filter->topk, query, filter->hits, nhits);
+		cknn_topk_offer_all(filter->topk, query, filter->room->hits, nhits);
 		radius = fmin(radius, cknn_topk_radius(filter->topk, query));
 		nhits = 0;
 	}
@@ -326,7 +310,7 @@ measure(CknnCandidateFilter *filter, int position)
 				 (list->rows[i].bounds.low <= scaled);
 	}
 	nhits = measure_rows(filter, position, rows, count, radius, nhits);
-	cknn_topk_offer_all(filter->topk, query, filter->hits, nhits);
+	cknn_topk_offer_all(filter->topk, query, filter->room->hits, nhits);
 	clear_list(filter, position);
 }
 
@@ -336,7 +320,7 @@ tend(CknnCandidateFilter *filter, int position)
 {
 	CknnCandidateList *list = &filter->lists[position];
 	bool is_bounded = filter->topk->k <= MAX_BOUNDED_K;
-	bool is_full = list->count == filter->list_capacity;
+	bool is_full = list->count == filter->room->list_capacity;
 
 	if (is_bounded)
 		tighten(filter, position);
@@ -351,7 +335,7 @@ tend(CknnCandidateFilter *filter, int position)
 		}
 		list->count = nkept;
 	}
-	if (!is_bounded || (is_full && list->count > filter->list_capacity * 3 / 4))
+	if (!is_bounded || (is_full && list->count > filter->room->list_capacity * 3 / 4))
 		measure(filter, position);
 	follow_radius(filter, position);
 }
@@ -374,7 +358,7 @@ admitting(const CknnCandidateFilter *filter, int first, int row)
 {
 	if (filter->match_mask == NULL)
 		return UINT64_MAX;
-	return cknn_mask_panel(filter->match_mask, first,
+	return cknn_mask_panel(filter->match_mask, filter->mask_first + first,
 						   filter->buffer->ranks +
 							   (size_t) row *
 								   cknn_mask_nconditions(filter->match_mask));
@@ -400,11 +384,11 @@ static void
 keep(CknnCandidateFilter *filter, const CknnQuantized *queries, int first,
 	 const CknnSlots *rows, int slot, uint64_t kept, const float *dots)
 {
-	int row = rows->rows != NULL ? rows->rows[slot] : slot;
+	int row = rows->rows[slot];
 
 	if (filter->is_seeding)
 	{
-		add_to_seed(&filter->seed, rows->quantized, slot, dots);
+		add_to_seed(&filter->room->seed, rows->quantized, slot, dots);
 		return;
 	}
 	for (kept &= filter->members[first / CKNN_PANEL] & admitting(filter, first, row);
@@ -417,14 +401,14 @@ keep(CknnCandidateFilter *filter, const CknnQuantized *queries, int first,
 			queries, position, rows->quantized, slot, dots[member]);
 		bool is_useful = bounds.high < list->radius;
 
-		CKNN_ASSERT(list->count < filter->list_capacity);
+		CKNN_ASSERT(list->count < filter->room->list_capacity);
 		CKNN_ASSERT(bounds_hold(filter, position, row, bounds));
 		filter->yield.nkept++;
 		filter->yield.nuseful += is_useful;
 		list->highs[list->nhighs] = bounds.high;
 		list->nhighs += is_useful;
 		list->rows[list->count++] = (CknnCandidateRow){bounds, row};
-		if (list->nhighs == list->due || list->count == filter->list_capacity)
+		if (list->nhighs == list->due || list->count == filter->room->list_capacity)
 			tend(filter, position);
 	}
 }
@@ -450,13 +434,6 @@ filter_group(const CknnCodes *panel, const CknnQuantized *rows, const CknnSlots 
 			   : 0;
 }
 
-static void
-count_tested(CknnCandidateFilter *filter, int first, int nrows)
-{
-	filter->yield.ntested +=
-		(int64_t) nrows * CKNN_MIN(filter->topk->nqueries - first, CKNN_PANEL);
-}
-
 void
 cknn_filter_codes(CknnCandidateFilter *filter, int first, CknnSlots codes)
 {
@@ -465,7 +442,6 @@ cknn_filter_codes(CknnCandidateFilter *filter, int first, CknnSlots codes)
 	_Alignas(CKNN_CACHE_LINE) float dots[CKNN_GROUP][CKNN_PANEL];
 	uint64_t kept[CKNN_GROUP];
 
-	count_tested(filter, first, codes.count);
 	for (int start = 0; start < codes.count; start += CKNN_GROUP)
 	{
 		int count =
@@ -510,11 +486,10 @@ cknn_filter_prefixes(CknnCandidateFilter *filter, int first, CknnSlots codes,
 	Passed passed[MAX_PASSED_ROWS + CKNN_GROUP];
 	int npassed = 0;
 
-	CKNN_ASSERT(filter->match_mask == NULL && codes.rows == NULL);
+	CKNN_ASSERT(filter->match_mask == NULL);
 	if (filter->lines.frame == NULL)
-		filter->lines = cknn_quantized_lines(get_form(filter, CKNN_FORM_PANELS),
-											 filter->topk->nqueries);
-	count_tested(filter, first, codes.count);
+		filter->lines =
+			cknn_quantized_lines(get_form(filter, CKNN_FORM_PANELS), filter->nqueries);
 	for (int start = 0; start < codes.count; start += CKNN_GROUP)
 	{
 		int count = filter_group(&panel, prefixes, &codes, start, kept, NULL);
@@ -547,24 +522,25 @@ cknn_filter_floats(CknnCandidateFilter *filter, int first, int count, CknnSlots 
 	const CknnQuantized *queries = get_form(filter, CKNN_FORM_FLOATS);
 	const CknnBounds *rows = &floats.quantized->set.bounds;
 	size_t ndims = queries->ndims;
-	int low = filter->max_slots;
+	int low = filter->room->max_slots;
 	int end = 0;
 
 	/* filter_dots() reads a whole panel, even past the last query. */
-	if (filter->dots == NULL)
-		filter->dots =
-			CKNN_ALLOC_ZERO(float, (size_t) CKNN_BLAS_QUERIES * filter->max_slots);
+	if (!filter->room->has_used_dots)
+		memset(filter->room->dots, 0,
+			   sizeof(float) * CKNN_BLAS_QUERIES * filter->room->max_slots);
+	filter->room->has_used_dots = true;
 	for (int i = 0; i < floats.count; i++)
 	{
 		low = CKNN_MIN(low, floats.slots[i]);
 		end = CKNN_MAX(end, floats.slots[i] + 1);
 	}
-	CKNN_ASSERT(count <= CKNN_BLAS_QUERIES && end <= filter->max_slots);
+	CKNN_ASSERT(count <= CKNN_BLAS_QUERIES && end <= filter->room->max_slots);
 	if (low >= end)
 		return;
 	cknn_blas_dots(floats.quantized->values + low * ndims, end - low,
 				   queries->values + first * ndims, count, (int) ndims,
-				   filter->dots + (size_t) low * count);
+				   filter->room->dots + (size_t) low * count);
 	for (int panel = first; panel < first + count; panel += CKNN_PANEL)
 	{
 		CknnBounds bounds = cknn_quantized_from(queries, panel).bounds;
@@ -572,7 +548,8 @@ cknn_filter_floats(CknnCandidateFilter *filter, int first, int count, CknnSlots 
 		for (int i = 0; i < floats.count; i++)
 		{
 			int slot = floats.slots[i];
-			const float *dots = filter->dots + (size_t) slot * count + (panel - first);
+			const float *dots =
+				filter->room->dots + (size_t) slot * count + (panel - first);
 			uint64_t kept = filter->frame.space->kernel.routines->filter_dots(
 				dots, bounds, rows->reach[slot], rows->offset[slot]);
 
@@ -593,12 +570,10 @@ cknn_filter_seed_rank(const CknnTopK *topk)
 void
 cknn_filter_begin_seed(CknnCandidateFilter *filter)
 {
-	CknnSeed *seed = &filter->seed;
+	CknnSeed *seed = &filter->room->seed;
 
 	CKNN_ASSERT(filter->match_mask == NULL);
 	*seed = (CknnSeed){BINS(cknn_filter_seed_rank(filter->topk)), seed->least};
-	if (seed->least == NULL)
-		seed->least = cknn_host_alloc(seed->nbins, sizeof(*seed->least));
 	for (int bin = 0; bin < seed->nbins; bin++)
 		for (int i = 0; i < CKNN_PANEL; i++)
 			seed->least[bin][i] = INFINITY;
@@ -612,9 +587,9 @@ cknn_filter_begin_seed(CknnCandidateFilter *filter)
 void
 cknn_filter_end_seed(CknnCandidateFilter *filter, int first, CknnForm form)
 {
-	const CknnSeed *seed = &filter->seed;
+	const CknnSeed *seed = &filter->room->seed;
 	const CknnQuantized *queries = &filter->forms[form];
-	int end = CKNN_MIN(first + CKNN_PANEL, filter->topk->nqueries);
+	int end = CKNN_MIN(first + CKNN_PANEL, filter->nqueries);
 
 	filter->is_seeding = false;
 	for (int position = first; position < end; position++)
@@ -640,30 +615,23 @@ cknn_filter_end_seed(CknnCandidateFilter *filter, int first, CknnForm form)
 	}
 }
 
-bool
-cknn_filter_wants_floats(const CknnCandidateFilter *filter)
-{
-	const CknnYield *yield = &filter->yield;
-
-	return yield->nkept >
-		   yield->ntested / TOLERATED_SHARE + TOLERATED_MULTIPLE * yield->nuseful;
-}
-
 float
 cknn_filter_max_radius(const CknnCandidateFilter *filter, int first)
 {
 	float largest = 0;
 
 	for (int position = first;
-		 position < CKNN_MIN(first + CKNN_PANEL, filter->topk->nqueries); position++)
+		 position < CKNN_MIN(first + CKNN_PANEL, filter->nqueries); position++)
 		largest = CKNN_MAX(largest, filter->lists[position].radius);
 	return largest;
 }
 
 void
-cknn_filter_decide(CknnCandidateFilter *filter, int first, int count)
+cknn_filter_decide(CknnCandidateFilter *filter)
 {
-	for (int position = first; position < first + count; position++)
+	const CknnBuffer *buffer = filter->buffer;
+
+	for (int position = 0; position < filter->nqueries; position++)
 	{
 		CknnCandidateList *list = &filter->lists[position];
 		int member = position % CKNN_PANEL;
@@ -672,10 +640,11 @@ cknn_filter_decide(CknnCandidateFilter *filter, int first, int count)
 		if ((filter->members[position / CKNN_PANEL] >> member & 1) == 0)
 		{
 			cknn_host_check_interrupts();
-			for (int row = 0; row < filter->buffer->nrows; row++)
-				if (admitting(filter, position - member, row) >> member & 1)
+			for (const int *row = buffer->numbers;
+				 row < buffer->numbers + buffer->count; row++)
+				if (admitting(filter, position - member, *row) >> member & 1)
 					cknn_topk_offer(filter->topk, filter->order[position], 1,
-									filter->buffer->rows[row]);
+									cknn_buffer_row(buffer, *row));
 		}
 		if (list->count == 0)
 			continue;

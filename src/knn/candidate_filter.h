@@ -12,21 +12,12 @@
 #ifndef CKNN_CANDIDATE_FILTER_H
 #define CKNN_CANDIDATE_FILTER_H
 
+#include "knn/buffer.h"
 #include "knn/match_mask.h"
 #include "knn/quantized.h"
-#include "knn/topk.h"
 
 /* Queries in one call of sgemm.  Each call copies the rows, so it needs many. */
 #define CKNN_BLAS_QUERIES (4 * CKNN_PANEL)
-
-/* The rows that are waiting for their exact distances */
-typedef struct CknnBuffer
-{
-	int nrows;
-	float *vectors;
-	CknnRow **rows;
-	int32_t *ranks; /* if there is a match mask: for each row, one for each condition */
-} CknnBuffer;
 
 typedef struct CknnCandidateRow
 {
@@ -62,41 +53,50 @@ typedef enum CknnForm
 {
 	CKNN_FORM_FLOATS,
 	CKNN_FORM_PANELS,
-	CKNN_FORM_PREFIXES, /* filled by pruned.c */
+	CKNN_FORM_PREFIXES, /* filled by team.c */
 	CKNN_NFORMS,
 } CknnForm;
 
 /* How a filter has done, in pairs */
 typedef struct CknnYield
 {
-	int64_t ntested;
 	int64_t npassed; /* by the prefixes */
 	int64_t nkept;
 	int64_t nuseful; /* of those, the ones that were surely within the radius */
 } CknnYield;
 
-typedef struct CknnCandidateFilter
+/* The memory that a process's filters use in turn */
+typedef struct CknnFilterRoom
 {
-	CknnFrame frame;
-	const float *queries;
-	int *order;		   /* the query at each position */
-	uint64_t *members; /* of each panel, those that need a filter */
-	CknnTopK *topk;
-	const CknnMatchMask *match_mask; /* may be NULL */
-	const CknnBuffer *buffer;
-
-	CknnQuantized forms[CKNN_NFORMS]; /* of the queries; no frame until first needed */
-	CknnQuantized lines;			  /* the panels' codes, query by query */
-	CknnCandidateList *lists;
-	CknnCandidateRow *listed; /* storage for the lists' rows */
-	float *highs;			  /* storage for the lists' highs */
+	CknnCandidateRow *listed;
+	float *highs;
 	int list_capacity;
 	int *measured; /* these two have room for one list's rows */
 	CknnHit *hits;
-	float *dots; /* NULL until the BLAS filter needs them */
+	float *dots; /* for the BLAS filter */
+	bool has_used_dots;
 	int max_slots;
-
 	CknnSeed seed;
+} CknnFilterRoom;
+
+typedef struct CknnCandidateFilter
+{
+	/* The caller sets these, and then calls cknn_filter_init(). */
+	CknnFrame frame;
+	const float *queries; /* by their numbers in the top k */
+	const int *order;	  /* the query at each position */
+	int nqueries;
+	CknnTopK *topk;
+	const CknnMatchMask *match_mask; /* may be NULL */
+	int mask_first;					 /* its number for the first position */
+	CknnFilterRoom *room;
+
+	const CknnBuffer *buffer;
+	uint64_t *members;				  /* of each panel, those that need a filter */
+	CknnQuantized forms[CKNN_NFORMS]; /* of the queries; no frame until first needed */
+	CknnQuantized lines;			  /* the panels' codes, query by query */
+	CknnCandidateList *lists;
+
 	bool is_seeding; /* rows go to the seed, and not to the lists */
 	CknnYield yield;
 	int64_t nexact;
@@ -106,7 +106,7 @@ typedef struct CknnCandidateFilter
 typedef struct CknnSlots
 {
 	const CknnQuantized *quantized;
-	const int *rows; /* the buffer's row for each slot; NULL if slot i is row i */
+	const int *rows; /* the buffer's row for each slot */
 	const int *slots;
 	int count;
 } CknnSlots;
@@ -114,19 +114,13 @@ typedef struct CknnSlots
 /* The memory that each query's list of candidates takes */
 extern size_t cknn_filter_list_nbytes(int k);
 
-/* The BLAS filter will be given at most max_slots at a time. */
-extern void cknn_filter_init(CknnCandidateFilter *filter, const CknnSpace *space,
-							 const float *queries, CknnTopK *topk,
-							 const CknnBuffer *buffer, int max_slots);
-
-/* To be called after changing the order, which must be before any other use */
-extern void cknn_filter_follow_order(CknnCandidateFilter *filter);
-
 /*
- * Gives the lists' storage to count positions from first on.  All other positions must
- * have been decided.  Opening a few panels at a time touches less memory.
+ * For filters of up to nqueries.  The BLAS filter will be given at most max_slots at a
+ * time.
  */
-extern void cknn_filter_open(CknnCandidateFilter *filter, int first, int count);
+extern CknnFilterRoom *cknn_filter_room_create(int k, int nqueries, int max_slots);
+
+extern void cknn_filter_init(CknnCandidateFilter *filter);
 
 /* Tests the slots against the panel that starts at first. */
 extern void cknn_filter_codes(CknnCandidateFilter *filter, int first, CknnSlots codes);
@@ -153,13 +147,10 @@ extern int cknn_filter_seed_rank(const CknnTopK *topk);
 extern void cknn_filter_begin_seed(CknnCandidateFilter *filter);
 extern void cknn_filter_end_seed(CknnCandidateFilter *filter, int first, CknnForm form);
 
-/* Whether the yield shows that codes are too coarse for these vectors */
-extern bool cknn_filter_wants_floats(const CknnCandidateFilter *filter);
-
 /* The largest scaled radius in the panel */
 extern float cknn_filter_max_radius(const CknnCandidateFilter *filter, int first);
 
-/* Empties these positions' lists into the top k, once for each buffer. */
-extern void cknn_filter_decide(CknnCandidateFilter *filter, int first, int count);
+/* Empties the lists into the top k, once for each buffer.  That frees the room. */
+extern void cknn_filter_decide(CknnCandidateFilter *filter);
 
 #endif

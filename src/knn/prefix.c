@@ -141,15 +141,19 @@ cknn_rotation_fit(CknnRotation *rotation, const CknnFrame *frame, const float *v
 				  int count, int ncomponents)
 {
 	int ndims = frame->space->ndims;
+	size_t width = cknn_rotation_width(ncomponents);
 	Fitting fitting = {frame, vectors, count, rotation};
 
 	CKNN_ASSERT(ncomponents < CKNN_MIN(ndims, CKNN_MAX_PREFIX_DIMS));
-	*rotation = (CknnRotation){
-		ndims, ncomponents, cknn_host_alloc(ncomponents, sizeof(float) * ndims),
-		.rotated = cknn_host_alloc(CKNN_PREFIX_BATCH, sizeof(float) * ncomponents)};
+	*rotation = (CknnRotation){ndims, ncomponents,
+							   cknn_host_alloc(ncomponents, sizeof(float) * ndims),
+							   .columns = CKNN_ALLOC_ZERO(float, width *ndims)};
 	if (ncomponents == 0)
 		return true;
 	cknn_host_with_scratch(find_basis, &fitting);
+	for (size_t i = 0; fitting.succeeded && i < (size_t) ncomponents; i++)
+		for (size_t j = 0; j < (size_t) ndims; j++)
+			rotation->columns[j * width + i] = rotation->basis[i * ndims + j];
 	return fitting.succeeded &&
 		   cknn_rotation_measure(rotation, frame->space->kernel.routines);
 }
@@ -164,13 +168,33 @@ cknn_rotation_exact(const CknnRotation *rotation, const CknnRoutines *routines,
 		rotated[i] = routines->products(point, rotation->basis + i * ndims, ndims).ab;
 }
 
-void
-cknn_rotation_apply(CknnRotation *rotation, const CknnCopy *copies, int count)
+CknnRotated *
+cknn_rotated_create(int ndims)
 {
+	CknnRotated *batch = CKNN_ALLOC(CknnRotated, 1);
+
+	batch->points = cknn_host_alloc(CKNN_PREFIX_BATCH, sizeof(float) * ndims);
+	batch->coordinates =
+		cknn_host_alloc(CKNN_PREFIX_BATCH, sizeof(float) * CKNN_MAX_PREFIX_DIMS);
+	return batch;
+}
+
+void
+cknn_rotated_fill(CknnRotated *batch, const CknnFrame *frame,
+				  const CknnRotation *rotation, const float *vectors,
+				  const int *numbers, int count)
+{
+	size_t ndims = rotation->ndims;
+
 	CKNN_ASSERT(count <= CKNN_PREFIX_BATCH);
-	if (rotation->ncomponents > 0)
-		cknn_blas_dots(copies->values, count, rotation->basis, rotation->ncomponents,
-					   rotation->ndims, rotation->rotated);
+	cknn_host_check_interrupts();
+	batch->rotation = rotation;
+	for (int i = 0; i < count; i++)
+		batch->copies[i] = cknn_frame_copy(frame, vectors + numbers[i] * ndims,
+										   batch->points + i * ndims);
+	frame->space->kernel.routines->multiply(
+		batch->points, count, rotation->columns, ndims,
+		cknn_rotation_width(rotation->ncomponents), batch->coordinates);
 }
 
 /* The error's last term is for products that underflow. */
@@ -186,11 +210,12 @@ cknn_prefix_rest(double norm_sq, double prefix_sq, double slack, double *error)
 }
 
 CknnCopy
-cknn_rotation_prefix(const CknnRotation *rotation, const CknnCopy *copies, int i,
-					 int prefix_dims, float *values)
+cknn_rotated_prefix(const CknnRotated *batch, int i, int prefix_dims, float *values)
 {
-	const float *rotated = rotation->rotated + (size_t) i * rotation->ncomponents;
-	CknnCopy copy = copies[i];
+	const CknnRotation *rotation = batch->rotation;
+	const float *rotated =
+		batch->coordinates + i * cknn_rotation_width(rotation->ncomponents);
+	CknnCopy copy = batch->copies[i];
 	double epsilon = rotation->error + CKNN_ROUNDOFF; /* for the sums below */
 	double prefix_sq = 0;
 	double error;

@@ -48,15 +48,26 @@ void
 cknn_frame_init(CknnFrame *frame, const CknnSpace *space, const float *vectors,
 				int count)
 {
-	size_t ndims = space->ndims;
+	CKNN_ASSERT(cknn_metric_uses_dots(space->metric));
+	*frame = (CknnFrame){.space = space,
+						 .center = CKNN_ALLOC(double, space->ndims),
+						 .values = CKNN_ALLOC(float, space->ndims),
+						 .codes = CKNN_ALLOC_ZERO(
+							 int8_t, CKNN_ROUND_UP((size_t) space->ndims, CKNN_LANES))};
+	cknn_frame_refit(frame, vectors, count);
+}
+
+void
+cknn_frame_refit(CknnFrame *frame, const float *vectors, int count)
+{
+	size_t ndims = frame->space->ndims;
 	int nsampled = CKNN_MIN(count, FRAME_SAMPLE);
 	size_t stride = ndims * (count / nsampled);
-	double *center = CKNN_ALLOC_ZERO(double, ndims);
+	double *center = memset(frame->center, 0, sizeof(double) * ndims);
 	double largest = 0;
 	int exponent = 0;
 
-	CKNN_ASSERT(cknn_metric_uses_dots(space->metric));
-	*frame = (CknnFrame){.space = space, .gain = 1, .center = center};
+	frame->gain = 1;
 	for (int i = 0; i < nsampled; i++)
 	{
 		double factor = point_factor(frame, vectors + i * stride) / nsampled;
@@ -71,8 +82,6 @@ cknn_frame_init(CknnFrame *frame, const CknnSpace *space, const float *vectors,
 
 	frame->gain = ldexp(1, -exponent);
 	frame->inverse_gain = ldexp(1, exponent);
-	frame->values = CKNN_ALLOC(float, ndims);
-	frame->codes = CKNN_ALLOC_ZERO(int8_t, CKNN_ROUND_UP(ndims, CKNN_LANES));
 	for (size_t j = 0; j < ndims; j++)
 		center[j] *= frame->gain;
 }
@@ -109,6 +118,23 @@ cknn_frame_unscale(const CknnFrame *frame, float scaled)
 							: most * frame->inverse_gain;
 }
 
+static void
+lay_out(CknnQuantized *quantized, CknnArena *arena, size_t nslots)
+{
+	CknnCodes *set = &quantized->set;
+
+	quantized->norm_sq = CKNN_TAKE(arena, double, nslots);
+	quantized->error = CKNN_TAKE(arena, double, nslots);
+
+	/* A product with a line reads past the last slot's codes. */
+	set->codes = CKNN_TAKE(arena, int8_t,
+						   nslots * quantized->nruns * CKNN_CODE_RUN + CKNN_LINE_CODES);
+	set->bias = CKNN_TAKE(arena, uint32_t, nslots * CKNN_SEGMENTS(quantized->nruns));
+	set->bounds.reach = CKNN_TAKE(arena, float, nslots);
+	set->bounds.offset = CKNN_TAKE(arena, float, nslots);
+	set->bounds.scale = CKNN_TAKE(arena, float, nslots);
+}
+
 void
 cknn_quantized_init(CknnQuantized *quantized, const CknnFrame *frame,
 					CknnQuantizedKind kind, int ndims, int capacity)
@@ -116,6 +142,7 @@ cknn_quantized_init(CknnQuantized *quantized, const CknnFrame *frame,
 	/* Filters read whole panels, and their callers ignore the excess. */
 	size_t nslots =
 		kind == CKNN_QUANTIZED_CODES ? capacity : CKNN_ROUND_UP(capacity, CKNN_PANEL);
+	CknnArena measured = {0};
 
 	CKNN_ASSERT(ndims <= frame->space->ndims);
 	*quantized = (CknnQuantized){frame, kind, ndims, TEST_MARGIN};
@@ -133,18 +160,34 @@ cknn_quantized_init(CknnQuantized *quantized, const CknnFrame *frame,
 	}
 	else
 		quantized->nruns = CKNN_DIVIDE_UP(ndims, CKNN_CODE_RUN);
+	lay_out(quantized, &measured, nslots);
+	lay_out(quantized, &(CknnArena){CKNN_ALLOC_ZERO(char, measured.nbytes)}, nslots);
+}
 
-	quantized->norm_sq = CKNN_ALLOC(double, capacity);
-	quantized->error = CKNN_ALLOC(double, capacity);
+CknnQuantized
+cknn_quantized_place(CknnArena *arena, int ndims, int capacity, bool with_sums)
+{
+	CknnQuantized codes = {NULL, CKNN_QUANTIZED_CODES, ndims, TEST_MARGIN,
+						   .nruns = CKNN_DIVIDE_UP(ndims, CKNN_CODE_RUN)};
 
-	/* A product with a line reads past the last slot's codes. */
-	quantized->set.codes = CKNN_ALLOC_ZERO(
-		int8_t, (size_t) nslots * quantized->nruns * CKNN_CODE_RUN + CKNN_LINE_CODES);
-	quantized->set.bias =
-		CKNN_ALLOC_ZERO(uint32_t, (size_t) nslots * CKNN_SEGMENTS(quantized->nruns));
-	quantized->set.bounds =
-		(CknnBounds){CKNN_ALLOC_ZERO(float, nslots), CKNN_ALLOC_ZERO(float, nslots),
-					 CKNN_ALLOC_ZERO(float, nslots)};
+	lay_out(&codes, arena, capacity);
+	if (with_sums)
+		codes.sums = CKNN_TAKE(arena, int32_t, capacity);
+	return codes;
+}
+
+CknnQuantized
+cknn_quantized_slice(const CknnQuantized *codes, const CknnFrame *frame, int first)
+{
+	CknnQuantized slice = *codes;
+
+	slice.frame = frame;
+	slice.norm_sq += first;
+	slice.error += first;
+	slice.set = cknn_quantized_from(codes, first);
+	if (slice.sums != NULL)
+		slice.sums += first;
+	return slice;
 }
 
 CknnQuantized

@@ -6,6 +6,7 @@
 #ifndef CKNN_QUANTIZED_H
 #define CKNN_QUANTIZED_H
 
+#include "kernel/arena.h"
 #include "kernel/metric.h"
 
 /* The relative error of one float4 operation */
@@ -78,6 +79,9 @@ typedef struct CknnScaledBounds
 extern void cknn_frame_init(CknnFrame *frame, const CknnSpace *space,
 							const float *vectors, int count);
 
+/* The same for a frame that has its memory already */
+extern void cknn_frame_refit(CknnFrame *frame, const float *vectors, int count);
+
 /* values has room for the space's dimensions. */
 extern CknnCopy cknn_frame_copy(const CknnFrame *frame, const float *vector,
 								float *values);
@@ -92,6 +96,15 @@ extern double cknn_frame_unscale(const CknnFrame *frame, float scaled);
  */
 extern void cknn_quantized_init(CknnQuantized *quantized, const CknnFrame *frame,
 								CknnQuantizedKind kind, int ndims, int capacity);
+
+/*
+ * The same for codes, in an arena.  They get their frame from cknn_quantized_slice(),
+ * which gives the slots from first on.
+ */
+extern CknnQuantized cknn_quantized_place(CknnArena *arena, int ndims, int capacity,
+										  bool with_sums);
+extern CknnQuantized cknn_quantized_slice(const CknnQuantized *codes,
+										  const CknnFrame *frame, int first);
 
 /*
  * Copies the first count vectors of a quantized set of panels into a quantized set of

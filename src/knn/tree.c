@@ -10,15 +10,13 @@
  * dimension.  So no row in a box is nearer than the box's nearest point.  MARGIN covers
  * the rounding of both distances.
  */
-#include "knn/tree.h"
-
 #include <float.h>
 
-#include "knn/select.h"
+#include "knn/tree.h"
 
-#define MAX_DIMS 4
 #define MIN_QUERIES 256
 #define LEAF_ROWS 16
+#define SLOTS_PER_NODE (LEAF_ROWS / 4)
 #define MAX_FOUND 256
 #define MARGIN (1 + 0x1p-30)
 
@@ -26,40 +24,36 @@
 #define SPLIT_SAMPLE 16
 
 /* Node i has the children 2i + 1 and 2i + 2, which halve its rows. */
-typedef struct Node
+typedef struct CknnTreeNode
 {
-	float low[MAX_DIMS];
-	float high[MAX_DIMS];
+	float low[CKNN_TREE_DIMS];
+	float high[CKNN_TREE_DIMS];
 
 	/* Unless it is a leaf */
 	float split;
 	int dimension;
 } Node;
 
+/* A tree that is being built, or searched for one query */
 typedef struct Tree
 {
+	CknnTree own;
 	const CknnSpace *space;
-	const float *queries;
-	CknnTopK *topk;
 	const CknnBuffer *buffer;
-	int64_t nexact;
 
-	Node *nodes;
-	CknnKeyed *items;		   /* the buffer's rows, leaf by leaf */
-	float (*points)[MAX_DIMS]; /* their vectors, padded with zeros */
-
-	/* Of the current query */
+	CknnTopK *topk;
 	int query;
-	float point[MAX_DIMS];
+	float point[CKNN_TREE_DIMS];
 	double reach; /* its radius, with the margin */
-	CknnHit found[MAX_FOUND];
+	CknnHit *found;
 	int nfound;
+	int64_t nexact;
 } Tree;
 
 bool
 cknn_tree_pays(const CknnSpace *space, int nqueries)
 {
-	return space->ndims <= MAX_DIMS && space->metric != CKNN_METRIC_COSINE &&
+	return space->ndims <= CKNN_TREE_DIMS && space->metric != CKNN_METRIC_COSINE &&
 		   space->kernel.filter != CKNN_FILTER_NONE && nqueries >= MIN_QUERIES;
 }
 
@@ -72,7 +66,7 @@ row_vector(const Tree *tree, CknnKeyed item)
 static void
 enclose(Node *node, const float *low, const float *high)
 {
-	for (int j = 0; j < MAX_DIMS; j++)
+	for (int j = 0; j < CKNN_TREE_DIMS; j++)
 	{
 		node->low[j] = CKNN_MIN(node->low[j], low[j]);
 		node->high[j] = CKNN_MAX(node->high[j], high[j]);
@@ -82,11 +76,11 @@ enclose(Node *node, const float *low, const float *high)
 static void
 build(Tree *tree, int number, int first, int count)
 {
-	CknnKeyed *items = tree->items + first;
-	Node *node = &tree->nodes[number];
-	double widths[MAX_DIMS] = {0};
+	CknnKeyed *items = tree->own.items + first;
+	Node *node = &tree->own.nodes[number];
+	double widths[CKNN_TREE_DIMS] = {0};
 
-	for (int j = 0; j < MAX_DIMS; j++)
+	for (int j = 0; j < CKNN_TREE_DIMS; j++)
 	{
 		node->low[j] = INFINITY;
 		node->high[j] = -INFINITY;
@@ -95,9 +89,9 @@ build(Tree *tree, int number, int first, int count)
 	{
 		for (int i = 0; i < count; i++)
 		{
-			float *point = tree->points[first + i];
+			float *point = tree->own.points[first + i];
 
-			for (int j = 0; j < MAX_DIMS; j++)
+			for (int j = 0; j < CKNN_TREE_DIMS; j++)
 				point[j] = j < tree->space->ndims ? row_vector(tree, items[i])[j] : 0;
 			enclose(node, point, point);
 		}
@@ -109,7 +103,7 @@ build(Tree *tree, int number, int first, int count)
 			widths[j] += fabs((double) row_vector(tree, items[i])[j] -
 							  row_vector(tree, items[count - 1 - i])[j]);
 	node->dimension = 0;
-	for (int j = 0; j < MAX_DIMS; j++)
+	for (int j = 0; j < CKNN_TREE_DIMS; j++)
 		node->dimension = widths[j] > widths[node->dimension] ? j : node->dimension;
 
 	for (int i = 0; i < count; i++)
@@ -119,7 +113,7 @@ build(Tree *tree, int number, int first, int count)
 	build(tree, 2 * number + 1, first, count / 2);
 	build(tree, 2 * number + 2, first + count / 2, count - count / 2);
 	for (int child = 2 * number + 1; child <= 2 * number + 2; child++)
-		enclose(node, tree->nodes[child].low, tree->nodes[child].high);
+		enclose(node, tree->own.nodes[child].low, tree->own.nodes[child].high);
 }
 
 /* A lower bound on the squared distance, which is exact under the Euclidean metric */
@@ -129,7 +123,7 @@ least_distance_sq(const Tree *tree, const float *point)
 	double largest = 0;
 	double sum = 0;
 
-	for (int j = 0; j < MAX_DIMS; j++)
+	for (int j = 0; j < CKNN_TREE_DIMS; j++)
 	{
 		double difference = (double) point[j] - tree->point[j];
 
@@ -157,7 +151,7 @@ search_leaf(Tree *tree, int first, int count)
 	int nnear = 0;
 
 	for (int i = 0; i < count; i++)
-		distances_sq[i] = least_distance_sq(tree, tree->points[first + i]);
+		distances_sq[i] = least_distance_sq(tree, tree->own.points[first + i]);
 
 	/* A query that has no reach yet takes one from its first leaf. */
 	if (isinf(reach_sq) && tree->topk->k < count &&
@@ -178,9 +172,9 @@ search_leaf(Tree *tree, int first, int count)
 		nnear += distances_sq[i] <= reach_sq;
 	}
 	for (int i = 0; i < nnear; i++)
-		tree->found[tree->nfound++] =
-			(CknnHit){cknn_distance(tree->space, tree->point, tree->points[near[i]]),
-					  tree->buffer->rows[tree->items[near[i]].item]};
+		tree->found[tree->nfound++] = (CknnHit){
+			cknn_distance(tree->space, tree->point, tree->own.points[near[i]]),
+			cknn_buffer_row(tree->buffer, tree->own.items[near[i]].item)};
 
 	/*
 	 * Offering hits together is cheaper.  So they wait while the radius is
@@ -195,11 +189,11 @@ search_leaf(Tree *tree, int first, int count)
 static bool
 is_beyond_reach(const Tree *tree, const Node *node)
 {
-	float nearest[MAX_DIMS];
+	float nearest[CKNN_TREE_DIMS];
 
 	if (isinf(tree->reach))
 		return false;
-	for (int j = 0; j < MAX_DIMS; j++)
+	for (int j = 0; j < CKNN_TREE_DIMS; j++)
 		nearest[j] = CKNN_MIN(CKNN_MAX(tree->point[j], node->low[j]), node->high[j]);
 	if (tree->space->metric == CKNN_METRIC_EUCLIDEAN)
 		return least_distance_sq(tree, nearest) > tree->reach * tree->reach;
@@ -209,9 +203,9 @@ is_beyond_reach(const Tree *tree, const Node *node)
 static void
 search_node(Tree *tree, int number, int first, int count)
 {
-	while (!is_beyond_reach(tree, &tree->nodes[number]))
+	while (!is_beyond_reach(tree, &tree->own.nodes[number]))
 	{
-		const Node *node = &tree->nodes[number];
+		const Node *node = &tree->own.nodes[number];
 		int counts[2] = {count / 2, count - count / 2};
 		double offset;
 		int side;
@@ -233,37 +227,45 @@ search_node(Tree *tree, int number, int first, int count)
 	}
 }
 
-static void
-build_and_search(void *arg)
+CknnTree
+cknn_tree_place(CknnArena *arena, int nslots)
 {
-	Tree *tree = arg;
-	size_t ndims = tree->space->ndims;
-	int nrows = tree->buffer->nrows;
+	CknnTree tree;
 
-	tree->nodes = CKNN_ALLOC(Node, 4 * nrows / LEAF_ROWS + 3);
-	tree->items = CKNN_ALLOC(CknnKeyed, nrows);
-	tree->points = cknn_host_alloc(nrows, sizeof(*tree->points));
-	for (int i = 0; i < nrows; i++)
-		tree->items[i].item = i;
-	build(tree, 0, 0, nrows);
+	tree.nodes = CKNN_TAKE(arena, Node, nslots / SLOTS_PER_NODE);
+	tree.items = CKNN_TAKE(arena, CknnKeyed, nslots);
+	tree.points = cknn_arena_take(arena, nslots, sizeof(*tree.points));
+	return tree;
+}
 
-	for (; tree->query < tree->topk->nqueries && !tree->topk->room->ran_out;
-		 tree->query++)
-	{
-		cknn_host_check_interrupts();
-		memcpy(tree->point, tree->queries + tree->query * ndims, sizeof(float) * ndims);
-		tree->reach = cknn_topk_radius(tree->topk, tree->query) * MARGIN;
-		search_node(tree, 0, 0, nrows);
-		offer_found(tree);
-	}
+CknnTree
+cknn_tree_slice(const CknnTree *all, int first)
+{
+	return (CknnTree){all->nodes + first / SLOTS_PER_NODE, all->items + first,
+					  all->points + first};
+}
+
+void
+cknn_tree_build(CknnTree tree, const CknnSpace *space, const CknnBuffer *buffer)
+{
+	for (int i = 0; i < buffer->count; i++)
+		tree.items[i].item = buffer->numbers[i];
+	build(&(Tree){tree, space, buffer}, 0, 0, buffer->count);
 }
 
 int64_t
-cknn_tree_search(const CknnSpace *space, const float *queries, CknnTopK *topk,
-				 const CknnBuffer *buffer)
+cknn_tree_search(CknnTree tree, const CknnSpace *space, const CknnBuffer *buffer,
+				 const float *vector, CknnTopK *topk, int query)
 {
-	Tree tree = {space, queries, topk, buffer};
+	CknnHit found[MAX_FOUND];
+	Tree search = {tree,		  space,
+				   buffer,		  topk,
+				   query,		  .reach = cknn_topk_radius(topk, query) * MARGIN,
+				   .found = found};
 
-	cknn_host_with_scratch(build_and_search, &tree);
-	return tree.nexact;
+	for (int j = 0; j < space->ndims; j++)
+		search.point[j] = vector[j];
+	search_node(&search, 0, 0, buffer->count);
+	offer_found(&search);
+	return search.nexact;
 }

@@ -222,6 +222,34 @@ cknn_field_transfer(void (*action)(void *arg), void *arg)
 }
 
 void
+cknn_datum_append(StringInfo out, NullableDatum value, bool by_value, int length)
+{
+	char *end;
+
+	enlargeStringInfo(
+		out, (int) datumEstimateSpace(value.value, value.isnull, by_value, length));
+	end = out->data + out->len;
+	datumSerialize(value.value, value.isnull, by_value, length, &end);
+	out->len = (int) (end - out->data);
+}
+
+void
+cknn_fields_append(StringInfo out, const CknnField *fields, int count,
+				   const Datum *values)
+{
+	for (int i = 0; i < count; i++)
+		cknn_datum_append(out, (NullableDatum){values[i]}, fields[i].by_value,
+						  fields[i].length);
+}
+
+void
+cknn_fields_restore(char *bytes, int count, Datum *values)
+{
+	for (int i = 0; i < count; i++)
+		values[i] = datumRestore(&bytes, &(bool){false});
+}
+
+void
 cknn_key_init(CknnKey *key, const List *columns)
 {
 	key->nfields = list_length(columns);

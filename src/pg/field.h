@@ -69,6 +69,17 @@ extern void cknn_field_send(CknnField *field, Datum value, StringInfo out);
 extern Datum cknn_field_receive(CknnField *field, StringInfo in);
 extern void cknn_field_transfer(void (*action)(void *arg), void *arg);
 
+/*
+ * A faster form, for a process of this server: datumSerialize()'s.  The second and
+ * third take a value for each field.  Restoring copies those that are passed by
+ * reference.
+ */
+extern void cknn_datum_append(StringInfo out, NullableDatum value, bool by_value,
+							  int length);
+extern void cknn_fields_append(StringInfo out, const CknnField *fields, int count,
+							   const Datum *values);
+extern void cknn_fields_restore(char *bytes, int count, Datum *values);
+
 /* From a list of CknnColumn */
 extern void cknn_key_init(CknnKey *key, const List *columns);
 

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "access/table.h"
+#include "access/xact.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 #include "optimizer/cost.h"
@@ -22,17 +23,17 @@
 #include "pg/guc.h"
 #include "pg/planning.h"
 
-/* Workers are used if the serial plan costs this many times parallel_setup_cost. */
-#define PAYBACK_FACTOR 15
+/* Each process must get work that costs this many times parallel_setup_cost. */
+#define PAYBACK_FACTOR 7.5
 
 /* Fetching one row from memory.  The planner would price it as a read from disk. */
 #define FETCH_NS 400
 
 static const CknnStatement *being_planned = NULL;
 
-/* Each process finds its own top k, so more of them than CPUs only add work. */
-int
-cknn_planning_most_workers(void)
+/* More processes than CPUs only add work. */
+static int
+most_workers(void)
 {
 	static long ncpus = 0;
 
@@ -48,10 +49,13 @@ int
 cknn_planning_nworkers(const CknnOutline *serial, double row_ns)
 {
 	double serial_ns = serial->cost * CKNN_COST_UNIT_NS + serial->nrows * row_ns;
+	double share_ns = PAYBACK_FACTOR * parallel_setup_cost * CKNN_COST_UNIT_NS;
 
-	if (serial_ns <= PAYBACK_FACTOR * parallel_setup_cost * CKNN_COST_UNIT_NS)
+	if (serial_ns <= 2 * share_ns || IsInParallelMode())
 		return 0;
-	return cknn_planning_most_workers();
+	if (serial_ns >= (most_workers() + 1) * share_ns)
+		return most_workers();
+	return (int) (serial_ns / share_ns) - parallel_leader_participation;
 }
 
 double
@@ -64,20 +68,19 @@ cknn_planning_shared_ns(double serial_ns, int nworkers)
 }
 
 void
-cknn_planning_steer(const CknnStatement *statement, bool in_parallel,
+cknn_planning_steer(const CknnStatement *statement, int nworkers,
 					void (*plan)(void *arg), void *arg)
 {
 	const CknnStatement *outer = being_planned;
 	int nest_level = NewGUCNestLevel();
 
-	Assert(!(in_parallel && statement->is_sharded));
+	Assert(nworkers == 0 || !statement->is_sharded);
 	cknn_guc_override("jit", "off");
 	cknn_guc_override("enable_partitionwise_aggregate",
 					  statement->is_sharded ? "on" : "off");
-	if (in_parallel)
+	if (nworkers > 0)
 	{
-		cknn_guc_override("max_parallel_workers_per_gather",
-						  psprintf("%d", cknn_planning_most_workers()));
+		cknn_guc_override("max_parallel_workers_per_gather", psprintf("%d", nworkers));
 		cknn_guc_override("parallel_setup_cost", "0");
 		cknn_guc_override("parallel_tuple_cost", "0");
 		cknn_guc_override("min_parallel_table_scan_size", "0");
@@ -95,6 +98,21 @@ cknn_planning_steer(const CknnStatement *statement, bool in_parallel,
 	}
 	PG_END_TRY();
 	AtEOXact_GUC(true, nest_level);
+}
+
+/*
+ * The planner goes by a table's pages, which say nothing of TOAST.  Its option
+ * parallel_workers still counts.
+ */
+void
+cknn_planning_add_workers(RelOptInfo *rel)
+{
+	ListCell *cell;
+
+	foreach(cell, rel->rel_parallel_workers < 0 && rel->rtekind == RTE_RELATION
+					  ? rel->partial_pathlist
+					  : NIL)
+		((Path *) lfirst(cell))->parallel_workers = max_parallel_workers_per_gather;
 }
 
 /* The planner may run a user's function, which may plan a statement of its own. */

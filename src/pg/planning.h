@@ -38,13 +38,17 @@ typedef struct CknnOutline
 extern CknnOutline cknn_outline(const PlannedStmt *planned);
 
 /* Calls plan, which should run the planner, under the settings that we need. */
-extern void cknn_planning_steer(const CknnStatement *statement, bool in_parallel,
+extern void cknn_planning_steer(const CknnStatement *statement, int nworkers,
 								void (*plan)(void *arg), void *arg);
 
 /* The statement that cknn_planning_steer() is planning, if it has this text */
 extern const CknnStatement *cknn_planning_statement(const char *text);
 
-extern int cknn_planning_most_workers(void);
+/*
+ * For the planner's hook: gives a table's parallel scans the workers that were asked
+ * for.
+ */
+extern void cknn_planning_add_workers(RelOptInfo *rel);
 
 /*
  * How many workers to ask for, given the serial plan and the work for each row that the

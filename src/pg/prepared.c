@@ -46,7 +46,8 @@ typedef struct TableSize
 typedef struct Identity
 {
 	CknnPlanKey key;
-	bool in_parallel;
+	int nworkers;
+	bool divides_queries;
 	uint64 planner_settings;
 
 	/*
@@ -96,7 +97,8 @@ matches(const Identity *kept, Identity *wanted)
 	const CknnPlanKey *b = &wanted->key;
 
 	if (a->owner != b->owner || a->write != b->write || a->variant != b->variant ||
-		kept->in_parallel != wanted->in_parallel ||
+		kept->nworkers != wanted->nworkers ||
+		kept->divides_queries != wanted->divides_queries ||
 		kept->planner_settings != wanted->planner_settings ||
 		a->constant_nbytes != b->constant_nbytes ||
 		(a->constant_nbytes > 0 &&
@@ -210,10 +212,11 @@ enter(const Identity *identity, void *arg)
 		plan->identity.key.constant =
 			memcpy(palloc(key->constant_nbytes), key->constant, key->constant_nbytes);
 	key->write(&plan->statement, arg);
+	plan->statement.divides_queries = identity->divides_queries;
 
 	MemoryContextSwitchTo(scratch);
 	plan->source =
-		cknn_statement_analyze_for_cache(&plan->statement, identity->in_parallel);
+		cknn_statement_analyze_for_cache(&plan->statement, identity->nworkers > 0);
 	query = linitial_node(Query, plan->source->query_list);
 	if (cknn_session_affects(query) || plan->source->dependsOnRLS)
 	{
@@ -265,8 +268,7 @@ make(const Identity *identity, void *arg, CachedPlan **cached)
 	cknn_pin(&plan->npins);
 
 	MemoryContextSwitchTo(scratch);
-	cknn_planning_steer(&plan->statement, identity->in_parallel, run_planner,
-						&planning);
+	cknn_planning_steer(&plan->statement, identity->nworkers, run_planner, &planning);
 	*cached = planning.cached;
 	query = linitial_node(Query, plan->source->query_list);
 	cknn_statement_check_functions(query);
@@ -299,15 +301,16 @@ make(const Identity *identity, void *arg, CachedPlan **cached)
 }
 
 static Identity
-identify(const CknnPlanKey *key, bool in_parallel)
+identify(const CknnPlanKey *key, int nworkers, bool divides_queries)
 {
-	return (Identity){*key, in_parallel, cknn_session_hash_for_planning()};
+	return (Identity){*key, nworkers, divides_queries,
+					  cknn_session_hash_for_planning()};
 }
 
 CknnPrepared *
 cknn_prepare(const CknnPlanKey *key, void *arg)
 {
-	Identity identity = identify(key, false);
+	Identity identity = identify(key, 0, false);
 	CknnPlan *plan = key->owner == 0 ? NULL : find(&identity);
 	CknnPrepared *prepared = palloc(sizeof(CknnPrepared));
 
@@ -321,6 +324,7 @@ cknn_prepare(const CknnPlanKey *key, void *arg)
 	*prepared = (CknnPrepared){.outline = plan->outline,
 							   .row_ns = plan->statement.row_ns,
 							   .allows_workers = plan->allows_workers,
+							   .is_distributed = plan->is_distributed,
 							   .reads_settings = plan->identity.settings != NULL,
 							   .key = *key,
 							   .arg = arg,
@@ -360,7 +364,7 @@ int
 cknn_prepared_run(CknnPrepared *prepared, const Datum *values, CknnReceiveRow receive,
 				  void *arg)
 {
-	bool in_parallel = cknn_prepared_nworkers(prepared) > 0;
+	int nwanted = cknn_prepared_nworkers(prepared);
 	MemoryContext context = AllocSetContextCreate(
 		CurrentMemoryContext, "cknn statement", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
@@ -370,21 +374,24 @@ cknn_prepared_run(CknnPrepared *prepared, const Datum *values, CknnReceiveRow re
 	ListCell *cell;
 	int nworkers = 0;
 
-	if (in_parallel)
+	if (nwanted > 0 || prepared->divides_queries)
 	{
-		Identity identity = identify(&prepared->key, true);
+		Identity identity =
+			identify(&prepared->key, nwanted, prepared->divides_queries);
 
 		plan = prepared->key.owner == 0 ? NULL : find(&identity);
 	}
 	cached = acquire(plan);
 	if (cached == NULL)
 	{
-		Identity identity = identify(&prepared->key, in_parallel);
+		Identity identity =
+			identify(&prepared->key, nwanted, prepared->divides_queries);
 
 		plan = make(&identity, prepared->arg, &cached);
 	}
 
-	/* Each run has its own list, as a policy or filter may run the same plan meanwhile.
+	/*
+	 * Each run has its own list, as a policy or filter may run the same plan meanwhile.
 	 */
 	params = makeParamList(plan->statement.params->numParams);
 	memcpy(params->params, plan->statement.params->params,

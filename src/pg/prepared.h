@@ -31,7 +31,9 @@ typedef struct CknnPrepared
 	CknnOutline outline; /* of the serial plan */
 	double row_ns;		 /* starts as the statement's; the caller may add to it */
 	bool allows_workers;
-	bool reads_settings; /* see cknn_session_affects() */
+	bool divides_queries; /* the caller may set this; see CknnStatement */
+	bool is_distributed;  /* another planner has the last word on it */
+	bool reads_settings;  /* see cknn_session_affects() */
 
 	/* private */
 	CknnPlanKey key;

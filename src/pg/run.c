@@ -23,9 +23,11 @@
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
+#include "pg/command.h"
 #include "pg/compat.h"
 #include "pg/notice.h"
 #include "pg/planning.h"
+#include "pg/shared.h"
 #include "shard/shard.h"
 
 typedef struct Receiver
@@ -35,7 +37,19 @@ typedef struct Receiver
 	void *arg;
 	const Bitmapset *required;
 	MemoryContext row_context;
+	ResourceOwner owner; /* the caller's, for what receive keeps */
+	bool has_rows;
 } Receiver;
+
+typedef struct Execution
+{
+	const CknnStatement *statement;
+	const char *text;
+	PlannedStmt *planned;
+	ParamListInfo params;
+	Receiver receiver;
+	int nworkers;
+} Execution;
 
 static bool
 was_altered_since(Oid relid, Snapshot snapshot)
@@ -134,14 +148,19 @@ receive_slot(TupleTableSlot *slot, DestReceiver *self)
 {
 	Receiver *receiver = (Receiver *) self;
 	MemoryContext caller = MemoryContextSwitchTo(receiver->row_context);
+	ResourceOwner owner = CurrentResourceOwner;
 	bool is_complete = true;
 	bool wants_more;
+
+	receiver->has_rows = true;
+	CurrentResourceOwner = receiver->owner;
 
 	cknn_progress_advance(1);
 	slot_getallattrs(slot);
 	for (int i = -1; is_complete && (i = bms_next_member(receiver->required, i)) >= 0;)
 		is_complete = !slot->tts_isnull[i];
 	wants_more = !is_complete || receiver->receive(slot, receiver->arg);
+	CurrentResourceOwner = owner;
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(receiver->row_context);
 	return wants_more;
@@ -162,38 +181,67 @@ unless_empty(ParamListInfo params)
 	return params->numParams > 0 ? params : NULL;
 }
 
-int
-cknn_statement_execute(const CknnStatement *statement, const char *text,
-					   PlannedStmt *planned, ParamListInfo params,
-					   CknnReceiveRow receive, void *arg)
+static void
+execute(void *arg)
 {
-	Receiver receiver = {*None_Receiver, receive, arg, statement->required,
-						 AllocSetContextCreate(CurrentMemoryContext, "cknn row",
-											   ALLOCSET_DEFAULT_SIZES)};
+	Execution *execution = arg;
+	PlannedStmt *planned = execution->planned;
 	ErrorContextCallback on_shards = {error_context_stack, cknn_shard_version_callback};
+	QueryDesc *desc = CreateQueryDesc(planned, execution->text, GetActiveSnapshot(),
+									  InvalidSnapshot, &execution->receiver.dest,
+									  unless_empty(execution->params), NULL, 0);
 	CknnProgress progress;
-	QueryDesc *desc;
 	ListCell *cell;
-	int nworkers = 0;
 
-	receiver.dest.receiveSlot = receive_slot;
-	desc = CreateQueryDesc(planned, text, GetActiveSnapshot(), InvalidSnapshot,
-						   &receiver.dest, unless_empty(params), NULL, 0);
 	ExecutorStart(desc, 0);
 	check_not_rewritten(planned);
 	foreach(cell, planned->rtable)
 		if (lfirst_node(RangeTblEntry, cell)->relkind == RELKIND_FOREIGN_TABLE)
 			error_context_stack = &on_shards;
-	cknn_progress_begin(&progress, statement->relid, "rows read", 0);
+	cknn_progress_begin(&progress, execution->statement->relid, "rows read", 0);
 	cknn_executor_run(desc);
 	cknn_progress_end(&progress);
 	error_context_stack = on_shards.previous;
 	ExecutorFinish(desc);
 	if (planned->parallelModeNeeded)
-		count_workers(desc->planstate, &nworkers);
+		count_workers(desc->planstate, &execution->nworkers);
 	ExecutorEnd(desc);
 	FreeQueryDesc(desc);
-	return nworkers;
+}
+
+/*
+ * Workers need shared memory.  If there is none, the same plan runs again without them.
+ */
+int
+cknn_statement_execute(const CknnStatement *statement, const char *text,
+					   PlannedStmt *planned, ParamListInfo params,
+					   CknnReceiveRow receive, void *arg)
+{
+	Execution execution = {statement,
+						   text,
+						   planned,
+						   params,
+						   {*None_Receiver, receive, arg, statement->required,
+							AllocSetContextCreate(CurrentMemoryContext, "cknn row",
+												  ALLOCSET_DEFAULT_SIZES),
+							CurrentResourceOwner}};
+	PlannedStmt serial;
+
+	execution.receiver.dest.receiveSlot = receive_slot;
+	if (planned->parallelModeNeeded)
+	{
+		ErrorData *error = cknn_attempt(execute, &execution);
+
+		if (error == NULL)
+			return execution.nworkers;
+		if (!cknn_error_is_shortage(error) || execution.receiver.has_rows)
+			ReThrowError(error);
+		serial = *planned;
+		serial.parallelModeNeeded = false;
+		execution.planned = &serial;
+	}
+	execute(&execution);
+	return 0;
 }
 
 typedef struct Planning
@@ -201,7 +249,7 @@ typedef struct Planning
 	const CknnStatement *statement;
 	const Query *query;
 	ParamListInfo params;
-	bool in_parallel;
+	int nworkers;
 	PlannedStmt *planned;
 } Planning;
 
@@ -213,17 +261,17 @@ run_planner(void *arg)
 	planning->planned =
 		pg_plan_query(copyObject(unconstify(Query *, planning->query)),
 					  cknn_statement_text(planning->statement),
-					  planning->in_parallel ? CURSOR_OPT_PARALLEL_OK : 0,
+					  planning->nworkers > 0 ? CURSOR_OPT_PARALLEL_OK : 0,
 					  unless_empty(planning->params));
 }
 
 static PlannedStmt *
 plan(const CknnStatement *statement, const Query *query, ParamListInfo params,
-	 bool in_parallel)
+	 int nworkers)
 {
-	Planning planning = {statement, query, params, in_parallel};
+	Planning planning = {statement, query, params, nworkers};
 
-	cknn_planning_steer(statement, in_parallel, run_planner, &planning);
+	cknn_planning_steer(statement, nworkers, run_planner, &planning);
 	return planning.planned;
 }
 
@@ -237,7 +285,7 @@ cknn_statement_distribute(const CknnStatement *statement, const Query *query,
 	cknn_shard_prepare_session(true);
 	error_context_stack = &callback;
 	cknn_statement_execute(statement, cknn_statement_text(statement),
-						   plan(statement, query, params, false), params, receive, arg);
+						   plan(statement, query, params, 0), params, receive, arg);
 	error_context_stack = callback.previous;
 	AtEOXact_GUC(true, nest_level);
 }
@@ -256,12 +304,14 @@ cknn_statement_run(CknnStatement *statement, CknnReceiveRow receive, void *arg)
 		cknn_statement_distribute(statement, query, statement->params, receive, arg);
 	else
 	{
-		PlannedStmt *planned = plan(statement, query, statement->params, false);
+		PlannedStmt *planned = plan(statement, query, statement->params, 0);
 		CknnOutline serial = cknn_outline(planned);
+		int nwanted = cknn_statement_allows_workers(statement, query)
+						  ? cknn_planning_nworkers(&serial, statement->row_ns)
+						  : 0;
 
-		if (cknn_statement_allows_workers(statement, query) &&
-			cknn_planning_nworkers(&serial, statement->row_ns) > 0)
-			planned = plan(statement, query, statement->params, true);
+		if (nwanted > 0)
+			planned = plan(statement, query, statement->params, nwanted);
 		nworkers = cknn_statement_execute(statement, cknn_statement_text(statement),
 										  planned, statement->params, receive, arg);
 	}

@@ -56,10 +56,12 @@ typedef struct CknnStatement
 
 	CknnRangePlan ranges; /* it has no indexes in most statements */
 
-	bool omits_pipeline; /* its shards may have been sent that before: see row_vector.c
-						  */
-	bool is_serial;		 /* it must not use workers */
-	bool is_sharded;	 /* aggregate on other servers where possible */
+	bool omits_pipeline;  /* its shards may have been sent that before: see row_vector.c
+						   */
+	bool divides_queries; /* its search aggregate is to be replaced: see
+							 search/division_node.c */
+	bool is_serial;		  /* it must not use workers */
+	bool is_sharded;	  /* aggregate on other servers where possible */
 } CknnStatement;
 
 /* The relation's place in the range table, which is after the view */

@@ -19,8 +19,6 @@
 
 #include "knn/flat.h"
 
-#define ITERATIONS 6
-
 /*
  * An upper bound on the relative error of a squared distance, here or when a member was
  * assigned
@@ -97,7 +95,7 @@ discard_center(CknnRowMethods *methods, CknnRow *row)
 }
 
 static CknnRow *
-make_center(void *row)
+make_center(void *row, int number)
 {
 	((CknnRow *) row)->nrefs = 1;
 	return row;
@@ -116,13 +114,13 @@ assign_block(void *arg)
 	CknnTopK topk;
 
 	cknn_topk_init(&topk, &methods, block->npoints, 1, INFINITY);
-	scan = cknn_flat_begin(
-		&space, block->points, &topk, NULL,
+	scan = cknn_flat_begin_plain(
+		&space, block->points, &topk,
 		CKNN_MAX(MIN_BUFFER_NBYTES, sizeof(float) * space.ndims * block->npoints));
 	for (int i = 0; i < clusters->count; i++)
 	{
 		cknn_host_check_interrupts();
-		cknn_flat_add(scan, cknn_clusters_center(clusters, i), NULL, make_center,
+		cknn_flat_add(scan, 0, cknn_clusters_center(clusters, i), NULL, make_center,
 					  &rows[i]);
 	}
 	cknn_flat_flush(scan);
@@ -155,35 +153,57 @@ cknn_clusters_assign(const CknnClusters *clusters, const float *points, int npoi
 }
 
 void
-cknn_clusters_fit(CknnClusters *clusters, const float *points, int npoints)
+cknn_clusters_seed(CknnClusters *clusters, const float *points, int npoints)
 {
 	size_t ndims = clusters->space.ndims;
-	double *sums = cknn_host_alloc(clusters->count, sizeof(double) * ndims);
-	int *sizes = CKNN_ALLOC(int, clusters->count);
-	int *nearest = CKNN_ALLOC(int, npoints);
 
 	CKNN_ASSERT(clusters->count > 0 && npoints >= clusters->count);
 	for (int i = 0; i < clusters->count; i++)
 		memcpy(cknn_clusters_center(clusters, i),
 			   points + (size_t) i * npoints / clusters->count * ndims,
 			   sizeof(float) * ndims);
-	for (int iteration = 0; iteration < ITERATIONS; iteration++)
+}
+
+/* A center that has no members stays where it is. */
+static void
+move_centers(void *arg)
+{
+	const Assignment *all = arg;
+	const CknnClusters *clusters = all->clusters;
+	size_t ndims = clusters->space.ndims;
+	double *sums = CKNN_ALLOC_ZERO(double, clusters->count *ndims);
+	int *sizes = CKNN_ALLOC_ZERO(int, (size_t) clusters->count);
+
+	for (int i = 0; i < all->npoints; i++)
+	{
+		sizes[all->nearest[i]]++;
+		for (size_t j = 0; j < ndims; j++)
+			sums[all->nearest[i] * ndims + j] += all->points[i * ndims + j];
+	}
+	for (int i = 0; i < clusters->count; i++)
+		for (size_t j = 0; sizes[i] > 0 && j < ndims; j++)
+			cknn_clusters_center(clusters, i)[j] =
+				(float) (sums[i * ndims + j] / sizes[i]);
+}
+
+void
+cknn_clusters_move(CknnClusters *clusters, const float *points, int npoints,
+				   const int *nearest)
+{
+	cknn_host_with_scratch(move_centers,
+						   &(Assignment){clusters, points, npoints, (int *) nearest});
+}
+
+void
+cknn_clusters_fit(CknnClusters *clusters, const float *points, int npoints)
+{
+	int *nearest = CKNN_ALLOC(int, npoints);
+
+	cknn_clusters_seed(clusters, points, npoints);
+	for (int i = 0; i < CKNN_CLUSTER_ITERATIONS; i++)
 	{
 		cknn_clusters_assign(clusters, points, npoints, nearest);
-		memset(sums, 0, sizeof(double) * ndims * clusters->count);
-		memset(sizes, 0, sizeof(int) * clusters->count);
-		for (int i = 0; i < npoints; i++)
-		{
-			sizes[nearest[i]]++;
-			for (size_t j = 0; j < ndims; j++)
-				sums[nearest[i] * ndims + j] += points[i * ndims + j];
-		}
-
-		/* A center that has no members stays where it is. */
-		for (int i = 0; i < clusters->count; i++)
-			for (size_t j = 0; sizes[i] > 0 && j < ndims; j++)
-				cknn_clusters_center(clusters, i)[j] =
-					(float) (sums[i * ndims + j] / sizes[i]);
+		cknn_clusters_move(clusters, points, npoints, nearest);
 	}
 }
 

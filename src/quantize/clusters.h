@@ -48,7 +48,7 @@ extern double cknn_point_bound(const CknnSpace *space, double distance);
 /* The most that points can be apart, if their vectors are at most this far apart */
 extern double cknn_point_radius(const CknnSpace *space, double distance);
 
-/* Chooses the centers.  nplaces must be at least clusters->count. */
+/* Chooses the centers.  npoints must be at least clusters->count. */
 extern void cknn_clusters_fit(CknnClusters *clusters, const float *points, int npoints);
 
 /*
@@ -79,5 +79,15 @@ extern double cknn_clusters_rough_bound(const CknnNearCenters *near, double dist
 extern double cknn_clusters_bound(const CknnClusters *clusters,
 								  const CknnNearCenters *near, int cluster,
 								  double dist_sq, double enough);
+
+/*
+ * The steps of cknn_clusters_fit(), for a caller that divides the assigning among
+ * processes
+ */
+#define CKNN_CLUSTER_ITERATIONS 6
+extern void cknn_clusters_seed(CknnClusters *clusters, const float *points,
+							   int npoints);
+extern void cknn_clusters_move(CknnClusters *clusters, const float *points, int npoints,
+							   const int *nearest);
 
 #endif

@@ -17,7 +17,7 @@
 /* How one set of clusters' offsets become prefixes */
 typedef struct CknnSq4Frame
 {
-	CknnRotation rotation; /* its "rotated" array is not used */
+	CknnRotation rotation; /* it has no columns */
 	double scale;		   /* a power of two, which brings a usual offset near 1 */
 } CknnSq4Frame;
 

@@ -12,8 +12,8 @@
 #include "pg/catalog.h"
 #include "pg/guc.h"
 #include "pg/notice.h"
-#include "search/aggregate.h"
 #include "search/aggregation.h"
+#include "search/division.h"
 #include "search/key_filter.h"
 #include "search/operand.h"
 #include "search/scoped.h"
@@ -224,27 +224,27 @@ merge_result(TupleTableSlot *slot, void *arg)
 	partials = DatumGetByteaPP(slot->tts_values[0]);
 	MemoryContextSwitchTo(merge->context);
 	merge->is_complete =
-		cknn_partial_merge(partials, &aggregation->row_type, &aggregation->topk,
+		cknn_partial_merge(partials, &aggregation->row_type, aggregation->topk,
 						   merge->stats, &merge->objection);
 	return true;
 }
 
 static Merge
-run_once(CknnAggregation *aggregation, int k, double max_distance, int row_budget_kb,
-		 CknnStats *stats)
+run_once(CknnAggregation *aggregation, CknnBlock *block)
 {
 	CknnPredictor *predictor = aggregation->predictor;
 	const CknnModel *model = predictor->model;
-	CknnExpectations expected = {.max_distance = max_distance,
+	CknnExpectations expected = {.max_distance = block->max_distance,
 								 .has_weight = model->row_weights != NULL,
 								 .nconditions = aggregation->ncompared};
-	const CknnInbox *outer = cknn_search_inbox;
-	CknnInbox inbox = {NULL, &aggregation->row_type, &aggregation->topk,
-					   CurrentMemoryContext};
 	CknnRequest *request;
 	Datum values[CKNN_MAX_CONDITIONS + 2];
-	Merge merge = {CurrentMemoryContext, aggregation, stats};
+	Merge merge = {CurrentMemoryContext, aggregation, block->stats};
 	int nworkers = cknn_prepared_nworkers(aggregation->prepared);
+	bool divides = predictor->layout.shards.count == 0 &&
+				   !aggregation->prepared->is_distributed &&
+				   cknn_division_pays(block, aggregation->nqueries,
+									  aggregation->scopes.count, nworkers + 1);
 
 	for (int i = 0; i < expected.nconditions; i++)
 		expected.operators[i] = predictor->conditions.items[i].op;
@@ -255,46 +255,59 @@ run_once(CknnAggregation *aggregation, int k, double max_distance, int row_budge
 			omits_pipeline(aggregation);
 		expected.signatures = cknn_signatures(argument_columns(aggregation));
 	}
-	inbox.request = request =
-		cknn_request_make(predictor, aggregation->queries, aggregation->count,
-						  &aggregation->scopes, expected);
+	request = cknn_request_make(predictor, aggregation->queries, aggregation->count,
+								&aggregation->scopes, expected, !divides);
 	if (VARSIZE(request) > CKNN_MAX_REQUEST_NBYTES && request->nqueries > 1)
 		return merge;
 	values[0] = PointerGetDatum(request);
 	*cknn_conditions_bind(&predictor->conditions, aggregation->bound, values + 1) =
 		aggregation->scopes.values[0];
-	request->k = k;
+	request->k = block->k;
+	request->row_budget_kb = block->row_budget_kb;
+
+	if (divides)
+	{
+		/*
+		 * If ranges give way, rows that are no neighbors could fail a vote by their
+		 * weights.
+		 */
+		bool may_answer = aggregation->ranges == NULL || model->row_weights == NULL;
+		CknnDivision division = {block,
+								 may_answer ? block->question : NULL,
+								 request,
+								 argument_columns(aggregation),
+								 aggregation->prepared,
+								 values};
+
+		merge.is_complete = cknn_division_run(&division);
+		aggregation->answers = division.answers;
+		aggregation->topk = division.topk;
+		return merge;
+	}
+
+	/* Otherwise the rows are divided, and each process has hits for every query. */
 	if (request->nqueries > 1)
-		request->row_budget_kb = row_budget_kb;
-	else if (nworkers > 0)
-		request->row_budget_kb = (int) Min(
-			cknn_row_limit_nbytes(k, 2 * (nworkers + 1)) / 1024, PG_INT32_MAX);
+		request->row_budget_kb = block->row_budget_kb / (nworkers + 1) + 1;
+	else
+		request->row_budget_kb =
+			nworkers == 0
+				? 0
+				: (int) Min(cknn_row_limit_nbytes(block->k, 2 * (nworkers + 1)) / 1024,
+							PG_INT32_MAX);
 	aggregation->row_type = predictor->row_type;
 	aggregation->row_type.live_nbytes = 0;
-	cknn_topk_init(&aggregation->topk, &aggregation->row_type.methods,
-				   request->nqueries, k, max_distance);
-	aggregation->topk.room->nspare = cknn_request_spare_hits(request) * (nworkers + 1);
+	aggregation->topk = palloc(sizeof(CknnTopK));
+	cknn_topk_init(aggregation->topk, &aggregation->row_type.methods, request->nqueries,
+				   block->k, block->max_distance);
+	aggregation->topk->room->nspare = cknn_request_spare_hits(request) * (nworkers + 1);
 	merge.is_complete = true;
-	PG_TRY();
-	{
-		int nlaunched;
-
-		cknn_search_inbox = &inbox;
-		nlaunched =
-			cknn_prepared_run(aggregation->prepared, values, merge_result, &merge);
-		stats->workers = Max(stats->workers, nlaunched);
-	}
-	PG_FINALLY();
-	{
-		cknn_search_inbox = outer;
-	}
-	PG_END_TRY();
+	nworkers = cknn_prepared_run(aggregation->prepared, values, merge_result, &merge);
+	block->stats->workers = Max(block->stats->workers, nworkers);
 	return merge;
 }
 
 bool
-cknn_aggregation_run(CknnAggregation *aggregation, int k, double max_distance,
-					 int row_budget_kb, CknnStats *stats)
+cknn_aggregation_run(CknnAggregation *aggregation, CknnBlock *block)
 {
 	const CknnModel *model = aggregation->predictor->model;
 	Size operand_nbytes = 0;
@@ -309,7 +322,7 @@ cknn_aggregation_run(CknnAggregation *aggregation, int k, double max_distance,
 		operand_nbytes > Min(cknn_work_mem_nbytes() / 4, 4 * CKNN_MAX_REQUEST_NBYTES))
 		return false;
 
-	merge = run_once(aggregation, k, max_distance, row_budget_kb, stats);
+	merge = run_once(aggregation, block);
 	if (merge.objection.signature != NULL &&
 		merge.objection.column == CKNN_NULL_VECTOR && !aggregation->is_second_try)
 	{
@@ -324,13 +337,13 @@ cknn_aggregation_run(CknnAggregation *aggregation, int k, double max_distance,
 					"Make it a generated column on every shard, defined as it is here."));
 		aggregation->is_second_try = true;
 		cknn_aggregation_prepare(aggregation);
-		merge = run_once(aggregation, k, max_distance, row_budget_kb, stats);
+		merge = run_once(aggregation, block);
 	}
 	if (!merge.is_complete && aggregation->nqueries == 1 &&
 		aggregation->prepared->allows_workers)
 	{
 		aggregation->prepared->allows_workers = false;
-		merge = run_once(aggregation, k, max_distance, row_budget_kb, stats);
+		merge = run_once(aggregation, block);
 	}
 	if (merge.objection.signature != NULL)
 	{
@@ -348,4 +361,18 @@ cknn_aggregation_run(CknnAggregation *aggregation, int k, double max_distance,
 	else if (!merge.is_complete && aggregation->nqueries == 1)
 		elog(ERROR, "search gave up on a single query");
 	return merge.is_complete;
+}
+
+void
+cknn_aggregation_answer(const CknnAggregation *aggregation, CknnBlock *block)
+{
+	for (int i = 0; i < aggregation->nqueries; i++)
+	{
+		char *packed = aggregation->answers != NULL ? aggregation->answers[i] : NULL;
+
+		block->queries->packed_answer = packed;
+		cknn_block_answer(block, packed != NULL
+									 ? (CknnNeighbors){0}
+									 : cknn_ranked_neighbors(aggregation->topk, i));
+	}
 }

@@ -9,6 +9,7 @@
 #include "pg/prepared.h"
 #include "search/partial.h"
 #include "search/request.h"
+#include "search/route.h"
 
 typedef struct CknnAggregation
 {
@@ -32,7 +33,8 @@ typedef struct CknnAggregation
 
 	/* Running sets these. */
 	CknnRowType row_type;
-	CknnTopK topk;		/* for each query that has a vector */
+	CknnTopK *topk;		/* for each query that has a vector */
+	char **answers;		/* likewise, any that are packed; may be NULL */
 	bool is_second_try; /* a shard gave no vector, so it is sent all that it takes to
 						   compute them */
 	const CknnColumn *mistyped; /* a column that a shard has as another type, or NULL */
@@ -46,8 +48,10 @@ extern bool cknn_aggregation_prepare(CknnAggregation *aggregation);
  * Returns false if there are several queries and they did not fit in memory, or if a
  * shard has a column of another type, which sets mistyped.
  */
-extern bool cknn_aggregation_run(CknnAggregation *aggregation, int k,
-								 double max_distance, int row_budget_kb,
-								 CknnStats *stats);
+extern bool cknn_aggregation_run(CknnAggregation *aggregation, CknnBlock *block);
+
+/* Then answers them, as the first of the block. */
+extern void cknn_aggregation_answer(const CknnAggregation *aggregation,
+									CknnBlock *block);
 
 #endif

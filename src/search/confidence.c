@@ -79,9 +79,9 @@ cknn_conformal_make(CknnPredictor *predictor, double level, CknnLabels *labels)
 	const CknnCalibration *calibration = predictor->model->calibration;
 
 	Assert(calibration != NULL && level > 0 && level < 1);
-	return (CknnConformal){predictor, cknn_quantiles_bound(&calibration->scores, level),
-						   cknn_thresholds_find(&calibration->thresholds, level),
-						   labels};
+	return (CknnConformal){
+		predictor, level, cknn_quantiles_bound(&calibration->scores, level),
+		cknn_thresholds_find(&calibration->thresholds, level), labels};
 }
 
 static int
@@ -139,7 +139,9 @@ predict_labels(const CknnConformal *conformal, const CknnQuery *query,
 	if (is_foreign ||
 		cknn_label_score(0, evidence->remoteness) <= conformal->score_bound)
 	{
-		list_every_label(conformal, query, vote, confidence);
+		confidence->lacks_labels = conformal->labels == NULL;
+		if (!confidence->lacks_labels)
+			list_every_label(conformal, query, vote, confidence);
 		return;
 	}
 	confidence->set = palloc(sizeof(Datum) * count);

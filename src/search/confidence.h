@@ -22,9 +22,10 @@ typedef struct CknnVote
 typedef struct CknnConformal
 {
 	CknnPredictor *predictor;
+	double level;
 	double score_bound;
 	double least_accepted;
-	CknnLabels *labels;
+	CknnLabels *labels; /* NULL if no statement may be run */
 } CknnConformal;
 
 typedef struct CknnConfidence
@@ -34,6 +35,7 @@ typedef struct CknnConfidence
 	/* For classification */
 	double *probabilities; /* of the vote's labels */
 	bool is_accepted;
+	bool lacks_labels; /* the set would take them, and is missing */
 	int set_size;
 	Datum *set; /* by their votes, and then in order */
 

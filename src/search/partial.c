@@ -5,7 +5,7 @@
  * In network byte order:
  *
  *		int8 format, int8 from a worker, int64 rows scanned, int64 exact distances,
- *		int8 CknnEnding, and if hits follow, for each query:
+ *		int8 whether hits follow, and if they do, for each query:
  *			int32 hits, and for each:
  *				float8 distance, int32 row number, and a new number's fields
  *
@@ -37,23 +37,36 @@ typedef struct Transfer
 	StringInfo bytes;
 	CknnRowType *type;
 	CknnTopK *topk;
+	const int *queries;
+	int count;
 } Transfer;
+
+static int
+query_number(const Transfer *transfer, int i)
+{
+	return transfer->queries != NULL ? transfer->queries[i] : i;
+}
 
 static void
 write_hits(void *arg)
 {
 	const Transfer *transfer = arg;
 	const CknnHeap *heaps = transfer->topk->heaps;
-	const CknnHeap *end = heaps + transfer->topk->nqueries;
 	StringInfo out = transfer->bytes;
 	int nrows = 0;
 
-	for (const CknnHeap *heap = heaps; heap < end; heap++)
+	for (int q = 0; q < transfer->count; q++)
+	{
+		const CknnHeap *heap = &heaps[query_number(transfer, q)];
+
 		for (int i = 0; i < heap->count; i++)
 			((CknnTrainingRow *) heap->hits[i].row)->position = -1;
+	}
 
-	for (const CknnHeap *heap = heaps; heap < end; heap++)
+	for (int q = 0; q < transfer->count; q++)
 	{
+		const CknnHeap *heap = &heaps[query_number(transfer, q)];
+
 		CHECK_FOR_INTERRUPTS();
 		pq_sendint32(out, heap->count);
 		for (int i = 0; i < heap->count; i++)
@@ -72,20 +85,23 @@ write_hits(void *arg)
 }
 
 void
+cknn_hits_write(StringInfo out, CknnRowType *type, CknnTopK *topk, const int *queries,
+				int count)
+{
+	cknn_field_transfer(write_hits, &(Transfer){out, type, topk, queries, count});
+}
+
+void
 cknn_partial_write(StringInfo out, int64 rows_scanned, int64 exact_distances,
-				   CknnEnding ending)
+				   CknnRowType *type, CknnTopK *topk)
 {
 	pq_sendint8(out, PARTIAL_FORMAT);
 	pq_sendint8(out, IsParallelWorker());
 	pq_sendint64(out, rows_scanned);
 	pq_sendint64(out, exact_distances);
-	pq_sendint8(out, ending);
-}
-
-void
-cknn_partial_write_hits(StringInfo out, CknnRowType *type, CknnTopK *topk)
-{
-	cknn_field_transfer(write_hits, &(Transfer){out, type, topk});
+	pq_sendint8(out, topk != NULL);
+	if (topk != NULL)
+		cknn_hits_write(out, type, topk, NULL, topk->nqueries);
 }
 
 void
@@ -151,7 +167,7 @@ read_hits(void *arg)
 	List *rows = NIL;
 	ListCell *cell;
 
-	for (int query = 0; query < transfer->topk->nqueries; query++)
+	for (int q = 0; q < transfer->count; q++)
 		for (uint32 nleft = pq_getmsgint(transfer->bytes, 4); nleft > 0;)
 		{
 			int count = (int) Min(nleft, MERGED_HITS);
@@ -159,12 +175,19 @@ read_hits(void *arg)
 			CHECK_FOR_INTERRUPTS();
 			for (int i = 0; i < count; i++)
 				hits[i] = read_hit(transfer->bytes, transfer->type, &rows);
-			cknn_topk_offer_all(transfer->topk, query, hits, count);
+			cknn_topk_offer_all(transfer->topk, query_number(transfer, q), hits, count);
 			nleft -= count;
 		}
 	foreach(cell, rows)
 		cknn_row_release(&transfer->type->methods, lfirst(cell));
 	list_free(rows);
+}
+
+void
+cknn_hits_merge(StringInfo in, CknnRowType *type, CknnTopK *topk, const int *queries,
+				int count)
+{
+	cknn_field_transfer(read_hits, &(Transfer){in, type, topk, queries, count});
 }
 
 /* The signature is only for a message, and the sender's encoding may not be ours. */
@@ -189,14 +212,13 @@ cknn_partial_merge(const bytea *partials, CknnRowType *type, CknnTopK *topk,
 {
 	StringInfoData in = {.data = VARDATA_ANY(partials),
 						 .len = (int) VARSIZE_ANY_EXHDR(partials)};
-	Transfer transfer = {&in, type, topk};
 
 	while (in.cursor < in.len)
 	{
 		int format = pq_getmsgbyte(&in);
 		bool from_worker;
 		int64 rows_scanned;
-		int ending;
+		int has_hits;
 
 		if (format == OBJECTION_FORMAT)
 		{
@@ -209,12 +231,12 @@ cknn_partial_merge(const bytea *partials, CknnRowType *type, CknnTopK *topk,
 		rows_scanned = add_count(&in, &stats->rows_scanned);
 		stats->worker_rows += from_worker ? rows_scanned : 0;
 		add_count(&in, &stats->exact_distances);
-		ending = pq_getmsgbyte(&in);
-		if (ending > CKNN_HITS_DELIVERED)
+		has_hits = pq_getmsgbyte(&in);
+		if (has_hits > 1)
 			reject();
-		if (ending == CKNN_HITS_FOLLOW)
-			cknn_field_transfer(read_hits, &transfer);
-		if (ending == CKNN_GAVE_UP || topk->room->ran_out)
+		if (has_hits)
+			cknn_hits_merge(&in, type, topk, NULL, topk->nqueries);
+		if (!has_hits || topk->room->ran_out)
 			return false;
 	}
 	return true;

@@ -23,17 +23,13 @@ typedef struct CknnObjection
 /* A hit's part of a result, apart from its row */
 #define CKNN_SENT_HIT_NBYTES (sizeof(float8) + sizeof(int32))
 
-typedef enum CknnEnding
-{
-	CKNN_GAVE_UP, /* for lack of memory */
-	CKNN_HITS_FOLLOW,
-	CKNN_HITS_DELIVERED, /* to the inbox */
-} CknnEnding;
-
-/* Only CKNN_HITS_FOLLOW needs anything more written, by cknn_partial_write_hits(). */
+/*
+ * Writes the hits of every query.  With no top k, the process gave up for lack of
+ * memory.
+ */
 extern void cknn_partial_write(StringInfo out, int64 rows_scanned,
-							   int64 exact_distances, CknnEnding ending);
-extern void cknn_partial_write_hits(StringInfo out, CknnRowType *type, CknnTopK *topk);
+							   int64 exact_distances, CknnRowType *type,
+							   CknnTopK *topk);
 extern void cknn_partial_object(StringInfo out, CknnObjection objection);
 
 /*
@@ -43,5 +39,11 @@ extern void cknn_partial_object(StringInfo out, CknnObjection objection);
  */
 extern bool cknn_partial_merge(const bytea *partials, CknnRowType *type, CknnTopK *topk,
 							   CknnStats *stats, CknnObjection *objection);
+
+/* Just the hits, of count queries.  If queries is NULL, they are the first. */
+extern void cknn_hits_write(StringInfo out, CknnRowType *type, CknnTopK *topk,
+							const int *queries, int count);
+extern void cknn_hits_merge(StringInfo in, CknnRowType *type, CknnTopK *topk,
+							const int *queries, int count);
 
 #endif

@@ -30,6 +30,26 @@ cknn_query_set_vector(CknnQuery *query, const CknnModel *model,
 	}
 }
 
+/*
+ * Duplicates with smaller ids may have crowded that row out, and then the last hit goes
+ * instead.
+ */
+void
+cknn_query_leave_out(CknnQuery *query, const CknnKey *id, int nkept)
+{
+	CknnNeighbors *neighbors = &query->neighbors;
+
+	for (int i = 0; i < neighbors->count; i++)
+		if (cknn_key_compare(id, cknn_row_values(neighbors->hits[i].row), query->id) ==
+			0)
+		{
+			memmove(&neighbors->hits[i], &neighbors->hits[i + 1],
+					sizeof(CknnHit) * (--neighbors->count - i));
+			break;
+		}
+	neighbors->count = Min(neighbors->count, nkept);
+}
+
 void
 cknn_stats_begin(CknnStats *stats)
 {

@@ -27,9 +27,10 @@ typedef struct CknnQuery
 	CknnNeighbors neighbors;
 
 	/* In a batch */
-	text *id_text; /* may be NULL */
-	Datum *id;	   /* for leave-one-out */
-	Datum target;  /* if it was asked for; float8 for regression */
+	text *id_text;		 /* may be NULL */
+	Datum *id;			 /* for leave-one-out */
+	Datum target;		 /* if it was asked for; float8 for regression */
+	char *packed_answer; /* if not NULL, it stands in for the neighbors: see answer.h */
 } CknnQuery;
 
 /* What a batch predicts.  The text is as the user gave it, or NULL. */
@@ -51,6 +52,9 @@ typedef struct CknnQueries
 extern CknnTransform cknn_query_transform(const CknnModel *model);
 extern void cknn_query_set_vector(CknnQuery *query, const CknnModel *model,
 								  const CknnVector *vector);
+
+/* Removes the query's own row from its neighbors, of which at most nkept stay. */
+extern void cknn_query_leave_out(CknnQuery *query, const CknnKey *id, int nkept);
 
 static inline CknnNeighbors
 cknn_ranked_neighbors(CknnTopK *topk, int query)

@@ -145,10 +145,10 @@ cknn_ranks_create(const CknnRequest *request, const List *columns)
 	return ranks;
 }
 
-CknnMatchMask *
-cknn_ranks_mask(const CknnRanks *ranks, int first, int count)
+const CknnRankRanges *
+cknn_ranks_ranges(const CknnRanks *ranks)
 {
-	return cknn_mask_create(ranks->ranges, ranks->nconditions, first, count);
+	return ranks->ranges;
 }
 
 static int32

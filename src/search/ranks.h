@@ -17,8 +17,8 @@ typedef struct CknnRanks CknnRanks;
 /* columns has a CknnColumn for each of the request's conditions. */
 extern CknnRanks *cknn_ranks_create(const CknnRequest *request, const List *columns);
 
-/* The gate for count of the request's queries, from first on */
-extern CknnMatchMask *cknn_ranks_mask(const CknnRanks *ranks, int first, int count);
+/* The queries' ranges, for each condition */
+extern const CknnRankRanges *cknn_ranks_ranges(const CknnRanks *ranks);
 
 /*
  * Gives a rank for each value.  May return false instead, if no query admits the

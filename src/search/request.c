@@ -7,7 +7,7 @@
 #include "libpq/pqformat.h"
 #include "miscadmin.h"
 
-#include "knn/flat.h"
+#include "knn/chunks.h"
 #include "pg/catalog.h"
 #include "pg/guc.h"
 #include "search/operand.h"
@@ -125,7 +125,7 @@ write_operands(void *arg)
 
 CknnRequest *
 cknn_request_make(CknnPredictor *predictor, const CknnQuery *queries, int count,
-				  CknnScopes *scopes, CknnExpectations expected)
+				  CknnScopes *scopes, CknnExpectations expected, bool with_vectors)
 {
 	const CknnModel *model = predictor->model;
 	CknnRequest header = {
@@ -137,7 +137,7 @@ cknn_request_make(CknnPredictor *predictor, const CknnQuery *queries, int count,
 	for (const CknnQuery *query = queries; query < queries + count; query++)
 		if (query->vector != NULL)
 		{
-			header.ndims = cknn_vector_ndims(query->vector);
+			header.ndims = with_vectors ? cknn_vector_ndims(query->vector) : 0;
 			header.nqueries++;
 		}
 	Assert(header.nqueries > 0);
@@ -272,9 +272,8 @@ cknn_request_check(const bytea *bytes)
 	/* Leave-one-out asks for one neighbor more than a user can. */
 	require(request->k >= 1 && request->k <= CKNN_MAX_K + 1);
 	if (request->nqueries > 1 &&
-		cknn_flat_query_nbytes(request->ndims, request->k, expected.max_distance) *
-				request->nqueries >
-			cknn_work_mem_nbytes())
+		cknn_chunks_query_nbytes(request->ndims, request->k, expected.max_distance,
+								 request->nqueries) > cknn_work_mem_nbytes())
 		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 				errmsg("search request needs more memory than cknn.work_mem allows"));
 	cknn_check_finite(request->queries, (Size) request->ndims * request->nqueries);

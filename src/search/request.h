@@ -8,7 +8,7 @@
 #include "search/predictor.h"
 #include "search/query.h"
 
-/* Parameters are copied to shared memory, of which containers often allow 64 MB. */
+/* Queries are copied to shared memory, of which containers often allow 64 MB. */
 #define CKNN_MAX_REQUEST_NBYTES ((Size) 32 * 1024 * 1024)
 
 /*
@@ -72,10 +72,14 @@ typedef struct CknnBlockOperands
 extern CknnScopes cknn_request_list_scopes(CknnPredictor *predictor,
 										   const CknnQuery *queries, int count);
 
-/* Packs those queries.  The caller sets k and the budget. */
+/*
+ * Packs those queries.  The caller sets k and the budget.  Without vectors, it has 0
+ * dimensions, and serves only a division.
+ */
 extern CknnRequest *cknn_request_make(CknnPredictor *predictor,
 									  const CknnQuery *queries, int count,
-									  CknnScopes *scopes, CknnExpectations expected);
+									  CknnScopes *scopes, CknnExpectations expected,
+									  bool with_vectors);
 
 /*
  * These read a request, and validate it, as any user can send one.  The bytea must be

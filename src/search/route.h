@@ -10,7 +10,7 @@
 
 #include "index/budget.h"
 #include "pg/prepared.h"
-#include "search/query.h"
+#include "search/answer.h"
 
 /* The queries that are still to be answered, in order of scope */
 typedef struct CknnBlock
@@ -19,10 +19,12 @@ typedef struct CknnBlock
 	CknnQuery *queries; /* the first has a vector */
 	int count;
 	int k;
-	double max_distance;		/* past it, only CKNN_MIN_HITS need be found */
-	int64 call_nqueries;		/* in all of the call's blocks */
-	int row_budget_kb;			/* see CknnRequest; 0 for a lone query */
-	MemoryContext call_context; /* a single call's fn_mcxt; NULL for a batch */
+	double max_distance;		  /* past it, only CKNN_MIN_HITS need be found */
+	int64 call_nqueries;		  /* in all of the call's blocks */
+	int row_budget_kb;			  /* see CknnRequest; 0 for a lone query */
+	Size chunk_nbytes;			  /* for the rows that a batch is searching */
+	const CknnQuestion *question; /* if not NULL, a route may pack answers to it */
+	MemoryContext call_context;	  /* a single call's fn_mcxt; NULL for a batch */
 	CknnStats *stats;
 
 	/* A route adds the work that it did, as a number of scans. */

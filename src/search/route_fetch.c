@@ -49,7 +49,7 @@ estimate_ns(CknnBlock *block)
 }
 
 static CknnRow *
-make_current_row(void *arg)
+make_current_row(void *arg, int number)
 {
 	Measurer *measurer = arg;
 
@@ -67,7 +67,7 @@ measure_row(TupleTableSlot *slot, void *arg)
 		return true;
 	measurer->current = slot->tts_values;
 	measurer->nrows++;
-	cknn_flat_add(measurer->scan, vector->values, NULL, make_current_row, measurer);
+	cknn_flat_add(measurer->scan, 0, vector->values, NULL, make_current_row, measurer);
 	measurer->is_too_long =
 		measurer->type.live_nbytes > cknn_row_limit_nbytes(measurer->topk.k, 1);
 	return !measurer->is_too_long;
@@ -86,8 +86,8 @@ search(CknnBlock *block, double allowance_ns)
 	measurer.type.live_nbytes = 0;
 	cknn_topk_init(&measurer.topk, &measurer.type.methods, 1, block->k,
 				   block->max_distance);
-	measurer.scan = cknn_flat_begin(&measurer.space, query->vector->values,
-									&measurer.topk, NULL, 0);
+	measurer.scan = cknn_flat_begin_plain(&measurer.space, query->vector->values,
+										  &measurer.topk, 0);
 	cknn_prepared_run(block->fetch, cknn_scoped_values(block->predictor, query, 0),
 					  measure_row, &measurer);
 	if (measurer.is_too_long)

@@ -356,16 +356,15 @@ search_sharing(CknnBlock *block, int count, double share_ns, double *spent_ns)
 	MemoryContextSwitchTo(caller);
 
 	*spent_ns += sharing.ordered.spent_ns;
-	if (is_ready && !cknn_aggregation_run(aggregation, block->k, block->max_distance,
-										  block->row_budget_kb, block->stats))
+	if (is_ready && !cknn_aggregation_run(aggregation, block))
 		outcome = CKNN_TOO_MANY;
 	else if (is_ready)
 	{
 		*spent_ns += aggregation->range_plan.total_ns;
 		outcome = ranges->gave_way ? CKNN_GAVE_WAY : CKNN_ANSWERED;
 	}
-	for (int i = 0; outcome == CKNN_ANSWERED && i < count; i++)
-		cknn_block_answer(block, cknn_ranked_neighbors(&aggregation->topk, i));
+	if (outcome == CKNN_ANSWERED)
+		cknn_aggregation_answer(aggregation, block);
 	MemoryContextDelete(context);
 	return outcome;
 }

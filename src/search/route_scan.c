@@ -70,11 +70,9 @@ search(CknnBlock *block, double allowance_ns)
 {
 	CknnAggregation *aggregation = prepare(block);
 
-	if (!cknn_aggregation_run(aggregation, block->k, block->max_distance,
-							  block->row_budget_kb, block->stats))
+	if (!cknn_aggregation_run(aggregation, block))
 		return CKNN_TOO_MANY;
-	for (int i = 0; i < aggregation->nqueries; i++)
-		cknn_block_answer(block, cknn_ranked_neighbors(&aggregation->topk, i));
+	cknn_aggregation_answer(aggregation, block);
 	block->nscans++;
 	return CKNN_ANSWERED;
 }

@@ -6,6 +6,7 @@
 
 #include "utils/builtins.h"
 #include "utils/datum.h"
+#include "utils/lsyscache.h"
 
 #include "pg/guc.h"
 #include "search/row.h"
@@ -165,4 +166,15 @@ cknn_row_make(CknnRowType *type, const Datum *values, MemoryContext context)
 			pfree(DatumGetPointer(flat[i]));
 	}
 	return &row->head;
+}
+
+Size
+cknn_row_guess_nbytes(const CknnRowType *type)
+{
+	Size nbytes = sizeof(CknnTrainingRow) + sizeof(Datum) * type->nfields;
+
+	for (int i = 0; i < type->nfields; i++)
+		if (!type->fields[i].by_value)
+			nbytes += MAXALIGN(get_typavgwidth(type->fields[i].type, -1));
+	return nbytes;
 }

@@ -61,6 +61,9 @@ extern const CknnVector *cknn_row_read(const CknnRowType *type, TupleTableSlot *
  */
 extern Size cknn_row_limit_nbytes(int k, int nprocesses);
 
+/* What a row is likely to take */
+extern Size cknn_row_guess_nbytes(const CknnRowType *type);
+
 /* Copies the values into the context.  The row holds one reference. */
 extern CknnRow *cknn_row_make(CknnRowType *type, const Datum *values,
 							  MemoryContext context);

@@ -3,18 +3,17 @@
  *		Finding the neighbors of one query, or of a table of them.
  *
  * A batch is searched in blocks that fit in memory.  Of cknn.work_mem, a quarter goes
- * to the spool, half to the block, and a quarter to the scan's buffer.
+ * to the spool, half to the block, and a quarter to the chunks of rows.  The chunks
+ * also get what the spool and the block leave.
  */
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
-#include "knn/flat.h"
+#include "knn/chunks.h"
 #include "pg/guc.h"
 #include "pg/notice.h"
-#include "pg/planning.h"
 #include "search/operand.h"
 #include "search/partial.h"
 #include "search/refine.h"
@@ -26,7 +25,7 @@
 /* Keeps the aggregate's result well within what a bytea can hold */
 #define MAX_BLOCK_NBYTES ((Size) 512 * 1024 * 1024)
 
-/* How often the leader copies each process's result on its way to the merge */
+/* How often a result is copied on its way to the leader */
 #define RESULT_COPIES 3
 
 /* A shard's result comes as hex, which libpq and postgres_fdw copy too. */
@@ -37,6 +36,9 @@
 
 /* A table is taken to have at most this many times the rows that were last counted. */
 #define TABLE_GROWTH 2
+
+/* A sort rounds each row up to a power of two, at worst. */
+#define SORT_OVERHEAD 2
 
 #define PROGRESS_QUERIES 16
 
@@ -54,6 +56,8 @@ typedef struct Batch
 	int nfitted;  /* since the capacity last changed */
 	bool has_grown;
 	int row_budget_kb; /* see CknnRequest */
+	Size chunk_nbytes;
+	const CknnQuestion *question; /* if receive answers one */
 	CknnReceiveQuery receive;
 	void *arg;
 	CknnStats stats;
@@ -89,21 +93,10 @@ cknn_search_one(MemoryContext call_context, CknnPredictor *predictor, CknnQuery 
 	cknn_stats_end(&stats);
 }
 
-static Size
-guess_row_nbytes(const CknnRowType *type)
-{
-	Size nbytes = sizeof(CknnTrainingRow) + sizeof(Datum) * type->nfields;
-
-	for (int i = 0; i < type->nfields; i++)
-		if (!type->fields[i].by_value)
-			nbytes += MAXALIGN(get_typavgwidth(type->fields[i].type, -1));
-	return nbytes;
-}
-
 /*
  * Sets the number of queries in a block.  The memory for their neighbors' rows has two
  * bounds: every query may have its own rows, but all together they are no more than the
- * table has.  The bound that allows more queries is used.
+ * table has.
  */
 static void
 size_blocks(Batch *batch, const CknnSpool *spool)
@@ -111,16 +104,18 @@ size_blocks(Batch *batch, const CknnSpool *spool)
 	const CknnModel *model = batch->predictor->model;
 	double budget = (double) Min(cknn_work_mem_nbytes() / 2, MAX_BLOCK_NBYTES);
 	const CknnLayout *layout = &batch->predictor->layout;
-	int ncopies = RESULT_COPIES * (cknn_planning_most_workers() + 1) +
+	int ncopies = RESULT_COPIES +
 				  (layout->shards.count > 0 ? SHARD_COPIES(layout->shards.count) : 0);
 	int ndims =
 		Max(1, model->candidates > 0 ? cknn_transform_output_dims(&model->transform)
 									 : spool->ndims);
-	double row_nbytes = (double) guess_row_nbytes(&batch->predictor->row_type);
+	double row_nbytes = (double) cknn_row_guess_nbytes(&batch->predictor->row_type);
 	double table_nbytes = TABLE_GROWTH * layout->nrows * row_nbytes;
 	int nhits = cknn_topk_first_capacity(batch->nhits, batch->max_distance);
+	double most = (double) Max(spool->count, 1);
 	double own_nbytes;
-	double capacity;
+	double nbytes;
+	double spare;
 
 	/*
 	 * What a query adds, apart from its neighbors' rows.  The block and the request
@@ -131,44 +126,44 @@ size_blocks(Batch *batch, const CknnSpool *spool)
 		(double) (sizeof(float) * (spool->ndims + ndims) +
 				  sizeof(float) * ndims * REQUEST_COPIES * layout->shards.count +
 				  sizeof(CknnQuery) +
-				  cknn_flat_query_nbytes(ndims, batch->nhits, batch->max_distance) +
 				  (ncopies - RESULT_COPIES) * CKNN_SENT_HIT_NBYTES * nhits +
 				  (Size) 3 * spool->noperands * CKNN_OPERAND_VALUE_NBYTES);
 	if (model->candidates > 0)
 		own_nbytes += (double) cknn_refine_query_nbytes(batch->predictor, batch->k);
 
-	capacity = Max(budget / (own_nbytes + ncopies * nhits * row_nbytes),
-				   (budget - ncopies * table_nbytes) / own_nbytes);
-	capacity = Min(capacity, (double) (CKNN_MAX_REQUEST_NBYTES - sizeof(CknnRequest)) /
-								 (double) (sizeof(float) * ndims));
-	batch->capacity = (int) Max(Min(capacity, (double) spool->count), 1);
+	/*
+	 * The search's share for each query falls as they get more, so this starts from too
+	 * many, and comes down.
+	 */
+	most = Min(most, (double) (CKNN_MAX_REQUEST_NBYTES - sizeof(CknnRequest)) /
+						 (double) (sizeof(float) * ndims));
+	for (;;)
+	{
+		nbytes = most * own_nbytes +
+				 ncopies * Min(most * nhits * row_nbytes, table_nbytes) +
+				 (double) cknn_chunks_query_nbytes(ndims, batch->nhits,
+												   batch->max_distance, (int) most);
+		if (nbytes <= budget || most <= 1)
+			break;
+		most = Max(floor(most * budget / nbytes), 1);
+	}
+	batch->capacity = (int) Max(most, 1);
 	batch->max_capacity = batch->capacity;
 	batch->patience = 1;
 	batch->row_budget_kb = (int) (budget / ncopies / 1024) + 1;
+	spare = (double) cknn_work_mem_nbytes() - Min(nbytes, budget) -
+			Min((double) spool->count * (row_nbytes + sizeof(float) * spool->ndims) *
+					SORT_OVERHEAD,
+				(double) cknn_work_mem_nbytes() / 4);
+	batch->chunk_nbytes = (Size) Min(spare, (double) cknn_work_mem_nbytes() / 2);
 }
 
 static void
 deliver(Batch *batch, CknnQuery *queries, int count)
 {
-	/*
-	 * Remove each query's own row from its hits.  Duplicates with smaller ids may have
-	 * crowded that row out, and then the last hit is removed instead.
-	 */
-	for (int q = 0; batch->leave_one_out && q < count; q++)
-	{
-		CknnNeighbors *neighbors = &queries[q].neighbors;
-
-		for (int i = 0; i < neighbors->count; i++)
-			if (cknn_key_compare(&batch->predictor->row_type.id,
-								 cknn_row_values(neighbors->hits[i].row),
-								 queries[q].id) == 0)
-			{
-				memmove(&neighbors->hits[i], &neighbors->hits[i + 1],
-						sizeof(CknnHit) * (--neighbors->count - i));
-				break;
-			}
-		neighbors->count = Min(neighbors->count, batch->nhits - 1);
-	}
+	for (int i = 0; batch->leave_one_out && i < count; i++)
+		cknn_query_leave_out(&queries[i], &batch->predictor->row_type.id,
+							 batch->nhits - 1);
 	if (batch->predictor->model->candidates > 0)
 		cknn_refine(batch->predictor, queries, count, batch->k, &batch->stats);
 
@@ -215,6 +210,8 @@ search_piece(Batch *batch, CknnQuery *queries, int count)
 					   .max_distance = batch->max_distance,
 					   .call_nqueries = batch->nqueries,
 					   .row_budget_kb = batch->row_budget_kb,
+					   .chunk_nbytes = batch->chunk_nbytes,
+					   .question = batch->question,
 					   .stats = &batch->stats};
 	CknnQuery *sorted;
 	int *order;
@@ -233,7 +230,7 @@ search_piece(Batch *batch, CknnQuery *queries, int count)
 	if (!cknn_route_search(&block))
 		return false;
 	for (int i = 0; i < count; i++)
-		queries[order[i]].neighbors = sorted[i].neighbors;
+		queries[order[i]] = sorted[i];
 	return true;
 }
 
@@ -277,6 +274,8 @@ search_queries(Batch *batch, CknnQuery *queries, int count)
 		bool did_fit;
 
 		MemoryContextSwitchTo(context);
+		for (int i = done; i < done + npiece; i++)
+			queries[i].packed_answer = NULL;
 		did_fit = search_piece(batch, queries + done, npiece);
 		if (did_fit)
 		{
@@ -290,16 +289,15 @@ search_queries(Batch *batch, CknnQuery *queries, int count)
 	}
 }
 
-void
-cknn_search_batch(CknnPredictor *predictor, const CknnQueries *queries, int k,
-				  CknnReceiveQuery receive, void *arg)
+static void
+search_batch(Batch batch, const CknnQueries *queries)
 {
+	CknnPredictor *predictor = batch.predictor;
 	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "cknn batch",
 												  ALLOCSET_DEFAULT_SIZES);
 	MemoryContext block_context =
 		GenerationContextCreate(context, "cknn block", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
-	Batch batch = {.predictor = predictor, .receive = receive, .arg = arg};
 	CknnProgress progress;
 	CknnSpool *spool;
 
@@ -307,10 +305,9 @@ cknn_search_batch(CknnPredictor *predictor, const CknnQueries *queries, int k,
 	batch.leave_one_out = !OidIsValid(queries->relid);
 	if (batch.leave_one_out)
 		cknn_predictor_require_unique_ids(predictor);
-	batch.k = k;
 	batch.max_distance =
 		queries->past_max_distance ? INFINITY : max_distance(predictor->model);
-	batch.nhits = Max(k, predictor->model->candidates) + batch.leave_one_out;
+	batch.nhits = Max(batch.k, predictor->model->candidates) + batch.leave_one_out;
 	batch.query_context =
 		AllocSetContextCreate(context, "cknn query", ALLOCSET_DEFAULT_SIZES);
 	spool =
@@ -341,4 +338,19 @@ cknn_search_batch(CknnPredictor *predictor, const CknnQueries *queries, int k,
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(context);
 	cknn_stats_end(&batch.stats);
+}
+
+void
+cknn_search_batch(CknnPredictor *predictor, const CknnQueries *queries, int k,
+				  CknnReceiveQuery receive, void *arg)
+{
+	search_batch((Batch){predictor, .k = k, .receive = receive, .arg = arg}, queries);
+}
+
+void
+cknn_answer_batch(CknnQuestion *question, const CknnQueries *queries, int k)
+{
+	search_batch((Batch){question->predictor, .k = k, .question = question,
+						 .receive = cknn_answer, .arg = question},
+				 queries);
 }

@@ -5,7 +5,7 @@
 #ifndef CKNN_SEARCH_H
 #define CKNN_SEARCH_H
 
-#include "search/query.h"
+#include "search/answer.h"
 
 /* Whatever this allocates lasts only for the call. */
 typedef void (*CknnReceiveQuery)(const CknnQuery *query, void *arg);
@@ -19,5 +19,9 @@ extern void cknn_search_one(MemoryContext call_context, CknnPredictor *predictor
 /* Calls receive for each query, in order of scope and id. */
 extern void cknn_search_batch(CknnPredictor *predictor, const CknnQueries *queries,
 							  int k, CknnReceiveQuery receive, void *arg);
+
+/* The same with cknn_answer(), whose work the searching processes then share */
+extern void cknn_answer_batch(CknnQuestion *question, const CknnQueries *queries,
+							  int k);
 
 #endif

@@ -13,11 +13,15 @@
 #include "utils/memutils.h"
 
 #include "pg/catalog.h"
+#include "pg/compat.h"
 #include "search/operand.h"
 #include "search/select.h"
 #include "search/spool.h"
 #include "transform/error_context.h"
 #include "transform/row_vector.h"
+
+/* The headers of a vector and of its allocation */
+#define VECTOR_OVERHEAD_NBYTES 32
 
 typedef struct NamedQuery
 {
@@ -41,11 +45,17 @@ first_operand(const CknnSpool *spool)
 	return vector_column(spool) + 1 + (spool->target != NULL);
 }
 
+static int
+address_column(const CknnSpool *spool)
+{
+	return first_operand(spool) + spool->noperands;
+}
+
 static void
 begin_sort(CknnSpool *spool, Size budget_nbytes)
 {
 	int nkeys = vector_column(spool);
-	TupleDesc desc = CreateTemplateTupleDesc(first_operand(spool) + spool->noperands);
+	TupleDesc desc = CreateTemplateTupleDesc(address_column(spool) + 1);
 	AttrNumber *attnums = palloc(sizeof(AttrNumber) * nkeys);
 	Oid *operators = palloc(sizeof(Oid) * nkeys);
 	Oid *collations = palloc(sizeof(Oid) * nkeys);
@@ -69,11 +79,13 @@ begin_sort(CknnSpool *spool, Size budget_nbytes)
 		TupleDescInitEntry(desc, (AttrNumber) (first_operand(spool) + i + 1), NULL,
 						   cknn_operand_type(&spool->predictor->conditions.items[i]),
 						   -1, 0);
+	TupleDescInitEntry(desc, (AttrNumber) desc->natts, NULL, INT8OID, -1, 0);
 	spool->slot = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
 	spool->transformed = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
 	spool->sort = tuplesort_begin_heap(
 		desc, nkeys, attnums, operators, collations, palloc0(sizeof(bool) * nkeys),
-		(int) (budget_nbytes / 1024), NULL, TUPLESORT_NONE);
+		(int) Max((budget_nbytes - spool->room_nbytes) / 1024, 64), NULL,
+		TUPLESORT_NONE);
 }
 
 static char *
@@ -127,6 +139,8 @@ transform_row(const CknnSpool *spool, const TupleTableSlot *row)
 
 	memcpy(slot->tts_values, row->tts_values, sizeof(Datum) * row->tts_nvalid);
 	memcpy(slot->tts_isnull, row->tts_isnull, sizeof(bool) * row->tts_nvalid);
+	if (spool->named == NULL && spool->noperands == 0)
+		return ExecStoreVirtualTuple(slot);
 	if (!slot->tts_isnull[vector])
 		cknn_with_error_context(&(CknnErrorContext){describe_query, &query},
 								transform_query);
@@ -142,14 +156,31 @@ transform_row(const CknnSpool *spool, const TupleTableSlot *row)
 	return ExecStoreVirtualTuple(slot);
 }
 
+/* This spares it two copies, into the sort and out again. */
+static void
+keep_vector(CknnSpool *spool, TupleTableSlot *slot)
+{
+	const CknnVector *vector;
+	Size nbytes = sizeof(float) * spool->ndims + VECTOR_OVERHEAD_NBYTES;
+
+	if (nbytes > spool->room_nbytes)
+		return;
+	spool->room_nbytes -= nbytes;
+	vector = cknn_vector_from_datum(slot->tts_values[vector_column(spool)]);
+	slot->tts_values[address_column(spool)] = Int64GetDatum((intptr_t) memcpy(
+		MemoryContextAlloc(spool->vectors, VARSIZE(vector)), vector, VARSIZE(vector)));
+	slot->tts_isnull[address_column(spool)] = false;
+	slot->tts_isnull[vector_column(spool)] = true;
+}
+
 static bool
 add_query(TupleTableSlot *slot, void *arg)
 {
 	CknnSpool *spool = arg;
 	int vector = vector_column(spool);
 
-	if (spool->named != NULL || spool->noperands > 0)
-		slot = transform_row(spool, slot);
+	slot = transform_row(spool, slot);
+	slot->tts_isnull[address_column(spool)] = true;
 	if (!slot->tts_isnull[vector])
 	{
 		int ndims = cknn_vector_datum_ndims(slot->tts_values[vector]);
@@ -163,6 +194,7 @@ add_query(TupleTableSlot *slot, void *arg)
 					   cknn_key_describe(&spool->id, slot->tts_values + spool->first_id,
 										 slot->tts_isnull + spool->first_id),
 					   ndims, spool->ndims));
+		keep_vector(spool, slot);
 	}
 	tuplesort_puttupleslot(spool->sort, slot);
 	spool->count++;
@@ -203,6 +235,9 @@ cknn_spool_fill(CknnPredictor *predictor, const CknnQueries *queries,
 	spool->ndims = cknn_transform_output_dims(&transform);
 	spool->scratch = AllocSetContextCreate(CurrentMemoryContext, "cknn spool",
 										   ALLOCSET_DEFAULT_SIZES);
+	spool->vectors = GenerationContextCreate(CurrentMemoryContext, "cknn queries",
+											 ALLOCSET_DEFAULT_SIZES);
+	spool->room_nbytes = budget_nbytes / 4 * 3;
 	begin_sort(spool, budget_nbytes);
 
 	callback.arg = get_rel_name(spool->leave_one_out ? model->source : queries->relid);
@@ -221,6 +256,7 @@ cknn_spool_next(CknnSpool *spool, CknnQuery *query)
 	Datum *values = spool->slot->tts_values;
 	bool *nulls = spool->slot->tts_isnull;
 	int vector = vector_column(spool);
+	int address = address_column(spool);
 	MemoryContext caller;
 	text *id_text;
 
@@ -250,7 +286,7 @@ cknn_spool_next(CknnSpool *spool, CknnQuery *query)
 				errmsg("a row's target became NULL as it was read"));
 	if (spool->target != NULL)
 		query->target = cknn_field_copy(spool->target, values[vector + 1]);
-	if (nulls[vector] || (spool->first_id > 0 && nulls[0]) ||
+	if ((nulls[vector] && nulls[address]) || (spool->first_id > 0 && nulls[0]) ||
 		!cknn_operands_unpack(&predictor->conditions, spool->noperands,
 							  values + first_operand(spool),
 							  nulls + first_operand(spool), &query->operands))
@@ -259,7 +295,9 @@ cknn_spool_next(CknnSpool *spool, CknnQuery *query)
 		query->scope = cknn_field_copy(&predictor->scope, values[0]);
 	cknn_query_set_vector(
 		query, predictor->model,
-		cknn_vector_from_datum(PointerGetDatum(PG_DETOAST_DATUM_COPY(values[vector]))));
+		nulls[address] ? cknn_vector_from_datum(
+							 PointerGetDatum(PG_DETOAST_DATUM_COPY(values[vector])))
+					   : (CknnVector *) (intptr_t) DatumGetInt64(values[address]));
 	return true;
 }
 

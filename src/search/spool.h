@@ -20,7 +20,7 @@ typedef struct CknnSpool
 	CknnPredictor *predictor;
 	bool leave_one_out;
 	CknnKey id;
-	int first_id; /* rows are [scope,] id..., vector [, target], operand... */
+	int first_id; /* rows are [scope,] id..., vector [, target], operand..., address */
 	const CknnField *target;
 	CknnNamedInput *named; /* if queries arrive as rows or JSON objects */
 
@@ -31,12 +31,19 @@ typedef struct CknnSpool
 	Tuplesortstate *sort;
 	TupleTableSlot *slot;
 	MemoryContext scratch;
+
+	/* While there is room, vectors stay here, and a row has only the address. */
+	MemoryContext vectors;
+	Size room_nbytes;
 } CknnSpool;
 
 extern CknnSpool *cknn_spool_fill(CknnPredictor *predictor, const CknnQueries *queries,
 								  Size budget_nbytes, CknnStats *stats);
 
-/* Copies the next query into the current context.  Returns false at the end. */
+/*
+ * Copies the next query into the current context, except that its vector may stay in
+ * the spool.  Returns false at the end.
+ */
 extern bool cknn_spool_next(CknnSpool *spool, CknnQuery *query);
 
 extern void cknn_spool_end(CknnSpool *spool);

@@ -120,14 +120,12 @@ search(CknnBlock *block, double allowance_ns)
 	if (model->task == CKNN_TASK_REGRESSION)
 		callback.arg = lappend(callback.arg, model->target);
 	error_context_stack = &callback;
-	is_complete = cknn_aggregation_run(&aggregation, block->k, block->max_distance,
-									   block->row_budget_kb, block->stats);
+	is_complete = cknn_aggregation_run(&aggregation, block);
 	error_context_stack = callback.previous;
 
 	if (is_complete)
 	{
-		for (int i = 0; i < aggregation.nqueries; i++)
-			cknn_block_answer(block, cknn_ranked_neighbors(&aggregation.topk, i));
+		cknn_aggregation_answer(&aggregation, block);
 		return CKNN_ANSWERED;
 	}
 	if (aggregation.mistyped == NULL)

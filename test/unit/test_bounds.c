@@ -66,10 +66,10 @@ static CknnCopy
 make_prefix(const CknnFrame *frame, CknnRotation *rotation, const float *vector,
 			int ndims)
 {
-	CknnCopy copy = cknn_frame_copy(frame, vector, frame->values);
+	CknnRotated *batch = cknn_rotated_create(rotation->ndims);
 
-	cknn_rotation_apply(rotation, &copy, 1);
-	return cknn_rotation_prefix(rotation, &copy, 0, ndims, CKNN_ALLOC(float, ndims));
+	cknn_rotated_fill(batch, frame, rotation, vector, (int[]){0}, 1);
+	return cknn_rotated_prefix(batch, 0, ndims, CKNN_ALLOC(float, ndims));
 }
 
 static float
@@ -108,6 +108,18 @@ check_prefixes(const Data *data, const CknnFrame *frame, CknnRotation *rotation)
 	}
 }
 
+static bool
+is_within(const CknnRoutines *routines, const CknnPanelBox *box,
+		  const CknnBoxPoint *point, float radius)
+{
+	float block[CKNN_BOX_POINTS * (CKNN_BOX_DIMS + 1)];
+	CknnBoxRows rows = {routines, CKNN_BOX_DIMS, 1, block};
+	int listed[CKNN_BOX_ROWS];
+
+	cknn_boxes_set_row(&rows, 0, point);
+	return cknn_box_within(box, &rows, radius, 0, listed) == 1;
+}
+
 /* A box around one query is the tightest, and its points are not rounded to codes. */
 static void
 check_boxes(const Data *data, const CknnFrame *frame, CknnRotation *rotation)
@@ -120,20 +132,16 @@ check_boxes(const Data *data, const CknnFrame *frame, CknnRotation *rotation)
 			CKNN_BOX_DIMS);
 	for (int count = 1; count <= CKNN_PANEL; count *= 4)
 	{
-		CknnBoxes boxes;
-		int listed[CKNN_BOX_ROWS];
+		CknnPanelBox box = cknn_box_around(points, count, CKNN_BOX_DIMS);
 
-		cknn_boxes_init(&boxes, data->space.kernel.routines, CKNN_BOX_DIMS, points,
-						count, listed, 1);
 		for (int row = 0; row < data->nrows; row++)
 		{
 			float radius = INFINITY;
 
 			for (int query = 0; query < count; query++)
 				radius = fminf(radius, scaled_distance(frame, data, query, row));
-			cknn_boxes_begin_rows(&boxes, 1);
-			cknn_boxes_set_row(&boxes, 0, &points[data->nqueries + row]);
-			assert_int_equal(cknn_boxes_within(&boxes, 0, radius, 0, listed), 1);
+			assert_true(is_within(data->space.kernel.routines, &box,
+								  &points[data->nqueries + row], radius));
 		}
 	}
 }
@@ -197,15 +205,10 @@ boxes_allow_for_both_errors(void **state)
 			cknn_box_point_make((CknnCopy){values, 0, errors[0]}, CKNN_BOX_DIMS);
 		CknnBoxPoint row = cknn_box_point_make(
 			(CknnCopy){values + CKNN_BOX_DIMS, 0, errors[1]}, CKNN_BOX_DIMS);
-		int listed[CKNN_BOX_ROWS];
-		CknnBoxes boxes;
+		CknnPanelBox box = cknn_box_around(&query, 1, CKNN_BOX_DIMS);
 
-		cknn_boxes_init(&boxes, routines, CKNN_BOX_DIMS, &query, 1, listed, 1);
-		cknn_boxes_begin_rows(&boxes, 1);
-		cknn_boxes_set_row(&boxes, 0, &row);
-		assert_int_equal(cknn_boxes_within(&boxes, 0, (float) radius, 0, listed), 1);
-		assert_int_equal(
-			cknn_boxes_within(&boxes, 0, (float) (radius * 0.999), 0, listed), 0);
+		assert_true(is_within(routines, &box, &row, (float) radius));
+		assert_false(is_within(routines, &box, &row, (float) (radius * 0.999)));
 	}
 }
 
@@ -221,7 +224,7 @@ discard_row(CknnRowMethods *self, CknnRow *row)
 }
 
 static CknnRow *
-make_row(void *row)
+make_row(void *row, int number)
 {
 	((CknnRow *) row)->nrefs++;
 	return row;
@@ -237,11 +240,10 @@ scan(const Data *data, const float *queries, CknnTopK *topk, CknnRow *rows)
 	for (int part = 0; part < 2; part++)
 	{
 		CknnFlatScan *scan =
-			cknn_flat_begin(&data->space, queries, topk, NULL, 16 << 20);
+			cknn_flat_begin_plain(&data->space, queries, topk, 16 << 20);
 
-		cknn_flat_share(scan, data->nrows * 0.75);
 		for (int i = ends[part]; i < ends[part + 1]; i++)
-			cknn_flat_add(scan, vector(data, data->nqueries + i), NULL, make_row,
+			cknn_flat_add(scan, 0, vector(data, data->nqueries + i), NULL, make_row,
 						  &rows[i]);
 		cknn_flat_flush(scan);
 		nexact += cknn_flat_nexact(scan);

@@ -98,6 +98,39 @@ projections_match_the_reference(void **state)
 	}
 }
 
+/* Sums of small integers are exact in any order. */
+static void
+products_of_matrices_are_right(void **state)
+{
+	enum
+	{
+		NROWS = 13,
+		NDIMS = 21,
+		WIDTH = 2 * CKNN_MULTIPLIED_COLUMNS
+	};
+	CknnKernel kernels[MAX_KERNELS];
+	float rows[NROWS][NDIMS];
+	float matrix[NDIMS][WIDTH];
+	float expected[NROWS][WIDTH] = {0};
+
+	for (int i = 0; i < NDIMS; i++)
+		for (int row = 0; row < NROWS; row++)
+			for (int j = 0; j < WIDTH; j++)
+			{
+				rows[row][i] = (float) (row * i % 7 + 1);
+				matrix[i][j] = (float) (i * i + j);
+				expected[row][j] += rows[row][i] * matrix[i][j];
+			}
+	for (int i = unit_kernels(kernels) - 1; i >= 0; i--)
+	{
+		float actual[NROWS][WIDTH];
+
+		kernels[i].routines->multiply((float *) rows, NROWS, (float *) matrix, NDIMS,
+									  WIDTH, (float *) actual);
+		assert_memory_equal(actual, expected, sizeof(expected));
+	}
+}
+
 static void
 distances_hold_at_the_ends_of_the_range(void **state)
 {
@@ -123,6 +156,7 @@ test_kernel(void)
 		UNIT_TEST(reference_computes_the_sums),
 		UNIT_TEST(sums_match_the_reference),
 		UNIT_TEST(projections_match_the_reference),
+		UNIT_TEST(products_of_matrices_are_right),
 		UNIT_TEST(distances_hold_at_the_ends_of_the_range),
 	};
 

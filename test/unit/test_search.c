@@ -48,7 +48,7 @@ discard_row(CknnRowMethods *self, CknnRow *row)
 static CknnRowMethods methods = {compare_rows, discard_row};
 
 static CknnRow *
-make_row(void *row)
+make_row(void *row, int number)
 {
 	nlive_rows++;
 	((CknnRow *) row)->nrefs = 1;
@@ -142,11 +142,12 @@ check_scan(const Problem *problem, const CknnSpace *space)
 				   max_distance(problem));
 	for (int part = 0; part < 1 + problem->is_split; part++)
 	{
-		CknnFlatScan *scan = cknn_flat_begin(space, vector(problem, problem->nrows),
-											 &topk, NULL, 16 << 20);
+		CknnFlatScan *scan = cknn_flat_begin_plain(
+			space, vector(problem, problem->nrows), &topk, 16 << 20);
 
 		for (int i = ends[part] - 1; i >= ends[part + 1]; i--)
-			cknn_flat_add(scan, vector(problem, i), NULL, make_row, &problem->rows[i]);
+			cknn_flat_add(scan, 0, vector(problem, i), NULL, make_row,
+						  &problem->rows[i]);
 		cknn_flat_flush(scan);
 		nexact += cknn_flat_nexact(scan);
 	}
@@ -162,7 +163,7 @@ fill_store(const Problem *problem, const CknnSpace *space)
 	CknnStore *store = cknn_store_create(space);
 
 	for (int i = problem->nrows - 1; i >= 0; i--)
-		cknn_store_add(store, vector(problem, i), make_row(&problem->rows[i]));
+		cknn_store_add(store, vector(problem, i), make_row(&problem->rows[i], 0));
 	cknn_store_finish(store);
 	return store;
 }
@@ -332,7 +333,7 @@ any_data_in_a_tree(void **state)
 }
 
 /*
- * From no row within the radius to more than k, in a tree, tiles, a pruned scan, and
+ * From no row within the radius to more than k, in a tree, filtered, pruned, and
  * alone
  */
 static void
@@ -526,12 +527,12 @@ check_gated(Conditions *conditions, const CknnSpace *space, size_t buffer_nbytes
 	CknnFlatScan *scan;
 
 	cknn_topk_init(&topk, &methods, problem->nqueries, problem->k, INFINITY);
-	scan = cknn_flat_begin(
-		space, vector(problem, problem->nrows), &topk,
-		cknn_mask_create(conditions->ranges, NCONDITIONS, 0, problem->nqueries),
-		buffer_nbytes);
+	scan = cknn_flat_begin(&(CknnQuerySet){*space, vector(problem, problem->nrows), 1,
+										   &problem->nqueries, NCONDITIONS,
+										   conditions->ranges, &topk},
+						   buffer_nbytes);
 	for (int i = problem->nrows - 1; i >= 0; i--)
-		cknn_flat_add(scan, vector(problem, i), conditions->ranks[i], make_row,
+		cknn_flat_add(scan, 0, vector(problem, i), conditions->ranks[i], make_row,
 					  &problem->rows[i]);
 	cknn_flat_flush(scan);
 	for (conditions->query = 0; conditions->query < problem->nqueries;
@@ -580,6 +581,155 @@ only_admitted_rows_are_hits(void **state)
 	}
 }
 
+#define NPROCESSES 3
+#define NPARTS 4
+
+/* One of several that share chunks.  They take turns here, in place of a barrier. */
+typedef struct Process
+{
+	CknnChunks *chunks;
+	CknnTopK topk;
+	const Problem *problem;
+	CknnRow *rows;		/* its own copies */
+	const int *loaded;	/* the problem's row, for each of the chunk's */
+	const int *part_of; /* each query */
+	int nfinished;
+} Process;
+
+static CknnRow *
+make_loaded_row(void *arg, int number)
+{
+	Process *process = arg;
+	CknnRow *row = &process->rows[process->loaded[number]];
+
+	nlive_rows += row->nrefs++ == 0;
+	return row;
+}
+
+/* Parts have runs of rows, so that some get none in the first chunk. */
+static int
+part_of_row(const Problem *problem, int row)
+{
+	return row < problem->nrows / 2 ? row % 2 : row % NPARTS;
+}
+
+static void
+check_team(void *arg, const int *queries, int count, bool is_final)
+{
+	Process *process = arg;
+	const Problem *problem = process->problem;
+
+	for (const int *query = queries; is_final && query < queries + count; query++)
+	{
+		const CknnHit *all = problem->expected + (size_t) *query * problem->nrows;
+		const CknnHit *hits = cknn_topk_rank(&process->topk, *query);
+		int nchecked = 0;
+
+		assert_int_equal(process->topk.heaps[*query].count, problem->k);
+		for (; nchecked < problem->k; all++)
+			if (part_of_row(problem, (int) (all->row - problem->rows)) ==
+				process->part_of[*query])
+			{
+				assert_same_bits(hits[nchecked].distance, all->distance);
+				assert_int_equal(hits[nchecked].row - process->rows,
+								 all->row - problem->rows);
+				cknn_row_release(&methods, hits[nchecked++].row);
+			}
+		process->nfinished++;
+	}
+}
+
+/* The last process joins only at the second chunk. */
+static void
+check_shared(const Problem *problem, CknnKernel kernel, const int *counts,
+			 size_t nbytes)
+{
+	CknnQuerySet queries = {{kernel, problem->metric, 0, problem->ndims},
+							vector(problem, problem->nrows),
+							NPARTS,
+							counts};
+	int *part_of = CKNN_ALLOC(int, problem->nqueries);
+	int *loaded = CKNN_ALLOC(int, problem->nrows + NPROCESSES * 64);
+	Process processes[NPROCESSES];
+	CknnChunkPlan plan;
+	void *memory = NULL;
+	int row = 0;
+
+	for (int part = 0, query = 0; part < NPARTS; part++)
+		for (int i = 0; i < counts[part]; i++)
+			part_of[query++] = part;
+	for (Process *process = processes; process < processes + NPROCESSES; process++)
+	{
+		*process = (Process){.problem = problem,
+							 .rows = CKNN_ALLOC_ZERO(CknnRow, (size_t) problem->nrows),
+							 loaded,
+							 part_of};
+		cknn_topk_init(queries.topk = &process->topk, &methods, problem->nqueries,
+					   problem->k, INFINITY);
+		plan = cknn_chunks_plan(&queries, NPROCESSES, 0, 0, nbytes);
+		memory = memory != NULL
+					 ? memory
+					 : memset(cknn_host_alloc(1, plan.nbytes), 0x7F, plan.nbytes);
+		process->chunks =
+			cknn_chunks_open(&queries, plan, memory, process == processes,
+							 (CknnChunkCaller){make_loaded_row, check_team, process});
+	}
+	for (int chunk = 0; row < problem->nrows; chunk++)
+	{
+		int npresent = chunk == 0 ? NPROCESSES - 1 : NPROCESSES;
+		int number;
+
+		while (row < problem->nrows &&
+			   (number = cknn_chunks_add(processes[row % npresent].chunks, chunk,
+										 part_of_row(problem, row),
+										 vector(problem, row), NULL)) >= 0)
+			loaded[number] = row++;
+		if (row < problem->nrows)
+			cknn_chunks_continue(processes->chunks);
+		for (int step = CKNN_STEP_ARRANGE; step < CKNN_NSTEPS; step++)
+			for (int i = 0; i < npresent; i++)
+			{
+				CknnChunks *chunks = processes[(i + step + chunk) % npresent].chunks;
+
+				cknn_chunks_count_processes(chunks, npresent);
+				cknn_chunks_work(chunks, chunk, step);
+			}
+		assert_int_equal(cknn_chunks_are_done(processes->chunks),
+						 row == problem->nrows);
+	}
+	assert_int_equal(processes[0].nfinished + processes[1].nfinished +
+						 processes[2].nfinished,
+					 problem->nqueries);
+	assert_true(plan.capacity >= problem->nrows ||
+				(processes[0].nfinished > 0 && processes[1].nfinished > 0));
+	assert_int_equal(nlive_rows, 0);
+}
+
+/* The parts are pruned or have trees, are filtered, and are measured exactly. */
+static void
+processes_share_rows_and_divide_queries(void **state)
+{
+	const int counts[NPARTS] = {300, 2, 70, 260};
+	CknnKernel kernels[MAX_KERNELS];
+
+	for (int i = 0; i < (unit_is_reduced ? 1 : 4); i++)
+	{
+		Problem problem = {i % 2 == 0 ? plain : grid,
+						   i < 2 ? 6 : 3,
+						   5000,
+						   632,
+						   4,
+						   i == 1 ? CKNN_METRIC_COSINE : CKNN_METRIC_EUCLIDEAN};
+
+		pose(&problem);
+		for (int k = unit_kernels(kernels) - 1; k >= 0; k--)
+		{
+			check_shared(&problem, kernels[k], counts, 40 << 10);
+			check_shared(&problem, kernels[k], counts, 16 << 20);
+		}
+	}
+}
+
 int
 test_search(void)
 {
@@ -599,6 +749,7 @@ test_search(void)
 		UNIT_TEST(any_counts_in_clusters),
 		UNIT_TEST(clusters_rule_out_most_rows),
 		UNIT_TEST(only_admitted_rows_are_hits),
+		UNIT_TEST(processes_share_rows_and_divide_queries),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,5 +1,8 @@
 """FAISS's exact index.  Its time is the search alone, without the vote."""
 
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
 import faiss
 import numpy as np
 
@@ -14,10 +17,20 @@ def main() -> None:
     flat = faiss.IndexFlatIP if given["cosine"] else faiss.IndexFlatL2
     index = flat(given["vectors"].shape[1])
     index.add(given.pop("vectors"))
+    queries, k, threads = given["queries"], int(given["k"]), int(given["threads"])
+    faiss.omp_set_num_threads(threads)
+    pool = ThreadPoolExecutor(threads, initializer=lambda: faiss.omp_set_num_threads(1))
+
+    def search(part: Any) -> Any:
+        return index.search(part, k)[1]
+
+    def divide() -> Any:
+        return np.concatenate(list(pool.map(search, np.array_split(queries, threads))))
+
     protocol.serve(
         "FAISS",
         f"{faiss.__version__} ({faiss.get_compile_options().strip()})",
-        lambda: index.search(given["queries"], int(given["k"]))[1],
+        divide if given["divides"] else lambda: search(queries),
         lambda ids: np.array([np.bincount(votes).argmax() for votes in given["labels"][ids]]),
     )
 

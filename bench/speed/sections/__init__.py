@@ -5,14 +5,17 @@ from collections.abc import Callable
 from speed.bench import Bench
 from speed.report import Report
 from speed.sections import (
-    awkward, batch, cosine, housing, index, index_growth, index_upkeep, inserts, match, materialize,
-    overhead, partitions, pca, release, scale, shards, single, text, trained, tune, twins,
+    awkward, batch, cores, cosine, housing, index, index_growth, index_upkeep, inserts, match,
+    materialize, overhead, partitions, pca, release, scale, shards, single, text, trained, tune,
+    twins,
 )
 
 SECTIONS: dict[str, Callable[[Bench], Report]] = {
     "release": release.run,
     "batch128": batch.projected,
     "batch784": batch.unprojected,
+    "cores": cores.fashion,
+    "cores_mnist": cores.mnist,
     "batch20": batch.small,
     "pgvector128": batch.pgvector_projected,
     "pgvector784": batch.pgvector_unprojected,

@@ -59,5 +59,34 @@ $holder->quit;
 like($session->query_safe(batch('held') . $stats),
 	qr/\A$expected\n[12]\z/, 'the session then searches with workers again');
 
+# These divide their work in phases, with a barrier after each.  A worker dies at any time.
+my $count_segments = sub {
+	return $session->query_safe(
+		"SELECT count(*) FROM regexp_matches(pg_read_file('/proc/self/maps'), '/PostgreSQL', 'g')");
+};
+my $nsegments = $count_segments->();
+for my $work ("PERFORM cknn_classify_batch('plain', k => 50)", 'CREATE INDEX ON points USING cknn (x)')
+{
+	for my $with_leader (('on', 'off') x 5)
+	{
+		$session->query_until(qr/begun/, "SET parallel_leader_participation = $with_leader;
+			\\echo begun\nDO \$\$ BEGIN LOOP $work; END LOOP; END \$\$;\n");
+
+		# A worker that has done its part can be terminated to no effect.
+		$node->safe_psql('postgres', "DO \$\$ BEGIN
+			WHILE EXISTS (SELECT FROM pg_stat_activity WHERE query LIKE 'DO%END LOOP; END %'
+			              AND state = 'active' AND pid <> pg_backend_pid()) LOOP
+				PERFORM pg_sleep(0.03 * random()), pg_stat_clear_snapshot();
+				PERFORM pg_terminate_backend(min(pid)) $workers;
+			END LOOP;
+			END \$\$");
+		$session->query('SELECT 1');
+		like($session->{stderr}, qr/ERROR|FATAL/, "$work ends when a worker does");
+		unlike($session->{stderr}, qr/WARNING/, 'and leaks nothing');
+		$session->{stderr} = '';
+	}
+}
+is($count_segments->(), $nsegments, 'no shared memory is left');
+
 $session->quit;
 done_testing();

@@ -4,11 +4,14 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_class.h"
 #include "catalog/pg_type.h"
+#include "utils/datum.h"
 #include "utils/jsonb.h"
+#include "utils/lsyscache.h"
 #include "utils/numeric.h"
 
-#include "api/answer.h"
+#include "search/answer.h"
 
 /* A NULL pointer or a NaN is returned as SQL's NULL. */
 typedef struct Prediction
@@ -26,10 +29,17 @@ typedef struct Prediction
 typedef struct Answer
 {
 	const CknnQuestion *question;
+	bool has_query_id;
 	text *query_id;
 	CknnBallot ballot;
 	CknnResultRow row;
 } Answer;
+
+typedef struct Packing
+{
+	const CknnSentQuestion *sent;
+	StringInfo out;
+} Packing;
 
 static Jsonb *
 make_probabilities(CknnField *field, const CknnVote *vote, const double *probabilities)
@@ -71,31 +81,37 @@ make_label_set(CknnField *field, const CknnConfidence *confidence)
 							  (int[]){1}, TEXTOID, -1, false, TYPALIGN_INT);
 }
 
-static void
+/* Returns false if that takes every label, and there is nothing to read them with. */
+static bool
 add_confidence(Prediction *prediction, const CknnConformal *conformal,
 			   const CknnQuery *query, const CknnVote *vote)
 {
 	CknnField *field = conformal->predictor->row_type.target;
 	CknnConfidence confidence = cknn_conformal_predict(conformal, query, vote);
 
+	if (confidence.lacks_labels)
+		return false;
 	prediction->typicality = confidence.typicality;
 	if (conformal->predictor->model->task == CKNN_TASK_REGRESSION)
 	{
 		prediction->interval = confidence.interval;
-		return;
+		return true;
 	}
 	prediction->label_set = make_label_set(field, &confidence);
 	prediction->is_accepted.value = BoolGetDatum(confidence.is_accepted);
 	if (!vote->evidence.has_votes)
-		return;
+		return true;
 	prediction->probability = confidence.probabilities[0];
 	prediction->probabilities =
 		make_probabilities(field, vote, confidence.probabilities);
+	return true;
 }
 
-/* The columns of the type cknn_prediction.  conformal is NULL if the model is not
- * calibrated. */
-static void
+/*
+ * The columns of the type cknn_prediction.  conformal is NULL if the model is not
+ * calibrated.
+ */
+static bool
 put_prediction(CknnResultRow *row, CknnPredictor *predictor,
 			   const CknnConformal *conformal, const CknnQuery *query,
 			   const CknnBallot *ballot)
@@ -114,8 +130,9 @@ put_prediction(CknnResultRow *row, CknnPredictor *predictor,
 			cknn_field_to_text(predictor->row_type.target, vote.labels[0]);
 	else if (vote.evidence.has_votes)
 		prediction.value = vote.evidence.estimate.mean;
-	if (conformal != NULL && query->vector != NULL)
-		add_confidence(&prediction, conformal, query, &vote);
+	if (conformal != NULL && query->vector != NULL &&
+		!add_confidence(&prediction, conformal, query, &vote))
+		return false;
 
 	cknn_put_pointer(row, prediction.label);
 	cknn_put_number(row, prediction.value);
@@ -129,13 +146,14 @@ put_prediction(CknnResultRow *row, CknnPredictor *predictor,
 	cknn_put(row, Int32GetDatum(ballot->count));
 	cknn_put_number(row, query->neighbors.count > 0 ? query->neighbors.hits[0].distance
 													: NAN);
+	return true;
 }
 
 static CknnResultRow *
 begin_row(Answer *answer)
 {
 	answer->row.ncolumns = 0;
-	if (answer->question->with_query_id)
+	if (answer->has_query_id)
 		cknn_put_pointer(&answer->row, answer->query_id);
 	return &answer->row;
 }
@@ -183,11 +201,10 @@ answer_neighbors(Answer *answer)
 	}
 }
 
-void
-cknn_answer(const CknnQuery *query, void *arg)
+static bool
+make_answer(const CknnQuestion *question, const CknnQuery *query, bool has_query_id)
 {
-	const CknnQuestion *question = arg;
-	Answer answer = {question, query->id_text};
+	Answer answer = {question, has_query_id, query->id_text};
 
 	answer.ballot =
 		cknn_ballot_cast(question->predictor, query->neighbors, query->neighbors.count);
@@ -195,8 +212,9 @@ cknn_answer(const CknnQuery *query, void *arg)
 		answer_neighbors(&answer);
 	else if (question->kind == CKNN_ANSWER_PREDICTION)
 	{
-		put_prediction(begin_row(&answer), question->predictor, question->conformal,
-					   query, &answer.ballot);
+		if (!put_prediction(begin_row(&answer), question->predictor,
+							question->conformal, query, &answer.ballot))
+			return false;
 		question->receive(&answer.row, question->arg);
 	}
 	else if (answer.ballot.count == 0)
@@ -225,5 +243,80 @@ cknn_answer(const CknnQuery *query, void *arg)
 		cknn_put(begin_row(&answer), Float8GetDatum(estimate.mean));
 		cknn_put(&answer.row, Float8GetDatum(estimate.stddev));
 		end_prediction(&answer);
+	}
+	return true;
+}
+
+/* Listing neighbors is no more work than taking the rows from a worker would be. */
+CknnSentQuestion
+cknn_question_send(const CknnQuestion *question)
+{
+	const CknnModel *model = question != NULL ? question->predictor->model : NULL;
+	CknnSentQuestion sent = {0};
+
+	if (model == NULL || question->kind == CKNN_ANSWER_NEIGHBORS ||
+		model->candidates > 0 ||
+		get_rel_persistence(model->relid) == RELPERSISTENCE_TEMP)
+		return sent;
+	sent = (CknnSentQuestion){model->relid, question->kind, question->top,
+							  question->conformal != NULL ? question->conformal->level
+														  : 0};
+	for (int i = 0; i < Min(question->desc->natts, CKNN_MAX_RESULT_COLUMNS); i++)
+	{
+		sent.lengths[i] = TupleDescAttr(question->desc, i)->attlen;
+		sent.are_by_value[i] = TupleDescAttr(question->desc, i)->attbyval;
+	}
+	return sent;
+}
+
+/* A row is its number of columns, in a byte, and then the columns. */
+static void
+pack_row(CknnResultRow *row, void *arg)
+{
+	const CknnSentQuestion *sent = ((Packing *) arg)->sent;
+	StringInfo out = ((Packing *) arg)->out;
+
+	appendStringInfoCharMacro(out, (char) row->ncolumns);
+	for (int i = 0; i < row->ncolumns; i++)
+		cknn_datum_append(out, (NullableDatum){row->values[i], row->nulls[i]},
+						  sent->are_by_value[i], sent->lengths[i]);
+}
+
+/* The rows end with one of no columns. */
+bool
+cknn_answer_pack(const CknnSentQuestion *sent, CknnPredictor *predictor,
+				 const CknnQuery *query, StringInfo out)
+{
+	CknnQuestion question = {predictor, sent->kind, sent->top, .receive = pack_row,
+							 .arg = &(Packing){sent, out}};
+	CknnConformal conformal;
+
+	if (sent->level > 0)
+	{
+		conformal = cknn_conformal_make(predictor, sent->level, NULL);
+		question.conformal = &conformal;
+	}
+	if (!make_answer(&question, query, true))
+		return false;
+	appendStringInfoCharMacro(out, 0);
+	return true;
+}
+
+void
+cknn_answer(const CknnQuery *query, void *arg)
+{
+	const CknnQuestion *question = arg;
+	char *packed = query->packed_answer;
+	CknnResultRow row;
+
+	if (packed == NULL)
+		make_answer(question, query, question->desc != NULL);
+	while (packed != NULL && (row.ncolumns = (uint8) *packed++) > 0)
+	{
+		for (int i = 0; i < row.ncolumns; i++)
+			row.values[i] = datumRestore(&packed, &row.nulls[i]);
+		row.values[0] = PointerGetDatum(query->id_text);
+		row.nulls[0] = query->id_text == NULL;
+		question->receive(&row, question->arg);
 	}
 }

@@ -1,0 +1,810 @@
+/*
+ * chunks.c
+ *		The exact k nearest for a block of queries, found by any number of processes.
+ *
+ * A step's tasks are taken from a counter.  What one step writes, later steps only
+ * read, so the caller's barrier is the only other synchronization.
+ */
+#include "knn/chunks.h"
+
+#include <stdatomic.h>
+
+#include "knn/team.h"
+
+/*
+ * A longer chunk saves exact distances, since fewer early hits are displaced.  But a
+ * page of new memory, and above all of shared memory, takes as long as dozens of those.
+ * So a chunk gets NBYTES_PER_HIT for each hit that is wanted.
+ */
+#define NBYTES_PER_HIT 32
+#define MAX_ROWS 65536
+
+/*
+ * It gets more if it would take many chunks anyway, or if they would be short for each
+ * process or part.
+ */
+#define MANY_CHUNKS 128
+#define SHORT_ROWS 4096
+#define ROWS_PER_PROCESS 1024
+#define ROWS_PER_PART 2048
+
+/* A stream that fills one chunk is taken to fill this many. */
+#define LATER_CHUNKS 8
+
+/* Pruning does better as radii shrink, so it is not judged before so many rows. */
+#define JUDGED_ROWS 32768
+
+/* A process may own this many times its even share of the queries. */
+#define MAX_SHARE 1.25
+
+/* A chunk has at most this many times the rows that were guessed.  Shared memory costs
+ * time even if it is not used. */
+#define GUESS_FACTOR 8
+#define SHARED_GUESS_FACTOR 1.1
+
+#define MAX_FLOAT_ROWS 384
+
+/* A process takes this many of a chunk's rows at a time, to fill. */
+#define MAX_SLAB_ROWS 64
+
+/* The memory that a filter needs however few rows it holds: a frame and one panel */
+#define OVERHEAD_NBYTES(ndims) ((size_t) (16 + CKNN_PANEL) * (ndims))
+
+/* What a process needs for each row: its pointer, and some room for seeds */
+#define PRIVATE_ROW_NBYTES (sizeof(CknnRow *) + sizeof(int))
+
+/* A team of fewer queries is mostly padding, so it is made anew for each chunk. */
+#define MIN_KEPT_QUERIES (CKNN_PANEL / 2)
+
+_Static_assert(CKNN_TEAM_QUERIES <= CKNN_MAX_TEAM_QUERIES, "a team is too large");
+
+typedef struct SharedPart
+{
+	int first;
+	int nqueries;
+	CknnPartMethod method;
+	int large; /* its number among those that may be pruned or have a tree; or -1 */
+	double rotation_error;
+	int64_t nseen; /* rows, in earlier chunks */
+
+	/* In this chunk */
+	int first_slot;
+	int nrows;
+	atomic_llong npairs; /* see CknnTeamWork */
+} SharedPart;
+
+/* Some of a part's slots, or of its queries' positions */
+typedef struct Span
+{
+	int part;
+	int first;
+	int count;
+} Span;
+
+typedef struct Shared
+{
+	atomic_int nloaded; /* rows that have been taken, which may pass the capacity */
+	atomic_bool continues;
+	atomic_llong narranged;
+	atomic_int ntaken[CKNN_NSTEPS];
+	int nrows;
+	int nstretches;
+	bool is_last;
+} Shared;
+
+struct CknnChunks
+{
+	CknnQuerySet queries;
+	CknnChunkPlan plan;
+	CknnChunkCaller caller;
+	int nqueries;
+	int nlarge;
+
+	/* In the shared memory */
+	Shared *shared;
+	SharedPart *parts;
+	int *large;
+	int *order;
+	float *columns; /* of each large part's rotation */
+	bool *is_owned; /* of each team */
+	Span *stretches;
+	float *vectors; /* these three go by the rows' numbers */
+	int32_t *ranks;
+	int *part_of; /* -1 for a row that was taken and not filled */
+	int *numbers;
+	CknnRankRange *spreads;
+	CknnQuantized codes;
+	CknnQuantized prefixes;
+	float *points;
+	CknnTree trees;
+
+	/* The rows that this process may fill */
+	int64_t slab_chunk;
+	int next_row;
+	int slab_end;
+
+	CknnRow **rows;
+	CknnMatchMask **masks; /* of each part; NULL until it is needed */
+	CknnFrame frame;
+	int framed_part;
+	CknnRotated *batch;
+
+	int nteams;
+	Span *teams;
+	CknnTeam **kept;
+	int *own_teams;
+	int nown;
+	int nown_queries;
+	int nprocesses;
+	CknnTeamRoom *room;
+	int64_t nexact;
+};
+
+/* For cknn_host_with_scratch() */
+typedef struct Task
+{
+	CknnChunks *chunks;
+	CknnPart part;
+	int number; /* of the part or the team */
+	double nrows;
+} Task;
+
+size_t
+cknn_chunks_query_nbytes(int ndims, int k, double max_distance, int nqueries)
+{
+	size_t kept =
+		sizeof(CknnHeap) + sizeof(CknnHit) * cknn_topk_first_capacity(k, max_distance) +
+		2 * cknn_quantized_codes_nbytes(ndims) + sizeof(float) * ndims +
+		sizeof(CknnBoxPoint) + CKNN_MAX_PREFIX_DIMS + sizeof(CknnCandidateList);
+
+	return kept * nqueries +
+		   cknn_filter_list_nbytes(k) * CKNN_MIN(nqueries, CKNN_TEAM_QUERIES);
+}
+
+static bool
+can_filter(const CknnSpace *space)
+{
+	return space->kernel.filter != CKNN_FILTER_NONE &&
+		   cknn_metric_uses_dots(space->metric);
+}
+
+static bool
+has_tree(const CknnQuerySet *queries, int nqueries)
+{
+	return queries->nconditions == 0 && cknn_tree_pays(&queries->space, nqueries);
+}
+
+static int
+largest_part(const CknnQuerySet *queries)
+{
+	int largest = 0;
+
+	for (int i = 0; i < queries->nparts; i++)
+		largest = CKNN_MAX(largest, queries->counts[i]);
+	return largest;
+}
+
+bool
+cknn_chunks_are_needless(const CknnQuerySet *queries)
+{
+	int largest = largest_part(queries);
+
+	return !has_tree(queries, largest) &&
+		   (!can_filter(&queries->space) || largest < CKNN_MIN_FILTERED_QUERIES);
+}
+
+static bool
+is_large(const CknnChunks *chunks, int nqueries)
+{
+	return has_tree(&chunks->queries, nqueries) ||
+		   (chunks->plan.may_prune &&
+			cknn_part_may_prune(&chunks->queries.space, nqueries));
+}
+
+static size_t
+rotation_nfloats(const CknnSpace *space)
+{
+	return space->ndims * cknn_rotation_width(cknn_part_ncomponents(space));
+}
+
+static int
+box_dims(const CknnSpace *space)
+{
+	return CKNN_MIN(space->ndims, CKNN_BOX_DIMS);
+}
+
+/* Returns the size of the shared memory, which may be NULL. */
+static size_t
+lay_out(CknnChunks *chunks, void *memory)
+{
+	const CknnQuerySet *queries = &chunks->queries;
+	const CknnSpace *space = &queries->space;
+	const CknnChunkPlan *plan = &chunks->plan;
+	int prefix_dims = plan->may_prune ? cknn_part_prefix_dims(space) : 0;
+	size_t capacity = plan->capacity;
+	CknnArena arena = {memory};
+	int nslots;
+
+	chunks->nqueries = queries->topk->nqueries;
+	chunks->nlarge = 0;
+	for (int i = 0; i < queries->nparts; i++)
+		chunks->nlarge += is_large(chunks, queries->counts[i]);
+
+	/* A large part starts a block of points, and ends with slots to spare. */
+	nslots =
+		plan->capacity + chunks->nlarge * (2 * CKNN_BOX_POINTS + CKNN_TREE_SPARE_SLOTS);
+
+	chunks->shared = CKNN_TAKE(&arena, Shared, 1);
+	chunks->parts = CKNN_TAKE(&arena, SharedPart, queries->nparts);
+	chunks->large = CKNN_TAKE(&arena, int, chunks->nlarge);
+	chunks->order = CKNN_TAKE(&arena, int, chunks->nqueries);
+	chunks->is_owned =
+		CKNN_TAKE(&arena, bool, queries->nparts + chunks->nqueries / CKNN_PANEL);
+	chunks->stretches =
+		CKNN_TAKE(&arena, Span, queries->nparts + capacity / CKNN_STRETCH_ROWS);
+	chunks->vectors = CKNN_TAKE(&arena, float, capacity * space->ndims);
+	chunks->ranks = CKNN_TAKE(&arena, int32_t, capacity * queries->nconditions);
+	chunks->part_of = CKNN_TAKE(&arena, int, capacity);
+	chunks->numbers = CKNN_TAKE(&arena, int, nslots);
+	chunks->spreads =
+		CKNN_TAKE(&arena, CknnRankRange, (size_t) nslots * queries->nconditions);
+	if (plan->float_rows > 0 && space->kernel.filter == CKNN_FILTER_INT8)
+		chunks->codes =
+			cknn_quantized_place(&arena, space->ndims, nslots, prefix_dims > 0);
+	if (prefix_dims > 0)
+		chunks->prefixes = cknn_quantized_place(&arena, prefix_dims, nslots, false);
+	if (plan->may_prune)
+	{
+		chunks->columns =
+			CKNN_TAKE(&arena, float, chunks->nlarge *rotation_nfloats(space));
+		chunks->points =
+			CKNN_TAKE(&arena, float, (size_t) nslots *(box_dims(space) + 1));
+	}
+	if (has_tree(queries, largest_part(queries)))
+		chunks->trees = cknn_tree_place(&arena, nslots);
+	return arena.nbytes;
+}
+
+static size_t
+measure_plan(const CknnQuerySet *queries, CknnChunkPlan plan, int capacity)
+{
+	plan.capacity = capacity;
+	return lay_out(&(CknnChunks){*queries, plan}, NULL);
+}
+
+CknnChunkPlan
+cknn_chunks_plan(const CknnQuerySet *queries, int nprocesses, double nrows,
+				 size_t own_nbytes, size_t max_nbytes)
+{
+	const CknnSpace *space = &queries->space;
+	size_t float_nbytes = sizeof(float) * (space->ndims + CKNN_BLAS_QUERIES);
+	size_t spare_nbytes =
+		max_nbytes - CKNN_MIN(max_nbytes, OVERHEAD_NBYTES(space->ndims));
+	int float_rows = (int) CKNN_MIN(spare_nbytes / 4 / float_nbytes, MAX_FLOAT_ROWS);
+	int largest = largest_part(queries);
+	double nhits = (double) queries->topk->nqueries * queries->topk->k;
+	CknnChunkPlan plan = {nprocesses};
+	size_t fixed_nbytes;
+	size_t row_nbytes;
+	double wanted;
+
+	if (can_filter(space) && largest >= CKNN_MIN_FILTERED_QUERIES && float_rows > 0)
+	{
+		plan.float_rows = float_rows;
+		max_nbytes = spare_nbytes - float_rows * float_nbytes;
+		plan.may_prune = queries->nconditions == 0 && float_rows == MAX_FLOAT_ROWS &&
+						 !has_tree(queries, largest) &&
+						 cknn_part_may_prune(space, largest);
+	}
+
+	fixed_nbytes = measure_plan(queries, plan, 0);
+	row_nbytes = (measure_plan(queries, plan, MAX_ROWS) - fixed_nbytes) / MAX_ROWS +
+				 PRIVATE_ROW_NBYTES + own_nbytes;
+	wanted = fmax(NBYTES_PER_HIT * nhits / (double) row_nbytes,
+				  fmin(MAX_FLOAT_ROWS + nhits, SHORT_ROWS));
+	wanted = fmax(wanted, fmax(nrows / MANY_CHUNKS,
+							   fmax((nprocesses - 1) * ROWS_PER_PROCESS,
+									(queries->nparts - 1.0) * ROWS_PER_PART)));
+
+	if (nprocesses > 1 || nrows > 0)
+		wanted = fmin(
+			wanted, fmax((nprocesses > 1 ? SHARED_GUESS_FACTOR : GUESS_FACTOR) * nrows +
+							 nprocesses * MAX_SLAB_ROWS,
+						 SHORT_ROWS));
+	plan.capacity = (int) CKNN_MAX(
+		CKNN_MIN((size_t) fmin(wanted, MAX_ROWS),
+				 (max_nbytes - CKNN_MIN(max_nbytes, fixed_nbytes)) / row_nbytes),
+		1);
+	plan.nbytes = measure_plan(queries, plan, plan.capacity);
+	return plan;
+}
+
+static void
+initialize_shared(CknnChunks *chunks)
+{
+	const CknnQuerySet *queries = &chunks->queries;
+	int nlarge = 0;
+
+	*chunks->shared = (Shared){0};
+	for (int i = 0, first = 0; i < queries->nparts; first += queries->counts[i++])
+	{
+		chunks->parts[i] = (SharedPart){first, queries->counts[i], .large = -1};
+		if (!is_large(chunks, queries->counts[i]))
+			continue;
+		chunks->parts[i].large = nlarge;
+		chunks->large[nlarge++] = i;
+	}
+	for (int i = 0; i < chunks->nqueries; i++)
+		chunks->order[i] = i;
+	memset(chunks->is_owned, false, chunks->nteams);
+}
+
+/* Teams get smaller toward the end, so that the processes finish together. */
+static void
+list_teams(CknnChunks *chunks)
+{
+	const CknnQuerySet *queries = &chunks->queries;
+	int nprocesses = chunks->plan.nprocesses;
+	int nleft = chunks->nqueries;
+
+	chunks->teams = CKNN_ALLOC(Span, queries->nparts + nleft / CKNN_PANEL);
+	for (int part = 0; part < queries->nparts; part++)
+		for (int first = 0; first < queries->counts[part];)
+		{
+			int npanels = nprocesses > 1 ? nleft / CKNN_PANEL / (2 * nprocesses)
+										 : CKNN_TEAM_PANELS;
+			int count =
+				CKNN_MIN(CKNN_PANEL * CKNN_MAX(CKNN_MIN(npanels, CKNN_TEAM_PANELS), 1),
+						 queries->counts[part] - first);
+
+			chunks->teams[chunks->nteams++] = (Span){part, first, count};
+			first += count;
+			nleft -= count;
+		}
+	chunks->kept = CKNN_ALLOC_ZERO(CknnTeam *, (size_t) chunks->nteams);
+	chunks->own_teams = CKNN_ALLOC(int, chunks->nteams);
+}
+
+CknnChunks *
+cknn_chunks_open(const CknnQuerySet *queries, CknnChunkPlan plan, void *memory,
+				 bool is_first, CknnChunkCaller caller)
+{
+	CknnChunks *chunks = CKNN_ALLOC(CknnChunks, 1);
+
+	*chunks = (CknnChunks){*queries, plan, caller, .slab_chunk = -1, .nprocesses = 1};
+	lay_out(chunks, memory);
+	list_teams(chunks);
+	if (is_first)
+		initialize_shared(chunks);
+	chunks->rows = CKNN_ALLOC(CknnRow *, plan.capacity);
+	chunks->masks = CKNN_ALLOC_ZERO(CknnMatchMask *, (size_t) queries->nparts);
+	if (plan.may_prune)
+		chunks->batch = cknn_rotated_create(queries->space.ndims);
+	if (plan.float_rows > 0)
+	{
+		cknn_frame_init(&chunks->frame, &chunks->queries.space, queries->vectors,
+						queries->counts[0]);
+		chunks->room = cknn_team_room_create(
+			&chunks->frame, queries->topk->k,
+			CKNN_MIN(largest_part(queries), CKNN_TEAM_QUERIES), plan.float_rows);
+	}
+	return chunks;
+}
+
+static const CknnMatchMask *
+get_mask(CknnChunks *chunks, int part)
+{
+	const CknnQuerySet *queries = &chunks->queries;
+
+	if (queries->nconditions > 0 && chunks->masks[part] == NULL)
+		chunks->masks[part] =
+			cknn_mask_create(queries->conditions, queries->nconditions,
+							 chunks->parts[part].first, queries->counts[part]);
+	return chunks->masks[part];
+}
+
+bool
+cknn_chunks_want(CknnChunks *chunks, int part, const int32_t *ranks)
+{
+	return chunks->queries.nconditions == 0 ||
+		   cknn_mask_may_admit(get_mask(chunks, part), ranks);
+}
+
+int
+cknn_chunks_add(CknnChunks *chunks, int64_t chunk, int part, const float *vector,
+				const int32_t *ranks)
+{
+	const CknnChunkPlan *plan = &chunks->plan;
+	size_t nconditions = chunks->queries.nconditions;
+	size_t ndims = chunks->queries.space.ndims;
+	int number;
+
+	if (chunks->slab_chunk != chunk || chunks->next_row >= chunks->slab_end)
+	{
+		int count =
+			CKNN_MIN(plan->capacity / (8 * plan->nprocesses) + 1, MAX_SLAB_ROWS);
+
+		chunks->slab_chunk = chunk;
+		chunks->next_row = atomic_fetch_add(&chunks->shared->nloaded, count);
+		chunks->slab_end = CKNN_MIN(chunks->next_row + count, plan->capacity);
+		if (chunks->next_row >= chunks->slab_end)
+			return -1;
+		for (int i = chunks->next_row; i < chunks->slab_end; i++)
+			chunks->part_of[i] = -1;
+	}
+	number = chunks->next_row++;
+	chunks->part_of[number] = part;
+	memcpy(chunks->vectors + number * ndims, vector, sizeof(float) * ndims);
+	if (nconditions > 0)
+		memcpy(chunks->ranks + number * nconditions, ranks,
+			   sizeof(int32_t) * nconditions);
+	return number;
+}
+
+void
+cknn_chunks_set_row(CknnChunks *chunks, int number, CknnRow *row)
+{
+	CKNN_ASSERT(chunks->caller.make_row == NULL);
+	chunks->rows[number] = row;
+}
+
+void
+cknn_chunks_continue(CknnChunks *chunks)
+{
+	chunks->shared->continues = true;
+}
+
+/*
+ * A large part is filtered, unless it has a tree or prepare_part() finds that it can be
+ * pruned.
+ */
+static CknnPartMethod
+plain_method(const CknnChunks *chunks, const SharedPart *part)
+{
+	if (has_tree(&chunks->queries, part->nqueries))
+		return CKNN_PART_TREE;
+	return chunks->plan.float_rows > 0 && part->nqueries >= CKNN_MIN_FILTERED_QUERIES
+			   ? CKNN_PART_FILTER
+			   : CKNN_PART_EXACT;
+}
+
+/* Gives each part its slots and stretches, and makes ready for the next load. */
+static void
+arrange(CknnChunks *chunks)
+{
+	Shared *shared = chunks->shared;
+	SharedPart *parts = chunks->parts;
+	const int *part_of = chunks->part_of;
+	int nrows = shared->nrows = CKNN_MIN(shared->nloaded, chunks->plan.capacity);
+	int nslots = 0;
+
+	for (SharedPart *part = parts; part < parts + chunks->queries.nparts; part++)
+	{
+		part->nseen += part->nrows;
+		if (part->method == CKNN_PART_PRUNE && part->nrows > 0 &&
+			part->nseen >= JUDGED_ROWS &&
+			!cknn_part_pruning_paid(part->nqueries, part->nrows, (double) part->npairs))
+			part->method = CKNN_PART_FILTER;
+		part->nrows = 0;
+		part->npairs = 0;
+	}
+	for (int i = 0; i < nrows; i++)
+		if (part_of[i] >= 0)
+			parts[part_of[i]].nrows++;
+
+	shared->nstretches = 0;
+	for (int i = 0; i < chunks->queries.nparts; i++)
+	{
+		SharedPart *part = &parts[i];
+
+		if (part->large < 0)
+			part->method = plain_method(chunks, part);
+		part->first_slot =
+			part->large < 0 ? nslots : CKNN_ROUND_UP(nslots, CKNN_BOX_POINTS);
+		nslots = part->first_slot + part->nrows +
+				 (part->large < 0 ? 0 : CKNN_BOX_POINTS + CKNN_TREE_SPARE_SLOTS);
+		for (int first = 0;
+			 plain_method(chunks, part) == CKNN_PART_FILTER && first < part->nrows;
+			 first += CKNN_STRETCH_ROWS)
+			chunks->stretches[shared->nstretches++] = (Span){i, first};
+		part->nrows = 0;
+	}
+	for (int i = 0; i < nrows; i++)
+		if (part_of[i] >= 0)
+			chunks->numbers[parts[part_of[i]].first_slot + parts[part_of[i]].nrows++] =
+				i;
+
+	shared->is_last = !shared->continues;
+	shared->continues = false;
+	shared->nloaded = 0;
+	for (int step = 0; step < CKNN_NSTEPS; step++)
+		shared->ntaken[step] = 0;
+}
+
+/* The view lasts until one of another part is made. */
+static CknnPart
+view_part(CknnChunks *chunks, int number)
+{
+	const CknnQuerySet *queries = &chunks->queries;
+	const CknnSpace *space = &queries->space;
+	const SharedPart *shared = &chunks->parts[number];
+	size_t slot = shared->first_slot;
+	CknnPart part = {space,
+					 shared->method,
+					 queries->vectors,
+					 shared->first,
+					 shared->nqueries,
+					 chunks->order + shared->first,
+					 queries->nconditions,
+					 get_mask(chunks, number),
+					 {chunks->vectors, chunks->ranks, chunks->rows,
+					  chunks->caller.make_row, chunks->caller.arg, shared->nrows,
+					  chunks->numbers + slot},
+					 .spreads = chunks->spreads + slot * queries->nconditions};
+
+	if (plain_method(chunks, shared) == CKNN_PART_TREE)
+		part.tree = cknn_tree_slice(&chunks->trees, (int) slot);
+	if (plain_method(chunks, shared) != CKNN_PART_FILTER)
+		return part;
+
+	/* Every process fits the same frame to the same queries. */
+	if (chunks->framed_part != number)
+		cknn_frame_refit(&chunks->frame,
+						 queries->vectors + (size_t) part.first * space->ndims,
+						 part.nqueries);
+	chunks->framed_part = number;
+	part.frame = &chunks->frame;
+	if (chunks->codes.ndims > 0)
+		part.codes = cknn_quantized_slice(&chunks->codes, part.frame, (int) slot);
+	if (shared->large < 0)
+		return part;
+
+	part.rotation = (CknnRotation){
+		space->ndims, cknn_part_ncomponents(space), NULL, shared->rotation_error,
+		chunks->columns + shared->large * rotation_nfloats(space)};
+	part.points = (CknnBoxRows){space->kernel.routines, box_dims(space), shared->nrows,
+								chunks->points + slot * (box_dims(space) + 1)};
+	if (chunks->prefixes.ndims > 0)
+		part.prefixes = cknn_quantized_slice(&chunks->prefixes, part.frame, (int) slot);
+	return part;
+}
+
+static void
+choose_method(void *arg)
+{
+	Task *task = arg;
+	SharedPart *shared = &task->chunks->parts[task->number];
+	float *columns = task->part.rotation.columns;
+
+	shared->method = plain_method(task->chunks, shared);
+	if (shared->method != CKNN_PART_FILTER ||
+		!cknn_part_try_pruning(&task->part, task->nrows, task->chunks->batch))
+		return;
+	shared->method = CKNN_PART_PRUNE;
+	shared->rotation_error = task->part.rotation.error;
+	memcpy(columns, task->part.rotation.columns,
+		   sizeof(float) * rotation_nfloats(task->part.space));
+}
+
+void
+cknn_chunks_expect(CknnChunks *chunks, double nrows)
+{
+	if (chunks->queries.nparts > 1 || !chunks->plan.may_prune)
+		return;
+	cknn_host_with_scratch(choose_method,
+						   &(Task){chunks, view_part(chunks, 0), 0, nrows});
+
+	/* The guess may be too low. */
+	if (chunks->parts->method != CKNN_PART_PRUNE)
+		chunks->parts->method = CKNN_PART_UNSEEN;
+}
+
+static void
+prepare_part(CknnChunks *chunks, int number)
+{
+	const SharedPart *shared = &chunks->parts[number];
+	Task task;
+
+	if (shared->nrows == 0)
+		return;
+	task =
+		(Task){chunks, view_part(chunks, number), number,
+			   (double) shared->nrows * (chunks->shared->is_last ? 1 : LATER_CHUNKS)};
+	if (shared->method == CKNN_PART_UNSEEN)
+		cknn_host_with_scratch(choose_method, &task);
+	if (shared->method == CKNN_PART_TREE)
+		cknn_tree_build(task.part.tree, task.part.space, &task.part.buffer);
+}
+
+int64_t
+cknn_measure_row(const CknnQuerySet *queries, int first, int count,
+				 const CknnMatchMask *match_mask, int mask_first,
+				 const CknnBuffer *buffer, int number)
+{
+	const CknnSpace *space = &queries->space;
+	const float *vector = buffer->vectors + (size_t) number * space->ndims;
+	const float *query = queries->vectors + (size_t) first * space->ndims;
+	uint64_t admitted = UINT64_MAX;
+	int64_t nexact = 0;
+
+	for (int i = 0; i < count; i++, query += space->ndims)
+	{
+		double radius = cknn_topk_radius(queries->topk, first + i);
+		double distance;
+
+		if (match_mask != NULL && i % CKNN_PANEL == 0)
+			admitted =
+				cknn_mask_panel(match_mask, mask_first + i,
+								buffer->ranks + (size_t) number * queries->nconditions);
+		if ((admitted >> i % CKNN_PANEL & 1) == 0 ||
+			cknn_distance_exceeds(space, query, vector, radius))
+			continue;
+		cknn_host_check_interrupts();
+		nexact++;
+		distance = cknn_distance(space, query, vector);
+		if (distance <= radius)
+			cknn_topk_offer(queries->topk, first + i, distance,
+							cknn_buffer_row(buffer, number));
+	}
+	return nexact;
+}
+
+static CknnTeam *
+create_team(Task *task)
+{
+	CknnChunks *chunks = task->chunks;
+	const Span *span = &chunks->teams[task->number];
+
+	return cknn_team_create(&task->part, span->first, span->count, chunks->queries.topk,
+							chunks->room, chunks->batch);
+}
+
+static void
+filter_team(void *arg)
+{
+	Task *task = arg;
+	CknnChunks *chunks = task->chunks;
+	CknnTeam *kept = chunks->kept[task->number];
+	CknnTeamWork work =
+		cknn_team_search(kept != NULL ? kept : create_team(task), &task->part);
+
+	chunks->nexact += work.nexact;
+	chunks->parts[chunks->teams[task->number].part].npairs += (long long) work.npairs;
+}
+
+static void
+search_rows(CknnChunks *chunks, int team)
+{
+	const CknnQuerySet *queries = &chunks->queries;
+	const Span *span = &chunks->teams[team];
+	Task task = {chunks, view_part(chunks, span->part), team};
+	const CknnPart *part = &task.part;
+	const CknnHitRoom *room = queries->topk->room;
+	int first = part->first + span->first;
+
+	if (part->method == CKNN_PART_EXACT)
+		for (int i = 0; i < part->buffer.count && !room->ran_out; i++)
+		{
+			cknn_host_check_interrupts();
+			chunks->nexact +=
+				cknn_measure_row(queries, first, span->count, part->match_mask,
+								 span->first, &part->buffer, part->buffer.numbers[i]);
+		}
+	else if (part->method == CKNN_PART_TREE)
+		for (int query = first; query < first + span->count && !room->ran_out; query++)
+		{
+			cknn_host_check_interrupts();
+			chunks->nexact +=
+				cknn_tree_search(part->tree, part->space, &part->buffer,
+								 queries->vectors + (size_t) query * part->space->ndims,
+								 queries->topk, query);
+		}
+	else
+	{
+		if (chunks->kept[team] == NULL && !chunks->shared->is_last &&
+			(span->count >= MIN_KEPT_QUERIES || queries->nparts == 1))
+			chunks->kept[team] = create_team(&task);
+		if (chunks->kept[team] != NULL)
+			filter_team(&task);
+		else
+			cknn_host_with_scratch(filter_team, &task);
+	}
+}
+
+static void
+search_team(CknnChunks *chunks, int team)
+{
+	const Span *span = &chunks->teams[team];
+	const SharedPart *part = &chunks->parts[span->part];
+
+	if (part->nrows > 0 && !chunks->queries.topk->room->ran_out)
+		search_rows(chunks, team);
+	if (chunks->caller.searched != NULL)
+		chunks->caller.searched(chunks->caller.arg,
+								chunks->order + part->first + span->first, span->count,
+								chunks->shared->is_last);
+}
+
+/* The number of a task that no other process has, or -1 */
+static int
+take(CknnChunks *chunks, CknnStep step, int ntasks)
+{
+	int task = atomic_fetch_add(&chunks->shared->ntaken[step], 1);
+
+	return task < ntasks ? task : -1;
+}
+
+/*
+ * A team is taken only once it has rows.  Otherwise, in a table that is sorted by part,
+ * one process would take all the later ones.  A share is limited too, or a brief delay
+ * in the first chunk would idle a process for the rest.
+ */
+static void
+search(CknnChunks *chunks)
+{
+	const Shared *shared = chunks->shared;
+	const int *part_of = chunks->part_of;
+	int team;
+
+	for (int i = 0; i < shared->nrows; i++)
+		if (chunks->caller.make_row != NULL || part_of[i] < 0)
+			chunks->rows[i] = NULL;
+	for (int i = 0; i < chunks->nown; i++)
+		search_team(chunks, chunks->own_teams[i]);
+	while ((shared->is_last ||
+			chunks->nown_queries < MAX_SHARE * chunks->nqueries / chunks->nprocesses) &&
+		   (team = take(chunks, CKNN_STEP_SEARCH, chunks->nteams)) >= 0)
+		if (!chunks->is_owned[team] &&
+			(shared->is_last || chunks->parts[chunks->teams[team].part].nrows > 0))
+		{
+			chunks->is_owned[team] = true;
+			chunks->own_teams[chunks->nown++] = team;
+			chunks->nown_queries += chunks->teams[team].count;
+			search_team(chunks, team);
+		}
+	for (int i = 0; i < shared->nrows; i++)
+		if (chunks->rows[i] != NULL)
+			cknn_row_release(chunks->queries.topk->methods, chunks->rows[i]);
+}
+
+void
+cknn_chunks_count_processes(CknnChunks *chunks, int nprocesses)
+{
+	chunks->nprocesses = nprocesses;
+}
+
+void
+cknn_chunks_work(CknnChunks *chunks, int64_t chunk, CknnStep step)
+{
+	Shared *shared = chunks->shared;
+	long long unarranged = chunk;
+	int task;
+
+	if (step == CKNN_STEP_ARRANGE &&
+		atomic_compare_exchange_strong(&shared->narranged, &unarranged, chunk + 1))
+		arrange(chunks);
+	while (step == CKNN_STEP_PREPARE &&
+		   (task = take(chunks, step, chunks->nlarge)) >= 0)
+		prepare_part(chunks, chunks->large[task]);
+	while (step == CKNN_STEP_QUANTIZE &&
+		   (task = take(chunks, step, shared->nstretches)) >= 0)
+	{
+		CknnPart part = view_part(chunks, chunks->stretches[task].part);
+
+		cknn_part_quantize(&part, chunks->stretches[task].first, chunks->batch);
+	}
+	if (step == CKNN_STEP_SEARCH)
+		search(chunks);
+}
+
+bool
+cknn_chunks_are_done(const CknnChunks *chunks)
+{
+	return chunks->shared->is_last;
+}
+
+int64_t
+cknn_chunks_nexact(const CknnChunks *chunks)
+{
+	return chunks->nexact;
+}

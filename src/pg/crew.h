@@ -1,0 +1,52 @@
+/*
+ * crew.h
+ *		A leader and its parallel workers, all running the same code.
+ *
+ * Each of the calls from cknn_crew_muster() on waits for every member to make it.  They
+ * take a NULL crew for a process that works alone.
+ */
+#ifndef CKNN_CREW_H
+#define CKNN_CREW_H
+
+#include "access/parallel.h"
+
+typedef struct CknnCrew CknnCrew;
+
+/*
+ * Enters parallel mode, and makes nbytes of shared memory for the caller to fill in.
+ * Returns NULL if there is none to be had.  entry names an exported function of this
+ * library.
+ */
+extern CknnCrew *cknn_crew_create(const char *entry, int nworkers, Size nbytes);
+extern void cknn_crew_launch(CknnCrew *crew);
+
+/* For that function.  Returns NULL if the others have mustered without it. */
+extern CknnCrew *cknn_crew_join(dsm_segment *segment, shm_toc *toc);
+
+extern void *cknn_crew_memory(const CknnCrew *crew);
+extern dsm_segment *cknn_crew_segment(const CknnCrew *crew);
+extern bool cknn_crew_is_leader(const CknnCrew *crew);
+
+/* Closes the crew to late workers, and returns the number of its members. */
+extern int cknn_crew_muster(CknnCrew *crew);
+
+extern void cknn_crew_wait(CknnCrew *crew);
+
+/*
+ * Members have an order, with the leader first.  *before gets the sum over those before
+ * this one.
+ */
+extern int64 cknn_crew_sum(CknnCrew *crew, int64 own, int64 *before);
+
+/* Copies the leader's bytes over the others'. */
+extern void cknn_crew_broadcast(CknnCrew *crew, void *bytes, Size nbytes);
+
+/*
+ * Appends the others' bytes, in order, to the leader's, which must have room for them.
+ */
+extern void cknn_crew_gather(CknnCrew *crew, void *bytes, Size nbytes);
+
+/* For the leader: waits for the workers to end, and leaves parallel mode. */
+extern void cknn_crew_end(CknnCrew *crew);
+
+#endif
