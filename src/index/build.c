@@ -158,13 +158,11 @@ void
 cknn_index_build_main(dsm_segment *segment, shm_toc *toc)
 {
 	CknnCrew *crew = cknn_crew_join(segment, toc);
-	const Shared *shared = crew != NULL ? cknn_crew_memory(crew) : NULL;
+	const Shared *shared = cknn_crew_memory(crew);
 	Relation heap;
 	Relation index;
 	IndexInfo *info;
 
-	if (crew == NULL)
-		return;
 	heap = table_open(shared->heap,
 					  shared->is_concurrent ? ShareUpdateExclusiveLock : ShareLock);
 	index = index_open(shared->index,

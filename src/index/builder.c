@@ -419,7 +419,7 @@ CknnMeta
 cknn_builder_write(CknnBuilder *builder)
 {
 	CknnCrew *crew = builder->crew.crew;
-	int nmembers = cknn_crew_muster(crew);
+	int nmembers = cknn_crew_count(crew);
 	int64 nrows = cknn_crew_sum(crew, builder->nrows, &(int64){0});
 	MemoryContext caller;
 	int64 npoints;

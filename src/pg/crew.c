@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "miscadmin.h"
 #include "port/atomics.h"
 #include "storage/barrier.h"
 #include "utils/wait_event.h"
@@ -16,6 +17,8 @@
 #include "pg/shared.h"
 
 #define WINDOW_NBYTES ((Size) 512 * 1024)
+
+#define POLL_USECS 200
 
 enum
 {
@@ -40,18 +43,13 @@ struct CknnCrew
 	int rank;
 };
 
-/* Returns NULL if the first phase is over. */
 static CknnCrew *
 attach(ParallelContext *context, dsm_segment *segment, shm_toc *toc)
 {
 	Shared *shared = shm_toc_lookup(toc, KEY_SHARED, false);
 	CknnCrew *crew = palloc(sizeof(CknnCrew));
 
-	if (BarrierAttach(&shared->barrier) > 0)
-	{
-		BarrierDetach(&shared->barrier);
-		return NULL;
-	}
+	BarrierAttach(&shared->barrier);
 	*crew = (CknnCrew){context, segment, shared, shm_toc_lookup(toc, KEY_CALLER, false),
 					   (int) pg_atomic_fetch_add_u32(&shared->nmembers, 1)};
 	return crew;
@@ -94,6 +92,15 @@ void
 cknn_crew_launch(CknnCrew *crew)
 {
 	LaunchParallelWorkers(crew->context);
+
+	/* After this, a worker that fails says so, and so ends the loop. */
+	WaitForParallelWorkersToAttach(crew->context);
+	while ((int) pg_atomic_read_u32(&crew->shared->nmembers) <=
+		   crew->context->nworkers_launched)
+	{
+		CHECK_FOR_INTERRUPTS();
+		pg_usleep(POLL_USECS);
+	}
 }
 
 CknnCrew *
@@ -128,7 +135,7 @@ cknn_crew_wait(CknnCrew *crew)
 }
 
 int
-cknn_crew_muster(CknnCrew *crew)
+cknn_crew_count(CknnCrew *crew)
 {
 	cknn_crew_wait(crew);
 	return crew != NULL ? (int) pg_atomic_read_u32(&crew->shared->nmembers) : 1;
@@ -144,7 +151,7 @@ cknn_crew_sum(CknnCrew *crew, int64 own, int64 *before)
 	if (crew == NULL)
 		return own;
 	crew->shared->addends[crew->rank] = own;
-	nmembers = cknn_crew_muster(crew);
+	nmembers = cknn_crew_count(crew);
 	for (int i = 0; i < nmembers; i++)
 	{
 		if (i == crew->rank)

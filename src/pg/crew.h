@@ -2,8 +2,8 @@
  * crew.h
  *		A leader and its parallel workers, all running the same code.
  *
- * Each of the calls from cknn_crew_muster() on waits for every member to make it.  They
- * take a NULL crew for a process that works alone.
+ * Each of the calls from cknn_crew_count() to cknn_crew_gather() waits for every member
+ * to make it.  They take a NULL crew for a process that works alone.
  */
 #ifndef CKNN_CREW_H
 #define CKNN_CREW_H
@@ -18,17 +18,19 @@ typedef struct CknnCrew CknnCrew;
  * library.
  */
 extern CknnCrew *cknn_crew_create(const char *entry, int nworkers, Size nbytes);
+
+/* Returns once all the workers that could be had have joined. */
 extern void cknn_crew_launch(CknnCrew *crew);
 
-/* For that function.  Returns NULL if the others have mustered without it. */
+/* For that function */
 extern CknnCrew *cknn_crew_join(dsm_segment *segment, shm_toc *toc);
 
 extern void *cknn_crew_memory(const CknnCrew *crew);
 extern dsm_segment *cknn_crew_segment(const CknnCrew *crew);
 extern bool cknn_crew_is_leader(const CknnCrew *crew);
 
-/* Closes the crew to late workers, and returns the number of its members. */
-extern int cknn_crew_muster(CknnCrew *crew);
+/* The number of its members */
+extern int cknn_crew_count(CknnCrew *crew);
 
 extern void cknn_crew_wait(CknnCrew *crew);
 

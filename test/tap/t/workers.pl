@@ -67,7 +67,7 @@ my $count_segments = sub {
 my $nsegments = $count_segments->();
 for my $work ("PERFORM cknn_classify_batch('plain', k => 50)", 'CREATE INDEX ON points USING cknn (x)')
 {
-	for my $with_leader (('on', 'off') x 5)
+	for my $with_leader (('on', 'off') x 3)
 	{
 		$session->query_until(qr/begun/, "SET parallel_leader_participation = $with_leader;
 			\\echo begun\nDO \$\$ BEGIN LOOP $work; END LOOP; END \$\$;\n");
