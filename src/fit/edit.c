@@ -48,14 +48,18 @@ select_ids(CknnStatement *statement, const CknnModel *model)
 					 psprintf("ROW(%s)::pg_catalog.text", cknn_columns_sql(model->id)));
 }
 
-/* The statement must already end with GROUP BY the id. */
+/*
+ * The statement must already end with GROUP BY the id.  Without the sort, the planner
+ * would count on finding a bad id soon.
+ */
 static void
 reject_bad_ids(CknnStatement *statement, char *id_sql)
 {
-	appendStringInfo(&statement->sql,
-					 " HAVING pg_catalog.count(*) OPERATOR(pg_catalog.>) 1 "
-					 "OR pg_catalog.num_nulls(%s) OPERATOR(pg_catalog.>) 0 LIMIT 1",
-					 id_sql);
+	appendStringInfo(
+		&statement->sql,
+		" HAVING pg_catalog.count(*) OPERATOR(pg_catalog.>) 1 "
+		"OR pg_catalog.num_nulls(%s) OPERATOR(pg_catalog.>) 0 ORDER BY 1 LIMIT 1",
+		id_sql);
 	cknn_statement_run(statement, reject_id, id_sql);
 }
 

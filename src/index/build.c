@@ -116,7 +116,7 @@ build_in(CknnCrew *crew, Relation heap, Relation index, IndexInfo *info)
 		AllocSetContextCreate(CurrentMemoryContext, "cknn build row",
 							  ALLOCSET_DEFAULT_SIZES),
 		cknn_key_reader_create(index, CKNN_KEY_FOR_TABLE, CurrentMemoryContext)};
-	CknnBuilderCrew members = {.nexpected = 1};
+	CknnBuilderCrew processes = {.nexpected = 1};
 	TableScanDesc scan = NULL;
 	IndexBuildResult result;
 	int64 before;
@@ -125,17 +125,17 @@ build_in(CknnCrew *crew, Relation heap, Relation index, IndexInfo *info)
 	{
 		Shared *shared = cknn_crew_memory(crew);
 
-		members = (CknnBuilderCrew){
+		processes = (CknnBuilderCrew){
 			crew, shared->nexpected,
 			(Sharedsort *) ((char *) shared + shared->sort_offset), &shared->ndims};
 		scan = table_beginscan_parallel(
 			heap, (ParallelTableScanDesc) ((char *) shared + SCAN_OFFSET));
 		if (!is_leader)
-			tuplesort_attach_shared(members.sort, cknn_crew_segment(crew));
+			tuplesort_attach_shared(processes.sort, cknn_crew_segment(crew));
 	}
 	if (crew != NULL || cknn_meta_writable_format() > 1)
 		build.builder =
-			cknn_builder_create_in(members, (CknnPages){index, FIRST_GENERATION},
+			cknn_builder_create_in(processes, (CknnPages){index, FIRST_GENERATION},
 								   maintenance_work_mem, is_leader);
 	result.heap_tuples = table_index_build_scan(heap, index, info, crew != NULL,
 												is_leader, add_row, &build, scan);

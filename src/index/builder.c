@@ -8,8 +8,8 @@
  * The spool is a temporary file, since an index's expression may be too costly to
  * compute twice.
  *
- * In a parallel build, each member spools, encodes and sorts the rows that it has read.
- * They share the search for clusters, and then the leader merges their sorts and
+ * In a parallel build, each process spools, encodes and sorts the rows that it has
+ * read.  They share the search for clusters, and then the leader merges their sorts and
  * writes.
  */
 #include "postgres.h"
@@ -51,7 +51,7 @@ struct CknnBuilder
 {
 	CknnBuilderCrew crew;
 	CknnPages pages;
-	int half_kb; /* of all members' memory */
+	int half_kb; /* of all processes' memory */
 	bool reports_progress;
 	MemoryContext context;
 	CknnMeta meta;
@@ -191,7 +191,7 @@ read_sample(const CknnBuilder *builder, int wanted, float *sample)
 }
 
 /*
- * Each member samples its own points, and assigns them to centers, which the leader
+ * Each process samples its own points, and assigns them to centers, which the leader
  * moves.  Returns the sample, which only the leader has whole.
  */
 static float *
@@ -419,7 +419,7 @@ CknnMeta
 cknn_builder_write(CknnBuilder *builder)
 {
 	CknnCrew *crew = builder->crew.crew;
-	int nmembers = cknn_crew_count(crew);
+	int nprocesses = cknn_crew_count(crew);
 	int64 nrows = cknn_crew_sum(crew, builder->nrows, &(int64){0});
 	MemoryContext caller;
 	int64 npoints;
@@ -454,7 +454,7 @@ cknn_builder_write(CknnBuilder *builder)
 	{
 		if (crew != NULL)
 			builder->sort =
-				cknn_sorter_merge(builder->half_kb, builder->crew.sort, nmembers);
+				cknn_sorter_merge(builder->half_kb, builder->crew.sort, nprocesses);
 		begin_phase(builder, CKNN_PHASE_WRITE, nrows);
 		if (packs)
 			write_packed(builder);

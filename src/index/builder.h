@@ -27,13 +27,13 @@ extern CknnBuilder *cknn_builder_create(CknnPages pages, int memory_kb,
 										bool reports_progress);
 
 /*
- * For a builder in each member of a crew.  They write once, and the leader's alone gets
- * the result.
+ * For a builder in each process of a crew.  They write once, and the leader's alone
+ * gets the result.
  */
 typedef struct CknnBuilderCrew
 {
 	CknnCrew *crew;
-	int nexpected; /* members, who share the memory */
+	int nexpected; /* processes, who share the memory */
 	Sharedsort *sort;
 	pg_atomic_uint32 *ndims; /* of the first vector that any has met; or 0 */
 } CknnBuilderCrew;

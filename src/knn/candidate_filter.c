@@ -646,7 +646,12 @@ cknn_filter_decide(CknnCandidateFilter *filter)
 					cknn_topk_offer(filter->topk, filter->order[position], 1,
 									cknn_buffer_row(buffer, *row));
 		}
-		if (list->count == 0)
+
+		/*
+		 * A list that has lost all its rows may still have bounds, in room that the
+		 * next filter will use.
+		 */
+		if (list->count == 0 && !list->has_hits)
 			continue;
 
 		/*

@@ -5,28 +5,9 @@
  * A step's tasks are taken from a counter.  What one step writes, later steps only
  * read, so the caller's barrier is the only other synchronization.
  */
+#include "knn/chunk_memory.h"
 #include "knn/chunks.h"
-
-#include <stdatomic.h>
-
 #include "knn/team.h"
-
-/*
- * A longer chunk saves exact distances, since fewer early hits are displaced.  But a
- * page of new memory, and above all of shared memory, takes as long as dozens of those.
- * So a chunk gets NBYTES_PER_HIT for each hit that is wanted.
- */
-#define NBYTES_PER_HIT 32
-#define MAX_ROWS 65536
-
-/*
- * It gets more if it would take many chunks anyway, or if they would be short for each
- * process or part.
- */
-#define MANY_CHUNKS 128
-#define SHORT_ROWS 4096
-#define ROWS_PER_PROCESS 1024
-#define ROWS_PER_PART 2048
 
 /* A stream that fills one chunk is taken to fill this many. */
 #define LATER_CHUNKS 8
@@ -37,60 +18,10 @@
 /* A process may own this many times its even share of the queries. */
 #define MAX_SHARE 1.25
 
-/* A chunk has at most this many times the rows that were guessed.  Shared memory costs
- * time even if it is not used. */
-#define GUESS_FACTOR 8
-#define SHARED_GUESS_FACTOR 1.1
-
-#define MAX_FLOAT_ROWS 384
-
-/* A process takes this many of a chunk's rows at a time, to fill. */
-#define MAX_SLAB_ROWS 64
-
-/* The memory that a filter needs however few rows it holds: a frame and one panel */
-#define OVERHEAD_NBYTES(ndims) ((size_t) (16 + CKNN_PANEL) * (ndims))
-
-/* What a process needs for each row: its pointer, and some room for seeds */
-#define PRIVATE_ROW_NBYTES (sizeof(CknnRow *) + sizeof(int))
-
 /* A team of fewer queries is mostly padding, so it is made anew for each chunk. */
 #define MIN_KEPT_QUERIES (CKNN_PANEL / 2)
 
 _Static_assert(CKNN_TEAM_QUERIES <= CKNN_MAX_TEAM_QUERIES, "a team is too large");
-
-typedef struct SharedPart
-{
-	int first;
-	int nqueries;
-	CknnPartMethod method;
-	int large; /* its number among those that may be pruned or have a tree; or -1 */
-	double rotation_error;
-	int64_t nseen; /* rows, in earlier chunks */
-
-	/* In this chunk */
-	int first_slot;
-	int nrows;
-	atomic_llong npairs; /* see CknnTeamWork */
-} SharedPart;
-
-/* Some of a part's slots, or of its queries' positions */
-typedef struct Span
-{
-	int part;
-	int first;
-	int count;
-} Span;
-
-typedef struct Shared
-{
-	atomic_int nloaded; /* rows that have been taken, which may pass the capacity */
-	atomic_bool continues;
-	atomic_llong narranged;
-	atomic_int ntaken[CKNN_NSTEPS];
-	int nrows;
-	int nstretches;
-	bool is_last;
-} Shared;
 
 struct CknnChunks
 {
@@ -98,25 +29,7 @@ struct CknnChunks
 	CknnChunkPlan plan;
 	CknnChunkCaller caller;
 	int nqueries;
-	int nlarge;
-
-	/* In the shared memory */
-	Shared *shared;
-	SharedPart *parts;
-	int *large;
-	int *order;
-	float *columns; /* of each large part's rotation */
-	bool *is_owned; /* of each team */
-	Span *stretches;
-	float *vectors; /* these three go by the rows' numbers */
-	int32_t *ranks;
-	int *part_of; /* -1 for a row that was taken and not filled */
-	int *numbers;
-	CknnRankRange *spreads;
-	CknnQuantized codes;
-	CknnQuantized prefixes;
-	float *points;
-	CknnTree trees;
+	CknnChunkMemory memory;
 
 	/* The rows that this process may fill */
 	int64_t slab_chunk;
@@ -130,7 +43,7 @@ struct CknnChunks
 	CknnRotated *batch;
 
 	int nteams;
-	Span *teams;
+	CknnSpan *teams;
 	CknnTeam **kept;
 	int *own_teams;
 	int nown;
@@ -149,194 +62,25 @@ typedef struct Task
 	double nrows;
 } Task;
 
-size_t
-cknn_chunks_query_nbytes(int ndims, int k, double max_distance, int nqueries)
-{
-	size_t kept =
-		sizeof(CknnHeap) + sizeof(CknnHit) * cknn_topk_first_capacity(k, max_distance) +
-		2 * cknn_quantized_codes_nbytes(ndims) + sizeof(float) * ndims +
-		sizeof(CknnBoxPoint) + CKNN_MAX_PREFIX_DIMS + sizeof(CknnCandidateList);
-
-	return kept * nqueries +
-		   cknn_filter_list_nbytes(k) * CKNN_MIN(nqueries, CKNN_TEAM_QUERIES);
-}
-
-static bool
-can_filter(const CknnSpace *space)
-{
-	return space->kernel.filter != CKNN_FILTER_NONE &&
-		   cknn_metric_uses_dots(space->metric);
-}
-
-static bool
-has_tree(const CknnQuerySet *queries, int nqueries)
-{
-	return queries->nconditions == 0 && cknn_tree_pays(&queries->space, nqueries);
-}
-
-static int
-largest_part(const CknnQuerySet *queries)
-{
-	int largest = 0;
-
-	for (int i = 0; i < queries->nparts; i++)
-		largest = CKNN_MAX(largest, queries->counts[i]);
-	return largest;
-}
-
-bool
-cknn_chunks_are_needless(const CknnQuerySet *queries)
-{
-	int largest = largest_part(queries);
-
-	return !has_tree(queries, largest) &&
-		   (!can_filter(&queries->space) || largest < CKNN_MIN_FILTERED_QUERIES);
-}
-
-static bool
-is_large(const CknnChunks *chunks, int nqueries)
-{
-	return has_tree(&chunks->queries, nqueries) ||
-		   (chunks->plan.may_prune &&
-			cknn_part_may_prune(&chunks->queries.space, nqueries));
-}
-
-static size_t
-rotation_nfloats(const CknnSpace *space)
-{
-	return space->ndims * cknn_rotation_width(cknn_part_ncomponents(space));
-}
-
-static int
-box_dims(const CknnSpace *space)
-{
-	return CKNN_MIN(space->ndims, CKNN_BOX_DIMS);
-}
-
-/* Returns the size of the shared memory, which may be NULL. */
-static size_t
-lay_out(CknnChunks *chunks, void *memory)
-{
-	const CknnQuerySet *queries = &chunks->queries;
-	const CknnSpace *space = &queries->space;
-	const CknnChunkPlan *plan = &chunks->plan;
-	int prefix_dims = plan->may_prune ? cknn_part_prefix_dims(space) : 0;
-	size_t capacity = plan->capacity;
-	CknnArena arena = {memory};
-	int nslots;
-
-	chunks->nqueries = queries->topk->nqueries;
-	chunks->nlarge = 0;
-	for (int i = 0; i < queries->nparts; i++)
-		chunks->nlarge += is_large(chunks, queries->counts[i]);
-
-	/* A large part starts a block of points, and ends with slots to spare. */
-	nslots =
-		plan->capacity + chunks->nlarge * (2 * CKNN_BOX_POINTS + CKNN_TREE_SPARE_SLOTS);
-
-	chunks->shared = CKNN_TAKE(&arena, Shared, 1);
-	chunks->parts = CKNN_TAKE(&arena, SharedPart, queries->nparts);
-	chunks->large = CKNN_TAKE(&arena, int, chunks->nlarge);
-	chunks->order = CKNN_TAKE(&arena, int, chunks->nqueries);
-	chunks->is_owned =
-		CKNN_TAKE(&arena, bool, queries->nparts + chunks->nqueries / CKNN_PANEL);
-	chunks->stretches =
-		CKNN_TAKE(&arena, Span, queries->nparts + capacity / CKNN_STRETCH_ROWS);
-	chunks->vectors = CKNN_TAKE(&arena, float, capacity * space->ndims);
-	chunks->ranks = CKNN_TAKE(&arena, int32_t, capacity * queries->nconditions);
-	chunks->part_of = CKNN_TAKE(&arena, int, capacity);
-	chunks->numbers = CKNN_TAKE(&arena, int, nslots);
-	chunks->spreads =
-		CKNN_TAKE(&arena, CknnRankRange, (size_t) nslots * queries->nconditions);
-	if (plan->float_rows > 0 && space->kernel.filter == CKNN_FILTER_INT8)
-		chunks->codes =
-			cknn_quantized_place(&arena, space->ndims, nslots, prefix_dims > 0);
-	if (prefix_dims > 0)
-		chunks->prefixes = cknn_quantized_place(&arena, prefix_dims, nslots, false);
-	if (plan->may_prune)
-	{
-		chunks->columns =
-			CKNN_TAKE(&arena, float, chunks->nlarge *rotation_nfloats(space));
-		chunks->points =
-			CKNN_TAKE(&arena, float, (size_t) nslots *(box_dims(space) + 1));
-	}
-	if (has_tree(queries, largest_part(queries)))
-		chunks->trees = cknn_tree_place(&arena, nslots);
-	return arena.nbytes;
-}
-
-static size_t
-measure_plan(const CknnQuerySet *queries, CknnChunkPlan plan, int capacity)
-{
-	plan.capacity = capacity;
-	return lay_out(&(CknnChunks){*queries, plan}, NULL);
-}
-
-CknnChunkPlan
-cknn_chunks_plan(const CknnQuerySet *queries, int nprocesses, double nrows,
-				 size_t own_nbytes, size_t max_nbytes)
-{
-	const CknnSpace *space = &queries->space;
-	size_t float_nbytes = sizeof(float) * (space->ndims + CKNN_BLAS_QUERIES);
-	size_t spare_nbytes =
-		max_nbytes - CKNN_MIN(max_nbytes, OVERHEAD_NBYTES(space->ndims));
-	int float_rows = (int) CKNN_MIN(spare_nbytes / 4 / float_nbytes, MAX_FLOAT_ROWS);
-	int largest = largest_part(queries);
-	double nhits = (double) queries->topk->nqueries * queries->topk->k;
-	CknnChunkPlan plan = {nprocesses};
-	size_t fixed_nbytes;
-	size_t row_nbytes;
-	double wanted;
-
-	if (can_filter(space) && largest >= CKNN_MIN_FILTERED_QUERIES && float_rows > 0)
-	{
-		plan.float_rows = float_rows;
-		max_nbytes = spare_nbytes - float_rows * float_nbytes;
-		plan.may_prune = queries->nconditions == 0 && float_rows == MAX_FLOAT_ROWS &&
-						 !has_tree(queries, largest) &&
-						 cknn_part_may_prune(space, largest);
-	}
-
-	fixed_nbytes = measure_plan(queries, plan, 0);
-	row_nbytes = (measure_plan(queries, plan, MAX_ROWS) - fixed_nbytes) / MAX_ROWS +
-				 PRIVATE_ROW_NBYTES + own_nbytes;
-	wanted = fmax(NBYTES_PER_HIT * nhits / (double) row_nbytes,
-				  fmin(MAX_FLOAT_ROWS + nhits, SHORT_ROWS));
-	wanted = fmax(wanted, fmax(nrows / MANY_CHUNKS,
-							   fmax((nprocesses - 1) * ROWS_PER_PROCESS,
-									(queries->nparts - 1.0) * ROWS_PER_PART)));
-
-	if (nprocesses > 1 || nrows > 0)
-		wanted = fmin(
-			wanted, fmax((nprocesses > 1 ? SHARED_GUESS_FACTOR : GUESS_FACTOR) * nrows +
-							 nprocesses * MAX_SLAB_ROWS,
-						 SHORT_ROWS));
-	plan.capacity = (int) CKNN_MAX(
-		CKNN_MIN((size_t) fmin(wanted, MAX_ROWS),
-				 (max_nbytes - CKNN_MIN(max_nbytes, fixed_nbytes)) / row_nbytes),
-		1);
-	plan.nbytes = measure_plan(queries, plan, plan.capacity);
-	return plan;
-}
-
 static void
 initialize_shared(CknnChunks *chunks)
 {
 	const CknnQuerySet *queries = &chunks->queries;
 	int nlarge = 0;
 
-	*chunks->shared = (Shared){0};
+	*chunks->memory.shared = (CknnChunkState){0};
 	for (int i = 0, first = 0; i < queries->nparts; first += queries->counts[i++])
 	{
-		chunks->parts[i] = (SharedPart){first, queries->counts[i], .large = -1};
-		if (!is_large(chunks, queries->counts[i]))
+		chunks->memory.parts[i] =
+			(CknnSharedPart){first, queries->counts[i], .large = -1};
+		if (!cknn_chunks_is_large(queries, &chunks->plan, queries->counts[i]))
 			continue;
-		chunks->parts[i].large = nlarge;
-		chunks->large[nlarge++] = i;
+		chunks->memory.parts[i].large = nlarge;
+		chunks->memory.large[nlarge++] = i;
 	}
 	for (int i = 0; i < chunks->nqueries; i++)
-		chunks->order[i] = i;
-	memset(chunks->is_owned, false, chunks->nteams);
+		chunks->memory.order[i] = i;
+	memset(chunks->memory.is_owned, false, chunks->nteams);
 }
 
 /* Teams get smaller toward the end, so that the processes finish together. */
@@ -347,7 +91,7 @@ list_teams(CknnChunks *chunks)
 	int nprocesses = chunks->plan.nprocesses;
 	int nleft = chunks->nqueries;
 
-	chunks->teams = CKNN_ALLOC(Span, queries->nparts + nleft / CKNN_PANEL);
+	chunks->teams = CKNN_ALLOC(CknnSpan, queries->nparts + nleft / CKNN_PANEL);
 	for (int part = 0; part < queries->nparts; part++)
 		for (int first = 0; first < queries->counts[part];)
 		{
@@ -357,7 +101,7 @@ list_teams(CknnChunks *chunks)
 				CKNN_MIN(CKNN_PANEL * CKNN_MAX(CKNN_MIN(npanels, CKNN_TEAM_PANELS), 1),
 						 queries->counts[part] - first);
 
-			chunks->teams[chunks->nteams++] = (Span){part, first, count};
+			chunks->teams[chunks->nteams++] = (CknnSpan){part, first, count};
 			first += count;
 			nleft -= count;
 		}
@@ -372,7 +116,8 @@ cknn_chunks_open(const CknnQuerySet *queries, CknnChunkPlan plan, void *memory,
 	CknnChunks *chunks = CKNN_ALLOC(CknnChunks, 1);
 
 	*chunks = (CknnChunks){*queries, plan, caller, .slab_chunk = -1, .nprocesses = 1};
-	lay_out(chunks, memory);
+	chunks->nqueries = queries->topk->nqueries;
+	chunks->memory = cknn_chunks_lay_out(queries, &plan, memory);
 	list_teams(chunks);
 	if (is_first)
 		initialize_shared(chunks);
@@ -386,7 +131,8 @@ cknn_chunks_open(const CknnQuerySet *queries, CknnChunkPlan plan, void *memory,
 						queries->counts[0]);
 		chunks->room = cknn_team_room_create(
 			&chunks->frame, queries->topk->k,
-			CKNN_MIN(largest_part(queries), CKNN_TEAM_QUERIES), plan.float_rows);
+			CKNN_MIN(cknn_chunks_largest_part(queries), CKNN_TEAM_QUERIES),
+			plan.float_rows);
 	}
 	return chunks;
 }
@@ -399,7 +145,7 @@ get_mask(CknnChunks *chunks, int part)
 	if (queries->nconditions > 0 && chunks->masks[part] == NULL)
 		chunks->masks[part] =
 			cknn_mask_create(queries->conditions, queries->nconditions,
-							 chunks->parts[part].first, queries->counts[part]);
+							 chunks->memory.parts[part].first, queries->counts[part]);
 	return chunks->masks[part];
 }
 
@@ -422,21 +168,21 @@ cknn_chunks_add(CknnChunks *chunks, int64_t chunk, int part, const float *vector
 	if (chunks->slab_chunk != chunk || chunks->next_row >= chunks->slab_end)
 	{
 		int count =
-			CKNN_MIN(plan->capacity / (8 * plan->nprocesses) + 1, MAX_SLAB_ROWS);
+			CKNN_MIN(plan->capacity / (8 * plan->nprocesses) + 1, CKNN_MAX_SLAB_ROWS);
 
 		chunks->slab_chunk = chunk;
-		chunks->next_row = atomic_fetch_add(&chunks->shared->nloaded, count);
+		chunks->next_row = atomic_fetch_add(&chunks->memory.shared->nloaded, count);
 		chunks->slab_end = CKNN_MIN(chunks->next_row + count, plan->capacity);
 		if (chunks->next_row >= chunks->slab_end)
 			return -1;
 		for (int i = chunks->next_row; i < chunks->slab_end; i++)
-			chunks->part_of[i] = -1;
+			chunks->memory.part_of[i] = -1;
 	}
 	number = chunks->next_row++;
-	chunks->part_of[number] = part;
-	memcpy(chunks->vectors + number * ndims, vector, sizeof(float) * ndims);
+	chunks->memory.part_of[number] = part;
+	memcpy(chunks->memory.vectors + number * ndims, vector, sizeof(float) * ndims);
 	if (nconditions > 0)
-		memcpy(chunks->ranks + number * nconditions, ranks,
+		memcpy(chunks->memory.ranks + number * nconditions, ranks,
 			   sizeof(int32_t) * nconditions);
 	return number;
 }
@@ -451,7 +197,7 @@ cknn_chunks_set_row(CknnChunks *chunks, int number, CknnRow *row)
 void
 cknn_chunks_continue(CknnChunks *chunks)
 {
-	chunks->shared->continues = true;
+	chunks->memory.shared->continues = true;
 }
 
 /*
@@ -459,9 +205,9 @@ cknn_chunks_continue(CknnChunks *chunks)
  * pruned.
  */
 static CknnPartMethod
-plain_method(const CknnChunks *chunks, const SharedPart *part)
+plain_method(const CknnChunks *chunks, const CknnSharedPart *part)
 {
-	if (has_tree(&chunks->queries, part->nqueries))
+	if (cknn_chunks_have_tree(&chunks->queries, part->nqueries))
 		return CKNN_PART_TREE;
 	return chunks->plan.float_rows > 0 && part->nqueries >= CKNN_MIN_FILTERED_QUERIES
 			   ? CKNN_PART_FILTER
@@ -472,13 +218,13 @@ plain_method(const CknnChunks *chunks, const SharedPart *part)
 static void
 arrange(CknnChunks *chunks)
 {
-	Shared *shared = chunks->shared;
-	SharedPart *parts = chunks->parts;
-	const int *part_of = chunks->part_of;
+	CknnChunkState *shared = chunks->memory.shared;
+	CknnSharedPart *parts = chunks->memory.parts;
+	const int *part_of = chunks->memory.part_of;
 	int nrows = shared->nrows = CKNN_MIN(shared->nloaded, chunks->plan.capacity);
 	int nslots = 0;
 
-	for (SharedPart *part = parts; part < parts + chunks->queries.nparts; part++)
+	for (CknnSharedPart *part = parts; part < parts + chunks->queries.nparts; part++)
 	{
 		part->nseen += part->nrows;
 		if (part->method == CKNN_PART_PRUNE && part->nrows > 0 &&
@@ -495,7 +241,7 @@ arrange(CknnChunks *chunks)
 	shared->nstretches = 0;
 	for (int i = 0; i < chunks->queries.nparts; i++)
 	{
-		SharedPart *part = &parts[i];
+		CknnSharedPart *part = &parts[i];
 
 		if (part->large < 0)
 			part->method = plain_method(chunks, part);
@@ -506,13 +252,13 @@ arrange(CknnChunks *chunks)
 		for (int first = 0;
 			 plain_method(chunks, part) == CKNN_PART_FILTER && first < part->nrows;
 			 first += CKNN_STRETCH_ROWS)
-			chunks->stretches[shared->nstretches++] = (Span){i, first};
+			chunks->memory.stretches[shared->nstretches++] = (CknnSpan){i, first};
 		part->nrows = 0;
 	}
 	for (int i = 0; i < nrows; i++)
 		if (part_of[i] >= 0)
-			chunks->numbers[parts[part_of[i]].first_slot + parts[part_of[i]].nrows++] =
-				i;
+			chunks->memory
+				.numbers[parts[part_of[i]].first_slot + parts[part_of[i]].nrows++] = i;
 
 	shared->is_last = !shared->continues;
 	shared->continues = false;
@@ -527,23 +273,23 @@ view_part(CknnChunks *chunks, int number)
 {
 	const CknnQuerySet *queries = &chunks->queries;
 	const CknnSpace *space = &queries->space;
-	const SharedPart *shared = &chunks->parts[number];
+	const CknnSharedPart *shared = &chunks->memory.parts[number];
 	size_t slot = shared->first_slot;
 	CknnPart part = {space,
 					 shared->method,
 					 queries->vectors,
 					 shared->first,
 					 shared->nqueries,
-					 chunks->order + shared->first,
+					 chunks->memory.order + shared->first,
 					 queries->nconditions,
 					 get_mask(chunks, number),
-					 {chunks->vectors, chunks->ranks, chunks->rows,
+					 {chunks->memory.vectors, chunks->memory.ranks, chunks->rows,
 					  chunks->caller.make_row, chunks->caller.arg, shared->nrows,
-					  chunks->numbers + slot},
-					 .spreads = chunks->spreads + slot * queries->nconditions};
+					  chunks->memory.numbers + slot},
+					 .spreads = chunks->memory.spreads + slot * queries->nconditions};
 
 	if (plain_method(chunks, shared) == CKNN_PART_TREE)
-		part.tree = cknn_tree_slice(&chunks->trees, (int) slot);
+		part.tree = cknn_tree_slice(&chunks->memory.trees, (int) slot);
 	if (plain_method(chunks, shared) != CKNN_PART_FILTER)
 		return part;
 
@@ -554,18 +300,21 @@ view_part(CknnChunks *chunks, int number)
 						 part.nqueries);
 	chunks->framed_part = number;
 	part.frame = &chunks->frame;
-	if (chunks->codes.ndims > 0)
-		part.codes = cknn_quantized_slice(&chunks->codes, part.frame, (int) slot);
+	if (chunks->memory.codes.ndims > 0)
+		part.codes =
+			cknn_quantized_slice(&chunks->memory.codes, part.frame, (int) slot);
 	if (shared->large < 0)
 		return part;
 
 	part.rotation = (CknnRotation){
 		space->ndims, cknn_part_ncomponents(space), NULL, shared->rotation_error,
-		chunks->columns + shared->large * rotation_nfloats(space)};
-	part.points = (CknnBoxRows){space->kernel.routines, box_dims(space), shared->nrows,
-								chunks->points + slot * (box_dims(space) + 1)};
-	if (chunks->prefixes.ndims > 0)
-		part.prefixes = cknn_quantized_slice(&chunks->prefixes, part.frame, (int) slot);
+		chunks->memory.columns + shared->large * cknn_rotation_nfloats(space)};
+	part.points =
+		(CknnBoxRows){space->kernel.routines, cknn_box_dims(space), shared->nrows,
+					  chunks->memory.points + slot * (cknn_box_dims(space) + 1)};
+	if (chunks->memory.prefixes.ndims > 0)
+		part.prefixes =
+			cknn_quantized_slice(&chunks->memory.prefixes, part.frame, (int) slot);
 	return part;
 }
 
@@ -573,7 +322,7 @@ static void
 choose_method(void *arg)
 {
 	Task *task = arg;
-	SharedPart *shared = &task->chunks->parts[task->number];
+	CknnSharedPart *shared = &task->chunks->memory.parts[task->number];
 	float *columns = task->part.rotation.columns;
 
 	shared->method = plain_method(task->chunks, shared);
@@ -583,7 +332,7 @@ choose_method(void *arg)
 	shared->method = CKNN_PART_PRUNE;
 	shared->rotation_error = task->part.rotation.error;
 	memcpy(columns, task->part.rotation.columns,
-		   sizeof(float) * rotation_nfloats(task->part.space));
+		   sizeof(float) * cknn_rotation_nfloats(task->part.space));
 }
 
 void
@@ -595,21 +344,21 @@ cknn_chunks_expect(CknnChunks *chunks, double nrows)
 						   &(Task){chunks, view_part(chunks, 0), 0, nrows});
 
 	/* The guess may be too low. */
-	if (chunks->parts->method != CKNN_PART_PRUNE)
-		chunks->parts->method = CKNN_PART_UNSEEN;
+	if (chunks->memory.parts->method != CKNN_PART_PRUNE)
+		chunks->memory.parts->method = CKNN_PART_UNSEEN;
 }
 
 static void
 prepare_part(CknnChunks *chunks, int number)
 {
-	const SharedPart *shared = &chunks->parts[number];
+	const CknnSharedPart *shared = &chunks->memory.parts[number];
 	Task task;
 
 	if (shared->nrows == 0)
 		return;
-	task =
-		(Task){chunks, view_part(chunks, number), number,
-			   (double) shared->nrows * (chunks->shared->is_last ? 1 : LATER_CHUNKS)};
+	task = (Task){chunks, view_part(chunks, number), number,
+				  (double) shared->nrows *
+					  (chunks->memory.shared->is_last ? 1 : LATER_CHUNKS)};
 	if (shared->method == CKNN_PART_UNSEEN)
 		cknn_host_with_scratch(choose_method, &task);
 	if (shared->method == CKNN_PART_TREE)
@@ -653,7 +402,7 @@ static CknnTeam *
 create_team(Task *task)
 {
 	CknnChunks *chunks = task->chunks;
-	const Span *span = &chunks->teams[task->number];
+	const CknnSpan *span = &chunks->teams[task->number];
 
 	return cknn_team_create(&task->part, span->first, span->count, chunks->queries.topk,
 							chunks->room, chunks->batch);
@@ -669,14 +418,15 @@ filter_team(void *arg)
 		cknn_team_search(kept != NULL ? kept : create_team(task), &task->part);
 
 	chunks->nexact += work.nexact;
-	chunks->parts[chunks->teams[task->number].part].npairs += (long long) work.npairs;
+	chunks->memory.parts[chunks->teams[task->number].part].npairs +=
+		(long long) work.npairs;
 }
 
 static void
 search_rows(CknnChunks *chunks, int team)
 {
 	const CknnQuerySet *queries = &chunks->queries;
-	const Span *span = &chunks->teams[team];
+	const CknnSpan *span = &chunks->teams[team];
 	Task task = {chunks, view_part(chunks, span->part), team};
 	const CknnPart *part = &task.part;
 	const CknnHitRoom *room = queries->topk->room;
@@ -701,7 +451,7 @@ search_rows(CknnChunks *chunks, int team)
 		}
 	else
 	{
-		if (chunks->kept[team] == NULL && !chunks->shared->is_last &&
+		if (chunks->kept[team] == NULL && !chunks->memory.shared->is_last &&
 			(span->count >= MIN_KEPT_QUERIES || queries->nparts == 1))
 			chunks->kept[team] = create_team(&task);
 		if (chunks->kept[team] != NULL)
@@ -714,22 +464,22 @@ search_rows(CknnChunks *chunks, int team)
 static void
 search_team(CknnChunks *chunks, int team)
 {
-	const Span *span = &chunks->teams[team];
-	const SharedPart *part = &chunks->parts[span->part];
+	const CknnSpan *span = &chunks->teams[team];
+	const CknnSharedPart *part = &chunks->memory.parts[span->part];
 
 	if (part->nrows > 0 && !chunks->queries.topk->room->ran_out)
 		search_rows(chunks, team);
 	if (chunks->caller.searched != NULL)
 		chunks->caller.searched(chunks->caller.arg,
-								chunks->order + part->first + span->first, span->count,
-								chunks->shared->is_last);
+								chunks->memory.order + part->first + span->first,
+								span->count, chunks->memory.shared->is_last);
 }
 
 /* The number of a task that no other process has, or -1 */
 static int
 take(CknnChunks *chunks, CknnStep step, int ntasks)
 {
-	int task = atomic_fetch_add(&chunks->shared->ntaken[step], 1);
+	int task = atomic_fetch_add(&chunks->memory.shared->ntaken[step], 1);
 
 	return task < ntasks ? task : -1;
 }
@@ -742,8 +492,8 @@ take(CknnChunks *chunks, CknnStep step, int ntasks)
 static void
 search(CknnChunks *chunks)
 {
-	const Shared *shared = chunks->shared;
-	const int *part_of = chunks->part_of;
+	const CknnChunkState *shared = chunks->memory.shared;
+	const int *part_of = chunks->memory.part_of;
 	int team;
 
 	for (int i = 0; i < shared->nrows; i++)
@@ -754,10 +504,11 @@ search(CknnChunks *chunks)
 	while ((shared->is_last ||
 			chunks->nown_queries < MAX_SHARE * chunks->nqueries / chunks->nprocesses) &&
 		   (team = take(chunks, CKNN_STEP_SEARCH, chunks->nteams)) >= 0)
-		if (!chunks->is_owned[team] &&
-			(shared->is_last || chunks->parts[chunks->teams[team].part].nrows > 0))
+		if (!chunks->memory.is_owned[team] &&
+			(shared->is_last ||
+			 chunks->memory.parts[chunks->teams[team].part].nrows > 0))
 		{
-			chunks->is_owned[team] = true;
+			chunks->memory.is_owned[team] = true;
 			chunks->own_teams[chunks->nown++] = team;
 			chunks->nown_queries += chunks->teams[team].count;
 			search_team(chunks, team);
@@ -776,31 +527,39 @@ cknn_chunks_count_processes(CknnChunks *chunks, int nprocesses)
 void
 cknn_chunks_work(CknnChunks *chunks, int64_t chunk, CknnStep step)
 {
-	Shared *shared = chunks->shared;
+	const CknnChunkMemory *memory = &chunks->memory;
 	long long unarranged = chunk;
 	int task;
 
-	if (step == CKNN_STEP_ARRANGE &&
-		atomic_compare_exchange_strong(&shared->narranged, &unarranged, chunk + 1))
-		arrange(chunks);
-	while (step == CKNN_STEP_PREPARE &&
-		   (task = take(chunks, step, chunks->nlarge)) >= 0)
-		prepare_part(chunks, chunks->large[task]);
-	while (step == CKNN_STEP_QUANTIZE &&
-		   (task = take(chunks, step, shared->nstretches)) >= 0)
+	switch (step)
 	{
-		CknnPart part = view_part(chunks, chunks->stretches[task].part);
+		case CKNN_STEP_ARRANGE:
+			if (atomic_compare_exchange_strong(&memory->shared->narranged, &unarranged,
+											   chunk + 1))
+				arrange(chunks);
+			break;
+		case CKNN_STEP_PREPARE:
+			while ((task = take(chunks, step, memory->nlarge)) >= 0)
+				prepare_part(chunks, memory->large[task]);
+			break;
+		case CKNN_STEP_QUANTIZE:
+			while ((task = take(chunks, step, memory->shared->nstretches)) >= 0)
+			{
+				CknnPart part = view_part(chunks, memory->stretches[task].part);
 
-		cknn_part_quantize(&part, chunks->stretches[task].first, chunks->batch);
+				cknn_part_quantize(&part, memory->stretches[task].first, chunks->batch);
+			}
+			break;
+		default:
+			CKNN_ASSERT(step == CKNN_STEP_SEARCH);
+			search(chunks);
 	}
-	if (step == CKNN_STEP_SEARCH)
-		search(chunks);
 }
 
 bool
 cknn_chunks_are_done(const CknnChunks *chunks)
 {
-	return chunks->shared->is_last;
+	return chunks->memory.shared->is_last;
 }
 
 int64_t

@@ -65,6 +65,7 @@ struct CknnTeam
 	CknnCandidateFilter filter;
 	CknnTeamRoom *room;
 	int npanels;
+	bool is_seeded;
 	CknnPanelBox boxes[CKNN_TEAM_PANELS];
 
 	/* During a search */
@@ -137,17 +138,49 @@ cknn_team_create(const CknnPart *part, int first, int count, CknnTopK *topk,
 	size_t center_nbytes = sizeof(double) * part->space->ndims;
 
 	CKNN_ASSERT(first % CKNN_PANEL == 0 && count <= CKNN_TEAM_QUERIES);
-	team->filter = (CknnCandidateFilter){
-		*part->frame, part->queries, part->order + first, count, topk, part->match_mask,
-		first,		  room->filters, &team->part.buffer};
+	team->filter = (CknnCandidateFilter){.frame = *part->frame,
+										 .queries = part->queries,
+										 .order = part->order + first,
+										 .nqueries = count,
+										 .topk = topk,
+										 .match_mask = part->match_mask,
+										 .mask_first = first,
+										 .room = room->filters,
+										 .buffer = &team->part.buffer};
 	team->filter.frame.center =
 		memcpy(cknn_host_alloc(1, center_nbytes), part->frame->center, center_nbytes);
 	team->room = room;
+	team->is_seeded = false;
 	team->npanels = CKNN_DIVIDE_UP(count, CKNN_PANEL);
 	cknn_filter_init(&team->filter);
 	if (part->method == CKNN_PART_PRUNE)
 		rotate_queries(team, part, batch);
 	return team;
+}
+
+static void
+filter_floats(CknnTeam *team, int panel, int npanels, const int *slots, int count)
+{
+	const CknnBuffer *buffer = &team->part.buffer;
+	CknnQuantized *floats = &team->room->floats;
+	int step = team->filter.room->max_slots;
+
+	for (int start = 0; start < count; start += step)
+	{
+		int numbers[CKNN_STRETCH_ROWS];
+		CknnSlots copied = {floats, numbers, team->room->slots,
+							CKNN_MIN(count - start, step)};
+
+		cknn_host_check_interrupts();
+		for (int i = 0; i < copied.count; i++)
+		{
+			numbers[i] = buffer->numbers[slots[start + i]];
+			cknn_quantized_set(floats, i,
+							   buffer->vectors + (size_t) numbers[i] * floats->ndims);
+		}
+		cknn_filter_floats(&team->filter, panel * CKNN_PANEL,
+						   count_members(team, panel, npanels), copied);
+	}
 }
 
 /* Only the BLAS filter takes more than one panel. */
@@ -158,30 +191,14 @@ filter_slots(CknnTeam *team, Filter stage, int panel, int npanels, const int *sl
 	CknnCandidateFilter *filter = &team->filter;
 	const CknnPart *part = &team->part;
 	CknnSlots codes = {&part->codes, part->buffer.numbers, slots, count};
-	CknnQuantized *floats = &team->room->floats;
-	int step = filter->room->max_slots;
 
 	cknn_host_check_interrupts();
 	if (stage == FILTER_PREFIXES)
 		cknn_filter_prefixes(filter, panel * CKNN_PANEL, codes, &part->prefixes);
 	else if (stage == FILTER_CODES)
 		cknn_filter_codes(filter, panel * CKNN_PANEL, codes);
-	for (int start = 0; stage == FILTER_FLOATS && start < count; start += step)
-	{
-		int numbers[CKNN_STRETCH_ROWS];
-		CknnSlots copied = {floats, numbers, team->room->slots,
-							CKNN_MIN(count - start, step)};
-
-		cknn_host_check_interrupts();
-		for (int i = 0; i < copied.count; i++)
-		{
-			numbers[i] = part->buffer.numbers[slots[start + i]];
-			cknn_quantized_set(
-				floats, i, part->buffer.vectors + (size_t) numbers[i] * floats->ndims);
-		}
-		cknn_filter_floats(filter, panel * CKNN_PANEL,
-						   count_members(team, panel, npanels), copied);
-	}
+	else
+		filter_floats(team, panel, npanels, slots, count);
 }
 
 /*
@@ -243,9 +260,10 @@ seed(CknnTeam *team)
 	int rank = cknn_filter_seed_rank(filter->topk);
 	int nrows = CKNN_MIN(team->part.buffer.count, CKNN_MAX(SEED_ROWS, 4 * rank));
 
-	if (rank == 0 || filter->match_mask != NULL ||
+	if (rank == 0 || filter->match_mask != NULL || team->is_seeded ||
 		!isinf(cknn_filter_max_radius(filter, 0)))
 		return;
+	team->is_seeded = true;
 	if (team->part.method == CKNN_PART_PRUNE)
 		seed_near(team, rank);
 	else if (filter->nqueries >= CKNN_PANEL && nrows >= 3 * rank)

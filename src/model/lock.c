@@ -9,6 +9,7 @@
  */
 #include "postgres.h"
 
+#include "access/parallel.h"
 #include "access/xact.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
@@ -48,9 +49,22 @@ void
 cknn_model_lock(Oid relid)
 {
 	cknn_require_update();
+
+	/*
+	 * A worker may go ahead of those who wait for its leader, but not with a
+	 * conditional lock.
+	 */
+	if (IsParallelWorker())
+	{
+		LockRelationOid(relid, AccessShareLock);
+		LockRelationOid(cknn_view_source(relid), AccessShareLock);
+		return;
+	}
 	for (;;)
 	{
 		Oid source;
+
+		CHECK_FOR_INTERRUPTS();
 
 		LockRelationOid(relid, AccessShareLock);
 		source = cknn_view_source(relid);

@@ -29,7 +29,7 @@ enum
 typedef struct Shared
 {
 	Barrier barrier;
-	pg_atomic_uint32 nmembers;
+	pg_atomic_uint32 nprocesses;
 	char window[WINDOW_NBYTES];
 	int64 addends[FLEXIBLE_ARRAY_MEMBER];
 } Shared;
@@ -51,7 +51,7 @@ attach(ParallelContext *context, dsm_segment *segment, shm_toc *toc)
 
 	BarrierAttach(&shared->barrier);
 	*crew = (CknnCrew){context, segment, shared, shm_toc_lookup(toc, KEY_CALLER, false),
-					   (int) pg_atomic_fetch_add_u32(&shared->nmembers, 1)};
+					   (int) pg_atomic_fetch_add_u32(&shared->nprocesses, 1)};
 	return crew;
 }
 
@@ -82,7 +82,7 @@ cknn_crew_create(const char *entry, int nworkers, Size nbytes)
 	}
 	shared = shm_toc_allocate(context->toc, shared_nbytes);
 	BarrierInit(&shared->barrier, 0);
-	pg_atomic_init_u32(&shared->nmembers, 0);
+	pg_atomic_init_u32(&shared->nprocesses, 0);
 	shm_toc_insert(context->toc, KEY_SHARED, shared);
 	shm_toc_insert(context->toc, KEY_CALLER, shm_toc_allocate(context->toc, nbytes));
 	return attach(context, context->seg, context->toc);
@@ -95,7 +95,7 @@ cknn_crew_launch(CknnCrew *crew)
 
 	/* After this, a worker that fails says so, and so ends the loop. */
 	WaitForParallelWorkersToAttach(crew->context);
-	while ((int) pg_atomic_read_u32(&crew->shared->nmembers) <=
+	while ((int) pg_atomic_read_u32(&crew->shared->nprocesses) <=
 		   crew->context->nworkers_launched)
 	{
 		CHECK_FOR_INTERRUPTS();
@@ -138,21 +138,21 @@ int
 cknn_crew_count(CknnCrew *crew)
 {
 	cknn_crew_wait(crew);
-	return crew != NULL ? (int) pg_atomic_read_u32(&crew->shared->nmembers) : 1;
+	return crew != NULL ? (int) pg_atomic_read_u32(&crew->shared->nprocesses) : 1;
 }
 
 int64
 cknn_crew_sum(CknnCrew *crew, int64 own, int64 *before)
 {
 	int64 sum = 0;
-	int nmembers;
+	int nprocesses;
 
 	*before = 0;
 	if (crew == NULL)
 		return own;
 	crew->shared->addends[crew->rank] = own;
-	nmembers = cknn_crew_count(crew);
-	for (int i = 0; i < nmembers; i++)
+	nprocesses = cknn_crew_count(crew);
+	for (int i = 0; i < nprocesses; i++)
 	{
 		if (i == crew->rank)
 			*before = sum;

@@ -2,8 +2,8 @@
  * crew.h
  *		A leader and its parallel workers, all running the same code.
  *
- * Each of the calls from cknn_crew_count() to cknn_crew_gather() waits for every member
- * to make it.  They take a NULL crew for a process that works alone.
+ * Each of the calls from cknn_crew_count() to cknn_crew_gather() waits for every
+ * process to make it.  They take a NULL crew for a process that works alone.
  */
 #ifndef CKNN_CREW_H
 #define CKNN_CREW_H
@@ -29,14 +29,14 @@ extern void *cknn_crew_memory(const CknnCrew *crew);
 extern dsm_segment *cknn_crew_segment(const CknnCrew *crew);
 extern bool cknn_crew_is_leader(const CknnCrew *crew);
 
-/* The number of its members */
+/* The number of its processes */
 extern int cknn_crew_count(CknnCrew *crew);
 
 extern void cknn_crew_wait(CknnCrew *crew);
 
 /*
- * Members have an order, with the leader first.  *before gets the sum over those before
- * this one.
+ * Processes have an order, with the leader first.  *before gets the sum over those
+ * before this one.
  */
 extern int64 cknn_crew_sum(CknnCrew *crew, int64 own, int64 *before);
 

@@ -109,9 +109,9 @@ cknn_planning_add_workers(RelOptInfo *rel)
 {
 	ListCell *cell;
 
-	foreach(cell, rel->rel_parallel_workers < 0 && rel->rtekind == RTE_RELATION
-					  ? rel->partial_pathlist
-					  : NIL)
+	if (rel->rel_parallel_workers >= 0 || rel->rtekind != RTE_RELATION)
+		return;
+	foreach(cell, rel->partial_pathlist)
 		((Path *) lfirst(cell))->parallel_workers = max_parallel_workers_per_gather;
 }
 

@@ -11,7 +11,8 @@
 static inline bool
 cknn_error_is_shortage(const ErrorData *error)
 {
-	return ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_INSUFFICIENT_RESOURCES;
+	return ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_INSUFFICIENT_RESOURCES &&
+		   error->sqlerrcode != ERRCODE_CONFIGURATION_LIMIT_EXCEEDED;
 }
 
 /*

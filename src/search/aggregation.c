@@ -24,6 +24,8 @@
 #define PAIR_NS_PER_DIM 0.03
 #define PAIR_NS 0.3
 #define TREE_PAIR_NS 0.01
+#define QUERY_NS 500
+#define HIT_NS 100
 
 /*
  * Past this cost for each row, the aggregate tests conditions faster than a WHERE
@@ -241,7 +243,7 @@ run_once(CknnAggregation *aggregation, CknnBlock *block)
 	Datum values[CKNN_MAX_CONDITIONS + 2];
 	Merge merge = {CurrentMemoryContext, aggregation, block->stats};
 	int nworkers = cknn_prepared_nworkers(aggregation->prepared);
-	bool divides = predictor->layout.shards.count == 0 &&
+	bool divides = !aggregation->has_wide_row && predictor->layout.shards.count == 0 &&
 				   !aggregation->prepared->is_distributed &&
 				   cknn_division_pays(block, aggregation->nqueries,
 									  aggregation->scopes.count, nworkers + 1);
@@ -282,10 +284,13 @@ run_once(CknnAggregation *aggregation, CknnBlock *block)
 		merge.is_complete = cknn_division_run(&division);
 		aggregation->answers = division.answers;
 		aggregation->topk = division.topk;
+		aggregation->has_wide_row = division.has_wide_row;
 		return merge;
 	}
 
 	/* Otherwise the rows are divided, and each process has hits for every query. */
+	aggregation->prepared->divides_queries = false;
+	aggregation->answers = NULL;
 	if (request->nqueries > 1)
 		request->row_budget_kb = block->row_budget_kb / (nworkers + 1) + 1;
 	else
@@ -322,7 +327,15 @@ cknn_aggregation_run(CknnAggregation *aggregation, CknnBlock *block)
 		operand_nbytes > Min(cknn_work_mem_nbytes() / 4, 4 * CKNN_MAX_REQUEST_NBYTES))
 		return false;
 
+	/* A batch's workers share the work for each query too. */
+	aggregation->prepared->row_ns +=
+		(aggregation->nqueries - 1) *
+		(QUERY_NS +
+		 (double) HIT_NS * cknn_topk_first_capacity(block->k, block->max_distance)) /
+		Max(aggregation->prepared->outline.nrows, 1);
 	merge = run_once(aggregation, block);
+	if (aggregation->has_wide_row)
+		merge = run_once(aggregation, block);
 	if (merge.objection.signature != NULL &&
 		merge.objection.column == CKNN_NULL_VECTOR && !aggregation->is_second_try)
 	{

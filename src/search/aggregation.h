@@ -34,6 +34,7 @@ typedef struct CknnAggregation
 	/* Running sets these. */
 	CknnRowType row_type;
 	CknnTopK *topk;		/* for each query that has a vector */
+	bool has_wide_row;	/* which only the aggregate can take */
 	char **answers;		/* likewise, any that are packed; may be NULL */
 	bool is_second_try; /* a shard gave no vector, so it is sent all that it takes to
 						   compute them */

@@ -2,8 +2,8 @@
  * division.c
  *		Running the search statement with its queries divided among the processes.
  *
- * This is the leader's side.  It makes the memory that member.c shares, and takes in
- * the results.
+ * This is the leader's side.  It makes the memory that participant.c shares, and takes
+ * in the results.
  */
 #include "postgres.h"
 
@@ -24,10 +24,10 @@
 #define LARGE_K 32
 
 /*
- * Room for the fields of a row of any size that a page can hold, and for each member's
- * spare bytes
+ * Room for the fields of a row of any size that a page can hold, and for each
+ * participant's spare bytes
  */
-#define SPARE_NBYTES(nprocesses) (BLCKSZ + (Size) 2048 * (nprocesses))
+#define SPARE_NBYTES(nprocesses) (BLCKSZ + (Size) CKNN_SLAB_NBYTES * (nprocesses))
 
 /* Smaller chunks would be no faster than one process with large ones. */
 #define MIN_SHARED_NBYTES ((Size) 1024 * 1024)
@@ -108,18 +108,17 @@ share(Leader *leader, const CknnDivision *division)
 	const CknnKey *id = &leader->intake->row_type.id;
 	int nqueries = leader->header.nqueries;
 	int *offsets = palloc(sizeof(int) * nqueries);
-	CknnDividedParts parts;
+	CknnDividedArrays arrays;
 	CknnDivided *divided;
 	StringInfoData ids;
 
 	initStringInfo(&ids);
-	for (int i = 0; OidIsValid(leader->header.question.model) &&
-					leader->queries[0]->id != NULL && i < nqueries;
-		 i++)
-	{
-		offsets[i] = ids.len;
-		cknn_fields_append(&ids, id->fields, id->nfields, leader->queries[i]->id);
-	}
+	if (OidIsValid(leader->header.question.model) && leader->queries[0]->id != NULL)
+		for (int i = 0; i < nqueries; i++)
+		{
+			offsets[i] = ids.len;
+			cknn_fields_append(&ids, id->fields, id->nfields, leader->queries[i]->id);
+		}
 	leader->header.ids_nbytes = ids.len;
 
 	take_memory(leader, division);
@@ -127,20 +126,23 @@ share(Leader *leader, const CknnDivision *division)
 	*divided = leader->header;
 	BarrierInit(&divided->barrier, 0);
 	pg_atomic_init_u64(&divided->nfields_taken, 0);
-	pg_atomic_init_u32(&divided->nexpected, divided->plan.nprocesses);
+	pg_atomic_init_u32(&divided->nexpected,
+					   Min(divided->plan.nprocesses,
+						   max_parallel_workers + parallel_leader_participation));
 	pg_atomic_init_u32(&divided->has_begun, 0);
 	pg_atomic_init_u32(&divided->gave_up, 0);
+	pg_atomic_init_u32(&divided->has_wide_row, 0);
 	pg_atomic_init_u64(&divided->nrows, 0);
 	pg_atomic_init_u64(&divided->worker_rows, 0);
 	pg_atomic_init_u64(&divided->nexact, 0);
 
-	parts = cknn_divided_lay_out(divided, divided);
-	memcpy(parts.request, division->request, divided->request_nbytes);
+	arrays = cknn_divided_lay_out(divided, divided);
+	memcpy(arrays.request, division->request, divided->request_nbytes);
 	for (int i = 0; i < nqueries; i++)
-		memcpy(parts.vectors + (Size) i * divided->ndims,
+		memcpy(arrays.vectors + (Size) i * divided->ndims,
 			   leader->queries[i]->vector->values, sizeof(float) * divided->ndims);
-	memcpy(parts.ids, ids.data, ids.len);
-	memcpy(parts.id_offsets, offsets, ids.len > 0 ? sizeof(int) * nqueries : 0);
+	memcpy(arrays.ids, ids.data, ids.len);
+	memcpy(arrays.id_offsets, offsets, ids.len > 0 ? sizeof(int) * nqueries : 0);
 }
 
 static int
@@ -182,8 +184,7 @@ receive_message(TupleTableSlot *slot, void *arg)
 				unconstify(char *, pq_getmsgbytes(&in, read_int(&in)));
 		}
 	}
-	intake->topk.room->ran_out |= intake->row_type.live_nbytes + leader->answer_nbytes >
-								  (Size) intake->request->row_budget_kb * 2 * 1024;
+	intake->topk.room->ran_out = cknn_results_overflow(intake, leader->answer_nbytes);
 	return !intake->topk.room->ran_out;
 }
 
@@ -217,7 +218,7 @@ cknn_division_run(CknnDivision *division)
 	divided = leader.divided;
 
 	SET_VARSIZE(&ticket, sizeof(ticket));
-	ticket.leader = cknn_member_create(divided, leader.intake, block->predictor);
+	ticket.leader = cknn_participant_create(divided, leader.intake, block->predictor);
 	if (leader.segment != NULL)
 		ticket.segment = dsm_segment_handle(leader.segment);
 	division->values[0] = PointerGetDatum(&ticket);
@@ -231,6 +232,7 @@ cknn_division_run(CknnDivision *division)
 	block->stats->exact_distances += (int64) pg_atomic_read_u64(&divided->nexact);
 	did_fit =
 		!pg_atomic_read_u32(&divided->gave_up) && !leader.intake->topk.room->ran_out;
+	division->has_wide_row = pg_atomic_read_u32(&divided->has_wide_row);
 	if (leader.segment != NULL)
 		dsm_detach(leader.segment);
 	MemoryContextSwitchTo(leader.context);

@@ -8,7 +8,7 @@
 #include "nodes/pathnodes.h"
 
 #include "pg/prepared.h"
-#include "search/member.h"
+#include "search/participant.h"
 #include "search/route.h"
 
 typedef struct CknnDivision
@@ -24,6 +24,7 @@ typedef struct CknnDivision
 	/* Running gives each query a packed answer, or else NULL and its hits. */
 	char **answers;
 	CknnTopK *topk;
+	bool has_wide_row; /* so fewer queries would not fit either */
 } CknnDivision;
 
 /* Whether to divide so many of the block's queries, rather than the rows */

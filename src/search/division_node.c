@@ -5,7 +5,7 @@
  * It replaces the search aggregate, so its rows have passed the same conditions,
  * policies and privileges.  An aggregate cannot do this: a process that gets no rows
  * would never run it, and so would take no queries.  The node's own rows are its
- * member's messages.
+ * participant's messages.
  *
  * Only a statement of ours that asks for the node gets one, so its ticket can be
  * trusted.
@@ -83,9 +83,9 @@ search(CustomScanState *node)
 	{
 		const ParallelContext *workers = ((DivisionNode *) node)->workers;
 
-		cknn_member_expect(ticket->leader,
-						   workers != NULL ? workers->nworkers_launched : 0);
-		return cknn_member_search(ticket->leader, next_row, node);
+		cknn_participant_expect(ticket->leader,
+								workers != NULL ? workers->nworkers_launched : 0);
+		return cknn_participant_search(ticket->leader, next_row, node);
 	}
 
 	segment = dsm_attach(ticket->segment);
@@ -96,8 +96,8 @@ search(CustomScanState *node)
 	intake = cknn_intake_create(
 		cknn_divided_lay_out(divided, divided).request, divided->ndims,
 		cknn_expression_columns(list_delete_first(expressions)));
-	messages =
-		cknn_member_search(cknn_member_create(divided, intake, NULL), next_row, node);
+	messages = cknn_participant_search(cknn_participant_create(divided, intake, NULL),
+									   next_row, node);
 	dsm_detach(segment);
 	return messages;
 }

@@ -122,6 +122,50 @@ def test_confidence(db, task, target, confidence):
                       WHERE query_id::int %% 9 = 0""", confidence) == expected
 
 
+def test_a_list_that_empties_keeps_no_bounds_of_another_scope(db):
+    """Scope 0 only fills chunks.  The second of three has 99 rows just beyond each radius."""
+    fill = "INSERT INTO own (s, x, y) SELECT 0, point_at(i), 'far' FROM generate_series(1, 45000) i"
+    db.run(f"""
+        CREATE FUNCTION point_at(float8) RETURNS cvector RETURN ARRAY[$1, 0, 0, 0, 0, 0, 0, 0];
+        CREATE TABLE own (id serial PRIMARY KEY, s int, x cvector, y text);
+        INSERT INTO own (s, x, y)
+        SELECT s, point_at(CASE s WHEN 20 THEN 0.001 ELSE 1 END), 'far'
+        FROM generate_series(1, 20) s;
+        {fill};
+        INSERT INTO own (s, x, y) SELECT s, point_at(1 + s * 2 ^ (-22)), 'far'
+        FROM generate_series(1, 19) s, generate_series(1, 99);
+        INSERT INTO own (s, x, y) VALUES (20, point_at(0.0005), 'far');
+        {fill};
+        INSERT INTO own (s, x, y)
+        SELECT s, point_at(CASE s WHEN 20 THEN 0.0001 ELSE 0.02 * s END), 'near'
+        FROM generate_series(1, 20) s;
+        CREATE TABLE origins AS SELECT 32 * s + j AS id, s, point_at(0) AS x
+        FROM generate_series(0, 20) s, generate_series(1, 32) j WHERE s > 0 OR j = 1;
+        ANALYZE own""")
+    db.create_model(source="own", k=1, scope_by="s")
+    db.use_workers(0)
+
+    labels = [row.label for row in db.call("cknn_classify_batch", "model", "origins")]
+
+    assert labels == ["far"] + ["near"] * 640
+
+
+def test_workers_pass_changes_that_wait_for_their_leader(db):
+    db.run("CREATE VIEW own AS TABLE train")
+    db.create_model(source="own", id="id")
+    db.use_workers(2)
+    db.set("statement_timeout", "20s")
+    with Database(db.name) as first, Database(db.name) as second, db.connection.transaction():
+        expected = db.call("cknn_classify_batch", "model", "queries")
+        for other, view in (first, b"own"), (second, b"model"):
+            other.connection.pgconn.send_query(b"ALTER VIEW %s SET (security_barrier = off)" % view)
+        while db.value("""SELECT count(*) < 2 FROM pg_locks WHERE NOT granted
+                          AND relation IN ('own'::regclass, 'model'::regclass)"""):
+            db.run("SELECT pg_sleep(0.01)")
+
+        assert db.call("cknn_classify_batch", "model", "queries") == expected
+
+
 @pytest.mark.parametrize("most", [0, 1, 2])
 def test_fewer_workers_than_planned(db, most):
     db.create_model()
@@ -176,6 +220,8 @@ def test_labels_much_wider_than_guessed(db, nbytes, step):
     db.set("cknn.work_mem", "8MB")
 
     assert db.rows(call) == expected
+    db.run("RESET cknn.work_mem")
+    assert db.rows(call) == expected and db.stats().rows_scanned <= 2 * 2000
 
 
 def test_an_error_in_any_phase_ends_the_call(db):

@@ -56,7 +56,7 @@ def test_under_a_fit_of_the_same_transaction(db, train):
 @pytest.mark.parametrize("change", [
     "UPDATE train SET x = NULL", "UPDATE train SET x = NULL WHERE id <> 5000", "DELETE FROM train",
 ])
-def test_members_without_vectors(db, train, change):
+def test_processes_without_vectors(db, train, change):
     db.create_model()
     db.run(change)
     assert build(db, "CREATE INDEX near ON train USING cknn (x)") == 3
