@@ -45,7 +45,7 @@
 /*
  * The rows whose prefixes have passed wait in batches, while their codes are fetched.
  */
-#define MAX_PASSED_ROWS 24
+#define MAX_PASSED_ROWS 64
 
 typedef struct Passed
 {
@@ -456,29 +456,39 @@ cknn_filter_codes(CknnCandidateFilter *filter, int first, CknnSlots codes)
 
 static void
 test_passed(CknnCandidateFilter *filter, int first, const CknnSlots *codes,
-			const Passed *passed, int count)
+			const Passed *passed, int count, int min_dense)
 {
 	const CknnRoutines *routines = filter->frame.space->kernel.routines;
 	const CknnQuantized *lines = &filter->lines;
 	CknnCodes panel = cknn_quantized_from(lines, first);
+	int slots[MAX_PASSED_ROWS + CKNN_GROUP];
+	CknnSlots dense = {codes->quantized, codes->rows, slots};
 
 	for (const Passed *row = passed; row < passed + count; row++)
 	{
 		CknnCodes own = cknn_quantized_from(codes->quantized, row->slot);
+		int nmembers = __builtin_popcountll(row->members);
 		float dots[CKNN_PANEL];
-		uint64_t kept = routines->filter_lines(
+		uint64_t kept;
+
+		filter->yield.npassed += CKNN_MIN(nmembers, min_dense);
+		if (nmembers >= min_dense)
+		{
+			slots[dense.count++] = row->slot;
+			continue;
+		}
+		kept = routines->filter_lines(
 			&panel, row->members, lines->nruns * CKNN_CODE_RUN, own.codes,
 			codes->quantized->sums[row->slot], own.bounds, dots);
-
-		filter->yield.npassed += __builtin_popcountll(row->members);
 		if (kept != 0)
 			keep(filter, lines, first, codes, row->slot, kept, dots);
 	}
+	cknn_filter_codes(filter, first, dense);
 }
 
 void
 cknn_filter_prefixes(CknnCandidateFilter *filter, int first, CknnSlots codes,
-					 const CknnQuantized *prefixes)
+					 const CknnQuantized *prefixes, int min_dense)
 {
 	CknnCodes panel = cknn_quantized_from(&filter->forms[CKNN_FORM_PREFIXES], first);
 	uint64_t present = filter->members[first / CKNN_PANEL];
@@ -510,10 +520,10 @@ cknn_filter_prefixes(CknnCandidateFilter *filter, int first, CknnSlots codes,
 		}
 		if (npassed < MAX_PASSED_ROWS)
 			continue;
-		test_passed(filter, first, &codes, passed, npassed);
+		test_passed(filter, first, &codes, passed, npassed, min_dense);
 		npassed = 0;
 	}
-	test_passed(filter, first, &codes, passed, npassed);
+	test_passed(filter, first, &codes, passed, npassed, min_dense);
 }
 
 void

@@ -127,10 +127,12 @@ extern void cknn_filter_codes(CknnCandidateFilter *filter, int first, CknnSlots 
 
 /*
  * Like cknn_filter_codes(), but tests the prefixes first, and then only the pairs that
- * pass.  Both quantized sets have the same slots.
+ * pass.  Both quantized sets have the same slots.  A row that passes for min_dense
+ * queries is tested against the whole panel, and counts as that many.
  */
 extern void cknn_filter_prefixes(CknnCandidateFilter *filter, int first,
-								 CknnSlots codes, const CknnQuantized *prefixes);
+								 CknnSlots codes, const CknnQuantized *prefixes,
+								 int min_dense);
 
 /* Like cknn_filter_codes(), but by BLAS, for up to CKNN_BLAS_QUERIES queries. */
 extern void cknn_filter_floats(CknnCandidateFilter *filter, int first, int count,

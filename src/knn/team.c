@@ -194,7 +194,9 @@ filter_slots(CknnTeam *team, Filter stage, int panel, int npanels, const int *sl
 
 	cknn_host_check_interrupts();
 	if (stage == FILTER_PREFIXES)
-		cknn_filter_prefixes(filter, panel * CKNN_PANEL, codes, &part->prefixes);
+		cknn_filter_prefixes(filter, panel * CKNN_PANEL, codes, &part->prefixes,
+							 1 + CKNN_PANEL * PANEL_COST(part->space->ndims) /
+									 LINE_COST(part->space->ndims));
 	else if (stage == FILTER_CODES)
 		cknn_filter_codes(filter, panel * CKNN_PANEL, codes);
 	else
