@@ -21,8 +21,6 @@
 /* A team of fewer queries is mostly padding, so it is made anew for each chunk. */
 #define MIN_KEPT_QUERIES (CKNN_PANEL / 2)
 
-_Static_assert(CKNN_TEAM_QUERIES <= CKNN_MAX_TEAM_QUERIES, "a team is too large");
-
 struct CknnChunks
 {
 	CknnQuerySet queries;
@@ -113,11 +111,15 @@ CknnChunks *
 cknn_chunks_open(const CknnQuerySet *queries, CknnChunkPlan plan, void *memory,
 				 bool is_first, CknnChunkCaller caller)
 {
-	CknnChunks *chunks = CKNN_ALLOC(CknnChunks, 1);
+	CknnChunks *chunks = CKNN_ALLOC_ZERO(CknnChunks, 1);
 
-	*chunks = (CknnChunks){*queries, plan, caller, .slab_chunk = -1, .nprocesses = 1};
+	chunks->queries = *queries;
+	chunks->plan = plan;
+	chunks->caller = caller;
 	chunks->nqueries = queries->topk->nqueries;
 	chunks->memory = cknn_chunks_lay_out(queries, &plan, memory);
+	chunks->slab_chunk = -1;
+	chunks->nprocesses = 1;
 	list_teams(chunks);
 	if (is_first)
 		initialize_shared(chunks);

@@ -17,7 +17,9 @@
 #include "knn/buffer.h"
 #include "knn/match_mask.h"
 
-#define CKNN_MAX_TEAM_QUERIES (8 * CKNN_PANEL)
+/* The most that one process searches together */
+#define CKNN_TEAM_PANELS 8
+#define CKNN_TEAM_QUERIES (CKNN_TEAM_PANELS * CKNN_PANEL)
 
 /* Queries come in parts, and a row is compared only with those of its own part. */
 typedef struct CknnQuerySet

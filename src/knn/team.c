@@ -32,7 +32,7 @@
  */
 #define RETRY_SHARE 0.02
 #define CREDIT_PAIRS (16 * CKNN_PANEL * CKNN_STRETCH_ROWS)
-#define FIRST_PAIRS (CREDIT_PAIRS / 4)
+#define FIRST_PAIRS (4 * CKNN_PANEL * CKNN_STRETCH_ROWS)
 
 /* BLAS is this much faster without pruning, which gives it more queries at a time. */
 #define UNPRUNED_BLAS_SPEED 1.5

@@ -6,10 +6,8 @@
 #define CKNN_TEAM_H
 
 #include "knn/candidate_filter.h"
+#include "knn/chunks.h"
 #include "knn/part.h"
-
-#define CKNN_TEAM_PANELS 8
-#define CKNN_TEAM_QUERIES (CKNN_TEAM_PANELS * CKNN_PANEL)
 
 /*
  * The memory that a process's teams use in turn, and what they have learned of the data

@@ -19,7 +19,8 @@ typedef struct CknnModelJson
 extern JsonbValue *cknn_json_find(const CknnModelJson *settings, const char *key);
 
 /* These raise the first one's error if the key is missing, or has another type. */
-extern void cknn_json_reject(const CknnModelJson *settings, const char *key);
+extern void cknn_json_reject(const CknnModelJson *settings, const char *key)
+	__attribute__((noreturn));
 extern JsonbValue *cknn_json_require(const CknnModelJson *settings, const char *key,
 									 enum jbvType type);
 extern Datum cknn_json_number(const CknnModelJson *settings, const char *key,

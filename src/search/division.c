@@ -166,7 +166,7 @@ receive_message(TupleTableSlot *slot, void *arg)
 	MemoryContextSwitchTo(leader->context);
 	if (pq_getmsgbyte(&in) == CKNN_MESSAGE_HITS)
 	{
-		int queries[CKNN_MAX_TEAM_QUERIES];
+		int queries[CKNN_TEAM_QUERIES];
 		int count = read_int(&in);
 
 		pq_copymsgbytes(&in, (char *) queries, (int) sizeof(int) * count);

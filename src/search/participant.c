@@ -190,7 +190,7 @@ finish_team(void *arg, const int *queries, int count, bool is_final)
 	CknnParticipant *self = arg;
 	CknnIntake *intake = self->intake;
 	Oid model = self->divided->question.model;
-	int left[CKNN_MAX_TEAM_QUERIES];
+	int left[CKNN_TEAM_QUERIES];
 	int nleft = 0;
 	MemoryContext caller;
 
@@ -250,9 +250,9 @@ cknn_participant_create(CknnDivided *divided, CknnIntake *intake,
 	initStringInfo(&self->fields);
 	initStringInfo(&self->answers);
 	pq_sendint8(&self->answers, CKNN_MESSAGE_ANSWERS);
-	self->chunks = cknn_chunks_open(
-		&intake->queries, divided->plan, self->arrays.chunks, self->is_leader,
-		(CknnChunkCaller){make_row, finish_team, self});
+	self->chunks = cknn_chunks_open(&intake->queries, divided->plan,
+									self->arrays.chunks, self->is_leader,
+									(CknnChunkCaller){make_row, finish_team, self});
 	return self;
 }
 

@@ -106,10 +106,10 @@ extern CknnParticipant *cknn_participant_create(CknnDivided *divided,
 												CknnPredictor *predictor);
 
 /* For the leader, before it takes part */
-extern void cknn_participant_expect(CknnParticipant *participant, int nworkers);
+extern void cknn_participant_expect(CknnParticipant *self, int nworkers);
 
 /* Takes part until the search ends, and returns a list of bytea. */
-extern List *cknn_participant_search(CknnParticipant *participant, CknnNextRow next,
+extern List *cknn_participant_search(CknnParticipant *self, CknnNextRow next,
 									 void *arg);
 
 #endif

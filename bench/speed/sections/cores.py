@@ -47,10 +47,11 @@ def fashion(bench: Bench) -> Report:
 def mnist(bench: Bench) -> Report:
     files = [file for file in inputs.FILES if file.startswith("mnist/") and file.endswith(".gz")]
     folder = inputs.Folder(str(bench.catalog().folder.path), files, "docs/accuracy.md")
-    train, test = (Points(*inputs.mnist(folder, split)) for split in inputs.MNIST_SIZES)
-    return _run(
-        bench, "MNIST", train.first(bench.size(len(train))), test.first(bench.size(len(test)))
+    splits = [inputs.mnist(folder, split) for split in inputs.MNIST_SIZES]
+    train, test = (
+        Points(each.vectors, each.targets).first(bench.size(len(each.targets))) for each in splits
     )
+    return _run(bench, "MNIST", train, test)
 
 
 def _run(bench: Bench, data: str, train: Points, test: Points) -> Report:
