@@ -30,7 +30,8 @@ END $$;
 -- It has no grants, whatever the defaults, and takes no name that is in use.
 CREATE TABLE m_fit (mine int);
 SELECT cknn_materialize(model('m'));
-SELECT fit, relacl, relowner::regrole, indexed FROM cknn_models JOIN pg_class c ON c.oid = fit;
+SELECT fit, (SELECT array_agg(DISTINCT grantee::regrole) FROM aclexplode(relacl)), relowner::regrole, indexed
+FROM cknn_models JOIN pg_class c ON c.oid = fit;
 DROP TABLE m_fit;
 ALTER TABLE m_fit2 RENAME TO m_fit;
 REVOKE ALL ON m FROM PUBLIC;

@@ -21,7 +21,6 @@
 #include "pg/command.h"
 #include "pg/names.h"
 #include "pg/portable.h"
-#include "pg/shared.h"
 #include "shard/shard.h"
 #include "transform/fit_table.h"
 
@@ -134,7 +133,7 @@ cknn_fit_try_read(CknnModel *model)
 	if (error == NULL)
 		*model = *copy;
 	else if (error->sqlerrcode == ERRCODE_FEATURE_NOT_SUPPORTED ||
-			 cknn_error_is_shortage(error))
+			 ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_INSUFFICIENT_RESOURCES)
 		ReThrowError(error);
 	return !model->fit.is_unread;
 }

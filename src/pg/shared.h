@@ -7,12 +7,16 @@
 
 #include "storage/dsm.h"
 
-/* Whether a caught error says that there was no room for something */
+/*
+ * Whether a caught error says that there was no room for a segment.  Its code alone
+ * could be any other shortage's.
+ */
 static inline bool
 cknn_error_is_shortage(const ErrorData *error)
 {
 	return ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_INSUFFICIENT_RESOURCES &&
-		   error->sqlerrcode != ERRCODE_CONFIGURATION_LIMIT_EXCEEDED;
+		   error->filename != NULL &&
+		   strncmp(error->filename, "dsm", strlen("dsm")) == 0;
 }
 
 /*
