@@ -108,6 +108,19 @@ COMMENT ON FUNCTION cknn_transform_support(internal)
     IS 'internal: keeps a temporary model out of parallel workers';
 
 
+-- Networks
+
+CREATE FUNCTION cknn_network(
+    vector "any", terms float8[], basis cknn_projection, first cknn_projection,
+    second cknn_projection, last cknn_projection)
+    RETURNS float8[]
+    AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE COST 1000;
+
+COMMENT ON FUNCTION cknn_network(
+    "any", float8[], cknn_projection, cknn_projection, cknn_projection, cknn_projection)
+    IS 'internal: the outputs of a published network';
+
+
 -- Reading training rows
 
 DROP FUNCTION cknn_row_vector("any", integer, float8[], float8[], boolean, cknn_projection, "any");

@@ -241,7 +241,7 @@ search_variants(Diagnosis *diagnosis)
 {
 	const CknnSample *sample = diagnosis->sample;
 	const CknnModel *model = sample->model;
-	bool is_projected = cknn_model_projection(model) != NULL;
+	bool is_projected = cknn_transform_is_projected(&model->transform);
 	CknnPredictor *plain =
 		cknn_sample_variant(sample, "{\"projection\": null, \"candidates\": null}");
 	CknnProgress progress;

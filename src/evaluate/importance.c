@@ -7,6 +7,10 @@
  * scopes, of its part of the search vector.  Under a projection the parts overlap, and
  * their covariances are left out, since they could make a share negative.
  *
+ * A network has no parts.  There a column gets the mean square of how far a row's
+ * vector moves if it takes another row's value, which for a projection is twice that
+ * variance.
+ *
  * Other distances have no such shortcut.  They are measured between pairs of rows, and
  * each is divided among the columns as its terms are.
  */
@@ -24,6 +28,9 @@
 #include "search/query.h"
 
 #define MAX_ROWS 5000
+
+/* A network is applied for each column of a row, so it reads fewer. */
+#define MAX_NETWORK_ROWS 1000
 
 /* A row is paired with so many before it, or fewer if they hold too many numbers. */
 #define MAX_PARTNERS 64
@@ -94,6 +101,36 @@ add_to_variances(Tally *tally, const float *row)
 	}
 }
 
+static const float *
+apply_network(const Tally *tally, const float *row, int first, int count)
+{
+	const CknnLayer *layer =
+		cknn_transform_find(&tally->model->transform, CKNN_LAYER_NETWORK);
+	CknnDoubles features = {tally->space.ndims,
+							palloc(sizeof(double) * tally->space.ndims)};
+
+	for (int i = 0; i < features.ndims; i++)
+		features.values[i] =
+			i >= first && i < first + count ? tally->partners[i] : row[i];
+	return cknn_vector_narrow(cknn_layer_kind(layer)->apply_to_doubles(layer, features))
+		->values;
+}
+
+/* The other row is the one before. */
+static void
+add_moves(Tally *tally, const float *row)
+{
+	const float *own = apply_network(tally, row, 0, 0);
+
+	for (int c = 0, first = 0;
+		 tally->nrows > 0 && c < list_length(tally->model->features);
+		 first += tally->widths[c++])
+		tally->totals[c] += cknn_kernel.routines->l2sq(
+			own, apply_network(tally, row, first, tally->widths[c]),
+			tally->model->recipe.output_dims);
+	memcpy(tally->partners, row, sizeof(float) * tally->space.ndims);
+}
+
 /* terms has room for each column's. */
 static void
 divide_distance(Tally *tally, const float *a, const float *b, double *terms)
@@ -154,7 +191,9 @@ add_row(TupleTableSlot *slot, void *arg)
 		tally->nrows = 0;
 		memset(tally->mean, 0, sizeof(double) * tally->space.ndims);
 	}
-	if (cknn_metric_uses_dots(tally->space.metric))
+	if (tally->model->is_network)
+		add_moves(tally, row->values);
+	else if (cknn_metric_uses_dots(tally->space.metric))
 		add_to_variances(tally, row->values);
 	else
 	{
@@ -197,13 +236,14 @@ read_sample(Tally *tally)
 	const CknnModel *model = tally->model;
 	const char *hash_sql = cknn_sampling_hash_sql(model, 0);
 	const char *scope_sql = model->scope != NULL ? cknn_column_sql(model->scope) : "0";
+	int nrows = model->is_network ? MAX_NETWORK_ROWS : MAX_ROWS;
 	int64 last_hash = 0;
 	CknnStatement statement;
 
 	cknn_rows_begin(&statement, model);
 	cknn_rows_select(&statement, model, hash_sql);
 	require_scope(&statement, model);
-	cknn_sampling_pick(&statement, model, 0, MAX_ROWS);
+	cknn_sampling_pick(&statement, model, 0, nrows);
 	cknn_statement_run(&statement, keep_hash, &last_hash);
 
 	cknn_rows_begin(&statement, model);
@@ -215,7 +255,7 @@ read_sample(Tally *tally)
 	appendStringInfo(
 		&statement.sql,
 		" AND %s OPERATOR(pg_catalog.<=) '%lld'::pg_catalog.int8 ORDER BY 2, %s LIMIT %d",
-		hash_sql, (long long) last_hash, hash_sql, MAX_ROWS);
+		hash_sql, (long long) last_hash, hash_sql, nrows);
 	statement.required = bms_add_range(NULL, 0, 1);
 	cknn_statement_run(&statement, add_row, tally);
 }

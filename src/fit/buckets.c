@@ -60,8 +60,8 @@ group_hash_sql(const CknnColumn *groups, const CknnHoldout *holdout)
 }
 
 /* A row's bucket is the low bits of its hash.  Samples go by the high bits. */
-static char *
-bucket_sql(const CknnModel *model)
+char *
+cknn_bucket_sql(const CknnModel *model)
 {
 	char *hash = cknn_hash_in_sql(model->id, cknn_rows_id_sql(model),
 								  model->holdout.seed, !model->holdout.hashes_bytes);
@@ -89,7 +89,7 @@ cknn_buckets_count(const CknnModel *model)
 	CknnStatement statement;
 
 	cknn_rows_begin(&statement, model);
-	cknn_rows_select(&statement, model, bucket_sql(model));
+	cknn_rows_select(&statement, model, cknn_bucket_sql(model));
 	cknn_statement_count_each(&statement);
 	cknn_statement_run(&statement, receive_count, buckets);
 	return buckets;
@@ -116,7 +116,7 @@ cknn_buckets_sql(const CknnModel *model, const Bitmapset *set)
 	/* The planner takes <> to pass nearly every row, so it plans as for all of them. */
 	return psprintf(
 		"pg_catalog.get_bit(B'%s', %s::pg_catalog.int4) OPERATOR(pg_catalog.<>) 0",
-		bits, bucket_sql(model));
+		bits, cknn_bucket_sql(model));
 }
 
 CknnModel *

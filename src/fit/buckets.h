@@ -22,6 +22,9 @@ typedef struct CknnBuckets
 extern CknnBuckets *cknn_buckets_count(const CknnModel *model);
 extern int64 cknn_buckets_nrows(const CknnBuckets *buckets, const Bitmapset *set);
 
+/* A row's bucket, as int8 */
+extern char *cknn_bucket_sql(const CknnModel *model);
+
 /* The condition that a row is in one of these buckets */
 extern char *cknn_buckets_sql(const CknnModel *model, const Bitmapset *set);
 

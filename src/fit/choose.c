@@ -3,7 +3,8 @@
  *		Choosing a model's scale, metric, projection and vote.
  *
  * Variants that learn nothing are cheap, so they are tried first, and the plain one
- * before any.  The better of their scales is then the one that is projected.
+ * before any.  The better of their scales is then the one that is projected.  A network
+ * needs none.
  *
  * Scores within a standard error of each other are a near tie, which the score cannot
  * settle.
@@ -14,7 +15,6 @@
 
 #include "fit/choose.h"
 #include "fit/configure.h"
-#include "fit/distance.h"
 #include "fit/fit.h"
 
 /* Cosine is not tried on fewer features, where ignoring length loses too much. */
@@ -26,6 +26,9 @@
  */
 #define MAX_WEIGHED_IN_VECTOR 1024
 #define MAX_WEIGHED_IN_COLUMNS 4096
+
+/* A network is not tried on fewer rows. */
+#define MIN_NETWORK_ROWS 200
 
 #define LEARNED_DIMS 64
 #define RANDOM_DIMS 256
@@ -44,7 +47,7 @@ typedef struct Settings
 typedef struct Variant
 {
 	Settings settings;
-	const CknnModel *model;
+	CknnModel *model;
 } Variant;
 
 static bool
@@ -78,13 +81,15 @@ choose_dims(const CknnChooser *chooser, const char *method)
 		return DatumGetInt32(cknn_options_value(chooser->given, "dims"));
 	if (cknn_method_parse(method, &random_method))
 		return Min(nfeatures, RANDOM_DIMS);
+	if (pg_strcasecmp(method, "network") == 0)
+		return CKNN_NETWORK_DIMS;
 	if (pg_strcasecmp(method, "pca") == 0)
 		return cknn_fit_max_components(nfeatures,
 									   Min(chooser->nrows / 2 + 1, LEARNED_DIMS));
 	return Min(nfeatures, LEARNED_DIMS);
 }
 
-static const CknnModel *
+static CknnModel *
 configure(const CknnChooser *chooser, Settings settings)
 {
 	CknnModel *model = cknn_model_copy(chooser->base);
@@ -119,38 +124,27 @@ is_same(const char *a, const char *b)
 }
 
 /* Configures each variant once.  That reads no targets, so it serves every split. */
-static CknnTrial *
-try_variant(CknnChooser *chooser, Settings settings)
+static List *
+add_variant(CknnChooser *chooser, List *variants, Settings settings)
 {
-	Variant *variant = NULL;
-	CknnTrial *trial;
+	MemoryContext caller;
+	Variant *variant;
 	ListCell *cell;
 
 	foreach(cell, chooser->variants)
 	{
-		const Settings *known = &((Variant *) lfirst(cell))->settings;
-
-		if (is_same(known->scale, settings.scale) &&
-			is_same(known->metric, settings.metric) &&
-			is_same(known->method, settings.method))
-			variant = lfirst(cell);
+		variant = lfirst(cell);
+		if (is_same(variant->settings.scale, settings.scale) &&
+			is_same(variant->settings.metric, settings.metric) &&
+			is_same(variant->settings.method, settings.method))
+			return lappend(variants, variant->model);
 	}
-	if (variant == NULL)
-	{
-		MemoryContext caller =
-			MemoryContextSwitchTo(GetMemoryChunkContext((void *) chooser->base));
-
-		variant = palloc(sizeof(Variant));
-		*variant = (Variant){settings, configure(chooser, settings)};
-		chooser->variants = lappend(chooser->variants, variant);
-		MemoryContextSwitchTo(caller);
-	}
-
-	trial = cknn_trial_run(
-		variant->model, chooser->split,
-		(CknnFreedom){is_free(chooser, "k"), is_free(chooser, "weights")});
-	chooser->trials = lappend(chooser->trials, trial);
-	return trial;
+	caller = MemoryContextSwitchTo(GetMemoryChunkContext((void *) chooser->base));
+	variant = palloc(sizeof(Variant));
+	*variant = (Variant){settings, configure(chooser, settings)};
+	chooser->variants = lappend(chooser->variants, variant);
+	MemoryContextSwitchTo(caller);
+	return lappend(variants, variant->model);
 }
 
 static bool
@@ -179,6 +173,11 @@ may_learn(const CknnChooser *chooser, const char *method)
 		is_same(implied_method(chooser), method) ||
 		(!is_free(chooser, "dims") && implied_method(chooser) == NULL))
 		return false;
+	if (is_same(method, "network"))
+		return base->metric == CKNN_METRIC_EUCLIDEAN &&
+			   chooser->nrows >= MIN_NETWORK_ROWS &&
+			   !cknn_options_give_value(chooser->given, "candidates") &&
+			   choose_dims(chooser, method) <= CKNN_MAX_NETWORK_DIMS;
 	return cknn_metric_uses_dots(base->metric) && nfeatures > 1 &&
 		   choose_dims(chooser, method) <=
 			   (is_same(method, "pca")
@@ -186,68 +185,112 @@ may_learn(const CknnChooser *chooser, const char *method)
 					: Min(nfeatures, CKNN_MAX_CARRIED_ENTRIES / nfeatures));
 }
 
-/* Returns the trial under cosine, if there is one. */
-static CknnTrial *
-try_metrics(CknnChooser *chooser, const char *scale, const char *method)
+static List *
+add_metrics(CknnChooser *chooser, List *variants, const char *scale, const char *method)
 {
 	ListCell *cell;
 
-	try_variant(chooser, (Settings){scale, NULL, method});
+	variants = add_variant(chooser, variants, (Settings){scale, NULL, method});
 	if (!is_free(chooser, "metric") ||
 		chooser->base->transform.input_dims < MIN_COSINE_DIMS)
-		return NULL;
+		return variants;
 	foreach(cell, chooser->base->features)
 		if (((CknnFeature *) lfirst(cell))->categories != NULL)
-			return NULL;
-	return try_variant(chooser, (Settings){scale, "cosine", method});
+			return variants;
+	return add_variant(chooser, variants, (Settings){scale, "cosine", method});
+}
+
+static List *
+try_variants(CknnChooser *chooser, const CknnSplit *split)
+{
+	const char *method = implied_method(chooser);
+	const CknnModel *leader;
+	const char *scale;
+	List *variants;
+	List *trials;
+
+	if (method != NULL && pg_strcasecmp(method, "network") == 0)
+		return cknn_trials_run(
+			split, add_variant(chooser, NIL, (Settings){.method = method}), NULL);
+
+	variants = add_metrics(chooser, NIL, NULL, method);
+	if (is_free(chooser, "scale"))
+		variants = add_variant(chooser, variants, (Settings){"standard", NULL, method});
+	trials = cknn_trials_run(split, variants, NULL);
+	leader = cknn_trial_best(trials)->outcome.variant;
+	scale = is_free(chooser, "scale") && leader->is_standardized ? "standard" : NULL;
+
+	variants = NIL;
+	if (may_weigh(chooser))
+		variants = add_variant(chooser, variants, (Settings){"learned", NULL, method});
+	if (method != NULL && may_learn(chooser, "pca"))
+		variants = add_metrics(chooser, variants, scale, "pca");
+	if (may_learn(chooser, "supervised"))
+		variants = add_metrics(chooser, variants, scale, "supervised");
+	if (may_learn(chooser, "network"))
+		variants = add_variant(chooser, variants, (Settings){.method = "network"});
+	return list_concat(trials,
+					   cknn_trials_run(split, variants, cknn_trial_best(trials)));
+}
+
+/*
+ * The best trial wins, unless another nearly ties with it and has other merits:
+ *
+ * - On one long vector, such as an embedding, a linear distance is preferred to a
+ *	 network.  It keeps apart classes that come later, which a network may merge.
+ * - With several columns, a learned scale is preferred to a supervised projection.  It
+ *	 has far fewer numbers to overfit with, and needs no stored vectors.
+ * - Otherwise that projection is preferred under cosine, which is better at telling
+ *	 unfamiliar queries apart.
+ */
+static const CknnTrial *
+pick(const List *trials)
+{
+	const CknnTrial *best = cknn_trial_best(trials);
+	const CknnModel *variant = best->outcome.variant;
+	bool is_one_column = list_length(variant->features) == 1;
+	const CknnTrial *weighed = NULL;
+	const CknnTrial *angular = NULL;
+	List *linear = NIL;
+	ListCell *cell;
+
+	foreach(cell, trials)
+	{
+		const CknnTrial *trial = lfirst(cell);
+
+		if (trial == NULL || trial->outcome.variant->is_network)
+			continue;
+		linear = lappend(linear, lfirst(cell));
+		if (trial->outcome.variant->learns_scale)
+			weighed = trial;
+		else if (trial->outcome.variant->is_supervised &&
+				 trial->outcome.variant->metric == CKNN_METRIC_COSINE)
+			angular = trial;
+	}
+	if (variant->is_network)
+		return is_one_column && variant->transform.input_dims > LEARNED_DIMS &&
+					   linear != NIL &&
+					   cknn_trial_nearly_ties(cknn_trial_best(linear), best)
+				   ? pick(linear)
+				   : best;
+	if (!variant->is_supervised)
+		return best;
+	if (!is_one_column && cknn_trial_nearly_ties(weighed, best))
+		return weighed;
+	return cknn_trial_nearly_ties(angular, best) ? angular : best;
 }
 
 CknnModel *
-cknn_chooser_run(CknnChooser *chooser, const CknnSplit *split)
+cknn_chooser_run(CknnChooser *chooser, const CknnBuckets *buckets,
+				 const Bitmapset *held_out)
 {
+	CknnSplit *split = cknn_split_begin(
+		chooser->base, buckets, held_out,
+		(CknnFreedom){is_free(chooser, "k"), is_free(chooser, "weights"),
+					  !cknn_options_give_value(chooser->given, "dims")},
+		"a model");
+	CknnModel *model = cknn_trial_finish(split, pick(try_variants(chooser, split)));
 
-	const char *method = implied_method(chooser);
-	const char *scale = NULL;
-	const CknnTrial *weighed = NULL;
-	const CknnTrial *angular = NULL;
-	const CknnTrial *best;
-	CknnModel *model;
-
-	chooser->split = split;
-	chooser->trials = NIL;
-	try_metrics(chooser, NULL, method);
-	if (is_free(chooser, "scale"))
-	{
-		const CknnTrial *standard =
-			try_variant(chooser, (Settings){"standard", NULL, method});
-
-		if (standard == cknn_trial_best(chooser->trials))
-			scale = "standard";
-	}
-	if (may_weigh(chooser))
-		weighed = try_variant(chooser, (Settings){"learned", NULL, method});
-	if (method != NULL && may_learn(chooser, "pca"))
-		try_metrics(chooser, scale, "pca");
-	if (may_learn(chooser, "supervised"))
-		angular = try_metrics(chooser, scale, "supervised");
-
-	/*
-	 * The best trial wins, unless that is a supervised projection and another nearly
-	 * ties with it.  With several columns, a learned scale is then preferred: it has
-	 * far fewer numbers to overfit with, and needs no stored vectors.  Next is the
-	 * projection under cosine, which is better at telling unfamiliar queries apart.
-	 */
-	best = cknn_trial_best(chooser->trials);
-	if (best->variant->is_supervised)
-	{
-		if (weighed != NULL && list_length(best->variant->features) > 1 &&
-			cknn_trial_nearly_ties(weighed, best))
-			best = weighed;
-		else if (angular != NULL && cknn_trial_nearly_ties(angular, best))
-			best = angular;
-	}
-	model = cknn_model_copy(best->variant);
-	cknn_distance_learn(model, CKNN_REDO_DISTANCE, split->buckets, split->visible);
-	cknn_trial_apply(best, split, model);
+	cknn_split_end(split);
 	return model;
 }

@@ -17,12 +17,11 @@ typedef struct CknnChooser
 
 	/* private */
 	List *variants;
-	const CknnSplit *split; /* of the current run */
-	List *trials;
 } CknnChooser;
 
-/* Returns the best model, learned from all of the split's visible rows. */
-extern CknnModel *cknn_chooser_run(CknnChooser *chooser, const CknnSplit *split);
+/* Returns the best model, chosen and learned without the held-out buckets. */
+extern CknnModel *cknn_chooser_run(CknnChooser *chooser, const CknnBuckets *buckets,
+								   const Bitmapset *held_out);
 
 /* The options that the base must be without, since a chooser applies them */
 extern const char *const cknn_projection_options[];

@@ -75,7 +75,7 @@ apply(CknnModel *model, const CknnOptions *options)
 	{
 		model->recipe = (CknnRecipe){.method = CKNN_METHOD_GAUSSIAN};
 		cknn_transform_set_projection(&model->transform, NULL);
-		model->is_supervised = false;
+		model->is_supervised = model->is_network = false;
 	}
 	redo = cknn_options_apply(options, 0, model);
 
@@ -176,7 +176,9 @@ find_input_dims(CknnModel *model)
 	if (model->is_supervised && transform->input_dims == 0)
 		cknn_fit_reject_empty("a projection");
 	if (model->is_supervised && model->recipe.output_dims == 0)
-		model->recipe.output_dims = Min(transform->input_dims, SUPERVISED_DIMS);
+		model->recipe.output_dims = model->is_network
+										? CKNN_NETWORK_DIMS
+										: Min(transform->input_dims, SUPERVISED_DIMS);
 }
 
 static CknnProjection *

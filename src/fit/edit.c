@@ -156,7 +156,7 @@ advise_on_source(const CknnEdit *edit)
 static void
 advise_on_speed(const CknnModel *model)
 {
-	if (model->stored == NULL && cknn_model_projection(model) != NULL &&
+	if (model->stored == NULL && cknn_transform_is_projected(&model->transform) &&
 		cknn_model_find_indexed(model) == NULL)
 		ereport(NOTICE,
 				errmsg("model \"%s\" projects its source again in every statement",

@@ -37,12 +37,6 @@ typedef struct Draw
 	StringInfoData hashes;
 } Draw;
 
-typedef struct Scoring
-{
-	CknnPredictor *predictor;
-	const List *grid;
-} Scoring;
-
 CknnSample
 cknn_sample_begin(const CknnModel *model, int max_rows, int64 seed)
 {
@@ -214,10 +208,10 @@ cknn_grid_begin(const List *grid, CknnPredictor *predictor)
 			predictor, cknn_objective_of(predictor->model)->details, list_length(grid));
 }
 
-static void
-score_query(const CknnQuery *query, void *arg)
+void
+cknn_grid_add_query(const CknnQuery *query, void *arg)
 {
-	const Scoring *scoring = arg;
+	const CknnGridScoring *scoring = arg;
 	CknnBallot ballot = cknn_ballot_prepare(scoring->predictor, query->neighbors);
 	ListCell *cell;
 
@@ -245,8 +239,8 @@ cknn_grid_add(const List *grid, const CknnQueries *sample, CknnPredictor *varian
 	foreach(cell, grid)
 		largest_k = Max(largest_k, ((CknnGridPoint *) lfirst(cell))->k);
 	Assert(variant->model->candidates == 0 || variant->model->candidates >= largest_k);
-	cknn_search_batch(variant, sample, largest_k, score_query,
-					  &(Scoring){variant, grid});
+	cknn_search_batch(variant, sample, largest_k, cknn_grid_add_query,
+					  &(CknnGridScoring){variant, grid});
 }
 
 void
@@ -259,9 +253,9 @@ cknn_grid_end(const List *grid, const CknnModel *model)
 		CknnGridPoint *point = lfirst(cell);
 
 		point->score = cknn_objective_of(model)->score(point->scorer);
-		point->brier_score = model->task == CKNN_TASK_CLASSIFICATION
-								 ? cknn_moments_mean(&point->scorer->brier_scores)
-								 : 0;
+		point->squared_error = cknn_moments_mean(model->task == CKNN_TASK_CLASSIFICATION
+													 ? &point->scorer->brier_scores
+													 : &point->scorer->errors.squared);
 		point->scorer = NULL;
 	}
 }

@@ -39,9 +39,9 @@ typedef struct CknnGridPoint
 	int k;
 	CknnWeights weights;
 
-	/* Results.  Of equal scores, that with the smaller Brier score was the surer. */
+	/* Results.  The second varies less by chance, and for labels is the Brier score. */
 	CknnScore score;
-	double brier_score; /* 0 for regression */
+	double squared_error;
 
 	CknnScorer *scorer; /* between beginning and ending */
 } CknnGridPoint;
@@ -55,5 +55,14 @@ extern void cknn_grid_begin(const List *grid, CknnPredictor *predictor);
 extern void cknn_grid_add(const List *grid, const CknnQueries *sample,
 						  CknnPredictor *variant);
 extern void cknn_grid_end(const List *grid, const CknnModel *model);
+
+typedef struct CknnGridScoring
+{
+	CknnPredictor *predictor;
+	const List *grid;
+} CknnGridScoring;
+
+/* Adds one query, whose neighbors are known.  arg is a CknnGridScoring. */
+extern void cknn_grid_add_query(const CknnQuery *query, void *arg);
 
 #endif

@@ -119,8 +119,7 @@ static CknnModel *
 train_without(CknnChooser *chooser, const CknnBuckets *buckets, Bitmapset *held_out,
 			  CknnGridPoint *tally)
 {
-	CknnSplit split = cknn_split_make(buckets, held_out);
-	CknnModel *model = cknn_chooser_run(chooser, &split);
+	CknnModel *model = cknn_chooser_run(chooser, buckets, held_out);
 	CknnQueries sample = cknn_split_sample(model, held_out, MAX_SCORED_ROWS);
 
 	tally->k = model->k;
@@ -196,7 +195,7 @@ fit(CknnEdit *edit, void *arg)
 
 	cknn_progress_begin(&progress,
 						DatumGetObjectId(cknn_options_value(given, "source")),
-						"spaces tried", 0);
+						"distances tried", 0);
 	configure_base(edit, given);
 	train(edit, training);
 	cknn_model_calibrate(edit->model,

@@ -1,62 +1,129 @@
 /*
  * trial.c
- *		Finding a variant's best vote, on rows that it did not learn from.
+ *		Trying variants of a model, on rows that they did not learn from.
+ *
+ * A variant's efforts are compared by one kind of vote, and a network's at its full
+ * dimensions.  So what a model learns does not depend on its k, weights or dims, and
+ * giving it its own options again changes nothing.
  */
 #include "postgres.h"
 
+#include "utils/datum.h"
 #include "utils/memutils.h"
 
-#include "fit/distance.h"
 #include "fit/fit.h"
 #include "fit/trial.h"
+#include "kernel/elementary.h"
 #include "model/options.h"
 #include "pg/notice.h"
 
 /* Folds are predicted until about so many rows have been. */
-#define NFOLDS 4
-#define ENOUGH_ROWS 800
-#define MAX_FOLD_ROWS 4000
+#define MIN_FOLDS 4
+#define MAX_FOLDS 32
+#define ENOUGH_ROWS 1500
+#define MAX_FOLD_ROWS 3000
 
-#define SOFTMAX_K 100
+/* Bounds the neighbors that a job returns, if k is large. */
+#define MAX_HITS (1024 * 1024)
 
-/*
- * If most rows vote, a row that is left out finds its own class one short, and scores
- * below chance.  So k is at most this share of the rows, though never under the
- * default.
- */
-#define MAX_VOTING_ONE_IN 3
-#define DEFAULT_K 5
+/* With fewer rows, a supervised projection's efforts could not be told apart. */
+#define MIN_COMPARED_ROWS 120
 
-/* The temperatures tried, as multiples of the spread */
-#define HIGHEST_TEMPERATURE 4.0
-#define TEMPERATURE_STEP 1.5
-#define NTEMPERATURES 16
+/* Another effort replaces the first, most cautious one if it gains this share. */
+#define LEAST_GAIN 0.015
+
+/* A last, long effort is tried only if the squared error is within these factors. */
+#define HOPEFUL_PROJECTION 1.15
+#define HOPEFUL_NETWORK 1.8
+
+/* The members of a network in a trial */
+#define TRIAL_MEMBERS 2
+
+/* How often a network's dimensions may be halved */
+#define NHALVINGS 3
 
 /* The rows whose neighbors show the spread */
 #define SPREAD_ROWS 200
 
-static const int plain_ks[] = {1, 3, 5, 9, 15, 25};
-
-typedef struct Spread
+typedef struct Fold
 {
-	CknnMetric metric;
-	CknnMoments logs;
-} Spread;
+	CknnSubset others;
+	CknnSubset queries;
+} Fold;
 
-CknnSplit
-cknn_split_make(const CknnBuckets *buckets, Bitmapset *held_out)
+/* A variant's learning from some rows: no job, or one, or one for each member */
+typedef struct Lesson
 {
-	CknnSplit split = {buckets, held_out, bms_difference(cknn_buckets_all(), held_out)};
-	int64 nrows = 0;
+	const CknnModel *variant;
+	List *jobs;
+} Lesson;
+
+/* If the objective weighs classes equally, each has an equal share of the queries. */
+static Fold *
+make_fold(const CknnTrainingSet *set, const Bitmapset *members, int max_queries)
+{
+	const CknnExamples *examples = &set->examples;
+	bool is_balanced =
+		examples->nclasses > 0 &&
+		examples->nclasses <=
+			cknn_objective_of(set->predictor->model)->max_balanced_classes;
+	int quota = is_balanced ? Max(max_queries / examples->nclasses, 1) : max_queries;
+	int *ntaken = palloc0(sizeof(int) * (examples->nclasses + 1));
+	Fold *fold = palloc(sizeof(Fold));
+
+	*fold = (Fold){{0, palloc(sizeof(int) * examples->nrows)},
+				   {0, palloc(sizeof(int) * max_queries)}};
+	for (int i = 0; i < examples->nrows; i++)
+		if (!bms_is_member(set->buckets[i], members))
+			fold->others.rows[fold->others.count++] = i;
+		else if (fold->queries.count < max_queries &&
+				 ntaken[is_balanced ? examples->labels[i] : 0]++ < quota)
+			fold->queries.rows[fold->queries.count++] = i;
+
+	/* If there are no other rows, learn from the fold itself. */
+	if (fold->others.count == 0)
+		fold->others = cknn_subset_all(examples);
+	return fold;
+}
+
+CknnSplit *
+cknn_split_begin(const CknnModel *model, const CknnBuckets *buckets,
+				 const Bitmapset *held_out, CknnFreedom freedom, const char *what)
+{
+	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "cknn split",
+												  ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	Bitmapset *visible = bms_difference(cknn_buckets_all(), held_out);
+	const CknnTrainingSet *set = cknn_training_set_load(model, buckets, visible, what);
+	int nrows = set->examples.nrows;
+	int nfolds = cknn_objective_of(model)->max_balanced_classes > 0
+					 ? MIN_FOLDS
+					 : Min(Max(nrows / MAX_FOLD_ROWS, MIN_FOLDS), MAX_FOLDS);
+	int max_queries =
+		Min(MAX_FOLD_ROWS, MAX_HITS / Min(Max(model->k, model->candidates), nrows));
+	CknnBuckets *sampled = palloc0(sizeof(CknnBuckets));
+	CknnSplit *split = palloc(sizeof(CknnSplit));
+	int nqueries = 0;
 	ListCell *cell;
 
-	foreach(cell, cknn_buckets_cut(buckets, split.visible, NFOLDS))
-		if (nrows < ENOUGH_ROWS)
+	*split = (CknnSplit){context, held_out, set, NIL, freedom};
+	for (int i = 0; i < nrows; i++)
+		sampled->nrows[set->buckets[i]]++;
+	foreach(cell, cknn_buckets_cut(sampled, visible, nfolds))
+		if (nqueries < Min(ENOUGH_ROWS, max_queries))
 		{
-			split.folds = lappend(split.folds, lfirst(cell));
-			nrows += cknn_buckets_nrows(buckets, lfirst(cell));
+			split->folds =
+				lappend(split->folds, make_fold(set, lfirst(cell), max_queries));
+			nqueries += ((Fold *) llast(split->folds))->queries.count;
 		}
+	MemoryContextSwitchTo(caller);
 	return split;
+}
+
+void
+cknn_split_end(CknnSplit *split)
+{
+	MemoryContextDelete(split->context);
 }
 
 CknnQueries
@@ -68,274 +135,428 @@ cknn_split_sample(const CknnModel *model, const Bitmapset *set, int max_rows)
 						 .seed = model->holdout.seed};
 }
 
-static void
-add_to_spread(const CknnQuery *query, void *arg)
-{
-	Spread *spread = arg;
-	const CknnHit *hits = query->neighbors.hits;
-	int count = query->neighbors.count;
-
-	if (count > 0 && hits[count - 1].distance > hits[0].distance)
-		cknn_moments_add(&spread->logs,
-						 log(cknn_excess_sq(spread->metric, hits[count - 1].distance,
-											hits[0].distance)));
-}
-
 /*
- * The spread: the geometric mean of how much farther a row's last neighbor is than its
- * first, in squared distance.  Distances that are learned from different rows differ in
- * scale, but their best temperatures are much the same multiple of the spread.  It does
- * not depend on the targets.
+ * Adds its jobs to a list.  A projection that is yet to be learned is not in the
+ * transform.
  */
-static double
-measure_spread(CknnPredictor *predictor, const Bitmapset *set)
+static Lesson *
+begin_lesson(const CknnModel *variant, int effort, CknnSubset subset, int nmembers,
+			 List **jobs)
 {
-	const CknnModel *model = predictor->model;
-	CknnQueries sample = cknn_split_sample(model, set, SPREAD_ROWS);
-	Spread spread = {model->metric};
+	Lesson *lesson = palloc0(sizeof(Lesson));
+	CknnJob job = {subset,
+				   variant->transform,
+				   variant->metric,
+				   variant->power,
+				   variant->recipe.output_dims,
+				   variant->learns_scale,
+				   variant->holdout.seed,
+				   .effort = effort};
 
-	sample.past_max_distance = true;
-	cknn_search_batch(predictor, &sample,
-					  model->candidates > 0 ? Min(model->candidates, SOFTMAX_K)
-											: SOFTMAX_K,
-					  add_to_spread, &spread);
-	return spread.logs.count > 0 ? exp(cknn_moments_mean(&spread.logs)) : 1;
-}
-
-static List *
-add_vote(List *votes, int k, CknnWeights weights)
-{
-	CknnGridPoint *vote = palloc(sizeof(CknnGridPoint));
-
-	*vote = (CknnGridPoint){k, weights};
-	return lappend(votes, vote);
-}
-
-/* most is the largest k to try, or 0 if k is not to be chosen. */
-static List *
-add_votes_by(List *votes, const CknnModel *variant, CknnWeights weights, int most)
-{
-	if (most == 0 || weights.weighting == CKNN_WEIGHTS_RANK)
-		return add_vote(votes, variant->k, weights);
-	if (weights.weighting == CKNN_WEIGHTS_SOFTMAX)
-		return add_vote(votes, Min(SOFTMAX_K, most), weights);
-	for (int i = 0; i < (int) lengthof(plain_ks) && plain_ks[i] <= most; i++)
-		votes = add_vote(votes, plain_ks[i], weights);
-	return votes;
-}
-
-static List *
-list_votes(const CknnModel *variant, const CknnSplit *split, CknnFreedom freedom)
-{
-	int64 nrows = cknn_buckets_nrows(split->buckets, split->visible);
-	int limit = variant->candidates > 0 ? variant->candidates : CKNN_MAX_K;
-	int most =
-		freedom.of_k ? (int) Min(Max(nrows / MAX_VOTING_ONE_IN, DEFAULT_K), limit) : 0;
-	CknnWeights softmax = {CKNN_WEIGHTS_SOFTMAX, NULL, HIGHEST_TEMPERATURE,
-						   variant->metric};
-	List *votes = NIL;
-
-	if (!freedom.of_weighting && !variant->fits_temperature)
-		return add_votes_by(NIL, variant, cknn_model_weights(variant), most);
-	if (freedom.of_weighting)
+	if (cknn_model_is_learned(variant) &&
+		!cknn_transform_is_projected(&variant->transform))
+		job.learning = variant->is_network		? CKNN_LEARN_NETWORK
+					   : variant->is_supervised ? CKNN_LEARN_SUPERVISED
+												: CKNN_LEARN_PCA;
+	if (job.learning != CKNN_LEARN_NETWORK)
+		nmembers = job.learns_scale || job.learning != CKNN_LEARN_NOTHING;
+	for (int i = 0; i < nmembers; i++)
 	{
-		votes = add_votes_by(votes, variant, (CknnWeights){CKNN_WEIGHTS_UNIFORM}, most);
-		votes =
-			add_votes_by(votes, variant, (CknnWeights){CKNN_WEIGHTS_DISTANCE}, most);
+		job.seed = cknn_mix(cknn_mix(variant->recipe.seed) + i);
+		lesson->jobs = lappend(lesson->jobs,
+							   memcpy(palloc(sizeof(CknnJob)), &job, sizeof(CknnJob)));
 	}
-	for (int i = 0; i < NTEMPERATURES; i++)
-	{
-		votes = add_votes_by(votes, variant, softmax, most);
-		softmax.temperature /= TEMPERATURE_STEP;
-	}
-	return votes;
+	lesson->variant = variant;
+	*jobs = list_concat(*jobs, lesson->jobs);
+	return lesson;
 }
 
-static void
-scale_temperatures(const List *votes, double factor)
+/* Once its jobs are done.  Returns false if they did not converge. */
+static bool
+end_lesson(const CknnSplit *split, const Lesson *lesson, int network_dims,
+		   CknnTransform *transform)
 {
+	List *members = NIL;
 	ListCell *cell;
 
-	foreach(cell, votes)
-		((CknnGridPoint *) lfirst(cell))->weights.temperature *= factor;
+	*transform = lesson->variant->transform;
+	foreach(cell, lesson->jobs)
+	{
+		CknnJob *job = lfirst(cell);
+
+		if (!job->has_converged)
+			return false;
+		*transform = job->transform;
+		if (job->learning == CKNN_LEARN_NETWORK)
+			members = lappend(members, &job->transform);
+	}
+	return members == NIL ||
+		   cknn_ensemble_join(split->set, members, network_dims, transform);
 }
 
+/* Gives the trial other searches by the same transforms, and adds them to a list. */
 static void
-score_fold(const CknnModel *variant, const CknnSplit *split, const Bitmapset *fold,
-		   const List *votes, bool has_multiples)
+plan_searches(const CknnSplit *split, CknnTrial *trial, int ndims, int chosen_k,
+			  List **jobs)
 {
-	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "cknn fold",
-												  ALLOCSET_DEFAULT_SIZES);
-	MemoryContext caller = MemoryContextSwitchTo(context);
-	CknnModel *model = cknn_buckets_restrict(variant, split->visible);
-	CknnQueries sample = cknn_split_sample(model, fold, MAX_FOLD_ROWS);
-	Bitmapset *others = bms_difference(split->visible, fold);
-	CknnPredictor *predictor;
-	double spread;
+	const CknnModel *variant = trial->outcome.variant;
+	const List *before = trial->outcome.jobs;
+	int nrows = split->set->examples.nrows;
+	ListCell *cell;
 
-	/* If there are no other rows, learn from the fold itself. */
-	cknn_distance_learn(model, CKNN_REDO_DISTANCE, split->buckets,
-						cknn_buckets_nrows(split->buckets, others) > 0 ? others : fold);
-	predictor = cknn_predictor_make(model);
-	spread = has_multiples ? measure_spread(predictor, fold) : 1;
-	cknn_sample_stratify(model, &sample);
-	scale_temperatures(votes, spread);
-	cknn_grid_add(votes, &sample, predictor);
-	scale_temperatures(votes, 1 / spread);
-	MemoryContextSwitchTo(caller);
-	MemoryContextDelete(context);
+	trial->outcome.jobs = NIL;
+	foreach(cell, before)
+	{
+		CknnJob *job = memcpy(palloc(sizeof(CknnJob)), lfirst(cell), sizeof(CknnJob));
+
+		job->ndims = ndims;
+		job->candidates = Min(variant->candidates, nrows);
+		job->k = Min(Max(variant->k, chosen_k),
+					 job->candidates > 0 ? job->candidates : nrows);
+		trial->outcome.jobs = lappend(trial->outcome.jobs, job);
+	}
+	*jobs = list_concat(*jobs, trial->outcome.jobs);
 }
 
-/*
- * Returns the position of the best vote.  Accuracy moves in steps, and which of many
- * close accuracies is largest is mostly luck.  So the votes within a standard error of
- * the best are told apart by their Brier scores, which vary less.
- */
 static int
-find_best(const List *votes, const CknnModel *model)
+searched_dims(const CknnTrial *trial)
 {
-	const CknnObjective *objective = cknn_objective_of(model);
-	const CknnGridPoint *leader = NULL;
-	int best = -1;
-	double least;
-	ListCell *cell;
-
-	foreach(cell, votes)
-	{
-		const CknnGridPoint *vote = lfirst(cell);
-
-		if (!isnan(vote->score.value) &&
-			(leader == NULL || cknn_objective_merit(objective, vote->score) >
-								   cknn_objective_merit(objective, leader->score)))
-			leader = vote;
-	}
-	if (leader == NULL)
-		return 0;
-	least = cknn_objective_merit(objective, leader->score);
-	if (cknn_objective_id(model) == CKNN_OBJECTIVE_ACCURACY)
-		least -= leader->score.std_error;
-	foreach(cell, votes)
-	{
-		const CknnGridPoint *vote = lfirst(cell);
-
-		if (cknn_objective_merit(objective, vote->score) >= least &&
-			(best < 0 || vote->brier_score <
-							 ((CknnGridPoint *) list_nth(votes, best))->brier_score))
-			best = foreach_current_index(cell);
-	}
-	return best;
+	return ((CknnJob *) linitial(trial->outcome.jobs))->ndims;
 }
 
-CknnTrial *
-cknn_trial_run(const CknnModel *variant, const CknnSplit *split, CknnFreedom freedom)
+/*
+ * Learns and searches for a list of CknnTrial.  One that does not converge has no jobs.
+ */
+static void
+run(const CknnSplit *split, const List *trials)
 {
-	CknnTrial *trial = palloc(sizeof(CknnTrial));
-	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "cknn trial",
-												  ALLOCSET_DEFAULT_SIZES);
-	MemoryContext caller = MemoryContextSwitchTo(context);
-	List *votes = list_votes(variant, split, freedom);
-	bool has_multiples = freedom.of_weighting || variant->fits_temperature;
-	List *folds = split->folds;
+	List *lessons = NIL;
+	List *jobs = NIL;
+	int next = 0;
 	ListCell *cell;
+	ListCell *fold;
 
-	/* A variant that learns nothing is the same in all folds, so they count as one. */
-	if (!cknn_model_learns_distance(variant))
+	foreach(cell, trials)
+		foreach(fold, split->folds)
+		{
+			const CknnTrial *trial = lfirst(cell);
+
+			lessons =
+				lappend(lessons, begin_lesson(trial->outcome.variant, trial->effort,
+											  ((Fold *) lfirst(fold))->others,
+											  TRIAL_MEMBERS, &jobs));
+		}
+	cknn_jobs_do(split->set, jobs);
+
+	jobs = NIL;
+	foreach(cell, trials)
 	{
-		Bitmapset *all = NULL;
+		CknnTrial *trial = lfirst(cell);
+		const CknnModel *variant = trial->outcome.variant;
+		bool has_converged = true;
+		CknnJob *job = NULL;
 
-		foreach(cell, split->folds)
-			all = bms_add_members(all, lfirst(cell));
-		folds = list_make1(all);
+		foreach(fold, split->folds)
+		{
+			job = palloc(sizeof(CknnJob));
+			*job = (CknnJob){((Fold *) lfirst(fold))->queries,
+							 .metric = variant->metric, .power = variant->power};
+			has_converged &= end_lesson(
+				split, list_nth(lessons, next++),
+				Max(variant->recipe.output_dims, CKNN_NETWORK_DIMS), &job->transform);
+			trial->outcome.jobs = lappend(trial->outcome.jobs, job);
+		}
+		if (has_converged && job != NULL)
+			plan_searches(split, trial, cknn_transform_output_dims(&job->transform),
+						  CKNN_SOFT_K, &jobs);
+		else
+			trial->outcome.jobs = NIL;
 	}
+	cknn_jobs_do(split->set, jobs);
+}
 
-	cknn_grid_begin(votes, cknn_predictor_make(variant));
-	foreach(cell, folds)
-		score_fold(variant, split, lfirst(cell), votes, has_multiples);
-	cknn_grid_end(votes, variant);
-	*trial = (CknnTrial){variant,
-						 *(CknnGridPoint *) list_nth(votes, find_best(votes, variant)),
-						 has_multiples};
-	MemoryContextSwitchTo(caller);
-	MemoryContextDelete(context);
-	elog(DEBUG1, "scale %s, metric %s, method %s: score %.4f, Brier score %.4f, k %d",
+static int
+count_efforts(const CknnSplit *split, const CknnModel *variant)
+{
+	if (!variant->is_supervised || cknn_transform_is_projected(&variant->transform))
+		return 1;
+	if (variant->is_network)
+		return CKNN_NETWORK_EFFORTS;
+	return split->set->examples.nrows < MIN_COMPARED_ROWS ? 1 : CKNN_SUPERVISED_EFFORTS;
+}
+
+static void
+log_trial(const CknnTrial *trial)
+{
+	const CknnModel *variant = trial->outcome.variant;
+
+	elog(DEBUG1, "scale %s, metric %s, method %s, effort %d: score %.4f, error %.4g",
 		 variant->is_standardized ? cknn_scale_print(variant) : "none",
 		 cknn_metric_print(variant),
 		 variant->recipe.output_dims > 0 ? cknn_model_method_name(variant) : "none",
-		 trial->vote.score.value, trial->vote.brier_score, trial->vote.k);
-	cknn_progress_advance(1);
-	return trial;
+		 trial->effort, trial->vote.score.value, sqrt(trial->vote.squared_error));
+}
+
+/*
+ * Returns the better by their soft votes.  best is an earlier effort, and may be NULL.
+ */
+static CknnTrial *
+compare_efforts(const CknnSplit *split, CknnTrial *trial, CknnTrial *best)
+{
+	const CknnModel *variant = trial->outcome.variant;
+
+	if (trial->outcome.jobs == NIL)
+		return best;
+	if (count_efforts(split, variant) == 1)
+		return trial;
+	trial->vote = cknn_votes_soft(&trial->outcome);
+	log_trial(trial);
+	if (best == NULL)
+		return trial;
+	if (best->effort == 0 &&
+		!(trial->vote.squared_error < (1 - LEAST_GAIN) * best->vote.squared_error))
+		return best;
+	return cknn_votes_best(list_make2(&best->vote, &trial->vote), variant) == 1 ? trial
+																				: best;
+}
+
+/*
+ * Whether to try a variant's effort in a round.  The last is long, so it waits for the
+ * second round, and is tried only if the one before it was the best.
+ */
+static bool
+is_due(const CknnSplit *split, const CknnModel *variant, int effort,
+	   const CknnTrial *best, int round, double least_error)
+{
+	if (effort == 0 || effort < count_efforts(split, variant) - 1)
+		return round == 0;
+	return best != NULL && best->effort == effort - 1 &&
+		   best->vote.squared_error <=
+			   least_error *
+				   (variant->is_network ? HOPEFUL_NETWORK : HOPEFUL_PROJECTION);
+}
+
+List *
+cknn_trials_run(const CknnSplit *split, const List *variants, const CknnTrial *rival)
+{
+	MemoryContext caller = MemoryContextSwitchTo(split->context);
+	CknnTrial **bests = palloc0(sizeof(CknnTrial *) * list_length(variants));
+	double least_error = rival != NULL ? rival->vote.squared_error : INFINITY;
+	List *trials;
+	List *jobs = NIL;
+	ListCell *cell;
+
+	for (int round = 0; round < 2; round++)
+	{
+		List *positions = NIL;
+
+		trials = NIL;
+		foreach(cell, variants)
+			for (int effort = 0; effort < count_efforts(split, lfirst(cell)); effort++)
+				if (is_due(split, lfirst(cell), effort,
+						   bests[foreach_current_index(cell)], round, least_error))
+				{
+					trials = lappend(trials, palloc(sizeof(CknnTrial)));
+					*(CknnTrial *) llast(trials) =
+						(CknnTrial){{split->set, lfirst(cell)}, effort};
+					positions = lappend_int(positions, foreach_current_index(cell));
+				}
+		run(split, trials);
+		foreach(cell, trials)
+		{
+			CknnTrial **best =
+				&bests[list_nth_int(positions, foreach_current_index(cell))];
+
+			*best = compare_efforts(split, lfirst(cell), *best);
+			if (*best != NULL && (*best)->vote.k > 0)
+				least_error = fmin(least_error, (*best)->vote.squared_error);
+		}
+	}
+
+	trials = NIL;
+	for (int i = 0; i < list_length(variants); i++)
+	{
+		const CknnModel *variant = list_nth(variants, i);
+
+		if (bests[i] != NULL && variant->is_network &&
+			variant->recipe.output_dims < searched_dims(bests[i]))
+			plan_searches(split, bests[i], variant->recipe.output_dims, CKNN_SOFT_K,
+						  &jobs);
+	}
+	cknn_jobs_do(split->set, jobs);
+	for (int i = 0; i < list_length(variants); i++)
+	{
+		if (bests[i] != NULL)
+		{
+			bests[i]->vote = cknn_votes_choose(&bests[i]->outcome, split->freedom);
+			log_trial(bests[i]);
+		}
+		trials = lappend(trials, bests[i]);
+	}
+	MemoryContextSwitchTo(caller);
+	return trials;
+}
+
+static void
+reject_divergence(void)
+{
+	ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+			errmsg("learning a distance did not converge"),
+			errhint("Set scale to standard, or try another seed."));
 }
 
 CknnTrial *
 cknn_trial_best(const List *trials)
 {
+	List *converged = NIL;
 	List *votes = NIL;
 	ListCell *cell;
 
 	foreach(cell, trials)
-		votes = lappend(votes, &((CknnTrial *) lfirst(cell))->vote);
-	return list_nth(trials,
-					find_best(votes, ((CknnTrial *) linitial(trials))->variant));
+		if (lfirst(cell) != NULL)
+		{
+			converged = lappend(converged, lfirst(cell));
+			votes = lappend(votes, &((CknnTrial *) lfirst(cell))->vote);
+		}
+	if (converged == NIL)
+		reject_divergence();
+	return list_nth(
+		converged,
+		cknn_votes_best(votes, ((CknnTrial *) linitial(converged))->outcome.variant));
 }
 
 bool
 cknn_trial_nearly_ties(const CknnTrial *trial, const CknnTrial *best)
 {
-	const CknnObjective *objective = cknn_objective_of(best->variant);
+	const CknnObjective *objective = cknn_objective_of(best->outcome.variant);
 
-	return cknn_objective_merit(objective, trial->vote.score) >=
-		   cknn_objective_merit(objective, best->vote.score) -
-			   best->vote.score.std_error;
+	return trial != NULL && cknn_objective_merit(objective, trial->vote.score) >=
+								cknn_objective_merit(objective, best->vote.score) -
+									best->vote.score.std_error;
 }
 
-void
-cknn_trial_apply(const CknnTrial *trial, const CknnSplit *split, CknnModel *model)
+/* Learns from all the sample.  The result is copied out of the split's memory. */
+static CknnTransform
+learn_from_all(const CknnSplit *split, const CknnModel *variant, int effort)
 {
-	double temperature = trial->vote.weights.temperature;
+	MemoryContext caller = MemoryContextSwitchTo(split->context);
+	List *jobs = NIL;
+	Lesson *lesson = begin_lesson(
+		variant, effort, cknn_subset_all(&split->set->examples),
+		variant->is_network ? cknn_ensemble_size(split->set, effort) : 1, &jobs);
+	CknnTransform transform;
 
-	model->k = trial->vote.k;
-	model->weighting = trial->vote.weights.weighting;
-	if (model->weighting != CKNN_WEIGHTS_SOFTMAX || !trial->has_multiple)
-		return;
-	temperature *= measure_spread(cknn_predictor_make(model), split->held_out);
+	cknn_jobs_do(split->set, jobs);
+	if (!end_lesson(split, lesson, variant->recipe.output_dims, &transform))
+		reject_divergence();
 
-	/* Further digits would only be harder to read. */
-	model->temperature = strtod(psprintf("%.3g", temperature), NULL);
-	model->fits_temperature = true;
+	MemoryContextSwitchTo(caller);
+	for (CknnLayer *layer = transform.layers;
+		 layer < transform.layers + transform.nlayers; layer++)
+		for (int j = 0; j < cknn_layer_kind(layer)->nconstants; j++)
+			layer->constants[j] = DatumGetPointer(
+				datumCopy(PointerGetDatum(layer->constants[j]), false, -1));
+	return transform;
+}
+
+/* Settles on the fewest dimensions, and then on the smallest k, that cost nothing. */
+static CknnTrial
+simplify(const CknnSplit *split, const CknnTrial *trial)
+{
+	MemoryContext caller = MemoryContextSwitchTo(split->context);
+	const CknnModel *variant = trial->outcome.variant;
+	CknnTrial simplest = *trial;
+	CknnTrial fewer[NHALVINGS];
+	int nfewer = variant->is_network && split->freedom.of_dims ? NHALVINGS : 0;
+	List *jobs = NIL;
+
+	for (int i = 0; i < nfewer; i++)
+	{
+		fewer[i] = *trial;
+		plan_searches(split, &fewer[i], CKNN_NETWORK_DIMS >> (i + 1), CKNN_SOFT_K,
+					  &jobs);
+	}
+	cknn_jobs_do(split->set, jobs);
+	for (int i = 0; i < nfewer; simplest = fewer[i++])
+	{
+		fewer[i].vote = cknn_votes_choose(&fewer[i].outcome, split->freedom);
+		if (!cknn_vote_costs_nothing(&fewer[i].vote, &trial->vote, variant))
+			break;
+	}
+
+	jobs = NIL;
+	if (split->freedom.of_k &&
+		cknn_weighting_has_temperature(simplest.vote.weights.weighting))
+		plan_searches(split, &simplest, searched_dims(&simplest), CKNN_MAX_CHOSEN_K,
+					  &jobs);
+	cknn_jobs_do(split->set, jobs);
+	simplest.vote = cknn_votes_refine(&simplest.outcome, split->freedom, simplest.vote);
+	MemoryContextSwitchTo(caller);
+	return simplest;
+}
+
+static void
+apply_vote(const CknnSplit *split, const CknnTrial *trial, CknnModel *model)
+{
+	cknn_vote_apply(trial->vote, split->freedom,
+					cknn_split_sample(model, split->held_out, SPREAD_ROWS), model);
+}
+
+CknnModel *
+cknn_trial_finish(const CknnSplit *split, const CknnTrial *trial)
+{
+	CknnModel *model = cknn_model_copy(trial->outcome.variant);
+	CknnTrial simplest = simplify(split, trial);
+
+	if (model->is_network)
+		model->recipe.output_dims = searched_dims(&simplest);
+	model->transform = learn_from_all(split, model, trial->effort);
+	apply_vote(split, &simplest, model);
+	return model;
 }
 
 void
 cknn_learn(CknnModel *model, int redo)
 {
-	const CknnTrial *trial = NULL;
-	const char *what;
+	bool redoes_scale = model->learns_scale && (redo & CKNN_REDO_SCALE);
+	bool redoes_projection = model->is_supervised && (redo & CKNN_REDO_PROJECTION);
+	const char *what = redoes_scale			? "a learned scale"
+					   : !redoes_projection ? "a temperature"
+					   : model->is_network	? "a network"
+											: "a projection";
+	CknnModel *variant;
+	CknnTrial trial = {0};
 	CknnProgress progress;
 	const CknnBuckets *buckets;
-	CknnSplit split;
+	CknnSplit *split;
 
-	if (model->learns_scale && (redo & CKNN_REDO_SCALE))
-		what = "a learned scale";
-	else if (model->is_supervised && (redo & CKNN_REDO_PROJECTION))
-		what = "a projection";
-	else if (redo & CKNN_REDO_TEMPERATURE)
-		what = "a temperature";
-	else
+	if (!redoes_scale && !redoes_projection && !(redo & CKNN_REDO_TEMPERATURE))
 		return;
-	cknn_progress_begin(&progress, model->source, "spaces tried", 0);
+	cknn_progress_begin(&progress, model->source, "distances tried", 0);
 	buckets = cknn_buckets_count(model);
 	cknn_hold_out(model, buckets, what);
-	split = cknn_split_make(buckets, cknn_buckets_held_out(model));
-	if (redo & CKNN_REDO_TEMPERATURE)
-	{
-		/* A trial takes the model as it was before it learned its distance. */
-		CknnModel *variant = cknn_model_copy(model);
+	split = cknn_split_begin(model, buckets, cknn_buckets_held_out(model),
+							 (CknnFreedom){0}, what);
 
-		if (variant->learns_scale && !(redo & CKNN_REDO_SCALE))
+	/* A trial takes the model as it was before it learned its distance. */
+	variant = cknn_model_copy(model);
+	if (redoes_projection || (redo & CKNN_REDO_TEMPERATURE))
+	{
+		if (variant->is_supervised)
+			cknn_transform_set_projection(&variant->transform, NULL);
+		if (variant->learns_scale && !redoes_scale)
 			cknn_fit_scale(variant);
-		trial = cknn_trial_run(variant, &split, (CknnFreedom){0});
+		trial = simplify(
+			split, cknn_trial_best(cknn_trials_run(split, list_make1(variant), NULL)));
 	}
-	cknn_distance_learn(model, redo, buckets, split.visible);
-	if (trial != NULL)
-		cknn_trial_apply(trial, &split, model);
+	if (redoes_scale || redoes_projection)
+	{
+		variant = cknn_model_copy(model);
+		variant->learns_scale = redoes_scale;
+		model->transform = learn_from_all(split, variant, trial.effort);
+	}
+	if (redo & CKNN_REDO_TEMPERATURE)
+		apply_vote(split, &trial, model);
+	cknn_split_end(split);
 	cknn_progress_end(&progress);
 }

@@ -1,63 +1,64 @@
 /*
  * trial.h
- *		Finding a variant's best vote, on rows that it did not learn from.
+ *		Trying variants of a model, on rows that they did not learn from.
  *
  * A variant is the model with some scale, metric and projection.  A trial never sees
- * the held-out buckets, which are kept for the final score.  It cuts the other buckets
- * into folds, and predicts each fold by a distance that was learned from the rest.  On
- * a large table, it predicts only one fold.
+ * the held-out buckets, which are kept for the final score.  It cuts a sample of the
+ * others into folds, and predicts each fold by a distance that was learned from the
+ * rest.  On a large table, it predicts only one fold.
  */
 #ifndef CKNN_TRIAL_H
 #define CKNN_TRIAL_H
 
-#include "fit/buckets.h"
-#include "fit/sample.h"
+#include "fit/votes.h"
 
-/* How rows are divided */
+/* What the trials of one model share.  It is all in its own memory context. */
 typedef struct CknnSplit
 {
-	const CknnBuckets *buckets;
-	Bitmapset *held_out;
-	Bitmapset *visible; /* all the other buckets */
-	List *folds;		/* sets of those, each to be predicted in turn */
+	MemoryContext context;
+	const Bitmapset *held_out;
+	const CknnTrainingSet *set;
+	List *folds;
+	CknnFreedom freedom;
 } CknnSplit;
-
-/* Which of a model's own settings a trial may replace */
-typedef struct CknnFreedom
-{
-	bool of_k;
-	bool of_weighting;
-} CknnFreedom;
 
 typedef struct CknnTrial
 {
-	/* Configured, but yet to learn, so a learned scale is still the standard one */
-	const CknnModel *variant;
+	/* Its variant is yet to learn, so a learned scale is still the standard one. */
+	CknnOutcome outcome;
 
+	int effort; /* of those that its method has */
+
+	/* If the temperature is to be fitted, this has a multiple of the spread. */
 	CknnGridPoint vote;
-
-	/* The vote's temperature, if any, is a multiple of measure_spread()'s result. */
-	bool has_multiple;
 } CknnTrial;
 
-extern CknnSplit cknn_split_make(const CknnBuckets *buckets, Bitmapset *held_out);
+/* "what" names the thing being fitted, for errors. */
+extern CknnSplit *cknn_split_begin(const CknnModel *model, const CknnBuckets *buckets,
+								   const Bitmapset *held_out, CknnFreedom freedom,
+								   const char *what);
+extern void cknn_split_end(CknnSplit *split);
 
 /* A seeded sample of the rows in these buckets, to be predicted by leave-one-out */
 extern CknnQueries cknn_split_sample(const CknnModel *model, const Bitmapset *set,
 									 int max_rows);
 
-extern CknnTrial *cknn_trial_run(const CknnModel *variant, const CknnSplit *split,
-								 CknnFreedom freedom);
+/*
+ * Returns a CknnTrial for each of a list of CknnModel, with its best effort and vote,
+ * or NULL for one that did not converge.  Long efforts are spared a variant that scores
+ * far worse without them than another, or than the rival, which may be NULL.
+ */
+extern List *cknn_trials_run(const CknnSplit *split, const List *variants,
+							 const CknnTrial *rival);
 
-/* Of a list of CknnTrial.  The earlier of equals wins. */
+/* Of such a list.  The earlier of equals wins.  It is an error if all are NULL. */
 extern CknnTrial *cknn_trial_best(const List *trials);
 
 /* Whether its score is within a standard error of the best's */
 extern bool cknn_trial_nearly_ties(const CknnTrial *trial, const CknnTrial *best);
 
-/* Gives the trial's vote to a model that has learned the same variant's distance. */
-extern void cknn_trial_apply(const CknnTrial *trial, const CknnSplit *split,
-							 CknnModel *model);
+/* Returns the variant, learned from all the sample, with the trial's vote. */
+extern CknnModel *cknn_trial_finish(const CknnSplit *split, const CknnTrial *trial);
 
 /*
  * Learns the options that a model was given and that need its targets.  redo is what

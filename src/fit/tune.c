@@ -167,7 +167,7 @@ list_current_variants(const CknnModel *model, const List *grid_ks)
 			model->candidates > 0 && k > model->candidates ? widened : own;
 
 		add_rows_for_k(variant, k);
-		if (model->weighting == CKNN_WEIGHTS_SOFTMAX ||
+		if (cknn_weighting_has_temperature(model->weighting) ||
 			(model->weighting == CKNN_WEIGHTS_RANK && k == model->k))
 			add_row(variant, k, cknn_model_weights(model), cknn_weights_print(model));
 	}
@@ -183,8 +183,6 @@ score_variant(const CknnSample *sample, Variant *variant, Variant *own)
 	MemoryContext caller = MemoryContextSwitchTo(context);
 	CknnPredictor *predictor =
 		cknn_sample_variant(sample, psprintf("{%s}", variant->settings));
-	const CknnProjection *projection = cknn_model_projection(predictor->model);
-	const CknnProjection *own_projection = cknn_model_projection(sample->model);
 	List *rows = variant->rows;
 	List *grid = NIL;
 	ListCell *cell;
@@ -192,9 +190,7 @@ score_variant(const CknnSample *sample, Variant *variant, Variant *own)
 	/* A variant's search can differ only in its projection and its candidates. */
 	variant->is_scored = true;
 	if (!own->is_scored && predictor->model->candidates == sample->model->candidates &&
-		(projection == NULL || own_projection == NULL
-			 ? projection == own_projection
-			 : cknn_projection_equal(projection, own_projection)))
+		cknn_transform_equal(&predictor->model->transform, &sample->model->transform))
 	{
 		rows = list_concat_copy(rows, own->rows);
 		own->is_scored = true;
@@ -285,7 +281,7 @@ cknn_tuning_run(CknnSample *sample, List *ks, List *dims, double tolerance)
 	/* With no projection, "none" is the model's own variant under its usual name. */
 	foreach(cell, ((Variant *) linitial(variants))->rows)
 		((CknnTuningRow *) lfirst(cell))->keeps_vectors =
-			cknn_model_projection(model) == NULL;
+			!cknn_transform_is_projected(&model->transform);
 	variants = list_concat(variants, current);
 
 	/* The rows that the distance was learned from would flatter the model itself. */

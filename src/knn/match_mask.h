@@ -2,30 +2,13 @@
  * match_mask.h
  *		Which queries admit a row, by conditions that are reduced to integers.
  *
- * For each condition a row has a rank, and each query has ranges of ranks.  A query
- * admits the rows whose ranks are in its ranges for every condition.
+ * A query admits the rows whose ranks are in its ranges for every condition.
  */
 #ifndef CKNN_MATCH_MASK_H
 #define CKNN_MATCH_MASK_H
 
 #include "kernel/kernel.h"
-
-/* Every rank is at least 0, and less than this. */
-#define CKNN_END_RANK INT32_MAX
-
-/* The ranks r with low <= r < end */
-typedef struct CknnRankRange
-{
-	int32_t low;
-	int32_t end;
-} CknnRankRange;
-
-/* One condition.  A query's ranges do not overlap. */
-typedef struct CknnRankRanges
-{
-	int *starts; /* each query's first range, and then the number of ranges */
-	CknnRankRange *ranges;
-} CknnRankRanges;
+#include "kernel/ranges.h"
 
 typedef struct CknnMatchMask CknnMatchMask;
 

@@ -6,19 +6,17 @@
 #define CKNN_EXAMPLES_H
 
 #include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
 
-/* Every array has an entry for each row.  The rows are in random order. */
+#include "kernel/ranges.h"
+
+/* All but their features.  Each array has an entry for each row, in random order. */
 typedef struct CknnExamples
 {
 	int nrows;
-	int ndims;
-	float *rows;
 
 	int nclasses;	   /* 0 for regression */
-	int *labels;	   /* from 0, for classification */
-	float *values;	   /* with mean 0 and variance 1, for regression */
+	int *labels;	   /* from 0, or all 0 for regression */
+	float *values;	   /* with mean 0 and variance 1, or all 1 for classification */
 	bool seeks_median; /* errors count by their size, not by its square */
 
 	float *votes;  /* at most 1; multiplies the row's vote as a neighbor */
@@ -28,70 +26,68 @@ typedef struct CknnExamples
 	int *scopes;
 	int *groups;
 
-	/* Any further condition on neighbors, or NULL */
-	bool (*matches)(int query, int row, void *arg);
-	void *arg;
-
-	bool has_conditions; /* if false, a row admits every row but itself */
-
-	uint64_t seed;
+	/*
+	 * For each comparison of match: the ranks that each row admits, and its own.  Those
+	 * are negative if no row admits it.
+	 */
+	int nconditions;
+	CknnRankRanges *conditions;
+	int32_t *ranks;
 } CknnExamples;
 
-/* Positions of some of the rows */
+/* Numbers for each example, one row after another */
+typedef struct CknnRows
+{
+	int ndims;
+	float *values;
+} CknnRows;
+
+/* Positions of some of the examples */
 typedef struct CknnSubset
 {
 	int count;
 	int *rows;
 } CknnSubset;
 
+/* The column that a feature comes from */
+typedef struct CknnOrigin
+{
+	int column; /* from 0, and rising */
+	int width;	/* of the column */
+	bool is_category;
+} CknnOrigin;
+
 static inline float *
-cknn_examples_row(const CknnExamples *examples, int row)
+cknn_rows_at(CknnRows rows, int row)
 {
-	return examples->rows + (size_t) row * examples->ndims;
+	return rows.values + (size_t) row * rows.ndims;
 }
 
-static inline bool
-cknn_examples_admit(const CknnExamples *examples, int query, int row)
+static inline CknnSubset
+cknn_subset_first(CknnSubset subset, int most)
 {
-	return examples->scopes[query] == examples->scopes[row] &&
-		   examples->groups[query] != examples->groups[row] &&
-		   (examples->matches == NULL || examples->matches(query, row, examples->arg));
+	return (CknnSubset){subset.count < most ? subset.count : most, subset.rows};
 }
 
-extern CknnSubset cknn_examples_all(const CknnExamples *examples);
+extern CknnSubset cknn_subset_all(const CknnExamples *examples);
+
+/* A copy, in order of a number that each example has */
+extern CknnSubset cknn_subset_sort(CknnSubset subset, const int *classes);
+
+extern void cknn_rows_mean(CknnRows rows, CknnSubset subset, double *mean);
+extern CknnRows cknn_rows_copy(CknnRows rows, CknnSubset subset);
 
 /*
- * Subtracts each scope's mean, which changes no Euclidean distance within it, and then
- * scales the rows so that float4 can hold their products.  Returns that factor.
+ * Subtracts each scope's mean from the subset's rows, which changes no Euclidean
+ * distance within it, and scales them so that float4 can hold their products.  Returns
+ * that factor.
  */
-extern double cknn_examples_center(CknnExamples *examples);
+extern double cknn_rows_center(CknnRows rows, CknnSubset subset, const int *scopes);
 
 /*
  * Removes the dimensions that are 0 in every row.  Returns the former position of each
  * that is left.
  */
-extern int *cknn_examples_compact(CknnExamples *examples);
-
-/*
- * Replaces each row by its products with the count rows of a basis.  count is at most
- * the number of dimensions.
- */
-extern void cknn_examples_reduce(CknnExamples *examples, const float *basis, int count);
-
-/*
- * Whitening is a change of coordinates that makes the covariance within classes the
- * identity.
- *
- * Returns the lower triangle L, such that L times its transpose is the covariance of
- * the subset's rows about the means of their classes, shrunk toward a multiple of the
- * identity.  A regression's classes are bins of its target.  Returns NULL if the
- * shrinkage is too little to outweigh rounding.
- */
-extern float *cknn_whitening_fit(const CknnExamples *examples, CknnSubset subset,
-								 float shrinkage);
-
-/* Replaces each row x by the inverse of L times x, or with undo, by L times x. */
-extern void cknn_whitening_apply(CknnExamples *examples, const float *triangle,
-								 bool undo);
+extern int *cknn_rows_compact(CknnRows *rows, int nrows);
 
 #endif

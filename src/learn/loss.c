@@ -1,14 +1,24 @@
 /*
  * loss.c
- *		How wrong a softmax vote is for one example, and the gradient of that.
+ *		How wrong a batch of examples is, when each is predicted by the others.
  *
- * If p are the voters' shares and g is the derivative of the loss by each share, then
- * the derivative by logit j is p[j] * (g[j] - the sum of p * g).
+ * This is the loss of neighbourhood components analysis (Goldberger and others, 2004),
+ * on batches as in Ye and others, arXiv 2407.03257: the log loss of the vote for
+ * labels, and the error of its mean for values.
+ *
+ * A voter's share p is in proportion to exp(its logit) times its own weight.  If g is
+ * the derivative of the loss by each share, then that by logit j is
+ * p[j] * (g[j] - the sum of p * g).  If C has the derivatives by minus the squared
+ * distances, then that by point u[i] is
+ *
+ *		2 * the sum over j of (C[i][j] + C[j][i]) * (u[j] - u[i]).
  */
 #include "learn/loss.h"
 
-/* Without fast-math, a sum vectorizes only if it is written as several. */
-#define LANES 16
+#include <math.h>
+
+#include "kernel/kernel.h"
+#include "learn/loops.h"
 
 /* A logit this far below the largest gets no share, so no product is subnormal. */
 #define LOGIT_RANGE 25.0f
@@ -19,73 +29,76 @@
 /* An absolute error's corner at 0 is smoothed over this many standard deviations. */
 #define ROUNDED_ERROR 0.1
 
-CknnVoters
-cknn_voters_make(const CknnExamples *examples, int capacity)
+/* Is added to squared distances, since their root has no derivative at 0. */
+#define LEAST_DIST_SQ 1e-3f
+
+struct CknnLoss
 {
-	return (CknnVoters){.examples = examples,
-						.labels = CKNN_ALLOC(int, capacity),
-						.values = CKNN_ALLOC(float, capacity),
-						.votes = CKNN_ALLOC(float, capacity),
-						.products = CKNN_ALLOC(float, capacity),
-						.shares = CKNN_ALLOC_ZERO(float, examples->nclasses)};
+	const CknnExamples *examples;
+	int count;
+	int ndims;
+	bool is_squared;
+
+	/* The batch's own, side by side so that loops over them vectorize */
+	int *labels;
+	float *values;
+	float *votes;
+	int *scopes;
+	int *groups;
+	float *norms_sq;
+	float *ones;
+
+	float *pairs; /* dot products, and then C */
+	float *sums;  /* of C's row and column */
+	float *pulls;
+
+	/* For one query */
+	float *distances;
+	float *is_right;
+};
+
+CknnLoss *
+cknn_loss_begin(const CknnExamples *examples, int count, int ndims, bool is_squared)
+{
+	CknnLoss *loss = CKNN_ALLOC(CknnLoss, 1);
+
+	*loss = (CknnLoss){examples,
+					   count,
+					   ndims,
+					   is_squared,
+					   .labels = CKNN_ALLOC(int, count),
+					   .values = CKNN_ALLOC(float, count),
+					   .votes = CKNN_ALLOC(float, count),
+					   .scopes = CKNN_ALLOC(int, count),
+					   .groups = CKNN_ALLOC(int, count),
+					   .norms_sq = CKNN_ALLOC(float, count),
+					   .pairs = cknn_host_alloc(count, sizeof(float) * count),
+					   .sums = CKNN_ALLOC(float, count),
+					   .pulls = cknn_host_alloc(count, sizeof(float) * ndims),
+					   .distances = CKNN_ALLOC(float, count),
+					   .ones = CKNN_ALLOC(float, count),
+					   .is_right = CKNN_ALLOC(float, count)};
+	for (int i = 0; i < count; i++)
+		loss->ones[i] = 1;
+	return loss;
 }
 
-void
-cknn_voters_set(CknnVoters *voters, const int *rows, int count)
+/* They are not negative, so they are in the order of their bits. */
+static float
+least(const float *values, int count)
 {
-	const CknnExamples *examples = voters->examples;
+	int32_t best = INT32_MAX;
+	float result;
 
-	voters->count = count;
 	for (int i = 0; i < count; i++)
 	{
-		voters->votes[i] = examples->votes[rows[i]];
-		if (examples->nclasses > 0)
-			voters->labels[i] = examples->labels[rows[i]];
-		else
-			voters->values[i] = examples->values[rows[i]];
+		int32_t bits;
+
+		memcpy(&bits, &values[i], sizeof(float));
+		best = CKNN_MIN(bits, best);
 	}
-}
-
-static float
-dot(const float *a, const float *b, int count)
-{
-	float lanes[LANES] = {0};
-	float sum = 0;
-	int i = 0;
-
-	for (; i + LANES <= count; i += LANES)
-		for (int lane = 0; lane < LANES; lane++)
-			lanes[lane] += a[i + lane] * b[i + lane];
-	for (; i < count; i++)
-		sum += a[i] * b[i];
-	for (int lane = 0; lane < LANES; lane++)
-		sum += lanes[lane];
-	return sum;
-}
-
-float
-cknn_sum_sq(const float *values, int count)
-{
-	return dot(values, values, count);
-}
-
-static float
-largest(const float *values, int count)
-{
-	float lanes[LANES];
-	float most = -INFINITY;
-	int i = 0;
-
-	for (int lane = 0; lane < LANES; lane++)
-		lanes[lane] = -INFINITY;
-	for (; i + LANES <= count; i += LANES)
-		for (int lane = 0; lane < LANES; lane++)
-			lanes[lane] = CKNN_MAX(values[i + lane], lanes[lane]);
-	for (; i < count; i++)
-		most = CKNN_MAX(values[i], most);
-	for (int lane = 0; lane < LANES; lane++)
-		most = CKNN_MAX(lanes[lane], most);
-	return most;
+	memcpy(&result, &best, sizeof(float));
+	return result;
 }
 
 /*
@@ -100,7 +113,8 @@ quick_exp(float x)
 	float shifted = x * (float) M_LOG2E + rounder;
 	float t = x - (shifted - rounder) * (float) M_LN2;
 	float series =
-		1 + t * (1 + t * (1 / 2.0f + t * (1 / 6.0f + t * (1 / 24.0f + t / 120))));
+		1 +
+		t * (1 + t * (1 / 2.0f + t * (1 / 6.0f + t * (1 / 24.0f + t * (1 / 120.0f)))));
 	uint32_t exponent;
 	uint32_t bits;
 
@@ -111,92 +125,167 @@ quick_exp(float x)
 	return series;
 }
 
-/* Replaces logits by shares.  Returns false if there is no vote. */
 static bool
-find_shares(const CknnVoters *voters, float *restrict logits)
+admits(const CknnRankRanges *condition, int query, int32_t rank)
 {
-	int count = voters->count;
-	float most = largest(logits, count);
+	int first = condition->starts[query];
+	int count = condition->starts[query + 1] - first;
+	const CknnRankRange *range = condition->ranges + first;
+
+	for (; count > 1; count -= count / 2)
+		range += range[count / 2].low <= rank ? count / 2 : 0;
+	return count > 0 && rank >= range->low && rank < range->end;
+}
+
+/*
+ * Sets the distances from one of the batch.  Those that it does not admit are infinite.
+ */
+static void
+measure(CknnLoss *loss, const int *batch, int query)
+{
+	const CknnExamples *examples = loss->examples;
+	const float *dots = loss->pairs + (size_t) query * loss->count;
+	const float *norms_sq = loss->norms_sq;
+	const int *scopes = loss->scopes;
+	const int *groups = loss->groups;
+	float *restrict distances = loss->distances;
+	int count = loss->count;
+	int nrooted = loss->is_squared ? 0 : count;
+
+	for (int j = 0; j < count; j++)
+		distances[j] =
+			fabsf(norms_sq[query] + norms_sq[j] - 2 * dots[j]) + LEAST_DIST_SQ +
+			((scopes[j] == scopes[query]) & (groups[j] != groups[query]) ? 0
+																		 : INFINITY);
+	for (int j = 0; j < nrooted; j++)
+		distances[j] = sqrtf(distances[j]);
+	for (int c = 0; c < examples->nconditions; c++)
+		for (int j = 0; j < count; j++)
+			if (!admits(&examples->conditions[c], batch[query],
+						examples->ranks[(size_t) batch[j] * examples->nconditions + c]))
+				distances[j] = INFINITY;
+}
+
+/* Returns false if there is no vote. */
+static bool
+find_shares(const CknnLoss *loss, float *restrict shares)
+{
+	int count = loss->count;
+	float nearest = least(loss->distances, count);
 	float total;
 
-	for (int i = 0; i < count; i++)
-		logits[i] = quick_exp(logits[i] - most);
-	total = dot(logits, voters->votes, count);
+	for (int j = 0; j < count; j++)
+		shares[j] = quick_exp(nearest - loss->distances[j]);
+	total = cknn_dot(shares, loss->votes, count);
 	if (!(total > 1e-20f))
 		return false;
 	total = 1 / total;
-	for (int i = 0; i < count; i++)
-		logits[i] *= voters->votes[i] * total;
+	for (int j = 0; j < count; j++)
+		shares[j] *= loss->votes[j] * total;
 	return true;
 }
 
+/* These two replace each share by stake times the derivative by its logit. */
+
 static double
-log_loss(CknnVoters *voters, int label, float stake, float *restrict shares)
+log_loss(CknnLoss *loss, int label, float stake, float *restrict shares)
 {
-	float *restrict is_right = voters->products;
-	int count = voters->count;
+	float *restrict is_right = loss->is_right;
+	const int *labels = loss->labels;
+	int count = loss->count;
 	float right;
 	float slope;
 
-	for (int i = 0; i < count; i++)
-		is_right[i] = (float) (voters->labels[i] == label);
-	right = dot(shares, is_right, count);
+	for (int j = 0; j < count; j++)
+		is_right[j] = (float) (labels[j] == label);
+	right = cknn_dot(shares, is_right, count);
 	slope = stake / (right + LEAST_SHARE);
-	for (int i = 0; i < count; i++)
-		shares[i] *= slope * (right - is_right[i]);
+	for (int j = 0; j < count; j++)
+		shares[j] *= slope * (right - is_right[j]);
 	return -logf(right + LEAST_SHARE);
 }
 
 static double
-brier_score(CknnVoters *voters, int label, float stake, float *restrict shares)
+estimate_error(const CknnLoss *loss, float truth, float stake, float *restrict shares)
 {
-	float *of_class = voters->shares;
-	const int *labels = voters->labels;
-	float sum_sq = 0;
-	float right;
-
-	for (int i = 0; i < voters->count; i++)
-		of_class[labels[i]] += shares[i];
-	for (int i = 0; i < voters->count; i++)
-		sum_sq += shares[i] * of_class[labels[i]];
-	right = of_class[label];
-	for (int i = 0; i < voters->count; i++)
-		shares[i] *=
-			2 * stake *
-			(of_class[labels[i]] - (float) (labels[i] == label) - (sum_sq - right));
-	for (int i = 0; i < voters->count; i++)
-		of_class[labels[i]] = 0;
-	return sum_sq - 2 * right + 1;
-}
-
-static double
-estimate_error(const CknnVoters *voters, float truth, float stake,
-			   float *restrict shares)
-{
-	int count = voters->count;
-	float mean = dot(shares, voters->values, count);
+	int count = loss->count;
+	float mean = cknn_dot(shares, loss->values, count);
 	double error = mean - truth;
-	bool is_absolute = voters->examples->seeks_median;
-	double loss = is_absolute ? hypot(error, ROUNDED_ERROR) : error * error;
-	float slope = (float) (stake * (is_absolute ? error / loss : 2 * error));
+	bool is_absolute = loss->examples->seeks_median;
+	double size = is_absolute ? hypot(error, ROUNDED_ERROR) : error * error;
+	float slope = (float) (stake * (is_absolute ? error / size : 2 * error));
 
-	for (int i = 0; i < count; i++)
-		shares[i] *= slope * (voters->values[i] - mean);
-	return loss;
+	for (int j = 0; j < count; j++)
+		shares[j] *= slope * (loss->values[j] - mean);
+	return size;
 }
 
-double
-cknn_loss(CknnVoters *voters, CknnLoss loss, int query, float stake, float *logits)
+/* Replaces the query's dot products by its row of C.  Returns its part of the loss. */
+static double
+vote(CknnLoss *loss, const int *batch, int query)
 {
-	const CknnExamples *examples = voters->examples;
+	int count = loss->count;
+	float *restrict row = loss->pairs + (size_t) query * count;
+	float *restrict sums = loss->sums;
+	const float *distances = loss->distances;
+	float stake = loss->examples->stakes[batch[query]] / (float) count;
+	double size;
 
-	if (!find_shares(voters, logits))
+	measure(loss, batch, query);
+	if (!find_shares(loss, row))
 	{
-		memset(logits, 0, sizeof(float) * voters->count);
+		memset(row, 0, sizeof(float) * count);
 		return 0;
 	}
-	if (examples->nclasses == 0)
-		return stake * estimate_error(voters, examples->values[query], stake, logits);
-	return stake * (loss == CKNN_LOSS_LOG ? log_loss : brier_score)(
-					   voters, examples->labels[query], stake, logits);
+	size = loss->examples->nclasses > 0
+			   ? log_loss(loss, loss->labels[query], stake, row)
+			   : estimate_error(loss, loss->values[query], stake, row);
+
+	/* The derivatives by a row's logits sum to 0. */
+	if (!loss->is_squared)
+	{
+		for (int j = 0; j < count; j++)
+			row[j] /= 2 * distances[j];
+		sums[query] += cknn_dot(row, loss->ones, count);
+	}
+	for (int j = 0; j < count; j++)
+		sums[j] += row[j];
+	return stake * size;
+}
+
+CKNN_EVERY_WIDTH double
+cknn_loss(CknnLoss *loss, const int *batch, float *points)
+{
+	const CknnExamples *examples = loss->examples;
+	int count = loss->count;
+	int ndims = loss->ndims;
+	const float *sums = loss->sums;
+	float *pulls = memset(loss->pulls, 0, sizeof(float) * count * ndims);
+	double total = 0;
+
+	/* Dot products lose less to rounding if the points are near the origin. */
+	for (int i = count - 1; i >= 0; i--)
+	{
+		float *point = points + (size_t) i * ndims;
+
+		for (int j = 0; j < ndims; j++)
+			point[j] -= points[j];
+		loss->norms_sq[i] = cknn_dot(point, point, ndims);
+		loss->labels[i] = examples->labels[batch[i]];
+		loss->values[i] = examples->values[batch[i]];
+		loss->votes[i] = examples->votes[batch[i]];
+		loss->scopes[i] = examples->scopes[batch[i]];
+		loss->groups[i] = examples->groups[batch[i]];
+		loss->sums[i] = 0;
+	}
+	cknn_blas_dots(points, count, points, count, ndims, loss->pairs);
+	for (int i = 0; i < count; i++)
+		total += vote(loss, batch, i);
+
+	cknn_blas_combine(loss->pairs, count, points, count, ndims, pulls);
+	cknn_blas_outer(loss->pairs, count, points, ndims, count, pulls);
+	for (size_t i = 0; i < (size_t) count; i++)
+		for (size_t j = i * ndims; j < (i + 1) * ndims; j++)
+			points[j] = 2 * (pulls[j] - sums[i] * points[j]);
+	return total;
 }

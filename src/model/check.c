@@ -122,6 +122,27 @@ check_transform(const CknnTransform *transform)
 				errmsg("correlation needs at least two features"));
 }
 
+static void
+check_network(const CknnModel *model)
+{
+	if (model->metric != CKNN_METRIC_EUCLIDEAN)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("a network cannot have the metric %s", cknn_metric_print(model)),
+				errdetail("It learns a distance of its own."),
+				errhint("Set metric to euclidean."));
+	if (model->candidates != 0)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("a network cannot have candidates"),
+				errdetail(
+					"Ranking them again by their features would undo what it learned."),
+				errhint("Set candidates to null."));
+	if (model->recipe.output_dims > CKNN_MAX_NETWORK_DIMS)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("a network can have at most %d dimensions, not %d",
+					   CKNN_MAX_NETWORK_DIMS, model->recipe.output_dims),
+				errhint("Give dims together with method."));
+}
+
 void
 cknn_model_check(const CknnModel *model)
 {
@@ -132,9 +153,12 @@ cknn_model_check(const CknnModel *model)
 	cknn_model_check_k(model, model->k);
 	if (model->transform.input_dims != 0)
 		check_transform(&model->transform);
-	if (model->transform.input_dims != 0 && model->recipe.output_dims != 0)
+	if (model->is_network)
+		check_network(model);
+	else if (model->transform.input_dims != 0 && model->recipe.output_dims != 0)
 		cknn_recipe_check(&model->recipe);
-	if (cknn_model_is_learned(model) && model->transform.input_dims != 0 &&
+	if (cknn_model_is_learned(model) && !model->is_network &&
+		model->transform.input_dims != 0 &&
 		model->recipe.output_dims > model->transform.input_dims)
 		cknn_reject_components(model->recipe.output_dims, model->transform.input_dims);
 	if (model->is_balanced && model->task != CKNN_TASK_CLASSIFICATION)
@@ -184,13 +208,16 @@ cknn_model_find_mismatch(const CknnModel *model)
 	for (int i = 1; i < transform->nlayers; i++)
 		if (transform->layers[i].id <= transform->layers[i - 1].id)
 			return "Its layers are out of order.";
-	if (model->recipe.output_dims != 0 &&
-		(projection == NULL ||
-		 projection->recipe.output_dims != model->recipe.output_dims))
+	if (model->is_network !=
+			(cknn_transform_find(transform, CKNN_LAYER_NETWORK) != NULL) ||
+		(model->recipe.output_dims != 0 &&
+		 (model->is_network != (projection == NULL) ||
+		  cknn_transform_output_dims(transform) != model->recipe.output_dims)))
 		return "Its projection does not match its settings.";
 	if (model->is_standardized && !is_scaled)
 		return "Its scale does not match its settings.";
-	if (transform->input_dims == 0 && (projection != NULL || is_scaled))
+	if (transform->input_dims == 0 &&
+		(cknn_transform_is_projected(transform) || is_scaled))
 		return "Its settings do not give its number of features.";
 	if (model->is_balanced != (model->classes != NULL) ||
 		(model->classes != NULL &&
@@ -223,6 +250,7 @@ cknn_model_has_private_pipeline(const CknnModel *model)
 	const CknnProjection *projection = cknn_model_projection(model);
 
 	return cknn_model_lacks_pipeline(model) || model->is_standardized ||
+		   model->is_network ||
 		   (projection != NULL && !cknn_projection_has_recipe(projection)) ||
 		   cknn_features_have_inner(model->features);
 }

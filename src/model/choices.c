@@ -12,13 +12,19 @@
 #include "model/model.h"
 
 #define MINKOWSKI "minkowski"
-#define SOFTMAX "softmax"
 
 static const char *const metric_names[] = {
 	[CKNN_METRIC_EUCLIDEAN] = "euclidean",
 	[CKNN_METRIC_COSINE] = "cosine",
 	[CKNN_METRIC_MANHATTAN] = "manhattan",
 	[CKNN_METRIC_CHEBYSHEV] = "chebyshev",
+};
+
+static const char *const weighting_names[] = {
+	[CKNN_WEIGHTS_UNIFORM] = "uniform",
+	[CKNN_WEIGHTS_DISTANCE] = "distance",
+	[CKNN_WEIGHTS_SOFTMAX] = "softmax",
+	[CKNN_WEIGHTS_EXP] = "exp",
 };
 
 static const char *const objective_names[] = {
@@ -160,52 +166,60 @@ parse_numbers(const char *text, const char *option, const char *choices)
 	return numbers;
 }
 
+static CknnDoubles
+parse_rank_weights(const char *text)
+{
+	CknnDoubles weights = parse_numbers(
+		text, "weights",
+		"The valid choices are uniform, distance, exp, softmax, those two with a temperature, as in exp(0.5), and k numbers by rank, as in '{3,2,1}'.");
+	double total = cknn_vote_total(weights.values, weights.ndims);
+
+	for (int i = 0; i < weights.ndims; i++)
+		if (weights.values[i] < 0)
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("the weight of rank %d is negative", i + 1));
+	if (!(total > 0 && total <= FLT_MAX))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("weights must have a positive sum that fits type real"));
+	return weights;
+}
+
 void
 cknn_weights_parse(CknnModel *model, const char *text)
 {
-	CknnDoubles *weights = &model->rank_weights;
+	CknnWeighting old = model->weighting;
 	double fitted = model->fits_temperature ? model->temperature : 0;
 	double temperature;
-	double total;
 
-	*weights = (CknnDoubles){0};
+	model->rank_weights = (CknnDoubles){0};
 	model->temperature = 0;
-	model->fits_temperature = pg_strcasecmp(text, SOFTMAX) == 0;
-	if (pg_strcasecmp(text, "uniform") == 0)
-		model->weighting = CKNN_WEIGHTS_UNIFORM;
-	else if (pg_strcasecmp(text, "distance") == 0)
-		model->weighting = CKNN_WEIGHTS_DISTANCE;
-	else if (model->fits_temperature)
-		model->weighting = CKNN_WEIGHTS_SOFTMAX;
-	else if (parse_call(text, SOFTMAX, &temperature))
+	model->fits_temperature = false;
+	for (model->weighting = 0; model->weighting < lengthof(weighting_names);
+		 model->weighting++)
 	{
+		const char *name = weighting_names[model->weighting];
+		bool has_temperature = cknn_weighting_has_temperature(model->weighting);
+
+		if (name != NULL && pg_strcasecmp(text, name) == 0)
+		{
+			model->fits_temperature = has_temperature;
+			return;
+		}
+		if (!has_temperature || !parse_call(text, name, &temperature))
+			continue;
 		if (!(temperature > 0 && isfinite(temperature)))
-			ereport(
-				ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("the temperature of softmax must be positive and finite, not %g",
-					   temperature),
-				errhint("Write softmax alone to have it fitted."));
-		model->weighting = CKNN_WEIGHTS_SOFTMAX;
-		model->temperature = temperature;
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("the temperature of %s must be positive and finite, not %g",
+						   name, temperature),
+					errhint("Write %s alone to have it fitted.", name));
 
 		/* One that equals the fitted temperature still counts as fitted. */
-		model->fits_temperature = temperature == fitted;
+		model->temperature = temperature;
+		model->fits_temperature = model->weighting == old && temperature == fitted;
+		return;
 	}
-	else
-	{
-		model->weighting = CKNN_WEIGHTS_RANK;
-		*weights = parse_numbers(
-			text, "weights",
-			"The valid choices are uniform, distance, softmax, softmax with a temperature, as in softmax(0.5), and k numbers by rank, as in '{3,2,1}'.");
-		for (int i = 0; i < weights->ndims; i++)
-			if (weights->values[i] < 0)
-				ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-						errmsg("the weight of rank %d is negative", i + 1));
-		total = cknn_vote_total(weights->values, weights->ndims);
-		if (!(total > 0 && total <= FLT_MAX))
-			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-					errmsg("weights must have a positive sum that fits type real"));
-	}
+	model->weighting = CKNN_WEIGHTS_RANK;
+	model->rank_weights = parse_rank_weights(text);
 }
 
 const char *
@@ -213,19 +227,19 @@ cknn_weights_print(const CknnModel *model)
 {
 	if (model->weighting == CKNN_WEIGHTS_RANK)
 		return cknn_doubles_print(model->rank_weights, "{}");
-	if (model->weighting == CKNN_WEIGHTS_SOFTMAX)
-		return model->temperature == 0
-				   ? SOFTMAX
-				   : psprintf(SOFTMAX "(%s)",
-							  double_to_shortest_decimal(model->temperature));
-	return model->weighting == CKNN_WEIGHTS_UNIFORM ? "uniform" : "distance";
+	if (!cknn_weighting_has_temperature(model->weighting) || model->temperature == 0)
+		return weighting_names[model->weighting];
+	return psprintf("%s(%s)", weighting_names[model->weighting],
+					double_to_shortest_decimal(model->temperature));
 }
 
 const char *
 cknn_model_method_name(const CknnModel *model)
 {
 	if (cknn_model_is_learned(model))
-		return model->is_supervised ? "supervised" : "pca";
+		return model->is_network	  ? "network"
+			   : model->is_supervised ? "supervised"
+									  : "pca";
 	if (cknn_model_projection(model) != NULL)
 		return cknn_method_name(cknn_model_projection(model)->recipe.method);
 	return model->recipe.output_dims > 0 ? cknn_method_name(model->recipe.method)

@@ -48,6 +48,10 @@
 /* The hash buckets that training rows are divided into */
 #define CKNN_ROW_BUCKETS 1024
 
+/* A network's dimensions by default, and at most */
+#define CKNN_NETWORK_DIMS 16
+#define CKNN_MAX_NETWORK_DIMS 128
+
 /* This limit keeps a vote's sums finite. */
 #define CKNN_MAX_ROW_WEIGHT 1e30
 
@@ -162,6 +166,7 @@ typedef struct CknnModel
 	bool learns_scale;		 /* and was then multiplied by learned weights */
 	bool fills_missing;
 	bool is_supervised; /* its projection is learned from the targets */
+	bool is_network;	/* and is a network */
 
 	/*
 	 * How to make its projection again.  CKNN_METHOD_MATRIX stands for PCA, unless it
@@ -179,7 +184,7 @@ typedef struct CknnModel
 	double max_distance; /* may be infinite */
 	CknnWeighting weighting;
 	CknnDoubles rank_weights;
-	double temperature; /* of a softmax; 0 until it is fitted */
+	double temperature; /* 0 until it is fitted */
 	bool fits_temperature;
 	bool is_balanced;
 	ArrayType *classes; /* labels of the target's base type; NULL unless balanced */

@@ -157,13 +157,16 @@ set_method(CknnModel *model, NullableDatum value)
 {
 	const char *name = DatumGetCString(value.value);
 
-	model->is_supervised = pg_strcasecmp(name, "supervised") == 0;
+	model->is_network = pg_strcasecmp(name, "network") == 0;
+	model->is_supervised = model->is_network || pg_strcasecmp(name, "supervised") == 0;
 	if (model->is_supervised || pg_strcasecmp(name, "pca") == 0)
 		model->recipe.method = CKNN_METHOD_MATRIX;
 	else if (!cknn_method_parse(name, &model->recipe.method))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("unknown projection method \"%s\"", name),
-				errhint("The valid choices are gaussian, sparse, pca and supervised."));
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("unknown projection method \"%s\"", name),
+			errhint(
+				"The valid choices are gaussian, sparse, pca, supervised and network."));
 }
 
 static const char *

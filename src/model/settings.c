@@ -78,8 +78,8 @@ cknn_settings_print(const CknnModel *whole)
 	CknnDoubles factor = cknn_transform_factor(&model->transform);
 	const List *named = cknn_settings_columns(model);
 	bool hides_dims = cknn_model_has_private_categories(model);
-	bool keeps_all_dims =
-		hides_dims && model->recipe.output_dims == model->transform.input_dims;
+	bool keeps_all_dims = hides_dims && !model->is_network &&
+						  model->recipe.output_dims == model->transform.input_dims;
 	StringInfoData out;
 	ListCell *cell;
 

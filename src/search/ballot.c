@@ -54,11 +54,12 @@ cknn_ballot_recast(CknnBallot *ballot, int k, const CknnWeights *rule)
 	int first = 0;
 
 	/*
-	 * Softmax weights are relative to the nearest row.  Skip near rows that have no
-	 * vote, or the weights of all the others could underflow.
+	 * A temperature's weights are relative to the nearest row.  Skip near rows that
+	 * have no vote, or the weights of all the others could underflow.
 	 */
-	while (rule->weighting == CKNN_WEIGHTS_SOFTMAX && ballot->row_weights != NULL &&
-		   first < count && ballot->row_weights[first] == 0)
+	while (cknn_weighting_has_temperature(rule->weighting) &&
+		   ballot->row_weights != NULL && first < count &&
+		   ballot->row_weights[first] == 0)
 		ballot->weights[first++] = 0;
 	cknn_vote_weigh(rule, ballot->hits + first, count - first, ballot->weights + first);
 	for (int i = 0; ballot->class_sizes != NULL && i < count; i++)

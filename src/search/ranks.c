@@ -86,12 +86,10 @@ add_ranges(CknnRankRange *out, int op, int32 *ranks, int count)
 {
 	if (op == CKNN_EQUAL || op == CKNN_EQUAL_ANY)
 		return add_set(out, ranks, count);
-	if (count == 0)
-	{
-		Assert(op == CKNN_OTHER_GROUP);
+	if (count == 0 && op == CKNN_OTHER_GROUP)
 		*out++ = (CknnRankRange){0, CKNN_END_RANK};
+	if (count == 0)
 		return out;
-	}
 	if (op != CKNN_GREATER && op != CKNN_GREATER_OR_EQUAL)
 		*out++ = (CknnRankRange){0, ranks[0] + (op == CKNN_LESS_OR_EQUAL)};
 	if (op != CKNN_LESS && op != CKNN_LESS_OR_EQUAL)
@@ -123,26 +121,39 @@ make_ranges(Scale *scale, CknnBlockOperands operands, int nqueries)
 }
 
 CknnRanks *
-cknn_ranks_create(const CknnRequest *request, const List *columns)
+cknn_ranks_of_operands(const CknnCondition *conditions, int count,
+					   const CknnBlockOperands *operands, int nqueries)
 {
 	CknnRanks *ranks = palloc0(sizeof(CknnRanks));
+
+	ranks->nconditions = count;
+	for (int i = 0; i < count; i++)
+	{
+		ranks->scales[i].op = conditions[i].op;
+		cknn_field_init(&ranks->scales[i].field, conditions[i].column);
+		ranks->ranges[i] = make_ranges(&ranks->scales[i], operands[i], nqueries);
+	}
+	return ranks;
+}
+
+CknnRanks *
+cknn_ranks_create(const CknnRequest *request, const List *columns)
+{
 	CknnExpectations expected = cknn_request_expectations(request);
+	CknnCondition conditions[CKNN_MAX_CONDITIONS];
 	CknnField *fields[CKNN_MAX_CONDITIONS];
 	CknnBlockOperands operands[CKNN_MAX_CONDITIONS];
 
 	Assert(expected.nconditions == list_length(columns));
-	ranks->nconditions = expected.nconditions;
-	for (int i = 0; i < ranks->nconditions; i++)
+	for (int i = 0; i < expected.nconditions; i++)
 	{
-		ranks->scales[i].op = expected.operators[i];
-		fields[i] = &ranks->scales[i].field;
-		cknn_field_init(fields[i], list_nth(columns, i));
+		conditions[i] = (CknnCondition){expected.operators[i], list_nth(columns, i)};
+		fields[i] = &conditions[i].field;
+		cknn_field_init(fields[i], conditions[i].column);
 	}
 	cknn_request_operands(request, fields, operands);
-	for (int i = 0; i < ranks->nconditions; i++)
-		ranks->ranges[i] =
-			make_ranges(&ranks->scales[i], operands[i], request->nqueries);
-	return ranks;
+	return cknn_ranks_of_operands(conditions, expected.nconditions, operands,
+								  request->nqueries);
 }
 
 const CknnRankRanges *

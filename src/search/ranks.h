@@ -17,6 +17,11 @@ typedef struct CknnRanks CknnRanks;
 /* columns has a CknnColumn for each of the request's conditions. */
 extern CknnRanks *cknn_ranks_create(const CknnRequest *request, const List *columns);
 
+/* The same without a request.  It frees the operands' arrays. */
+extern CknnRanks *cknn_ranks_of_operands(const CknnCondition *conditions, int count,
+										 const CknnBlockOperands *operands,
+										 int nqueries);
+
 /* The queries' ranges, for each condition */
 extern const CknnRankRanges *cknn_ranks_ranges(const CknnRanks *ranks);
 

@@ -8,7 +8,7 @@
 
 #include "kernel/elementary.h"
 
-/* A softmax weight below 2 to the minus this is 0. */
+/* A weight below 2 to the minus this is 0. */
 #define MAX_HALVINGS 1000
 
 #define COMMON_LABELS 4
@@ -44,7 +44,7 @@ cknn_vote_weigh(const CknnWeights *rule, const CknnHit *hits, int count,
 {
 	int nvoting = 0;
 
-	if (rule->weighting != CKNN_WEIGHTS_SOFTMAX)
+	if (!cknn_weighting_has_temperature(rule->weighting))
 	{
 		for (int i = 0; i < count; i++)
 			if (rule->weighting == CKNN_WEIGHTS_UNIFORM)
@@ -64,9 +64,8 @@ cknn_vote_weigh(const CknnWeights *rule, const CknnHit *hits, int count,
 	 */
 	for (int i = 0; i < count; i++)
 	{
-		double exponent =
-			cknn_excess_sq(rule->metric, hits[i].distance, hits[0].distance) /
-			rule->temperature / CKNN_LN2;
+		double exponent = cknn_vote_excess(rule, hits[i].distance, hits[0].distance) /
+						  rule->temperature / CKNN_LN2;
 
 		weights[i] = exponent < MAX_HALVINGS ? -exponent : 0;
 		nvoting += exponent < MAX_HALVINGS;

@@ -15,15 +15,21 @@ typedef enum CknnWeighting
 	CKNN_WEIGHTS_UNIFORM,
 	CKNN_WEIGHTS_DISTANCE,
 	CKNN_WEIGHTS_RANK,
-	CKNN_WEIGHTS_SOFTMAX,
+	CKNN_WEIGHTS_SOFTMAX, /* exp(-d^2 / temperature) */
+	CKNN_WEIGHTS_EXP,	  /* exp(-d / temperature) */
 } CknnWeighting;
+
+static inline bool
+cknn_weighting_has_temperature(CknnWeighting weighting)
+{
+	return weighting >= CKNN_WEIGHTS_SOFTMAX;
+}
 
 typedef struct CknnWeights
 {
 	CknnWeighting weighting;
 	const double *by_rank; /* for CKNN_WEIGHTS_RANK */
 
-	/* For CKNN_WEIGHTS_SOFTMAX */
 	double temperature;
 	CknnMetric metric;
 } CknnWeights;
@@ -42,7 +48,16 @@ typedef struct CknnEstimate
 	double stddev; /* of the population */
 } CknnEstimate;
 
-/* count may be 0.  A softmax gives the first hit a weight of 1. */
+/* How much farther one distance is than another, in the units of a temperature */
+static inline double
+cknn_vote_excess(const CknnWeights *rule, double far, double near)
+{
+	return rule->weighting == CKNN_WEIGHTS_EXP
+			   ? far - near
+			   : cknn_excess_sq(rule->metric, far, near);
+}
+
+/* count may be 0.  With a temperature, the first hit gets a weight of 1. */
 extern void cknn_vote_weigh(const CknnWeights *rule, const CknnHit *hits, int count,
 							double *weights);
 

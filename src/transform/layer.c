@@ -8,7 +8,7 @@
 #include "utils/datum.h"
 
 #include "pg/catalog.h"
-#include "transform/layer.h"
+#include "transform/network.h"
 #include "type/reader.h"
 
 static CknnDoubles
@@ -56,6 +56,13 @@ projected_dims(const CknnLayer *layer)
 	return ((const CknnProjection *) layer->constants[0])->recipe.output_dims;
 }
 
+static double
+projection_nproducts(const CknnLayer *layer)
+{
+	return (double) ((const CknnProjection *) layer->constants[0])->recipe.input_dims *
+		   projected_dims(layer);
+}
+
 static Oid
 doubles_type(void)
 {
@@ -85,7 +92,18 @@ const CknnLayerKind cknn_layer_kinds[CKNN_NLAYER_KINDS] = {
 							1,
 							{{cknn_projection_type, print_projection}},
 							.apply_to_vector = project,
-							.output_dims = projected_dims},
+							.output_dims = projected_dims,
+							.nproducts = projection_nproducts},
+	[CKNN_LAYER_NETWORK] = {"cknn_network",
+							5,
+							{{doubles_type, print_doubles},
+							 {cknn_projection_type, print_projection},
+							 {cknn_projection_type, print_projection},
+							 {cknn_projection_type, print_projection},
+							 {cknn_projection_type, print_projection}},
+							.apply_to_doubles = cknn_network_apply,
+							.output_dims = cknn_network_output_dims,
+							.nproducts = cknn_network_nproducts},
 };
 
 bool
@@ -125,4 +143,15 @@ Datum
 cknn_center(PG_FUNCTION_ARGS)
 {
 	return apply_to_argument(fcinfo, (CknnLayer){CKNN_LAYER_CENTER});
+}
+
+PG_FUNCTION_INFO_V1(cknn_network);
+Datum
+cknn_network(PG_FUNCTION_ARGS)
+{
+	return apply_to_argument(
+		fcinfo, (CknnLayer){CKNN_LAYER_NETWORK,
+							{PG_GETARG_ARRAYTYPE_P(1), CKNN_GETARG_PROJECTION(2),
+							 CKNN_GETARG_PROJECTION(3), CKNN_GETARG_PROJECTION(4),
+							 CKNN_GETARG_PROJECTION(5)}});
 }

@@ -11,7 +11,7 @@
 
 #include "type/projection.h"
 
-#define CKNN_MAX_LAYER_CONSTANTS 2
+#define CKNN_MAX_LAYER_CONSTANTS 5
 
 /* Packed transforms hold these numbers.  A model's layers come in this order. */
 typedef enum CknnLayerId
@@ -19,6 +19,7 @@ typedef enum CknnLayerId
 	CKNN_LAYER_SCALE, /* (x - shift) * factor, of two float8[] */
 	CKNN_LAYER_CENTER,
 	CKNN_LAYER_PROJECT,
+	CKNN_LAYER_NETWORK, /* stands in for a projection */
 	CKNN_NLAYER_KINDS,
 } CknnLayerId;
 
@@ -46,8 +47,9 @@ typedef struct CknnLayerKind
 									CknnDoubles input); /* may overwrite it */
 	CknnVector *(*apply_to_vector)(const CknnLayer *layer, const CknnVector *input);
 
-	/* If not NULL, the layer is dense: every output depends on every input. */
+	/* Both are NULL if it works element by element. */
 	int (*output_dims)(const CknnLayer *layer);
+	double (*nproducts)(const CknnLayer *layer);
 } CknnLayerKind;
 
 extern const CknnLayerKind cknn_layer_kinds[CKNN_NLAYER_KINDS];

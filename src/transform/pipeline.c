@@ -89,23 +89,7 @@ cknn_pipeline_apply(const CknnPipeline *pipeline, CknnCells *cells)
 	if (cells->ndims == 0 ||
 		(transform->input_dims != 0 && cells->ndims != transform->input_dims))
 		return NULL;
-
-	for (int i = 0; i < transform->nlayers; i++)
-	{
-		const CknnLayer *layer = &transform->layers[i];
-		const CknnLayerKind *kind = cknn_layer_kind(layer);
-
-		if (kind->apply_to_vector != NULL)
-			vector = kind->apply_to_vector(
-				layer, vector != NULL ? vector : cknn_vector_narrow(doubles));
-		else
-		{
-			doubles = kind->apply_to_doubles(
-				layer, vector != NULL ? cknn_vector_widen(vector) : doubles);
-			vector = NULL;
-		}
-	}
-	return vector != NULL ? vector : cknn_vector_narrow(doubles);
+	return cknn_transform_apply(transform, vector, doubles);
 }
 
 CknnVector *

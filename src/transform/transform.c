@@ -57,39 +57,50 @@ cknn_transform_needs_doubles(const CknnTransform *transform)
 		   cknn_layer_kind(transform->layers)->apply_to_doubles != NULL;
 }
 
-static int
-layer_output_dims(const CknnLayer *layer, int input_dims)
-{
-	return cknn_layer_kind(layer)->output_dims != NULL
-			   ? cknn_layer_kind(layer)->output_dims(layer)
-			   : input_dims;
-}
-
 int
 cknn_transform_output_dims(const CknnTransform *transform)
 {
 	int ndims = transform->input_dims;
 
-	for (int i = 0; i < transform->nlayers; i++)
-		ndims = layer_output_dims(&transform->layers[i], ndims);
+	for (const CknnLayer *layer = transform->layers;
+		 layer < transform->layers + transform->nlayers; layer++)
+		if (cknn_layer_kind(layer)->output_dims != NULL)
+			ndims = cknn_layer_kind(layer)->output_dims(layer);
 	return ndims;
 }
 
 double
 cknn_transform_nproducts(const CknnTransform *transform)
 {
-	int ndims = transform->input_dims;
 	double count = 0;
 
+	for (const CknnLayer *layer = transform->layers;
+		 layer < transform->layers + transform->nlayers; layer++)
+		if (cknn_layer_kind(layer)->nproducts != NULL)
+			count += cknn_layer_kind(layer)->nproducts(layer);
+	return count;
+}
+
+CknnVector *
+cknn_transform_apply(const CknnTransform *transform, CknnVector *vector,
+					 CknnDoubles doubles)
+{
 	for (int i = 0; i < transform->nlayers; i++)
 	{
 		const CknnLayer *layer = &transform->layers[i];
+		const CknnLayerKind *kind = cknn_layer_kind(layer);
 
-		if (cknn_layer_kind(layer)->output_dims != NULL)
-			count += (double) ndims * layer_output_dims(layer, ndims);
-		ndims = layer_output_dims(layer, ndims);
+		if (kind->apply_to_vector != NULL)
+			vector = kind->apply_to_vector(
+				layer, vector != NULL ? vector : cknn_vector_narrow(doubles));
+		else
+		{
+			doubles = kind->apply_to_doubles(
+				layer, vector != NULL ? cknn_vector_widen(vector) : doubles);
+			vector = NULL;
+		}
 	}
-	return count;
+	return vector != NULL ? vector : cknn_vector_narrow(doubles);
 }
 
 static CknnDoubles
@@ -146,8 +157,7 @@ void
 cknn_transform_set_projection(CknnTransform *transform,
 							  const CknnProjection *projection)
 {
+	*transform = cknn_transform_unprojected(*transform);
 	if (projection != NULL)
 		cknn_transform_set(transform, (CknnLayer){CKNN_LAYER_PROJECT, {projection}});
-	else
-		cknn_transform_remove(transform, CKNN_LAYER_PROJECT);
 }

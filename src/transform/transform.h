@@ -36,13 +36,19 @@ extern int cknn_transform_output_dims(const CknnTransform *transform);
 /* The products that it takes to transform one row */
 extern double cknn_transform_nproducts(const CknnTransform *transform);
 
+/*
+ * The features are in the vector, or if that is NULL, in the doubles, which may change.
+ */
+extern CknnVector *cknn_transform_apply(const CknnTransform *transform,
+										CknnVector *vector, CknnDoubles doubles);
+
 /* The scale.  Without one, these have no dimensions.  An empty shift sets zeros. */
 extern CknnDoubles cknn_transform_shift(const CknnTransform *transform);
 extern CknnDoubles cknn_transform_factor(const CknnTransform *transform);
 extern void cknn_transform_set_scale(CknnTransform *transform, CknnDoubles shift,
 									 CknnDoubles factor);
 
-/* The projection, which may be NULL */
+/* The projection, which may be NULL.  Setting it removes any network. */
 extern const CknnProjection *cknn_transform_projection(const CknnTransform *transform);
 extern void cknn_transform_set_projection(CknnTransform *transform,
 										  const CknnProjection *projection);
@@ -51,7 +57,15 @@ static inline CknnTransform
 cknn_transform_unprojected(CknnTransform transform)
 {
 	cknn_transform_remove(&transform, CKNN_LAYER_PROJECT);
+	cknn_transform_remove(&transform, CKNN_LAYER_NETWORK);
 	return transform;
+}
+
+/* By a projection, or by a network */
+static inline bool
+cknn_transform_is_projected(const CknnTransform *transform)
+{
+	return cknn_transform_unprojected(*transform).nlayers < transform->nlayers;
 }
 
 #endif

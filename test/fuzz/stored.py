@@ -35,10 +35,32 @@ def hold(db: Database, numbers: bytes) -> None:
     assert all(map(math.isfinite, vector))
 
 
+def tiny_network(numbers: bytes) -> bytes:
+    """Give those numbers' columns another layer.  A real network's bytes are nearly all weights."""
+    def piece(data: bytes) -> bytes:
+        return struct.pack(">i", len(data)) + data
+
+    def matrix(nrows: int, ncolumns: int) -> bytes:
+        entries = [i / 4 - 1 for i in range(nrows * ncolumns)]
+        return piece(struct.pack(f">4iqd{len(entries)}f", 1, 3, nrows, ncolumns, 0, 0, *entries))
+
+    [nfeatures] = struct.unpack_from(">i", numbers, 4)
+    terms = [nfeatures, 0, 1, 0, 1, 2, 0.5, 3, -1, 0, 4]
+    array = struct.pack(">5i", 1, 0, 701, len(terms), 1)
+    array += b"".join(piece(struct.pack(">d", number)) for number in terms)
+    # After a header of 24 bytes come a count, a scale, a centering and a projection.
+    end = 26
+    for skipped in 0, 0, 2:
+        end += skipped + 4 + struct.unpack_from(">i", numbers, end + skipped)[0]
+    layer = piece(array) + matrix(nfeatures, 1) + matrix(5, 4) + matrix(6, 2) + matrix(4, 2)
+    return numbers[:24] + b"\1\3" + layer + numbers[end:]
+
+
 def numbers_target(db: Database) -> Target:
     body = db.value("SELECT prosrc FROM pg_proc WHERE starts_with(proname, 'cknn_numbers_')")
     numbers = base64.b64decode(body.split("'")[1])
-    return Target("a model's numbers", [numbers], mutate_bytes, hold, 2, invalid=[numbers[:-1]])
+    seeds = [numbers, tiny_network(numbers)]
+    return Target("a model's numbers", seeds, mutate_bytes, hold, 2, invalid=[numbers[:-1]])
 
 
 def forge_fit(view: str, digest: str, db: Database, section: bytes | str) -> None:

@@ -41,6 +41,7 @@ OPTIONS = [
     '{"groups": "tenant", "row_weights": "id"}',
     '{"features": "x, amount", "categorical": "amount", "missing": "mean", "objective": null}',
     '{"weights": "softmax(0.5)", "k": 9}',
+    '{"weights": "exp(0.5)", "k": 9}',
 ]
 
 # The fields after cknn_search's vector, and examples of their types

@@ -1,4 +1,4 @@
-"""softmax, a learned scale and a supervised projection, as options of any model."""
+"""Temperatures, a learned scale and a supervised projection, as options of any model."""
 
 import numpy as np
 import pytest
@@ -22,20 +22,22 @@ def accuracy(db):
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan"])
-def test_softmax_weights(db, rng, metric):
+@pytest.mark.parametrize("rule, power", [("softmax", 2), ("exp", 1)])
+def test_weights_with_a_temperature(db, rng, metric, rule, power):
     x, queries = rng.normal(size=(60, 5)).astype(np.float32), rng.normal(size=(9, 5))
     queries = queries.astype(np.float32)
     y = rng.normal(size=60)
     db.create_points("train", x, y, "float8")
     db.create_points("queries", queries)
-    db.create_model(task="regression", k=20, metric=metric, weights="softmax(0.7)")
+    db.create_model(task="regression", k=20, metric=metric, weights=f"{rule}(0.7)")
 
     search = NearestNeighbors(n_neighbors=20, metric=metric).fit(x.astype(float))
     distances, rows = search.kneighbors(queries.astype(float))
-    squares = 2 * distances if metric == "cosine" else distances**2
+    if (metric, rule) == ("cosine", "softmax"):
+        distances = np.sqrt(2 * distances)
     found = by_query(db.call("cknn_regress_batch", "model", "queries"))
     assert [row.value for row in found] == pytest.approx(
-        (softmax(-squares / 0.7, axis=1) * y[rows]).sum(1), rel=1e-9
+        (softmax(-distances**power / 0.7, axis=1) * y[rows]).sum(1), rel=1e-9
     )
 
 
@@ -47,18 +49,19 @@ def test_softmax_far_from_every_row_that_votes(db):
     assert db.value("SELECT cknn_predict_value('model', 0)") == 2
 
 
-def test_fitted_temperature_is_near_the_best(db, rng):
+@pytest.mark.parametrize("rule, power", [("softmax", 2), ("exp", 1)])
+def test_fitted_temperature_is_near_the_best(db, rng, rule, power):
     x = rng.uniform(0, 1000, (1500, 1)).astype(np.float32)
     y = np.sin(x[:, 0] / 20) + rng.normal(0, 0.5, 1500)
     db.create_points("train", x, y, "float8")
-    db.create_model(task="regression", k=100, weights="softmax")
+    db.create_model(task="regression", k=100, weights=rule)
 
     distances, rows = NearestNeighbors(n_neighbors=100).fit(x).kneighbors()
 
     def error(t):
-        return np.mean(((softmax(-distances**2 / t, axis=1) * y[rows]).sum(1) - y) ** 2)
+        return np.mean(((softmax(-distances**power / t, axis=1) * y[rows]).sum(1) - y) ** 2)
 
-    fitted = float(db.value("SELECT weights FROM cknn_models").removeprefix("softmax(")[:-1])
+    fitted = float(db.value("SELECT weights FROM cknn_models").removeprefix(f"{rule}(")[:-1])
     assert error(fitted) < 1.02 * min(map(error, np.geomspace(0.1, 1e5, 60)))
 
 

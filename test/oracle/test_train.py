@@ -56,6 +56,7 @@ def test_same_rows_and_seed_give_the_same_model(db, rng):
 
 @pytest.mark.parametrize("options", [
     {"k": 7}, {"weights": "distance"}, {"weights": "{3,2,1}", "k": 3}, {"weights": "softmax(2)"},
+    {"weights": "exp(2)"}, {"method": "network", "dims": 3},
     {"scale": "standard"}, {"metric": "manhattan"}, {"dims": 2}, {"dims": None},
     {"method": "pca"}, {"method": "sparse", "dims": 5, "seed": 9}, {"candidates": 20},
     {"candidates": 3}, {"missing": "skip"},
@@ -163,7 +164,7 @@ def test_old_model_answers_during_training_and_after_a_cancel(db, rng):
     answers = []
 
     def interrupt(notice):
-        if not answers and "spaces tried" in notice.message_primary:
+        if not answers and "distances tried" in notice.message_primary:
             with Database(db.name, options="-c lock_timeout=5s") as other:
                 answers.append(other.value(
                     "SELECT cknn_predict_label('model', x, 1) FROM train WHERE id = 2"))

@@ -143,16 +143,17 @@ def _draw_weights(trial: Trial, options: Options) -> str:
 
 def _fit_weights(trial: Trial, knn: Knn, weights: str) -> str:
     """A temperature that training chose follows the distance."""
-    return str(trial.about_model("weights")) if weights.startswith("softmax") else weights
+    return str(trial.about_model("weights")) if "(" in weights else weights
 
 
 def _weights(knn: Knn, weights: str) -> None:
     if weights == "distance":
         knn.weight = "CASE WHEN nearest = 0 THEN (distance = 0)::int ELSE 1 / distance END"
-    elif weights.startswith("softmax"):
+    elif "(" in weights:
+        rule, temperature = weights.rstrip(")").split("(")
         # Between unit vectors, the squared distance is twice the cosine distance.
         plus = "2" if knn.metric == "cosine" else "(distance + nearest_weighed)"
-        power = f"(distance - nearest_weighed) * {plus} / {weights.removeprefix('softmax')}::float8"
+        power = f"(distance - nearest_weighed) * {1 if rule == 'exp' else plus} / {temperature}"
         knn.weight = f"CASE WHEN {power} / ln(2) BETWEEN 0 AND 1000 THEN exp(-{power}) ELSE 0 END"
     else:
         knn.weight = f"('{weights}'::float8[])[rank]"

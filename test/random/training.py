@@ -16,9 +16,10 @@ CHOSEN = ["scale", "metric", "projection", "dims", "method", "k", "weights"]
 KEPT = ["filter", "row_weights", "categorical", "match", "groups", "class_weights"]
 LOST = ["seed", "missing", "candidates", "max_distance"]
 
-# Each choice multiplies the time that training takes.
+# Each choice multiplies the time that training takes.  With more rows, it could choose a
+# network, which plain SQL does not apply.
 CHOICE_SHARE = 0.4
-MAX_ROWS_FOR_CHOICES = 300
+MAX_ROWS_FOR_CHOICES = 199
 
 DEFAULTS = {"metric": "euclidean", "weights": "uniform"}
 

@@ -60,6 +60,15 @@ def test_only_samples_and_results_are_sent(db):
     assert [sql for sql, count in sent if int(count) > MANY_ROWS / 5] == []
 
 
+def test_a_network_is_learned_and_applied_as_on_one_server(db):
+    load(db, 300)
+    db.create_models(method="network", weights="exp")
+    sharded, whole = both(
+        db, "SELECT * FROM cknn_neighbors_batch({model}, query_filter => 'id < 9') ORDER BY 1, 2"
+    )
+    assert sharded == whole and len(whole) == 40
+
+
 def test_scale_and_means_are_those_of_all_rows(db):
     load(db, 1000)
     db.create_models(scale="standard")

@@ -43,6 +43,8 @@ my @cases = (
 	[ 'train', "PERFORM cknn_train('trained' || lap, 'classification', 'points', 'x', 'y')" ],
 	[ 'supervised', "PERFORM cknn_create_model('learned' || lap, 'classification', 'points',
 		'x', 'y', method => 'supervised')" ],
+	[ 'network', "PERFORM cknn_create_model('learned' || lap, 'classification', 'points',
+		'x', 'y', method => 'network')" ],
 	[ 'diagnose', "PERFORM cknn_diagnose('minkowski')" ],
 	[ 'evaluate', "PERFORM cknn_evaluate('minkowski')" ],
 	[ 'index build', 'CREATE INDEX ON points USING cknn (x) WITH (clusters = 2048)' ],
