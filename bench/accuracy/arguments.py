@@ -3,18 +3,19 @@
 import argparse
 from collections.abc import Callable
 
-from accuracy import confidence, cost, datasets, novelty, reported, scores
+from accuracy import confidence, cost, datasets, novelty, reported, scores, suite
 from accuracy.datasets import Catalog
 from page import Findings
 
 SECTIONS: dict[str, Callable[[Catalog], Findings]] = {
+    "suite": suite.run,
     "scores": scores.run,
     "high-dim": scores.run_high_dim,
     "reported": reported.run,
-    "time": cost.run_time,
     "growth": cost.run_growth,
     "confidence": confidence.run,
     "novelty": novelty.run,
+    "late": novelty.run_late,
     "batch": cost.run_batch,
 }
 

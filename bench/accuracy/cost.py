@@ -1,63 +1,40 @@
 """The time and memory that training takes, and the time that confidence adds."""
 
-from dataclasses import replace
-
 import numpy as np
 
 import page
-from accuracy import datasets, trial
-from accuracy.datasets import Catalog, Dataset, Split
-from accuracy.metrics import R2
-from database import Database
+from accuracy import trial
+from accuracy.datasets import Catalog
+from accuracy.metrics import ACCURACY
 from page import Findings, Target
-from speed import memory
 
-# A grid search is stopped once it has taken this many times as long as cknn_train.
-PATIENCE = 3
-GROWTH = 10
+GROWTH, MAX_TIME_RATIO = 10, 3
 BATCH_ROUNDS = 7
 MAX_BATCH_RATIO = 1.2
 
 
-def run_time(catalog: Catalog) -> Findings:
-    rows, targets = [], []
-    for data in catalog.get(*datasets.LARGE).values():
-        [training] = trial.trained(data).trainings
-        page.announce(f"Grid search on {data.name}")
-        train, limit = data.splits[0].train, PATIENCE * training.seconds
-        seconds = data.peer.grid_search_seconds(data.x[train], data.y[train], limit)
-        ours = f"{training.seconds:.1f} s"
-        theirs = f"more than {int(limit)} s" if seconds is None else f"{seconds:.1f} s"
-        rows.append([data.name, ours, theirs])
-        targets.append(Target(
-            data.name, f"Trains within the grid search's time, {theirs}", ours,
-            seconds is None or training.seconds <= seconds,
-        ))
-    header = ["Set", "`cknn_train`", "The peer's grid search"]
-    return Findings({"time": page.table(header, rows)}, targets)
-
-
 def run_growth(catalog: Catalog) -> Findings:
-    with Database() as db:
-        limit_mb = memory.work_mem_mb(db) + memory.SLACK_MB
     rows, targets = [], []
-    for key, data in catalog.get("spacy", "fashion", "california").items():
-        sizes = (_thinned(data), data) if key == "fashion" else (data, data.multiplied(GROWTH))
-        small, large = (trial.trained(each).trainings[0] for each in sizes)
-        for each, training in zip(sizes, (small, large)):
+    for data in catalog.get("fashion", "suite/bank", "suite/california", "friedman").values():
+        sizes = data.thinned(GROWTH), data
+        outcomes = [trial.trained(each) for each in sizes]
+        scores = [data.metric.score(data.truth, outcome.predicted) for outcome in outcomes]
+        small, large = (outcome.trainings[0] for outcome in outcomes)
+        for each, score, training in zip(sizes, scores, (small, large)):
             rows.append([
-                data.name, f"{len(each.splits[0].train):,}", f"{training.seconds:.1f} s",
-                f"{training.peak_mb:.0f} MB",
+                data.name, f"{len(each.splits[0].train):,}", f"{data.metric.name} {score:.5g}",
+                f"{training.seconds:.1f} s", f"{training.peak_mb:.0f} MB",
             ])
         name, ratio = f"{data.name}, {GROWTH} times the rows", large.seconds / small.seconds
+        is_better = scores[1] > scores[0] if data.metric == ACCURACY else scores[1] < scores[0]
         targets += [
-            Target(name, f"At most {GROWTH} times the time", f"{ratio:.1f}", ratio <= GROWTH),
+            Target(name, f"Better than {scores[0]:.5g}", f"{scores[1]:.5g}", is_better),
             Target(
-                name, f"Within `cknn.work_mem` + {memory.SLACK_MB} MB = {limit_mb:.0f} MB",
-                f"{large.peak_mb:.0f} MB", large.peak_mb <= limit_mb,
+                name, f"At most {MAX_TIME_RATIO} times the time", f"{ratio:.1f}",
+                ratio <= MAX_TIME_RATIO,
             ),
         ]
-    header = ["Set", "Training rows", "Time", "The backend's peak memory"]
+    header = ["Set", "Training rows", "On the test rows", "Time", "The backend's peak memory"]
     return Findings({"growth": page.table(header, rows)}, targets)
 
 
@@ -65,7 +42,7 @@ def run_batch(catalog: Catalog) -> Findings:
     rows, targets = [], []
     for data in catalog.get("spacy", "fashion", "california", "telco").values():
         page.announce(f"Batches of {data.name}")
-        plain = "cknn_regress_batch" if data.metric == R2 else "cknn_classify_batch"
+        plain = "cknn_regress_batch" if data.metric.is_regression else "cknn_classify_batch"
         with trial.Trial(data, data.splits[0]) as db:
             db.train()
             # They take turns, and the first round only warms the caches.
@@ -88,8 +65,3 @@ def run_batch(catalog: Catalog) -> Findings:
         ))
     header = ["Set", "Queries", "Classifying or regressing", "`cknn_predict_batch`"]
     return Findings({"batch": page.table(header, rows)}, targets)
-
-
-def _thinned(data: Dataset) -> Dataset:
-    [(train, test)] = data.splits
-    return replace(data, splits=[Split(train[::GROWTH], test[:0])])

@@ -8,24 +8,32 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from sklearn.datasets import make_friedman1
 from sklearn.model_selection import StratifiedKFold
 
 import fashion_mnist
 from accuracy import embeddings, peers
-from accuracy.metrics import ACCURACY, AUC, R2, Array, Metric
+from accuracy.metrics import ACCURACY, AUC, R2, RMSE, ROOT_BRIER, Array, Metric
 from paper import inputs
 
 BANKING = ("banking77/train.csv", "banking77/test.csv")
 CALIFORNIA, TELCO = "tables/california.csv", "tables/telco.csv"
-FILES = [*BANKING, CALIFORNIA, TELCO, *inputs.HIGH_DIM.values()]
+CLASSIFIED = "bank telescope employee telco spambase german hypothyroid letter splice".split()
+REGRESSED = "california diamond bike concrete cpu elevators kin8nm abalone".split()
+SUITE = tuple(f"suite/{name}" for name in CLASSIFIED + REGRESSED)
+FILES = [
+    *BANKING, CALIFORNIA, TELCO, *(f"{key}.csv.gz" for key in SUITE), *inputs.MNIST,
+    *inputs.HIGH_DIM.values(),
+]
 
 TEXTS = ("spacy", "lsa")
 LARGE = (*TEXTS, "fashion", "california", "telco")
 HIGH_DIM = tuple(inputs.HIGH_DIM)
-KEYS = (*LARGE, *HIGH_DIM)
+VECTORS = (*TEXTS, "fashion", "mnist")
+KEYS = (*LARGE, "mnist", "friedman", *HIGH_DIM, *SUITE)
 
 OUTER_FOLDS = 5
-NOISE_DEVIATIONS = 0.1
+FRIEDMAN_ROWS, FRIEDMAN_TEST_ROWS = 300_000, 10_000
 
 
 class Split(NamedTuple):
@@ -47,7 +55,7 @@ class Dataset:
 
     @property
     def task(self) -> str:
-        return "regression" if self.metric == R2 else "classification"
+        return "regression" if self.metric.is_regression else "classification"
 
     @property
     def truth(self) -> Array:
@@ -63,24 +71,9 @@ class Dataset:
         y = np.random.default_rng(0).permutation(self.y)
         return replace(self, name=f"{self.name}, targets shuffled", y=y)
 
-    def multiplied(self, copies: int) -> "Dataset":
-        """Copies of the training rows, with noise added to each number, and no test rows."""
-        rng = np.random.default_rng(0)
-
-        def blur(x: Array) -> Array:
-            noise = rng.standard_normal(x.shape, np.float32)
-            return np.asarray(x + NOISE_DEVIATIONS * np.nanstd(x, axis=0) * noise)
-
-        rows = np.tile(self.splits[0].train, copies)
-        frame = None
-        if self.frame is not None:
-            frame = self.frame.iloc[rows].reset_index(drop=True)
-            numbers = frame.select_dtypes("number").columns
-            frame[numbers] = blur(frame[numbers].to_numpy())
-        return replace(
-            self, x=blur(self.x[rows]), y=self.y[rows], frame=frame,
-            splits=_first_for_training(len(rows), len(rows)),
-        )
+    def thinned(self, step: int) -> "Dataset":
+        [(train, test)] = self.splits
+        return replace(self, splits=[Split(train[::step], test)])
 
 
 class Catalog:
@@ -105,11 +98,19 @@ class Catalog:
             case "lsa":
                 return _banking(self.folder, "LSA", peers.logistic(30, standardize=False))
             case "fashion":
-                return _fashion()
+                read = fashion_mnist.read
+                return _images("Fashion-MNIST", read("train"), read("test"))
+            case "mnist":
+                parts = (inputs.mnist(self.folder, part) for part in inputs.MNIST_SIZES)
+                return _images("MNIST", *((part.vectors, part.targets) for part in parts))
+            case "friedman":
+                return _friedman()
             case "california":
                 return self.folder.parse(CALIFORNIA, _california)
             case "telco":
                 return self.folder.parse(TELCO, _telco)
+        if key in SUITE:
+            return self.folder.parse(f"{key}.csv.gz", _suite_table)
         return _high_dim(key, self.folder.parse(inputs.HIGH_DIM[key], inputs.matlab))
 
 
@@ -133,11 +134,27 @@ def _banking(folder: inputs.Folder, method: str, peer: peers.Peer) -> Dataset:
     return Dataset(f"Banking77, {method}", x, y, splits, ACCURACY, peer)
 
 
-def _fashion() -> Dataset:
-    images, labels = zip(fashion_mnist.read("train"), fashion_mnist.read("test"))
+def _images(name: str, *parts: tuple[Array, Array]) -> Dataset:
+    images, labels = zip(*parts)
     x, y = np.concatenate(images), np.concatenate(labels).astype(int)
     splits = _first_for_training(len(labels[0]), len(y))
-    return Dataset("Fashion-MNIST", x, y, splits, ACCURACY, peers.logistic(0.01, standardize=True))
+    return Dataset(name, x, y, splits, ACCURACY, peers.logistic(0.01, standardize=True))
+
+
+def _friedman() -> Dataset:
+    x, y = make_friedman1(FRIEDMAN_ROWS + FRIEDMAN_TEST_ROWS, noise=1, random_state=0)
+    frame = pd.DataFrame(x).add_prefix("x")
+    splits = _first_for_training(FRIEDMAN_ROWS, len(y))
+    return replace(_table("Friedman's function", frame, frame, y, RMSE), splits=splits)
+
+
+def _suite_table(path: Path) -> Dataset:
+    name = path.name.removesuffix(".csv.gz")
+    frame = pd.read_csv(path)
+    y = frame.pop("y").to_numpy()
+    if name in REGRESSED:
+        return _table(name, frame, frame, y.astype(float), RMSE)
+    return _table(name, frame, frame, _numbered(y), ROOT_BRIER)
 
 
 def _california(path: Path) -> Dataset:
@@ -160,12 +177,12 @@ def _table(
 ) -> Dataset:
     is_category = [dtype.kind == "O" for dtype in cleaned.dtypes]
     x = np.column_stack([
-        _numbered(cleaned[column]) if category else cleaned[column]
+        _numbered(cleaned[column].astype(str)) if category else cleaned[column]
         for column, category in zip(cleaned, is_category)
     ])
     rows = np.arange(len(y))
     splits = [Split(rows[rows % 4 != 0], rows[::4])]
-    peer = peers.boosting(is_category, is_regression=metric == R2)
+    peer = peers.boosting(is_category, metric.is_regression)
     return Dataset(name, x, y, splits, metric, peer, frame, list(cleaned))
 
 

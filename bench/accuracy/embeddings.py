@@ -39,11 +39,16 @@ def embed(method: str, train: list[str], test: list[str]) -> Vectors:
     return vectors
 
 
+def conda_python(name: str, *packages: str) -> str:
+    """The Python of an environment that has those packages."""
+    install = [str(TOP / "tools" / "conda-env"), name, *packages]
+    return f"{subprocess.check_output(install, text=True).strip()}/bin/python"
+
+
 def _spacy(train: list[str], test: list[str]) -> Vectors:
-    install = [str(TOP / "tools" / "conda-env"), "spacy", "spacy", "spacy-model-en_core_web_md"]
-    prefix = subprocess.check_output(install, text=True).strip()
+    python = conda_python("spacy", "spacy", "spacy-model-en_core_web_md")
     output = subprocess.check_output(
-        [f"{prefix}/bin/python", "-I", HERE / "word_vectors.py"],
+        [python, "-I", HERE / "word_vectors.py"],
         input=json.dumps(train + test).encode(),
     )
     vectors: Vectors = np.load(io.BytesIO(output))

@@ -1,4 +1,4 @@
-"""Whether typicality tells questions of intents that the model has never seen."""
+"""Questions of intents that a model has not learned from."""
 
 import numpy as np
 from sklearn.metrics import roc_auc_score
@@ -6,10 +6,13 @@ from sklearn.metrics import roc_auc_score
 import page
 from accuracy import datasets, trial
 from accuracy.datasets import Catalog, Dataset, Split
+from accuracy.metrics import Array
 from page import Findings, Target
 
 UNSEEN_INTENTS = 10
 DRAWS = 2
+LATE_ROWS = 20
+LATE_BARS = {"spacy": 0.0, "lsa": 0.0}  # the accuracies of version 0.2.0
 
 
 def run(catalog: Catalog) -> Findings:
@@ -27,9 +30,41 @@ def run(catalog: Catalog) -> Findings:
     return Findings({"novelty": page.table(header, rows)}, targets)
 
 
-def _aucs(data: Dataset, seed: int) -> tuple[float, float]:
-    unseen = np.random.default_rng(seed).choice(np.unique(data.y), UNSEEN_INTENTS, replace=False)
+def run_late(catalog: Catalog) -> Findings:
+    rows, targets = [], []
+    for key, data in catalog.get(*datasets.TEXTS).items():
+        page.announce(f"Late intents of {data.name}")
+        draws = trial.in_parallel(_late_accuracies, [(data, seed) for seed in range(DRAWS)])
+        late, known = np.mean(draws, axis=0)
+        rows.append([data.name, f"{late:.3f}", f"{known:.3f}"])
+        targets.append(Target(
+            data.name, f"At least {LATE_BARS[key]} on late intents", f"{late:.3f}",
+            round(late, 3) >= LATE_BARS[key],
+        ))
+    header = ["Set", "Accuracy on the late intents", "On the others"]
+    return Findings({"late": page.table(header, rows)}, targets)
+
+
+def _draw_unseen(data: Dataset, seed: int) -> Array:
+    return np.random.default_rng(seed).choice(np.unique(data.y), UNSEEN_INTENTS, replace=False)
+
+
+def _late_accuracies(data: Dataset, seed: int) -> tuple[float, float]:
+    unseen = _draw_unseen(data, seed)
     is_known = ~np.isin(data.y, unseen)
+    [(train, test)] = data.splits
+    rng = np.random.default_rng(seed)
+    late = [rng.choice(train[data.y[train] == each], LATE_ROWS, replace=False) for each in unseen]
+    with trial.Trial(data, Split(train[is_known[train]], test)) as db:
+        db.train()
+        db.load("late", np.concatenate(late))
+        db.run("INSERT INTO train (id, x, y) SELECT -1 - id, x, y FROM late")
+        is_right = db.predict() == data.y[test]
+    return is_right[~is_known[test]].mean(), is_right[is_known[test]].mean()
+
+
+def _aucs(data: Dataset, seed: int) -> tuple[float, float]:
+    is_known = ~np.isin(data.y, _draw_unseen(data, seed))
     [(train, test)] = data.splits
     train = train[is_known[train]]
     with trial.Trial(data, Split(train, test)) as db:

@@ -15,7 +15,7 @@ import numpy as np
 import load_csv
 import page
 from accuracy.datasets import Dataset, Split
-from accuracy.metrics import AUC, R2, Array
+from accuracy.metrics import AUC, ROOT_BRIER, Array
 from database import Database
 from paper import models
 from paper.inputs import Labelled
@@ -23,7 +23,7 @@ from speed import memory
 
 T = TypeVar("T")
 
-COLUMN_TYPES = {"i": "bigint", "f": "float8", "O": "text"}
+COLUMN_TYPES = {"i": "bigint", "f": "float8", "O": "text", "b": "boolean"}
 MEMORY_INTERVAL_SECONDS = 0.01
 
 
@@ -54,7 +54,7 @@ class Trial(Database):
         self.schema = f"trial_{uuid.uuid4().hex}"
         self.run(f"CREATE SCHEMA {self.schema}; SET search_path = {self.schema}, public")
         for name, rows in split._asdict().items():
-            self._load(name, rows)
+            self.load(name, rows)
 
     def __exit__(self, *exception: object) -> None:
         if not self.connection.closed:
@@ -80,16 +80,11 @@ class Trial(Database):
         )
         return Training(facts, dims, seconds, peak_mb)
 
-    def create_plain(self) -> None:
-        """A table's columns have different units, so its plain model standardizes them."""
-        features = ", ".join(f'"{column}"' for column in self.data.columns) or "x"
-        self.create_model(task=self.data.task, features=features)
-        if self.data.frame is not None:
-            self.alter_model(scale="standard", missing="mean")
-
     def predict(self) -> Array:
         """Return what the set's metric scores, for each test row."""
-        if self.data.metric == R2:
+        if self.data.metric == ROOT_BRIER:
+            return self._probabilities()
+        if self.data.metric.is_regression:
             value, call = "min(value)", "cknn_regress_batch('model', 'test')"
         elif self.data.metric == AUC:
             value = "coalesce(sum(probability) FILTER (WHERE label = '1'), 0)"
@@ -107,7 +102,7 @@ class Trial(Database):
         )
         return np.array([[value or 0 for value in row] for row in rows], float).T
 
-    def _load(self, name: str, rows: Array) -> None:
+    def load(self, name: str, rows: Array) -> None:
         if self.data.frame is None:
             models.load(self, name, Labelled(self.data.x[rows], self.data.y[rows]))
             return
@@ -116,6 +111,15 @@ class Trial(Database):
         self.run(f"CREATE TABLE {name} ({columns}, PRIMARY KEY (id))")
         load_csv.copy_table(self.connection, name, frame)
         self.run(f"VACUUM ANALYZE {name}")
+
+    def _probabilities(self) -> Array:
+        probabilities = np.zeros((len(self.split.test), self.data.y.max() + 1))
+        for row, label, probability in self.run(
+            "SELECT query_id::int, label::int, probability"
+            " FROM cknn_classify_batch('model', 'test', top => %s)", probabilities.shape[1],
+        ):
+            probabilities[row, label] = probability
+        return probabilities
 
 
 def in_parallel(function: Callable[..., T], calls: Iterable[Sequence[Any]]) -> list[T]:
@@ -141,7 +145,7 @@ def trained_together(sets: Sequence[Dataset]) -> list[Outcome]:
 def plain(data: Dataset) -> Array:
     def predict(split: Split) -> Array:
         with Trial(data, split) as trial:
-            trial.create_plain()
+            trial.create_model(task=data.task, features="x")
             return trial.predict()
 
     return np.concatenate([predict(split) for split in data.splits])

@@ -25,11 +25,8 @@ TABLE = "mnist/paper-table2.csv"
 HIGH_DIM = {
     name: f"high-dim/{name}.mat" for name in ("lymphoma", "pixraw10P", "orlraws10P", "warpPIE10P")
 }
-FILES = [
-    *(pattern.format(split) for split in MNIST_SIZES for pattern in (IMAGES, LABELS)),
-    TABLE,
-    *HIGH_DIM.values(),
-]
+MNIST = [pattern.format(split) for split in MNIST_SIZES for pattern in (IMAGES, LABELS)]
+FILES = [*MNIST, TABLE, *HIGH_DIM.values()]
 
 # The grid of the paper's Table 2.  A ratio is d/p, and None is no projection.
 KS = (1, 20)
