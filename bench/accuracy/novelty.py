@@ -12,7 +12,7 @@ from page import Findings, Target
 UNSEEN_INTENTS = 10
 DRAWS = 2
 LATE_ROWS = 20
-LATE_BARS = {"spacy": 0.0, "lsa": 0.0}  # the accuracies of version 0.2.0
+LATE_BARS = {"spacy": 0.519, "lsa": 0.482}  # the accuracies of version 0.2.0
 
 
 def run(catalog: Catalog) -> Findings:

@@ -27,8 +27,9 @@
 #define MAX_WEIGHED_IN_VECTOR 1024
 #define MAX_WEIGHED_IN_COLUMNS 4096
 
-/* A network is not tried on fewer rows. */
+/* A network is not tried on fewer rows, or on more features. */
 #define MIN_NETWORK_ROWS 200
+#define MAX_NETWORK_FEATURES 32768
 
 #define LEARNED_DIMS 64
 #define RANDOM_DIMS 256
@@ -176,6 +177,7 @@ may_learn(const CknnChooser *chooser, const char *method)
 	if (is_same(method, "network"))
 		return base->metric == CKNN_METRIC_EUCLIDEAN &&
 			   chooser->nrows >= MIN_NETWORK_ROWS &&
+			   nfeatures <= MAX_NETWORK_FEATURES &&
 			   !cknn_options_give_value(chooser->given, "candidates") &&
 			   choose_dims(chooser, method) <= CKNN_MAX_NETWORK_DIMS;
 	return cknn_metric_uses_dots(base->metric) && nfeatures > 1 &&
@@ -238,6 +240,7 @@ try_variants(CknnChooser *chooser, const CknnSplit *split)
  *
  * - On one long vector, such as an embedding, a linear distance is preferred to a
  *	 network.  It keeps apart classes that come later, which a network may merge.
+ * - With several columns, any distance is preferred to one that depends on their units.
  * - With several columns, a learned scale is preferred to a supervised projection.  It
  *	 has far fewer numbers to overfit with, and needs no stored vectors.
  * - Otherwise that projection is preferred under cosine, which is better at telling
@@ -252,12 +255,16 @@ pick(const List *trials)
 	const CknnTrial *weighed = NULL;
 	const CknnTrial *angular = NULL;
 	List *linear = NIL;
+	List *scaled = NIL;
 	ListCell *cell;
 
 	foreach(cell, trials)
 	{
 		const CknnTrial *trial = lfirst(cell);
 
+		if (trial != NULL && (trial->outcome.variant->is_standardized ||
+							  trial->outcome.variant->is_supervised))
+			scaled = lappend(scaled, lfirst(cell));
 		if (trial == NULL || trial->outcome.variant->is_network)
 			continue;
 		linear = lappend(linear, lfirst(cell));
@@ -274,7 +281,10 @@ pick(const List *trials)
 				   ? pick(linear)
 				   : best;
 	if (!variant->is_supervised)
-		return best;
+		return !is_one_column && !variant->is_standardized && scaled != NIL &&
+					   cknn_trial_nearly_ties(cknn_trial_best(scaled), best)
+				   ? pick(scaled)
+				   : best;
 	if (!is_one_column && cknn_trial_nearly_ties(weighed, best))
 		return weighed;
 	return cknn_trial_nearly_ties(angular, best) ? angular : best;

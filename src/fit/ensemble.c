@@ -18,6 +18,9 @@
 #include "transform/network.h"
 #include "type/reader.h"
 
+/* Bounds the numbers that a member learns from.  Each takes 20 bytes as its inputs. */
+#define MAX_NUMBERS (12 * 1024 * 1024)
+
 /* The rows on which the members' outputs are reduced */
 #define JOINED_ROWS 4096
 
@@ -217,7 +220,11 @@ cknn_ensemble_train(const CknnTrainingSet *set, CknnSubset subset, int effort,
 	CknnLayer layer = {CKNN_LAYER_NETWORK};
 	CknnReading reading;
 	CknnNetwork network;
+	int nnumbers = -cknn_terms_count_long(set->origins, features.rows.ndims, NULL);
 
+	for (int j = 0; j < features.rows.ndims; j++)
+		nnumbers += !set->origins[j].is_category;
+	subset = cknn_subset_first(subset, MAX_NUMBERS / Max(nnumbers, 1));
 	if (!cknn_terms_fit(&set->examples, subset, features.rows, set->origins,
 						plan.nquantiles, &reading))
 		return false;

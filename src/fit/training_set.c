@@ -15,6 +15,7 @@
 #include "fit/objective.h"
 #include "fit/profile.h"
 #include "fit/training_set.h"
+#include "kernel/elementary.h"
 #include "model/rows.h"
 #include "pg/hash.h"
 #include "search/operand.h"
@@ -316,6 +317,32 @@ set_values(CknnTrainingSet *set)
 	}
 }
 
+/*
+ * If each row admits only its own value, a comparison acts as a scope.  It is made part
+ * of the scope, since labels may then mean other things in other parts.
+ */
+static void
+divide_scopes(CknnExamples *examples, int condition)
+{
+	const CknnRankRanges *admitted = &examples->conditions[condition];
+	int32 *parts = palloc(sizeof(int32) * examples->nrows);
+
+	for (int row = 0; row < examples->nrows; row++)
+	{
+		const int32 *ranks = examples->ranks + (Size) row * examples->nconditions;
+		const CknnRankRange *range = admitted->ranges + admitted->starts[row];
+		int count = admitted->starts[row + 1] - admitted->starts[row];
+
+		parts[row] = ranks[0] >= 0 ? ranks[condition] : count > 0 ? range->low : 0;
+		if (count > 1 ||
+			(count == 1 && (range->low != parts[row] || range->end != parts[row] + 1)))
+			return;
+	}
+	for (int row = 0; row < examples->nrows; row++)
+		examples->scopes[row] =
+			(int) (cknn_mix(cknn_mix(examples->scopes[row]) + parts[row]) >> 34);
+}
+
 /* Each example is both a query and a row. */
 static void
 rank_sides(const Loader *loader)
@@ -350,6 +377,8 @@ rank_sides(const Loader *loader)
 		if (!cknn_ranks_find(ranks, loader->sides[i].values,
 							 examples->ranks + i * count))
 			examples->ranks[i * count] = -1;
+	for (int c = 0; c < count; c++)
+		divide_scopes(examples, c);
 }
 
 /*

@@ -3,8 +3,8 @@
  *		Trying variants of a model, on rows that they did not learn from.
  *
  * A variant's efforts are compared by one kind of vote, and a network's at its full
- * dimensions.  So what a model learns does not depend on its k, weights or dims, and
- * giving it its own options again changes nothing.
+ * dimensions.  So what a model learns does not depend on its weights or dims, or on a
+ * k that training could choose, and giving it its own options again changes nothing.
  */
 #include "postgres.h"
 
@@ -28,6 +28,9 @@
 
 /* With fewer rows, a supervised projection's efforts could not be told apart. */
 #define MIN_COMPARED_ROWS 120
+
+/* With more features, the matrices of several efforts would take too much memory. */
+#define MAX_COMPARED_FEATURES 16384
 
 /* Another effort replaces the first, most cautious one if it gains this share. */
 #define LEAST_GAIN 0.015
@@ -278,7 +281,8 @@ run(const CknnSplit *split, const List *trials)
 static int
 count_efforts(const CknnSplit *split, const CknnModel *variant)
 {
-	if (!variant->is_supervised || cknn_transform_is_projected(&variant->transform))
+	if (!variant->is_supervised || cknn_transform_is_projected(&variant->transform) ||
+		variant->transform.input_dims > MAX_COMPARED_FEATURES)
 		return 1;
 	if (variant->is_network)
 		return CKNN_NETWORK_EFFORTS;

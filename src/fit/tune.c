@@ -252,6 +252,17 @@ recommend(const List *rows, const CknnModel *model, double tolerance)
 			(chosen == NULL || is_better(row, chosen, model)))
 			chosen = row;
 	}
+
+	/* Training chose by more than this score, so a gain within its noise is no gain. */
+	foreach(cell, rows)
+	{
+		CknnTuningRow *row = lfirst(cell);
+
+		if (model->trained.at != 0 && chosen != NULL &&
+			degree_of_change(row, model) == 0 && row->dims <= chosen->dims &&
+			merit(row, model) + row->point.score.std_error >= merit(chosen, model))
+			chosen = row;
+	}
 	if (chosen != NULL)
 		chosen->is_recommended = true;
 	else

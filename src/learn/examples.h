@@ -22,7 +22,7 @@ typedef struct CknnExamples
 	float *votes;  /* at most 1; multiplies the row's vote as a neighbor */
 	float *stakes; /* multiplies the row's loss as a query */
 
-	/* A row's neighbors are in its scope and in other groups.  Both count from 0. */
+	/* A row's neighbors are in its scope and in other groups.  Neither is negative. */
 	int *scopes;
 	int *groups;
 

@@ -134,6 +134,26 @@ def test_labels_may_mean_other_things_in_other_parts(db, rng, options):
     assert float(report["score"]) > 0.9
 
 
+@pytest.mark.slow
+def test_a_match_that_admits_few_rows_is_learned_from(db):
+    db.run("""SELECT setseed(0);
+              CREATE TABLE train AS
+              SELECT i AS id, i % 6000 AS shop, a, ARRAY[random(), random(), random()] AS noise,
+                     sin(12 * a) AS y
+              FROM (SELECT i, random() AS a FROM generate_series(1, 36000) i) _""")
+    options = {"id": "id", "match": "shop = query.shop", "method": "network"}
+    assert float(train(db, "regression", "a, noise", **options)["score"]) > 0.7
+
+
+def test_a_far_offset_hides_no_column(db):
+    db.run("""CREATE TABLE train AS
+              SELECT i AS id, 1767225600 + 30 * sin(i) AS a, cos(7 * i) AS b,
+                     sin(i) + cos(7 * i) AS y
+              FROM generate_series(1, 150) i""")
+    db.create_model(task="regression", features="a, b", id="id", method="network")
+    assert not [notice for notice in db.notices if "type real" in notice]
+
+
 @pytest.mark.parametrize("value", ["1e308", "-1e308", "1e-320"])
 def test_extreme_values_give_finite_vectors(db, value):
     db.run("""CREATE TABLE train AS SELECT i AS id, sin(i) * 1e-9 AS a, i AS b, sin(i) AS y

@@ -201,6 +201,23 @@ def test_few_positives_are_all_scored(db, rng):
     assert train(db, objective="roc_auc", dims=None)["scored rows"] == "600"
 
 
+def test_units_do_not_win_a_near_tie(db, rng):
+    """Only the column in the smallest units tells anything, so the plain distance does well."""
+    a, b = rng.normal(size=(2, 120))
+    db.create_table("train", "id int PRIMARY KEY, a float8, b float8, y float8",
+                    zip(range(120), 1000 * a, b, a + rng.normal(0, 0.5, 120)))
+    report = train(db, "regression", "a, b")
+    assert (report["scale"], report["method"]) != ("none", "none")
+
+
+def test_tuning_keeps_a_trained_model_that_nothing_clearly_beats(db, rng):
+    x = rng.normal(size=(600, 2))
+    db.create_points("train", x, (x[:, 0] + rng.normal(size=600) > 0).astype(int))
+    train(db, dims=None, k=60, weights="exp")
+    [chosen] = [row for row in db.call("cknn_tune", "model", dims=[]) if row.recommended]
+    assert (chosen.k, chosen.weights[:3]) == (60, "exp")
+
+
 def test_baseline_is_of_the_scored_rows(db, rng):
     """With nothing to learn and 25 votes, every row gets the commonest label."""
     db.create_points("train", rng.normal(size=(1000, 2)), (rng.random(1000) < 0.07).astype(int))
