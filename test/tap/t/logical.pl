@@ -86,7 +86,7 @@ same_ok('with the new view');
 
 my (undef, undef, $warning) = $publisher->psql('postgres', "SELECT cknn_calibrate('plain')");
 like($warning, qr/WARNING:  new table "plain_fit".* is published/, 'a new fit warns');
-my ($create) = $warning =~ /run (CREATE TABLE .*\)), and then/;
+my ($create) = $warning =~ /run (CREATE TABLE .*), and then/;
 $subscriber->safe_psql('postgres', "$create; ALTER SUBSCRIPTION everything REFRESH PUBLICATION");
 $subscriber->wait_for_subscription_sync($publisher, 'everything');
 is($subscriber->safe_psql('postgres', 'TABLE plain_fit ORDER BY chunk'),
