@@ -28,7 +28,6 @@
 
 #define NDOUBLES (sizeof(Doubles) / sizeof(double))
 #define NFLOATS (sizeof(Floats) / sizeof(float))
-#define PROJECT_INPUTS 256
 #define NSUMS (CKNN_LANES / NDOUBLES)
 
 typedef int64_t Longs __attribute__((vector_size(sizeof(Doubles))));
@@ -137,18 +136,24 @@ linf(const float *a, const float *b, size_t ndims)
 	return largest;
 }
 
-/* Listing the inputs that are not zero first saves a branch that is hard to predict. */
-INLINE size_t
-list_nonzero(const float *vector, size_t first, size_t nin, int *restrict inputs)
+/* A bit for each of the first 64 that is not zero.  That saves a branch for each. */
+INLINE uint64_t
+find_nonzero(const float *values, size_t count)
 {
-	size_t count = 0;
+	uint64_t zeros = 0;
 
-	for (size_t i = first; i < nin && i < first + PROJECT_INPUTS; i++)
+	if (count >= 64)
+		for (size_t i = 0; i < 64; i += NFLOATS)
+			zeros |= (not_less(load_floats(values + i), (Floats){0}) &
+					  not_less((Floats){0}, load_floats(values + i)))
+					 << i;
+	else
 	{
-		inputs[count] = (int) i;
-		count += vector[i] != 0;
+		zeros = UINT64_MAX << count;
+		for (size_t i = 0; i < count; i++)
+			zeros |= (uint64_t) (values[i] == 0) << i;
 	}
-	return count;
+	return ~zeros;
 }
 
 /* Computes nregisters' worth of outputs at a time, from *done on, while they fit. */
@@ -160,20 +165,17 @@ project_blocks(size_t nregisters, const float *vector, const float *matrix, size
 	{
 		Doubles sums[PROJECT_REGISTERS] = {0};
 
-		for (size_t first = 0; first < nin; first += PROJECT_INPUTS)
-		{
-			int inputs[PROJECT_INPUTS];
-			size_t count = list_nonzero(vector, first, nin, inputs);
-
-			for (size_t i = 0; i < count; i++)
+		for (size_t first = 0; first < nin; first += 64)
+			for (uint64_t left = find_nonzero(vector + first, nin - first); left != 0;
+				 left &= left - 1)
 			{
-				const float *weights = matrix + inputs[i] * nout + *done;
-				Doubles x = (double) vector[inputs[i]] - (Doubles){0};
+				size_t input = first + __builtin_ctzll(left);
+				const float *weights = matrix + input * nout + *done;
+				Doubles x = (double) vector[input] - (Doubles){0};
 
 				UNROLLED(r, nregisters)
 					sums[r] = fused(x, widen(weights + r * NDOUBLES), sums[r]);
 			}
-		}
 		UNROLLED(r, nregisters)
 			narrow(out + *done + r * NDOUBLES, sums[r]);
 	}
