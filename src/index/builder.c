@@ -23,6 +23,7 @@
 
 #include "index/builder.h"
 #include "index/encoder.h"
+#include "index/key.h"
 #include "index/index.h"
 #include "index/packed.h"
 #include "index/sorter.h"
@@ -91,7 +92,8 @@ cknn_builder_create_in(CknnBuilderCrew crew, CknnPages pages, int memory_kb,
 		.meta = {.format = CKNN_INDEX_FORMAT,
 				 .directory = InvalidBlockNumber,
 				 .generation = pages.generation,
-				 .reserved = pages.generation + 1},
+				 .reserved = pages.generation + 1,
+				 .applies_fit = cknn_key_gives_points(pages.index)},
 		.rows_context = AllocSetContextCreate(CurrentMemoryContext, "cknn builder",
 											  ALLOCSET_DEFAULT_SIZES)};
 	if (cknn_crew_is_leader(crew.crew))
@@ -308,8 +310,7 @@ count_row(CknnBuilder *builder)
 static CknnSq4 *
 prefix_of(const CknnBuilder *builder, Record *record)
 {
-	return (CknnSq4 *) ((char *) &record->entry +
-						cknn_entry_nbytes(builder->meta.ndims));
+	return (CknnSq4 *) ((char *) &record->entry + cknn_entry_nbytes(&builder->meta));
 }
 
 static void
@@ -317,7 +318,7 @@ sort_entry(void *arg, int cluster, const CknnEntry *entry, const CknnSq4 *prefix
 {
 	CknnBuilder *builder = arg;
 	Record *record = builder->record;
-	Size entry_nbytes = cknn_entry_nbytes(builder->meta.ndims);
+	Size entry_nbytes = cknn_entry_nbytes(&builder->meta);
 	Size prefix_nbytes = 0;
 	uint32 sides = 0;
 

@@ -49,7 +49,8 @@ cknn_default_nclusters(double nrows, int ndims)
 {
 	double count = sqrt(Max(nrows, 0));
 
-	count = Min(count, nrows * (double) cknn_entry_nbytes(ndims) / BLCKSZ);
+	count = Min(count, nrows * (double) cknn_entry_nbytes(&(CknnMeta){.ndims = ndims}) /
+						   BLCKSZ);
 	count = Min(count, (double) MAX_CENTERS_NBYTES / sizeof(float) / Max(ndims, 1));
 	return (int) Max(Min(count, CKNN_MAX_CLUSTERS), 1);
 }

@@ -61,7 +61,7 @@ cknn_directory_block_nbytes(const CknnDirectory *directory)
 static inline int64
 cknn_meta_nentry_pages(const CknnMeta *meta)
 {
-	int capacity = cknn_page_capacity(cknn_entry_nbytes(meta->ndims));
+	int capacity = cknn_page_capacity(cknn_entry_nbytes(meta));
 
 	return (meta->npacked + capacity - 1) / capacity;
 }

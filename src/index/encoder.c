@@ -37,15 +37,14 @@ cknn_encoder_create(const CknnDirectory *directory, Size max_nbytes,
 							 1);
 	CknnEncoder *encoder = palloc(sizeof(CknnEncoder));
 
-	*encoder =
-		(CknnEncoder){directory,
-					  receive,
-					  arg,
-					  capacity,
-					  .tids = CKNN_ALLOC(ItemPointerData, capacity),
-					  .points = cknn_host_alloc(capacity, point_nbytes),
-					  .nearest = CKNN_ALLOC(int, capacity),
-					  .entry = palloc0(cknn_entry_nbytes(directory->meta.ndims))};
+	*encoder = (CknnEncoder){directory,
+							 receive,
+							 arg,
+							 capacity,
+							 .tids = CKNN_ALLOC(ItemPointerData, capacity),
+							 .points = cknn_host_alloc(capacity, point_nbytes),
+							 .nearest = CKNN_ALLOC(int, capacity),
+							 .entry = palloc0(cknn_entry_nbytes(&directory->meta))};
 	if (makes_prefixes)
 	{
 		encoder->coder = cknn_sq4_coder_create(&directory->clusters.space,
@@ -88,6 +87,9 @@ cknn_encoder_flush(CknnEncoder *encoder)
 		cknn_residual_encode(encoder->points + (Size) i * ndims,
 							 cknn_clusters_center(clusters, encoder->nearest[i]), ndims,
 							 cknn_entry_residual(encoder->entry));
+		if (cknn_meta_keeps_vectors(&encoder->directory->meta))
+			memcpy(cknn_entry_vector(encoder->entry, ndims),
+				   encoder->points + (Size) i * ndims, sizeof(float) * ndims);
 		encoder->receive(encoder->arg, encoder->nearest[i], encoder->entry,
 						 (const CknnSq4 *) prefix);
 	}

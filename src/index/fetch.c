@@ -163,18 +163,25 @@ cknn_fetcher_find_undead(CknnFetcher *fetcher, ItemPointerData tid,
 	return false;
 }
 
+NullableDatum
+cknn_fetcher_key(CknnFetcher *fetcher)
+{
+	NullableDatum key;
+
+	ResetPerTupleExprContext(fetcher->estate);
+	FormIndexDatum(fetcher->info, fetcher->slot, fetcher->estate, &key.value,
+				   &key.isnull);
+	return key;
+}
+
 const CknnVector *
 cknn_fetcher_vector(CknnFetcher *fetcher, CknnKeyReader *reader)
 {
-	const CknnVector *vector;
-	MemoryContext caller;
-	Datum value;
-	bool isnull;
+	NullableDatum key = cknn_fetcher_key(fetcher);
+	MemoryContext caller =
+		MemoryContextSwitchTo(GetPerTupleMemoryContext(fetcher->estate));
+	const CknnVector *vector = cknn_key_read(reader, key.value, key.isnull);
 
-	ResetPerTupleExprContext(fetcher->estate);
-	caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(fetcher->estate));
-	FormIndexDatum(fetcher->info, fetcher->slot, fetcher->estate, &value, &isnull);
-	vector = cknn_key_read(reader, value, isnull);
 	MemoryContextSwitchTo(caller);
 	return vector;
 }

@@ -6,8 +6,8 @@
 
 #include "utils/lsyscache.h"
 
+#include "index/directory.h"
 #include "index/key.h"
-#include "index/page.h"
 #include "transform/fit_table.h"
 
 CknnKeyReader *
@@ -19,6 +19,13 @@ cknn_key_reader_create(Relation index, CknnKeyUser user, MemoryContext context)
 		RelationGetRelid(index), index->rd_index->indrelid, user,
 		index->rd_opcintype[0] == cknn_input_type() ? cknn_site_create(context) : NULL};
 	return reader;
+}
+
+bool
+cknn_key_gives_points(Relation index)
+{
+	return index->rd_opcintype[0] == cknn_input_type() &&
+		   cknn_index_space(index, 0).metric == CKNN_METRIC_EUCLIDEAN;
 }
 
 static bool

@@ -3,10 +3,10 @@
  *		Returning an index's rows in order of distance.
  *
  * Entries come in order of a lower bound.  Each row's exact distances are computed from
- * the table, and the row waits until no later one can precede it.  This is the
- * multi-step search of Seidl and Kriegel, "Optimal multi-step k-nearest neighbor
- * search" (1998).  If too many rows have to wait, a sequential scan takes over: the
- * fallback.
+ * the table, or from the entry if that has its vector, and the row waits until no later
+ * one can precede it.  This is the multi-step search of Seidl and Kriegel, "Optimal
+ * multi-step k-nearest neighbor search" (1998).  If too many rows have to wait, a
+ * sequential scan takes over: the fallback.
  *
  * The fallback does what a sequential scan and a sort would.  We are not told how many
  * rows the executor wants, and a full sort costs several times as much as keeping the
@@ -59,6 +59,7 @@ typedef struct Measured
 {
 	pairingheap_node node;
 	ItemPointerData tid;
+	bool is_fetched;
 	double distances[FLEXIBLE_ARRAY_MEMBER];
 } Measured;
 
@@ -80,7 +81,8 @@ typedef struct Search
 	CknnWalk *walk;
 	pairingheap *waiting;
 	Size nwaiting;
-	double fallback_ns; /* 0 until it is needed */
+	double fallback_ns;	 /* 0 until it is needed */
+	bool trusts_entries; /* their distances are exact, and so no fit is applied */
 
 	/*
 	 * For the fallback.  A sorted row has a distance for each query, and then its tid.
@@ -258,38 +260,62 @@ measured_nbytes(const CknnOrder *order)
 }
 
 static double
-fetch_ns(const CknnOrder *order)
+fetch_ns(const Search *search)
 {
-	return cknn_fetch_ns(order->space.ndims) + order->budget->vector_ns;
+	const CknnOrder *order = search->order;
+
+	return search->trusts_entries
+			   ? CKNN_LONE_ENTRY_NS
+			   : cknn_fetch_ns(order->space.ndims) + order->budget->vector_ns;
 }
 
 /*
  * A bound of infinity means that every distance is NULL, so the row need not be read.
  */
 static void
-measure(Search *search, ItemPointerData tid, double bound)
+measure(Search *search, CknnWalkEntry entry, double bound)
 {
 	const CknnOrder *order = search->order;
 	const CknnVector *vector = NULL;
 	Measured *row;
 
-	if (!isinf(bound))
+	/* Anyone else must be allowed the fit, which the key's reader checks. */
+	search->trusts_entries = !isnan(entry.distance) && order->nqueries == 1 &&
+							 order->reader->user == CKNN_KEY_FOR_SEARCH;
+	order->budget->spent_ns += isinf(bound) ? 0 : fetch_ns(search);
+	if (!isinf(bound) && !search->trusts_entries)
 	{
-		order->budget->spent_ns += fetch_ns(order);
-		if (cknn_fetcher_find(search->fetcher, tid) == NULL)
+		if (cknn_fetcher_find(search->fetcher, entry.tid) == NULL)
 			return;
 		vector = cknn_fetcher_vector(search->fetcher, order->reader);
 		if (vector == NULL)
 			return;
 	}
 	row = MemoryContextAlloc(search->walk_context, measured_nbytes(order));
-	row->tid = tid;
+	row->tid = entry.tid;
+	row->is_fetched = !search->trusts_entries;
 	cknn_order_measure(order, vector, row->distances);
+	if (!row->is_fetched)
+		row->distances[0] = entry.distance;
 	if (row->distances[order->leading] < bound)
 		cknn_report_corruption(order->desc->indexRelation,
 							   "A row is nearer than its entry allows.");
 	pairingheap_add(search->waiting, &row->node);
 	search->nwaiting++;
+}
+
+/* The executor computes a returned row's distance again, and would apply the fit. */
+static void
+lend_distance(Search *search, const Measured *row)
+{
+	const CknnOrder *order = search->order;
+
+	order->budget->spent_ns += cknn_fetch_ns(0) - order->budget->vector_ns;
+	if (cknn_fetcher_find(search->fetcher, row->tid) == NULL)
+		return;
+	order->usage->rows_measured++;
+	cknn_distance_lend(cknn_fetcher_key(search->fetcher).value, order->queries[0],
+					   row->distances[0]);
 }
 
 /* Gives the executor the nearest waiting row, if no unread row can precede it. */
@@ -314,6 +340,8 @@ release_row(Search *search, double bound)
 	pairingheap_remove_first(search->waiting);
 	search->nwaiting--;
 	cknn_order_return(order, row->tid, row->distances);
+	if (!row->is_fetched)
+		lend_distance(search, row);
 	cknn_tid_list_add(&search->returned, row->tid);
 	pfree(row);
 	return true;
@@ -335,7 +363,7 @@ should_fall_back(Search *search)
 		return false;
 	if (search->fallback_ns == 0)
 		search->fallback_ns = estimate_fallback_ns(search->order);
-	return (double) search->nwaiting * fetch_ns(search->order) >
+	return (double) search->nwaiting * fetch_ns(search) >
 		   WASTED_SHARE * search->fallback_ns;
 }
 
@@ -365,7 +393,7 @@ find_row(Search *search)
 	while (!cknn_index_budget_overruns(search->order->budget))
 	{
 		CknnWalkStep step;
-		ItemPointerData tid;
+		CknnWalkEntry entry;
 		double bound;
 
 		CHECK_FOR_INTERRUPTS();
@@ -376,7 +404,7 @@ find_row(Search *search)
 			return true;
 
 		MemoryContextSwitchTo(search->walk_context);
-		step = cknn_walk_step(search->walk, &tid);
+		step = cknn_walk_step(search->walk, &entry);
 		MemoryContextSwitchTo(search->context);
 		if (step == CKNN_WALK_END)
 		{
@@ -385,8 +413,8 @@ find_row(Search *search)
 		}
 		if (step == CKNN_WALK_OUTDATED)
 			begin_walk(search);
-		if (step == CKNN_WALK_ENTRY && !cknn_tid_list_had(&search->returned, tid))
-			measure(search, tid, bound);
+		if (step == CKNN_WALK_ENTRY && !cknn_tid_list_had(&search->returned, entry.tid))
+			measure(search, entry, bound);
 		if (step == CKNN_WALK_STUCK || should_fall_back(search))
 			fall_back(search);
 	}

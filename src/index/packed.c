@@ -129,7 +129,7 @@ cknn_packer_end(CknnPacker *packer)
 CknnSlice
 cknn_slice_create(const CknnDirectory *directory)
 {
-	Size entry_nbytes = cknn_entry_nbytes(directory->meta.ndims);
+	Size entry_nbytes = cknn_entry_nbytes(&directory->meta);
 	int64 most = Min(directory->meta.npacked + CKNN_SQ4_ROWS,
 					 (int64) Min(SLICE_NBYTES / entry_nbytes, CKNN_MAX_SLICE_ROWS));
 	Size nblocks = Max(most / CKNN_SQ4_ROWS, 1);

@@ -30,7 +30,7 @@ typedef struct CknnSlice
 static inline CknnPageKind
 cknn_packed_entries_kind(const CknnMeta *meta)
 {
-	return (CknnPageKind){cknn_entry_nbytes(meta->ndims), .is_packed = true,
+	return (CknnPageKind){cknn_entry_nbytes(meta), .is_packed = true,
 						  .may_be_freed = true};
 }
 

@@ -485,7 +485,7 @@ double
 cknn_meta_estimate_rows(Relation index, const CknnMeta *meta)
 {
 	double nfitting = (double) RelationGetNumberOfBlocks(index) *
-					  cknn_page_capacity(cknn_entry_nbytes(meta->ndims));
+					  cknn_page_capacity(cknn_entry_nbytes(meta));
 
 	return meta->npacked > 0 ? Max((double) meta->npacked, nfitting / MAX_SPREAD)
 							 : nfitting;

@@ -20,7 +20,10 @@
 /* An entry must fit a page. */
 #define CKNN_MAX_INDEX_DIMS (BLCKSZ - 192)
 
-/* A CknnResidual follows, except in the chain of NULLs. */
+/* An index that applies a fit keeps vectors of up to this length whole. */
+#define CKNN_MAX_WHOLE_DIMS 128
+
+/* A CknnResidual follows, and then any whole vector, except in the chain of NULLs. */
 typedef struct CknnEntry
 {
 	ItemPointerData tid; /* invalid, on a packed page, if the row is gone */
@@ -101,13 +104,6 @@ static inline CknnResidual *
 cknn_entry_residual(const CknnEntry *entry)
 {
 	return (CknnResidual *) (entry + 1);
-}
-
-/* ndims is 0 for the chain of NULLs. */
-static inline Size
-cknn_entry_nbytes(int ndims)
-{
-	return sizeof(CknnEntry) + (ndims > 0 ? cknn_residual_nbytes(ndims) : 0);
 }
 
 extern void cknn_page_init(const CknnPages *pages, Page page, CknnPageKind kind);
@@ -203,14 +199,35 @@ typedef struct CknnMeta
 	double rotation_error;
 	uint64 horizon; /* rows that earlier transactions deleted may have been left out */
 	uint32 is_incomplete; /* a row was written while the fit could not be read */
+	uint32 applies_fit;	  /* and is Euclidean, so that its points are search vectors */
 } CknnMeta;
+
+static inline bool
+cknn_meta_keeps_vectors(const CknnMeta *meta)
+{
+	return meta->applies_fit && meta->ndims <= CKNN_MAX_WHOLE_DIMS;
+}
+
+static inline float *
+cknn_entry_vector(const CknnEntry *entry, int ndims)
+{
+	return (float *) ((char *) (entry + 1) + cknn_residual_nbytes(ndims));
+}
+
+static inline Size
+cknn_entry_nbytes(const CknnMeta *meta)
+{
+	return sizeof(CknnEntry) + cknn_residual_nbytes(meta->ndims) +
+		   (cknn_meta_keeps_vectors(meta) ? sizeof(float) * meta->ndims : 0);
+}
 
 /* Overflow chains are numbered as their clusters are, and that of NULLs comes last. */
 static inline CknnPageKind
 cknn_overflow_kind(const CknnMeta *meta, int chain)
 {
 	Assert(chain >= 0 && chain <= meta->nclusters);
-	return (CknnPageKind){cknn_entry_nbytes(chain < meta->nclusters ? meta->ndims : 0)};
+	return (CknnPageKind){chain < meta->nclusters ? cknn_entry_nbytes(meta)
+												  : sizeof(CknnEntry)};
 }
 
 static inline CknnPages

@@ -58,7 +58,7 @@ cknn_index_query_bounds(CknnIndexQuery *query, const CknnDirectory *directory,
 							 cknn_clusters_center(&directory->clusters, cluster));
 	query->encoded_for = cluster;
 	cknn_residual_bounds(&query->encoded, cknn_entry_residual(entries),
-						 cknn_entry_nbytes(directory->meta.ndims), count, bounds);
+						 cknn_entry_nbytes(&directory->meta), count, bounds);
 }
 
 #endif

@@ -154,8 +154,7 @@ keep_entries(const CknnRangeSearch *search, const char *entries, int count,
 	for (int i = 0; i < count; i++)
 	{
 		ItemPointerData tid =
-			((const CknnEntry *) (entries + i * cknn_entry_nbytes(search->meta.ndims)))
-				->tid;
+			((const CknnEntry *) (entries + i * cknn_entry_nbytes(&search->meta)))->tid;
 
 		if (!is_within[i] || !ItemPointerIsValid(&tid))
 			continue;

@@ -46,7 +46,7 @@
 #define FIRST_PREFIXES 3
 
 /* A run of this many just fits one of palloc()'s sizes. */
-#define RUN_ENTRIES 72
+#define RUN_ENTRIES 85
 #define FIRST_RUNS 8
 
 /* The cutoff is the median of a sample of this many bounds. */
@@ -57,7 +57,7 @@ typedef struct Run
 	int count;
 	int nearest;
 	double bounds[RUN_ENTRIES];
-	ItemPointerData tids[RUN_ENTRIES];
+	CknnWalkEntry entries[RUN_ENTRIES];
 } Run;
 
 typedef struct Pending
@@ -127,7 +127,7 @@ repack(Pending *pending)
 			Run *to = pending->runs[nkept / RUN_ENTRIES];
 
 			to->bounds[nkept % RUN_ENTRIES] = from->bounds[i];
-			to->tids[nkept % RUN_ENTRIES] = from->tids[i];
+			to->entries[nkept % RUN_ENTRIES] = from->entries[i];
 			nkept += is_kept(pending, from->bounds[i]);
 		}
 	}
@@ -182,7 +182,7 @@ begin_run(Pending *pending)
 }
 
 static void
-add_pending(Pending *pending, const double *bounds, const ItemPointerData *tids,
+add_pending(Pending *pending, const double *bounds, const CknnWalkEntry *entries,
 			int count)
 {
 	for (int done = 0; done < count;)
@@ -195,7 +195,8 @@ add_pending(Pending *pending, const double *bounds, const ItemPointerData *tids,
 			run = begin_run(pending);
 		ncopied = Min(count - done, RUN_ENTRIES - run->count);
 		memcpy(run->bounds + run->count, bounds + done, sizeof(double) * ncopied);
-		memcpy(run->tids + run->count, tids + done, sizeof(ItemPointerData) * ncopied);
+		memcpy(run->entries + run->count, entries + done,
+			   sizeof(CknnWalkEntry) * ncopied);
 		run->count += ncopied;
 		done += ncopied;
 
@@ -207,7 +208,7 @@ add_pending(Pending *pending, const double *bounds, const ItemPointerData *tids,
 			for (int i = nkept; i < run->count; i++)
 			{
 				run->bounds[nkept] = run->bounds[i];
-				run->tids[nkept] = run->tids[i];
+				run->entries[nkept] = run->entries[i];
 				nkept += is_kept(pending, run->bounds[i]);
 			}
 			run->count = nkept;
@@ -338,7 +339,7 @@ add_entries(CknnWalk *walk, const CknnDirectory *directory, CknnQueued cluster,
 {
 	Size stride = cknn_overflow_kind(&walk->meta, cluster.number).item_nbytes;
 	double bounds[CKNN_MAX_SLICE_ROWS];
-	ItemPointerData tids[lengthof(bounds)];
+	CknnWalkEntry kept[lengthof(bounds)];
 	bool is_measured = directory != NULL && !isinf(cluster.key);
 	CknnQueue *least = &walk->least;
 	int nkept = 0;
@@ -351,9 +352,15 @@ add_entries(CknnWalk *walk, const CknnDirectory *directory, CknnQueued cluster,
 								bounds);
 	for (int i = 0; i < count; i++)
 	{
-		tids[nkept] = ((const CknnEntry *) (entries + i * stride))->tid;
-		if (!ItemPointerIsValid(&tids[nkept]))
+		const CknnEntry *entry = (const CknnEntry *) (entries + i * stride);
+
+		if (!ItemPointerIsValid(&entry->tid))
 			continue;
+		kept[nkept] = (CknnWalkEntry){entry->tid, NAN};
+		if (is_measured && cknn_meta_keeps_vectors(&walk->meta))
+			kept[nkept].distance = cknn_distance(
+				&walk->order->space, cknn_entry_vector(entry, walk->meta.ndims),
+				walk->query.point);
 		bounds[nkept] = is_measured ? Max(bounds[i], cluster.key) : INFINITY;
 		if (walk->nwanted > 0 &&
 			(least->count < walk->nwanted || -bounds[nkept] > least->items[0].key))
@@ -364,7 +371,7 @@ add_entries(CknnWalk *walk, const CknnDirectory *directory, CknnQueued cluster,
 		}
 		nkept++;
 	}
-	add_pending(&walk->pending, bounds, tids, nkept);
+	add_pending(&walk->pending, bounds, kept, nkept);
 	walk->budget->spent_ns += count * cknn_entry_ns(walk->meta.ndims);
 }
 
@@ -496,7 +503,7 @@ cknn_walk_bound(const CknnWalk *walk)
 }
 
 CknnWalkStep
-cknn_walk_step(CknnWalk *walk, ItemPointer tid)
+cknn_walk_step(CknnWalk *walk, CknnWalkEntry *entry)
 {
 	Pending *pending = &walk->pending;
 	const CknnDirectory *directory = NULL;
@@ -511,9 +518,9 @@ cknn_walk_step(CknnWalk *walk, ItemPointer tid)
 			Run *run = pending->runs[number];
 
 			Assert(is_kept(pending, run->bounds[run->nearest]));
-			*tid = run->tids[run->nearest];
+			*entry = run->entries[run->nearest];
 			run->count--;
-			run->tids[run->nearest] = run->tids[run->count];
+			run->entries[run->nearest] = run->entries[run->count];
 			run->bounds[run->nearest] = run->bounds[run->count];
 			queue_run(pending, number);
 			return CKNN_WALK_ENTRY;

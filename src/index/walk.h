@@ -31,6 +31,12 @@ extern CknnWalk *cknn_walk_begin(const CknnOrder *order, Size max_nbytes);
  */
 extern double cknn_walk_bound(const CknnWalk *walk);
 
-extern CknnWalkStep cknn_walk_step(CknnWalk *walk, ItemPointer tid);
+typedef struct CknnWalkEntry
+{
+	ItemPointerData tid;
+	double distance; /* from the leading query; NaN unless the entry has its vector */
+} CknnWalkEntry;
+
+extern CknnWalkStep cknn_walk_step(CknnWalk *walk, CknnWalkEntry *entry);
 
 #endif
