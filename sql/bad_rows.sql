@@ -79,6 +79,7 @@ SELECT cknn_alter_model('abc', '{"scale": "standard"}');
 SELECT cknn_materialize('abc');
 SELECT * FROM cknn_classify_batch('abc', 'mixed', id_column => 'id');
 UPDATE mixed SET c = '7', b = 'NaN', v = '{1,NaN}' WHERE id = 7;
+-- NaN by itself is a gap, so that row is skipped.
 SELECT cknn_predict_label('abc', '[1,2,3]');
 UPDATE mixed SET b = 1e300 WHERE id = 7;
 SELECT cknn_predict_label('abc', '[1,2,3]');
@@ -97,7 +98,7 @@ SELECT string_agg(format('%s::float8 AS c%1$s', i), ', ') AS definitions,
        string_agg('c' || i, ', ') AS names FROM generate_series(1, 150) i \gset
 CREATE TABLE wide AS SELECT 4 AS id, 1 AS y, :definitions;
 SELECT cknn_create_model('all', 'regression', 'wide', :'names', 'y', id => 'id');
-UPDATE wide SET c140 = 'Infinity';
+UPDATE wide SET c140 = 1e300;
 SELECT cknn_predict_value('all', array_fill(0, ARRAY[150]));
 
 DROP SCHEMA app CASCADE;

@@ -20,11 +20,12 @@ SELECT cknn_create_model('by_color', 'regression', 'paint', 'color', 'y', scale 
 SELECT metric, distances(cknn_alter_model('by_color', jsonb_build_object('metric', metric)), 'secret'::text)
 FROM unnest('{chebyshev,manhattan,minkowski(3),euclidean}'::text[]) metric;
 
--- Only the common value is stored, and not in the view.
+-- No value is stored as it stands.
 SELECT position('red' IN bytes) > 0, position('secret' IN bytes) > 0, pg_get_viewdef('by_color') ~ '\mred'
 FROM by_color_fit;
 
 -- NULL is skipped, or is a category.  New categories count at once, in a stored column too.
+-- They are about 1 from each other, and about the root of 1.5 from the rest.
 SELECT distances('by_color', ROW(NULL::text));
 SELECT cknn_materialize(cknn_alter_model('by_color', '{"missing": "mean"}'), public => true);
 SELECT distances('by_color', ROW(NULL::text));
@@ -50,7 +51,7 @@ SELECT route FROM cknn_stats();
 SELECT cknn_check_index('by_mood_cknn');
 RESET enable_seqscan;
 
--- Values are equal as their column says, whatever the query's type.
+-- Values are equal as their column says, whatever the query's type.  A leading zero makes a code.
 CREATE TABLE codes (id int PRIMARY KEY, size numeric, padded char(4), zip text, mixed text, y int);
 INSERT INTO codes VALUES (1, 1.0, 'a', '01001', '12', 0), (2, 2, 'b', '1001', 'n/a', 0);
 SELECT cknn_create_model('by_code', 'regression', 'codes', 'size, padded, zip', 'y');

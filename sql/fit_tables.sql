@@ -45,7 +45,7 @@ SELECT cknn_transform('m', '[1]');
 SELECT :key FROM train WHERE id = 1;
 SELECT cknn_fit_vector(:key) FROM train;
 SELECT cknn_fit_features(:key) FROM train;
-SELECT id FROM train ORDER BY :key <-> array_fill(0, '{21}')::cvector LIMIT 1;
+SELECT id FROM train ORDER BY :key <-> array_fill(0, '{22}')::cvector LIMIT 1;
 SELECT '(2 columns)'::cknn_input;
 SELECT input_dims, options -> 'scale', indexed, fit FROM cknn_models;
 
@@ -131,7 +131,7 @@ SELECT ask() LIKE '% by index', indexed, trained_rows, trained_at >= now() - int
 FROM cknn_models;
 
 -- Here the dims would tell how many categories there are.  They survive the loss of the fit.
-SELECT cknn_alter_model('m', '{"dims": 21, "weights": "softmax"}');
+SELECT cknn_alter_model('m', '{"dims": 22, "weights": "softmax"}');
 SELECT input_dims, dims, weights LIKE 'softmax(%', trained_rows, score FROM cknn_models;
 SET ROLE regress_cknn_other;
 SELECT input_dims, dims, weights, projection, trained_rows, options ?| '{dims,weights}', method

@@ -238,10 +238,10 @@ SELECT problem FROM cknn_models WHERE name = 'm';
 SELECT cknn_drop_model('m');
 
 -- A write with a bad value names the index.
-CREATE TABLE plain AS SELECT id, id % 7 AS a, id::float8 AS b, y FROM t;
+CREATE TABLE plain AS SELECT id, id % 7 AS a, id::text AS b, y FROM t;
 SELECT cknn_materialize(cknn_create_model('checked', 'regression', 'plain', 'a, b', 'y', scale => 'standard'));
 \set SHOW_CONTEXT errors
-INSERT INTO plain VALUES (0, 1, 'NaN', 0);
+INSERT INTO plain VALUES (0, 1, 'one', 0);
 \set SHOW_CONTEXT never
 
 -- Labels that can no longer be read are fitted again.

@@ -108,7 +108,19 @@ COMMENT ON FUNCTION cknn_transform_support(internal)
     IS 'internal: keeps a temporary model out of parallel workers';
 
 
--- Networks
+-- Predictions name the columns whose values no training row had.
+
+ALTER TYPE cknn_prediction ADD ATTRIBUTE unknown text[];
+ALTER TYPE cknn_batch_prediction ADD ATTRIBUTE unknown text[];
+
+
+-- Encodings and networks
+
+CREATE FUNCTION cknn_encode(value "any", encoding bytea) RETURNS float8[]
+    AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE PARALLEL SAFE;
+
+COMMENT ON FUNCTION cknn_encode("any", bytea)
+    IS 'internal: the features of a value, by a packed encoding';
 
 CREATE FUNCTION cknn_network(
     vector "any", terms float8[], basis cknn_projection, first cknn_projection,

@@ -6,6 +6,7 @@
 
 #include "api/call.h"
 #include "evaluate/evaluate.h"
+#include "fit/importance.h"
 #include "fit/tune.h"
 
 /* The most values that cknn_tune() takes in ks, and in dims */

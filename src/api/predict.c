@@ -188,6 +188,8 @@ answer_one(FunctionCallInfo fcinfo, Call *call)
 	CknnQuery query = {.scope = read_scope(fcinfo, call->next_argno, predictor)};
 
 	read_query(fcinfo, predictor, &query);
+	if (call->question.conformal != NULL)
+		cknn_query_check(&query, predictor->model, &get_kept(fcinfo)->input->cells);
 	cknn_search_one(fcinfo->flinfo->fn_mcxt, predictor, &query, call->k);
 	cknn_answer(&query, &call->question);
 }
@@ -238,6 +240,8 @@ predict_batch(FunctionCallInfo fcinfo, CknnAnswerKind kind)
 		.features = cknn_optional_text(fcinfo, call.next_argno),
 		.id = cknn_optional_text(fcinfo, call.next_argno + 1),
 		.filter = cknn_optional_text(fcinfo, call.next_argno + 2),
+		.checks_domains = call.question.conformal != NULL &&
+						  call.question.predictor->model->domains != NULL,
 	};
 
 	call.question.desc = ((ReturnSetInfo *) fcinfo->resultinfo)->setDesc;

@@ -32,15 +32,4 @@ typedef void (*CknnReceiveMeasure)(const char *measure, double value,
 extern void cknn_diagnosis_run(const CknnSample *sample, CknnReceiveMeasure receive,
 							   void *arg);
 
-/* importance.c: each feature column's share of a model's distance */
-
-typedef struct CknnShare
-{
-	const CknnColumn *column;
-	double share; /* NaN if no two rows of a scope differ */
-} CknnShare;
-
-/* A list of CknnShare: the largest first, and equal ones in the model's order */
-extern List *cknn_importance_measure(const CknnModel *model);
-
 #endif

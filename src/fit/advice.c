@@ -257,7 +257,7 @@ inspect_rows(void *arg)
 	{
 		Feature *feature = &inspection->features[i];
 
-		if (((const CknnFeature *) feature->column)->categories == NULL)
+		if (((const CknnFeature *) feature->column)->encoding <= CKNN_ENCODING_FILL)
 			feature->reader =
 				cknn_reader_create(feature->column->type, inspection->context);
 	}

@@ -10,6 +10,7 @@
 
 #include "fit/buckets.h"
 #include "fit/calibrate.h"
+#include "fit/domains.h"
 #include "fit/pitfalls.h"
 #include "pg/catalog.h"
 #include "pg/guc.h"
@@ -285,5 +286,6 @@ cknn_model_calibrate(CknnModel *model, CknnQueries rows, int elevel)
 								   : 0,
 		1 + 2 * (double) collection.npairs / collection.count);
 	model->calibration = calibration;
+	model->domains = cknn_domains_fit(model);
 	MemoryContextDelete(collection.context);
 }

@@ -31,6 +31,9 @@
 #define MIN_NETWORK_ROWS 200
 #define MAX_NETWORK_FEATURES 32768
 
+/* If categories have more dimensions in all, nothing but a network is tried. */
+#define MAX_LINEAR_VALUES 2000
+
 #define LEARNED_DIMS 64
 #define RANDOM_DIMS 256
 
@@ -83,7 +86,9 @@ choose_dims(const CknnChooser *chooser, const char *method)
 	if (cknn_method_parse(method, &random_method))
 		return Min(nfeatures, RANDOM_DIMS);
 	if (pg_strcasecmp(method, "network") == 0)
-		return CKNN_NETWORK_DIMS;
+		return cknn_features_count_words(chooser->base->features) > 0
+				   ? CKNN_EMBEDDING_DIMS
+				   : CKNN_NETWORK_DIMS;
 	if (pg_strcasecmp(method, "pca") == 0)
 		return cknn_fit_max_components(nfeatures,
 									   Min(chooser->nrows / 2 + 1, LEARNED_DIMS));
@@ -156,7 +161,7 @@ may_weigh(const CknnChooser *chooser)
 	ListCell *cell;
 
 	foreach(cell, base->features)
-		if (((CknnFeature *) lfirst(cell))->categories != NULL)
+		if (cknn_feature_is_symbolic(lfirst(cell)))
 			nelements -= cknn_feature_width(lfirst(cell)) - 1;
 	return is_free(chooser, "scale") && base->transform.input_dims > 1 &&
 		   nelements < (list_length(base->features) > 1 ? MAX_WEIGHED_IN_COLUMNS
@@ -197,7 +202,7 @@ add_metrics(CknnChooser *chooser, List *variants, const char *scale, const char 
 		chooser->base->transform.input_dims < MIN_COSINE_DIMS)
 		return variants;
 	foreach(cell, chooser->base->features)
-		if (((CknnFeature *) lfirst(cell))->categories != NULL)
+		if (cknn_feature_kind(lfirst(cell)) == CKNN_KIND_CATEGORY)
 			return variants;
 	return add_variant(chooser, variants, (Settings){scale, "cosine", method});
 }
@@ -210,10 +215,6 @@ try_variants(CknnChooser *chooser, const CknnSplit *split)
 	const char *scale;
 	List *variants;
 	List *trials;
-
-	if (method != NULL && pg_strcasecmp(method, "network") == 0)
-		return cknn_trials_run(
-			split, add_variant(chooser, NIL, (Settings){.method = method}), NULL);
 
 	variants = add_metrics(chooser, NIL, NULL, method);
 	if (is_free(chooser, "scale"))
@@ -290,16 +291,38 @@ pick(const List *trials)
 	return cknn_trial_nearly_ties(angular, best) ? angular : best;
 }
 
+/* Any other distance would spend a dimension on each value, and do no better. */
+static bool
+needs_network(const CknnChooser *chooser)
+{
+	const List *features = chooser->base->features;
+	const char *method = implied_method(chooser);
+	int nvalues = 0;
+	ListCell *cell;
+
+	foreach(cell, features)
+		if (((CknnFeature *) lfirst(cell))->values != NULL)
+			nvalues += cknn_feature_width(lfirst(cell));
+	return (method != NULL && pg_strcasecmp(method, "network") == 0) ||
+		   (may_learn(chooser, "network") &&
+			(cknn_features_count_words(features) > 0 || nvalues > MAX_LINEAR_VALUES));
+}
+
 CknnModel *
 cknn_chooser_run(CknnChooser *chooser, const CknnBuckets *buckets,
 				 const Bitmapset *held_out)
 {
+	List *only = needs_network(chooser)
+					 ? add_variant(chooser, NIL, (Settings){.method = "network"})
+					 : NIL;
 	CknnSplit *split = cknn_split_begin(
-		chooser->base, buckets, held_out,
+		only != NIL ? linitial(only) : chooser->base, buckets, held_out,
 		(CknnFreedom){is_free(chooser, "k"), is_free(chooser, "weights"),
 					  !cknn_options_give_value(chooser->given, "dims")},
 		"a model");
-	CknnModel *model = cknn_trial_finish(split, pick(try_variants(chooser, split)));
+	CknnModel *model = cknn_trial_finish(
+		split, only != NIL ? cknn_trial_best(cknn_trials_run(split, only, NULL))
+						   : pick(try_variants(chooser, split)));
 
 	cknn_split_end(split);
 	return model;

@@ -37,23 +37,44 @@ carry_names_over(const CknnModel *model, CknnOptions *options)
 			cknn_options_add(options, option->name, cknn_option_get(option, model));
 }
 
-/* A column that stops being a feature stops being categorical too. */
+static bool
+is_named(const CknnColumn *column, const List *names)
+{
+	ListCell *cell;
+
+	foreach(cell, names)
+		if (strcmp(column->name, lfirst(cell)) == 0)
+			return true;
+	return false;
+}
+
+/*
+ * A column that stops being a feature is no longer given a kind, and one that becomes a
+ * feature is no longer ignored.
+ */
 static void
-keep_categorical(const CknnModel *model, CknnOptions *options)
+keep_kinds(const CknnModel *model, CknnOptions *options)
 {
 	const char *features = DatumGetCString(cknn_options_value(options, "features"));
-	List *kept = NIL;
-	ListCell *name;
+	CknnModel kept = {0};
+	List *names;
 	ListCell *cell;
 
 	if (strcmp(features, CKNN_ALL_FEATURES) == 0)
 		return;
-	foreach(name, cknn_parse_names(features, "features"))
-		foreach(cell, model->categorical)
-			if (strcmp(((CknnColumn *) lfirst(cell))->name, lfirst(name)) == 0)
-				kept = lappend(kept, lfirst(cell));
-	cknn_options_add(options, "categorical",
-					 kept == NIL ? NULL : cknn_columns_sql(kept));
+	names = cknn_parse_names(features, "features");
+	foreach(cell, model->categorical)
+		if (is_named(lfirst(cell), names))
+			kept.categorical = lappend(kept.categorical, lfirst(cell));
+	foreach(cell, model->columns)
+		if (is_named(lfirst(cell), names) !=
+			(((CknnGivenKind *) lfirst(cell))->kind == CKNN_KIND_IGNORE))
+			kept.columns = lappend(kept.columns, lfirst(cell));
+	if (!cknn_options_give(options, "categorical"))
+		cknn_options_add(options, "categorical",
+						 cknn_option_text(&kept, "categorical"));
+	if (!cknn_options_give(options, "columns"))
+		cknn_options_add(options, "columns", cknn_option_text(&kept, "columns"));
 }
 
 /*
@@ -176,9 +197,10 @@ find_input_dims(CknnModel *model)
 	if (model->is_supervised && transform->input_dims == 0)
 		cknn_fit_reject_empty("a projection");
 	if (model->is_supervised && model->recipe.output_dims == 0)
-		model->recipe.output_dims = model->is_network
-										? CKNN_NETWORK_DIMS
-										: Min(transform->input_dims, SUPERVISED_DIMS);
+		model->recipe.output_dims =
+			cknn_model_reads_entries(model) ? CKNN_EMBEDDING_DIMS
+			: model->is_network				? CKNN_NETWORK_DIMS
+								: Min(transform->input_dims, SUPERVISED_DIMS);
 }
 
 static CknnProjection *
@@ -256,14 +278,15 @@ cknn_model_configure(CknnModel *model, const CknnOptions *given)
 	int redo;
 
 	/* Add the options that follow from a change to the features or the source. */
-	if (cknn_options_give(&options, "features") &&
-		!cknn_options_give(&options, "categorical"))
-		keep_categorical(model, &options);
+	if (cknn_options_give(&options, "features"))
+		keep_kinds(model, &options);
 	if (cknn_options_give(&options, "source") && model->id != NIL)
 		carry_names_over(model, &options);
 
 	redo = replace_lost_fit(model, &options);
 	redo |= apply(model, &options);
+	if (cknn_model_reads_entries(model) != cknn_model_reads_entries(&old))
+		redo |= CKNN_REDO_DISTANCE;
 	redo |= update_holdout(&old, model, &options);
 	redo = follow_distance(&old, model, &options, redo);
 	if ((redo & CKNN_REDO_PROJECTION) && model->recipe.output_dims > 0)

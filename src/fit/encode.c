@@ -4,128 +4,18 @@
  *
  * This reads the rows that have a target and pass the filter, whatever their other
  * features.
- *
- * A category's value is listed only if several rows have it.  For the rare ones the
- * model stores just a seed, under which they all get different buckets.
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
-#include "miscadmin.h"
-#include "parser/parse_coerce.h"
-#include "utils/lsyscache.h"
-
 #include "fit/encode.h"
+#include "fit/kinds.h"
 #include "fit/profile.h"
+#include "fit/symbols.h"
 #include "kernel/elementary.h"
 #include "model/rows.h"
 #include "model/source.h"
-#include "pg/catalog.h"
 
-#define MIN_LISTED_ROWS 5
-
-/* A new value shares its bucket with a known one about once in this many times. */
-#define BUCKETS_PER_VALUE 16
-
-/*
- * Limits on the search for a seed that gives each rare value its own bucket.  For n
- * values and b buckets, about one seed in exp(n^2 / 2b) does.
- */
-#define MAX_SEPARATED 100
-#define MAX_SEEDS 1000000
-
-bool
-cknn_model_declares_category(const CknnModel *model, const CknnColumn *column)
-{
-	Oid type = getBaseType(column->type);
-
-	/* Strings such as citext are never read as numbers. */
-	return type_is_enum(type) ||
-		   (TypeCategory(type) == TYPCATEGORY_STRING && !cknn_type_is_text(type)) ||
-		   cknn_columns_include(model->categorical, column);
-}
-
-static void
-report_collisions(const CknnColumn *column, const CknnCategories *categories)
-{
-	ereport(NOTICE,
-			errmsg("column \"%s\" has too many rare categories to keep them all apart",
-				   column->name),
-			errdetail("One pair of them in %d counts as equal.", categories->nbuckets),
-			errhint("If it holds ids or free text, leave it out of the features."));
-}
-
-/* Labels that are too many to list take the buckets in turn. */
-static void
-fit_enum(const CknnColumn *column, CknnCategories *categories)
-{
-	Oid type = getBaseType(column->type);
-	Datum *labels;
-	int count;
-	int nunlisted;
-
-	deconstruct_array(cknn_enum_labels(type), type, sizeof(Oid), true, TYPALIGN_INT,
-					  &labels, NULL, &count);
-	nunlisted = Max(count - CKNN_MAX_LISTED, 0);
-	categories->listed = cknn_make_array(type, labels, count - nunlisted);
-	categories->nbuckets = Min(nunlisted + BUCKETS_PER_VALUE, CKNN_MAX_BUCKETS);
-	if (nunlisted > categories->nbuckets)
-		report_collisions(column, categories);
-}
-
-static bool
-separates(const uint64 *hashes, int count, int32 seed, int nbuckets)
-{
-	bool is_taken[CKNN_MAX_BUCKETS] = {0};
-
-	for (int i = 0; i < count; i++)
-	{
-		int bucket = cknn_category_bucket(hashes[i], seed, nbuckets);
-
-		if (is_taken[bucket])
-			return false;
-		is_taken[bucket] = true;
-	}
-	return true;
-}
-
-/* Lists the common values, and chooses buckets for the rare ones. */
-static void
-fit_values(const CknnModel *model, const CknnColumn *column, CknnCategories *categories)
-{
-	Oid type = getBaseType(column->type);
-	CknnValueCounts found = {0};
-	uint64 hashes[MAX_SEPARATED + 1];
-	int nlisted = 0;
-	int nrare;
-
-	if (cknn_source_is_readable(model))
-		found = cknn_count_values(cknn_rows_labelled(model), column, CKNN_BY_COUNT,
-								  CKNN_MAX_LISTED + MAX_SEPARATED + 1);
-	while (nlisted < Min(found.nvalues, CKNN_MAX_LISTED) &&
-		   found.counts[nlisted] >= MIN_LISTED_ROWS)
-		nlisted++;
-	categories->listed = cknn_make_array(type, found.values, nlisted);
-	categories->hashes_utf8 = TypeCategory(type) == TYPCATEGORY_STRING;
-
-	nrare = (int) Min(found.nvalues - nlisted, MAX_SEPARATED + 1);
-	for (int i = 0; i < nrare; i++)
-		hashes[i] =
-			cknn_category_hash_utf8(type, column->collation, found.values[nlisted + i]);
-	categories->nbuckets = Min(Max(nrare, 1) * BUCKETS_PER_VALUE, CKNN_MAX_BUCKETS);
-	for (int32 seed = 0; nrare <= MAX_SEPARATED && seed < MAX_SEEDS; seed++)
-	{
-		CHECK_FOR_INTERRUPTS();
-		if (separates(hashes, nrare, seed, categories->nbuckets))
-		{
-			categories->seed = seed;
-			return;
-		}
-	}
-	report_collisions(column, categories);
-}
-
-/* Returns a CknnSummary of each of these features.   */
+/* Returns a CknnSummary of each of these features. */
 static List *
 summarize_features(const CknnModel *model, const List *features, CknnSummaryKind kind)
 {
@@ -137,8 +27,8 @@ summarize_features(const CknnModel *model, const List *features, CknnSummaryKind
 		const CknnFeature *feature = lfirst(cell);
 		CknnSummary *summary = palloc(sizeof(CknnSummary));
 
-		*summary = (CknnSummary){kind, cknn_column_sql(&feature->column),
-								 feature->column.name, .allows_gaps = true};
+		*summary = (CknnSummary){kind, cknn_feature_sql(feature), feature->column.name,
+								 .allows_gaps = true};
 		if (kind == CKNN_SUMMARY_MOMENTS)
 			summary->ndims = cknn_profile_width(model, feature);
 		cknn_summary_reset(summary);
@@ -151,42 +41,73 @@ summarize_features(const CknnModel *model, const List *features, CknnSummaryKind
 	return summaries;
 }
 
-/*
- * Whether a text column is a category.  One that holds both words and numbers is an
- * error, unless the old model found it to be a category.
- */
-static bool
-is_wordy(const CknnColumn *column, const CknnTexts *texts, const CknnModel *old)
+/* The feature that the model had of this name, or one that is read as it is */
+static const CknnFeature *
+find_old(const CknnModel *old, const CknnFeature *feature)
 {
-	bool has_numbers = cknn_texts_have(texts, CKNN_TEXT_NUMBERS);
-	bool has_words = cknn_texts_have(texts, CKNN_TEXT_WORDS);
-	bool had_words = false;
 	ListCell *cell;
 
 	foreach(cell, old->features)
-	{
-		const CknnFeature *feature = lfirst(cell);
+		if (strcmp(((CknnColumn *) lfirst(cell))->name, feature->column.name) == 0)
+			return lfirst(cell);
+	return feature;
+}
 
-		if (strcmp(feature->column.name, column->name) == 0)
-			had_words = feature->categories != NULL &&
-						!cknn_columns_include(old->categorical, &feature->column);
-	}
-	if (has_numbers && has_words && !had_words)
+/* Where its values do not tell, a column stays what it was found to be before. */
+static CknnKind
+detect(const CknnFeature *feature, const CknnProfile *profile, const CknnModel *old)
+{
+	const CknnFeature *before = find_old(old, feature);
+	CknnKind kind = cknn_kind_detect(profile);
+
+	if ((kind == CKNN_KIND_OPEN || profile->nvalues == 0) &&
+		before->encoding > CKNN_ENCODING_FILL &&
+		cknn_model_given_kind(old, &before->column) == CKNN_KIND_OPEN &&
+		cknn_kind_suits(cknn_feature_kind(before), feature->base_type))
+		return cknn_feature_kind(before);
+	if (kind == CKNN_KIND_OPEN)
 		ereport(
 			ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
-			errmsg(
-				"column \"%s\" holds both numbers, such as \"%s\", and other text, such as \"%s\"",
-				column->name, texts->of[CKNN_TEXT_NUMBERS], texts->of[CKNN_TEXT_WORDS]),
+			errmsg("column \"%s\" holds %s", feature->column.name,
+				   cknn_kind_describe_mixture(profile)),
 			errhint(
-				"If these are categories, name the column in the option categorical, which cknn_alter_model() takes together with features. If they are numbers, make the other values NULL or blank."));
-	return has_words || (had_words && !has_numbers);
+				"Say category or number in the option columns, which cknn_alter_model() takes together with features. Among numbers, other text is a gap."));
+	return kind;
 }
 
 /*
- * Fits the means that fill gaps.  If a model's only feature is a vector, a NULL there
- * is not filled: nothing is known of that row, as when its embedding is yet to come.  A
- * cvector, or a type that is read by a cast, can have no other gaps, and so needs no
- * means.
+ * Text of single numbers needs an encoding unless all are plain, and nothing is fitted.
+ * profile is NULL for any other type.
+ */
+static void
+encode(const CknnModel *model, const CknnModel *old, const CknnProfile *profile,
+	   CknnFeature *feature)
+{
+	CknnKind kind = cknn_kind_declared(model, &feature->column);
+	pg_tz *zone =
+		model->zone != NULL ? model->zone : find_old(old, feature)->clock.zone;
+
+	if (kind == CKNN_KIND_OPEN && profile != NULL)
+		kind = detect(feature, profile, old);
+	if (kind == CKNN_KIND_TIME && (zone != NULL || profile != NULL))
+	{
+		feature->encoding = CKNN_ENCODING_TIME;
+		feature->clock = (CknnClock){zone, INFINITY};
+	}
+	else if (kind == CKNN_KIND_NUMBER && profile != NULL && profile->nvalues > 0 &&
+			 profile->texts.nvectors == 0 &&
+			 (model->fills_missing ||
+			  profile->texts.counts[CKNN_TEXT_NUMBERS] < profile->nvalues))
+		feature->encoding = CKNN_ENCODING_AMOUNT;
+	else if (kind != CKNN_KIND_NUMBER && kind != CKNN_KIND_TIME)
+		cknn_fit_symbols(model, kind, feature);
+}
+
+/*
+ * Fits the means that fill gaps, and where times end.  If a model's only feature is a
+ * vector, a NULL there is not filled: nothing is known of that row, as when its
+ * embedding is yet to come.  A cvector, or a type that is read by a cast, can have no
+ * other gaps, and so needs no means.
  */
 static void
 fit_fills(CknnModel *model)
@@ -200,7 +121,8 @@ fit_fills(CknnModel *model)
 		CknnFeature *feature = lfirst(cell);
 		CknnInputKind kind;
 
-		if (feature->categories != NULL)
+		if (cknn_feature_is_symbolic(feature) ||
+			(!model->fills_missing && feature->clock.zone == NULL))
 			continue;
 		kind = cknn_reader_create(feature->column.type, CurrentMemoryContext)->kind;
 		if (!is_sole || (kind != CKNN_INPUT_VECTOR && kind != CKNN_INPUT_CAST))
@@ -226,44 +148,36 @@ fit_fills(CknnModel *model)
 					"Load the rows first, or leave the column out of the features."));
 		for (int i = 0; i < means.ndims; i++)
 			means.values[i] = spreads[i].mean;
-		feature->encoding = CKNN_ENCODING_FILL;
-		feature->fill = (CknnFill){means, !is_sole || means.ndims == 1};
+		if (feature->clock.zone != NULL)
+			feature->clock.last_day = spreads[0].most;
+		if (model->fills_missing)
+			feature->fill = (CknnFill){means, !is_sole || means.ndims == 1 ||
+												  cknn_feature_is_encoded(feature)};
+		if (!cknn_feature_is_encoded(feature))
+			feature->encoding = CKNN_ENCODING_FILL;
 	}
 }
 
 void
 cknn_model_encode(CknnModel *model, const CknnModel *old)
 {
-	List *categories = NIL;
 	List *texts = NIL;
+	List *profiles;
+	int next = 0;
 	ListCell *cell;
-	ListCell *summary;
 
 	model->features = cknn_features_plain(model->features);
 	foreach(cell, model->features)
-		if (cknn_model_declares_category(model, lfirst(cell)))
-			categories = lappend(categories, lfirst(cell));
-		else if (cknn_type_is_text(getBaseType(((CknnColumn *) lfirst(cell))->type)))
+		if (cknn_type_is_text(((CknnFeature *) lfirst(cell))->base_type))
 			texts = lappend(texts, lfirst(cell));
-	forboth(cell, texts, summary, summarize_features(model, texts, CKNN_SUMMARY_TEXTS))
-		if (is_wordy(lfirst(cell), ((CknnSummary *) lfirst(summary))->data, old))
-			categories = lappend(categories, lfirst(cell));
-
-	foreach(cell, categories)
-	{
-		CknnFeature *feature = lfirst(cell);
-
-		feature->encoding = CKNN_ENCODING_CATEGORY;
-		feature->categories = palloc0(sizeof(CknnCategories));
-		if (type_is_enum(getBaseType(feature->column.type)))
-			fit_enum(&feature->column, feature->categories);
-		else
-			fit_values(model, &feature->column, feature->categories);
-		feature->categories->counts_null = model->fills_missing;
-		cknn_categories_prepare(feature->categories, feature->column.collation);
-	}
-	if (model->fills_missing)
-		fit_fills(model);
+	profiles = summarize_features(model, texts, CKNN_SUMMARY_TEXTS);
+	foreach(cell, model->features)
+		encode(model, old,
+			   list_member_ptr(texts, lfirst(cell))
+				   ? ((CknnSummary *) list_nth(profiles, next++))->data
+				   : NULL,
+			   lfirst(cell));
+	fit_fills(model);
 }
 
 /* Two categories differ in two indicators, each of which has this height. */
@@ -283,6 +197,12 @@ cknn_model_set_category_heights(CknnModel *model)
 	/* The features may be shared with the model that this one was copied from. */
 	model->features = cknn_features_copy(model->features);
 	foreach(cell, model->features)
-		if (((CknnFeature *) lfirst(cell))->categories != NULL)
-			((CknnFeature *) lfirst(cell))->categories->height = height;
+	{
+		CknnFeature *feature = lfirst(cell);
+
+		if (feature->categories != NULL)
+			feature->categories->height = height;
+		if (feature->values != NULL)
+			feature->height = height;
+	}
 }

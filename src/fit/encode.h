@@ -7,12 +7,8 @@
 
 #include "model/model.h"
 
-/* Whether its type or the options make the column a category, whatever it holds */
-extern bool cknn_model_declares_category(const CknnModel *model,
-										 const CknnColumn *column);
-
 /*
- * Gives each feature the categories or the means that its values and the options
+ * Gives each feature the encoding that its values and the options
  * call for.  "old" is the model as it was before its options were given.
  */
 extern void cknn_model_encode(CknnModel *model, const CknnModel *old);

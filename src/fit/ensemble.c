@@ -60,7 +60,9 @@ static const Effort table_efforts[CKNN_NETWORK_EFFORTS] = {
 				  .decay = 0.4f, .noise = {0, 0.02f}, .unit_lasso = 6, .input_lasso = 2}},
 };
 
-/* In a long vector every component says a little, so noise serves better than a lasso. */
+/*
+ * In a long vector every component says a little, so noise serves better than a lasso.
+ */
 static const Effort vector_efforts[CKNN_NETWORK_EFFORTS] = {
 	{8, 64, 8, {200, 128, .rate = 0.01f, .weight_rate = 0.02f, .decay = 0.5f,
 				.noise = {0.2f, 0.2f, 0.2f}, .unit_lasso = 20}},
@@ -103,8 +105,8 @@ cknn_ensemble_member_ns(const CknnTrainingSet *set, int effort)
 		   Min(plan.descent.batch_nrows, set->examples.nrows) * plan.width * HIDDEN_NS;
 }
 
-static CknnProjection *
-make_matrix(int nrows, int ncolumns)
+CknnProjection *
+cknn_ensemble_matrix(int nrows, int ncolumns)
 {
 	return cknn_projection_make((CknnRecipe){
 		.method = CKNN_METHOD_MATRIX, .input_dims = nrows, .output_dims = ncolumns});
@@ -116,7 +118,8 @@ export_reading(const CknnReading *reading, CknnFeatureRows features, CknnLayer *
 {
 	int nfeatures = features.rows.ndims;
 	Size ncomponents = reading->ncomponents;
-	CknnProjection *basis = make_matrix(nfeatures, Max(reading->ncomponents, 1));
+	CknnProjection *basis =
+		cknn_ensemble_matrix(nfeatures, Max(reading->ncomponents, 1));
 	double *offsets = palloc0(sizeof(double) * ncomponents);
 	CknnDoubles terms = {reading->terms.length, reading->terms.numbers};
 
@@ -167,6 +170,20 @@ center_categories(const CknnReading *reading, int width, float *matrix)
 	for (Size i = 0; i < (Size) inputs->count; i++)
 		for (int j = 0; reading->shares[i] > 0 && j < width; j++)
 			matrix[i * width + j] -= means[(Size) inputs->units[i] * width + j];
+
+	/* A category's values come before its code. */
+	for (int i = 0, first = 0, nvalues = 0; i < inputs->count; i++)
+	{
+		if (inputs->units[i] != inputs->units[first])
+		{
+			first = i;
+			nvalues = 0;
+		}
+		nvalues += reading->shares[i] > 0;
+		for (Size j = 0; reading->shares[i] < 0 && nvalues > 0 && j < (Size) width; j++)
+			matrix[(Size) i * width + j] =
+				matrix[(Size) (first + i % nvalues) * width + j];
+	}
 }
 
 static bool
@@ -183,9 +200,9 @@ static void
 export_network(const CknnNetwork *network, const CknnReading *reading, CknnLayer *layer)
 {
 	int width = network->shape.width;
-	CknnProjection *first = make_matrix(reading->inputs.count + 1, width);
-	CknnProjection *second = make_matrix(width + 1, width);
-	CknnProjection *last = make_matrix(width, network->shape.noutputs);
+	CknnProjection *first = cknn_ensemble_matrix(reading->inputs.count + 1, width);
+	CknnProjection *second = cknn_ensemble_matrix(width + 1, width);
+	CknnProjection *last = cknn_ensemble_matrix(width, network->shape.noutputs);
 
 	cknn_network_first_layer(network, first->entries);
 	center_categories(reading, width, first->entries);
@@ -254,9 +271,9 @@ concatenate(const List *members)
 	int ninputs = cknn_network_matrix(&layer, CKNN_NETWORK_FIRST)->recipe.input_dims;
 	int width = cknn_network_matrix(&layer, CKNN_NETWORK_LAST)->recipe.input_dims;
 	int noutputs = cknn_network_output_dims(&layer);
-	CknnProjection *first = make_matrix(ninputs, count * width);
-	CknnProjection *second = make_matrix(count * (width + 1), width);
-	CknnProjection *last = make_matrix(count * width, count * noutputs);
+	CknnProjection *first = cknn_ensemble_matrix(ninputs, count * width);
+	CknnProjection *second = cknn_ensemble_matrix(count * (width + 1), width);
+	CknnProjection *last = cknn_ensemble_matrix(count * width, count * noutputs);
 
 	for (Size m = 0; m < (Size) count; m++)
 	{
@@ -283,18 +300,17 @@ concatenate(const List *members)
 }
 
 bool
-cknn_ensemble_join(const CknnTrainingSet *set, const List *members, int ndims,
-				   CknnTransform *transform)
+cknn_ensemble_reduce(const CknnTrainingSet *set, CknnLayer layer, int ndims,
+					 CknnTransform *transform)
 {
-	CknnLayer layer = concatenate(members);
-	const CknnProjection *outputs = cknn_network_matrix(&layer, CKNN_NETWORK_LAST);
+	int position = cknn_layer_kind(&layer)->nconstants - 1;
+	const CknnProjection *outputs = layer.constants[position];
 	int nhidden = outputs->recipe.input_dims;
 	CknnSubset sample = cknn_subset_first(cknn_subset_all(&set->examples), JOINED_ROWS);
-	CknnProjection *last = make_matrix(nhidden, ndims);
+	CknnProjection *last = cknn_ensemble_matrix(nhidden, ndims);
 	CknnRows points;
 	float *directions;
 
-	*transform = *(CknnTransform *) linitial(members);
 	cknn_transform_set(transform, layer);
 	points = cknn_training_set_vectors(set, transform, sample.count);
 	cknn_rows_center(points, sample, set->examples.scopes);
@@ -304,7 +320,15 @@ cknn_ensemble_join(const CknnTrainingSet *set, const List *members, int ndims,
 		return false;
 	cknn_blas_dots(outputs->entries, nhidden, directions, ndims, points.ndims,
 				   last->entries);
-	layer.constants[CKNN_NETWORK_LAST] = last;
+	layer.constants[position] = last;
 	cknn_transform_set(transform, layer);
 	return is_finite(last);
+}
+
+bool
+cknn_ensemble_join(const CknnTrainingSet *set, const List *members, int ndims,
+				   CknnTransform *transform)
+{
+	*transform = *(CknnTransform *) linitial(members);
+	return cknn_ensemble_reduce(set, concatenate(members), ndims, transform);
 }

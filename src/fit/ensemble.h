@@ -32,4 +32,11 @@ extern bool cknn_ensemble_train(const CknnTrainingSet *set, CknnSubset subset,
 extern bool cknn_ensemble_join(const CknnTrainingSet *set, const List *members,
 							   int ndims, CknnTransform *transform);
 
+/* The same for one layer, which is put in the transform.  Its last matrix changes. */
+extern bool cknn_ensemble_reduce(const CknnTrainingSet *set, CknnLayer layer, int ndims,
+								 CknnTransform *transform);
+
+/* Of zeros */
+extern CknnProjection *cknn_ensemble_matrix(int nrows, int ncolumns);
+
 #endif

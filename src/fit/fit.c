@@ -139,14 +139,17 @@ cknn_fit_scale(CknnModel *model)
 		const int *widths = cknn_profile_widths(model);
 		int end = 0;
 
-		/* Categories stay unscaled: they are at distance 1, like one deviation. */
+		/*
+		 * Categories and text stay unscaled: they are at distance 1, like one
+		 * deviation.
+		 */
 		for (int i = 0; i < list_length(model->features); i++)
 		{
 			const CknnFeature *feature = list_nth(model->features, i);
 			int first = end;
 
 			end = Min(end + widths[i], ndims);
-			for (int j = first; feature->categories != NULL && j < end; j++)
+			for (int j = first; cknn_feature_is_symbolic(feature) && j < end; j++)
 			{
 				shift.values[j] = 0;
 				factor.values[j] = 1;

@@ -73,12 +73,23 @@ place_unseen_values(const CknnTrainingSet *set, CknnProjection *projection)
 		for (;
 			 end < rows.ndims && set->origins[end].column == set->origins[first].column;
 			 end++)
-			commonest = counts[end] > counts[commonest] ? end : commonest;
+			commonest = counts[end] > counts[commonest] && set->origins[end].code == 0
+							? end
+							: commonest;
 		for (int j = first; set->origins[first].is_category && j < end; j++)
-			if (counts[j] == 0 && j != commonest)
-				memcpy(projection->entries + j * ncomponents,
-					   projection->entries + commonest * ncomponents,
-					   sizeof(float) * ncomponents);
+		{
+			int code = set->origins[j].code;
+			const float *model = projection->entries + commonest * ncomponents;
+			const float *other =
+				projection->entries +
+				(first + code % Max(j - code - first, 1)) * ncomponents;
+
+			for (Size c = 0; counts[j] == 0 && c < ncomponents; c++)
+				projection->entries[j * ncomponents + c] =
+					code == 0					   ? model[c]
+					: code <= CKNN_SHORT_CODE_DIMS ? (other[c] - model[c]) / 4
+												   : 0;
+		}
 	}
 }
 
@@ -125,6 +136,9 @@ cknn_job_do(const CknnTrainingSet *set, CknnJob *job)
 	if (job->has_converged && job->learning == CKNN_LEARN_NETWORK)
 		job->has_converged = cknn_ensemble_train(
 			set, job->subset, job->effort, job->ndims, job->seed, &job->transform);
+	else if (job->has_converged && job->learning == CKNN_LEARN_EMBEDDING)
+		job->has_converged = cknn_embedding_train(
+			set, job->subset, job->effort, job->ndims, job->seed, &job->transform);
 	else if (job->has_converged && job->learning != CKNN_LEARN_NOTHING)
 		job->has_converged = learn_projection(set, job);
 }
@@ -146,6 +160,8 @@ cknn_job_ns(const CknnTrainingSet *set, const CknnJob *job)
 			  (PAIR_NS + 3 * nfeatures * PRODUCT_NS);
 	if (job->learning == CKNN_LEARN_NETWORK)
 		ns += cknn_ensemble_member_ns(set, job->effort);
+	else if (job->learning == CKNN_LEARN_EMBEDDING)
+		ns += cknn_embedding_ns(set, job->effort);
 	else if (job->learning != CKNN_LEARN_NOTHING)
 		ns += nrows * nfeatures * Min(nfeatures, 1024) * PRODUCT_NS +
 			  supervised_efforts[job->effort].nsteps *

@@ -7,6 +7,7 @@
 #ifndef CKNN_JOB_H
 #define CKNN_JOB_H
 
+#include "fit/embedding.h"
 #include "fit/ensemble.h"
 
 /* What a job adds to the transform, after any learned scale */
@@ -16,6 +17,7 @@ typedef enum CknnLearning
 	CKNN_LEARN_PCA,
 	CKNN_LEARN_SUPERVISED,
 	CKNN_LEARN_NETWORK, /* one member of an ensemble */
+	CKNN_LEARN_EMBEDDING,
 } CknnLearning;
 
 #define CKNN_SUPERVISED_EFFORTS 4

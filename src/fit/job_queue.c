@@ -101,6 +101,8 @@ carry_set(Carrier *carrier, CknnTrainingSet *set)
 	CARRY_ARRAY(carrier, features->shifts, features->rows.ndims);
 	CARRY_ARRAY(carrier, features->factors, features->rows.ndims);
 	CARRY_ARRAY(carrier, set->origins, features->rows.ndims);
+	CARRY_ARRAY(carrier, set->spans, examples->nrows);
+	CARRY_ARRAY(carrier, set->entries, set->nentries);
 }
 
 static void

@@ -71,18 +71,18 @@ list_ranges(const CknnExamples *examples, CknnSubset queries, int condition)
 		int row = queries.rows[i];
 
 		own.starts[i] = count;
-		if (condition == CONDITION_SCOPE)
+		if (match != NULL)
+			for (int j = match->starts[row]; j < match->starts[row + 1]; j++)
+				own.ranges[count++] = match->ranges[j];
+		else if (condition == CONDITION_SCOPE)
 			own.ranges[count++] =
 				(CknnRankRange){examples->scopes[row], examples->scopes[row] + 1};
-		else if (condition == CONDITION_GROUP)
+		else
 		{
 			own.ranges[count++] = (CknnRankRange){0, examples->groups[row]};
 			own.ranges[count++] =
 				(CknnRankRange){examples->groups[row] + 1, CKNN_END_RANK};
 		}
-		else
-			for (int j = match->starts[row]; j < match->starts[row + 1]; j++)
-				own.ranges[count++] = match->ranges[j];
 	}
 	own.starts[queries.count] = count;
 	return own;

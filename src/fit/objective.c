@@ -12,6 +12,7 @@
 
 #include "fit/objective.h"
 #include "fit/profile.h"
+#include "model/rows.h"
 
 /*
  * F1's denominator, with the predictions scaled up as if every row had one.  A wrong
@@ -183,8 +184,7 @@ cknn_targets_summarize(const CknnModel *whole, const CknnBuckets *buckets,
 
 	if (model->task == CKNN_TASK_REGRESSION)
 	{
-		const char *target_sql =
-			psprintf("%s::pg_catalog.float8", cknn_column_sql(model->target));
+		const char *target_sql = cknn_target_value_sql(model->target);
 		const char *deviation_sql = psprintf(
 			"pg_catalog.abs(%s OPERATOR(pg_catalog.-) '%.17g'::pg_catalog.float8)",
 			target_sql, cknn_summarize_moments(model, target_sql, 1)->mean);

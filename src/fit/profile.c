@@ -88,6 +88,21 @@ cknn_count_values(const CknnModel *model, const CknnColumn *column,
 	return counting.result;
 }
 
+void
+cknn_sample_values(const CknnModel *model, const CknnColumn *column, int nrows,
+				   CknnReceiveRow receive, void *arg)
+{
+	CknnStatement statement;
+
+	cknn_rows_begin(&statement, model);
+	cknn_rows_select(&statement, model, cknn_column_sql(column));
+	appendStringInfo(&statement.sql, " AND %s IS NOT NULL", cknn_column_sql(column));
+	cknn_sampling_pick(&statement, model, 0, nrows);
+	statement.is_serial = model->id == NIL;
+	statement.required = bms_make_singleton(0);
+	cknn_statement_run(&statement, receive, arg);
+}
+
 /* The slot has each summary's value, then the target, then the id's fields. */
 static bool
 summarize_row(TupleTableSlot *slot, void *arg)

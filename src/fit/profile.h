@@ -32,6 +32,10 @@ extern CknnValueCounts cknn_count_values(const CknnModel *model,
 										 const CknnColumn *column, CknnValueOrder order,
 										 int limit);
 
+/* Passes on the column's values that are not NULL, for a seeded sample of rows. */
+extern void cknn_sample_values(const CknnModel *model, const CknnColumn *column,
+							   int nrows, CknnReceiveRow receive, void *arg);
+
 /*
  * Fills a list of CknnSummary, all of one kind, in one pass over all the rows.  A
  * sample would miss a rare flag, a rare class or one bad value.

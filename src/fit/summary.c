@@ -23,6 +23,11 @@
 #include "pg/field.h"
 #include "transform/error_context.h"
 #include "transform/row_vector.h"
+#include "transform/words.h"
+#include "type/scalar_text.h"
+
+/* A few long values must not make text of a column. */
+#define MAX_WORD_PARTS (20 * CKNN_PARTS_PER_WORD)
 
 /* One row's value, while it is added */
 typedef struct Field
@@ -74,7 +79,8 @@ read_numbers(void *arg)
 		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
 				errmsg("value has %d dimensions, but earlier rows have %d",
 					   field->numbers.ndims, summary->ndims));
-	cknn_check_with_gaps(field->numbers);
+	if (!summary->allows_gaps)
+		cknn_check_doubles(field->numbers, false);
 }
 
 static char *
@@ -103,7 +109,7 @@ add_moments(CknnSummary *summary, Datum value)
 		double number = field.numbers.values[i];
 		double step = number - spread->mean;
 
-		if (cknn_is_gap(number))
+		if (!isfinite(number))
 			continue;
 		widen(spread, number, number);
 		spread->mean = move_mean(spread->mean, number, 1, (double) ++spread->count);
@@ -154,10 +160,25 @@ merge_least(char *kept, const char *other, int size)
 }
 
 static CknnTextKind
-add_text(CknnTexts *texts, const char *string)
+add_text(CknnProfile *profile, const char *string)
 {
+	CknnTexts *texts = &profile->texts;
 	CknnTextKind kind = cknn_text_kind(string);
+	const char *start = string + strspn(string, CKNN_SPACES);
+	Size ndigits = strspn(start, "0123456789");
 
+	if (kind == CKNN_TEXT_NUMBERS && start[0] == '0' && ndigits > 1 &&
+		start[ndigits + strspn(start + ndigits, CKNN_SPACES)] == '\0')
+		kind = CKNN_TEXT_CODE;
+	else if (kind == CKNN_TEXT_NUMBERS)
+		texts->nvectors += isnan(cknn_amount_parse(string)) != 0;
+	else if (kind == CKNN_TEXT_WORDS && !isnan(cknn_moment_parse(string).days))
+		kind = CKNN_TEXT_TIME;
+	else if (kind == CKNN_TEXT_WORDS && isfinite(cknn_amount_parse(string)))
+		kind = CKNN_TEXT_AMOUNT;
+	else if (kind == CKNN_TEXT_WORDS)
+		profile->nword_parts += Min(cknn_words_estimate(string), MAX_WORD_PARTS);
+	texts->counts[kind]++;
 	keep_least(texts->of[kind], string, sizeof(texts->of[kind]));
 	return kind;
 }
@@ -165,8 +186,12 @@ add_text(CknnTexts *texts, const char *string)
 static void
 merge_texts(CknnTexts *texts, const CknnTexts *other)
 {
-	for (int kind = 0; kind < (int) lengthof(texts->of); kind++)
+	for (int kind = 0; kind < CKNN_NTEXT_KINDS; kind++)
+	{
+		texts->counts[kind] += other->counts[kind];
 		merge_least(texts->of[kind], other->of[kind], sizeof(texts->of[kind]));
+	}
+	texts->nvectors += other->nvectors;
 }
 
 static uint64
@@ -268,7 +293,6 @@ static void
 try_numbers(Field *field)
 {
 	CknnProfile *profile = field->summary->data;
-	Oid type = field->summary->value.type;
 	bool is_vector = field->summary->reader->kind == CKNN_INPUT_VECTOR;
 	ErrorData *error;
 
@@ -282,9 +306,7 @@ try_numbers(Field *field)
 		field->level.nvalues = 1;
 		field->level.value = NAN;
 	}
-	else if (is_vector || type == BOOLOID ||
-			 (cknn_type_is_numeric(type) &&
-			  isfinite(cknn_number_to_double(type, field->value))))
+	else if (is_vector || field->summary->reader->kind == CKNN_INPUT_NUMBER)
 		note_numbers(field); /* which cannot fail, so it needs no subtransaction */
 	else if ((error = cknn_attempt(note_numbers, field)) != NULL)
 	{
@@ -318,16 +340,11 @@ add_to_profile(CknnSummary *summary, NullableDatum value, Datum target)
 		kind = cknn_is_blank(summary->reader, value.value) ? CKNN_TEXT_BLANK
 														   : CKNN_TEXT_NUMBERS;
 	else
-	{
-		const char *string = TextDatumGetCString(value.value);
-
-		kind = add_text(&profile->texts, string);
-		profile->nphrases += kind == CKNN_TEXT_WORDS && strchr(string, ' ') != NULL;
-	}
+		kind = add_text(profile, TextDatumGetCString(value.value));
 	profile->nnull += value.isnull;
 	profile->nblank += !value.isnull && kind == CKNN_TEXT_BLANK;
 	profile->nvalues += kind != CKNN_TEXT_BLANK;
-	profile->nwords += kind == CKNN_TEXT_WORDS;
+	profile->nwords += kind >= CKNN_TEXT_WORDS;
 
 	if (kind != CKNN_TEXT_BLANK && kind != CKNN_TEXT_NUMBERS)
 	{
@@ -335,7 +352,8 @@ add_to_profile(CknnSummary *summary, NullableDatum value, Datum target)
 
 		note_value(&field, hash, (double) hash);
 	}
-	else if (kind == CKNN_TEXT_NUMBERS && profile->error[0] == '\0')
+	else if (kind == CKNN_TEXT_NUMBERS && profile->error[0] == '\0' &&
+			 summary->kind == CKNN_SUMMARY_PROFILE)
 		try_numbers(&field);
 	cknn_levels_add(&profile->levels, &field.level);
 }
@@ -347,7 +365,7 @@ merge_profile(CknnProfile *profile, const CknnProfile *other)
 	profile->nblank += other->nblank;
 	profile->nvalues += other->nvalues;
 	profile->nwords += other->nwords;
-	profile->nphrases += other->nphrases;
+	profile->nword_parts += other->nword_parts;
 	merge_texts(&profile->texts, &other->texts);
 	note_hashes(profile, other->nhashed, other->least_hash, other->most_hash);
 	note_ndims(profile, other->least_ndims);
@@ -377,10 +395,8 @@ cknn_profile_ndistinct(const CknnProfile *profile)
 Size
 cknn_summary_nbytes(const CknnSummary *summary)
 {
-	if (summary->kind == CKNN_SUMMARY_MOMENTS)
-		return sizeof(CknnSpread) * summary->ndims;
-	return summary->kind == CKNN_SUMMARY_TEXTS ? sizeof(CknnTexts)
-											   : sizeof(CknnProfile);
+	return summary->kind == CKNN_SUMMARY_MOMENTS ? sizeof(CknnSpread) * summary->ndims
+												 : sizeof(CknnProfile);
 }
 
 void
@@ -397,38 +413,25 @@ cknn_summary_begin(CknnSummary *summary, const CknnColumn *value, const List *ot
 	summary->target = *(CknnColumn *) linitial(others);
 	summary->target.type = getBaseType(summary->target.type);
 	summary->id = list_copy_tail(others, 1);
-	if (summary->kind == CKNN_SUMMARY_MOMENTS ||
-		(summary->kind == CKNN_SUMMARY_PROFILE && !summary->is_category))
+	if (summary->kind == CKNN_SUMMARY_MOMENTS || !summary->is_category)
 		summary->reader = cknn_reader_create(value->type, CurrentMemoryContext);
 }
 
 void
 cknn_summary_add(CknnSummary *summary, NullableDatum value, const NullableDatum *others)
 {
-	Oid type = summary->value.type;
-
 	summary->id_values = others + 1;
-	if (summary->kind == CKNN_SUMMARY_PROFILE && !others[0].isnull)
+	if (summary->kind != CKNN_SUMMARY_MOMENTS && !others[0].isnull)
 		add_to_profile(summary, value, others[0].value);
 	else if (summary->kind == CKNN_SUMMARY_MOMENTS && !value.isnull)
 		add_moments(summary, value.value);
-	else if (summary->kind == CKNN_SUMMARY_TEXTS && !value.isnull)
-	{
-		/* A shard's column need not have the type that its foreign table declares. */
-		add_text(summary->data,
-				 cknn_type_is_text(type)
-					 ? TextDatumGetCString(value.value)
-					 : text_to_cstring(cknn_type_to_text(type, value.value)));
-	}
 }
 
 void
 cknn_summary_merge(CknnSummary *summary, const void *other)
 {
-	if (summary->kind == CKNN_SUMMARY_PROFILE)
+	if (summary->kind != CKNN_SUMMARY_MOMENTS)
 		merge_profile(summary->data, other);
-	else if (summary->kind == CKNN_SUMMARY_TEXTS)
-		merge_texts(summary->data, other);
 	else
 		for (int i = 0; i < summary->ndims; i++)
 			merge_spread((CknnSpread *) summary->data + i,

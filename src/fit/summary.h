@@ -15,7 +15,7 @@
 typedef enum CknnSummaryKind
 {
 	CKNN_SUMMARY_MOMENTS, /* the data is a CknnSpread for each dimension */
-	CKNN_SUMMARY_TEXTS,	  /* CknnTexts */
+	CKNN_SUMMARY_TEXTS,	  /* CknnProfile, but numbers and targets are not read */
 	CKNN_SUMMARY_PROFILE, /* CknnProfile */
 	CKNN_NSUMMARY_KINDS,
 } CknnSummaryKind;
@@ -38,7 +38,7 @@ typedef struct CknnSummary
 	/* While rows are read.  The types are base types. */
 	CknnColumn value;
 	CknnColumn target;
-	CknnReader *reader; /* NULL for a category, and for texts */
+	CknnReader *reader; /* NULL for a category */
 	const List *id;		/* CknnColumns */
 	const NullableDatum *id_values;
 } CknnSummary;
@@ -54,17 +54,13 @@ typedef struct CknnSpread
 
 #define CKNN_EXAMPLE_NBYTES 40
 
-/* Of each kind of text, the start of the first in byte order */
+/* Of each kind of text: how many there are, and the start of the first in byte order */
 typedef struct CknnTexts
 {
-	char of[CKNN_TEXT_WORDS + 1][CKNN_EXAMPLE_NBYTES + 1]; /* empty if there is none */
+	int64 counts[CKNN_NTEXT_KINDS];
+	char of[CKNN_NTEXT_KINDS][CKNN_EXAMPLE_NBYTES + 1];
+	int64 nvectors; /* the numbers that are more than one, or in brackets */
 } CknnTexts;
-
-static inline bool
-cknn_texts_have(const CknnTexts *texts, CknnTextKind kind)
-{
-	return texts->of[kind][0] != '\0';
-}
 
 /* 16 kB for each column, and a standard error under 1% */
 #define CKNN_DISTINCT_BITS 14
@@ -74,9 +70,9 @@ typedef struct CknnProfile
 {
 	int64 nnull;
 	int64 nblank;
-	int64 nvalues;	/* the rest */
-	int64 nwords;	/* values that are categories, not numbers */
-	int64 nphrases; /* those with a space in them */
+	int64 nvalues;	   /* the rest */
+	int64 nwords;	   /* values that are categories, not numbers */
+	int64 nword_parts; /* in all texts, by cknn_words_estimate() */
 	CknnTexts texts;
 
 	/* Of the values that could be read */

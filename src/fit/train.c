@@ -15,6 +15,7 @@
 #include "fit/calibrate.h"
 #include "fit/choose.h"
 #include "fit/feature_selection.h"
+#include "fit/kinds.h"
 #include "fit/objective.h"
 #include "fit/pitfalls.h"
 #include "fit/train.h"
@@ -111,6 +112,7 @@ configure_base(CknnEdit *edit, const CknnOptions *given)
 		(CknnHoldout){cknn_options_give_value(given, "seed")
 						  ? DatumGetInt64(cknn_options_value(given, "seed"))
 						  : 0};
+	edit->model->zone = session_timezone;
 	cknn_edit_configure(edit, &options);
 }
 
@@ -252,6 +254,18 @@ report(const Training *training, Oid relid)
 	tell_count(training, "skipped", training->nskipped);
 
 	tell(training, "features", cknn_columns_sql(model->features));
+	foreach(cell, model->features)
+		tell(training, "column",
+			 psprintf("%s: %s", cknn_column_sql(lfirst(cell)),
+					  cknn_kind_describe(lfirst(cell))));
+	foreach(cell, model->left_out)
+	{
+		const CknnLeftOut *left_out = lfirst(cell);
+
+		tell(training, "column",
+			 psprintf("%s: left out; %s", cknn_column_sql(left_out->column),
+					  left_out->reason));
+	}
 	foreach(cell, model->left_out)
 	{
 		const CknnLeftOut *left_out = lfirst(cell);

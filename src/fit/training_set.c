@@ -24,7 +24,8 @@
 
 /* These are constants, so that memory settings cannot change what is learned. */
 #define MAX_ROWS 200000
-#define MAX_ENTRIES (40 * 1024 * 1024)
+#define MAX_NUMBERS (40 * 1024 * 1024)
+#define MAX_ENTRIES_NBYTES (120 * 1024 * 1024)
 #define MAX_VALUES_NBYTES ((Size) 64 * 1024 * 1024)
 
 /*
@@ -35,7 +36,7 @@
 
 /*
  * The statement's columns.  Then each comparison of match has its two sides, and then
- * come the fields of the predictor's rows.
+ * come the fields of the predictor's rows, and the columns that give entries.
  */
 enum
 {
@@ -76,6 +77,8 @@ typedef struct Loader
 	Numbering scopes;
 	Numbering groups;
 	Sides *sides;
+	List *listing; /* the positions of the features that give entries */
+	StringInfoData entries;
 	Oid operand_types[CKNN_MAX_COMPARISONS];
 } Loader;
 
@@ -173,7 +176,20 @@ add_row(TupleTableSlot *slot, void *arg)
 								: enter(&loader->groups, values[COLUMN_GROUP]);
 	if (model->match != NIL)
 		loader->sides[row] = read_sides(loader, slot);
-	return MemoryContextMemAllocated(loader->values_context, true) < MAX_VALUES_NBYTES;
+
+	set->spans[row].first = set->nentries;
+	for (int i = 0, count = list_length(loader->listing); i < count; i++)
+	{
+		int column = slot->tts_nvalid - count + i;
+
+		cknn_pipeline_add_entries(
+			model->features, list_nth_int(loader->listing, i),
+			(NullableDatum){values[column], slot->tts_isnull[column]},
+			&loader->entries);
+	}
+	set->spans[row].end = set->nentries = loader->entries.len / sizeof(CknnNonzero);
+	return loader->entries.len < MAX_ENTRIES_NBYTES &&
+		   MemoryContextMemAllocated(loader->values_context, true) < MAX_VALUES_NBYTES;
 }
 
 /* Filters by hash, so that the sort gets only a few more rows than its limit keeps. */
@@ -241,6 +257,14 @@ select_rows(CknnStatement *statement, Loader *loader, const CknnTransform *trans
 						 cknn_column_sql(operand));
 	}
 	appendStringInfo(&columns, ", %s", cknn_columns_sql(cknn_rows_fields(model)));
+	for (int i = 0; cknn_model_reads_entries(model) && i < list_length(model->features);
+		 i++)
+		if (cknn_feature_is_symbolic(list_nth(model->features, i)))
+		{
+			loader->listing = lappend_int(loader->listing, i);
+			appendStringInfo(&columns, ", %s",
+							 cknn_column_sql(list_nth(model->features, i)));
+		}
 	cknn_rows_select(statement, model, columns.data);
 	statement->required = bms_make_singleton(COLUMN_VECTOR);
 }
@@ -394,11 +418,14 @@ find_origins(const CknnModel *model)
 
 	for (int j = 0, column = -1, end = 0; j < model->transform.input_dims; j++)
 	{
+		const CknnFeature *feature;
+
 		while (j >= end && column < ncolumns - 1)
 			end += widths[++column];
+		feature = list_nth(model->features, column);
 		origins[j] = (CknnOrigin){
-			column, Max(widths[column], 1),
-			((CknnFeature *) list_nth(model->features, column))->categories != NULL};
+			column, Max(widths[column], 1), cknn_feature_is_symbolic(feature),
+			feature->values != NULL ? Max(j + 1 + CKNN_CODE_DIMS - end, 0) : 0};
 	}
 	return origins;
 }
@@ -441,7 +468,7 @@ cknn_training_set_load(const CknnModel *whole, const CknnBuckets *buckets,
 	CknnObjectiveId objective = cknn_objective_id(model);
 	int ndims = model->transform.input_dims;
 	int64 nrows = cknn_buckets_nrows(buckets, members);
-	int capacity = (int) Min(Min(MAX_ROWS, MAX_ENTRIES / Max(ndims, 1)), nrows);
+	int capacity = (int) Min(Min(MAX_ROWS, MAX_NUMBERS / Max(ndims, 1)), nrows);
 	CknnTrainingSet *set = palloc(sizeof(CknnTrainingSet));
 	Loader loader = {set, cknn_predictor_make(model),
 					 AllocSetContextCreate(CurrentMemoryContext, "cknn training set",
@@ -462,12 +489,14 @@ cknn_training_set_load(const CknnModel *whole, const CknnBuckets *buckets,
 						   .nconditions = list_length(model->match)},
 						  {{ndims, cknn_host_alloc(capacity, sizeof(float) * ndims)}},
 						  find_origins(model),
-						  loader.predictor,
+						  palloc(sizeof(CknnSpan) * capacity),
+						  .predictor = loader.predictor,
 						  palloc(sizeof(CknnRow *) * capacity),
 						  palloc(sizeof(int) * capacity)};
 	loader.labels = begin_numbering(&loader, model->target);
 	loader.scopes = begin_numbering(&loader, model->scope);
 	loader.groups = begin_numbering(&loader, model->groups);
+	initStringInfo(&loader.entries);
 	loader.sides = palloc(sizeof(Sides) * capacity);
 
 	choose_storage(model, set);
@@ -480,6 +509,7 @@ cknn_training_set_load(const CknnModel *whole, const CknnBuckets *buckets,
 	if (set->examples.nrows == 0)
 		cknn_fit_reject_empty(what);
 
+	set->entries = (CknnNonzero *) loader.entries.data;
 	set_votes(set);
 	set->examples.nclasses = loader.labels.count;
 	if (model->task == CKNN_TASK_REGRESSION)
@@ -507,13 +537,16 @@ cknn_training_set_vector(const CknnTrainingSet *set, const CknnTransform *transf
 						 int row)
 {
 	CknnFeatureRows features = set->features;
+	CknnSpan span = set->spans[row];
 	const float *stored = cknn_rows_at(features.rows, row);
 	CknnDoubles doubles = {features.rows.ndims,
 						   palloc(sizeof(double) * features.rows.ndims)};
 
 	for (int j = 0; j < doubles.ndims; j++)
 		doubles.values[j] = stored[j] / features.factors[j] + features.shifts[j];
-	return cknn_transform_apply(transform, NULL, doubles);
+	return cknn_transform_apply(
+		transform, NULL, doubles,
+		(CknnSparse){(int) (span.end - span.first), set->entries + span.first});
 }
 
 CknnRows

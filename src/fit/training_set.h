@@ -26,6 +26,11 @@ typedef struct CknnTrainingSet
 	CknnFeatureRows features; /* before any layer */
 	CknnOrigin *origins;
 
+	/* There are none unless the model reads them. */
+	CknnSpan *spans;
+	CknnNonzero *entries;
+	Size nentries;
+
 	/* Workers lack these. */
 	CknnPredictor *predictor;
 	CknnRow **rows; /* of its row type */

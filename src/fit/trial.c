@@ -17,15 +17,6 @@
 #include "model/options.h"
 #include "pg/notice.h"
 
-/* Folds are predicted until about so many rows have been. */
-#define MIN_FOLDS 4
-#define MAX_FOLDS 32
-#define ENOUGH_ROWS 1500
-#define MAX_FOLD_ROWS 3000
-
-/* Bounds the neighbors that a job returns, if k is large. */
-#define MAX_HITS (1024 * 1024)
-
 /* With fewer rows, a supervised projection's efforts could not be told apart. */
 #define MIN_COMPARED_ROWS 120
 
@@ -42,17 +33,15 @@
 /* The members of a network in a trial */
 #define TRIAL_MEMBERS 2
 
+/* The weights that other columns may have beside words.  Each is twice the last. */
+#define LEAST_BLEND 0.125
+#define NBLENDS 6
+
 /* How often a network's dimensions may be halved */
 #define NHALVINGS 3
 
 /* The rows whose neighbors show the spread */
 #define SPREAD_ROWS 200
-
-typedef struct Fold
-{
-	CknnSubset others;
-	CknnSubset queries;
-} Fold;
 
 /* A variant's learning from some rows: no job, or one, or one for each member */
 typedef struct Lesson
@@ -60,83 +49,6 @@ typedef struct Lesson
 	const CknnModel *variant;
 	List *jobs;
 } Lesson;
-
-/* If the objective weighs classes equally, each has an equal share of the queries. */
-static Fold *
-make_fold(const CknnTrainingSet *set, const Bitmapset *members, int max_queries)
-{
-	const CknnExamples *examples = &set->examples;
-	bool is_balanced =
-		examples->nclasses > 0 &&
-		examples->nclasses <=
-			cknn_objective_of(set->predictor->model)->max_balanced_classes;
-	int quota = is_balanced ? Max(max_queries / examples->nclasses, 1) : max_queries;
-	int *ntaken = palloc0(sizeof(int) * (examples->nclasses + 1));
-	Fold *fold = palloc(sizeof(Fold));
-
-	*fold = (Fold){{0, palloc(sizeof(int) * examples->nrows)},
-				   {0, palloc(sizeof(int) * max_queries)}};
-	for (int i = 0; i < examples->nrows; i++)
-		if (!bms_is_member(set->buckets[i], members))
-			fold->others.rows[fold->others.count++] = i;
-		else if (fold->queries.count < max_queries &&
-				 ntaken[is_balanced ? examples->labels[i] : 0]++ < quota)
-			fold->queries.rows[fold->queries.count++] = i;
-
-	/* If there are no other rows, learn from the fold itself. */
-	if (fold->others.count == 0)
-		fold->others = cknn_subset_all(examples);
-	return fold;
-}
-
-CknnSplit *
-cknn_split_begin(const CknnModel *model, const CknnBuckets *buckets,
-				 const Bitmapset *held_out, CknnFreedom freedom, const char *what)
-{
-	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "cknn split",
-												  ALLOCSET_DEFAULT_SIZES);
-	MemoryContext caller = MemoryContextSwitchTo(context);
-	Bitmapset *visible = bms_difference(cknn_buckets_all(), held_out);
-	const CknnTrainingSet *set = cknn_training_set_load(model, buckets, visible, what);
-	int nrows = set->examples.nrows;
-	int nfolds = cknn_objective_of(model)->max_balanced_classes > 0
-					 ? MIN_FOLDS
-					 : Min(Max(nrows / MAX_FOLD_ROWS, MIN_FOLDS), MAX_FOLDS);
-	int max_queries =
-		Min(MAX_FOLD_ROWS, MAX_HITS / Min(Max(model->k, model->candidates), nrows));
-	CknnBuckets *sampled = palloc0(sizeof(CknnBuckets));
-	CknnSplit *split = palloc(sizeof(CknnSplit));
-	int nqueries = 0;
-	ListCell *cell;
-
-	*split = (CknnSplit){context, held_out, set, NIL, freedom};
-	for (int i = 0; i < nrows; i++)
-		sampled->nrows[set->buckets[i]]++;
-	foreach(cell, cknn_buckets_cut(sampled, visible, nfolds))
-		if (nqueries < Min(ENOUGH_ROWS, max_queries))
-		{
-			split->folds =
-				lappend(split->folds, make_fold(set, lfirst(cell), max_queries));
-			nqueries += ((Fold *) llast(split->folds))->queries.count;
-		}
-	MemoryContextSwitchTo(caller);
-	return split;
-}
-
-void
-cknn_split_end(CknnSplit *split)
-{
-	MemoryContextDelete(split->context);
-}
-
-CknnQueries
-cknn_split_sample(const CknnModel *model, const Bitmapset *set, int max_rows)
-{
-	return (CknnQueries){.filter = cknn_buckets_sql(model, set),
-						 .with_targets = true,
-						 .sample = max_rows,
-						 .seed = model->holdout.seed};
-}
 
 /*
  * Adds its jobs to a list.  A projection that is yet to be learned is not in the
@@ -158,7 +70,8 @@ begin_lesson(const CknnModel *variant, int effort, CknnSubset subset, int nmembe
 
 	if (cknn_model_is_learned(variant) &&
 		!cknn_transform_is_projected(&variant->transform))
-		job.learning = variant->is_network		? CKNN_LEARN_NETWORK
+		job.learning = variant->embeds			? CKNN_LEARN_EMBEDDING
+					   : variant->is_network	? CKNN_LEARN_NETWORK
 					   : variant->is_supervised ? CKNN_LEARN_SUPERVISED
 												: CKNN_LEARN_PCA;
 	if (job.learning != CKNN_LEARN_NETWORK)
@@ -172,6 +85,12 @@ begin_lesson(const CknnModel *variant, int effort, CknnSubset subset, int nmembe
 	lesson->variant = variant;
 	*jobs = list_concat(*jobs, lesson->jobs);
 	return lesson;
+}
+
+static CknnLayer
+last_layer(const CknnTransform *transform)
+{
+	return transform->layers[transform->nlayers - 1];
 }
 
 /* Once its jobs are done.  Returns false if they did not converge. */
@@ -190,6 +109,9 @@ end_lesson(const CknnSplit *split, const Lesson *lesson, int network_dims,
 		if (!job->has_converged)
 			return false;
 		*transform = job->transform;
+		if (job->learning == CKNN_LEARN_EMBEDDING)
+			return cknn_embedding_join(split->set, last_layer(transform), 0,
+									   network_dims, transform);
 		if (job->learning == CKNN_LEARN_NETWORK)
 			members = lappend(members, &job->transform);
 	}
@@ -246,7 +168,7 @@ run(const CknnSplit *split, const List *trials)
 
 			lessons =
 				lappend(lessons, begin_lesson(trial->outcome.variant, trial->effort,
-											  ((Fold *) lfirst(fold))->others,
+											  ((CknnFold *) lfirst(fold))->others,
 											  TRIAL_MEMBERS, &jobs));
 		}
 	cknn_jobs_do(split->set, jobs);
@@ -262,7 +184,7 @@ run(const CknnSplit *split, const List *trials)
 		foreach(fold, split->folds)
 		{
 			job = palloc(sizeof(CknnJob));
-			*job = (CknnJob){((Fold *) lfirst(fold))->queries,
+			*job = (CknnJob){((CknnFold *) lfirst(fold))->queries,
 							 .metric = variant->metric, .power = variant->power};
 			has_converged &= end_lesson(
 				split, list_nth(lessons, next++),
@@ -285,7 +207,7 @@ count_efforts(const CknnSplit *split, const CknnModel *variant)
 		variant->transform.input_dims > MAX_COMPARED_FEATURES)
 		return 1;
 	if (variant->is_network)
-		return CKNN_NETWORK_EFFORTS;
+		return variant->embeds ? CKNN_EMBEDDING_EFFORTS : CKNN_NETWORK_EFFORTS;
 	return split->set->examples.nrows < MIN_COMPARED_ROWS ? 1 : CKNN_SUPERVISED_EFFORTS;
 }
 
@@ -297,7 +219,9 @@ log_trial(const CknnTrial *trial)
 	elog(DEBUG1, "scale %s, metric %s, method %s, effort %d: score %.4f, error %.4g",
 		 variant->is_standardized ? cknn_scale_print(variant) : "none",
 		 cknn_metric_print(variant),
-		 variant->recipe.output_dims > 0 ? cknn_model_method_name(variant) : "none",
+		 variant->embeds				   ? "embedding"
+		 : variant->recipe.output_dims > 0 ? cknn_model_method_name(variant)
+										   : "none",
 		 trial->effort, trial->vote.score.value, sqrt(trial->vote.squared_error));
 }
 
@@ -332,7 +256,7 @@ static bool
 is_due(const CknnSplit *split, const CknnModel *variant, int effort,
 	   const CknnTrial *best, int round, double least_error)
 {
-	if (effort == 0 || effort < count_efforts(split, variant) - 1)
+	if (effort == 0 || variant->embeds || effort < count_efforts(split, variant) - 1)
 		return round == 0;
 	return best != NULL && best->effort == effort - 1 &&
 		   best->vote.squared_error <=
@@ -340,10 +264,9 @@ is_due(const CknnSplit *split, const CknnModel *variant, int effort,
 				   (variant->is_network ? HOPEFUL_NETWORK : HOPEFUL_PROJECTION);
 }
 
-List *
-cknn_trials_run(const CknnSplit *split, const List *variants, const CknnTrial *rival)
+static List *
+try_efforts(const CknnSplit *split, const List *variants, const CknnTrial *rival)
 {
-	MemoryContext caller = MemoryContextSwitchTo(split->context);
 	CknnTrial **bests = palloc0(sizeof(CknnTrial *) * list_length(variants));
 	double least_error = rival != NULL ? rival->vote.squared_error : INFINITY;
 	List *trials;
@@ -397,6 +320,81 @@ cknn_trials_run(const CknnSplit *split, const List *variants, const CknnTrial *r
 		}
 		trials = lappend(trials, bests[i]);
 	}
+	return trials;
+}
+
+/* Returns NULL if LAPACK did not converge.  Its searches are added to a list. */
+static CknnTrial *
+blend(const CknnSplit *split, const CknnTrial *words, const CknnTrial *partner,
+	  double weight, List **jobs)
+{
+	CknnTrial *trial = palloc(sizeof(CknnTrial));
+	int ndims = searched_dims(words);
+	ListCell *own;
+	ListCell *other;
+
+	*trial = (CknnTrial){{split->set, words->outcome.variant},
+						 words->effort,
+						 .partner = partner,
+						 .partner_weight = weight};
+	forboth(own, words->outcome.jobs, other, partner->outcome.jobs)
+	{
+		CknnJob *job = memcpy(palloc(sizeof(CknnJob)), lfirst(other), sizeof(CknnJob));
+
+		if (!cknn_embedding_join(split->set,
+								 last_layer(&((CknnJob *) lfirst(own))->transform),
+								 weight, ndims, &job->transform))
+			return NULL;
+		trial->outcome.jobs = lappend(trial->outcome.jobs, job);
+	}
+	plan_searches(split, trial, ndims, CKNN_SOFT_K, jobs);
+	return trial;
+}
+
+/*
+ * Tries the words alone, the other columns alone, and the two in several proportions.
+ */
+static CknnTrial *
+try_words(const CknnSplit *split, const CknnModel *variant)
+{
+	CknnModel *words = cknn_model_copy(variant);
+	CknnModel *others = cknn_model_copy(variant);
+	List *blends = NIL;
+	List *jobs = NIL;
+	List *trials;
+	ListCell *cell;
+
+	words->embeds = true;
+	if (cknn_features_count_words(variant->features) == list_length(variant->features))
+		return linitial(try_efforts(split, list_make1(words), NULL));
+	if (split->freedom.of_dims)
+		others->recipe.output_dims = CKNN_NETWORK_DIMS;
+	trials = try_efforts(split, list_make2(others, words), NULL);
+	for (int i = 0; i < NBLENDS && !list_member_ptr(trials, NULL); i++)
+		blends = lappend(blends, blend(split, lsecond(trials), linitial(trials),
+									   ldexp(LEAST_BLEND, i), &jobs));
+	cknn_jobs_do(split->set, jobs);
+	foreach(cell, blends)
+	{
+		CknnTrial *trial = lfirst(cell);
+
+		if (trial == NULL)
+			continue;
+		trial->vote = cknn_votes_choose(&trial->outcome, split->freedom);
+		log_trial(trial);
+	}
+	return cknn_trial_best(list_concat(trials, blends));
+}
+
+List *
+cknn_trials_run(const CknnSplit *split, const List *variants, const CknnTrial *rival)
+{
+	MemoryContext caller = MemoryContextSwitchTo(split->context);
+	List *trials =
+		list_length(variants) == 1 && cknn_model_reads_entries(linitial(variants))
+			? list_make1(try_words(split, linitial(variants)))
+			: try_efforts(split, variants, rival);
+
 	MemoryContextSwitchTo(caller);
 	return trials;
 }
@@ -441,18 +439,35 @@ cknn_trial_nearly_ties(const CknnTrial *trial, const CknnTrial *best)
 
 /* Learns from all the sample.  The result is copied out of the split's memory. */
 static CknnTransform
-learn_from_all(const CknnSplit *split, const CknnModel *variant, int effort)
+learn_from_all(const CknnSplit *split, const CknnModel *variant, const CknnTrial *trial)
 {
 	MemoryContext caller = MemoryContextSwitchTo(split->context);
+	CknnSubset all = cknn_subset_all(&split->set->examples);
+	const CknnTrial *partner = trial->partner;
+	int effort = (partner != NULL ? partner : trial)->effort;
+	int nmembers = variant->is_network ? cknn_ensemble_size(split->set, effort) : 1;
+	int ndims = variant->recipe.output_dims;
 	List *jobs = NIL;
-	Lesson *lesson = begin_lesson(
-		variant, effort, cknn_subset_all(&split->set->examples),
-		variant->is_network ? cknn_ensemble_size(split->set, effort) : 1, &jobs);
+	Lesson *lesson = begin_lesson(variant, trial->effort, all, nmembers, &jobs);
+	Lesson *second = partner != NULL ? begin_lesson(partner->outcome.variant, effort,
+													all, nmembers, &jobs)
+									 : NULL;
 	CknnTransform transform;
 
 	cknn_jobs_do(split->set, jobs);
-	if (!end_lesson(split, lesson, variant->recipe.output_dims, &transform))
+	if (!end_lesson(split, lesson, ndims, &transform))
 		reject_divergence();
+	if (second != NULL)
+	{
+		CknnLayer words = last_layer(&transform);
+
+		if (!end_lesson(split, second,
+						Max(second->variant->recipe.output_dims, CKNN_NETWORK_DIMS),
+						&transform) ||
+			!cknn_embedding_join(split->set, words, trial->partner_weight, ndims,
+								 &transform))
+			reject_divergence();
+	}
 
 	MemoryContextSwitchTo(caller);
 	for (CknnLayer *layer = transform.layers;
@@ -471,7 +486,9 @@ simplify(const CknnSplit *split, const CknnTrial *trial)
 	const CknnModel *variant = trial->outcome.variant;
 	CknnTrial simplest = *trial;
 	CknnTrial fewer[NHALVINGS];
-	int nfewer = variant->is_network && split->freedom.of_dims ? NHALVINGS : 0;
+	int nfewer = variant->is_network && !variant->embeds && split->freedom.of_dims
+					 ? NHALVINGS
+					 : 0;
 	List *jobs = NIL;
 
 	for (int i = 0; i < nfewer; i++)
@@ -514,7 +531,8 @@ cknn_trial_finish(const CknnSplit *split, const CknnTrial *trial)
 
 	if (model->is_network)
 		model->recipe.output_dims = searched_dims(&simplest);
-	model->transform = learn_from_all(split, model, trial->effort);
+	model->transform = learn_from_all(split, model, trial);
+	model->embeds = false;
 	apply_vote(split, &simplest, model);
 	return model;
 }
@@ -557,7 +575,9 @@ cknn_learn(CknnModel *model, int redo)
 	{
 		variant = cknn_model_copy(model);
 		variant->learns_scale = redoes_scale;
-		model->transform = learn_from_all(split, variant, trial.effort);
+		variant->embeds =
+			trial.outcome.variant != NULL && trial.outcome.variant->embeds;
+		model->transform = learn_from_all(split, variant, &trial);
 	}
 	if (redo & CKNN_REDO_TEMPERATURE)
 		apply_vote(split, &trial, model);

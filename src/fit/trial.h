@@ -10,17 +10,7 @@
 #ifndef CKNN_TRIAL_H
 #define CKNN_TRIAL_H
 
-#include "fit/votes.h"
-
-/* What the trials of one model share.  It is all in its own memory context. */
-typedef struct CknnSplit
-{
-	MemoryContext context;
-	const Bitmapset *held_out;
-	const CknnTrainingSet *set;
-	List *folds;
-	CknnFreedom freedom;
-} CknnSplit;
+#include "fit/split.h"
 
 typedef struct CknnTrial
 {
@@ -31,17 +21,13 @@ typedef struct CknnTrial
 
 	/* If the temperature is to be fitted, this has a multiple of the spread. */
 	CknnGridPoint vote;
+
+	/*
+	 * If its variant embeds: NULL, or the network of the other columns, and its weight
+	 */
+	const struct CknnTrial *partner;
+	double partner_weight;
 } CknnTrial;
-
-/* "what" names the thing being fitted, for errors. */
-extern CknnSplit *cknn_split_begin(const CknnModel *model, const CknnBuckets *buckets,
-								   const Bitmapset *held_out, CknnFreedom freedom,
-								   const char *what);
-extern void cknn_split_end(CknnSplit *split);
-
-/* A seeded sample of the rows in these buckets, to be predicted by leave-one-out */
-extern CknnQueries cknn_split_sample(const CknnModel *model, const Bitmapset *set,
-									 int max_rows);
 
 /*
  * Returns a CknnTrial for each of a list of CknnModel, with its best effort and vote,

@@ -169,7 +169,8 @@ add_temperatures(List *votes, const CknnModel *variant, int k, CknnWeighting wei
 static CknnWeighting
 natural_weighting(const CknnModel *variant)
 {
-	return variant->is_network ? CKNN_WEIGHTS_EXP : CKNN_WEIGHTS_SOFTMAX;
+	return variant->is_network && !variant->embeds ? CKNN_WEIGHTS_EXP
+												   : CKNN_WEIGHTS_SOFTMAX;
 }
 
 CknnGridPoint
@@ -200,7 +201,8 @@ cknn_votes_choose(const CknnOutcome *outcome, CknnFreedom freedom)
 
 		if (freedom.of_weighting
 				? weighting == CKNN_WEIGHTS_RANK ||
-					  (variant->is_network && weighting != CKNN_WEIGHTS_EXP)
+					  (variant->is_network && weighting != CKNN_WEIGHTS_EXP &&
+					   weighting != natural_weighting(variant))
 				: weighting != own.weighting)
 			continue;
 		if (is_soft && fits_temperature(variant, freedom))

@@ -35,6 +35,7 @@ typedef struct Adam
 	float *parameters;
 	float *mean;
 	float *mean_sq;
+	float damping;
 	float scale; /* of the gradient */
 } Adam;
 
@@ -63,6 +64,7 @@ move(const Adam *adam, size_t first, size_t count, float length, float kept)
 	float *restrict parameters = adam->parameters + first;
 	float *restrict mean = adam->mean + first;
 	float *restrict mean_sq = adam->mean_sq + first;
+	float damping = adam->damping;
 	float scale = adam->scale;
 
 	for (size_t i = 0; i < count; i++)
@@ -73,7 +75,7 @@ move(const Adam *adam, size_t first, size_t count, float length, float kept)
 		mean[i] += MOMENTUM * (slope - mean[i]);
 		mean_sq[i] += MOMENTUM_SQ * (slope * slope - mean_sq[i]);
 		parameters[i] =
-			kept * parameters[i] - length * mean[i] / (sqrtf(mean_sq[i]) + 1e-9f);
+			kept * parameters[i] - length * mean[i] / (sqrtf(mean_sq[i]) + damping);
 	}
 }
 
@@ -120,11 +122,11 @@ cknn_descend(CknnNetwork *network, const CknnExamples *examples, CknnSubset subs
 	CknnNetwork gradient = cknn_network_make(inputs, network->shape);
 	Adam adam = {gradient.parameters, network->parameters,
 				 CKNN_ALLOC_ZERO(float, nparameters),
-				 CKNN_ALLOC_ZERO(float, nparameters)};
+				 CKNN_ALLOC_ZERO(float, nparameters), descent->damping + 1e-9f};
 	CknnBatches *batches = cknn_batches_begin(examples, subset, count, descent->seed);
 	CknnPass *pass = cknn_pass_begin(network, count);
 	CknnDropout *dropout =
-		network->shape.nlayers > 1
+		network->shape.nlayers > 1 || descent->noise.unit_dropout > 0
 			? cknn_dropout_make(network, descent->noise, descent->seed)
 			: NULL;
 	CknnLoss *loss =

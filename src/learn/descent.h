@@ -21,7 +21,8 @@ typedef struct CknnDescent
 	float weight_rate;
 	float factor_rate;
 
-	float decay; /* of the layers, as a share of their rate */
+	float damping; /* gradients well under this size give shorter steps */
+	float decay;   /* of the layers, as a share of their rate */
 	CknnNoise noise;
 
 	/*

@@ -42,6 +42,29 @@ typedef struct CknnRows
 	float *values;
 } CknnRows;
 
+/* Hashed words, tags and values fall in so many buckets. */
+#define CKNN_WORD_BUCKETS 16384
+
+/* One of the few inputs that are not 0 */
+typedef struct CknnNonzero
+{
+	int input;
+	float value;
+} CknnNonzero;
+
+typedef struct CknnSparse
+{
+	int count;
+	CknnNonzero *each;
+} CknnSparse;
+
+/* Where an example's entries are, among those of all */
+typedef struct CknnSpan
+{
+	size_t first;
+	size_t end;
+} CknnSpan;
+
 /* Positions of some of the examples */
 typedef struct CknnSubset
 {
@@ -49,12 +72,23 @@ typedef struct CknnSubset
 	int *rows;
 } CknnSubset;
 
+/* The length of the code that a category gives a value that it does not list */
+#define CKNN_CODE_DIMS 16
+
+/*
+ * A code's first few elements tell it from any other, and a network reads only those.
+ * If no example has a code, each counts as a little of some known value.  New values
+ * then differ, by as much as their column matters.
+ */
+#define CKNN_SHORT_CODE_DIMS 4
+
 /* The column that a feature comes from */
 typedef struct CknnOrigin
 {
 	int column; /* from 0, and rising */
 	int width;	/* of the column */
 	bool is_category;
+	int code; /* its place in such a code, from 1; or 0 */
 } CknnOrigin;
 
 static inline float *

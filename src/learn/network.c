@@ -207,12 +207,13 @@ add_entries(const CknnPass *pass, const int *batch, float *matrix, float *rows,
 		for (size_t e = inputs->spans[batch[i]].first; e < inputs->spans[batch[i]].end;
 			 e++)
 		{
-			CknnEntry entry = inputs->entries[e];
+			CknnNonzero entry = inputs->entries[e];
 			float *own = matrix + entry.input * width;
 			float value = entry.value * pass->draws[i][inputs->units[entry.input]];
 
-			cknn_add_multiple(is_back ? own : rows + i * width,
-							  is_back ? rows + i * width : own, value, (int) width);
+			if (value != 0)
+				cknn_add_multiple(is_back ? own : rows + i * width,
+								  is_back ? rows + i * width : own, value, (int) width);
 		}
 }
 

@@ -15,25 +15,13 @@
 /* How far a ramp rises, from one knot to the next */
 #define CKNN_RAMP_HEIGHT 0.35f
 
-typedef struct CknnEntry
-{
-	int input;
-	float value;
-} CknnEntry;
-
-typedef struct CknnSpan
-{
-	size_t first;
-	size_t end;
-} CknnSpan;
-
 /* What a network reads of each example.  The dense inputs come first. */
 typedef struct CknnInputs
 {
 	int count;
 	CknnRows dense;
 	CknnSpan *spans; /* each example's entries; NULL if all inputs are dense */
-	CknnEntry *entries;
+	CknnNonzero *entries;
 
 	/* Inputs of one unit share a weight, as a category's values do. */
 	int nunits;

@@ -26,6 +26,10 @@
 /* These bound the first layer.  The commonest of the categories' values are kept. */
 #define MAX_ALL_KNOTS 4608
 #define MAX_VALUES 2560
+#define MAX_INPUTS (MAX_COMPONENTS + MAX_NUMBERS + MAX_ALL_KNOTS + 2 * MAX_VALUES)
+
+/* A short code then gives inputs of about a third of a listed value's length. */
+#define CODE_FACTOR 1
 
 /* The rows that knots and components are fitted to */
 #define KNOT_ROWS 16384
@@ -69,9 +73,20 @@ cknn_terms_apply(CknnTerms terms, const double *features, int nfeatures, float *
 				   term[CKNN_TERM_FACTOR];
 		int below = 0;
 
+		/*
+		 * Most terms are of values that the row lacks.  This branch is well predicted.
+		 */
+		if (nknots == 0 && z == 0)
+		{
+			inputs++;
+			ninputs--;
+			nleft -= CKNN_TERM_FIELDS;
+			term += CKNN_TERM_FIELDS;
+			continue;
+		}
 		for (int count = nknots; count > 1; count -= count / 2)
 			below += knots[below + count / 2] <= z ? count / 2 : 0;
-		if (nknots == 0 && z != 0)
+		if (nknots == 0)
 			*inputs =
 				(float) (fabs(z) < 1e9 ? z / sqrt(1 + z * z / 9) : copysign(3, z));
 		else if (below < nknots - 1 && z > knots[below])
@@ -81,7 +96,7 @@ cknn_terms_apply(CknnTerms terms, const double *features, int nfeatures, float *
 			inputs[below] = (float) (1 - share);
 			inputs[below + 1] = (float) share;
 		}
-		else if (nknots > 0)
+		else
 			inputs[below] = 1;
 
 		inputs += CKNN_MAX(nknots, 1);
@@ -233,8 +248,8 @@ add_numbers(Fitting *fitting, int nnumbers)
 				 knots[i].factor, knots[i].scores, knots[i].count);
 }
 
-/* Each category is a unit. */
-static void
+/* Each category is a unit.  Returns how many entries they give in all. */
+static size_t
 add_categories(const Fitting *fitting)
 {
 	CknnReading *reading = fitting->reading;
@@ -243,6 +258,8 @@ add_categories(const Fitting *fitting)
 	float *heights = CKNN_ALLOC_ZERO(float, ndims);
 	int least_count = 0;
 	int column = -1;
+	int ncodes = 0;
+	size_t nentries = 0;
 
 	for (int i = 0; i < fitting->subset.count; i++)
 	{
@@ -259,23 +276,34 @@ add_categories(const Fitting *fitting)
 		least_count += 1 + least_count / 4;
 		nvalues = 0;
 		for (int j = 0; j < ndims; j++)
-			nvalues += fitting->origins[j].is_category && counts[j] >= least_count;
+			nvalues += fitting->origins[j].is_category &&
+					   fitting->origins[j].code == 0 && counts[j] >= least_count;
 	}
 	for (int j = 0; j < ndims; j++)
-		if (fitting->origins[j].is_category && counts[j] >= least_count)
+		if (fitting->origins[j].is_category &&
+			(fitting->origins[j].code == 0
+				 ? counts[j] >= least_count
+				 : fitting->origins[j].code <= CKNN_SHORT_CODE_DIMS &&
+					   ncodes++ < MAX_VALUES))
 		{
+			bool is_code = fitting->origins[j].code > 0;
+
 			reading->inputs.nunits += fitting->origins[j].column != column;
 			column = fitting->origins[j].column;
-			add_term(reading, j, reading->inputs.nunits - 1, 0, 1.0 / heights[j], NULL,
-					 0);
+			nentries += counts[j];
+			add_term(reading, j, reading->inputs.nunits - 1, 0,
+					 is_code ? CODE_FACTOR : 1.0 / heights[j], NULL, 0);
 			reading->shares[reading->inputs.count - 1] =
-				(float) counts[j] / (float) fitting->subset.count;
+				!is_code		 ? (float) counts[j] / (float) fitting->subset.count
+				: counts[j] == 0 ? -1
+								 : 0;
 		}
+	return nentries;
 }
 
 /* Gives the subset's rows their inputs, and the ramps their means. */
 static void
-read_rows(const Fitting *fitting, int max_entries)
+read_rows(const Fitting *fitting, size_t max_entries)
 {
 	CknnReading *reading = fitting->reading;
 	CknnInputs *inputs = &reading->inputs;
@@ -290,7 +318,7 @@ read_rows(const Fitting *fitting, int max_entries)
 	inputs->dense.values =
 		cknn_host_alloc(fitting->examples->nrows, sizeof(float) * ndense);
 	inputs->spans = CKNN_ALLOC(CknnSpan, fitting->examples->nrows);
-	inputs->entries = cknn_host_alloc(subset.count, sizeof(CknnEntry) * max_entries);
+	inputs->entries = cknn_host_alloc(max_entries, sizeof(CknnNonzero));
 	for (int i = 0; i < subset.count; i++)
 	{
 		const float *row = cknn_rows_at(fitting->rows, subset.rows[i]);
@@ -310,9 +338,9 @@ read_rows(const Fitting *fitting, int max_entries)
 			   sizeof(float) * ndense);
 		span->first = nentries;
 		for (int j = ndense; j < inputs->count; j++)
-			if (values[j] != 0 && nentries < span->first + max_entries)
+			if (values[j] != 0 && nentries < max_entries)
 			{
-				inputs->entries[nentries++] = (CknnEntry){j, values[j]};
+				inputs->entries[nentries++] = (CknnNonzero){j, values[j]};
 				sums[j] += values[j];
 			}
 		span->end = nentries;
@@ -351,7 +379,7 @@ bool
 cknn_terms_fit(const CknnExamples *examples, CknnSubset subset, CknnRows rows,
 			   const CknnOrigin *origins, int nquantiles, CknnReading *reading)
 {
-	const int most_inputs = MAX_COMPONENTS + MAX_NUMBERS + MAX_ALL_KNOTS + MAX_VALUES;
+	const int most_inputs = MAX_INPUTS;
 	Fitting fitting = {examples,
 					   subset,
 					   rows,
@@ -359,9 +387,9 @@ cknn_terms_fit(const CknnExamples *examples, CknnSubset subset, CknnRows rows,
 					   reading,
 					   CKNN_ALLOC(bool, rows.ndims),
 					   .nquantiles = nquantiles};
+	size_t nvalues;
 	int nshort = 0;
 	int nlong = cknn_terms_count_long(origins, rows.ndims, fitting.is_long);
-	int ncategories = 0;
 
 	*reading =
 		(CknnReading){{0, CKNN_ALLOC(double, (size_t) most_inputs *CKNN_TERM_FIELDS)},
@@ -370,18 +398,14 @@ cknn_terms_fit(const CknnExamples *examples, CknnSubset subset, CknnRows rows,
 					  .shares = CKNN_ALLOC(float, most_inputs)};
 	cknn_kernel_choose(CKNN_KERNEL_AUTO, &fitting.kernel);
 	for (int j = 0; j < rows.ndims; j++)
-	{
 		nshort += !origins[j].is_category && !fitting.is_long[j];
-		ncategories += origins[j].is_category &&
-					   (j == 0 || origins[j].column != origins[j - 1].column);
-	}
 
 	if (nlong > 0 && !add_components(&fitting, nlong))
 		return false;
 	add_numbers(&fitting, nshort);
-	add_categories(&fitting);
+	nvalues = add_categories(&fitting);
 	if (reading->inputs.count == 0)
 		add_term(reading, 0, reading->inputs.nunits++, 0, 0, NULL, 0);
-	read_rows(&fitting, 2 * nshort + ncategories);
+	read_rows(&fitting, (size_t) 2 * nshort * subset.count + nvalues);
 	return true;
 }

@@ -47,7 +47,12 @@ typedef struct CknnReading
 	float *basis;
 
 	CknnInputs inputs; /* for the subset's rows */
-	float *shares; /* for each input: if it is a category's, its share of the rows */
+
+	/*
+	 * For each input: if it is a category's value, its share of the rows.  It is
+	 * negative for an element of a code that no row has.
+	 */
+	float *shares;
 } CknnReading;
 
 /*

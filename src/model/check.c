@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
@@ -71,6 +72,37 @@ check_categorical(const CknnModel *model)
 	}
 }
 
+static void
+check_kinds(const CknnModel *model)
+{
+	ListCell *cell;
+
+	foreach(cell, model->columns)
+	{
+		const CknnGivenKind *given = lfirst(cell);
+		bool is_feature = cknn_columns_include(model->features, &given->column);
+
+		if (model->features != NIL && is_feature == (given->kind == CKNN_KIND_IGNORE))
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					is_feature
+						? errmsg("columns says to ignore \"%s\", which is a feature",
+								 given->column.name)
+						: errmsg("columns names column \"%s\", which is not a feature",
+								 given->column.name),
+					errhint("The features are %s.", cknn_columns_sql(model->features)));
+		if (!cknn_kind_suits(given->kind, getBaseType(given->column.type)))
+			ereport(
+				ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+				errmsg("column \"%s\" has type %s, which cannot be read as %s",
+					   given->column.name, format_type_be(given->column.type),
+					   cknn_kind_names[given->kind]),
+				given->kind == CKNN_KIND_TAGS
+					? errhint(
+						  "Make an array of it in a view, as string_to_array() does.")
+					: errhint("Cast the column to text in a view."));
+	}
+}
+
 void
 cknn_model_check_columns(const CknnModel *model)
 {
@@ -78,7 +110,8 @@ cknn_model_check_columns(const CknnModel *model)
 	CknnKey key;
 
 	if (model->task == CKNN_TASK_REGRESSION &&
-		!cknn_type_is_numeric(getBaseType(model->target->type)))
+		!cknn_type_is_numeric(getBaseType(model->target->type)) &&
+		getBaseType(model->target->type) != CASHOID)
 		ereport(
 			ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
 			errmsg("a regression target must be numeric, but column \"%s\" has type %s",
@@ -94,6 +127,7 @@ cknn_model_check_columns(const CknnModel *model)
 					   model->row_weights->name,
 					   format_type_be(model->row_weights->type)));
 	check_categorical(model);
+	check_kinds(model);
 	if (model->scope != NULL)
 		sorted = lappend(sorted, model->scope);
 	if (model->groups != NULL)
@@ -209,7 +243,8 @@ cknn_model_find_mismatch(const CknnModel *model)
 		if (transform->layers[i].id <= transform->layers[i - 1].id)
 			return "Its layers are out of order.";
 	if (model->is_network !=
-			(cknn_transform_find(transform, CKNN_LAYER_NETWORK) != NULL) ||
+			(cknn_transform_find(transform, CKNN_LAYER_NETWORK) != NULL ||
+			 cknn_transform_reads_entries(transform)) ||
 		(model->recipe.output_dims != 0 &&
 		 (model->is_network != (projection == NULL) ||
 		  cknn_transform_output_dims(transform) != model->recipe.output_dims)))
@@ -237,7 +272,7 @@ cknn_model_has_private_categories(const CknnModel *model)
 	ListCell *cell;
 
 	foreach(cell, model->features)
-		if (((CknnFeature *) lfirst(cell))->categories != NULL &&
+		if (cknn_feature_kind(lfirst(cell)) == CKNN_KIND_CATEGORY &&
 			!cknn_feature_is_enum(lfirst(cell)))
 			return true;
 	return false;

@@ -36,6 +36,7 @@
 #include "pg/names.h"
 #include "pg/statement.h"
 #include "stats/calibration.h"
+#include "transform/domain.h"
 #include "transform/expression.h"
 
 /*
@@ -48,8 +49,9 @@
 /* The hash buckets that training rows are divided into */
 #define CKNN_ROW_BUCKETS 1024
 
-/* A network's dimensions by default, and at most */
+/* A network's dimensions by default, the same if it reads words, and at most */
 #define CKNN_NETWORK_DIMS 16
+#define CKNN_EMBEDDING_DIMS 64
 #define CKNN_MAX_NETWORK_DIMS 128
 
 /* This limit keeps a vote's sums finite. */
@@ -79,6 +81,13 @@ typedef struct CknnAlias
 	const char *name;
 	CknnColumn *column;
 } CknnAlias;
+
+/* An entry of the option columns */
+typedef struct CknnGivenKind
+{
+	CknnColumn column; /* first, so that a list of these is also one of columns */
+	CknnKind kind;
+} CknnGivenKind;
 
 /* The rows whose targets took no part in learning or choosing: see fit/buckets.h */
 typedef struct CknnHoldout
@@ -150,6 +159,7 @@ typedef struct CknnModel
 	CknnColumn *target;
 	List *features;		/* of CknnFeature */
 	List *categorical;	/* those that are categories whatever their type */
+	List *columns;		/* of CknnGivenKind */
 	CknnColumn *stored; /* holds the search vectors; NULL if not materialized */
 	CknnColumnUse column_use;
 	const CknnHeld *held;	 /* if its view gives public vectors by a holder */
@@ -167,6 +177,7 @@ typedef struct CknnModel
 	bool fills_missing;
 	bool is_supervised; /* its projection is learned from the targets */
 	bool is_network;	/* and is a network */
+	bool embeds;		/* in a trial: that network is the one that reads words */
 
 	/*
 	 * How to make its projection again.  CKNN_METHOD_MATRIX stands for PCA, unless it
@@ -195,6 +206,10 @@ typedef struct CknnModel
 	CknnTrained trained;
 	const CknnCalibration *calibration; /* may be NULL */
 	ArrayType *two_labels; /* of the base type, if it was calibrated with just two */
+	const CknnDomain *domains; /* of its features, with a calibration; may be NULL */
+
+	/* While it is trained: the zone in which times get their parts */
+	pg_tz *zone;
 
 	/* While it is configured: a CknnLeftOut for each column that "*" did not take */
 	List *left_out;
@@ -214,6 +229,12 @@ static inline bool
 cknn_model_learns_distance(const CknnModel *model)
 {
 	return model->learns_scale || model->is_supervised;
+}
+
+static inline bool
+cknn_model_reads_entries(const CknnModel *model)
+{
+	return model->is_network && cknn_features_count_words(model->features) > 0;
 }
 
 /* The copy shares its parts, which configuring replaces and never overwrites. */
@@ -278,6 +299,13 @@ extern const char *cknn_scale_print(const CknnModel *model);
 
 /* Names an option in an error's context. */
 extern void cknn_option_error_callback(void *name);
+
+/* columns.c */
+extern List *cknn_kinds_parse(const CknnModel *model, Jsonb *object);
+extern const char *cknn_kinds_print(const CknnModel *model);
+
+/* What the options columns and categorical say of it */
+extern CknnKind cknn_model_given_kind(const CknnModel *model, const CknnColumn *column);
 
 /* check.c */
 

@@ -47,6 +47,8 @@ parse(const CknnOption *option, const char *text)
 			return DirectFunctionCall1(regclassin, CStringGetDatum(text));
 		case CKNN_OPTION_PROJECTION:
 			return PointerGetDatum(cknn_projection_resolve(text));
+		case CKNN_OPTION_OBJECT:
+			return DirectFunctionCall1(jsonb_in, CStringGetDatum(text));
 		case CKNN_OPTION_TEXT:
 			break;
 	}
@@ -113,10 +115,10 @@ cknn_options_read_member(CknnOptions *options, const CknnOption *option,
 {
 	ErrorContextCallback callback = {error_context_stack, cknn_option_error_callback,
 									 unconstify(char *, option->name)};
-	bool lists_names = (option->flags & CKNN_OPTION_NAMES) &&
-					   !(option->flags & CKNN_OPTION_CONDITION) &&
-					   value->type == jbvBinary &&
-					   JsonContainerIsArray(value->val.binary.data);
+	bool lists_names =
+		option->type == CKNN_OPTION_TEXT && (option->flags & CKNN_OPTION_NAMES) &&
+		!(option->flags & CKNN_OPTION_CONDITION) && value->type == jbvBinary &&
+		JsonContainerIsArray(value->val.binary.data);
 	NullableDatum parsed = {
 		.isnull = value->type == jbvNull ||
 				  (lists_names && JsonContainerSize(value->val.binary.data) == 0)};
@@ -260,7 +262,7 @@ cknn_option_append_json(StringInfo object, const CknnOption *option,
 	if (text == NULL)
 		appendStringInfoString(object, "null");
 	else if (option->type == CKNN_OPTION_INT || option->type == CKNN_OPTION_BIGINT ||
-			 option->type == CKNN_OPTION_FLOAT)
+			 option->type == CKNN_OPTION_FLOAT || option->type == CKNN_OPTION_OBJECT)
 		appendStringInfoString(object, text);
 	else
 		escape_json(object, text);

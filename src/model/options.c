@@ -264,6 +264,13 @@ get_categorical(const CknnModel *model)
 }
 
 static void
+set_columns(CknnModel *model, NullableDatum value)
+{
+	model->columns =
+		value.isnull ? NIL : cknn_kinds_parse(model, DatumGetJsonbP(value.value));
+}
+
+static void
 set_missing(CknnModel *model, NullableDatum value)
 {
 	model->fills_missing = is_second_choice(value, "missing", "skip", "mean");
@@ -340,6 +347,8 @@ const CknnOption cknn_option_table[] = {
 	 CKNN_REDO_ROWS},
 	{"categorical", CKNN_OPTION_TEXT, NULL, set_categorical, get_categorical,
 	 STORED | NAMES, CKNN_REDO_DISTANCE},
+	{"columns", CKNN_OPTION_OBJECT, NULL, set_columns, cknn_kinds_print, STORED | NAMES,
+	 CKNN_REDO_DISTANCE},
 	{"missing", CKNN_OPTION_TEXT, "skip", set_missing, get_missing, STORED,
 	 CKNN_REDO_ALL},
 	{"row_weights", CKNN_OPTION_TEXT, .flags = STORED | NAMES, .redo = CKNN_REDO_ROWS,

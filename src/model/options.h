@@ -18,6 +18,7 @@ typedef enum CknnOptionType
 	CKNN_OPTION_TEXT, /* its Datum is a C string, with no white space around it */
 	CKNN_OPTION_RELATION,
 	CKNN_OPTION_PROJECTION,
+	CKNN_OPTION_OBJECT, /* jsonb */
 } CknnOptionType;
 
 /* Flags of an option */

@@ -49,7 +49,7 @@ cknn_target_condition_sql(CknnTask task, const CknnColumn *column)
 
 	/* IS NOT NULL would also drop a composite label that has one NULL field. */
 	if (task != CKNN_TASK_REGRESSION || type == INT2OID || type == INT4OID ||
-		type == INT8OID)
+		type == INT8OID || type == CASHOID)
 		return psprintf("%s IS DISTINCT FROM NULL", name);
 
 	/* NaN sorts above every number. */
@@ -62,6 +62,13 @@ cknn_target_condition_sql(CknnTask task, const CknnColumn *column)
 		name);
 }
 
+char *
+cknn_target_value_sql(const CknnColumn *column)
+{
+	return psprintf("%s%s::pg_catalog.float8", cknn_column_sql(column),
+					getBaseType(column->type) == CASHOID ? "::pg_catalog.numeric" : "");
+}
+
 /*
  * The test that a feature is not NULL or blank.  postgres_fdw cannot send json_typeof()
  * to a shard.  A search can do without it, since a JSON null also gives a NULL vector.
@@ -70,8 +77,8 @@ char *
 cknn_feature_condition_sql(const CknnFeature *feature, bool is_for_shards)
 {
 	const char *name = cknn_column_sql(&feature->column);
-	Oid type =
-		feature->categories != NULL ? InvalidOid : getBaseType(feature->column.type);
+	Oid type = cknn_feature_is_symbolic(feature) ? InvalidOid
+												 : getBaseType(feature->column.type);
 
 	if (cknn_feature_is_optional(feature))
 		return "true";

@@ -27,6 +27,9 @@ extern const CknnModel *cknn_rows_labelled(const CknnModel *model);
  */
 extern char *cknn_model_condition_sql(const CknnModel *model, bool is_for_shards);
 extern char *cknn_target_condition_sql(CknnTask task, const CknnColumn *column);
+
+/* A regression target, as float8 */
+extern char *cknn_target_value_sql(const CknnColumn *column);
 extern char *cknn_feature_condition_sql(const CknnFeature *feature, bool is_for_shards);
 
 /* The id's fields, or the row's number if the model has no id */

@@ -52,6 +52,8 @@ cknn_settings_columns(const CknnModel *model)
 		add_column(list_copy(model->categorical), model->row_weights), model->groups);
 	ListCell *cell;
 
+	foreach(cell, model->columns)
+		columns = add_column(columns, lfirst(cell));
 	foreach(cell, model->match)
 	{
 		const CknnComparison *comparison = lfirst(cell);

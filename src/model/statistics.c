@@ -253,6 +253,12 @@ cknn_statistics_print(const CknnModel *model, const pg_uuid_t *salt)
 	}
 	if (model->calibration != NULL)
 		appendStringInfo(&out, ", \"calibration\": %s", print_calibration(model));
+	if (model->calibration != NULL && model->domains != NULL)
+	{
+		appendStringInfoString(&out, ", \"domains\": ");
+		escape_json(&out,
+					cknn_domains_print(model->domains, list_length(model->features)));
+	}
 
 	if (model->trained.at != 0)
 	{
@@ -320,6 +326,14 @@ cknn_statistics_parse(CknnModel *model, const char *json)
 	model->two_labels = read_labels(&settings, "labels", model->classes);
 	model->classes = read_labels(&settings, "classes", model->classes);
 	cknn_statistics_read(&settings);
+	if (cknn_json_find(&settings, "domains") != NULL)
+	{
+		model->domains = cknn_domains_parse(
+			cknn_json_text(cknn_json_require(&settings, "domains", jbvString)),
+			list_length(model->features));
+		if (model->domains == NULL)
+			cknn_json_reject(&settings, "domains");
+	}
 
 	if (model->fits_temperature)
 		model->temperature = read_double(&settings, "temperature");

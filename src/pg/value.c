@@ -7,6 +7,7 @@
 #include "access/htup_details.h"
 #include "catalog/pg_type.h"
 #include "parser/parse_coerce.h"
+#include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/jsonb.h"
 #include "utils/lsyscache.h"
@@ -204,6 +205,22 @@ unwrap_json(CknnValue value)
 			   : from_json(&scalar);
 }
 
+static Datum
+convert_elements(JsonbContainer *array, Oid type)
+{
+	ArrayBuildState *elements = initArrayResult(type, CurrentMemoryContext, false);
+
+	for (uint32 i = 0; i < JsonContainerSize(array); i++)
+	{
+		CknnValue element = from_json(getIthJsonbValueFromContainer(array, i));
+
+		accumArrayResult(elements,
+						 element.isnull ? 0 : cknn_value_convert(element, type),
+						 element.isnull, type, NULL);
+	}
+	return makeArrayResult(elements, CurrentMemoryContext);
+}
+
 Datum
 cknn_value_convert(CknnValue value, Oid type)
 {
@@ -217,6 +234,12 @@ cknn_value_convert(CknnValue value, Oid type)
 		value = unwrap_json(value);
 	if (value.type == type)
 		return value.datum;
+	if (value.type == NUMERICOID && type == CASHOID)
+		return DirectFunctionCall1(numeric_cash, value.datum);
+	if (value.type == JSONBOID && OidIsValid(get_element_type(type)) &&
+		JB_ROOT_IS_ARRAY(DatumGetJsonbP(value.datum)))
+		return convert_elements(&DatumGetJsonbP(value.datum)->root,
+								get_element_type(type));
 	if (value.type == NUMERICOID && cknn_type_is_numeric(type))
 		value.datum = DirectFunctionCall1(numeric_trim_scale, value.datum);
 	getTypeInputInfo(type, &function, &io_param);

@@ -13,6 +13,9 @@
 
 #include "search/answer.h"
 
+/* How far apart those two columns of a prediction are */
+#define ACCEPTED_BEFORE_UNKNOWN 4
+
 /* A NULL pointer or a NaN is returned as SQL's NULL. */
 typedef struct Prediction
 {
@@ -146,7 +149,23 @@ put_prediction(CknnResultRow *row, CknnPredictor *predictor,
 	cknn_put(row, Int32GetDatum(ballot->count));
 	cknn_put_number(row, query->neighbors.count > 0 ? query->neighbors.hits[0].distance
 													: NAN);
+	cknn_put_null(row);
 	return true;
+}
+
+/* Completes a prediction, by what only the process that read the query knows. */
+static void
+note_unknown(CknnResultRow *row, const CknnQuestion *question, const CknnQuery *query)
+{
+	int last = row->ncolumns - 1;
+
+	if (question->conformal == NULL || question->predictor->model->domains == NULL)
+		return;
+	row->values[last] = PointerGetDatum(
+		query->unknown != NULL ? query->unknown : construct_empty_array(TEXTOID));
+	row->nulls[last] = false;
+	if (query->rests_on_unknown)
+		row->values[last - ACCEPTED_BEFORE_UNKNOWN] = BoolGetDatum(false);
 }
 
 static CknnResultRow *
@@ -215,6 +234,7 @@ make_answer(const CknnQuestion *question, const CknnQuery *query, bool has_query
 		if (!put_prediction(begin_row(&answer), question->predictor,
 							question->conformal, query, &answer.ballot))
 			return false;
+		note_unknown(&answer.row, question, query);
 		question->receive(&answer.row, question->arg);
 	}
 	else if (answer.ballot.count == 0)
@@ -317,6 +337,7 @@ cknn_answer(const CknnQuery *query, void *arg)
 			row.values[i] = datumRestore(&packed, &row.nulls[i]);
 		row.values[0] = PointerGetDatum(query->id_text);
 		row.nulls[0] = query->id_text == NULL;
+		note_unknown(&row, question, query);
 		question->receive(&row, question->arg);
 	}
 }

@@ -4,7 +4,9 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "miscadmin.h"
+#include "utils/builtins.h"
 
 #include "pg/guc.h"
 #include "search/query.h"
@@ -28,6 +30,26 @@ cknn_query_set_vector(CknnQuery *query, const CknnModel *model,
 		query->unprojected = vector;
 		query->vector = cknn_projection_apply(cknn_model_projection(model), vector);
 	}
+}
+
+void
+cknn_query_check(CknnQuery *query, const CknnModel *model, CknnCells *cells)
+{
+	CknnUnknown unknown;
+	Datum *names;
+	int count = 0;
+
+	if (model->domains == NULL || cells->count == 0)
+		return;
+	unknown = cknn_domains_check(model->domains, model->features, cells);
+	if (unknown.features == NULL)
+		return;
+	names = palloc(sizeof(Datum) * cells->count);
+	for (int i = -1; (i = bms_next_member(unknown.features, i)) >= 0;)
+		names[count++] =
+			CStringGetTextDatum(((CknnColumn *) list_nth(model->features, i))->name);
+	query->unknown = cknn_make_array(TEXTOID, names, count);
+	query->rests_on_unknown = unknown.matters;
 }
 
 /*

@@ -26,6 +26,10 @@ typedef struct CknnQuery
 	CknnOperands operands;		   /* if it has conditions */
 	CknnNeighbors neighbors;
 
+	/* For a prediction: the columns whose values no training row had; NULL for none */
+	ArrayType *unknown;
+	bool rests_on_unknown;
+
 	/* In a batch */
 	text *id_text;		 /* may be NULL */
 	Datum *id;			 /* for leave-one-out */
@@ -45,6 +49,7 @@ typedef struct CknnQueries
 	int sample;		   /* the most rows to take; 0 is all */
 	int64 seed;
 
+	bool checks_domains;
 	bool past_max_distance; /* whether to find all k, however far they are */
 } CknnQueries;
 
@@ -52,6 +57,12 @@ typedef struct CknnQueries
 extern CknnTransform cknn_query_transform(const CknnModel *model);
 extern void cknn_query_set_vector(CknnQuery *query, const CknnModel *model,
 								  const CknnVector *vector);
+
+/*
+ * Sets unknown, if the model has domains.  There is a cell for each feature, or none.
+ */
+extern void cknn_query_check(CknnQuery *query, const CknnModel *model,
+							 CknnCells *cells);
 
 /* Removes the query's own row from its neighbors, of which at most nkept stay. */
 extern void cknn_query_leave_out(CknnQuery *query, const CknnKey *id, int nkept);

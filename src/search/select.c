@@ -91,10 +91,10 @@ feature_on(const CknnFeature *original, const CknnColumn *column)
 	feature->column = *column;
 	if (!cknn_feature_converts(original, type))
 		return feature;
-	if (original->categories == NULL)
+	if (!cknn_feature_is_symbolic(original))
 		feature->value_sql =
 			psprintf("CASE WHEN %s THEN %s END",
-					 cknn_feature_condition_sql(&(CknnFeature){*column}, false),
+					 cknn_feature_condition_sql(cknn_feature_make(column), false),
 					 converted_sql(column, &original->column));
 	else if (OidIsValid(original->column.collation))
 		feature->value_sql =
@@ -131,7 +131,7 @@ static const char *
 target_sql(const CknnModel *model, const CknnColumn *column)
 {
 	if (model->task == CKNN_TASK_REGRESSION)
-		return psprintf("%s::pg_catalog.float8", cknn_column_sql(column));
+		return cknn_target_value_sql(column);
 	return converted_sql(column, model->target);
 }
 
@@ -190,6 +190,27 @@ select_operands(CknnSelection *selection, const CknnConditions *conditions, int 
 		appendStringInfo(&sql, ", %s",
 						 column != NULL ? cknn_column_sql(column) : "NULL");
 	}
+	return sql.data;
+}
+
+/* Returns them with a comma before each.  A vector is not worth reading again. */
+static char *
+select_checked(CknnSelection *selection, const CknnModel *model, const List *columns)
+{
+	StringInfoData sql;
+	ListCell *feature;
+	ListCell *column;
+
+	initStringInfo(&sql);
+	if (selection->named != NULL ||
+		list_length(columns) != list_length(model->features))
+		return sql.data;
+	selection->checked = columns;
+	forboth(feature, model->features, column, columns)
+		appendStringInfo(&sql, ", %s",
+						 cknn_feature_has_domain(lfirst(feature))
+							 ? cknn_column_sql(lfirst(column))
+							 : "NULL");
 	return sql.data;
 }
 
@@ -252,6 +273,8 @@ select_from_table(CknnStatement *statement, const CknnPredictor *predictor,
 		&sql, select_operands(&selection, &predictor->conditions,
 							  predictor->conditions.nmatched, relid,
 							  "Give the table of queries a column of that name."));
+	if (queries->checks_domains)
+		appendStringInfoString(&sql, select_checked(&selection, model, columns));
 	cknn_statement_select(
 		statement, sql.data,
 		target != NULL ? cknn_target_condition_sql(model->task, target) : "true");
@@ -286,6 +309,9 @@ select_from_model(CknnStatement *statement, const CknnPredictor *predictor,
 			&selection, &predictor->conditions, predictor->conditions.count,
 			model->source,
 			"Leave-one-out reads it from the source's column of that name. Add one, or use a table of queries."));
+	if (queries->checks_domains)
+		appendStringInfoString(&columns,
+							   select_checked(&selection, model, model->features));
 	cknn_rows_select(statement, model, columns.data);
 	return selection;
 }

@@ -18,12 +18,17 @@ typedef struct CknnSelection
 	/* The operand's column for each condition that applies; NULL if only in named */
 	int noperands;
 	const CknnColumn *operands[CKNN_MAX_CONDITIONS];
+
+	/*
+	 * If they are checked against domains, and not named: a CknnColumn for each feature
+	 */
+	const List *checked;
 } CknnSelection;
 
 /*
  * Makes a statement that selects the scope if the model has one, the id's fields, the
- * vector that cknn_query_transform() gives, the target if it is wanted, and
- * for each operand its column or NULL.
+ * vector that cknn_query_transform() gives, the target if it is wanted, for
+ * each operand its column or NULL, and likewise for each feature that is checked.
  */
 extern CknnSelection cknn_select_queries(CknnStatement *statement,
 										 const CknnPredictor *predictor,

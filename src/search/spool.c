@@ -55,7 +55,7 @@ static void
 begin_sort(CknnSpool *spool, Size budget_nbytes)
 {
 	int nkeys = vector_column(spool);
-	TupleDesc desc = CreateTemplateTupleDesc(address_column(spool) + 1);
+	TupleDesc desc = CreateTemplateTupleDesc(address_column(spool) + 3);
 	AttrNumber *attnums = palloc(sizeof(AttrNumber) * nkeys);
 	Oid *operators = palloc(sizeof(Oid) * nkeys);
 	Oid *collations = palloc(sizeof(Oid) * nkeys);
@@ -79,7 +79,9 @@ begin_sort(CknnSpool *spool, Size budget_nbytes)
 		TupleDescInitEntry(desc, (AttrNumber) (first_operand(spool) + i + 1), NULL,
 						   cknn_operand_type(&spool->predictor->conditions.items[i]),
 						   -1, 0);
-	TupleDescInitEntry(desc, (AttrNumber) desc->natts, NULL, INT8OID, -1, 0);
+	TupleDescInitEntry(desc, (AttrNumber) (desc->natts - 2), NULL, INT8OID, -1, 0);
+	TupleDescInitEntry(desc, (AttrNumber) (desc->natts - 1), NULL, TEXTARRAYOID, -1, 0);
+	TupleDescInitEntry(desc, (AttrNumber) desc->natts, NULL, BOOLOID, -1, 0);
 	spool->slot = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
 	spool->transformed = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
 	spool->sort = tuplesort_begin_heap(
@@ -137,10 +139,12 @@ transform_row(const CknnSpool *spool, const TupleTableSlot *row)
 	TupleTableSlot *slot = ExecClearTuple(spool->transformed);
 	int vector = vector_column(spool);
 
-	memcpy(slot->tts_values, row->tts_values, sizeof(Datum) * row->tts_nvalid);
-	memcpy(slot->tts_isnull, row->tts_isnull, sizeof(bool) * row->tts_nvalid);
+	memcpy(slot->tts_values, row->tts_values, sizeof(Datum) * address_column(spool));
+	memcpy(slot->tts_isnull, row->tts_isnull, sizeof(bool) * address_column(spool));
 	if (spool->named == NULL && spool->noperands == 0)
 		return ExecStoreVirtualTuple(slot);
+	if (spool->named != NULL)
+		spool->named->cells.count = 0;
 	if (!slot->tts_isnull[vector])
 		cknn_with_error_context(&(CknnErrorContext){describe_query, &query},
 								transform_query);
@@ -173,13 +177,35 @@ keep_vector(CknnSpool *spool, TupleTableSlot *slot)
 	slot->tts_isnull[vector_column(spool)] = true;
 }
 
+/* The statement's row has the checked columns where the slot has the address. */
+static void
+check_domains(CknnSpool *spool, const TupleTableSlot *row, TupleTableSlot *slot)
+{
+	const CknnModel *model = spool->predictor->model;
+	int first = address_column(spool);
+	CknnQuery query = {0};
+
+	for (int i = 0; i < spool->cells.count; i++)
+		cknn_named_set_cell(&spool->cells.each[i], list_nth(model->features, i),
+							(CknnValue){spool->cell_types[i],
+										row->tts_values[first + i],
+										row->tts_isnull[first + i]});
+	if (spool->checks_domains)
+		cknn_query_check(&query, model,
+						 spool->named != NULL ? &spool->named->cells : &spool->cells);
+	slot->tts_values[first + 1] = PointerGetDatum(query.unknown);
+	slot->tts_values[first + 2] = BoolGetDatum(query.rests_on_unknown);
+	slot->tts_isnull[first + 1] = slot->tts_isnull[first + 2] = query.unknown == NULL;
+}
+
 static bool
-add_query(TupleTableSlot *slot, void *arg)
+add_query(TupleTableSlot *row, void *arg)
 {
 	CknnSpool *spool = arg;
 	int vector = vector_column(spool);
+	TupleTableSlot *slot = transform_row(spool, row);
 
-	slot = transform_row(spool, slot);
+	check_domains(spool, row, slot);
 	slot->tts_isnull[address_column(spool)] = true;
 	if (!slot->tts_isnull[vector])
 	{
@@ -225,6 +251,12 @@ cknn_spool_fill(CknnPredictor *predictor, const CknnQueries *queries,
 	for (int i = 0; i < spool->noperands; i++)
 		if (selection.operands[i] != NULL)
 			spool->operand_types[i] = getBaseType(selection.operands[i]->type);
+	spool->checks_domains = queries->checks_domains;
+	spool->cells = cknn_cells_make(list_length(selection.checked));
+	spool->cell_types = palloc(sizeof(Oid) * spool->cells.count);
+	for (int i = 0; i < spool->cells.count; i++)
+		spool->cell_types[i] =
+			getBaseType(((CknnColumn *) list_nth(selection.checked, i))->type);
 	spool->predictor = predictor;
 	spool->leave_one_out = !OidIsValid(queries->relid);
 	spool->first_id = model->scope != NULL;
@@ -279,6 +311,12 @@ cknn_spool_next(CknnSpool *spool, CknnQuery *query)
 		for (int i = 0; i < spool->id.nfields; i++)
 			query->id[i] =
 				cknn_field_copy(&spool->id.fields[i], values[spool->first_id + i]);
+	}
+
+	if (!nulls[address + 1])
+	{
+		query->unknown = DatumGetArrayTypePCopy(values[address + 1]);
+		query->rests_on_unknown = DatumGetBool(values[address + 2]);
 	}
 
 	if (spool->target != NULL && nulls[vector + 1])

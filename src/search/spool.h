@@ -20,12 +20,22 @@ typedef struct CknnSpool
 	CknnPredictor *predictor;
 	bool leave_one_out;
 	CknnKey id;
-	int first_id; /* rows are [scope,] id..., vector [, target], operand..., address */
+
+	/*
+	 * Rows are [scope,] id..., vector [, target], operand..., address, and what is
+	 * unknown.
+	 */
+	int first_id;
 	const CknnField *target;
 	CknnNamedInput *named; /* if queries arrive as rows or JSON objects */
 
 	/* The types of the operands' columns; InvalidOid for an operand that has none */
 	Oid operand_types[CKNN_MAX_CONDITIONS];
+
+	/* For checking queries against domains.  There are no cells if they are named. */
+	bool checks_domains;
+	CknnCells cells;
+	Oid *cell_types;
 
 	TupleTableSlot *transformed;
 	Tuplesortstate *sort;

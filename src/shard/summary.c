@@ -19,7 +19,7 @@
 #include "pg/statement.h"
 #include "shard/shard.h"
 
-#define MAGIC 0x636B7301
+#define MAGIC 0x636B7302
 
 /* A column's profile is about as large as this many of its values. */
 #define ROWS_PER_PROFILE 2000
@@ -196,7 +196,7 @@ cknn_summarize_on_shards(const CknnModel *model, List *summaries,
 	ListCell *cell;
 
 	if (nshards == 0 || model->id == NIL ||
-		(((CknnSummary *) linitial(summaries))->kind == CKNN_SUMMARY_PROFILE &&
+		(((CknnSummary *) linitial(summaries))->kind != CKNN_SUMMARY_MOMENTS &&
 		 !has_few_profiles(model, nshards)))
 		return false;
 

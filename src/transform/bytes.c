@@ -20,6 +20,15 @@ cknn_bytes_require(bool condition)
 				errmsg("a model's numbers are malformed"));
 }
 
+void
+cknn_bytes_require_known(const char *what, uint32 number, bool is_known)
+{
+	if (!is_known)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("a model's numbers have unknown %s %u", what, number),
+				errhint("A later version of cknn may have written them."));
+}
+
 static void
 put_piece(StringInfo out, const char *data, Size nbytes)
 {

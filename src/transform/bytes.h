@@ -9,6 +9,7 @@
 
 /* Raises an error unless what is being unpacked is well formed. */
 extern void cknn_bytes_require(bool condition);
+extern void cknn_bytes_require_known(const char *what, uint32 number, bool is_known);
 
 /* A value of a type that has a binary form, which must be a varlena */
 extern void cknn_bytes_put_value(StringInfo out, Oid type, const void *value);

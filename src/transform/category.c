@@ -1,6 +1,6 @@
 /*
  * category.c
- *		Categories as features.
+ *		Categories whose values are listed in an array.
  *
  * Stored vectors depend on the bucket that a value gets, so that may never change.
  * It rests on the type's extended hash function, as hash partitioning does.
@@ -23,8 +23,10 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
+#include "kernel/elementary.h"
 #include "pg/field.h"
 #include "pg/portable.h"
+#include "transform/bytes.h"
 #include "transform/category.h"
 #include "type/reader.h"
 
@@ -70,8 +72,8 @@ cknn_category_hash(Oid base_type, Oid collation, Datum value)
  * The hash that the value would have in a database of UTF-8.  A nondeterministic
  * collation hashes a sort key, which is the same in any encoding.
  */
-uint64
-cknn_category_hash_utf8(Oid base_type, Oid collation, Datum value)
+static uint64
+hash_utf8(Oid base_type, Oid collation, Datum value)
 {
 	bool ignores_case = base_type >= FirstGenbkiObjectId; /* as citext does */
 	const char *utf8;
@@ -90,15 +92,12 @@ cknn_category_hash_utf8(Oid base_type, Oid collation, Datum value)
 	return hash_bytes_extended((const unsigned char *) utf8, (int) strlen(utf8), 0);
 }
 
-/* The finalizer of SplitMix64 (Steele, Lea and Flood, 2014) */
-int
-cknn_category_bucket(uint64 hash, int32 seed, int nbuckets)
+Oid
+cknn_enum_of_array(Oid base_type)
 {
-	uint64 bits = hash + (uint64) seed * UINT64CONST(0x9E3779B97F4A7C15);
+	Oid element = get_element_type(base_type);
 
-	bits = (bits ^ (bits >> 30)) * UINT64CONST(0xBF58476D1CE4E5B9);
-	bits = (bits ^ (bits >> 27)) * UINT64CONST(0x94D049BB133111EB);
-	return (int) ((bits ^ (bits >> 31)) % (uint64) nbuckets);
+	return type_is_enum(element) ? element : InvalidOid;
 }
 
 static int
@@ -188,31 +187,44 @@ enum_bucket(const CknnCategories *categories, Oid label)
 	return nolder % categories->nbuckets;
 }
 
+static int
+find_dimension(const CknnCategories *categories, Datum value)
+{
+	Oid type = categories->type->type_id;
+	uint64 hash = cknn_category_hash(type, categories->collation, value);
+	int position = find_listed(categories, value, hash);
+
+	if (position >= 0)
+		return position;
+	if (categories->type->typtype == TYPTYPE_ENUM)
+		return categories->nlisted + 1 +
+			   enum_bucket(categories, DatumGetObjectId(value));
+	if (categories->hashes_utf8)
+		hash = hash_utf8(type, categories->collation, value);
+	hash += ((uint64) categories->seed - 1) * UINT64CONST(0x9E3779B97F4A7C15);
+	return categories->nlisted + 1 + (int) (cknn_mix(hash) % categories->nbuckets);
+}
+
 CknnDoubles
 cknn_categories_encode(const CknnCategories *categories, NullableDatum value)
 {
-	CknnDoubles features = {cknn_categories_width(categories)};
-	int position = categories->nlisted; /* that of NULL */
+	int ndims = cknn_categories_width(categories);
+	CknnDoubles features = {ndims, palloc0(sizeof(double) * ndims)};
+	ArrayIterator labels;
 
 	Assert(!value.isnull || categories->counts_null);
-	if (!value.isnull)
+	if (value.isnull || !categories->is_set)
 	{
-		uint64 hash = cknn_category_hash(categories->type->type_id,
-										 categories->collation, value.value);
-
-		position = find_listed(categories, value.value, hash);
-		if (position < 0 && categories->hashes_utf8)
-			hash = cknn_category_hash_utf8(categories->type->type_id,
-										   categories->collation, value.value);
-		if (position < 0)
-			position = categories->nlisted + 1 +
-					   (categories->type->typtype == TYPTYPE_ENUM
-							? enum_bucket(categories, DatumGetObjectId(value.value))
-							: cknn_category_bucket(hash, categories->seed,
-												   categories->nbuckets));
+		features.values[value.isnull ? categories->nlisted
+									 : find_dimension(categories, value.value)] =
+			categories->height;
+		return features;
 	}
-	features.values = palloc0(sizeof(double) * features.ndims);
-	features.values[position] = categories->height;
+	labels = array_create_iterator(DatumGetArrayTypeP(value.value), 0, NULL);
+	while (array_iterate(labels, &value.value, &value.isnull))
+		if (!value.isnull)
+			features.values[find_dimension(categories, value.value)] =
+				categories->height;
 	return features;
 }
 
@@ -223,13 +235,25 @@ is_plain_text(Oid type)
 }
 
 /* A shard may have text where its foreign table declares varchar, or the reverse. */
-void
-cknn_categories_check_type(Oid type, Oid listed_type)
+static void
+check_type(Oid type, Oid listed_type)
 {
 	if (type != listed_type && !(is_plain_text(type) && is_plain_text(listed_type)))
 		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
 				errmsg("value has type %s, but the categories have type %s",
 					   format_type_be(type), format_type_be(listed_type)));
+}
+
+void
+cknn_categories_check_packed_type(Oid type, Oid packed_type)
+{
+	if (OidIsValid(packed_type))
+	{
+		cknn_bytes_require(get_typtype(packed_type) != '\0');
+		check_type(type, packed_type);
+	}
+	cknn_bytes_require(cknn_type_can_be_category(type) &&
+					   (OidIsValid(packed_type) || type >= FirstGenbkiObjectId));
 }
 
 /* The description is nearly always constant, and is then prepared only once. */
@@ -240,11 +264,15 @@ get_categories(FunctionCallInfo fcinfo)
 	Node *call = fcinfo->flinfo->fn_expr;
 	bool is_constant = true;
 	MemoryContext caller;
+	Oid type;
+	Oid element;
 
 	if (last != NULL)
 		return last;
-	cknn_categories_check_type(getBaseType(cknn_argument_type(fcinfo, ARG_VALUE)),
-							   ARR_ELEMTYPE(PG_GETARG_ARRAYTYPE_P(ARG_LISTED)));
+	type = getBaseType(cknn_argument_type(fcinfo, ARG_VALUE));
+	element = cknn_enum_of_array(type);
+	check_type(OidIsValid(element) ? element : type,
+			   ARR_ELEMTYPE(PG_GETARG_ARRAYTYPE_P(ARG_LISTED)));
 	for (int i = ARG_LISTED; i < PG_NARGS(); i++)
 		is_constant &= IsA(call, FuncExpr) &&
 					   IsA(list_nth(castNode(FuncExpr, call)->args, i), Const);
@@ -258,7 +286,8 @@ get_categories(FunctionCallInfo fcinfo)
 							 PG_GETARG_FLOAT8(ARG_HEIGHT),
 							 PG_GETARG_BOOL(ARG_COUNTS_NULL),
 							 PG_NARGS() > ARG_HASHES_UTF8 &&
-								 PG_GETARG_BOOL(ARG_HASHES_UTF8)};
+								 PG_GETARG_BOOL(ARG_HASHES_UTF8),
+							 OidIsValid(element)};
 	cknn_categories_prepare(last, PG_GET_COLLATION());
 	MemoryContextSwitchTo(caller);
 	if (is_constant)

@@ -1,6 +1,6 @@
 /*
  * category.h
- *		Categories as features: each has a dimension of its own, where possible.
+ *		An enum, a set of its labels, or a category that was fitted before 0.3.0.
  *
  * The dimensions are one for each listed value, then one for NULL, then the buckets.
  * Any other value goes to a bucket by its hash, so rare values and new ones need not
@@ -26,6 +26,8 @@ typedef struct CknnCategories
 	bool counts_null; /* if not, NULL gives no features */
 	bool hashes_utf8; /* if not, strings are hashed in the server's encoding */
 
+	bool is_set; /* a value is an array of those */
+
 	/* private */
 	TypeCacheEntry *type;
 	Oid collation;
@@ -49,13 +51,15 @@ extern CknnDoubles cknn_categories_encode(const CknnCategories *categories,
 										  NullableDatum value);
 
 /*
- * Raises an error unless values of the one base type can be compared with the list's.
+ * Raises an error unless values of the base type can be compared with those that were
+ * packed.  Only the server's own types keep their OIDs, so others are InvalidOid.
  */
-extern void cknn_categories_check_type(Oid type, Oid listed_type);
+extern void cknn_categories_check_packed_type(Oid type, Oid packed_type);
 
-/* The steps of choosing a bucket, exported for the search for a good seed */
+/* The type's own */
 extern uint64 cknn_category_hash(Oid base_type, Oid collation, Datum value);
-extern uint64 cknn_category_hash_utf8(Oid base_type, Oid collation, Datum value);
-extern int cknn_category_bucket(uint64 hash, int32 seed, int nbuckets);
+
+/* The enum that an array's elements have, or InvalidOid */
+extern Oid cknn_enum_of_array(Oid base_type);
 
 #endif

@@ -17,7 +17,8 @@
 #include "pg/names.h"
 #include "pg/portable.h"
 #include "transform/bytes.h"
-#include "transform/feature.h"
+#include "transform/values.h"
+#include "transform/words.h"
 
 /* In a packed category's last byte */
 #define COUNTS_NULL 0x01
@@ -41,16 +42,10 @@ static CknnDoubles
 encode_numbers(const CknnFeature *feature, CknnReader *reader, NullableDatum value)
 {
 	CknnDoubles means = feature->fill.means;
-	CknnDoubles numbers = {0};
+	CknnDoubles numbers;
 
 	if (value.isnull || cknn_is_blank(reader, value.value))
-	{
-		if (feature->fill.fills_null)
-			numbers = (CknnDoubles){means.ndims,
-									memcpy(palloc(sizeof(double) * means.ndims),
-										   means.values, sizeof(double) * means.ndims)};
-		return numbers;
-	}
+		return cknn_fill_null(&feature->fill);
 	if (means.ndims == 0)
 		return cknn_read_doubles(reader, value.value);
 
@@ -60,7 +55,7 @@ encode_numbers(const CknnFeature *feature, CknnReader *reader, NullableDatum val
 				errmsg("value has %d dimensions, but the model expects %d",
 					   numbers.ndims, means.ndims));
 	for (int i = 0; i < numbers.ndims; i++)
-		if (cknn_is_gap(numbers.values[i]))
+		if (!isfinite(numbers.values[i]))
 			numbers.values[i] = means.values[i];
 	return numbers;
 }
@@ -184,18 +179,12 @@ parse_listed(Oid type, const char *list)
 static void
 unpack_category(CknnFeature *feature, StringInfo in)
 {
-	CknnCategories *categories = feature->categories = palloc(sizeof(CknnCategories));
-	Oid type = getBaseType(feature->column.type);
+	CknnCategories *categories = feature->categories = palloc0(sizeof(CknnCategories));
+	Oid type = feature->base_type;
 	Oid packed_type = pq_getmsgint(in, 4);
 	int flags;
 
-	if (OidIsValid(packed_type))
-	{
-		cknn_bytes_require(get_typtype(packed_type) != '\0');
-		cknn_categories_check_type(type, packed_type);
-	}
-	cknn_bytes_require(cknn_type_can_be_category(type) &&
-					   (OidIsValid(packed_type) || type >= FirstGenbkiObjectId));
+	cknn_categories_check_packed_type(type, packed_type);
 	categories->listed = parse_listed(type, cknn_bytes_get_text(in));
 	categories->nbuckets = (int32) pq_getmsgint(in, 4);
 	categories->seed = (int32) pq_getmsgint(in, 4);
@@ -207,10 +196,71 @@ unpack_category(CknnFeature *feature, StringInfo in)
 	cknn_categories_prepare(categories, feature->column.collation);
 }
 
-const CknnEncoding cknn_encodings[CKNN_NENCODINGS] = {
-	[CKNN_ENCODING_NONE] = {true, encode_numbers},
-	[CKNN_ENCODING_FILL] = {true, encode_numbers, fill_width, spell_fill, pack_fill,
-							unpack_fill},
-	[CKNN_ENCODING_CATEGORY] = {false, encode_category, category_width, spell_category,
-								pack_category, unpack_category},
+/* The dimensions that it sets stand for its labels. */
+static CknnKeys
+list_category_keys(const CknnFeature *feature, Datum value)
+{
+	CknnDoubles numbers = encode_category(feature, NULL, (NullableDatum){value});
+	CknnKeys keys = {0, palloc(sizeof(uint64) * numbers.ndims)};
+
+	for (int i = 0; i < numbers.ndims; i++)
+		if (numbers.values[i] != 0)
+			keys.each[keys.count++] = (uint64) (i + 1) << 32;
+	return keys;
+}
+
+const CknnEncoding *const cknn_encodings[CKNN_NENCODINGS] = {
+	[CKNN_ENCODING_NONE] = &(const CknnEncoding){true, encode_numbers},
+	[CKNN_ENCODING_FILL] = &(const CknnEncoding){true, encode_numbers, fill_width,
+												 spell_fill, pack_fill, unpack_fill},
+	[CKNN_ENCODING_CATEGORY] =
+		&(const CknnEncoding){false, encode_category, category_width, spell_category,
+							  pack_category, unpack_category, list_category_keys},
+	[CKNN_ENCODING_VALUES] = &cknn_values_encoding,
+	[CKNN_ENCODING_WORDS] = &cknn_words_encoding,
+	[CKNN_ENCODING_AMOUNT] = &cknn_amount_encoding,
+	[CKNN_ENCODING_TIME] = &cknn_time_encoding,
 };
+
+void
+cknn_encoding_pack(const CknnFeature *feature, StringInfo out)
+{
+	pq_sendbyte(out, feature->encoding);
+	if (cknn_feature_is_encoded(feature))
+		cknn_encodings[feature->encoding]->pack(feature, out);
+}
+
+void
+cknn_encoding_unpack(CknnFeature *feature, StringInfo in)
+{
+	feature->encoding = pq_getmsgbyte(in);
+	cknn_bytes_require_known("encoding", feature->encoding,
+							 feature->encoding < CKNN_NENCODINGS);
+	if (cknn_feature_is_encoded(feature))
+		cknn_encodings[feature->encoding]->unpack(feature, in);
+}
+
+char *
+cknn_encoding_sql(const CknnFeature *feature, const char *value_sql)
+{
+	StringInfoData bytes;
+
+	if (cknn_encodings[feature->encoding]->spell != NULL)
+		return cknn_encodings[feature->encoding]->spell(feature, value_sql);
+	pq_begintypsend(&bytes);
+	cknn_encoding_pack(feature, &bytes);
+	return psprintf("%s(%s, %s::pg_catalog.bytea)", cknn_qualify("cknn_encode"),
+					value_sql,
+					quote_literal_cstr(cknn_portable_print(
+						BYTEAOID, PointerGetDatum(pq_endtypsend(&bytes)))));
+}
+
+void
+cknn_encoding_read(CknnFeature *feature, bytea *bytes)
+{
+	StringInfoData in = {.data = VARDATA(bytes),
+						 .len = (int) VARSIZE(bytes) - VARHDRSZ};
+
+	cknn_encoding_unpack(feature, &in);
+	cknn_bytes_require(in.cursor == in.len);
+}

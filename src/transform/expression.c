@@ -66,6 +66,12 @@ cknn_expression_sql(const CknnPipeline *pipeline)
 		const CknnLayer *layer = &transform->layers[i];
 		const CknnLayerKind *kind = cknn_layer_kind(layer);
 
+		if (kind->function == NULL)
+			ereport(
+				ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg(
+					"a network that reads text or tags cannot have a column on this source"),
+				errhint("Call cknn_materialize() without public, for an index."));
 		for (int j = 0; j < kind->nconstants; j++)
 			sql = psprintf(
 				"%s, %s::%s", sql,
@@ -137,11 +143,13 @@ static CknnFeature *
 read_feature(Node *expression, Oid relid, int varno)
 {
 	List *category = call_arguments(expression, "cknn_category");
-	List *arguments =
-		category != NIL ? category : call_arguments(expression, "cknn_fill");
+	List *fill = call_arguments(expression, "cknn_fill");
+	List *arguments = category != NIL ? category
+					  : fill != NIL	  ? fill
+									  : call_arguments(expression, "cknn_encode");
 	const Var *var = (Var *) (arguments != NIL ? linitial(arguments) : expression);
 	Datum *constants = palloc(sizeof(Datum) * list_length(arguments));
-	CknnFeature *feature = palloc0(sizeof(CknnFeature));
+	CknnFeature *feature;
 
 	if (!IsA(var, Var) || var->varno != varno || var->varattno == InvalidAttrNumber)
 		return NULL;
@@ -151,9 +159,11 @@ read_feature(Node *expression, Oid relid, int varno)
 			return NULL;
 		constants[i - 1] = list_nth_node(Const, arguments, i)->constvalue;
 	}
-	feature->column = *cknn_column(relid, var->varattno);
+	feature = cknn_feature_make(cknn_column(relid, var->varattno));
 	if (category != NIL)
 	{
+		Oid element = cknn_enum_of_array(feature->base_type);
+
 		feature->encoding = CKNN_ENCODING_CATEGORY;
 		feature->categories = palloc(sizeof(CknnCategories));
 		*feature->categories =
@@ -162,19 +172,22 @@ read_feature(Node *expression, Oid relid, int varno)
 							 DatumGetInt32(constants[2]),
 							 DatumGetFloat8(constants[3]),
 							 DatumGetBool(constants[4]),
-							 list_length(arguments) > 6 && DatumGetBool(constants[5])};
+							 list_length(arguments) > 6 && DatumGetBool(constants[5]),
+							 OidIsValid(element)};
 		if (ARR_ELEMTYPE(feature->categories->listed) !=
-			getBaseType(feature->column.type))
+			(OidIsValid(element) ? element : feature->base_type))
 			return NULL;
 		cknn_categories_prepare(feature->categories, feature->column.collation);
 	}
-	else if (arguments != NIL)
+	else if (fill != NIL)
 	{
 		feature->encoding = CKNN_ENCODING_FILL;
 		feature->fill =
 			(CknnFill){cknn_doubles_in_array(DatumGetArrayTypePCopy(constants[0])),
 					   DatumGetBool(constants[1])};
 	}
+	else if (arguments != NIL)
+		cknn_encoding_read(feature, DatumGetByteaPCopy(constants[0]));
 	return feature;
 }
 
@@ -276,8 +289,9 @@ cknn_held_matches(const CknnHeld *held, const CknnPipeline *pipeline)
 static Node *
 layer_input(Node *expression, const CknnLayer *layer)
 {
+	const char *function = cknn_layer_kind(layer)->function;
 	List *arguments =
-		call_arguments(unwrap(expression), cknn_layer_kind(layer)->function);
+		function != NULL ? call_arguments(unwrap(expression), function) : NIL;
 	CknnLayer found = {layer->id};
 
 	if (list_length(arguments) != 1 + cknn_layer_kind(layer)->nconstants)

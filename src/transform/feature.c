@@ -6,12 +6,22 @@
 
 #include "catalog/pg_type.h"
 #include "libpq/pqformat.h"
+#include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
 
 #include "pg/catalog.h"
 #include "pg/names.h"
 #include "transform/feature.h"
+
+CknnFeature *
+cknn_feature_make(const CknnColumn *column)
+{
+	CknnFeature *feature = palloc(sizeof(CknnFeature));
+
+	*feature = (CknnFeature){*column, getBaseType(column->type)};
+	return feature;
+}
 
 List *
 cknn_features_plain(const List *columns)
@@ -20,12 +30,7 @@ cknn_features_plain(const List *columns)
 	ListCell *cell;
 
 	foreach(cell, columns)
-	{
-		CknnFeature *feature = palloc0(sizeof(CknnFeature));
-
-		feature->column = *(CknnColumn *) lfirst(cell);
-		features = lappend(features, feature);
-	}
+		features = lappend(features, cknn_feature_make(lfirst(cell)));
 	return features;
 }
 
@@ -59,6 +64,27 @@ cknn_features_are_encoded(const List *features)
 	return false;
 }
 
+CknnKind
+cknn_feature_kind(const CknnFeature *feature)
+{
+	if (cknn_feature_is_symbolic(feature))
+		return OidIsValid(get_element_type(feature->base_type)) ? CKNN_KIND_TAGS
+			   : feature->words != NULL							? CKNN_KIND_TEXT
+																: CKNN_KIND_CATEGORY;
+	return feature->encoding == CKNN_ENCODING_TIME ? CKNN_KIND_TIME : CKNN_KIND_NUMBER;
+}
+
+int
+cknn_features_count_words(const List *features)
+{
+	int count = 0;
+	ListCell *cell;
+
+	foreach(cell, features)
+		count += ((CknnFeature *) lfirst(cell))->words != NULL;
+	return count;
+}
+
 bool
 cknn_feature_is_enum(const CknnFeature *feature)
 {
@@ -89,7 +115,8 @@ cknn_features_outer(const List *features)
 		CknnFeature *feature = lfirst(cell);
 
 		if (!cknn_feature_is_enum(feature))
-			*feature = (CknnFeature){feature->column, .value_sql = feature->value_sql};
+			*feature = (CknnFeature){feature->column, feature->base_type,
+									 .value_sql = feature->value_sql};
 	}
 	return outer;
 }
@@ -115,10 +142,10 @@ cknn_features_join(const List *outer, const List *inner)
 bool
 cknn_feature_converts(const CknnFeature *feature, Oid type)
 {
-	Oid own = getBaseType(feature->column.type);
+	Oid own = feature->base_type;
 
-	return feature->categories != NULL ||
-		   (cknn_type_is_time(own) && type != own &&
+	return cknn_feature_is_symbolic(feature) ||
+		   ((cknn_type_is_time(own) || own == CASHOID) && type != own &&
 			(type == UNKNOWNOID || type == JSONOID || type == JSONBOID ||
 			 cknn_type_is_text(type) || cknn_type_is_time(type)));
 }
@@ -130,7 +157,7 @@ cknn_feature_width(const CknnFeature *feature)
 	Oid type = getBaseTypeAndTypmod(feature->column.type, &typmod);
 
 	if (cknn_feature_is_encoded(feature))
-		return cknn_encodings[feature->encoding].width(feature);
+		return cknn_encodings[feature->encoding]->width(feature);
 	if (cknn_type_is_scalar(type))
 		return 1;
 	return type == cknn_vector_type() ? Max(typmod, 0) : 0;
@@ -139,13 +166,18 @@ cknn_feature_width(const CknnFeature *feature)
 CknnValue
 cknn_feature_convert(const CknnFeature *feature, CknnValue value)
 {
-	Oid type = getBaseType(feature->column.type);
+	Oid type = feature->base_type;
+	bool truth;
 
+	/* A web form sends a boolean as a string. */
+	if (type == BOOLOID && value.type == UNKNOWNOID && !value.isnull &&
+		parse_bool(DatumGetCString(value.datum), &truth))
+		return (CknnValue){type, BoolGetDatum(truth)};
 	if (!cknn_feature_converts(feature, value.type))
 		return value;
 	value = cknn_value_normalize(value, type);
 	if (value.isnull ||
-		(feature->categories == NULL &&
+		(!cknn_feature_is_symbolic(feature) &&
 		 cknn_is_blank(cknn_reader_create(value.type, CurrentMemoryContext),
 					   value.datum)))
 		return (CknnValue){type, .isnull = true};
@@ -164,9 +196,7 @@ pack_features(const List *features)
 		const CknnFeature *feature = lfirst(cell);
 
 		pq_sendint16(&out, feature->column.attnum);
-		pq_sendbyte(&out, feature->encoding);
-		if (cknn_feature_is_encoded(feature))
-			cknn_encodings[feature->encoding].pack(feature, &out);
+		cknn_encoding_pack(feature, &out);
 	}
 	return pq_endtypsend(&out);
 }
@@ -199,9 +229,7 @@ cknn_feature_sql(const CknnFeature *feature)
 	const char *sql = feature->value_sql != NULL ? feature->value_sql
 												 : cknn_column_sql(&feature->column);
 
-	return cknn_feature_is_encoded(feature)
-			   ? cknn_encodings[feature->encoding].spell(feature, sql)
-			   : sql;
+	return cknn_feature_is_encoded(feature) ? cknn_encoding_sql(feature, sql) : sql;
 }
 
 char *
@@ -257,4 +285,45 @@ cknn_features(PG_FUNCTION_ARGS)
 	if (i < PG_NARGS())
 		PG_RETURN_NULL();
 	PG_RETURN_ARRAYTYPE_P(cknn_doubles_to_array(cknn_gathered(&doubles)));
+}
+
+typedef struct Encoder
+{
+	CknnFeature *feature;
+	CknnReader *reader;
+} Encoder;
+
+/* The encoding is nearly always constant, and is then unpacked only once. */
+PG_FUNCTION_INFO_V1(cknn_encode);
+Datum
+cknn_encode(PG_FUNCTION_ARGS)
+{
+	Encoder *encoder = fcinfo->flinfo->fn_extra;
+	CknnDoubles numbers;
+
+	if (PG_ARGISNULL(1))
+		PG_RETURN_NULL();
+	if (encoder == NULL)
+	{
+		const Node *call = fcinfo->flinfo->fn_expr;
+		Oid type = cknn_argument_type(fcinfo, 0);
+		bool is_constant =
+			IsA(call, FuncExpr) && IsA(lsecond(((const FuncExpr *) call)->args), Const);
+		MemoryContext caller = MemoryContextSwitchTo(
+			is_constant ? fcinfo->flinfo->fn_mcxt : CurrentMemoryContext);
+
+		encoder = palloc0(sizeof(Encoder));
+		encoder->feature = cknn_feature_make(
+			&(CknnColumn){.type = type, .typmod = -1, .collation = PG_GET_COLLATION()});
+		cknn_encoding_read(encoder->feature, PG_GETARG_BYTEA_P_COPY(1));
+		if (!cknn_feature_is_symbolic(encoder->feature))
+			encoder->reader = cknn_reader_create(type, CurrentMemoryContext);
+		MemoryContextSwitchTo(caller);
+		fcinfo->flinfo->fn_extra = is_constant ? encoder : NULL;
+	}
+	numbers = cknn_encodings[encoder->feature->encoding]->encode(
+		encoder->feature, encoder->reader, fcinfo->args[0]);
+	if (numbers.ndims == 0)
+		PG_RETURN_NULL();
+	PG_RETURN_ARRAYTYPE_P(cknn_doubles_to_array(numbers));
 }

@@ -8,6 +8,7 @@
 #include "utils/datum.h"
 
 #include "pg/catalog.h"
+#include "transform/embedding.h"
 #include "transform/network.h"
 #include "type/reader.h"
 
@@ -104,6 +105,12 @@ const CknnLayerKind cknn_layer_kinds[CKNN_NLAYER_KINDS] = {
 							.apply_to_doubles = cknn_network_apply,
 							.output_dims = cknn_network_output_dims,
 							.nproducts = cknn_network_nproducts},
+	[CKNN_LAYER_EMBEDDING] = {NULL,
+							  2,
+							  {{cknn_projection_type}, {cknn_projection_type}},
+							  .apply_with_entries = cknn_embedding_apply,
+							  .output_dims = cknn_embedding_output_dims,
+							  .nproducts = cknn_embedding_nproducts},
 };
 
 bool

@@ -9,6 +9,7 @@
 #ifndef CKNN_LAYER_H
 #define CKNN_LAYER_H
 
+#include "learn/examples.h"
 #include "type/projection.h"
 
 #define CKNN_MAX_LAYER_CONSTANTS 5
@@ -19,7 +20,8 @@ typedef enum CknnLayerId
 	CKNN_LAYER_SCALE, /* (x - shift) * factor, of two float8[] */
 	CKNN_LAYER_CENTER,
 	CKNN_LAYER_PROJECT,
-	CKNN_LAYER_NETWORK, /* stands in for a projection */
+	CKNN_LAYER_NETWORK,	  /* stands in for a projection */
+	CKNN_LAYER_EMBEDDING, /* likewise, by itself or after a network */
 	CKNN_NLAYER_KINDS,
 } CknnLayerId;
 
@@ -37,7 +39,7 @@ typedef struct CknnConstantType
 
 typedef struct CknnLayerKind
 {
-	/* It takes the layer's input, and then its constants. */
+	/* It takes the layer's input, and then its constants.  NULL if it needs entries. */
 	const char *function;
 	int nconstants;
 	CknnConstantType constants[CKNN_MAX_LAYER_CONSTANTS];
@@ -46,6 +48,8 @@ typedef struct CknnLayerKind
 	CknnDoubles (*apply_to_doubles)(const CknnLayer *layer,
 									CknnDoubles input); /* may overwrite it */
 	CknnVector *(*apply_to_vector)(const CknnLayer *layer, const CknnVector *input);
+	CknnDoubles (*apply_with_entries)(const CknnLayer *layer, CknnDoubles input,
+									  CknnSparse entries);
 
 	/* Both are NULL if it works element by element. */
 	int (*output_dims)(const CknnLayer *layer);

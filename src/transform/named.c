@@ -4,13 +4,15 @@
  */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "catalog/pg_type.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
 #include "pg/catalog.h"
 #include "pg/names.h"
-#include "transform/feature.h"
+#include "transform/domain.h"
 #include "transform/named.h"
 #include "transform/pipeline.h"
 
@@ -36,11 +38,21 @@ feature_error_callback(void *arg)
 static void
 begin_reading(Reading *reading, const List *features)
 {
-	*reading = (Reading){
-		features,
-		{0, palloc(sizeof(CknnCell) * list_length(features)), CurrentMemoryContext, -1},
-		{error_context_stack, feature_error_callback, reading}};
+	*reading = (Reading){features,
+						 cknn_cells_make(list_length(features)),
+						 {error_context_stack, feature_error_callback, reading}};
+	reading->cells.count = 0;
 	error_context_stack = &reading->callback;
+}
+
+void
+cknn_named_set_cell(CknnCell *cell, const CknnFeature *feature, CknnValue value)
+{
+	if (value.type != feature->base_type)
+		value = cknn_feature_convert(feature, value);
+	if (value.type != cell->type)
+		*cell = (CknnCell){.type = value.type, .width = cknn_feature_width(feature)};
+	cell->value = (NullableDatum){value.datum, value.isnull};
 }
 
 static void
@@ -50,9 +62,7 @@ add_value(Reading *reading, CknnValue value)
 	const CknnFeature *feature = list_nth(reading->features, cells->count);
 
 	cells->current = cells->count;
-	value = cknn_feature_convert(feature, value);
-	cells->each[cells->count++] = (CknnCell){
-		{value.datum, value.isnull}, value.type, .width = cknn_feature_width(feature)};
+	cknn_named_set_cell(&cells->each[cells->count++], feature, value);
 	cells->current = -1;
 }
 
@@ -87,6 +97,31 @@ add_record(Reading *reading, CknnRecord *record)
 	}
 }
 
+/* If each column is one number or time, a vector of so many gives one for each. */
+static bool
+add_elements(Reading *reading, CknnNamedInput *input, Datum datum)
+{
+	CknnDoubles numbers;
+	ListCell *cell;
+
+	foreach(cell, reading->features)
+		if (!cknn_feature_has_domain(lfirst(cell)) ||
+			cknn_feature_is_symbolic(lfirst(cell)))
+			return false;
+	if (input->reader == NULL)
+		input->reader = cknn_reader_create(input->type, input->context);
+	if (cknn_is_blank(input->reader, datum))
+		return false;
+	numbers = cknn_features_are_encoded(reading->features)
+				  ? cknn_read_with_gaps(input->reader, datum)
+				  : cknn_read_doubles(input->reader, datum);
+	if (numbers.ndims != list_length(reading->features))
+		return false;
+	for (int i = 0; i < numbers.ndims; i++)
+		add_value(reading, (CknnValue){FLOAT8OID, Float8GetDatum(numbers.values[i])});
+	return true;
+}
+
 /* A vector stands for all the columns at once, so their means fill its gaps. */
 static CknnCell
 read_whole(const List *features, CknnNamedInput *input, Datum datum)
@@ -96,10 +131,13 @@ read_whole(const List *features, CknnNamedInput *input, Datum datum)
 	ListCell *cell;
 
 	foreach(cell, features)
-		if (((CknnFeature *) lfirst(cell))->categories != NULL)
+		if (cknn_feature_is_symbolic(lfirst(cell)))
 			ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
-					errmsg("a vector cannot give feature \"%s\", which is a category",
-						   ((CknnColumn *) lfirst(cell))->name),
+					errmsg("a vector cannot give feature \"%s\", which is %s%s",
+						   ((CknnColumn *) lfirst(cell))->name,
+						   cknn_feature_kind(lfirst(cell)) == CKNN_KIND_CATEGORY ? "a "
+																				 : "",
+						   cknn_kind_names[cknn_feature_kind(lfirst(cell))]),
 					errhint("Pass a row, ROW(...) or a JSON object with the fields %s.",
 							cknn_columns_sql(features)));
 	if (input->reader == NULL)
@@ -113,7 +151,7 @@ read_whole(const List *features, CknnNamedInput *input, Datum datum)
 		CknnDoubles means = ((CknnFeature *) lfirst(cell))->fill.means;
 
 		for (int i = 0; i < means.ndims && position < numbers.ndims; i++, position++)
-			if (cknn_is_gap(numbers.values[position]))
+			if (!isfinite(numbers.values[position]))
 				numbers.values[position] = means.values[i];
 	}
 	return (CknnCell){{PointerGetDatum(cknn_doubles_to_array(numbers))},
@@ -131,7 +169,7 @@ cknn_named_transform(const CknnTransform *transform, const List *features,
 	CknnVector *vector;
 	Reading reading;
 
-	*ndims = 0;
+	*ndims = input->cells.count = 0;
 	if (query.isnull &&
 		(sole == NULL || !cknn_feature_is_optional(sole) || value.type == JSONOID ||
 		 value.type == JSONBOID || type_is_rowtype(value.type)))
@@ -144,7 +182,7 @@ cknn_named_transform(const CknnTransform *transform, const List *features,
 	else if (sole != NULL &&
 			 (cknn_feature_is_encoded(sole) || cknn_feature_converts(sole, value.type)))
 		add_value(&reading, value);
-	else
+	else if (!add_elements(&reading, input, query.value))
 	{
 		error_context_stack = reading.callback.previous;
 		reading.cells.each[reading.cells.count++] =
@@ -154,6 +192,8 @@ cknn_named_transform(const CknnTransform *transform, const List *features,
 	vector = cknn_pipeline_apply(&pipeline, &reading.cells);
 	error_context_stack = reading.callback.previous;
 	*ndims = reading.cells.ndims;
+	if (pipeline.features == features)
+		input->cells = reading.cells;
 	return vector;
 }
 
@@ -188,12 +228,10 @@ cknn_named_features(PG_FUNCTION_ARGS)
 	cknn_check_same_ndims(count, nwidths);
 	for (int i = 0; i < count; i++)
 	{
-		CknnFeature *feature = palloc0(sizeof(CknnFeature));
+		CknnColumn column = {TextDatumGetCString(names[i]), .type = cknn_vector_type(),
+							 .typmod = DatumGetInt32(widths[i])};
 
-		feature->column =
-			(CknnColumn){TextDatumGetCString(names[i]), .type = cknn_vector_type(),
-						 .typmod = DatumGetInt32(widths[i])};
-		features = lappend(features, feature);
+		features = lappend(features, cknn_feature_make(&column));
 	}
 	if (record != NULL && features != NIL)
 	{

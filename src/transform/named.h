@@ -8,7 +8,7 @@
 #include "nodes/pg_list.h"
 
 #include "pg/value.h"
-#include "transform/transform.h"
+#include "transform/pipeline.h"
 
 /* How to read queries of one type, each of which may or may not have names */
 typedef struct CknnNamedInput
@@ -18,9 +18,16 @@ typedef struct CknnNamedInput
 	CknnReader *reader; /* NULL until a value has no names */
 	/* The last value, in that call's memory context; NULL if it had no names */
 	CknnRecord *record;
+	CknnCells cells; /* likewise, one for each feature; or none, if it was one vector */
 } CknnNamedInput;
 
 extern CknnNamedInput *cknn_named_input(Oid type, MemoryContext context);
+
+/*
+ * Gives a query's value to a cell, which is all zeros or had that feature's last one.
+ */
+extern void cknn_named_set_cell(CknnCell *cell, const CknnFeature *feature,
+								CknnValue value);
 
 /*
  * As cknn_pipeline_apply(), where a row or an object gives the features by name.  A

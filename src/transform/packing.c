@@ -63,23 +63,11 @@ cknn_pipeline_pack(const CknnPipeline *pipeline, const pg_uuid_t *salt)
 	foreach(cell, pipeline->features)
 	{
 		const CknnFeature *feature = lfirst(cell);
-		CknnEncodingId id =
-			cknn_feature_is_enum(feature) ? CKNN_ENCODING_NONE : feature->encoding;
 
-		pq_sendbyte(&out, id);
-		if (id != CKNN_ENCODING_NONE)
-			cknn_encodings[id].pack(feature, &out);
+		cknn_encoding_pack(cknn_feature_is_enum(feature) ? &(CknnFeature){0} : feature,
+						   &out);
 	}
 	return pq_endtypsend(&out);
-}
-
-static void
-require_known(const char *what, uint32 number, bool is_known)
-{
-	if (!is_known)
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("a model's numbers have unknown %s %u", what, number),
-				errhint("A later version of cknn may have written them."));
 }
 
 static void
@@ -87,7 +75,7 @@ unpack_layer(StringInfo in, int id, CknnTransform *transform)
 {
 	CknnLayer *layer;
 
-	require_known("layer", id, id < CKNN_NLAYER_KINDS);
+	cknn_bytes_require_known("layer", id, id < CKNN_NLAYER_KINDS);
 	cknn_bytes_require(transform->nlayers < CKNN_MAX_LAYERS);
 	layer = &transform->layers[transform->nlayers++];
 	layer->id = id;
@@ -105,7 +93,7 @@ cknn_pipeline_unpack(bytea *bytes, const List *columns, pg_uuid_t *salt)
 	CknnPipeline pipeline = {cknn_features_plain(columns)};
 	int count = 0;
 
-	require_known("format", format, format >= 1 && format <= PACKED_FORMAT);
+	cknn_bytes_require_known("format", format, format >= 1 && format <= PACKED_FORMAT);
 	pipeline.transform.input_dims = (int32) pq_getmsgint(&in, 4);
 	cknn_bytes_require(pipeline.transform.input_dims >= 0);
 
@@ -122,15 +110,7 @@ cknn_pipeline_unpack(bytea *bytes, const List *columns, pg_uuid_t *salt)
 	}
 
 	for (; count < list_length(columns) && in.cursor < in.len; count++)
-	{
-		CknnFeature *feature = list_nth(pipeline.features, count);
-
-		feature->encoding = pq_getmsgbyte(&in);
-		require_known("encoding", feature->encoding,
-					  feature->encoding < CKNN_NENCODINGS);
-		if (cknn_feature_is_encoded(feature))
-			cknn_encodings[feature->encoding].unpack(feature, &in);
-	}
+		cknn_encoding_unpack(list_nth(pipeline.features, count), &in);
 	if (count == 0 || count < list_length(columns) || in.cursor < in.len)
 		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
 				errmsg("row has %d columns, but the model expects another number",

@@ -6,9 +6,12 @@
 
 #include "pg/compat.h"
 #include "transform/pipeline.h"
+#include "transform/values.h"
 
-static CknnReader *
-get_reader(CknnCells *cells, CknnCell *cell)
+#define COLUMN_TURN 5081
+
+CknnReader *
+cknn_cell_reader(CknnCells *cells, CknnCell *cell)
 {
 	if (cell->reader == NULL && !cell->value.isnull)
 		cell->reader = cknn_reader_create(cell->type, cells->context);
@@ -39,13 +42,13 @@ encode(const List *features, CknnCells *cells, bool as_real)
 	for (int i = 0; i < cells->count; i++)
 	{
 		const CknnFeature *feature = list_nth(features, i);
-		const CknnEncoding *encoding = &cknn_encodings[feature->encoding];
+		const CknnEncoding *encoding = cknn_encodings[feature->encoding];
 		CknnCell *cell = &cells->each[i];
 		CknnDoubles numbers;
 
 		cells->current = i;
 		numbers = encoding->encode(
-			feature, encoding->reads_numbers ? get_reader(cells, cell) : NULL,
+			feature, encoding->reads_numbers ? cknn_cell_reader(cells, cell) : NULL,
 			cell->value);
 		if (encoding->reads_numbers)
 			cknn_check_doubles(numbers, as_real);
@@ -63,6 +66,26 @@ cknn_pipeline_encode(const CknnPipeline *pipeline, CknnCells *cells)
 	return encode(pipeline->features, cells, false);
 }
 
+/* Columns share the buckets, each turned by its own amount. */
+void
+cknn_pipeline_add_entries(const List *features, int position, NullableDatum value,
+						  StringInfo entries)
+{
+	const CknnFeature *feature = list_nth(features, position);
+	const CknnEncoding *encoding = cknn_encodings[feature->encoding];
+	CknnSparse own;
+
+	if (value.isnull || encoding->list_entries == NULL)
+		return;
+	own = encoding->list_entries(feature, value.value);
+	for (int i = 0; i < own.count; i++)
+		own.each[i].input =
+			(own.each[i].input + position * COLUMN_TURN) % CKNN_WORD_BUCKETS;
+	appendBinaryStringInfo(entries, (char *) own.each,
+						   own.count * (int) sizeof(CknnNonzero));
+	pfree(own.each);
+}
+
 CknnVector *
 cknn_pipeline_apply(const CknnPipeline *pipeline, CknnCells *cells)
 {
@@ -73,6 +96,7 @@ cknn_pipeline_apply(const CknnPipeline *pipeline, CknnCells *cells)
 	/* The row is in the vector, or if that is NULL, in the doubles. */
 	CknnVector *vector = NULL;
 	CknnDoubles doubles = {0};
+	StringInfoData entries = {0};
 
 	if (cells->count > 1 || needs_doubles || cknn_feature_is_encoded(first))
 		doubles = encode(pipeline->features, cells, !needs_doubles);
@@ -80,7 +104,8 @@ cknn_pipeline_apply(const CknnPipeline *pipeline, CknnCells *cells)
 	{
 		/* A lone column is often in float4 already, and then is not even copied. */
 		cells->current = 0;
-		if (!cknn_is_blank(get_reader(cells, cells->each), cells->each->value.value))
+		if (!cknn_is_blank(cknn_cell_reader(cells, cells->each),
+						   cells->each->value.value))
 			vector = cknn_read_vector(cells->each->reader, cells->each->value.value);
 		check_width(cells, first, vector != NULL ? cknn_vector_ndims(vector) : 0);
 	}
@@ -89,7 +114,16 @@ cknn_pipeline_apply(const CknnPipeline *pipeline, CknnCells *cells)
 	if (cells->ndims == 0 ||
 		(transform->input_dims != 0 && cells->ndims != transform->input_dims))
 		return NULL;
-	return cknn_transform_apply(transform, vector, doubles);
+	if (cknn_transform_reads_entries(transform))
+	{
+		initStringInfo(&entries);
+		for (int i = 0; i < cells->count; i++)
+			cknn_pipeline_add_entries(pipeline->features, i, cells->each[i].value,
+									  &entries);
+	}
+	return cknn_transform_apply(transform, vector, doubles,
+								(CknnSparse){entries.len / (int) sizeof(CknnNonzero),
+											 (CknnNonzero *) entries.data});
 }
 
 CknnVector *
@@ -124,6 +158,10 @@ cknn_pipeline_nbytes(const CknnPipeline *pipeline)
 		nbytes += sizeof(double) * feature->fill.means.ndims;
 		if (feature->categories != NULL)
 			nbytes += VARSIZE(feature->categories->listed);
+		if (feature->values != NULL)
+			nbytes += sizeof(uint64) * feature->values->nlisted;
+		if (feature->words != NULL)
+			nbytes += CKNN_WORD_BUCKETS;
 	}
 	for (int i = 0; i < pipeline->transform.nlayers; i++)
 	{

@@ -41,7 +41,20 @@ typedef struct CknnCells
 	int ndims;	 /* the features that were found; 0 if one was NULL */
 } CknnCells;
 
+static inline CknnCells
+cknn_cells_make(int count)
+{
+	return (CknnCells){count, palloc0(sizeof(CknnCell) * count), CurrentMemoryContext,
+					   -1};
+}
+
 /* pipeline.c */
+
+extern CknnReader *cknn_cell_reader(CknnCells *cells, CknnCell *cell);
+
+/* Appends the CknnNonzero that an embedding reads of the feature at this position. */
+extern void cknn_pipeline_add_entries(const List *features, int position,
+									  NullableDatum value, StringInfo entries);
 
 /* The row's features, before any layer.  There are none if one is NULL. */
 extern CknnDoubles cknn_pipeline_encode(const CknnPipeline *pipeline, CknnCells *cells);

@@ -83,7 +83,7 @@ cknn_transform_nproducts(const CknnTransform *transform)
 
 CknnVector *
 cknn_transform_apply(const CknnTransform *transform, CknnVector *vector,
-					 CknnDoubles doubles)
+					 CknnDoubles doubles, CknnSparse entries)
 {
 	for (int i = 0; i < transform->nlayers; i++)
 	{
@@ -95,8 +95,11 @@ cknn_transform_apply(const CknnTransform *transform, CknnVector *vector,
 				layer, vector != NULL ? vector : cknn_vector_narrow(doubles));
 		else
 		{
-			doubles = kind->apply_to_doubles(
-				layer, vector != NULL ? cknn_vector_widen(vector) : doubles);
+			if (vector != NULL)
+				doubles = cknn_vector_widen(vector);
+			doubles = kind->apply_to_doubles != NULL
+						  ? kind->apply_to_doubles(layer, doubles)
+						  : kind->apply_with_entries(layer, doubles, entries);
 			vector = NULL;
 		}
 	}

@@ -40,7 +40,8 @@ extern double cknn_transform_nproducts(const CknnTransform *transform);
  * The features are in the vector, or if that is NULL, in the doubles, which may change.
  */
 extern CknnVector *cknn_transform_apply(const CknnTransform *transform,
-										CknnVector *vector, CknnDoubles doubles);
+										CknnVector *vector, CknnDoubles doubles,
+										CknnSparse entries);
 
 /* The scale.  Without one, these have no dimensions.  An empty shift sets zeros. */
 extern CknnDoubles cknn_transform_shift(const CknnTransform *transform);
@@ -56,9 +57,15 @@ extern void cknn_transform_set_projection(CknnTransform *transform,
 static inline CknnTransform
 cknn_transform_unprojected(CknnTransform transform)
 {
-	cknn_transform_remove(&transform, CKNN_LAYER_PROJECT);
-	cknn_transform_remove(&transform, CKNN_LAYER_NETWORK);
+	for (CknnLayerId id = CKNN_LAYER_PROJECT; id < CKNN_NLAYER_KINDS; id++)
+		cknn_transform_remove(&transform, id);
 	return transform;
+}
+
+static inline bool
+cknn_transform_reads_entries(const CknnTransform *transform)
+{
+	return cknn_transform_find(transform, CKNN_LAYER_EMBEDDING) != NULL;
 }
 
 /* By a projection, or by a network */

@@ -19,6 +19,7 @@
 #include "utils/acl.h"
 #include "utils/arrayaccess.h"
 #include "utils/builtins.h"
+#include "utils/cash.h"
 #include "utils/date.h"
 #include "utils/jsonb.h"
 #include "utils/lsyscache.h"
@@ -27,12 +28,6 @@
 
 #include "pg/catalog.h"
 #include "type/reader.h"
-
-/*
- * Marks a gap.  No arithmetic gives this quiet NaN, so a NaN in the data is not
- * mistaken for a gap, and is still an error.
- */
-#define GAP_BITS UINT64CONST(0x7FF80000636B6E6E)
 
 #define DAYS_FROM_1970_TO_2000 (POSTGRES_EPOCH_JDATE - UNIX_EPOCH_JDATE)
 
@@ -48,7 +43,8 @@ cknn_type_is_time(Oid type)
 bool
 cknn_type_is_scalar(Oid type)
 {
-	return type == BOOLOID || cknn_type_is_numeric(type) || cknn_type_is_time(type);
+	return type == BOOLOID || type == CASHOID || cknn_type_is_numeric(type) ||
+		   cknn_type_is_time(type);
 }
 
 bool
@@ -74,6 +70,9 @@ cknn_number_to_double(Oid type, Datum value)
 			return DatumGetFloat4(value);
 		case FLOAT8OID:
 			return DatumGetFloat8(value);
+		case CASHOID:
+			return cknn_number_to_double(NUMERICOID,
+										 DirectFunctionCall1(cash_numeric, value));
 		case NUMERICOID:
 			return DatumGetFloat8(
 				DirectFunctionCall1(numeric_float8_no_overflow, value));
@@ -162,35 +161,16 @@ cknn_reader_create(Oid type, MemoryContext context)
 			ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
 			errmsg("cannot read type %s as a vector", format_type_be(type)),
 			errhint(
-				"Use a cvector, a numeric array, a JSON array, a number, a date, or a type with an immutable cast to real[]. If a feature holds categories, name it in the option categorical."));
+				"Use a cvector, a numeric array, a JSON array, a number, a date, or a type with an immutable cast to real[]. If a feature holds categories, name it in the option columns."));
 	return reader;
 }
 
+/* money counts in hundredths, since lc_monetary must not change a stored vector. */
 static double
-gap(void)
+read_scalar(Oid type, Datum value)
 {
-	uint64 bits = GAP_BITS;
-	double value;
-
-	memcpy(&value, &bits, sizeof(value));
-	return value;
-}
-
-bool
-cknn_is_gap(double value)
-{
-	uint64 bits;
-
-	memcpy(&bits, &value, sizeof(bits));
-	return bits == GAP_BITS;
-}
-
-void
-cknn_check_with_gaps(CknnDoubles doubles)
-{
-	for (int i = 0; i < doubles.ndims; i++)
-		if (!isfinite(doubles.values[i]) && !cknn_is_gap(doubles.values[i]))
-			cknn_reject_element(i + 1, doubles.values[i]);
+	return type == CASHOID ? (double) DatumGetCash(value) / 100
+						   : cknn_number_to_double(type, value);
 }
 
 static CknnDoubles
@@ -244,7 +224,7 @@ read_array(Oid number_type, Datum value, bool allows_gaps)
 		if (isnull && !allows_gaps)
 			ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
 					errmsg("vector element %d is NULL", i + 1));
-		result.values[i] = isnull ? gap() : cknn_number_to_double(number_type, element);
+		result.values[i] = isnull ? NAN : read_scalar(number_type, element);
 	}
 	return result;
 }
@@ -271,7 +251,7 @@ read_jsonb(Datum value, bool allows_gaps)
 		else if (element->type == jbvBool)
 			result.values[i] = element->val.boolean;
 		else if (element->type == jbvNull && allows_gaps)
-			result.values[i] = gap();
+			result.values[i] = NAN;
 		else if (element->type == jbvBinary &&
 				 JsonContainerIsArray(element->val.binary.data))
 			ereport(
@@ -294,6 +274,9 @@ cknn_is_blank(const CknnReader *reader, Datum value)
 {
 	JsonbValue scalar;
 	const char *string;
+
+	if (reader->kind == CKNN_INPUT_NUMBER)
+		return !isfinite(read_scalar(reader->number_type, value));
 
 	/* Testing the size first avoids detoasting a long value just to look for null. */
 	if (reader->kind == CKNN_INPUT_JSONB)
@@ -326,7 +309,7 @@ read_doubles(CknnReader *reader, Datum value, bool allows_gaps)
 		case CKNN_INPUT_CSTRING:
 			string = reader->kind == CKNN_INPUT_TEXT ? TextDatumGetCString(value)
 													 : DatumGetCString(value);
-			return allows_gaps ? cknn_vector_parse_with_gaps(string, gap())
+			return allows_gaps ? cknn_vector_parse_with_gaps(string, NAN)
 							   : cknn_vector_parse(string, false);
 		case CKNN_INPUT_JSON:
 			return read_jsonb(
@@ -351,7 +334,7 @@ read_doubles(CknnReader *reader, Datum value, bool allows_gaps)
 			break;
 	}
 	single = alloc_doubles(1);
-	single.values[0] = cknn_number_to_double(reader->number_type, value);
+	single.values[0] = read_scalar(reader->number_type, value);
 	return single;
 }
 

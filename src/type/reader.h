@@ -36,20 +36,17 @@ typedef struct CknnReader
 extern CknnReader *cknn_reader_create(Oid type, MemoryContext context);
 
 /*
- * Whether the value stands for NULL: it is blank text, or JSON's null, which is how
- * ORMs store None.  Such a value must not be passed to the functions that read.
+ * Whether the value stands for NULL: it is a single number that is not finite, blank
+ * text, or JSON's null, which is how ORMs store None.  Such a value must not be passed
+ * to the functions that read.
  */
 extern bool cknn_is_blank(const CknnReader *reader, Datum value);
 
 /* The result is a fresh copy, and may hold values that float4 cannot. */
 extern CknnDoubles cknn_read_doubles(CknnReader *reader, Datum value);
 
-/* The same, but a NULL element is no error, and becomes a gap. */
+/* The same, but a NULL element is no error, and becomes NaN. */
 extern CknnDoubles cknn_read_with_gaps(CknnReader *reader, Datum value);
-extern bool cknn_is_gap(double value);
-
-/* Raises an error for an element that is neither finite nor a gap. */
-extern void cknn_check_with_gaps(CknnDoubles doubles);
 
 /* The result may be the value itself. */
 extern CknnVector *cknn_read_vector(CknnReader *reader, Datum value);
@@ -60,8 +57,8 @@ extern bool cknn_argument_is_blank(FunctionCallInfo fcinfo, int argno);
 extern CknnVector *cknn_read_argument(FunctionCallInfo fcinfo, int argno);
 
 /*
- * These take base types.  A scalar is a number, a boolean or a time, and gives one
- * feature.
+ * These take base types.  A scalar is a number, money, a boolean or a time, and gives
+ * one feature.
  */
 extern bool cknn_type_is_time(Oid type);
 extern bool cknn_type_is_scalar(Oid type);

@@ -77,6 +77,12 @@ typedef enum CknnTextKind
 	CKNN_TEXT_NUMBERS,	  /* meant as numbers, though it may not parse */
 	CKNN_TEXT_NOT_FINITE, /* such as NaN or Inf, which may be a word too */
 	CKNN_TEXT_WORDS,
+
+	/* Only a column's profile tells these from words and numbers. */
+	CKNN_TEXT_CODE, /* digits with a leading zero */
+	CKNN_TEXT_AMOUNT,
+	CKNN_TEXT_TIME,
+	CKNN_NTEXT_KINDS,
 } CknnTextKind;
 
 extern CknnTextKind cknn_text_kind(const char *text);

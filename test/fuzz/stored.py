@@ -11,13 +11,14 @@ from random import Random
 from uuid import UUID
 
 from database import Database
-from mutate import mutate_bytes, mutate_json
+from mutate import mutate_bytes, mutate_json, mutate_text
 from target import Target
 
 PLACE = struct.Struct(">ii")  # a block, and an offset in it
 PAGE_NBYTES = 8192
 HEADER_NBYTES = 24
 SPECIAL_NBYTES = 16
+WORD_BUCKETS = 16384
 PREDICTION = "SELECT p.* FROM held h, cknn_predict('trained', h) p WHERE id = 1"
 IN_ORDER = "SELECT id FROM indexed ORDER BY x <-> wave(5)"
 
@@ -35,15 +36,17 @@ def hold(db: Database, numbers: bytes) -> None:
     assert all(map(math.isfinite, vector))
 
 
-def tiny_network(numbers: bytes) -> bytes:
-    """Give those numbers' columns another layer.  A real network's bytes are nearly all weights."""
-    def piece(data: bytes) -> bytes:
-        return struct.pack(">i", len(data)) + data
+def piece(data: bytes) -> bytes:
+    return struct.pack(">i", len(data)) + data
 
-    def matrix(nrows: int, ncolumns: int) -> bytes:
-        entries = [i / 4 - 1 for i in range(nrows * ncolumns)]
-        return piece(struct.pack(f">4iqd{len(entries)}f", 1, 3, nrows, ncolumns, 0, 0, *entries))
 
+def matrix(nrows: int, ncolumns: int) -> bytes:
+    entries = [i % 64 / 4 - 1 for i in range(nrows * ncolumns)]
+    return piece(struct.pack(f">4iqd{len(entries)}f", 1, 3, nrows, ncolumns, 0, 0, *entries))
+
+
+def tiny_networks(numbers: bytes) -> list[bytes]:
+    """Give those numbers' columns other layers.  A real network's bytes are nearly all weights."""
     [nfeatures] = struct.unpack_from(">i", numbers, 4)
     terms = [nfeatures, 0, 1, 0, 1, 2, 0.5, 3, -1, 0, 4]
     array = struct.pack(">5i", 1, 0, 701, len(terms), 1)
@@ -53,14 +56,42 @@ def tiny_network(numbers: bytes) -> bytes:
     for skipped in 0, 0, 2:
         end += skipped + 4 + struct.unpack_from(">i", numbers, end + skipped)[0]
     layer = piece(array) + matrix(nfeatures, 1) + matrix(5, 4) + matrix(6, 2) + matrix(4, 2)
-    return numbers[:24] + b"\1\3" + layer + numbers[end:]
+    embedding = matrix(WORD_BUCKETS, 1) + matrix(3, 2)
+    return [
+        numbers[:24] + layers + numbers[end:]
+        for layers in (b"\1\3" + layer, b"\2\3" + layer + b"\4" + embedding)
+    ]
 
 
 def numbers_target(db: Database) -> Target:
     body = db.value("SELECT prosrc FROM pg_proc WHERE starts_with(proname, 'cknn_numbers_')")
     numbers = base64.b64decode(body.split("'")[1])
-    seeds = [numbers, tiny_network(numbers)]
-    return Target("a model's numbers", seeds, mutate_bytes, hold, 2, invalid=[numbers[:-1]])
+    seeds = [numbers, *tiny_networks(numbers)]
+    return Target("a model's numbers", seeds, mutate_bytes, hold, 2, [numbers[:-1]], 80_000)
+
+
+def encode(db: Database, encoding: bytes) -> None:
+    db.run("SELECT cknn_encode(x, %s) FROM unnest('{2024-02-29T10Z, $5, Ünï 語, NULL}'::text[]) x",
+           encoding)
+
+
+def encode_text(encoding: bytes, db: Database, text: str) -> None:
+    assert all(map(math.isfinite, db.value("SELECT cknn_encode(%s::text, %s)", text, encoding)))
+
+
+def encoding_targets() -> Iterator[Target]:
+    folding = piece(b"und-x-icu")
+    encodings = {
+        "a category": b"\3\0\0\0\x19\7" + folding + struct.pack(">di2Q", 1, 2, 5, 9),
+        "words": b"\4" + folding + b"\20" * WORD_BUCKETS + b"\3",
+        "an amount": b"\5\1" + struct.pack(">d", 3),
+        "a time": b"\6" + piece(b"Asia/Tokyo") + struct.pack(">d?4d", 2e4, True, 1, 2, 3, 4),
+    }
+    yield Target("a column's encoding", list(encodings.values()), mutate_bytes, encode, 5,
+                 max_length=20_000)
+    texts = ["2024-02-29T10:00:01.5+05:30", "-€ 1,200.50", "12 %", "Ünïcode ﬁ 日本語 😀, twice twice"]
+    for name, encoding in encodings.items():
+        yield Target(f"text, as {name}", texts, mutate_text, partial(encode_text, encoding), 2)
 
 
 def forge_fit(view: str, digest: str, db: Database, section: bytes | str) -> None:

@@ -12,7 +12,7 @@ from psycopg import sql
 
 from database import Database
 from mutate import mutate_bytes, mutate_json, mutate_text
-from stored import fit_targets, index_target, numbers_target
+from stored import encoding_targets, fit_targets, index_target, numbers_target
 from target import Target
 
 VECTORS = [
@@ -270,5 +270,6 @@ def all_targets(db: Database) -> Iterator[Target]:
         mutate_json, calibrate, 5,
     )
     yield numbers_target(db)
+    yield from encoding_targets()
     yield from fit_targets(db)
     yield index_target(db)

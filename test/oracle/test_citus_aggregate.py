@@ -96,7 +96,7 @@ def test_a_summary_takes_any_flags_and_types(db, kind, flags):
     for fields in ["i, i", "i::text, i::text", "NULL::int, NULL::int", "i > 1, ROW(i)"]:
         summary = db.value(call.format(fields) + " FROM generate_series(1, 3) i")
         magic, _, nbytes = struct.unpack_from("=IiI", summary)
-        assert (magic, nbytes) == (0x636B7301, len(summary) - 12)
+        assert (magic, nbytes) == (0x636B7302, len(summary) - 12)
 
 
 def test_moments_are_a_count_a_mean_a_sum_of_squares_and_extremes(db):

@@ -69,9 +69,6 @@ def read_guide(name):
 def test_ticket_routing(reader):
     role = f"{reader.name}_helpdesk"  # roles outlive the database
     guide = read_guide("ticket-routing").replace("helpdesk", role)
-    if not reader.rows("SELECT FROM pg_available_extensions WHERE name = 'vector'"):
-        guide = guide.replace("CREATE EXTENSION IF NOT EXISTS vector;", "")
-        guide = re.sub(r"\bvector\(256\)", "cvector(256)", guide)
     try:
         follow(guide)
     finally:

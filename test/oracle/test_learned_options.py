@@ -103,7 +103,8 @@ def test_learned_scale_weighs_columns_and_whole_categories(db, rng):
                                 'signal', 0, 'noise', 0, 'town', town, 'hat', 'h0'))::real[]
                             FROM unnest('{t0,t1,t2,t3,new}'::text[]) town""")
     apart = np.linalg.norm(vectors[1:] - vectors[0], axis=1)
-    assert apart == pytest.approx([apart[0]] * 4) and apart[0] > 0
+    assert apart[:3] == pytest.approx([apart[0]] * 3) and apart[0] > 0
+    assert apart[3] == pytest.approx(1.24 * apart[0], rel=0.02)  # it has a code as well
 
 
 def test_options_given_back_change_nothing(db, rng):

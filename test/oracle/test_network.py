@@ -152,6 +152,7 @@ def test_a_far_offset_hides_no_column(db):
               FROM generate_series(1, 150) i""")
     db.create_model(task="regression", features="a, b", id="id", method="network")
     assert not [notice for notice in db.notices if "type real" in notice]
+    assert min(share for _, share in db.call("cknn_importance", "model")) > 0.2
 
 
 @pytest.mark.parametrize("value", ["1e308", "-1e308", "1e-320"])

@@ -9,6 +9,7 @@ import numpy as np
 import psycopg
 import pytest
 
+import symbols
 from cluster import main_server
 from database import Database, scratch_database
 
@@ -128,11 +129,13 @@ def test_marked_values_are_nowhere(db, stranger, rng):
     db.run(db.value("SELECT index_definition FROM cknn_models"))
     db.call("cknn_predict_batch", "model", "train", query_filter="id < 3")
     logged = log.read_bytes()[start:].decode()
-    marks = [*emails, *labels, mean]
+    keys = [symbols.value_key(email).to_bytes(8, "big").hex() for email in emails]
+    marks = [*keys, *labels, mean]
 
     # The search would find each of them, in the one place where they are.
     private = db.value("SELECT string_agg(bytes, '' ORDER BY digest, chunk)::text FROM model_fit")
     assert all(find([mark], private) for mark in marks)
+    marks += emails
     assert "cknn_row_vector" in logged and find(marks, logged) == []
     seen = read_catalogs(stranger) + call_everything(stranger) + str(stranger.notices)
     assert find(marks, seen) == []

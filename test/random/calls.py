@@ -59,8 +59,12 @@ def _query_and_scope(trial: Trial) -> tuple[str, str]:
     """Return the arguments that pass the row q, and the rows that have a scope to pass."""
     options = trial.state.options
     needs_names = "match" in options or categories(trial, options.get("categorical", ""))
+    [first, *others] = trial.features.values()
+    has_parts = not others and plain_knn(trial).widths != [first.width]
     forms = ["q", "to_jsonb(q)"]
-    query = trial.random.choice(forms if needs_names else [*forms, plain_knn(trial).features])
+    if not needs_names and not has_parts:
+        forms.append(plain_knn(trial).features)
+    query = trial.random.choice(forms)
     if scope := options.get("scope_by"):
         return f"{query}, scope => q.{scope}", f"{scope} IS NOT NULL"
     return query, "true"

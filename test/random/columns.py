@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from random import Random
+from typing import Any
 
 PARTS = 4
 NULL_SHARE = 0.04
@@ -17,6 +18,7 @@ class Column:
     as_array: str = ""  # for a feature: SQL for its numbers as a float8[], with {} for the column
     width: int = 0  # how many those are; a category has no as_array, and counts as 1
     labels: Sequence[str] = ()  # of an enum
+    values: Sequence[Any] = ()  # all that it may hold, if it can be another category
 
 
 def _one_of(type: str, *values: object) -> Column:
@@ -25,7 +27,7 @@ def _one_of(type: str, *values: object) -> Column:
 
 def _number(type: str, *values: object, cast: str = "") -> Column:
     as_array = f"nullif(ARRAY[{{}}{cast}::float8], ARRAY[NULL::float8])"
-    return Column(type, lambda random: random.choice(values), as_array, 1)
+    return Column(type, lambda random: random.choice(values), as_array, 1, values=values)
 
 
 def _days(type: str, *values: str) -> Column:
@@ -33,12 +35,13 @@ def _days(type: str, *values: str) -> Column:
     return Column(type, lambda random: random.choice(values), days, 1)
 
 
-def _category(type: str, common: Sequence[object], rare: str, as_array: str = "") -> Column:
-    """Rare values are mostly too few to be listed, and some come only after the model."""
+def _category(type: str, common: Sequence[str | int], rare: str, as_array: str = "") -> Column:
+    """Some rare values come only after the model."""
     def draw(random: Random) -> object:
         return rare.format(random.randrange(9)) if random.random() < 0.1 else random.choice(common)
 
-    return Column(type, draw, as_array, 1)
+    rares = [int(rare.format(n)) if type == "int" else rare.format(n) for n in range(9)]
+    return Column(type, draw, as_array, 1, values=[*dict.fromkeys(common), *rares])
 
 
 def enum(labels: Sequence[str]) -> Column:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 SCALE, CENTER, PROJECT = range(3)
-FILL, CATEGORY = 1, 2
+FILL, CATEGORY, VALUES, WORDS, AMOUNT, TIME = range(1, 7)
+FOLDS = 4
 ARRAY_HEADER_NBYTES = 20
 
 
@@ -49,5 +50,16 @@ def unpack(packed: bytes) -> Pipeline:
             _take(stream, ">i")
             encoding = {"listed": _piece(stream).decode()}
             encoding.update(zip(["buckets", "seed", "height", "flags"], _take(stream, ">2idB")))
+        elif kinds[0] == VALUES:
+            if _take(stream, ">iB")[1] & FOLDS:
+                _piece(stream)
+            encoding = {"keys": list(_take(stream, f">{_take(stream, '>di')[1]}Q"))}
+        elif kinds[0] in (AMOUNT, TIME):
+            if kinds[0] == TIME:
+                encoding = {"zone": _piece(stream).decode(), "last_day": _take(stream, ">d")[0]}
+            count = _take(stream, "?")[0] * (4 if encoding.get("zone") else 1)
+            encoding["means"] = list(_take(stream, f">{count}d"))
+        else:
+            assert kinds[0] == 0
         pipeline.encodings.append(encoding)
     return pipeline

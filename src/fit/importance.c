@@ -18,19 +18,22 @@
 
 #include <math.h>
 
+#include "executor/tuptable.h"
+#include "miscadmin.h"
 #include "utils/memutils.h"
 
-#include "evaluate/evaluate.h"
+#include "fit/importance.h"
 #include "fit/profile.h"
 #include "model/rows.h"
 #include "pg/field.h"
 #include "pg/guc.h"
-#include "search/query.h"
+#include "transform/named.h"
 
 #define MAX_ROWS 5000
 
 /* A network is applied for each column of a row, so it reads fewer. */
 #define MAX_NETWORK_ROWS 1000
+#define MAX_MOVES 20000
 
 /* A row is paired with so many before it, or fewer if they hold too many numbers. */
 #define MAX_PARTNERS 64
@@ -52,6 +55,10 @@ typedef struct Tally
 	double *mean;
 	int max_partners;
 	float *partners; /* its latest rows, as a ring */
+
+	/* For a network */
+	CknnCells cells;
+	TupleTableSlot *last;
 } Tally;
 
 static double
@@ -101,34 +108,47 @@ add_to_variances(Tally *tally, const float *row)
 	}
 }
 
-static const float *
-apply_network(const Tally *tally, const float *row, int first, int count)
-{
-	const CknnLayer *layer =
-		cknn_transform_find(&tally->model->transform, CKNN_LAYER_NETWORK);
-	CknnDoubles features = {tally->space.ndims,
-							palloc(sizeof(double) * tally->space.ndims)};
-
-	for (int i = 0; i < features.ndims; i++)
-		features.values[i] =
-			i >= first && i < first + count ? tally->partners[i] : row[i];
-	return cknn_vector_narrow(cknn_layer_kind(layer)->apply_to_doubles(layer, features))
-		->values;
-}
-
-/* The other row is the one before. */
+/* The other row is the one before.  The slot has the scope, and then the columns. */
 static void
-add_moves(Tally *tally, const float *row)
+add_moves(Tally *tally, const TupleTableSlot *slot)
 {
-	const float *own = apply_network(tally, row, 0, 0);
+	CknnPipeline pipeline = cknn_model_pipeline(tally->model);
+	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "cknn move",
+												  ALLOCSET_DEFAULT_SIZES);
+	CknnCells *cells = &tally->cells;
+	const CknnVector *own;
+	MemoryContext caller;
 
-	for (int c = 0, first = 0;
-		 tally->nrows > 0 && c < list_length(tally->model->features);
-		 first += tally->widths[c++])
-		tally->totals[c] += cknn_kernel.routines->l2sq(
-			own, apply_network(tally, row, first, tally->widths[c]),
-			tally->model->recipe.output_dims);
-	memcpy(tally->partners, row, sizeof(float) * tally->space.ndims);
+	for (int c = 0; c < cells->count; c++)
+		cknn_named_set_cell(
+			&cells->each[c], list_nth(pipeline.features, c),
+			(CknnValue){((CknnFeature *) list_nth(pipeline.features, c))->base_type,
+						slot->tts_values[1 + c], slot->tts_isnull[1 + c]});
+	own = cknn_pipeline_require(&pipeline, cells);
+	if (own == NULL)
+		return;
+	caller = MemoryContextSwitchTo(context);
+	for (int c = 0; tally->nrows > 0 && c < cells->count; c++)
+	{
+		NullableDatum value = cells->each[c].value;
+		const CknnVector *moved;
+
+		CHECK_FOR_INTERRUPTS();
+		cells->each[c].value.value =
+			slot_getattr(tally->last, 2 + c, &cells->each[c].value.isnull);
+		moved = cknn_pipeline_require(&pipeline, cells);
+		cells->each[c].value = value;
+		tally->totals[c] += cknn_kernel.routines->l2sq(own->values, moved->values,
+													   cknn_vector_ndims(own));
+		MemoryContextReset(context);
+	}
+	MemoryContextSwitchTo(cells->context);
+	if (tally->last == NULL)
+		tally->last = MakeSingleTupleTableSlot(
+			CreateTupleDescCopy(slot->tts_tupleDescriptor), &TTSOpsMinimalTuple);
+	ExecCopySlot(tally->last, unconstify(TupleTableSlot *, slot));
+	MemoryContextSwitchTo(caller);
+	tally->nrows++;
 }
 
 /* terms has room for each column's. */
@@ -164,36 +184,41 @@ divide_distance(Tally *tally, const float *a, const float *b, double *terms)
 		tally->totals[c] += distance * terms[c] / sum;
 }
 
-/* The slot holds the vector before any projection, and then any scope. */
+/* The slot holds any scope, and then the vector before any projection. */
 static bool
 add_row(TupleTableSlot *slot, void *arg)
 {
 	Tally *tally = arg;
-	const CknnVector *row = cknn_vector_from_datum(slot->tts_values[0]);
+	const CknnVector *row;
 
-	if (cknn_vector_ndims(row) != tally->space.ndims)
-		ereport(
-			ERROR, errcode(ERRCODE_DATA_EXCEPTION),
-			errmsg("a row of model \"%s\" has %d dimensions, but an earlier one has %d",
-				   tally->model->name, cknn_vector_ndims(row), tally->space.ndims),
-			errhint("Give the values of each feature column one length."));
 	if (tally->model->scope != NULL &&
 		(tally->nrows == 0 ||
-		 cknn_field_compare(&tally->scope_field, slot->tts_values[1], tally->scope) !=
+		 cknn_field_compare(&tally->scope_field, slot->tts_values[0], tally->scope) !=
 			 0))
 	{
 		MemoryContext caller;
 
 		MemoryContextReset(tally->scope_context);
 		caller = MemoryContextSwitchTo(tally->scope_context);
-		tally->scope = cknn_field_copy(&tally->scope_field, slot->tts_values[1]);
+		tally->scope = cknn_field_copy(&tally->scope_field, slot->tts_values[0]);
 		MemoryContextSwitchTo(caller);
 		tally->nrows = 0;
 		memset(tally->mean, 0, sizeof(double) * tally->space.ndims);
 	}
 	if (tally->model->is_network)
-		add_moves(tally, row->values);
-	else if (cknn_metric_uses_dots(tally->space.metric))
+	{
+		add_moves(tally, slot);
+		return true;
+	}
+
+	row = cknn_vector_from_datum(slot->tts_values[1]);
+	if (cknn_vector_ndims(row) != tally->space.ndims)
+		ereport(
+			ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+			errmsg("a row of model \"%s\" has %d dimensions, but an earlier one has %d",
+				   tally->model->name, cknn_vector_ndims(row), tally->space.ndims),
+			errhint("Give the values of each feature column one length."));
+	if (cknn_metric_uses_dots(tally->space.metric))
 		add_to_variances(tally, row->values);
 	else
 	{
@@ -236,7 +261,9 @@ read_sample(Tally *tally)
 	const CknnModel *model = tally->model;
 	const char *hash_sql = cknn_sampling_hash_sql(model, 0);
 	const char *scope_sql = model->scope != NULL ? cknn_column_sql(model->scope) : "0";
-	int nrows = model->is_network ? MAX_NETWORK_ROWS : MAX_ROWS;
+	int nrows = model->is_network ? Min(MAX_NETWORK_ROWS,
+										MAX_MOVES / list_length(model->features) + 1)
+								  : MAX_ROWS;
 	int64 last_hash = 0;
 	CknnStatement statement;
 
@@ -248,15 +275,17 @@ read_sample(Tally *tally)
 
 	cknn_rows_begin(&statement, model);
 	statement.is_serial = true;
-	cknn_rows_select(
-		&statement, model,
-		psprintf("%s, %s", cknn_rows_unprojected_sql(&statement, model), scope_sql));
+	cknn_rows_select(&statement, model,
+					 psprintf("%s, %s", scope_sql,
+							  model->is_network
+								  ? cknn_columns_sql(model->features)
+								  : cknn_rows_unprojected_sql(&statement, model)));
 	require_scope(&statement, model);
 	appendStringInfo(
 		&statement.sql,
-		" AND %s OPERATOR(pg_catalog.<=) '%lld'::pg_catalog.int8 ORDER BY 2, %s LIMIT %d",
+		" AND %s OPERATOR(pg_catalog.<=) '%lld'::pg_catalog.int8 ORDER BY 1, %s LIMIT %d",
 		hash_sql, (long long) last_hash, hash_sql, nrows);
-	statement.required = bms_add_range(NULL, 0, 1);
+	statement.required = bms_add_range(NULL, 0, !model->is_network);
 	cknn_statement_run(&statement, add_row, tally);
 }
 
@@ -280,6 +309,7 @@ cknn_importance_measure(const CknnModel *model)
 	tally.max_partners =
 		Max(Min(MAX_PARTNER_NUMBERS / Max(tally.space.ndims, 1), MAX_PARTNERS), 1);
 	tally.partners = palloc(sizeof(float) * ndims * tally.max_partners);
+	tally.cells = cknn_cells_make(list_length(model->features));
 	if (model->scope != NULL)
 	{
 		cknn_field_init(&tally.scope_field, model->scope);
