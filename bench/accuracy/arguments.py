@@ -3,12 +3,14 @@
 import argparse
 from collections.abc import Callable
 
-from accuracy import confidence, cost, datasets, novelty, reported, scores, suite
+from accuracy import confidence, cost, datasets, mixed, novelty, reported, scores, suite
 from accuracy.datasets import Catalog
 from page import Findings
 
 SECTIONS: dict[str, Callable[[Catalog], Findings]] = {
     "suite": suite.run,
+    "mixed": mixed.run,
+    "sentences": mixed.run_calls,
     "scores": scores.run,
     "high-dim": scores.run_high_dim,
     "reported": reported.run,

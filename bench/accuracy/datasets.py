@@ -21,8 +21,9 @@ CALIFORNIA, TELCO = "tables/california.csv", "tables/telco.csv"
 CLASSIFIED = "bank telescope employee telco spambase german hypothyroid letter splice".split()
 REGRESSED = "california diamond bike concrete cpu elevators kin8nm abalone".split()
 SUITE = tuple(f"suite/{name}" for name in CLASSIFIED + REGRESSED)
+MIXED = ("banking", "mixed/reviews", "mixed/furniture", "mixed/bike_hours")
 FILES = [
-    *BANKING, CALIFORNIA, TELCO, *(f"{key}.csv.gz" for key in SUITE), *inputs.MNIST,
+    *BANKING, CALIFORNIA, TELCO, *(f"{key}.csv.gz" for key in SUITE + MIXED[1:]), *inputs.MNIST,
     *inputs.HIGH_DIM.values(),
 ]
 
@@ -30,9 +31,10 @@ TEXTS = ("spacy", "lsa")
 LARGE = (*TEXTS, "fashion", "california", "telco")
 HIGH_DIM = tuple(inputs.HIGH_DIM)
 VECTORS = (*TEXTS, "fashion", "mnist")
-KEYS = (*LARGE, "mnist", "friedman", *HIGH_DIM, *SUITE)
+KEYS = (*LARGE, "mnist", "friedman", *HIGH_DIM, *SUITE, *MIXED)
 
 OUTER_FOLDS = 5
+EARLIER_SHARE = 0.85
 FRIEDMAN_ROWS, FRIEDMAN_TEST_ROWS = 300_000, 10_000
 
 
@@ -97,6 +99,8 @@ class Catalog:
                 return _banking(self.folder, "spaCy", peers.logistic(0.1, standardize=True))
             case "lsa":
                 return _banking(self.folder, "LSA", peers.logistic(30, standardize=False))
+            case "banking":
+                return _banking_text(self.folder)
             case "fashion":
                 read = fashion_mnist.read
                 return _images("Fashion-MNIST", read("train"), read("test"))
@@ -109,6 +113,8 @@ class Catalog:
                 return self.folder.parse(CALIFORNIA, _california)
             case "telco":
                 return self.folder.parse(TELCO, _telco)
+        if key in MIXED:
+            return self.folder.parse(f"{key}.csv.gz", _mixed_table)
         if key in SUITE:
             return self.folder.parse(f"{key}.csv.gz", _suite_table)
         return _high_dim(key, self.folder.parse(inputs.HIGH_DIM[key], inputs.matlab))
@@ -132,6 +138,24 @@ def _banking(folder: inputs.Folder, method: str, peer: peers.Peer) -> Dataset:
     y = _numbered(np.concatenate([train.category, test.category]))
     splits = _first_for_training(len(train), len(y))
     return Dataset(f"Banking77, {method}", x, y, splits, ACCURACY, peer)
+
+
+def _banking_text(folder: inputs.Folder) -> Dataset:
+    train, test = (folder.parse(file, _texts) for file in BANKING)
+    frame = pd.concat([train, test])
+    y = _numbered(frame.pop("category").to_numpy())
+    splits = _first_for_training(len(train), len(y))
+    return replace(_table("Banking77, text", frame, frame, y, ACCURACY), splits=splits)
+
+
+def _mixed_table(path: Path) -> Dataset:
+    name = path.name.removesuffix(".csv.gz")
+    frame = pd.read_csv(path)
+    y = frame.pop(frame.columns[-1]).to_numpy()
+    if name != "bike_hours":
+        return _table(name, frame, frame, _numbered(y), ACCURACY)
+    splits = _first_for_training(int(EARLIER_SHARE * len(y)), len(y))
+    return replace(_table(name, frame, frame, y.astype(float), R2), splits=splits)
 
 
 def _images(name: str, *parts: tuple[Array, Array]) -> Dataset:
