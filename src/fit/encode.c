@@ -144,8 +144,12 @@ fit_fills(CknnModel *model)
 				errmsg(
 					"cannot fit the mean of column \"%s\", since no training row has a value there",
 					summary->column),
-				errhint(
-					"Load the rows first, or leave the column out of the features."));
+				cknn_type_is_text(feature->base_type) &&
+						cknn_feature_kind(feature) == CKNN_KIND_TIME
+					? errhint(
+						  "Times in text must be ISO 8601, as in 2024-12-25. Convert others in a view, with to_timestamp().")
+					: errhint(
+						  "Load the rows first, or leave the column out of the features."));
 		for (int i = 0; i < means.ndims; i++)
 			means.values[i] = spreads[i].mean;
 		if (feature->clock.zone != NULL)

@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "common/string.h"
 #include "access/relation.h"
 #include "catalog/pg_index.h"
 #include "catalog/pg_type.h"
@@ -174,6 +175,17 @@ check_integers(Relation source, const CknnColumn *column, const CknnProfile *pro
 	return NULL;
 }
 
+/* It has digits, no letters, and a sign such as a currency's. */
+static bool
+looks_like_amount(const char *text)
+{
+	for (const char *c = text; *c != '\0'; c++)
+		if (pg_ascii_tolower(*c) >= 'a' && pg_ascii_tolower(*c) <= 'z')
+			return false;
+	return strpbrk(text, "0123456789") != NULL &&
+		   (strpbrk(text, "$%,") != NULL || !pg_is_ascii(text));
+}
+
 /* Numbers with a few words among them, such as N/A, are not ids. */
 static const char *
 check_words(const CknnModel *model, const CknnColumn *column,
@@ -189,7 +201,11 @@ check_words(const CknnModel *model, const CknnColumn *column,
 		profile->nvalues >=
 			Min(MIN_ID_VALUES, profile->nnull + profile->nblank + profile->nvalues) &&
 		cknn_profile_ndistinct(profile) / (double) profile->nvalues >= NEARLY_ALL)
-		return "an id, since nearly all its values differ";
+		return looks_like_amount(profile->texts.of[CKNN_TEXT_WORDS])
+				   ? psprintf(
+						 "nearly all its values differ; if they are numbers, cast them in a view, as in regexp_replace(%s, '[^0-9.-]', '', 'g')::numeric",
+						 cknn_column_sql(column))
+				   : "an id, since nearly all its values differ";
 	if (kind == CKNN_KIND_OPEN)
 		return psprintf("it holds %s; say category or number in the option columns",
 						cknn_kind_describe_mixture(profile));

@@ -90,8 +90,8 @@ stands_out(const Spelling *spelling, int64 total)
 }
 
 /*
- * Makes one of the spellings that share a key, unless several stand out.  Those then
- * get keys of their own.  Returns how many are left.
+ * Makes one of the spellings that share a key.  Any but the commonest gets a key of its
+ * own if it stands out.  Returns how many are left.
  */
 static int
 merge_spellings(const CknnFeature *feature, Spelling *spellings, int count,
@@ -103,19 +103,22 @@ merge_spellings(const CknnFeature *feature, Spelling *spellings, int count,
 	for (int first = 0, end = 0; first < count; first = end)
 	{
 		Spelling merged = {spellings[first].key};
-		int nstanding = 0;
+		int64 total = 0;
 
 		for (; end < count && spellings[end].key == merged.key; end++)
-			merged.count += spellings[end].count;
-		for (int i = first; i < end; i++)
-			nstanding += stands_out(&spellings[i], merged.count);
-		for (int i = first; nstanding > 1 && i < end; i++)
-			if (stands_out(&spellings[i], merged.count))
-				spellings[nkept++] = (Spelling){
-					cknn_spelling_key(feature, spellings[i].value), spellings[i].count};
-		if (nstanding <= 1)
-			spellings[nkept++] = merged;
-		*has_spellings |= nstanding > 1;
+		{
+			total += spellings[end].count;
+			spellings[end].key = cknn_spelling_key(feature, spellings[end].value);
+		}
+		qsort(spellings + first, end - first, sizeof(Spelling), commonest_first);
+		merged.count = total;
+		for (int i = first + 1; i < end && stands_out(&spellings[i], total); i++)
+		{
+			merged.count -= spellings[i].count;
+			spellings[nkept++] = spellings[i];
+			*has_spellings = true;
+		}
+		spellings[nkept++] = merged;
 	}
 	return nkept;
 }

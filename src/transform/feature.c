@@ -6,6 +6,7 @@
 
 #include "catalog/pg_type.h"
 #include "libpq/pqformat.h"
+#include "parser/parse_coerce.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
@@ -138,7 +139,10 @@ cknn_features_join(const List *outer, const List *inner)
 	return joined;
 }
 
-/* A time in another type means what it would if it were stored in the column. */
+/*
+ * A time or an amount of money in another type means what it would if it were stored in
+ * the column.
+ */
 bool
 cknn_feature_converts(const CknnFeature *feature, Oid type)
 {
@@ -147,7 +151,8 @@ cknn_feature_converts(const CknnFeature *feature, Oid type)
 	return cknn_feature_is_symbolic(feature) ||
 		   ((cknn_type_is_time(own) || own == CASHOID) && type != own &&
 			(type == UNKNOWNOID || type == JSONOID || type == JSONBOID ||
-			 cknn_type_is_text(type) || cknn_type_is_time(type)));
+			 cknn_type_is_text(type) || cknn_type_is_time(type) ||
+			 (own == CASHOID && TypeCategory(type) == TYPCATEGORY_NUMERIC)));
 }
 
 int

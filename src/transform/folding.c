@@ -7,6 +7,7 @@
 #include "catalog/namespace.h"
 #include "common/string.h"
 #include "common/unicode_norm.h"
+#include "miscadmin.h"
 #include "nodes/value.h"
 #include "utils/builtins.h"
 #include "utils/formatting.h"
@@ -17,6 +18,14 @@
 #include "transform/bytes.h"
 #include "transform/folding.h"
 #include "type/reader.h"
+
+#define FIRST_ACCENT 0x300
+#define LAST_ACCENT 0x36F
+#define DOT_ABOVE 0x307
+#define SUBSTITUTE 0x1A
+
+/* As in Unicode's stream-safe text.  Sorting a longer run would take quadratic time. */
+#define MOST_ACCENTS 30
 
 static CknnFolding
 look_up(const char *name, bool missing_ok)
@@ -81,17 +90,41 @@ is_space(pg_wchar character)
 	return character == ' ' || (character >= '\t' && character <= '\r');
 }
 
+/*
+ * A dotted capital I is lowered to i and a dot, which some encodings must substitute.
+ */
+static pg_wchar *
+drop_extra_accents(CknnCharacters text)
+{
+	pg_wchar previous = 0;
+	int nkept = 0;
+
+	for (int i = 0, run = 0; i < text.count; i++)
+	{
+		pg_wchar own = text.each[i];
+		bool is_dot = previous == 'i' && (own == DOT_ABOVE || own == SUBSTITUTE);
+
+		run = own >= FIRST_ACCENT && own <= LAST_ACCENT ? run + !is_dot : 0;
+		if (!is_dot && run <= MOST_ACCENTS)
+			text.each[nkept++] = own;
+		previous = own;
+	}
+	text.each[nkept] = 0;
+	return text.each;
+}
+
 CknnCharacters
 cknn_characters_folded(CknnFolding folding, const char *string)
 {
 	CknnCharacters text;
 
+	CHECK_FOR_INTERRUPTS();
 	if (pg_is_ascii(string))
 		text = cknn_characters(string);
 	else
 	{
 		text = cknn_characters(str_tolower(string, strlen(string), folding.collation));
-		text.each = unicode_normalize(UNICODE_NFKC, text.each);
+		text.each = unicode_normalize(UNICODE_NFKC, drop_extra_accents(text));
 		text.count = (int) pg_wchar_strlen(text.each);
 	}
 	for (int i = 0; i < text.count; i++)

@@ -158,6 +158,20 @@ read_whole(const List *features, CknnNamedInput *input, Datum datum)
 					  FLOAT8ARRAYOID};
 }
 
+/*
+ * A log line may look like a JSON object.  It is taken for one only if it names the
+ * feature.
+ */
+static bool
+is_bare_text(const CknnFeature *sole, CknnValue value)
+{
+	return sole != NULL && sole->encoding == CKNN_ENCODING_WORDS &&
+		   (value.type == UNKNOWNOID || cknn_type_is_text(value.type)) &&
+		   strstr(value.type == UNKNOWNOID ? DatumGetCString(value.datum)
+										   : TextDatumGetCString(value.datum),
+				  psprintf("\"%s\"", sole->column.name)) == NULL;
+}
+
 CknnVector *
 cknn_named_transform(const CknnTransform *transform, const List *features,
 					 CknnNamedInput *input, NullableDatum query, int *ndims)
@@ -176,7 +190,8 @@ cknn_named_transform(const CknnTransform *transform, const List *features,
 		return NULL;
 
 	begin_reading(&reading, features);
-	input->record = query.isnull ? NULL : cknn_record_open(value);
+	input->record =
+		query.isnull || is_bare_text(sole, value) ? NULL : cknn_record_open(value);
 	if (input->record != NULL)
 		add_record(&reading, input->record);
 	else if (sole != NULL &&

@@ -95,7 +95,7 @@ def test_categories(db, rng, nrare):
     ]
     found = db.vectors(VECTORS.format("queries"))
     np.testing.assert_allclose(found, expected, atol=1e-7)
-    assert len(np.unique(found, axis=0)) == len(queries) - 1  # the two ways to write Köln
+    assert len(np.unique(found, axis=0)) == len(queries) - 2  # other spellings of Köln and a
 
 
 @pytest.mark.parametrize("kind", ["timestamptz", "text"])

@@ -37,7 +37,9 @@ def hashed(seed: int, text: str) -> int:
 
 
 def fold(text: str) -> str:
-    normal = unicodedata.normalize("NFKC", text.lower())
+    lower = re.sub("i\u0307", "i", text.lower())
+    capped = re.sub("([\u0300-\u036f]{30})[\u0300-\u036f]+", r"\1", lower)
+    normal = unicodedata.normalize("NFKC", capped)
     return re.sub("[A-Z]", lambda capital: capital[0].lower(), normal).strip(" \t\n\v\f\r")
 
 
@@ -53,11 +55,9 @@ def listed_keys(counts: Mapping[Value, int]) -> list[int]:
     nrows = {}
     for key, values in spellings.items():
         total = sum(counts[value] for value in values)
-        own = [value for value in values if counts[value] >= max(COMMON_ROWS, total / 10)]
-        if len(own) > 1:
-            nrows.update({hashed(SPELLING, str(value)): counts[value] for value in own})
-        else:
-            nrows[key] = total
+        others = sorted((-counts[value], hashed(SPELLING, str(value))) for value in values)[1:]
+        own = {spelling: -n for n, spelling in others if -n >= max(COMMON_ROWS, total / 10)}
+        nrows |= own | {key: total - sum(own.values())}
     keys = sorted(nrows, key=lambda key: (-nrows[key], key))
     common = [key for key in keys if nrows[key] >= COMMON_ROWS]
     return sorted((keys if len(keys) - len(common) <= FEW_RARE_VALUES else common)[:MAX_LISTED])
