@@ -114,6 +114,23 @@ ALTER TYPE cknn_prediction ADD ATTRIBUTE unknown text[];
 ALTER TYPE cknn_batch_prediction ADD ATTRIBUTE unknown text[];
 
 
+-- Explaining a prediction
+
+CREATE FUNCTION cknn_explain(
+    model regclass, query "any", scope anycompatible = NULL::text, options jsonb = '{}')
+    RETURNS TABLE (feature text, value text, effect float8)
+    AS 'MODULE_PATHNAME' LANGUAGE C STABLE COST 10000 ROWS 10;
+CREATE FUNCTION cknn_explain(
+    model regclass, query text, scope anycompatible = NULL::text, options jsonb = '{}')
+    RETURNS TABLE (feature text, value text, effect float8)
+    AS 'MODULE_PATHNAME' LANGUAGE C STABLE COST 10000 ROWS 10;
+
+COMMENT ON FUNCTION cknn_explain(regclass, "any", anycompatible, jsonb)
+    IS 'effect of each column on a prediction';
+COMMENT ON FUNCTION cknn_explain(regclass, text, anycompatible, jsonb)
+    IS 'effect of each column on a prediction';
+
+
 -- Encodings and networks
 
 CREATE FUNCTION cknn_encode(value "any", encoding bytea) RETURNS float8[]
@@ -123,13 +140,13 @@ COMMENT ON FUNCTION cknn_encode("any", bytea)
     IS 'internal: the features of a value, by a packed encoding';
 
 CREATE FUNCTION cknn_network(
-    vector "any", terms float8[], basis cknn_projection, first cknn_projection,
-    second cknn_projection, last cknn_projection)
+    vector "any", terms float8[], extents float8[], basis cknn_projection,
+    first cknn_projection, second cknn_projection, last cknn_projection)
     RETURNS float8[]
     AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE COST 1000;
 
 COMMENT ON FUNCTION cknn_network(
-    "any", float8[], cknn_projection, cknn_projection, cknn_projection, cknn_projection)
+    "any", float8[], float8[], cknn_projection, cknn_projection, cknn_projection, cknn_projection)
     IS 'internal: the outputs of a published network';
 
 

@@ -112,7 +112,10 @@ cknn_ensemble_matrix(int nrows, int ncolumns)
 		.method = CKNN_METHOD_MATRIX, .input_dims = nrows, .output_dims = ncolumns});
 }
 
-/* Makes the terms and the basis read the features themselves, not their stored form. */
+/*
+ * Makes the terms, extents and basis read the features themselves, not their stored
+ * form.
+ */
 static void
 export_reading(const CknnReading *reading, CknnFeatureRows features, CknnLayer *layer)
 {
@@ -144,6 +147,23 @@ export_reading(const CknnReading *reading, CknnFeatureRows features, CknnLayer *
 			term[CKNN_TERM_FACTOR] *= features.factors[j];
 		}
 	}
+	for (int j = 0; reading->extents != NULL && j < nfeatures + reading->ncomponents;
+		 j++)
+	{
+		CknnExtent *extent = &reading->extents[j];
+
+		if (j >= nfeatures)
+			extent->center += offsets[j - nfeatures];
+		else if (extent->across > 0)
+			*extent = (CknnExtent){
+				features.shifts[j] + extent->center / features.factors[j], 0,
+				extent->across * features.factors[j] * features.factors[j]};
+	}
+	layer->constants[CKNN_NETWORK_EXTENTS] = cknn_doubles_to_array(
+		reading->extents != NULL
+			? (CknnDoubles){(nfeatures + reading->ncomponents) * CKNN_EXTENT_FIELDS,
+							(double *) reading->extents}
+			: (CknnDoubles){1, &(double){0}});
 	layer->constants[CKNN_NETWORK_TERMS] = cknn_doubles_to_array(terms);
 	layer->constants[CKNN_NETWORK_BASIS] = basis;
 }

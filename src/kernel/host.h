@@ -61,4 +61,14 @@ extern void cknn_host_cannot_load(const char *reason) __attribute__((noreturn));
 #define CKNN_DIVIDE_UP(n, step) (((n) + (step) -1) / (step))
 #define CKNN_ROUND_UP(n, step) (CKNN_DIVIDE_UP(n, step) * (step))
 
+/* For sorting numbers that are not NaN */
+static inline int
+cknn_compare_doubles(const void *left, const void *right, void *arg)
+{
+	double a = *(const double *) left;
+	double b = *(const double *) right;
+
+	return (a > b) - (a < b);
+}
+
 #endif

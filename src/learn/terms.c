@@ -36,6 +36,16 @@
 #define PCA_ROWS 8192
 #define PCA_ITERATIONS 3
 
+/*
+ * Extents take so many rows for each component, or new rows would lie beyond them.  A
+ * sum reaches 1 at this quantile, but no sooner than at so many times its mean.  What
+ * the components leave out counts as at least this share, lest it be only rounding.
+ */
+#define EXTENT_ROWS 8
+#define EXTENT_QUANTILE 0.995
+#define EXTENT_MEANS 3
+#define LEAST_ACROSS_SHARE 0.01
+
 #define TILE_ROWS 256
 
 typedef struct Fitting
@@ -107,6 +117,22 @@ cknn_terms_apply(CknnTerms terms, const double *features, int nfeatures, float *
 	return nleft == 0 && ninputs == 0;
 }
 
+double
+cknn_strangeness(const CknnExtent *extents, const double *features, int count)
+{
+	double along = 0;
+	double across = 0;
+
+	for (int i = 0; i < count; i++)
+	{
+		double offset = features[i] - extents[i].center;
+
+		along += offset * offset * extents[i].along;
+		across += offset * offset * extents[i].across;
+	}
+	return fmax(along, across);
+}
+
 static void
 add_term(CknnReading *reading, int feature, int unit, double shift, double factor,
 		 const double *knots, int nknots)
@@ -160,6 +186,50 @@ balance_columns(const Fitting *fitting, CknnRows sample, int nrows, const double
 	return factors;
 }
 
+/* Sorts the sums. */
+static double
+find_limit(double *sums, int count, double least_mean)
+{
+	double mean = 0;
+
+	for (int i = 0; i < count; i++)
+		mean += sums[i] / count;
+	cknn_host_sort(sums, count, sizeof(double), cknn_compare_doubles, NULL);
+	return fmax(sums[(int) (EXTENT_QUANTILE * count)],
+				EXTENT_MEANS * fmax(mean, least_mean));
+}
+
+/* dots has each component's values in turn, for the sample's rows. */
+static void
+scale_extents(CknnReading *reading, CknnRows sample, int nrows, const float *dots,
+			  double variance)
+{
+	int ndims = sample.ndims;
+	double *along = CKNN_ALLOC_ZERO(double, nrows);
+	double *across = CKNN_ALLOC_ZERO(double, nrows);
+	double along_limit;
+	double across_limit;
+
+	for (int i = 0; i < nrows; i++)
+		for (int j = 0; j < ndims; j++)
+			across[i] +=
+				(double) cknn_rows_at(sample, i)[j] * cknn_rows_at(sample, i)[j];
+	for (int c = 0; c < reading->ncomponents; c++)
+		for (int i = 0; i < nrows; i++, dots++)
+		{
+			along[i] += (double) *dots * *dots * reading->extents[ndims + c].along;
+			across[i] -= (double) *dots * *dots;
+		}
+	along_limit = find_limit(along, nrows, 0);
+	across_limit =
+		find_limit(across, nrows, LEAST_ACROSS_SHARE * variance * reading->ncomponents);
+	for (int j = 0; j < ndims + reading->ncomponents; j++)
+	{
+		reading->extents[j].along /= along_limit;
+		reading->extents[j].across /= across_limit;
+	}
+}
+
 /* Adds a term for each principal component, which is a unit. */
 static bool
 add_components(const Fitting *fitting, int nlong)
@@ -187,6 +257,9 @@ add_components(const Fitting *fitting, int nlong)
 
 	reading->ncomponents = count;
 	reading->basis = cknn_host_alloc(ndims, sizeof(float) * count);
+	reading->extents = CKNN_ALLOC(CknnExtent, ndims + count);
+	for (int j = 0; j < ndims; j++)
+		reading->extents[j] = (CknnExtent){mean[j], 0, factors[j] * factors[j]};
 	for (int c = 0; c < count; c++)
 	{
 		const float *own_dots = dots + (size_t) c * subset.count;
@@ -206,7 +279,13 @@ add_components(const Fitting *fitting, int nlong)
 					 ? COMPONENT_SIZE / sqrt(sqrt(variance * (own + variance / 100)))
 					 : 0,
 				 NULL, 0);
+		reading->extents[ndims + c] =
+			(CknnExtent){shift, 1 / (own + variance / 100), -1};
 	}
+	if (variance > 0 && subset.count >= EXTENT_ROWS * count)
+		scale_extents(reading, sample, subset.count, dots, variance);
+	else
+		reading->extents = NULL;
 	return true;
 }
 

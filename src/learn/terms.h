@@ -37,6 +37,25 @@ typedef struct CknnTerms
 extern bool cknn_terms_apply(CknnTerms terms, const double *features, int nfeatures,
 							 float *inputs, int ninputs);
 
+/*
+ * A network maps even a strange long vector to an ordinary place.  So two sums of
+ * squares measure it: along its principal components, and of what those leave out. Each
+ * is scaled to pass 1 for hardly any row.  There is an extent for each feature and
+ * component.
+ */
+typedef struct CknnExtent
+{
+	double center;
+	double along;
+	double across;
+} CknnExtent;
+
+#define CKNN_EXTENT_FIELDS 3
+
+/* The greater sum */
+extern double cknn_strangeness(const CknnExtent *extents, const double *features,
+							   int count);
+
 /* What a network reads */
 typedef struct CknnReading
 {
@@ -45,6 +64,7 @@ typedef struct CknnReading
 	/* Long vectors' principal components, as cknn_matrix_generate() lays them out */
 	int ncomponents;
 	float *basis;
+	CknnExtent *extents; /* NULL if there are no components, or too few rows */
 
 	CknnInputs inputs; /* for the subset's rows */
 

@@ -96,8 +96,9 @@ const CknnLayerKind cknn_layer_kinds[CKNN_NLAYER_KINDS] = {
 							.output_dims = projected_dims,
 							.nproducts = projection_nproducts},
 	[CKNN_LAYER_NETWORK] = {"cknn_network",
-							5,
+							6,
 							{{doubles_type, print_doubles},
+							 {doubles_type, print_doubles},
 							 {cknn_projection_type, print_projection},
 							 {cknn_projection_type, print_projection},
 							 {cknn_projection_type, print_projection},
@@ -158,7 +159,7 @@ cknn_network(PG_FUNCTION_ARGS)
 {
 	return apply_to_argument(
 		fcinfo, (CknnLayer){CKNN_LAYER_NETWORK,
-							{PG_GETARG_ARRAYTYPE_P(1), CKNN_GETARG_PROJECTION(2),
+							{PG_GETARG_ARRAYTYPE_P(1), PG_GETARG_ARRAYTYPE_P(2),
 							 CKNN_GETARG_PROJECTION(3), CKNN_GETARG_PROJECTION(4),
-							 CKNN_GETARG_PROJECTION(5)}});
+							 CKNN_GETARG_PROJECTION(5), CKNN_GETARG_PROJECTION(6)}});
 }

@@ -12,7 +12,7 @@
 #include "learn/examples.h"
 #include "type/projection.h"
 
-#define CKNN_MAX_LAYER_CONSTANTS 5
+#define CKNN_MAX_LAYER_CONSTANTS 6
 
 /* Packed transforms hold these numbers.  A model's layers come in this order. */
 typedef enum CknnLayerId

@@ -18,6 +18,8 @@
 /* About so many of a row's inputs are not 0, for estimates. */
 #define TYPICAL_INPUTS 48
 
+#define MOST_STRETCH 16
+
 static CknnTerms
 get_terms(const CknnLayer *layer)
 {
@@ -51,6 +53,22 @@ append_components(const CknnProjection *basis, CknnDoubles features)
 	return both;
 }
 
+/* What the outputs are multiplied by, which takes a strange input far from every row */
+static double
+find_stretch(const CknnLayer *layer, CknnDoubles features)
+{
+	CknnDoubles numbers =
+		cknn_doubles_in_array((ArrayType *) layer->constants[CKNN_NETWORK_EXTENTS]);
+	double strangeness;
+
+	if (numbers.ndims == 1)
+		return 1;
+	cknn_bytes_require(numbers.ndims == features.ndims * CKNN_EXTENT_FIELDS);
+	strangeness = cknn_strangeness((const CknnExtent *) numbers.values, features.values,
+								   features.ndims);
+	return strangeness > 1 ? Min(strangeness * strangeness, MOST_STRETCH) : 1;
+}
+
 static void
 rectify(const float *values, int count, float *out)
 {
@@ -71,6 +89,8 @@ cknn_network_apply(const CknnLayer *layer, CknnDoubles features)
 	float *inputs = palloc0(sizeof(float) * (ninputs + 1));
 	float *with_biases = palloc(sizeof(float) * second->recipe.input_dims);
 	CknnVector *hidden;
+	CknnDoubles outputs;
+	double stretch;
 
 	cknn_check_same_ndims(features.ndims, basis->recipe.input_dims);
 	cknn_check_doubles(features, false);
@@ -95,7 +115,11 @@ cknn_network_apply(const CknnLayer *layer, CknnDoubles features)
 			cknn_projection_apply_part(second, with_biases, start, width + 1)->values,
 			width, own);
 	}
-	return cknn_vector_widen(cknn_projection_apply(last, hidden));
+	outputs = cknn_vector_widen(cknn_projection_apply(last, hidden));
+	stretch = find_stretch(layer, features);
+	for (int i = 0; i < outputs.ndims; i++)
+		outputs.values[i] *= stretch;
+	return outputs;
 }
 
 int

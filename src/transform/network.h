@@ -10,11 +10,12 @@
 
 #include "transform/layer.h"
 
-/* Its constants.  The first is float8[], and the others are projections. */
+/* Its constants.  The first two are float8[], and the others are projections. */
 enum
 {
 	CKNN_NETWORK_TERMS,
-	CKNN_NETWORK_BASIS,	 /* features by components; used if the first term reads one */
+	CKNN_NETWORK_EXTENTS, /* see CknnExtent; a single 0 if there are none */
+	CKNN_NETWORK_BASIS,	  /* features by components; used if the first term reads one */
 	CKNN_NETWORK_FIRST,	 /* inputs and a bias, by each member's hidden values in turn */
 	CKNN_NETWORK_SECOND, /* for each member, its hidden values and a bias, by its next
 						  */

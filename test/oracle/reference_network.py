@@ -10,6 +10,7 @@ import numpy as np
 @dataclass
 class Network:
     terms: list
+    extents: list
     basis: np.ndarray
     first: np.ndarray
     second: np.ndarray
@@ -20,15 +21,25 @@ class Network:
         """From a pipeline that has no other layer, and no salt."""
         stream = io.BytesIO(pipeline)
         assert stream.read(10)[8:] == b"\1\3"
-        terms, *matrices = (stream.read(int.from_bytes(stream.read(4), "big")) for _ in range(5))
+        pieces = [stream.read(int.from_bytes(stream.read(4), "big")) for _ in range(6)]
         return cls(
-            [number for _, number in struct.iter_unpack(">id", terms[20:])],
+            *([x for _, x in struct.iter_unpack(">id", each[20:])] for each in pieces[:2]),
             *(np.frombuffer(each[32:], ">f4").reshape(struct.unpack(">2i", each[8:16]))
-              for each in matrices),
+              for each in pieces[2:]),
         )
 
+    def with_components(self, x):
+        return np.c_[x, x.astype(np.float32).astype(float) @ self.basis]
+
+    def stretch(self, x):
+        if len(self.extents) == 1:
+            return 1
+        extents = np.reshape(self.extents, (-1, 3))
+        sums = (self.with_components(x) - extents[:, 0]) ** 2 @ extents[:, 1:]
+        return sums.max(axis=1, keepdims=True).clip(1, 4) ** 2
+
     def inputs(self, x):
-        x = np.c_[x, x.astype(np.float32).astype(float) @ self.basis]
+        x = self.with_components(x)
         terms, columns = self.terms, []
         while terms:
             feature, shift, factor, count, *terms = terms
@@ -46,4 +57,4 @@ class Network:
         count = self.first.shape[1] // self.second.shape[1]
         members = zip(np.hsplit(layer(self.inputs(x), self.first), count),
                       np.vsplit(self.second, count))
-        return np.hstack([layer(*member) for member in members]) @ self.last
+        return np.hstack([layer(*member) for member in members]) @ self.last * self.stretch(x)

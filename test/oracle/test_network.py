@@ -181,7 +181,7 @@ def test_options_that_a_network_cannot_serve(db, rng, options, message):
 ])
 def test_terms_that_do_not_fit_are_refused(db, terms):
     """One feature, 4, is squashed to 2.4.  Then come 2x + 1, 3x - 2, and half of that."""
-    call = """SELECT cknn_network(4, %s::float8[], 'matrix(1,1,[0])', 'matrix(2,1,[2,1])',
+    call = """SELECT cknn_network(4, %s::float8[], '{0}', 'matrix(1,1,[0])', 'matrix(2,1,[2,1])',
                                   'matrix(2,1,[3,-2])', 'matrix(1,1,[0.5])')"""
     assert db.value(call, "{0,0,1,0}") == pytest.approx([7.7])
     with pytest.raises(psycopg.DataError):
