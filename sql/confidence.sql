@@ -87,14 +87,17 @@ BEGIN READ ONLY;
 SELECT cknn_calibrate('whole');
 ROLLBACK;
 
--- Every label means every one that the role can see.
+-- Only a calibration under the policy holds there.  Every label is every one in sight.
 CREATE ROLE regress_cknn_clerk;
-GRANT USAGE ON SCHEMA app TO regress_cknn_clerk;
+GRANT USAGE, CREATE ON SCHEMA app TO regress_cknn_clerk;
 GRANT SELECT ON points, kinds TO regress_cknn_clerk;
 ALTER TABLE points ENABLE ROW LEVEL SECURITY;
 CREATE POLICY own ON points USING (kind::text = current_setting('app.kind'));
 SET ROLE regress_cknn_clerk;
-SELECT set_config('app.kind', kind, true), (cknn_predict('kinds', 500)).label_set
+SET app.kind = 'left';
+SELECT label, label_set, accepted FROM cknn_predict('kinds', 5);
+SELECT cknn_calibrate(cknn_create_model('own', 'classification', 'points', 'place', 'kind'));
+SELECT set_config('app.kind', kind, true), (cknn_predict('own', 500)).label_set
 FROM unnest('{left,starboard,none}'::text[]) kind;
 SELECT cknn_calibrate('kinds');
 RESET ROLE;

@@ -32,6 +32,7 @@ INSERT INTO calls VALUES
     ($$cknn_classify_batch('model', 'train')$$),
     ($$cknn_predict('model', '[1,1]', scope => 1)$$),
     ($$cknn_predict_batch('model', 'train')$$),
+    ($$cknn_explain('model', '[1,1]', scope => 1)$$),
     ($$cknn_evaluate('model')$$),
     ($$cknn_confusion('model', 'train')$$),
     ($$cknn_diagnose('model')$$),

@@ -7,16 +7,24 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "miscadmin.h"
+#include "utils/float.h"
 #include "utils/lsyscache.h"
+#include "utils/rls.h"
 
 #include "api/call.h"
 #include "api/transform.h"
+#include "evaluate/evaluate.h"
 #include "pg/notice.h"
 #include "search/answer.h"
 #include "search/operand.h"
 #include "search/query.h"
 #include "search/search.h"
+
+/* The background rows of an explanation: by default, and at most */
+#define EXPLAINING_ROWS 20
+#define MAX_EXPLAINING_ROWS 1000
 
 enum
 {
@@ -24,6 +32,7 @@ enum
 	ARG_QUERY,
 	ARG_K,
 	ARG_CONFIDENCE = ARG_K,
+	ARG_EXPLAINED_SCOPE = ARG_K,
 	ARG_REST,
 };
 
@@ -72,6 +81,22 @@ make_conformal(FunctionCallInfo fcinfo, CknnPredictor *predictor)
 			ereport(NOTICE, errmsg("model \"%s\" is not calibrated", model->name),
 					errdetail("The columns that say how sure it is are NULL."),
 					errhint("Run cknn_calibrate()."));
+		return NULL;
+	}
+	if (model->calibration->sees_all_rows && model->scope == NULL &&
+		model->match == NIL &&
+		check_enable_rls(model->source, InvalidOid, true) == RLS_ENABLED)
+	{
+		if (cknn_notice_is_first(model->relid, "calibration"))
+			ereport(
+				NOTICE,
+				errmsg(
+					"model \"%s\" was calibrated on rows that a policy may hide from you",
+					model->name),
+				errdetail(
+					"Its guarantees would not hold, so the columns that say how sure it is are NULL."),
+				errhint(
+					"Train it with scope_by, or calibrate it as a role that the policy applies to."));
 		return NULL;
 	}
 	*conformal =
@@ -319,6 +344,124 @@ Datum
 cknn_predict_batch(PG_FUNCTION_ARGS)
 {
 	return predict_batch(fcinfo, CKNN_ANSWER_PREDICTION);
+}
+
+static CknnExplanation
+read_explanation(FunctionCallInfo fcinfo, const CknnPredictor *predictor)
+{
+	static const char *const names[] = {"label", "sample", "seed"};
+	const char *texts[lengthof(names)];
+	CknnExplanation asked = {.label.isnull = true, .nsampled = EXPLAINING_ROWS};
+
+	cknn_read_call_options(fcinfo, PG_NARGS() - 1, names, lengthof(names), texts);
+	if (texts[0] != NULL && predictor->model->task == CKNN_TASK_REGRESSION)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("label has no effect on regression"));
+	if (texts[0] != NULL)
+		asked.label = (NullableDatum){
+			cknn_value_convert((CknnValue){UNKNOWNOID, CStringGetDatum(texts[0])},
+							   predictor->row_type.target->type)};
+	if (texts[1] != NULL)
+		asked.nsampled =
+			DatumGetInt32(cknn_parse_call_option(names[1], texts[1], int4in));
+	if (texts[2] != NULL)
+		asked.seed = DatumGetInt64(cknn_parse_call_option(names[2], texts[2], int8in));
+	if (asked.nsampled < 1 || asked.nsampled > MAX_EXPLAINING_ROWS)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("sample must be between 1 and %d, not %d", MAX_EXPLAINING_ROWS,
+					   asked.nsampled));
+	return asked;
+}
+
+/* A vector is the value of a sole feature, and cannot be divided among several. */
+static const CknnCells *
+explained_cells(FunctionCallInfo fcinfo, const CknnModel *model)
+{
+	CknnNamedInput *input = get_kept(fcinfo)->input;
+
+	if (input->cells.count > 0)
+		return &input->cells;
+	if (list_length(model->features) > 1)
+		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+				errmsg("cannot explain a vector that stands for several columns"),
+				errhint("Pass a row or a JSON object with the fields %s.",
+						cknn_columns_sql(model->features)));
+	input->cells = cknn_cells_make(1);
+	input->cells.each[0] = (CknnCell){fcinfo->args[ARG_QUERY], input->type};
+	return &input->cells;
+}
+
+static int
+largest_first(const void *left, const void *right, void *effects)
+{
+	int a = *(const int *) left;
+	int b = *(const int *) right;
+	int order = float8_cmp_internal(fabs(((double *) effects)[b]),
+									fabs(((double *) effects)[a]));
+
+	return order != 0 ? order : a - b;
+}
+
+static void
+return_effect(FunctionCallInfo fcinfo, const char *feature, const text *value,
+			  double effect)
+{
+	CknnResultRow row = {0};
+
+	cknn_put_string(&row, feature);
+	cknn_put_pointer(&row, value);
+	cknn_put_number(&row, effect);
+	cknn_return_row((ReturnSetInfo *) fcinfo->resultinfo, &row);
+}
+
+/* A query that has no prediction has no rows. */
+PG_FUNCTION_INFO_V1(cknn_explain);
+Datum
+cknn_explain(PG_FUNCTION_ARGS)
+{
+	CknnPredictor *predictor = cknn_predictor_open(
+		DatumGetObjectId(cknn_required(fcinfo, ARG_MODEL, "model")));
+	const CknnModel *model = predictor->model;
+	CknnField *target = predictor->row_type.target;
+	CknnExplanation asked = read_explanation(fcinfo, predictor);
+	CknnQuery query = {.scope = read_scope(fcinfo, ARG_EXPLAINED_SCOPE, predictor)};
+	int count = list_length(model->features);
+	int *order = palloc(sizeof(int) * count);
+	CknnBallot ballot;
+	double *effects;
+
+	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
+	read_query(fcinfo, predictor, &query);
+	cknn_search_one(fcinfo->flinfo->fn_mcxt, predictor, &query, model->k);
+	ballot = cknn_ballot_cast(predictor, query.neighbors, model->k);
+	if (ballot.count == 0)
+		return (Datum) 0;
+	if (asked.label.isnull && model->task == CKNN_TASK_CLASSIFICATION)
+		asked.label = (NullableDatum){cknn_field_copy(
+			target,
+			cknn_vote_label(predictor, cknn_vote_take(predictor, &query, &ballot)))};
+	asked.query = &query;
+	asked.cells = explained_cells(fcinfo, model);
+	effects = cknn_explanation_run(predictor, &asked);
+
+	for (int i = 0; i < count; i++)
+		order[i] = i;
+	qsort_arg(order, count, sizeof(int), largest_first, effects);
+	for (int i = 0; i < count; i++)
+	{
+		const CknnCell *cell = &asked.cells->each[order[i]];
+
+		return_effect(
+			fcinfo, ((CknnColumn *) list_nth(model->features, order[i]))->name,
+			cell->value.isnull ? NULL
+							   : cknn_type_to_text(cell->type, cell->value.value),
+			effects[order[i]]);
+	}
+	return_effect(fcinfo, NULL,
+				  asked.label.isnull ? NULL
+									 : cknn_field_to_text(target, asked.label.value),
+				  effects[count]);
+	return (Datum) 0;
 }
 
 /*

@@ -11,11 +11,18 @@
 
 #include "evaluate/evaluate.h"
 #include "fit/pitfalls.h"
+#include "pg/guc.h"
 #include "search/confidence.h"
 
 #define CONFIDENCE 0.9
 #define ATYPICAL 0.05
 #define NBINS 10
+
+typedef struct Coverage
+{
+	CknnMapEntry label;
+	CknnMoments is_covered;
+} Coverage;
 
 typedef struct Audit
 {
@@ -25,6 +32,9 @@ typedef struct Audit
 	double total_size; /* of the sets, or width of the intervals */
 
 	/* For classification */
+	CknnFieldMap *coverages;
+	CknnRocAuc *roc_auc; /* this and the next are of the calibrated probabilities */
+	CknnMoments log_losses;
 	CknnMoments is_accepted;
 	CknnMoments is_rightly_accepted;
 	int64 nlabelled;
@@ -39,6 +49,19 @@ typedef struct Evaluation
 	CknnPitfalls pitfalls;
 } Evaluation;
 
+static void
+audit_probabilities(Audit *audit, Datum truth, const CknnVote *vote,
+					const double *probabilities)
+{
+	cknn_roc_auc_add(audit->roc_auc, truth, vote->labels, probabilities,
+					 vote->evidence.shares.count);
+	cknn_moments_add(&audit->log_losses,
+					 cknn_log_loss(vote->evidence.has_votes
+									   ? cknn_vote_probability(
+											 audit->conformal.predictor, vote, truth)
+									   : 0));
+}
+
 /* The query must have a vector. */
 static void
 audit_query(Audit *audit, const CknnQuery *query, const CknnBallot *ballot)
@@ -47,9 +70,14 @@ audit_query(Audit *audit, const CknnQuery *query, const CknnBallot *ballot)
 	CknnVote vote = cknn_vote_take(predictor, query, ballot);
 	CknnConfidence confidence = cknn_conformal_predict(&audit->conformal, query, &vote);
 	double probability;
+	bool is_covered;
 	bool is_right;
 
-	cknn_moments_add(&audit->is_atypical, confidence.typicality < ATYPICAL);
+	confidence.is_accepted &= !query->rests_on_unknown;
+	cknn_moments_add(&audit->is_atypical,
+					 cknn_typicality_given(predictor->model->calibration,
+										   confidence.typicality,
+										   query->rests_on_unknown) < ATYPICAL);
 	if (predictor->model->task == CKNN_TASK_REGRESSION)
 	{
 		CknnInterval interval = confidence.interval;
@@ -61,15 +89,20 @@ audit_query(Audit *audit, const CknnQuery *query, const CknnBallot *ballot)
 		return;
 	}
 
-	cknn_moments_add(&audit->is_covered,
-					 cknn_label_position(predictor, confidence.set, confidence.set_size,
-										 query->target) >= 0);
+	is_covered = cknn_label_position(predictor, confidence.set, confidence.set_size,
+									 query->target) >= 0;
+	cknn_moments_add(&audit->is_covered, is_covered);
+	cknn_moments_add(
+		&((Coverage *) cknn_map_enter(audit->coverages, query->target))->is_covered,
+		is_covered);
+	audit_probabilities(audit, query->target, &vote, confidence.probabilities);
 	audit->total_size += confidence.set_size;
 	cknn_moments_add(&audit->is_accepted, confidence.is_accepted);
 	if (!vote.evidence.has_votes)
 		return;
-	probability = confidence.probabilities[0];
-	is_right = cknn_label_position(predictor, vote.labels, 1, query->target) == 0;
+	probability = confidence.probabilities[confidence.label];
+	is_right = cknn_label_position(predictor, vote.labels + confidence.label, 1,
+								   query->target) == 0;
 	if (confidence.is_accepted)
 		cknn_moments_add(&audit->is_rightly_accepted, is_right);
 	audit->excess[Min((int) (probability * NBINS), NBINS - 1)] +=
@@ -88,6 +121,8 @@ count_query(const CknnQuery *query, void *arg)
 	cknn_pitfalls_note(&evaluation->pitfalls, query);
 	if (evaluation->audit != NULL && query->vector != NULL)
 		audit_query(evaluation->audit, query, &ballot);
+	else if (evaluation->audit != NULL && evaluation->audit->roc_auc != NULL)
+		audit_probabilities(evaluation->audit, query->target, &(CknnVote){0}, NULL);
 }
 
 static CknnScorer *
@@ -97,6 +132,7 @@ run(CknnPredictor *predictor, CknnQueries test, int k, int details, Audit *audit
 							 audit};
 
 	test.with_targets = true;
+	test.checks_domains = audit != NULL && predictor->model->domains != NULL;
 	evaluation.pitfalls = cknn_pitfalls_begin(predictor, &test);
 	cknn_search_batch(predictor, &test, k, count_query, &evaluation);
 	cknn_pitfalls_report(&evaluation.pitfalls, evaluation.scorer, k);
@@ -160,7 +196,15 @@ cknn_evaluation_report(CknnPredictor *predictor, CknnQueries test, int k,
 	if (is_audited)
 		audit.conformal =
 			cknn_conformal_make(predictor, CONFIDENCE, cknn_labels_create(predictor));
-	scorer = run(predictor, test, k, CKNN_DETAIL_LABELS | CKNN_DETAIL_ROC_AUC,
+	if (is_audited && model->task == CKNN_TASK_CLASSIFICATION)
+	{
+		audit.coverages = cknn_map_create(predictor->row_type.target, sizeof(Coverage),
+										  CurrentMemoryContext);
+		audit.roc_auc =
+			cknn_roc_auc_begin(predictor->row_type.target, cknn_work_mem_nbytes() / 8);
+	}
+	scorer = run(predictor, test, k,
+				 CKNN_DETAIL_LABELS | (is_audited ? 0 : CKNN_DETAIL_ROC_AUC),
 				 is_audited ? &audit : NULL);
 	nskipped = cknn_count_skipped(model, &test);
 	cknn_pitfalls_report_skipped(model, scorer->nrows, nskipped);
@@ -200,8 +244,13 @@ cknn_evaluation_report(CknnPredictor *predictor, CknnQueries test, int k,
 	receive("skipped", NULL, (double) nskipped, arg);
 	if (model->task == CKNN_TASK_CLASSIFICATION)
 	{
-		receive("roc_auc", NULL, cknn_roc_auc_end(scorer->roc_auc, false).value, arg);
-		receive("log_loss", NULL, cknn_moments_mean(&scorer->log_losses), arg);
+		CknnRocAuc *auc = is_audited ? audit.roc_auc : scorer->roc_auc;
+
+		receive("roc_auc", NULL, cknn_roc_auc_end(auc, false).value, arg);
+		receive("average_precision", NULL, cknn_roc_auc_precision(auc).value, arg);
+		receive("log_loss", NULL,
+				cknn_moments_mean(is_audited ? &audit.log_losses : &scorer->log_losses),
+				arg);
 		receive("top3_accuracy", NULL,
 				ratio((double) scorer->nin_top3, scorer->nrows, NAN), arg);
 	}
@@ -211,11 +260,15 @@ cknn_evaluation_report(CknnPredictor *predictor, CknnQueries test, int k,
 	{
 		const CknnLabel *label = lfirst(cell);
 		text *name = cknn_field_to_text(scorer->target, label->entry.key);
+		const Coverage *coverage =
+			is_audited ? cknn_map_find(audit.coverages, label->entry.key) : NULL;
 
 		receive("precision", name, ratio((double) label->nright, label->npredicted, 0),
 				arg);
 		receive("recall", name, ratio((double) label->nright, label->support, 0), arg);
 		receive("f1", name, f1(label), arg);
 		receive("support", name, (double) label->support, arg);
+		if (coverage != NULL)
+			receive("coverage", name, cknn_moments_mean(&coverage->is_covered), arg);
 	}
 }

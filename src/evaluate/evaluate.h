@@ -1,6 +1,6 @@
 /*
  * evaluate.h
- *		Testing a model on rows whose targets are known, and explaining its distance.
+ *		Testing a model on rows whose targets are known, and explaining its answers.
  */
 #ifndef CKNN_EVALUATE_H
 #define CKNN_EVALUATE_H
@@ -22,6 +22,21 @@ extern CknnScorer *cknn_evaluation_run(CknnPredictor *predictor, CknnQueries tes
 /* Runs an evaluation, and passes each of its metrics to receive. */
 extern void cknn_evaluation_report(CknnPredictor *predictor, CknnQueries test, int k,
 								   CknnReceiveMetric receive, void *arg);
+
+/* explain.c: each column's effect on a prediction */
+
+typedef struct CknnExplanation
+{
+	const CknnQuery *query;
+	const CknnCells *cells; /* its value in each feature column */
+	NullableDatum label;	/* whose probability is explained, for classification */
+	int nsampled;			/* background rows */
+	int64 seed;
+} CknnExplanation;
+
+/* Returns the effect of each feature, and then the background's mean prediction. */
+extern double *cknn_explanation_run(CknnPredictor *predictor,
+									const CknnExplanation *asked);
 
 /* diagnose.c: what a model's data allows, and what its projection costs */
 

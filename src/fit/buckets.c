@@ -6,6 +6,8 @@
  */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "access/transam.h"
 #include "catalog/pg_type.h"
 #include "parser/parse_coerce.h"
@@ -19,6 +21,53 @@
 #include "transform/category.h"
 
 #define HELD_OUT_ONE_IN 5
+
+/* Times are cut into so many buckets, by a sample of so many. */
+#define TIME_BUCKETS 128
+#define TIMED_ROWS 4096
+
+char *
+cknn_time_sql(const CknnColumn *column)
+{
+	CknnFeature *feature = cknn_feature_make(column);
+
+	feature->encoding = cknn_type_is_text(feature->base_type) ? CKNN_ENCODING_TIME
+															  : CKNN_ENCODING_AMOUNT;
+	feature->clock.last_day = INFINITY;
+	return psprintf("(%s)[1]", cknn_feature_sql(feature));
+}
+
+static bool
+keep_time(TupleTableSlot *slot, void *arg)
+{
+	CknnDoubles *times = arg;
+
+	if (!slot->tts_isnull[0])
+		times->values[times->ndims++] = DatumGetFloat8(slot->tts_values[0]);
+	return true;
+}
+
+CknnDoubles
+cknn_time_cuts(const CknnModel *model, const CknnColumn *column)
+{
+	CknnDoubles times = {0, palloc(sizeof(double) * TIMED_ROWS)};
+	CknnDoubles cuts = {0, palloc(sizeof(double) * TIME_BUCKETS)};
+	CknnStatement statement;
+
+	cknn_rows_begin(&statement, model);
+	cknn_rows_select(&statement, model, cknn_time_sql(column));
+	cknn_sampling_pick(&statement, model, 0, TIMED_ROWS);
+	cknn_statement_run(&statement, keep_time, &times);
+	qsort_arg(times.values, times.ndims, sizeof(double), cknn_compare_doubles, NULL);
+	for (int i = 1; i < TIME_BUCKETS && times.ndims > 0; i++)
+	{
+		double cut = times.values[i * times.ndims / TIME_BUCKETS];
+
+		if (cut > (cuts.ndims > 0 ? cuts.values[cuts.ndims - 1] : times.values[0]))
+			cuts.values[cuts.ndims++] = cut;
+	}
+	return cuts;
+}
 
 /*
  * The hash of a row's group.  Equal values must share a bucket, but some print
@@ -63,9 +112,19 @@ group_hash_sql(const CknnColumn *groups, const CknnHoldout *holdout)
 char *
 cknn_bucket_sql(const CknnModel *model)
 {
-	char *hash = cknn_hash_in_sql(model->id, cknn_rows_id_sql(model),
-								  model->holdout.seed, !model->holdout.hashes_bytes);
+	const CknnHoldout *holdout = &model->holdout;
+	List *values = lappend(list_copy(model->features), model->target);
+	char *hash = holdout->ncopies > 0
+					 ? cknn_hash_sql(values, cknn_columns_sql(values), holdout->seed)
+					 : cknn_hash_in_sql(model->id, cknn_rows_id_sql(model),
+										holdout->seed, !holdout->hashes_bytes);
 
+	/* A row with no time counts as the earliest. */
+	if (model->time != NULL && holdout->cuts.ndims > 0)
+		return psprintf(
+			"CASE WHEN %s IS NULL THEN %d ELSE %d OPERATOR(pg_catalog.-) pg_catalog.width_bucket(%s, '%s'::pg_catalog.float8[]) END::pg_catalog.int8",
+			cknn_time_sql(model->time), holdout->cuts.ndims, holdout->cuts.ndims,
+			cknn_time_sql(model->time), cknn_doubles_print(holdout->cuts, "{}"));
 	if (model->groups != NULL)
 		hash = psprintf("CASE WHEN %s IS NULL THEN %s ELSE %s END",
 						cknn_column_sql(model->groups), hash,
@@ -83,11 +142,21 @@ receive_count(TupleTableSlot *slot, void *buckets)
 }
 
 CknnBuckets *
-cknn_buckets_count(const CknnModel *model)
+cknn_buckets_count(CknnModel *model)
 {
 	CknnBuckets *buckets = palloc0(sizeof(CknnBuckets));
 	CknnStatement statement;
 
+	if (model->time != NULL && model->holdout.nbuckets == 0)
+	{
+		model->holdout.cuts = cknn_time_cuts(model, model->time);
+		if (model->holdout.cuts.ndims == 0)
+			ereport(
+				ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("column \"%s\" has too few different times to order the rows",
+					   model->time->name),
+				errhint("Set the option time to another column, or to false."));
+	}
 	cknn_rows_begin(&statement, model);
 	cknn_rows_select(&statement, model, cknn_bucket_sql(model));
 	cknn_statement_count_each(&statement);
@@ -128,6 +197,27 @@ cknn_buckets_restrict(const CknnModel *model, const Bitmapset *set)
 	return part;
 }
 
+const CknnModel *
+cknn_buckets_voters(const CknnModel *model, const Bitmapset *set)
+{
+	return model->holdout.cuts.ndims > 0 || model->holdout.ncopies > 0
+			   ? cknn_buckets_restrict(model, bms_difference(cknn_buckets_all(), set))
+			   : model;
+}
+
+char *
+cknn_buckets_describe(const CknnModel *model)
+{
+	if (model->time != NULL)
+		return psprintf("the latest rows by %s, predicted from the earlier ones",
+						cknn_column_sql(model->time));
+	if (model->groups != NULL)
+		return psprintf("whole groups of %s, at random",
+						cknn_column_sql(model->groups));
+	return pstrdup(model->holdout.ncopies > 0 ? "rows at random, each with its copies"
+											  : "rows at random");
+}
+
 static bool
 receive_digest(TupleTableSlot *slot, void *digest)
 {
@@ -143,7 +233,8 @@ cknn_buckets_digest(const CknnModel *whole)
 	CknnStatement statement;
 	int64 digest = 0;
 
-	if (((CknnColumn *) llast(model->id))->attnum > 0)
+	if (((CknnColumn *) llast(model->id))->attnum > 0 || model->time != NULL ||
+		model->holdout.ncopies > 0)
 		return 0;
 	cknn_rows_begin(&statement, model);
 	cknn_rows_select(&statement, model,

@@ -2,9 +2,11 @@
  * buckets.h
  *		Dividing a model's rows, so that some can be kept from what is learned.
  *
- * A row's bucket is a hash of its id, or of its group if it has one.  So the division
- * needs no storage, and holds through dumps and for rows that come later.  A model's
- * first few buckets are held out: their targets took no part in learning or choosing.
+ * A row's bucket is a hash of its id, or of its group if it has one, or of its values
+ * if rows have copies.  If they have a time, it goes by that, the latest first.  So the
+ * division needs little storage, and holds through dumps and for rows that come later.
+ * A model's first few buckets are held out: their targets took no part in learning or
+ * choosing.
  */
 #ifndef CKNN_BUCKETS_H
 #define CKNN_BUCKETS_H
@@ -13,13 +15,21 @@
 
 #include "model/model.h"
 
+/* A time with fewer cuts cannot divide the rows. */
+#define CKNN_FEWEST_TIME_CUTS 8
+
+/* A row's time as float8, or NULL; and where to cut the times into buckets */
+extern char *cknn_time_sql(const CknnColumn *column);
+extern CknnDoubles cknn_time_cuts(const CknnModel *model, const CknnColumn *column);
+
 /* The training rows in each bucket */
 typedef struct CknnBuckets
 {
 	int64 nrows[CKNN_ROW_BUCKETS];
 } CknnBuckets;
 
-extern CknnBuckets *cknn_buckets_count(const CknnModel *model);
+/* If the model has a time, this first gives it any cuts that it lacks. */
+extern CknnBuckets *cknn_buckets_count(CknnModel *model);
 extern int64 cknn_buckets_nrows(const CknnBuckets *buckets, const Bitmapset *set);
 
 /* A row's bucket, as int8 */
@@ -30,6 +40,16 @@ extern char *cknn_buckets_sql(const CknnModel *model, const Bitmapset *set);
 
 /* A copy of the model that has only those rows */
 extern CknnModel *cknn_buckets_restrict(const CknnModel *model, const Bitmapset *set);
+
+/*
+ * The model whose rows predict those of a set.  That is the whole, unless the set's
+ * rows would flatter each other, as copies and neighbors in time do.
+ */
+extern const CknnModel *cknn_buckets_voters(const CknnModel *model,
+											const Bitmapset *set);
+
+/* For a report */
+extern char *cknn_buckets_describe(const CknnModel *model);
 
 static inline Bitmapset *
 cknn_buckets_all(void)

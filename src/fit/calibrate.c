@@ -5,16 +5,23 @@
 #include "postgres.h"
 
 #include "catalog/pg_inherits.h"
+#include "catalog/pg_type.h"
+#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
+#include "utils/rls.h"
 
 #include "fit/buckets.h"
 #include "fit/calibrate.h"
 #include "fit/domains.h"
 #include "fit/pitfalls.h"
+#include "fit/profile.h"
 #include "pg/catalog.h"
 #include "pg/guc.h"
 #include "search/confidence.h"
+
+/* From this share of the rows, a column's new values are what the calibration knows. */
+#define ROUTINE_SHARE 0.1
 
 typedef struct Tally
 {
@@ -35,11 +42,13 @@ typedef struct Collection
 	CknnLabels *labels;	   /* of the training rows */
 	CknnFieldMap *classes; /* of Tally, for those rows and these */
 	int nunknown;		   /* rows whose label no training row has */
-	CknnFieldMap *groups;  /* of Tally, or NULL */
-	int64 npairs;		   /* of different rows in one group */
+
+	CknnFieldMap *groups; /* of Tally, or NULL */
+	int64 npairs;		  /* of different rows in one group */
 
 	MemoryContext context;
 	CknnCase *cases;
+	List *unknown; /* for each case, a Bitmapset of features */
 	int count;
 	int capacity;
 } Collection;
@@ -50,6 +59,15 @@ typedef struct Probe
 	int64 nrows;
 } Probe;
 
+static double *
+keep_numbers(const Collection *collection, const double *numbers, int count)
+{
+	return numbers == NULL
+			   ? NULL
+			   : memcpy(MemoryContextAlloc(collection->context, sizeof(double) * count),
+						numbers, sizeof(double) * count);
+}
+
 static void
 keep_label(Collection *collection, const CknnQuery *query, const CknnVote *vote,
 		   CknnCase *kept)
@@ -59,16 +77,7 @@ keep_label(Collection *collection, const CknnQuery *query, const CknnVote *vote,
 	const Tally *class = cknn_map_enter(collection->classes, query->target);
 
 	collection->nunknown += class->count == 0;
-	if (collection->groups != NULL)
-	{
-		const CknnOperand *group = &query->operands.items[query->operands.count - 1];
-
-		Assert(query->operands.count == predictor->conditions.count);
-		if (group->count > 0)
-			collection->npairs +=
-				((Tally *) cknn_map_enter(collection->groups, group->values[0]))
-					->count++;
-	}
+	kept->stratum = cknn_label_stratum(predictor, query->target);
 	kept->true_class =
 		cknn_label_position(predictor, vote->labels, shares.count, query->target);
 	kept->true_share = kept->true_class >= 0 ? vote->shares[kept->true_class] : 0;
@@ -77,9 +86,55 @@ keep_label(Collection *collection, const CknnQuery *query, const CknnVote *vote,
 		!cknn_labels_scope_has(collection->labels, query->scope, query->target,
 							   collection->is_leave_one_out);
 	kept->evidence.shares.values =
-		MemoryContextAlloc(collection->context, sizeof(double) * shares.count);
-	for (int i = 0; i < shares.count; i++)
-		kept->evidence.shares.values[i] = shares.values[i];
+		keep_numbers(collection, shares.values, shares.count);
+	kept->evidence.shares.base_rates =
+		keep_numbers(collection, shares.base_rates, shares.count);
+}
+
+static void
+keep_unknown(Collection *collection, const CknnQuery *query)
+{
+	MemoryContext caller = MemoryContextSwitchTo(collection->context);
+	Bitmapset *features = NULL;
+	Datum *names = NULL;
+	int count = 0;
+	ListCell *cell;
+
+	if (query->unknown != NULL)
+		deconstruct_array(query->unknown, TEXTOID, -1, false, TYPALIGN_INT, &names,
+						  NULL, &count);
+	foreach(cell, collection->predictor->model->features)
+		if (count > 0 && strcmp(TextDatumGetCString(*names),
+								((CknnColumn *) lfirst(cell))->name) == 0)
+		{
+			features = bms_add_member(features, foreach_current_index(cell));
+			names++;
+			count--;
+		}
+	collection->unknown = lappend(collection->unknown, features);
+	MemoryContextSwitchTo(caller);
+}
+
+/*
+ * A query that rests on an unknown value is not accepted, so such rows must not count
+ * toward accepting the others.
+ */
+static void
+weigh_unknown(Collection *collection, CknnDomain *domains, int nfeatures)
+{
+	ListCell *cell;
+
+	for (int i = 0; i < nfeatures; i++)
+	{
+		int count = 0;
+
+		foreach(cell, collection->unknown)
+			count += bms_is_member(i, lfirst(cell));
+		domains[i].matters &= count < ROUTINE_SHARE * collection->count;
+		foreach(cell, collection->unknown)
+			collection->cases[foreach_current_index(cell)].rests_on_unknown |=
+				domains[i].matters && bms_is_member(i, lfirst(cell));
+	}
 }
 
 static void
@@ -110,12 +165,37 @@ collect(const CknnQuery *query, void *arg)
 		collection->cases =
 			repalloc(collection->cases, sizeof(CknnCase) * collection->capacity);
 	}
+	if (collection->groups != NULL)
+	{
+		const CknnOperand *group = &query->operands.items[query->operands.count - 1];
+
+		Assert(query->operands.count == predictor->conditions.count);
+		if (group->count > 0)
+			collection->npairs +=
+				((Tally *) cknn_map_enter(collection->groups, group->values[0]))
+					->count++;
+	}
 	kept = &collection->cases[collection->count++];
 	*kept = (CknnCase){vote.evidence};
+	keep_unknown(collection, query);
 	if (collection->classes == NULL)
 		kept->true_value = DatumGetFloat8(query->target);
 	else
 		keep_label(collection, query, &vote, kept);
+}
+
+static void
+rate_classes(CknnModel *model)
+{
+	CknnValueCounts classes = cknn_count_values(model, model->target, CKNN_BY_COUNT, 0);
+	int count = (int) Min(classes.nvalues, CKNN_MAX_STRATA);
+
+	model->rated_labels =
+		cknn_make_array(getBaseType(model->target->type), classes.values, count);
+	model->base_rates = (CknnDoubles){count, palloc(sizeof(double) * count)};
+	for (int i = 0; i < count; i++)
+		model->base_rates.values[i] =
+			(double) classes.counts[i] / (double) classes.nrows;
 }
 
 /* Notes the training rows' labels, and gives the model them if they are just two. */
@@ -129,10 +209,6 @@ read_classes(Collection *collection, CknnModel *model)
 
 	collection->labels = cknn_labels_create(predictor);
 	collection->classes = cknn_map_create(field, sizeof(Tally), CurrentMemoryContext);
-	if (model->groups != NULL && collection->is_leave_one_out)
-		collection->groups = cknn_map_create(
-			&predictor->conditions.items[predictor->conditions.nmatched].field,
-			sizeof(Tally), CurrentMemoryContext);
 	labels = cknn_labels_of_model(collection->labels);
 	foreach(cell, labels)
 	{
@@ -141,7 +217,10 @@ read_classes(Collection *collection, CknnModel *model)
 
 		class->count = 1;
 	}
-	if (list_length(labels) == 2 && OidIsValid(get_array_type(field->type)))
+	if (labels == NIL || !OidIsValid(get_array_type(field->type)))
+		return;
+	rate_classes(model);
+	if (list_length(labels) == 2)
 		model->two_labels =
 			cknn_make_array(field->type,
 							(Datum[]){((CknnMapEntry *) linitial(labels))->key,
@@ -232,15 +311,37 @@ cknn_model_calibrate(CknnModel *model, CknnQueries rows, int elevel)
 	Collection collection = {.is_leave_one_out = !OidIsValid(rows.relid),
 							 .capacity = 64};
 	CknnCalibration *calibration = palloc(sizeof(CknnCalibration));
+	bool has_held_out = collection.is_leave_one_out && model->holdout.nbuckets > 0;
+	CknnDomain *domains;
 
-	model->calibration = NULL;
-	model->two_labels = NULL;
+	cknn_model_drop_calibration(model);
 	rows.with_targets = true;
 	if (model->holdout.nbuckets > 0)
 		keep_to_unlearned(model, &rows);
+	rows.checks_domains = true;
 	if (model->task == CKNN_TASK_CLASSIFICATION)
 		read_classes(&collection, model);
-	collection.predictor = cknn_predictor_make(model);
+
+	/*
+	 * The held-out rows are checked against the others, as new rows will be against
+	 * all.
+	 */
+	model->domains = domains = cknn_domains_fit(
+		has_held_out
+			? cknn_buckets_restrict(model, bms_difference(cknn_buckets_all(),
+														  cknn_buckets_held_out(model)))
+			: model,
+		NULL);
+	collection.predictor = cknn_predictor_make(
+		collection.is_leave_one_out
+			? cknn_buckets_voters(model, cknn_buckets_held_out(model))
+			: model);
+	if (model->groups != NULL && collection.is_leave_one_out)
+		collection.groups =
+			cknn_map_create(&collection.predictor->conditions
+								 .items[collection.predictor->conditions.nmatched]
+								 .field,
+							sizeof(Tally), CurrentMemoryContext);
 	collection.scorer = cknn_scorer_create(collection.predictor, 0, 1);
 	collection.pitfalls = cknn_pitfalls_begin(collection.predictor, &rows);
 	collection.context = AllocSetContextCreate(CurrentMemoryContext, "cknn calibration",
@@ -257,7 +358,7 @@ cknn_model_calibrate(CknnModel *model, CknnQueries rows, int elevel)
 		CknnCause cause =
 			cknn_pitfalls_explain(&collection.pitfalls, collection.scorer);
 
-		model->two_labels = NULL;
+		cknn_model_drop_calibration(model);
 		ereport(elevel, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("there are no rows to calibrate model \"%s\" on", model->name),
 				errdetail("%s", cause.detail), errhint("%s", cause.hint));
@@ -280,12 +381,19 @@ cknn_model_calibrate(CknnModel *model, CknnQueries rows, int elevel)
 				   get_rel_name(rows.relid)),
 			errdetail("If they are copies, the model will seem too sure."),
 			errhint("Omit test to use leave-one-out."));
+	weigh_unknown(&collection, domains, list_length(model->features));
 	*calibration = cknn_calibration_fit(
 		collection.cases, collection.count,
 		collection.classes != NULL ? list_length(cknn_map_entries(collection.classes))
 								   : 0,
-		1 + 2 * (double) collection.npairs / collection.count);
+		model->base_rates.ndims,
+		fmax(1 + 2 * (double) collection.npairs / collection.count,
+			 collection.is_leave_one_out ? model->holdout.ncopies : 1),
+		has_held_out && model->time != NULL);
+	calibration->sees_all_rows =
+		check_enable_rls(model->source, InvalidOid, true) != RLS_ENABLED;
 	model->calibration = calibration;
-	model->domains = cknn_domains_fit(model);
+	if (has_held_out)
+		model->domains = cknn_domains_fit(model, domains);
 	MemoryContextDelete(collection.context);
 }

@@ -132,8 +132,8 @@ is_changed(const CknnModel *old, const CknnModel *model, const char *option)
 
 /*
  * A model keeps its held-out rows, so that whatever it learns later leaves out the same
- * ones.  A new source, id, groups or seed changes which rows those are, so everything
- * that was learned must then be learned again.  Returns what to redo.
+ * ones.  A new source, id, groups, time or seed changes which rows those are, so
+ * everything that was learned must then be learned again.  Returns what to redo.
  */
 static int
 update_holdout(const CknnModel *old, CknnModel *model, const CknnOptions *options)
@@ -142,10 +142,14 @@ update_holdout(const CknnModel *old, CknnModel *model, const CknnOptions *option
 						model->recipe.seed != 0;
 	bool is_lost = old->holdout.nbuckets > 0 &&
 				   (has_own_seed || model->source != old->source ||
-					is_changed(old, model, "groups") || is_changed(old, model, "id"));
+					is_changed(old, model, "groups") || is_changed(old, model, "id") ||
+					is_changed(old, model, "time") ||
+					(old->holdout.ncopies > 0 && (is_changed(old, model, "features") ||
+												  is_changed(old, model, "target"))));
 
 	if (is_lost)
-		model->holdout = (CknnHoldout){model->holdout.seed};
+		model->holdout =
+			(CknnHoldout){model->holdout.seed, .ncopies = model->holdout.ncopies};
 	if (model->holdout.nbuckets == 0 && cknn_options_give_value(options, "seed"))
 		model->holdout.seed = model->recipe.seed;
 	if (has_own_seed)

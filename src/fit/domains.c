@@ -135,7 +135,7 @@ matters(const CknnFeature *feature, const List *shares)
 }
 
 CknnDomain *
-cknn_domains_fit(const CknnModel *model)
+cknn_domains_fit(const CknnModel *model, const CknnDomain *earlier)
 {
 	CknnDomain *domains = palloc0(sizeof(CknnDomain) * list_length(model->features));
 	List *features = NIL;
@@ -150,7 +150,8 @@ cknn_domains_fit(const CknnModel *model)
 	if (features == NIL)
 		return domains;
 	summaries = summarize(model, features);
-	if (cknn_model_learns_distance(model) && list_length(model->features) > 1)
+	if (earlier == NULL && cknn_model_learns_distance(model) &&
+		list_length(model->features) > 1)
 		shares = cknn_importance_measure(model);
 
 	foreach(cell, model->features)
@@ -163,8 +164,11 @@ cknn_domains_fit(const CknnModel *model)
 		if (!cknn_feature_has_domain(feature))
 			continue;
 		own = ((CknnSummary *) list_nth(summaries, next++))->data;
-		*domain = (CknnDomain){own->count < all->count, matters(feature, shares),
-							   own->least, own->most};
+		*domain =
+			(CknnDomain){own->count < all->count,
+						 earlier != NULL ? earlier[foreach_current_index(cell)].matters
+										 : matters(feature, shares),
+						 own->least, own->most};
 		if (cknn_feature_is_symbolic(feature))
 		{
 			domain->has_gaps = own->most > 0;

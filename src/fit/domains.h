@@ -7,7 +7,7 @@
 
 #include "model/model.h"
 
-/* One for each feature */
-extern CknnDomain *cknn_domains_fit(const CknnModel *model);
+/* One for each feature.  If there are earlier ones, those say which matter. */
+extern CknnDomain *cknn_domains_fit(const CknnModel *model, const CknnDomain *earlier);
 
 #endif

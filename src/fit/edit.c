@@ -122,7 +122,7 @@ cknn_edit_configure(CknnEdit *edit, const CknnOptions *options)
 
 	/* The old target's labels must not be read as values of the new one's type. */
 	if (edit->old != NULL && edit->old->target->type != model->target->type)
-		model->two_labels = NULL;
+		cknn_model_drop_calibration(model);
 	cknn_view_check_types(model);
 	if (!(edit->redo & CKNN_REDO_ROWS) || !cknn_source_is_readable(model))
 		return;

@@ -6,6 +6,7 @@
 
 #include <float.h>
 
+#include "catalog/pg_type.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
@@ -16,6 +17,7 @@
 #include "learn/pca.h"
 #include "model/rows.h"
 #include "pg/catalog.h"
+#include "pg/field.h"
 #include "pg/guc.h"
 #include "transform/row_vector.h"
 
@@ -49,6 +51,54 @@ cknn_fit_reject_empty(const char *what)
 			"Load the rows first.  A model of an empty table can get fitted options later, from cknn_alter_model()."));
 }
 
+/* A label that no row has is most likely a slip, but its rows may be yet to come. */
+static void
+read_class_weights(CknnModel *model, const CknnValueCounts *classes)
+{
+	Jsonb *object = DatumGetJsonbP(
+		DirectFunctionCall1(jsonb_in, CStringGetDatum(model->class_weights)));
+	JsonbIterator *members = JsonbIteratorInit(&object->root);
+	Datum *labels = palloc(sizeof(Datum) * JB_ROOT_COUNT(object));
+	CknnDoubles sizes = {0, palloc(sizeof(double) * JB_ROOT_COUNT(object))};
+	CknnField target;
+	JsonbValue key;
+	JsonbValue value;
+
+	cknn_field_init(&target, model->target);
+	JsonbIteratorNext(&members, &key, true);
+	for (; JsonbIteratorNext(&members, &key, true) == WJB_KEY; sizes.ndims++)
+	{
+		char *name = pnstrdup(key.val.string.val, key.val.string.len);
+		Datum label = cknn_value_convert((CknnValue){UNKNOWNOID, CStringGetDatum(name)},
+										 target.type);
+		double weight =
+			JsonbIteratorNext(&members, &value, true) == WJB_VALUE &&
+					value.type == jbvNumeric
+				? cknn_number_to_double(NUMERICOID, NumericGetDatum(value.val.numeric))
+				: NAN;
+
+		if (!(weight >= 1 / CKNN_MAX_CLASS_WEIGHT && weight <= CKNN_MAX_CLASS_WEIGHT))
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("the weight of label \"%s\" must be a number from %g to %g",
+						   name, 1 / CKNN_MAX_CLASS_WEIGHT, CKNN_MAX_CLASS_WEIGHT));
+		for (int i = 0; i < sizes.ndims; i++)
+			if (cknn_field_compare(&target, labels[i], label) == 0)
+				ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("class_weights gives label \"%s\" twice", name));
+		if (classes->nvalues > 0 &&
+			cknn_field_search(&target, classes->values, (int) classes->nvalues, label) <
+				0)
+			ereport(
+				WARNING,
+				errmsg("no training row has label \"%s\", which class_weights names",
+					   name));
+		labels[sizes.ndims] = label;
+		sizes.values[sizes.ndims] = 1 / weight;
+	}
+	model->classes = cknn_make_array(target.type, labels, sizes.ndims);
+	model->class_sizes = sizes;
+}
+
 void
 cknn_fit_classes(CknnModel *model)
 {
@@ -57,12 +107,17 @@ cknn_fit_classes(CknnModel *model)
 
 	model->classes = NULL;
 	model->class_sizes = (CknnDoubles){0};
-	if (!model->is_balanced)
+	if (!model->weighs_classes)
 		return;
 	if (!OidIsValid(get_array_type(type)))
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("cannot balance labels of type %s", format_type_be(type)));
+				errmsg("cannot weigh labels of type %s", format_type_be(type)));
 	classes = cknn_count_values(model, model->target, CKNN_BY_VALUE, 0);
+	if (model->class_weights != NULL)
+	{
+		read_class_weights(model, &classes);
+		return;
+	}
 	model->classes = cknn_make_array(type, classes.values, (int) classes.nvalues);
 	model->class_sizes =
 		(CknnDoubles){(int) classes.nvalues, palloc(sizeof(double) * classes.nvalues)};

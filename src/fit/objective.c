@@ -79,6 +79,13 @@ score_roc_auc(const CknnScorer *scorer)
 }
 
 static CknnScore
+score_average_precision(const CknnScorer *scorer)
+{
+	cknn_roc_auc_end(scorer->roc_auc, false);
+	return cknn_roc_auc_precision(scorer->roc_auc);
+}
+
+static CknnScore
 score_log_loss(const CknnScorer *scorer)
 {
 	return cknn_moments_score(&scorer->log_losses);
@@ -148,6 +155,7 @@ static const CknnObjective objectives[] = {
 	/* With more classes, "the rest" is a mixture that balancing would change. */
 	[CKNN_OBJECTIVE_ROC_AUC] = {score_roc_auc, CKNN_DETAIL_ROC_AUC,
 								.max_balanced_classes = 2},
+	[CKNN_OBJECTIVE_AVERAGE_PRECISION] = {score_average_precision, CKNN_DETAIL_ROC_AUC},
 	[CKNN_OBJECTIVE_LOG_LOSS] = {score_log_loss, .is_loss = true},
 	[CKNN_OBJECTIVE_R2] = {score_r2},
 	[CKNN_OBJECTIVE_MAE] = {score_mae, .is_loss = true, .has_units = true},
@@ -200,6 +208,7 @@ cknn_targets_summarize(const CknnModel *whole, const CknnBuckets *buckets,
 
 		targets.commonest_share = Max(targets.commonest_share, share);
 		targets.entropy -= share * log(share);
+		targets.impurity += share * (1 - share);
 	}
 	return targets;
 }
@@ -219,6 +228,8 @@ cknn_objective_baseline(const CknnModel *model, const CknnTargets *targets)
 			return 2 * share / (1 + share) / targets->nclasses;
 		case CKNN_OBJECTIVE_ROC_AUC:
 			return 0.5;
+		case CKNN_OBJECTIVE_AVERAGE_PRECISION:
+			return targets->nclasses == 2 ? 1 - share : 1 / targets->nclasses;
 		case CKNN_OBJECTIVE_LOG_LOSS:
 			return targets->entropy;
 		case CKNN_OBJECTIVE_MAE:

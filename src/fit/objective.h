@@ -14,6 +14,7 @@ typedef struct CknnTargets
 	double nclasses;
 	double commonest_share;
 	double entropy;
+	double impurity;	   /* the chance that two rows differ */
 	double mean_deviation; /* absolute, from the mean */
 } CknnTargets;
 

@@ -39,8 +39,9 @@ typedef struct Class
 	/* Once all rows are in */
 	double nwon;		/* of its pairs; halves add exactly, so equal areas are equal */
 	double pair_weight; /* what a pair that is won adds to the score */
-	double unvoted_credit; /* of a negative that gave it no share */
-	CknnMoments credits;   /* of its own rows */
+	double unvoted_credit;	/* of a negative that gave it no share */
+	CknnMoments credits;	/* of its own rows */
+	CknnMoments precisions; /* at each of its own rows */
 } Class;
 
 struct CknnRocAuc
@@ -133,8 +134,8 @@ put_share(CknnRocAuc *auc, const Class *class, double share, bool is_positive)
 }
 
 void
-cknn_roc_auc_add(CknnRocAuc *auc, Datum truth, const CknnBallot *ballot,
-				 const CknnClass *classes, int nclasses)
+cknn_roc_auc_add(CknnRocAuc *auc, Datum truth, const Datum *labels,
+				 const double *shares, int nclasses)
 {
 	Class *actual = enter_class(auc, truth);
 	double true_share = 0;
@@ -146,15 +147,14 @@ cknn_roc_auc_add(CknnRocAuc *auc, Datum truth, const CknnBallot *ballot,
 		return;
 	for (int i = 0; i < nclasses; i++)
 	{
-		Class *voted =
-			enter_class(auc, cknn_ballot_target(ballot, classes[i].neighbor));
+		Class *voted = enter_class(auc, labels[i]);
 
 		if (voted == actual)
-			true_share = classes[i].probability;
-		else if (classes[i].probability > 0)
+			true_share = shares[i];
+		else if (shares[i] > 0)
 		{
 			voted->nfalse_votes++;
-			put_share(auc, voted, classes[i].probability, false);
+			put_share(auc, voted, shares[i], false);
 		}
 	}
 	put_share(auc, actual, true_share, true);
@@ -201,7 +201,7 @@ lowest_tie(const CknnRocAuc *auc, Class *class)
  * NULL.  A negative gets only what exceeds the class's unvoted_credit.
  */
 static void
-close_tie(const Tie *tie, Row *rows)
+close_tie(const CknnRocAuc *auc, const Tie *tie, Row *rows)
 {
 	Class *class = tie->class;
 	int64 npositives_from_here =
@@ -212,6 +212,13 @@ close_tie(const Tie *tie, Row *rows)
 					  ((double) npositives_from_here - (double) tie->npositives / 2);
 
 	class->nwon += nbeaten * (double) tie->npositives;
+	if (tie->npositives > 0)
+		cknn_moments_repeat(&class->precisions,
+							(double) npositives_from_here /
+								(double) (auc->nrows - class->nunpredicted -
+										  tie->npositives_below -
+										  tie->nnegatives_below),
+							tie->npositives);
 	if (tie->share == 0)
 		class->unvoted_credit = negative;
 	for (int64 i = tie->first_row; rows != NULL && i >= 0; i = rows[i].next_tied)
@@ -238,12 +245,12 @@ count_pairs(CknnRocAuc *auc, Row *rows)
 		class = list_nth(auc->classes, DatumGetInt32(values[CLASS_NUMBER]));
 		if (class != tie.class)
 		{
-			close_tie(&tie, rows);
+			close_tie(auc, &tie, rows);
 			tie = lowest_tie(auc, class);
 		}
 		if (DatumGetFloat8(values[SHARE]) != tie.share)
 		{
-			close_tie(&tie, rows);
+			close_tie(auc, &tie, rows);
 			tie = (Tie){.class = class,
 						.share = DatumGetFloat8(values[SHARE]),
 						.npositives_below = tie.npositives_below + tie.npositives,
@@ -262,7 +269,7 @@ count_pairs(CknnRocAuc *auc, Row *rows)
 		rows[number].next_tied = tie.first_row;
 		tie.first_row = number;
 	}
-	close_tie(&tie, rows);
+	close_tie(auc, &tie, rows);
 }
 
 static double
@@ -319,4 +326,38 @@ cknn_roc_auc_end(CknnRocAuc *auc, bool with_error)
 	ExecDropSingleTupleTableSlot(auc->slot);
 	tuplesort_end(auc->sort);
 	return score;
+}
+
+/*
+ * Of two classes this goes by the rarer, and otherwise by the mean.  A row with no
+ * prediction has precision 0, and comes first among other classes' rows.  The standard
+ * error is that of a proportion among the class's rows (Boyd, Eng and Page, 2013).
+ */
+CknnScore
+cknn_roc_auc_precision(const CknnRocAuc *auc)
+{
+	List *classes = NIL;
+	CknnMoments means = {0};
+	double variance = 0;
+	ListCell *cell;
+
+	foreach(cell, cknn_map_entries(auc->by_label))
+		if (((Class *) lfirst(cell))->support > 0)
+			classes = lappend(classes, lfirst(cell));
+	if (list_length(classes) < 2)
+		return (CknnScore){NAN, NAN};
+	if (list_length(classes) == 2)
+		classes =
+			list_delete_nth_cell(classes, ((Class *) linitial(classes))->support <
+											  ((Class *) lsecond(classes))->support);
+	foreach(cell, classes)
+	{
+		const Class *class = lfirst(cell);
+		double mean = class->precisions.sum / (double) class->support;
+
+		cknn_moments_add(&means, mean);
+		variance += mean * fmax(1 - mean, 0) / (double) class->support;
+	}
+	return (CknnScore){cknn_moments_mean(&means),
+					   sqrt(variance) / (double) means.count};
 }

@@ -88,7 +88,17 @@ count_votes(CknnScorer *scorer, Datum truth, const CknnBallot *ballot)
 	if (scorer->labels != NULL)
 		count_label(scorer, truth, winner, rank == 1);
 	if (scorer->roc_auc != NULL)
-		cknn_roc_auc_add(scorer->roc_auc, truth, ballot, classes, nclasses);
+	{
+		Datum *labels = palloc(sizeof(Datum) * nclasses);
+		double *shares = palloc(sizeof(double) * nclasses);
+
+		for (int i = 0; i < nclasses; i++)
+		{
+			labels[i] = cknn_ballot_target(ballot, classes[i].neighbor);
+			shares[i] = classes[i].probability;
+		}
+		cknn_roc_auc_add(scorer->roc_auc, truth, labels, shares, nclasses);
+	}
 }
 
 void

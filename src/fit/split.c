@@ -15,6 +15,9 @@
 #define ENOUGH_ROWS 1500
 #define MAX_FOLD_ROWS 3000
 
+/* The buckets of a short time */
+#define SPELL_BUCKETS 4
+
 /* Bounds the neighbors that a job returns, if k is large. */
 #define MAX_HITS (1024 * 1024)
 
@@ -63,6 +66,7 @@ cknn_split_begin(const CknnModel *model, const CknnBuckets *buckets,
 		Min(MAX_FOLD_ROWS, MAX_HITS / Min(Max(model->k, model->candidates), nrows));
 	CknnBuckets *sampled = palloc0(sizeof(CknnBuckets));
 	CknnSplit *split = palloc(sizeof(CknnSplit));
+	const Bitmapset *first = NULL;
 	int nqueries = 0;
 	ListCell *cell;
 
@@ -70,12 +74,26 @@ cknn_split_begin(const CknnModel *model, const CknnBuckets *buckets,
 	for (int i = 0; i < nrows; i++)
 		sampled->nrows[set->buckets[i]]++;
 	foreach(cell, cknn_buckets_cut(sampled, visible, nfolds))
-		if (nqueries < Min(ENOUGH_ROWS, max_queries))
+		if (model->time != NULL ? nqueries == 0
+								: nqueries < Min(ENOUGH_ROWS, max_queries))
 		{
 			split->folds =
 				lappend(split->folds, make_fold(set, lfirst(cell), max_queries));
 			nqueries += ((CknnFold *) llast(split->folds))->queries.count;
+			first = first != NULL ? first : lfirst(cell);
 		}
+
+	/*
+	 * Copies share a bucket, and must not predict each other.  Nor may the rows of the
+	 * latest fold, or those of any short time.
+	 */
+	for (int i = 0; i < nrows && model->groups == NULL; i++)
+		if (model->time != NULL)
+			set->examples.groups[i] = bms_is_member(set->buckets[i], first)
+										  ? 0
+										  : 1 + set->buckets[i] / SPELL_BUCKETS;
+		else if (model->holdout.ncopies > 0)
+			set->examples.groups[i] = set->buckets[i];
 	MemoryContextSwitchTo(caller);
 	return split;
 }

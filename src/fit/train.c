@@ -2,8 +2,9 @@
  * train.c
  *		Making a model in one call: choosing, learning, scoring and calibrating.
  *
- * The score is of the held-out rows.  If those are too few to say much, the whole
- * training is repeated with other rows held out, and the score is of them all.
+ * The score is of the held-out rows.  If those are too few to say much, and have no
+ * time, the whole training is repeated with other rows held out, and the score is of
+ * them all.
  */
 #include "postgres.h"
 
@@ -16,11 +17,14 @@
 #include "fit/choose.h"
 #include "fit/feature_selection.h"
 #include "fit/kinds.h"
+#include "fit/likeness.h"
 #include "fit/objective.h"
 #include "fit/pitfalls.h"
 #include "fit/train.h"
 #include "fit/trial.h"
+#include "fit/warnings.h"
 #include "model/options.h"
+#include "model/rows.h"
 #include "pg/notice.h"
 
 #define ENOUGH_SCORED_ROWS 100
@@ -40,6 +44,7 @@ typedef struct Training
 	const CknnScorer *scorer; /* of the rows that took no part in the choices */
 	CknnScore score;
 	CknnTargets targets; /* of the buckets that those came from */
+	List *warnings;
 } Training;
 
 /*
@@ -103,6 +108,7 @@ configure_base(CknnEdit *edit, const CknnOptions *given)
 	for (const char *const *name = chosen_options; *name != NULL; name++)
 		cknn_options_add(&options, *name, NULL);
 	cknn_options_add(&options, "missing", "mean");
+	cknn_options_add(&options, "ties", "shuffled");
 	for (const CknnOption *option = cknn_option_table; option->name != NULL; option++)
 		cknn_options_copy(&options, given, option->name);
 	for (const char *const *name = cknn_projection_options; *name != NULL; name++)
@@ -116,6 +122,24 @@ configure_base(CknnEdit *edit, const CknnOptions *given)
 	cknn_edit_configure(edit, &options);
 }
 
+/* Groups are the user's own word on which rows belong together. */
+static void
+respect_likeness(CknnModel *model)
+{
+	CknnStatement statement;
+	int64 nrows;
+
+	if (model->groups != NULL || model->time != NULL)
+		return;
+	cknn_rows_begin(&statement, model);
+	cknn_rows_select(&statement, model, "true");
+	nrows = cknn_statement_count(&statement);
+	if (nrows > 0 && !model->has_no_time)
+		model->time = cknn_find_time(model, nrows);
+	if (nrows > 0 && model->time == NULL)
+		model->holdout.ncopies = cknn_count_copies(model, nrows);
+}
+
 /* Chooses a model without the held-out buckets, scores it on them, and returns it. */
 static CknnModel *
 train_without(CknnChooser *chooser, const CknnBuckets *buckets, Bitmapset *held_out,
@@ -127,7 +151,8 @@ train_without(CknnChooser *chooser, const CknnBuckets *buckets, Bitmapset *held_
 	tally->k = model->k;
 	tally->weights = cknn_model_weights(model);
 	cknn_sample_stratify(model, &sample);
-	cknn_grid_add(list_make1(tally), &sample, cknn_predictor_make(model));
+	cknn_grid_add(list_make1(tally), &sample,
+				  cknn_predictor_make(cknn_buckets_voters(model, held_out)));
 	return model;
 }
 
@@ -167,10 +192,11 @@ train(CknnEdit *edit, Training *training)
 		 * If the objective weighs classes equally, enough rows must also lie outside
 		 * the commonest class.
 		 */
-		if (nscored >= ENOUGH_SCORED_ROWS &&
-			(cknn_objective_of(edit->model)->max_balanced_classes == 0 ||
-			 (double) nscored * (1 - training->targets.commonest_share) >=
-				 ENOUGH_RARE_ROWS))
+		if (edit->model->time != NULL ||
+			(nscored >= ENOUGH_SCORED_ROWS &&
+			 (cknn_objective_of(edit->model)->max_balanced_classes == 0 ||
+			  (double) nscored * (1 - training->targets.commonest_share) >=
+				  ENOUGH_RARE_ROWS)))
 			break;
 	}
 	training->nrows = chooser.nrows;
@@ -199,11 +225,14 @@ fit(CknnEdit *edit, void *arg)
 						DatumGetObjectId(cknn_options_value(given, "source")),
 						"distances tried", 0);
 	configure_base(edit, given);
+	respect_likeness(edit->model);
 	train(edit, training);
 	cknn_model_calibrate(edit->model,
 						 (CknnQueries){.sample = CKNN_CALIBRATION_ROWS,
 									   .seed = edit->model->holdout.seed},
 						 WARNING);
+	training->warnings = cknn_warnings_find(edit->model, training->scorer,
+											training->score, &training->targets);
 	cknn_progress_end(&progress);
 	training->nskipped = cknn_count_skipped(edit->model, &(CknnQueries){0});
 	edit->model->trained =
@@ -237,16 +266,6 @@ report(const Training *training, Oid relid)
 	const char *scale = cknn_scale_print(model);
 	const char *method = cknn_model_method_name(model);
 	ListCell *cell;
-
-	if (scorer->nunpredicted > scorer->nrows / 2)
-		ereport(
-			WARNING,
-			errmsg(
-				"model \"%s\" predicted only %lld of the %lld rows that it was scored on",
-				model->name, (long long) (scorer->nrows - scorer->nunpredicted),
-				(long long) scorer->nrows),
-			errhint(
-				"Look for a max_distance, scopes, match or groups that leave no neighbors."));
 
 	tell(training, "model",
 		 DatumGetCString(DirectFunctionCall1(regclassout, ObjectIdGetDatum(relid))));
@@ -283,6 +302,7 @@ report(const Training *training, Oid relid)
 	tell_count(training, "k", model->k);
 	tell(training, "weights", cknn_weights_print(model));
 
+	tell(training, "held out", cknn_buckets_describe(model));
 	tell(training, "objective", cknn_objective_name(cknn_objective_id(model)));
 	tell_number(training, "score", training->score.value);
 	tell_number(training, "std_error", training->score.std_error);
@@ -292,7 +312,15 @@ report(const Training *training, Oid relid)
 		tell_number(training, "rmse", sqrt(cknn_moments_mean(&scorer->errors.squared)));
 	tell_count(training, "scored rows", scorer->nrows);
 	tell_count(training, "calibration rows",
-			   model->calibration != NULL ? model->calibration->scores.nrows : 0);
+			   model->calibration != NULL ? model->calibration->remoteness.nrows : 0);
+	foreach(cell, training->warnings)
+	{
+		const CknnWarning *warning = lfirst(cell);
+
+		ereport(WARNING, errmsg("%s", warning->message),
+				errdetail("%s", warning->detail), errhint("%s", warning->hint));
+		tell(training, "warning", warning->message);
+	}
 }
 
 void

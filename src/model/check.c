@@ -126,6 +126,13 @@ cknn_model_check_columns(const CknnModel *model)
 				errmsg("row_weights must be numeric, but column \"%s\" has type %s",
 					   model->row_weights->name,
 					   format_type_be(model->row_weights->type)));
+	if (model->time != NULL && !cknn_type_is_scalar(getBaseType(model->time->type)) &&
+		!cknn_type_is_text(getBaseType(model->time->type)))
+		ereport(
+			ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+			errmsg(
+				"time must be a date, a timestamp or a number, but column \"%s\" has type %s",
+				model->time->name, format_type_be(model->time->type)));
 	check_categorical(model);
 	check_kinds(model);
 	if (model->scope != NULL)
@@ -195,7 +202,7 @@ cknn_model_check(const CknnModel *model)
 		model->transform.input_dims != 0 &&
 		model->recipe.output_dims > model->transform.input_dims)
 		cknn_reject_components(model->recipe.output_dims, model->transform.input_dims);
-	if (model->is_balanced && model->task != CKNN_TASK_CLASSIFICATION)
+	if (model->weighs_classes && model->task != CKNN_TASK_CLASSIFICATION)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("class_weights has no effect on regression"));
 	if (model->objective != CKNN_OBJECTIVE_DEFAULT &&
@@ -254,14 +261,19 @@ cknn_model_find_mismatch(const CknnModel *model)
 	if (transform->input_dims == 0 &&
 		(cknn_transform_is_projected(transform) || is_scaled))
 		return "Its settings do not give its number of features.";
-	if (model->is_balanced != (model->classes != NULL) ||
+	if (model->weighs_classes != (model->classes != NULL) ||
 		(model->classes != NULL &&
 		 count_labels(model->classes) != model->class_sizes.ndims))
 		return "Its classes do not match their sizes.";
+	if ((model->rated_labels != NULL ? count_labels(model->rated_labels) : 0) !=
+			model->base_rates.ndims ||
+		(model->calibration != NULL && model->task == CKNN_TASK_CLASSIFICATION &&
+		 model->calibration->nstrata != model->base_rates.ndims))
+		return "Its labels do not match their rates.";
 	if (model->two_labels != NULL && count_labels(model->two_labels) != 2)
 		return "Its labels are not two.";
 	for (int i = 0; i < model->class_sizes.ndims; i++)
-		if (!(model->class_sizes.values[i] >= 1))
+		if (!(model->class_sizes.values[i] >= 1 / CKNN_MAX_CLASS_WEIGHT))
 			return "One of its classes is empty.";
 	return NULL;
 }

@@ -32,6 +32,7 @@ static const char *const objective_names[] = {
 	[CKNN_OBJECTIVE_BALANCED_ACCURACY] = "balanced_accuracy",
 	[CKNN_OBJECTIVE_MACRO_F1] = "macro_f1",
 	[CKNN_OBJECTIVE_ROC_AUC] = "roc_auc",
+	[CKNN_OBJECTIVE_AVERAGE_PRECISION] = "average_precision",
 	[CKNN_OBJECTIVE_LOG_LOSS] = "log_loss",
 	[CKNN_OBJECTIVE_R2] = "r2",
 	[CKNN_OBJECTIVE_MAE] = "mae",
@@ -53,7 +54,7 @@ cknn_objective_parse(const char *name)
 		ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 		errmsg("unknown objective \"%s\"", name),
 		errhint(
-			"The valid choices are accuracy, balanced_accuracy, macro_f1, roc_auc and log_loss, or for regression r2 and mae."));
+			"The valid choices are accuracy, balanced_accuracy, macro_f1, roc_auc, average_precision and log_loss, or for regression r2 and mae."));
 }
 
 const char *

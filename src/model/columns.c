@@ -44,12 +44,21 @@ cknn_kinds_parse(const CknnModel *model, Jsonb *object)
 	{
 		const char *name = pnstrdup(key.val.string.val, key.val.string.len);
 		CknnGivenKind *given = palloc(sizeof(CknnGivenKind));
+		const CknnColumn *column;
 
 		JsonbIteratorNext(&members, &value, true);
-		given->column = *cknn_source_require_column(model, name, "columns");
 		if (value.type == jbvNull)
 			continue;
 		given->kind = parse_kind(&value, name);
+
+		/* A model does not depend on a column that it ignores, so that may be gone. */
+		if (model->is_being_read && given->kind == CKNN_KIND_IGNORE)
+			column = cknn_column_named(model->source, name);
+		else
+			column = cknn_source_require_column(model, name, "columns");
+		if (column == NULL)
+			continue;
+		given->column = *column;
 		kinds = lappend(kinds, given);
 	}
 	return kinds;

@@ -275,8 +275,7 @@ describe_answers(const CknnModel *model)
 	CknnModel *bare = cknn_model_copy(model);
 	StringInfoData text;
 
-	bare->calibration = NULL;
-	bare->two_labels = NULL;
+	cknn_model_drop_calibration(bare);
 	bare->trained = (CknnTrained){0};
 	bare->objective = CKNN_OBJECTIVE_DEFAULT;
 	cknn_transform_set_projection(&bare->transform, NULL);
@@ -300,10 +299,7 @@ cknn_fit_follow(const CknnModel *old, CknnModel *model)
 		 strcmp(describe_answers(old), describe_answers(model)) == 0))
 		return;
 	if (model->calibration == old->calibration)
-	{
-		model->calibration = NULL;
-		model->two_labels = NULL;
-	}
+		cknn_model_drop_calibration(model);
 	if (model->trained.at == old->trained.at)
 		model->trained.score = NAN;
 }

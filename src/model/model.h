@@ -54,7 +54,8 @@
 #define CKNN_EMBEDDING_DIMS 64
 #define CKNN_MAX_NETWORK_DIMS 128
 
-/* This limit keeps a vote's sums finite. */
+/* These limits keep a vote's sums finite. */
+#define CKNN_MAX_CLASS_WEIGHT 1e9
 #define CKNN_MAX_ROW_WEIGHT 1e30
 
 typedef enum CknnTask
@@ -70,6 +71,7 @@ typedef enum CknnObjectiveId
 	CKNN_OBJECTIVE_BALANCED_ACCURACY,
 	CKNN_OBJECTIVE_MACRO_F1,
 	CKNN_OBJECTIVE_ROC_AUC,
+	CKNN_OBJECTIVE_AVERAGE_PRECISION,
 	CKNN_OBJECTIVE_LOG_LOSS,
 	CKNN_OBJECTIVE_R2, /* this and the rest are for regression */
 	CKNN_OBJECTIVE_MAE,
@@ -96,6 +98,8 @@ typedef struct CknnHoldout
 	int nbuckets;	   /* the first so many; 0 if nothing was learned from targets */
 	int64 digest;	   /* see cknn_buckets_digest() */
 	bool hashes_bytes; /* as format 2 did, and not UTF-8 */
+	CknnDoubles cuts;  /* rising times between the buckets, if the model has a time */
+	double ncopies;	   /* see cknn_count_copies() */
 } CknnHoldout;
 
 /* What cknn_train() reported */
@@ -166,6 +170,8 @@ typedef struct CknnModel
 	List *match;			 /* of CknnComparison */
 	CknnColumn *groups;		 /* may be NULL */
 	CknnColumn *row_weights; /* may be NULL */
+	CknnColumn *time;		 /* may be NULL */
+	bool has_no_time;		 /* so none is looked for */
 	Node *filter;			 /* on the source as range table entry 1; may be NULL */
 	const char *part_sql; /* a variant's further condition on its rows; may be NULL */
 
@@ -190,6 +196,7 @@ typedef struct CknnModel
 	double power;
 	int k;
 	int candidates; /* or 0 */
+	bool shuffles_ties;
 
 	/* The vote */
 	double max_distance; /* may be infinite */
@@ -197,15 +204,24 @@ typedef struct CknnModel
 	CknnDoubles rank_weights;
 	double temperature; /* 0 until it is fitted */
 	bool fits_temperature;
-	bool is_balanced;
-	ArrayType *classes; /* labels of the target's base type; NULL unless balanced */
-	CknnDoubles class_sizes;
+	bool weighs_classes;
+	const char *class_weights; /* a JSON object, as it was given; NULL if balanced */
+	ArrayType *classes;		   /* labels of the target's base type, if it weighs them */
+	CknnDoubles class_sizes;   /* what their votes are divided by */
 
 	CknnObjectiveId objective;
 	CknnHoldout holdout;
 	CknnTrained trained;
 	const CknnCalibration *calibration; /* may be NULL */
 	ArrayType *two_labels; /* of the base type, if it was calibrated with just two */
+
+	/*
+	 * With a calibration since 0.3.0: the commonest labels, and their shares of the
+	 * rows
+	 */
+	ArrayType *rated_labels;
+	CknnDoubles base_rates;
+
 	const CknnDomain *domains; /* of its features, with a calibration; may be NULL */
 
 	/* While it is trained: the zone in which times get their parts */
@@ -215,8 +231,18 @@ typedef struct CknnModel
 	List *left_out;
 
 	/* While its settings are read: a CknnAlias for each column that they name */
+	bool is_being_read;
 	List *aliases;
 } CknnModel;
+
+static inline void
+cknn_model_drop_calibration(CknnModel *model)
+{
+	model->calibration = NULL;
+	model->domains = NULL;
+	model->two_labels = model->rated_labels = NULL;
+	model->base_rates = (CknnDoubles){0};
+}
 
 static inline bool
 cknn_model_is_learned(const CknnModel *model)

@@ -190,13 +190,20 @@ set_weights(CknnModel *model, NullableDatum value)
 static void
 set_class_weights(CknnModel *model, NullableDatum value)
 {
-	model->is_balanced = is_second_choice(value, "class_weights", "none", "balanced");
+	const char *text = DatumGetCString(value.value);
+
+	model->class_weights = text[0] == '{' ? pstrdup(text) : NULL;
+	model->weighs_classes =
+		model->class_weights != NULL ||
+		is_second_choice(value, "class_weights", "none", "balanced");
 }
 
 static const char *
 get_class_weights(const CknnModel *model)
 {
-	return model->is_balanced ? "balanced" : NULL;
+	if (model->class_weights != NULL)
+		return model->class_weights;
+	return model->weighs_classes ? "balanced" : NULL;
 }
 
 static void
@@ -283,6 +290,38 @@ get_missing(const CknnModel *model)
 }
 
 static void
+set_time(CknnModel *model, NullableDatum value)
+{
+	const char *text = value.isnull ? NULL : DatumGetCString(value.value);
+
+	model->has_no_time = text != NULL && strcmp(text, "false") == 0;
+	model->time =
+		text == NULL || model->has_no_time
+			? NULL
+			: cknn_source_require_column(model, cknn_parse_name(text, "time"), "time");
+}
+
+static const char *
+get_time(const CknnModel *model)
+{
+	if (model->time != NULL)
+		return cknn_column_sql(model->time);
+	return model->has_no_time ? "false" : NULL;
+}
+
+static void
+set_ties(CknnModel *model, NullableDatum value)
+{
+	model->shuffles_ties = is_second_choice(value, "ties", "id", "shuffled");
+}
+
+static const char *
+get_ties(const CknnModel *model)
+{
+	return model->shuffles_ties ? "shuffled" : NULL;
+}
+
+static void
 set_match(CknnModel *model, NullableDatum value)
 {
 	model->match =
@@ -356,6 +395,8 @@ const CknnOption cknn_option_table[] = {
 	{"match", CKNN_OPTION_TEXT, NULL, set_match, get_match, STORED | CONDITION},
 	{"groups", CKNN_OPTION_TEXT, .flags = STORED | NAMES,
 	 .column = offsetof(CknnModel, groups)},
+	{"time", CKNN_OPTION_TEXT, NULL, set_time, get_time, STORED | NAMES},
+	{"ties", CKNN_OPTION_TEXT, "id", set_ties, get_ties, STORED},
 	{"objective", CKNN_OPTION_TEXT, NULL, set_objective, get_objective, STORED},
 	{NULL},
 };

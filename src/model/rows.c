@@ -23,6 +23,7 @@ void
 cknn_rows_begin(CknnStatement *statement, const CknnModel *model)
 {
 	const CknnColumn *optional[] = {model->scope, model->shard, model->stored};
+	CknnModel timeless = *model;
 
 	cknn_statement_init(statement, model->source);
 	statement->filter = model->filter;
@@ -30,7 +31,10 @@ cknn_rows_begin(CknnStatement *statement, const CknnModel *model)
 		return;
 	statement->view = model->relid;
 	statement->view_columns = list_make1(cknn_column_named(model->relid, "target"));
-	statement->columns = list_concat_copy(model->id, cknn_settings_columns(model));
+
+	/* Only calibrating reads the time, and callers may have no right to it. */
+	timeless.time = NULL;
+	statement->columns = list_concat_copy(model->id, cknn_settings_columns(&timeless));
 	for (int i = 0; i < (int) lengthof(optional); i++)
 		if (optional[i] != NULL)
 			statement->columns =

@@ -52,8 +52,10 @@ cknn_settings_columns(const CknnModel *model)
 		add_column(list_copy(model->categorical), model->row_weights), model->groups);
 	ListCell *cell;
 
+	columns = add_column(columns, model->time);
 	foreach(cell, model->columns)
-		columns = add_column(columns, lfirst(cell));
+		if (((CknnGivenKind *) lfirst(cell))->kind != CKNN_KIND_IGNORE)
+			columns = add_column(columns, lfirst(cell));
 	foreach(cell, model->match)
 	{
 		const CknnComparison *comparison = lfirst(cell);
@@ -240,7 +242,7 @@ read_implied_options(const CknnModelJson *settings)
 {
 	CknnModel *model = settings->model;
 
-	model->is_balanced = model->classes != NULL;
+	model->weighs_classes = model->classes != NULL;
 	model->is_standardized = cknn_json_find(settings, "shift") != NULL;
 	if (!model->is_standardized && cknn_json_find(settings, "factor") != NULL)
 		model->multipliers = cknn_json_numbers(settings, "factor");
@@ -260,7 +262,9 @@ cknn_settings_read(CknnModel *model, Jsonb *json, const List *named)
 
 	model->format = cknn_json_format(&settings, 1);
 	model->aliases = read_aliases(&settings, named);
+	model->is_being_read = true;
 	read_options(&settings);
+	model->is_being_read = false;
 	model->aliases = NIL;
 	if (model->format == 1)
 		read_implied_options(&settings);

@@ -49,6 +49,28 @@ print_calibration(const CknnModel *model)
 	print_member(&out, "rows", (double[]){remoteness->nrows, scores->nrows}, 2);
 	print_member(&out, "remoteness", remoteness->values, remoteness->count);
 	print_member(&out, "scores", scores->values, scores->count);
+	if (calibration->group_size > 0)
+	{
+		double *nrows = palloc(sizeof(double) * calibration->nstrata);
+
+		print_member(&out, "group_size", &calibration->group_size, 1);
+		print_member(&out, "unknown_share", &calibration->unknown_share, 1);
+		print_member(&out, "has_time", &(double){calibration->has_time}, 1);
+		print_member(&out, "sees_all", &(double){calibration->sees_all_rows}, 1);
+		for (int i = 0; i < calibration->nstrata; i++)
+		{
+			nrows[i] = calibration->strata[i].nrows;
+			print_member(&out, psprintf("scores_%d", i), calibration->strata[i].values,
+						 calibration->strata[i].count);
+		}
+		print_member(&out, "strata", nrows, calibration->nstrata);
+	}
+	if (calibration->group_size > 0 && model->task == CKNN_TASK_REGRESSION)
+	{
+		print_member(&out, "quarters", calibration->quarters,
+					 Max(calibration->nstrata - 1, 0));
+		print_member(&out, "stops_at_zero", &(double){calibration->stops_at_zero}, 1);
+	}
 	if (model->task == CKNN_TASK_REGRESSION)
 		print_member(&out, "least_deviation", &calibration->least_deviation, 1);
 	else
@@ -101,6 +123,30 @@ read_quantiles(Reading *reading, const char *key, double nrows, double low)
 						   read_member(reading, key, count, low, INFINITY)};
 }
 
+static void
+read_strata(Reading *reading, CknnTask task, CknnCalibration *calibration)
+{
+	CknnDoubles nrows = read_any(reading, "strata");
+
+	calibration->group_size = *read_member(reading, "group_size", 1, 1, PG_INT32_MAX);
+	calibration->unknown_share = *read_member(reading, "unknown_share", 1, 0, 1);
+	calibration->has_time = *read_member(reading, "has_time", 1, 0, 1) != 0;
+	calibration->sees_all_rows = *read_member(reading, "sees_all", 1, 0, 1) != 0;
+	calibration->nstrata = Min(nrows.ndims, CKNN_MAX_STRATA);
+	for (int i = 0; i < calibration->nstrata; i++)
+	{
+		reading->is_sound &= nrows.values[i] >= 0 && nrows.values[i] <= PG_INT32_MAX;
+		calibration->strata[i] = read_quantiles(reading, psprintf("scores_%d", i),
+												reading->is_sound ? nrows.values[i] : 0,
+												task == CKNN_TASK_REGRESSION ? 0 : -1);
+	}
+	if (task != CKNN_TASK_REGRESSION)
+		return;
+	calibration->quarters = read_member(
+		reading, "quarters", Max(calibration->nstrata - 1, 0), -INFINITY, INFINITY);
+	calibration->stops_at_zero = *read_member(reading, "stops_at_zero", 1, 0, 1) != 0;
+}
+
 /* Returns NULL unless print_calibration() could have written the JSON. */
 static CknnCalibration *
 read_calibration(JsonbValue *json, CknnTask task)
@@ -115,6 +161,9 @@ read_calibration(JsonbValue *json, CknnTask task)
 	calibration->remoteness = read_quantiles(&reading, "remoteness", nrows[0], 0);
 	calibration->scores = read_quantiles(&reading, "scores", nrows[1],
 										 task == CKNN_TASK_REGRESSION ? 0 : -1);
+	if (getKeyJsonValueFromContainer(reading.object, "group_size", strlen("group_size"),
+									 NULL) != NULL)
+		read_strata(&reading, task, calibration);
 	if (task == CKNN_TASK_REGRESSION)
 		calibration->least_deviation =
 			*read_member(&reading, "least_deviation", 1, 0, INFINITY);
@@ -146,7 +195,8 @@ cknn_statistics_enum_labels(const CknnModel *model)
 {
 	Oid type = getBaseType(model->target->type);
 
-	return type_is_enum(type) && (model->classes != NULL || model->two_labels != NULL)
+	return type_is_enum(type) && (model->classes != NULL || model->two_labels != NULL ||
+								  model->rated_labels != NULL)
 			   ? cknn_enum_labels(type)
 			   : NULL;
 }
@@ -238,6 +288,9 @@ cknn_statistics_print(const CknnModel *model, const pg_uuid_t *salt)
 
 	print_labels(&out, "classes", model, model->classes);
 	print_labels(&out, "labels", model, model->two_labels);
+	print_labels(&out, "rated", model, model->rated_labels);
+	if (model->base_rates.ndims > 0)
+		cknn_json_print_numbers(&out, "rates", model->base_rates);
 	if (model->class_sizes.ndims > 0)
 		cknn_json_print_numbers(&out, "class_sizes", model->class_sizes);
 	if (model->fits_temperature)
@@ -248,6 +301,11 @@ cknn_statistics_print(const CknnModel *model, const pg_uuid_t *salt)
 		print_integer(&out, "held_out_lots", holdout->nbuckets);
 		print_integer(&out, "lot_seed", holdout->seed);
 		print_integer(&out, "lot_digest", holdout->digest);
+		if (holdout->cuts.ndims > 0)
+			cknn_json_print_numbers(&out, "lot_times", holdout->cuts);
+		if (holdout->ncopies > 0)
+			appendStringInfo(&out, ", \"lot_copies\": %s",
+							 double_to_shortest_decimal(holdout->ncopies));
 		if (holdout->hashes_bytes)
 			appendStringInfoString(&out, ", \"lot_bytes\": true");
 	}
@@ -324,8 +382,20 @@ cknn_statistics_parse(CknnModel *model, const char *json)
 
 	cknn_json_format(&settings, 3);
 	model->two_labels = read_labels(&settings, "labels", model->classes);
+	model->rated_labels = read_labels(&settings, "rated", model->classes);
 	model->classes = read_labels(&settings, "classes", model->classes);
 	cknn_statistics_read(&settings);
+	if (cknn_json_find(&settings, "rates") != NULL)
+		model->base_rates = cknn_json_numbers(&settings, "rates");
+	for (int i = 0; i < model->base_rates.ndims; i++)
+		if (!(model->base_rates.values[i] >= 0 && model->base_rates.values[i] <= 1))
+			cknn_json_reject(&settings, "rates");
+	if (cknn_json_find(&settings, "lot_times") != NULL)
+		model->holdout.cuts = cknn_json_numbers(&settings, "lot_times");
+	if (model->holdout.cuts.ndims >= CKNN_ROW_BUCKETS)
+		cknn_json_reject(&settings, "lot_times");
+	if (cknn_json_find(&settings, "lot_copies") != NULL)
+		model->holdout.ncopies = read_double(&settings, "lot_copies");
 	if (cknn_json_find(&settings, "domains") != NULL)
 	{
 		model->domains = cknn_domains_parse(

@@ -238,6 +238,7 @@ run_once(CknnAggregation *aggregation, CknnBlock *block)
 	const CknnModel *model = predictor->model;
 	CknnExpectations expected = {.max_distance = block->max_distance,
 								 .has_weight = model->row_weights != NULL,
+								 .shuffles_ties = model->shuffles_ties,
 								 .nconditions = aggregation->ncompared};
 	CknnRequest *request;
 	Datum values[CKNN_MAX_CONDITIONS + 2];

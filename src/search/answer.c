@@ -13,8 +13,9 @@
 
 #include "search/answer.h"
 
-/* How far apart those two columns of a prediction are */
+/* How far apart those columns of a prediction are */
 #define ACCEPTED_BEFORE_UNKNOWN 4
+#define TYPICALITY_BEFORE_UNKNOWN 3
 
 /* A NULL pointer or a NaN is returned as SQL's NULL. */
 typedef struct Prediction
@@ -104,7 +105,8 @@ add_confidence(Prediction *prediction, const CknnConformal *conformal,
 	prediction->is_accepted.value = BoolGetDatum(confidence.is_accepted);
 	if (!vote->evidence.has_votes)
 		return true;
-	prediction->probability = confidence.probabilities[0];
+	prediction->label = cknn_field_to_text(field, vote->labels[confidence.label]);
+	prediction->probability = confidence.probabilities[confidence.label];
 	prediction->probabilities =
 		make_probabilities(field, vote, confidence.probabilities);
 	return true;
@@ -158,6 +160,7 @@ static void
 note_unknown(CknnResultRow *row, const CknnQuestion *question, const CknnQuery *query)
 {
 	int last = row->ncolumns - 1;
+	Datum *typicality = &row->values[last - TYPICALITY_BEFORE_UNKNOWN];
 
 	if (question->conformal == NULL || question->predictor->model->domains == NULL)
 		return;
@@ -166,6 +169,10 @@ note_unknown(CknnResultRow *row, const CknnQuestion *question, const CknnQuery *
 	row->nulls[last] = false;
 	if (query->rests_on_unknown)
 		row->values[last - ACCEPTED_BEFORE_UNKNOWN] = BoolGetDatum(false);
+	if (!row->nulls[last - TYPICALITY_BEFORE_UNKNOWN])
+		*typicality = Float8GetDatum(cknn_typicality_given(
+			question->predictor->model->calibration, DatumGetFloat8(*typicality),
+			query->rests_on_unknown));
 }
 
 static CknnResultRow *

@@ -147,3 +147,9 @@ cknn_ballot_estimate(const CknnBallot *ballot)
 		ballot->weights, ballot->values != NULL ? ballot->values : read_values(ballot),
 		ballot->count);
 }
+
+CknnInterval
+cknn_ballot_usual(const CknnBallot *ballot)
+{
+	return cknn_vote_usual(ballot->weights, read_values(ballot), ballot->count);
+}

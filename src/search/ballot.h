@@ -42,6 +42,7 @@ extern void cknn_ballot_recast(CknnBallot *ballot, int k, const CknnWeights *rul
  */
 extern int cknn_ballot_classes(const CknnBallot *ballot, CknnClass **classes);
 extern CknnEstimate cknn_ballot_estimate(const CknnBallot *ballot);
+extern CknnInterval cknn_ballot_usual(const CknnBallot *ballot);
 
 /* The label that wins.  This needs count > 0 too. */
 extern Datum cknn_ballot_winner(const CknnBallot *ballot);

@@ -8,6 +8,9 @@
 
 #include "search/confidence.h"
 
+/* A class is rare beside one that has so many times its rows. */
+#define RARITY 3
+
 int
 cknn_label_position(CknnPredictor *predictor, const Datum *labels, int count,
 					Datum label)
@@ -16,6 +19,28 @@ cknn_label_position(CknnPredictor *predictor, const Datum *labels, int count,
 		if (cknn_field_compare(predictor->row_type.target, labels[i], label) == 0)
 			return i;
 	return -1;
+}
+
+int
+cknn_label_stratum(CknnPredictor *predictor, Datum label)
+{
+	return cknn_label_position(predictor, predictor->rated_labels,
+							   predictor->model->base_rates.ndims, label);
+}
+
+/*
+ * A label that is not rated is no commoner than the last that is, if it is in any row.
+ */
+static double
+base_rate(CknnPredictor *predictor, Datum label)
+{
+	CknnDoubles rates = predictor->model->base_rates;
+	int stratum = cknn_label_stratum(predictor, label);
+
+	return stratum >= 0 ? rates.values[stratum]
+						: fmax(fmin(1 - cknn_vote_total(rates.values, rates.ndims),
+									rates.values[rates.ndims - 1]),
+							   0);
 }
 
 static void
@@ -52,6 +77,13 @@ count_classes(CknnPredictor *predictor, const CknnBallot *ballot, CknnVote *vote
 		shares->marked = shares->count++;
 		vote->labels[shares->marked] = label;
 	}
+
+	vote->evidence.keeps_winner =
+		predictor->model->base_rates.ndims == 0 || predictor->model->weighs_classes;
+	if (predictor->model->base_rates.ndims > 0)
+		shares->base_rates = palloc(sizeof(double) * shares->count);
+	for (int i = 0; shares->base_rates != NULL && i < shares->count; i++)
+		shares->base_rates[i] = base_rate(predictor, vote->labels[i]);
 }
 
 /* A vector with no direction ties with every row, so its neighbors mean nothing. */
@@ -69,8 +101,43 @@ cknn_vote_take(CknnPredictor *predictor, const CknnQuery *query,
 	if (ballot->count > 0 && predictor->model->task == CKNN_TASK_CLASSIFICATION)
 		count_classes(predictor, ballot, &vote);
 	else if (ballot->count > 0)
+	{
 		vote.evidence.estimate = cknn_ballot_estimate(ballot);
+		vote.evidence.usual = cknn_ballot_usual(ballot);
+	}
 	return vote;
+}
+
+/* The labels that got no votes share what the others leave. */
+double
+cknn_vote_probability(CknnPredictor *predictor, const CknnVote *vote, Datum label)
+{
+	const CknnCalibration *calibration = predictor->model->calibration;
+	int count = vote->evidence.shares.count;
+	int position = cknn_label_position(predictor, vote->labels, count, label);
+	double *probabilities = palloc(sizeof(double) * count);
+	double left = 1;
+
+	if (calibration == NULL)
+		return position >= 0 ? vote->shares[position] : 0;
+	cknn_calibration_probabilities(calibration, &vote->evidence, probabilities);
+	for (int i = 0; i < count; i++)
+		left -= probabilities[i];
+	return position >= 0 ? probabilities[position]
+						 : fmax(left, 0) /
+							   fmax(calibration->probability_model.nclasses - count, 1);
+}
+
+Datum
+cknn_vote_label(CknnPredictor *predictor, CknnVote vote)
+{
+	const CknnCalibration *calibration = predictor->model->calibration;
+	double *probabilities = palloc(sizeof(double) * vote.evidence.shares.count);
+
+	return vote
+		.labels[calibration != NULL ? cknn_calibration_probabilities(
+										  calibration, &vote.evidence, probabilities)
+									: 0];
 }
 
 CknnConformal
@@ -79,9 +146,9 @@ cknn_conformal_make(CknnPredictor *predictor, double level, CknnLabels *labels)
 	const CknnCalibration *calibration = predictor->model->calibration;
 
 	Assert(calibration != NULL && level > 0 && level < 1);
-	return (CknnConformal){
-		predictor, level, cknn_quantiles_bound(&calibration->scores, level),
-		cknn_thresholds_find(&calibration->thresholds, level), labels};
+	return (CknnConformal){predictor, level,
+						   cknn_thresholds_find(&calibration->thresholds, level),
+						   labels};
 }
 
 static int
@@ -95,11 +162,10 @@ list_every_label(const CknnConformal *conformal, const CknnQuery *query,
 				 const CknnVote *vote, CknnConfidence *confidence)
 {
 	CknnField *field = conformal->predictor->row_type.target;
-	const List *all =
-		cknn_calibration_needs_strays(conformal->predictor->model->calibration,
-									  conformal->score_bound)
-			? cknn_labels_of_model(conformal->labels)
-			: cknn_labels_of_scope(conformal->labels, query->scope);
+	const List *all = cknn_calibration_needs_strays(
+						  conformal->predictor->model->calibration, conformal->level)
+						  ? cknn_labels_of_model(conformal->labels)
+						  : cknn_labels_of_scope(conformal->labels, query->scope);
 	int most_voted = vote->evidence.shares.count;
 	Datum *voted = palloc(sizeof(Datum) * most_voted);
 	int nvoted = 0;
@@ -119,36 +185,91 @@ list_every_label(const CknnConformal *conformal, const CknnQuery *query,
 	}
 }
 
+static bool
+is_within(const CknnConformal *conformal, const CknnVote *vote, int stratum,
+		  double share)
+{
+	return cknn_label_score(share, vote->evidence.remoteness) <=
+		   cknn_calibration_bound(conformal->predictor->model->calibration, stratum,
+								  conformal->level);
+}
+
+/* Whether a set could hold a label that the vote does not list */
+static bool
+needs_every_label(const CknnConformal *conformal, const CknnVote *vote)
+{
+	const CknnModel *model = conformal->predictor->model;
+	bool admits_unvoted = false;
+
+	for (int stratum = -1; stratum < model->calibration->nstrata; stratum++)
+		admits_unvoted |= is_within(conformal, vote, stratum, 0);
+	return admits_unvoted && !(model->base_rates.ndims == 2 && model->scope == NULL);
+}
+
+/*
+ * Accepting by accuracy alone would take nearly all of a rare class for a common one.
+ * So no label is accepted while a rarer one is in the set.  The labels that are left
+ * then cannot lean on the common one's accuracy, and must be sure by themselves.
+ */
+static bool
+respects_rare_classes(const CknnConformal *conformal, const CknnVote *vote,
+					  const CknnConfidence *confidence)
+{
+	CknnPredictor *predictor = conformal->predictor;
+	CknnDoubles rates = predictor->model->base_rates;
+
+	if (rates.ndims == 0 || predictor->model->calibration->strata[0].nrows == 0 ||
+		rates.values[0] < RARITY * rates.values[rates.ndims - 1])
+		return true;
+	for (int i = 0; i < confidence->set_size; i++)
+		if (RARITY * base_rate(predictor, confidence->set[i]) <=
+			vote->evidence.shares.base_rates[confidence->label])
+			return false;
+	return confidence->probabilities[confidence->label] >= conformal->level;
+}
+
 static void
 predict_labels(const CknnConformal *conformal, const CknnQuery *query,
 			   const CknnVote *vote, CknnConfidence *confidence)
 {
 	const CknnCalibration *calibration = conformal->predictor->model->calibration;
-	const CknnEvidence *evidence = &vote->evidence;
-	bool is_foreign = cknn_calibration_is_foreign(calibration, evidence);
-	int count = evidence->shares.count;
+	bool is_foreign = cknn_calibration_is_foreign(calibration, &vote->evidence);
+	int count = vote->evidence.shares.count;
+	int nkept = 0;
 
-	if (evidence->has_votes)
-	{
-		confidence->probabilities = palloc(sizeof(double) * count);
-		cknn_calibration_probabilities(calibration, evidence,
-									   confidence->probabilities);
-		confidence->is_accepted =
-			!is_foreign && confidence->probabilities[0] >= conformal->least_accepted;
-	}
-	if (is_foreign ||
-		cknn_label_score(0, evidence->remoteness) <= conformal->score_bound)
+	confidence->probabilities = palloc(sizeof(double) * count);
+	if (vote->evidence.has_votes)
+		confidence->label = cknn_calibration_probabilities(calibration, &vote->evidence,
+														   confidence->probabilities);
+	if (is_foreign || needs_every_label(conformal, vote))
 	{
 		confidence->lacks_labels = conformal->labels == NULL;
-		if (!confidence->lacks_labels)
-			list_every_label(conformal, query, vote, confidence);
-		return;
+		if (confidence->lacks_labels)
+			return;
+		list_every_label(conformal, query, vote, confidence);
 	}
-	confidence->set = palloc(sizeof(Datum) * count);
-	for (int i = 0; i < count; i++)
-		if (cknn_label_score(vote->shares[i], evidence->remoteness) <=
-			conformal->score_bound)
-			confidence->set[confidence->set_size++] = vote->labels[i];
+	else
+	{
+		confidence->set =
+			memcpy(palloc(sizeof(Datum) * count), vote->labels, sizeof(Datum) * count);
+		confidence->set_size = count;
+	}
+	if (is_foreign)
+		return;
+
+	/* Either way the labels that got votes come first, and the others' shares are 0. */
+	for (int i = 0; i < confidence->set_size; i++)
+		if (is_within(conformal, vote,
+					  cknn_label_stratum(conformal->predictor, confidence->set[i]),
+					  i < count ? vote->shares[i] : 0))
+			confidence->set[nkept++] = confidence->set[i];
+	if (nkept == 0 && calibration->group_size > 0)
+		confidence->set[nkept++] = vote->labels[confidence->label];
+	confidence->set_size = nkept;
+	confidence->is_accepted =
+		confidence->probabilities[confidence->label] >= conformal->least_accepted &&
+		cknn_calibration_may_accept(calibration, &vote->evidence) &&
+		respects_rare_classes(conformal, vote, confidence);
 }
 
 CknnConfidence
@@ -164,6 +285,6 @@ cknn_conformal_predict(const CknnConformal *conformal, const CknnQuery *query,
 		predict_labels(conformal, query, vote, &confidence);
 	else
 		confidence.interval = cknn_calibration_interval(
-			model->calibration, &vote->evidence, conformal->score_bound);
+			model->calibration, &vote->evidence, conformal->level);
 	return confidence;
 }

@@ -23,7 +23,6 @@ typedef struct CknnConformal
 {
 	CknnPredictor *predictor;
 	double level;
-	double score_bound;
 	double least_accepted;
 	CknnLabels *labels; /* NULL if no statement may be run */
 } CknnConformal;
@@ -34,6 +33,7 @@ typedef struct CknnConfidence
 
 	/* For classification */
 	double *probabilities; /* of the vote's labels */
+	int label;			   /* the position of the one that is predicted */
 	bool is_accepted;
 	bool lacks_labels; /* the set would take them, and is missing */
 	int set_size;
@@ -46,9 +46,19 @@ typedef struct CknnConfidence
 extern CknnVote cknn_vote_take(CknnPredictor *predictor, const CknnQuery *query,
 							   const CknnBallot *ballot);
 
+/* That of a calibration, or else the label's share.  There must be votes. */
+extern double cknn_vote_probability(CknnPredictor *predictor, const CknnVote *vote,
+									Datum label);
+
+/* The label that cknn_predict() gives.  There must be votes. */
+extern Datum cknn_vote_label(CknnPredictor *predictor, CknnVote vote);
+
 /* The position of a label among count, or -1 */
 extern int cknn_label_position(CknnPredictor *predictor, const Datum *labels, int count,
 							   Datum label);
+
+/* Its position among the model's rated labels, or -1 */
+extern int cknn_label_stratum(CknnPredictor *predictor, Datum label);
 
 /* The model must be calibrated. */
 extern CknnConformal cknn_conformal_make(CknnPredictor *predictor, double level,

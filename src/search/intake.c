@@ -31,6 +31,7 @@ cknn_intake_create(const CknnRequest *request, int ndims, const List *columns)
 	cknn_row_type_init(&intake->row_type,
 					   list_copy_tail(columns, nscopes + expected.nconditions),
 					   expected.has_weight);
+	intake->row_type.shuffles_ties = expected.shuffles_ties;
 	cknn_topk_init(&intake->topk, &intake->row_type.methods, request->nqueries,
 				   request->k, expected.max_distance);
 	intake->topk.room->nspare = cknn_request_spare_hits(request);

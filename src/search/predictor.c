@@ -95,8 +95,9 @@ sort_classes(CknnPredictor *predictor)
 	{
 		predictor->labels[i] = classes[i].label;
 		predictor->class_sizes[i] = classes[i].size;
-		if (i == 0 || classes[i].size < predictor->smallest_class)
-			predictor->smallest_class = classes[i].size;
+		if (model->class_weights == NULL &&
+			(i == 0 || classes[i].size < predictor->unlisted_size))
+			predictor->unlisted_size = classes[i].size;
 	}
 }
 
@@ -128,9 +129,10 @@ cknn_predictor_make(const CknnModel *model)
 	predictor->layout = cknn_layout(model->source);
 	if (predictor->layout.shards.are_managed || model->candidates > 0)
 		cknn_predictor_require_unique_ids(predictor);
-	predictor->smallest_class = 1;
+	predictor->unlisted_size = 1;
 	cknn_row_type_init(&predictor->row_type, cknn_rows_fields(model),
 					   model->row_weights != NULL);
+	predictor->row_type.shuffles_ties = model->shuffles_ties;
 	predictor->conditions = cknn_conditions_make(model);
 	predictor->cached_type = predictor->row_type;
 	cknn_row_type_extend(&predictor->cached_type,
@@ -140,6 +142,8 @@ cknn_predictor_make(const CknnModel *model)
 		cknn_field_init(&predictor->scope, model->scope);
 	if (model->classes != NULL)
 		sort_classes(predictor);
+	if (model->rated_labels != NULL)
+		predictor->rated_labels = list_labels(predictor, model->rated_labels);
 	if (model->two_labels != NULL)
 		predictor->two_labels = list_labels(predictor, model->two_labels);
 	return predictor;
@@ -151,7 +155,7 @@ cknn_predictor_class_size(CknnPredictor *predictor, Datum label)
 	int position = cknn_field_search(predictor->row_type.target, predictor->labels,
 									 predictor->nclasses, label);
 
-	return position < 0 ? predictor->smallest_class : predictor->class_sizes[position];
+	return position < 0 ? predictor->unlisted_size : predictor->class_sizes[position];
 }
 
 static CknnPredictor *

@@ -24,9 +24,11 @@ typedef struct CknnPredictor
 	int nclasses;
 	Datum *labels;
 	double *class_sizes;
-	double smallest_class;
+	double unlisted_size;
 
-	Datum *two_labels; /* the model's, or NULL */
+	/* The model's, or NULL */
+	Datum *two_labels;
+	Datum *rated_labels;
 
 	/* What the routes need to know of the source */
 	CknnLayout layout;

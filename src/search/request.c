@@ -14,6 +14,10 @@
 #include "search/request.h"
 
 /* A change to the layout, or to signatures, takes a new number. */
+/* A request's flags */
+#define HAS_WEIGHT 0x01
+#define SHUFFLES_TIES 0x02
+
 #define MAGIC 0x636B7103
 
 typedef struct Transfer
@@ -157,7 +161,8 @@ cknn_request_make(CknnPredictor *predictor, const CknnQuery *queries, int count,
 	foreach(cell, expected.signatures)
 		pq_sendbytes(&bytes, lfirst(cell), (int) strlen(lfirst(cell)) + 1);
 	pq_sendfloat8(&bytes, expected.max_distance);
-	pq_sendint8(&bytes, expected.has_weight);
+	pq_sendint8(&bytes, (expected.has_weight ? HAS_WEIGHT : 0) |
+							(expected.shuffles_ties ? SHUFFLES_TIES : 0));
 	pq_sendint8(&bytes, expected.nconditions);
 	pq_sendbytes(&bytes, (const char *) expected.operators, expected.nconditions);
 
@@ -211,7 +216,8 @@ read_expectations(const CknnRequest *request, CknnExpectations *expected,
 	require(in.len - in.cursor >= (int) sizeof(float8) + 2);
 	expected->max_distance = pq_getmsgfloat8(&in);
 	require(expected->max_distance >= 0);
-	expected->has_weight = pq_getmsgbyte(&in) != 0;
+	expected->has_weight = (in.data[in.cursor] & HAS_WEIGHT) != 0;
+	expected->shuffles_ties = (pq_getmsgbyte(&in) & SHUFFLES_TIES) != 0;
 	expected->nconditions = pq_getmsgbyte(&in);
 	require(expected->nconditions <= CKNN_MAX_CONDITIONS &&
 			in.len - in.cursor >= expected->nconditions + (int) sizeof(int32));

@@ -16,7 +16,7 @@
  * lies.  After the queries come, in network byte order:
  *
  *		int8 needs_vectors, int8 signatures, and each with a zero byte after it
- *		float8 max_distance, int8 has_weight, int8 conditions, and their operators
+ *		float8 max_distance, int8 flags, int8 conditions, and their operators
  *		int32 size of the operands, and for each condition:
  *			int32 values in all, and for each query, int32 values and those values
  *		for each scope, in order, int32 queries and its value
@@ -57,6 +57,7 @@ typedef struct CknnExpectations
 	List *signatures;	 /* of each argument after the vector; NIL unless on shards */
 	double max_distance; /* see CknnTopK */
 	bool has_weight;
+	bool shuffles_ties;
 	int nconditions;
 	uint8 operators[CKNN_MAX_CONDITIONS];
 } CknnExpectations;

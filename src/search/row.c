@@ -4,11 +4,14 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
 
+#include "kernel/elementary.h"
 #include "pg/guc.h"
+#include "pg/portable.h"
 #include "search/row.h"
 #include "type/reader.h"
 
@@ -19,6 +22,38 @@
 #define MIN_LIMIT_NBYTES ((Size) 8 * 1024 * 1024)
 #define ORDINARY_ROW_NBYTES 256
 
+/* It is of the id's text, so that it is the same on any server and after a restore. */
+static uint64
+id_hash(const CknnRowType *type, const CknnRow *head)
+{
+	CknnTrainingRow *row = (CknnTrainingRow *) unconstify(CknnRow *, head);
+
+	if (row->id_hash != 0)
+		return row->id_hash;
+	for (int i = 0; i < type->id.nfields; i++)
+	{
+		Oid field_type = type->id.fields[i].type;
+		Datum value = row->values[i];
+
+		if (field_type == INT4OID || field_type == INT8OID)
+			row->id_hash ^=
+				field_type == INT4OID ? DatumGetInt32(value) : DatumGetInt64(value);
+		else
+		{
+			char *text = cknn_portable_print(field_type, value);
+			const char *utf8 = cknn_to_utf8(text);
+
+			for (const char *next = utf8; *next != '\0'; next++)
+				row->id_hash = cknn_mix(row->id_hash ^ (unsigned char) *next);
+			if (utf8 != text)
+				pfree(unconstify(char *, utf8));
+			pfree(text);
+		}
+		row->id_hash = cknn_mix(row->id_hash);
+	}
+	return row->id_hash;
+}
+
 /*
  * Orders rows by id.  If ids repeat, the other fields break the tie, so that the order
  * in which rows arrive still does not matter.
@@ -27,8 +62,11 @@ static int
 compare_rows(const CknnRowMethods *methods, const CknnRow *a, const CknnRow *b)
 {
 	const CknnRowType *type = (const CknnRowType *) methods;
-	int order = cknn_key_compare(&type->id, cknn_row_values(a), cknn_row_values(b));
+	int order;
 
+	if (type->shuffles_ties && id_hash(type, a) != id_hash(type, b))
+		return id_hash(type, a) < id_hash(type, b) ? -1 : 1;
+	order = cknn_key_compare(&type->id, cknn_row_values(a), cknn_row_values(b));
 	for (int i = type->id.nfields; order == 0 && i < type->nfields; i++)
 		order = cknn_field_compare(&type->fields[i], cknn_row_values(a)[i],
 								   cknn_row_values(b)[i]);
@@ -54,6 +92,7 @@ cknn_row_type_init(CknnRowType *type, const List *columns, bool has_weight)
 	type->nfields = all.nfields;
 	type->fields = all.fields;
 	type->target = &all.fields[all.nfields - 1];
+	type->shuffles_ties = false;
 	type->live_nbytes = 0;
 }
 
@@ -148,6 +187,7 @@ cknn_row_make(CknnRowType *type, const Datum *values, MemoryContext context)
 	row = MemoryContextAlloc(context, nbytes);
 	row->head.nrefs = 1;
 	row->nbytes = nbytes;
+	row->id_hash = 0;
 	type->live_nbytes += nbytes;
 	tail = (char *) row + header_nbytes;
 	for (int i = 0; i < type->nfields; i++)

@@ -18,6 +18,7 @@ typedef struct CknnTrainingRow
 	CknnRow head;
 	int position; /* scratch, for whoever numbers the rows of a block */
 	Size nbytes;
+	uint64 id_hash; /* 0 until a tie needs it */
 	Datum values[FLEXIBLE_ARRAY_MEMBER];
 } CknnTrainingRow;
 
@@ -25,6 +26,7 @@ typedef struct CknnRowType
 {
 	CknnRowMethods methods;
 	CknnKey id;
+	bool shuffles_ties; /* rows go by the hashes of their ids first */
 	CknnField *target;
 	int nfields;
 	CknnField *fields; /* the id's, any weight, the target, and any extras */

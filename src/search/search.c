@@ -348,6 +348,31 @@ cknn_search_batch(CknnPredictor *predictor, const CknnQueries *queries, int k,
 }
 
 void
+cknn_search_block(CknnPredictor *predictor, CknnQuery *queries, int count,
+				  CknnReceiveQuery receive, void *arg)
+{
+	const CknnModel *model = predictor->model;
+	CknnTransform transform = cknn_query_transform(model);
+	Batch batch = {predictor,
+				   .nqueries = count,
+				   model->k,
+				   max_distance(model),
+				   Max(model->k, model->candidates),
+				   .receive = receive,
+				   .arg = arg};
+
+	cknn_stats_begin(&batch.stats);
+	batch.query_context = AllocSetContextCreate(CurrentMemoryContext, "cknn query",
+												ALLOCSET_DEFAULT_SIZES);
+	size_blocks(&batch, &(CknnSpool){.count = count,
+									 .ndims = cknn_transform_output_dims(&transform),
+									 .noperands = queries->operands.count});
+	search_queries(&batch, queries, count);
+	MemoryContextDelete(batch.query_context);
+	cknn_stats_end(&batch.stats);
+}
+
+void
 cknn_answer_batch(CknnQuestion *question, const CknnQueries *queries, int k)
 {
 	search_batch((Batch){question->predictor, .k = k, .question = question,

@@ -20,7 +20,14 @@ extern void cknn_search_one(MemoryContext call_context, CknnPredictor *predictor
 extern void cknn_search_batch(CknnPredictor *predictor, const CknnQueries *queries,
 							  int k, CknnReceiveQuery receive, void *arg);
 
-/* The same with cknn_answer(), whose work the searching processes then share */
+/*
+ * The same for queries of one scope that are in memory, in their order, and the model's
+ * k
+ */
+extern void cknn_search_block(CknnPredictor *predictor, CknnQuery *queries, int count,
+							  CknnReceiveQuery receive, void *arg);
+
+/* A batch with cknn_answer(), whose work the searching processes then share */
 extern void cknn_answer_batch(CknnQuestion *question, const CknnQueries *queries,
 							  int k);
 

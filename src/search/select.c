@@ -285,7 +285,7 @@ static CknnSelection
 select_from_model(CknnStatement *statement, const CknnPredictor *predictor,
 				  const CknnQueries *queries)
 {
-	const CknnModel *model = predictor->model;
+	CknnModel *model = cknn_model_copy(predictor->model);
 	CknnSelection selection = {model->id, .id_sql = cknn_columns_sql(model->id)};
 	StringInfoData columns;
 
@@ -294,6 +294,9 @@ select_from_model(CknnStatement *statement, const CknnPredictor *predictor,
 				errmsg("%s needs a table of queries",
 					   queries->features != NULL ? "query_features" : "id_column"),
 				errdetail("Leave-one-out uses the model's own features and id."));
+
+	/* A variant that has only some of the rows predicts the others. */
+	model->part_sql = NULL;
 	cknn_rows_begin(statement, model);
 	initStringInfo(&columns);
 	if (model->scope != NULL)

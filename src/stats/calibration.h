@@ -20,9 +20,10 @@ typedef struct CknnProbabilityModel
 /* One query's vote */
 typedef struct CknnShares
 {
-	int count;		/* of the classes that it lists, the winner first */
-	double *values; /* they sum to 1, and some may be 0 */
-	int marked;		/* the position of the later of a model's two labels, or -1 */
+	int count;			/* of the classes that it lists, the winner first */
+	double *values;		/* they sum to 1, and some may be 0 */
+	double *base_rates; /* of those classes; NULL if they count as equal */
+	int marked;			/* the position of the later of a model's two labels, or -1 */
 	double typicality;
 } CknnShares;
 
@@ -77,11 +78,8 @@ typedef struct CknnQuantiles
 	double *values;
 } CknnQuantiles;
 
-/*
- * A bound that a new score stays within with at least this confidence, if it is
- * exchangeable with the others.  The bound is infinite if there are too few scores.
- */
-extern double cknn_quantiles_bound(const CknnQuantiles *quantiles, double confidence);
+/* A stratum is the rows of one class, or of one quarter of the predicted values. */
+#define CKNN_MAX_STRATA 32
 
 /* Probabilities are rounded to this many decimal places. */
 #define CKNN_PROBABILITY_DIGITS 12
@@ -92,12 +90,26 @@ typedef struct CknnCalibration
 	CknnQuantiles remoteness; /* of the rows that had neighbors */
 	CknnQuantiles scores; /* of those that had votes: lower is a better prediction */
 
+	/*
+	 * A calibration from before 0.3.0 has none of these, and a group_size of 0.  A
+	 * stratum that has no rows goes by the scores above.  For classification, those are
+	 * of just such strata's rows, if there are any.
+	 */
+	double group_size;
+	double unknown_share; /* of its rows that rest on an unknown value */
+	bool sees_all_rows;	  /* no policy hid any from it */
+	bool has_time;
+	int nstrata;
+	CknnQuantiles strata[CKNN_MAX_STRATA];
+
 	/* For classification */
 	CknnProbabilityModel probability_model;
 	CknnThresholds thresholds;
 
-	/* For regression: what is added to the neighbors' deviation */
+	/* For regression: what is added to the neighbors' spread */
 	double least_deviation;
+	double *quarters; /* the greatest prediction of each stratum but the last */
+	bool stops_at_zero;
 } CknnCalibration;
 
 /* What one query's neighbors say */
@@ -108,9 +120,11 @@ typedef struct CknnEvidence
 
 	/* For classification: as if no class were weighted */
 	CknnShares shares;
+	bool keeps_winner; /* even if another label is more probable */
 
 	/* For regression */
 	CknnEstimate estimate;
+	CknnInterval usual; /* holds the middle four fifths of the vote */
 } CknnEvidence;
 
 /* A calibration row */
@@ -118,52 +132,73 @@ typedef struct CknnCase
 {
 	CknnEvidence evidence;
 	int true_class;	   /* a position in its shares, or -1 */
+	int stratum;	   /* of its true class, or -1 */
 	double true_share; /* of the vote itself */
 	bool is_stray;	   /* whether no other row of its scope has its label */
+	bool rests_on_unknown;
 	double true_value;
 } CknnCase;
-
-typedef struct CknnInterval
-{
-	double low;
-	double high;
-} CknnInterval;
 
 /* The mean distance of the nearest few */
 extern double cknn_remoteness(const CknnHit *hits, int count);
 
 /*
- * nclasses is 0 for regression.  Every case must have a finite remoteness.  group_size
- * is the mean number of cases in a case's group.
+ * nclasses and nstrata are 0 for regression.  Every case must have a finite remoteness.
+ * group_size is the mean number of cases in a case's group.
  */
 extern CknnCalibration cknn_calibration_fit(const CknnCase *cases, int count,
-											double nclasses, double group_size);
+											double nclasses, int nstrata,
+											double group_size, bool has_time);
+
+/*
+ * A bound that a new score of a stratum, which may be -1, stays within with at least
+ * this confidence, if it is exchangeable with the others.  It is infinite if they are
+ * too few.
+ */
+extern double cknn_calibration_bound(const CknnCalibration *calibration, int stratum,
+									 double confidence);
 
 extern double cknn_calibration_typicality(const CknnCalibration *calibration,
 										  double remoteness);
+
+/* The same, if queries that rest on an unknown value rank below all the others */
+static inline double
+cknn_typicality_given(const CknnCalibration *calibration, double typicality,
+					  bool rests_on_unknown)
+{
+	double share = calibration->unknown_share;
+
+	return rests_on_unknown ? share * typicality : share + (1 - share) * typicality;
+}
+
+/* Whether it is no more remote than nearly all of the calibration rows */
+extern bool cknn_calibration_may_accept(const CknnCalibration *calibration,
+										const CknnEvidence *evidence);
 
 /* Whether the query has no votes, or is so remote that its votes count for nothing */
 extern bool cknn_calibration_is_foreign(const CknnCalibration *calibration,
 										const CknnEvidence *evidence);
 
-/* Fills in a probability for each class in evidence->shares. */
-extern void cknn_calibration_probabilities(const CknnCalibration *calibration,
-										   const CknnEvidence *evidence,
-										   double *probabilities);
+/*
+ * Fills in a probability for each class in evidence->shares, and returns the label's
+ * position.
+ */
+extern int cknn_calibration_probabilities(const CknnCalibration *calibration,
+										  const CknnEvidence *evidence,
+										  double *probabilities);
 
-/* A label's conformal score, to compare with cknn_quantiles_bound() of the scores */
+/* A label's conformal score, to compare with its stratum's bound */
 extern double cknn_label_score(double share, double remoteness);
 
 /*
- * Whether, at this bound, a prediction set must include labels that the query's scope
- * lacks in order to reach its coverage
+ * Whether, at this confidence, a prediction set must include labels that the query's
+ * scope lacks in order to reach its coverage
  */
 extern bool cknn_calibration_needs_strays(const CknnCalibration *calibration,
-										  double bound);
+										  double confidence);
 
-/* bound is cknn_quantiles_bound() of the scores. */
 extern CknnInterval cknn_calibration_interval(const CknnCalibration *calibration,
 											  const CknnEvidence *evidence,
-											  double bound);
+											  double confidence);
 
 #endif

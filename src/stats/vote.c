@@ -11,6 +11,9 @@
 /* A weight below 2 to the minus this is 0. */
 #define MAX_HALVINGS 1000
 
+/* A tenth, and a little more, so that rounding cannot decide whether that is passed */
+#define USUAL_TAIL 0.100000001
+
 #define COMMON_LABELS 4
 
 typedef struct LabelOrder
@@ -174,4 +177,31 @@ cknn_vote_values(const double *weights, const double *values, int count)
 		}
 	return (CknnEstimate){ldexp(mean, exponent),
 						  ldexp(sqrt(variance / total), exponent)};
+}
+
+static int
+by_value(const void *left, const void *right, void *values)
+{
+	double a = ((const double *) values)[*(const int *) left];
+	double b = ((const double *) values)[*(const int *) right];
+
+	return a != b ? (a > b) - (a < b) : *(const int *) left - *(const int *) right;
+}
+
+CknnInterval
+cknn_vote_usual(const double *weights, const double *values, int count)
+{
+	int *order = CKNN_ALLOC(int, count);
+	double tail = cknn_vote_total(weights, count) * USUAL_TAIL;
+	int low = 0;
+	int high = count - 1;
+
+	for (int i = 0; i < count; i++)
+		order[i] = i;
+	cknn_host_sort(order, count, sizeof(int), by_value, (void *) values);
+	for (double sum = weights[order[low]]; sum <= tail && low < count - 1;)
+		sum += weights[order[++low]];
+	for (double sum = weights[order[high]]; sum <= tail && high > 0;)
+		sum += weights[order[--high]];
+	return (CknnInterval){values[order[low]], values[order[high]]};
 }

@@ -48,6 +48,12 @@ typedef struct CknnEstimate
 	double stddev; /* of the population */
 } CknnEstimate;
 
+typedef struct CknnInterval
+{
+	double low;
+	double high;
+} CknnInterval;
+
 /* How much farther one distance is than another, in the units of a temperature */
 static inline double
 cknn_vote_excess(const CknnWeights *rule, double far, double near)
@@ -77,6 +83,10 @@ extern int cknn_vote_classes(const double *weights, const int *labels, int count
 
 extern CknnEstimate cknn_vote_values(const double *weights, const double *values,
 									 int count);
+
+/* The first values from either end with which a tenth of the vote is passed */
+extern CknnInterval cknn_vote_usual(const double *weights, const double *values,
+									int count);
 
 extern double cknn_vote_total(const double *weights, int count);
 

@@ -16,7 +16,7 @@
 typedef struct CknnDomain
 {
 	bool has_gaps;
-	bool matters; /* to the distance */
+	bool matters; /* to the distance, and its values are seldom new */
 
 	/* Of a single number, and otherwise infinite */
 	double least;

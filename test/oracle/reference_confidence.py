@@ -38,14 +38,32 @@ class Votes:
         mean = (self.weights * self.targets).sum(1)
         return mean, np.sqrt((self.weights * (self.targets - mean[:, None]) ** 2).sum(1))
 
+    def usual(self):
+        """The first values, from below and from above, with which a tenth of the vote is passed."""
+        def first(sign):
+            order = np.argsort(sign * self.targets, axis=1, kind="stable")
+            passed = np.take_along_axis(self.weights, order, 1).cumsum(1) > 0.1 + 1e-9
+            return np.take_along_axis(self.targets, order, 1)[range(len(order)), passed.argmax(1)]
 
-def order_statistic(values, share, extra=0):
-    rank = math.ceil(Fraction(str(share)) * (len(values) + extra))
-    return np.append(np.sort(values), np.inf)[rank - 1]
+        return first(1), first(-1)
 
 
-def conformal_bound(scores, confidence):
-    return order_statistic(scores, confidence, extra=1)
+def at_rank(values, rank):
+    return np.append(np.sort(values), np.inf)[min(math.ceil(rank), len(values) + 1) - 1]
+
+
+def order_statistic(values, share):
+    return at_rank(values, Fraction(str(share)) * len(values))
+
+
+def conformal_bound(scores, confidence, group_size=1, is_by_class=False):
+    ngroups = max(len(scores) // group_size, 1)
+    rank = math.ceil(Fraction(str(confidence)) * (ngroups + 1))
+    if is_by_class:
+        std_error = math.sqrt(confidence * (1 - confidence) / ngroups)
+        level = 1 - 1.5 * (1 - confidence) + 2 * std_error
+        rank = max(rank, min(math.ceil(level * (ngroups + 1)), ngroups))
+    return at_rank(scores, Fraction(rank * len(scores), ngroups))
 
 
 def typicality(held, votes):
@@ -59,17 +77,40 @@ def doubt(held, votes):
 
 
 def intervals(held, truth, votes, confidence):
-    mean, deviation = held.estimates()
+    deviation = held.estimates()[1]
     varied = deviation[deviation > 1e-9]
-    floor = order_statistic(varied, 0.5) / 2 if len(varied) else 1
-    bound = conformal_bound(abs(truth - mean) / (deviation + floor), confidence)
-    mean, deviation = votes.estimates()
+    unit = order_statistic(varied, 0.5) if len(varied) else 1
+
+    def width(floor):
+        low, high = intervals_with(floor * unit, held, truth, held, 0.9)
+        return float(f"{np.sum(high - low):.9g}")
+
+    floor = min((0.5, 0.125, 2, 8), key=width) if len(truth) >= 100 else 0.5
+    return intervals_with(floor * unit, held, truth, votes, confidence)
+
+
+def intervals_with(floor, held, truth, votes, confidence):
+    def reaches(some):
+        mean, (low, high) = some.estimates()[0], some.usual()
+        return mean, np.maximum(mean - low, 0) + floor, np.maximum(high - mean, 0) + floor
+
+    seen, below, above = reaches(held)
+    scores = np.maximum((seen - truth) / below, (truth - seen) / above)
+    mean, below, above = reaches(votes)
+    bound = np.full(len(mean), conformal_bound(scores, confidence))
+    cuts = [order_statistic(seen, share) for share in (0.25, 0.5, 0.75) if len(seen) >= 400]
+    for quarter in range(4 if cuts else 0):
+        own = scores[np.searchsorted(cuts, seen) == quarter]
+        if len(own) >= 100 and np.isfinite(conformal_bound(own, confidence)):
+            bound[np.searchsorted(cuts, mean) == quarter] = conformal_bound(own, confidence)
+
     familiar = order_statistic(held.remoteness, 0.99)
-    growth = np.maximum(votes.remoteness / max(familiar, 1e-300), 1)
-    radius = bound * (deviation + floor) * growth
-    if bound == 0 or familiar == 0:
-        radius[doubt(held, votes) == 1] = np.inf
-    return mean - radius, mean + radius
+    factor = bound * np.maximum(votes.remoteness / max(familiar, 1e-300), 1)
+    factor[((bound == 0) | (familiar == 0)) & (doubt(held, votes) == 1)] = np.inf
+    low = mean - factor * below
+    if min(truth.min(), held.usual()[0].min()) >= 0:
+        low[mean >= 0] = np.maximum(low[mean >= 0], 0)
+    return low, mean + factor * above
 
 
 def threshold(probability, unfitted, is_right, group_size, confidence):
@@ -92,15 +133,26 @@ def threshold(probability, unfitted, is_right, group_size, confidence):
 
 
 class Classifier:
-    """Classes count from 0.  The first ntrained have training rows."""
+    """Classes count from 0.  Those that have training rows come first."""
 
-    def __init__(self, held, truth, ntrained, group_size=1):
-        self.held, self.truth, self.ntrained, self.group_size = held, truth, ntrained, group_size
-        self.nclasses = max(ntrained, truth.max() + 1)
+    def __init__(self, held, truth, trained, group_size=1):
+        self.held, self.truth, self.group_size = held, truth, group_size
+        self.ntrained = trained.max() + 1
+        self.nclasses = max(self.ntrained, truth.max() + 1)
+        self.rates = np.bincount(trained, minlength=self.nclasses) / len(trained)
         self.coefficients = self.fit(slice(None))
         folds = np.arange(len(truth)) % 5
         by_fold = [self.probability(held, self.fit(folds != fold)) for fold in range(5)]
         self.unfitted = np.choose(folds, by_fold)
+
+        counts = np.bincount(truth, minlength=self.nclasses)
+        self.by_size = np.argsort(-self.rates[:self.ntrained], kind="stable")
+        self.separate = [
+            label for label in self.by_size
+            if counts[label] >= 100 or counts[label] >= 2 * (len(truth) - counts[label]) >= 40
+        ]
+        if 0 < len(truth) - counts[self.separate].sum() < 20 and len(self.separate) > 1:
+            self.separate.pop()
 
     def fit(self, rows):
         terms, truth = self.terms(self.held)[rows], self.truth[rows]
@@ -118,18 +170,27 @@ class Classifier:
         nearness = (share > 0) * (typicality(self.held, votes)[:, None] - 0.5)
         classes = np.broadcast_to(np.arange(self.nclasses), share.shape)
         return np.stack([
-            smoothed, share, share > 0, classes == self.labels(votes)[:, None], nearness,
+            smoothed, share, share > 0, classes == self.winners(votes)[:, None], nearness,
             nearness * smoothed, (classes == 1) & (self.ntrained == 2),
         ], axis=2)
 
-    def labels(self, votes):
+    def winners(self, votes):
         return votes.shares(self.nclasses).round(12).argmax(axis=1)
+
+    def listed(self, votes):
+        is_of_two = (np.arange(self.nclasses) < 2) & (self.ntrained == 2)
+        return (votes.shares(self.nclasses) > 0) | is_of_two
+
+    def labels(self, votes):
+        """Equal probabilities go by the vote."""
+        chances = self.probabilities(votes) + 1e-11 * votes.shares(self.nclasses).round(12)
+        return np.where(self.listed(votes), chances, -1).argmax(axis=1)
 
     def probabilities(self, votes, coefficients=None):
         coefficients = self.coefficients if coefficients is None else coefficients
         fitted = special.softmax(self.terms(votes) @ coefficients, axis=1)
         weight = doubt(self.held, votes)[:, None]
-        return ((1 - weight) * fitted + weight / self.nclasses).round(10)
+        return ((1 - weight) * fitted + weight * self.rates).round(10)
 
     def probability(self, votes, coefficients=None):
         chances = self.probabilities(votes, coefficients)
@@ -142,12 +203,27 @@ class Classifier:
 
     def sets(self, votes, confidence):
         own = self.scores(self.held)[range(len(self.truth)), self.truth]
-        members = self.scores(votes) <= conformal_bound(own, confidence)
-        return (members | (doubt(self.held, votes) == 1)[:, None])[:, :self.ntrained]
+        pooled = ~np.isin(self.truth, self.separate)
+        bounds = [
+            conformal_bound(own[self.truth == label if label in self.separate else pooled],
+                            confidence, self.group_size, self.by_size[0] in self.separate)
+            for label in range(self.ntrained)
+        ]
+        members = self.scores(votes)[:, :self.ntrained] <= bounds
+        members[doubt(self.held, votes) == 1] = True
+        is_empty = ~members.any(axis=1)
+        members[is_empty, self.labels(votes)[is_empty]] = True
+        return members
 
     def accepted(self, votes, confidence):
-        familiar = doubt(self.held, self.held) < 1
+        familiar = doubt(self.held, self.held) == 0
         is_right = self.labels(self.held) == self.truth
         least = threshold(self.probability(self.held)[familiar], self.unfitted[familiar],
                           is_right[familiar], self.group_size, confidence)
-        return (self.probability(votes) >= least) & (doubt(self.held, votes) < 1)
+        accepted = (self.probability(votes) >= least) & (doubt(self.held, votes) == 0)
+        rates = self.rates[:self.ntrained]
+        if self.by_size[0] in self.separate and rates.max() >= 3 * rates.min():
+            is_rarer = 3 * rates <= rates[self.labels(votes)][:, None]
+            accepted &= ~(is_rarer & self.sets(votes, confidence)).any(axis=1)
+            accepted &= self.probability(votes) >= confidence
+        return accepted

@@ -43,6 +43,41 @@ def test_common_spellings_stay_apart(db):
     assert [predict(db, code=code).label for code in "aA"] == ["0", "1"]
 
 
+def test_other_spellings_go_with_the_commonest(db):
+    create(db, "CASE WHEN i > 60 THEN 'Paris' WHEN i > 10 THEN 'London' ELSE 'london' END AS city,"
+               " (i > 10)::int + (i > 60)::int AS y", 120)
+    train(db, features="city")
+    assert [predict(db, city=city).label for city in ("london", "London ", "LONDON")] == list("011")
+
+
+def test_a_dotted_capital_is_lowered(db):
+    create(db, "(ARRAY['İzmir', 'Bursa'])[1 + i % 2] AS city, i % 2 AS y", 40)
+    db.create_model(features="city")
+    assert db.value("SELECT nearest_distance FROM cknn_classify('model', 'İZMİR')") == 0
+
+
+def test_text_that_looks_like_json(db):
+    create(db, """format('{"error": "%s on node %s"} retry',
+                         (ARRAY['no disk', 'bad key'])[1 + i % 2], i) AS line, i % 2 AS y""", 40)
+    db.create_model(features="line")
+    assert db.value("SELECT bool_and(cknn_predict_label('model', line) = y::text) FROM train")
+    assert db.value("""SELECT cknn_predict_label('model', '{"line": "bad key"}')""") == "1"
+
+
+def test_an_ignored_column_is_not_needed(db):
+    create(db, "i % 2 * 3 + random() AS a, i % 2 AS secret, i % 2 AS y", 60)
+    train(db, features="*", columns={"secret": "ignore"})
+    assert train(db, features="*", replace=True)["features"] == "a"
+    db.run("ALTER TABLE train DROP secret")
+    assert predict(db, a=3).label == "1"
+
+
+def test_amounts_that_cannot_be_read_get_a_cast(db):
+    create(db, "i % 3 AS a, i * 7 || '€' AS price, i % 2 AS y", 100)
+    report = db.call("cknn_train", "model", "classification", "train", "*", "y")
+    assert any("regexp_replace(price, " in value for fact, value in report if fact == "column")
+
+
 def test_new_shops_are_unknown(db):
     create(db, "'shop' || i / 4 AS shop, i / 4 % 2 AS y", 1200)
     train(db, features="*")

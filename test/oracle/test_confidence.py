@@ -25,7 +25,8 @@ def column(rows, name):
 
 
 def metrics(db, test="queries"):
-    return {row.metric: row.value for row in db.call("cknn_evaluate", "model", test)}
+    rows = db.call("cknn_evaluate", "model", test)
+    return {row.metric: row.value for row in rows if row.label is None}
 
 
 def blobs(rng, count, nclasses, grid=None):
@@ -53,8 +54,7 @@ def check_labels(db, oracle, votes):
         assert (column(rows, "accepted") == oracle.accepted(votes, confidence)).all()
     assert (column(rows, "label").astype(int) == oracle.labels(votes)).all()
     assert column(rows, "typicality") == pytest.approx(reference.typicality(oracle.held, votes))
-    is_listed = (votes.shares(oracle.nclasses) > 0)[:, :oracle.ntrained] | (oracle.ntrained == 2)
-    for row, chances, listed in zip(rows, oracle.probabilities(votes), is_listed):
+    for row, chances, listed in zip(rows, oracle.probabilities(votes), oracle.listed(votes)):
         expected = {str(label): chances[label] for label in np.flatnonzero(listed)}
         assert row.probabilities == pytest.approx(expected, abs=1e-4)
         assert row.probability == row.probabilities[row.label]
@@ -73,8 +73,27 @@ def test_labels(db, rng, nclasses, k, weights, grid, nheld):
     db.create_model(k=k, weights=weights)
     calibrate(db, "held")
 
-    oracle = Classifier(Votes.of(*train, held[0], k, weights), held[1], nclasses)
+    oracle = Classifier(Votes.of(*train, held[0], k, weights), held[1], train[1])
     check_labels(db, oracle, Votes.of(*train, queries[0], k, weights))
+
+
+@pytest.mark.parametrize("shares, nheld", [
+    ((0.9, 0.1), 480), ((0.6, 0.25, 0.1, 0.05), 480), ((0.6, 0.38, 0.02), 480), ((0.75, 0.25), 110),
+], ids=str)
+def test_rare_labels(db, rng, shares, nheld):
+    def draw(count):
+        y = rng.choice(len(shares), count, p=shares)
+        return rng.normal(size=(count, 2)) + 2 * np.c_[np.cos(2 * y), np.sin(2 * y)], y
+
+    train, held, queries = (draw(n) for n in (400, nheld, 200))
+    queries[0][:10] *= 4
+    load(db, train=train, held=held, queries=queries)
+    db.run("UPDATE held SET id = id + 1000")
+    db.create_model(k=25, weights="distance")
+    calibrate(db, "held")
+
+    oracle = Classifier(Votes.of(*train, held[0], 25, "distance"), held[1], train[1])
+    check_labels(db, oracle, Votes.of(*train, queries[0], 25, "distance"))
 
 
 def test_class_that_only_calibration_has(db, rng):
@@ -83,7 +102,7 @@ def test_class_that_only_calibration_has(db, rng):
     db.create_model(k=8)
     calibrate(db, "held")
 
-    oracle = Classifier(Votes.of(*train, held[0], 8), held[1], 2)
+    oracle = Classifier(Votes.of(*train, held[0], 8), held[1], train[1])
     check_labels(db, oracle, Votes.of(*train, queries[0], 8))
 
 
@@ -114,7 +133,7 @@ def test_leave_one_out_obeys_groups_scopes_and_match(db, rng):
     barred = (site[:, None] != site) | (day[:, None] == day)
     order = np.argsort(site, kind="stable")
     held = Votes.of(x, y, x[order], 4, barred=(barred | (subject[:, None] == subject))[order])
-    oracle = Classifier(held, y[order], 3, group_size=4)
+    oracle = Classifier(held, y[order], y, group_size=4)
     check_labels(db, oracle, Votes.of(x, y, x[:100], 4, barred=barred[:100]))
 
 
@@ -172,7 +191,7 @@ def test_metrics(db, rng):
     assert "coverage" not in metrics(db)
     calibrate(db, "held")
 
-    oracle = Classifier(Votes.of(*train, held[0], 8), held[1], 4)
+    oracle = Classifier(Votes.of(*train, held[0], 8), held[1], train[1])
     votes = Votes.of(*train, 1.2 * x, 8)
     sets, accepted = oracle.sets(votes, 0.9), oracle.accepted(votes, 0.9)
     probability, is_right = oracle.probability(votes), oracle.labels(votes) == y
@@ -184,6 +203,11 @@ def test_metrics(db, rng):
         "atypical_share": np.mean(reference.typicality(oracle.held, votes) < 0.05),
     }
     found = metrics(db)
+    chances = oracle.probabilities(votes)
+    expected["log_loss"] = -np.log(chances[range(400), y]).mean()
+    by_label = db.rows("SELECT label, value FROM cknn_evaluate('model', 'queries')"
+                       " WHERE metric = 'coverage' AND label IS NOT NULL")
+    assert dict(by_label) == pytest.approx({str(c): sets[y == c, c].mean() for c in range(4)})
     assert {name: found[name] for name in expected} == pytest.approx(expected, abs=1e-4)
 
 
@@ -337,4 +361,4 @@ def test_range_is_infinite_far_from_rows_that_all_repeat(db):
     calibrate(db)
 
     ends = "SELECT low, high FROM cknn_predict('model', %s)"
-    assert (db.row(ends, 2), db.row(ends, 99)) == ((3, 3), (-np.inf, np.inf))
+    assert (db.row(ends, 2), db.row(ends, 99)) == ((3, 3), (0, np.inf))

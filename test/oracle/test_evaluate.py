@@ -12,7 +12,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:y_pred contains classes not in y
 
 K = 4
 NROWS = 60
-FROM_SHARES = ("roc_auc", "log_loss", "top3_accuracy")  # see test_objectives.py
+FROM_SHARES = ("roc_auc", "average_precision", "log_loss", "top3_accuracy")  # test_objectives.py
 ESTIMATORS = {"classification": KNeighborsClassifier, "regression": KNeighborsRegressor}
 
 

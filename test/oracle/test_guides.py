@@ -107,6 +107,22 @@ def test_price_estimates(reader):
     assert found == pytest.approx(np.mean(errors))
 
 
+@pytest.mark.slow
+def test_ranking_loans(reader, rng):
+    """Made-up loans stand in for the real ones.  Only the rate bears on their outcome."""
+    rate = rng.uniform(5, 25, 2000).round(2)
+    pd.DataFrame({
+        0: rng.integers(1, 40, 2000) * 1000, 1: rng.choice(["term_36", "term_60"], 2000), 2: rate,
+        22: np.where(rng.random(2000) < 0.01 + 0.3 * (rate > 22), "bad", "good"),
+    }).reindex(columns=range(23)).to_csv("loans.csv", index=False)
+    follow(read_guide("ranking-loans"))
+
+    riskiest = "FROM applications a WHERE id IN (SELECT id FROM ranked ORDER BY risk DESC LIMIT 30)"
+    assert reader.value(f"SELECT min(int_rate) {riskiest}") > 21
+    assert reader.column(f"""SELECT DISTINCT (SELECT feature FROM cknn_explain(
+        'risk', a, options => '{{"label": "bad"}}') LIMIT 1) {riskiest}""") == ["int_rate"]
+
+
 def test_loading(reader):
     follow(read_guide("loading"))
 

@@ -1,12 +1,16 @@
 """The metrics that come from vote shares, and what cknn_tune can seek, against scikit-learn."""
 
 import numpy as np
+import psycopg
 import pytest
 from sklearn import metrics
 from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 
+from database import by_query
+
 NROWS = 90
-FOR_LABELS = ["accuracy", "balanced_accuracy", "macro_f1", "roc_auc", "log_loss"]
+FOR_LABELS = ["accuracy", "balanced_accuracy", "macro_f1", "roc_auc", "average_precision",
+              "log_loss"]
 OBJECTIVES = [*FOR_LABELS, "r2", "mae"]
 
 
@@ -67,13 +71,31 @@ def test_metrics_from_shares(db, rng, nclasses, k, weights):
     top3 = np.argsort(-shares, kind="stable")[:, :3]
     has_votes = shares[np.arange(NROWS), truth] > 0
     assert list(found)[4:] == [
-        "rows", "unpredicted", "skipped", "roc_auc", "log_loss", "top3_accuracy"
+        "rows", "unpredicted", "skipped", "roc_auc", "average_precision", "log_loss",
+        "top3_accuracy",
     ]
+    assert found["average_precision"] == pytest.approx(np.mean([
+        metrics.average_precision_score(truth == label, shares[:, label])
+        for label in ([1] if nclasses == 2 else range(nclasses))
+    ]), 1e-12)
     assert (found["roc_auc"], found["log_loss"], found["top3_accuracy"]) == pytest.approx((
         metrics.roc_auc_score(truth, scores, multi_class="ovr"),
         metrics.log_loss(truth, shares),
         ((top3 == truth[:, None]).any(1) & has_votes).mean(),
     ), 1e-12)
+
+
+def test_class_weights_multiply_votes(db, rng):
+    vectors, y = draw(rng, 3)
+    create(db, vectors, y, "accuracy", class_weights={"1": 2.5, "2": 0.3})
+    votes = left_out_shares(vectors, y, 5) * [1, 2.5, 0.3]
+
+    found = by_query(db.call("cknn_classify_batch", "model"))
+    assert [int(row.label) for row in found] == votes.argmax(1).tolist()
+    assert [row.probability for row in found] == pytest.approx(votes.max(1) / votes.sum(1))
+    for weights in {"1": 0}, {"1": "much"}, {"one": 2}, {"1": 2, "01": 3}:
+        with pytest.raises(psycopg.DataError):
+            db.alter_model(class_weights=weights)
 
 
 def test_roc_auc_is_of_the_classes_that_are_tested(db, rng):

@@ -27,6 +27,7 @@ def test_learns_what_the_plain_model_cannot(db, rng):
     assert abs(int(report["scored rows"]) - 240) < 5
 
 
+@pytest.mark.slow
 def test_regression_nears_the_noise(db, rng):
     x = rng.uniform(-1, 1, (1500, 8))
     y = 4 * x[:, 2] * x[:, 5] + rng.normal(0, 0.2, 1500)
@@ -136,6 +137,7 @@ def test_rare_class(db, rng):
     assert report["objective"] == "balanced_accuracy" and float(report["score"]) > 0.82
 
 
+@pytest.mark.slow
 def test_many_classes_and_awkward_columns(db, rng):
     """The rows are sorted by class, and the last class has one row."""
     y = np.arange(4001) // 4
@@ -145,6 +147,7 @@ def test_many_classes_and_awkward_columns(db, rng):
     assert db.value("SELECT cknn_predict_label('model', x) FROM train WHERE id = 4000") == "1000"
 
 
+@pytest.mark.slow
 def test_hidden_rows_change_nothing(db, rng):
     x, y = hidden_classes(rng, 400)
     db.create_points("train", x, np.where(np.arange(400) < 200, y, 9))

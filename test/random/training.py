@@ -51,7 +51,8 @@ def _train(trial: Trial, names: Collection[str], settings: dict[str, Any]) -> No
     for name in names:
         if name in options or name in KEPT or (name in CHOSEN and name not in to_choose):
             settings[name] = options.get(name)
-    # Training fills gaps unless it is told not to.
+    # Training shuffles ties and fills gaps, unless it is told not to.
+    settings["ties"] = "id"
     if settings.pop("missing", None) is None:
         settings["missing"] = "skip"
 

@@ -1,0 +1,21 @@
+/*
+ * warnings.h
+ *		What training can see is wrong with a model that it has made.
+ */
+#ifndef CKNN_WARNINGS_H
+#define CKNN_WARNINGS_H
+
+#include "fit/objective.h"
+
+typedef struct CknnWarning
+{
+	const char *message;
+	const char *detail;
+	const char *hint;
+} CknnWarning;
+
+/* The scorer and the score are of the rows that those targets summarize. */
+extern List *cknn_warnings_find(const CknnModel *model, const CknnScorer *scorer,
+								CknnScore score, const CknnTargets *targets);
+
+#endif
