@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Callable
 
-from accuracy import confidence, cost, datasets, mixed, novelty, reported, scores, suite
+from accuracy import confidence, cost, datasets, honesty, mixed, novelty, reported, scores, suite
 from accuracy.datasets import Catalog
 from page import Findings
 
@@ -14,9 +14,12 @@ SECTIONS: dict[str, Callable[[Catalog], Findings]] = {
     "scores": scores.run,
     "high-dim": scores.run_high_dim,
     "reported": reported.run,
+    "honesty": honesty.run,
+    "explain": honesty.run_explain,
     "growth": cost.run_growth,
     "confidence": confidence.run,
     "novelty": novelty.run,
+    "stripes": novelty.run_stripes,
     "late": novelty.run_late,
     "batch": cost.run_batch,
 }

@@ -3,6 +3,7 @@
 Usage: boosters.py TASK TRAIN.csv TEST.csv OUT.npz.  The target is y, and labels count from 0.
 """
 
+import math
 import sys
 from typing import Any
 
@@ -13,6 +14,7 @@ import pandas as pd
 from sklearn.model_selection import KFold
 
 FOLDS = 5
+CONFIDENCE = 0.9
 RATE = 0.04
 MAX_TREES, PATIENCE = 5000, 100
 
@@ -40,6 +42,13 @@ def with_lightgbm(x: pd.DataFrame, y: pd.Series, queries: pd.DataFrame, nlabels:
     return np.mean(predictions, axis=0)
 
 
+def conformal_radius(x: pd.DataFrame, y: pd.Series) -> float:
+    """Half the width of CatBoost's ranges, by split conformal prediction on a fifth of the rows."""
+    used, spare = next(KFold(FOLDS, shuffle=True, random_state=0).split(x))
+    errors = abs(with_catboost(x.iloc[used], y.iloc[used], x.iloc[spare], 0) - y.iloc[spare])
+    return float(np.sort(errors)[math.ceil(CONFIDENCE * (len(errors) + 1)) - 1])
+
+
 def _predict(model: Any, queries: pd.DataFrame, nlabels: int) -> Any:
     if not nlabels:
         return model.predict(queries)
@@ -55,7 +64,10 @@ def main(task: str, train_path: str, test_path: str, out_path: str) -> None:
     rows.columns = [f"c{i}" for i in range(rows.shape[1])]  # LightGBM refuses some names
     nlabels = y.max() + 1 if task == "classification" else 0
     given = rows.loc["train"], y.loc["train"], rows.loc["test"], nlabels
-    np.savez(out_path, CatBoost=with_catboost(*given), LightGBM=with_lightgbm(*given))
+    np.savez(
+        out_path, CatBoost=with_catboost(*given), LightGBM=with_lightgbm(*given),
+        radius=0 if nlabels else conformal_radius(*given[:2]),
+    )
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ CALIFORNIA, TELCO = "tables/california.csv", "tables/telco.csv"
 CLASSIFIED = "bank telescope employee telco spambase german hypothyroid letter splice".split()
 REGRESSED = "california diamond bike concrete cpu elevators kin8nm abalone".split()
 SUITE = tuple(f"suite/{name}" for name in CLASSIFIED + REGRESSED)
-MIXED = ("banking", "mixed/reviews", "mixed/furniture", "mixed/bike_hours")
+MIXED = ("banking", "mixed/reviews", "mixed/furniture", "mixed/bike_hours", "mixed/loans")
 FILES = [
     *BANKING, CALIFORNIA, TELCO, *(f"{key}.csv.gz" for key in SUITE + MIXED[1:]), *inputs.MNIST,
     *inputs.HIGH_DIM.values(),

@@ -41,7 +41,7 @@ STATEMENTS = {
 
 def run(catalog: Catalog) -> Findings:
     rows, targets = [], []
-    for key, data in catalog.get(*datasets.MIXED).items():
+    for key, data in catalog.get(*datasets.MIXED[:-1]).items():
         outcome = trial.trained(data)
         [training] = outcome.trainings
         ours = data.metric.score(data.truth, outcome.predicted)

@@ -1,4 +1,4 @@
-"""Questions of intents that a model has not learned from."""
+"""Queries of a kind that a model has not learned from."""
 
 import numpy as np
 from sklearn.metrics import roc_auc_score
@@ -11,23 +11,46 @@ from page import Findings, Target
 
 UNSEEN_INTENTS = 10
 DRAWS = 2
+AUC_BAR = 0.9
+STRIPE_WIDTHS = (1, 2, 4, 7)
 LATE_ROWS = 20
 LATE_BARS = {"spacy": 0.519, "lsa": 0.482}  # the accuracies of version 0.2.0
 
 
 def run(catalog: Catalog) -> Findings:
     rows, targets = [], []
-    for data in catalog.get(*datasets.TEXTS).values():
+    for data in catalog.get("banking", *datasets.TEXTS).values():
         page.announce(f"Unseen intents of {data.name}")
         aucs = trial.in_parallel(_aucs, [(data, seed) for seed in range(DRAWS)])
         ours, peer = np.mean(aucs, axis=0)
-        rows.append([data.name, f"{ours:.3f}", f"{peer:.3f}"])
+        rows.append([data.name, f"{ours:.3f}", "" if np.isnan(peer) else f"{peer:.3f}"])
         targets.append(Target(
-            data.name, f"Tells unseen intents with at least the peer's AUC, {peer:.3f}",
-            f"{ours:.3f}", ours >= peer,
+            data.name, f"Tells unseen intents with an AUC of {AUC_BAR}", f"{ours:.3f}",
+            ours >= AUC_BAR,
         ))
     header = ["Set", "AUC of `typicality`", "AUC of logistic regression's top probability"]
     return Findings({"novelty": page.table(header, rows)}, targets)
+
+
+def run_stripes(catalog: Catalog) -> Findings:
+    rows, targets = [], []
+    down, across = np.mgrid[:28, :28]
+    images = np.array([
+        (position // width % 2).ravel()
+        for position in (down, across, down + across) for width in STRIPE_WIDTHS
+    ])
+    for data in catalog.get("fashion").values():
+        page.announce(f"Stripes for {data.name}")
+        with trial.Trial(data, data.splits[0]) as db:
+            db.train()
+            for name, brightness in ("White", 255), ("Dark gray", 100):
+                count = sum(
+                    db.value("SELECT accepted FROM cknn_predict('model', %s)", image.tolist())
+                    for image in brightness * images
+                )
+                rows.append([f"{name} on black", f"{count} of {len(images)}"])
+                targets.append(Target(f"{name} stripes", "None accepted", str(count), count == 0))
+    return Findings({"stripes": page.table(["Stripes", "Accepted"], rows)}, targets)
 
 
 def run_late(catalog: Catalog) -> Findings:
@@ -70,5 +93,8 @@ def _aucs(data: Dataset, seed: int) -> tuple[float, float]:
     with trial.Trial(data, Split(train, test)) as db:
         db.train()
         [typicality] = db.predicted("typicality")
+    ours = roc_auc_score(is_known[test], typicality)
+    if data.frame is not None:
+        return ours, np.nan
     top = data.peer.predict(data.x[train], data.y[train], data.x[test]).max(axis=1)
-    return roc_auc_score(is_known[test], typicality), roc_auc_score(is_known[test], top)
+    return ours, roc_auc_score(is_known[test], top)

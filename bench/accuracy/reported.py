@@ -16,7 +16,7 @@ SHUFFLED = ("spacy", "california", "telco", "lymphoma")
 
 
 def run(catalog: Catalog) -> Findings:
-    others = [key for key in datasets.KEYS if key not in datasets.TEXTS]
+    others = [key for key in datasets.LARGE + datasets.HIGH_DIM if key not in datasets.TEXTS]
     as_given = {data: trial.trained(data) for data in catalog.get(*others).values()}
 
     # Banking77's own split is not random: its test rows have equally many of each intent.

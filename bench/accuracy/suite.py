@@ -85,19 +85,23 @@ def _compare(data: Dataset) -> Comparison:
     def error(predicted: Array) -> float:
         return data.metric.score(data.truth, predicted)
 
-    assert data.frame is not None
     outcomes = [trial.trained(data), *(trial.trained(data, seed=seed) for seed in OTHER_SEEDS)]
-    page.announce(f"The boosters on {data.name}")
-    rows = data.frame.assign(y=data.y)
-    peers = joblib.Memory(CACHE, verbose=0).cache(_boost)(
-        (HERE / "boosters.py").read_text(), data.task, *(rows.iloc[part] for part in data.splits[0])
-    )
+    peers = boosted(data)
     catboost = error(peers["CatBoost"])
     return Comparison(
         data, catboost, error(peers["LightGBM"]) / catboost,
         [error(outcome.predicted) / catboost for outcome in outcomes],
         [outcome.trainings[0] for outcome in outcomes],
     )
+
+
+def boosted(data: Dataset) -> dict[str, Array]:
+    assert data.frame is not None
+    page.announce(f"The boosters on {data.name}")
+    rows = data.frame.assign(y=data.y)
+    return dict(joblib.Memory(CACHE, verbose=0).cache(_boost)(
+        (HERE / "boosters.py").read_text(), data.task, *(rows.iloc[part] for part in data.splits[0])
+    ))
 
 
 def _boost(script: str, task: str, train: pd.DataFrame, test: pd.DataFrame) -> dict[str, Array]:

@@ -6,7 +6,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import joblib
@@ -33,6 +33,8 @@ class Training:
     dims: int
     seconds: float
     peak_mb: float  # of the backend's private memory
+    nwarnings: int
+    metrics: dict[str, float] = field(default_factory=dict)  # of the test rows
 
 
 @dataclass(frozen=True)
@@ -74,11 +76,12 @@ class Trial(Database):
             while wait([running], MEMORY_INTERVAL_SECONDS).not_done:
                 peak_mb = max(peak_mb, memory.private_mb(self.pid))
         seconds = time.perf_counter() - start
-        facts = dict(running.result().fetchall())
+        report = running.result().fetchall()
         dims = self.value(
             "SELECT coalesce(dims, input_dims) FROM cknn_models WHERE model = 'model'::regclass"
         )
-        return Training(facts, dims, seconds, peak_mb)
+        nwarnings = sum(fact == "warning" for fact, _ in report)
+        return Training(dict(report), dims, seconds, peak_mb, nwarnings)
 
     def predict(self) -> Array:
         """Return what the set's metric scores, for each test row."""
@@ -155,7 +158,11 @@ def _train_and_test(
     data: Dataset, split: Split, options: dict[str, object]
 ) -> tuple[Training, Array]:
     with Trial(data, split) as trial:
-        return trial.train(**options), trial.predict() if len(split.test) else np.empty(0)
+        training = trial.train(**options)
+        metrics = trial.rows(
+            "SELECT concat_ws(' ', metric, label), value FROM cknn_evaluate('model', 'test')"
+        )
+        return replace(training, metrics=dict(metrics)), trial.predict()
 
 
 def _joined(results: Sequence[tuple[Training, Array]]) -> Outcome:
