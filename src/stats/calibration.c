@@ -5,8 +5,8 @@
  * Sets and intervals are by split conformal prediction.  A label's score is 1 minus its
  * share of the vote (Sadinle and others, 2019).  A value's score is its error, relative
  * to how far the neighbors' values reach on that side (Romano and others, 2019; Sesia
- * *and Candes, 2020).  Each stratum that has enough rows has its own bound, so that a
- * *rare class is covered too.
+ * and Candes, 2020).  Each stratum that has enough rows has its own bound, so that a
+ * rare class is covered too.
  *
  * Among n exchangeable scores and a new one, the new one's rank is uniform.  So it is
  * within the score of rank ceil((n + 1) c) with a chance of at least c (Vovk, Gammerman

@@ -56,7 +56,7 @@ def fuzz(db: Database, target: Target, seed: int, count: int) -> bool:
             if db.connection.closed or nfailed == MAX_FAILURES:
                 return False
     print(f"{target.name}: {naccepted} of {count} accepted", flush=True)
-    return nfailed == 0 and 0 < naccepted < count
+    return nfailed == 0 and (naccepted == count if target.takes_all else 0 < naccepted < count)
 
 
 def main() -> None:

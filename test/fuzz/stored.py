@@ -45,17 +45,21 @@ def matrix(nrows: int, ncolumns: int) -> bytes:
     return piece(struct.pack(f">4iqd{len(entries)}f", 1, 3, nrows, ncolumns, 0, 0, *entries))
 
 
+def doubles(numbers: list[float]) -> bytes:
+    header = struct.pack(">5i", 1, 0, 701, len(numbers), 1)
+    return piece(header + b"".join(piece(struct.pack(">d", number)) for number in numbers))
+
+
 def tiny_networks(numbers: bytes) -> list[bytes]:
     """Give those numbers' columns other layers.  A real network's bytes are nearly all weights."""
     [nfeatures] = struct.unpack_from(">i", numbers, 4)
     terms = [nfeatures, 0, 1, 0, 1, 2, 0.5, 3, -1, 0, 4]
-    array = struct.pack(">5i", 1, 0, 701, len(terms), 1)
-    array += b"".join(piece(struct.pack(">d", number)) for number in terms)
     # After a header of 24 bytes come a count, a scale, a centering and a projection.
     end = 26
     for skipped in 0, 0, 2:
         end += skipped + 4 + struct.unpack_from(">i", numbers, end + skipped)[0]
-    layer = piece(array) + matrix(nfeatures, 1) + matrix(5, 4) + matrix(6, 2) + matrix(4, 2)
+    layer = doubles(terms) + doubles([1, 0.5, 2] * (nfeatures + 1))
+    layer += matrix(nfeatures, 1) + matrix(5, 4) + matrix(6, 2) + matrix(4, 2)
     embedding = matrix(WORD_BUCKETS, 1) + matrix(3, 2)
     return [
         numbers[:24] + layers + numbers[end:]
@@ -91,7 +95,8 @@ def encoding_targets() -> Iterator[Target]:
                  max_length=20_000)
     texts = ["2024-02-29T10:00:01.5+05:30", "-€ 1,200.50", "12 %", "Ünïcode ﬁ 日本語 😀, twice twice"]
     for name, encoding in encodings.items():
-        yield Target(f"text, as {name}", texts, mutate_text, partial(encode_text, encoding), 2)
+        yield Target(f"text, as {name}", texts, mutate_text, partial(encode_text, encoding), 2,
+                     takes_all=True)
 
 
 def forge_fit(view: str, digest: str, db: Database, section: bytes | str) -> None:

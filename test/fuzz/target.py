@@ -17,4 +17,5 @@ class Target:
     cost: int = 1  # it gets this many times fewer inputs
     invalid: Sequence[Any] = ()  # inputs that must be refused
     max_length: int = 2000
+    takes_all: bool = False  # no input is invalid
     is_corruption: bool = False  # any error will do, as long as the backend lives

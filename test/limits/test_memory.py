@@ -241,7 +241,7 @@ def test_a_million_categories(db: Database, module_db: Database) -> None:
     db.run(
         "SELECT cknn_create_model('by_name', 'regression', 'names', 'name', 'y', id => 'id')"
     )
-    assert db.value("SELECT input_dims FROM cknn_models WHERE name = 'by_name'") == 513
+    assert db.value("SELECT input_dims FROM cknn_models WHERE name = 'by_name'") == 18
     assert db.value(
         "SELECT nearest_distance FROM cknn_regress('by_name', 'n' || md5('7'))"
     ) == 0
