@@ -14,6 +14,7 @@
 #include "optimizer/paths.h"
 #include "optimizer/planner.h"
 
+#include "index/entry_scan.h"
 #include "index/index.h"
 #include "index/near_scan.h"
 #include "kernel/kernel.h"
@@ -136,6 +137,7 @@ _PG_init(void)
 	cknn_index_init();
 	cknn_near_scan_init();
 	cknn_range_scan_init();
+	cknn_entry_scan_init();
 	cknn_division_init();
 	cknn_predictor_cache_init();
 

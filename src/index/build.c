@@ -99,7 +99,7 @@ write_empty(Relation index, ForkNumber fork)
 	CknnMeta meta = {.format = cknn_meta_writable_format(),
 					 .directory = InvalidBlockNumber,
 					 .nulls = CKNN_META_BLOCK + 1,
-					 .applies_fit = cknn_key_gives_points(index)};
+					 .applies_fit = cknn_key_applies_fit(index)};
 
 	meta.generation = meta.format == 1 ? 0 : FIRST_GENERATION;
 	cknn_meta_create(index, fork, &meta);

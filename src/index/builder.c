@@ -61,9 +61,8 @@ struct CknnBuilder
 	/* For the rows that are not yet written, if there are any */
 	MemoryContext rows_context;
 	CknnSpace space; /* ndims is 0 until the first vector */
-	BufFile *spool;	 /* of a tid and a point for each vector */
+	BufFile *spool;	 /* of each vector, after its tid */
 	int64 npoints;
-	float *point;
 	CknnSorter *sort;
 	int64 nrows;
 	int64 ndone; /* in this phase */
@@ -93,7 +92,7 @@ cknn_builder_create_in(CknnBuilderCrew crew, CknnPages pages, int memory_kb,
 				 .directory = InvalidBlockNumber,
 				 .generation = pages.generation,
 				 .reserved = pages.generation + 1,
-				 .applies_fit = cknn_key_gives_points(pages.index)},
+				 .applies_fit = cknn_key_applies_fit(pages.index)},
 		.rows_context = AllocSetContextCreate(CurrentMemoryContext, "cknn builder",
 											  ALLOCSET_DEFAULT_SIZES)};
 	if (cknn_crew_is_leader(crew.crew))
@@ -140,12 +139,10 @@ cknn_builder_add(CknnBuilder *builder, ItemPointerData tid, const CknnVector *ve
 									   cknn_vector_ndims(vector));
 	cknn_index_check_vector(builder->pages.index, vector, (int) ndims);
 	builder->space.ndims = cknn_vector_ndims(vector);
-	if (builder->npoints++ == 0)
-		builder->point =
-			MemoryContextAlloc(builder->rows_context, point_nbytes(builder));
-	cknn_point(&builder->space, vector->values, builder->point);
+	builder->npoints++;
 	BufFileWrite(builder->spool, &tid, sizeof(ItemPointerData));
-	BufFileWrite(builder->spool, builder->point, point_nbytes(builder));
+	BufFileWrite(builder->spool, unconstify(CknnVector *, vector)->values,
+				 point_nbytes(builder));
 }
 
 static void
@@ -180,6 +177,7 @@ read_sample(const CknnBuilder *builder, int wanted, float *sample)
 	pg_prng_seed(&random, 0);
 	for (int64 number = 0; count < wanted; number++)
 	{
+		float *point = sample + (Size) count * builder->space.ndims;
 		ItemPointerData tid;
 
 		if ((int64) pg_prng_uint64_range(&random, 1, builder->npoints - number) >
@@ -187,8 +185,9 @@ read_sample(const CknnBuilder *builder, int wanted, float *sample)
 			continue;
 		seek_row(builder, number);
 		read_bytes(builder, &tid, sizeof(tid));
-		read_bytes(builder, sample + (Size) count++ * builder->space.ndims,
-				   point_nbytes(builder));
+		read_bytes(builder, point, point_nbytes(builder));
+		cknn_point(&builder->space, point, point);
+		count++;
 	}
 }
 
@@ -383,6 +382,7 @@ encode_rows(CknnBuilder *builder, bool packs)
 	CknnEncoder *encoder = cknn_encoder_create(
 		builder->directory, (Size) builder->half_kb * 1024 / builder->crew.nexpected,
 		packs, sort_entry, builder);
+	float *vector = palloc(point_nbytes(builder));
 
 	begin_phase(builder, CKNN_PHASE_ASSIGN, builder->npoints);
 	builder->record = palloc0((Size) 2 * BLCKSZ);
@@ -392,7 +392,8 @@ encode_rows(CknnBuilder *builder, bool packs)
 		ItemPointerData tid;
 
 		read_bytes(builder, &tid, sizeof(tid));
-		read_bytes(builder, cknn_encoder_add(encoder, tid), point_nbytes(builder));
+		read_bytes(builder, vector, point_nbytes(builder));
+		cknn_encoder_add(encoder, tid, vector);
 	}
 	cknn_encoder_flush(encoder);
 }

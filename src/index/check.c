@@ -205,8 +205,7 @@ read_row(Relation index, ItemPointer tid, Datum *values, bool *nulls, bool is_al
 	else
 	{
 		cknn_index_check_vector(index, vector, check->meta.ndims);
-		cknn_point(&check->directory->clusters.space, vector->values,
-				   cknn_encoder_add(check->encoder, *tid));
+		cknn_encoder_add(check->encoder, *tid, vector->values);
 	}
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(check->row_context);

@@ -5,11 +5,14 @@
 #include "postgres.h"
 
 #include "access/sysattr.h"
+#include "catalog/pg_type.h"
+#include "executor/executor.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/restrictinfo.h"
 #include "utils/rel.h"
 
 #include "index/custom_scan.h"
+#include "pg/catalog.h"
 
 bool
 cknn_custom_scan_is_possible(const RelOptInfo *rel)
@@ -52,8 +55,42 @@ cknn_custom_scan_plan(const CustomScanMethods *methods, const CustomPath *path,
 	plan->scan.scanrelid = path->path.parent->relid;
 	plan->custom_plans = children;
 	plan->custom_private = path->custom_private;
+	plan->flags = path->flags;
 	plan->methods = methods;
 	return plan;
+}
+
+Plan *
+cknn_custom_scan_with_parameters(const CustomScanMethods *methods,
+								 const CustomPath *path, List *targets, List *clauses)
+{
+	CustomScan *plan = cknn_custom_scan_plan(methods, path, targets, clauses, NIL);
+	ListCell *cell;
+
+	for_each_from(cell, path->custom_private, 1)
+	{
+		Param *parameter = makeNode(Param);
+
+		parameter->paramkind = PARAM_EXTERN;
+		parameter->paramid = (int) lfirst_oid(cell);
+		parameter->paramtype =
+			plan->custom_exprs == NIL ? BYTEAOID : cknn_vector_type();
+		parameter->paramtypmod = parameter->location = -1;
+		plan->custom_exprs = lappend(plan->custom_exprs, parameter);
+	}
+	return &plan->scan.plan;
+}
+
+void *
+cknn_custom_scan_parameter(CustomScanState *node, int number)
+{
+	const List *parameters = ((CustomScan *) node->ss.ps.plan)->custom_exprs;
+
+	return number >= list_length(parameters)
+			   ? NULL
+			   : DatumGetPointer(ExecEvalExpr(
+					 ExecInitExpr(list_nth(parameters, number), &node->ss.ps),
+					 node->ss.ps.ps_ExprContext, &(bool){false}));
 }
 
 Node *

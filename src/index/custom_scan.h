@@ -27,4 +27,14 @@ extern TupleTableSlot *cknn_custom_scan_store(ScanState *node, TupleTableSlot *r
 /* For ExecScan() */
 extern bool cknn_custom_scan_recheck(ScanState *node, TupleTableSlot *slot);
 
+/*
+ * For a path whose private list has an index's OID, then the number of a bytea
+ * parameter, and perhaps of a cvector.  The second gives their values, or NULL past the
+ * last.
+ */
+extern Plan *cknn_custom_scan_with_parameters(const CustomScanMethods *methods,
+											  const CustomPath *path, List *targets,
+											  List *clauses);
+extern void *cknn_custom_scan_parameter(CustomScanState *node, int number);
+
 #endif

@@ -21,6 +21,7 @@ struct CknnEncoder
 	int count;
 	ItemPointerData *tids;
 	float *points;
+	float *vectors; /* NULL unless entries keep them */
 	int *nearest;
 	CknnEntry *entry;
 	CknnSq4Coder *coder; /* NULL if there are no prefixes */
@@ -45,6 +46,8 @@ cknn_encoder_create(const CknnDirectory *directory, Size max_nbytes,
 							 .points = cknn_host_alloc(capacity, point_nbytes),
 							 .nearest = CKNN_ALLOC(int, capacity),
 							 .entry = palloc0(cknn_entry_nbytes(&directory->meta))};
+	if (cknn_meta_keeps_vectors(&directory->meta))
+		encoder->vectors = cknn_host_alloc(capacity, point_nbytes);
 	if (makes_prefixes)
 	{
 		encoder->coder = cknn_sq4_coder_create(&directory->clusters.space,
@@ -55,13 +58,19 @@ cknn_encoder_create(const CknnDirectory *directory, Size max_nbytes,
 	return encoder;
 }
 
-float *
-cknn_encoder_add(CknnEncoder *encoder, ItemPointerData tid)
+void
+cknn_encoder_add(CknnEncoder *encoder, ItemPointerData tid, const float *vector)
 {
+	const CknnSpace *space = &encoder->directory->clusters.space;
+	Size start;
+
 	if (encoder->count == encoder->capacity)
 		cknn_encoder_flush(encoder);
-	encoder->tids[encoder->count] = tid;
-	return encoder->points + (Size) encoder->count++ * encoder->directory->meta.ndims;
+	start = (Size) encoder->count * space->ndims;
+	encoder->tids[encoder->count++] = tid;
+	cknn_point(space, vector, encoder->points + start);
+	if (encoder->vectors != NULL)
+		memcpy(encoder->vectors + start, vector, sizeof(float) * space->ndims);
 }
 
 void
@@ -87,9 +96,9 @@ cknn_encoder_flush(CknnEncoder *encoder)
 		cknn_residual_encode(encoder->points + (Size) i * ndims,
 							 cknn_clusters_center(clusters, encoder->nearest[i]), ndims,
 							 cknn_entry_residual(encoder->entry));
-		if (cknn_meta_keeps_vectors(&encoder->directory->meta))
+		if (encoder->vectors != NULL)
 			memcpy(cknn_entry_vector(encoder->entry, ndims),
-				   encoder->points + (Size) i * ndims, sizeof(float) * ndims);
+				   encoder->vectors + (Size) i * ndims, sizeof(float) * ndims);
 		encoder->receive(encoder->arg, encoder->nearest[i], encoder->entry,
 						 (const CknnSq4 *) prefix);
 	}

@@ -18,8 +18,8 @@ extern CknnEncoder *cknn_encoder_create(const CknnDirectory *directory, Size max
 										bool makes_prefixes, CknnReceiveEntry receive,
 										void *arg);
 
-/* Returns where the caller must put the row's point, before any further call. */
-extern float *cknn_encoder_add(CknnEncoder *encoder, ItemPointerData tid);
+extern void cknn_encoder_add(CknnEncoder *encoder, ItemPointerData tid,
+							 const float *vector);
 
 /* Passes on the rows that are left. */
 extern void cknn_encoder_flush(CknnEncoder *encoder);

@@ -67,8 +67,7 @@ cknn_index_add_row(Relation index, ItemPointerData tid, const CknnVector *vector
 
 	insertion.directory = cknn_directory_get(&insertion.pages, &meta);
 	encoder = cknn_encoder_create(insertion.directory, 0, false, add_entry, &insertion);
-	cknn_point(&insertion.directory->clusters.space, vector->values,
-			   cknn_encoder_add(encoder, tid));
+	cknn_encoder_add(encoder, tid, vector->values);
 	cknn_encoder_flush(encoder);
 }
 

@@ -22,10 +22,9 @@ cknn_key_reader_create(Relation index, CknnKeyUser user, MemoryContext context)
 }
 
 bool
-cknn_key_gives_points(Relation index)
+cknn_key_applies_fit(Relation index)
 {
-	return index->rd_opcintype[0] == cknn_input_type() &&
-		   cknn_index_space(index, 0).metric == CKNN_METRIC_EUCLIDEAN;
+	return index->rd_opcintype[0] == cknn_input_type();
 }
 
 static bool

@@ -31,8 +31,7 @@ typedef struct CknnKeyReader
 extern CknnKeyReader *cknn_key_reader_create(Relation index, CknnKeyUser user,
 											 MemoryContext context);
 
-/* Whether it applies a fit, and the results are the index's points as they stand */
-extern bool cknn_key_gives_points(Relation index);
+extern bool cknn_key_applies_fit(Relation index);
 
 /*
  * NULL if the row has no vector.  For the table, that includes a fit that is missing or

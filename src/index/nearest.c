@@ -304,20 +304,6 @@ measure(Search *search, CknnWalkEntry entry, double bound)
 	search->nwaiting++;
 }
 
-/* The executor computes a returned row's distance again, and would apply the fit. */
-static void
-lend_distance(Search *search, const Measured *row)
-{
-	const CknnOrder *order = search->order;
-
-	order->budget->spent_ns += cknn_fetch_ns(0) - order->budget->vector_ns;
-	if (cknn_fetcher_find(search->fetcher, row->tid) == NULL)
-		return;
-	order->usage->rows_measured++;
-	cknn_distance_lend(cknn_fetcher_key(search->fetcher).value, order->queries[0],
-					   row->distances[0]);
-}
-
 /* Gives the executor the nearest waiting row, if no unread row can precede it. */
 static bool
 release_row(Search *search, double bound)
@@ -340,8 +326,7 @@ release_row(Search *search, double bound)
 	pairingheap_remove_first(search->waiting);
 	search->nwaiting--;
 	cknn_order_return(order, row->tid, row->distances);
-	if (!row->is_fetched)
-		lend_distance(search, row);
+	order->usage->rows_measured += !row->is_fetched;
 	cknn_tid_list_add(&search->returned, row->tid);
 	pfree(row);
 	return true;

@@ -199,7 +199,7 @@ typedef struct CknnMeta
 	double rotation_error;
 	uint64 horizon; /* rows that earlier transactions deleted may have been left out */
 	uint32 is_incomplete; /* a row was written while the fit could not be read */
-	uint32 applies_fit;	  /* and is Euclidean, so that its points are search vectors */
+	uint32 applies_fit;
 } CknnMeta;
 
 static inline bool

@@ -8,13 +8,15 @@
  *
  * An index scan cannot do this.  Its keys must be operators of the index's class, and
  * row security would allow only a leakproof one.
+ *
+ * An index that keeps vectors whole can also give each row's, so that no fit is
+ * applied.  The node copies it into a parameter, which the statement reads as the row's
+ * vector.
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
 #include "executor/executor.h"
 #include "nodes/extensible.h"
-#include "nodes/makefuncs.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
@@ -24,13 +26,15 @@
 #include "utils/memutils.h"
 
 #include "index/custom_scan.h"
+#include "index/entry_scan.h"
 #include "index/fetch.h"
 #include "index/index.h"
 #include "index/range_search.h"
-#include "pg/catalog.h"
+#include "pg/guc.h"
 #include "pg/planning.h"
 
-#define NODE_NAME "cknn ranges"
+/* Reading an entry and its row, when all are read */
+#define ROW_NS 120
 
 /* In shared memory, if the scan is parallel */
 typedef struct Progress
@@ -45,6 +49,7 @@ typedef struct RangeScan
 	CustomScanState node;
 	Relation index;
 	CknnRangeQueries *ranges;
+	CknnVector *vector; /* may be NULL */
 	Progress own_progress;
 	Progress *progress;
 	MemoryContext context;
@@ -52,7 +57,8 @@ typedef struct RangeScan
 	/* These are NULL unless the scan is under way. */
 	CknnRangeSearch *search;
 	CknnFetcher *fetcher;
-	CknnTidList found;
+	CknnFound found;
+	int *order; /* in which to fetch those */
 	Size nfetched;
 } RangeScan;
 
@@ -69,12 +75,10 @@ begin_scan(CustomScanState *node, EState *estate, int eflags)
 {
 	RangeScan *scan = (RangeScan *) node;
 	const CustomScan *plan = (CustomScan *) node->ss.ps.plan;
-	bool isnull;
 
 	scan->index = index_open(linitial_oid(plan->custom_private), AccessShareLock);
-	scan->ranges = (CknnRangeQueries *) DatumGetPointer(
-		ExecEvalExpr(ExecInitExpr(linitial(plan->custom_exprs), &node->ss.ps),
-					 node->ss.ps.ps_ExprContext, &isnull));
+	scan->ranges = cknn_custom_scan_parameter(node, 0);
+	scan->vector = cknn_custom_scan_parameter(node, 1);
 	scan->context = AllocSetContextCreate(CurrentMemoryContext, "cknn ranges",
 										  ALLOCSET_DEFAULT_SIZES);
 	scan->progress = &scan->own_progress;
@@ -92,12 +96,13 @@ stop(RangeScan *scan)
 	MemoryContextReset(scan->context);
 	scan->search = NULL;
 	scan->fetcher = NULL;
-	scan->found = (CknnTidList){0};
+	scan->found = (CknnFound){0};
+	scan->order = NULL;
 	scan->nfetched = 0;
 }
 
 /*
- * Lists the rows of the next cluster that no process has taken.  Returns false if there
+ * Adds the rows of the next cluster that no process has taken.  Returns false if there
  * are no clusters left, or if any process has given way.
  */
 static bool
@@ -107,7 +112,8 @@ take_cluster(RangeScan *scan)
 	Snapshot snapshot = scan->node.ss.ps.state->es_snapshot;
 	uint32 cluster = pg_atomic_fetch_add_u32(&progress->next_cluster, 1);
 
-	if (!cknn_meta_serves(&progress->meta, snapshot))
+	if (!cknn_meta_serves(&progress->meta, snapshot) ||
+		(scan->vector != NULL && !cknn_meta_keeps_vectors(&progress->meta)))
 		scan->ranges->gave_way = true;
 	if (cluster < (uint32) progress->meta.nclusters && !scan->ranges->gave_way &&
 		!pg_atomic_read_u32(&progress->gave_way))
@@ -120,8 +126,8 @@ take_cluster(RangeScan *scan)
 											   scan->index, snapshot);
 			scan->search = cknn_range_search_begin(scan->ranges, scan->index,
 												   &progress->meta, snapshot);
+			scan->found.ndims = scan->vector != NULL ? scan->ranges->ndims : 0;
 		}
-		scan->nfetched = 0;
 		if (cknn_range_search_cluster(scan->search, (int) cluster, &scan->found))
 			return true;
 		scan->ranges->gave_way = true;
@@ -131,19 +137,70 @@ take_cluster(RangeScan *scan)
 	return false;
 }
 
+/* A counting sort, by runs of pages, lets the rows share their pages' reads. */
+static int *
+order_by_page(const CknnTidList *rows)
+{
+	int *starts = palloc0(sizeof(int) * (rows->count + 2));
+	int *order = palloc(sizeof(int) * rows->count);
+	BlockNumber last = 0;
+	int shift = 0;
+
+	for (Size i = 0; i < rows->count; i++)
+		last = Max(last, ItemPointerGetBlockNumber(&rows->tids[i]));
+	while (last >> shift > rows->count)
+		shift++;
+	for (Size i = 0; i < rows->count; i++)
+		starts[(ItemPointerGetBlockNumber(&rows->tids[i]) >> shift) + 1]++;
+	for (Size i = 1; i <= rows->count; i++)
+		starts[i] += starts[i - 1];
+	for (Size i = 0; i < rows->count; i++)
+		order[starts[ItemPointerGetBlockNumber(&rows->tids[i]) >> shift]++] = (int) i;
+	pfree(starts);
+	return order;
+}
+
+/*
+ * Without ranges, it takes many clusters at once, but leaves some for other processes.
+ */
+static bool
+take_clusters(RangeScan *scan)
+{
+	int nparts = scan->node.ss.ps.plan->parallel_aware
+					 ? 2 * (max_parallel_workers_per_gather + 1)
+					 : 1;
+	int nleft = scan->ranges->count > 0 ? 0 : scan->progress->meta.nclusters / nparts;
+	CknnFound *found = &scan->found;
+
+	found->rows.count = scan->nfetched = 0;
+	while (take_cluster(scan))
+		if ((nleft-- <= 0 && found->rows.count > 0) ||
+			cknn_found_nbytes(found) >
+				Min(cknn_work_mem_nbytes() / 16, MaxAllocSize / 4) / nparts)
+			break;
+	if (found->rows.count == 0 || scan->ranges->gave_way)
+		return false;
+	if (scan->order != NULL)
+		pfree(scan->order);
+	scan->order = order_by_page(&found->rows);
+	return true;
+}
+
 static TupleTableSlot *
 next_row(ScanState *node)
 {
 	RangeScan *scan = (RangeScan *) node;
+	const CknnFound *found = &scan->found;
 	TupleTableSlot *slot = ExecClearTuple(node->ss_ScanTupleSlot);
 	MemoryContext caller = MemoryContextSwitchTo(scan->context);
 	TupleTableSlot *row = NULL;
+	Size number = 0;
 
-	while (row == NULL && (scan->nfetched < scan->found.count || take_cluster(scan)))
+	while (row == NULL && (scan->nfetched < found->rows.count || take_clusters(scan)))
 	{
 		CHECK_FOR_INTERRUPTS();
-		if (scan->nfetched < scan->found.count)
-			row = cknn_fetcher_find(scan->fetcher, scan->found.tids[scan->nfetched++]);
+		number = scan->order[scan->nfetched++];
+		row = cknn_fetcher_find(scan->fetcher, found->rows.tids[number]);
 	}
 	MemoryContextSwitchTo(caller);
 	if (row == NULL)
@@ -152,6 +209,9 @@ next_row(ScanState *node)
 		return slot;
 	}
 	cknn_fetcher_check_snapshot(scan->fetcher, row->tts_tid);
+	if (scan->vector != NULL)
+		memcpy(scan->vector->values, found->vectors + number * found->ndims,
+			   sizeof(float) * found->ndims);
 	return cknn_custom_scan_store(node, row);
 }
 
@@ -219,7 +279,7 @@ attach_shared(CustomScanState *node, shm_toc *toc, void *shared)
 }
 
 static const CustomExecMethods exec_methods = {
-	.CustomName = NODE_NAME,
+	.CustomName = CKNN_RANGE_NODE,
 	.BeginCustomScan = begin_scan,
 	.ExecCustomScan = execute_scan,
 	.EndCustomScan = end_scan,
@@ -237,26 +297,16 @@ create_state(CustomScan *plan)
 	return cknn_custom_scan_state(&exec_methods, sizeof(RangeScan));
 }
 
-static const CustomScanMethods scan_methods = {NODE_NAME, create_state};
+static const CustomScanMethods scan_methods = {CKNN_RANGE_NODE, create_state};
 
-/* The path's private list holds the index's OID, and then the parameter's number. */
 static Plan *
 create_scan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *targets,
 			List *clauses, List *children)
 {
-	CustomScan *plan =
-		cknn_custom_scan_plan(&scan_methods, path, targets, clauses, children);
-	Param *ranges = makeNode(Param);
-
-	ranges->paramkind = PARAM_EXTERN;
-	ranges->paramid = (int) lsecond_oid(path->custom_private);
-	ranges->paramtype = BYTEAOID;
-	ranges->paramtypmod = ranges->location = -1;
-	plan->custom_exprs = list_make1(ranges);
-	return &plan->scan.plan;
+	return cknn_custom_scan_with_parameters(&scan_methods, path, targets, clauses);
 }
 
-static const CustomPathMethods path_methods = {NODE_NAME, create_scan};
+static const CustomPathMethods path_methods = {CKNN_RANGE_NODE, create_scan};
 
 /*
  * The path is parallel-safe only if it is parallel-aware, because a worker needs shared
@@ -275,7 +325,17 @@ create_path(RelOptInfo *rel, const CknnRangePlan *wanted, Oid index, int nworker
 	path->path.parallel_workers = nworkers;
 	path->path.rows = clamp_row_est(Min(wanted->nrows * share, rel->rows));
 	path->path.total_cost = wanted->total_ns * share / CKNN_COST_UNIT_NS;
+	if (wanted->nrows == 0)
+	{
+		path->path.rows = clamp_row_est(rel->rows / (nworkers + 1));
+		path->path.total_cost =
+			rel->tuples * ROW_NS / (nworkers + 1) / CKNN_COST_UNIT_NS;
+	}
+	path->flags = CUSTOMPATH_SUPPORT_PROJECTION;
 	path->custom_private = list_make2_oid(index, (Oid) wanted->paramid);
+	if (wanted->vector_paramid > 0)
+		path->custom_private =
+			lappend_oid(path->custom_private, (Oid) wanted->vector_paramid);
 	path->methods = &path_methods;
 	return &path->path;
 }
@@ -287,13 +347,7 @@ create_path(RelOptInfo *rel, const CknnRangePlan *wanted, Oid index, int nworker
 static bool
 is_searched(const PlannerInfo *root, const RelOptInfo *rel, Index source)
 {
-	const Aggref *call;
-
-	if (root->query_level > 1 || !root->parse->hasAggs ||
-		root->parse->targetList == NIL)
-		return false;
-	call = (Aggref *) linitial_node(TargetEntry, root->parse->targetList)->expr;
-	return IsA(call, Aggref) && cknn_is_our_function(call->aggfnoid, "cknn_search") &&
+	return root->query_level == 1 &&
 		   (rel->relid == source ||
 			bms_is_member((int) source, rel->top_parent_relids)) &&
 		   root->simple_rte_array[source]->rtekind == RTE_RELATION;
@@ -322,18 +376,22 @@ cknn_range_scan_plan(const CknnStatement *statement, PlannerInfo *root, RelOptIn
 	Oid index;
 	int nworkers;
 
-	if (statement->ranges.indexes == NIL || rte->inh || IS_DUMMY_REL(rel) ||
+	if (statement->ranges.indexes == NIL || !enable_indexscan || rte->inh ||
+		IS_DUMMY_REL(rel) ||
 		!is_searched(root, rel, cknn_statement_rtindex(statement)) ||
 		!cknn_custom_scan_is_possible(rel))
 		return;
 	index = find_index(rel, statement->ranges.indexes);
 	if (!OidIsValid(index))
 		return;
-	rel->pathlist = list_make1(create_path(rel, &statement->ranges, index, 0));
+	rel->pathlist =
+		list_make1(statement->ranges.is_ordered
+					   ? cknn_entry_scan_path(rel, index, statement->ranges.paramid)
+					   : create_path(rel, &statement->ranges, index, 0));
 	rel->partial_pathlist = NIL;
 	nworkers =
 		compute_parallel_worker(rel, rel->pages, -1, max_parallel_workers_per_gather);
-	if (rel->consider_parallel && nworkers > 0)
+	if (rel->consider_parallel && nworkers > 0 && !statement->ranges.is_ordered)
 		add_partial_path(rel, create_path(rel, &statement->ranges, index, nworkers));
 }
 

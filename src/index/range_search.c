@@ -47,7 +47,7 @@ struct CknnRangeSearch
 	int cluster;
 	Range **reaching;
 	int nreaching;
-	CknnTidList *found;
+	CknnFound *found;
 };
 
 CknnRangeQueries *
@@ -60,6 +60,7 @@ cknn_range_queries_create(int count, int ndims)
 	SET_VARSIZE(ranges, nbytes);
 	ranges->ndims = ndims;
 	ranges->count = count;
+	ranges->allowance_ns = INFINITY;
 	return ranges;
 }
 
@@ -151,15 +152,27 @@ static void
 keep_entries(const CknnRangeSearch *search, const char *entries, int count,
 			 const bool *is_within)
 {
+	CknnFound *found = search->found;
+	Size nbytes = sizeof(float) * found->ndims;
+
 	for (int i = 0; i < count; i++)
 	{
-		ItemPointerData tid =
-			((const CknnEntry *) (entries + i * cknn_entry_nbytes(&search->meta)))->tid;
+		const CknnEntry *entry =
+			(const CknnEntry *) (entries + i * cknn_entry_nbytes(&search->meta));
+		Size capacity = found->rows.capacity;
 
-		if (!is_within[i] || !ItemPointerIsValid(&tid))
+		if ((search->ranges->count > 0 && !is_within[i]) ||
+			!ItemPointerIsValid(&entry->tid))
 			continue;
-		cknn_tid_list_add(search->found, tid);
+		cknn_tid_list_add(&found->rows, entry->tid);
 		search->ranges->spent_ns += search->ranges->row_ns;
+		if (nbytes == 0)
+			continue;
+		if (found->rows.capacity > capacity)
+			found->vectors = repalloc_huge(capacity > 0 ? found->vectors : palloc(0),
+										   nbytes * found->rows.capacity);
+		memcpy(found->vectors + (found->rows.count - 1) * found->ndims,
+			   cknn_entry_vector(entry, found->ndims), nbytes);
 	}
 }
 
@@ -215,7 +228,12 @@ search_slice(CknnRangeSearch *search)
 	bool is_within[CKNN_MAX_SLICE_ROWS] = {0};
 	int count;
 
-	if (!cknn_slice_read_prefixes(slice, &search->pages, search->directory))
+	if (search->ranges->count == 0 &&
+		cknn_slice_read_entries(slice, &search->pages, search->directory, NULL,
+								slice->count))
+		keep_entries(search, slice->entries, slice->count, is_within);
+	if (search->ranges->count == 0 ||
+		!cknn_slice_read_prefixes(slice, &search->pages, search->directory))
 		return;
 	count = filter_prefixes(search, rows);
 	if (!cknn_slice_read_entries(slice, &search->pages, search->directory, rows, count))
@@ -238,17 +256,18 @@ search_slice(CknnRangeSearch *search)
 	keep_entries(search, slice->entries, count, is_within);
 }
 
-/* The list of tids gets only an eighth of the memory, as it may be about to double. */
+/* What is found gets only an eighth of the memory, as it may be about to double. */
 static bool
 can_go_on(const CknnRangeSearch *search)
 {
 	return !search->pages.is_outdated &&
 		   search->ranges->spent_ns <= search->ranges->allowance_ns &&
-		   search->found->count * sizeof(ItemPointerData) <= cknn_work_mem_nbytes() / 8;
+		   cknn_found_nbytes(search->found) <=
+			   Min(cknn_work_mem_nbytes() / 8, MaxAllocSize);
 }
 
 bool
-cknn_range_search_cluster(CknnRangeSearch *search, int cluster, CknnTidList *found)
+cknn_range_search_cluster(CknnRangeSearch *search, int cluster, CknnFound *found)
 {
 	CknnPageKind kind = cknn_overflow_kind(&search->meta, cluster);
 	BlockNumber block = search->overflow[cluster];
@@ -257,13 +276,12 @@ cknn_range_search_cluster(CknnRangeSearch *search, int cluster, CknnTidList *fou
 	search->directory = cknn_directory_get(&search->pages, &search->meta);
 	search->cluster = cluster;
 	search->found = found;
-	found->count = 0;
 	if (search->directory == NULL)
 		return false;
 	if (search->all == NULL)
 		prepare_queries(search);
 	find_reaching(search);
-	if (search->nreaching == 0)
+	if (search->nreaching == 0 && search->ranges->count > 0)
 		return can_go_on(search);
 
 	cknn_slice_rewind(&search->slice, cluster);

@@ -16,13 +16,28 @@ typedef struct CknnRangeQueries
 {
 	int32 vl_len_;
 	int32 ndims;
-	int32 count;
+	int32 count;   /* with none, every row is found */
 	bool gave_way; /* rows are missing, so the statement's result is wrong */
 	double allowance_ns;
 	double spent_ns;
 	double row_ns; /* the statement's work for each row that it gets */
 	double radii[FLEXIBLE_ARRAY_MEMBER]; /* the queries' vectors follow */
 } CknnRangeQueries;
+
+typedef struct CknnFound
+{
+	CknnTidList rows;
+	int ndims; /* 0 if their vectors are not wanted */
+	float *vectors;
+} CknnFound;
+
+/* With room for sorting them */
+static inline Size
+cknn_found_nbytes(const CknnFound *found)
+{
+	return found->rows.count *
+		   (sizeof(ItemPointerData) + 2 * sizeof(int) + sizeof(float) * found->ndims);
+}
 
 typedef struct CknnRangeSearch CknnRangeSearch;
 
@@ -48,10 +63,10 @@ extern CknnRangeSearch *cknn_range_search_begin(CknnRangeQueries *ranges,
 												Snapshot snapshot);
 
 /*
- * Lists one cluster's rows that may be in range, each once.  Returns false if the
+ * Adds one cluster's rows that may be in range, each once.  Returns false if the
  * generation is outdated, or if the allowance or the memory has run out.
  */
 extern bool cknn_range_search_cluster(CknnRangeSearch *search, int cluster,
-									  CknnTidList *found);
+									  CknnFound *found);
 
 #endif

@@ -360,7 +360,7 @@ add_entries(CknnWalk *walk, const CknnDirectory *directory, CknnQueued cluster,
 		if (is_measured && cknn_meta_keeps_vectors(&walk->meta))
 			kept[nkept].distance = cknn_distance(
 				&walk->order->space, cknn_entry_vector(entry, walk->meta.ndims),
-				walk->query.point);
+				walk->order->queries[walk->order->leading]->values);
 		bounds[nkept] = is_measured ? Max(bounds[i], cluster.key) : INFINITY;
 		if (walk->nwanted > 0 &&
 			(least->count < walk->nwanted || -bounds[nkept] > least->items[0].key))

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "access/relation.h"
+#include "catalog/pg_inherits.h"
 #include "commands/defrem.h"
 #include "optimizer/optimizer.h"
 #include "rewrite/rewriteManip.h"
@@ -193,6 +194,22 @@ cknn_model_find_index(const CknnModel *model, Oid table)
 			return index;
 	}
 	return NULL;
+}
+
+List *
+cknn_model_fit_indexes(const CknnModel *model)
+{
+	List *oids = NIL;
+	ListCell *cell;
+
+	foreach(cell, cknn_source_indexes(model->source))
+	{
+		const CknnSourceIndex *index = lfirst(cell);
+
+		if (OidIsValid(index->fit.table) && cknn_index_serves(index, model))
+			oids = list_concat(oids, find_all_inheritors(index->oid, NoLock, NULL));
+	}
+	return oids;
 }
 
 char *

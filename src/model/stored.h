@@ -94,6 +94,9 @@ extern bool cknn_index_serves(const CknnSourceIndex *index, const CknnModel *mod
  */
 extern const CknnSourceIndex *cknn_model_find_index(const CknnModel *model, Oid table);
 
+/* The OIDs of those that apply its fit, with their partitions' */
+extern List *cknn_model_fit_indexes(const CknnModel *model);
+
 /* The name that a new index on this table gets, and whether an index has such a name */
 extern char *cknn_model_choose_index(const CknnModel *model, Oid table);
 extern bool cknn_model_chose_index(const CknnModel *model,

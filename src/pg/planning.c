@@ -12,6 +12,7 @@
 
 #include "access/table.h"
 #include "access/xact.h"
+#include "nodes/extensible.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 #include "optimizer/cost.h"
@@ -125,6 +126,13 @@ cknn_planning_statement(const char *text)
 	return being_planned;
 }
 
+static bool
+is_node(const Plan *plan, const char *name)
+{
+	return IsA(plan, CustomScan) &&
+		   strcmp(((const CustomScan *) plan)->methods->CustomName, name) == 0;
+}
+
 static void
 add_scan(CknnOutline *outline, const PlannedStmt *planned, const Plan *plan)
 {
@@ -140,19 +148,23 @@ add_scan(CknnOutline *outline, const PlannedStmt *planned, const Plan *plan)
 	 */
 	if (by_index != NULL && by_index->indexorderby != NIL)
 		query = (Param *) get_rightop(linitial(by_index->indexorderby));
-	if (query != NULL && IsA(query, Param) && query->paramkind == PARAM_EXTERN &&
-		query->paramid == 1)
+	if (is_node(plan, CKNN_ENTRY_NODE) ||
+		(query != NULL && IsA(query, Param) && query->paramkind == PARAM_EXTERN &&
+		 query->paramid == 1))
 	{
 		Relation table = table_open(
-			rt_fetch(by_index->scan.scanrelid, planned->rtable)->relid, NoLock);
+			rt_fetch(((const Scan *) plan)->scanrelid, planned->rtable)->relid, NoLock);
 		BlockNumber npages;
 		double nrows;
 		double visible_share;
 
 		estimate_rel_size(table, NULL, &npages, &nrows, &visible_share);
 		table_close(table, NoLock);
-		outline->ordered_indexes =
-			lappend_oid(outline->ordered_indexes, by_index->indexid);
+		outline->ordered_indexes = lappend_oid(
+			outline->ordered_indexes,
+			by_index != NULL
+				? by_index->indexid
+				: linitial_oid(((const CustomScan *) plan)->custom_private));
 		outline->ordered_table_nrows += nrows;
 		outline->ordered_nrows += plan->plan_rows;
 		return;
@@ -166,7 +178,7 @@ add_scan(CknnOutline *outline, const PlannedStmt *planned, const Plan *plan)
 	}
 	else if (remote != NULL && !OidIsValid(outline->sending_rows))
 		outline->sending_rows = remote->fs_server;
-	if (remote == NULL && !IsA(plan, SeqScan))
+	if (remote == NULL && !IsA(plan, SeqScan) && !is_node(plan, CKNN_RANGE_NODE))
 		ns = Min(ns, plan->plan_rows * FETCH_NS);
 	outline->unordered_ns += ns;
 	outline->unordered_nrows += plan->plan_rows;
@@ -205,6 +217,28 @@ add_node(CknnOutline *outline, const PlannedStmt *planned, const Plan *plan)
 		add_node(outline, planned, lfirst(cell));
 }
 
+/* is_used is whether some node above takes the rows, and not just their results. */
+static bool
+is_direct(const Plan *plan, bool is_used)
+{
+	List *inputs = inputs_of(plan);
+	ListCell *cell;
+
+	if (is_node(plan, CKNN_RANGE_NODE) || is_node(plan, CKNN_ENTRY_NODE))
+		return is_used;
+	if (IsA(plan, CustomScan))
+		inputs = ((const CustomScan *) plan)->custom_plans;
+	if (IsA(plan, Agg) ||
+		(IsA(plan, CustomScan) && ((const Scan *) plan)->scanrelid == 0))
+		is_used = true;
+	else if (!IsA(plan, Append) && !IsA(plan, Result))
+		is_used = false;
+	foreach(cell, inputs)
+		if (!is_direct(lfirst(cell), is_used))
+			return false;
+	return inputs != NIL;
+}
+
 CknnOutline
 cknn_outline(const PlannedStmt *planned)
 {
@@ -212,6 +246,7 @@ cknn_outline(const PlannedStmt *planned)
 	const Plan *rows = IsA(top, Agg) ? outerPlan(top) : top;
 	CknnOutline outline = {.nrows = rows->plan_rows, .cost = rows->total_cost};
 
+	outline.is_direct = is_direct(top, true);
 	add_node(&outline, planned, top);
 	return outline;
 }

@@ -24,6 +24,12 @@ typedef struct CknnOutline
 	double ordered_table_nrows; /* in their tables */
 	double ordered_nrows;		/* of those, the ones that pass the conditions */
 
+	/*
+	 * Every row comes from one of our index's nodes, and is used before the next is
+	 * read.  So the node can hand over more than the row, in a parameter.
+	 */
+	bool is_direct;
+
 	/* All other scans */
 	double unordered_ns; /* to read their tables and test the conditions */
 	double unordered_nrows;

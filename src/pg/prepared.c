@@ -12,6 +12,7 @@
 #include "postgres.h"
 
 #include "access/relation.h"
+#include "catalog/pg_type.h"
 #include "lib/ilist.h"
 #include "storage/bufmgr.h"
 #include "utils/inval.h"
@@ -21,6 +22,7 @@
 #include "utils/resowner.h"
 #include "utils/syscache.h"
 
+#include "pg/catalog.h"
 #include "pg/compat.h"
 #include "pg/guc.h"
 #include "pg/pin.h"
@@ -370,6 +372,7 @@ cknn_prepared_run(CknnPrepared *prepared, const Datum *values, CknnReceiveRow re
 	MemoryContext caller = MemoryContextSwitchTo(context);
 	CknnPlan *plan = prepared->serial;
 	CachedPlan *cached;
+	const CknnRangePlan *ranges;
 	ParamListInfo params;
 	ListCell *cell;
 	int nworkers = 0;
@@ -389,6 +392,14 @@ cknn_prepared_run(CknnPrepared *prepared, const Datum *values, CknnReceiveRow re
 
 		plan = make(&identity, prepared->arg, &cached);
 	}
+	ranges = &plan->statement.ranges;
+	if ((ranges->is_ordered || ranges->vector_paramid > 0) && !plan->outline.is_direct)
+	{
+		ReleaseCachedPlan(cached, CurrentResourceOwner);
+		MemoryContextSwitchTo(caller);
+		MemoryContextDelete(context);
+		return -1;
+	}
 
 	/*
 	 * Each run has its own list, as a policy or filter may run the same plan meanwhile.
@@ -401,6 +412,12 @@ cknn_prepared_run(CknnPrepared *prepared, const Datum *values, CknnReceiveRow re
 		params->params[lfirst_int(cell)].value = values[foreach_current_index(cell)];
 		params->params[lfirst_int(cell)].isnull = false;
 	}
+	if (ranges->paramid > 0)
+		params->params[ranges->paramid - 1] =
+			(ParamExternData){PointerGetDatum(prepared->read_by), .ptype = BYTEAOID};
+	if (ranges->vector_paramid > 0)
+		params->params[ranges->vector_paramid - 1] = (ParamExternData){
+			PointerGetDatum(prepared->vector), .ptype = cknn_vector_type()};
 
 	if (plan->is_distributed)
 		cknn_statement_distribute(&plan->statement, linitial(plan->source->query_list),

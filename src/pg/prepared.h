@@ -35,6 +35,10 @@ typedef struct CknnPrepared
 	bool is_distributed;  /* another planner has the last word on it */
 	bool reads_settings;  /* see cknn_session_affects() */
 
+	/* The caller sets these for cknn_statement_read_by(). */
+	void *read_by;
+	void *vector;
+
 	/* private */
 	CknnPlanKey key;
 	void *arg;
@@ -48,6 +52,7 @@ extern int cknn_prepared_nworkers(const CknnPrepared *prepared);
 
 /*
  * Like cknn_statement_run().  The values are for cknn_statement_bind_later(), in order.
+ * Returns -1, and does nothing, if the plan needs to be direct and is not.
  */
 extern int cknn_prepared_run(CknnPrepared *prepared, const Datum *values,
 							 CknnReceiveRow receive, void *arg);

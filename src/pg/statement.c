@@ -91,6 +91,19 @@ cknn_statement_bind_later(CknnStatement *statement, Oid type)
 }
 
 char *
+cknn_statement_read_by(CknnStatement *statement, CknnRangePlan ranges,
+					   bool with_vectors)
+{
+	statement->ranges = ranges;
+	bind_value(statement, BYTEAOID, (Datum) 0, true);
+	statement->ranges.paramid = statement->params->numParams;
+	if (!with_vectors)
+		return NULL;
+	statement->ranges.vector_paramid = statement->params->numParams + 1;
+	return bind_value(statement, cknn_vector_type(), (Datum) 0, true);
+}
+
+char *
 cknn_statement_bind_constant(CknnStatement *statement, Oid type, Datum value)
 {
 	char *sql = bind_value(

@@ -19,13 +19,19 @@
 /* Stands for a statement's filter in its text */
 #define CKNN_FILTER_SQL "$0"
 
-/* Makes a search read its tables through indexes: see index/range_scan.c */
+/* The plan nodes of index/range_scan.c and index/entry_scan.c */
+#define CKNN_RANGE_NODE "cknn ranges"
+#define CKNN_ENTRY_NODE "cknn entries"
+
+/* Makes a search read its tables through indexes, by one of those nodes */
 typedef struct CknnRangePlan
 {
-	List *indexes; /* OIDs */
-	int paramid;   /* of the CknnRangeQueries */
+	List *indexes;		/* OIDs */
+	bool is_ordered;	/* by the second */
+	int paramid;		/* of the CknnRangeQueries or CknnEntryScan */
+	int vector_paramid; /* of a cvector that the first fills for each row, or 0 */
 
-	/* Estimates, for all the tables together */
+	/* Estimates, for all the tables together; 0 if every row is read */
 	double nrows;
 	double total_ns;
 } CknnRangePlan;
@@ -98,6 +104,13 @@ extern char *cknn_statement_bind_later(CknnStatement *statement, Oid type);
  */
 extern char *cknn_statement_bind_constant(CknnStatement *statement, Oid type,
 										  Datum value);
+
+/*
+ * Sets ranges, with parameters that each run supplies.  Returns the vector's SQL, if
+ * any.
+ */
+extern char *cknn_statement_read_by(CknnStatement *statement, CknnRangePlan ranges,
+									bool with_vectors);
 
 /* Appends a condition that the column equals a parameter of its base type. */
 extern void cknn_statement_equate(CknnStatement *statement, const CknnColumn *column,

@@ -117,6 +117,7 @@ write_statement(CknnStatement *statement, void *arg)
 	const CknnScopes *scopes = &aggregation->scopes;
 	CknnModel unstored = *model;
 	const CknnLayout *layout = &aggregation->predictor->layout;
+	const char *taken_sql = NULL;
 	const char *request_sql;
 	const char *arguments_sql;
 
@@ -127,16 +128,14 @@ write_statement(CknnStatement *statement, void *arg)
 	statement->is_sharded = aggregation->on_shards;
 	statement->omits_pipeline = omits_pipeline(aggregation);
 	if (aggregation->ranges != NULL)
-	{
-		cknn_statement_bind_pointer(statement, BYTEAOID, aggregation->ranges);
-		statement->ranges = aggregation->range_plan;
-		statement->ranges.paramid = statement->params->numParams;
-	}
+		taken_sql = cknn_statement_read_by(statement, aggregation->range_plan,
+										   aggregation->takes_vectors);
 	request_sql = cknn_statement_bind_later(statement, BYTEAOID);
 
-	arguments_sql =
-		psprintf("%s, %s, %s", request_sql, vector_sql(statement, aggregation, model),
-				 cknn_columns_sql(argument_columns(aggregation)));
+	arguments_sql = psprintf(
+		"%s, %s, %s", request_sql,
+		taken_sql != NULL ? taken_sql : vector_sql(statement, aggregation, model),
+		cknn_columns_sql(argument_columns(aggregation)));
 	cknn_rows_select(
 		statement, model,
 		cknn_shard_search_sql(layout->shards, aggregation->on_shards, arguments_sql));
@@ -187,12 +186,13 @@ cknn_aggregation_prepare(CknnAggregation *aggregation)
 		aggregation->ncompared = operands.count;
 	variant = aggregation->ncompared * (CKNN_MAX_CONDITIONS + 1) +
 			  cknn_conditions_nbound(aggregation->bound);
-	variant = 16 * variant + 8 * omits_pipeline(aggregation) +
-			  4 * may_use_index(aggregation) + 2 * aggregation->is_second_try +
-			  aggregation->on_shards;
+	variant = 32 * variant + 16 * aggregation->takes_vectors +
+			  8 * omits_pipeline(aggregation) + 4 * may_use_index(aggregation) +
+			  2 * aggregation->is_second_try + aggregation->on_shards;
 
 	/* The same ranges or scopes seldom come again, so their plan is not kept. */
-	if (aggregation->scopes.count <= 1 && aggregation->ranges == NULL)
+	if (aggregation->scopes.count <= 1 &&
+		(aggregation->ranges == NULL || aggregation->ranges->count == 0))
 		key = cknn_scoped_key(aggregation->predictor, aggregation->scopes.values,
 							  write_statement, variant);
 	else if (aggregation->predictor->layout.shards.count > 0 &&
@@ -200,6 +200,16 @@ cknn_aggregation_prepare(CknnAggregation *aggregation)
 				 aggregation->scopes.count)
 		return false;
 	aggregation->prepared = cknn_prepare(&key, aggregation);
+	if (aggregation->takes_vectors && !aggregation->prepared->outline.is_direct)
+	{
+		aggregation->takes_vectors = false;
+		if (aggregation->ranges->count == 0)
+			aggregation->ranges = NULL;
+		return cknn_aggregation_prepare(aggregation);
+	}
+	aggregation->prepared->read_by = aggregation->ranges;
+	if (aggregation->takes_vectors)
+		aggregation->prepared->vector = cknn_vector_alloc(aggregation->ndims);
 
 	aggregation->row_nqueries =
 		(double) aggregation->nqueries / Max(aggregation->scopes.count, 1);
@@ -309,6 +319,8 @@ run_once(CknnAggregation *aggregation, CknnBlock *block)
 	merge.is_complete = true;
 	nworkers = cknn_prepared_run(aggregation->prepared, values, merge_result, &merge);
 	block->stats->workers = Max(block->stats->workers, nworkers);
+	if (nworkers < 0)
+		aggregation->ranges->gave_way = true;
 	return merge;
 }
 

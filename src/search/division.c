@@ -12,6 +12,7 @@
 #include "optimizer/optimizer.h"
 #include "utils/memutils.h"
 
+#include "index/range_search.h"
 #include "pg/compat.h"
 #include "pg/shared.h"
 #include "search/division.h"
@@ -226,6 +227,8 @@ cknn_division_run(CknnDivision *division)
 	nlaunched = cknn_prepared_run(division->prepared, division->values, receive_message,
 								  &leader);
 
+	if (nlaunched < 0)
+		((CknnRangeQueries *) division->prepared->read_by)->gave_way = true;
 	block->stats->workers = Max(block->stats->workers, nlaunched);
 	block->stats->rows_scanned += (int64) pg_atomic_read_u64(&divided->nrows);
 	block->stats->worker_rows += (int64) pg_atomic_read_u64(&divided->worker_rows);

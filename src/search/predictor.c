@@ -10,6 +10,7 @@
 #include "utils/memutils.h"
 #include "utils/syscache.h"
 
+#include "index/page.h"
 #include "model/rows.h"
 #include "model/stored.h"
 #include "pg/pin.h"
@@ -17,6 +18,9 @@
 #include "search/scoped.h"
 
 #define MAX_CACHED 64
+
+/* A fit that is applied in less time is no slower than reading the index. */
+#define LEAST_SPARED_NS 150
 
 /* Oldest first, in TopMemoryContext */
 static List *cache = NIL;
@@ -181,6 +185,10 @@ load(Oid relid)
 		cknn_rows_begin(&statement, entry->model);
 		cknn_rows_vector_sql(&statement, entry->model);
 		entry->vector_ns = statement.row_ns;
+		entry->fit_indexes = cknn_model_fit_indexes(model);
+		entry->has_whole_vectors =
+			entry->fit_indexes != NIL && entry->vector_ns > LEAST_SPARED_NS &&
+			cknn_transform_output_dims(&model->transform) <= CKNN_MAX_WHOLE_DIMS;
 	}
 	if (entry->model->scope != NULL)
 		cknn_scoped_read_statistics(entry);

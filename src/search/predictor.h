@@ -32,6 +32,8 @@ typedef struct CknnPredictor
 
 	/* What the routes need to know of the source */
 	CknnLayout layout;
+	List *fit_indexes;		/* OIDs of those that apply its fit, on any partition too */
+	bool has_whole_vectors; /* in those, and reading them is worth it */
 	bool may_have_index;
 	double vector_ns;			 /* to detoast or compute one row's search vector */
 	CknnFieldMap *common_scopes; /* NULL if every scope has its own plans */

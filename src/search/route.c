@@ -86,7 +86,8 @@ cknn_route_search(CknnBlock *block)
 		if (outcome == CKNN_GAVE_WAY)
 			was_tried[choice.position] = true;
 		else
-			block->stats->route = route->name;
+			block->stats->route =
+				block->took_vectors ? cknn_index_route.name : route->name;
 	}
 
 	whole.nscans = block->nscans;

@@ -29,6 +29,7 @@ typedef struct CknnBlock
 
 	/* A route adds the work that it did, as a number of scans. */
 	double nscans;
+	bool took_vectors; /* from the index, as it scanned */
 
 	/* What the scan and the fetch keep from an estimate for the search */
 	struct CknnAggregation *scan;

@@ -15,6 +15,7 @@
 #include "utils/memutils.h"
 
 #include "index/budget.h"
+#include "index/entry_scan.h"
 #include "model/rows.h"
 #include "pg/catalog.h"
 #include "pg/guc.h"
@@ -78,6 +79,7 @@ typedef struct Collector
 	CknnRowType *type;
 	CknnTopK *topk;
 	MemoryContext context;
+	CknnEntryScan *direct; /* may be NULL */
 	int64 nrows;
 	bool is_too_long; /* the scan refuses such rows, or takes fewer queries at once */
 } Collector;
@@ -120,6 +122,24 @@ write_statement(CknnStatement *statement, void *arg)
 	statement->is_serial = true;
 }
 
+/* See index/entry_scan.c. */
+static void
+write_direct(CknnStatement *statement, void *arg)
+{
+	const Ordered *ordered = arg;
+	CknnPredictor *predictor = ordered->block->predictor;
+
+	cknn_rows_begin(statement, predictor->model);
+	cknn_statement_read_by(
+		statement, (CknnRangePlan){predictor->fit_indexes, .is_ordered = true}, false);
+	cknn_rows_select(statement, predictor->model,
+					 cknn_columns_sql(cknn_rows_fields(predictor->model)));
+	cknn_conditions_restrict(statement, &predictor->conditions,
+							 cknn_conditions_nbound(ordered->query->operands));
+	cknn_scoped_restrict(statement, predictor, ordered->query->scope);
+	statement->is_serial = true;
+}
+
 /* Returns NULL unless the planner takes the query's order from an index. */
 static CknnPrepared *
 prepare(Ordered *ordered, const CknnQuery *query)
@@ -132,6 +152,16 @@ prepare(Ordered *ordered, const CknnQuery *query)
 	CknnPrepared *prepared;
 
 	ordered->query = query;
+	if (block->predictor->fit_indexes != NIL)
+	{
+		CknnPlanKey direct =
+			cknn_scoped_key(block->predictor, &query->scope, write_direct,
+							cknn_conditions_nbound(query->operands));
+
+		prepared = cknn_prepare(&direct, ordered);
+		if (prepared->outline.is_direct)
+			return prepared;
+	}
 	prepared = cknn_prepare(&key, ordered);
 	return prepared->outline.ordered_indexes != NIL ? prepared : NULL;
 }
@@ -175,28 +205,38 @@ least_ns(CknnBlock *block)
 	return unindexed_ns(block, &prepared->outline) +
 		   nindexes * cknn_index_least_ns(nrows / nindexes, ndims, 0) +
 		   nfetched *
-			   (cknn_fetch_ns(ndims) + CKNN_RETURN_NS + block->predictor->vector_ns);
+			   (CKNN_RETURN_NS +
+				(prepared->outline.is_direct && block->predictor->has_whole_vectors
+					 ? CKNN_LONE_ENTRY_NS
+					 : cknn_fetch_ns(ndims) + block->predictor->vector_ns));
 }
 
-/* The slot holds the row's fields and the distance.  The nearest rows come first. */
+/*
+ * The slot holds the row's fields, and unless the scan is direct, the distance.  The
+ * nearest rows of each table come first.
+ */
 static bool
 collect_row(TupleTableSlot *slot, void *arg)
 {
 	Collector *collector = arg;
+	CknnEntryScan *direct = collector->direct;
 	CknnRowType *type = collector->type;
+	double distance;
 	CknnRow *row;
 
-	if (slot->tts_isnull[type->nfields] ||
+	if ((direct == NULL && slot->tts_isnull[type->nfields]) ||
 		!cknn_row_is_complete(type, slot->tts_isnull))
 		return true;
-	if (DatumGetFloat8(slot->tts_values[type->nfields]) >
-		cknn_topk_radius(collector->topk, 0))
+	distance = direct != NULL ? direct->distance
+							  : DatumGetFloat8(slot->tts_values[type->nfields]);
+	if (distance > cknn_topk_radius(collector->topk, 0))
 		return false;
 	collector->nrows++;
 	cknn_row_check_id(&type->id, slot->tts_isnull);
 	row = cknn_row_make(type, slot->tts_values, collector->context);
-	cknn_topk_offer(collector->topk, 0, DatumGetFloat8(slot->tts_values[type->nfields]),
-					row);
+	cknn_topk_offer(collector->topk, 0, distance, row);
+	if (direct != NULL)
+		direct->radius = cknn_topk_radius(collector->topk, 0);
 	cknn_row_release(&type->methods, row);
 	collector->is_too_long =
 		type->live_nbytes > cknn_row_limit_nbytes(collector->topk->k, 1);
@@ -216,6 +256,7 @@ search_ordered(Ordered *ordered, const CknnQuery *query, double allowance_ns)
 	CknnPrepared *prepared = prepare(ordered, query);
 	Datum *values = cknn_scoped_values(block->predictor, query, 1);
 	CknnIndexBudget *budget;
+	CknnEntryScan direct;
 
 	if (prepared == NULL)
 		return false;
@@ -225,11 +266,21 @@ search_ordered(Ordered *ordered, const CknnQuery *query, double allowance_ns)
 	budget = cknn_index_budget_create(query->vector, allowance_ns - ordered->spent_ns);
 	budget->probes = ordered->probes;
 	budget->nwanted = block->k + 1;
-	budget->vector_ns = budget->filter_ns = block->predictor->vector_ns;
-	budget->filter_ns += cknn_conditions_row_ns(query->operands);
+	budget->vector_ns = block->predictor->vector_ns;
+	budget->filter_ns = cknn_conditions_row_ns(query->operands);
 	values[0] = PointerGetDatum(budget->query);
+	if (prepared->outline.is_direct)
+	{
+		direct = (CknnEntryScan){0, budget, cknn_topk_radius(&ordered->topk, 0)};
+		SET_VARSIZE(&direct, sizeof(direct));
+		prepared->read_by = collector.direct = &direct;
+		values++;
+	}
+	else
+		budget->filter_ns += budget->vector_ns;
 
-	cknn_prepared_run(prepared, values, collect_row, &collector);
+	if (cknn_prepared_run(prepared, values, collect_row, &collector) < 0)
+		return false;
 	ordered->spent_ns += budget->spent_ns;
 	ordered->indexes = prepared->outline.ordered_indexes;
 	if (budget->overran || collector.is_too_long)
@@ -333,7 +384,8 @@ search_sharing(CknnBlock *block, int count, double share_ns, double *spent_ns)
 	Sharing sharing = {begin_ordered(block, RANGE_PROBES),
 					   count,
 					   palloc(sizeof(CknnQuery *) * count),
-					   {block->predictor, block->queries, .ranges = ranges},
+					   {block->predictor, block->queries, .ranges = ranges,
+						.takes_vectors = block->predictor->has_whole_vectors},
 					   share_ns};
 	CknnAggregation *aggregation = &sharing.aggregation;
 	CknnOutcome outcome = CKNN_GAVE_WAY;
@@ -349,7 +401,8 @@ search_sharing(CknnBlock *block, int count, double share_ns, double *spent_ns)
 			   sizeof(float) * ndims);
 		sharing.queries[i++] = query;
 	}
-	ranges->row_ns = cknn_fetch_ns(ndims) + block->predictor->vector_ns +
+	ranges->row_ns = cknn_fetch_ns(ndims) +
+					 (aggregation->takes_vectors ? 0 : block->predictor->vector_ns) +
 					 count * cknn_scan_pair_ns(block);
 	is_ready = find_radii(&sharing) && cknn_aggregation_prepare(aggregation);
 	ranges->allowance_ns = LIMIT_FACTOR * count * share_ns - sharing.ordered.spent_ns;

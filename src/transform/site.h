@@ -48,11 +48,4 @@ extern void cknn_reject_lost_fit(Oid table);
 
 extern void cknn_site_cache_init(void);
 
-/* stored_vector.c */
-
-/*
- * Tells <-> the distance of a cknn_input from a query, for the next time it is asked.
- */
-extern void cknn_distance_lend(Datum input, const CknnVector *query, double distance);
-
 #endif

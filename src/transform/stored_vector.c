@@ -5,21 +5,9 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "utils/datum.h"
-#include "utils/memutils.h"
 #include "utils/regproc.h"
 
 #include "transform/site.h"
-
-/* A longer row's distance is computed again. */
-#define MAX_LENT_NBYTES 65536
-
-/*
- * The arguments of one call of <->, and its result.  A cknn_input names its fit by a
- * digest, so that is never out of date.
- */
-static char *lent_arguments;
-static double lent_distance;
 
 PG_FUNCTION_INFO_V1(cknn_held_vector);
 Datum
@@ -91,35 +79,11 @@ measure(FunctionCallInfo fcinfo, PGFunction distance)
 						  : DirectFunctionCall2(distance, vector, PG_GETARG_DATUM(1));
 }
 
-void
-cknn_distance_lend(Datum input, const CknnVector *query, double distance)
-{
-	Size nbytes = VARSIZE(DatumGetPointer(input));
-
-	if (nbytes + VARSIZE(query) > MAX_LENT_NBYTES)
-		return;
-	if (lent_arguments == NULL)
-		lent_arguments = MemoryContextAlloc(TopMemoryContext, MAX_LENT_NBYTES);
-	memcpy(lent_arguments, DatumGetPointer(input), nbytes);
-	memcpy(lent_arguments + nbytes, query, VARSIZE(query));
-	lent_distance = distance;
-}
-
-static bool
-is_lent(const char *lent, Datum argument)
-{
-	return datum_image_eq(PointerGetDatum(lent), argument, false, -1);
-}
-
 PG_FUNCTION_INFO_V1(cknn_input_euclidean);
 Datum
 cknn_input_euclidean(PG_FUNCTION_ARGS)
 {
-	if (lent_arguments == NULL || !is_lent(lent_arguments, PG_GETARG_DATUM(0)) ||
-		!is_lent(lent_arguments + VARSIZE(lent_arguments), PG_GETARG_DATUM(1)))
-		return measure(fcinfo, cknn_euclidean_distance);
-	open_fit(fcinfo);
-	PG_RETURN_FLOAT8(lent_distance);
+	return measure(fcinfo, cknn_euclidean_distance);
 }
 
 PG_FUNCTION_INFO_V1(cknn_input_cosine);
