@@ -391,6 +391,27 @@ explained_cells(FunctionCallInfo fcinfo, const CknnModel *model)
 	return &input->cells;
 }
 
+static void
+check_label(CknnPredictor *predictor, const CknnQuery *query, const CknnBallot *ballot,
+			Datum label)
+{
+	CknnField *target = predictor->row_type.target;
+	CknnVote vote = cknn_vote_take(predictor, query, ballot);
+	ListCell *cell;
+
+	if (cknn_label_position(predictor, vote.labels, vote.evidence.shares.count,
+							label) >= 0 ||
+		cknn_label_stratum(predictor, label) >= 0)
+		return;
+	foreach(cell, cknn_labels_of_model(cknn_labels_create(predictor)))
+		if (cknn_field_compare(target, ((CknnMapEntry *) lfirst(cell))->key, label) ==
+			0)
+			return;
+	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("no training row has label \"%s\"",
+				   text_to_cstring(cknn_field_to_text(target, label))));
+}
+
 static int
 largest_first(const void *left, const void *right, void *effects)
 {
@@ -440,6 +461,8 @@ cknn_explain(PG_FUNCTION_ARGS)
 		asked.label = (NullableDatum){cknn_field_copy(
 			target,
 			cknn_vote_label(predictor, cknn_vote_take(predictor, &query, &ballot)))};
+	else if (!asked.label.isnull)
+		check_label(predictor, &query, &ballot, asked.label.value);
 	asked.query = &query;
 	asked.cells = explained_cells(fcinfo, model);
 	effects = cknn_explanation_run(predictor, &asked);

@@ -16,6 +16,7 @@
 #include "miscadmin.h"
 #include "port/pg_bitutils.h"
 #include "utils/datum.h"
+#include "utils/float.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
@@ -25,6 +26,10 @@
 #include "transform/named.h"
 
 #define MAX_EXACT_COLUMNS 6
+
+/* The background is chosen from so many times its rows, up to the second number. */
+#define POOL_FACTOR 8
+#define MAX_POOL_ROWS 2000
 
 /* Mixed rows are searched together, once there are so many. */
 #define BLOCK_ROWS 2048
@@ -79,7 +84,8 @@ read_background(Game *game)
 							  cknn_statement_bind_constant(&statement,
 														   game->predictor->scope.type,
 														   game->asked->query->scope));
-	cknn_sampling_pick(&statement, model, game->asked->seed, game->asked->nsampled);
+	cknn_sampling_pick(&statement, model, game->asked->seed,
+					   Min(POOL_FACTOR * game->asked->nsampled, MAX_POOL_ROWS));
 	cknn_statement_run(&statement, keep_row, game);
 }
 
@@ -204,6 +210,61 @@ fill_outcomes(Game *game)
 			game->outcomes[i] = cknn_moments_mean(&known);
 }
 
+static void
+play(Game *game, int nmixtures)
+{
+	game->nmixtures = nmixtures;
+	game->outcomes = palloc(sizeof(double) * nmixtures * list_length(game->background));
+	game->noutcomes = 0;
+	predict_mixtures(game);
+	fill_outcomes(game);
+}
+
+static int
+by_outcome(const void *left, const void *right, void *outcomes)
+{
+	int a = *(const int *) left;
+	int b = *(const int *) right;
+	int order = float8_cmp_internal(((double *) outcomes)[a], ((double *) outcomes)[b]);
+
+	return order != 0 ? order : a - b;
+}
+
+/*
+ * A few rows at random would misjudge the mean of a skewed target.  So the pool is cut
+ * into runs by its own predictions, and each run gives the row that is nearest to its
+ * mean.
+ */
+static void
+thin_background(Game *game)
+{
+	int npooled = list_length(game->background);
+	int nwanted = game->asked->nsampled;
+	int *order = palloc(sizeof(int) * npooled);
+	List *kept = NIL;
+
+	play(game, 1);
+	for (int i = 0; i < npooled; i++)
+		order[i] = i;
+	qsort_arg(order, npooled, sizeof(int), by_outcome, game->outcomes);
+	for (int run = 0; run < nwanted; run++)
+	{
+		int first = run * npooled / nwanted;
+		int end = (run + 1) * npooled / nwanted;
+		int best = order[first];
+		double mean = 0;
+
+		for (int i = first; i < end; i++)
+			mean += game->outcomes[order[i]] / (end - first);
+		for (int i = first; i < end; i++)
+			if (fabs(game->outcomes[order[i]] - mean) <
+				fabs(game->outcomes[best] - mean))
+				best = order[i];
+		kept = lappend(kept, list_nth(game->background, best));
+	}
+	game->background = kept;
+}
+
 /* A column's effect, given the outcomes of one background row's mixtures */
 static double
 find_effect(const Game *game, const double *outcomes, const int *places, int column)
@@ -234,17 +295,15 @@ double *
 cknn_explanation_run(CknnPredictor *predictor, const CknnExplanation *asked)
 {
 	int ncolumns = list_length(predictor->model->features);
-	Game game = {asked, predictor, ncolumns, CurrentMemoryContext,
-				 .nmixtures =
-					 ncolumns <= MAX_EXACT_COLUMNS ? 1 << ncolumns : 2 * ncolumns};
+	Game game = {asked, predictor, ncolumns, CurrentMemoryContext};
 	double *effects = palloc0(sizeof(double) * (ncolumns + 1));
 	int nrows;
 
 	read_background(&game);
+	if (list_length(game.background) > asked->nsampled)
+		thin_background(&game);
 	nrows = list_length(game.background);
-	game.outcomes = palloc(sizeof(double) * game.nmixtures * nrows);
-	predict_mixtures(&game);
-	fill_outcomes(&game);
+	play(&game, ncolumns <= MAX_EXACT_COLUMNS ? 1 << ncolumns : 2 * ncolumns);
 	for (int row = 0; row < nrows; row++)
 	{
 		const double *outcomes = game.outcomes + (Size) row * game.nmixtures;

@@ -20,8 +20,6 @@
 #include "pg/statement.h"
 #include "transform/category.h"
 
-#define HELD_OUT_ONE_IN 5
-
 /* Times are cut into so many buckets, by a sample of so many. */
 #define TIME_BUCKETS 128
 #define TIMED_ROWS 4096
@@ -108,12 +106,25 @@ group_hash_sql(const CknnColumn *groups, const CknnHoldout *holdout)
 		(long long) holdout->seed);
 }
 
+List *
+cknn_copied_columns(const CknnModel *model)
+{
+	List *columns = NIL;
+	ListCell *cell;
+
+	foreach(cell, model->features)
+		if (cknn_feature_kind(lfirst(cell)) != CKNN_KIND_TIME)
+			columns = lappend(columns, lfirst(cell));
+	return lappend(columns != NIL ? columns : list_copy(model->features),
+				   model->target);
+}
+
 /* A row's bucket is the low bits of its hash.  Samples go by the high bits. */
 char *
 cknn_bucket_sql(const CknnModel *model)
 {
 	const CknnHoldout *holdout = &model->holdout;
-	List *values = lappend(list_copy(model->features), model->target);
+	List *values = cknn_copied_columns(model);
 	char *hash = holdout->ncopies > 0
 					 ? cknn_hash_sql(values, cknn_columns_sql(values), holdout->seed)
 					 : cknn_hash_in_sql(model->id, cknn_rows_id_sql(model),
@@ -280,7 +291,7 @@ List *
 cknn_hold_out(CknnModel *model, const CknnBuckets *buckets, const char *what)
 {
 	Bitmapset *all = cknn_buckets_all();
-	List *parts = cknn_buckets_cut(buckets, all, HELD_OUT_ONE_IN);
+	List *parts = cknn_buckets_cut(buckets, all, CKNN_HELD_OUT_ONE_IN);
 
 	if (parts == NIL)
 		cknn_fit_reject_empty(what);

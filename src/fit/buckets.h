@@ -15,6 +15,13 @@
 
 #include "model/model.h"
 
+#define CKNN_HELD_OUT_ONE_IN 5
+
+/*
+ * The features and then the target.  Times are left out, as a copy may be loaded later.
+ */
+extern List *cknn_copied_columns(const CknnModel *model);
+
 /* A time with fewer cuts cannot divide the rows. */
 #define CKNN_FEWEST_TIME_CUTS 8
 

@@ -14,6 +14,7 @@
 #include "fit/buckets.h"
 #include "fit/calibrate.h"
 #include "fit/domains.h"
+#include "fit/likeness.h"
 #include "fit/pitfalls.h"
 #include "fit/profile.h"
 #include "pg/catalog.h"
@@ -316,6 +317,8 @@ cknn_model_calibrate(CknnModel *model, CknnQueries rows, int elevel)
 
 	cknn_model_drop_calibration(model);
 	rows.with_targets = true;
+	if (has_held_out && model->time != NULL)
+		cknn_follow_time(model);
 	if (model->holdout.nbuckets > 0)
 		keep_to_unlearned(model, &rows);
 	rows.checks_domains = true;

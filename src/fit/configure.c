@@ -284,6 +284,12 @@ cknn_model_configure(CknnModel *model, const CknnOptions *given)
 	/* Add the options that follow from a change to the features or the source. */
 	if (cknn_options_give(&options, "features"))
 		keep_kinds(model, &options);
+	if (model->found_time && !cknn_options_give(&options, "time") &&
+		(cknn_options_give_value(&options, "groups") ||
+		 (cknn_options_give(&options, "source") &&
+		  cknn_column_named(DatumGetObjectId(cknn_options_value(&options, "source")),
+							model->time->name) == NULL)))
+		cknn_options_add(&options, "time", NULL);
 	if (cknn_options_give(&options, "source") && model->id != NIL)
 		carry_names_over(model, &options);
 

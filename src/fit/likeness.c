@@ -18,9 +18,11 @@
 
 #include "fit/buckets.h"
 #include "fit/likeness.h"
+#include "fit/profile.h"
 #include "kernel/elementary.h"
 #include "model/match.h"
 #include "model/rows.h"
+#include "pg/field.h"
 #include "pg/layout.h"
 #include "transform/values.h"
 
@@ -28,6 +30,20 @@
 #define ORDERED_ROWS 2000
 #define FEWEST_PAIRS 20
 #define AGREEING_SHARE 0.95
+#define AGREEING_NEXT_SHARE 0.9
+
+/* The latest rows must be a share between these, which ties and NULLs may prevent. */
+#define LEAST_LATE_SHARE 0.1
+#define MOST_LATE_SHARE 0.4
+
+/*
+ * A value is new among the latest rows if it has so many times its earlier share.  They
+ * are unlike queries if this share of them have a new label, or a new scope.
+ */
+#define NEW_RATIO 5
+#define FEWEST_NEW_ROWS 10
+#define MOST_NEW_LABELS 0.15
+#define MOST_NEW_SCOPES 0.5
 
 /* So many rows, and hashes of their values, are searched for copies. */
 #define COMPARED_ROWS 20000
@@ -52,7 +68,7 @@ typedef struct Times
 
 typedef struct Hashes
 {
-	int ncolumns; /* the features, and then the target */
+	int ncolumns; /* those that copies share, and then whether the row is late */
 	int capacity;
 	int nrows;
 	uint64 *of_rows; /* for each row: of all of it, and then of each column */
@@ -75,6 +91,8 @@ is_in_order(const CknnModel *model, const CknnColumn *column, int64 nrows, bool 
 	Times *times = palloc0(sizeof(Times));
 	int nrising = 0;
 	int nfalling = 0;
+	int nrising_next = 0;
+	int nfalling_next = 0;
 	CknnStatement statement;
 
 	cknn_rows_begin(&statement, model);
@@ -94,8 +112,79 @@ is_in_order(const CknnModel *model, const CknnColumn *column, int64 nrows, bool 
 		nrising += later > times->days[i];
 		nfalling += later < times->days[i];
 	}
+
+	/* Several series, one after another, agree only from each row to the next. */
+	for (int i = 1; i < times->count; i++)
+	{
+		nrising_next += times->days[i] > times->days[i - 1];
+		nfalling_next += times->days[i] < times->days[i - 1];
+	}
 	return Max(nrising, nfalling) >=
-		   Max(AGREEING_SHARE * 2 * (int) (times->count / 4), FEWEST_PAIRS);
+			   Max(AGREEING_SHARE * 2 * (int) (times->count / 4), FEWEST_PAIRS) ||
+		   Max(nrising_next, nfalling_next) >=
+			   Max(AGREEING_NEXT_SHARE * (nrising_next + nfalling_next), FEWEST_PAIRS);
+}
+
+/* The share of the late rows whose value is new */
+static double
+share_new(const CknnModel *all, const CknnModel *late, const CknnColumn *column)
+{
+	CknnValueCounts of_all = cknn_count_values(all, column, CKNN_BY_VALUE, 0);
+	CknnValueCounts of_late = cknn_count_values(late, column, CKNN_BY_VALUE, 0);
+	double nearlier = (double) (of_all.nrows - of_late.nrows);
+	CknnField field;
+	int64 nnew = 0;
+
+	cknn_field_init(&field, column);
+	for (int i = 0; i < of_late.nvalues; i++)
+	{
+		int position = cknn_field_search(&field, of_all.values, (int) of_all.nvalues,
+										 of_late.values[i]);
+		int64 count = of_late.counts[i];
+
+		if (position >= 0 && (count >= FEWEST_NEW_ROWS || column == all->scope) &&
+			(double) count * nearlier > NEW_RATIO *
+											(double) (of_all.counts[position] - count) *
+											(double) of_late.nrows)
+			nnew += count;
+	}
+	return (double) nnew / (double) of_late.nrows;
+}
+
+/* Gives a copy of the model that time, and its latest rows as the held-out ones. */
+static CknnModel *
+divide_by(const CknnModel *model, CknnColumn *column, double *late_share)
+{
+	CknnModel *timed = cknn_model_copy(model);
+	CknnBuckets *buckets;
+	Bitmapset *late;
+
+	timed->time = column;
+	buckets = cknn_buckets_count(timed);
+	late =
+		linitial(cknn_buckets_cut(buckets, cknn_buckets_all(), CKNN_HELD_OUT_ONE_IN));
+	timed->holdout.nbuckets = bms_num_members(late);
+	*late_share = (double) cknn_buckets_nrows(buckets, late) /
+				  (double) cknn_buckets_nrows(buckets, cknn_buckets_all());
+	return timed;
+}
+
+/* A time may tell only when rows were loaded, as label by label or tenant by tenant. */
+static bool
+divides_well(const CknnModel *model, CknnColumn *column)
+{
+	const CknnModel *late;
+	double share;
+
+	if (cknn_time_cuts(model, column).ndims < CKNN_FEWEST_TIME_CUTS)
+		return false;
+	late = divide_by(model, column, &share);
+	late = cknn_buckets_restrict(late, cknn_buckets_held_out(late));
+	return share >= LEAST_LATE_SHARE && share <= MOST_LATE_SHARE &&
+		   (model->task == CKNN_TASK_REGRESSION ||
+			share_new(model, late, model->target) < MOST_NEW_LABELS) &&
+		   (model->scope == NULL ||
+			share_new(model, late, model->scope) < MOST_NEW_SCOPES);
 }
 
 static bool
@@ -114,8 +203,8 @@ is_time(const CknnModel *model, const CknnColumn *column)
 }
 
 /* The surest signs are tried first. */
-CknnColumn *
-cknn_find_time(const CknnModel *model, int64 nrows)
+static CknnColumn *
+find_time(const CknnModel *model, int64 nrows)
 {
 	Relation source = table_open(model->source, AccessShareLock);
 	List *columns = NIL;
@@ -146,12 +235,12 @@ cknn_find_time(const CknnModel *model, int64 nrows)
 	table_close(source, NoLock);
 
 	foreach(cell, stamped)
-		if (cknn_time_cuts(model, lfirst(cell)).ndims >= CKNN_FEWEST_TIME_CUTS)
+		if (divides_well(model, lfirst(cell)))
 			return lfirst(cell);
 	for (int i = 0; i < (cknn_layout(model->source).shards.count > 0 ? 1 : 2); i++)
 		foreach(cell, columns)
 			if (is_in_order(model, lfirst(cell), nrows, i == 0) &&
-				cknn_time_cuts(model, lfirst(cell)).ndims >= CKNN_FEWEST_TIME_CUTS)
+				divides_well(model, lfirst(cell)))
 				return lfirst(cell);
 	return NULL;
 }
@@ -171,7 +260,8 @@ hash_row(TupleTableSlot *slot, void *arg)
 						 ? 0
 						 : datum_image_hash(slot->tts_values[i], column->attbyval,
 											column->attlen);
-		own[0] = cknn_mix(own[0] ^ own[i + 1]);
+		if (i < hashes->ncolumns - 1)
+			own[0] = cknn_mix(own[0] ^ own[i + 1]);
 	}
 	return hashes->nrows < hashes->capacity;
 }
@@ -204,67 +294,145 @@ count_pairs(const Hashes *hashes, int column, bool skips_copies, int *ndistinct)
 	return npairs;
 }
 
+/* Whole numbers are often counts, so they must differ in most of the distinct rows. */
 static bool
-is_measured(const CknnFeature *feature)
+is_measured(const CknnFeature *feature, int nvalues, int nrows)
 {
 	Oid type = feature->base_type;
 
-	return cknn_feature_kind(feature) != CKNN_KIND_CATEGORY && type != INT2OID &&
-		   type != INT4OID && type != INT8OID && type != DATEOID;
+	return cknn_feature_kind(feature) != CKNN_KIND_CATEGORY && nvalues >= MANY_VALUES &&
+		   (2 * nvalues > nrows ||
+			(type != INT2OID && type != INT4OID && type != INT8OID));
+}
+
+/* The late rows that equal an early one.  The rows must be sorted. */
+static int
+count_crossing(const Hashes *hashes, int *nlate)
+{
+	Size stride = hashes->ncolumns + 1;
+	int count = 0;
+
+	*nlate = 0;
+	for (Size first = 0, end = 0; first < (Size) hashes->nrows; first = end)
+	{
+		int nown = 0;
+
+		for (; end < (Size) hashes->nrows &&
+			   hashes->of_rows[end * stride] == hashes->of_rows[first * stride];
+			 end++)
+			nown += hashes->of_rows[end * stride + hashes->ncolumns] != 0;
+		count += nown < (int) (end - first) ? nown : 0;
+		*nlate += nown;
+	}
+	return count;
 }
 
 /*
+ * The mean number of rows that equal a row, with itself; 0 if copies do not matter.
+ * With a time, they matter only if they lie on both sides of its cut.
+ *
  * Where features have few values, equal rows are what queries meet too.  So they are
  * copies only if they are far more than independent columns would give.  A measured
  * column's own repeats are counted without them, since it should have few.
  */
-double
-cknn_count_copies(const CknnModel *model, int64 nrows)
+static double
+count_copies(const CknnModel *model, CknnColumn *time, int64 nrows)
 {
-	List *columns = lappend(list_copy(model->features), model->target);
+	List *columns = cknn_copied_columns(model);
+	int nfeatures = list_length(columns) - 1;
 	int nwanted = Min(COMPARED_ROWS, COMPARED_VALUES / list_length(columns));
 	double share = Min((double) nwanted / (double) nrows, 1);
-	Hashes hashes = {list_length(columns), 2 * nwanted};
+	Hashes hashes = {list_length(columns) + 1, (int) Min(2 * (int64) nwanted, nrows)};
 	Size row_nbytes = sizeof(uint64) * (hashes.ncolumns + 1);
+	const CknnModel *timed = time != NULL ? divide_by(model, time, &(double){0}) : NULL;
 	bool has_measured = false;
 	CknnStatement statement;
 	double all_pairs;
 	double by_chance;
 	double npairs;
 	int ndistinct;
-	ListCell *cell;
+	int ncompared;
+	int ncopied;
 
-	hashes.capacity = (int) Min(hashes.capacity, nrows);
 	hashes.of_rows = palloc(row_nbytes * hashes.capacity);
 	cknn_rows_begin(&statement, model);
-	cknn_rows_select(&statement, model, cknn_columns_sql(columns));
+	cknn_rows_select(
+		&statement, model,
+		psprintf("%s, CASE WHEN %s THEN true END", cknn_columns_sql(columns),
+				 timed != NULL ? cknn_buckets_sql(timed, cknn_buckets_held_out(timed))
+							   : "false"));
 	cknn_sampling_keep_share(&statement, cknn_sampling_hash_sql(model, 0), share);
 	cknn_statement_run(&statement, hash_row, &hashes);
 	qsort(hashes.of_rows, hashes.nrows, row_nbytes, cknn_keys_compare);
 
 	/* A sample has both rows of a pair only so often. */
 	npairs = count_pairs(&hashes, 0, false, &ndistinct);
-	if (hashes.nrows - ndistinct <
-		Max(LEAST_COPIED_SHARE * share * hashes.nrows, LEAST_COPIES))
+	ncompared = hashes.nrows;
+	ncopied =
+		timed != NULL ? count_crossing(&hashes, &ncompared) : hashes.nrows - ndistinct;
+	if (ncopied < Max(LEAST_COPIED_SHARE * share * ncompared, LEAST_COPIES))
 		return 0;
 	by_chance = all_pairs = (double) hashes.nrows * (hashes.nrows - 1) / 2;
-	foreach(cell, model->features)
+	for (int i = 0; i < nfeatures; i++)
 	{
-		int column = foreach_current_index(cell) + 1;
 		int nvalues;
-		double nrepeats = count_pairs(&hashes, column, true, &nvalues);
+		double nrepeats = count_pairs(&hashes, i + 1, true, &nvalues);
 
-		if (is_measured(lfirst(cell)) && nvalues >= MANY_VALUES)
+		if (is_measured(list_nth(columns, i), nvalues, ndistinct))
 		{
 			by_chance *= nrepeats / ((double) ndistinct * (ndistinct - 1) / 2);
 			has_measured = true;
 		}
 		else
-			by_chance *= count_pairs(&hashes, column, false, &nvalues) / all_pairs;
+			by_chance *= count_pairs(&hashes, i + 1, false, &nvalues) / all_pairs;
 	}
 	pfree(hashes.of_rows);
 	return npairs > LEAST_SURPRISE * by_chance &&
-				   (has_measured || list_length(model->features) >= MANY_COLUMNS)
+				   (has_measured || (nfeatures >= MANY_COLUMNS && time == NULL))
 			   ? 1 + 2 * npairs / share / hashes.nrows
 			   : 0;
+}
+
+/* Groups are the user's own word on which rows belong together. */
+void
+cknn_respect_likeness(CknnModel *model)
+{
+	CknnStatement statement;
+	CknnColumn *time;
+	int64 nrows;
+
+	if (model->groups != NULL || model->time != NULL)
+		return;
+	cknn_rows_begin(&statement, model);
+	cknn_rows_select(&statement, model, "true");
+	nrows = cknn_statement_count(&statement);
+	if (nrows == 0)
+		return;
+	time = model->has_no_time ? NULL : find_time(model, nrows);
+	model->holdout.ncopies = count_copies(model, time, nrows);
+	model->time = model->holdout.ncopies > 0 ? NULL : time;
+	model->found_time = model->time != NULL;
+}
+
+/* Rows that came since were not learned from either, so the cut may move on. */
+void
+cknn_follow_time(CknnModel *model)
+{
+	const CknnHoldout *old = &model->holdout;
+	CknnBuckets *buckets = cknn_buckets_count(model);
+	CknnModel *uncut = cknn_model_copy(model);
+	CknnHoldout new;
+
+	uncut->holdout.nbuckets = 0;
+	if ((double) cknn_buckets_nrows(buckets, cknn_buckets_held_out(model)) <=
+			MOST_LATE_SHARE *
+				(double) cknn_buckets_nrows(buckets, cknn_buckets_all()) ||
+		cknn_time_cuts(model, model->time).ndims == 0)
+		return;
+	new = divide_by(uncut, model->time, &(double){0})->holdout;
+	if (new.nbuckets <= new.cuts.ndims &&
+		old->nbuckets <=
+			old->cuts.ndims &&new.cuts.values[new.cuts.ndims - new.nbuckets] >
+			old->cuts.values[old->cuts.ndims - old->nbuckets])
+		model->holdout = new;
 }

@@ -7,10 +7,13 @@
 
 #include "model/model.h"
 
-/* A column by whose times the rows arrived, or NULL */
-extern CknnColumn *cknn_find_time(const CknnModel *model, int64 nrows);
+/* Gives a model that has held nothing out the time or the copies that its rows have. */
+extern void cknn_respect_likeness(CknnModel *model);
 
-/* The mean number of rows that equal a row, with itself; 0 if copies do not matter */
-extern double cknn_count_copies(const CknnModel *model, int64 nrows);
+/*
+ * For a model with a time: if its held-out rows have become most, keeps the latest
+ * fifth.
+ */
+extern void cknn_follow_time(CknnModel *model);
 
 #endif

@@ -107,6 +107,8 @@ configure_base(CknnEdit *edit, const CknnOptions *given)
 
 	for (const char *const *name = chosen_options; *name != NULL; name++)
 		cknn_options_add(&options, *name, NULL);
+	if (edit->model->found_time)
+		cknn_options_add(&options, "time", NULL);
 	cknn_options_add(&options, "missing", "mean");
 	cknn_options_add(&options, "ties", "shuffled");
 	for (const CknnOption *option = cknn_option_table; option->name != NULL; option++)
@@ -120,24 +122,6 @@ configure_base(CknnEdit *edit, const CknnOptions *given)
 						  : 0};
 	edit->model->zone = session_timezone;
 	cknn_edit_configure(edit, &options);
-}
-
-/* Groups are the user's own word on which rows belong together. */
-static void
-respect_likeness(CknnModel *model)
-{
-	CknnStatement statement;
-	int64 nrows;
-
-	if (model->groups != NULL || model->time != NULL)
-		return;
-	cknn_rows_begin(&statement, model);
-	cknn_rows_select(&statement, model, "true");
-	nrows = cknn_statement_count(&statement);
-	if (nrows > 0 && !model->has_no_time)
-		model->time = cknn_find_time(model, nrows);
-	if (nrows > 0 && model->time == NULL)
-		model->holdout.ncopies = cknn_count_copies(model, nrows);
 }
 
 /* Chooses a model without the held-out buckets, scores it on them, and returns it. */
@@ -225,7 +209,7 @@ fit(CknnEdit *edit, void *arg)
 						DatumGetObjectId(cknn_options_value(given, "source")),
 						"distances tried", 0);
 	configure_base(edit, given);
-	respect_likeness(edit->model);
+	cknn_respect_likeness(edit->model);
 	train(edit, training);
 	cknn_model_calibrate(edit->model,
 						 (CknnQueries){.sample = CKNN_CALIBRATION_ROWS,

@@ -27,6 +27,9 @@
 #define PERFECT_SHARE 0.08
 #define PERFECT_VALUE_SHARE 0.001
 
+/* It has skill if that is less than a guess's by this share, however unsure. */
+#define CLEAR_SHARE 0.25
+
 /* A column is tried alone on so many rows, if there are at least the fewest. */
 #define ALONE_ROWS 500
 #define FEWEST_ALONE_ROWS 50
@@ -205,7 +208,10 @@ check_score(List *warnings, const CknnModel *model, const CknnScorer *scorer,
 	double gain = cknn_objective_merit(objective, score) -
 				  cknn_objective_merit(objective, (CknnScore){baseline});
 	CknnScore error = squared_error(scorer);
-	bool has_skill = error.value + 2 * error.std_error < guess_error(scorer, targets);
+	bool has_skill = error.value + Min(2 * error.std_error,
+									   CLEAR_SHARE * guess_error(scorer, targets)) <
+					 guess_error(scorer, targets);
+	const char *hint = "Add rows, or features that bear on the target.";
 
 	if (!(guess_error(scorer, targets) > 0))
 		return add(warnings,
@@ -215,17 +221,22 @@ check_score(List *warnings, const CknnModel *model, const CknnScorer *scorer,
 				   "Check the target and the filter.");
 	if (gain > 2 * score.std_error || (gain > 0 && has_skill))
 		return warnings;
+	if (cknn_objective_id(model) == CKNN_OBJECTIVE_ACCURACY)
+		hint = psprintf(
+			"%s If a class is rare, set the objective to average_precision, and rank rows by their probabilities.",
+			hint);
+	if (model->time != NULL)
+		hint = psprintf(
+			"%s The score is of later rows: if queries will be from the same times as the rows, set the option time to false.",
+			hint);
 	return add(
 		warnings,
 		psprintf("model \"%s\" does not predict \"%s\" clearly better than a guess",
 				 model->name, model->target->name),
-		psprintf("Its %s is %.3g, and the baseline is %.3g.",
-				 cknn_objective_name(cknn_objective_id(model)), score.value, baseline),
-		model->time != NULL
-			? "The score is of later rows. If queries will be from the same times as the rows, set the option time to false."
-		: cknn_objective_id(model) == CKNN_OBJECTIVE_ACCURACY
-			? "Add rows, or features that bear on the target. If a class is rare, set the objective to average_precision, and rank rows by their probabilities."
-			: "Add rows, or features that bear on the target.");
+		psprintf("Its %s is %.3g, give or take %.2g, and the baseline is %.3g.",
+				 cknn_objective_name(cknn_objective_id(model)), score.value,
+				 score.std_error, baseline),
+		hint);
 }
 
 List *

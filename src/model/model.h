@@ -171,6 +171,7 @@ typedef struct CknnModel
 	CknnColumn *groups;		 /* may be NULL */
 	CknnColumn *row_weights; /* may be NULL */
 	CknnColumn *time;		 /* may be NULL */
+	bool found_time;		 /* and was not given it */
 	bool has_no_time;		 /* so none is looked for */
 	Node *filter;			 /* on the source as range table entry 1; may be NULL */
 	const char *part_sql; /* a variant's further condition on its rows; may be NULL */

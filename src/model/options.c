@@ -294,6 +294,7 @@ set_time(CknnModel *model, NullableDatum value)
 {
 	const char *text = value.isnull ? NULL : DatumGetCString(value.value);
 
+	model->found_time = false;
 	model->has_no_time = text != NULL && strcmp(text, "false") == 0;
 	model->time =
 		text == NULL || model->has_no_time

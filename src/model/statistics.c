@@ -306,6 +306,8 @@ cknn_statistics_print(const CknnModel *model, const pg_uuid_t *salt)
 		if (holdout->ncopies > 0)
 			appendStringInfo(&out, ", \"lot_copies\": %s",
 							 double_to_shortest_decimal(holdout->ncopies));
+		if (model->found_time)
+			appendStringInfoString(&out, ", \"found_time\": true");
 		if (holdout->hashes_bytes)
 			appendStringInfoString(&out, ", \"lot_bytes\": true");
 	}
@@ -394,6 +396,8 @@ cknn_statistics_parse(CknnModel *model, const char *json)
 		model->holdout.cuts = cknn_json_numbers(&settings, "lot_times");
 	if (model->holdout.cuts.ndims >= CKNN_ROW_BUCKETS)
 		cknn_json_reject(&settings, "lot_times");
+	model->found_time =
+		model->time != NULL && cknn_json_find(&settings, "found_time") != NULL;
 	if (cknn_json_find(&settings, "lot_copies") != NULL)
 		model->holdout.ncopies = read_double(&settings, "lot_copies");
 	if (cknn_json_find(&settings, "domains") != NULL)

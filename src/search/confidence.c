@@ -206,6 +206,18 @@ needs_every_label(const CknnConformal *conformal, const CknnVote *vote)
 	return admits_unvoted && !(model->base_rates.ndims == 2 && model->scope == NULL);
 }
 
+/* A class that the calibration barely knows may be in every set, and so needs votes. */
+static bool
+counts_in_set(CknnPredictor *predictor, const CknnVote *vote, Datum label)
+{
+	int position = cknn_label_position(predictor, vote->labels,
+									   vote->evidence.shares.count, label);
+
+	return !cknn_calibration_barely_knows(predictor->model->calibration,
+										  cknn_label_stratum(predictor, label)) ||
+		   (position >= 0 && vote->shares[position] > 0);
+}
+
 /*
  * Accepting by accuracy alone would take nearly all of a rare class for a common one.
  * So no label is accepted while a rarer one is in the set.  The labels that are left
@@ -223,7 +235,8 @@ respects_rare_classes(const CknnConformal *conformal, const CknnVote *vote,
 		return true;
 	for (int i = 0; i < confidence->set_size; i++)
 		if (RARITY * base_rate(predictor, confidence->set[i]) <=
-			vote->evidence.shares.base_rates[confidence->label])
+				vote->evidence.shares.base_rates[confidence->label] &&
+			counts_in_set(predictor, vote, confidence->set[i]))
 			return false;
 	return confidence->probabilities[confidence->label] >= conformal->level;
 }

@@ -102,6 +102,13 @@ scores_of(const CknnCalibration *calibration, int stratum)
 			   : &calibration->scores;
 }
 
+bool
+cknn_calibration_barely_knows(const CknnCalibration *calibration, int stratum)
+{
+	return calibration->strata[0].nrows > 0 &&
+		   scores_of(calibration, stratum)->nrows < POOLED_ROWS;
+}
+
 /*
  * Rows of one group tell little more than one of them does, so the rank counts groups.
  * It holds on average, and is raised where one model could fall far short of that: for
@@ -122,6 +129,10 @@ cknn_calibration_bound(const CknnCalibration *calibration, int stratum,
 		level = fmax(level, 1 - MOST_MISSES * misses +
 								2 * sqrt(confidence * misses / ngroups));
 	rank = fmax(rank, fmin(ceil((ngroups + 1) * level - RANK_TOLERANCE), ngroups));
+
+	/* So few rows cannot put their classes in every set for being few. */
+	if (cknn_calibration_barely_knows(calibration, stratum))
+		rank = fmin(rank, ngroups);
 	return at_rank(scores, rank * scores->nrows / ngroups);
 }
 
@@ -270,9 +281,9 @@ quarter_of(const CknnCalibration *calibration, double value)
 
 /*
  * Past the familiar rows, the interval grows in proportion to the remoteness, or is
- * infinite if the query is foreign and there is no radius or familiar remoteness to
- * scale by.  Its ends are rounded outward, so that an error that ties with the bound is
- * inside.
+ * infinite if the query is foreign and there is no radius, usual error or familiar
+ * remoteness to scale by.  Its ends are rounded outward, so that an error that ties
+ * with the bound is inside.
  */
 CknnInterval
 cknn_calibration_interval(const CknnCalibration *calibration,
@@ -280,37 +291,39 @@ cknn_calibration_interval(const CknnCalibration *calibration,
 {
 	double value = evidence->estimate.mean;
 	double familiar = quantile_at(&calibration->remoteness, FAMILIAR_SHARE);
-	double bound =
-		cknn_calibration_bound(calibration, quarter_of(calibration, value), confidence);
+	int quarter = quarter_of(calibration, value);
+	const CknnQuantiles *scores = scores_of(calibration, quarter);
+	double bound = cknn_calibration_bound(calibration, quarter, confidence);
 	CknnInterval radius = reach_of(calibration, evidence);
 	double growth =
 		evidence->remoteness > familiar ? evidence->remoteness / familiar : 1;
 	CknnInterval interval = {-INFINITY, INFINITY};
 
-	if (isinf(bound))
-		bound = cknn_calibration_bound(calibration, -1, confidence);
+	if (isinf(bound) && scores != &calibration->scores)
+		bound = fmax(cknn_calibration_bound(calibration, -1, confidence),
+					 quantile_at(scores, 1));
 	radius.low = bound * radius.low * (1 + ROUNDING);
 	radius.high = bound * radius.high * (1 + ROUNDING);
 	if (evidence->has_votes && bound < DBL_MAX &&
-		!((radius.high == 0 || familiar == 0) &&
+		!((radius.high == 0 || familiar == 0 ||
+		   (calibration->group_size > 0 && quantile_at(scores, 0.5) == 0)) &&
 		  cknn_calibration_is_foreign(calibration, evidence)))
 		interval =
 			radius.high == 0
 				? (CknnInterval){value, value}
 				: (CknnInterval){nextafter(value - radius.low * growth, -INFINITY),
 								 nextafter(value + radius.high * growth, INFINITY)};
-	if (calibration->stops_at_zero && value >= 0)
+	if (calibration->stops_at_zero && value >= 0 && evidence->usual.low >= 0)
 		interval.low = fmax(interval.low, 0);
 	return interval;
 }
 
-/* Gives their own scores to the strata that have enough, and returns how many do. */
-static int
+/* Gives their own scores to the strata that have enough. */
+static void
 divide_scores(CknnCalibration *calibration, const double *scores, const int *strata,
 			  int count)
 {
 	double *own = CKNN_ALLOC(double, count);
-	int nfilled = 0;
 
 	for (int stratum = 0; stratum < calibration->nstrata; stratum++)
 	{
@@ -323,9 +336,7 @@ divide_scores(CknnCalibration *calibration, const double *scores, const int *str
 		is_enough = nrows >= STRATUM_ROWS ||
 					(nrows >= 2 * (count - nrows) && count - nrows >= POOLED_ROWS);
 		calibration->strata[stratum] = make_quantiles(own, is_enough ? nrows : 0);
-		nfilled += is_enough;
 	}
-	return nfilled;
 }
 
 /* Fits the scores under one floor, and returns the total width of the cases' ranges. */
@@ -403,11 +414,6 @@ fit_values(CknnCalibration *calibration, const CknnCase *const *cases, int count
 	}
 }
 
-/*
- * Strata come in order of size.  Very few pooled rows would put all their classes in
- * every set, so the last class that has its own scores then joins them, unless it is
- * the only one.
- */
 static void
 fit_sets(CknnCalibration *calibration, const CknnCase *const *cases, int count)
 {
@@ -415,8 +421,6 @@ fit_sets(CknnCalibration *calibration, const CknnCase *const *cases, int count)
 	double *pooled = CKNN_ALLOC(double, count);
 	int *strata = CKNN_ALLOC(int, count);
 	int npooled = 0;
-	int nfilled;
-	int last = calibration->nstrata - 1;
 
 	for (int i = 0; i < count; i++)
 	{
@@ -426,15 +430,7 @@ fit_sets(CknnCalibration *calibration, const CknnCase *const *cases, int count)
 				: cknn_label_score(cases[i]->true_share, cases[i]->evidence.remoteness);
 		strata[i] = cases[i]->stratum;
 	}
-	nfilled = divide_scores(calibration, scores, strata, count);
-	for (int i = 0; i < count; i++)
-		npooled += scores_of(calibration, strata[i]) == &calibration->scores;
-	while (last > 0 && calibration->strata[last].nrows == 0)
-		last--;
-	if (npooled > 0 && npooled < POOLED_ROWS && nfilled > 1)
-		calibration->strata[last] = (CknnQuantiles){0};
-
-	npooled = 0;
+	divide_scores(calibration, scores, strata, count);
 	for (int i = 0; i < count; i++)
 		if (scores_of(calibration, strata[i]) == &calibration->scores)
 			pooled[npooled++] = scores[i];

@@ -158,6 +158,10 @@ extern CknnCalibration cknn_calibration_fit(const CknnCase *cases, int count,
 extern double cknn_calibration_bound(const CknnCalibration *calibration, int stratum,
 									 double confidence);
 
+/* Whether it has few rows of that class and the like, and many of another */
+extern bool cknn_calibration_barely_knows(const CknnCalibration *calibration,
+										  int stratum);
+
 extern double cknn_calibration_typicality(const CknnCalibration *calibration,
 										  double remoteness);
 

@@ -98,18 +98,22 @@ def intervals_with(floor, held, truth, votes, confidence):
     scores = np.maximum((seen - truth) / below, (truth - seen) / above)
     mean, below, above = reaches(votes)
     bound = np.full(len(mean), conformal_bound(scores, confidence))
+    is_exact = np.full(len(mean), order_statistic(scores, 0.5) == 0)
     cuts = [order_statistic(seen, share) for share in (0.25, 0.5, 0.75) if len(seen) >= 400]
     for quarter in range(4 if cuts else 0):
         own = scores[np.searchsorted(cuts, seen) == quarter]
-        if len(own) >= 100 and np.isfinite(conformal_bound(own, confidence)):
-            bound[np.searchsorted(cuts, mean) == quarter] = conformal_bound(own, confidence)
+        if len(own) >= 100:
+            rows = np.searchsorted(cuts, mean) == quarter
+            own_bound = conformal_bound(own, confidence)
+            bound[rows] = own_bound if own_bound < np.inf else np.maximum(bound[rows], own.max())
+            is_exact[rows] = order_statistic(own, 0.5) == 0
 
     familiar = order_statistic(held.remoteness, 0.99)
     factor = bound * np.maximum(votes.remoteness / max(familiar, 1e-300), 1)
-    factor[((bound == 0) | (familiar == 0)) & (doubt(held, votes) == 1)] = np.inf
+    factor[((bound == 0) | is_exact | (familiar == 0)) & (doubt(held, votes) == 1)] = np.inf
     low = mean - factor * below
     if min(truth.min(), held.usual()[0].min()) >= 0:
-        low[mean >= 0] = np.maximum(low[mean >= 0], 0)
+        low = np.where((mean >= 0) & (votes.usual()[0] >= 0), np.maximum(low, 0), low)
     return low, mean + factor * above
 
 
@@ -151,8 +155,12 @@ class Classifier:
             label for label in self.by_size
             if counts[label] >= 100 or counts[label] >= 2 * (len(truth) - counts[label]) >= 40
         ]
-        if 0 < len(truth) - counts[self.separate].sum() < 20 and len(self.separate) > 1:
-            self.separate.pop()
+        self.is_by_class = self.by_size[0] in self.separate
+        npooled = len(truth) - counts[self.separate].sum()
+        self.is_barely_known = np.array([
+            self.is_by_class and 0 < npooled < 20 and label not in self.separate
+            for label in range(self.ntrained)
+        ])
 
     def fit(self, rows):
         terms, truth = self.terms(self.held)[rows], self.truth[rows]
@@ -206,10 +214,11 @@ class Classifier:
         pooled = ~np.isin(self.truth, self.separate)
         bounds = [
             conformal_bound(own[self.truth == label if label in self.separate else pooled],
-                            confidence, self.group_size, self.by_size[0] in self.separate)
+                            confidence, self.group_size, self.is_by_class)
             for label in range(self.ntrained)
         ]
-        members = self.scores(votes)[:, :self.ntrained] <= bounds
+        most = np.where(self.is_barely_known, own[pooled].max(initial=-1), np.inf)
+        members = self.scores(votes)[:, :self.ntrained] <= np.minimum(bounds, most)
         members[doubt(self.held, votes) == 1] = True
         is_empty = ~members.any(axis=1)
         members[is_empty, self.labels(votes)[is_empty]] = True
@@ -222,8 +231,9 @@ class Classifier:
                           is_right[familiar], self.group_size, confidence)
         accepted = (self.probability(votes) >= least) & (doubt(self.held, votes) == 0)
         rates = self.rates[:self.ntrained]
-        if self.by_size[0] in self.separate and rates.max() >= 3 * rates.min():
+        if self.is_by_class and rates.max() >= 3 * rates.min():
             is_rarer = 3 * rates <= rates[self.labels(votes)][:, None]
+            is_rarer &= ~self.is_barely_known | (votes.shares(self.ntrained) > 0)
             accepted &= ~(is_rarer & self.sets(votes, confidence)).any(axis=1)
             accepted &= self.probability(votes) >= confidence
         return accepted

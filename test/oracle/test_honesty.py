@@ -63,6 +63,11 @@ def test_a_random_walk_cannot_be_foreseen(db):
     ("date '2024-01-01' + i * 37 % 99", "", {"match": "at < query.at"}, True),
     ("date '2024-01-01'", "ALTER TABLE train ALTER at SET DEFAULT now()", {}, False),
     ("i * 37 % 99", "", {"time": "at"}, True),
+    ("date '2024-01-01' + i % 80", "", {}, True),  # five series
+    ("date '2024-01-01' + least(i, 30)", "ALTER TABLE train ALTER at SET DEFAULT now()", {}, False),
+    (HOUR, "UPDATE train SET y = (id > 280)::int", {}, False),
+    (HOUR, "ALTER TABLE train ADD tenant int; UPDATE train SET tenant = id / 20",
+     {"scope_by": "tenant"}, False),
 ])
 def test_time_is_found(db, column, change, options, is_found):
     create(db, f"{column} AS at, i % 7 AS x, i % 7 AS y", 400)
@@ -97,6 +102,42 @@ def test_rows_that_were_loaded_twice(db):
     assert report["held out"] == "rows at random, each with its copies"
     assert report["score"] == pytest.approx(0.73, abs=0.07)
     assert metrics(db)["coverage"] == pytest.approx(0.9, abs=3 * 0.3 / 200**0.5)
+
+
+@pytest.mark.parametrize("kind", ["float8", "int"])
+def test_copies_that_were_loaded_later(db, kind):
+    create(db, f"(1e6 * random())::{kind} AS a, (1e6 * random())::{kind} AS b, i % 2 AS y", 300)
+    db.run("""ALTER TABLE train ADD loaded timestamptz DEFAULT clock_timestamp();
+              INSERT INTO train SELECT id + 300, a, b, y FROM train""")
+    report = train(db, scale="standard", dims=None)
+    assert report["held out"] == "rows at random, each with its copies" and report["score"] < 0.7
+
+
+def test_a_time_that_was_found_does_not_stick(db):
+    create(db, f"{HOUR} AS at, i % 7 AS x, i % 9 AS subject, i % 7 AS y", 200)
+    options = {"features": "x", "k": 3, "scale": "standard", "replace": True}
+    assert train(db, **options)["held out"].startswith("the latest")
+    assert train(db, groups="subject", **options)["held out"].startswith("whole groups")
+
+
+def test_calibrating_again_takes_the_latest_rows(db):
+    create(db, f"{HOUR} AS at, random() AS x, random() / 10 AS y", 200)
+    train(db, "regression", "x", k=3, scale="standard")
+    db.run(f"""DELETE FROM train;
+               INSERT INTO train SELECT i, {HOUR}, random(), 5 + random() / 10
+               FROM generate_series(201, 1200) i""")
+    db.call("cknn_calibrate", "model")
+    assert abs(db.fit()[2]["calibration"]["rows"][0] - 200) < 10
+    assert 4.9 < predict(db, x=0.5).low < predict(db, x=0.5).high < 5.2
+
+
+def test_a_rare_third_class(db):
+    split(db, f"{NORMAL} + CASE WHEN i % 81 = 0 THEN 2 ELSE 8 * (i % 2) END AS x,"
+              " CASE WHEN i % 81 = 0 THEN 2 ELSE i % 2 END AS y", 5000, 8000)
+    train(db, scale="standard", dims=None, k=100)
+    assert mean(db, "'2' = ANY (label_set)", 0.95, "y = 2") > 0.75
+    assert mean(db, "accepted AND label <> '2'", 0.95, "y = 2") < 0.25
+    assert mean(db, "accepted", 0.95, "y = 1") > 0.9
 
 
 def test_rows_that_are_equal_by_chance_are_not_copies(db):
