@@ -58,7 +58,7 @@ def projector(db: Database) -> Callable[[Points], Points]:
 def choices(db: Database, model: str) -> str:
     """Describe what cknn_train chose."""
     dims, metric, k, weights, scale = db.row(
-        "SELECT dims, metric, k, weights, scale FROM cknn_models WHERE name = %s", model
+        "SELECT dims, metric, k, weights, scale FROM cknn_models WHERE model = %s::regclass", model
     )
     return f"d={dims}, {metric}, k={k}, `{weights}` and scale {scale or 'none'}"
 

@@ -22,6 +22,7 @@ CONDA_ENV = BENCH.parent / "tools" / "conda-env"
 # resolve to an MKL build that fails on import.
 ENVIRONMENTS = {
     "faiss": ["faiss-cpu", "libfaiss=*=cpu_openblas*", "libopenblas=*=openmp*", "threadpoolctl"],
+    "catboost": ["catboost", "pandas", "threadpoolctl"],
     "sklearn": ["scikit-learn", "libblas=*=*openblas", "libopenblas=*=pthreads*"],
 }
 

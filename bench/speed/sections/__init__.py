@@ -5,9 +5,9 @@ from collections.abc import Callable
 from speed.bench import Bench
 from speed.report import Report
 from speed.sections import (
-    awkward, batch, cores, cosine, housing, index, index_growth, index_upkeep, inserts, match,
-    materialize, overhead, partitions, pca, release, scale, shards, single, text, trained, tune,
-    twins,
+    awkward, batch, cores, cosine, housing, index, index_growth, index_upkeep, inserts,
+    interfaces, match, materialize, overhead, partitions, pca, release, scale, shards, single, text,
+    trained, tune, twins,
 )
 
 SECTIONS: dict[str, Callable[[Bench], Report]] = {
@@ -21,7 +21,10 @@ SECTIONS: dict[str, Callable[[Bench], Report]] = {
     "pgvector784": batch.pgvector_unprojected,
     "words": text.words,
     "banking": text.banking,
-    "trained": trained.run,
+    "trained": trained.images,
+    "trained_million": trained.million,
+    "trained_suite": trained.suite,
+    "interfaces": interfaces.run,
     "housing2": housing.by_place,
     "housing8": housing.by_all_numbers,
     "radius": housing.within_radius,
