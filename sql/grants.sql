@@ -93,6 +93,7 @@ GRANT SELECT ON model TO regress_cknn_reader;
 -- Calibrating reads its test rows as the caller.
 CREATE TABLE secret AS TABLE train;
 SELECT as_reader($$cknn_calibrate('own', 'secret')$$);
+SELECT as_reader($$cknn_swap_models('own', 'model')$$);
 SELECT as_reader($$cknn_predict_batch('model', 'secret', id_column => 'id')$$);
 
 -- These are all the functions that are given a catalog object.  The rest see only their

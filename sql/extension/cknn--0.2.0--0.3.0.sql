@@ -191,6 +191,9 @@ CREATE FUNCTION cknn_materialize(model regclass, public boolean) RETURNS text
 CREATE FUNCTION cknn_drop_model(model regclass) RETURNS void
     AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE;
 
+CREATE FUNCTION cknn_swap_models(a regclass, b regclass) RETURNS void
+    AS 'MODULE_PATHNAME' LANGUAGE C VOLATILE;
+
 DROP EVENT TRIGGER cknn_after_drop;
 DROP EVENT TRIGGER cknn_after_alter;
 DROP FUNCTION cknn_drop_unused_numbers();
@@ -203,6 +206,8 @@ COMMENT ON FUNCTION cknn_materialize(regclass, boolean)
     IS 'stores the search vectors of a model, in its index or in a generated column';
 COMMENT ON FUNCTION cknn_drop_model(regclass)
     IS 'drops a model, its fit, and the index and column that only it used';
+COMMENT ON FUNCTION cknn_swap_models(regclass, regclass)
+    IS 'exchanges the options, fits and indexes of two models';
 
 
 -- Listing models

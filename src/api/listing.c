@@ -114,7 +114,7 @@ list(Oid relid, CknnResultRow *row)
 		row,
 		is_lost
 			? psprintf(
-				  "model \"%s\" needs training: Its fit is missing from table \"%s\", or is damaged.",
+				  "model \"%s\" needs training: It was never trained, or its fit is missing from table \"%s\", or is damaged.",
 				  model->name, get_rel_name(model->fit.table))
 			: NULL);
 

@@ -9,6 +9,7 @@
 
 #include "api/call.h"
 #include "fit/calibrate.h"
+#include "fit/configure.h"
 #include "fit/feature_selection.h"
 #include "fit/train.h"
 #include "fit/trial.h"
@@ -29,6 +30,15 @@ apply_options(CknnEdit *edit, void *options)
 	}
 
 	cknn_learn(edit->model, edit->redo);
+}
+
+static void
+move(CknnEdit *edit, void *options)
+{
+	if (edit->old->fit.is_unread)
+		cknn_fit_reject_lost(edit->old);
+	cknn_model_move(edit->model, options);
+	edit->keeps_fit = true;
 }
 
 /* cknn_create_model() and cknn_train() start with the same arguments. */
@@ -84,11 +94,18 @@ Datum
 cknn_alter_model(PG_FUNCTION_ARGS)
 {
 	Oid relid = DatumGetObjectId(cknn_required(fcinfo, 0, "model"));
-	CknnOptions options =
-		cknn_options_from_json(DatumGetJsonbP(cknn_required(fcinfo, 1, "settings")));
+	Jsonb *settings = DatumGetJsonbP(cknn_required(fcinfo, 1, "settings"));
+	bool refits = cknn_options_take_flag(&settings, "refit", true);
+	CknnOptions options = cknn_options_from_json(settings);
 
 	cknn_require_read_write(fcinfo);
-	cknn_edit_alter(relid, apply_options, &options);
+	if (!refits &&
+		(JB_ROOT_COUNT(settings) > 1 || !cknn_options_give_value(&options, "source")))
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg(
+				"refit can be false only together with source, and no other option"));
+	cknn_edit_alter(relid, refits ? apply_options : move, &options);
 	PG_RETURN_OID(relid);
 }
 
@@ -157,5 +174,17 @@ cknn_drop_model(PG_FUNCTION_ARGS)
 
 	cknn_require_read_write(fcinfo);
 	cknn_model_drop(relid);
+	PG_RETURN_VOID();
+}
+
+PG_FUNCTION_INFO_V1(cknn_swap_models);
+Datum
+cknn_swap_models(PG_FUNCTION_ARGS)
+{
+	Oid a = DatumGetObjectId(cknn_required(fcinfo, 0, "a"));
+	Oid b = DatumGetObjectId(cknn_required(fcinfo, 1, "b"));
+
+	cknn_require_read_write(fcinfo);
+	cknn_models_swap(a, b);
 	PG_RETURN_VOID();
 }

@@ -4,6 +4,9 @@
  */
 #include "postgres.h"
 
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
 #include "fit/configure.h"
 #include "fit/encode.h"
 #include "fit/feature_selection.h"
@@ -345,4 +348,57 @@ cknn_model_configure(CknnModel *model, const CknnOptions *given)
 		cknn_transform_set_projection(&model->transform, make_projection(model, redo));
 	cknn_model_note_recipe(model);
 	return redo;
+}
+
+static void
+check_same_type(const CknnColumn *old, const CknnColumn *new)
+{
+	if (getBaseType(old->type) != getBaseType(new->type))
+		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+				errmsg("column \"%s\" has type %s, but the model was fitted to %s",
+					   new->name, format_type_be(new->type), format_type_be(old->type)),
+				errhint("Leave out refit, or train the model again."));
+}
+
+void
+cknn_model_move(CknnModel *model, const CknnOptions *given)
+{
+	const CknnModel old = *model;
+	CknnOptions options = *given;
+	ListCell *fitted;
+	ListCell *found;
+	List *features = cknn_features_copy(old.features);
+
+	carry_names_over(model, &options);
+	cknn_options_apply(&options, 0, model);
+	check_same_type(old.target, model->target);
+	forboth(fitted, features, found, model->features)
+	{
+		check_same_type(lfirst(fitted), lfirst(found));
+		((CknnFeature *) lfirst(fitted))->column = *(CknnColumn *) lfirst(found);
+	}
+	model->features = features;
+	model->transform = old.transform;
+	model->found_time = old.found_time;
+	cknn_model_check_columns(model);
+}
+
+void
+cknn_model_declare(CknnModel *model, const CknnOptions *options)
+{
+	ListCell *cell;
+
+	model->is_untrained = true;
+	model->fit.is_unread = false;
+	cknn_options_apply(options, 0, model);
+	if (model->features == NIL)
+		model->features =
+			cknn_features_plain(cknn_select_features(model, 0, &model->left_out));
+	cknn_model_check_columns(model);
+	model->transform = (CknnTransform){0};
+	foreach(cell, model->features)
+	{
+		((CknnFeature *) lfirst(cell))->encoding = CKNN_ENCODING_FILL;
+		((CknnFeature *) lfirst(cell))->fill.fills_null = true;
+	}
 }

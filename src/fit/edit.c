@@ -156,12 +156,15 @@ advise_on_source(const CknnEdit *edit)
 static void
 advise_on_speed(const CknnModel *model)
 {
-	if (model->stored == NULL && cknn_transform_is_projected(&model->transform) &&
+	if (model->stored == NULL && !model->wants_index &&
+		cknn_transform_is_projected(&model->transform) &&
 		cknn_model_find_indexed(model) == NULL)
-		ereport(NOTICE,
-				errmsg("model \"%s\" projects its source again in every statement",
-					   model->name),
-				errhint("cknn_materialize() stores the vectors once."));
+		ereport(
+			NOTICE,
+			errmsg("model \"%s\" computes every row's search vector in each statement",
+				   model->name),
+			errhint(
+				"Run cknn_materialize() to store them, or train it with the option index."));
 }
 
 Oid
@@ -204,7 +207,8 @@ revise(const CknnModel *old, void *arg)
 		model->stored = old->stored;
 	else
 		cknn_model_adopt_column(model, cknn_model_find_stored(model));
-	cknn_fit_follow(old, model);
+	if (!edit.keeps_fit)
+		cknn_fit_follow(old, model);
 
 	advise_on_source(&edit);
 	change->edit = edit;

@@ -15,7 +15,7 @@ typedef struct CknnEdit
 	CknnModel *model;
 	const CknnModel *old; /* NULL if the model is new */
 	int redo;			  /* what configuring outdated */
-
+	bool keeps_fit;		  /* and its calibration, though the source is another */
 } CknnEdit;
 
 /* Calls cknn_edit_configure(), and leaves the finished model in the edit. */

@@ -335,7 +335,8 @@ cknn_select_features(const CknnModel *model, int64 seed, List **left_out)
 		if (entry->reason == NULL)
 			open = lappend(open, entry);
 	}
-	check_rows(model, source, open, seed);
+	if (!model->is_untrained)
+		check_rows(model, source, open, seed);
 	relation_close(source, NoLock);
 
 	*left_out = NIL;

@@ -8,6 +8,8 @@
  */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "catalog/namespace.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
@@ -15,6 +17,7 @@
 
 #include "fit/calibrate.h"
 #include "fit/choose.h"
+#include "fit/configure.h"
 #include "fit/feature_selection.h"
 #include "fit/kinds.h"
 #include "fit/likeness.h"
@@ -25,6 +28,9 @@
 #include "fit/warnings.h"
 #include "model/options.h"
 #include "model/rows.h"
+#include "pg/catalog.h"
+#include "pg/command.h"
+#include "pg/names.h"
 #include "pg/notice.h"
 
 #define ENOUGH_SCORED_ROWS 100
@@ -34,6 +40,7 @@
 typedef struct Training
 {
 	CknnOptions given;
+	bool wants_index;
 	CknnReceiveFact receive;
 	void *arg;
 
@@ -43,7 +50,10 @@ typedef struct Training
 	int64 nskipped;
 	const CknnScorer *scorer; /* of the rows that took no part in the choices */
 	CknnScore score;
-	CknnTargets targets; /* of the buckets that those came from */
+	Bitmapset *scored;	  /* the buckets that those came from */
+	CknnTargets targets;  /* of those buckets */
+	const CknnModel *old; /* that it replaces, or NULL */
+	CknnScore old_score;
 	List *warnings;
 } Training;
 
@@ -62,29 +72,15 @@ static const char *const argument_options[] = {"task", "source", "features", "ta
 static const char *const row_options[] = {
 	"filter", "scope_by", "match", "groups", "row_weights", "class_weights", NULL};
 
-/* Returns the key "replace", which is not an option of the model. */
-static bool
+static void
 read_options(Jsonb *json, const CknnOptions *arguments, CknnOptions *given)
 {
-	bool replaces = false;
-
 	if (json != NULL && !JB_ROOT_IS_OBJECT(json))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("options must be a JSON object"),
 				errhint("Write options by name, as in '{\"k\": 9}'."));
 	if (json != NULL)
-	{
-		const JsonbValue *value = getKeyJsonValueFromContainer(&json->root, "replace",
-															   strlen("replace"), NULL);
-
-		if (value != NULL && value->type != jbvBool)
-			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-					errmsg("option replace must be true or false, without quotes"));
-		replaces = value != NULL && value->val.boolean;
-		json = DatumGetJsonbP(DirectFunctionCall2(jsonb_delete, JsonbPGetDatum(json),
-												  CStringGetTextDatum("replace")));
 		cknn_options_read_object(given, json);
-	}
 	for (const char *const *name = argument_options; *name != NULL; name++)
 	{
 		if (cknn_options_give(given, *name))
@@ -92,7 +88,32 @@ read_options(Jsonb *json, const CknnOptions *arguments, CknnOptions *given)
 					errmsg("%s is an argument of cknn_train(), not an option", *name));
 		cknn_options_copy(given, arguments, *name);
 	}
-	return replaces;
+}
+
+static bool
+note_row(TupleTableSlot *slot, void *has_row)
+{
+	*(bool *) has_row = true;
+	return false;
+}
+
+/*
+ * A model that has answers keeps them if its source is emptied, so it is not declared
+ * anew.
+ */
+static bool
+is_declaration(const CknnEdit *edit, Oid source)
+{
+	CknnStatement statement;
+	bool has_row = false;
+
+	if (edit->old != NULL && !edit->old->fit.is_unread)
+		return false;
+	cknn_statement_init(&statement, source);
+	cknn_statement_select(&statement, "true", "true");
+	appendStringInfoString(&statement.sql, " LIMIT 1");
+	cknn_statement_run(&statement, note_row, &has_row);
+	return !has_row;
 }
 
 /*
@@ -121,7 +142,10 @@ configure_base(CknnEdit *edit, const CknnOptions *given)
 						  ? DatumGetInt64(cknn_options_value(given, "seed"))
 						  : 0};
 	edit->model->zone = session_timezone;
-	cknn_edit_configure(edit, &options);
+	if (is_declaration(edit, DatumGetObjectId(cknn_options_value(given, "source"))))
+		cknn_model_declare(edit->model, &options);
+	else
+		cknn_edit_configure(edit, &options);
 }
 
 /* Chooses a model without the held-out buckets, scores it on them, and returns it. */
@@ -184,9 +208,42 @@ train(CknnEdit *edit, Training *training)
 			break;
 	}
 	training->nrows = chooser.nrows;
+	training->scored = scored;
 	training->scorer = tally.scorer;
 	cknn_grid_end(list_make1(&tally), edit->model);
 	training->score = tally.score;
+}
+
+/*
+ * On the rows that neither model learned from, with the same rows voting as for the new
+ * one
+ */
+static void
+score_old(void *arg)
+{
+	Training *training = arg;
+	const CknnModel *model = training->model;
+	CknnModel *old = cknn_model_copy(training->old);
+	Bitmapset *scored =
+		model->holdout.ncopies > 0 ? cknn_buckets_held_out(model) : training->scored;
+	CknnQueries sample = cknn_split_sample(model, scored, MAX_SCORED_ROWS);
+	CknnGridPoint tally = {.k = old->k, .weights = cknn_model_weights(old)};
+	CknnPredictor *predictor;
+
+	if (old->fit.is_unread || old->source != model->source ||
+		old->target->attnum != model->target->attnum ||
+		(old->holdout.nbuckets > 0 && old->holdout.digest != cknn_buckets_digest(old)))
+		return;
+	if (old->holdout.nbuckets > 0)
+		sample.filter = psprintf("%s AND %s", sample.filter,
+								 cknn_buckets_sql(old, cknn_buckets_held_out(old)));
+	old->objective = cknn_objective_id(model);
+	old->part_sql = cknn_buckets_voters(model, scored)->part_sql;
+	predictor = cknn_predictor_make(old);
+	cknn_grid_begin(list_make1(&tally), predictor);
+	cknn_grid_add(list_make1(&tally), &sample, predictor);
+	cknn_grid_end(list_make1(&tally), old);
+	training->old_score = tally.score;
 }
 
 static void
@@ -209,6 +266,13 @@ fit(CknnEdit *edit, void *arg)
 						DatumGetObjectId(cknn_options_value(given, "source")),
 						"distances tried", 0);
 	configure_base(edit, given);
+	edit->model->wants_index = training->wants_index;
+	training->model = edit->model;
+	if (edit->model->is_untrained)
+	{
+		cknn_progress_end(&progress);
+		return;
+	}
 	cknn_respect_likeness(edit->model);
 	train(edit, training);
 	cknn_model_calibrate(edit->model,
@@ -222,6 +286,14 @@ fit(CknnEdit *edit, void *arg)
 	edit->model->trained =
 		(CknnTrained){GetCurrentTimestamp(), training->nrows, training->score.value};
 	training->model = edit->model;
+
+	/* The old model may no longer work, which is no reason to lose the new one. */
+	training->old = edit->old;
+	training->old_score = (CknnScore){NAN, NAN};
+	if (edit->old != NULL)
+		cknn_peek(score_old, training);
+	training->warnings = cknn_warnings_compare(training->warnings, edit->model,
+											   training->score, training->old_score);
 }
 
 static void
@@ -254,6 +326,15 @@ report(const Training *training, Oid relid)
 	tell(training, "model",
 		 DatumGetCString(DirectFunctionCall1(regclassout, ObjectIdGetDatum(relid))));
 	tell_count(training, "rows", training->nrows);
+	if (model->is_untrained)
+	{
+		ereport(
+			NOTICE,
+			errmsg("model \"%s\" is not trained, since its source has no rows",
+				   model->name),
+			errhint("Once it has, run cknn_train() again with the option replace."));
+		return;
+	}
 	tell_count(training, "skipped", training->nskipped);
 
 	tell(training, "features", cknn_columns_sql(model->features));
@@ -290,6 +371,8 @@ report(const Training *training, Oid relid)
 	tell(training, "objective", cknn_objective_name(cknn_objective_id(model)));
 	tell_number(training, "score", training->score.value);
 	tell_number(training, "std_error", training->score.std_error);
+	if (training->old != NULL)
+		tell_number(training, "previous score", training->old_score.value);
 	tell_number(training, "baseline",
 				cknn_objective_baseline(model, &training->targets));
 	if (model->task == CKNN_TASK_REGRESSION)
@@ -312,9 +395,15 @@ cknn_training_run(const char *name, const CknnOptions *arguments, Jsonb *json,
 				  CknnReceiveFact receive, void *arg)
 {
 	Training training = {.receive = receive, .arg = arg};
+	bool replaces = cknn_options_take_flag(&json, "replace", false);
 	Oid relid = InvalidOid;
 
-	if (read_options(json, arguments, &training.given))
+	training.wants_index = cknn_options_take_flag(&json, "index", false);
+	read_options(json, arguments, &training.given);
+	if (training.wants_index)
+		cknn_require_ownership(
+			DatumGetObjectId(cknn_options_value(&training.given, "source")));
+	if (replaces)
 		relid = RangeVarGetRelid(cknn_parse_relation_name(name, "name"), NoLock, true);
 	if (OidIsValid(relid))
 		cknn_edit_alter(relid, fit, &training);

@@ -273,3 +273,20 @@ cknn_warnings_find(const CknnModel *model, const CknnScorer *scorer, CknnScore s
 		return check_leaks(warnings, model, targets);
 	return check_score(warnings, model, scorer, score, targets);
 }
+
+List *
+cknn_warnings_compare(List *warnings, const CknnModel *model, CknnScore score,
+					  CknnScore old)
+{
+	const CknnObjective *objective = cknn_objective_of(model);
+
+	if (!(cknn_objective_merit(objective, old) -
+			  cknn_objective_merit(objective, score) >
+		  2 * Max(score.std_error, old.std_error)))
+		return warnings;
+	return add(
+		warnings, psprintf("model \"%s\" scores worse than it did", model->name),
+		psprintf("Its %s is %.3g, and was %.3g.",
+				 cknn_objective_name(cknn_objective_id(model)), score.value, old.value),
+		"If this is in a transaction, roll back to keep the old one. Otherwise train under another name first, and use cknn_swap_models().");
+}

@@ -18,4 +18,8 @@ typedef struct CknnWarning
 extern List *cknn_warnings_find(const CknnModel *model, const CknnScorer *scorer,
 								CknnScore score, const CknnTargets *targets);
 
+/* Adds one if the old score, which may be NaN, is clearly better. */
+extern List *cknn_warnings_compare(List *warnings, const CknnModel *model,
+								   CknnScore score, CknnScore old);
+
 #endif

@@ -108,8 +108,9 @@ cknn_index_mark_incomplete(Relation index, const CknnKeyReader *reader)
 		errmsg("index \"%s\" is incomplete, and will not be searched",
 			   RelationGetRelationName(index)),
 		is_allowed(reader)
-			? errdetail("Its model's fit is missing from table \"%s\", or is damaged.",
-						fit != NULL ? fit : "?")
+			? errdetail(
+				  "Its model was never trained, or its fit is missing from table \"%s\", or is damaged.",
+				  fit != NULL ? fit : "?")
 			: errdetail("The owner of table \"%s\" may not use its model's fit.",
 						get_rel_name(reader->table)),
 		errhint(

@@ -34,7 +34,7 @@
 #include "pg/planning.h"
 
 /* Reading an entry and its row, when all are read */
-#define ROW_NS 120
+#define ROW_NS 300
 
 /* In shared memory, if the scan is parallel */
 typedef struct Progress

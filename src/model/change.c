@@ -46,6 +46,13 @@ typedef struct Dropping
 	CknnUpkeep upkeep;
 } Dropping;
 
+static bool
+lock_upkeep(CknnLocker *locker, void *upkeep)
+{
+	cknn_upkeep_plan(upkeep, locker);
+	return true;
+}
+
 void
 cknn_model_create(CknnModel *model, const char *view_sql)
 {
@@ -55,6 +62,15 @@ cknn_model_create(CknnModel *model, const char *view_sql)
 	cknn_view_write(model, view_sql);
 	if (OidIsValid(model->fit.table))
 		cknn_fit_prune(model->fit.table);
+	if (model->wants_index)
+	{
+		CknnUpkeep upkeep = {model, model, .wants_index = true};
+
+		model->relid =
+			RangeVarGetRelid(cknn_parse_relation_name(view_sql, "name"), NoLock, false);
+		cknn_lock_politely(lock_upkeep, &upkeep);
+		cknn_upkeep_run(&upkeep);
+	}
 }
 
 static void
@@ -123,7 +139,7 @@ make_revision(void *arg)
 	cknn_fit_try_read(old);
 	model = revision->revise(old, revision->arg);
 	cknn_fit_prepare(old, model);
-	revision->upkeep = (CknnUpkeep){old, model};
+	revision->upkeep = (CknnUpkeep){old, model, .wants_index = model->wants_index};
 	revision->source_columns = describe_columns(model->source);
 }
 

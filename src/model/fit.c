@@ -144,8 +144,9 @@ cknn_fit_reject_lost(const CknnModel *model)
 	ereport(
 		ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 		errmsg("model \"%s\" needs training", model->name),
-		errdetail("Its fit is missing from table \"%s\", or is damaged.",
-				  get_rel_name(model->fit.table)),
+		errdetail(
+			"It was never trained, or its fit is missing from table \"%s\", or is damaged.",
+			get_rel_name(model->fit.table)),
 		errhint(
 			"Run cknn_train() with the option replace, or cknn_alter_model(%s, '{}'), or restore that table's rows.",
 			quote_literal_cstr(cknn_relation_sql(model->relid))));
@@ -181,7 +182,9 @@ cknn_fit_prepare(const CknnModel *old, CknnModel *model)
 					 .salt = is_same ? old->fit.salt : cknn_salt_make(),
 					 .has_statistics = cknn_model_has_statistics(model),
 					 .is_current = true};
-	if (fit->has_pipeline)
+	if (model->is_untrained)
+		fit->pipeline.digest = fit->salt;
+	else if (fit->has_pipeline)
 		fit->pipeline = cknn_hash_bytes(pack_pipeline(model));
 	if (old != NULL && cknn_fit_is_owned(old))
 		fit->table = old->fit.table;
@@ -211,10 +214,9 @@ cknn_fit_write(CknnModel *model, Oid schema)
 			OidIsValid(model->relid) ? cknn_relation_owner(model->relid) : GetUserId());
 
 	if (fit->has_pipeline)
-	{
 		cknn_execute(cknn_shard_share_sql(model->source, fit->table), true);
+	if (fit->has_pipeline && !model->is_untrained)
 		cknn_fit_table_write(fit->table, pack_pipeline(model));
-	}
 	if (fit->has_statistics)
 	{
 		statistics = cstring_to_text(cknn_to_utf8(cknn_statistics_print(model, &salt)));

@@ -228,6 +228,10 @@ typedef struct CknnModel
 	/* While it is trained: the zone in which times get their parts */
 	pg_tz *zone;
 
+	/* While it is saved */
+	bool wants_index;
+	bool is_untrained; /* so it gets a fit's table, and no fit */
+
 	/* While it is configured: a CknnLeftOut for each column that "*" did not take */
 	List *left_out;
 
@@ -482,6 +486,9 @@ extern void cknn_model_revise(Oid relid, CknnReviseModel revise, void *arg);
 extern char *cknn_model_materialize(Oid relid, const char *column_name, bool is_public);
 
 extern void cknn_model_drop(Oid relid);
+
+/* swap.c */
+extern void cknn_models_swap(Oid a, Oid b);
 
 static inline bool
 cknn_model_owns_column(const CknnModel *model)

@@ -283,3 +283,21 @@ cknn_options_print(const CknnModel *model)
 	appendStringInfoChar(&object, '}');
 	return object.data;
 }
+
+bool
+cknn_options_take_flag(Jsonb **json, const char *name, bool if_absent)
+{
+	const JsonbValue *value = *json != NULL && JB_ROOT_IS_OBJECT(*json)
+								  ? getKeyJsonValueFromContainer(
+										&(*json)->root, name, (int) strlen(name), NULL)
+								  : NULL;
+
+	if (value == NULL)
+		return if_absent;
+	if (value->type != jbvBool)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("option %s must be true or false, without quotes", name));
+	*json = DatumGetJsonbP(DirectFunctionCall2(jsonb_delete, JsonbPGetDatum(*json),
+											   CStringGetTextDatum(name)));
+	return value->val.boolean;
+}

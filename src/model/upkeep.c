@@ -412,6 +412,9 @@ create_indexes(const CknnUpkeep *upkeep)
 		if (upkeep->stale_indexes != NIL)
 			ereport(NOTICE, errmsg("model \"%s\" no longer has an index", model->name),
 					errdetail("%s", obstacle));
+		else if (model->wants_index)
+			ereport(WARNING, errmsg("model \"%s\" cannot have an index", model->name),
+					errdetail("%s", obstacle));
 		return;
 	}
 

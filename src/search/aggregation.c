@@ -192,7 +192,7 @@ cknn_aggregation_prepare(CknnAggregation *aggregation)
 
 	/* The same ranges or scopes seldom come again, so their plan is not kept. */
 	if (aggregation->scopes.count <= 1 &&
-		(aggregation->ranges == NULL || aggregation->ranges->count == 0))
+		(aggregation->ranges == NULL || aggregation->takes_vectors))
 		key = cknn_scoped_key(aggregation->predictor, aggregation->scopes.values,
 							  write_statement, variant);
 	else if (aggregation->predictor->layout.shards.count > 0 &&
@@ -203,8 +203,7 @@ cknn_aggregation_prepare(CknnAggregation *aggregation)
 	if (aggregation->takes_vectors && !aggregation->prepared->outline.is_direct)
 	{
 		aggregation->takes_vectors = false;
-		if (aggregation->ranges->count == 0)
-			aggregation->ranges = NULL;
+		aggregation->ranges = NULL;
 		return cknn_aggregation_prepare(aggregation);
 	}
 	aggregation->prepared->read_by = aggregation->ranges;

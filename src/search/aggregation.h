@@ -20,7 +20,7 @@ typedef struct CknnAggregation
 	bool on_shards;
 	CknnRangeQueries *ranges; /* if not NULL, rows outside them may be passed over */
 	CknnRangePlan range_plan;
-	bool takes_vectors; /* from the index, which needs ranges */
+	bool takes_vectors; /* from the index, with ranges that have every row */
 
 	/* Preparing sets these. */
 	int nqueries; /* that have a vector */

@@ -6,10 +6,15 @@
 
 #include <math.h>
 
+#include "utils/rls.h"
+
 #include "search/confidence.h"
 
 /* A class is rare beside one that has so many times its rows. */
 #define RARITY 3
+
+/* A table of more rows is large. */
+#define MOST_LISTED_ROWS 20000
 
 int
 cknn_label_position(CknnPredictor *predictor, const Datum *labels, int count,
@@ -157,13 +162,42 @@ compare_labels(const void *a, const void *b, void *field)
 	return cknn_field_compare(field, *(const Datum *) a, *(const Datum *) b);
 }
 
+/*
+ * Reading a large table's labels would cost far more than the search.  If all are
+ * rated, those do in their place.
+ */
+static bool
+knows_every_label(const CknnPredictor *predictor)
+{
+	const CknnModel *model = predictor->model;
+
+	return model->base_rates.ndims > 0 && model->base_rates.ndims < CKNN_MAX_STRATA &&
+		   model->scope == NULL &&
+		   check_enable_rls(model->source, InvalidOid, true) != RLS_ENABLED &&
+		   model->calibration->sees_all_rows && isfinite(predictor->layout.nrows) &&
+		   predictor->layout.nrows > MOST_LISTED_ROWS;
+}
+
+static List *
+list_rated_labels(CknnPredictor *predictor)
+{
+	CknnFieldMap *labels = cknn_map_create(predictor->row_type.target,
+										   sizeof(CknnMapEntry), CurrentMemoryContext);
+
+	for (int i = 0; i < predictor->model->base_rates.ndims; i++)
+		cknn_map_enter(labels, predictor->rated_labels[i]);
+	return cknn_map_entries(labels);
+}
+
 static void
 list_every_label(const CknnConformal *conformal, const CknnQuery *query,
 				 const CknnVote *vote, CknnConfidence *confidence)
 {
 	CknnField *field = conformal->predictor->row_type.target;
-	const List *all = cknn_calibration_needs_strays(
-						  conformal->predictor->model->calibration, conformal->level)
+	const List *all = knows_every_label(conformal->predictor)
+						  ? list_rated_labels(conformal->predictor)
+					  : cknn_calibration_needs_strays(
+							conformal->predictor->model->calibration, conformal->level)
 						  ? cknn_labels_of_model(conformal->labels)
 						  : cknn_labels_of_scope(conformal->labels, query->scope);
 	int most_voted = vote->evidence.shares.count;
@@ -256,7 +290,8 @@ predict_labels(const CknnConformal *conformal, const CknnQuery *query,
 														   confidence->probabilities);
 	if (is_foreign || needs_every_label(conformal, vote))
 	{
-		confidence->lacks_labels = conformal->labels == NULL;
+		confidence->lacks_labels =
+			conformal->labels == NULL && !knows_every_label(conformal->predictor);
 		if (confidence->lacks_labels)
 			return;
 		list_every_label(conformal, query, vote, confidence);

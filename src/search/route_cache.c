@@ -4,7 +4,8 @@
  *
  * We cannot know how many calls will come.  Loading a scope costs about one scan, so it
  * is done once the statement has spent that much on the scope by other routes: at the
- * second call, or with an index at a much later one.
+ * second call, or with an index at a much later one.  Likewise all scopes are loaded in
+ * one pass, once their scans have cost as much as that.
  *
  * Reuse is right only while the same rows would be read again, and row security can
  * make that depend on the role and on any setting.  So there are two conditions:
@@ -16,10 +17,13 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "lib/ilist.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "index/range_search.h"
+#include "pg/command.h"
 #include "pg/guc.h"
 #include "pg/map.h"
 #include "pg/session.h"
@@ -33,12 +37,17 @@
 /* Testing a cached row's conditions.  If few rows meet them, every row is tested. */
 #define TEST_NS 10
 
+/* Keeping a row, and the scans before all scopes are considered */
+#define LOAD_NS 300
+#define FEWEST_SCOPE_SCANS 8
+
 /* The rows of one scope, or of a model that has none */
 typedef struct Scope
 {
 	CknnMapEntry entry;
-	double nscans;	  /* the work that other routes have done, in scans */
-	CknnStore *store; /* NULL until it is loaded */
+	double nscans;		/* the work that other routes have done, in scans */
+	CknnStore *store;	/* NULL until it is loaded */
+	CknnStore *filling; /* while it is being loaded */
 	int64 nsearches;
 } Scope;
 
@@ -51,6 +60,9 @@ typedef struct Entry
 	Oid model;
 	bool is_full; /* some rows could not be kept, so no more are tried */
 	bool owes_notice;
+	double nscans; /* of all scopes */
+	bool tried_all;
+	bool has_all; /* so a scope with no store has no rows */
 
 	/* What the last call saw */
 	uint64 predictor_serial;
@@ -66,11 +78,15 @@ typedef struct Entry
 typedef struct Loader
 {
 	const CknnBlock *block;
+	Entry *entry;
+	bool takes_all;
 	MemoryContext context;
-	CknnStore *store;
+	List *scopes; /* that are being filled */
+	Size finish_nbytes;
 	Size budget;
 	int64 nrows;
 	bool lacks_vector;
+	bool has_failed;
 } Loader;
 
 static dlist_head entries = DLIST_STATIC_INIT(entries);
@@ -130,7 +146,8 @@ revalidate(Entry *entry, const CknnBlock *block)
 		cknn_map_create(predictor->model->scope != NULL ? &predictor->scope : NULL,
 						sizeof(Scope), entry->context);
 	entry->nbytes = 0;
-	entry->is_full = entry->owes_notice = false;
+	entry->nscans = 0;
+	entry->is_full = entry->owes_notice = entry->tried_all = entry->has_all = false;
 }
 
 static Size
@@ -149,49 +166,93 @@ unused_budget(void)
 	return left;
 }
 
+static CknnStore *
+store_to_fill(Loader *loader, Datum value)
+{
+	const CknnModel *model = loader->block->predictor->model;
+	Scope *scope = cknn_map_enter(loader->entry->scopes, value);
+
+	if (scope->store == NULL && scope->filling == NULL)
+	{
+		scope->filling = cknn_store_create(&(CknnSpace){
+			cknn_kernel, model->metric, model->power, loader->entry->ndims});
+		loader->finish_nbytes += cknn_store_finish_nbytes(scope->filling);
+		loader->scopes = lappend(loader->scopes, scope);
+	}
+	return scope->filling;
+}
+
 static bool
 load_row(TupleTableSlot *slot, void *arg)
 {
 	Loader *loader = arg;
 	CknnPredictor *predictor = loader->block->predictor;
 	CknnRowType *type = &predictor->cached_type;
+	bool has_scope = loader->takes_all && predictor->model->scope != NULL;
 	const CknnVector *vector;
-	CknnRow *row;
+	CknnStore *store;
 
 	/* A shard has not filled the stored column.  The scan knows what to do then. */
 	if (slot->tts_isnull[type->nfields] && predictor->layout.shards.count > 0 &&
 		predictor->model->stored != NULL)
 	{
-		loader->lacks_vector = true;
-		loader->store = NULL;
+		loader->lacks_vector = loader->has_failed = true;
 		return false;
 	}
-	vector =
-		cknn_row_read(type, slot, cknn_vector_ndims(loader->block->queries->vector));
+	if (has_scope && slot->tts_isnull[type->nfields + 1])
+		return true;
+	vector = cknn_row_read(type, slot, loader->entry->ndims);
 	if (vector == NULL)
 		return true;
-	row = cknn_row_make(type, slot->tts_values, loader->context);
 
 	MemoryContextSwitchTo(loader->context);
-	cknn_store_add(loader->store, vector->values, row);
-	if (++loader->nrows == CKNN_MAX_STORE_ROWS ||
-		MemoryContextMemAllocated(loader->context, false) +
-				cknn_store_finish_nbytes(loader->store) >
-			loader->budget)
-		loader->store = NULL;
-	return loader->store != NULL;
+	store = store_to_fill(loader, has_scope ? slot->tts_values[type->nfields + 1]
+											: loader->block->queries->scope);
+	if (store == NULL)
+		return true;
+	loader->finish_nbytes -= cknn_store_finish_nbytes(store);
+	cknn_store_add(store, vector->values,
+				   cknn_row_make(type, slot->tts_values, loader->context));
+	loader->finish_nbytes += cknn_store_finish_nbytes(store);
+	loader->has_failed =
+		++loader->nrows == CKNN_MAX_STORE_ROWS ||
+		MemoryContextMemAllocated(loader->context, false) + loader->finish_nbytes >
+			loader->budget;
+	return !loader->has_failed;
 }
 
-/* Returns NULL if the rows cannot be kept. */
-static CknnStore *
-load(Entry *entry, CknnBlock *block)
+typedef struct Loading
 {
-	const CknnModel *model = block->predictor->model;
-	const Datum *scope = &block->queries->scope;
-	CknnSpace space = {cknn_kernel, model->metric, model->power, entry->ndims};
-	CknnPrepared *prepared = cknn_scoped_prepare_rows(block->predictor, scope);
-	Loader loader = {.block = block, .budget = unused_budget()};
+	CknnPrepared *prepared;
+	Loader *loader;
+} Loading;
+
+static void
+run_loader(void *arg)
+{
+	Loading *loading = arg;
+	Loader *loader = loading->loader;
+	const CknnRangeQueries *ranges = loading->prepared->read_by;
+	int nworkers = cknn_prepared_run(loading->prepared, &loader->block->queries->scope,
+									 load_row, loader);
+
+	loader->block->stats->workers = Max(nworkers, 0);
+	loader->block->stats->rows_scanned += loader->nrows;
+	if (nworkers < 0 || (ranges != NULL && ranges->gave_way))
+		loader->lacks_vector = loader->has_failed = true;
+}
+
+/* Loads the query's scope, or all.  Returns false if the rows cannot be kept. */
+static bool
+load(Entry *entry, CknnBlock *block, bool takes_all)
+{
+	bool is_whole = takes_all || block->predictor->model->scope == NULL;
+	CknnPrepared *prepared =
+		is_whole ? cknn_scoped_prepare_all(block->predictor, entry->ndims)
+				 : cknn_scoped_prepare_rows(block->predictor, &block->queries->scope);
+	Loader loader = {block, entry, is_whole, .budget = unused_budget()};
 	MemoryContext caller;
+	ListCell *cell;
 
 	if (prepared->reads_settings && entry->settings == NULL)
 		note_settings(entry);
@@ -199,23 +260,53 @@ load(Entry *entry, CknnBlock *block)
 										   ALLOCSET_SMALL_MINSIZE,
 										   ALLOCSET_SMALL_INITSIZE, 1024 * 1024);
 	caller = MemoryContextSwitchTo(loader.context);
-	loader.store = cknn_store_create(&space);
+	store_to_fill(&loader, block->queries->scope);
 	MemoryContextSwitchTo(caller);
-	block->stats->workers = cknn_prepared_run(prepared, scope, load_row, &loader);
-	block->stats->rows_scanned += loader.nrows;
-	if (loader.store == NULL)
+
+	/* Other scopes' bad rows are no concern of this call. */
+	if (takes_all)
+		loader.has_failed |=
+			cknn_peek(run_loader, &(Loading){prepared, &loader}) != NULL;
+	else
+		run_loader(&(Loading){prepared, &loader});
+
+	MemoryContextSwitchTo(loader.context);
+	foreach(cell, loader.scopes)
+	{
+		Scope *scope = lfirst(cell);
+
+		if (!loader.has_failed)
+			cknn_store_finish(scope->store = scope->filling);
+		scope->filling = NULL;
+	}
+	MemoryContextSwitchTo(caller);
+	if (loader.has_failed && !takes_all)
 	{
 		entry->is_full = true;
 		entry->owes_notice = !loader.lacks_vector;
-		MemoryContextDelete(loader.context);
-		return NULL;
 	}
+	if (loader.has_failed)
+		MemoryContextDelete(loader.context);
+	else
+		entry->nbytes += MemoryContextMemAllocated(loader.context, false);
+	return !loader.has_failed;
+}
 
-	MemoryContextSwitchTo(loader.context);
-	cknn_store_finish(loader.store);
-	MemoryContextSwitchTo(caller);
-	entry->nbytes += MemoryContextMemAllocated(loader.context, false);
-	return loader.store;
+/*
+ * A B-tree or partitions make each scope's scan cheap, and then this takes many more.
+ */
+static bool
+should_load_all(const Entry *entry, CknnBlock *block)
+{
+	const CknnPrepared *all;
+
+	if (block->predictor->model->scope == NULL || entry->tried_all || entry->is_full ||
+		entry->nscans < FEWEST_SCOPE_SCANS ||
+		block->predictor->layout.shards.count > 0 || IsInParallelMode())
+		return false;
+	all = cknn_scoped_prepare_all(block->predictor, entry->ndims);
+	return entry->nscans * cknn_scan_route.estimate_ns(block) >
+		   all->outline.unordered_ns + all->outline.nrows * (all->row_ns + LOAD_NS);
 }
 
 static bool
@@ -249,6 +340,8 @@ estimate_ns(CknnBlock *block)
 		(scope->store != NULL ||
 		 (scope->nscans >= 1 && !entry->is_full && unused_budget() > 0)))
 		return CKNN_FREE_NS;
+	if (entry->has_all || should_load_all(entry, block))
+		return CKNN_FREE_NS;
 	return CKNN_NEVER_NS;
 }
 
@@ -262,11 +355,22 @@ search(CknnBlock *block, double allowance_ns)
 							block};
 	CknnTopK topk;
 
-	Assert(block->count == 1 && scope != NULL);
-	if (scope->store == NULL)
-		scope->store = load(entry, block);
-	if (scope->store == NULL)
+	Assert(block->count == 1);
+	if ((scope == NULL || scope->store == NULL) && should_load_all(entry, block))
+	{
+		entry->tried_all = true;
+		entry->has_all = load(entry, block, true);
+	}
+	else if (scope != NULL && scope->store == NULL && !entry->has_all)
+		load(entry, block, false);
+	scope = cknn_map_find(entry->scopes, block->queries->scope);
+	if ((scope == NULL || scope->store == NULL) && !entry->has_all)
 		return CKNN_GAVE_WAY;
+	if (scope == NULL || scope->store == NULL)
+	{
+		cknn_block_answer(block, (CknnNeighbors){0});
+		return CKNN_ANSWERED;
+	}
 	if (++scope->nsearches == CLUSTER_AFTER)
 		cknn_store_cluster(scope->store);
 
@@ -299,6 +403,7 @@ observe(const CknnBlock *block)
 		dlist_push_head(&entries, &entry->node);
 	}
 	revalidate(entry, block);
+	entry->nscans += block->nscans;
 	if (!entry->is_full && unused_budget() > 0)
 		((Scope *) cknn_map_enter(entry->scopes, block->queries->scope))->nscans +=
 			block->nscans;

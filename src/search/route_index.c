@@ -60,6 +60,11 @@
  */
 #define FORCED_NSCANS (1.0 / 256)
 
+/*
+ * A search of cached rows takes this share of a scan, so only the rest could be saved.
+ */
+#define CACHED_NSCANS (1.0 / 200)
+
 /* Searches for some of a block's queries, one after another */
 typedef struct Ordered
 {
@@ -384,8 +389,7 @@ search_sharing(CknnBlock *block, int count, double share_ns, double *spent_ns)
 	Sharing sharing = {begin_ordered(block, RANGE_PROBES),
 					   count,
 					   palloc(sizeof(CknnQuery *) * count),
-					   {block->predictor, block->queries, .ranges = ranges,
-						.takes_vectors = block->predictor->has_whole_vectors},
+					   {block->predictor, block->queries, .ranges = ranges},
 					   share_ns};
 	CknnAggregation *aggregation = &sharing.aggregation;
 	CknnOutcome outcome = CKNN_GAVE_WAY;
@@ -401,8 +405,7 @@ search_sharing(CknnBlock *block, int count, double share_ns, double *spent_ns)
 			   sizeof(float) * ndims);
 		sharing.queries[i++] = query;
 	}
-	ranges->row_ns = cknn_fetch_ns(ndims) +
-					 (aggregation->takes_vectors ? 0 : block->predictor->vector_ns) +
+	ranges->row_ns = cknn_fetch_ns(ndims) + block->predictor->vector_ns +
 					 count * cknn_scan_pair_ns(block);
 	is_ready = find_radii(&sharing) && cknn_aggregation_prepare(aggregation);
 	ranges->allowance_ns = LIMIT_FACTOR * count * share_ns - sharing.ordered.spent_ns;
@@ -466,8 +469,11 @@ search(CknnBlock *block, double allowance_ns)
 		for (int i = 0; scopes.count == 0 && i < block->count; i++)
 			count += block->queries[i].vector != NULL;
 
-		/* A view could read the indexed table more than once, so it does not share. */
-		if (count > FEW_QUERIES &&
+		/*
+		 * A view could read the indexed table more than once, so it does not share.
+		 * With whole vectors, an answer costs little more than a radius.
+		 */
+		if (count > FEW_QUERIES && !block->predictor->has_whole_vectors &&
 			get_rel_relkind(block->predictor->model->source) != RELKIND_VIEW &&
 			count * cknn_range_query_nbytes(ndims) <= cknn_work_mem_nbytes() / 4 &&
 			sizeof(float) * ndims * count <= CKNN_MAX_REQUEST_NBYTES / 4)
@@ -481,7 +487,8 @@ search(CknnBlock *block, double allowance_ns)
 					outcome = CKNN_GAVE_WAY;
 	}
 	block->nscans +=
-		scan_ns > 0 ? (ordered.spent_ns + sharing_ns) / scan_ns : FORCED_NSCANS;
+		scan_ns > 0 ? Max((ordered.spent_ns + sharing_ns) / scan_ns - CACHED_NSCANS, 0)
+					: FORCED_NSCANS;
 	return outcome;
 }
 

@@ -17,6 +17,7 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
+#include "index/range_search.h"
 #include "model/rows.h"
 #include "search/scoped.h"
 
@@ -27,6 +28,12 @@ typedef struct Rows
 	int nbound;	 /* conditions in the WHERE clause */
 	int nextras; /* conditions whose columns are selected instead */
 } Rows;
+
+typedef struct AllRows
+{
+	CknnPredictor *predictor;
+	bool takes_vectors;
+} AllRows;
 
 bool
 cknn_scoped_has_own_plan(CknnPredictor *predictor, Datum scope)
@@ -112,6 +119,48 @@ CknnPrepared *
 cknn_scoped_prepare_rows(CknnPredictor *predictor, const Datum *scope)
 {
 	return prepare_rows(predictor, scope, 0, predictor->conditions.nmatched);
+}
+
+static void
+write_all_rows(CknnStatement *statement, void *arg)
+{
+	const AllRows *rows = arg;
+	CknnPredictor *predictor = rows->predictor;
+	const CknnModel *model = predictor->model;
+	List *columns =
+		list_concat(cknn_rows_fields(model),
+					cknn_conditions_columns(&predictor->conditions,
+											predictor->conditions.nmatched));
+
+	cknn_rows_begin(statement, model);
+	cknn_rows_select(
+		statement, model,
+		psprintf("%s, %s, %s", cknn_columns_sql(columns),
+				 rows->takes_vectors
+					 ? cknn_statement_read_by(
+						   statement, (CknnRangePlan){predictor->fit_indexes}, true)
+					 : cknn_rows_vector_sql(statement, model),
+				 model->scope != NULL ? cknn_column_sql(model->scope) : "true"));
+	statement->is_serial = rows->takes_vectors;
+}
+
+CknnPrepared *
+cknn_scoped_prepare_all(CknnPredictor *predictor, int ndims)
+{
+	AllRows *rows = palloc(sizeof(AllRows));
+	CknnPrepared *prepared;
+
+	*rows = (AllRows){predictor, predictor->has_whole_vectors};
+	prepared = cknn_prepare(
+		&(CknnPlanKey){predictor->serial, write_all_rows, rows->takes_vectors}, rows);
+	if (rows->takes_vectors && prepared->outline.is_direct)
+	{
+		prepared->read_by = cknn_range_queries_create(0, ndims);
+		prepared->vector = cknn_vector_alloc(ndims);
+		return prepared;
+	}
+	rows->takes_vectors = false;
+	return cknn_prepare(&(CknnPlanKey){predictor->serial, write_all_rows}, rows);
 }
 
 /* Whether knowing a scope's value could let the planner skip a table or use an index */

@@ -305,8 +305,8 @@ cknn_fit_is_allowed(const CknnFitName *fit, Oid role, Oid heap)
 	return false;
 }
 
-static bool
-is_published(Oid table)
+bool
+cknn_fit_table_is_published(Oid table)
 {
 	Relation rel = relation_open(table, AccessShareLock);
 	PublicationDesc publication;
@@ -342,7 +342,7 @@ create(Oid schema, const char *name, Oid owner)
 					 false);
 
 	table = get_relname_relid(name, schema);
-	if (is_published(table))
+	if (cknn_fit_table_is_published(table))
 		ereport(
 			WARNING,
 			errmsg("new table \"%s\", which keeps a model's fit, is published", name),
@@ -438,7 +438,7 @@ cknn_fit_table_prune(Oid table, const List *digests)
 {
 	Datum *kept = palloc(sizeof(Datum) * list_length(digests));
 
-	if (is_published(table))
+	if (cknn_fit_table_is_published(table))
 		return;
 	for (int i = 0; i < list_length(digests); i++)
 		kept[i] = PointerGetDatum(list_nth(digests, i));

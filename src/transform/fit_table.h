@@ -24,6 +24,7 @@ extern bytea *cknn_fit_table_read(Oid table, const pg_uuid_t *digest, CknnHash *
 extern bool cknn_is_fit_table(Oid table);
 
 extern bool cknn_fit_table_is_readable(Oid table, Oid role);
+extern bool cknn_fit_table_is_published(Oid table);
 
 /* The table that a model's view names in its column "fit", or InvalidOid */
 extern Oid cknn_fit_table_of(Query *view_query);

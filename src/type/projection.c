@@ -168,6 +168,8 @@ cknn_projection_recv(PG_FUNCTION_ARGS)
 	StringInfo in = (StringInfo) PG_GETARG_POINTER(0);
 	CknnRecipe recipe;
 	CknnProjection *projection;
+	const char *bytes;
+	Size count;
 
 	check_format(pq_getmsgint(in, 4));
 	recipe.method = (int32) pq_getmsgint(in, 4);
@@ -176,9 +178,19 @@ cknn_projection_recv(PG_FUNCTION_ARGS)
 	recipe.seed = pq_getmsgint64(in);
 	recipe.density = pq_getmsgfloat8(in);
 	projection = cknn_projection_make(recipe);
-	for (Size i = 0; i < carried_entries(&recipe); i++)
-		projection->entries[i] = pq_getmsgfloat4(in);
-	cknn_check_finite(projection->entries, carried_entries(&recipe));
+
+	/* A model's first prediction waits for up to millions of these. */
+	count = carried_entries(&recipe);
+	bytes = pq_getmsgbytes(in, (int) (sizeof(float) * count));
+	for (Size i = 0; i < count; i++)
+	{
+		uint32 bits;
+
+		memcpy(&bits, bytes + sizeof(bits) * i, sizeof(bits));
+		bits = pg_ntoh32(bits);
+		memcpy(&projection->entries[i], &bits, sizeof(bits));
+	}
+	cknn_check_finite(projection->entries, count);
 	PG_RETURN_POINTER(projection);
 }
 

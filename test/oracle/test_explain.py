@@ -92,6 +92,20 @@ def test_a_trained_model_adds_up_to_its_probability(db, options):
     assert sum(row.effect for row in rows) == pytest.approx(answer.probability)
 
 
+def test_the_background_spans_a_skewed_target(db, rng):
+    """Twenty rows at random would miss the mean of 1.65 by 0.5."""
+    x = rng.normal(size=(160, 2))
+    create(db, x, np.exp(x[:, 0]), task="regression", k=1)
+    mean = explain(db, {"c0": 0, "c1": 0})[-1].effect
+    assert mean == pytest.approx(np.exp(x[:, 0]).mean(), abs=0.1)
+
+
+def test_a_label_that_no_row_has(db, rng):
+    create(db, rng.normal(size=(20, 2)), np.arange(20) % 2, task="classification")
+    with pytest.raises(psycopg.errors.InvalidParameterValue, match="no training row has label"):
+        explain(db, {"c0": 0, "c1": 0}, label=2)
+
+
 def test_vectors_gaps_and_mistakes(db, rng):
     x = rng.normal(size=(20, 2))
     create(db, x, x[:, 0], task="regression")

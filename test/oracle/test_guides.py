@@ -123,6 +123,13 @@ def test_ranking_loans(reader, rng):
         'risk', a, options => '{{"label": "bad"}}') LIMIT 1) {riskiest}""") == ["int_rate"]
 
 
+@pytest.mark.slow
+def test_model_life(reader):
+    follow(read_guide("model-life"))
+    answer = """SELECT label FROM cknn_predict('returns', '{"amount": 10, "country": "FR"}')"""
+    assert reader.value(answer) == "returned"
+
+
 def test_loading(reader):
     follow(read_guide("loading"))
 

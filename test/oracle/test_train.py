@@ -10,7 +10,9 @@ from test_learned_options import accuracy, hidden_classes
 
 
 def train(db, task="classification", features="x", source="train", **options):
-    return dict(db.call("cknn_train", "model", task, source, features, "y", Jsonb(options)))
+    """Return what the report says of the new model."""
+    report = db.call("cknn_train", "model", task, source, features, "y", Jsonb(options))
+    return {fact: value for fact, value in report if fact != "previous score"}
 
 
 def test_learns_what_the_plain_model_cannot(db, rng):

@@ -1,0 +1,216 @@
+"""A trained model's life: its index, retraining, swapping, and a rebuilt source."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import psycopg
+import pytest
+from psycopg.types.json import Jsonb
+
+from database import Database
+from test_columns import create
+
+COLUMNS = "sin(i) AS a, cos(7 * i) AS b, 'kind ' || i % 3 AS kind, (sin(i) > 0)::int AS y"
+QUICK = {"scale": "standard", "dims": None, "k": 5, "weights": "distance"}
+ANSWERS = "SELECT p.* FROM train t, cknn_predict(%s, t) p WHERE id < 30 ORDER BY id"
+OBJECTS = """SELECT relname FROM pg_class WHERE relnamespace = 'scratch'::regnamespace
+             AND relname !~ '_pkey' ORDER BY 1"""
+
+
+def train(db, name="model", features="*", **options):
+    report = db.call("cknn_train", name, "classification", "train", features, "y",
+                     Jsonb(QUICK | options))
+    return dict(report)
+
+
+def listing(db, name="model"):
+    return db.row("SELECT *, fit::text AS fit_name FROM cknn_models WHERE model = %s::regclass",
+                  name)
+
+
+def test_retraining_keeps_the_index_and_leaves_nothing(db):
+    create(db, COLUMNS, 300)
+    train(db, index=True)
+    assert listing(db).indexed and not any("cknn_materialize" in str(n) for n in db.notices)
+    train(db, features="a, kind", replace=True)
+    assert listing(db).indexed
+    assert db.column(OBJECTS) == ["model", "model_cknn", "model_fit", "train"]
+    db.run("ALTER TABLE train DROP b")
+
+
+def test_an_index_that_cannot_be(db):
+    create(db, COLUMNS, 100)
+    train(db, index=True, metric="manhattan")
+    assert 'model "model" cannot have an index' in db.notices
+    with pytest.raises(psycopg.errors.InvalidParameterValue, match="true or false"):
+        train(db, "other", index="yes")
+
+
+def test_a_failed_index_build_keeps_the_old_model(db):
+    """The row has no target, so only the index reads it."""
+    create(db, "ARRAY[sin(i), cos(i)] AS x, " + COLUMNS, 200)
+    train(db, features="a, b", index=True)
+    before = db.rows(ANSWERS, "model"), db.fit()
+    db.run("INSERT INTO train (id, x) VALUES (999, '{1}')")
+    with pytest.raises(psycopg.DataError):
+        train(db, features="x", replace=True)
+    assert (db.rows(ANSWERS, "model"), db.fit()) == before and listing(db).indexed
+
+
+def test_the_previous_score(db):
+    """The same seed holds out the same rows, and b says nothing of y."""
+    create(db, COLUMNS, 800)
+    first = train(db)
+    second = train(db, features="b", replace=True)
+    assert "previous score" not in first and second["previous score"] == first["score"]
+    assert 'model "model" scores worse than it did' in db.notices
+    db.run("ALTER TABLE train ADD z int; UPDATE train SET z = y")
+    other = db.call("cknn_train", "model", "classification", "train", "a", "z",
+                    Jsonb(QUICK | {"replace": True}))
+    assert dict(other)["previous score"] is None
+
+
+@pytest.mark.parametrize("index", [False, True])
+def test_a_migration_declares_a_model(db, index):
+    db.run("""CREATE TABLE train (id int PRIMARY KEY, a float8, b float8, kind text, y int,
+                                  tags text[], at timestamptz, code uuid)""")
+    assert train(db, index=index)["rows"] == train(db, index=index, replace=True)["rows"] == "0"
+    assert 'model "model" is not trained, since its source has no rows' in db.notices
+    db.run(f"INSERT INTO train SELECT i, {COLUMNS} FROM generate_series(1, 200) i")
+    with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="needs training"):
+        db.rows(ANSWERS, "model")
+
+    train(db, replace=True)
+    train(db, "fresh")
+    assert db.rows(ANSWERS, "model") == db.rows(ANSWERS, "fresh")
+    assert listing(db).indexed == index
+    db.run("TRUNCATE train")
+    with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState):
+        train(db, replace=True)
+
+
+@pytest.mark.parametrize("challenger", ["challenger", "staging.model"])
+def test_a_swap_and_back(db, challenger):
+    create(db, COLUMNS, 300)
+    db.run("CREATE SCHEMA staging")
+    try:
+        train(db, index=True)
+        train(db, challenger, "a", k=3, index=True)
+        db.run("GRANT SELECT ON model TO pg_monitor; CREATE VIEW labels AS SELECT id FROM model")
+        old, new = db.rows(ANSWERS, "model"), db.rows(ANSWERS, challenger)
+        assert old != new
+
+        for live, other in (new, old), (old, new), (new, old):
+            db.call("cknn_swap_models", "model", challenger)
+            assert (db.rows(ANSWERS, "model"), db.rows(ANSWERS, challenger)) == (live, other)
+            assert listing(db).indexed and listing(db).fit_name == "model_fit"
+        db.call("cknn_drop_model", challenger)
+    finally:
+        db.run("DROP SCHEMA staging CASCADE")
+    assert db.rows(ANSWERS, "model") == new and listing(db).indexed
+    assert db.value("SELECT has_table_privilege('pg_monitor', 'model', 'SELECT')")
+    assert [name.rstrip("1") for name in db.column(OBJECTS)] == [
+        "labels", "model", "model_cknn", "model_fit", "train"]
+
+
+def test_swaps_that_are_refused(db):
+    create(db, COLUMNS, 50)
+    db.create_model(features="a")
+    db.create_model("values", "regression", features="a")
+    db.create_model("foreign", features="b")
+    db.run('ALTER VIEW "foreign" OWNER TO pg_monitor')
+    for other, detail in ("model", "same"), ('"values"', "regresses"), ('"foreign"', "owners"):
+        with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match=detail):
+            db.call("cknn_swap_models", "model", other)
+
+
+def test_a_challenger_blocks_no_write(db):
+    create(db, COLUMNS, 300)
+    train(db, index=True)
+    with Database(db.name) as writer, db.connection.transaction():
+        train(db, "challenger", "a")
+        db.call("cknn_evaluate", "challenger")
+        writer.run("SET lock_timeout = '1s'; UPDATE train SET a = -a WHERE id = 1")
+    db.run(listing(db, "challenger").index_definition.replace("INDEX", "INDEX CONCURRENTLY", 1))
+    db.call("cknn_swap_models", "model", "challenger")
+    assert listing(db).indexed and listing(db).features == "a"
+
+
+@pytest.mark.slow
+def test_clients_go_on_through_a_retraining_and_swaps(db):
+    """Rows are written far away, so each model has one answer."""
+    create(db, COLUMNS, 600)
+    ask = """SELECT n_neighbors, nearest_distance > 0
+             FROM cknn_predict('model', '{"a": 0.3, "b": 0.2, "kind": "kind 1"}')"""
+    train(db, index=True)
+    is_over = threading.Event()
+
+    def client(number):
+        answers = set()
+        with Database(db.name) as own:
+            while not is_over.wait(0.005):
+                with own.connection.transaction():
+                    steps = [
+                        lambda: answers.add(own.row(ask)),
+                        lambda: own.run("UPDATE train SET b = -b WHERE id = %s", number + 1),
+                    ]
+                    for step in steps[::1 if number % 2 else -1]:
+                        step()
+        return answers
+
+    with ThreadPoolExecutor(16) as pool:
+        clients = [pool.submit(client, number) for number in range(16)]
+        try:
+            train(db, k=7, seed=1, features="a, b", replace=True)
+            train(db, "challenger", k=9, index=True)
+            for _ in range(2):
+                db.call("cknn_swap_models", "model", "challenger")
+                db.run("SELECT pg_sleep(0.2)")
+        finally:
+            is_over.set()
+    assert {(7, True), (9, True)} <= set().union(*(each.result() for each in clients)) <= {
+        (5, True), (7, True), (9, True)}
+
+
+def test_a_rebuilt_source_keeps_the_fit(db):
+    create(db, COLUMNS, 300)
+    train(db, index=True, filter="id <> 40")
+    before, score = db.rows(ANSWERS, "model"), listing(db).score
+    db.run("""CREATE TABLE rebuilt AS SELECT y, kind, b, a, id FROM train;
+              ALTER TABLE train RENAME TO backup; ALTER TABLE rebuilt RENAME TO train""")
+    db.alter_model(source="train", refit=False)
+    db.run("DROP TABLE backup")
+    assert db.rows(ANSWERS, "model") == before
+    assert listing(db).indexed and listing(db).score == score
+
+    db.run("CREATE TABLE retyped AS SELECT y, kind, b::text, a, id FROM train")
+    with pytest.raises(psycopg.errors.DatatypeMismatch, match="was fitted to double precision"):
+        db.alter_model(source="retyped", refit=False)
+    with pytest.raises(psycopg.errors.InvalidParameterValue, match="only together with source"):
+        db.alter_model(k=3, refit=False)
+
+
+def test_calls_over_many_scopes_read_the_table_once(db):
+    create(db, "i % 400 AS tenant, sin(i) AS x, i AS y", 4000)
+    db.create_model(task="regression", k=2, scope_by="tenant")
+    db.run("CREATE TABLE queries AS SELECT id, id AS tenant, 0 x FROM generate_series(0, 420) id")
+    expected = db.column("SELECT value FROM cknn_regress_batch('model', 'queries')")
+    scans = "SELECT pg_stat_get_xact_numscans('train'::regclass)"
+    with db.connection.transaction():
+        before = db.value(scans)
+        found = db.column("""SELECT cknn_predict_value('model', x, scope => tenant)
+                             FROM queries ORDER BY id""")
+        assert found == expected and db.value(scans) - before < 30
+
+
+def test_an_outlier_does_not_read_a_large_table_for_its_labels(db):
+    create(db, "sin(i) AS x, (sin(i) > 0)::int AS y", 30000)
+    db.create_model(scale="standard")
+    db.call("cknn_calibrate", "model", options=Jsonb({"sample": 200}))
+    db.call("cknn_materialize", "model")
+    db.run("ANALYZE train")
+    scans = "SELECT pg_stat_get_xact_numscans('train'::regclass)"
+    with db.connection.transaction():
+        before = db.value(scans)
+        assert db.value("SELECT label_set FROM cknn_predict('model', 50)") == ["1", "0"]
+        assert db.value(scans) == before
