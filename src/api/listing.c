@@ -110,13 +110,9 @@ list(Oid relid, CknnResultRow *row)
 			 DirectFunctionCall1(jsonb_in, CStringGetDatum(cknn_options_print(model))));
 	cknn_put(row, BoolGetDatum(model->fit.has_calibration && !is_lost));
 	Assert(row->ncolumns == NCOLUMNS_BEFORE);
-	cknn_put_string(
-		row,
-		is_lost
-			? psprintf(
-				  "model \"%s\" needs training: It was never trained, or its fit is missing from table \"%s\", or is damaged.",
-				  model->name, get_rel_name(model->fit.table))
-			: NULL);
+	cknn_put_string(row, is_lost ? psprintf("model \"%s\" needs training: %s",
+											model->name, cknn_fit_describe_loss(model))
+								 : NULL);
 
 	cknn_put_nullable(row, TimestampTzGetDatum(trained->at), trained->at == 0);
 	cknn_put_nullable(row, Int64GetDatum(trained->nrows), trained->at == 0);

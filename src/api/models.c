@@ -32,15 +32,6 @@ apply_options(CknnEdit *edit, void *options)
 	cknn_learn(edit->model, edit->redo);
 }
 
-static void
-move(CknnEdit *edit, void *options)
-{
-	if (edit->old->fit.is_unread)
-		cknn_fit_reject_lost(edit->old);
-	cknn_model_move(edit->model, options);
-	edit->keeps_fit = true;
-}
-
 /* cknn_create_model() and cknn_train() start with the same arguments. */
 static CknnOptions
 read_arguments(FunctionCallInfo fcinfo, CknnOptions options)
@@ -105,7 +96,7 @@ cknn_alter_model(PG_FUNCTION_ARGS)
 			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 			errmsg(
 				"refit can be false only together with source, and no other option"));
-	cknn_edit_alter(relid, refits ? apply_options : move, &options);
+	cknn_edit_alter(relid, refits ? apply_options : cknn_edit_move, &options);
 	PG_RETURN_OID(relid);
 }
 

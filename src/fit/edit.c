@@ -107,12 +107,12 @@ reject_row_weight(TupleTableSlot *slot, void *model)
 	return false;
 }
 
-void
-cknn_edit_configure(CknnEdit *edit, const CknnOptions *options)
+/* has_new_rows is whether the rows, or what is read of them, may have changed. */
+static void
+check_source(const CknnEdit *edit, bool has_new_rows)
 {
 	CknnModel *model = edit->model;
 
-	edit->redo = cknn_model_configure(model, options);
 	if (edit->old != NULL &&
 		get_rel_persistence(model->source) == RELPERSISTENCE_TEMP &&
 		get_rel_persistence(model->relid) != RELPERSISTENCE_TEMP)
@@ -124,7 +124,7 @@ cknn_edit_configure(CknnEdit *edit, const CknnOptions *options)
 	if (edit->old != NULL && edit->old->target->type != model->target->type)
 		cknn_model_drop_calibration(model);
 	cknn_view_check_types(model);
-	if (!(edit->redo & CKNN_REDO_ROWS) || !cknn_source_is_readable(model))
+	if (!has_new_rows || !cknn_source_is_readable(model))
 		return;
 	check_id(model);
 	if (model->row_weights != NULL)
@@ -142,6 +142,23 @@ cknn_edit_configure(CknnEdit *edit, const CknnOptions *options)
 		statement.required = bms_make_singleton(1);
 		cknn_statement_run(&statement, reject_row_weight, model);
 	}
+}
+
+void
+cknn_edit_configure(CknnEdit *edit, const CknnOptions *options)
+{
+	edit->redo = cknn_model_configure(edit->model, options);
+	check_source(edit, edit->redo & CKNN_REDO_ROWS);
+}
+
+void
+cknn_edit_move(CknnEdit *edit, void *options)
+{
+	if (edit->old->fit.is_unread)
+		cknn_fit_reject_lost(edit->old);
+	cknn_model_move(edit->model, options);
+	edit->keeps_fit = true;
+	check_source(edit, true);
 }
 
 static void

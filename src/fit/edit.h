@@ -33,4 +33,8 @@ extern void cknn_edit_alter(Oid relid, CknnFitModel fit, void *arg);
 
 extern void cknn_edit_configure(CknnEdit *edit, const CknnOptions *options);
 
+/* A CknnFitModel that gives the model the source in its CknnOptions, and fits nothing
+ */
+extern void cknn_edit_move(CknnEdit *edit, void *options);
+
 #endif

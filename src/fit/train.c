@@ -290,8 +290,13 @@ fit(CknnEdit *edit, void *arg)
 	/* The old model may no longer work, which is no reason to lose the new one. */
 	training->old = edit->old;
 	training->old_score = (CknnScore){NAN, NAN};
-	if (edit->old != NULL)
-		cknn_peek(score_old, training);
+	if (edit->old == NULL)
+		return;
+	if (strcmp(DatumGetCString(cknn_options_value(given, "features")),
+			   CKNN_ALL_FEATURES) == 0)
+		training->warnings =
+			cknn_warnings_find_new_features(training->warnings, edit->model, edit->old);
+	cknn_peek(score_old, training);
 	training->warnings = cknn_warnings_compare(training->warnings, edit->model,
 											   training->score, training->old_score);
 }

@@ -274,6 +274,27 @@ cknn_warnings_find(const CknnModel *model, const CknnScorer *scorer, CknnScore s
 	return check_score(warnings, model, scorer, score, targets);
 }
 
+/* A column that the old model fills is empty when a row is predicted. */
+List *
+cknn_warnings_find_new_features(List *warnings, const CknnModel *model,
+								const CknnModel *old)
+{
+	List *added = NIL;
+	ListCell *cell;
+
+	if (old->fit.is_unread || old->source != model->source)
+		return warnings;
+	foreach(cell, model->features)
+		if (!cknn_columns_include(old->features, lfirst(cell)))
+			added = lappend(added, lfirst(cell));
+	if (added == NIL)
+		return warnings;
+	return add(
+		warnings, psprintf("model \"%s\" has new features", model->name),
+		psprintf("The * now also stands for: %s.", cknn_columns_sql(added)),
+		"If one holds predictions, or is filled in only later, set it to \"ignore\" in the option columns.");
+}
+
 List *
 cknn_warnings_compare(List *warnings, const CknnModel *model, CknnScore score,
 					  CknnScore old)

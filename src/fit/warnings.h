@@ -18,6 +18,10 @@ typedef struct CknnWarning
 extern List *cknn_warnings_find(const CknnModel *model, const CknnScorer *scorer,
 								CknnScore score, const CknnTargets *targets);
 
+/* Adds one if the model has features that the old one lacked. */
+extern List *cknn_warnings_find_new_features(List *warnings, const CknnModel *model,
+											 const CknnModel *old);
+
 /* Adds one if the old score, which may be NaN, is clearly better. */
 extern List *cknn_warnings_compare(List *warnings, const CknnModel *model,
 								   CknnScore score, CknnScore old);

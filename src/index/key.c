@@ -103,14 +103,16 @@ cknn_index_mark_incomplete(Relation index, const CknnKeyReader *reader)
 	meta.is_incomplete = true;
 	cknn_meta_write(index, buffer, meta);
 
+	/* Training will build it again. */
+	if (cknn_digest_is_nil(&reader->site->input.fit.digest))
+		return;
 	ereport(
 		WARNING,
 		errmsg("index \"%s\" is incomplete, and will not be searched",
 			   RelationGetRelationName(index)),
 		is_allowed(reader)
-			? errdetail(
-				  "Its model was never trained, or its fit is missing from table \"%s\", or is damaged.",
-				  fit != NULL ? fit : "?")
+			? errdetail("Its model's fit is missing from table \"%s\", or is damaged.",
+						fit != NULL ? fit : "?")
 			: errdetail("The owner of table \"%s\" may not use its model's fit.",
 						get_rel_name(reader->table)),
 		errhint(

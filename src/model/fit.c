@@ -138,18 +138,33 @@ cknn_fit_try_read(CknnModel *model)
 	return !model->fit.is_unread;
 }
 
+static bool
+is_untrained(const CknnFit *fit)
+{
+	return fit->has_pipeline && cknn_digest_is_nil(&fit->pipeline.digest);
+}
+
+char *
+cknn_fit_describe_loss(const CknnModel *model)
+{
+	return is_untrained(&model->fit)
+			   ? pstrdup("It was declared when its source had no rows.")
+			   : psprintf("Its fit is missing from table \"%s\", or is damaged.",
+						  get_rel_name(model->fit.table));
+}
+
 void
 cknn_fit_reject_lost(const CknnModel *model)
 {
 	ereport(
 		ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 		errmsg("model \"%s\" needs training", model->name),
-		errdetail(
-			"It was never trained, or its fit is missing from table \"%s\", or is damaged.",
-			get_rel_name(model->fit.table)),
-		errhint(
-			"Run cknn_train() with the option replace, or cknn_alter_model(%s, '{}'), or restore that table's rows.",
-			quote_literal_cstr(cknn_relation_sql(model->relid))));
+		errdetail_internal("%s", cknn_fit_describe_loss(model)),
+		is_untrained(&model->fit)
+			? errhint("Run cknn_train() with the option replace.")
+			: errhint(
+				  "Run cknn_train() with the option replace, or cknn_alter_model(%s, '{}'), or restore that table's rows.",
+				  quote_literal_cstr(cknn_relation_sql(model->relid))));
 }
 
 void
@@ -182,9 +197,7 @@ cknn_fit_prepare(const CknnModel *old, CknnModel *model)
 					 .salt = is_same ? old->fit.salt : cknn_salt_make(),
 					 .has_statistics = cknn_model_has_statistics(model),
 					 .is_current = true};
-	if (model->is_untrained)
-		fit->pipeline.digest = fit->salt;
-	else if (fit->has_pipeline)
+	if (fit->has_pipeline && !model->is_untrained)
 		fit->pipeline = cknn_hash_bytes(pack_pipeline(model));
 	if (old != NULL && cknn_fit_is_owned(old))
 		fit->table = old->fit.table;

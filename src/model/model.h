@@ -396,7 +396,8 @@ extern void cknn_fit_check_access(const CknnModel *model);
 /* Gives a changed model the names that its fit will have.  old may be NULL. */
 extern void cknn_fit_prepare(const CknnModel *old, CknnModel *model);
 
-/* Raises the error for a model whose fit is lost. */
+/* For a model whose fit is not in its table: a sentence on why, and the error */
+extern char *cknn_fit_describe_loss(const CknnModel *model);
 extern void cknn_fit_reject_lost(const CknnModel *model);
 
 /* Whether the model has a fit's table, and one role owns both */

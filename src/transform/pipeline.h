@@ -94,6 +94,13 @@ cknn_digest_equal(const pg_uuid_t *a, const pg_uuid_t *b)
 	return memcmp(a->data, b->data, UUID_LEN) == 0;
 }
 
+/* A model that has never been trained names its pipeline by the nil UUID. */
+static inline bool
+cknn_digest_is_nil(const pg_uuid_t *digest)
+{
+	return cknn_digest_equal(digest, &(pg_uuid_t){0});
+}
+
 extern char *cknn_digest_print(const pg_uuid_t *digest);
 
 /* Random bytes, which keep a digest from confirming a guess at what is packed */

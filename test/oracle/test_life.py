@@ -38,6 +38,14 @@ def test_retraining_keeps_the_index_and_leaves_nothing(db):
     db.run("ALTER TABLE train DROP b")
 
 
+def test_retraining_names_the_columns_that_a_star_gains(db):
+    create(db, COLUMNS + ", NULL::int AS guess", 300)
+    train(db)
+    assert "warning" not in train(db, replace=True)
+    db.run("UPDATE train SET guess = id % 2")
+    assert train(db, replace=True)["warning"] == 'model "model" has new features'
+
+
 def test_an_index_that_cannot_be(db):
     create(db, COLUMNS, 100)
     train(db, index=True, metric="manhattan")
@@ -77,7 +85,8 @@ def test_a_migration_declares_a_model(db, index):
     assert train(db, index=index)["rows"] == train(db, index=index, replace=True)["rows"] == "0"
     assert 'model "model" is not trained, since its source has no rows' in db.notices
     db.run(f"INSERT INTO train SELECT i, {COLUMNS} FROM generate_series(1, 200) i")
-    with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="needs training"):
+    assert not any("incomplete" in notice for notice in db.notices)
+    with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="had no rows"):
         db.rows(ANSWERS, "model")
 
     train(db, replace=True)
@@ -186,6 +195,9 @@ def test_a_rebuilt_source_keeps_the_fit(db):
     db.run("CREATE TABLE retyped AS SELECT y, kind, b::text, a, id FROM train")
     with pytest.raises(psycopg.errors.DatatypeMismatch, match="was fitted to double precision"):
         db.alter_model(source="retyped", refit=False)
+    db.run("CREATE TABLE twice AS TABLE train UNION ALL TABLE train")
+    with pytest.raises(psycopg.errors.InvalidParameterValue, match="must be unique"):
+        db.alter_model(source="twice", refit=False)
     with pytest.raises(psycopg.errors.InvalidParameterValue, match="only together with source"):
         db.alter_model(k=3, refit=False)
 
