@@ -147,6 +147,8 @@ typedef enum CknnColumnUse
 /* Unless a user names it, a model's column is its name and this. */
 #define CKNN_COLUMN_SUFFIX "vector"
 
+/* Few exist at a time, so fields are ordered by meaning. */
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding) */
 typedef struct CknnModel
 {
 	Oid relid;
