@@ -340,7 +340,7 @@ count_copies(const CknnModel *model, CknnColumn *time, int64 nrows)
 {
 	List *columns = cknn_copied_columns(model);
 	int nfeatures = list_length(columns) - 1;
-	int nwanted = Min(COMPARED_ROWS, COMPARED_VALUES / list_length(columns));
+	int nwanted = Min(COMPARED_ROWS, COMPARED_VALUES / Max(list_length(columns), 1));
 	double share = Min((double) nwanted / (double) nrows, 1);
 	Hashes hashes = {list_length(columns) + 1, (int) Min(2 * (int64) nwanted, nrows)};
 	Size row_nbytes = sizeof(uint64) * (hashes.ncolumns + 1);

@@ -13,9 +13,9 @@ typedef struct CknnRocAuc CknnRocAuc;
 /* It allocates in the context that is current now, and spills past the budget. */
 extern CknnRocAuc *cknn_roc_auc_begin(CknnField *target, Size budget_nbytes);
 
-/* What a row gave each of count labels.  It gave none if it has no prediction. */
+/* What a row gave each of nclasses labels.  It gave none if it has no prediction. */
 extern void cknn_roc_auc_add(CknnRocAuc *auc, Datum truth, const Datum *labels,
-							 const double *shares, int count);
+							 const double *shares, int nclasses);
 
 /* The standard error is NaN unless asked for, since it takes memory for each row. */
 extern CknnScore cknn_roc_auc_end(CknnRocAuc *auc, bool with_error);
