@@ -52,7 +52,7 @@ def listed_keys(counts: Mapping[Value, int]) -> list[int]:
     spellings = defaultdict(list)
     for value in counts:
         spellings[value_key(value)].append(value)
-    nrows = {}
+    nrows: dict[int, int] = {}
     for key, values in spellings.items():
         total = sum(counts[value] for value in values)
         others = sorted((-counts[value], hashed(SPELLING, str(value))) for value in values)[1:]
