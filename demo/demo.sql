@@ -4,7 +4,33 @@
 \pset footer off
 \set ECHO all
 
--- Each row is a 28 x 28 picture of one of ten kinds of clothing.
+-- A table with text: PostgreSQL's own settings, and the section that each belongs in.
+CREATE TABLE settings AS
+SELECT name, concat_ws(' ', short_desc, extra_desc) AS description, vartype, context,
+       split_part(category, ' / ', 1) AS section
+FROM pg_settings;
+ALTER TABLE settings ADD PRIMARY KEY (name);
+
+-- Training reads each column, and scores itself on rows that it did not learn from.
+SELECT * FROM cknn_train('section_of', 'classification', 'settings', '*', 'section',
+                         '{"index": true}')
+WHERE fact IN ('rows', 'features', 'score', 'baseline');
+
+-- Where would these new ones go?  The last has words that no row has.
+CREATE TABLE proposals AS
+SELECT description, 'bool' AS vartype, 'user' AS context
+FROM unnest(ARRAY['Enables the planner''s use of skip-scan plans.',
+                  'Logs each statement that waits.',
+                  'Brews strong coffee.']) description;
+
+SELECT description, label, round(probability::numeric, 2) AS probability, unknown
+FROM proposals, cknn_predict('section_of', proposals);
+
+-- Why the first?  The row with no feature is the label's probability for an average setting.
+SELECT feature, value, round(effect::numeric, 2) AS effect
+FROM (TABLE proposals LIMIT 1) p, cknn_explain('section_of', p);
+
+-- Now images.  Each row is a 28 x 28 picture of one of ten kinds of clothing.
 SELECT count(*) AS training_rows, (SELECT count(*) FROM test) AS test_rows FROM train;
 
 -- A model is a view over the training table.  This one searches all 784 pixels.
@@ -36,9 +62,9 @@ JOIN test ON test.id = p.query_id::int \gset compressed_
 
 SELECT * FROM cknn_stats();
 
--- Training learns a projection from the labels, and chooses the other options.
-SELECT * FROM cknn_train('trained', 'classification', 'train', 'pixels', 'label');
-SELECT cknn_materialize('trained', 'learned', public => true);
+-- Training learns far fewer dimensions from the labels, and its index keeps them.
+SELECT * FROM cknn_train('trained', 'classification', 'train', 'pixels', 'label',
+                         '{"index": true}');
 
 SELECT avg((p.label::int = test.label)::int)::numeric(5, 4) AS accuracy,
        round(extract(epoch FROM clock_timestamp() - now()), 2) AS seconds
@@ -56,7 +82,7 @@ SELECT 'compressed', max(cknn_dims(projected)),
        pg_size_pretty(sum(pg_column_size(projected)))
 FROM train
 UNION ALL
-SELECT 'trained', max(cknn_dims(learned)), :trained_accuracy, :trained_seconds,
-       pg_size_pretty(sum(pg_column_size(learned)))
-FROM train
+SELECT name, dims, :trained_accuracy, :trained_seconds,
+       pg_size_pretty(pg_relation_size('trained_cknn'))
+FROM cknn_models WHERE name = 'trained'
 ORDER BY dims DESC;
