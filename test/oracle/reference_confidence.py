@@ -1,4 +1,4 @@
-"""Calibration in NumPy and SciPy, from the definitions in docs/confidence.md."""
+"""Calibration in NumPy and SciPy, from the definitions in docs/methods.md."""
 
 import math
 from dataclasses import dataclass

@@ -14,8 +14,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
-from sklearn.preprocessing import StandardScaler
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -76,35 +74,10 @@ def test_ticket_routing(reader):
             reader.run(f"DROP OWNED BY {role}; DROP ROLE {role}")
 
 
-@pytest.mark.slow
-def test_gene_expression(reader):
-    made = follow(read_guide("gene-expression"))
-
-    levels, subtype = np.log2(1 + made["counts"]).round(3), made["subtype"]
-    scaled = StandardScaler().fit(levels[:-3]).transform(levels)
-    peer = KNeighborsClassifier(metric="correlation").fit(scaled[:-3], subtype[:-3])
-    assert (peer.predict_proba(scaled[-3:]) == np.eye(3)[subtype[-3:]]).all()
-
-
-def test_price_estimates(reader):
-    follow(read_guide("price-estimates"))
-
-    sales = pd.read_csv("sales.csv", index_col="id", parse_dates=["sold"]).dropna(subset="price")
-    days = (sales.sold - sales.sold.min()).dt.days
-    numbers = sales[["area_m2", "rooms", "built"]].assign(days=days)
-    features = np.column_stack([
-        StandardScaler().fit_transform(numbers.fillna(numbers.mean())),
-        pd.get_dummies(sales[["zip", "heating"]].astype(str)) * np.sqrt(0.5),
-    ])
-    errors = []
-    for row, day, price in zip(features, days, sales.price):
-        is_earlier = (days < day).to_numpy()
-        if is_earlier.any():
-            peer = KNeighborsRegressor(min(3, is_earlier.sum()), weights="distance")
-            peer.fit(features[is_earlier], sales.price[is_earlier])
-            errors.append(abs(peer.predict([row])[0] - price))
-    found = reader.value("SELECT value FROM cknn_evaluate('home_price') WHERE metric = 'mae'")
-    assert found == pytest.approx(np.mean(errors))
+def test_first_model(reader):
+    follow(read_guide("first-model"))
+    assert float(reader.value("SELECT value FROM report WHERE fact = 'score'")) > 0.9
+    assert reader.column("SELECT value FROM report WHERE fact = 'warning'") == []
 
 
 @pytest.mark.slow

@@ -10,7 +10,7 @@ README = Path(__file__).parents[2] / "README.md"
 def test_first_prediction(empty_database):
     """It needs no superuser, only the database's owner."""
     example = re.search(r"```sql\n(.*?)```", README.read_text(), re.DOTALL)[1]
-    promised = example.splitlines()[-1].removeprefix("--").strip()
+    promised = re.findall(r"^--  (.*)", example, re.MULTILINE)
     db = empty_database()
     db.run(f"GRANT CREATE ON DATABASE {db.name} TO pg_database_owner")
 
@@ -19,4 +19,5 @@ def test_first_prediction(empty_database):
         input="SET ROLE pg_database_owner;" + example, text=True,
     )
 
-    assert printed.strip().splitlines()[-1].strip() == promised
+    lines = [line.strip() for line in printed.splitlines() if line]
+    assert len(promised) == 3 and lines[-3:] == promised

@@ -1,5 +1,5 @@
 #!/usr/bin/perl
-# What each release stored is still read, and predicts the same.  See docs/upgrading.md.
+# What each release stored is still read, and predicts the same.  See CONTRIBUTING.md.
 
 use strict;
 use warnings;
