@@ -35,6 +35,10 @@ cknn_rows_begin(CknnStatement *statement, const CknnModel *model)
 	/* Only calibrating reads the time, and callers may have no right to it. */
 	timeless.time = NULL;
 	statement->columns = list_concat_copy(model->id, cknn_settings_columns(&timeless));
+
+	/* A statement that takes its vectors from an index may name no feature. */
+	if (model->stored == NULL)
+		statement->columns = list_concat(statement->columns, model->features);
 	for (int i = 0; i < (int) lengthof(optional); i++)
 		if (optional[i] != NULL)
 			statement->columns =

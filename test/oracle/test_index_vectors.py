@@ -1,5 +1,6 @@
 """Searches that take rows' vectors from a fit's index, against those that apply the fit."""
 
+import psycopg
 import pytest
 
 from database import by_query
@@ -90,3 +91,20 @@ def test_too_little_memory_for_the_entries(db, build):
     expected = by_query(db.call("cknn_classify_batch", "model", "queries"))
     db.set("cknn.work_mem", "64kB")
     assert by_query(db.call("cknn_classify_batch", "model", "queries")) == expected
+
+
+def test_the_features_need_privileges(db):
+    """A feature that is filled is in no condition, so the statement need not name it."""
+    db.run("""CREATE TABLE train AS
+              SELECT i AS id, sin(i) AS a, 'kind ' || i % 7 AS kind, i % 2 AS y
+              FROM generate_series(1, 4000) i; ANALYZE train""")
+    db.create_model(features="a, kind", id="id")
+    db.alter_model(missing="mean", scale="standard")
+    db.call("cknn_materialize", "model")
+    db.run("""GRANT USAGE ON SCHEMA scratch TO pg_monitor; GRANT SELECT ON model TO pg_monitor;
+              GRANT SELECT (id, kind, y) ON train TO pg_monitor; SET ROLE pg_monitor""")
+    ask = """SELECT * FROM cknn_neighbors('model', '{"a": 0.1, "kind": "kind 1"}')"""
+    with pytest.raises(psycopg.errors.InsufficientPrivilege, match="table train"):
+        db.rows(ask)
+    db.run("RESET ROLE; GRANT SELECT (a) ON train TO pg_monitor; SET ROLE pg_monitor")
+    assert db.rows(ask) and db.stats().route == "index"
