@@ -6,6 +6,10 @@
 
 #include <math.h>
 
+#include "catalog/pg_class.h"
+#include "optimizer/optimizer.h"
+#include "rewrite/rewriteManip.h"
+#include "utils/lsyscache.h"
 #include "utils/rls.h"
 
 #include "search/confidence.h"
@@ -162,6 +166,16 @@ compare_labels(const void *a, const void *b, void *field)
 	return cknn_field_compare(field, *(const Datum *) a, *(const Datum *) b);
 }
 
+/* A view or a filter can depend on the role, or on another table's policy. */
+static bool
+may_hide_rows(const CknnModel *model)
+{
+	return check_enable_rls(model->source, InvalidOid, true) == RLS_ENABLED ||
+		   get_rel_relkind(model->source) == RELKIND_VIEW ||
+		   checkExprHasSubLink(model->filter) ||
+		   contain_mutable_functions(model->filter);
+}
+
 /*
  * Reading a large table's labels would cost far more than the search.  If all are
  * rated, those do in their place.
@@ -172,10 +186,9 @@ knows_every_label(const CknnPredictor *predictor)
 	const CknnModel *model = predictor->model;
 
 	return model->base_rates.ndims > 0 && model->base_rates.ndims < CKNN_MAX_STRATA &&
-		   model->scope == NULL &&
-		   check_enable_rls(model->source, InvalidOid, true) != RLS_ENABLED &&
-		   model->calibration->sees_all_rows && isfinite(predictor->layout.nrows) &&
-		   predictor->layout.nrows > MOST_LISTED_ROWS;
+		   model->scope == NULL && model->calibration->sees_all_rows &&
+		   isfinite(predictor->layout.nrows) &&
+		   predictor->layout.nrows > MOST_LISTED_ROWS && !may_hide_rows(model);
 }
 
 static List *

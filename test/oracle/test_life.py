@@ -226,3 +226,18 @@ def test_an_outlier_does_not_read_a_large_table_for_its_labels(db):
         before = db.value(scans)
         assert db.value("SELECT label_set FROM cknn_predict('model', 50)") == ["1", "0"]
         assert db.value(scans) == before
+
+
+@pytest.mark.parametrize("options", [{"source": "seen"}, {"filter": "id IN (SELECT id FROM seen)"}])
+def test_an_outlier_lists_no_label_that_is_hidden(db, options):
+    """The policy is not the source's own."""
+    create(db, "sin(i) AS x, i % 3 AS y", 21000)
+    db.run("""CREATE TABLE guarded AS TABLE train; ANALYZE train, guarded;
+              CREATE VIEW seen WITH (security_invoker) AS TABLE guarded;
+              ALTER TABLE guarded ENABLE ROW LEVEL SECURITY;
+              CREATE POLICY some_labels ON guarded USING (y < 2)""")
+    db.create_model(id="id", **options)
+    db.call("cknn_calibrate", "model", options=Jsonb({"sample": 200}))
+    db.run("""GRANT USAGE ON SCHEMA scratch TO pg_monitor;
+              GRANT SELECT ON model, train, seen, guarded TO pg_monitor; SET ROLE pg_monitor""")
+    assert sorted(db.value("SELECT label_set FROM cknn_predict('model', 50)")) == ["0", "1"]
