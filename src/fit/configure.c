@@ -396,6 +396,7 @@ cknn_model_declare(CknnModel *model, const CknnOptions *options)
 			cknn_features_plain(cknn_select_features(model, 0, &model->left_out));
 	cknn_model_check_columns(model);
 	model->transform = (CknnTransform){0};
+	cknn_model_check(model);
 	foreach(cell, model->features)
 	{
 		((CknnFeature *) lfirst(cell))->encoding = CKNN_ENCODING_FILL;

@@ -241,3 +241,10 @@ def test_an_outlier_lists_no_label_that_is_hidden(db, options):
     db.run("""GRANT USAGE ON SCHEMA scratch TO pg_monitor;
               GRANT SELECT ON model, train, seen, guarded TO pg_monitor; SET ROLE pg_monitor""")
     assert sorted(db.value("SELECT label_set FROM cknn_predict('model', 50)")) == ["0", "1"]
+
+
+def test_a_declaration_checks_its_options(db):
+    db.run("CREATE TABLE train (id int PRIMARY KEY, a float8, y int)")
+    for options, message in ({"k": 0}, "k must be between"), ({"objective": "r2"}, "not apply"):
+        with pytest.raises(psycopg.errors.InvalidParameterValue, match=message):
+            train(db, **options)
