@@ -20,6 +20,8 @@ apply_options(CknnEdit *edit, void *options)
 {
 	ListCell *cell;
 
+	if (edit->old != NULL && cknn_fit_is_untrained(&edit->old->fit))
+		cknn_fit_reject_lost(edit->old);
 	cknn_edit_configure(edit, options);
 	foreach(cell, edit->model->left_out)
 	{

@@ -138,8 +138,8 @@ cknn_fit_try_read(CknnModel *model)
 	return !model->fit.is_unread;
 }
 
-static bool
-is_untrained(const CknnFit *fit)
+bool
+cknn_fit_is_untrained(const CknnFit *fit)
 {
 	return fit->has_pipeline && cknn_digest_is_nil(&fit->pipeline.digest);
 }
@@ -147,7 +147,7 @@ is_untrained(const CknnFit *fit)
 char *
 cknn_fit_describe_loss(const CknnModel *model)
 {
-	return is_untrained(&model->fit)
+	return cknn_fit_is_untrained(&model->fit)
 			   ? pstrdup("It was declared when its source had no rows.")
 			   : psprintf("Its fit is missing from table \"%s\", or is damaged.",
 						  get_rel_name(model->fit.table));
@@ -160,7 +160,7 @@ cknn_fit_reject_lost(const CknnModel *model)
 		ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 		errmsg("model \"%s\" needs training", model->name),
 		errdetail_internal("%s", cknn_fit_describe_loss(model)),
-		is_untrained(&model->fit)
+		cknn_fit_is_untrained(&model->fit)
 			? errhint("Run cknn_train() with the option replace.")
 			: errhint(
 				  "Run cknn_train() with the option replace, or cknn_alter_model(%s, '{}'), or restore that table's rows.",

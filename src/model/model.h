@@ -398,6 +398,9 @@ extern void cknn_fit_check_access(const CknnModel *model);
 /* Gives a changed model the names that its fit will have.  old may be NULL. */
 extern void cknn_fit_prepare(const CknnModel *old, CknnModel *model);
 
+/* Whether it was only declared */
+extern bool cknn_fit_is_untrained(const CknnFit *fit);
+
 /* For a model whose fit is not in its table: a sentence on why, and the error */
 extern char *cknn_fit_describe_loss(const CknnModel *model);
 extern void cknn_fit_reject_lost(const CknnModel *model);

@@ -248,3 +248,11 @@ def test_a_declaration_checks_its_options(db):
     for options, message in ({"k": 0}, "k must be between"), ({"objective": "r2"}, "not apply"):
         with pytest.raises(psycopg.errors.InvalidParameterValue, match=message):
             train(db, **options)
+
+
+def test_only_training_makes_a_declared_model_answer(db):
+    db.run("CREATE TABLE train (id int PRIMARY KEY, a float8, y int)")
+    train(db)
+    db.run("INSERT INTO train VALUES (1, 1, 1)")
+    with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="had no rows"):
+        db.alter_model(k=3)
