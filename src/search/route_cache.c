@@ -62,7 +62,8 @@ typedef struct Entry
 	bool owes_notice;
 	double nscans; /* of all scopes */
 	bool tried_all;
-	bool has_all; /* so a scope with no store has no rows */
+	bool has_all;		 /* so a scope with no store has no rows */
+	bool index_gave_way; /* so the vectors are computed instead */
 
 	/* What the last call saw */
 	uint64 predictor_serial;
@@ -239,7 +240,7 @@ run_loader(void *arg)
 	loader->block->stats->workers = Max(nworkers, 0);
 	loader->block->stats->rows_scanned += loader->nrows;
 	if (nworkers < 0 || (ranges != NULL && ranges->gave_way))
-		loader->lacks_vector = loader->has_failed = true;
+		loader->entry->index_gave_way = loader->has_failed = true;
 }
 
 /* Loads the query's scope, or all.  Returns false if the rows cannot be kept. */
@@ -248,9 +249,11 @@ load(Entry *entry, CknnBlock *block, bool takes_all)
 {
 	bool is_whole = takes_all || block->predictor->model->scope == NULL;
 	CknnPrepared *prepared =
-		is_whole ? cknn_scoped_prepare_all(block->predictor, entry->ndims)
+		is_whole ? cknn_scoped_prepare_all(block->predictor, entry->ndims,
+										   !entry->index_gave_way)
 				 : cknn_scoped_prepare_rows(block->predictor, &block->queries->scope);
 	Loader loader = {block, entry, is_whole, .budget = unused_budget()};
+	bool uses_index = prepared->read_by != NULL;
 	MemoryContext caller;
 	ListCell *cell;
 
@@ -280,6 +283,11 @@ load(Entry *entry, CknnBlock *block, bool takes_all)
 		scope->filling = NULL;
 	}
 	MemoryContextSwitchTo(caller);
+	if (uses_index && entry->index_gave_way)
+	{
+		MemoryContextDelete(loader.context);
+		return load(entry, block, takes_all);
+	}
 	if (loader.has_failed && !takes_all)
 	{
 		entry->is_full = true;
@@ -304,7 +312,8 @@ should_load_all(const Entry *entry, CknnBlock *block)
 		entry->nscans < FEWEST_SCOPE_SCANS ||
 		block->predictor->layout.shards.count > 0 || IsInParallelMode())
 		return false;
-	all = cknn_scoped_prepare_all(block->predictor, entry->ndims);
+	all =
+		cknn_scoped_prepare_all(block->predictor, entry->ndims, !entry->index_gave_way);
 	return entry->nscans * cknn_scan_route.estimate_ns(block) >
 		   all->outline.unordered_ns + all->outline.nrows * (all->row_ns + LOAD_NS);
 }

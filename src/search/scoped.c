@@ -145,12 +145,12 @@ write_all_rows(CknnStatement *statement, void *arg)
 }
 
 CknnPrepared *
-cknn_scoped_prepare_all(CknnPredictor *predictor, int ndims)
+cknn_scoped_prepare_all(CknnPredictor *predictor, int ndims, bool may_use_index)
 {
 	AllRows *rows = palloc(sizeof(AllRows));
 	CknnPrepared *prepared;
 
-	*rows = (AllRows){predictor, predictor->has_whole_vectors};
+	*rows = (AllRows){predictor, may_use_index && predictor->has_whole_vectors};
 	prepared = cknn_prepare(
 		&(CknnPlanKey){predictor->serial, write_all_rows, rows->takes_vectors}, rows);
 	if (rows->takes_vectors && prepared->outline.is_direct)

@@ -45,7 +45,8 @@ extern CknnPrepared *cknn_scoped_prepare_rows(CknnPredictor *predictor,
  * The same for all scopes, and then each row's scope or true.  If it has a read_by,
  * that is a CknnRangeQueries, which may give way.
  */
-extern CknnPrepared *cknn_scoped_prepare_all(CknnPredictor *predictor, int ndims);
+extern CknnPrepared *cknn_scoped_prepare_all(CknnPredictor *predictor, int ndims,
+											 bool may_use_index);
 
 /* Sets the predictor's common scopes, from the source's statistics. */
 extern void cknn_scoped_read_statistics(CknnPredictor *predictor);

@@ -108,3 +108,15 @@ def test_the_features_need_privileges(db):
         db.rows(ask)
     db.run("RESET ROLE; GRANT SELECT (a) ON train TO pg_monitor; SET ROLE pg_monitor")
     assert db.rows(ask) and db.stats().route == "index"
+
+
+def test_calls_are_cached_beside_an_incomplete_index(db, build):
+    build()
+    db.run("""CREATE TABLE backup AS TABLE model_fit; TRUNCATE model_fit;
+              INSERT INTO train SELECT 9999, x, 0, 0 FROM queries WHERE id = 1;
+              INSERT INTO model_fit TABLE backup""")
+    assert not db.value("SELECT indexed FROM cknn_models WHERE name = 'model'")
+    found = db.column("""SELECT n.id FROM queries q, cknn_neighbors('model', x) n
+                         WHERE rank = 1 ORDER BY q.id""")
+    assert db.stats().route == "cache"
+    assert found == [id for _, rank, id, _ in db.neighbors() if rank == 1] and found[1] == "9999"
