@@ -160,8 +160,8 @@ cknn_models_swap(Oid a, Oid b)
 	{
 		if (OidIsValid(side->table))
 			rename_table(side->table,
-						 ChooseRelationName(side->model->name, NULL, "fit",
-											get_rel_namespace(side->table), false));
+						 cknn_fit_table_choose_name(get_rel_namespace(side->table),
+													side->model->name, InvalidOid));
 		if (side->index != NULL)
 			rename_relation(side->index->oid,
 							cknn_model_choose_index(side->model, side->model->source));

@@ -354,24 +354,34 @@ create(Oid schema, const char *name, Oid owner)
 	return table;
 }
 
-Oid
-cknn_fit_table_provide(Oid schema, const char *model_name, Oid owner)
+char *
+cknn_fit_table_choose_name(Oid schema, const char *model_name, Oid heir)
 {
 	char *stem = pnstrdup(
 		model_name, pg_mbcliplen(model_name, (int) strlen(model_name), STEM_NBYTES));
-	Oid table = InvalidOid;
 
-	for (int n = 1; !OidIsValid(table); n++)
+	for (int n = 1;; n++)
 	{
 		char *name = makeObjectName(stem, NULL, n == 1 ? "fit" : psprintf("fit%d", n));
 		Oid existing = get_relname_relid(name, schema);
 
-		if (OidIsValid(existing))
-			table = can_take_over(existing, owner) ? existing : InvalidOid;
-		else if (!SearchSysCacheExists2(TYPENAMENSP, CStringGetDatum(name),
-										ObjectIdGetDatum(schema)))
-			table = create(schema, name, owner);
+		if (OidIsValid(existing)
+				? can_take_over(existing, heir)
+				: !SearchSysCacheExists2(TYPENAMENSP, CStringGetDatum(name),
+										 ObjectIdGetDatum(schema)))
+			return name;
 	}
+}
+
+Oid
+cknn_fit_table_provide(Oid schema, const char *model_name, Oid owner)
+{
+	char *name = cknn_fit_table_choose_name(schema, model_name, owner);
+	Oid table = get_relname_relid(name, schema);
+
+	/* Another role may have taken a free name meanwhile. */
+	if (!can_take_over(table, owner))
+		table = create(schema, name, owner);
 
 	/*
 	 * Default privileges may have given grants, or someone may have on the old table.

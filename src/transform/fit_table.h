@@ -41,6 +41,9 @@ extern List *cknn_fit_table_users(Oid table);
  */
 extern bool cknn_fit_is_allowed(const CknnFitName *fit, Oid role, Oid heap);
 
+/* A name that is free, or if heir is valid, that of a table which it can take over */
+extern char *cknn_fit_table_choose_name(Oid schema, const char *model_name, Oid heir);
+
 /*
  * Creates a table for the model of this name, or takes over one that an earlier model
  * of the name has left.  Either way it is the owner's, and has no grants.

@@ -256,3 +256,14 @@ def test_only_training_makes_a_declared_model_answer(db):
     db.run("INSERT INTO train VALUES (1, 1, 1)")
     with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="had no rows"):
         db.alter_model(k=3)
+
+
+def test_a_swap_names_tables_as_training_does(db):
+    """A type takes a table's name too, and a long name is cut to leave room."""
+    create(db, COLUMNS, 100)
+    db.run("CREATE TYPE model_fit AS ENUM ()")
+    names = "model", "m" * 60
+    for name in names:
+        train(db, name, "a")
+    db.call("cknn_swap_models", *names)
+    assert [listing(db, name).fit_name for name in names] == ["model_fit2", "m" * 40 + "_fit"]
