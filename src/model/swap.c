@@ -4,7 +4,8 @@
  *
  * Each view takes the other's definition, which names its fit's table.  An index names
  * that table too, so nothing is copied or built.  The tables and indexes then exchange
- * names, so that each is still called after its model.
+ * names, so that each is still called after its model.  The tables' grants stay with
+ *the names.
  */
 #include "postgres.h"
 
@@ -147,6 +148,8 @@ cknn_models_swap(Oid a, Oid b)
 	cknn_lock_politely(lock_sides, sides);
 	check_sides(sides);
 
+	if (OidIsValid(sides[0].table) && OidIsValid(sides[1].table))
+		cknn_fit_tables_swap_grants(sides[0].table, sides[1].table);
 	for (int i = 0; i < 2; i++)
 	{
 		CknnModel *model = sides[i].model;

@@ -373,6 +373,20 @@ cknn_fit_table_choose_name(Oid schema, const char *model_name, Oid heir)
 	}
 }
 
+static void
+revoke_all(Oid table)
+{
+	cknn_execute(
+		cknn_gather_commands(psprintf(
+			"SELECT DISTINCT pg_catalog.format('REVOKE ALL ON %%s FROM %%s CASCADE', c.oid::pg_catalog.regclass, "
+			"CASE WHEN a.grantee OPERATOR(pg_catalog.=) 0 THEN 'PUBLIC' ELSE a.grantee::pg_catalog.regrole::pg_catalog.text END) "
+			"FROM pg_catalog.pg_class c JOIN pg_catalog.pg_attribute t ON t.attrelid OPERATOR(pg_catalog.=) c.oid, "
+			"pg_catalog.aclexplode(NULLIF(pg_catalog.array_cat(c.relacl, t.attacl), '{}')) a "
+			"WHERE c.oid OPERATOR(pg_catalog.=) '%u' AND a.grantee OPERATOR(pg_catalog.<>) c.relowner",
+			table)),
+		true);
+}
+
 Oid
 cknn_fit_table_provide(Oid schema, const char *model_name, Oid owner)
 {
@@ -386,16 +400,36 @@ cknn_fit_table_provide(Oid schema, const char *model_name, Oid owner)
 	/*
 	 * Default privileges may have given grants, or someone may have on the old table.
 	 */
-	cknn_execute(
-		cknn_gather_commands(psprintf(
-			"SELECT DISTINCT pg_catalog.format('REVOKE ALL ON %%s FROM %%s CASCADE', c.oid::pg_catalog.regclass, "
-			"CASE WHEN a.grantee OPERATOR(pg_catalog.=) 0 THEN 'PUBLIC' ELSE a.grantee::pg_catalog.regrole::pg_catalog.text END) "
-			"FROM pg_catalog.pg_class c JOIN pg_catalog.pg_attribute t ON t.attrelid OPERATOR(pg_catalog.=) c.oid, "
-			"pg_catalog.aclexplode(NULLIF(pg_catalog.array_cat(c.relacl, t.attacl), '{}')) a "
-			"WHERE c.oid OPERATOR(pg_catalog.=) '%u' AND a.grantee OPERATOR(pg_catalog.<>) c.relowner",
-			table)),
-		true);
+	revoke_all(table);
 	return table;
+}
+
+/* The commands that would give one table's grants to another */
+static char *
+grants_sql(Oid from, Oid to)
+{
+	return cknn_gather_commands(psprintf(
+		"SELECT pg_catalog.format('GRANT %%s %%s ON %%s TO %%s%%s', a.privilege_type, t.columns, '%u'::pg_catalog.regclass, "
+		"CASE WHEN a.grantee OPERATOR(pg_catalog.=) 0 THEN 'PUBLIC' ELSE a.grantee::pg_catalog.regrole::pg_catalog.text END, "
+		"CASE WHEN a.is_grantable THEN ' WITH GRANT OPTION' END) "
+		"FROM pg_catalog.pg_class c, LATERAL (SELECT '', c.relacl UNION ALL "
+		"SELECT pg_catalog.format('(%%I)', attname), attacl FROM pg_catalog.pg_attribute "
+		"WHERE attrelid OPERATOR(pg_catalog.=) c.oid AND attnum OPERATOR(pg_catalog.<=) %d) t (columns, acl), "
+		"pg_catalog.aclexplode(t.acl) a "
+		"WHERE c.oid OPERATOR(pg_catalog.=) '%u' AND a.grantee OPERATOR(pg_catalog.<>) c.relowner",
+		to, NCOLUMNS, from));
+}
+
+void
+cknn_fit_tables_swap_grants(Oid a, Oid b)
+{
+	char *for_a = grants_sql(b, a);
+	char *for_b = grants_sql(a, b);
+
+	revoke_all(a);
+	revoke_all(b);
+	cknn_execute(for_a, true);
+	cknn_execute(for_b, true);
 }
 
 static void

@@ -50,6 +50,9 @@ extern char *cknn_fit_table_choose_name(Oid schema, const char *model_name, Oid 
  */
 extern Oid cknn_fit_table_provide(Oid schema, const char *model_name, Oid owner);
 
+/* The tables must have one owner, who becomes the grantor of all. */
+extern void cknn_fit_tables_swap_grants(Oid a, Oid b);
+
 /* Adds a value, unless it is there and whole. */
 extern void cknn_fit_table_write(Oid table, const bytea *bytes);
 

@@ -267,3 +267,18 @@ def test_a_swap_names_tables_as_training_does(db):
         train(db, name, "a")
     db.call("cknn_swap_models", *names)
     assert [listing(db, name).fit_name for name in names] == ["model_fit2", "m" * 40 + "_fit"]
+
+
+def test_a_swap_leaves_a_fits_grants_with_its_name(db):
+    create(db, COLUMNS, 100)
+    train(db)
+    train(db, "challenger", "a")
+    db.run("""GRANT SELECT ON model_fit TO pg_monitor WITH GRANT OPTION;
+              GRANT SELECT (digest) ON challenger_fit TO PUBLIC""")
+    grants = """SELECT relname, relacl::text ~ 'pg_monitor=r\\*', attacl::text
+                FROM pg_class c JOIN pg_attribute ON attrelid = c.oid AND attnum = 1
+                WHERE c.oid = %s::regclass"""
+    before = db.row(grants, "challenger_fit").attacl
+    db.call("cknn_swap_models", "model", "challenger")
+    assert db.row(grants, "model_fit") == ("model_fit", True, None)
+    assert db.row(grants, "challenger_fit") == ("challenger_fit", False, before)
