@@ -13,6 +13,7 @@
 
 #include "index/custom_scan.h"
 #include "pg/catalog.h"
+#include "pg/compat.h"
 
 bool
 cknn_custom_scan_is_possible(const RelOptInfo *rel)
@@ -42,6 +43,19 @@ cknn_custom_scan_is_possible(const RelOptInfo *rel)
 		if (bms_is_member(column - FirstLowInvalidHeapAttributeNumber, columns))
 			return false;
 	return true;
+}
+
+CustomPath *
+cknn_custom_scan_path(const CustomPathMethods *methods, RelOptInfo *rel, List *private)
+{
+	CustomPath *path = makeNode(CustomPath);
+
+	path->path.pathtype = T_CustomScan;
+	path->path.parent = rel;
+	path->path.pathtarget = rel->reltarget;
+	path->custom_private = private;
+	path->methods = methods;
+	return path;
 }
 
 CustomScan *
@@ -101,6 +115,19 @@ cknn_custom_scan_state(const CustomExecMethods *methods, Size nbytes)
 	NodeSetTag(state, T_CustomScanState);
 	state->methods = methods;
 	return (Node *) state;
+}
+
+IndexScanDesc
+cknn_custom_scan_order(ScanState *node, Oid index, const CknnVector *query)
+{
+	ScanKeyData order = {
+		.sk_flags = SK_ORDER_BY, .sk_attno = 1, .sk_argument = PointerGetDatum(query)};
+	IndexScanDesc desc = cknn_index_beginscan(node->ss_currentRelation,
+											  index_open(index, AccessShareLock),
+											  node->ps.state->es_snapshot, 0, 1);
+
+	index_rescan(desc, NULL, 0, &order, 1);
+	return desc;
 }
 
 TupleTableSlot *

@@ -13,7 +13,6 @@
 
 #include "index/custom_scan.h"
 #include "index/entry_scan.h"
-#include "pg/compat.h"
 #include "pg/statement.h"
 
 typedef struct EntryNode
@@ -55,17 +54,9 @@ next_row(ScanState *node)
 	CknnEntryScan *shared = scan->shared;
 
 	if (scan->desc == NULL)
-	{
-		Oid index = linitial_oid(((CustomScan *) node->ps.plan)->custom_private);
-		ScanKeyData order = {.sk_flags = SK_ORDER_BY,
-							 .sk_attno = 1,
-							 .sk_argument = PointerGetDatum(shared->budget->query)};
-
-		scan->desc = cknn_index_beginscan(node->ss_currentRelation,
-										  index_open(index, AccessShareLock),
-										  node->ps.state->es_snapshot, 0, 1);
-		index_rescan(scan->desc, NULL, 0, &order, 1);
-	}
+		scan->desc = cknn_custom_scan_order(
+			node, linitial_oid(((CustomScan *) node->ps.plan)->custom_private),
+			shared->budget->query);
 	if (index_getnext_slot(scan->desc, ForwardScanDirection, scan->fetched) &&
 		!scan->desc->xs_orderbynulls[0])
 	{
@@ -111,15 +102,11 @@ static const CustomPathMethods path_methods = {CKNN_ENTRY_NODE, create_scan};
 Path *
 cknn_entry_scan_path(RelOptInfo *rel, Oid index, int paramid)
 {
-	CustomPath *path = makeNode(CustomPath);
+	CustomPath *path =
+		cknn_custom_scan_path(&path_methods, rel, list_make2_oid(index, (Oid) paramid));
 
-	path->path.pathtype = T_CustomScan;
-	path->path.parent = rel;
-	path->path.pathtarget = rel->reltarget;
 	path->path.rows = rel->rows;
 	path->flags = CUSTOMPATH_SUPPORT_PROJECTION;
-	path->custom_private = list_make2_oid(index, (Oid) paramid);
-	path->methods = &path_methods;
 	return &path->path;
 }
 

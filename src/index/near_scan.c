@@ -20,7 +20,6 @@
 #include "index/custom_scan.h"
 #include "index/near_scan.h"
 #include "pg/catalog.h"
-#include "pg/compat.h"
 
 #define NODE_NAME "cknn nearest"
 
@@ -79,19 +78,15 @@ static void
 read_index(NearScan *scan)
 {
 	ScanState *node = &scan->node.ss;
-	Relation index = index_open(scan->wanted.index, AccessShareLock);
 	CknnIndexBudget *budget =
 		cknn_index_budget_create(scan->query, scan->wanted.allowance_ns);
-	ScanKeyData order = {.sk_flags = SK_ORDER_BY,
-						 .sk_attno = 1,
-						 .sk_argument = PointerGetDatum(budget->query)};
+	Relation index;
 
 	budget->nwanted = scan->wanted.k + 1;
 	scan->rows = tuplestore_begin_heap(false, false, work_mem);
 	scan->radius = scan->wanted.max_distance;
-	scan->desc = cknn_index_beginscan(node->ss_currentRelation, index,
-									  node->ps.state->es_snapshot, 0, 1);
-	index_rescan(scan->desc, NULL, 0, &order, 1);
+	scan->desc = cknn_custom_scan_order(node, scan->wanted.index, budget->query);
+	index = scan->desc->indexRelation;
 	for (;;)
 	{
 		TupleTableSlot *row = ExecScan(node, next_near_row, cknn_custom_scan_recheck);
@@ -184,18 +179,16 @@ make_constant(Oid type, const void *value)
 Path *
 cknn_near_scan_path(Path *fallback, CknnNearRows wanted, const CknnVector *query)
 {
-	CustomPath *path = makeNode(CustomPath);
+	CustomPath *path;
 
 	SET_VARSIZE(&wanted, sizeof(wanted));
-	path->path.pathtype = T_CustomScan;
-	path->path.parent = fallback->parent;
+	path = cknn_custom_scan_path(&path_methods, fallback->parent,
+								 list_make2(make_constant(BYTEAOID, &wanted),
+											make_constant(cknn_vector_type(), query)));
 	path->path.pathtarget = fallback->pathtarget;
 	path->path.rows = Min(wanted.k, fallback->rows);
 	path->path.total_cost = fallback->total_cost * path->path.rows / fallback->rows;
 	path->custom_paths = list_make1(fallback);
-	path->custom_private = list_make2(make_constant(BYTEAOID, &wanted),
-									  make_constant(cknn_vector_type(), query));
-	path->methods = &path_methods;
 	return &path->path;
 }
 

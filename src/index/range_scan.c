@@ -161,7 +161,8 @@ order_by_page(const CknnTidList *rows)
 }
 
 /*
- * Without ranges, it takes many clusters at once, but leaves some for other processes.
+ * Finds the next rows to fetch, or returns false at the end.  With ranges, those are
+ * one cluster's.  Without, it takes many clusters, but leaves some for other processes.
  */
 static bool
 take_clusters(RangeScan *scan)
@@ -315,12 +316,10 @@ static const CustomPathMethods path_methods = {CKNN_RANGE_NODE, create_scan};
 static Path *
 create_path(RelOptInfo *rel, const CknnRangePlan *wanted, Oid index, int nworkers)
 {
-	CustomPath *path = makeNode(CustomPath);
+	CustomPath *path = cknn_custom_scan_path(
+		&path_methods, rel, list_make2_oid(index, (Oid) wanted->paramid));
 	double share = 1.0 / list_length(wanted->indexes) / (nworkers + 1);
 
-	path->path.pathtype = T_CustomScan;
-	path->path.parent = rel;
-	path->path.pathtarget = rel->reltarget;
 	path->path.parallel_aware = path->path.parallel_safe = nworkers > 0;
 	path->path.parallel_workers = nworkers;
 	path->path.rows = clamp_row_est(Min(wanted->nrows * share, rel->rows));
@@ -332,11 +331,9 @@ create_path(RelOptInfo *rel, const CknnRangePlan *wanted, Oid index, int nworker
 			rel->tuples * ROW_NS / (nworkers + 1) / CKNN_COST_UNIT_NS;
 	}
 	path->flags = CUSTOMPATH_SUPPORT_PROJECTION;
-	path->custom_private = list_make2_oid(index, (Oid) wanted->paramid);
 	if (wanted->vector_paramid > 0)
 		path->custom_private =
 			lappend_oid(path->custom_private, (Oid) wanted->vector_paramid);
-	path->methods = &path_methods;
 	return &path->path;
 }
 
@@ -353,46 +350,40 @@ is_searched(const PlannerInfo *root, const RelOptInfo *rel, Index source)
 		   root->simple_rte_array[source]->rtekind == RTE_RELATION;
 }
 
-static Oid
-find_index(const RelOptInfo *rel, const List *indexes)
-{
-	ListCell *cell;
-
-	foreach(cell, rel->indexlist)
-	{
-		const IndexOptInfo *info = lfirst(cell);
-
-		if (list_member_oid(indexes, info->indexoid) &&
-			(info->indpred == NIL || info->predOK))
-			return info->indexoid;
-	}
-	return InvalidOid;
-}
-
 void
 cknn_range_scan_plan(const CknnStatement *statement, PlannerInfo *root, RelOptInfo *rel,
 					 const RangeTblEntry *rte)
 {
-	Oid index;
+	const CknnRangePlan *wanted = &statement->ranges;
+	Oid index = InvalidOid;
+	ListCell *cell;
 	int nworkers;
 
-	if (statement->ranges.indexes == NIL || !enable_indexscan || rte->inh ||
-		IS_DUMMY_REL(rel) ||
+	if (wanted->indexes == NIL || !enable_indexscan || rte->inh || IS_DUMMY_REL(rel) ||
 		!is_searched(root, rel, cknn_statement_rtindex(statement)) ||
 		!cknn_custom_scan_is_possible(rel))
 		return;
-	index = find_index(rel, statement->ranges.indexes);
+	foreach(cell, rel->indexlist)
+	{
+		const IndexOptInfo *info = lfirst(cell);
+
+		if (list_member_oid(wanted->indexes, info->indexoid) &&
+			(info->indpred == NIL || info->predOK))
+		{
+			index = info->indexoid;
+			break;
+		}
+	}
 	if (!OidIsValid(index))
 		return;
-	rel->pathlist =
-		list_make1(statement->ranges.is_ordered
-					   ? cknn_entry_scan_path(rel, index, statement->ranges.paramid)
-					   : create_path(rel, &statement->ranges, index, 0));
+	rel->pathlist = list_make1(wanted->is_ordered
+								   ? cknn_entry_scan_path(rel, index, wanted->paramid)
+								   : create_path(rel, wanted, index, 0));
 	rel->partial_pathlist = NIL;
 	nworkers =
 		compute_parallel_worker(rel, rel->pages, -1, max_parallel_workers_per_gather);
-	if (rel->consider_parallel && nworkers > 0 && !statement->ranges.is_ordered)
-		add_partial_path(rel, create_path(rel, &statement->ranges, index, nworkers));
+	if (rel->consider_parallel && nworkers > 0 && !wanted->is_ordered)
+		add_partial_path(rel, create_path(rel, wanted, index, nworkers));
 }
 
 void

@@ -34,12 +34,6 @@ typedef struct DivisionNode
 	int nreturned;
 } DivisionNode;
 
-static PlanState *
-child_of(const CustomScanState *node)
-{
-	return linitial(node->custom_ps);
-}
-
 static void
 begin_node(CustomScanState *node, EState *estate, int eflags)
 {
@@ -52,7 +46,7 @@ begin_node(CustomScanState *node, EState *estate, int eflags)
 static bool
 next_row(void *node, NullableDatum *row)
 {
-	PlanState *child = child_of(node);
+	PlanState *child = linitial(((CustomScanState *) node)->custom_ps);
 	MemoryContext caller = MemoryContextSwitchTo(child->state->es_query_cxt);
 	TupleTableSlot *slot = ExecProcNode(child);
 
@@ -73,7 +67,8 @@ search(CustomScanState *node)
 		ExecEvalExpr(ExecInitExpr(linitial(plan->custom_exprs), &node->ss.ps),
 					 node->ss.ps.ps_ExprContext, &(bool){false});
 	const CknnTicket *ticket = (CknnTicket *) DatumGetPointer(parameter);
-	List *expressions = get_tlist_exprs(child_of(node)->plan->targetlist, false);
+	const PlanState *child = linitial(node->custom_ps);
+	List *expressions = get_tlist_exprs(child->plan->targetlist, false);
 	dsm_segment *segment;
 	CknnDivided *divided;
 	CknnIntake *intake;
@@ -127,7 +122,7 @@ execute_node(CustomScanState *node)
 static void
 end_node(CustomScanState *node)
 {
-	ExecEndNode(child_of(node));
+	ExecEndNode(linitial(node->custom_ps));
 }
 
 /*
@@ -189,22 +184,18 @@ cknn_division_plan(PlannerInfo *root, RelOptInfo *input, RelOptInfo *grouped)
 	Path *rows =
 		is_parallel ? linitial(input->partial_pathlist) : input->cheapest_total_path;
 	PathTarget *columns = create_empty_pathtarget();
-	CustomPath *node = makeNode(CustomPath);
+	CustomPath *node =
+		cknn_custom_scan_path(&path_methods, grouped, list_make1(linitial(arguments)));
 	Path *path = &node->path;
 
 	columns->exprs = list_copy_tail(arguments, 1);
 	rows = (Path *) create_projection_path(root, input, rows,
 										   set_pathtarget_cost_width(root, columns));
-	path->pathtype = T_CustomScan;
-	path->parent = grouped;
-	path->pathtarget = grouped->reltarget;
 	path->parallel_aware = path->parallel_safe = is_parallel;
 	path->parallel_workers = rows->parallel_workers;
 	path->rows = 1;
 	path->startup_cost = path->total_cost = rows->total_cost;
 	node->custom_paths = list_make1(rows);
-	node->custom_private = list_make1(linitial(arguments));
-	node->methods = &path_methods;
 	if (is_parallel)
 		path = (Path *) create_gather_path(root, grouped, path, grouped->reltarget,
 										   NULL, NULL);
