@@ -136,8 +136,8 @@ build_in(CknnCrew *crew, Relation heap, Relation index, IndexInfo *info)
 	}
 	if (crew != NULL || cknn_meta_writable_format() > 1)
 		build.builder =
-			cknn_builder_create_in(processes, (CknnPages){index, FIRST_GENERATION},
-								   maintenance_work_mem, is_leader);
+			cknn_builder_create(processes, (CknnPages){index, FIRST_GENERATION},
+								maintenance_work_mem, is_leader);
 	result.heap_tuples = table_index_build_scan(heap, index, info, crew != NULL,
 												is_leader, add_row, &build, scan);
 	result.heap_tuples =
@@ -154,7 +154,7 @@ build_in(CknnCrew *crew, Relation heap, Relation index, IndexInfo *info)
 	return result;
 }
 
-/* It takes the locks that index.c has given the leader. */
+/* A worker takes the same locks that the server has given the leader. */
 void
 cknn_index_build_main(dsm_segment *segment, shm_toc *toc)
 {

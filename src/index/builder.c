@@ -23,8 +23,8 @@
 
 #include "index/builder.h"
 #include "index/encoder.h"
-#include "index/key.h"
 #include "index/index.h"
+#include "index/key.h"
 #include "index/packed.h"
 #include "index/sorter.h"
 
@@ -70,15 +70,8 @@ struct CknnBuilder
 };
 
 CknnBuilder *
-cknn_builder_create(CknnPages pages, int memory_kb, bool reports_progress)
-{
-	return cknn_builder_create_in((CknnBuilderCrew){.nexpected = 1}, pages, memory_kb,
-								  reports_progress);
-}
-
-CknnBuilder *
-cknn_builder_create_in(CknnBuilderCrew crew, CknnPages pages, int memory_kb,
-					   bool reports_progress)
+cknn_builder_create(CknnBuilderCrew crew, CknnPages pages, int memory_kb,
+					bool reports_progress)
 {
 	CknnBuilder *builder = palloc(sizeof(CknnBuilder));
 
@@ -111,12 +104,13 @@ static void
 begin_rows(CknnBuilder *builder)
 {
 	MemoryContext caller = MemoryContextSwitchTo(builder->rows_context);
+	SortCoordinateData worker = {true, -1, builder->crew.sort};
 
 	builder->space = cknn_index_space(builder->pages.index, builder->meta.ndims);
 	builder->spool = BufFileCreateTemp(false);
 	builder->npoints = 0;
 	builder->sort = cknn_sorter_begin(builder->half_kb / builder->crew.nexpected,
-									  builder->crew.sort);
+									  builder->crew.sort != NULL ? &worker : NULL);
 	MemoryContextSwitchTo(caller);
 }
 
@@ -155,13 +149,18 @@ seek_row(const CknnBuilder *builder, int64 number)
 				errmsg("could not seek in temporary file"));
 }
 
-static void
-read_bytes(const CknnBuilder *builder, void *bytes, Size nbytes)
+static ItemPointerData
+read_row(const CknnBuilder *builder, float *vector)
 {
+	Size nbytes = point_nbytes(builder);
+	ItemPointerData tid;
+
 	CHECK_FOR_INTERRUPTS();
-	if (BufFileRead(builder->spool, bytes, nbytes) != nbytes)
+	if (BufFileRead(builder->spool, &tid, sizeof(tid)) != sizeof(tid) ||
+		BufFileRead(builder->spool, vector, nbytes) != nbytes)
 		ereport(ERROR, errcode_for_file_access(),
 				errmsg("temporary file ended too soon"));
+	return tid;
 }
 
 /*
@@ -178,14 +177,12 @@ read_sample(const CknnBuilder *builder, int wanted, float *sample)
 	for (int64 number = 0; count < wanted; number++)
 	{
 		float *point = sample + (Size) count * builder->space.ndims;
-		ItemPointerData tid;
 
 		if ((int64) pg_prng_uint64_range(&random, 1, builder->npoints - number) >
 			wanted - count)
 			continue;
 		seek_row(builder, number);
-		read_bytes(builder, &tid, sizeof(tid));
-		read_bytes(builder, point, point_nbytes(builder));
+		read_row(builder, point);
 		cknn_point(&builder->space, point, point);
 		count++;
 	}
@@ -224,8 +221,8 @@ fit_clusters(const CknnBuilder *builder, CknnClusters *clusters, int nsampled)
 }
 
 /*
- * Chooses centers and a frame from a sample.  Makes a directory
- * that has them, and room to pack all the points.
+ * Chooses centers and a frame from a sample.  Makes a directory that has them, and room
+ * to pack all the points.
  */
 static void
 fit_directory(CknnBuilder *builder, int64 npoints)
@@ -388,13 +385,7 @@ encode_rows(CknnBuilder *builder, bool packs)
 	builder->record = palloc0((Size) 2 * BLCKSZ);
 	seek_row(builder, 0);
 	for (int64 done = 0; done < builder->npoints; done++)
-	{
-		ItemPointerData tid;
-
-		read_bytes(builder, &tid, sizeof(tid));
-		read_bytes(builder, vector, point_nbytes(builder));
-		cknn_encoder_add(encoder, tid, vector);
-	}
+		cknn_encoder_add(encoder, read_row(builder, vector), vector);
 	cknn_encoder_flush(encoder);
 }
 
@@ -455,8 +446,9 @@ cknn_builder_write(CknnBuilder *builder)
 	if (cknn_crew_is_leader(crew))
 	{
 		if (crew != NULL)
-			builder->sort =
-				cknn_sorter_merge(builder->half_kb, builder->crew.sort, nprocesses);
+			builder->sort = cknn_sorter_begin(
+				builder->half_kb,
+				&(SortCoordinateData){false, nprocesses, builder->crew.sort});
 		begin_phase(builder, CKNN_PHASE_WRITE, nrows);
 		if (packs)
 			write_packed(builder);

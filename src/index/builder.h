@@ -22,13 +22,9 @@ typedef enum CknnBuildPhase
 
 typedef struct CknnBuilder CknnBuilder;
 
-/* With reports_progress, the builder updates pg_stat_progress_create_index. */
-extern CknnBuilder *cknn_builder_create(CknnPages pages, int memory_kb,
-										bool reports_progress);
-
 /*
- * For a builder in each process of a crew.  They write once, and the leader's alone
- * gets the result.
+ * The processes that build together, each with a builder.  They write once, and only
+ * the leader gets the result.  A lone process has {.nexpected = 1}.
  */
 typedef struct CknnBuilderCrew
 {
@@ -38,8 +34,9 @@ typedef struct CknnBuilderCrew
 	pg_atomic_uint32 *ndims; /* of the first vector that any has met; or 0 */
 } CknnBuilderCrew;
 
-extern CknnBuilder *cknn_builder_create_in(CknnBuilderCrew crew, CknnPages pages,
-										   int memory_kb, bool reports_progress);
+/* With reports_progress, the builder updates pg_stat_progress_create_index. */
+extern CknnBuilder *cknn_builder_create(CknnBuilderCrew crew, CknnPages pages,
+										int memory_kb, bool reports_progress);
 
 /* vector may be NULL. */
 extern void cknn_builder_add(CknnBuilder *builder, ItemPointerData tid,

@@ -230,8 +230,8 @@ reorganize(const IndexVacuumInfo *info, Relation table)
 
 	new_pages = work.pages;
 	new_pages.generation = work.meta.reserved;
-	work.builder =
-		cknn_builder_create(new_pages, memory_kb - memory_kb / TID_SHARE, false);
+	work.builder = cknn_builder_create((CknnBuilderCrew){.nexpected = 1}, new_pages,
+									   memory_kb - memory_kb / TID_SHARE, false);
 	make_pass(&work, true);
 	for (int i = 1; i < MAX_PASSES && (i == 1 || work.ntids > FEW_ENTRIES); i++)
 		make_pass(&work, false);
@@ -258,7 +258,7 @@ reorganize(const IndexVacuumInfo *info, Relation table)
  * generation number, which is how they are counted.
  */
 static bool
-sits_out(Relation index)
+skips_attempt(Relation index)
 {
 	CknnMeta meta = cknn_meta_read(index, NULL);
 	uint32 nturns = Max(meta.reserved, meta.generation + 1) - meta.generation;
@@ -276,7 +276,7 @@ sits_out(Relation index)
 }
 
 static void
-add_context(void *index)
+reorganize_error_callback(void *index)
 {
 	errcontext(
 		"while reorganizing index \"%s\", which its option \"reorganize\" can turn off",
@@ -291,7 +291,8 @@ cknn_index_reorganize(const IndexVacuumInfo *info)
 	bool goes_ahead = (options == NULL || options->may_reorganize) &&
 					  cknn_meta_writable_format() == CKNN_INDEX_FORMAT;
 	Relation table = table_open(index->rd_index->indrelid, AccessShareLock);
-	ErrorContextCallback context = {error_context_stack, add_context, index};
+	ErrorContextCallback context = {error_context_stack, reorganize_error_callback,
+									index};
 
 	error_context_stack = &context;
 
@@ -306,7 +307,7 @@ cknn_index_reorganize(const IndexVacuumInfo *info)
 
 		goes_ahead = max_parallel_hazard(&query) != PROPARALLEL_UNSAFE;
 	}
-	goes_ahead = goes_ahead && !sits_out(index);
+	goes_ahead = goes_ahead && !skips_attempt(index);
 	if (goes_ahead)
 		reorganize(info, table);
 	error_context_stack = context.previous;

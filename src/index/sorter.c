@@ -24,8 +24,8 @@ struct CknnSorter
 	bool is_shared;
 };
 
-static CknnSorter *
-begin(int budget_kb, SortCoordinate coordinate)
+CknnSorter *
+cknn_sorter_begin(int budget_kb, SortCoordinate coordinate)
 {
 	CknnSorter *sorter = palloc(sizeof(CknnSorter));
 	TupleDesc desc = CreateTemplateTupleDesc(1);
@@ -38,19 +38,6 @@ begin(int budget_kb, SortCoordinate coordinate)
 		MakeSingleTupleTableSlot(desc, &TTSOpsVirtual),
 		.is_shared = coordinate != NULL && coordinate->isWorker};
 	return sorter;
-}
-
-CknnSorter *
-cknn_sorter_begin(int budget_kb, Sharedsort *shared)
-{
-	return begin(budget_kb,
-				 shared != NULL ? &(SortCoordinateData){true, -1, shared} : NULL);
-}
-
-CknnSorter *
-cknn_sorter_merge(int budget_kb, Sharedsort *shared, int nsorters)
-{
-	return begin(budget_kb, &(SortCoordinateData){false, nsorters, shared});
 }
 
 void

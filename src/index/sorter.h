@@ -10,11 +10,11 @@
 /* Records are byteas, so their keys must be big-endian. */
 typedef struct CknnSorter CknnSorter;
 
-/* With shared, the records go to cknn_sorter_merge() when the sorter ends. */
-extern CknnSorter *cknn_sorter_begin(int budget_kb, Sharedsort *shared);
-
-/* A sorter that holds the records of so many others */
-extern CknnSorter *cknn_sorter_merge(int budget_kb, Sharedsort *shared, int nsorters);
+/*
+ * coordinate is as for tuplesort_begin_heap(), and may be NULL.  A worker's records go
+ * to the leader when its sorter ends.
+ */
+extern CknnSorter *cknn_sorter_begin(int budget_kb, SortCoordinate coordinate);
 
 /* Sets the record's length word. */
 extern void cknn_sorter_put(CknnSorter *sorter, void *record, Size nbytes);
