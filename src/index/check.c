@@ -180,6 +180,7 @@ read_entries(Check *check, Snapshot snapshot)
 	return !check->pages.is_outdated;
 }
 
+/* Takes the entry that inserting a row would make. */
 static void
 put_row(void *check, int cluster, const CknnEntry *entry, const CknnSq4 *prefix)
 {

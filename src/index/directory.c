@@ -76,6 +76,7 @@ lay_out(CknnDirectory *directory, char *stream)
 	int64 count = meta->nclusters;
 	int64 page_nlines = cknn_page_capacity(CKNN_PREFIX_LINE_NBYTES);
 	int64 max_lines;
+	int64 nprefix_pages;
 	Size nbytes = 0;
 	Size stored_nbytes;
 
@@ -98,13 +99,12 @@ lay_out(CknnDirectory *directory, char *stream)
 	max_lines =
 		(meta->npacked / CKNN_SQ4_ROWS + count) *
 		(int64) (cknn_directory_block_nbytes(directory) / CKNN_PREFIX_LINE_NBYTES);
-	directory->prefix_pages =
-		take(stream, &nbytes, max_lines / page_nlines + 1, sizeof(BlockNumber));
+	nprefix_pages = max_lines / page_nlines + 1;
+	directory->prefix_pages = take(stream, &nbytes, nprefix_pages, sizeof(BlockNumber));
 	directory->entry_pages =
 		take(stream, &nbytes, cknn_meta_nentry_pages(meta), sizeof(BlockNumber));
 	stored_nbytes = nbytes;
-	directory->prefix_buffers =
-		take(stream, &nbytes, max_lines / page_nlines + 1, sizeof(Buffer));
+	directory->prefix_buffers = take(stream, &nbytes, nprefix_pages, sizeof(Buffer));
 	directory->entry_buffers =
 		take(stream, &nbytes, cknn_meta_nentry_pages(meta), sizeof(Buffer));
 	return (Sizes){stored_nbytes, sizeof(CknnDirectory) + nbytes};

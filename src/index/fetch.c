@@ -29,40 +29,37 @@ struct CknnFetcher
 	EState *estate; /* for the index's expression */
 };
 
-static bool
-is_whole(Datum value, Snapshot snapshot)
-{
-	struct varatt_external pointer;
-	Relation toast;
-	ScanKeyData key;
-	SysScanDesc scan;
-	int64 nbytes = 0;
-
-	VARATT_EXTERNAL_GET_POINTER(pointer, DatumGetPointer(value));
-	toast = table_open(pointer.va_toastrelid, AccessShareLock);
-	ScanKeyInit(&key, 1, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(pointer.va_valueid));
-	scan = systable_beginscan(
-		toast, toast_get_valid_index(pointer.va_toastrelid, AccessShareLock), true,
-		snapshot, 1, &key);
-	while (systable_getnext(scan) != NULL)
-		nbytes += TOAST_MAX_CHUNK_SIZE;
-	systable_endscan(scan);
-	table_close(toast, AccessShareLock);
-	return nbytes >= VARATT_EXTERNAL_GET_EXTSIZE(pointer);
-}
-
 /* Whether the snapshot sees every chunk of each TOASTed value in the slot */
 static bool
 toast_is_whole(TupleTableSlot *slot, Snapshot snapshot)
 {
 	slot_getallattrs(slot);
 	for (int i = 0; i < slot->tts_nvalid; i++)
-		if (!slot->tts_isnull[i] &&
-			TupleDescAttr(slot->tts_tupleDescriptor, i)->attlen == -1 &&
-			VARATT_IS_EXTERNAL_ONDISK(DatumGetPointer(slot->tts_values[i])) &&
-			!is_whole(slot->tts_values[i], snapshot))
+	{
+		struct varatt_external pointer;
+		Relation toast;
+		ScanKeyData key;
+		SysScanDesc scan;
+		int64 nbytes = 0;
+
+		if (slot->tts_isnull[i] ||
+			TupleDescAttr(slot->tts_tupleDescriptor, i)->attlen != -1 ||
+			!VARATT_IS_EXTERNAL_ONDISK(DatumGetPointer(slot->tts_values[i])))
+			continue;
+		VARATT_EXTERNAL_GET_POINTER(pointer, DatumGetPointer(slot->tts_values[i]));
+		toast = table_open(pointer.va_toastrelid, AccessShareLock);
+		ScanKeyInit(&key, 1, BTEqualStrategyNumber, F_OIDEQ,
+					ObjectIdGetDatum(pointer.va_valueid));
+		scan = systable_beginscan(
+			toast, toast_get_valid_index(pointer.va_toastrelid, AccessShareLock), true,
+			snapshot, 1, &key);
+		while (systable_getnext(scan) != NULL)
+			nbytes += TOAST_MAX_CHUNK_SIZE;
+		systable_endscan(scan);
+		table_close(toast, AccessShareLock);
+		if (nbytes < VARATT_EXTERNAL_GET_EXTSIZE(pointer))
 			return false;
+	}
 	return true;
 }
 
@@ -163,24 +160,18 @@ cknn_fetcher_find_undead(CknnFetcher *fetcher, ItemPointerData tid,
 	return false;
 }
 
-NullableDatum
-cknn_fetcher_key(CknnFetcher *fetcher)
-{
-	NullableDatum key;
-
-	ResetPerTupleExprContext(fetcher->estate);
-	FormIndexDatum(fetcher->info, fetcher->slot, fetcher->estate, &key.value,
-				   &key.isnull);
-	return key;
-}
-
 const CknnVector *
 cknn_fetcher_vector(CknnFetcher *fetcher, CknnKeyReader *reader)
 {
-	NullableDatum key = cknn_fetcher_key(fetcher);
-	MemoryContext caller =
-		MemoryContextSwitchTo(GetPerTupleMemoryContext(fetcher->estate));
-	const CknnVector *vector = cknn_key_read(reader, key.value, key.isnull);
+	Datum key;
+	bool isnull;
+	MemoryContext caller;
+	const CknnVector *vector;
+
+	ResetPerTupleExprContext(fetcher->estate);
+	FormIndexDatum(fetcher->info, fetcher->slot, fetcher->estate, &key, &isnull);
+	caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(fetcher->estate));
+	vector = cknn_key_read(reader, key, isnull);
 
 	MemoryContextSwitchTo(caller);
 	return vector;

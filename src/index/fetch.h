@@ -29,10 +29,7 @@ extern TupleTableSlot *cknn_fetcher_find(CknnFetcher *fetcher, ItemPointerData t
 extern bool cknn_fetcher_find_undead(CknnFetcher *fetcher, ItemPointerData tid,
 									 TransactionId *horizon);
 
-/*
- * The found row's indexed value, and its vector or NULL.  They last as long as the row.
- */
-extern NullableDatum cknn_fetcher_key(CknnFetcher *fetcher);
+/* The found row's vector, or NULL.  It lasts as long as the row. */
 extern const CknnVector *cknn_fetcher_vector(CknnFetcher *fetcher,
 											 CknnKeyReader *reader);
 

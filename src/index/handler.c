@@ -24,6 +24,7 @@
 
 #include "index/directory.h"
 #include "index/index.h"
+#include "index/key.h"
 #include "pg/catalog.h"
 #include "pg/guc.h"
 
@@ -195,7 +196,7 @@ cknn_index_is_usable(Oid relid)
 		if (index != NULL && index->rd_rel->relkind == RELKIND_INDEX &&
 			!RELATION_IS_OTHER_TEMP(index) &&
 			(RelationIsPermanent(index) || !RecoveryInProgress()) &&
-			index->rd_opcintype[0] == cknn_input_type())
+			cknn_key_applies_fit(index))
 			is_usable = !cknn_meta_read(index, NULL).is_incomplete;
 		if (index != NULL)
 			relation_close(index, NoLock);

@@ -15,9 +15,9 @@ cknn_key_reader_create(Relation index, CknnKeyUser user, MemoryContext context)
 {
 	CknnKeyReader *reader = MemoryContextAlloc(context, sizeof(CknnKeyReader));
 
-	*reader = (CknnKeyReader){
-		RelationGetRelid(index), index->rd_index->indrelid, user,
-		index->rd_opcintype[0] == cknn_input_type() ? cknn_site_create(context) : NULL};
+	*reader =
+		(CknnKeyReader){RelationGetRelid(index), index->rd_index->indrelid, user,
+						cknn_key_applies_fit(index) ? cknn_site_create(context) : NULL};
 	return reader;
 }
 

@@ -279,7 +279,10 @@ measure(Search *search, CknnWalkEntry entry, double bound)
 	const CknnVector *vector = NULL;
 	Measured *row;
 
-	/* Anyone else must be allowed the fit, which the key's reader checks. */
+	/*
+	 * Only a model's search may take the entry's distance.  Other callers must be
+	 * allowed to use the fit, which the key's reader checks as it applies it.
+	 */
 	search->trusts_entries = !isnan(entry.distance) && order->nqueries == 1 &&
 							 order->reader->user == CKNN_KEY_FOR_SEARCH;
 	order->budget->spent_ns += isinf(bound) ? 0 : fetch_ns(search);

@@ -20,6 +20,8 @@
 #include "quantize/sq4.h"
 
 #define PAGE_ID 0xFF8C
+
+/* See cknn_page_lock_again(). */
 #define USUAL_READ_EVERY 31
 
 /*

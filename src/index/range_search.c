@@ -228,12 +228,15 @@ search_slice(CknnRangeSearch *search)
 	bool is_within[CKNN_MAX_SLICE_ROWS] = {0};
 	int count;
 
-	if (search->ranges->count == 0 &&
-		cknn_slice_read_entries(slice, &search->pages, search->directory, NULL,
-								slice->count))
-		keep_entries(search, slice->entries, slice->count, is_within);
-	if (search->ranges->count == 0 ||
-		!cknn_slice_read_prefixes(slice, &search->pages, search->directory))
+	/* With no queries, every row is wanted. */
+	if (search->ranges->count == 0)
+	{
+		if (cknn_slice_read_entries(slice, &search->pages, search->directory, NULL,
+									slice->count))
+			keep_entries(search, slice->entries, slice->count, is_within);
+		return;
+	}
+	if (!cknn_slice_read_prefixes(slice, &search->pages, search->directory))
 		return;
 	count = filter_prefixes(search, rows);
 	if (!cknn_slice_read_entries(slice, &search->pages, search->directory, rows, count))

@@ -108,24 +108,6 @@ vacuum_chain(Vacuum *vacuum, BlockNumber first, CknnPageKind kind)
 		cknn_chain_set_hint(&vacuum->pages, kind, first, NULL, first_with_room);
 }
 
-static void
-vacuum_packed(Vacuum *vacuum, const CknnDirectory *directory)
-{
-	for (int64 i = 0; i < cknn_meta_nentry_pages(&directory->meta); i++)
-	{
-		Buffer buffer;
-
-		cknn_vacuum_delay_point();
-		buffer = cknn_page_lock(&vacuum->pages, directory->entry_pages[i],
-								BUFFER_LOCK_EXCLUSIVE,
-								cknn_packed_entries_kind(&directory->meta));
-		if (!BufferIsValid(buffer))
-			continue;
-		vacuum_page(vacuum, buffer, true);
-		UnlockReleaseBuffer(buffer);
-	}
-}
-
 IndexBulkDeleteResult *
 cknn_index_bulk_delete(IndexVacuumInfo *info, IndexBulkDeleteResult *stats,
 					   IndexBulkDeleteCallback is_dead, void *arg)
@@ -139,25 +121,24 @@ cknn_index_bulk_delete(IndexVacuumInfo *info, IndexBulkDeleteResult *stats,
 
 	vacuum.pages.strategy = info->strategy;
 	directory = cknn_directory_load(&vacuum.pages, &meta);
-	vacuum_packed(&vacuum, directory);
+	for (int64 i = 0; i < cknn_meta_nentry_pages(&meta); i++)
+	{
+		Buffer buffer;
+
+		cknn_vacuum_delay_point();
+		buffer = cknn_page_lock(&vacuum.pages, directory->entry_pages[i],
+								BUFFER_LOCK_EXCLUSIVE, cknn_packed_entries_kind(&meta));
+		if (!BufferIsValid(buffer))
+			continue;
+		vacuum_page(&vacuum, buffer, true);
+		UnlockReleaseBuffer(buffer);
+	}
 	firsts = cknn_directory_read_overflow(&vacuum.pages, &meta);
 	for (int chain = 0; chain <= meta.nclusters; chain++)
 		vacuum_chain(&vacuum, firsts[chain], cknn_overflow_kind(&meta, chain));
 	pfree(firsts);
 	pfree(directory);
 	return vacuum.stats;
-}
-
-/* Every page of a chain but its tail was once full, so its free slots are holes. */
-static void
-count_chained(Census *census, Page page)
-{
-	const CknnPageOpaque *opaque = cknn_page_opaque(page);
-
-	census->noverflow += cknn_page_nitems(page);
-	if (BlockNumberIsValid(opaque->next))
-		census->nholes +=
-			cknn_page_capacity(opaque->item_nbytes) - cknn_page_nitems(page);
 }
 
 /*
@@ -187,7 +168,14 @@ take_census(const IndexVacuumInfo *info)
 		if (cknn_page_is(&pages, page, cknn_overflow_kind(meta, meta->nclusters)))
 			census.nnulls += cknn_page_nitems(page);
 		else if (cknn_page_is(&pages, page, cknn_overflow_kind(meta, 0)))
-			count_chained(&census, page);
+		{
+			/* Every page but a chain's tail was once full, so its free slots are holes.
+			 */
+			census.noverflow += cknn_page_nitems(page);
+			if (BlockNumberIsValid(cknn_page_opaque(page)->next))
+				census.nholes += cknn_page_capacity(cknn_entry_nbytes(meta)) -
+								 cknn_page_nitems(page);
+		}
 		else if (cknn_page_is(&pages, page, cknn_packed_entries_kind(meta)))
 			census.npacked += count_rows(page);
 		UnlockReleaseBuffer(buffer);
@@ -199,25 +187,19 @@ take_census(const IndexVacuumInfo *info)
 	return census;
 }
 
-static bool
-is_due(const Census *census)
-{
-	int64 nchanges =
-		census->noverflow + census->nholes + census->meta.npacked - census->npacked;
-
-	return !census->meta.is_incomplete && nchanges >= MIN_CHANGES &&
-		   (double) nchanges >= CHANGED_SHARE * (double) census->meta.npacked;
-}
-
 IndexBulkDeleteResult *
 cknn_index_vacuum_cleanup(IndexVacuumInfo *info, IndexBulkDeleteResult *stats)
 {
 	Census census;
+	int64 nchanges;
 
 	if (info->analyze_only)
 		return stats;
 	census = take_census(info);
-	if (is_due(&census) && cknn_index_reorganize(info))
+	nchanges = census.noverflow + census.nholes + census.meta.npacked - census.npacked;
+	if (!census.meta.is_incomplete && nchanges >= MIN_CHANGES &&
+		(double) nchanges >= CHANGED_SHARE * (double) census.meta.npacked &&
+		cknn_index_reorganize(info))
 		census = take_census(info);
 	if (stats == NULL)
 		stats = palloc0(sizeof(IndexBulkDeleteResult));

@@ -21,7 +21,6 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "utils/float.h"
 #include "utils/memutils.h"
 
 #include "index/packed.h"
@@ -40,9 +39,7 @@
 #define WANTED_GROWTH 8
 #define MAX_WANTED 2048
 
-/*
- * Until there is a reach, a visit takes this many prefixes for each row that is wanted.
- */
+/* Until there is a reach, a visit takes this many prefixes for each wanted row. */
 #define FIRST_PREFIXES 3
 
 /* A run of this many just fits one of palloc()'s sizes. */
@@ -136,12 +133,6 @@ repack(Pending *pending)
 	pending->nqueued = pending->queue.count = 0;
 }
 
-static int
-compare_bounds(const void *a, const void *b)
-{
-	return float8_cmp_internal(*(const double *) a, *(const double *) b);
-}
-
 static Run *
 begin_run(Pending *pending)
 {
@@ -162,7 +153,7 @@ begin_run(Pending *pending)
 				sample[i] =
 					pending->runs[entry / RUN_ENTRIES]->bounds[entry % RUN_ENTRIES];
 			}
-			qsort(sample, NSAMPLES, sizeof(double), compare_bounds);
+			qsort_arg(sample, NSAMPLES, sizeof(double), cknn_compare_doubles, NULL);
 			pending->cutoff = sample[NSAMPLES / 2];
 			pending->has_cutoff = true;
 		}
@@ -245,6 +236,7 @@ least_cluster_bound(const CknnWalk *walk)
 	return walk->round.count > 0 ? walk->round.items[0].key : INFINITY;
 }
 
+/* Starts to look for the reach anew, for so many rows. */
 static void
 want(CknnWalk *walk, int64 nrows)
 {
