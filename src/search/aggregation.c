@@ -94,21 +94,6 @@ omits_pipeline(const CknnAggregation *aggregation)
 				   sizeof(float) * aggregation->ndims * aggregation->nqueries);
 }
 
-/*
- * A shard uses an index on a fit's input for a call that proves its right to the fit.
- */
-static const char *
-vector_sql(CknnStatement *statement, const CknnAggregation *aggregation,
-		   const CknnModel *model)
-{
-	const CknnSourceIndex *index =
-		may_use_index(aggregation) ? cknn_model_find_indexed(model) : NULL;
-
-	return index != NULL && !OidIsValid(index->fit.table)
-			   ? cknn_rows_indexed_sql(model)
-			   : cknn_rows_vector_sql(statement, model);
-}
-
 static void
 write_statement(CknnStatement *statement, void *arg)
 {
@@ -117,7 +102,7 @@ write_statement(CknnStatement *statement, void *arg)
 	const CknnScopes *scopes = &aggregation->scopes;
 	CknnModel unstored = *model;
 	const CknnLayout *layout = &aggregation->predictor->layout;
-	const char *taken_sql = NULL;
+	const char *vector_sql = NULL;
 	const char *request_sql;
 	const char *arguments_sql;
 
@@ -128,14 +113,25 @@ write_statement(CknnStatement *statement, void *arg)
 	statement->is_sharded = aggregation->on_shards;
 	statement->omits_pipeline = omits_pipeline(aggregation);
 	if (aggregation->ranges != NULL)
-		taken_sql = cknn_statement_read_by(statement, aggregation->range_plan,
-										   aggregation->takes_vectors);
+		vector_sql = cknn_statement_read_by(statement, aggregation->range_plan,
+											aggregation->takes_vectors);
 	request_sql = cknn_statement_bind_later(statement, BYTEAOID);
 
-	arguments_sql = psprintf(
-		"%s, %s, %s", request_sql,
-		taken_sql != NULL ? taken_sql : vector_sql(statement, aggregation, model),
-		cknn_columns_sql(argument_columns(aggregation)));
+	if (vector_sql == NULL)
+	{
+		const CknnSourceIndex *index =
+			may_use_index(aggregation) ? cknn_model_find_indexed(model) : NULL;
+
+		/*
+		 * Repeat a plain index's expression, so that a shard can use it.  An index on a
+		 * fit's input is used instead for a call that proves its right to the fit.
+		 */
+		vector_sql = index != NULL && !OidIsValid(index->fit.table)
+						 ? cknn_rows_indexed_sql(model)
+						 : cknn_rows_vector_sql(statement, model);
+	}
+	arguments_sql = psprintf("%s, %s, %s", request_sql, vector_sql,
+							 cknn_columns_sql(argument_columns(aggregation)));
 	cknn_rows_select(
 		statement, model,
 		cknn_shard_search_sql(layout->shards, aggregation->on_shards, arguments_sql));
@@ -184,6 +180,8 @@ cknn_aggregation_prepare(CknnAggregation *aggregation)
 		aggregation->bound = operands;
 	else
 		aggregation->ncompared = operands.count;
+
+	/* Whatever changes the statement's text is part of its plan's key. */
 	variant = aggregation->ncompared * (CKNN_MAX_CONDITIONS + 1) +
 			  cknn_conditions_nbound(aggregation->bound);
 	variant = 32 * variant + 16 * aggregation->takes_vectors +

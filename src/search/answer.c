@@ -13,7 +13,7 @@
 
 #include "search/answer.h"
 
-/* How far apart those columns of a prediction are */
+/* How many columns before a prediction's last, "unknown", these two come */
 #define ACCEPTED_BEFORE_UNKNOWN 4
 #define TYPICALITY_BEFORE_UNKNOWN 3
 

@@ -6,23 +6,6 @@
 
 #include "search/ballot.h"
 
-/*
- * A weight is checked only once its row is a neighbor.  Routes differ in the other rows
- * that they see, and an error must not depend on the route.
- */
-static double
-row_weight(const CknnPredictor *predictor, const CknnRow *row)
-{
-	const CknnRowType *type = &predictor->row_type;
-	double weight = cknn_row_weight(type, row);
-
-	if (!(weight >= 0 && weight <= CKNN_MAX_ROW_WEIGHT))
-		cknn_reject_row_weight(predictor->model,
-							   cknn_key_describe(&type->id, cknn_row_values(row), NULL),
-							   weight);
-	return weight == 0 ? 0 : weight; /* not -0 */
-}
-
 static CknnBallot
 open_ballot(CknnPredictor *predictor, const CknnHit *hits, int count)
 {
@@ -42,8 +25,22 @@ open_ballot(CknnPredictor *predictor, const CknnHit *hits, int count)
 	for (int i = 0; model->classes != NULL && i < count; i++)
 		ballot.class_sizes[i] =
 			cknn_predictor_class_size(predictor, cknn_ballot_target(&ballot, i));
+
+	/*
+	 * A weight is checked only once its row is a neighbor.  Routes differ in the other
+	 * rows that they see, and an error must not depend on the route.
+	 */
 	for (int i = 0; model->row_weights != NULL && i < count; i++)
-		ballot.row_weights[i] = row_weight(predictor, hits[i].row);
+	{
+		double weight = cknn_row_weight(ballot.type, hits[i].row);
+
+		if (!(weight >= 0 && weight <= CKNN_MAX_ROW_WEIGHT))
+			cknn_reject_row_weight(
+				model,
+				cknn_key_describe(&ballot.type->id, cknn_row_values(hits[i].row), NULL),
+				weight);
+		ballot.row_weights[i] = weight == 0 ? 0 : weight; /* not -0 */
+	}
 	return ballot;
 }
 

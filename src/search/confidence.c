@@ -17,7 +17,7 @@
 /* A class is rare beside one that has so many times its rows. */
 #define RARITY 3
 
-/* A table of more rows is large. */
+/* A table of more rows is not read for its labels, if the model has them all. */
 #define MOST_LISTED_ROWS 20000
 
 int
@@ -37,9 +37,7 @@ cknn_label_stratum(CknnPredictor *predictor, Datum label)
 							   predictor->model->base_rates.ndims, label);
 }
 
-/*
- * A label that is not rated is no commoner than the last that is, if it is in any row.
- */
+/* A label that is not rated is no commoner than the rarest one that is. */
 static double
 base_rate(CknnPredictor *predictor, Datum label)
 {
@@ -143,10 +141,10 @@ cknn_vote_label(CknnPredictor *predictor, CknnVote vote)
 	const CknnCalibration *calibration = predictor->model->calibration;
 	double *probabilities = palloc(sizeof(double) * vote.evidence.shares.count);
 
-	return vote
-		.labels[calibration != NULL ? cknn_calibration_probabilities(
-										  calibration, &vote.evidence, probabilities)
-									: 0];
+	if (calibration == NULL)
+		return vote.labels[0];
+	return vote.labels[cknn_calibration_probabilities(calibration, &vote.evidence,
+													  probabilities)];
 }
 
 CknnConformal
@@ -191,32 +189,32 @@ knows_every_label(const CknnPredictor *predictor)
 		   predictor->layout.nrows > MOST_LISTED_ROWS && !may_hide_rows(model);
 }
 
-static List *
-list_rated_labels(CknnPredictor *predictor)
-{
-	CknnFieldMap *labels = cknn_map_create(predictor->row_type.target,
-										   sizeof(CknnMapEntry), CurrentMemoryContext);
-
-	for (int i = 0; i < predictor->model->base_rates.ndims; i++)
-		cknn_map_enter(labels, predictor->rated_labels[i]);
-	return cknn_map_entries(labels);
-}
-
 static void
 list_every_label(const CknnConformal *conformal, const CknnQuery *query,
 				 const CknnVote *vote, CknnConfidence *confidence)
 {
-	CknnField *field = conformal->predictor->row_type.target;
-	const List *all = knows_every_label(conformal->predictor)
-						  ? list_rated_labels(conformal->predictor)
-					  : cknn_calibration_needs_strays(
-							conformal->predictor->model->calibration, conformal->level)
-						  ? cknn_labels_of_model(conformal->labels)
-						  : cknn_labels_of_scope(conformal->labels, query->scope);
+	CknnPredictor *predictor = conformal->predictor;
+	CknnField *field = predictor->row_type.target;
+	const List *all;
 	int most_voted = vote->evidence.shares.count;
 	Datum *voted = palloc(sizeof(Datum) * most_voted);
 	int nvoted = 0;
 	ListCell *cell;
+
+	if (knows_every_label(predictor))
+	{
+		CknnFieldMap *rated =
+			cknn_map_create(field, sizeof(CknnMapEntry), CurrentMemoryContext);
+
+		for (int i = 0; i < predictor->model->base_rates.ndims; i++)
+			cknn_map_enter(rated, predictor->rated_labels[i]);
+		all = cknn_map_entries(rated);
+	}
+	else if (cknn_calibration_needs_strays(predictor->model->calibration,
+										   conformal->level))
+		all = cknn_labels_of_model(conformal->labels);
+	else
+		all = cknn_labels_of_scope(conformal->labels, query->scope);
 
 	confidence->set = palloc(sizeof(Datum) * (most_voted + list_length(all)));
 	for (; nvoted < most_voted && vote->shares[nvoted] > 0; nvoted++)

@@ -113,37 +113,6 @@ add_element(Elements *elements, CknnValue value)
 	MemoryContextReset(elements->scratch);
 }
 
-static void
-add_json_elements(Elements *elements, Jsonb *json)
-{
-	JsonbIterator *iterator = JsonbIteratorInit(&json->root);
-	MemoryContext caller = CurrentMemoryContext;
-	JsonbIteratorToken token;
-	JsonbValue element;
-
-	while ((token = JsonbIteratorNext(&iterator, &element, true)) != WJB_DONE)
-	{
-		if (token != WJB_ELEM)
-			continue;
-		MemoryContextSwitchTo(elements->scratch);
-		add_element(elements,
-					(CknnValue){JSONBOID, JsonbPGetDatum(JsonbValueToJsonb(&element))});
-		MemoryContextSwitchTo(caller);
-	}
-}
-
-static void
-add_array_elements(Elements *elements, ArrayType *array)
-{
-	ArrayIterator iterator = array_create_iterator(array, 0, NULL);
-	CknnValue element = {getBaseType(ARR_ELEMTYPE(array))};
-	MemoryContext caller = MemoryContextSwitchTo(elements->scratch);
-
-	while (array_iterate(iterator, &element.datum, &element.isnull))
-		add_element(elements, element);
-	MemoryContextSwitchTo(caller);
-}
-
 /* The value is an array of SQL or of JSON. */
 static Datum
 convert_elements(CknnValue value, Oid element_type)
@@ -151,11 +120,36 @@ convert_elements(CknnValue value, Oid element_type)
 	Elements elements = {initArrayResult(element_type, CurrentMemoryContext, true),
 						 AllocSetContextCreate(CurrentMemoryContext, "cknn element",
 											   ALLOCSET_SMALL_SIZES)};
+	MemoryContext caller = CurrentMemoryContext;
 
 	if (value.type == JSONBOID)
-		add_json_elements(&elements, DatumGetJsonbP(value.datum));
+	{
+		JsonbIterator *iterator = JsonbIteratorInit(&DatumGetJsonbP(value.datum)->root);
+		JsonbIteratorToken token;
+		JsonbValue element;
+
+		while ((token = JsonbIteratorNext(&iterator, &element, true)) != WJB_DONE)
+		{
+			if (token != WJB_ELEM)
+				continue;
+			MemoryContextSwitchTo(elements.scratch);
+			add_element(
+				&elements,
+				(CknnValue){JSONBOID, JsonbPGetDatum(JsonbValueToJsonb(&element))});
+			MemoryContextSwitchTo(caller);
+		}
+	}
 	else
-		add_array_elements(&elements, DatumGetArrayTypeP(value.datum));
+	{
+		ArrayType *array = DatumGetArrayTypeP(value.datum);
+		ArrayIterator iterator = array_create_iterator(array, 0, NULL);
+		CknnValue element = {getBaseType(ARR_ELEMTYPE(array))};
+
+		MemoryContextSwitchTo(elements.scratch);
+		while (array_iterate(iterator, &element.datum, &element.isnull))
+			add_element(&elements, element);
+		MemoryContextSwitchTo(caller);
+	}
 	MemoryContextDelete(elements.scratch);
 	return makeArrayResult(elements.array, CurrentMemoryContext);
 }
@@ -255,18 +249,6 @@ unpack_array(CknnField *field, Datum datum)
 	return operand;
 }
 
-static CknnOperand
-unpack(CknnCondition *condition, Datum datum)
-{
-	CknnOperand operand = {1};
-
-	if (condition->op == CKNN_EQUAL_ANY)
-		return unpack_array(&condition->field, datum);
-	operand.values = palloc(sizeof(Datum));
-	operand.values[0] = cknn_field_copy(&condition->field, datum);
-	return operand;
-}
-
 /* Each value counts as overhead_nbytes, and as ncopies of itself. */
 static Size
 measure(const CknnConditions *conditions, CknnOperands operands, Size overhead_nbytes,
@@ -302,10 +284,17 @@ cknn_operands_unpack(const CknnConditions *conditions, int count, const Datum *d
 	*operands = (CknnOperands){count, palloc0(sizeof(CknnOperand) * count)};
 	for (int i = 0; i < count; i++)
 	{
-		if (!nulls[i])
-			operands->items[i] = unpack(&conditions->items[i], datums[i]);
-		if (operands->items[i].count == 0 &&
-			conditions->items[i].op != CKNN_OTHER_GROUP)
+		CknnCondition *condition = &conditions->items[i];
+		CknnOperand *operand = &operands->items[i];
+
+		if (!nulls[i] && condition->op == CKNN_EQUAL_ANY)
+			*operand = unpack_array(&condition->field, datums[i]);
+		else if (!nulls[i])
+		{
+			*operand = (CknnOperand){1, palloc(sizeof(Datum))};
+			operand->values[0] = cknn_field_copy(&condition->field, datums[i]);
+		}
+		if (operand->count == 0 && condition->op != CKNN_OTHER_GROUP)
 			return false;
 	}
 	check_memory(cknn_operands_nbytes(conditions, *operands));

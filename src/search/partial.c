@@ -129,21 +129,6 @@ add_count(StringInfo in, int64 *total)
 	return count;
 }
 
-static CknnRow *
-read_row(StringInfo in, CknnRowType *type)
-{
-	Datum values[FUNC_MAX_ARGS];
-	CknnRow *row;
-
-	for (int f = 0; f < type->nfields; f++)
-		values[f] = cknn_field_receive(&type->fields[f], in);
-	row = cknn_row_make(type, values, CurrentMemoryContext);
-	for (int f = 0; f < type->nfields; f++)
-		if (!type->fields[f].by_value)
-			pfree(DatumGetPointer(values[f]));
-	return row;
-}
-
 /* Adds its row to the list, if that is new. */
 static CknnHit
 read_hit(StringInfo in, CknnRowType *type, List **rows)
@@ -155,7 +140,16 @@ read_hit(StringInfo in, CknnRowType *type, List **rows)
 		position > list_length(*rows))
 		reject();
 	if (position == list_length(*rows))
-		*rows = lappend(*rows, read_row(in, type));
+	{
+		Datum values[FUNC_MAX_ARGS];
+
+		for (int f = 0; f < type->nfields; f++)
+			values[f] = cknn_field_receive(&type->fields[f], in);
+		*rows = lappend(*rows, cknn_row_make(type, values, CurrentMemoryContext));
+		for (int f = 0; f < type->nfields; f++)
+			if (!type->fields[f].by_value)
+				pfree(DatumGetPointer(values[f]));
+	}
 	return (CknnHit){distance, list_nth(*rows, position)};
 }
 

@@ -316,15 +316,6 @@ add_row(CknnParticipant *self, int64 chunk)
 	return true;
 }
 
-static void
-load(CknnParticipant *self, int64 chunk)
-{
-	while (find_row(self) && add_row(self, chunk))
-		self->has_row = false;
-	if (self->has_row)
-		cknn_chunks_continue(self->chunks);
-}
-
 void
 cknn_participant_expect(CknnParticipant *self, int nworkers)
 {
@@ -384,7 +375,12 @@ cknn_participant_search(CknnParticipant *self, CknnNextRow next, void *arg)
 		cknn_chunks_count_processes(self->chunks,
 									BarrierParticipants(&divided->barrier));
 		if (step == CKNN_STEP_LOAD)
-			load(self, chunk);
+		{
+			while (find_row(self) && add_row(self, chunk))
+				self->has_row = false;
+			if (self->has_row)
+				cknn_chunks_continue(self->chunks);
+		}
 		else
 			cknn_chunks_work(self->chunks, chunk, step);
 		if (step == CKNN_STEP_ARRANGE)

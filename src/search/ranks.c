@@ -9,18 +9,18 @@
 #include "search/ranks.h"
 
 /* One condition's distinct values, in order */
-typedef struct Scale
+typedef struct Ranking
 {
 	int op;
 	CknnField field;
 	int count;
 	Datum *values;
-} Scale;
+} Ranking;
 
 struct CknnRanks
 {
 	int nconditions;
-	Scale scales[CKNN_MAX_CONDITIONS];
+	Ranking rankings[CKNN_MAX_CONDITIONS];
 	CknnRankRanges ranges[CKNN_MAX_CONDITIONS];
 };
 
@@ -39,9 +39,9 @@ compare_positions(const void *a, const void *b, void *arg)
 							  sorting->values[*(const int *) b]);
 }
 
-/* Fills the scale, and returns the rank of each of the values. */
+/* Fills the ranking, and returns the rank of each of the values. */
 static int32 *
-rank_operands(Scale *scale, const Datum *values, int count)
+rank_operands(Ranking *ranking, const Datum *values, int count)
 {
 	int *order = palloc(sizeof(int) * count);
 	int32 *ranks = palloc(sizeof(int32) * count);
@@ -49,15 +49,16 @@ rank_operands(Scale *scale, const Datum *values, int count)
 	for (int i = 0; i < count; i++)
 		order[i] = i;
 	qsort_interruptible(order, count, sizeof(int), compare_positions,
-						&(Sorting){&scale->field, values});
-	scale->values = palloc(sizeof(Datum) * count);
+						&(Sorting){&ranking->field, values});
+	ranking->values = palloc(sizeof(Datum) * count);
 	for (int i = 0; i < count; i++)
 	{
 		CHECK_FOR_INTERRUPTS();
-		if (i == 0 || cknn_field_compare(&scale->field, scale->values[scale->count - 1],
-										 values[order[i]]) != 0)
-			scale->values[scale->count++] = values[order[i]];
-		ranks[order[i]] = 2 * scale->count - 1;
+		if (i == 0 ||
+			cknn_field_compare(&ranking->field, ranking->values[ranking->count - 1],
+							   values[order[i]]) != 0)
+			ranking->values[ranking->count++] = values[order[i]];
+		ranks[order[i]] = 2 * ranking->count - 1;
 	}
 	pfree(order);
 	return ranks;
@@ -69,23 +70,20 @@ compare_ranks(const void *a, const void *b)
 	return *(const int32 *) a - *(const int32 *) b;
 }
 
-/* A request's sender may have repeated a value, or may order values otherwise. */
-static CknnRankRange *
-add_set(CknnRankRange *out, int32 *ranks, int count)
-{
-	qsort(ranks, count, sizeof(int32), compare_ranks);
-	for (int i = 0; i < count; i++)
-		if (i == 0 || ranks[i] != ranks[i - 1])
-			*out++ = (CknnRankRange){ranks[i], ranks[i] + 1};
-	return out;
-}
-
 /* Writes the ranges of one query, whose operand has these ranks.  Returns their end. */
 static CknnRankRange *
 add_ranges(CknnRankRange *out, int op, int32 *ranks, int count)
 {
 	if (op == CKNN_EQUAL || op == CKNN_EQUAL_ANY)
-		return add_set(out, ranks, count);
+	{
+		/* A request's sender may have repeated a value, or may order values otherwise.
+		 */
+		qsort(ranks, count, sizeof(int32), compare_ranks);
+		for (int i = 0; i < count; i++)
+			if (i == 0 || ranks[i] != ranks[i - 1])
+				*out++ = (CknnRankRange){ranks[i], ranks[i] + 1};
+		return out;
+	}
 	if (count == 0 && op == CKNN_OTHER_GROUP)
 		*out++ = (CknnRankRange){0, CKNN_END_RANK};
 	if (count == 0)
@@ -99,10 +97,10 @@ add_ranges(CknnRankRange *out, int op, int32 *ranks, int count)
 }
 
 static CknnRankRanges
-make_ranges(Scale *scale, CknnBlockOperands operands, int nqueries)
+make_ranges(Ranking *ranking, CknnBlockOperands operands, int nqueries)
 {
 	int nvalues = operands.starts[nqueries];
-	int32 *ranks = rank_operands(scale, operands.values, nvalues);
+	int32 *ranks = rank_operands(ranking, operands.values, nvalues);
 	CknnRankRanges ranges = {palloc(sizeof(int) * (nqueries + 1)),
 							 palloc(sizeof(CknnRankRange) * (nvalues + nqueries))};
 	CknnRankRange *next = ranges.ranges;
@@ -110,7 +108,7 @@ make_ranges(Scale *scale, CknnBlockOperands operands, int nqueries)
 	ranges.starts[0] = 0;
 	for (int query = 0; query < nqueries; query++)
 	{
-		next = add_ranges(next, scale->op, ranks + operands.starts[query],
+		next = add_ranges(next, ranking->op, ranks + operands.starts[query],
 						  operands.starts[query + 1] - operands.starts[query]);
 		ranges.starts[query + 1] = (int) (next - ranges.ranges);
 	}
@@ -129,9 +127,9 @@ cknn_ranks_of_operands(const CknnCondition *conditions, int count,
 	ranks->nconditions = count;
 	for (int i = 0; i < count; i++)
 	{
-		ranks->scales[i].op = conditions[i].op;
-		cknn_field_init(&ranks->scales[i].field, conditions[i].column);
-		ranks->ranges[i] = make_ranges(&ranks->scales[i], operands[i], nqueries);
+		ranks->rankings[i].op = conditions[i].op;
+		cknn_field_init(&ranks->rankings[i].field, conditions[i].column);
+		ranks->ranges[i] = make_ranges(&ranks->rankings[i], operands[i], nqueries);
 	}
 	return ranks;
 }
@@ -163,16 +161,16 @@ cknn_ranks_ranges(const CknnRanks *ranks)
 }
 
 static int32
-find_rank(Scale *scale, Datum value)
+find_rank(Ranking *ranking, Datum value)
 {
 	int low = 0;
 
-	if (scale->field.length == -1)
+	if (ranking->field.length == -1)
 		value = PointerGetDatum(PG_DETOAST_DATUM_PACKED(value));
-	for (int high = scale->count; low < high;)
+	for (int high = ranking->count; low < high;)
 	{
 		int middle = low + (high - low) / 2;
-		int order = cknn_field_compare(&scale->field, value, scale->values[middle]);
+		int order = cknn_field_compare(&ranking->field, value, ranking->values[middle]);
 
 		if (order == 0)
 			return 2 * middle + 1;
@@ -189,15 +187,15 @@ cknn_ranks_find(CknnRanks *ranks, const NullableDatum *row, int32 *row_ranks)
 {
 	for (int i = 0; i < ranks->nconditions; i++)
 	{
-		Scale *scale = &ranks->scales[i];
+		Ranking *ranking = &ranks->rankings[i];
 
-		if (row[i].isnull && scale->op != CKNN_OTHER_GROUP)
+		if (row[i].isnull && ranking->op != CKNN_OTHER_GROUP)
 			return false;
 
 		/* No operand has an even rank, so a row with no group is in no query's. */
-		row_ranks[i] = row[i].isnull ? 0 : find_rank(scale, row[i].value);
+		row_ranks[i] = row[i].isnull ? 0 : find_rank(ranking, row[i].value);
 		if (row_ranks[i] % 2 == 0 &&
-			(scale->op == CKNN_EQUAL || scale->op == CKNN_EQUAL_ANY))
+			(ranking->op == CKNN_EQUAL || ranking->op == CKNN_EQUAL_ANY))
 			return false;
 	}
 	return true;

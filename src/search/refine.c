@@ -95,8 +95,7 @@ rank_row(TupleTableSlot *slot, void *arg)
 		if (link->is_ranked)
 			continue;
 
-		/* Even if two scopes should share an id, neither's query may see the other's
-		 * row. */
+		/* Even if two scopes share an id, neither's query may see the other's row. */
 		if (refinement->predictor->model->scope != NULL &&
 			(slot->tts_isnull[scope] ||
 			 cknn_field_compare(&refinement->predictor->scope, slot->tts_values[scope],
@@ -138,22 +137,6 @@ write_for_one_query(CknnStatement *statement, void *arg)
 								 statement, cknn_key_filter_array_type(lfirst(cell))));
 	cknn_key_filter_join(statement, model->id, arrays_sql);
 	cknn_scoped_restrict(statement, refinement->predictor, refinement->queries->scope);
-}
-
-/* Calls for one query come again and again, so their plan takes any ids. */
-static void
-fetch_for_one_query(Refinement *refinement)
-{
-	const Datum *scope = &refinement->queries->scope;
-	CknnPlanKey key =
-		cknn_scoped_key(refinement->predictor, scope, write_for_one_query, 0);
-	int nfields = refinement->id->nfields;
-	Datum *values = palloc(sizeof(Datum) * (nfields + 1));
-
-	for (int f = 0; f < nfields; f++)
-		values[f] = cknn_key_filter_array(refinement->ids[f]);
-	values[nfields] = *scope;
-	cknn_prepared_run(cknn_prepare(&key, refinement), values, rank_row, refinement);
 }
 
 /*
@@ -262,7 +245,18 @@ cknn_refine(CknnPredictor *predictor, CknnQuery *queries, int count, int k,
 		while (ids[0].count > 0)
 			fetch_piece(&refinement);
 	else if (count == 1)
-		fetch_for_one_query(&refinement);
+	{
+		/* Calls for one query come again and again, so their plan takes any ids. */
+		CknnPlanKey key =
+			cknn_scoped_key(predictor, &queries->scope, write_for_one_query, 0);
+		Datum *values = palloc(sizeof(Datum) * (id->nfields + 1));
+
+		for (int f = 0; f < id->nfields; f++)
+			values[f] = cknn_key_filter_array(ids[f]);
+		values[id->nfields] = queries->scope;
+		cknn_prepared_run(cknn_prepare(&key, &refinement), values, rank_row,
+						  &refinement);
+	}
 	else
 		fetch_for_block(&refinement);
 	for (int query = 0; query < count; query++)

@@ -14,11 +14,10 @@
 #include "search/request.h"
 
 /* A change to the layout, or to signatures, takes a new number. */
+#define MAGIC 0x636B7103
 /* A request's flags */
 #define HAS_WEIGHT 0x01
 #define SHUFFLES_TIES 0x02
-
-#define MAGIC 0x636B7103
 
 typedef struct Transfer
 {
@@ -342,33 +341,6 @@ read_count(StringInfo in)
 	return count;
 }
 
-static CknnBlockOperands
-read_condition(OperandReader *reader, int condition, int total)
-{
-	int op = reader->expected.operators[condition];
-	CknnBlockOperands operands = {palloc0(sizeof(int) * (reader->nqueries + 1)),
-								  palloc(sizeof(Datum) * total)};
-	int nread = 0;
-
-	for (int query = 0; query < reader->nqueries; query++)
-	{
-		int count = read_count(&reader->bytes);
-
-		require(count <= total - nread);
-		require(count == 1 || op == CKNN_EQUAL_ANY ||
-				(count == 0 && op == CKNN_OTHER_GROUP));
-		for (; count > 0; count--)
-		{
-			CHECK_FOR_INTERRUPTS();
-			operands.values[nread++] =
-				cknn_field_receive(reader->fields[condition], &reader->bytes);
-		}
-		operands.starts[query + 1] = nread;
-	}
-	require(nread == total);
-	return operands;
-}
-
 static void
 read_operands(void *arg)
 {
@@ -377,14 +349,34 @@ read_operands(void *arg)
 
 	for (int i = 0; i < reader->expected.nconditions; i++)
 	{
+		int op = reader->expected.operators[i];
 		int total = read_count(&reader->bytes);
+		CknnBlockOperands *operands = &reader->operands[i];
+		int nread = 0;
 
 		nbytes += (Size) total * CKNN_OPERAND_VALUE_NBYTES;
 		if (nbytes > cknn_operands_limit_nbytes())
 			ereport(
 				ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 				errmsg("search request needs more memory than cknn.work_mem allows"));
-		reader->operands[i] = read_condition(reader, i, total);
+		operands->starts = palloc0(sizeof(int) * (reader->nqueries + 1));
+		operands->values = palloc(sizeof(Datum) * total);
+		for (int query = 0; query < reader->nqueries; query++)
+		{
+			int count = read_count(&reader->bytes);
+
+			require(count <= total - nread);
+			require(count == 1 || op == CKNN_EQUAL_ANY ||
+					(count == 0 && op == CKNN_OTHER_GROUP));
+			for (; count > 0; count--)
+			{
+				CHECK_FOR_INTERRUPTS();
+				operands->values[nread++] =
+					cknn_field_receive(reader->fields[i], &reader->bytes);
+			}
+			operands->starts[query + 1] = nread;
+		}
+		require(nread == total);
 	}
 	require(reader->bytes.cursor == reader->bytes.len);
 }

@@ -37,8 +37,10 @@
 /* Testing a cached row's conditions.  If few rows meet them, every row is tested. */
 #define TEST_NS 10
 
-/* Keeping a row, and the scans before all scopes are considered */
+/* Keeping one row */
 #define LOAD_NS 300
+
+/* Loading all scopes is considered only after this many scans. */
 #define FEWEST_SCOPE_SCANS 8
 
 /* The rows of one scope, or of a model that has none */
@@ -80,7 +82,8 @@ typedef struct Loader
 {
 	const CknnBlock *block;
 	Entry *entry;
-	bool takes_all;
+	CknnPrepared *prepared;
+	bool is_whole; /* it reads every scope, or the model has none */
 	MemoryContext context;
 	List *scopes; /* that are being filled */
 	Size finish_nbytes;
@@ -189,7 +192,7 @@ load_row(TupleTableSlot *slot, void *arg)
 	Loader *loader = arg;
 	CknnPredictor *predictor = loader->block->predictor;
 	CknnRowType *type = &predictor->cached_type;
-	bool has_scope = loader->takes_all && predictor->model->scope != NULL;
+	bool has_scope = loader->is_whole && predictor->model->scope != NULL;
 	const CknnVector *vector;
 	CknnStore *store;
 
@@ -222,19 +225,12 @@ load_row(TupleTableSlot *slot, void *arg)
 	return !loader->has_failed;
 }
 
-typedef struct Loading
-{
-	CknnPrepared *prepared;
-	Loader *loader;
-} Loading;
-
 static void
 run_loader(void *arg)
 {
-	Loading *loading = arg;
-	Loader *loader = loading->loader;
-	const CknnRangeQueries *ranges = loading->prepared->read_by;
-	int nworkers = cknn_prepared_run(loading->prepared, &loader->block->queries->scope,
+	Loader *loader = arg;
+	const CknnRangeQueries *ranges = loader->prepared->read_by;
+	int nworkers = cknn_prepared_run(loader->prepared, &loader->block->queries->scope,
 									 load_row, loader);
 
 	loader->block->stats->workers = Max(nworkers, 0);
@@ -252,7 +248,7 @@ load(Entry *entry, CknnBlock *block, bool takes_all)
 		is_whole ? cknn_scoped_prepare_all(block->predictor, entry->ndims,
 										   !entry->index_gave_way)
 				 : cknn_scoped_prepare_rows(block->predictor, &block->queries->scope);
-	Loader loader = {block, entry, is_whole, .budget = unused_budget()};
+	Loader loader = {block, entry, prepared, is_whole, .budget = unused_budget()};
 	bool uses_index = prepared->read_by != NULL;
 	MemoryContext caller;
 	ListCell *cell;
@@ -268,10 +264,9 @@ load(Entry *entry, CknnBlock *block, bool takes_all)
 
 	/* Other scopes' bad rows are no concern of this call. */
 	if (takes_all)
-		loader.has_failed |=
-			cknn_peek(run_loader, &(Loading){prepared, &loader}) != NULL;
+		loader.has_failed |= cknn_peek(run_loader, &loader) != NULL;
 	else
-		run_loader(&(Loading){prepared, &loader});
+		run_loader(&loader);
 
 	MemoryContextSwitchTo(loader.context);
 	foreach(cell, loader.scopes)
@@ -288,20 +283,23 @@ load(Entry *entry, CknnBlock *block, bool takes_all)
 		MemoryContextDelete(loader.context);
 		return load(entry, block, takes_all);
 	}
-	if (loader.has_failed && !takes_all)
+	if (!loader.has_failed)
+	{
+		entry->nbytes += MemoryContextMemAllocated(loader.context, false);
+		return true;
+	}
+	if (!takes_all)
 	{
 		entry->is_full = true;
 		entry->owes_notice = !loader.lacks_vector;
 	}
-	if (loader.has_failed)
-		MemoryContextDelete(loader.context);
-	else
-		entry->nbytes += MemoryContextMemAllocated(loader.context, false);
-	return !loader.has_failed;
+	MemoryContextDelete(loader.context);
+	return false;
 }
 
 /*
- * A B-tree or partitions make each scope's scan cheap, and then this takes many more.
+ * Whether the scans so far have cost more than one pass over all scopes would.  That
+ * takes many scans where a B-tree or partitions make each one cheap.
  */
 static bool
 should_load_all(const Entry *entry, CknnBlock *block)
@@ -336,8 +334,7 @@ estimate_ns(CknnBlock *block)
 	if (entry == NULL)
 		return CKNN_NEVER_NS;
 
-	/* A B-tree or the partitions may find the rows that match sooner than the cache
-	 * can. */
+	/* A B-tree or partitions may find the matching rows sooner than the cache can. */
 	if (block->queries->operands.count > 0 &&
 		cknn_scan_route.estimate_ns(block) <
 			TEST_NS * cknn_scoped_prepare_rows(block->predictor, &block->queries->scope)
@@ -373,10 +370,10 @@ search(CknnBlock *block, double allowance_ns)
 	else if (scope != NULL && scope->store == NULL && !entry->has_all)
 		load(entry, block, false);
 	scope = cknn_map_find(entry->scopes, block->queries->scope);
-	if ((scope == NULL || scope->store == NULL) && !entry->has_all)
-		return CKNN_GAVE_WAY;
 	if (scope == NULL || scope->store == NULL)
 	{
+		if (!entry->has_all)
+			return CKNN_GAVE_WAY;
 		cknn_block_answer(block, (CknnNeighbors){0});
 		return CKNN_ANSWERED;
 	}

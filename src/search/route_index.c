@@ -54,14 +54,10 @@
 /* A call with more queries is exact even under cknn.probes, and may share pages. */
 #define FEW_QUERIES 16
 
-/*
- * When the index is forced, no scan is estimated, so a search counts as this share of
- * one.
- */
+/* When the index is forced, no scan is estimated, so a search counts as this many. */
 #define FORCED_NSCANS (1.0 / 256)
 
-/*
- * A search of cached rows takes this share of a scan, so only the rest could be saved.
+/* A search of cached rows takes this share of a scan, so caching saves only the rest.
  */
 #define CACHED_NSCANS (1.0 / 200)
 

@@ -25,15 +25,10 @@ typedef struct Rows
 {
 	CknnPredictor *predictor;
 	Datum scope;
-	int nbound;	 /* conditions in the WHERE clause */
-	int nextras; /* conditions whose columns are selected instead */
+	int nbound;			/* conditions in the WHERE clause */
+	int nextras;		/* conditions whose columns are selected instead */
+	bool takes_vectors; /* from the index */
 } Rows;
-
-typedef struct AllRows
-{
-	CknnPredictor *predictor;
-	bool takes_vectors;
-} AllRows;
 
 bool
 cknn_scoped_has_own_plan(CknnPredictor *predictor, Datum scope)
@@ -124,13 +119,12 @@ cknn_scoped_prepare_rows(CknnPredictor *predictor, const Datum *scope)
 static void
 write_all_rows(CknnStatement *statement, void *arg)
 {
-	const AllRows *rows = arg;
+	const Rows *rows = arg;
 	CknnPredictor *predictor = rows->predictor;
 	const CknnModel *model = predictor->model;
 	List *columns =
 		list_concat(cknn_rows_fields(model),
-					cknn_conditions_columns(&predictor->conditions,
-											predictor->conditions.nmatched));
+					cknn_conditions_columns(&predictor->conditions, rows->nextras));
 
 	cknn_rows_begin(statement, model);
 	cknn_rows_select(
@@ -147,10 +141,11 @@ write_all_rows(CknnStatement *statement, void *arg)
 CknnPrepared *
 cknn_scoped_prepare_all(CknnPredictor *predictor, int ndims, bool may_use_index)
 {
-	AllRows *rows = palloc(sizeof(AllRows));
+	Rows *rows = palloc(sizeof(Rows));
 	CknnPrepared *prepared;
 
-	*rows = (AllRows){predictor, may_use_index && predictor->has_whole_vectors};
+	*rows = (Rows){predictor, .nextras = predictor->conditions.nmatched,
+				   .takes_vectors = may_use_index && predictor->has_whole_vectors};
 	prepared = cknn_prepare(
 		&(CknnPlanKey){predictor->serial, write_all_rows, rows->takes_vectors}, rows);
 	if (rows->takes_vectors && prepared->outline.is_direct)
@@ -190,23 +185,6 @@ is_divided(Relation source)
  * Collects the most common values.  Without a histogram, the statistics list every
  * value, so common_scopes stays NULL and every scope gets its own plans.
  */
-static void
-read_common_scopes(CknnPredictor *predictor, HeapTuple statistics)
-{
-	AttStatsSlot slot;
-
-	if (!get_attstatsslot(&slot, statistics, STATISTIC_KIND_HISTOGRAM, InvalidOid, 0))
-		return;
-	free_attstatsslot(&slot);
-	predictor->common_scopes =
-		cknn_map_create(&predictor->scope, sizeof(CknnMapEntry), CurrentMemoryContext);
-	get_attstatsslot(&slot, statistics, STATISTIC_KIND_MCV, InvalidOid,
-					 ATTSTATSSLOT_VALUES);
-	for (int i = 0; i < slot.nvalues; i++)
-		cknn_map_enter(predictor->common_scopes, slot.values[i]);
-	free_attstatsslot(&slot);
-}
-
 void
 cknn_scoped_read_statistics(CknnPredictor *predictor)
 {
@@ -217,11 +195,21 @@ cknn_scoped_read_statistics(CknnPredictor *predictor)
 			? NULL
 			: SearchSysCache3(STATRELATTINH, ObjectIdGetDatum(model->source),
 							  Int16GetDatum(model->scope->attnum), BoolGetDatum(false));
+	AttStatsSlot slot;
 
-	if (HeapTupleIsValid(statistics))
-	{
-		read_common_scopes(predictor, statistics);
-		ReleaseSysCache(statistics);
-	}
 	relation_close(source, NoLock);
+	if (!HeapTupleIsValid(statistics))
+		return;
+	if (get_attstatsslot(&slot, statistics, STATISTIC_KIND_HISTOGRAM, InvalidOid, 0))
+	{
+		free_attstatsslot(&slot);
+		predictor->common_scopes = cknn_map_create(
+			&predictor->scope, sizeof(CknnMapEntry), CurrentMemoryContext);
+		get_attstatsslot(&slot, statistics, STATISTIC_KIND_MCV, InvalidOid,
+						 ATTSTATSSLOT_VALUES);
+		for (int i = 0; i < slot.nvalues; i++)
+			cknn_map_enter(predictor->common_scopes, slot.values[i]);
+		free_attstatsslot(&slot);
+	}
+	ReleaseSysCache(statistics);
 }

@@ -287,6 +287,7 @@ search_queries(Batch *batch, CknnQuery *queries, int count)
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(context);
 	}
+	MemoryContextDelete(context);
 }
 
 static void

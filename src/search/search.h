@@ -20,10 +20,7 @@ extern void cknn_search_one(MemoryContext call_context, CknnPredictor *predictor
 extern void cknn_search_batch(CknnPredictor *predictor, const CknnQueries *queries,
 							  int k, CknnReceiveQuery receive, void *arg);
 
-/*
- * The same for queries of one scope that are in memory, in their order, and the model's
- * k
- */
+/* The same with the model's k, for queries of one scope in memory, in their order */
 extern void cknn_search_block(CknnPredictor *predictor, CknnQuery *queries, int count,
 							  CknnReceiveQuery receive, void *arg);
 

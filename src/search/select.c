@@ -135,25 +135,6 @@ target_sql(const CknnModel *model, const CknnColumn *column)
 	return converted_sql(column, model->target);
 }
 
-/* A test's ids appear only in errors, so there the row's number will do. */
-static List *
-choose_query_id(const CknnModel *model, Oid relid, const CknnQueries *queries,
-				const char **sql)
-{
-	List *id = queries->id != NULL ? cknn_parse_columns(relid, queries->id, "id_column")
-								   : default_query_id(model, relid);
-
-	if (id == NIL && !queries->with_targets)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("cannot tell how to identify the rows of \"%s\"",
-					   get_rel_name(relid)),
-				errhint("Name a column with id_column."));
-	*sql = id != NIL ? cknn_columns_sql(id) : "pg_catalog.row_number() OVER ()";
-	return id != NIL ? id
-					 : cknn_expression_columns(
-						   list_make1(makeNullConst(INT8OID, -1, InvalidOid)));
-}
-
 /*
  * Whether a column of whole queries may have the condition's field.  A row type's
  * fields are known now, but a JSON object's only when it is read.
@@ -240,7 +221,23 @@ select_from_table(CknnStatement *statement, const CknnPredictor *predictor,
 		target = column_like(
 			relid, model->target,
 			"A test table needs the true targets, in a column named like the model's.");
-	selection.id = choose_query_id(model, relid, queries, &selection.id_sql);
+	selection.id = queries->id != NULL
+					   ? cknn_parse_columns(relid, queries->id, "id_column")
+					   : default_query_id(model, relid);
+	if (selection.id != NIL)
+		selection.id_sql = cknn_columns_sql(selection.id);
+	else if (queries->with_targets)
+	{
+		/* A test's ids appear only in errors, so the row's number will do. */
+		selection.id_sql = "pg_catalog.row_number() OVER ()";
+		selection.id =
+			cknn_expression_columns(list_make1(makeNullConst(INT8OID, -1, InvalidOid)));
+	}
+	else
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("cannot tell how to identify the rows of \"%s\"",
+					   get_rel_name(relid)),
+				errhint("Name a column with id_column."));
 
 	/* One column may hold whole queries, which are then read as a single call's are. */
 	if (queries->features != NULL && list_length(columns) == 1)

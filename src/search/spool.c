@@ -160,23 +160,6 @@ transform_row(const CknnSpool *spool, const TupleTableSlot *row)
 	return ExecStoreVirtualTuple(slot);
 }
 
-/* This spares it two copies, into the sort and out again. */
-static void
-keep_vector(CknnSpool *spool, TupleTableSlot *slot)
-{
-	const CknnVector *vector;
-	Size nbytes = sizeof(float) * spool->ndims + VECTOR_OVERHEAD_NBYTES;
-
-	if (nbytes > spool->room_nbytes)
-		return;
-	spool->room_nbytes -= nbytes;
-	vector = cknn_vector_from_datum(slot->tts_values[vector_column(spool)]);
-	slot->tts_values[address_column(spool)] = Int64GetDatum((intptr_t) memcpy(
-		MemoryContextAlloc(spool->vectors, VARSIZE(vector)), vector, VARSIZE(vector)));
-	slot->tts_isnull[address_column(spool)] = false;
-	slot->tts_isnull[vector_column(spool)] = true;
-}
-
 /* The statement's row has the checked columns where the slot has the address. */
 static void
 check_domains(CknnSpool *spool, const TupleTableSlot *row, TupleTableSlot *slot)
@@ -203,13 +186,15 @@ add_query(TupleTableSlot *row, void *arg)
 {
 	CknnSpool *spool = arg;
 	int vector = vector_column(spool);
+	int address = address_column(spool);
 	TupleTableSlot *slot = transform_row(spool, row);
 
 	check_domains(spool, row, slot);
-	slot->tts_isnull[address_column(spool)] = true;
+	slot->tts_isnull[address] = true;
 	if (!slot->tts_isnull[vector])
 	{
 		int ndims = cknn_vector_datum_ndims(slot->tts_values[vector]);
+		Size nbytes = sizeof(float) * ndims + VECTOR_OVERHEAD_NBYTES;
 
 		if (spool->ndims == 0)
 			spool->ndims = ndims;
@@ -220,7 +205,19 @@ add_query(TupleTableSlot *row, void *arg)
 					   cknn_key_describe(&spool->id, slot->tts_values + spool->first_id,
 										 slot->tts_isnull + spool->first_id),
 					   ndims, spool->ndims));
-		keep_vector(spool, slot);
+
+		/* Keeping the vector here spares it two copies, into the sort and out again. */
+		if (nbytes <= spool->room_nbytes)
+		{
+			const CknnVector *kept = cknn_vector_from_datum(slot->tts_values[vector]);
+
+			spool->room_nbytes -= nbytes;
+			slot->tts_values[address] = Int64GetDatum(
+				(intptr_t) memcpy(MemoryContextAlloc(spool->vectors, VARSIZE(kept)),
+								  kept, VARSIZE(kept)));
+			slot->tts_isnull[address] = false;
+			slot->tts_isnull[vector] = true;
+		}
 	}
 	tuplesort_puttupleslot(spool->sort, slot);
 	spool->count++;
