@@ -359,9 +359,7 @@ admitting(const CknnCandidateFilter *filter, int first, int row)
 	if (filter->match_mask == NULL)
 		return UINT64_MAX;
 	return cknn_mask_panel(filter->match_mask, filter->mask_first + first,
-						   filter->buffer->ranks +
-							   (size_t) row *
-								   cknn_mask_nconditions(filter->match_mask));
+						   filter->buffer->ranks, row);
 }
 
 static void

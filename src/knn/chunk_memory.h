@@ -75,11 +75,10 @@ typedef struct CknnChunkMemory
 extern CknnChunkMemory cknn_chunks_lay_out(const CknnQuerySet *queries,
 										   const CknnChunkPlan *plan, void *memory);
 
-/*
- * These two are about a part of so many queries.  A large one may be pruned, or has a
- * tree.
- */
+/* Whether a part of so many queries gets a tree */
 extern bool cknn_chunks_have_tree(const CknnQuerySet *queries, int nqueries);
+
+/* Whether such a part is large, which means that it gets a tree or may be pruned */
 extern bool cknn_chunks_is_large(const CknnQuerySet *queries, const CknnChunkPlan *plan,
 								 int nqueries);
 

@@ -385,8 +385,7 @@ cknn_measure_row(const CknnQuerySet *queries, int first, int count,
 
 		if (match_mask != NULL && i % CKNN_PANEL == 0)
 			admitted =
-				cknn_mask_panel(match_mask, mask_first + i,
-								buffer->ranks + (size_t) number * queries->nconditions);
+				cknn_mask_panel(match_mask, mask_first + i, buffer->ranks, number);
 		if ((admitted >> i % CKNN_PANEL & 1) == 0 ||
 			cknn_distance_exceeds(space, query, vector, radius))
 			continue;
@@ -401,7 +400,7 @@ cknn_measure_row(const CknnQuerySet *queries, int first, int count,
 }
 
 static CknnTeam *
-create_team(Task *task)
+create_team(const Task *task)
 {
 	CknnChunks *chunks = task->chunks;
 	const CknnSpan *span = &chunks->teams[task->number];

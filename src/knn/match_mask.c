@@ -110,12 +110,6 @@ cknn_mask_create(const CknnRankRanges *conditions, int nconditions, int first,
 	return match_mask;
 }
 
-int
-cknn_mask_nconditions(const CknnMatchMask *match_mask)
-{
-	return match_mask->nconditions;
-}
-
 static bool
 is_within(CknnRankRange range, int32_t rank)
 {
@@ -123,11 +117,13 @@ is_within(CknnRankRange range, int32_t rank)
 }
 
 uint64_t
-cknn_mask_panel(const CknnMatchMask *match_mask, int first, const int32_t *ranks)
+cknn_mask_panel(const CknnMatchMask *match_mask, int first, const int32_t *ranks,
+				size_t row)
 {
 	const Stairs *stairs = panel_stairs(match_mask, first);
 	uint64_t mask = UINT64_MAX;
 
+	ranks += row * match_mask->nconditions;
 	for (int c = 0; mask != 0 && c < match_mask->nconditions; c++)
 	{
 		const Step *step = stairs[c].steps;

@@ -16,11 +16,12 @@ typedef struct CknnMatchMask CknnMatchMask;
 extern CknnMatchMask *cknn_mask_create(const CknnRankRanges *conditions,
 									   int nconditions, int first, int count);
 
-extern int cknn_mask_nconditions(const CknnMatchMask *match_mask);
-
-/* A bit for each query that admits the row, of the panel that starts at first */
+/*
+ * A bit for each query that admits a row, of the panel that starts at first.  ranks has
+ * those of every row, one row after another.
+ */
 extern uint64_t cknn_mask_panel(const CknnMatchMask *match_mask, int first,
-								const int32_t *ranks);
+								const int32_t *ranks, size_t row);
 
 /*
  * Quick tests, which return false only if no query can admit.  cknn_mask_may_admit()

@@ -157,17 +157,6 @@ sort_by_ranks(CknnPart *part, int first, int count)
 }
 
 static void
-scatter(int *numbers, int count)
-{
-	int step = cknn_scattering_step(count);
-	int old[CKNN_STRETCH_ROWS];
-
-	memcpy(old, numbers, sizeof(int) * count);
-	for (int i = 0; i < count; i++)
-		numbers[i] = old[i * step % count];
-}
-
-static void
 rotate_rows(CknnPart *part, int first, int count, CknnRotated *batch)
 {
 	cknn_rotated_fill(batch, part->frame, &part->rotation, part->buffer.vectors,
@@ -202,7 +191,15 @@ cknn_part_quantize(CknnPart *part, int first, CknnRotated *batch)
 	if (part->nconditions > 0)
 		sort_by_ranks(part, first, end - first);
 	else
-		scatter(buffer->numbers + first, end - first);
+	{
+		int count = end - first;
+		int step = cknn_scattering_step(count);
+		int old[CKNN_STRETCH_ROWS];
+
+		memcpy(old, buffer->numbers + first, sizeof(int) * count);
+		for (int i = 0; i < count; i++)
+			buffer->numbers[first + i] = old[i * step % count];
+	}
 	for (int slot = first; part->codes.ndims > 0 && slot < end; slot++)
 	{
 		cknn_host_check_interrupts();

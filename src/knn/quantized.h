@@ -106,19 +106,13 @@ extern CknnQuantized cknn_quantized_place(CknnArena *arena, int ndims, int capac
 extern CknnQuantized cknn_quantized_slice(const CknnQuantized *codes,
 										  const CknnFrame *frame, int first);
 
-/*
- * Copies the first count vectors of a quantized set of panels into a quantized set of
- * lines.  The two quantized sets share their bounds.
- */
+/* Copies the first count vectors of a set of panels into lines.  They share bounds. */
 extern CknnQuantized cknn_quantized_lines(const CknnQuantized *panels, int count);
 
 /* The memory that each vector adds to a quantized set of codes */
 extern size_t cknn_quantized_codes_nbytes(int ndims);
 
-/*
- * Both fill a slot, with a radius of 0.  Only cknn_quantized_set() serves quantized
- * sets of floats.
- */
+/* Both fill a slot, with a radius of 0.  Only the second serves a set of floats. */
 extern void cknn_quantized_store(CknnQuantized *quantized, int slot, CknnCopy copy);
 extern void cknn_quantized_set(CknnQuantized *quantized, int slot, const float *vector);
 
@@ -150,9 +144,7 @@ cknn_quantized_bounds(const CknnQuantized *a, int a_slot, const CknnQuantized *b
 				 error)};
 }
 
-/*
- * The vectors from a slot on.  In a quantized set of panels, the slot must start one.
- */
+/* The vectors from a slot on.  In a set of panels, the slot must start a panel. */
 static inline CknnCodes
 cknn_quantized_from(const CknnQuantized *quantized, size_t slot)
 {

@@ -29,7 +29,7 @@ typedef struct CknnHeap
 	int capacity;
 } CknnHeap;
 
-/* What all slices of a top k share */
+/* The memory that all the queries of a top k share */
 typedef struct CknnHitRoom
 {
 	size_t nspare; /* slots by which heaps may still grow */
@@ -66,18 +66,6 @@ extern void cknn_topk_offer_all(CknnTopK *topk, int query, const CknnHit *hits,
 
 /* Puts a query's hits in rank order.  Nothing may be offered to it afterwards. */
 extern CknnHit *cknn_topk_rank(CknnTopK *topk, int query);
-
-/* A view of some of the queries */
-static inline CknnTopK
-cknn_topk_slice(const CknnTopK *topk, int first, int count)
-{
-	CknnTopK slice = *topk;
-
-	CKNN_ASSERT(count >= 0 && first + count <= topk->nqueries);
-	slice.nqueries = count;
-	slice.heaps += first;
-	return slice;
-}
 
 /* A row farther than this cannot enter.  One at just this distance can, by its id. */
 static inline double

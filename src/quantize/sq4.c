@@ -59,7 +59,10 @@ struct CknnSq4Coder
 	int *levels;
 };
 
-/* Turns each point into the direction of its offset.  Returns the median norm. */
+/*
+ * Turns each point into the direction of its offset.  Returns the offsets' median norm,
+ * rounded down to a power of two.
+ */
 static double
 take_directions(const CknnClusters *clusters, float *points, int count)
 {
