@@ -46,7 +46,6 @@ struct CknnChunks
 	int *own_teams;
 	int nown;
 	int nown_queries;
-	int nprocesses;
 	CknnTeamRoom *room;
 	int64_t nexact;
 };
@@ -119,7 +118,6 @@ cknn_chunks_open(const CknnQuerySet *queries, CknnChunkPlan plan, void *memory,
 	chunks->nqueries = queries->topk->nqueries;
 	chunks->memory = cknn_chunks_lay_out(queries, &plan, memory);
 	chunks->slab_chunk = -1;
-	chunks->nprocesses = 1;
 	list_teams(chunks);
 	if (is_first)
 		initialize_shared(chunks);
@@ -491,7 +489,7 @@ take(CknnChunks *chunks, CknnStep step, int ntasks)
  * in the first chunk would idle a process for the rest.
  */
 static void
-search(CknnChunks *chunks)
+search(CknnChunks *chunks, int nprocesses)
 {
 	const CknnChunkState *shared = chunks->memory.shared;
 	const int *part_of = chunks->memory.part_of;
@@ -503,7 +501,7 @@ search(CknnChunks *chunks)
 	for (int i = 0; i < chunks->nown; i++)
 		search_team(chunks, chunks->own_teams[i]);
 	while ((shared->is_last ||
-			chunks->nown_queries < MAX_SHARE * chunks->nqueries / chunks->nprocesses) &&
+			chunks->nown_queries < MAX_SHARE * chunks->nqueries / nprocesses) &&
 		   (team = take(chunks, CKNN_STEP_SEARCH, chunks->nteams)) >= 0)
 		if (!chunks->memory.is_owned[team] &&
 			(shared->is_last ||
@@ -520,13 +518,7 @@ search(CknnChunks *chunks)
 }
 
 void
-cknn_chunks_count_processes(CknnChunks *chunks, int nprocesses)
-{
-	chunks->nprocesses = nprocesses;
-}
-
-void
-cknn_chunks_work(CknnChunks *chunks, int64_t chunk, CknnStep step)
+cknn_chunks_work(CknnChunks *chunks, int64_t chunk, CknnStep step, int nprocesses)
 {
 	const CknnChunkMemory *memory = &chunks->memory;
 	long long unarranged = chunk;
@@ -553,7 +545,7 @@ cknn_chunks_work(CknnChunks *chunks, int64_t chunk, CknnStep step)
 			break;
 		default:
 			CKNN_ASSERT(step == CKNN_STEP_SEARCH);
-			search(chunks);
+			search(chunks, nprocesses);
 	}
 }
 

@@ -110,11 +110,12 @@ extern void cknn_chunks_set_row(CknnChunks *chunks, int number, CknnRow *row);
 /* In a load, says that there will be another chunk. */
 extern void cknn_chunks_continue(CknnChunks *chunks);
 
-/* Says how many processes will take part in the next search, at least. */
-extern void cknn_chunks_count_processes(CknnChunks *chunks, int nprocesses);
-
-/* Does tasks of a step other than loading, until none is left. */
-extern void cknn_chunks_work(CknnChunks *chunks, int64_t chunk, CknnStep step);
+/*
+ * Does tasks of a step other than loading, until none is left.  At least nprocesses
+ * take part in the step.
+ */
+extern void cknn_chunks_work(CknnChunks *chunks, int64_t chunk, CknnStep step,
+							 int nprocesses);
 
 /* Once a chunk has been arranged */
 extern bool cknn_chunks_are_done(const CknnChunks *chunks);

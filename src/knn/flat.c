@@ -53,7 +53,7 @@ cknn_flat_flush(CknnFlatScan *scan)
 	if (!scan->has_rows)
 		return;
 	for (int step = CKNN_STEP_ARRANGE; step < CKNN_NSTEPS; step++)
-		cknn_chunks_work(scan->chunks, scan->chunk, step);
+		cknn_chunks_work(scan->chunks, scan->chunk, step, 1);
 	scan->chunk++;
 	scan->has_rows = false;
 }

@@ -372,8 +372,6 @@ cknn_participant_search(CknnParticipant *self, CknnNextRow next, void *arg)
 		CknnStep step = phase % CKNN_NSTEPS;
 		int chunk = phase / CKNN_NSTEPS;
 
-		cknn_chunks_count_processes(self->chunks,
-									BarrierParticipants(&divided->barrier));
 		if (step == CKNN_STEP_LOAD)
 		{
 			while (find_row(self) && add_row(self, chunk))
@@ -382,7 +380,8 @@ cknn_participant_search(CknnParticipant *self, CknnNextRow next, void *arg)
 				cknn_chunks_continue(self->chunks);
 		}
 		else
-			cknn_chunks_work(self->chunks, chunk, step);
+			cknn_chunks_work(self->chunks, chunk, step,
+							 BarrierParticipants(&divided->barrier));
 		if (step == CKNN_STEP_ARRANGE)
 			pg_atomic_write_u64(&divided->nfields_taken, 0);
 		if (step == CKNN_STEP_SEARCH && cknn_chunks_are_done(self->chunks))

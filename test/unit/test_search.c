@@ -691,8 +691,7 @@ check_shared(const Problem *problem, CknnKernel kernel, const int *counts,
 			{
 				CknnChunks *chunks = processes[(i + step + chunk) % npresent].chunks;
 
-				cknn_chunks_count_processes(chunks, npresent);
-				cknn_chunks_work(chunks, chunk, step);
+				cknn_chunks_work(chunks, chunk, step, npresent);
 			}
 		assert_int_equal(cknn_chunks_are_done(processes->chunks),
 						 row == problem->nrows);
