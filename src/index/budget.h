@@ -70,16 +70,14 @@ cknn_fetch_ns(int ndims)
 	return 700 + 1.0 * ndims;
 }
 
-/*
- * Reading the table sequentially: one row with its distance, and below, the least that
- * a page costs
- */
+/* Reading one row in a sequential scan of the table, and measuring it */
 static inline double
 cknn_sequential_row_ns(int ndims)
 {
 	return 100 + 0.7 * ndims;
 }
 
+/* The least that one page of such a scan costs */
 #define CKNN_SEQUENTIAL_PAGE_NS 2000.0
 
 /* A scan asks this before each step, and ends if the answer is true. */

@@ -24,10 +24,7 @@
 
 #define FIRST_GENERATION 1
 
-/*
- * Each process of a parallel build needs this much of maintenance_work_mem, as for a
- * B-tree.
- */
+/* The least maintenance_work_mem for each process of a build, as for a B-tree */
 #define MIN_PROCESS_KB (32 * 1024)
 
 /* A parallel build's memory.  The table's scan and the sort follow. */
@@ -211,10 +208,7 @@ count_workers(Relation heap, Relation index)
 	return (int) Min(nprocesses - 1, max_parallel_maintenance_workers);
 }
 
-/*
- * Returns NULL if the leader is to build alone.  A concurrent build reads only the rows
- * that it sees.
- */
+/* Starts the workers, or returns NULL if the leader is to build alone. */
 static CknnCrew *
 launch(Relation heap, Relation index, Snapshot snapshot)
 {
@@ -252,6 +246,7 @@ cknn_index_build(Relation heap, Relation index, IndexInfo *info)
 	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "cknn build",
 												  ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
+	/* A concurrent build reads only the rows that it sees. */
 	Snapshot snapshot =
 		info->ii_Concurrent ? RegisterSnapshot(GetTransactionSnapshot()) : SnapshotAny;
 	CknnCrew *crew = NULL;

@@ -29,10 +29,7 @@
 #include "index/packed.h"
 #include "index/sorter.h"
 
-/*
- * Describes an index entry or a table row.  One tid's records sort together, with the
- * entries first.
- */
+/* An index entry or a table row.  One tid's records sort together, entries first. */
 typedef struct Record
 {
 	int32 vl_len_;

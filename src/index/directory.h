@@ -75,10 +75,7 @@ extern CknnDirectory *cknn_directory_create(Relation index, const CknnMeta *meta
 /* Writes the directory's pages, and sets directory->meta.directory to the first. */
 extern void cknn_directory_write(const CknnPages *pages, CknnDirectory *directory);
 
-/*
- * Reads the directory into the current memory context.  Returns NULL if the generation
- * is outdated.
- */
+/* Reads it into the current context.  Returns NULL if the generation is outdated. */
 extern CknnDirectory *cknn_directory_load(CknnPages *pages, const CknnMeta *meta);
 
 /*

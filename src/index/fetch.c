@@ -172,7 +172,6 @@ cknn_fetcher_vector(CknnFetcher *fetcher, CknnKeyReader *reader)
 	FormIndexDatum(fetcher->info, fetcher->slot, fetcher->estate, &key, &isnull);
 	caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(fetcher->estate));
 	vector = cknn_key_read(reader, key, isnull);
-
 	MemoryContextSwitchTo(caller);
 	return vector;
 }

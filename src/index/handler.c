@@ -31,10 +31,7 @@
 /* The planner's guess at the share of the clusters that an exact search reads */
 #define EXACT_SHARE 0.5
 
-/*
- * Far above what a setting can add to another path.  Infinity would make a LIMIT's cost
- * NaN.
- */
+/* Far above any disabled path's cost.  Infinity would make a LIMIT's cost NaN. */
 #define NEVER_COST 1e100
 
 static relopt_kind options_kind;

@@ -6,8 +6,8 @@
 
 #include "utils/lsyscache.h"
 
-#include "index/directory.h"
 #include "index/key.h"
+#include "index/page.h"
 #include "transform/fit_table.h"
 
 CknnKeyReader *

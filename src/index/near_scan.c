@@ -16,8 +16,8 @@
 #include "nodes/makefuncs.h"
 #include "utils/datum.h"
 
-#include "index/budget.h"
 #include "index/custom_scan.h"
+#include "index/index.h"
 #include "index/near_scan.h"
 #include "pg/catalog.h"
 

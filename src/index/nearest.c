@@ -70,10 +70,7 @@ typedef struct Search
 	CknnFetcher *fetcher;
 	CknnTidList returned;
 
-	/*
-	 * Half of cknn.work_mem.  The walk or fallback gets one half, and our rows the
-	 * other.
-	 */
+	/* Half of cknn.work_mem: the walk or sort gets this much, and so do our rows. */
 	Size share_nbytes;
 
 	/* These are freed when a fallback takes over. */
@@ -84,9 +81,7 @@ typedef struct Search
 	double fallback_ns;	 /* 0 until it is needed */
 	bool trusts_entries; /* their distances are exact, and so no fit is applied */
 
-	/*
-	 * For the fallback.  A sorted row has a distance for each query, and then its tid.
-	 */
+	/* For the fallback.  A sorted row has each query's distance, and then its tid. */
 	double *distances;
 	MemoryContext row_context;
 	TupleTableSlot *input; /* NULL until it takes over */
@@ -154,9 +149,7 @@ end_pass(Search *search)
 	tuplesort_end(search->sort);
 }
 
-/*
- * Charges the budget for the whole pass first, and returns false if that overruns it.
- */
+/* Charges the budget for the whole pass first.  Returns false if that overruns it. */
 static bool
 make_pass(Search *search)
 {
@@ -269,9 +262,7 @@ fetch_ns(const Search *search)
 			   : cknn_fetch_ns(order->space.ndims) + order->budget->vector_ns;
 }
 
-/*
- * A bound of infinity means that every distance is NULL, so the row need not be read.
- */
+/* An infinite bound means that every distance is NULL, so the row is not read. */
 static void
 measure(Search *search, CknnWalkEntry entry, double bound)
 {
@@ -320,9 +311,7 @@ release_row(Search *search, double bound)
 	row = (Measured *) pairingheap_first(search->waiting);
 	distance = row->distances[order->leading];
 
-	/*
-	 * With further sort keys, it also waits for rows that may tie on the leading one.
-	 */
+	/* With further sort keys, it also waits for rows that may tie on this one. */
 	if (distance > bound ||
 		(distance == bound && order->leading < order->nqueries - 1 && !isinf(bound)))
 		return false;

@@ -162,9 +162,7 @@ cknn_slice_advance(CknnSlice *slice, const CknnDirectory *directory)
 	return slice->count > 0;
 }
 
-/*
- * The position, in lines, of the block of prefixes that holds one of a cluster's rows
- */
+/* The first line of the block of prefixes that holds one of a cluster's rows */
 static int64
 line_of(const CknnDirectory *directory, int cluster, int64 row)
 {

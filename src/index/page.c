@@ -332,9 +332,7 @@ cknn_chain_add(CknnPages *pages, CknnPageKind kind, BlockNumber first,
 		buffer = cknn_page_lock(pages, block, BUFFER_LOCK_EXCLUSIVE, kind);
 		opaque = cknn_page_opaque(BufferGetPage(buffer));
 
-		/*
-		 * Fill the page.  If it is the tail, what is left goes to new pages after it.
-		 */
+		/* Fill the page.  If it is the tail, the rest go to new pages after it. */
 		if (cknn_page_has_room(BufferGetPage(buffer)) ||
 			!BlockNumberIsValid(opaque->next))
 		{

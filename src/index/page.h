@@ -254,9 +254,7 @@ extern Buffer cknn_meta_lock(Relation index, CknnMeta *meta);
  */
 extern void cknn_meta_write(Relation index, Buffer buffer, CknnMeta meta);
 
-/*
- * Estimates from the index's size, as the table's statistics may be stale or missing.
- */
+/* Goes by the index's size, as the table's statistics may be stale or missing. */
 extern double cknn_meta_estimate_rows(Relation index, const CknnMeta *meta);
 
 /* False if the snapshot may see rows that the index has left out */

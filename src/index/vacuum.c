@@ -169,8 +169,7 @@ take_census(const IndexVacuumInfo *info)
 			census.nnulls += cknn_page_nitems(page);
 		else if (cknn_page_is(&pages, page, cknn_overflow_kind(meta, 0)))
 		{
-			/* Every page but a chain's tail was once full, so its free slots are holes.
-			 */
+			/* Every page but the tail was once full, so its free slots are holes. */
 			census.noverflow += cknn_page_nitems(page);
 			if (BlockNumberIsValid(cknn_page_opaque(page)->next))
 				census.nholes += cknn_page_capacity(cknn_entry_nbytes(meta)) -

@@ -136,9 +136,7 @@ repack(Pending *pending)
 static Run *
 begin_run(Pending *pending)
 {
-	/*
-	 * Free at least a quarter of the runs, so that the cost for each entry is constant.
-	 */
+	/* Free at least a quarter of the runs, so that each entry's cost is constant. */
 	if (pending->nruns == pending->max_runs)
 		for (repack(pending); pending->nruns > pending->max_runs / 4 * 3;
 			 repack(pending))

@@ -11,10 +11,7 @@
 
 #include <string.h>
 
-/*
- * This says whether the server has assertions.  A cross build of the unit tests lacks
- * it.
- */
+/* For USE_ASSERT_CHECKING.  A cross build of the unit tests has no such file. */
 #if !defined(PG_VERSION_NUM) && __has_include("pg_config.h")
 #include "pg_config.h"
 #endif

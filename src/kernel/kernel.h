@@ -79,9 +79,7 @@ typedef struct CknnBox
 	float half[CKNN_BOX_DIMS]; /* of each side */
 } CknnBox;
 
-/*
- * Prefixes of 4-bit codes lie in blocks of this many rows, and runs of this many codes.
- */
+/* Prefixes of 4-bit codes: the rows in a block, and the codes in a run */
 #define CKNN_SQ4_ROWS 16
 #define CKNN_SQ4_RUN 8
 

@@ -87,10 +87,7 @@ minkowski_distance(const CknnSpace *space, const float *a, const float *b)
 		(scale_exponent * space->power + sum_exponent + cknn_log(mantissa) / CKNN_LN2) /
 		space->power);
 
-	/*
-	 * The root is off in its last bits.  One Newton step makes it exact if it is an
-	 * integer.
-	 */
+	/* The root is off in its last bits.  One Newton step makes an integer exact. */
 	return root +
 		   root * (sum / raise_to(root * factor, space->power) - 1) / space->power;
 }

@@ -8,9 +8,7 @@
 #include <cblas.h>
 #include <stddef.h>
 
-/*
- * OpenBLAS installs no header for these.  Fortran passes the lengths of strings last.
- */
+/* OpenBLAS installs no header for these.  Fortran passes strings' lengths last. */
 extern void sgeqrf_(const int *m, const int *n, float *a, const int *lda, float *tau,
 					float *work, const int *lwork, int *info);
 extern void sorgqr_(const int *m, const int *n, const int *k, float *a, const int *lda,

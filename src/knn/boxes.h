@@ -47,10 +47,7 @@ extern CknnPanelBox cknn_box_around(const CknnBoxPoint *queries, int count, int 
 extern void cknn_boxes_set_row(const CknnBoxRows *rows, int row,
 							   const CknnBoxPoint *point);
 
-/*
- * The squared radius of a ball, around the middle of the box, that holds about count
- * rows
- */
+/* The squared radius of a ball around the box's middle that has about count rows */
 extern float cknn_box_ball(const CknnPanelBox *panel, const CknnBoxRows *rows,
 						   int count);
 

@@ -42,9 +42,7 @@
 #define PREFETCH_ROWS 3
 #define PREFETCH_FLOATS 384
 
-/*
- * The rows whose prefixes have passed wait in batches, while their codes are fetched.
- */
+/* Rows whose prefixes have passed wait in batches, while their codes are fetched. */
 #define MAX_PASSED_ROWS 64
 
 typedef struct Passed
@@ -662,9 +660,7 @@ cknn_filter_decide(CknnCandidateFilter *filter)
 		if (list->count == 0 && !list->has_hits)
 			continue;
 
-		/*
-		 * Tightening reads the whole heap, so skip it if it would save few distances.
-		 */
+		/* Tightening reads the whole heap, so skip it if it would save little. */
 		if (filter->topk->k <= MAX_BOUNDED_K && list->nhighs > filter->topk->k / 8 + 1)
 			tighten(filter, position);
 		measure(filter, position);

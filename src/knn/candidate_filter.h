@@ -114,10 +114,7 @@ typedef struct CknnSlots
 /* The memory that each query's list of candidates takes */
 extern size_t cknn_filter_list_nbytes(int k);
 
-/*
- * For filters of up to nqueries.  The BLAS filter will be given at most max_slots at a
- * time.
- */
+/* For filters of up to nqueries.  The BLAS filter takes up to max_slots at a time. */
 extern CknnFilterRoom *cknn_filter_room_create(int k, int nqueries, int max_slots);
 
 extern void cknn_filter_init(CknnCandidateFilter *filter);

@@ -4,7 +4,7 @@
  */
 #include "knn/chunk_memory.h"
 
-#include "knn/team.h"
+#include "knn/candidate_filter.h"
 
 /*
  * A longer chunk saves exact distances, since fewer early hits are displaced.  But a

@@ -200,10 +200,7 @@ cknn_chunks_continue(CknnChunks *chunks)
 	chunks->memory.shared->continues = true;
 }
 
-/*
- * A large part is filtered, unless it has a tree or prepare_part() finds that it can be
- * pruned.
- */
+/* A part's method, unless prepare_part() finds that it can be pruned */
 static CknnPartMethod
 plain_method(const CknnChunks *chunks, const CknnSharedPart *part)
 {

@@ -70,10 +70,7 @@ typedef struct CknnChunkCaller
 
 typedef struct CknnChunks CknnChunks;
 
-/*
- * The most memory that so many queries add to a process, with their top k, beside their
- * own vectors
- */
+/* The most memory that a process needs for so many queries, beside their vectors */
 extern size_t cknn_chunks_query_nbytes(int ndims, int k, double max_distance,
 									   int nqueries);
 

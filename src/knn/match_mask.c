@@ -40,9 +40,7 @@ compare_steps(const void *left, const void *right, void *arg)
 	return (a->rank > b->rank) - (a->rank < b->rank);
 }
 
-/*
- * Serves count queries from first on.  steps needs two slots for each of their ranges.
- */
+/* For count queries from first on.  steps needs two slots for each of their ranges. */
 static Stairs
 build_stairs(const CknnRankRanges *condition, int first, int count, Step *steps)
 {

@@ -15,9 +15,7 @@
 #define MIN_PRUNED_QUERIES (4 * CKNN_PANEL)
 #define MIN_PRUNED_ROWS 1024
 
-/*
- * Pruning is worth preparing only with this many pairs for each component to be found.
- */
+/* Pruning pays only with this many pairs for each component that must be found. */
 #define PAIRS_PER_COMPONENT 160000
 
 /* Vectors of at least so many dimensions get a short prefix, or a long one. */

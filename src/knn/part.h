@@ -25,9 +25,7 @@ typedef enum CknnPartMethod
 	CKNN_PART_PRUNE,  /* boxes and prefixes go before that */
 } CknnPartMethod;
 
-/*
- * One process's view of it.  The arrays are shared, and start at the part's first slot.
- */
+/* One process's view of a part.  The arrays are shared, and start at its first slot. */
 typedef struct CknnPart
 {
 	const CknnSpace *space;
@@ -53,10 +51,10 @@ typedef struct CknnPart
 	CknnQuantized prefixes; /* these may have 0 dimensions */
 } CknnPart;
 
-/*
- * The dimensions of the filter on prefixes, or 0; and the components that pruning takes
- */
+/* The dimensions of the filter on prefixes, or 0 if there is none */
 extern int cknn_part_prefix_dims(const CknnSpace *space);
+
+/* The principal components that pruning needs */
 extern int cknn_part_ncomponents(const CknnSpace *space);
 
 /* Whether so many queries could ever repay pruning */
@@ -74,9 +72,7 @@ extern bool cknn_part_try_pruning(CknnPart *part, double nrows, CknnRotated *bat
  */
 extern bool cknn_part_pruning_paid(int nqueries, int nrows, double work);
 
-/*
- * Prepares the stretch of slots from first on.  It may put their rows in another order.
- */
+/* Prepares the stretch of slots from first on.  It may reorder their rows. */
 extern void cknn_part_quantize(CknnPart *part, int first, CknnRotated *batch);
 
 /* A step that visits each of count places once, in a scattered order */

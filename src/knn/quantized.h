@@ -122,9 +122,7 @@ extern void cknn_quantized_set(CknnQuantized *quantized, int slot, const float *
  */
 extern void cknn_quantized_set_radius(CknnQuantized *quantized, int slot, float radius);
 
-/*
- * Where the scaled distance of a pair lies, given the dot product that its filter found
- */
+/* Bounds a pair's scaled distance, given the dot product that its filter found. */
 static inline CknnScaledBounds
 cknn_quantized_bounds(const CknnQuantized *a, int a_slot, const CknnQuantized *b,
 					  int b_slot, float dot)

@@ -203,10 +203,7 @@ filter_slots(CknnTeam *team, Filter stage, int panel, int npanels, const int *sl
 		filter_floats(team, panel, npanels, slots, count);
 }
 
-/*
- * The filter on prefixes passes its pairs to the one on codes, so it needs both
- * balances.
- */
+/* Prefixes pass their pairs on to the codes, so they need both balances. */
 static Filter
 choose_filter(const CknnTeam *team, bool may_use_prefixes)
 {

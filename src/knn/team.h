@@ -9,9 +9,7 @@
 #include "knn/chunks.h"
 #include "knn/part.h"
 
-/*
- * The memory that a process's teams use in turn, and what they have learned of the data
- */
+/* The memory that a process's teams use in turn, and how each filter has done */
 typedef struct CknnTeamRoom CknnTeamRoom;
 
 /* Its queries, quantized.  That can be kept for the next chunk. */

@@ -19,10 +19,7 @@
 
 #include "knn/flat.h"
 
-/*
- * An upper bound on the relative error of a squared distance, here or when a member was
- * assigned
- */
+/* Bounds the relative error of a squared distance, here or in assigning a member. */
 #define SQUARE_MARGIN 0x1p-28
 
 /*

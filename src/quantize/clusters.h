@@ -80,10 +80,7 @@ extern double cknn_clusters_bound(const CknnClusters *clusters,
 								  const CknnNearCenters *near, int cluster,
 								  double dist_sq, double enough);
 
-/*
- * The steps of cknn_clusters_fit(), for a caller that divides the assigning among
- * processes
- */
+/* The steps of cknn_clusters_fit(), for assigning points in several processes */
 #define CKNN_CLUSTER_ITERATIONS 6
 extern void cknn_clusters_seed(CknnClusters *clusters, const float *points,
 							   int npoints);

@@ -176,9 +176,7 @@ check_memory(Searcher *search)
 	{
 		Size budget = Min((Size) request->row_budget_kb * 1024, cknn_work_mem_nbytes());
 
-		/*
-		 * live_nbytes includes buffered rows.  Allow double, so that flushes are rare.
-		 */
+		/* live_nbytes counts buffered rows too.  Allow double, to flush seldom. */
 		if (type->live_nbytes <= 2 * budget)
 			return;
 		flush_scan(search);

@@ -278,8 +278,8 @@ run_once(CknnAggregation *aggregation, CknnBlock *block)
 	if (divides)
 	{
 		/*
-		 * If ranges give way, rows that are no neighbors could fail a vote by their
-		 * weights.
+		 * If ranges give way, the wrong rows could vote, and raise an error by having
+		 * invalid weights.  So the leader then waits to vote until it knows.
 		 */
 		bool may_answer = aggregation->ranges == NULL || model->row_weights == NULL;
 		CknnDivision division = {block,

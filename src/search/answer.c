@@ -112,10 +112,7 @@ add_confidence(Prediction *prediction, const CknnConformal *conformal,
 	return true;
 }
 
-/*
- * The columns of the type cknn_prediction.  conformal is NULL if the model is not
- * calibrated.
- */
+/* The columns of cknn_prediction.  conformal is NULL for an uncalibrated model. */
 static bool
 put_prediction(CknnResultRow *row, CknnPredictor *predictor,
 			   const CknnConformal *conformal, const CknnQuery *query,

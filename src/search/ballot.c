@@ -96,8 +96,11 @@ number_labels(CknnBallot *ballot)
 static double *
 read_values(const CknnBallot *ballot)
 {
-	double *values = palloc(sizeof(double) * ballot->nneighbors);
+	double *values = ballot->values;
 
+	if (values != NULL)
+		return values;
+	values = palloc(sizeof(double) * ballot->nneighbors);
 	for (int i = 0; i < ballot->nneighbors; i++)
 		values[i] = cknn_number_to_double(ballot->type->target->type,
 										  cknn_ballot_target(ballot, i));
@@ -140,9 +143,7 @@ cknn_ballot_winner(const CknnBallot *ballot)
 CknnEstimate
 cknn_ballot_estimate(const CknnBallot *ballot)
 {
-	return cknn_vote_values(
-		ballot->weights, ballot->values != NULL ? ballot->values : read_values(ballot),
-		ballot->count);
+	return cknn_vote_values(ballot->weights, read_values(ballot), ballot->count);
 }
 
 CknnInterval

@@ -27,10 +27,7 @@ static const int16 strategies[] = {
 	[CKNN_OTHER_GROUP] = BTEqualStrategyNumber,
 };
 
-/*
- * A scan sorts queries and rows by the conditions in turn, so the first matters
- * most.
- */
+/* A scan sorts queries and rows by each condition in turn, so the first counts most. */
 static const int priorities[] = {
 	[CKNN_EQUAL] = 0,
 	[CKNN_LESS] = 1,
@@ -144,10 +141,7 @@ operator_sql(const CknnCondition *condition)
 	return cknn_named_operator_sql(member);
 }
 
-/*
- * A parameter of type name has collation "C", which would conflict with the
- * column's.
- */
+/* A parameter of type name has collation "C", which would clash with the column's. */
 static char *
 bind_operand(CknnStatement *statement, const CknnCondition *condition)
 {

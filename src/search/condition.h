@@ -40,9 +40,7 @@ typedef struct CknnOperand
 	Datum *values; /* in order, and distinct */
 } CknnOperand;
 
-/*
- * An operand for each of the first count conditions.  Only that of groups can be empty.
- */
+/* One for each of the first count conditions.  Only that of groups can be empty. */
 typedef struct CknnOperands
 {
 	int count;
@@ -61,10 +59,7 @@ extern bool cknn_conditions_hold(const CknnConditions *conditions,
 /* How many conditions a WHERE clause needs for these operands */
 extern int cknn_conditions_nbound(CknnOperands operands);
 
-/*
- * Appends the first nbound conditions.  Each run must pass cknn_conditions_bind()'s
- * values.
- */
+/* Appends the first nbound conditions.  cknn_conditions_bind() gives their values. */
 extern void cknn_conditions_restrict(CknnStatement *statement,
 									 const CknnConditions *conditions, int nbound);
 

@@ -18,10 +18,7 @@
 #include "search/division.h"
 #include "search/partial.h"
 
-/*
- * Beyond this k, finding each query's nearest in every process costs more than idle
- * ones would.
- */
+/* From this k on, idle processes cost less than finding k nearest in each of them. */
 #define LARGE_K 32
 
 /*
@@ -75,10 +72,7 @@ plan_memory(Leader *leader, int nprocesses, Size chunk_nbytes)
 	return cknn_divided_lay_out(header, NULL).nbytes;
 }
 
-/*
- * Where shared memory is short, chunks get smaller, and in the end there are no
- * workers.
- */
+/* If shared memory is short, it tries smaller chunks, and in the end no workers. */
 static void
 take_memory(Leader *leader, const CknnDivision *division)
 {

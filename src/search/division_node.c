@@ -125,10 +125,7 @@ end_node(CustomScanState *node)
 	ExecEndNode(linitial(node->custom_ps));
 }
 
-/*
- * The node shares nothing through the executor, and only wants to know how many workers
- * were launched.
- */
+/* The node shares nothing here.  It only needs to know how many workers started. */
 static Size
 estimate_shared(CustomScanState *node, ParallelContext *context)
 {

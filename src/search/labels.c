@@ -61,8 +61,7 @@ cknn_labels_create(CknnPredictor *predictor)
 	return labels;
 }
 
-/* Labels are reused under the same conditions as cached rows: see search/route_cache.c.
- */
+/* Labels are reused under the same conditions as cached rows: see route_cache.c. */
 CknnLabels *
 cknn_labels_resume(CknnLabels **kept, MemoryContext call_context,
 				   CknnPredictor *predictor)

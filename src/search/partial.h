@@ -23,10 +23,7 @@ typedef struct CknnObjection
 /* A hit's part of a result, apart from its row */
 #define CKNN_SENT_HIT_NBYTES (sizeof(float8) + sizeof(int32))
 
-/*
- * Writes the hits of every query.  With no top k, the process gave up for lack of
- * memory.
- */
+/* Writes every query's hits.  A NULL topk says that the process ran out of memory. */
 extern void cknn_partial_write(StringInfo out, int64 rows_scanned,
 							   int64 exact_distances, CknnRowType *type,
 							   CknnTopK *topk);

@@ -81,10 +81,7 @@ typedef struct CknnTicket
 /* Fills in a row for cknn_intake_read().  Returns false if this process has no more. */
 typedef bool (*CknnNextRow)(void *arg, NullableDatum *row);
 
-/*
- * Whether an intake's rows, and so many bytes of answers, are more than its request
- * allows
- */
+/* Whether an intake's rows and so many bytes of answers exceed its request's budget */
 static inline bool
 cknn_results_overflow(const CknnIntake *intake, Size answer_nbytes)
 {

@@ -52,10 +52,7 @@ cknn_query_check(CknnQuery *query, const CknnModel *model, CknnCells *cells)
 	query->rests_on_unknown = unknown.matters;
 }
 
-/*
- * Duplicates with smaller ids may have crowded that row out, and then the last hit goes
- * instead.
- */
+/* If duplicates with smaller ids have crowded that row out, the last hit goes. */
 void
 cknn_query_leave_out(CknnQuery *query, const CknnKey *id, int nkept)
 {

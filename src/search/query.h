@@ -58,9 +58,7 @@ extern CknnTransform cknn_query_transform(const CknnModel *model);
 extern void cknn_query_set_vector(CknnQuery *query, const CknnModel *model,
 								  const CknnVector *vector);
 
-/*
- * Sets unknown, if the model has domains.  There is a cell for each feature, or none.
- */
+/* Sets unknown, if the model has domains.  cells has one for each feature, or none. */
 extern void cknn_query_check(CknnQuery *query, const CknnModel *model,
 							 CknnCells *cells);
 

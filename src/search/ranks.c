@@ -76,8 +76,7 @@ add_ranges(CknnRankRange *out, int op, int32 *ranks, int count)
 {
 	if (op == CKNN_EQUAL || op == CKNN_EQUAL_ANY)
 	{
-		/* A request's sender may have repeated a value, or may order values otherwise.
-		 */
+		/* A request's sender may have repeated a value, or may sort otherwise. */
 		qsort(ranks, count, sizeof(int32), compare_ranks);
 		for (int i = 0; i < count; i++)
 			if (i == 0 || ranks[i] != ranks[i - 1])

@@ -25,10 +25,7 @@ extern CknnRanks *cknn_ranks_of_operands(const CknnCondition *conditions, int co
 /* The queries' ranges, for each condition */
 extern const CknnRankRanges *cknn_ranks_ranges(const CknnRanks *ranks);
 
-/*
- * Gives a rank for each value.  May return false instead, if no query admits the
- * row.
- */
+/* Ranks each value.  It may return false instead, if no query admits the row. */
 extern bool cknn_ranks_find(CknnRanks *ranks, const NullableDatum *row,
 							int32 *row_ranks);
 

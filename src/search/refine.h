@@ -7,10 +7,7 @@
 
 #include "search/query.h"
 
-/*
- * Replaces each query's neighbors with the k of them that are nearest before
- * projection.
- */
+/* Replaces each query's neighbors by the k that are nearest before projection. */
 extern void cknn_refine(CknnPredictor *predictor, CknnQuery *queries, int count, int k,
 						CknnStats *stats);
 

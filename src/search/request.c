@@ -15,6 +15,7 @@
 
 /* A change to the layout, or to signatures, takes a new number. */
 #define MAGIC 0x636B7103
+
 /* A request's flags */
 #define HAS_WEIGHT 0x01
 #define SHUFFLES_TIES 0x02

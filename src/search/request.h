@@ -82,10 +82,7 @@ extern CknnRequest *cknn_request_make(CknnPredictor *predictor,
 									  CknnScopes *scopes, CknnExpectations expected,
 									  bool with_vectors);
 
-/*
- * These read a request, and validate it, as any user can send one.  The bytea must be
- * detoasted.
- */
+/* These validate what they read, as any user can send a request.  Detoast it first. */
 extern const CknnRequest *cknn_request_check(const bytea *bytes);
 extern CknnExpectations cknn_request_expectations(const CknnRequest *request);
 extern CknnScopes cknn_request_scopes(const CknnRequest *request, CknnField *field);

@@ -9,7 +9,6 @@
  */
 #include "postgres.h"
 
-#include "index/budget.h"
 #include "pg/guc.h"
 #include "search/route.h"
 

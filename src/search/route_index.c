@@ -57,8 +57,7 @@
 /* When the index is forced, no scan is estimated, so a search counts as this many. */
 #define FORCED_NSCANS (1.0 / 256)
 
-/* A search of cached rows takes this share of a scan, so caching saves only the rest.
- */
+/* A search of cached rows takes this share of a scan, so a cache saves the rest. */
 #define CACHED_NSCANS (1.0 / 200)
 
 /* Searches for some of a block's queries, one after another */

@@ -33,10 +33,7 @@ typedef struct CknnRowType
 	Size live_nbytes;  /* of the rows made and not yet discarded */
 } CknnRowType;
 
-/*
- * columns is a list of CknnColumn: the id's, the weight if there is one, and the
- * target.
- */
+/* columns has a CknnColumn for each field of the id, any weight, and the target. */
 extern void cknn_row_type_init(CknnRowType *type, const List *columns, bool has_weight);
 
 /* Adds extras.  Rows that have them can still be read as rows of the original type. */

@@ -30,10 +30,7 @@ extern void cknn_scoped_restrict(CknnStatement *statement, CknnPredictor *predic
 extern Datum *cknn_scoped_values(const CknnPredictor *predictor, const CknnQuery *query,
 								 int nleading);
 
-/*
- * Selects the rows that meet a query's conditions, for cknn_row_read() with
- * row_type.
- */
+/* Selects the rows that meet a query's conditions, as rows of row_type. */
 extern CknnPrepared *cknn_scoped_prepare_matches(CknnPredictor *predictor,
 												 const CknnQuery *query);
 

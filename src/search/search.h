@@ -10,9 +10,7 @@
 /* Whatever this allocates lasts only for the call. */
 typedef void (*CknnReceiveQuery)(const CknnQuery *query, void *arg);
 
-/*
- * call_context is the calling function's fn_mcxt.  The hits last until the next search.
- */
+/* call_context is the caller's fn_mcxt.  The hits last until the next search. */
 extern void cknn_search_one(MemoryContext call_context, CknnPredictor *predictor,
 							CknnQuery *query, int k);
 

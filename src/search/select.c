@@ -149,10 +149,7 @@ may_hold(const CknnColumn *named, const CknnCondition *condition)
 	return type == JSONOID || type == JSONBOID || type == TEXTOID || type == VARCHAROID;
 }
 
-/*
- * Finds the columns for the first count conditions, and returns them with a comma
- * before each.
- */
+/* Finds the columns of the first count conditions.  Returns each after a comma. */
 static char *
 select_operands(CknnSelection *selection, const CknnConditions *conditions, int count,
 				Oid relid, const char *hint)
@@ -331,8 +328,7 @@ cknn_select_queries(CknnStatement *statement, const CknnPredictor *predictor,
 		selection = select_from_model(statement, predictor, queries);
 	if (queries->filter != NULL)
 	{
-		/*
-		 * It must be one expression by itself.  The line break ends a trailing comment.
+		/* It must be one whole expression.  The line break ends any trailing comment.
 		 */
 		cknn_parse_filter(statement->relid, queries->filter, "query_filter", true);
 		appendStringInfo(&statement->sql, " AND (%s\n)", queries->filter);

@@ -19,9 +19,7 @@ typedef struct CknnSelection
 	int noperands;
 	const CknnColumn *operands[CKNN_MAX_CONDITIONS];
 
-	/*
-	 * If they are checked against domains, and not named: a CknnColumn for each feature
-	 */
+	/* A CknnColumn for each feature, if domains are checked and named is NULL */
 	const List *checked;
 } CknnSelection;
 

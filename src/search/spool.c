@@ -128,10 +128,7 @@ transform_query(void *arg)
 	}
 }
 
-/*
- * Returns a copy of the row, with a vector for named features, and converted
- * operands.
- */
+/* Returns a copy of the row, with named features and operands converted. */
 static TupleTableSlot *
 transform_row(const CknnSpool *spool, const TupleTableSlot *row)
 {

@@ -22,8 +22,8 @@ typedef struct CknnSpool
 	CknnKey id;
 
 	/*
-	 * Rows are [scope,] id..., vector [, target], operand..., address, and what is
-	 * unknown.
+	 * A sorted row has these columns: [scope,] id..., vector, [target,] operand..., the
+	 * vector's address if it is kept outside the sort, unknown, and rests_on_unknown.
 	 */
 	int first_id;
 	const CknnField *target;
