@@ -190,7 +190,7 @@ check_memory(Searcher *search)
 				errmsg(
 					"the ids and targets of %d neighbors do not fit in cknn.work_mem",
 					request->k),
-				errdetail("Those of one query may take %zu kB.",
+				errdetail("One query's neighbors may take %zu kB.",
 						  search->lone_limit_nbytes / 1024),
 				errhint(
 					"Ask for fewer neighbors, use shorter ids and labels, or raise cknn.work_mem."));

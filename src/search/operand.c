@@ -76,12 +76,12 @@ static void
 check_memory(Size nbytes)
 {
 	if (nbytes > cknn_operands_limit_nbytes())
-		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-				errmsg("a query's values for match do not fit in cknn.work_mem"),
-				errdetail(
-					"Those of one query may take %zu kB, with %d bytes for each value.",
-					cknn_operands_limit_nbytes() / 1024, CKNN_OPERAND_VALUE_NBYTES),
-				errhint("Pass fewer or shorter values, or raise cknn.work_mem."));
+		ereport(
+			ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+			errmsg("a query's values for match do not fit in cknn.work_mem"),
+			errdetail("They may take %zu kB, counting %d extra bytes for each value.",
+					  cknn_operands_limit_nbytes() / 1024, CKNN_OPERAND_VALUE_NBYTES),
+			errhint("Pass fewer or shorter values, or raise cknn.work_mem."));
 }
 
 static bool

@@ -250,10 +250,13 @@ select_from_table(CknnStatement *statement, const CknnPredictor *predictor,
 	cknn_statement_init(statement, queries->relid);
 	initStringInfo(&sql);
 	if (model->scope != NULL)
-		appendStringInfo(&sql, "%s, ",
-						 converted_sql(column_like(relid, model->scope,
-												   "Each query needs its scope."),
-									   model->scope));
+		appendStringInfo(
+			&sql, "%s, ",
+			converted_sql(
+				column_like(
+					relid, model->scope,
+					"The model has a scope, so the table of queries needs a column of that name."),
+				model->scope));
 	appendStringInfo(&sql, "%s, %s", selection.id_sql,
 					 selection.named != NULL
 						 ? cknn_column_sql(selection.named)
