@@ -80,6 +80,17 @@ cknn_sequential_row_ns(int ndims)
 /* The least that one page of such a scan costs */
 #define CKNN_SEQUENTIAL_PAGE_NS 2000.0
 
+/* A scan that reads one cluster and returns one row, if the build chose the clusters */
+static inline double
+cknn_index_least_ns(double nrows, int ndims)
+{
+	int nclusters = cknn_default_nclusters(nrows, ndims);
+
+	return CKNN_SCAN_START_NS + nclusters * cknn_center_ns(ndims) +
+		   cknn_cluster_ns(ndims) + nrows / nclusters * cknn_entry_ns(ndims) +
+		   cknn_fetch_ns(ndims) + CKNN_RETURN_NS;
+}
+
 /* A scan asks this before each step, and ends if the answer is true. */
 static inline bool
 cknn_index_budget_overruns(CknnIndexBudget *budget)

@@ -66,12 +66,6 @@ typedef struct CknnIndexBudget
 extern CknnIndexBudget *cknn_index_budget_create(const CknnVector *query,
 												 double allowance_ns);
 
-/*
- * The cost of a scan that reads one cluster and returns one row.  An nclusters of 0
- * stands for the number that a build would choose.
- */
-extern double cknn_index_least_ns(double nrows, int ndims, int nclusters);
-
 /* range_scan.c */
 extern void cknn_range_scan_init(void);
 extern void cknn_range_scan_plan(const CknnStatement *statement, PlannerInfo *root,

@@ -51,16 +51,6 @@ cknn_index_budget_create(const CknnVector *query, double allowance_ns)
 	return &entry->budget;
 }
 
-double
-cknn_index_least_ns(double nrows, int ndims, int nclusters)
-{
-	if (nclusters <= 0)
-		nclusters = cknn_default_nclusters(nrows, ndims);
-	return CKNN_SCAN_START_NS + nclusters * cknn_center_ns(ndims) +
-		   cknn_cluster_ns(ndims) + nrows / nclusters * cknn_entry_ns(ndims) +
-		   cknn_fetch_ns(ndims) + CKNN_RETURN_NS;
-}
-
 static bool
 sees_every_row(Oid role, Relation table)
 {

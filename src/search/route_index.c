@@ -203,7 +203,7 @@ least_ns(CknnBlock *block)
 	nrows = prepared->outline.ordered_table_nrows;
 	nfetched = nrows * Min(block->k / Max(prepared->outline.ordered_nrows, 1), 1);
 	return unindexed_ns(block, &prepared->outline) +
-		   nindexes * cknn_index_least_ns(nrows / nindexes, ndims, 0) +
+		   nindexes * cknn_index_least_ns(nrows / nindexes, ndims) +
 		   nfetched *
 			   (CKNN_RETURN_NS +
 				(prepared->outline.is_direct && block->predictor->has_whole_vectors

@@ -158,7 +158,7 @@ cknn_shard_plan_scan(PlannerInfo *root, RelOptInfo *rel, const RangeTblEntry *rt
 	nfetched = index->tuples * Min(request->k / scan->rows, 1);
 	wanted = (CknnNearRows){0, index->indexoid, request->k, expected.max_distance,
 							CKNN_SCAN_SHARE * scan_ns};
-	if (cknn_index_least_ns(index->tuples, ndims, 0) +
+	if (cknn_index_least_ns(index->tuples, ndims) +
 			nfetched * (cknn_fetch_ns(ndims) + CKNN_RETURN_NS) >
 		wanted.allowance_ns)
 		return;
