@@ -7,9 +7,12 @@
 
 #include "model/model.h"
 
+/* The rows that are sampled to count a column's words */
+#define CKNN_WORD_ROWS 30000
+
 /*
- * Gives each feature the encoding that its values and the options
- * call for.  "old" is the model as it was before its options were given.
+ * Gives each feature the encoding that its values and the options call for.  "old" is
+ * the model as it was before its options were given.
  */
 extern void cknn_model_encode(CknnModel *model, const CknnModel *old);
 

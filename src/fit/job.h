@@ -57,10 +57,6 @@ extern void cknn_job_do(const CknnTrainingSet *set, CknnJob *job);
 /* About how long that takes */
 extern double cknn_job_ns(const CknnTrainingSet *set, const CknnJob *job);
 
-/* job_search.c */
-
-extern void cknn_job_search(const CknnTrainingSet *set, CknnJob *job);
-
 /* job_queue.c */
 
 /* Does a list of CknnJob, with parallel workers if they would pay.  Counts progress. */
