@@ -397,15 +397,12 @@ count_copies(const CknnModel *model, CknnColumn *time, int64 nrows)
 void
 cknn_respect_likeness(CknnModel *model)
 {
-	CknnStatement statement;
 	CknnColumn *time;
 	int64 nrows;
 
 	if (model->groups != NULL || model->time != NULL)
 		return;
-	cknn_rows_begin(&statement, model);
-	cknn_rows_select(&statement, model, "true");
-	nrows = cknn_statement_count(&statement);
+	nrows = cknn_count_training_rows(model);
 	if (nrows == 0)
 		return;
 	time = model->has_no_time ? NULL : find_time(model, nrows);

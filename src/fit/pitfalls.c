@@ -15,6 +15,7 @@
 #include "utils/lsyscache.h"
 
 #include "fit/pitfalls.h"
+#include "fit/profile.h"
 #include "model/match.h"
 #include "model/rows.h"
 #include "pg/statement.h"
@@ -99,44 +100,6 @@ cknn_pitfalls_note(CknnPitfalls *pitfalls, const CknnQuery *query)
 	pitfalls->nfound_self += is_found;
 }
 
-static bool
-note_row(TupleTableSlot *slot, void *found)
-{
-	*(bool *) found = true;
-	return false;
-}
-
-static bool
-returns_rows(CknnStatement *statement)
-{
-	bool found = false;
-
-	appendStringInfoString(&statement->sql, " LIMIT 1");
-	statement->is_serial = true;
-	cknn_statement_run(statement, note_row, &found);
-	return found;
-}
-
-static bool
-has_training_rows(const CknnModel *model)
-{
-	CknnStatement statement;
-
-	cknn_rows_begin(&statement, model);
-	cknn_rows_select(&statement, model, "true");
-	return returns_rows(&statement);
-}
-
-static bool
-has_rows_where(Oid relid, const char *condition_sql)
-{
-	CknnStatement statement;
-
-	cknn_statement_init(&statement, relid);
-	cknn_statement_select(&statement, "true", condition_sql);
-	return returns_rows(&statement);
-}
-
 static CknnCause
 no_training_rows(const CknnModel *model)
 {
@@ -155,19 +118,19 @@ why_no_rows(const CknnModel *model, const CknnQueries *test)
 
 	if (!OidIsValid(test->relid))
 	{
-		if (test->filter == NULL || !has_training_rows(model))
+		if (test->filter == NULL || !cknn_has_training_rows(model))
 			return no_training_rows(model);
 		return (CknnCause){
 			"query_filter selects none of the model's training rows.",
 			"Change query_filter.  To test rows that the model's filter leaves out, pass their table as test."};
 	}
 	name = get_rel_name(test->relid);
-	if (!has_rows_where(test->relid, "true"))
+	if (!cknn_has_rows_where(test->relid, "true"))
 		return (CknnCause){psprintf("Relation \"%s\" is empty.", name),
 						   "Load the rows to test, or omit test to use leave-one-out."};
-	if (!has_rows_where(test->relid, psprintf("%s IS DISTINCT FROM NULL",
-											  cknn_column_sql(cknn_column_named(
-												  test->relid, target)))))
+	if (!cknn_has_rows_where(test->relid, psprintf("%s IS DISTINCT FROM NULL",
+												   cknn_column_sql(cknn_column_named(
+													   test->relid, target)))))
 		return (CknnCause){
 			psprintf("Column \"%s\" is NULL in every row of \"%s\".", target, name),
 			"Fill in the true targets.  Rows without one can be predicted, but not tested."};
@@ -226,7 +189,7 @@ why_no_neighbors(const CknnModel *model, const CknnQueries *test, const char *ro
 	const char *hint = "Load training rows for those scopes.";
 	StringInfoData needs;
 
-	if (!has_training_rows(model))
+	if (!cknn_has_training_rows(model))
 		return no_training_rows(model);
 	initStringInfo(&needs);
 	if (model->scope != NULL)

@@ -40,6 +40,54 @@ typedef struct Lengths
 } Lengths;
 
 static bool
+note_row(TupleTableSlot *slot, void *found)
+{
+	*(bool *) found = true;
+	return false;
+}
+
+static bool
+returns_rows(CknnStatement *statement)
+{
+	bool found = false;
+
+	appendStringInfoString(&statement->sql, " LIMIT 1");
+	statement->is_serial = true;
+	cknn_statement_run(statement, note_row, &found);
+	return found;
+}
+
+bool
+cknn_has_training_rows(const CknnModel *model)
+{
+	CknnStatement statement;
+
+	cknn_rows_begin(&statement, model);
+	cknn_rows_select(&statement, model, "true");
+	return returns_rows(&statement);
+}
+
+bool
+cknn_has_rows_where(Oid relid, const char *condition_sql)
+{
+	CknnStatement statement;
+
+	cknn_statement_init(&statement, relid);
+	cknn_statement_select(&statement, "true", condition_sql);
+	return returns_rows(&statement);
+}
+
+int64
+cknn_count_training_rows(const CknnModel *model)
+{
+	CknnStatement statement;
+
+	cknn_rows_begin(&statement, model);
+	cknn_rows_select(&statement, model, "true");
+	return cknn_statement_count(&statement);
+}
+
+static bool
 receive_count(TupleTableSlot *slot, void *arg)
 {
 	Counting *counting = arg;

@@ -27,6 +27,10 @@ typedef struct CknnValueCounts
 	int64 *counts;
 } CknnValueCounts;
 
+extern bool cknn_has_rows_where(Oid relid, const char *condition_sql);
+extern bool cknn_has_training_rows(const CknnModel *model);
+extern int64 cknn_count_training_rows(const CknnModel *model);
+
 /* Counts the rows of each value.  A limit other than 0 leaves out the later values. */
 extern CknnValueCounts cknn_count_values(const CknnModel *model,
 										 const CknnColumn *column, CknnValueOrder order,

@@ -54,13 +54,7 @@ cknn_sample_begin(const CknnModel *model, int max_rows, int64 seed)
 		sample.nclasses = classes.nvalues;
 	}
 	else
-	{
-		CknnStatement statement;
-
-		cknn_rows_begin(&statement, model);
-		cknn_rows_select(&statement, model, "true");
-		sample.nrows = cknn_statement_count(&statement);
-	}
+		sample.nrows = cknn_count_training_rows(model);
 	if (model->scope != NULL)
 		sample.nscopes =
 			cknn_count_values(model, model->scope, CKNN_TOTALS_ONLY, 0).nvalues;

@@ -23,11 +23,10 @@
 #include "fit/likeness.h"
 #include "fit/objective.h"
 #include "fit/pitfalls.h"
+#include "fit/profile.h"
 #include "fit/train.h"
-#include "fit/trial.h"
 #include "fit/warnings.h"
 #include "model/options.h"
-#include "model/rows.h"
 #include "pg/catalog.h"
 #include "pg/command.h"
 #include "pg/names.h"
@@ -72,6 +71,12 @@ static const char *const argument_options[] = {"task", "source", "features", "ta
 static const char *const row_options[] = {
 	"filter", "scope_by", "match", "groups", "row_weights", "class_weights", NULL};
 
+static Oid
+source_of(const CknnOptions *given)
+{
+	return DatumGetObjectId(cknn_options_value(given, "source"));
+}
+
 static void
 read_options(Jsonb *json, const CknnOptions *arguments, CknnOptions *given)
 {
@@ -88,32 +93,6 @@ read_options(Jsonb *json, const CknnOptions *arguments, CknnOptions *given)
 					errmsg("%s is an argument of cknn_train(), not an option", *name));
 		cknn_options_copy(given, arguments, *name);
 	}
-}
-
-static bool
-note_row(TupleTableSlot *slot, void *has_row)
-{
-	*(bool *) has_row = true;
-	return false;
-}
-
-/*
- * A model that has answers keeps them if its source is emptied, so it is not declared
- * anew.
- */
-static bool
-is_declaration(const CknnEdit *edit, Oid source)
-{
-	CknnStatement statement;
-	bool has_row = false;
-
-	if (edit->old != NULL && !edit->old->fit.is_unread)
-		return false;
-	cknn_statement_init(&statement, source);
-	cknn_statement_select(&statement, "true", "true");
-	appendStringInfoString(&statement.sql, " LIMIT 1");
-	cknn_statement_run(&statement, note_row, &has_row);
-	return !has_row;
 }
 
 /*
@@ -142,7 +121,10 @@ configure_base(CknnEdit *edit, const CknnOptions *given)
 						  ? DatumGetInt64(cknn_options_value(given, "seed"))
 						  : 0};
 	edit->model->zone = session_timezone;
-	if (is_declaration(edit, DatumGetObjectId(cknn_options_value(given, "source"))))
+
+	/* A model that has a fit keeps it if its source is emptied. */
+	if ((edit->old == NULL || edit->old->fit.is_unread) &&
+		!cknn_has_rows_where(source_of(given), "true"))
 		cknn_model_declare(edit->model, &options);
 	else
 		cknn_edit_configure(edit, &options);
@@ -262,9 +244,7 @@ fit(CknnEdit *edit, void *arg)
 			errhint(
 				"The task is fixed when a model is created. Create another model."));
 
-	cknn_progress_begin(&progress,
-						DatumGetObjectId(cknn_options_value(given, "source")),
-						"distances tried", 0);
+	cknn_progress_begin(&progress, source_of(given), "distances tried", 0);
 	configure_base(edit, given);
 	edit->model->wants_index = training->wants_index;
 	training->model = edit->model;
@@ -406,15 +386,14 @@ cknn_training_run(const char *name, const CknnOptions *arguments, Jsonb *json,
 	training.wants_index = cknn_options_take_flag(&json, "index", false);
 	read_options(json, arguments, &training.given);
 	if (training.wants_index)
-		cknn_require_ownership(
-			DatumGetObjectId(cknn_options_value(&training.given, "source")));
+		cknn_require_ownership(source_of(&training.given));
 	if (replaces)
 		relid = RangeVarGetRelid(cknn_parse_relation_name(name, "name"), NoLock, true);
 	if (OidIsValid(relid))
 		cknn_edit_alter(relid, fit, &training);
 	else
 		relid = cknn_edit_create(
-			name, DatumGetObjectId(cknn_options_value(&training.given, "source")),
+			name, source_of(&training.given),
 			"cknn_drop_model(), or train it again with the option replace", fit,
 			&training);
 	report(&training, relid);
