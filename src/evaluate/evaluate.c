@@ -118,7 +118,7 @@ count_query(const CknnQuery *query, void *arg)
 										 query->neighbors.count);
 
 	cknn_scorer_add(evaluation->scorer, query->target, &ballot);
-	cknn_pitfalls_note(&evaluation->pitfalls, query);
+	cknn_pitfalls_note(query, &evaluation->pitfalls);
 	if (evaluation->audit != NULL && query->vector != NULL)
 		audit_query(evaluation->audit, query, &ballot);
 	else if (evaluation->audit != NULL && evaluation->audit->roc_auc != NULL)
@@ -135,7 +135,7 @@ run(CknnPredictor *predictor, CknnQueries test, int k, int details, Audit *audit
 	test.checks_domains = audit != NULL && predictor->model->domains != NULL;
 	evaluation.pitfalls = cknn_pitfalls_begin(predictor, &test);
 	cknn_search_batch(predictor, &test, k, count_query, &evaluation);
-	cknn_pitfalls_report(&evaluation.pitfalls, evaluation.scorer, k);
+	cknn_pitfalls_report(&evaluation.pitfalls, evaluation.scorer->nunpredicted, k);
 	return evaluation.scorer;
 }
 

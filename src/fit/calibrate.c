@@ -23,6 +23,7 @@
 #include "fit/profile.h"
 #include "pg/catalog.h"
 #include "pg/guc.h"
+#include "search/ballot.h"
 #include "search/confidence.h"
 
 /* From this share of the rows, a column's new values are what the calibration knows. */
@@ -39,14 +40,14 @@ typedef struct Tally
 typedef struct Collection
 {
 	CknnPredictor *predictor;
-	CknnScorer *scorer;
 	CknnPitfalls pitfalls;
+	int64 nunpredicted;
 	bool is_leave_one_out;
 
 	/* For classification */
 	CknnLabels *labels;	   /* of the training rows */
 	CknnFieldMap *classes; /* of Tally, for those rows and these */
-	int nunknown;		   /* rows whose label no training row has */
+	int nnew_labels;	   /* rows whose label no training row has */
 
 	CknnFieldMap *groups; /* of Tally, or NULL */
 	int64 npairs;		  /* of different rows in one group */
@@ -57,12 +58,6 @@ typedef struct Collection
 	int count;
 	int capacity;
 } Collection;
-
-typedef struct Probe
-{
-	CknnPitfalls pitfalls;
-	int64 nrows;
-} Probe;
 
 /* A column matters from this part of an equal share of the distance. */
 #define LEAST_IMPORTANCE 0.05
@@ -249,7 +244,7 @@ keep_label(Collection *collection, const CknnQuery *query, const CknnVote *vote,
 	CknnShares shares = vote->evidence.shares;
 	const Tally *class = cknn_map_enter(collection->classes, query->target);
 
-	collection->nunknown += class->count == 0;
+	collection->nnew_labels += class->count == 0;
 	kept->stratum = cknn_label_stratum(predictor, query->target);
 	kept->true_class =
 		cknn_label_position(predictor, vote->labels, shares.count, query->target);
@@ -320,8 +315,8 @@ collect(const CknnQuery *query, void *arg)
 	CknnVote vote = cknn_vote_take(predictor, query, &ballot);
 	CknnCase *kept;
 
-	cknn_scorer_add(collection->scorer, query->target, &ballot);
-	cknn_pitfalls_note(&collection->pitfalls, query);
+	collection->nunpredicted += ballot.count == 0;
+	cknn_pitfalls_note(query, &collection->pitfalls);
 	if (isinf(vote.evidence.remoteness))
 		return;
 
@@ -413,15 +408,6 @@ reject_training_rows(const CknnModel *model, Oid test)
 			"Omit test to use leave-one-out, or pass rows that are not in the model."));
 }
 
-static void
-note_query(const CknnQuery *query, void *arg)
-{
-	Probe *probe = arg;
-
-	cknn_pitfalls_note(&probe->pitfalls, query);
-	probe->nrows++;
-}
-
 /*
  * Whether the test has training rows.  match may keep such a row from finding itself,
  * so this searches without match.
@@ -431,13 +417,13 @@ match_hides_training_rows(const CknnModel *model, CknnQueries rows)
 {
 	CknnModel *unmatched = cknn_model_copy(model);
 	CknnPredictor *predictor;
-	Probe probe = {0};
+	CknnPitfalls pitfalls;
 
 	unmatched->match = NIL;
 	predictor = cknn_predictor_make(unmatched);
-	probe.pitfalls = cknn_pitfalls_begin(predictor, &rows);
-	cknn_search_batch(predictor, &rows, model->k, note_query, &probe);
-	return cknn_pitfalls_found_training_rows(&probe.pitfalls, probe.nrows, model->k);
+	pitfalls = cknn_pitfalls_begin(predictor, &rows);
+	cknn_search_batch(predictor, &rows, model->k, cknn_pitfalls_note, &pitfalls);
+	return cknn_pitfalls_found_training_rows(&pitfalls, model->k);
 }
 
 static void
@@ -517,7 +503,6 @@ cknn_model_calibrate(CknnModel *model, CknnQueries rows, int elevel)
 								 .items[collection.predictor->conditions.nmatched]
 								 .field,
 							sizeof(Tally), CurrentMemoryContext);
-	collection.scorer = cknn_scorer_create(collection.predictor, 0, 1);
 	collection.pitfalls = cknn_pitfalls_begin(collection.predictor, &rows);
 	collection.context = AllocSetContextCreate(CurrentMemoryContext, "cknn calibration",
 											   ALLOCSET_DEFAULT_SIZES);
@@ -525,13 +510,12 @@ cknn_model_calibrate(CknnModel *model, CknnQueries rows, int elevel)
 		MemoryContextAlloc(collection.context, sizeof(CknnCase) * collection.capacity);
 
 	cknn_search_batch(collection.predictor, &rows, model->k, collect, &collection);
-	if (cknn_pitfalls_found_training_rows(&collection.pitfalls,
-										  collection.scorer->nrows, model->k))
+	if (cknn_pitfalls_found_training_rows(&collection.pitfalls, model->k))
 		reject_training_rows(model, rows.relid);
 	if (collection.count == 0)
 	{
 		CknnCause cause =
-			cknn_pitfalls_explain(&collection.pitfalls, collection.scorer);
+			cknn_pitfalls_explain(&collection.pitfalls, collection.nunpredicted);
 
 		cknn_model_drop_calibration(model);
 		ereport(elevel, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
@@ -541,15 +525,15 @@ cknn_model_calibrate(CknnModel *model, CknnQueries rows, int elevel)
 		return;
 	}
 
-	if (collection.nunknown > 0)
+	if (collection.nnew_labels > 0)
 		ereport(
 			NOTICE,
 			errmsg("%d of %d calibration rows have a label that no training row has",
-				   collection.nunknown, collection.count),
+				   collection.nnew_labels, collection.count),
 			errdetail(
 				"No label_set can hold such a label, so sets may cover too few queries."),
 			errhint("Add training rows of those labels."));
-	if (collection.pitfalls.ntwinned == collection.scorer->nrows)
+	if (collection.pitfalls.ntwinned == collection.pitfalls.nrows)
 		ereport(
 			NOTICE,
 			errmsg("every row of \"%s\" has the features and target of a training row",

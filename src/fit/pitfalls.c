@@ -65,13 +65,15 @@ cknn_pitfalls_begin(CknnPredictor *predictor, CknnQueries *test)
 }
 
 void
-cknn_pitfalls_note(CknnPitfalls *pitfalls, const CknnQuery *query)
+cknn_pitfalls_note(const CknnQuery *query, void *arg)
 {
+	CknnPitfalls *pitfalls = arg;
 	const CknnNeighbors *neighbors = &query->neighbors;
 	CknnRowType *type = &pitfalls->predictor->row_type;
 	bool is_twinned = false;
 	bool is_found = false;
 
+	pitfalls->nrows++;
 	pitfalls->nincomplete += query->vector == NULL;
 	pitfalls->nisolated += query->vector != NULL && neighbors->count == 0;
 	if (!OidIsValid(pitfalls->test->relid))
@@ -219,12 +221,11 @@ describe_rows(int64 count, int64 nrows)
 
 /* Of several causes, this names the one that affects the most rows. */
 static CknnCause
-why_no_predictions(const CknnPitfalls *pitfalls, const CknnScorer *scorer)
+why_no_predictions(const CknnPitfalls *pitfalls, int64 nunpredicted)
 {
-	int64 nrows = scorer->nrows;
+	int64 nrows = pitfalls->nrows;
 	const CknnModel *model = pitfalls->predictor->model;
-	int64 nvoteless =
-		scorer->nunpredicted - pitfalls->nincomplete - pitfalls->nisolated;
+	int64 nvoteless = nunpredicted - pitfalls->nincomplete - pitfalls->nisolated;
 
 	Assert(nvoteless >= 0);
 	if (pitfalls->nincomplete >= Max(pitfalls->nisolated, nvoteless))
@@ -242,21 +243,22 @@ why_no_predictions(const CknnPitfalls *pitfalls, const CknnScorer *scorer)
  * a match for nearly every duplicate.
  */
 bool
-cknn_pitfalls_found_training_rows(const CknnPitfalls *pitfalls, int64 nrows, int k)
+cknn_pitfalls_found_training_rows(const CknnPitfalls *pitfalls, int k)
 {
 	int64 nfound = pitfalls->nfound_self;
 
 	if (pitfalls->test_overlaps_source || nfound == 0)
 		return nfound > 0;
-	return nfound > 2 * k + 8 ||
-		   (nfound >= Min(nrows, 2) && 10 * nfound >= 9 * pitfalls->nduplicated);
+	return nfound > 2 * k + 8 || (nfound >= Min(pitfalls->nrows, 2) &&
+								  10 * nfound >= 9 * pitfalls->nduplicated);
 }
 
 CknnCause
-cknn_pitfalls_explain(const CknnPitfalls *pitfalls, const CknnScorer *scorer)
+cknn_pitfalls_explain(const CknnPitfalls *pitfalls, int64 nunpredicted)
 {
-	return scorer->nrows == 0 ? why_no_rows(pitfalls->predictor->model, pitfalls->test)
-							  : why_no_predictions(pitfalls, scorer);
+	return pitfalls->nrows == 0
+			   ? why_no_rows(pitfalls->predictor->model, pitfalls->test)
+			   : why_no_predictions(pitfalls, nunpredicted);
 }
 
 static void
@@ -267,27 +269,28 @@ notify(const char *message, CknnCause cause)
 }
 
 void
-cknn_pitfalls_report(const CknnPitfalls *pitfalls, const CknnScorer *scorer, int k)
+cknn_pitfalls_report(const CknnPitfalls *pitfalls, int64 nunpredicted, int k)
 {
 	const CknnModel *model = pitfalls->predictor->model;
 
-	if (scorer->nrows == 0)
+	if (pitfalls->nrows == 0)
 		notify("no rows were tested", why_no_rows(model, pitfalls->test));
-	else if (scorer->nunpredicted == scorer->nrows)
-		notify("no tested row got a prediction", why_no_predictions(pitfalls, scorer));
-	else if (cknn_pitfalls_found_training_rows(pitfalls, scorer->nrows, k))
+	else if (nunpredicted == pitfalls->nrows)
+		notify("no tested row got a prediction",
+			   why_no_predictions(pitfalls, nunpredicted));
+	else if (cknn_pitfalls_found_training_rows(pitfalls, k))
 		ereport(
 			NOTICE,
 			errmsg("model \"%s\" is tested on its own training rows", model->name),
 			errdetail(
 				"%lld of %lld rows of \"%s\" found themselves as neighbors, so new rows are likely to score worse.",
-				(long long) pitfalls->nfound_self, (long long) scorer->nrows,
+				(long long) pitfalls->nfound_self, (long long) pitfalls->nrows,
 				get_rel_name(pitfalls->test->relid)),
 			errhint(
 				"Omit test to use leave-one-out, or test rows that are not in the model."));
-	else if (scorer->nunpredicted > scorer->nrows / 2)
+	else if (nunpredicted > pitfalls->nrows / 2)
 		notify("most tested rows got no prediction",
-			   why_no_predictions(pitfalls, scorer));
+			   why_no_predictions(pitfalls, nunpredicted));
 	else if (!OidIsValid(pitfalls->test->relid) && cknn_model_learns_distance(model))
 		ereport(
 			NOTICE,

@@ -5,7 +5,6 @@
 #ifndef CKNN_PITFALLS_H
 #define CKNN_PITFALLS_H
 
-#include "fit/score.h"
 #include "search/search.h"
 
 typedef struct CknnPitfalls
@@ -15,6 +14,7 @@ typedef struct CknnPitfalls
 	bool test_overlaps_source; /* by the catalogs; filters may still part their rows */
 
 	/* Counts of tested rows */
+	int64 nrows;
 	int64 nincomplete; /* with a NULL feature, scope or field for match */
 	int64 nisolated;   /* complete, but with no training row to compare */
 	int64 nduplicated; /* with a neighbor at distance 0 */
@@ -24,7 +24,9 @@ typedef struct CknnPitfalls
 
 /* May set test->id, so that the ids of tested rows compare with the model's. */
 extern CknnPitfalls cknn_pitfalls_begin(CknnPredictor *predictor, CknnQueries *test);
-extern void cknn_pitfalls_note(CknnPitfalls *pitfalls, const CknnQuery *query);
+
+/* Counts one tested row.  arg is a CknnPitfalls. */
+extern void cknn_pitfalls_note(const CknnQuery *query, void *arg);
 
 typedef struct CknnCause
 {
@@ -34,14 +36,13 @@ typedef struct CknnCause
 
 /* Why no row was tested, or else why rows got no prediction */
 extern CknnCause cknn_pitfalls_explain(const CknnPitfalls *pitfalls,
-									   const CknnScorer *scorer);
+									   int64 nunpredicted);
 
-/* Whether the model holds rows of the test, of which nrows were tested */
-extern bool cknn_pitfalls_found_training_rows(const CknnPitfalls *pitfalls, int64 nrows,
-											  int k);
+/* Whether the model holds rows of the test */
+extern bool cknn_pitfalls_found_training_rows(const CknnPitfalls *pitfalls, int k);
 
 /* Sends at most one notice. */
-extern void cknn_pitfalls_report(const CknnPitfalls *pitfalls, const CknnScorer *scorer,
+extern void cknn_pitfalls_report(const CknnPitfalls *pitfalls, int64 nunpredicted,
 								 int k);
 
 /* The rows that the filters select, but that lack a value and so are not tested */
