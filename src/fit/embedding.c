@@ -13,6 +13,7 @@
 
 #include "fit/embedding.h"
 #include "fit/ensemble.h"
+#include "fit/fit.h"
 #include "learn/descent.h"
 #include "learn/loops.h"
 #include "transform/embedding.h"
@@ -65,7 +66,7 @@ set_layer(CknnLayer *layer, int ninputs, double weight)
 	int ndims = words->recipe.output_dims;
 	Size nkept = weight > 0 ? ninputs : 0;
 	Size noutputs = nkept + ndims;
-	CknnProjection *join = cknn_ensemble_matrix(ninputs + ndims, (int) noutputs);
+	CknnProjection *join = cknn_matrix_of_zeros(ninputs + ndims, (int) noutputs);
 
 	for (Size i = 0; i < nkept; i++)
 		join->entries[i * noutputs + i] = (float) weight;
@@ -113,7 +114,7 @@ cknn_embedding_train(const CknnTrainingSet *set, CknnSubset subset, int effort,
 	Size width = Max(ndims, LEAST_WIDTH);
 	CknnNetwork network = cknn_network_make(
 		&inputs, (CknnShape){1, .noutputs = (int) width, .is_angular = true});
-	CknnProjection *words = cknn_ensemble_matrix(CKNN_WORD_BUCKETS, (int) width);
+	CknnProjection *words = cknn_matrix_of_zeros(CKNN_WORD_BUCKETS, (int) width);
 	CknnDescent descent = plan_effort(set, effort);
 	CknnLayer layer = {CKNN_LAYER_EMBEDDING, {words}};
 

@@ -11,6 +11,7 @@
 #include <math.h>
 
 #include "fit/ensemble.h"
+#include "fit/fit.h"
 #include "learn/descent.h"
 #include "learn/pca.h"
 #include "learn/terms.h"
@@ -105,13 +106,6 @@ cknn_ensemble_member_ns(const CknnTrainingSet *set, int effort)
 		   Min(plan.descent.batch_nrows, set->examples.nrows) * plan.width * HIDDEN_NS;
 }
 
-CknnProjection *
-cknn_ensemble_matrix(int nrows, int ncolumns)
-{
-	return cknn_projection_make((CknnRecipe){
-		.method = CKNN_METHOD_MATRIX, .input_dims = nrows, .output_dims = ncolumns});
-}
-
 /*
  * Makes the terms, extents and basis read the features themselves, not their stored
  * form.
@@ -122,7 +116,7 @@ export_reading(const CknnReading *reading, CknnFeatureRows features, CknnLayer *
 	int nfeatures = features.rows.ndims;
 	Size ncomponents = reading->ncomponents;
 	CknnProjection *basis =
-		cknn_ensemble_matrix(nfeatures, Max(reading->ncomponents, 1));
+		cknn_matrix_of_zeros(nfeatures, Max(reading->ncomponents, 1));
 	double *offsets = palloc0(sizeof(double) * ncomponents);
 	CknnDoubles terms = {reading->terms.length, reading->terms.numbers};
 
@@ -206,23 +200,13 @@ center_categories(const CknnReading *reading, int width, float *matrix)
 	}
 }
 
-static bool
-is_finite(const CknnProjection *matrix)
-{
-	for (Size i = 0; i < (Size) matrix->recipe.input_dims * matrix->recipe.output_dims;
-		 i++)
-		if (!isfinite(matrix->entries[i]))
-			return false;
-	return true;
-}
-
 static void
 export_network(const CknnNetwork *network, const CknnReading *reading, CknnLayer *layer)
 {
 	int width = network->shape.width;
-	CknnProjection *first = cknn_ensemble_matrix(reading->inputs.count + 1, width);
-	CknnProjection *second = cknn_ensemble_matrix(width + 1, width);
-	CknnProjection *last = cknn_ensemble_matrix(width, network->shape.noutputs);
+	CknnProjection *first = cknn_matrix_of_zeros(reading->inputs.count + 1, width);
+	CknnProjection *second = cknn_matrix_of_zeros(width + 1, width);
+	CknnProjection *last = cknn_matrix_of_zeros(width, network->shape.noutputs);
 
 	cknn_network_first_layer(network, first->entries);
 	center_categories(reading, width, first->entries);
@@ -275,8 +259,8 @@ cknn_ensemble_train(const CknnTrainingSet *set, CknnSubset subset, int effort,
 	export_reading(&reading, features, &layer);
 	export_network(&network, &reading, &layer);
 	cknn_transform_set(transform, layer);
-	return is_finite(cknn_network_matrix(&layer, CKNN_NETWORK_BASIS)) &&
-		   is_finite(cknn_network_matrix(&layer, CKNN_NETWORK_FIRST));
+	return cknn_matrix_is_finite(cknn_network_matrix(&layer, CKNN_NETWORK_BASIS)) &&
+		   cknn_matrix_is_finite(cknn_network_matrix(&layer, CKNN_NETWORK_FIRST));
 }
 
 /*
@@ -291,9 +275,9 @@ concatenate(const List *members)
 	int ninputs = cknn_network_matrix(&layer, CKNN_NETWORK_FIRST)->recipe.input_dims;
 	int width = cknn_network_matrix(&layer, CKNN_NETWORK_LAST)->recipe.input_dims;
 	int noutputs = cknn_network_output_dims(&layer);
-	CknnProjection *first = cknn_ensemble_matrix(ninputs, count * width);
-	CknnProjection *second = cknn_ensemble_matrix(count * (width + 1), width);
-	CknnProjection *last = cknn_ensemble_matrix(count * width, count * noutputs);
+	CknnProjection *first = cknn_matrix_of_zeros(ninputs, count * width);
+	CknnProjection *second = cknn_matrix_of_zeros(count * (width + 1), width);
+	CknnProjection *last = cknn_matrix_of_zeros(count * width, count * noutputs);
 
 	for (Size m = 0; m < (Size) count; m++)
 	{
@@ -327,7 +311,7 @@ cknn_ensemble_reduce(const CknnTrainingSet *set, CknnLayer layer, int ndims,
 	const CknnProjection *outputs = layer.constants[position];
 	int nhidden = outputs->recipe.input_dims;
 	CknnSubset sample = cknn_subset_first(cknn_subset_all(&set->examples), JOINED_ROWS);
-	CknnProjection *last = cknn_ensemble_matrix(nhidden, ndims);
+	CknnProjection *last = cknn_matrix_of_zeros(nhidden, ndims);
 	CknnRows points;
 	float *directions;
 
@@ -342,7 +326,7 @@ cknn_ensemble_reduce(const CknnTrainingSet *set, CknnLayer layer, int ndims,
 				   last->entries);
 	layer.constants[position] = last;
 	cknn_transform_set(transform, layer);
-	return is_finite(last);
+	return cknn_matrix_is_finite(last);
 }
 
 bool

@@ -36,7 +36,4 @@ extern bool cknn_ensemble_join(const CknnTrainingSet *set, const List *members,
 extern bool cknn_ensemble_reduce(const CknnTrainingSet *set, CknnLayer layer, int ndims,
 								 CknnTransform *transform);
 
-/* Of zeros */
-extern CknnProjection *cknn_ensemble_matrix(int nrows, int ncolumns);
-
 #endif

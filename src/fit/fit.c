@@ -22,10 +22,9 @@
 #include "transform/row_vector.h"
 
 /*
- * The limits of PCA's sample.  They are fixed, so that memory settings cannot change
+ * The most numbers in PCA's sample.  It is fixed, so that memory settings cannot change
  * the matrix.
  */
-#define PCA_ROWS 10000
 #define PCA_ENTRIES (32 * 1024 * 1024)
 
 /* The relative error that a few operations in float4 leave, or a long sum in float8 */
@@ -238,6 +237,23 @@ cknn_fit_multipliers(CknnModel *model)
 																		: given);
 }
 
+CknnProjection *
+cknn_matrix_of_zeros(int nrows, int ncolumns)
+{
+	return cknn_projection_make((CknnRecipe){
+		.method = CKNN_METHOD_MATRIX, .input_dims = nrows, .output_dims = ncolumns});
+}
+
+bool
+cknn_matrix_is_finite(const CknnProjection *matrix)
+{
+	for (Size i = 0; i < (Size) matrix->recipe.input_dims * matrix->recipe.output_dims;
+		 i++)
+		if (!isfinite(matrix->entries[i]))
+			return false;
+	return true;
+}
+
 static bool
 add_to_sample(TupleTableSlot *slot, void *arg)
 {
@@ -253,7 +269,7 @@ add_to_sample(TupleTableSlot *slot, void *arg)
 static int
 sample_capacity(int ndims)
 {
-	return Min(PCA_ROWS, PCA_ENTRIES / ndims);
+	return Min(CKNN_PCA_ROWS, PCA_ENTRIES / ndims);
 }
 
 int
@@ -277,9 +293,7 @@ cknn_fit_projection(const CknnModel *model, int output_dims, int64 seed)
 
 	if (space.ndims == 0)
 		cknn_fit_reject_empty("a projection");
-	projection = cknn_projection_make((CknnRecipe){.method = CKNN_METHOD_MATRIX,
-												   .input_dims = space.ndims,
-												   .output_dims = output_dims});
+	projection = cknn_matrix_of_zeros(space.ndims, output_dims);
 
 	if (output_dims > space.ndims)
 		cknn_reject_components(output_dims, space.ndims);

@@ -16,6 +16,9 @@ extern void cknn_fit_scale(CknnModel *model);
 /* Repeats a column's multiplier for each of its features, if they were given so. */
 extern void cknn_fit_multipliers(CknnModel *model);
 
+extern CknnProjection *cknn_matrix_of_zeros(int nrows, int ncolumns);
+extern bool cknn_matrix_is_finite(const CknnProjection *matrix);
+
 /* The most dimensions that cknn_fit_projection() can learn from this many rows */
 extern int cknn_fit_max_components(int input_dims, int64 nrows);
 

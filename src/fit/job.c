@@ -13,13 +13,12 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "fit/fit.h"
 #include "fit/job.h"
 #include "knn/flat.h"
 #include "learn/linear.h"
 #include "learn/pca.h"
 #include "pg/guc.h"
-
-#define PCA_ROWS 10000
 
 /* Rough times, for ordering jobs and deciding on workers */
 #define PRODUCT_NS 0.03
@@ -274,12 +273,9 @@ static bool
 learn_projection(const CknnTrainingSet *set, CknnJob *job)
 {
 	CknnSpace space = {cknn_kernel, job->metric, .ndims = job->transform.input_dims};
-	CknnProjection *projection =
-		cknn_projection_make((CknnRecipe){.method = CKNN_METHOD_MATRIX,
-										  .input_dims = space.ndims,
-										  .output_dims = job->ndims});
+	CknnProjection *projection = cknn_matrix_of_zeros(space.ndims, job->ndims);
 	CknnLinearPlan plan = supervised_efforts[job->effort];
-	int npca_rows = Min(set->examples.nrows, PCA_ROWS);
+	int npca_rows = Min(set->examples.nrows, CKNN_PCA_ROWS);
 	bool is_sound;
 
 	plan.ncomponents = job->ndims;
@@ -295,10 +291,8 @@ learn_projection(const CknnTrainingSet *set, CknnJob *job)
 										  plan, projection->entries);
 		place_unseen_values(set, projection);
 	}
-	for (Size i = 0; i < (Size) space.ndims * plan.ncomponents; i++)
-		is_sound &= isfinite(projection->entries[i]) != 0;
 	cknn_transform_set_projection(&job->transform, projection);
-	return is_sound;
+	return is_sound && cknn_matrix_is_finite(projection);
 }
 
 void

@@ -23,8 +23,7 @@
 #define MAX_UNREDUCED_DIMS 1024
 #define REDUCED_DIMS 512
 
-/* The rows that principal directions are fitted to, and the covariance */
-#define PCA_ROWS 10000
+/* The most rows that the covariance is fitted to */
 #define COVARIANCE_ROWS 16384
 
 #define TILE_ROWS 256
@@ -260,7 +259,7 @@ discriminate(const CknnExamples *examples, CknnSubset subset, CknnRows rows,
 	const float *triangle = cknn_whitening_fit(
 		examples, cknn_subset_first(subset, COVARIANCE_ROWS), rows, plan.shrinkage);
 	float *components = cknn_host_alloc(plan.ncomponents, sizeof(float) * rows.ndims);
-	int nleading = CKNN_MIN(examples->nrows, PCA_ROWS);
+	int nleading = CKNN_MIN(examples->nrows, CKNN_PCA_ROWS);
 	int nneeded = plan.nsteps > 0 ? examples->nrows : nleading;
 
 	if (triangle == NULL)
@@ -304,8 +303,8 @@ reduce_and_discriminate(const CknnExamples *examples, CknnSubset subset, CknnRow
 		memcpy(basis, rows.values, sizeof(float) * width * ndims);
 		cknn_blas_orthonormalize(basis, width, ndims);
 	}
-	else if (!cknn_principal_directions(rows.values, CKNN_MIN(nrows, PCA_ROWS), ndims,
-										width, CKNN_PCA_ITERATIONS, basis))
+	else if (!cknn_principal_directions(rows.values, CKNN_MIN(nrows, CKNN_PCA_ROWS),
+										ndims, width, CKNN_PCA_ITERATIONS, basis))
 		return NULL;
 	tile = cknn_host_alloc(TILE_ROWS, sizeof(float) * width);
 	for (int first = 0; first < nrows; first += TILE_ROWS)

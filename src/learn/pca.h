@@ -7,7 +7,8 @@
 
 #include "kernel/metric.h"
 
-/* Enough iterations for directions that will be stored in a model */
+/* Enough rows and iterations for directions that will be stored in a model */
+#define CKNN_PCA_ROWS 10000
 #define CKNN_PCA_ITERATIONS 5
 
 /*
