@@ -145,10 +145,13 @@ cknn_bucket_sql(const CknnModel *model)
 }
 
 static bool
-receive_count(TupleTableSlot *slot, void *buckets)
+receive_count(TupleTableSlot *slot, void *arg)
 {
-	((CknnBuckets *) buckets)->nrows[DatumGetInt64(slot->tts_values[0])] =
-		DatumGetInt64(slot->tts_values[1]);
+	CknnBuckets *buckets = arg;
+	int64 count = DatumGetInt64(slot->tts_values[1]);
+
+	buckets->nrows[DatumGetInt64(slot->tts_values[0])] = count;
+	buckets->total += count;
 	return true;
 }
 
@@ -212,7 +215,7 @@ const CknnModel *
 cknn_buckets_voters(const CknnModel *model, const Bitmapset *set)
 {
 	return model->holdout.cuts.ndims > 0 || model->holdout.ncopies > 0
-			   ? cknn_buckets_restrict(model, bms_difference(cknn_buckets_all(), set))
+			   ? cknn_buckets_restrict(model, cknn_buckets_except(set))
 			   : model;
 }
 
@@ -290,8 +293,7 @@ cknn_buckets_cut(const CknnBuckets *buckets, const Bitmapset *set, int count)
 List *
 cknn_hold_out(CknnModel *model, const CknnBuckets *buckets, const char *what)
 {
-	Bitmapset *all = cknn_buckets_all();
-	List *parts = cknn_buckets_cut(buckets, all, CKNN_HELD_OUT_ONE_IN);
+	List *parts = cknn_buckets_cut(buckets, cknn_buckets_all(), CKNN_HELD_OUT_ONE_IN);
 
 	if (parts == NIL)
 		cknn_fit_reject_empty(what);
@@ -301,8 +303,7 @@ cknn_hold_out(CknnModel *model, const CknnBuckets *buckets, const char *what)
 		model->holdout.digest = cknn_buckets_digest(model);
 	}
 	if (model->holdout.nbuckets == 0 ||
-		cknn_buckets_nrows(buckets, cknn_buckets_held_out(model)) ==
-			cknn_buckets_nrows(buckets, all))
+		cknn_buckets_nrows(buckets, cknn_buckets_held_out(model)) == buckets->total)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				model->groups != NULL ? errmsg("cannot fit %s to so few groups", what)
 									  : errmsg("cannot fit %s to so few rows", what),

@@ -18,12 +18,10 @@
 #define CKNN_HELD_OUT_ONE_IN 5
 
 /*
- * The features and then the target.  Times are left out, as a copy may be loaded later.
+ * The columns in which copies of a row agree: the features and then the target.  Times
+ * are left out, as a copy may be loaded later.
  */
 extern List *cknn_copied_columns(const CknnModel *model);
-
-/* A time with fewer cuts cannot divide the rows. */
-#define CKNN_FEWEST_TIME_CUTS 8
 
 /* A row's time as float8, or NULL; and where to cut the times into buckets */
 extern char *cknn_time_sql(const CknnColumn *column);
@@ -32,6 +30,7 @@ extern CknnDoubles cknn_time_cuts(const CknnModel *model, const CknnColumn *colu
 /* The training rows in each bucket */
 typedef struct CknnBuckets
 {
+	int64 total;
 	int64 nrows[CKNN_ROW_BUCKETS];
 } CknnBuckets;
 
@@ -55,13 +54,19 @@ extern CknnModel *cknn_buckets_restrict(const CknnModel *model, const Bitmapset 
 extern const CknnModel *cknn_buckets_voters(const CknnModel *model,
 											const Bitmapset *set);
 
-/* For a report */
+/* Says which rows are held out, for the report of a training. */
 extern char *cknn_buckets_describe(const CknnModel *model);
 
 static inline Bitmapset *
 cknn_buckets_all(void)
 {
 	return bms_add_range(NULL, 0, CKNN_ROW_BUCKETS - 1);
+}
+
+static inline Bitmapset *
+cknn_buckets_except(const Bitmapset *set)
+{
+	return bms_difference(cknn_buckets_all(), set);
 }
 
 static inline Bitmapset *

@@ -488,10 +488,9 @@ cknn_model_calibrate(CknnModel *model, CknnQueries rows, int elevel)
 	 * all.
 	 */
 	model->domains = domains = fit_domains(
-		has_held_out
-			? cknn_buckets_restrict(model, bms_difference(cknn_buckets_all(),
-														  cknn_buckets_held_out(model)))
-			: model,
+		has_held_out ? cknn_buckets_restrict(
+						   model, cknn_buckets_except(cknn_buckets_held_out(model)))
+					 : model,
 		NULL);
 	collection.predictor = cknn_predictor_make(
 		collection.is_leave_one_out

@@ -32,6 +32,9 @@
 #define AGREEING_SHARE 0.95
 #define AGREEING_NEXT_SHARE 0.9
 
+/* A time with fewer cuts cannot divide the rows. */
+#define FEWEST_TIME_CUTS 8
+
 /* The latest rows must be a share between these, which ties and NULLs may prevent. */
 #define LEAST_LATE_SHARE 0.1
 #define MOST_LATE_SHARE 0.4
@@ -164,8 +167,7 @@ divide_by(const CknnModel *model, CknnColumn *column, double *late_share)
 	late =
 		linitial(cknn_buckets_cut(buckets, cknn_buckets_all(), CKNN_HELD_OUT_ONE_IN));
 	timed->holdout.nbuckets = bms_num_members(late);
-	*late_share = (double) cknn_buckets_nrows(buckets, late) /
-				  (double) cknn_buckets_nrows(buckets, cknn_buckets_all());
+	*late_share = (double) cknn_buckets_nrows(buckets, late) / (double) buckets->total;
 	return timed;
 }
 
@@ -176,7 +178,7 @@ divides_well(const CknnModel *model, CknnColumn *column)
 	const CknnModel *late;
 	double share;
 
-	if (cknn_time_cuts(model, column).ndims < CKNN_FEWEST_TIME_CUTS)
+	if (cknn_time_cuts(model, column).ndims < FEWEST_TIME_CUTS)
 		return false;
 	late = divide_by(model, column, &share);
 	late = cknn_buckets_restrict(late, cknn_buckets_held_out(late));
@@ -418,18 +420,16 @@ cknn_follow_time(CknnModel *model)
 	const CknnHoldout *old = &model->holdout;
 	CknnBuckets *buckets = cknn_buckets_count(model);
 	CknnModel *uncut = cknn_model_copy(model);
-	CknnHoldout new;
+	CknnHoldout later;
 
 	uncut->holdout.nbuckets = 0;
 	if ((double) cknn_buckets_nrows(buckets, cknn_buckets_held_out(model)) <=
-			MOST_LATE_SHARE *
-				(double) cknn_buckets_nrows(buckets, cknn_buckets_all()) ||
+			MOST_LATE_SHARE * (double) buckets->total ||
 		cknn_time_cuts(model, model->time).ndims == 0)
 		return;
-	new = divide_by(uncut, model->time, &(double){0})->holdout;
-	if (new.nbuckets <= new.cuts.ndims &&
-		old->nbuckets <=
-			old->cuts.ndims &&new.cuts.values[new.cuts.ndims - new.nbuckets] >
+	later = divide_by(uncut, model->time, &(double){0})->holdout;
+	if (later.nbuckets <= later.cuts.ndims && old->nbuckets <= old->cuts.ndims &&
+		later.cuts.values[later.cuts.ndims - later.nbuckets] >
 			old->cuts.values[old->cuts.ndims - old->nbuckets])
-		model->holdout = new;
+		model->holdout = later;
 }

@@ -56,7 +56,7 @@ cknn_split_begin(const CknnModel *model, const CknnBuckets *buckets,
 	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "cknn split",
 												  ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
-	Bitmapset *visible = bms_difference(cknn_buckets_all(), held_out);
+	Bitmapset *visible = cknn_buckets_except(held_out);
 	const CknnTrainingSet *set = cknn_training_set_load(model, buckets, visible, what);
 	int nrows = set->examples.nrows;
 	int nfolds = cknn_objective_of(model)->max_balanced_classes > 0
@@ -71,6 +71,7 @@ cknn_split_begin(const CknnModel *model, const CknnBuckets *buckets,
 	ListCell *cell;
 
 	*split = (CknnSplit){context, held_out, set, NIL, freedom};
+	sampled->total = nrows;
 	for (int i = 0; i < nrows; i++)
 		sampled->nrows[set->buckets[i]]++;
 	foreach(cell, cknn_buckets_cut(sampled, visible, nfolds))

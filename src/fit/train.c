@@ -151,8 +151,7 @@ train(CknnEdit *edit, Training *training)
 {
 	const CknnBuckets *buckets = cknn_buckets_count(edit->model);
 	List *parts = cknn_hold_out(edit->model, buckets, "a model");
-	CknnChooser chooser = {edit->model, &training->given,
-						   cknn_buckets_nrows(buckets, cknn_buckets_all())};
+	CknnChooser chooser = {edit->model, &training->given, buckets->total};
 	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "cknn training",
 												  ALLOCSET_DEFAULT_SIZES);
 	Bitmapset *scored = NULL;
