@@ -196,11 +196,16 @@ predict_mixtures(Game *game)
 	}
 }
 
-/* A mixture that got no votes counts as the mean of those that did. */
+/* Predicts the mixtures.  One that got no votes counts as the mean of the others. */
 static void
-fill_outcomes(Game *game)
+play(Game *game, int nmixtures)
 {
 	CknnMoments known = {0};
+
+	game->nmixtures = nmixtures;
+	game->outcomes = palloc(sizeof(double) * nmixtures * list_length(game->background));
+	game->noutcomes = 0;
+	predict_mixtures(game);
 
 	for (int i = 0; i < game->noutcomes; i++)
 		if (!isnan(game->outcomes[i]))
@@ -208,16 +213,6 @@ fill_outcomes(Game *game)
 	for (int i = 0; i < game->noutcomes; i++)
 		if (isnan(game->outcomes[i]))
 			game->outcomes[i] = cknn_moments_mean(&known);
-}
-
-static void
-play(Game *game, int nmixtures)
-{
-	game->nmixtures = nmixtures;
-	game->outcomes = palloc(sizeof(double) * nmixtures * list_length(game->background));
-	game->noutcomes = 0;
-	predict_mixtures(game);
-	fill_outcomes(game);
 }
 
 static int

@@ -300,7 +300,6 @@ warn_of_feature(const CknnModel *model, const Feature *feature, int nrows)
 				errdetail("The model will seem better than it is."),
 				errhint("Leave it out of the features."));
 
-	/* A standard scale or a network shifts in float8, before any rounding. */
 	if (feature->split_number != NULL && !feature->has_other_text)
 		ereport(
 			WARNING,
@@ -312,6 +311,7 @@ warn_of_feature(const CknnModel *model, const Feature *feature, int nrows)
 				feature->split_number),
 			errhint(
 				"Convert numbers with decimal commas or thousands separators to a numeric type, as to_number() does. Put vectors in brackets."));
+	/* A standard scale or a network shifts in float8, before any rounding. */
 	else if (is_rounded_away && !model->is_standardized && !model->is_network)
 		ereport(
 			WARNING,

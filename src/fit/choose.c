@@ -37,9 +37,6 @@
 #define LEARNED_DIMS 64
 #define RANDOM_DIMS 256
 
-const char *const cknn_projection_options[] = {"dims", "method", "seed", "candidates",
-											   NULL};
-
 /* NULL leaves an option as the base has it. */
 typedef struct Settings
 {
@@ -261,18 +258,20 @@ pick(const List *trials)
 
 	foreach(cell, trials)
 	{
-		const CknnTrial *trial = lfirst(cell);
+		CknnTrial *trial = lfirst(cell);
+		const CknnModel *other;
 
-		if (trial != NULL && (trial->outcome.variant->is_standardized ||
-							  trial->outcome.variant->is_supervised))
-			scaled = lappend(scaled, lfirst(cell));
-		if (trial == NULL || trial->outcome.variant->is_network)
+		if (trial == NULL)
 			continue;
-		linear = lappend(linear, lfirst(cell));
-		if (trial->outcome.variant->learns_scale)
+		other = trial->outcome.variant;
+		if (other->is_standardized || other->is_supervised)
+			scaled = lappend(scaled, trial);
+		if (other->is_network)
+			continue;
+		linear = lappend(linear, trial);
+		if (other->learns_scale)
 			weighed = trial;
-		else if (trial->outcome.variant->is_supervised &&
-				 trial->outcome.variant->metric == CKNN_METRIC_COSINE)
+		else if (other->is_supervised && other->metric == CKNN_METRIC_COSINE)
 			angular = trial;
 	}
 	if (variant->is_network)

@@ -10,7 +10,7 @@
 
 typedef struct CknnChooser
 {
-	/* Configured with the options that were given, but for cknn_projection_options */
+	/* Configured with the options given, but for dims, method, seed and candidates */
 	const CknnModel *base;
 	const CknnOptions *given;
 	int64 nrows;
@@ -22,8 +22,5 @@ typedef struct CknnChooser
 /* Returns the best model, chosen and learned without the held-out buckets. */
 extern CknnModel *cknn_chooser_run(CknnChooser *chooser, const CknnBuckets *buckets,
 								   const Bitmapset *held_out);
-
-/* The options that the base must be without, since a chooser applies them */
-extern const char *const cknn_projection_options[];
 
 #endif

@@ -218,12 +218,12 @@ cknn_fit_multipliers(CknnModel *model)
 {
 	CknnDoubles given = model->multipliers;
 	CknnDoubles factor = {0};
-	const int *widths;
 
 	if (given.ndims != model->transform.input_dims &&
 		given.ndims == list_length(model->features) && model->transform.input_dims != 0)
 	{
-		widths = cknn_profile_widths(model);
+		const int *widths = cknn_profile_widths(model);
+
 		for (int i = 0; i < given.ndims; i++)
 			factor.ndims += widths[i];
 		factor.values = palloc(sizeof(double) * factor.ndims);

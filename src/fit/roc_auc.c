@@ -167,23 +167,17 @@ npairs(const CknnRocAuc *auc, const Class *class)
 	return (double) class->support * (double) (auc->nrows - class->support);
 }
 
-/*
- * The classes whose areas are averaged, or NIL if fewer than two are true.  Where there
- * are just two labels, scikit-learn goes by the greater alone.  The other's area
- * differs only by rounding, but rounding can make or break a tie.
- */
+/* The classes that are true of some row, or NIL if there are fewer than two */
 static List *
-list_scored_classes(const CknnRocAuc *auc)
+list_true_classes(const CknnRocAuc *auc)
 {
-	List *scored = NIL;
+	List *classes = NIL;
 	ListCell *cell;
 
 	foreach(cell, cknn_map_entries(auc->by_label))
 		if (((Class *) lfirst(cell))->support > 0)
-			scored = lappend(scored, lfirst(cell));
-	if (list_length(scored) < 2)
-		return NIL;
-	return list_length(auc->classes) == 2 ? list_delete_first(scored) : scored;
+			classes = lappend(classes, lfirst(cell));
+	return list_length(classes) < 2 ? NIL : classes;
 }
 
 /* A class's lowest tie is at 0, and has the negatives that were not sorted. */
@@ -297,8 +291,15 @@ std_error(const CknnRocAuc *auc, const Row *rows)
 CknnScore
 cknn_roc_auc_end(CknnRocAuc *auc, bool with_error)
 {
-	List *scored = list_scored_classes(auc);
+	List *scored = list_true_classes(auc);
 	CknnScore score = {NAN, NAN};
+
+	/*
+	 * Where there are just two labels, scikit-learn goes by the greater alone.  The
+	 * other's area differs only by rounding, but rounding can make or break a tie.
+	 */
+	if (list_length(auc->classes) == 2)
+		scored = list_delete_first(scored);
 
 	if (scored != NIL)
 	{
@@ -336,15 +337,12 @@ cknn_roc_auc_end(CknnRocAuc *auc, bool with_error)
 CknnScore
 cknn_roc_auc_precision(const CknnRocAuc *auc)
 {
-	List *classes = NIL;
+	List *classes = list_true_classes(auc);
 	CknnMoments means = {0};
 	double variance = 0;
 	ListCell *cell;
 
-	foreach(cell, cknn_map_entries(auc->by_label))
-		if (((Class *) lfirst(cell))->support > 0)
-			classes = lappend(classes, lfirst(cell));
-	if (list_length(classes) < 2)
+	if (classes == NIL)
 		return (CknnScore){NAN, NAN};
 	if (list_length(classes) == 2)
 		classes =

@@ -183,17 +183,6 @@ add_text(CknnProfile *profile, const char *string)
 	return kind;
 }
 
-static void
-merge_texts(CknnTexts *texts, const CknnTexts *other)
-{
-	for (int kind = 0; kind < CKNN_NTEXT_KINDS; kind++)
-	{
-		texts->counts[kind] += other->counts[kind];
-		merge_least(texts->of[kind], other->of[kind], sizeof(texts->of[kind]));
-	}
-	texts->nvectors += other->nvectors;
-}
-
 static uint64
 hash_memory(const CknnSummary *summary, const void *bytes, Size nbytes)
 {
@@ -366,7 +355,13 @@ merge_profile(CknnProfile *profile, const CknnProfile *other)
 	profile->nvalues += other->nvalues;
 	profile->nwords += other->nwords;
 	profile->nword_parts += other->nword_parts;
-	merge_texts(&profile->texts, &other->texts);
+	for (int kind = 0; kind < CKNN_NTEXT_KINDS; kind++)
+	{
+		profile->texts.counts[kind] += other->texts.counts[kind];
+		merge_least(profile->texts.of[kind], other->texts.of[kind],
+					sizeof(other->texts.of[kind]));
+	}
+	profile->texts.nvectors += other->texts.nvectors;
 	note_hashes(profile, other->nhashed, other->least_hash, other->most_hash);
 	note_ndims(profile, other->least_ndims);
 	note_ndims(profile, other->most_ndims);

@@ -64,6 +64,10 @@ static const char *const chosen_options[] = {
 	"scale", "metric",	"projection", "dims",		  "method", "seed",
 	"k",	 "weights", "candidates", "max_distance", NULL};
 
+/* The chooser applies these, to each model that it tries. */
+static const char *const projection_options[] = {"dims", "method", "seed", "candidates",
+												 NULL};
+
 static const char *const argument_options[] = {"task", "source", "features", "target",
 											   NULL};
 
@@ -95,10 +99,7 @@ read_options(Jsonb *json, const CknnOptions *arguments, CknnOptions *given)
 	}
 }
 
-/*
- * Gives the model every option but those that make a projection, which the chooser
- * applies.
- */
+/* Gives the model every option but those that make a projection. */
 static void
 configure_base(CknnEdit *edit, const CknnOptions *given)
 {
@@ -113,7 +114,7 @@ configure_base(CknnEdit *edit, const CknnOptions *given)
 	cknn_options_add(&options, "ties", "shuffled");
 	for (const CknnOption *option = cknn_option_table; option->name != NULL; option++)
 		cknn_options_copy(&options, given, option->name);
-	for (const char *const *name = cknn_projection_options; *name != NULL; name++)
+	for (const char *const *name = projection_options; *name != NULL; name++)
 		cknn_options_add(&options, *name, NULL);
 
 	edit->model->holdout =
@@ -154,16 +155,16 @@ train(CknnEdit *edit, Training *training)
 	CknnChooser chooser = {edit->model, &training->given, buckets->total};
 	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "cknn training",
 												  ALLOCSET_DEFAULT_SIZES);
-	Bitmapset *scored = NULL;
 	CknnGridPoint tally = {0};
 	ListCell *cell;
 
+	training->scored = NULL;
 	cknn_grid_begin(list_make1(&tally), cknn_predictor_make(edit->model));
 	foreach(cell, parts)
 	{
 		int64 nscored;
 
-		if (scored == NULL)
+		if (training->scored == NULL)
 			edit->model = train_without(&chooser, buckets, lfirst(cell), &tally);
 		else
 		{
@@ -173,9 +174,10 @@ train(CknnEdit *edit, Training *training)
 			MemoryContextSwitchTo(caller);
 			MemoryContextReset(context);
 		}
-		scored = bms_add_members(scored, lfirst(cell));
-		nscored = cknn_buckets_nrows(buckets, scored);
-		training->targets = cknn_targets_summarize(edit->model, buckets, scored);
+		training->scored = bms_add_members(training->scored, lfirst(cell));
+		nscored = cknn_buckets_nrows(buckets, training->scored);
+		training->targets =
+			cknn_targets_summarize(edit->model, buckets, training->scored);
 
 		/*
 		 * If the objective weighs classes equally, enough rows must also lie outside
@@ -188,8 +190,7 @@ train(CknnEdit *edit, Training *training)
 				  ENOUGH_RARE_ROWS)))
 			break;
 	}
-	training->nrows = chooser.nrows;
-	training->scored = scored;
+	training->nrows = buckets->total;
 	training->scorer = tally.scorer;
 	cknn_grid_end(list_make1(&tally), edit->model);
 	training->score = tally.score;

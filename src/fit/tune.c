@@ -21,9 +21,6 @@
 
 #define PLAIN_SETTINGS "\"projection\": null, \"candidates\": null"
 
-#define PROJECTED_SETTINGS                                                             \
-	PLAIN_SETTINGS ", \"method\": \"%s\", \"dims\": %d, \"seed\": %lld"
-
 static const int default_ks[] = {1, 3, 5, 7, 11, 15, 25};
 
 typedef struct Variant
@@ -86,11 +83,20 @@ make_variant(const char *method, int dims, const char *settings)
 	return variant;
 }
 
+static Variant *
+projected_variant(const char *method, int dims, int64 seed)
+{
+	return make_variant(method, dims,
+						psprintf(PLAIN_SETTINGS
+								 ", \"method\": \"%s\", \"dims\": %d, \"seed\": %lld",
+								 method, dims, (long long) seed));
+}
+
 static List *
 list_grid_variants(const CknnSample *sample, const List *dims)
 {
 	int nfeatures = sample->model->transform.input_dims;
-	long long seed = sample->queries.seed;
+	int64 seed = sample->queries.seed;
 	List *variants = list_make1(make_variant("none", nfeatures, PLAIN_SETTINGS));
 	ListCell *cell;
 
@@ -100,16 +106,12 @@ list_grid_variants(const CknnSample *sample, const List *dims)
 										.input_dims = nfeatures,
 										.output_dims = lfirst_int(cell)});
 		variants =
-			lappend(variants, make_variant("gaussian", lfirst_int(cell),
-										   psprintf(PROJECTED_SETTINGS, "gaussian",
-													lfirst_int(cell), seed)));
+			lappend(variants, projected_variant("gaussian", lfirst_int(cell), seed));
 	}
 	foreach(cell, dims)
 		if (lfirst_int(cell) <= cknn_fit_max_components(nfeatures, sample->nrows))
 			variants =
-				lappend(variants, make_variant("pca", lfirst_int(cell),
-											   psprintf(PROJECTED_SETTINGS, "pca",
-														lfirst_int(cell), seed)));
+				lappend(variants, projected_variant("pca", lfirst_int(cell), seed));
 	return variants;
 }
 
