@@ -6,8 +6,6 @@
 #define CKNN_EVALUATE_H
 
 #include "fit/sample.h"
-#include "fit/score.h"
-#include "search/search.h"
 
 /* evaluate.c */
 

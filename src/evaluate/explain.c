@@ -17,7 +17,6 @@
 #include "port/pg_bitutils.h"
 #include "utils/datum.h"
 #include "utils/float.h"
-#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
 #include "evaluate/evaluate.h"

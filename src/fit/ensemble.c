@@ -15,7 +15,6 @@
 #include "learn/descent.h"
 #include "learn/pca.h"
 #include "learn/terms.h"
-#include "pg/guc.h"
 #include "transform/network.h"
 #include "type/reader.h"
 

@@ -7,10 +7,10 @@
  */
 #include "postgres.h"
 
-#include "common/string.h"
 #include "access/relation.h"
 #include "catalog/pg_index.h"
 #include "catalog/pg_type.h"
+#include "common/string.h"
 #include "nodes/nodeFuncs.h"
 #include "rewrite/rewriteHandler.h"
 #include "utils/builtins.h"

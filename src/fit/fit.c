@@ -12,7 +12,6 @@
 
 #include "fit/fit.h"
 #include "fit/profile.h"
-#include "fit/summary.h"
 #include "kernel/host.h"
 #include "learn/pca.h"
 #include "model/rows.h"

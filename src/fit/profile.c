@@ -12,7 +12,6 @@
 #include "pg/statement.h"
 #include "shard/shard.h"
 #include "transform/error_context.h"
-#include "transform/row_vector.h"
 
 /* Rows that are read to learn how long the vectors are */
 #define DIMS_SAMPLE 100

@@ -10,7 +10,6 @@
 #include "utils/lsyscache.h"
 
 #include "fit/configure.h"
-#include "fit/objective.h"
 #include "fit/profile.h"
 #include "fit/sample.h"
 #include "model/rows.h"

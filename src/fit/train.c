@@ -27,7 +27,6 @@
 #include "fit/train.h"
 #include "fit/warnings.h"
 #include "model/options.h"
-#include "pg/catalog.h"
 #include "pg/command.h"
 #include "pg/names.h"
 #include "pg/notice.h"

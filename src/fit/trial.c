@@ -9,7 +9,6 @@
 #include "postgres.h"
 
 #include "utils/datum.h"
-#include "utils/memutils.h"
 
 #include "fit/fit.h"
 #include "fit/trial.h"

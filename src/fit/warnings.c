@@ -7,7 +7,6 @@
 #include <math.h>
 
 #include "parser/parse_coerce.h"
-#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
 #include "fit/profile.h"

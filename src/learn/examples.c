@@ -6,9 +6,7 @@
 
 #include <math.h>
 
-#include "kernel/kernel.h"
-
-#define TILE_ROWS 256
+#include "kernel/host.h"
 
 /* Limits the rows' scale factor, as a learned matrix times it must fit float4. */
 #define MAX_FACTOR 1e30

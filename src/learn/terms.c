@@ -28,9 +28,6 @@
 #define MAX_VALUES 2560
 #define MAX_INPUTS (MAX_COMPONENTS + MAX_NUMBERS + MAX_ALL_KNOTS + 2 * MAX_VALUES)
 
-/* A short code then gives inputs of about a third of a listed value's length. */
-#define CODE_FACTOR 1
-
 /* The rows that knots and components are fitted to */
 #define KNOT_ROWS 16384
 #define PCA_ROWS 8192
@@ -46,8 +43,6 @@
 #define EXTENT_MEANS 3
 #define LEAST_ACROSS_SHARE 0.01
 
-#define TILE_ROWS 256
-
 typedef struct Fitting
 {
 	const CknnExamples *examples;
@@ -56,7 +51,6 @@ typedef struct Fitting
 	const CknnOrigin *origins;
 	CknnReading *reading;
 	bool *is_long; /* for each feature */
-	CknnKernel kernel;
 
 	/* Of the number that is being fitted */
 	int dimension;
@@ -163,10 +157,9 @@ static double *
 balance_columns(const Fitting *fitting, CknnRows sample, int nrows, const double *mean)
 {
 	const CknnOrigin *origins = fitting->origins;
-	double *factors = CKNN_ALLOC(double, sample.ndims);
+	double *factors = CKNN_ALLOC_ZERO(double, sample.ndims);
 	double *sums_sq = CKNN_ALLOC_ZERO(double, origins[sample.ndims - 1].column + 1);
 
-	memset(factors, 0, sizeof(double) * sample.ndims);
 	for (int i = 0; i < nrows; i++)
 		for (int j = 0; j < sample.ndims; j++)
 			factors[j] += pow(cknn_rows_at(sample, i)[j] - mean[j], 2);
@@ -370,8 +363,10 @@ add_categories(const Fitting *fitting)
 			reading->inputs.nunits += fitting->origins[j].column != column;
 			column = fitting->origins[j].column;
 			nentries += counts[j];
+
+			/* Unscaled, a short code is about a third as long as a listed value. */
 			add_term(reading, j, reading->inputs.nunits - 1, 0,
-					 is_code ? CODE_FACTOR : 1.0 / heights[j], NULL, 0);
+					 is_code ? 1 : 1.0 / heights[j], NULL, 0);
 			reading->shares[reading->inputs.count - 1] =
 				!is_code		 ? (float) counts[j] / (float) fitting->subset.count
 				: counts[j] == 0 ? -1
@@ -393,7 +388,9 @@ read_rows(const Fitting *fitting, size_t max_entries)
 	float *values = CKNN_ALLOC(float, inputs->count + reading->ncomponents);
 	double *sums = CKNN_ALLOC_ZERO(double, inputs->count);
 	size_t nentries = 0;
+	CknnKernel kernel;
 
+	cknn_kernel_choose(CKNN_KERNEL_AUTO, &kernel);
 	inputs->dense.values =
 		cknn_host_alloc(fitting->examples->nrows, sizeof(float) * ndense);
 	inputs->spans = CKNN_ALLOC(CknnSpan, fitting->examples->nrows);
@@ -405,8 +402,8 @@ read_rows(const Fitting *fitting, size_t max_entries)
 
 		cknn_host_check_interrupts();
 		if (reading->ncomponents > 0)
-			fitting->kernel.routines->project(row, reading->basis, ndims,
-											  reading->ncomponents, values);
+			kernel.routines->project(row, reading->basis, ndims, reading->ncomponents,
+									 values);
 		for (int j = 0; j < ndims + reading->ncomponents; j++)
 			features[j] = j < ndims ? row[j] : values[j - ndims];
 		memset(values, 0, sizeof(float) * inputs->count);
@@ -458,26 +455,20 @@ bool
 cknn_terms_fit(const CknnExamples *examples, CknnSubset subset, CknnRows rows,
 			   const CknnOrigin *origins, int nquantiles, CknnReading *reading)
 {
-	const int most_inputs = MAX_INPUTS;
-	Fitting fitting = {examples,
-					   subset,
-					   rows,
-					   origins,
-					   reading,
-					   CKNN_ALLOC(bool, rows.ndims),
-					   .nquantiles = nquantiles};
+	bool *is_long = CKNN_ALLOC(bool, rows.ndims);
+	Fitting fitting = {
+		examples, subset, rows, origins, reading, is_long, .nquantiles = nquantiles};
 	size_t nvalues;
 	int nshort = 0;
-	int nlong = cknn_terms_count_long(origins, rows.ndims, fitting.is_long);
+	int nlong = cknn_terms_count_long(origins, rows.ndims, is_long);
 
-	*reading =
-		(CknnReading){{0, CKNN_ALLOC(double, (size_t) most_inputs *CKNN_TERM_FIELDS)},
-					  .inputs = {.units = CKNN_ALLOC(int, most_inputs),
-								 .ramp_means = CKNN_ALLOC(float, most_inputs)},
-					  .shares = CKNN_ALLOC(float, most_inputs)};
-	cknn_kernel_choose(CKNN_KERNEL_AUTO, &fitting.kernel);
+	*reading = (CknnReading){
+		{0, cknn_host_alloc(MAX_INPUTS, sizeof(double) * CKNN_TERM_FIELDS)},
+		.inputs = {.units = CKNN_ALLOC(int, MAX_INPUTS),
+				   .ramp_means = CKNN_ALLOC(float, MAX_INPUTS)},
+		.shares = CKNN_ALLOC(float, MAX_INPUTS)};
 	for (int j = 0; j < rows.ndims; j++)
-		nshort += !origins[j].is_category && !fitting.is_long[j];
+		nshort += !origins[j].is_category && !is_long[j];
 
 	if (nlong > 0 && !add_components(&fitting, nlong))
 		return false;
