@@ -31,10 +31,7 @@
 /* With fewer rows, a feature can equal the target by chance. */
 #define MIN_ROWS_OF_COPY 20
 
-/*
- * Rounding to float4 matters if it moves a value by this share of its feature's
- * range.
- */
+/* Rounding to float4 matters if it moves a value by this share of the range. */
 #define ROUNDING_SHARE 0.001
 
 /* One number as a spreadsheet shows it, such as 48,9 or 1.234,5 or 30 900 */

@@ -26,7 +26,7 @@
 #include "search/ballot.h"
 #include "search/confidence.h"
 
-/* From this share of the rows, a column's new values are what the calibration knows. */
+/* New values in this share of the rows are routine: the calibration covers them. */
 #define ROUTINE_SHARE 0.1
 
 typedef struct Tally
@@ -59,7 +59,7 @@ typedef struct Collection
 	int capacity;
 } Collection;
 
-/* A column matters from this part of an equal share of the distance. */
+/* A column matters if it has at least this part of an equal share of the distance. */
 #define LEAST_IMPORTANCE 0.05
 
 typedef struct Gathering
@@ -483,10 +483,7 @@ cknn_model_calibrate(CknnModel *model, CknnQueries rows, int elevel)
 	if (model->task == CKNN_TASK_CLASSIFICATION)
 		read_classes(&collection, model);
 
-	/*
-	 * The held-out rows are checked against the others, as new rows will be against
-	 * all.
-	 */
+	/* Held-out rows are checked against the others, as new rows will be against all. */
 	model->domains = domains = fit_domains(
 		has_held_out ? cknn_buckets_restrict(
 						   model, cknn_buckets_except(cknn_buckets_held_out(model)))

@@ -13,12 +13,10 @@
  */
 extern int cknn_model_configure(CknnModel *model, const CknnOptions *given);
 
-/* Gives it the source that the options name, and keeps all that was fitted. */
+/* Gives a model the source that the options name, and keeps all that was fitted. */
 extern void cknn_model_move(CknnModel *model, const CknnOptions *given);
 
-/*
- * Applies the options to a model that is saved with no fit, since it has no rows yet.
- */
+/* Applies the options to a model that has no rows yet, and is saved with no fit. */
 extern void cknn_model_declare(CknnModel *model, const CknnOptions *options);
 
 #endif

@@ -33,8 +33,7 @@ extern void cknn_edit_alter(Oid relid, CknnFitModel fit, void *arg);
 
 extern void cknn_edit_configure(CknnEdit *edit, const CknnOptions *options);
 
-/* A CknnFitModel that gives the model the source in its CknnOptions, and fits nothing
- */
+/* A CknnFitModel that changes only the source.  Its argument is a CknnOptions. */
 extern void cknn_edit_move(CknnEdit *edit, void *options);
 
 #endif

@@ -24,9 +24,7 @@
 /* It learns better with more elements than are kept in the end. */
 #define LEAST_WIDTH 96
 
-/*
- * Steps are given for so many rows, and grow with the root of more, up to this factor.
- */
+/* Steps are given for so many rows, and grow with the root of more, to a limit. */
 #define USUAL_ROWS 8000
 #define MOST_ROWS_FACTOR 4
 
@@ -58,7 +56,10 @@ cknn_embedding_ns(const CknnTrainingSet *set, int effort)
 	return plan_effort(set, effort).nsteps * STEP_NS;
 }
 
-/* Gives ninputs numbers, unless their weight is 0, and then the embedding. */
+/*
+ * Has the layer output its ninputs inputs times the weight, unless that is 0, and then
+ * the embedding.
+ */
 static void
 set_layer(CknnLayer *layer, int ninputs, double weight)
 {

@@ -60,9 +60,7 @@ static const Effort table_efforts[CKNN_NETWORK_EFFORTS] = {
 				  .decay = 0.4f, .noise = {0, 0.02f}, .unit_lasso = 6, .input_lasso = 2}},
 };
 
-/*
- * In a long vector every component says a little, so noise serves better than a lasso.
- */
+/* Every element of a long vector says a little, so noise serves better than lasso. */
 static const Effort vector_efforts[CKNN_NETWORK_EFFORTS] = {
 	{8, 64, 8, {200, 128, .rate = 0.01f, .weight_rate = 0.02f, .decay = 0.5f,
 				.noise = {0.2f, 0.2f, 0.2f}, .unit_lasso = 20}},
@@ -105,10 +103,7 @@ cknn_ensemble_member_ns(const CknnTrainingSet *set, int effort)
 		   Min(plan.descent.batch_nrows, set->examples.nrows) * plan.width * HIDDEN_NS;
 }
 
-/*
- * Makes the terms, extents and basis read the features themselves, not their stored
- * form.
- */
+/* Makes the terms, extents and basis read the features, not their stored form. */
 static void
 export_reading(const CknnReading *reading, CknnFeatureRows features, CknnLayer *layer)
 {

@@ -130,8 +130,8 @@ cknn_fit_classes(CknnModel *model)
 }
 
 /*
- * Whether the value looks like the error left by numbers that should cancel, as in 0.1
- * + 0.2 - 0.3: tiny, and with few significant bits.
+ * Whether the value looks like the error left by numbers that should cancel, as in
+ * 0.1 + 0.2 - 0.3: tiny, and with few significant bits.
  */
 static bool
 is_residue(double value)
@@ -192,9 +192,7 @@ cknn_fit_scale(CknnModel *model)
 		const int *widths = cknn_profile_widths(model);
 		int end = 0;
 
-		/*
-		 * Categories and text stay unscaled: they are at distance 1, like one
-		 * deviation.
+		/* Categories and text stay unscaled: their distance of 1 is like a deviation.
 		 */
 		for (int i = 0; i < list_length(model->features); i++)
 		{

@@ -40,9 +40,7 @@ typedef struct CknnJob
 	uint64 seed;
 	bool has_converged;
 
-	/*
-	 * A search, if k is not 0.  Each query has k slots, which it fills in rank order.
-	 */
+	/* A search, if k is not 0.  Each query fills its k slots in rank order. */
 	int k;
 	int candidates; /* or 0 */
 	int *counts;

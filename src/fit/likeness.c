@@ -395,7 +395,7 @@ count_copies(const CknnModel *model, CknnColumn *time, int64 nrows)
 			   : 0;
 }
 
-/* Groups are the user's own word on which rows belong together. */
+/* A model that was given groups or a time has been told which rows belong together. */
 void
 cknn_respect_likeness(CknnModel *model)
 {

@@ -10,10 +10,7 @@
 /* Gives a model that has held nothing out the time or the copies that its rows have. */
 extern void cknn_respect_likeness(CknnModel *model);
 
-/*
- * For a model with a time: if its held-out rows have become most, keeps the latest
- * fifth.
- */
+/* If a model's latest, held-out rows have grown too many, holds out just a fifth. */
 extern void cknn_follow_time(CknnModel *model);
 
 #endif

@@ -15,7 +15,7 @@
 #define ENOUGH_ROWS 1500
 #define MAX_FOLD_ROWS 3000
 
-/* The buckets of a short time */
+/* Rows within a run of this many time buckets do not predict each other. */
 #define SPELL_BUCKETS 4
 
 /* Bounds the neighbors that a job returns, if k is large. */

@@ -46,9 +46,7 @@ cknn_summary_require(bool is_valid)
 				errmsg("invalid summary from a shard"));
 }
 
-/*
- * Moves the mean parts / whole of the way to a value, even if value - mean overflows.
- */
+/* Returns mean + (value - mean) * parts / whole, even if the difference overflows. */
 static double
 move_mean(double mean, double value, double parts, double whole)
 {

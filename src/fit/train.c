@@ -196,8 +196,8 @@ train(CknnEdit *edit, Training *training)
 }
 
 /*
- * On the rows that neither model learned from, with the same rows voting as for the new
- * one
+ * Scores the model that is being replaced, on the rows that neither model learned from.
+ * The same rows vote as for the new one.
  */
 static void
 score_old(void *arg)

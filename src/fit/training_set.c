@@ -405,10 +405,7 @@ rank_sides(const Loader *loader)
 		divide_scopes(examples, c);
 }
 
-/*
- * Columns may divide a row's features differently in each row.  The last takes any
- * rest.
- */
+/* Columns may divide each row's features differently, so the last takes any rest. */
 static CknnOrigin *
 find_origins(const CknnModel *model)
 {

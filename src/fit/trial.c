@@ -50,8 +50,8 @@ typedef struct Lesson
 } Lesson;
 
 /*
- * Adds its jobs to a list.  A projection that is yet to be learned is not in the
- * transform.
+ * Plans the jobs that learn a variant from a subset, and adds them to a list.  A
+ * projection that is yet to be learned is not in the variant's transform.
  */
 static Lesson *
 begin_lesson(const CknnModel *variant, int effort, CknnSubset subset, int nmembers,
@@ -92,7 +92,7 @@ last_layer(const CknnTransform *transform)
 	return transform->layers[transform->nlayers - 1];
 }
 
-/* Once its jobs are done.  Returns false if they did not converge. */
+/* Makes a transform of the lesson's finished jobs.  Returns false if any diverged. */
 static bool
 end_lesson(const CknnSplit *split, const Lesson *lesson, int network_dims,
 		   CknnTransform *transform)
@@ -148,9 +148,7 @@ searched_dims(const CknnTrial *trial)
 	return ((CknnJob *) linitial(trial->outcome.jobs))->ndims;
 }
 
-/*
- * Learns and searches for a list of CknnTrial.  One that does not converge has no jobs.
- */
+/* Learns and searches for each CknnTrial.  One that diverges is left with no jobs. */
 static void
 run(const CknnSplit *split, const List *trials)
 {
@@ -224,9 +222,7 @@ log_trial(const CknnTrial *trial)
 		 trial->effort, trial->vote.score.value, sqrt(trial->vote.squared_error));
 }
 
-/*
- * Returns the better by their soft votes.  best is an earlier effort, and may be NULL.
- */
+/* Compares by soft votes.  best is an earlier effort, or NULL.  Returns the better. */
 static CknnTrial *
 compare_efforts(const CknnSplit *split, CknnTrial *trial, CknnTrial *best)
 {
@@ -350,9 +346,7 @@ blend(const CknnSplit *split, const CknnTrial *words, const CknnTrial *partner,
 	return trial;
 }
 
-/*
- * Tries the words alone, the other columns alone, and the two in several proportions.
- */
+/* Tries the words alone, the other columns alone, and several blends of the two. */
 static CknnTrial *
 try_words(const CknnSplit *split, const CknnModel *variant)
 {

@@ -22,9 +22,7 @@ typedef struct CknnTrial
 	/* If the temperature is to be fitted, this has a multiple of the spread. */
 	CknnGridPoint vote;
 
-	/*
-	 * If its variant embeds: NULL, or the network of the other columns, and its weight
-	 */
+	/* If it embeds words: any network of the other columns, and its weight */
 	const struct CknnTrial *partner;
 	double partner_weight;
 } CknnTrial;
@@ -37,7 +35,7 @@ typedef struct CknnTrial
 extern List *cknn_trials_run(const CknnSplit *split, const List *variants,
 							 const CknnTrial *rival);
 
-/* Of such a list.  The earlier of equals wins.  It is an error if all are NULL. */
+/* The best of such a list, or the first of equals.  It is an error if all are NULL. */
 extern CknnTrial *cknn_trial_best(const List *trials);
 
 /* Whether its score is within a standard error of the best's */

@@ -35,17 +35,13 @@ typedef struct CknnOutcome
 	List *jobs; /* a search for each fold */
 } CknnOutcome;
 
-/*
- * The best vote with a temperature, whatever the variant's own.  It compares distances.
- */
+/* For comparing distances: the best soft vote, whatever the variant's own weighting */
 extern CknnGridPoint cknn_votes_soft(const CknnOutcome *outcome);
 
 /* The best vote that the freedom allows */
 extern CknnGridPoint cknn_votes_choose(const CknnOutcome *outcome, CknnFreedom freedom);
 
-/*
- * Gives a vote with a temperature a finer one, and the smallest k that costs nothing.
- */
+/* Refines any temperature, and then takes the smallest k that costs nothing. */
 extern CknnGridPoint cknn_votes_refine(const CknnOutcome *outcome, CknnFreedom freedom,
 									   CknnGridPoint vote);
 

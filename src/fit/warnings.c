@@ -49,9 +49,7 @@ add(List *warnings, const char *message, const char *detail, const char *hint)
 	return lappend(warnings, warning);
 }
 
-/*
- * Lists the labels that are blank, or that differ from another only in their spelling.
- */
+/* Warns of labels that are blank, or that differ from another only in spelling. */
 static List *
 check_spellings(List *warnings, const CknnModel *model, CknnValueCounts labels)
 {
@@ -93,7 +91,7 @@ check_spellings(List *warnings, const CknnModel *model, CknnValueCounts labels)
 		"Unless that is meant, train on a view that has nullif(lower(trim(...)), '') as its target.");
 }
 
-/* By Good and Turing, a new label is as likely as that a row is alone with its own. */
+/* The share of rows alone in their class estimates that of new labels (Good, 1953). */
 static List *
 check_lone_labels(List *warnings, const CknnModel *model, CknnValueCounts labels)
 {
@@ -273,7 +271,7 @@ cknn_warnings_find(const CknnModel *model, const CknnScorer *scorer, CknnScore s
 	return check_score(warnings, model, scorer, score, targets);
 }
 
-/* A column that the old model fills is empty when a row is predicted. */
+/* A new column may hold the old model's predictions, which a query will not have. */
 List *
 cknn_warnings_find_new_features(List *warnings, const CknnModel *model,
 								const CknnModel *old)

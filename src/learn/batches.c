@@ -88,7 +88,7 @@ by_scope_at_random(const void *left, const void *right, void *arg)
 	return (a > b) - (a < b);
 }
 
-/* The number of rows from first on that share its scope */
+/* The number of leading rows that share the first one's scope */
 static int
 count_scope(const CknnBatches *batches, const int *rows, int count)
 {
@@ -126,9 +126,7 @@ cknn_batches_random(CknnBatches *batches)
 	if (batches->next >= nbatches)
 		shuffle_scopes(batches);
 
-	/*
-	 * A large scope must not have its batches in a row.  The step is prime to nbatches.
-	 */
+	/* Stepping by a large prime keeps a large scope's batches from coming in a row. */
 	turn = (int) ((uint64_t) batches->next++ * 1000003 % nbatches);
 	return batches->order.rows + (size_t) turn * batches->count +
 		   batches->scope_key % (batches->order.count % batches->count + 1);

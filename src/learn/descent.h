@@ -14,9 +14,7 @@ typedef struct CknnDescent
 	bool is_squared;   /* see cknn_loss_begin() */
 	float local_share; /* of the batches, once the points mean something */
 
-	/*
-	 * Learning rates: of the layers, of the units' weights, and of the outputs' factor
-	 */
+	/* Learning rates of the layers, the units' weights, and the outputs' factor */
 	float rate;
 	float weight_rate;
 	float factor_rate;

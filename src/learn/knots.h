@@ -11,9 +11,7 @@
 
 typedef struct CknnKnots
 {
-	/*
-	 * A value's z-score is (value - shift) * factor.  The factor is 0 if all are equal.
-	 */
+	/* The z-score is (value - shift) * factor.  The factor is 0 if all are equal. */
 	double shift;
 	double factor;
 

@@ -135,7 +135,7 @@ bin_values(const CknnExamples *examples, CknnSubset subset)
 	return bins;
 }
 
-/* Adds the products of the rows' deviations from their mean to the scatter matrix. */
+/* Sums the outer products of rows' deviations from their mean, a tile at a time. */
 typedef struct Scatter
 {
 	float *matrix;

@@ -83,7 +83,7 @@ cknn_loss_begin(const CknnExamples *examples, int count, int ndims, bool is_squa
 	return loss;
 }
 
-/* They are not negative, so they are in the order of their bits. */
+/* The values are not negative, so their bits can be compared as integers. */
 static float
 least(const float *values, int count)
 {
@@ -137,9 +137,7 @@ admits(const CknnRankRanges *condition, int query, int32_t rank)
 	return count > 0 && rank >= range->low && rank < range->end;
 }
 
-/*
- * Sets the distances from one of the batch.  Those that it does not admit are infinite.
- */
+/* Sets the distances from a query of the batch: infinite to rows that may not vote. */
 static void
 measure(CknnLoss *loss, const int *batch, int query)
 {

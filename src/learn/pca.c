@@ -19,9 +19,7 @@
 
 #define TILE_ROWS 256
 
-/*
- * Centers the rows, and brings them to unit scale so that float4 holds their products.
- */
+/* Centers the rows, and scales them so that float4 holds their products. */
 static void
 center_rows(const CknnSpace *space, float *rows, int nrows)
 {

@@ -77,9 +77,7 @@ cknn_terms_apply(CknnTerms terms, const double *features, int nfeatures, float *
 				   term[CKNN_TERM_FACTOR];
 		int below = 0;
 
-		/*
-		 * Most terms are of values that the row lacks.  This branch is well predicted.
-		 */
+		/* Most terms are of values that the row lacks, so this branch predicts well. */
 		if (nknots == 0 && z == 0)
 		{
 			inputs++;

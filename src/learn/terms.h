@@ -52,7 +52,7 @@ typedef struct CknnExtent
 
 #define CKNN_EXTENT_FIELDS 3
 
-/* The greater sum */
+/* The greater of those two sums */
 extern double cknn_strangeness(const CknnExtent *extents, const double *features,
 							   int count);
 
@@ -75,10 +75,7 @@ typedef struct CknnReading
 	float *shares;
 } CknnReading;
 
-/*
- * The features that are read by their components.  It marks them, unless is_long is
- * NULL.
- */
+/* Counts the features that are read by their components.  is_long may be NULL. */
 extern int cknn_terms_count_long(const CknnOrigin *origins, int nfeatures,
 								 bool *is_long);
 

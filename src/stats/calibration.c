@@ -47,9 +47,7 @@
 #define TIMED_MISSES (2.0 / 3)
 #define MOST_MISSES 1.5
 
-/*
- * The confidence at which ranges are made narrow, and the floors that are tried for it
- */
+/* Ranges are made narrowest at this confidence, by trying each of these floors. */
 #define USUAL_CONFIDENCE 0.9
 static const double floors[] = {0.5, 0.125, 2, 8};
 
@@ -130,7 +128,7 @@ cknn_calibration_bound(const CknnCalibration *calibration, int stratum,
 								2 * sqrt(confidence * misses / ngroups));
 	rank = fmax(rank, fmin(ceil((ngroups + 1) * level - RANK_TOLERANCE), ngroups));
 
-	/* So few rows cannot put their classes in every set for being few. */
+	/* Keep the bound finite, or a class of so few rows would be in every set. */
 	if (cknn_calibration_barely_knows(calibration, stratum))
 		rank = fmin(rank, ngroups);
 	return at_rank(scores, rank * scores->nrows / ngroups);

@@ -158,7 +158,7 @@ extern CknnCalibration cknn_calibration_fit(const CknnCase *cases, int count,
 extern double cknn_calibration_bound(const CknnCalibration *calibration, int stratum,
 									 double confidence);
 
-/* Whether it has few rows of that class and the like, and many of another */
+/* Whether the stratum's scores are few, while the commonest class has its own */
 extern bool cknn_calibration_barely_knows(const CknnCalibration *calibration,
 										  int stratum);
 
