@@ -524,8 +524,10 @@ cknn_model_calibrate(CknnModel *model, CknnQueries rows, int elevel)
 	if (collection.nnew_labels > 0)
 		ereport(
 			NOTICE,
-			errmsg("%d of %d calibration rows have a label that no training row has",
-				   collection.nnew_labels, collection.count),
+			errmsg_plural(
+				"%d of %d calibration rows has a label that no training row has",
+				"%d of %d calibration rows have a label that no training row has",
+				collection.nnew_labels, collection.nnew_labels, collection.count),
 			errdetail(
 				"No label_set can hold such a label, so sets may cover too few queries."),
 			errhint("Add training rows of those labels."));

@@ -311,9 +311,12 @@ cknn_fit_projection(const CknnModel *model, int output_dims, int64 seed)
 		cknn_fit_reject_empty("a projection");
 	if (output_dims > sample.nrows)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("cannot learn %d components from %d rows of %d features",
-					   output_dims, sample.nrows, space.ndims),
-				errhint("Ask for at most %d dimensions.", sample.nrows));
+				errmsg_plural("cannot learn %d components from %d row of %d features",
+							  "cannot learn %d components from %d rows of %d features",
+							  sample.nrows, output_dims, sample.nrows, space.ndims),
+				errhint_plural("Ask for at most %d dimension.",
+							   "Ask for at most %d dimensions.", sample.nrows,
+							   sample.nrows));
 	if (!cknn_pca(&space, sample.rows, sample.nrows, output_dims, projection->entries))
 		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
 				errmsg("principal components did not converge"),

@@ -215,8 +215,11 @@ add_row(TupleTableSlot *slot, void *arg)
 	if (cknn_vector_ndims(row) != tally->space.ndims)
 		ereport(
 			ERROR, errcode(ERRCODE_DATA_EXCEPTION),
-			errmsg("a row of model \"%s\" has %d dimensions, but an earlier one has %d",
-				   tally->model->name, cknn_vector_ndims(row), tally->space.ndims),
+			errmsg_plural(
+				"a row of model \"%s\" has %d dimension, but an earlier one has %d",
+				"a row of model \"%s\" has %d dimensions, but an earlier one has %d",
+				cknn_vector_ndims(row), tally->model->name, cknn_vector_ndims(row),
+				tally->space.ndims),
 			errhint("Give the values of each feature column one length."));
 	if (cknn_metric_uses_dots(tally->space.metric))
 		add_to_variances(tally, row->values);

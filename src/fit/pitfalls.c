@@ -216,7 +216,8 @@ why_no_neighbors(const CknnModel *model, const CknnQueries *test, const char *ro
 static const char *
 describe_rows(int64 count, int64 nrows)
 {
-	return psprintf("%lld of %lld rows", (long long) count, (long long) nrows);
+	return psprintf("%lld of %lld %s", (long long) count, (long long) nrows,
+					nrows == 1 ? "row" : "rows");
 }
 
 /* Of several causes, this names the one that affects the most rows. */

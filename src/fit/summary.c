@@ -75,8 +75,10 @@ read_numbers(void *arg)
 	if (summary->kind == CKNN_SUMMARY_MOMENTS && summary->column != NULL &&
 		field->numbers.ndims != summary->ndims)
 		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
-				errmsg("value has %d dimensions, but earlier rows have %d",
-					   field->numbers.ndims, summary->ndims));
+				errmsg_plural("value has %d dimension, but earlier rows have %d",
+							  "value has %d dimensions, but earlier rows have %d",
+							  field->numbers.ndims, field->numbers.ndims,
+							  summary->ndims));
 	if (!summary->allows_gaps)
 		cknn_check_doubles(field->numbers, false);
 }
