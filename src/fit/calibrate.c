@@ -62,6 +62,7 @@ typedef struct Collection
 /* A column matters if it has at least this part of an equal share of the distance. */
 #define LEAST_IMPORTANCE 0.05
 
+/* The hashes of the values that a symbolic column has held */
 typedef struct Gathering
 {
 	const CknnFeature *feature;

@@ -192,8 +192,7 @@ cknn_fit_scale(CknnModel *model)
 		const int *widths = cknn_profile_widths(model);
 		int end = 0;
 
-		/* Categories and text stay unscaled: their distance of 1 is like a deviation.
-		 */
+		/* Categories and text stay unscaled: distance 1 is like one deviation. */
 		for (int i = 0; i < list_length(model->features); i++)
 		{
 			const CknnFeature *feature = list_nth(model->features, i);

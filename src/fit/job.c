@@ -36,6 +36,7 @@ static const CknnLinearPlan supervised_efforts[CKNN_SUPERVISED_EFFORTS] = {
 	{.shrinkage = 0.25f, .nsteps = 300},
 };
 
+/* For the rows that a search has yet to measure */
 #define BUFFER_NBYTES ((Size) 16 * 1024 * 1024)
 
 enum
@@ -45,6 +46,7 @@ enum
 	CONDITION_MATCH,
 };
 
+/* A hit's row is just a place in an array, so it needs no copying or freeing. */
 static int
 compare_rows(const CknnRowMethods *methods, const CknnRow *a, const CknnRow *b)
 {

@@ -154,16 +154,16 @@ train(CknnEdit *edit, Training *training)
 	CknnChooser chooser = {edit->model, &training->given, buckets->total};
 	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "cknn training",
 												  ALLOCSET_DEFAULT_SIZES);
+	Bitmapset *scored = NULL;
 	CknnGridPoint tally = {0};
 	ListCell *cell;
 
-	training->scored = NULL;
 	cknn_grid_begin(list_make1(&tally), cknn_predictor_make(edit->model));
 	foreach(cell, parts)
 	{
 		int64 nscored;
 
-		if (training->scored == NULL)
+		if (scored == NULL)
 			edit->model = train_without(&chooser, buckets, lfirst(cell), &tally);
 		else
 		{
@@ -173,10 +173,9 @@ train(CknnEdit *edit, Training *training)
 			MemoryContextSwitchTo(caller);
 			MemoryContextReset(context);
 		}
-		training->scored = bms_add_members(training->scored, lfirst(cell));
-		nscored = cknn_buckets_nrows(buckets, training->scored);
-		training->targets =
-			cknn_targets_summarize(edit->model, buckets, training->scored);
+		scored = bms_add_members(scored, lfirst(cell));
+		nscored = cknn_buckets_nrows(buckets, scored);
+		training->targets = cknn_targets_summarize(edit->model, buckets, scored);
 
 		/*
 		 * If the objective weighs classes equally, enough rows must also lie outside
@@ -190,6 +189,7 @@ train(CknnEdit *edit, Training *training)
 			break;
 	}
 	training->nrows = buckets->total;
+	training->scored = scored;
 	training->scorer = tally.scorer;
 	cknn_grid_end(list_make1(&tally), edit->model);
 	training->score = tally.score;

@@ -10,7 +10,7 @@
 
 /*
  * If most rows vote, a row that is left out finds its own class one short, and scores
- * below chance.  So k is at most this share of the rows, or else the default.
+ * below chance.  So k is at most this share of the rows, but may always be the default.
  */
 #define MAX_VOTING_ONE_IN 3
 #define DEFAULT_K 5

@@ -126,7 +126,7 @@ cknn_batches_random(CknnBatches *batches)
 	if (batches->next >= nbatches)
 		shuffle_scopes(batches);
 
-	/* Stepping by a large prime keeps a large scope's batches from coming in a row. */
+	/* A step that is prime to nbatches keeps a large scope's batches apart. */
 	turn = (int) ((uint64_t) batches->next++ * 1000003 % nbatches);
 	return batches->order.rows + (size_t) turn * batches->count +
 		   batches->scope_key % (batches->order.count % batches->count + 1);

@@ -15,8 +15,7 @@ extern CknnBatches *cknn_batches_begin(const CknnExamples *examples, CknnSubset 
 
 extern const int *cknn_batches_random(CknnBatches *batches);
 
-/* A few clusters of rows that the network puts near each other.  Overwrites the pass.
- */
+/* A few clusters of rows that the network puts near each other.  Reuses the pass. */
 extern const int *cknn_batches_local(CknnBatches *batches, CknnPass *pass,
 									 int noutputs);
 

@@ -181,7 +181,7 @@ cknn_whitening_fit(const CknnExamples *examples, CknnSubset subset, CknnRows row
 	const int *classes =
 		examples->nclasses > 0 ? examples->labels : bin_values(examples, subset);
 	const int *order = cknn_subset_sort(subset, scopes).rows;
-	Scatter scatter = {CKNN_ALLOC_ZERO(float, ndims *ndims),
+	Scatter scatter = {CKNN_ALLOC_ZERO(float, (ndims * ndims)),
 					   {rows.ndims, cknn_host_alloc(TILE_ROWS, sizeof(float) * ndims)},
 					   .mean = CKNN_ALLOC(double, ndims)};
 	double variance = 0;
@@ -321,7 +321,7 @@ reduce_and_discriminate(const CknnExamples *examples, CknnSubset subset, CknnRow
 						   plan);
 	if (reduced == NULL)
 		return NULL;
-	components = CKNN_ALLOC_ZERO(float, (size_t) plan.ncomponents *ndims);
+	components = CKNN_ALLOC_ZERO(float, ((size_t) plan.ncomponents * ndims));
 	cknn_blas_combine(reduced, plan.ncomponents, basis, width, ndims, components);
 	return components;
 }

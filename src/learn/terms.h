@@ -75,7 +75,10 @@ typedef struct CknnReading
 	float *shares;
 } CknnReading;
 
-/* Counts the features that are read by their components.  is_long may be NULL. */
+/*
+ * Counts the features that are read by their components, and marks them in is_long,
+ * unless that is NULL.
+ */
 extern int cknn_terms_count_long(const CknnOrigin *origins, int nfeatures,
 								 bool *is_long);
 
