@@ -99,6 +99,7 @@ typedef struct CknnCalibration
 	double unknown_share; /* of its rows that rest on an unknown value */
 	bool sees_all_rows;	  /* no policy hid any from it */
 	bool has_time;
+	bool stops_at_zero; /* for regression: no row had a negative target */
 	int nstrata;
 	CknnQuantiles strata[CKNN_MAX_STRATA];
 
@@ -109,7 +110,6 @@ typedef struct CknnCalibration
 	/* For regression: what is added to the neighbors' spread */
 	double least_deviation;
 	double *quarters; /* the greatest prediction of each stratum but the last */
-	bool stops_at_zero;
 } CknnCalibration;
 
 /* What one query's neighbors say */
