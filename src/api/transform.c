@@ -50,8 +50,9 @@ cknn_transform_query(const CknnModel *model, const CknnTransform *transform,
 	vector = cknn_named_transform(transform, model->features, input, query, &ndims);
 	if (vector == NULL && ndims != 0)
 		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
-				errmsg("query has %d dimensions, but model \"%s\" expects %d", ndims,
-					   model->name, transform->input_dims),
+				errmsg_plural("query has %d dimension, but model \"%s\" expects %d",
+							  "query has %d dimensions, but model \"%s\" expects %d",
+							  ndims, ndims, model->name, transform->input_dims),
 				ndims == cknn_transform_output_dims(&model->transform)
 					? errhint("Pass the original features, not the projected vector.")
 					: 0);

@@ -243,7 +243,8 @@ fit(CknnEdit *edit, void *arg)
 			errhint(
 				"The task is fixed when a model is created. Create another model."));
 
-	cknn_progress_begin(&progress, source_of(given), "distances tried", 0);
+	cknn_progress_begin(&progress, source_of(given), "distance tried",
+						"distances tried", 0);
 	configure_base(edit, given);
 	edit->model->wants_index = training->wants_index;
 	training->model = edit->model;

@@ -547,7 +547,8 @@ cknn_learn(CknnModel *model, int redo)
 
 	if (!redoes_scale && !redoes_projection && !(redo & CKNN_REDO_TEMPERATURE))
 		return;
-	cknn_progress_begin(&progress, model->source, "distances tried", 0);
+	cknn_progress_begin(&progress, model->source, "distance tried", "distances tried",
+						0);
 	buckets = cknn_buckets_count(model);
 	cknn_hold_out(model, buckets, what);
 	split = cknn_split_begin(model, buckets, cknn_buckets_held_out(model),

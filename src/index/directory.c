@@ -329,8 +329,10 @@ cknn_index_check_vector(Relation index, const CknnVector *vector, int index_ndim
 	if (index_ndims != 0 && ndims != index_ndims)
 		ereport(
 			ERROR, errcode(ERRCODE_DATA_EXCEPTION),
-			errmsg("vector has %d dimensions, but index \"%s\" holds vectors of %d",
-				   ndims, RelationGetRelationName(index), index_ndims),
+			errmsg_plural(
+				"vector has %d dimension, but index \"%s\" holds vectors of %d",
+				"vector has %d dimensions, but index \"%s\" holds vectors of %d", ndims,
+				ndims, RelationGetRelationName(index), index_ndims),
 			errdetail(
 				"An index keeps the length of its first vector until it is rebuilt."));
 }

@@ -19,8 +19,9 @@ cknn_model_check_k(const CknnModel *model, int k)
 				errmsg("k must be between 1 and %d, not %d", CKNN_MAX_K, k));
 	if (model->weighting == CKNN_WEIGHTS_RANK && k != model->rank_weights.ndims)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("k is %d, but there are weights for %d ranks", k,
-					   model->rank_weights.ndims),
+				errmsg_plural("k is %d, but there are weights for %d rank",
+							  "k is %d, but there are weights for %d ranks",
+							  model->rank_weights.ndims, k, model->rank_weights.ndims),
 				errhint("Give one weight for each of the k neighbors."));
 	if (model->candidates != 0 &&
 		(model->candidates < k || model->candidates > CKNN_MAX_K))
@@ -42,10 +43,12 @@ cknn_reject_row_weight(const CknnModel *model, const char *id, double weight)
 void
 cknn_reject_components(int ncomponents, int nfeatures)
 {
-	ereport(
-		ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-		errmsg("cannot learn %d components from %d features", ncomponents, nfeatures),
-		errhint("Ask for at most %d dimensions.", nfeatures));
+	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg_plural("cannot learn %d components from %d feature",
+						  "cannot learn %d components from %d features", nfeatures,
+						  ncomponents, nfeatures),
+			errhint_plural("Ask for at most %d dimension.",
+						   "Ask for at most %d dimensions.", nfeatures, nfeatures));
 }
 
 static void
@@ -151,12 +154,17 @@ check_transform(const CknnTransform *transform)
 	cknn_check_ndims(transform->input_dims);
 	if (factor.ndims != 0 && factor.ndims != transform->input_dims)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("features have %d dimensions, but scale has %d multipliers",
-					   transform->input_dims, factor.ndims));
+				errmsg_plural(
+					"features have %d dimension, but scale has multipliers for %d",
+					"features have %d dimensions, but scale has multipliers for %d",
+					transform->input_dims, transform->input_dims, factor.ndims));
 	if (projection != NULL && projection->recipe.input_dims != transform->input_dims)
-		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
-				errmsg("features have %d dimensions, but the projection expects %d",
-					   transform->input_dims, projection->recipe.input_dims));
+		ereport(
+			ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+			errmsg_plural("features have %d dimension, but the projection expects %d",
+						  "features have %d dimensions, but the projection expects %d",
+						  transform->input_dims, transform->input_dims,
+						  projection->recipe.input_dims));
 	if (cknn_transform_find(transform, CKNN_LAYER_CENTER) != NULL &&
 		transform->input_dims == 1)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),

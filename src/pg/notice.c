@@ -68,12 +68,19 @@ first_count(const ErrorContextCallback *entry)
 }
 
 void
-cknn_progress_begin(CknnProgress *progress, Oid relid, const char *unit, int64 total)
+cknn_progress_begin(CknnProgress *progress, Oid relid, const char *unit,
+					const char *units, int64 total)
 {
 	TimestampTz now = GetCurrentTimestamp();
 
-	*progress = (CknnProgress){
-		{error_context_stack, marker, progress}, relid, unit, 0, total, now, now};
+	*progress = (CknnProgress){{error_context_stack, marker, progress},
+							   relid,
+							   unit,
+							   units,
+							   0,
+							   total,
+							   now,
+							   now};
 	error_context_stack = &progress->link;
 }
 
@@ -88,11 +95,12 @@ static char *
 describe(const CknnProgress *progress)
 {
 	const CknnProgress *outer = first_count(progress->link.previous);
-	char *own =
-		progress->total > 0
-			? psprintf("%lld of %lld %s", (long long) progress->done,
-					   (long long) progress->total, progress->unit)
-			: psprintf("at least %lld %s", (long long) progress->done, progress->unit);
+	int64 count = progress->total > 0 ? progress->total : progress->done;
+	const char *unit = count == 1 ? progress->unit : progress->units;
+	char *own = progress->total > 0
+					? psprintf("%lld of %lld %s", (long long) progress->done,
+							   (long long) progress->total, unit)
+					: psprintf("at least %lld %s", (long long) progress->done, unit);
 
 	return outer == NULL ? own : psprintf("%s, %s", describe(outer), own);
 }

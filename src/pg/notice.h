@@ -15,7 +15,8 @@ typedef struct CknnProgress
 {
 	ErrorContextCallback link;
 	Oid relid;
-	const char *unit; /* such as "queries answered" */
+	const char *unit;  /* such as "query answered" */
+	const char *units; /* its plural */
 	int64 done;
 	int64 total; /* 0 if it is not known */
 	TimestampTz started;
@@ -24,7 +25,7 @@ typedef struct CknnProgress
 
 /* As with an error context, an error needs no call to cknn_progress_end(). */
 extern void cknn_progress_begin(CknnProgress *progress, Oid relid, const char *unit,
-								int64 total);
+								const char *units, int64 total);
 extern void cknn_progress_end(CknnProgress *progress);
 
 /* Adds to the innermost count, if there is one, and sends a notice if that is due. */

@@ -198,7 +198,8 @@ execute(void *arg)
 	foreach(cell, planned->rtable)
 		if (lfirst_node(RangeTblEntry, cell)->relkind == RELKIND_FOREIGN_TABLE)
 			error_context_stack = &on_shards;
-	cknn_progress_begin(&progress, execution->statement->relid, "rows read", 0);
+	cknn_progress_begin(&progress, execution->statement->relid, "row read", "rows read",
+						0);
 	cknn_executor_run(desc);
 	cknn_progress_end(&progress);
 	error_context_stack = on_shards.previous;

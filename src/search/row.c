@@ -137,9 +137,11 @@ cknn_row_check(const CknnRowType *type, Datum *values, const bool *nulls,
 	cknn_row_check_id(&type->id, nulls);
 	if (cknn_vector_ndims(vector) != ndims)
 		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
-				errmsg("row with id %s has %d dimensions, but the query has %d",
-					   cknn_key_describe(&type->id, values, NULL),
-					   cknn_vector_ndims(vector), ndims));
+				errmsg_plural("row with id %s has %d dimension, but the query has %d",
+							  "row with id %s has %d dimensions, but the query has %d",
+							  cknn_vector_ndims(vector),
+							  cknn_key_describe(&type->id, values, NULL),
+							  cknn_vector_ndims(vector), ndims));
 }
 
 const CknnVector *

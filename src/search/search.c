@@ -317,8 +317,8 @@ search_batch(Batch batch, const CknnQueries *queries)
 	size_blocks(&batch, spool);
 
 	MemoryContextSwitchTo(block_context);
-	cknn_progress_begin(&progress, predictor->model->relid, "queries answered",
-						spool->count);
+	cknn_progress_begin(&progress, predictor->model->relid, "query answered",
+						"queries answered", spool->count);
 	for (int64 nread = 0; nread < spool->count;)
 	{
 		CknnQuery *block = palloc(sizeof(CknnQuery) * batch.capacity);

@@ -116,8 +116,10 @@ features_on(const CknnModel *model, const List *columns)
 	if (list_length(columns) != list_length(model->features) &&
 		cknn_features_are_encoded(model->features))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("query_features names %d columns, but the model has %d",
-					   list_length(columns), list_length(model->features)),
+				errmsg_plural("query_features names %d column, but the model has %d",
+							  "query_features names %d columns, but the model has %d",
+							  list_length(columns), list_length(columns),
+							  list_length(model->features)),
 				errdetail("The model's features are %s.",
 						  cknn_columns_sql(model->features)));
 	if (list_length(columns) != list_length(model->features))

@@ -198,10 +198,12 @@ add_query(TupleTableSlot *row, void *arg)
 		if (spool->ndims != ndims)
 			ereport(
 				ERROR, errcode(ERRCODE_DATA_EXCEPTION),
-				errmsg("row with id %s has %d dimensions, but other rows have %d",
-					   cknn_key_describe(&spool->id, slot->tts_values + spool->first_id,
-										 slot->tts_isnull + spool->first_id),
-					   ndims, spool->ndims));
+				errmsg_plural(
+					"row with id %s has %d dimension, but other rows have %d",
+					"row with id %s has %d dimensions, but other rows have %d", ndims,
+					cknn_key_describe(&spool->id, slot->tts_values + spool->first_id,
+									  slot->tts_isnull + spool->first_id),
+					ndims, spool->ndims));
 
 		/* Keeping the vector here spares it two copies, into the sort and out again. */
 		if (nbytes <= spool->room_nbytes)

@@ -52,8 +52,9 @@ encode_numbers(const CknnFeature *feature, CknnReader *reader, NullableDatum val
 	numbers = cknn_read_with_gaps(reader, value.value);
 	if (numbers.ndims != means.ndims)
 		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
-				errmsg("value has %d dimensions, but the model expects %d",
-					   numbers.ndims, means.ndims));
+				errmsg_plural("value has %d dimension, but the model expects %d",
+							  "value has %d dimensions, but the model expects %d",
+							  numbers.ndims, numbers.ndims, means.ndims));
 	for (int i = 0; i < numbers.ndims; i++)
 		if (!isfinite(numbers.values[i]))
 			numbers.values[i] = means.values[i];

@@ -79,8 +79,9 @@ add_record(Reading *reading, CknnRecord *record)
 		nanonymous = 0;
 	if (nanonymous != 0 && nanonymous != list_length(features))
 		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
-				errmsg("query has %d fields, but the model has %d feature columns",
-					   nanonymous, list_length(features)),
+				errmsg_plural("query has %d field, but the model expects %d",
+							  "query has %d fields, but the model expects %d",
+							  nanonymous, nanonymous, list_length(features)),
 				errdetail("The model's features are %s.", cknn_columns_sql(features)));
 	foreach(cell, features)
 	{

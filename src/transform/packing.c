@@ -112,8 +112,10 @@ cknn_pipeline_unpack(bytea *bytes, const List *columns, pg_uuid_t *salt)
 	for (; count < list_length(columns) && in.cursor < in.len; count++)
 		cknn_encoding_unpack(list_nth(pipeline.features, count), &in);
 	if (count == 0 || count < list_length(columns) || in.cursor < in.len)
-		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
-				errmsg("row has %d columns, but the model expects another number",
-					   list_length(columns)));
+		ereport(
+			ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+			errmsg_plural("row has %d column, but the model expects another number",
+						  "row has %d columns, but the model expects another number",
+						  list_length(columns), list_length(columns)));
 	return pipeline;
 }

@@ -25,9 +25,11 @@ check_width(CknnCells *cells, const CknnFeature *feature, int ndims)
 
 	cells->current = -1;
 	if (width != 0 && ndims != 0 && ndims != width)
-		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
-				errmsg("feature \"%s\" has %d dimensions, but the model expects %d",
-					   feature->column.name, ndims, width));
+		ereport(
+			ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+			errmsg_plural("feature \"%s\" has %d dimension, but the model expects %d",
+						  "feature \"%s\" has %d dimensions, but the model expects %d",
+						  ndims, feature->column.name, ndims, width));
 }
 
 /* With as_real, each number must fit in float4. */
@@ -133,8 +135,10 @@ cknn_pipeline_require(const CknnPipeline *pipeline, CknnCells *cells)
 
 	if (vector == NULL && cells->ndims != 0)
 		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
-				errmsg("vector has %d dimensions, but the model expects %d",
-					   cells->ndims, pipeline->transform.input_dims));
+				errmsg_plural("vector has %d dimension, but the model expects %d",
+							  "vector has %d dimensions, but the model expects %d",
+							  cells->ndims, cells->ndims,
+							  pipeline->transform.input_dims));
 	return vector;
 }
 

@@ -282,8 +282,9 @@ void
 cknn_reject_length(const char *id, int ndims, int expected)
 {
 	ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
-			errmsg("row with id %s has %d dimensions, but the model expects %d", id,
-				   ndims, expected));
+			errmsg_plural("row with id %s has %d dimension, but the model expects %d",
+						  "row with id %s has %d dimensions, but the model expects %d",
+						  ndims, id, ndims, expected));
 }
 
 /* Without a pipeline the result is NULL, which has a shard's coordinator send it. */

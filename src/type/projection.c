@@ -332,8 +332,10 @@ cknn_projection_apply(const CknnProjection *projection, const CknnVector *vector
 
 	if (cknn_vector_ndims(vector) != ndims)
 		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
-				errmsg("vector has %d dimensions, but the projection expects %d",
-					   cknn_vector_ndims(vector), ndims));
+				errmsg_plural("vector has %d dimension, but the projection expects %d",
+							  "vector has %d dimensions, but the projection expects %d",
+							  cknn_vector_ndims(vector), cknn_vector_ndims(vector),
+							  ndims));
 	return cknn_projection_apply_part(projection, vector->values, 0, ndims);
 }
 

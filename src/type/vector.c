@@ -126,9 +126,12 @@ CknnVector *
 cknn_vector_check_typmod(CknnVector *vector, int32 typmod)
 {
 	if (typmod >= 0 && typmod != cknn_vector_ndims(vector))
-		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
-				errmsg("vector has %d dimensions, but type cvector(%d) expects %d",
-					   cknn_vector_ndims(vector), typmod, typmod));
+		ereport(
+			ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+			errmsg_plural("vector has %d dimension, but type cvector(%d) expects %d",
+						  "vector has %d dimensions, but type cvector(%d) expects %d",
+						  cknn_vector_ndims(vector), cknn_vector_ndims(vector), typmod,
+						  typmod));
 	return vector;
 }
 

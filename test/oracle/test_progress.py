@@ -7,7 +7,7 @@ import pytest
 
 NROWS = 1500
 # While a call reads its queries, a notice names their table.
-NOTICE = re.compile(r'progress on "(?:model|train)" after \d+\.\d s: (.+)')
+NOTICE = re.compile(r'progress on "(?:model|train|slow)" after \d+\.\d s: (.+)')
 SELF_TEST = 'model "model" is tested on its own training rows'
 CALLS = {
     "cknn_classify_batch('model')": f"of {NROWS} queries answered",
@@ -50,6 +50,16 @@ def test_zero_is_silent(db, call):
 
 def test_call_that_ends_within_the_interval_is_silent(db):
     assert reports(db, "cknn_evaluate('model')", "1d") == []
+
+
+def test_count_of_one_is_singular(db):
+    db.run(
+        "CREATE TEMP VIEW slow AS SELECT * FROM train WHERE id = 1 AND pg_sleep(0.01) IS NOT NULL"
+    )
+
+    found = reports(db, "cknn_classify_batch('model', 'slow', id_column => 'id')", "1ms")
+
+    assert "at least 1 row read" in found
 
 
 def test_error_leaves_no_count_open(db):
