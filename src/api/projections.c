@@ -8,7 +8,6 @@
 #include "fit/fit.h"
 #include "fit/profile.h"
 #include "model/source.h"
-#include "pg/command.h"
 
 /* Also checks that the table can be created, before any work is done for it. */
 static RangeVar *
@@ -18,7 +17,7 @@ read_name(FunctionCallInfo fcinfo)
 		cknn_parse_relation_name(cknn_required_text(fcinfo, 0, "name"), "name");
 
 	cknn_require_read_write(fcinfo);
-	cknn_place_relation(name, "DROP TABLE");
+	cknn_projection_place(name);
 	return name;
 }
 

@@ -196,7 +196,7 @@ cknn_edit_create(const char *name, Oid source, const char *remedy, CknnFitModel 
 	cknn_source_set(edit.model, source);
 	if (get_rel_persistence(source) == RELPERSISTENCE_TEMP)
 		view->relpersistence = RELPERSISTENCE_TEMP;
-	view_sql = cknn_place_relation(view, remedy);
+	view_sql = cknn_place_relation(view, cknn_view_is_meant_as_model, remedy);
 	edit.model->name = view->relname;
 
 	cknn_push_snapshot(GetActiveSnapshot());

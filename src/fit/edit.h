@@ -22,8 +22,8 @@ typedef struct CknnEdit
 typedef void (*CknnFitModel)(CknnEdit *edit, void *arg);
 
 /*
- * Returns the view's OID.  If the name is taken, the error's hint says to remove the
- * old one with remedy.
+ * Returns the view's OID.  If a model has the name, the error's hint says to remove it
+ * with remedy.
  */
 extern Oid cknn_edit_create(const char *name, Oid source, const char *remedy,
 							CknnFitModel fit, void *arg);

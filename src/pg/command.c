@@ -66,17 +66,20 @@ cknn_gather_commands(const char *query)
 }
 
 char *
-cknn_place_relation(RangeVar *name, const char *drop_command)
+cknn_place_relation(RangeVar *name, bool (*is_same_kind)(Oid relid), const char *remedy)
 {
 	Oid existing;
 	Oid schema = RangeVarGetAndCheckCreationNamespace(name, NoLock, &existing);
 	Oid type;
 
 	if (OidIsValid(existing))
-		ereport(ERROR, errcode(ERRCODE_DUPLICATE_TABLE),
-				errmsg("relation \"%s\" already exists", name->relname),
-				errhint("Choose another name, or remove the old one with %s.",
-						drop_command));
+		ereport(
+			ERROR, errcode(ERRCODE_DUPLICATE_TABLE),
+			errmsg("relation \"%s\" already exists", name->relname),
+			is_same_kind(existing)
+				? errhint("Choose another name, or remove the old one with %s.", remedy)
+				: errhint(
+					  "Choose a name that no table, view or index in the schema has."));
 
 	/* A relation has a type of its name.  The server would rename an array type. */
 	type = GetSysCacheOid2(TYPENAMENSP, Anum_pg_type_oid,

@@ -19,9 +19,11 @@ extern char *cknn_execute_scalar(const char *sql);
 
 /*
  * Checks that the relation can be created, fixes its schema, and returns its name as
- * SQL.  drop_command is for the hint if the name is taken.
+ * SQL.  If the name is taken, the hint offers remedy only for a relation of the same
+ * kind as the new one: any other may hold the user's data.
  */
-extern char *cknn_place_relation(RangeVar *name, const char *drop_command);
+extern char *cknn_place_relation(RangeVar *name, bool (*is_same_kind)(Oid relid),
+								 const char *remedy);
 
 extern void cknn_require_creation(Oid schema);
 extern void cknn_require_ownership(Oid relid);

@@ -71,6 +71,9 @@ extern CknnVector *cknn_projection_apply_part(const CknnProjection *projection,
 extern void cknn_projection_cache_init(void);
 
 /* projection_table.c */
+
+/* cknn_place_relation(), for the table that will store a projection */
+extern char *cknn_projection_place(RangeVar *name);
 extern void cknn_projection_store(RangeVar *name, const CknnProjection *projection);
 extern CknnProjection *cknn_projection_load(Oid relid);
 

@@ -36,11 +36,26 @@ typedef struct Contents
 	List *weights;	  /* those rows' vectors */
 } Contents;
 
+static bool
+looks_like_projection(Oid relid)
+{
+	return get_rel_relkind(relid) == RELKIND_RELATION &&
+		   get_attnum(relid, "component") != InvalidAttrNumber &&
+		   get_attnum(relid, "weights") != InvalidAttrNumber &&
+		   get_attnum(relid, "recipe") != InvalidAttrNumber;
+}
+
+char *
+cknn_projection_place(RangeVar *name)
+{
+	return cknn_place_relation(name, looks_like_projection, "DROP TABLE");
+}
+
 void
 cknn_projection_store(RangeVar *name, const CknnProjection *projection)
 {
 	const CknnRecipe *recipe = &projection->recipe;
-	const char *table = cknn_place_relation(name, "DROP TABLE");
+	const char *table = cknn_projection_place(name);
 	bool has_recipe = cknn_projection_has_recipe(projection);
 	Oid types[] = {INT4OID, cknn_vector_type(), TEXTOID};
 	Datum values[] = {
