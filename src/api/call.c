@@ -1,6 +1,6 @@
 /*
  * call.c
- *		Reading a call's options, and returning its rows.
+ *		Reading a call's options and query, and returning its rows.
  */
 #include "postgres.h"
 
@@ -71,6 +71,25 @@ cknn_parse_call_option(const char *name, const char *text, PGFunction input)
 	value = DirectFunctionCall1(input, CStringGetDatum(text));
 	error_context_stack = callback.previous;
 	return value;
+}
+
+CknnVector *
+cknn_transform_query(const CknnModel *model, const CknnTransform *transform,
+					 CknnNamedInput *input, NullableDatum query)
+{
+	CknnVector *vector;
+	int ndims;
+
+	vector = cknn_named_transform(transform, model->features, input, query, &ndims);
+	if (vector == NULL && ndims != 0)
+		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+				errmsg_plural("query has %d dimension, but model \"%s\" expects %d",
+							  "query has %d dimensions, but model \"%s\" expects %d",
+							  ndims, ndims, model->name, transform->input_dims),
+				ndims == cknn_transform_output_dims(&model->transform)
+					? errhint("Pass the original features, not the projected vector.")
+					: 0);
+	return vector;
 }
 
 static void

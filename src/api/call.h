@@ -11,7 +11,9 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
+#include "model/model.h"
 #include "pg/result.h"
+#include "transform/named.h"
 
 static inline Datum
 cknn_required(FunctionCallInfo fcinfo, int argno, const char *name)
@@ -79,5 +81,13 @@ typedef void (*CknnDescribe)(Oid relid, CknnResultRow *row);
  */
 extern ErrorData *cknn_return_description(FunctionCallInfo fcinfo,
 										  CknnDescribe describe);
+
+/*
+ * A query's vector, by the model's transform with or without its projection.  Returns
+ * NULL if the query or a feature is NULL, and is not filled.
+ */
+extern CknnVector *cknn_transform_query(const CknnModel *model,
+										const CknnTransform *transform,
+										CknnNamedInput *input, NullableDatum query);
 
 #endif

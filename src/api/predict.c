@@ -14,7 +14,6 @@
 #include "utils/rls.h"
 
 #include "api/call.h"
-#include "api/transform.h"
 #include "evaluate/evaluate.h"
 #include "pg/notice.h"
 #include "search/answer.h"

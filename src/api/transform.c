@@ -1,6 +1,6 @@
 /*
  * transform.c
- *		From the query that a function is given to its vector, and cknn_transform().
+ *		cknn_transform(), which gives a query's search vector.
  *
  * A sequential scan evaluates a STABLE function again for each row, even if its
  * arguments are constants.  So cknn_transform() remembers its last answer, but only
@@ -18,7 +18,6 @@
 #include "utils/memutils.h"
 
 #include "api/call.h"
-#include "api/transform.h"
 #include "pg/session.h"
 #include "search/predictor.h"
 
@@ -39,25 +38,6 @@ typedef struct LastCall
 	Datum query;
 	CknnVector *vector; /* may be NULL */
 } LastCall;
-
-CknnVector *
-cknn_transform_query(const CknnModel *model, const CknnTransform *transform,
-					 CknnNamedInput *input, NullableDatum query)
-{
-	CknnVector *vector;
-	int ndims;
-
-	vector = cknn_named_transform(transform, model->features, input, query, &ndims);
-	if (vector == NULL && ndims != 0)
-		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
-				errmsg_plural("query has %d dimension, but model \"%s\" expects %d",
-							  "query has %d dimensions, but model \"%s\" expects %d",
-							  ndims, ndims, model->name, transform->input_dims),
-				ndims == cknn_transform_output_dims(&model->transform)
-					? errhint("Pass the original features, not the projected vector.")
-					: 0);
-	return vector;
-}
 
 static LastCall *
 get_last_call(FunctionCallInfo fcinfo)

@@ -16,7 +16,7 @@
 #include "fit/fit.h"
 #include "learn/descent.h"
 #include "learn/loops.h"
-#include "transform/embedding.h"
+#include "transform/network.h"
 
 /* The loss sees the vector at this length. */
 #define LENGTH 3.5f

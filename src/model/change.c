@@ -13,7 +13,7 @@
 #include "utils/snapmgr.h"
 
 #include "index/index.h"
-#include "model/upkeep.h"
+#include "model/stored.h"
 #include "pg/command.h"
 #include "pg/names.h"
 #include "shard/shard.h"

@@ -15,8 +15,8 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
+#include "model/json.h"
 #include "model/options.h"
-#include "model/statistics.h"
 #include "model/stored.h"
 #include "pg/command.h"
 #include "pg/names.h"

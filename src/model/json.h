@@ -1,6 +1,7 @@
 /*
  * json.h
- *		Reading the members of JSON that is stored for a model.
+ *		The JSON that is stored for a model: its view's settings, and its fit's
+ *statistics.
  */
 #ifndef CKNN_JSON_H
 #define CKNN_JSON_H
@@ -14,6 +15,8 @@ typedef struct CknnModelJson
 	CknnModel *model;
 	Jsonb *json;
 } CknnModelJson;
+
+/* json.c: reading members */
 
 /* NULL if there is no such key */
 extern JsonbValue *cknn_json_find(const CknnModelJson *settings, const char *key);
@@ -33,5 +36,19 @@ extern int cknn_json_format(const CknnModelJson *settings, int least);
 /* Appends a member, after a comma. */
 extern void cknn_json_print_numbers(StringInfo out, const char *key,
 									CknnDoubles numbers);
+
+/* statistics.c: the section of a fit with its labels, class sizes and calibration */
+
+/* The section as JSON.  salt may be NULL. */
+extern char *cknn_statistics_print(const CknnModel *model, const pg_uuid_t *salt);
+
+/* Reads that, into a model that has its options. */
+extern void cknn_statistics_parse(CknnModel *model, const char *json);
+
+/* Reads just the keys that the settings of formats 1 and 2 have too. */
+extern void cknn_statistics_read(const CknnModelJson *settings);
+
+/* If the labels are an enum's, all that it has: the fit gives positions among them. */
+extern ArrayType *cknn_statistics_enum_labels(const CknnModel *model);
 
 #endif

@@ -13,7 +13,6 @@
 #include "model/json.h"
 #include "model/match.h"
 #include "model/options.h"
-#include "model/statistics.h"
 
 /* The keys of each format that are not options */
 static const char *const format_1_keys[] = {

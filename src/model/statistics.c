@@ -12,8 +12,8 @@
 #include "utils/json.h"
 #include "utils/lsyscache.h"
 
+#include "model/json.h"
 #include "model/options.h"
-#include "model/statistics.h"
 #include "pg/portable.h"
 
 /* Keeps the logits finite */

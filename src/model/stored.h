@@ -51,15 +51,13 @@ extern bool cknn_index_holds_vectors(const CknnSourceIndex *index,
 /* A valid index whose key is an expression for them, or NULL */
 extern const CknnSourceIndex *cknn_model_find_indexed(const CknnModel *model);
 
-/* holding.c */
+/* column.c: adding a column */
 
 /*
  * The search vector, as an expression that publishes the pipeline.  If it names a
  * holder, this sets model->held, and the caller must make something depend on that.
  */
 extern const char *cknn_model_public_sql(CknnModel *model, Oid view_schema);
-
-/* column.c: adding a column */
 
 /*
  * Sets model->stored to an existing column, or NULL, after checking it on any shards.
@@ -112,5 +110,35 @@ extern char *cknn_model_create_index_sql(const CknnModel *model, const char *nam
  * none
  */
 extern char *cknn_model_index_definition(const CknnModel *model);
+
+/* upkeep.c: keeping them in step with the model */
+
+typedef struct CknnUpkeep
+{
+	/* The caller sets these. */
+	const CknnModel *old;
+	CknnModel *model;		/* NULL if it is being dropped */
+	bool keeps_column;		/* even if the model no longer reads it */
+	const char *new_column; /* to add; may be NULL */
+	bool wants_index;
+
+	/* private */
+	bool may_alter; /* the role owns the tables */
+	CknnColumn *stale_column;
+	List *stale_indexes;
+	List *others; /* the CknnModels that might use those */
+} CknnUpkeep;
+
+/*
+ * Finds what no longer serves, and locks the tables that will change.  The view must be
+ * locked.
+ */
+extern void cknn_upkeep_plan(CknnUpkeep *upkeep, CknnLocker *locker);
+
+/*
+ * Does the work, once the view has been replaced or dropped.  It may replace the view
+ * again.
+ */
+extern void cknn_upkeep_run(CknnUpkeep *upkeep);
 
 #endif

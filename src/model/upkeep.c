@@ -21,7 +21,7 @@
 #include "utils/lsyscache.h"
 
 #include "index/index.h"
-#include "model/upkeep.h"
+#include "model/stored.h"
 #include "pg/command.h"
 #include "pg/compat.h"
 #include "pg/names.h"

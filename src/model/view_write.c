@@ -15,8 +15,8 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
+#include "model/json.h"
 #include "model/model.h"
-#include "model/statistics.h"
 #include "model/stored.h"
 #include "pg/catalog.h"
 #include "pg/command.h"

@@ -13,12 +13,15 @@
 #include "storage/barrier.h"
 #include "utils/wait_event.h"
 
+#include "pg/command.h"
 #include "pg/crew.h"
-#include "pg/shared.h"
 
 #define WINDOW_NBYTES ((Size) 512 * 1024)
 
 #define POLL_USECS 200
+
+/* Enough for the queues of some dozens of workers, and for a plan */
+#define STATEMENT_NBYTES ((Size) 2 * 1024 * 1024)
 
 enum
 {
@@ -34,6 +37,12 @@ typedef struct Shared
 	int64 addends[FLEXIBLE_ARRAY_MEMBER];
 } Shared;
 
+typedef struct Creation
+{
+	Size nbytes;
+	dsm_segment *segment;
+} Creation;
+
 struct CknnCrew
 {
 	ParallelContext *context; /* in the leader */
@@ -42,6 +51,31 @@ struct CknnCrew
 	void *memory;
 	int rank;
 };
+
+/* Pinning takes the segment from the subtransaction. */
+static void
+create_segment(void *arg)
+{
+	Creation *creation = arg;
+	dsm_segment *segment = dsm_create(creation->nbytes, 0);
+
+	dsm_detach(dsm_create(STATEMENT_NBYTES, 0));
+	dsm_pin_mapping(segment);
+	creation->segment = segment;
+}
+
+dsm_segment *
+cknn_shared_try_create(Size nbytes)
+{
+	Creation creation = {nbytes};
+	ErrorData *error = cknn_attempt(create_segment, &creation);
+
+	if (error != NULL && !cknn_error_is_shortage(error))
+		ReThrowError(error);
+	if (error == NULL)
+		dsm_unpin_mapping(creation.segment);
+	return creation.segment;
+}
 
 static CknnCrew *
 attach(ParallelContext *context, dsm_segment *segment, shm_toc *toc)

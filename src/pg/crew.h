@@ -9,6 +9,7 @@
 #define CKNN_CREW_H
 
 #include "access/parallel.h"
+#include "storage/dsm.h"
 
 typedef struct CknnCrew CknnCrew;
 
@@ -50,5 +51,23 @@ extern void cknn_crew_gather(CknnCrew *crew, void *bytes, Size nbytes);
 
 /* For the leader: waits for the workers to end, and leaves parallel mode. */
 extern void cknn_crew_end(CknnCrew *crew);
+
+/*
+ * Whether a caught error says that there was no room for a segment.  Its code alone
+ * could be any other shortage's.
+ */
+static inline bool
+cknn_error_is_shortage(const ErrorData *error)
+{
+	return ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_INSUFFICIENT_RESOURCES &&
+		   error->filename != NULL &&
+		   strncmp(error->filename, "dsm", strlen("dsm")) == 0;
+}
+
+/*
+ * Returns NULL if there is no room for the segment, and for a parallel statement's own
+ * beside it.  This must not be called in parallel mode.
+ */
+extern dsm_segment *cknn_shared_try_create(Size nbytes);
 
 #endif

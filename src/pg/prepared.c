@@ -25,7 +25,6 @@
 #include "pg/catalog.h"
 #include "pg/compat.h"
 #include "pg/guc.h"
-#include "pg/pin.h"
 #include "pg/planning.h"
 #include "pg/prepared.h"
 #include "pg/session.h"

@@ -62,4 +62,25 @@ extern uint64 cknn_prepared_new_owner(void);
 
 extern void cknn_prepared_init(void);
 
+static inline void
+cknn_unpin(void *npins)
+{
+	Assert(*(int *) npins > 0);
+	(*(int *) npins)--;
+}
+
+/*
+ * Adds one to the count until the current context is reset or deleted, which an error
+ * also brings about.  The cache must not free an entry whose count is above 0.
+ */
+static inline void
+cknn_pin(int *npins)
+{
+	MemoryContextCallback *callback = palloc(sizeof(MemoryContextCallback));
+
+	*callback = (MemoryContextCallback){.func = cknn_unpin, .arg = npins};
+	MemoryContextRegisterResetCallback(CurrentMemoryContext, callback);
+	(*npins)++;
+}
+
 #endif

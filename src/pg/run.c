@@ -25,9 +25,9 @@
 
 #include "pg/command.h"
 #include "pg/compat.h"
+#include "pg/crew.h"
 #include "pg/notice.h"
 #include "pg/planning.h"
-#include "pg/shared.h"
 #include "shard/shard.h"
 
 typedef struct Receiver

@@ -14,7 +14,7 @@
 
 #include "index/range_search.h"
 #include "pg/compat.h"
-#include "pg/shared.h"
+#include "pg/crew.h"
 #include "search/division.h"
 #include "search/partial.h"
 

@@ -13,7 +13,7 @@
 #include "index/page.h"
 #include "model/rows.h"
 #include "model/stored.h"
-#include "pg/pin.h"
+#include "pg/prepared.h"
 #include "search/predictor.h"
 #include "search/scoped.h"
 

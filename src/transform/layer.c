@@ -8,7 +8,6 @@
 #include "utils/datum.h"
 
 #include "pg/catalog.h"
-#include "transform/embedding.h"
 #include "transform/network.h"
 #include "type/reader.h"
 

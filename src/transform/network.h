@@ -1,16 +1,18 @@
 /*
  * network.h
- *		The layer that applies an ensemble of small networks.
+ *		The learned layers: an ensemble of small networks, and an embedding of words.
  *
- * Its members read the same inputs (see learn/terms.h), and each has two hidden layers
- * of one width.  The last matrix maps all their hidden values to the search vector.
+ * The ensemble's members read the same inputs (see learn/terms.h), and each has two
+ *hidden layers of one width.  The last matrix maps all their hidden values to the
+ *search vector.
  */
 #ifndef CKNN_TRANSFORM_NETWORK_H
 #define CKNN_TRANSFORM_NETWORK_H
 
 #include "transform/layer.h"
 
-/* Its constants.  The first two are float8[], and the others are projections. */
+/* A network's constants.  The first two are float8[], and the others are projections.
+ */
 enum
 {
 	CKNN_NETWORK_TERMS,
@@ -33,5 +35,19 @@ extern CknnDoubles cknn_network_apply(const CknnLayer *layer, CknnDoubles featur
 
 extern int cknn_network_output_dims(const CknnLayer *layer);
 extern double cknn_network_nproducts(const CknnLayer *layer);
+
+/* An embedding joins a row's words to its other numbers, by two projections. */
+enum
+{
+	CKNN_EMBEDDING_WORDS, /* buckets by the elements of a vector, which gets length 1 */
+	CKNN_EMBEDDING_JOIN,  /* the layer's input and then that vector, by the output */
+};
+
+/* The constants need not be trusted. */
+extern CknnDoubles cknn_embedding_apply(const CknnLayer *layer, CknnDoubles input,
+										CknnSparse entries);
+
+extern int cknn_embedding_output_dims(const CknnLayer *layer);
+extern double cknn_embedding_nproducts(const CknnLayer *layer);
 
 #endif
