@@ -276,11 +276,9 @@ cknn_scale_print(const CknnModel *model)
 }
 
 static CknnKind
-parse_kind(const JsonbValue *value, const char *column)
+parse_kind(JsonbValue *value, const char *column)
 {
-	const char *name = value->type == jbvString
-						   ? pnstrdup(value->val.string.val, value->val.string.len)
-						   : "";
+	const char *name = cknn_json_text(value);
 
 	for (CknnKind kind = CKNN_KIND_NUMBER; kind < CKNN_NKINDS; kind++)
 		if (pg_strcasecmp(name, cknn_kind_names[kind]) == 0)
@@ -308,7 +306,7 @@ cknn_kinds_parse(const CknnModel *model, Jsonb *object)
 				"Give kinds by name, as in '{\"columns\": {\"zip\": \"category\"}}'."));
 	while (JsonbIteratorNext(&members, &key, true) == WJB_KEY)
 	{
-		const char *name = pnstrdup(key.val.string.val, key.val.string.len);
+		const char *name = cknn_json_text(&key);
 		CknnGivenKind *given = palloc(sizeof(CknnGivenKind));
 		const CknnColumn *column;
 

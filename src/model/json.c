@@ -9,13 +9,10 @@
 
 #include "model/json.h"
 
-JsonbValue *
-cknn_json_find(const CknnModelJson *settings, const char *key)
+bool
+cknn_json_has(const CknnModelJson *settings, const char *key)
 {
-	if (!JB_ROOT_IS_OBJECT(settings->json))
-		return NULL;
-	return getKeyJsonValueFromContainer(&settings->json->root, key, (int) strlen(key),
-										NULL);
+	return cknn_json_member(&settings->json->root, key) != NULL;
 }
 
 void
@@ -29,11 +26,17 @@ cknn_json_reject(const CknnModelJson *settings, const char *key)
 JsonbValue *
 cknn_json_require(const CknnModelJson *settings, const char *key, enum jbvType type)
 {
-	JsonbValue *value = cknn_json_find(settings, key);
+	JsonbValue *value = cknn_json_member(&settings->json->root, key);
 
 	if (value == NULL || value->type != type)
 		cknn_json_reject(settings, key);
 	return value;
+}
+
+char *
+cknn_json_string(const CknnModelJson *settings, const char *key)
+{
+	return cknn_json_text(cknn_json_require(settings, key, jbvString));
 }
 
 Datum
@@ -53,7 +56,8 @@ cknn_json_numbers(const CknnModelJson *settings, const char *key)
 void
 cknn_json_print_numbers(StringInfo out, const char *key, CknnDoubles numbers)
 {
-	appendStringInfo(out, ", \"%s\": %s", key, cknn_doubles_print(numbers, "[]"));
+	if (numbers.ndims > 0)
+		appendStringInfo(out, ", \"%s\": %s", key, cknn_doubles_print(numbers, "[]"));
 }
 
 int

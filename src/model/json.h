@@ -18,14 +18,14 @@ typedef struct CknnModelJson
 
 /* json.c: reading members */
 
-/* NULL if there is no such key */
-extern JsonbValue *cknn_json_find(const CknnModelJson *settings, const char *key);
+extern bool cknn_json_has(const CknnModelJson *settings, const char *key);
 
 /* These raise the first one's error if the key is missing, or has another type. */
 extern void cknn_json_reject(const CknnModelJson *settings, const char *key)
 	__attribute__((noreturn));
 extern JsonbValue *cknn_json_require(const CknnModelJson *settings, const char *key,
 									 enum jbvType type);
+extern char *cknn_json_string(const CknnModelJson *settings, const char *key);
 extern Datum cknn_json_number(const CknnModelJson *settings, const char *key,
 							  PGFunction cast);
 extern CknnDoubles cknn_json_numbers(const CknnModelJson *settings, const char *key);
@@ -33,7 +33,7 @@ extern CknnDoubles cknn_json_numbers(const CknnModelJson *settings, const char *
 /* The key "format", which must be from the least to the current one */
 extern int cknn_json_format(const CknnModelJson *settings, int least);
 
-/* Appends a member, after a comma. */
+/* Appends a member, after a comma, unless there are no numbers. */
 extern void cknn_json_print_numbers(StringInfo out, const char *key,
 									CknnDoubles numbers);
 

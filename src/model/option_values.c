@@ -83,14 +83,6 @@ cknn_options_read_arguments(CknnOptions *options, FunctionCallInfo fcinfo)
 	}
 }
 
-char *
-cknn_json_text(JsonbValue *value)
-{
-	if (value->type == jbvString)
-		return pnstrdup(value->val.string.val, value->val.string.len);
-	return JsonbToCString(NULL, &JsonbValueToJsonb(value)->root, -1);
-}
-
 /* Each string of a JSON array is one name, as it stands. */
 static char *
 as_names(JsonbValue *value)
@@ -287,10 +279,8 @@ cknn_options_print(const CknnModel *model)
 bool
 cknn_options_take_flag(Jsonb **json, const char *name, bool if_absent)
 {
-	const JsonbValue *value = *json != NULL && JB_ROOT_IS_OBJECT(*json)
-								  ? getKeyJsonValueFromContainer(
-										&(*json)->root, name, (int) strlen(name), NULL)
-								  : NULL;
+	const JsonbValue *value =
+		*json != NULL ? cknn_json_member(&(*json)->root, name) : NULL;
 
 	if (value == NULL)
 		return if_absent;

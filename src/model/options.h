@@ -102,9 +102,6 @@ extern void cknn_options_read_member(CknnOptions *options, const CknnOption *opt
 extern void cknn_options_read_object(CknnOptions *options, Jsonb *object);
 extern CknnOptions cknn_options_from_json(Jsonb *settings);
 
-/* A string's contents, or anything else as JSON: an array then reads as a list. */
-extern char *cknn_json_text(JsonbValue *value);
-
 /* text may be NULL, for the default. */
 extern void cknn_options_add(CknnOptions *options, const char *name, const char *text);
 

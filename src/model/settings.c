@@ -146,7 +146,7 @@ static List *
 read_aliases(const CknnModelJson *settings, const List *named)
 {
 	JsonbContainer *names =
-		cknn_json_find(settings, "named") == NULL
+		!cknn_json_has(settings, "named")
 			? NULL
 			: cknn_json_require(settings, "named", jbvBinary)->val.binary.data;
 	List *aliases = NIL;
@@ -154,7 +154,7 @@ read_aliases(const CknnModelJson *settings, const List *named)
 
 	foreach(cell, named)
 	{
-		const JsonbValue *name =
+		JsonbValue *name =
 			names == NULL || !JsonContainerIsArray(names)
 				? NULL
 				: getIthJsonbValueFromContainer(names, foreach_current_index(cell));
@@ -162,9 +162,7 @@ read_aliases(const CknnModelJson *settings, const List *named)
 
 		if (name == NULL || name->type != jbvString)
 			cknn_json_reject(settings, "named");
-		else
-			*alias = (CknnAlias){pnstrdup(name->val.string.val, name->val.string.len),
-								 lfirst(cell)};
+		*alias = (CknnAlias){cknn_json_text(name), lfirst(cell)};
 		aliases = lappend(aliases, alias);
 	}
 	return aliases;
@@ -203,11 +201,10 @@ read_options(const CknnModelJson *settings)
 static bool
 read_digest(const CknnModelJson *settings, const char *key, pg_uuid_t *digest)
 {
-	if (cknn_json_find(settings, key) == NULL)
+	if (!cknn_json_has(settings, key))
 		return false;
-	*digest = *DatumGetUUIDP(DirectFunctionCall1(
-		uuid_in,
-		CStringGetDatum(cknn_json_text(cknn_json_require(settings, key, jbvString)))));
+	*digest = *DatumGetUUIDP(
+		DirectFunctionCall1(uuid_in, CStringGetDatum(cknn_json_string(settings, key))));
 	return true;
 }
 
@@ -216,22 +213,21 @@ read_fit(const CknnModelJson *settings)
 {
 	CknnModel *model = settings->model;
 	CknnFit *fit = &model->fit;
-	const JsonbValue *use = cknn_json_find(settings, "column");
 
 	fit->has_pipeline = read_digest(settings, "pipeline", &fit->pipeline.digest);
 	fit->has_statistics = read_digest(settings, "statistics", &fit->statistics);
 	fit->is_unread = fit->has_pipeline || fit->has_statistics;
-	fit->has_calibration = cknn_json_find(settings, "calibrated") != NULL;
-	fit->has_given_matrix = cknn_json_find(settings, "given_matrix") != NULL;
-	fit->keeps_all_dims = cknn_json_find(settings, "all_dims") != NULL;
-	fit->allows_nulls = cknn_json_find(settings, "allows_nulls") != NULL;
+	fit->has_calibration = cknn_json_has(settings, "calibrated");
+	fit->has_given_matrix = cknn_json_has(settings, "given_matrix");
+	fit->keeps_all_dims = cknn_json_has(settings, "all_dims");
+	fit->allows_nulls = cknn_json_has(settings, "allows_nulls");
 	if (fit->is_unread && !OidIsValid(fit->table))
 		cknn_json_reject(settings, fit->has_pipeline ? "pipeline" : "statistics");
 
-	for (int i = CKNN_COLUMN_SHARED; use != NULL && i < (int) lengthof(column_uses);
-		 i++)
-		if (strcmp(cknn_json_text(cknn_json_require(settings, "column", jbvString)),
-				   column_uses[i]) == 0)
+	if (!cknn_json_has(settings, "column"))
+		return;
+	for (int i = CKNN_COLUMN_SHARED; i < (int) lengthof(column_uses); i++)
+		if (strcmp(cknn_json_string(settings, "column"), column_uses[i]) == 0)
 			model->column_use = i;
 }
 
@@ -242,11 +238,10 @@ read_implied_options(const CknnModelJson *settings)
 	CknnModel *model = settings->model;
 
 	model->weighs_classes = model->classes != NULL;
-	model->is_standardized = cknn_json_find(settings, "shift") != NULL;
-	if (!model->is_standardized && cknn_json_find(settings, "factor") != NULL)
+	model->is_standardized = cknn_json_has(settings, "shift");
+	if (!model->is_standardized && cknn_json_has(settings, "factor"))
 		model->multipliers = cknn_json_numbers(settings, "factor");
-	if (cknn_json_find(settings, "sample_seed") != NULL &&
-		cknn_model_projection(model) != NULL)
+	if (cknn_json_has(settings, "sample_seed") && cknn_model_projection(model) != NULL)
 	{
 		model->recipe = cknn_model_projection(model)->recipe;
 		model->recipe.seed =
@@ -274,7 +269,7 @@ cknn_settings_read(CknnModel *model, Jsonb *json, const List *named)
 	if (model->format >= 3)
 		read_fit(&settings);
 	if (!model->fit.has_pipeline &&
-		(model->is_standardized || cknn_json_find(&settings, "factor") != NULL))
+		(model->is_standardized || cknn_json_has(&settings, "factor")))
 		cknn_transform_set_scale(&model->transform,
 								 model->is_standardized
 									 ? cknn_json_numbers(&settings, "shift")
@@ -286,7 +281,7 @@ cknn_settings_read(CknnModel *model, Jsonb *json, const List *named)
 	if (model->format < 3)
 	{
 		model->fits_temperature = model->weighting == CKNN_WEIGHTS_SOFTMAX &&
-								  cknn_json_find(&settings, "fits_temperature") != NULL;
+								  cknn_json_has(&settings, "fits_temperature");
 		cknn_statistics_read(&settings);
 		model->holdout.hashes_bytes = model->holdout.nbuckets > 0;
 		model->fit.has_calibration = model->calibration != NULL;

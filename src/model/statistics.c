@@ -89,8 +89,7 @@ print_calibration(const CknnModel *model)
 static CknnDoubles
 read_any(Reading *reading, const char *key)
 {
-	JsonbValue *value =
-		getKeyJsonValueFromContainer(reading->object, key, (int) strlen(key), NULL);
+	JsonbValue *value = cknn_json_member(reading->object, key);
 
 	if (value == NULL || value->type != jbvBinary)
 		return (CknnDoubles){0};
@@ -161,8 +160,7 @@ read_calibration(JsonbValue *json, CknnTask task)
 	calibration->remoteness = read_quantiles(&reading, "remoteness", nrows[0], 0);
 	calibration->scores = read_quantiles(&reading, "scores", nrows[1],
 										 task == CKNN_TASK_REGRESSION ? 0 : -1);
-	if (getKeyJsonValueFromContainer(reading.object, "group_size", strlen("group_size"),
-									 NULL) != NULL)
+	if (cknn_json_member(reading.object, "group_size") != NULL)
 		read_strata(&reading, task, calibration);
 	if (task == CKNN_TASK_REGRESSION)
 		calibration->least_deviation =
@@ -246,14 +244,14 @@ read_labels(const CknnModelJson *settings, const char *key, ArrayType *all)
 	int nall;
 	int count;
 
-	if (cknn_json_find(settings, key) == NULL)
+	if (!cknn_json_has(settings, key))
 		return NULL;
 	if (!OidIsValid(get_array_type(type)) ||
 		(is_enum && (all == NULL || array_contains_nulls(all))))
 		cknn_json_reject(settings, key);
-	labels = DatumGetArrayTypeP(cknn_portable_parse(
-		is_enum ? INT4ARRAYOID : get_array_type(type),
-		cknn_json_text(cknn_json_require(settings, key, jbvString))));
+	labels = DatumGetArrayTypeP(
+		cknn_portable_parse(is_enum ? INT4ARRAYOID : get_array_type(type),
+							cknn_json_string(settings, key)));
 	if (!is_enum)
 		return labels;
 
@@ -275,6 +273,12 @@ print_integer(StringInfo out, const char *key, int64 value)
 	appendStringInfo(out, ", \"%s\": %lld", key, (long long) value);
 }
 
+static void
+print_double(StringInfo out, const char *key, double value)
+{
+	appendStringInfo(out, ", \"%s\": %s", key, double_to_shortest_decimal(value));
+}
+
 char *
 cknn_statistics_print(const CknnModel *model, const pg_uuid_t *salt)
 {
@@ -289,23 +293,21 @@ cknn_statistics_print(const CknnModel *model, const pg_uuid_t *salt)
 	print_labels(&out, "classes", model, model->classes);
 	print_labels(&out, "labels", model, model->two_labels);
 	print_labels(&out, "rated", model, model->rated_labels);
-	if (model->base_rates.ndims > 0)
-		cknn_json_print_numbers(&out, "rates", model->base_rates);
-	if (model->class_sizes.ndims > 0)
-		cknn_json_print_numbers(&out, "class_sizes", model->class_sizes);
+
+	cknn_json_print_numbers(&out, "rates", model->base_rates);
+
+	cknn_json_print_numbers(&out, "class_sizes", model->class_sizes);
 	if (model->fits_temperature)
-		appendStringInfo(&out, ", \"temperature\": %s",
-						 double_to_shortest_decimal(model->temperature));
+		print_double(&out, "temperature", model->temperature);
 	if (holdout->nbuckets > 0)
 	{
 		print_integer(&out, "held_out_lots", holdout->nbuckets);
 		print_integer(&out, "lot_seed", holdout->seed);
 		print_integer(&out, "lot_digest", holdout->digest);
-		if (holdout->cuts.ndims > 0)
-			cknn_json_print_numbers(&out, "lot_times", holdout->cuts);
+
+		cknn_json_print_numbers(&out, "lot_times", holdout->cuts);
 		if (holdout->ncopies > 0)
-			appendStringInfo(&out, ", \"lot_copies\": %s",
-							 double_to_shortest_decimal(holdout->ncopies));
+			print_double(&out, "lot_copies", holdout->ncopies);
 		if (model->found_time)
 			appendStringInfoString(&out, ", \"found_time\": true");
 		if (holdout->hashes_bytes)
@@ -325,8 +327,7 @@ cknn_statistics_print(const CknnModel *model, const pg_uuid_t *salt)
 		print_integer(&out, "trained_at", model->trained.at);
 		print_integer(&out, "trained_rows", model->trained.nrows);
 		if (isfinite(model->trained.score))
-			appendStringInfo(&out, ", \"score\": %s",
-							 double_to_shortest_decimal(model->trained.score));
+			print_double(&out, "score", model->trained.score);
 	}
 	appendStringInfoChar(&out, '}');
 	return out.data;
@@ -343,24 +344,23 @@ cknn_statistics_read(const CknnModelJson *settings)
 {
 	CknnModel *model = settings->model;
 
-	if (cknn_json_find(settings, "class_sizes") != NULL)
+	if (cknn_json_has(settings, "class_sizes"))
 		model->class_sizes = cknn_json_numbers(settings, "class_sizes");
 
-	if (cknn_json_find(settings, "held_out_lots") != NULL)
+	if (cknn_json_has(settings, "held_out_lots"))
 	{
 		int64 nbuckets = read_integer(settings, "held_out_lots");
 
 		if (nbuckets < 1 || nbuckets >= CKNN_ROW_BUCKETS)
 			cknn_json_reject(settings, "held_out_lots");
-		model->holdout =
-			(CknnHoldout){read_integer(settings, "lot_seed"), (int) nbuckets,
-						  cknn_json_find(settings, "lot_digest") != NULL
-							  ? read_integer(settings, "lot_digest")
-							  : 0,
-						  cknn_json_find(settings, "lot_bytes") != NULL};
+		model->holdout = (CknnHoldout){
+			read_integer(settings, "lot_seed"), (int) nbuckets,
+			cknn_json_has(settings, "lot_digest") ? read_integer(settings, "lot_digest")
+												  : 0,
+			cknn_json_has(settings, "lot_bytes")};
 	}
 
-	if (cknn_json_find(settings, "calibration") != NULL)
+	if (cknn_json_has(settings, "calibration"))
 	{
 		model->calibration = read_calibration(
 			cknn_json_require(settings, "calibration", jbvBinary), model->task);
@@ -387,24 +387,22 @@ cknn_statistics_parse(CknnModel *model, const char *json)
 	model->rated_labels = read_labels(&settings, "rated", model->classes);
 	model->classes = read_labels(&settings, "classes", model->classes);
 	cknn_statistics_read(&settings);
-	if (cknn_json_find(&settings, "rates") != NULL)
+	if (cknn_json_has(&settings, "rates"))
 		model->base_rates = cknn_json_numbers(&settings, "rates");
 	for (int i = 0; i < model->base_rates.ndims; i++)
 		if (!(model->base_rates.values[i] >= 0 && model->base_rates.values[i] <= 1))
 			cknn_json_reject(&settings, "rates");
-	if (cknn_json_find(&settings, "lot_times") != NULL)
+	if (cknn_json_has(&settings, "lot_times"))
 		model->holdout.cuts = cknn_json_numbers(&settings, "lot_times");
 	if (model->holdout.cuts.ndims >= CKNN_ROW_BUCKETS)
 		cknn_json_reject(&settings, "lot_times");
-	model->found_time =
-		model->time != NULL && cknn_json_find(&settings, "found_time") != NULL;
-	if (cknn_json_find(&settings, "lot_copies") != NULL)
+	model->found_time = model->time != NULL && cknn_json_has(&settings, "found_time");
+	if (cknn_json_has(&settings, "lot_copies"))
 		model->holdout.ncopies = read_double(&settings, "lot_copies");
-	if (cknn_json_find(&settings, "domains") != NULL)
+	if (cknn_json_has(&settings, "domains"))
 	{
-		model->domains = cknn_domains_parse(
-			cknn_json_text(cknn_json_require(&settings, "domains", jbvString)),
-			list_length(model->features));
+		model->domains = cknn_domains_parse(cknn_json_string(&settings, "domains"),
+											list_length(model->features));
 		if (model->domains == NULL)
 			cknn_json_reject(&settings, "domains");
 	}
@@ -414,12 +412,11 @@ cknn_statistics_parse(CknnModel *model, const char *json)
 	if (model->fits_temperature && !(model->temperature > 0))
 		cknn_json_reject(&settings, "temperature");
 
-	if (cknn_json_find(&settings, "trained_at") == NULL)
+	if (!cknn_json_has(&settings, "trained_at"))
 		return;
 	model->trained = (CknnTrained){
 		read_integer(&settings, "trained_at"), read_integer(&settings, "trained_rows"),
-		cknn_json_find(&settings, "score") != NULL ? read_double(&settings, "score")
-												   : NAN};
+		cknn_json_has(&settings, "score") ? read_double(&settings, "score") : NAN};
 	if (!IS_VALID_TIMESTAMP(model->trained.at))
 		cknn_json_reject(&settings, "trained_at");
 }

@@ -17,6 +17,8 @@
 #include "pg/field.h"
 #include "pg/value.h"
 
+#define JSON_SPACES " \t\r\n"
+
 struct CknnRecord
 {
 	Jsonb *object; /* NULL for a row */
@@ -27,6 +29,22 @@ struct CknnRecord
 	bool is_anonymous;
 	int last_found;
 };
+
+char *
+cknn_json_text(JsonbValue *value)
+{
+	if (value->type == jbvString)
+		return pnstrdup(value->val.string.val, value->val.string.len);
+	return JsonbToCString(NULL, &JsonbValueToJsonb(value)->root, -1);
+}
+
+JsonbValue *
+cknn_json_member(JsonbContainer *json, const char *key)
+{
+	if (!JsonContainerIsObject(json))
+		return NULL;
+	return getKeyJsonValueFromContainer(json, key, (int) strlen(key), NULL);
+}
 
 /*
  * The value's text if it starts as a JSON object does and cannot be a vector, else NULL
@@ -42,11 +60,10 @@ object_text(CknnValue value)
 		string = TextDatumGetCString(value.datum);
 	else
 		return NULL;
-	string += strspn(string, CKNN_JSON_SPACES);
+	string += strspn(string, JSON_SPACES);
 
 	/* Without a colon, {"1","2"} is an array. */
-	return string[0] == '{' &&
-				   string[1 + strspn(string + 1, CKNN_JSON_SPACES)] == '"' &&
+	return string[0] == '{' && string[1 + strspn(string + 1, JSON_SPACES)] == '"' &&
 				   strchr(string, ':') != NULL
 			   ? string
 			   : NULL;
@@ -113,9 +130,7 @@ static CknnValue
 from_json(JsonbValue *member)
 {
 	if (member->type == jbvString)
-		return (CknnValue){
-			UNKNOWNOID,
-			CStringGetDatum(pnstrdup(member->val.string.val, member->val.string.len))};
+		return (CknnValue){UNKNOWNOID, CStringGetDatum(cknn_json_text(member))};
 	return (CknnValue){JSONBOID, JsonbPGetDatum(JsonbValueToJsonb(member)),
 					   member->type == jbvNull};
 }
@@ -125,8 +140,7 @@ cknn_record_find(CknnRecord *record, const char *name, CknnValue *field)
 {
 	if (record->object != NULL)
 	{
-		JsonbValue *member = getKeyJsonValueFromContainer(&record->object->root, name,
-														  (int) strlen(name), NULL);
+		JsonbValue *member = cknn_json_member(&record->object->root, name);
 
 		if (member != NULL)
 			*field = from_json(member);
@@ -164,15 +178,6 @@ cknn_record_field(const CknnRecord *record, int position)
 	return field;
 }
 
-static Datum
-json_string(char *string)
-{
-	JsonbValue value = {.type = jbvString,
-						.val.string = {(int) strlen(string), string}};
-
-	return JsonbPGetDatum(JsonbValueToJsonb(&value));
-}
-
 CknnValue
 cknn_value_normalize(CknnValue value, Oid type)
 {
@@ -181,7 +186,13 @@ cknn_value_normalize(CknnValue value, Oid type)
 	if (value.isnull)
 		return value;
 	if (value.type == UNKNOWNOID && type == JSONBOID)
-		return (CknnValue){JSONBOID, json_string(DatumGetCString(value.datum))};
+	{
+		char *string = DatumGetCString(value.datum);
+
+		scalar = (JsonbValue){.type = jbvString,
+							  .val.string = {(int) strlen(string), string}};
+		return (CknnValue){JSONBOID, JsonbPGetDatum(JsonbValueToJsonb(&scalar))};
+	}
 	if (value.type == JSONOID)
 		value = (CknnValue){JSONBOID, cknn_value_convert(value, JSONBOID)};
 	if (value.type == JSONBOID && type != JSONBOID)

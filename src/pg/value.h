@@ -6,7 +6,7 @@
 #ifndef CKNN_VALUE_H
 #define CKNN_VALUE_H
 
-#define CKNN_JSON_SPACES " \t\r\n"
+#include "utils/jsonb.h"
 
 /* A JSON string has type unknown, and is a C string.  JSON's null is NULL. */
 typedef struct CknnValue
@@ -39,5 +39,11 @@ extern CknnValue cknn_value_normalize(CknnValue value, Oid type);
  * must not be NULL.
  */
 extern Datum cknn_value_convert(CknnValue value, Oid type);
+
+/* A string's contents, or anything else as JSON: an array then reads as a list. */
+extern char *cknn_json_text(JsonbValue *value);
+
+/* NULL unless the JSON is an object with that key */
+extern JsonbValue *cknn_json_member(JsonbContainer *json, const char *key);
 
 #endif

@@ -81,7 +81,7 @@ begin_collecting(FunctionCallInfo fcinfo, const List *expressions,
 	if (!args[ARG_COLUMN].isnull &&
 		JsonbExtractScalar(&DatumGetJsonbP(args[ARG_COLUMN].value)->root, &name) &&
 		name.type == jbvString)
-		summary->column = pnstrdup(name.val.string.val, name.val.string.len);
+		summary->column = cknn_json_text(&name);
 	cknn_summary_reset(summary);
 	cknn_summary_begin(summary, list_nth(columns, ARG_VALUE),
 					   list_copy_tail(columns, ARG_TARGET));

@@ -233,16 +233,13 @@ static bool
 has_fit(Query *view_query, const CknnFitName *fit)
 {
 	Datum settings = find_constant(view_query, "settings", JSONBOID);
-	Jsonb *object = settings != 0 ? DatumGetJsonbP(settings) : NULL;
-	JsonbValue *digest = object != NULL && JB_ROOT_IS_OBJECT(object)
-							 ? getKeyJsonValueFromContainer(&object->root, "pipeline",
-															strlen("pipeline"), NULL)
-							 : NULL;
+	JsonbValue *digest =
+		settings != 0 ? cknn_json_member(&DatumGetJsonbP(settings)->root, "pipeline")
+					  : NULL;
 
 	return cknn_fit_table_of(view_query) == fit->table && digest != NULL &&
 		   digest->type == jbvString &&
-		   strcmp(pnstrdup(digest->val.string.val, digest->val.string.len),
-				  cknn_digest_print(&fit->digest)) == 0;
+		   strcmp(cknn_json_text(digest), cknn_digest_print(&fit->digest)) == 0;
 }
 
 static bool

@@ -266,16 +266,14 @@ describe_column(void *arg)
 	Jsonb *names = reading->fcinfo->args[ARG_NAMES].isnull
 					   ? NULL
 					   : DatumGetJsonbP(reading->fcinfo->args[ARG_NAMES].value);
-	const JsonbValue *name;
+	JsonbValue *name;
 
 	if (cells->current < 0 || names == NULL || !JB_ROOT_IS_ARRAY(names) ||
 		(cells->count == 1 &&
 		 !cknn_features_are_encoded(reading->site->pipeline->features)))
 		return NULL;
 	name = getIthJsonbValueFromContainer(&names->root, cells->current);
-	return name != NULL && name->type == jbvString
-			   ? pnstrdup(name->val.string.val, name->val.string.len)
-			   : NULL;
+	return name != NULL && name->type == jbvString ? cknn_json_text(name) : NULL;
 }
 
 void
