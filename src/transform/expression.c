@@ -73,10 +73,16 @@ cknn_expression_sql(const CknnPipeline *pipeline)
 					"a network that reads text or tags cannot have a column on this source"),
 				errhint("Call cknn_materialize() without public, for an index."));
 		for (int j = 0; j < kind->nconstants; j++)
-			sql = psprintf(
-				"%s, %s::%s", sql,
-				quote_literal_cstr(kind->constants[j].print(layer->constants[j])),
-				cknn_type_sql(kind->constants[j].oid()));
+		{
+			const void *constant = layer->constants[j];
+			char *text = j < kind->narrays
+							 ? cknn_doubles_print(
+								   cknn_doubles_in_array((ArrayType *) constant), "{}")
+							 : cknn_projection_print(constant);
+
+			sql = psprintf("%s, %s::%s", sql, quote_literal_cstr(text),
+						   cknn_type_sql(cknn_layer_constant_type(layer, j)));
+		}
 		sql = psprintf("%s(%s)", cknn_qualify(kind->function), sql);
 	}
 	return ends_in_vector(transform)

@@ -63,55 +63,27 @@ projection_nproducts(const CknnLayer *layer)
 		   projected_dims(layer);
 }
 
-static Oid
-doubles_type(void)
-{
-	return FLOAT8ARRAYOID;
-}
-
-static char *
-print_doubles(const void *array)
-{
-	return cknn_doubles_print(cknn_doubles_in_array((ArrayType *) array), "{}");
-}
-
-static char *
-print_projection(const void *projection)
-{
-	return cknn_projection_print(projection);
-}
-
 const CknnLayerKind cknn_layer_kinds[CKNN_NLAYER_KINDS] = {
-	[CKNN_LAYER_SCALE] = {"cknn_scale",
-						  2,
-						  {{doubles_type, print_doubles},
-						   {doubles_type, print_doubles}},
-						  .apply_to_doubles = scale},
+	[CKNN_LAYER_SCALE] = {"cknn_scale", 2, 2, .apply_to_doubles = scale},
 	[CKNN_LAYER_CENTER] = {"cknn_center", .apply_to_doubles = center},
-	[CKNN_LAYER_PROJECT] = {"cknn_project",
-							1,
-							{{cknn_projection_type, print_projection}},
-							.apply_to_vector = project,
+	[CKNN_LAYER_PROJECT] = {"cknn_project", 1, .apply_to_vector = project,
 							.output_dims = projected_dims,
 							.nproducts = projection_nproducts},
-	[CKNN_LAYER_NETWORK] = {"cknn_network",
-							6,
-							{{doubles_type, print_doubles},
-							 {doubles_type, print_doubles},
-							 {cknn_projection_type, print_projection},
-							 {cknn_projection_type, print_projection},
-							 {cknn_projection_type, print_projection},
-							 {cknn_projection_type, print_projection}},
+	[CKNN_LAYER_NETWORK] = {"cknn_network", 6, 2,
 							.apply_to_doubles = cknn_network_apply,
 							.output_dims = cknn_network_output_dims,
 							.nproducts = cknn_network_nproducts},
-	[CKNN_LAYER_EMBEDDING] = {NULL,
-							  2,
-							  {{cknn_projection_type}, {cknn_projection_type}},
-							  .apply_with_entries = cknn_embedding_apply,
+	[CKNN_LAYER_EMBEDDING] = {NULL, 2, .apply_with_entries = cknn_embedding_apply,
 							  .output_dims = cknn_embedding_output_dims,
 							  .nproducts = cknn_embedding_nproducts},
 };
+
+Oid
+cknn_layer_constant_type(const CknnLayer *layer, int constant)
+{
+	return constant < cknn_layer_kind(layer)->narrays ? FLOAT8ARRAYOID
+													  : cknn_projection_type();
+}
 
 bool
 cknn_layer_equal(const CknnLayer *a, const CknnLayer *b)

@@ -31,18 +31,12 @@ typedef struct CknnLayer
 	const void *constants[CKNN_MAX_LAYER_CONSTANTS]; /* varlenas */
 } CknnLayer;
 
-typedef struct CknnConstantType
-{
-	Oid (*oid)(void);
-	char *(*print)(const void *value);
-} CknnConstantType;
-
 typedef struct CknnLayerKind
 {
 	/* It takes the layer's input, and then its constants.  NULL if it needs entries. */
 	const char *function;
 	int nconstants;
-	CknnConstantType constants[CKNN_MAX_LAYER_CONSTANTS];
+	int narrays; /* so many of them are float8[], and the rest projections */
 
 	/* A kind has just one of these.  They check that the input has the right length. */
 	CknnDoubles (*apply_to_doubles)(const CknnLayer *layer,
@@ -64,6 +58,7 @@ cknn_layer_kind(const CknnLayer *layer)
 	return &cknn_layer_kinds[layer->id];
 }
 
+extern Oid cknn_layer_constant_type(const CknnLayer *layer, int constant);
 extern bool cknn_layer_equal(const CknnLayer *a, const CknnLayer *b);
 
 #endif

@@ -53,11 +53,11 @@ cknn_pipeline_pack(const CknnPipeline *pipeline, const pg_uuid_t *salt)
 	for (int i = 0; i < transform->nlayers; i++)
 	{
 		const CknnLayer *layer = &transform->layers[i];
-		const CknnLayerKind *kind = cknn_layer_kind(layer);
 
 		pq_sendbyte(&out, layer->id);
-		for (int j = 0; j < kind->nconstants; j++)
-			cknn_bytes_put_value(&out, kind->constants[j].oid(), layer->constants[j]);
+		for (int j = 0; j < cknn_layer_kind(layer)->nconstants; j++)
+			cknn_bytes_put_value(&out, cknn_layer_constant_type(layer, j),
+								 layer->constants[j]);
 	}
 
 	foreach(cell, pipeline->features)
@@ -81,7 +81,7 @@ unpack_layer(StringInfo in, int id, CknnTransform *transform)
 	layer->id = id;
 	for (int i = 0; i < cknn_layer_kind(layer)->nconstants; i++)
 		layer->constants[i] =
-			cknn_bytes_get_value(in, cknn_layer_kind(layer)->constants[i].oid());
+			cknn_bytes_get_value(in, cknn_layer_constant_type(layer, i));
 }
 
 CknnPipeline

@@ -93,7 +93,10 @@ cknn_pipeline_apply(const CknnPipeline *pipeline, CknnCells *cells)
 {
 	const CknnTransform *transform = &pipeline->transform;
 	const CknnFeature *first = linitial(pipeline->features);
-	bool needs_doubles = cknn_transform_needs_doubles(transform);
+
+	/* Whether the features must stay in float8 for the first layer */
+	bool needs_doubles = transform->nlayers > 0 &&
+						 cknn_layer_kind(transform->layers)->apply_to_doubles != NULL;
 
 	/* The row is in the vector, or if that is NULL, in the doubles. */
 	CknnVector *vector = NULL;

@@ -50,13 +50,6 @@ cknn_transform_equal(const CknnTransform *a, const CknnTransform *b)
 	return is_equal;
 }
 
-bool
-cknn_transform_needs_doubles(const CknnTransform *transform)
-{
-	return transform->nlayers > 0 &&
-		   cknn_layer_kind(transform->layers)->apply_to_doubles != NULL;
-}
-
 int
 cknn_transform_output_dims(const CknnTransform *transform)
 {

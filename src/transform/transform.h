@@ -27,9 +27,6 @@ extern void cknn_transform_remove(CknnTransform *transform, CknnLayerId id);
 
 extern bool cknn_transform_equal(const CknnTransform *a, const CknnTransform *b);
 
-/* Whether features must stay in float8 for the first layer */
-extern bool cknn_transform_needs_doubles(const CknnTransform *transform);
-
 /* The search vector's dimensions, or 0 if they are not known */
 extern int cknn_transform_output_dims(const CknnTransform *transform);
 
