@@ -200,6 +200,14 @@ cknn_model_revise(Oid relid, CknnReviseModel revise, void *arg)
 		warn_of_column(model, model->stored);
 }
 
+static CknnModel *
+lock_and_read(CknnLocker *locker, Oid relid, LOCKMODE mode)
+{
+	cknn_locker_take(locker, relid, mode);
+	cknn_locker_take(locker, cknn_view_source(relid), AccessShareLock);
+	return cknn_view_read(relid);
+}
+
 /* A column that is there already and can serve, or NULL */
 static CknnColumn *
 find_column(const CknnModel *model, const char *name)
@@ -251,12 +259,9 @@ static bool
 lock_materializing(CknnLocker *locker, void *arg)
 {
 	Materializing *job = arg;
-	CknnModel *old;
+	CknnModel *old = lock_and_read(locker, job->relid, ShareUpdateExclusiveLock);
 	CknnModel *model;
 
-	cknn_locker_take(locker, job->relid, ShareUpdateExclusiveLock);
-	cknn_locker_take(locker, cknn_view_source(job->relid), AccessShareLock);
-	old = cknn_view_read(job->relid);
 	cknn_fit_require(old);
 	model = cknn_model_copy(old);
 	cknn_fit_prepare(old, model);
@@ -336,11 +341,8 @@ static bool
 lock_dropping(CknnLocker *locker, void *arg)
 {
 	Dropping *job = arg;
-	CknnModel *old;
+	CknnModel *old = lock_and_read(locker, job->relid, AccessExclusiveLock);
 
-	cknn_locker_take(locker, job->relid, AccessExclusiveLock);
-	cknn_locker_take(locker, cknn_view_source(job->relid), AccessShareLock);
-	old = cknn_view_read(job->relid);
 	if (cknn_fit_is_owned(old))
 	{
 		cknn_locker_take(locker, old->fit.table, AccessExclusiveLock);

@@ -77,19 +77,21 @@ cknn_source_natural_id(Oid relid)
 List *
 cknn_source_choose_id(Oid relid, const char *option)
 {
+	List *id;
+
 	if (option != NULL)
 		return cknn_parse_columns(relid, option, "id");
-	if (cknn_primary_key(relid) != NIL)
-		return cknn_primary_key(relid);
-	if (!cknn_has_unique_ctid(relid))
+	id = cknn_source_natural_id(relid);
+	if (id == NIL)
 		ereport(
 			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 			errmsg("\"%s\" has no primary key", get_rel_name(relid)),
 			errhint("Name a column that is unique and not NULL with the option id."));
-	ereport(NOTICE,
-			errmsg("\"%s\" has no primary key, so its rows are identified by ctid",
-				   get_rel_name(relid)),
-			errdetail("Ids and ties hold only until rows move."),
-			errhint("Add a primary key, or pass the option id."));
-	return cknn_source_natural_id(relid);
+	if (((CknnColumn *) linitial(id))->attnum == SelfItemPointerAttributeNumber)
+		ereport(NOTICE,
+				errmsg("\"%s\" has no primary key, so its rows are identified by ctid",
+					   get_rel_name(relid)),
+				errdetail("Ids and ties hold only until rows move."),
+				errhint("Add a primary key, or pass the option id."));
+	return id;
 }

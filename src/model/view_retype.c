@@ -27,47 +27,19 @@
 
 #include "model/model.h"
 
-/*
- * Scans pg_depend for what depends on the column, if is_referenced, and otherwise for
- * what the column depends on.
- */
-static SysScanDesc
-scan_dependencies(Relation depend, const ObjectAddress *column, bool is_referenced)
-{
-	AttrNumber first =
-		is_referenced ? Anum_pg_depend_refclassid : Anum_pg_depend_classid;
-	ScanKeyData keys[3];
-
-	ScanKeyInit(&keys[0], first, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(column->classId));
-	ScanKeyInit(&keys[1], first + 1, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(column->objectId));
-	ScanKeyInit(&keys[2], first + 2, BTEqualStrategyNumber, F_INT4EQ,
-				Int32GetDatum(column->objectSubId));
-	return systable_beginscan(
-		depend, is_referenced ? DependReferenceIndexId : DependDependerIndexId, true,
-		NULL, lengthof(keys), keys);
-}
-
 bool
 cknn_view_needs_retype(Oid relid, const CknnColumn *old, const CknnColumn *new)
 {
-	Relation depend;
-	SysScanDesc scan;
-	HeapTuple tuple;
+	List *dependents;
 
 	if (old->type == new->type && old->typmod == new->typmod &&
 		old->collation == new->collation)
 		return false;
 
-	depend = table_open(DependRelationId, AccessShareLock);
-	scan = scan_dependencies(
-		depend, &(ObjectAddress){RelationRelationId, relid, old->attnum}, true);
-	tuple = systable_getnext(scan);
-
-	if (HeapTupleIsValid(tuple))
+	dependents = cknn_dependents(RelationRelationId, relid, old->attnum);
+	if (dependents != NIL)
 	{
-		Form_pg_depend entry = (Form_pg_depend) GETSTRUCT(tuple);
+		Form_pg_depend entry = linitial(dependents);
 		ObjectAddress user = {entry->classid, entry->objid, entry->objsubid};
 
 		ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
@@ -78,8 +50,7 @@ cknn_view_needs_retype(Oid relid, const CknnColumn *old, const CknnColumn *new)
 				errdetail("%s depends on it.", getObjectDescription(&user, false)),
 				errhint("Drop that object, or make it do without the column."));
 	}
-	systable_endscan(scan);
-	table_close(depend, AccessShareLock);
+
 	find_composite_type_dependencies(get_rel_type_id(relid), NULL, get_rel_name(relid));
 	return true;
 }
@@ -89,11 +60,19 @@ cknn_view_retype(Oid relid, const CknnColumn *old, const CknnColumn *new)
 {
 	ObjectAddress column = {RelationRelationId, relid, old->attnum};
 	Relation catalog = table_open(DependRelationId, RowExclusiveLock);
-	SysScanDesc scan = scan_dependencies(catalog, &column, false);
+	ScanKeyData keys[3];
+	SysScanDesc scan;
 	HeapTuple tuple;
 	Form_pg_attribute attribute;
 
 	/* A view's column depends only on its type and its collation. */
+	ScanKeyInit(&keys[0], Anum_pg_depend_classid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(RelationRelationId));
+	ScanKeyInit(&keys[1], Anum_pg_depend_objid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(relid));
+	ScanKeyInit(&keys[2], Anum_pg_depend_objsubid, BTEqualStrategyNumber, F_INT4EQ,
+				Int32GetDatum(old->attnum));
+	scan = systable_beginscan(catalog, DependDependerIndexId, true, NULL, 3, keys);
 	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
 		CatalogTupleDelete(catalog, &tuple->t_self);
 	systable_endscan(scan);

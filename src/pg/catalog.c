@@ -32,6 +32,7 @@
 #include "utils/typcache.h"
 
 #include "pg/catalog.h"
+#include "pg/compat.h"
 
 typedef struct Installation
 {
@@ -370,6 +371,15 @@ cknn_column_is_readable(Oid relid, AttrNumber attnum)
 {
 	return pg_class_aclcheck(relid, GetUserId(), ACL_SELECT) == ACLCHECK_OK ||
 		   pg_attribute_aclcheck(relid, attnum, GetUserId(), ACL_SELECT) == ACLCHECK_OK;
+}
+
+void
+cknn_require_executable(Oid function)
+{
+	AclResult permission = cknn_function_aclcheck(function, GetUserId(), ACL_EXECUTE);
+
+	if (permission != ACLCHECK_OK)
+		aclcheck_error(permission, OBJECT_FUNCTION, get_func_name(function));
 }
 
 List *

@@ -93,6 +93,9 @@ extern bool cknn_columns_include(const List *columns, const CknnColumn *column);
 /* Whether the current role has SELECT on the column, or on its whole relation */
 extern bool cknn_column_is_readable(Oid relid, AttrNumber attnum);
 
+/* Raises an error unless the current role may call it. */
+extern void cknn_require_executable(Oid function);
+
 /* In key order; NIL if there is none. */
 extern List *cknn_primary_key(Oid relid);
 

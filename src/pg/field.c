@@ -5,7 +5,7 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
-#include "catalog/pg_proc.h"
+
 #include "catalog/pg_type.h"
 #include "funcapi.h"
 #include "libpq/pqformat.h"
@@ -13,7 +13,7 @@
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parse_coerce.h"
-#include "utils/acl.h"
+
 #include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/fmgroids.h"
@@ -131,14 +131,9 @@ cknn_field_search(CknnField *field, const Datum *values, int count, Datum value)
 text *
 cknn_field_to_text(CknnField *field, Datum value)
 {
-	Oid function = field->to_text.fn_oid;
-	AclResult permission;
-
 	if (!field->has_text_cast)
 		return cstring_to_text(OutputFunctionCall(&field->to_text, value));
-	permission = cknn_function_aclcheck(function, GetUserId(), ACL_EXECUTE);
-	if (permission != ACLCHECK_OK)
-		aclcheck_error(permission, OBJECT_FUNCTION, get_func_name(function));
+	cknn_require_executable(field->to_text.fn_oid);
 	return DatumGetTextPP(
 		FunctionCall1Coll(&field->to_text, field->order.ssup_collation, value));
 }

@@ -34,7 +34,7 @@
 
 typedef struct CknnListed
 {
-	uint64 hash;
+	uint64 hash; /* first, for cknn_keys_compare() */
 	Datum value;
 	int position;
 } CknnListed;
@@ -100,11 +100,11 @@ cknn_enum_of_array(Oid base_type)
 	return type_is_enum(element) ? element : InvalidOid;
 }
 
-static int
-compare_hashes(const void *a, const void *b)
+int
+cknn_keys_compare(const void *a, const void *b)
 {
-	uint64 left = ((const CknnListed *) a)->hash;
-	uint64 right = ((const CknnListed *) b)->hash;
+	uint64 left = *(const uint64 *) a;
+	uint64 right = *(const uint64 *) b;
 
 	return (left > right) - (left < right);
 }
@@ -134,7 +134,8 @@ cknn_categories_prepare(CknnCategories *categories, Oid collation)
 	for (int i = 0; i < categories->nlisted; i++)
 		categories->by_hash[i] = (CknnListed){
 			cknn_category_hash(type->type_id, collation, values[i]), values[i], i};
-	qsort(categories->by_hash, categories->nlisted, sizeof(CknnListed), compare_hashes);
+	qsort(categories->by_hash, categories->nlisted, sizeof(CknnListed),
+		  cknn_keys_compare);
 }
 
 /* -1 if the value is not listed */

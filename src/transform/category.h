@@ -56,7 +56,10 @@ extern CknnDoubles cknn_categories_encode(const CknnCategories *categories,
  */
 extern void cknn_categories_check_packed_type(Oid type, Oid packed_type);
 
-/* The type's own */
+/* Orders uint64 keys or hashes, for qsort() and bsearch(). */
+extern int cknn_keys_compare(const void *a, const void *b);
+
+/* By the type's own hash function */
 extern uint64 cknn_category_hash(Oid base_type, Oid collation, Datum value);
 
 /* The enum that an array's elements have, or InvalidOid */

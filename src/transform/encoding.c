@@ -73,9 +73,7 @@ cknn_fill(PG_FUNCTION_ARGS)
 		&(CknnFeature){.fill = {cknn_doubles_in_array(PG_GETARG_ARRAYTYPE_P(1)),
 								PG_GETARG_BOOL(2)}},
 		cknn_argument_reader(fcinfo, 0), fcinfo->args[0]);
-	if (numbers.ndims == 0)
-		PG_RETURN_NULL();
-	PG_RETURN_ARRAYTYPE_P(cknn_doubles_to_array(numbers));
+	return cknn_return_doubles(fcinfo, numbers);
 }
 
 static int

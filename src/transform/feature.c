@@ -328,7 +328,5 @@ cknn_encode(PG_FUNCTION_ARGS)
 	}
 	numbers = cknn_encodings[encoder->feature->encoding]->encode(
 		encoder->feature, encoder->reader, fcinfo->args[0]);
-	if (numbers.ndims == 0)
-		PG_RETURN_NULL();
-	PG_RETURN_ARRAYTYPE_P(cknn_doubles_to_array(numbers));
+	return cknn_return_doubles(fcinfo, numbers);
 }

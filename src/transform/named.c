@@ -261,7 +261,5 @@ cknn_named_features(PG_FUNCTION_ARGS)
 	else if (!cknn_argument_is_blank(fcinfo, 0))
 		numbers =
 			cknn_read_doubles(cknn_argument_reader(fcinfo, 0), PG_GETARG_DATUM(0));
-	if (numbers.ndims == 0)
-		PG_RETURN_NULL();
-	PG_RETURN_ARRAYTYPE_P(cknn_doubles_to_array(numbers));
+	return cknn_return_doubles(fcinfo, numbers);
 }

@@ -233,15 +233,6 @@ cknn_site_open_fit(CknnSite *site, const pg_uuid_t *proof)
 		pfree(bytes);
 }
 
-void
-cknn_site_open_holder(CknnSite *site, Oid holder, const pg_uuid_t *digest)
-{
-	Key key = {FROM_HOLDER, holder, {*digest}};
-
-	if (!find(site, &key, NULL))
-		enter(site, &key, cknn_holder_read(holder, digest));
-}
-
 /*
  * The entry goes by the bytes' true hash, so that no caller can plant one for another.
  */
@@ -309,18 +300,32 @@ cknn_site_require_fit(CknnSite *site)
 	site->role = GetUserId();
 }
 
+static Datum
+return_vector(FunctionCallInfo fcinfo, CknnSite *site)
+{
+	CknnVector *vector = cknn_pipeline_require(site->pipeline, &site->input.cells);
+
+	if (vector == NULL)
+		PG_RETURN_NULL();
+	PG_RETURN_POINTER(vector);
+}
+
 PG_FUNCTION_INFO_V1(cknn_held_vector);
 Datum
 cknn_held_vector(PG_FUNCTION_ARGS)
 {
 	CknnSite *site = cknn_site_of(fcinfo);
 	const pg_uuid_t *digest = PG_GETARG_UUID_P(1);
-	CknnVector *vector;
 
 	cknn_input_from_record(&site->input, PG_GETARG_HEAPTUPLEHEADER(2));
 	if (site->input.has_changed || site->pipeline == NULL ||
 		!cknn_digest_equal(&site->hash.digest, digest))
-		cknn_site_open_holder(site, PG_GETARG_OID(0), digest);
+	{
+		Key key = {FROM_HOLDER, PG_GETARG_OID(0), {*digest}};
+
+		if (!find(site, &key, NULL))
+			enter(site, &key, cknn_holder_read(key.source, digest));
+	}
 	if (site->pipeline == NULL)
 		ereport(
 			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
@@ -328,10 +333,7 @@ cknn_held_vector(PG_FUNCTION_ARGS)
 				   format_procedure(PG_GETARG_OID(0))),
 			errhint("Restore its body, or drop the columns and indexes that use it."));
 
-	vector = cknn_pipeline_require(site->pipeline, &site->input.cells);
-	if (vector == NULL)
-		PG_RETURN_NULL();
-	PG_RETURN_POINTER(vector);
+	return return_vector(fcinfo, site);
 }
 
 /* PL/pgSQL keeps fn_extra for a whole transaction, in which the role may change. */
@@ -351,23 +353,16 @@ Datum
 cknn_fit_features(PG_FUNCTION_ARGS)
 {
 	CknnSite *site = open_fit(fcinfo);
-	CknnDoubles features = cknn_pipeline_encode(site->pipeline, &site->input.cells);
 
-	if (features.ndims == 0)
-		PG_RETURN_NULL();
-	PG_RETURN_ARRAYTYPE_P(cknn_doubles_to_array(features));
+	return cknn_return_doubles(
+		fcinfo, cknn_pipeline_encode(site->pipeline, &site->input.cells));
 }
 
 PG_FUNCTION_INFO_V1(cknn_fit_vector);
 Datum
 cknn_fit_vector(PG_FUNCTION_ARGS)
 {
-	CknnSite *site = open_fit(fcinfo);
-	CknnVector *vector = cknn_pipeline_require(site->pipeline, &site->input.cells);
-
-	if (vector == NULL)
-		PG_RETURN_NULL();
-	PG_RETURN_POINTER(vector);
+	return return_vector(fcinfo, open_fit(fcinfo));
 }
 
 static Datum

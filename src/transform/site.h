@@ -33,7 +33,6 @@ extern CknnSite *cknn_site_of(FunctionCallInfo fcinfo);
  * unless that is the rest of the fit's hash.
  */
 extern void cknn_site_open_fit(CknnSite *site, const pg_uuid_t *proof);
-extern void cknn_site_open_holder(CknnSite *site, Oid holder, const pg_uuid_t *digest);
 
 /* bytes may be NULL, if this connection may have been sent them before. */
 extern void cknn_site_open_sent(CknnSite *site, const CknnHash *hash, bytea *bytes);

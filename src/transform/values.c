@@ -35,15 +35,6 @@ enum
 	SEED_SPELLING,
 };
 
-int
-cknn_keys_compare(const void *a, const void *b)
-{
-	uint64 left = *(const uint64 *) a;
-	uint64 right = *(const uint64 *) b;
-
-	return (left > right) - (left < right);
-}
-
 static uint64
 hash_string(uint64 seed, const char *string)
 {

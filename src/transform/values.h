@@ -27,7 +27,4 @@ extern const CknnEncoding cknn_values_encoding;
 extern uint64 cknn_value_key(const CknnFeature *feature, Datum value);
 extern uint64 cknn_spelling_key(const CknnFeature *feature, Datum value);
 
-/* For qsort() and bsearch() */
-extern int cknn_keys_compare(const void *a, const void *b);
-
 #endif

@@ -13,10 +13,8 @@
 #include "access/htup_details.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
-#include "miscadmin.h"
 #include "parser/parse_coerce.h"
 #include "parser/parse_type.h"
-#include "utils/acl.h"
 #include "utils/arrayaccess.h"
 #include "utils/builtins.h"
 #include "utils/cash.h"
@@ -111,11 +109,7 @@ find_cast(Oid type, CknnReader *reader, MemoryContext context)
 			COERCION_PATH_FUNC &&
 		func_volatile(function) == PROVOLATILE_IMMUTABLE)
 	{
-		AclResult permission =
-			cknn_function_aclcheck(function, GetUserId(), ACL_EXECUTE);
-
-		if (permission != ACLCHECK_OK)
-			aclcheck_error(permission, OBJECT_FUNCTION, get_func_name(function));
+		cknn_require_executable(function);
 		fmgr_info_cxt(function, &reader->cast, context);
 		return true;
 	}
@@ -184,6 +178,7 @@ static CknnDoubles
 read_array(Oid number_type, Datum value, bool allows_gaps)
 {
 	AnyArrayType *array = DatumGetAnyArrayP(value);
+	bool is_plain = !VARATT_IS_EXPANDED_HEADER(array) && !AARR_HASNULL(array);
 	CknnDoubles result;
 	array_iter iter;
 	int16 length;
@@ -196,8 +191,7 @@ read_array(Oid number_type, Datum value, bool allows_gaps)
 				errdetail("The array has a %d-dimensional shape.", AARR_NDIM(array)),
 				errhint("Pass one row at a time."));
 	result = alloc_doubles(ArrayGetNItems(AARR_NDIM(array), AARR_DIMS(array)));
-	if (number_type == FLOAT4OID && !VARATT_IS_EXPANDED_HEADER(array) &&
-		!AARR_HASNULL(array))
+	if (number_type == FLOAT4OID && is_plain)
 	{
 		const float *floats = (const float *) ARR_DATA_PTR((ArrayType *) array);
 
@@ -206,8 +200,7 @@ read_array(Oid number_type, Datum value, bool allows_gaps)
 		return result;
 	}
 
-	if (number_type == FLOAT8OID && !VARATT_IS_EXPANDED_HEADER(array) &&
-		!AARR_HASNULL(array))
+	if (number_type == FLOAT8OID && is_plain)
 	{
 		memcpy(result.values, ARR_DATA_PTR((ArrayType *) array),
 			   sizeof(double) * result.ndims);
@@ -400,6 +393,14 @@ cknn_doubles_to_array(CknnDoubles doubles)
 	ARR_LBOUND(array)[0] = 1;
 	memcpy(ARR_DATA_PTR(array), doubles.values, sizeof(double) * doubles.ndims);
 	return array;
+}
+
+Datum
+cknn_return_doubles(FunctionCallInfo fcinfo, CknnDoubles doubles)
+{
+	if (doubles.ndims == 0)
+		PG_RETURN_NULL();
+	PG_RETURN_ARRAYTYPE_P(cknn_doubles_to_array(doubles));
 }
 
 CknnDoubles

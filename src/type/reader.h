@@ -72,6 +72,9 @@ extern double cknn_number_to_double(Oid type, Datum value);
 
 extern ArrayType *cknn_doubles_to_array(CknnDoubles doubles);
 
+/* That as a function's result, which is NULL if there are no numbers */
+extern Datum cknn_return_doubles(FunctionCallInfo fcinfo, CknnDoubles doubles);
+
 /* The values of a float8[].  The result points into the array. */
 extern CknnDoubles cknn_doubles_in_array(ArrayType *array);
 
