@@ -47,8 +47,8 @@ cknn_objective_name(CknnObjectiveId objective)
 	return objective_names[objective];
 }
 
-CknnObjectiveId
-cknn_objective_parse(const char *name)
+static CknnObjectiveId
+parse_objective(const char *name)
 {
 	for (int i = CKNN_OBJECTIVE_DEFAULT + 1; i < (int) lengthof(objective_names); i++)
 		if (pg_strcasecmp(name, objective_names[i]) == 0)
@@ -58,6 +58,19 @@ cknn_objective_parse(const char *name)
 		errmsg("unknown objective \"%s\"", name),
 		errhint(
 			"The valid choices are accuracy, balanced_accuracy, macro_f1, roc_auc, average_precision and log_loss, or for regression r2 and mae."));
+}
+
+void
+cknn_objective_set(CknnModel *model, NullableDatum value)
+{
+	model->objective = value.isnull ? CKNN_OBJECTIVE_DEFAULT
+									: parse_objective(DatumGetCString(value.value));
+}
+
+const char *
+cknn_objective_print(const CknnModel *model)
+{
+	return objective_names[model->objective];
 }
 
 const char *
@@ -95,8 +108,9 @@ parse_call(const char *text, const char *name, double *number)
 }
 
 void
-cknn_metric_parse(CknnModel *model, const char *text)
+cknn_metric_set(CknnModel *model, NullableDatum value)
 {
+	const char *text = DatumGetCString(value.value);
 	double power;
 
 	model->power = 0;
@@ -189,8 +203,9 @@ parse_rank_weights(const char *text)
 }
 
 void
-cknn_weights_parse(CknnModel *model, const char *text)
+cknn_weights_set(CknnModel *model, NullableDatum value)
 {
+	const char *text = DatumGetCString(value.value);
 	CknnWeighting old = model->weighting;
 	double fitted = model->fits_temperature ? model->temperature : 0;
 	double temperature;
@@ -251,8 +266,10 @@ cknn_model_method_name(const CknnModel *model)
 }
 
 void
-cknn_scale_parse(CknnModel *model, const char *text)
+cknn_scale_set(CknnModel *model, NullableDatum value)
 {
+	const char *text = DatumGetCString(value.value);
+
 	cknn_transform_remove(&model->transform, CKNN_LAYER_SCALE);
 	model->multipliers = (CknnDoubles){0};
 	model->learns_scale = pg_strcasecmp(text, "learned") == 0;
@@ -290,8 +307,8 @@ parse_kind(JsonbValue *value, const char *column)
 			"The valid choices are number, category, text, tags, time and ignore."));
 }
 
-List *
-cknn_kinds_parse(const CknnModel *model, Jsonb *object)
+static List *
+parse_kinds(const CknnModel *model, Jsonb *object)
 {
 	JsonbIterator *members = JsonbIteratorInit(&object->root);
 	List *kinds = NIL;
@@ -326,6 +343,13 @@ cknn_kinds_parse(const CknnModel *model, Jsonb *object)
 		kinds = lappend(kinds, given);
 	}
 	return kinds;
+}
+
+void
+cknn_kinds_set(CknnModel *model, NullableDatum value)
+{
+	model->columns =
+		value.isnull ? NIL : parse_kinds(model, DatumGetJsonbP(value.value));
 }
 
 const char *

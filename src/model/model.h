@@ -320,22 +320,21 @@ cknn_model_note_recipe(CknnModel *model)
 /* choices.c: the text of options that take one of several forms */
 extern CknnTask cknn_task_parse(const char *name);
 extern const char *cknn_task_name(CknnTask task);
-extern void cknn_metric_parse(CknnModel *model, const char *text);
+extern void cknn_metric_set(CknnModel *model, NullableDatum value);
 extern const char *cknn_metric_print(const CknnModel *model);
-extern void cknn_weights_parse(CknnModel *model, const char *text);
+extern void cknn_weights_set(CknnModel *model, NullableDatum value);
 extern const char *cknn_weights_print(const CknnModel *model);
-extern CknnObjectiveId cknn_objective_parse(const char *name);
+extern void cknn_objective_set(CknnModel *model, NullableDatum value);
+extern const char *cknn_objective_print(const CknnModel *model);
 extern const char *cknn_objective_name(CknnObjectiveId objective);
 extern const char *cknn_model_method_name(const CknnModel *model);
-extern void cknn_scale_parse(CknnModel *model, const char *text);
+extern void cknn_scale_set(CknnModel *model, NullableDatum value);
 extern const char *cknn_scale_print(const CknnModel *model);
+extern void cknn_kinds_set(CknnModel *model, NullableDatum value);
+extern const char *cknn_kinds_print(const CknnModel *model);
 
 /* Names an option in an error's context. */
 extern void cknn_option_error_callback(void *name);
-
-/* columns.c */
-extern List *cknn_kinds_parse(const CknnModel *model, Jsonb *object);
-extern const char *cknn_kinds_print(const CknnModel *model);
 
 /* What the options columns and categorical say of it */
 extern CknnKind cknn_model_given_kind(const CknnModel *model, const CknnColumn *column);

@@ -176,18 +176,6 @@ get_method(const CknnModel *model)
 }
 
 static void
-set_metric(CknnModel *model, NullableDatum value)
-{
-	cknn_metric_parse(model, DatumGetCString(value.value));
-}
-
-static void
-set_weights(CknnModel *model, NullableDatum value)
-{
-	cknn_weights_parse(model, DatumGetCString(value.value));
-}
-
-static void
 set_class_weights(CknnModel *model, NullableDatum value)
 {
 	const char *text = DatumGetCString(value.value);
@@ -204,12 +192,6 @@ get_class_weights(const CknnModel *model)
 	if (model->class_weights != NULL)
 		return model->class_weights;
 	return model->weighs_classes ? "balanced" : NULL;
-}
-
-static void
-set_scale(CknnModel *model, NullableDatum value)
-{
-	cknn_scale_parse(model, DatumGetCString(value.value));
 }
 
 static void
@@ -271,13 +253,6 @@ get_categorical(const CknnModel *model)
 }
 
 static void
-set_columns(CknnModel *model, NullableDatum value)
-{
-	model->columns =
-		value.isnull ? NIL : cknn_kinds_parse(model, DatumGetJsonbP(value.value));
-}
-
-static void
 set_missing(CknnModel *model, NullableDatum value)
 {
 	model->fills_missing = is_second_choice(value, "missing", "skip", "mean");
@@ -335,20 +310,6 @@ get_match(const CknnModel *model)
 	return model->match == NIL ? NULL : cknn_match_print(model->match);
 }
 
-static void
-set_objective(CknnModel *model, NullableDatum value)
-{
-	model->objective = value.isnull
-						   ? CKNN_OBJECTIVE_DEFAULT
-						   : cknn_objective_parse(DatumGetCString(value.value));
-}
-
-static const char *
-get_objective(const CknnModel *model)
-{
-	return cknn_objective_name(model->objective);
-}
-
 #define FIXED CKNN_OPTION_FIXED
 #define WITH_SOURCE CKNN_OPTION_WITH_SOURCE
 #define REQUIRED CKNN_OPTION_REQUIRED
@@ -374,11 +335,13 @@ const CknnOption cknn_option_table[] = {
 	{"seed", CKNN_OPTION_BIGINT, "0", set_seed, get_seed, STORED, CKNN_REDO_PROJECTION},
 	{"method", CKNN_OPTION_TEXT, "gaussian", set_method, get_method, STORED,
 	 CKNN_REDO_PROJECTION},
-	{"metric", CKNN_OPTION_TEXT, "euclidean", set_metric, cknn_metric_print, STORED},
-	{"weights", CKNN_OPTION_TEXT, "uniform", set_weights, cknn_weights_print, STORED},
+	{"metric", CKNN_OPTION_TEXT, "euclidean", cknn_metric_set, cknn_metric_print,
+	 STORED},
+	{"weights", CKNN_OPTION_TEXT, "uniform", cknn_weights_set, cknn_weights_print,
+	 STORED},
 	{"class_weights", CKNN_OPTION_TEXT, "none", set_class_weights, get_class_weights,
 	 STORED, CKNN_REDO_CLASSES},
-	{"scale", CKNN_OPTION_TEXT, "none", set_scale, cknn_scale_print, STORED,
+	{"scale", CKNN_OPTION_TEXT, "none", cknn_scale_set, cknn_scale_print, STORED,
 	 CKNN_REDO_SCALE},
 	{"candidates", CKNN_OPTION_INT, NULL, set_candidates, get_candidates, STORED},
 	{"max_distance", CKNN_OPTION_FLOAT, "Infinity", set_max_distance, get_max_distance,
@@ -387,8 +350,8 @@ const CknnOption cknn_option_table[] = {
 	 CKNN_REDO_ROWS},
 	{"categorical", CKNN_OPTION_TEXT, NULL, set_categorical, get_categorical,
 	 STORED | NAMES, CKNN_REDO_DISTANCE},
-	{"columns", CKNN_OPTION_OBJECT, NULL, set_columns, cknn_kinds_print, STORED | NAMES,
-	 CKNN_REDO_DISTANCE},
+	{"columns", CKNN_OPTION_OBJECT, NULL, cknn_kinds_set, cknn_kinds_print,
+	 STORED | NAMES, CKNN_REDO_DISTANCE},
 	{"missing", CKNN_OPTION_TEXT, "skip", set_missing, get_missing, STORED,
 	 CKNN_REDO_ALL},
 	{"row_weights", CKNN_OPTION_TEXT, .flags = STORED | NAMES, .redo = CKNN_REDO_ROWS,
@@ -398,7 +361,8 @@ const CknnOption cknn_option_table[] = {
 	 .column = offsetof(CknnModel, groups)},
 	{"time", CKNN_OPTION_TEXT, NULL, set_time, get_time, STORED | NAMES},
 	{"ties", CKNN_OPTION_TEXT, "id", set_ties, get_ties, STORED},
-	{"objective", CKNN_OPTION_TEXT, NULL, set_objective, get_objective, STORED},
+	{"objective", CKNN_OPTION_TEXT, NULL, cknn_objective_set, cknn_objective_print,
+	 STORED},
 	{NULL},
 };
 
@@ -450,7 +414,7 @@ bool
 cknn_option_is_withheld(const CknnOption *option, const CknnModel *model)
 {
 	return model->fit.is_unread &&
-		   ((option->set == set_weights && model->fits_temperature) ||
+		   ((option->set == cknn_weights_set && model->fits_temperature) ||
 			(option->set == set_dims && model->fit.keeps_all_dims) ||
 			(option->set == set_projection && model->fit.has_given_matrix));
 }
