@@ -183,23 +183,6 @@ read_grid(FunctionCallInfo fcinfo, int argno, const char *name, int largest)
 	return list;
 }
 
-static void
-return_tuning_row(FunctionCallInfo fcinfo, const CknnTuningRow *tuned)
-{
-	CknnResultRow row = {0};
-
-	cknn_put_string(&row, tuned->method);
-	cknn_put(&row, Int32GetDatum(tuned->dims));
-	cknn_put(&row, Int32GetDatum(tuned->point.k));
-	cknn_put_string(&row, tuned->weights);
-	cknn_put_number(&row, tuned->point.score.value);
-	cknn_put_number(&row, tuned->point.score.std_error);
-	cknn_put(&row, Int32GetDatum(sizeof(float) * tuned->dims));
-	cknn_put(&row, BoolGetDatum(tuned->is_recommended));
-	cknn_put(&row, DirectFunctionCall1(jsonb_in, CStringGetDatum(tuned->settings)));
-	cknn_return_row((ReturnSetInfo *) fcinfo->resultinfo, &row);
-}
-
 PG_FUNCTION_INFO_V1(cknn_tune);
 Datum
 cknn_tune(PG_FUNCTION_ARGS)
@@ -223,6 +206,20 @@ cknn_tune(PG_FUNCTION_ARGS)
 	if (PG_ARGISNULL(2))
 		dims = cknn_tuning_default_dims(&sample);
 	foreach(cell, cknn_tuning_run(&sample, ks, dims, tolerance))
-		return_tuning_row(fcinfo, lfirst(cell));
+	{
+		const CknnTuningRow *tuned = lfirst(cell);
+		CknnResultRow row = {0};
+
+		cknn_put_string(&row, tuned->method);
+		cknn_put(&row, Int32GetDatum(tuned->dims));
+		cknn_put(&row, Int32GetDatum(tuned->point.k));
+		cknn_put_string(&row, tuned->weights);
+		cknn_put_number(&row, tuned->point.score.value);
+		cknn_put_number(&row, tuned->point.score.std_error);
+		cknn_put(&row, Int32GetDatum(sizeof(float) * tuned->dims));
+		cknn_put(&row, BoolGetDatum(tuned->is_recommended));
+		cknn_put(&row, DirectFunctionCall1(jsonb_in, CStringGetDatum(tuned->settings)));
+		cknn_return_row((ReturnSetInfo *) fcinfo->resultinfo, &row);
+	}
 	return (Datum) 0;
 }

@@ -168,9 +168,7 @@ cknn_model_revise(Oid relid, CknnReviseModel revise, void *arg)
 	Snapshot snapshot = GetActiveSnapshot();
 	const CknnModel *model;
 
-	/*
-	 * Only the owner may take a strong lock, or anyone could block the model's users.
-	 */
+	/* Only the owner may take a strong lock, or anyone could block its users. */
 	cknn_require_ownership(relid);
 
 	/* Replacing a view takes the right to create one, which is best found out now. */
@@ -237,20 +235,6 @@ reject_materializing(const CknnModel *model, int code, const char *detail,
 			errdetail("%s", detail), errhint("%s", hint));
 }
 
-static void
-check_index(const CknnModel *model)
-{
-	const char *obstacle = cknn_model_index_obstacle(model);
-
-	if (obstacle != NULL)
-		reject_materializing(
-			model, ERRCODE_FEATURE_NOT_SUPPORTED,
-			psprintf(
-				"Its transform was fitted to rows, so its vectors go in an index.  %s",
-				obstacle),
-			"Pass public => true to put them in a column, whose definition every role can read.");
-}
-
 /*
  * Decides between a column and an index.  Predictions go on while only an index is
  * built.
@@ -313,6 +297,7 @@ cknn_model_materialize(Oid relid, const char *column_name, bool is_public)
 	const CknnModel *old;
 	CknnModel *model;
 	const CknnSourceIndex *index;
+	const char *obstacle;
 
 	cknn_require_update();
 	cknn_require_ownership(relid);
@@ -322,8 +307,15 @@ cknn_model_materialize(Oid relid, const char *column_name, bool is_public)
 
 	if (job.changes_view)
 		write_model(model);
-	if (model->column_use == CKNN_COLUMN_NONE)
-		check_index(model);
+	obstacle =
+		model->column_use == CKNN_COLUMN_NONE ? cknn_model_index_obstacle(model) : NULL;
+	if (obstacle != NULL)
+		reject_materializing(
+			model, ERRCODE_FEATURE_NOT_SUPPORTED,
+			psprintf(
+				"Its transform was fitted to rows, so its vectors go in an index.  %s",
+				obstacle),
+			"Pass public => true to put them in a column, whose definition every role can read.");
 	finish(&job.upkeep);
 	if (model->stored != NULL)
 		return model->stored->name;

@@ -52,20 +52,6 @@ cknn_fit_check_access(const CknnModel *model)
 }
 
 static void
-take_pipeline(CknnModel *model, bytea *bytes)
-{
-	CknnPipeline pipeline =
-		cknn_pipeline_unpack(bytes, model->features, &model->fit.salt);
-
-	model->features = cknn_features_join(model->features, pipeline.features);
-	model->transform = pipeline.transform;
-	model->recipe.input_dims = pipeline.transform.input_dims;
-	if (model->fit.keeps_all_dims)
-		model->recipe.output_dims = pipeline.transform.input_dims;
-	cknn_model_note_recipe(model);
-}
-
-static void
 reading_callback(void *model)
 {
 	errcontext(
@@ -98,7 +84,15 @@ cknn_fit_read(CknnModel *model)
 	fit->pipeline = hash;
 	if (pipeline != NULL)
 	{
-		take_pipeline(model, pipeline);
+		CknnPipeline unpacked =
+			cknn_pipeline_unpack(pipeline, model->features, &fit->salt);
+
+		model->features = cknn_features_join(model->features, unpacked.features);
+		model->transform = unpacked.transform;
+		model->recipe.input_dims = unpacked.transform.input_dims;
+		if (fit->keeps_all_dims)
+			model->recipe.output_dims = unpacked.transform.input_dims;
+		cknn_model_note_recipe(model);
 		pfree(pipeline);
 	}
 	if (statistics != NULL)

@@ -54,13 +54,6 @@ move_to_source(Node *expression, Oid relid, Oid source)
 	return expression;
 }
 
-/* NULL unless it is a stored generated column */
-static Node *
-generation_expression(Oid relid, const char *name, Oid source)
-{
-	return move_to_source(cknn_column_generation(relid, name), relid, source);
-}
-
 static bool
 computes_vectors(Node *expression, const CknnModel *model)
 {
@@ -78,7 +71,7 @@ static bool
 partitions_agree(const CknnModel *model, const char *name)
 {
 	Oid source = model->source;
-	Node *expression = generation_expression(source, name, source);
+	Node *expression = cknn_column_generation(source, name);
 	MemoryContext scratch = AllocSetContextCreate(
 		CurrentMemoryContext, "cknn partition", ALLOCSET_DEFAULT_SIZES);
 	bool agree = true;
@@ -87,12 +80,15 @@ partitions_agree(const CknnModel *model, const char *name)
 	for_each_from(cell, find_all_inheritors(source, NoLock, NULL), 1)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(scratch);
+		Oid partition = lfirst_oid(cell);
 		Node *own =
-			agree ? generation_expression(lfirst_oid(cell), name, source) : NULL;
+			move_to_source(cknn_column_generation(partition, name), partition, source);
 
 		agree = own != NULL && (equal(own, expression) || computes_vectors(own, model));
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(scratch);
+		if (!agree)
+			break;
 	}
 	MemoryContextDelete(scratch);
 	return agree;

@@ -167,9 +167,7 @@ cknn_upkeep_plan(CknnUpkeep *upkeep, CknnLocker *locker)
 			upkeep->stale_indexes =
 				lappend(upkeep->stale_indexes, note_stale(lfirst(cell), old));
 
-	/*
-	 * Only the owner may take a strong lock, or anyone could block the table's users.
-	 */
+	/* Only the table's owner may take a strong lock, or anyone could block it. */
 	if (upkeep->new_column != NULL || upkeep->wants_index)
 		cknn_require_ownership(source);
 	upkeep->may_alter = cknn_owns_relation(old->source, GetUserId()) &&

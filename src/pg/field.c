@@ -26,22 +26,6 @@
 #include "pg/field.h"
 #include "pg/guc.h"
 
-static void
-init_order(CknnField *field, const CknnColumn *column)
-{
-	field->less_than = lookup_type_cache(field->type, TYPECACHE_LT_OPR)->lt_opr;
-	if (!OidIsValid(field->less_than))
-		ereport(ERROR, errcode(ERRCODE_UNDEFINED_FUNCTION),
-				errmsg("type %s has no default order", format_type_be(field->type)),
-				column->name == NULL
-					? 0
-					: errhint("Choose another column than \"%s\".", column->name),
-				errdetail("Ids, labels and scopes must be sortable."));
-	field->order.ssup_cxt = CurrentMemoryContext;
-	field->order.ssup_collation = column->collation;
-	PrepareSortSupportFromOrderingOp(field->less_than, &field->order);
-}
-
 /* An array, a range or a row has a binary form only if all its parts do. */
 static bool
 has_binary_form(Oid type)
@@ -97,7 +81,17 @@ void
 cknn_field_init(CknnField *field, const CknnColumn *column)
 {
 	*field = (CknnField){.type = getBaseType(column->type)};
-	init_order(field, column);
+	field->less_than = lookup_type_cache(field->type, TYPECACHE_LT_OPR)->lt_opr;
+	if (!OidIsValid(field->less_than))
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_FUNCTION),
+				errmsg("type %s has no default order", format_type_be(field->type)),
+				column->name == NULL
+					? 0
+					: errhint("Choose another column than \"%s\".", column->name),
+				errdetail("Ids, labels and scopes must be sortable."));
+	field->order.ssup_cxt = CurrentMemoryContext;
+	field->order.ssup_collation = column->collation;
+	PrepareSortSupportFromOrderingOp(field->less_than, &field->order);
 	init_io(field);
 }
 

@@ -154,6 +154,8 @@ find(Identity *wanted)
 {
 	dlist_iter iter;
 
+	if (wanted->key.owner == 0)
+		return NULL;
 	dlist_foreach(iter, &plans)
 	{
 		CknnPlan *plan = dlist_container(CknnPlan, node, iter.cur);
@@ -312,7 +314,7 @@ CknnPrepared *
 cknn_prepare(const CknnPlanKey *key, void *arg)
 {
 	Identity identity = identify(key, 0, false);
-	CknnPlan *plan = key->owner == 0 ? NULL : find(&identity);
+	CknnPlan *plan = find(&identity);
 	CknnPrepared *prepared = palloc(sizeof(CknnPrepared));
 
 	if (plan == NULL)
@@ -381,7 +383,7 @@ cknn_prepared_run(CknnPrepared *prepared, const Datum *values, CknnReceiveRow re
 		Identity identity =
 			identify(&prepared->key, nwanted, prepared->divides_queries);
 
-		plan = prepared->key.owner == 0 ? NULL : find(&identity);
+		plan = find(&identity);
 	}
 	cached = acquire(plan);
 	if (cached == NULL)
@@ -400,9 +402,7 @@ cknn_prepared_run(CknnPrepared *prepared, const Datum *values, CknnReceiveRow re
 		return -1;
 	}
 
-	/*
-	 * Each run has its own list, as a policy or filter may run the same plan meanwhile.
-	 */
+	/* Each run has its own list, as a policy or filter may run this plan too. */
 	params = makeParamList(plan->statement.params->numParams);
 	memcpy(params->params, plan->statement.params->params,
 		   sizeof(ParamExternData) * params->numParams);

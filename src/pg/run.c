@@ -297,7 +297,7 @@ cknn_statement_run(CknnStatement *statement, CknnReceiveRow receive, void *arg)
 	MemoryContext context = AllocSetContextCreate(
 		CurrentMemoryContext, "cknn statement", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
-	Query *query = cknn_statement_analyze(statement);
+	Query *query = cknn_statement_analyze(statement, NULL);
 	int nworkers = 0;
 
 	Assert(statement->bound_later == NIL);

@@ -164,7 +164,7 @@ cknn_session_affects(Query *query)
 static bool
 is_users_immutable_function(Oid function, void *context)
 {
-	return is_users_function(function, NULL) &&
+	return cknn_is_users_function(function) &&
 		   func_volatile(function) == PROVOLATILE_IMMUTABLE;
 }
 

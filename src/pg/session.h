@@ -2,8 +2,8 @@
  * session.h
  *		Telling whether a call would read the same rows as the last one.
  */
-#ifndef CKNN_STATEMENT_SESSION_H
-#define CKNN_STATEMENT_SESSION_H
+#ifndef CKNN_SESSION_H
+#define CKNN_SESSION_H
 
 #include "nodes/execnodes.h"
 #include "nodes/parsenodes.h"

@@ -29,12 +29,13 @@
 #include "pg/statement.h"
 #include "shard/shard.h"
 
+#define MAX_PARAMS (32 + INDEX_MAX_KEYS)
+
 void
 cknn_statement_init(CknnStatement *statement, Oid relid)
 {
 	cknn_require_update();
-	*statement =
-		(CknnStatement){.params = makeParamList(CKNN_MAX_PARAMS), .relid = relid};
+	*statement = (CknnStatement){.params = makeParamList(MAX_PARAMS), .relid = relid};
 	statement->params->numParams = 0;
 	initStringInfo(&statement->sql);
 }
@@ -69,7 +70,7 @@ bind_value(CknnStatement *statement, Oid type, Datum value, bool isnull)
 {
 	ParamListInfo params = statement->params;
 
-	if (params->numParams == CKNN_MAX_PARAMS)
+	if (params->numParams == MAX_PARAMS)
 		elog(ERROR, "statement has too many parameters");
 	params->params[params->numParams++] =
 		(ParamExternData){.value = value, .isnull = isnull, .ptype = type};
@@ -282,9 +283,8 @@ cknn_statement_check_functions(const Query *query)
 				errhint("Drop the other function from the extension's schema."));
 }
 
-/* If source is not NULL, it is given an unfinished entry for the plan cache. */
-static Query *
-analyze(const CknnStatement *statement, CachedPlanSource **source)
+Query *
+cknn_statement_analyze(const CknnStatement *statement, CachedPlanSource **source)
 {
 	char *sql = cknn_statement_text(statement);
 	ErrorContextCallback callback = {error_context_stack, cknn_sql_error_callback, sql};
@@ -303,17 +303,11 @@ analyze(const CknnStatement *statement, CachedPlanSource **source)
 	return linitial_node(Query, pg_rewrite_query(query));
 }
 
-Query *
-cknn_statement_analyze(const CknnStatement *statement)
-{
-	return analyze(statement, NULL);
-}
-
 CachedPlanSource *
 cknn_statement_analyze_for_cache(CknnStatement *statement, bool in_parallel)
 {
 	CachedPlanSource *source;
-	Query *query = analyze(statement, &source);
+	Query *query = cknn_statement_analyze(statement, &source);
 
 	CompleteCachedPlan(source, list_make1(query), NULL, NULL, 0, set_up_parser,
 					   statement, in_parallel ? CURSOR_OPT_PARALLEL_OK : 0, false);

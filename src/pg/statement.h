@@ -14,8 +14,6 @@
 
 #include "shard/shard.h"
 
-#define CKNN_MAX_PARAMS (32 + INDEX_MAX_KEYS)
-
 /* Stands for a statement's filter in its text */
 #define CKNN_FILTER_SQL "$0"
 
@@ -136,10 +134,14 @@ extern CknnStatement cknn_statement_copy(const CknnStatement *statement);
 
 extern char *cknn_statement_text(const CknnStatement *statement);
 
-/* Returns the query as the rewriter leaves it. */
-extern Query *cknn_statement_analyze(const CknnStatement *statement);
+/*
+ * Returns the query as the rewriter leaves it.  If source is not NULL, it is given an
+ * unfinished entry for the plan cache.
+ */
+extern Query *cknn_statement_analyze(const CknnStatement *statement,
+									 CachedPlanSource **source);
 
-/* The same for the server's plan cache.  The statement must outlive the result. */
+/* The finished entry.  The statement must outlive the result. */
 extern CachedPlanSource *cknn_statement_analyze_for_cache(CknnStatement *statement,
 														  bool in_parallel);
 

@@ -250,22 +250,6 @@ cknn_features_list_sql(const List *features)
 	return sql.data;
 }
 
-/* The readers of cknn_features() */
-static CknnReader **
-get_readers(FunctionCallInfo fcinfo)
-{
-	CknnReader **readers = fcinfo->flinfo->fn_extra;
-
-	if (readers != NULL)
-		return readers;
-	readers =
-		MemoryContextAlloc(fcinfo->flinfo->fn_mcxt, sizeof(CknnReader *) * PG_NARGS());
-	for (int i = 0; i < PG_NARGS(); i++)
-		readers[i] =
-			cknn_reader_create(cknn_argument_type(fcinfo, i), fcinfo->flinfo->fn_mcxt);
-	return fcinfo->flinfo->fn_extra = readers;
-}
-
 static void
 argument_error_callback(void *argno)
 {
@@ -276,10 +260,20 @@ PG_FUNCTION_INFO_V1(cknn_features);
 Datum
 cknn_features(PG_FUNCTION_ARGS)
 {
-	CknnReader **readers = get_readers(fcinfo);
+	FmgrInfo *call = fcinfo->flinfo;
+	CknnReader **readers = call->fn_extra;
 	StringInfoData doubles;
 	int i;
 	ErrorContextCallback callback = {error_context_stack, argument_error_callback, &i};
+
+	if (readers == NULL)
+	{
+		readers = MemoryContextAlloc(call->fn_mcxt, sizeof(CknnReader *) * PG_NARGS());
+		for (i = 0; i < PG_NARGS(); i++)
+			readers[i] =
+				cknn_reader_create(cknn_argument_type(fcinfo, i), call->fn_mcxt);
+		call->fn_extra = readers;
+	}
 
 	initStringInfo(&doubles);
 	error_context_stack = &callback;

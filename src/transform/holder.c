@@ -125,20 +125,6 @@ execute(void *sql)
 	cknn_execute(sql, false);
 }
 
-/*
- * Does what ALTER FUNCTION ... DEPENDS ON EXTENSION does, but without that command's
- * lock on the extension, which would block all other callers.
- */
-static void
-depend_on_extension(Oid holder)
-{
-	recordDependencyOn(
-		&(ObjectAddress){ProcedureRelationId, holder},
-		&(ObjectAddress){ExtensionRelationId, get_extension_oid("cknn", false)},
-		DEPENDENCY_AUTO_EXTENSION);
-	CommandCounterIncrement();
-}
-
 static Oid
 create(Oid schema, const char *name, const bytea *bytes)
 {
@@ -158,7 +144,16 @@ create(Oid schema, const char *name, const bytea *bytes)
 	if (error != NULL)
 		ReThrowError(error);
 	holder = find_function(schema, name);
-	depend_on_extension(holder);
+
+	/*
+	 * This is ALTER FUNCTION ... DEPENDS ON EXTENSION, but without that command's lock
+	 * on the extension, which would block all other callers.
+	 */
+	recordDependencyOn(
+		&(ObjectAddress){ProcedureRelationId, holder},
+		&(ObjectAddress){ExtensionRelationId, get_extension_oid("cknn", false)},
+		DEPENDENCY_AUTO_EXTENSION);
+	CommandCounterIncrement();
 	return holder;
 }
 

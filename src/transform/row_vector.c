@@ -63,16 +63,6 @@ cknn_detoast_ns(int ndims)
 			   : 0;
 }
 
-static const char *
-bind_bytes(CknnStatement *statement, const void *bytes, Size nbytes)
-{
-	bytea *value = palloc(VARHDRSZ + nbytes);
-
-	SET_VARSIZE(value, VARHDRSZ + nbytes);
-	memcpy(VARDATA(value), bytes, nbytes);
-	return cknn_statement_bind_pointer(statement, BYTEAOID, value);
-}
-
 static char *
 call_sql(CknnStatement *statement, const char *function, const CknnPipeline *pipeline,
 		 const CknnKeptPipeline *kept, const char *id_sql)
@@ -80,7 +70,8 @@ call_sql(CknnStatement *statement, const char *function, const CknnPipeline *pip
 	const List *features = pipeline->features;
 	bytea *bytes = kept != NULL ? NULL : cknn_pipeline_pack(pipeline, NULL);
 	CknnHash hash = kept != NULL ? kept->hash : cknn_hash_bytes(bytes);
-	const char *hash_sql = bind_bytes(statement, &hash, sizeof(hash));
+	const char *hash_sql = cknn_statement_bind_pointer(
+		statement, BYTEAOID, cstring_to_text_with_len((char *) &hash, sizeof(hash)));
 	const char *values_sql;
 	StringInfoData names;
 	ListCell *cell;

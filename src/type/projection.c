@@ -155,12 +155,6 @@ cknn_projection_set_component(CknnProjection *projection, int component,
 		projection->entries[(Size) i * recipe->output_dims + component] = weights[i];
 }
 
-bool
-cknn_projection_equal(const CknnProjection *a, const CknnProjection *b)
-{
-	return VARSIZE(a) == VARSIZE(b) && memcmp(a, b, VARSIZE(a)) == 0;
-}
-
 PG_FUNCTION_INFO_V1(cknn_projection_recv);
 Datum
 cknn_projection_recv(PG_FUNCTION_ARGS)
@@ -248,7 +242,7 @@ get_matrix(const CknnProjection *projection)
 	dlist_foreach(iter, &cache)
 	{
 		matrix = dlist_container(CachedMatrix, node, iter.cur);
-		if (cknn_projection_equal(matrix->projection, projection))
+		if (memcmp(matrix->projection, projection, VARSIZE(matrix->projection)) == 0)
 		{
 			dlist_move_head(&cache, &matrix->node);
 			return matrix->entries;

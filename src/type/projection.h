@@ -50,7 +50,6 @@ extern CknnProjection *cknn_projection_make(CknnRecipe recipe);
 extern void cknn_projection_set_component(CknnProjection *projection, int component,
 										  const float *weights);
 
-extern bool cknn_projection_equal(const CknnProjection *a, const CknnProjection *b);
 extern const char *cknn_method_name(CknnMethod method);
 
 /* Returns false unless it is gaussian or sparse. */
