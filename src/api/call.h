@@ -24,6 +24,13 @@ cknn_required(FunctionCallInfo fcinfo, int argno, const char *name)
 	return PG_GETARG_DATUM(argno);
 }
 
+/* The first argument of most functions */
+static inline Oid
+cknn_required_model(FunctionCallInfo fcinfo)
+{
+	return DatumGetObjectId(cknn_required(fcinfo, 0, "model"));
+}
+
 static inline char *
 cknn_required_text(FunctionCallInfo fcinfo, int argno, const char *name)
 {

@@ -16,7 +16,7 @@ static CknnPredictor *
 begin_call(FunctionCallInfo fcinfo)
 {
 	InitMaterializedSRF(fcinfo, 0);
-	return cknn_predictor_open(DatumGetObjectId(cknn_required(fcinfo, 0, "model")));
+	return cknn_predictor_open(cknn_required_model(fcinfo));
 }
 
 /* An evaluation's arguments are model, test, k, query_filter and query_features. */

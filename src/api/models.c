@@ -86,7 +86,7 @@ PG_FUNCTION_INFO_V1(cknn_alter_model);
 Datum
 cknn_alter_model(PG_FUNCTION_ARGS)
 {
-	Oid relid = DatumGetObjectId(cknn_required(fcinfo, 0, "model"));
+	Oid relid = cknn_required_model(fcinfo);
 	Jsonb *settings = DatumGetJsonbP(cknn_required(fcinfo, 1, "settings"));
 	bool refits = cknn_options_take_flag(&settings, "refit", true);
 	CknnOptions options = cknn_options_from_json(settings);
@@ -117,7 +117,7 @@ PG_FUNCTION_INFO_V1(cknn_calibrate);
 Datum
 cknn_calibrate(PG_FUNCTION_ARGS)
 {
-	Oid relid = DatumGetObjectId(cknn_required(fcinfo, 0, "model"));
+	Oid relid = cknn_required_model(fcinfo);
 	static const char *const names[] = {"query_filter", "query_features", "sample",
 										"seed"};
 	const char *texts[lengthof(names)];
@@ -145,7 +145,7 @@ PG_FUNCTION_INFO_V1(cknn_materialize);
 Datum
 cknn_materialize(PG_FUNCTION_ARGS)
 {
-	Oid relid = DatumGetObjectId(cknn_required(fcinfo, 0, "model"));
+	Oid relid = cknn_required_model(fcinfo);
 	int last = PG_NARGS() - 1;
 	bool has_public = cknn_argument_type(fcinfo, last) == BOOLOID;
 	const char *column =
@@ -163,7 +163,7 @@ PG_FUNCTION_INFO_V1(cknn_drop_model);
 Datum
 cknn_drop_model(PG_FUNCTION_ARGS)
 {
-	Oid relid = DatumGetObjectId(cknn_required(fcinfo, 0, "model"));
+	Oid relid = cknn_required_model(fcinfo);
 
 	cknn_require_read_write(fcinfo);
 	cknn_model_drop(relid);

@@ -108,9 +108,8 @@ make_conformal(FunctionCallInfo fcinfo, CknnPredictor *predictor)
 static Call
 begin_call(FunctionCallInfo fcinfo, CknnAnswerKind kind)
 {
-	Oid relid = DatumGetObjectId(cknn_required(fcinfo, ARG_MODEL, "model"));
-	Call call = {{cknn_predictor_open(relid), kind, .top = 1}, .next_argno = ARG_REST};
-	CknnPredictor *predictor = call.question.predictor;
+	CknnPredictor *predictor = cknn_predictor_open(cknn_required_model(fcinfo));
+	Call call = {{predictor, kind, .top = 1}, .next_argno = ARG_REST};
 
 	if (kind == CKNN_ANSWER_CLASSES &&
 		predictor->model->task != CKNN_TASK_CLASSIFICATION)
@@ -439,8 +438,7 @@ PG_FUNCTION_INFO_V1(cknn_explain);
 Datum
 cknn_explain(PG_FUNCTION_ARGS)
 {
-	CknnPredictor *predictor = cknn_predictor_open(
-		DatumGetObjectId(cknn_required(fcinfo, ARG_MODEL, "model")));
+	CknnPredictor *predictor = cknn_predictor_open(cknn_required_model(fcinfo));
 	const CknnModel *model = predictor->model;
 	CknnField *target = predictor->row_type.target;
 	CknnExplanation asked = read_explanation(fcinfo, predictor);

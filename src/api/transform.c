@@ -81,7 +81,7 @@ PG_FUNCTION_INFO_V1(cknn_transform);
 Datum
 cknn_transform(PG_FUNCTION_ARGS)
 {
-	Oid relid = DatumGetObjectId(cknn_required(fcinfo, ARG_MODEL, "model"));
+	Oid relid = cknn_required_model(fcinfo);
 	LastCall *last = get_last_call(fcinfo);
 	NullableDatum query = fcinfo->args[ARG_QUERY];
 	bool may_reuse =

@@ -98,9 +98,7 @@ key_sql(const CknnModel *model)
 	if (cknn_model_searches_features(model))
 		return cknn_columns_sql(model->features);
 	if (model->fit.has_pipeline)
-		return cknn_input_sql(
-			model->features,
-			&(CknnFitName){model->fit.table, model->fit.pipeline.digest}, true);
+		return cknn_model_input_sql(model, true);
 	return held != NULL ? cknn_held_sql(held, true) : cknn_expression_sql(&pipeline);
 }
 

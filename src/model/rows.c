@@ -233,9 +233,7 @@ cknn_rows_indexed_sql(const CknnModel *model)
 	if (model->fit.has_pipeline && (index == NULL || OidIsValid(index->fit.table)))
 	{
 		Assert(model->fit.is_current);
-		return cknn_input_sql(
-			model->features,
-			&(CknnFitName){model->fit.table, model->fit.pipeline.digest}, false);
+		return cknn_model_input_sql(model, false);
 	}
 	held = index != NULL ? cknn_held_read(index->key, model->source, 1) : model->held;
 	return held != NULL && (index != NULL || cknn_held_matches(held, &pipeline))

@@ -35,6 +35,14 @@ cknn_model_searches_features(const CknnModel *model)
 			   cknn_vector_type();
 }
 
+char *
+cknn_model_input_sql(const CknnModel *model, bool by_name)
+{
+	return cknn_input_sql(model->features,
+						  &(CknnFitName){model->fit.table, model->fit.pipeline.digest},
+						  by_name);
+}
+
 /*
  * Changes a partition's expression to use the columns of "source".  Only the catalogs
  * are read: a search must not wait for a partition that it will not scan.

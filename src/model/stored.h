@@ -12,6 +12,9 @@
 /* Whether the one feature column is the search vector as it stands */
 extern bool cknn_model_searches_features(const CknnModel *model);
 
+/* cknn_input_sql(), for a model whose pipeline is private */
+extern char *cknn_model_input_sql(const CknnModel *model, bool by_name);
+
 /*
  * Whether this column of the source is generated as just the search vector, in every
  * partition

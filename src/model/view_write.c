@@ -86,14 +86,11 @@ typedef struct Expressions
 static Expressions
 write_expressions(CknnModel *model, Oid schema)
 {
-	const CknnFit *fit = &model->fit;
+
 	const CknnProjection *projection = cknn_model_projection(model);
 	CknnPipeline pipeline = cknn_model_pipeline(model);
 	const char *input =
-		fit->has_pipeline
-			? cknn_input_sql(model->features,
-							 &(CknnFitName){fit->table, fit->pipeline.digest}, false)
-			: NULL;
+		model->fit.has_pipeline ? cknn_model_input_sql(model, false) : NULL;
 	Expressions sql = {.projection = "NULL",
 					   .settings = quote_literal_cstr(cknn_settings_print(model))};
 

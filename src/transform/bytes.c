@@ -29,6 +29,13 @@ cknn_bytes_require_known(const char *what, uint32 number, bool is_known)
 				errhint("A later version of cknn may have written them."));
 }
 
+StringInfoData
+cknn_bytes_open(bytea *bytes)
+{
+	return (StringInfoData){.data = VARDATA(bytes),
+							.len = (int) VARSIZE(bytes) - VARHDRSZ};
+}
+
 static void
 put_piece(StringInfo out, const char *data, Size nbytes)
 {

@@ -11,6 +11,9 @@
 extern void cknn_bytes_require(bool condition);
 extern void cknn_bytes_require_known(const char *what, uint32 number, bool is_known);
 
+/* For the pq_getmsg functions.  It points into the bytes. */
+extern StringInfoData cknn_bytes_open(bytea *bytes);
+
 /* A value of a type that has a binary form, which must be a varlena */
 extern void cknn_bytes_put_value(StringInfo out, Oid type, const void *value);
 extern void *cknn_bytes_get_value(StringInfo in, Oid type);

@@ -7,6 +7,7 @@
 #include "libpq/pqformat.h"
 #include "utils/builtins.h"
 
+#include "transform/bytes.h"
 #include "transform/domain.h"
 
 #define HAS_GAPS 0x01
@@ -111,8 +112,7 @@ cknn_domains_parse(const char *text, int count)
 {
 	bytea *bytes = DatumGetByteaP(DirectFunctionCall2(
 		binary_decode, CStringGetTextDatum(text), CStringGetTextDatum("base64")));
-	StringInfoData in = {.data = VARDATA(bytes),
-						 .len = (int) VARSIZE(bytes) - VARHDRSZ};
+	StringInfoData in = cknn_bytes_open(bytes);
 	CknnDomain *domains = palloc(sizeof(CknnDomain) * count);
 
 	for (CknnDomain *domain = domains; domain < domains + count; domain++)

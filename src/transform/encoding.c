@@ -257,8 +257,7 @@ cknn_encoding_sql(const CknnFeature *feature, const char *value_sql)
 void
 cknn_encoding_read(CknnFeature *feature, bytea *bytes)
 {
-	StringInfoData in = {.data = VARDATA(bytes),
-						 .len = (int) VARSIZE(bytes) - VARHDRSZ};
+	StringInfoData in = cknn_bytes_open(bytes);
 
 	cknn_encoding_unpack(feature, &in);
 	cknn_bytes_require(in.cursor == in.len);

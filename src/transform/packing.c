@@ -87,8 +87,7 @@ unpack_layer(StringInfo in, int id, CknnTransform *transform)
 CknnPipeline
 cknn_pipeline_unpack(bytea *bytes, const List *columns, pg_uuid_t *salt)
 {
-	StringInfoData in = {.data = VARDATA(bytes),
-						 .len = (int) VARSIZE(bytes) - VARHDRSZ};
+	StringInfoData in = cknn_bytes_open(bytes);
 	uint32 format = pq_getmsgint(&in, 4);
 	CknnPipeline pipeline = {cknn_features_plain(columns)};
 	int count = 0;

@@ -209,14 +209,6 @@ cknn_site_create(MemoryContext context)
 	return site;
 }
 
-CknnSite *
-cknn_site_of(FunctionCallInfo fcinfo)
-{
-	if (fcinfo->flinfo->fn_extra == NULL)
-		fcinfo->flinfo->fn_extra = cknn_site_create(fcinfo->flinfo->fn_mcxt);
-	return fcinfo->flinfo->fn_extra;
-}
-
 void
 cknn_site_open_fit(CknnSite *site, const pg_uuid_t *proof)
 {
@@ -300,6 +292,15 @@ cknn_site_require_fit(CknnSite *site)
 	site->role = GetUserId();
 }
 
+/* The site that a function keeps in fn_extra */
+static CknnSite *
+site_of(FunctionCallInfo fcinfo)
+{
+	if (fcinfo->flinfo->fn_extra == NULL)
+		fcinfo->flinfo->fn_extra = cknn_site_create(fcinfo->flinfo->fn_mcxt);
+	return fcinfo->flinfo->fn_extra;
+}
+
 static Datum
 return_vector(FunctionCallInfo fcinfo, CknnSite *site)
 {
@@ -314,7 +315,7 @@ PG_FUNCTION_INFO_V1(cknn_held_vector);
 Datum
 cknn_held_vector(PG_FUNCTION_ARGS)
 {
-	CknnSite *site = cknn_site_of(fcinfo);
+	CknnSite *site = site_of(fcinfo);
 	const pg_uuid_t *digest = PG_GETARG_UUID_P(1);
 
 	cknn_input_from_record(&site->input, PG_GETARG_HEAPTUPLEHEADER(2));
@@ -340,7 +341,7 @@ cknn_held_vector(PG_FUNCTION_ARGS)
 static CknnSite *
 open_fit(FunctionCallInfo fcinfo)
 {
-	CknnSite *site = cknn_site_of(fcinfo);
+	CknnSite *site = site_of(fcinfo);
 
 	cknn_input_from_pack(&site->input, PG_GETARG_DATUM(0));
 	if (site->input.has_changed || site->pipeline == NULL || site->role != GetUserId())

@@ -22,9 +22,8 @@ typedef struct CknnSite
 	MemoryContextCallback on_reset;
 } CknnSite;
 
-/* The site lasts as long as the context.  The second keeps it in fn_extra. */
+/* The site lasts as long as the context. */
 extern CknnSite *cknn_site_create(MemoryContext context);
-extern CknnSite *cknn_site_of(FunctionCallInfo fcinfo);
 
 /*
  * These set the pipeline, for the types of the site's input, and reset has_changed.

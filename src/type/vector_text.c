@@ -16,7 +16,6 @@
 
 #include "type/vector.h"
 
-#define SPACES CKNN_SPACES
 #define OPENERS "[{("
 #define CLOSERS "]})"
 
@@ -29,7 +28,7 @@
 static const char *
 skip_spaces(const char *p)
 {
-	return p + strspn(p, SPACES);
+	return p + strspn(p, CKNN_SPACES);
 }
 
 static bool
@@ -74,7 +73,7 @@ static double
 parse_element(const char **cursor, int position, bool as_float4, const double *gap)
 {
 	const char *start = *cursor;
-	int length = (int) strcspn(start, SPACES CLOSERS ",;");
+	int length = (int) strcspn(start, CKNN_SPACES CLOSERS ",;");
 	/* node-postgres quotes each element of an array. */
 	int quote = length > 2 && start[0] == '"' && start[length - 1] == '"';
 	char *end;
@@ -224,7 +223,7 @@ parse(const char *text, bool as_float4, const double *gap)
 		SYNTAX_ERROR(errmsg("vector lacks a closing \"%c\" after element %d", closer,
 							result.ndims));
 	p = skip_spaces(p);
-	if (is_one_of(p[strspn(p, SPACES ",;")], OPENERS))
+	if (is_one_of(p[strspn(p, CKNN_SPACES ",;")], OPENERS))
 		reject_nesting();
 	if (*p != '\0')
 		SYNTAX_ERROR(
@@ -251,7 +250,7 @@ cknn_text_kind(const char *text)
 	const char *end = p + strlen(p);
 	CknnTextKind kind = CKNN_TEXT_NOT_FINITE;
 
-	while (end > p && is_one_of(end[-1], SPACES))
+	while (end > p && is_one_of(end[-1], CKNN_SPACES))
 		end--;
 	if (p == end)
 		return CKNN_TEXT_BLANK;
@@ -260,7 +259,7 @@ cknn_text_kind(const char *text)
 	if (is_sparse(p) && is_one_of(*skip_spaces(p + 1), "0123456789}"))
 		return CKNN_TEXT_NUMBERS;
 	if (is_one_of(*p, OPENERS) && end[-1] == CLOSERS[strchr(OPENERS, *p) - OPENERS] &&
-		is_one_of(p[strspn(p, OPENERS SPACES "\"")], "0123456789+-."))
+		is_one_of(p[strspn(p, OPENERS CKNN_SPACES "\"")], "0123456789+-."))
 	{
 		/* It may name a range of numbers, as [18-25] and (65+) do. */
 		const char *after = p + 1 + strspn(p + 1, "0123456789.");
@@ -270,9 +269,9 @@ cknn_text_kind(const char *text)
 		return is_band ? CKNN_TEXT_WORDS : CKNN_TEXT_NUMBERS;
 	}
 
-	for (; p < end; p += strspn(p, SPACES ",;"))
+	for (; p < end; p += strspn(p, CKNN_SPACES ",;"))
 	{
-		int length = (int) strcspn(p, SPACES ",;");
+		int length = (int) strcspn(p, CKNN_SPACES ",;");
 		int quote = length > 2 && p[0] == '"' && p[length - 1] == '"';
 		char *stop;
 		double value = strtod(p + quote, &stop);
