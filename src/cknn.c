@@ -17,18 +17,12 @@
 #include "index/entry_scan.h"
 #include "index/index.h"
 #include "index/near_scan.h"
-#include "kernel/kernel.h"
-#include "pg/catalog.h"
-#include "pg/compat.h"
 #include "pg/guc.h"
-#include "pg/planning.h"
 #include "pg/prepared.h"
 #include "pg/session.h"
 #include "search/division.h"
 #include "search/predictor.h"
-#include "shard/shard.h"
 #include "transform/site.h"
-#include "type/projection.h"
 
 PG_MODULE_MAGIC;
 

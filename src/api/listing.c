@@ -18,7 +18,6 @@
 #include "index/index.h"
 #include "model/options.h"
 #include "model/stored.h"
-#include "pg/names.h"
 #include "transform/fit_table.h"
 
 /* The columns of cknn_list_model() that come before its problem, and after */

@@ -13,7 +13,6 @@
 #include "fit/feature_selection.h"
 #include "fit/train.h"
 #include "fit/trial.h"
-#include "pg/catalog.h"
 
 static void
 apply_options(CknnEdit *edit, void *options)

@@ -15,8 +15,6 @@
 #include "index/index.h"
 #include "model/stored.h"
 #include "pg/command.h"
-#include "pg/names.h"
-#include "shard/shard.h"
 #include "transform/holder.h"
 
 typedef struct Revision

@@ -10,7 +10,6 @@
 #include "common/shortest_dec.h"
 #include "utils/json.h"
 
-#include "model/model.h"
 #include "model/options.h"
 #include "model/source.h"
 

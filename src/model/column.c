@@ -15,12 +15,9 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
-#include "model/model.h"
 #include "model/rows.h"
 #include "model/stored.h"
-#include "pg/catalog.h"
 #include "pg/command.h"
-#include "shard/shard.h"
 #include "transform/holder.h"
 #include "transform/row_vector.h"
 

@@ -19,9 +19,7 @@
 #include "model/options.h"
 #include "model/stored.h"
 #include "pg/command.h"
-#include "pg/names.h"
 #include "pg/portable.h"
-#include "shard/shard.h"
 #include "transform/fit_table.h"
 
 /*

@@ -15,9 +15,7 @@
 
 #include "index/index.h"
 #include "index/page.h"
-#include "model/model.h"
 #include "model/stored.h"
-#include "pg/catalog.h"
 
 /*
  * The longest predicate, as nodeToString() prints it.  Once compressed, it leaves room

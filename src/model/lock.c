@@ -20,10 +20,8 @@
 #include "utils/timestamp.h"
 
 #include "model/model.h"
-#include "pg/catalog.h"
 #include "pg/command.h"
 #include "pg/guc.h"
-#include "pg/names.h"
 
 /* How long a change stays in a lock's queue, the first time */
 #define FIRST_QUEUE_MS 10

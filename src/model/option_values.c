@@ -8,7 +8,6 @@
 #include "utils/json.h"
 
 #include "model/options.h"
-#include "pg/catalog.h"
 
 static int
 position_of(const CknnOption *option)

@@ -13,10 +13,8 @@
 
 #include "model/rows.h"
 #include "model/stored.h"
-#include "pg/catalog.h"
 #include "pg/hash.h"
 #include "pg/layout.h"
-#include "pg/statement.h"
 #include "transform/row_vector.h"
 
 void

@@ -11,7 +11,6 @@
 
 #include "model/source.h"
 #include "pg/layout.h"
-#include "shard/shard.h"
 
 void
 cknn_source_set(CknnModel *model, Oid relid)

@@ -21,9 +21,7 @@
 
 #include "index/directory.h"
 #include "index/index.h"
-#include "model/model.h"
 #include "model/stored.h"
-#include "pg/catalog.h"
 
 bool
 cknn_model_searches_features(const CknnModel *model)

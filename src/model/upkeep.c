@@ -23,9 +23,6 @@
 #include "index/index.h"
 #include "model/stored.h"
 #include "pg/command.h"
-#include "pg/compat.h"
-#include "pg/names.h"
-#include "shard/shard.h"
 #include "transform/fit_table.h"
 
 typedef struct StaleIndex

@@ -18,9 +18,7 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
-#include "model/model.h"
 #include "model/stored.h"
-#include "pg/catalog.h"
 #include "pg/command.h"
 #include "transform/fit_table.h"
 

@@ -16,12 +16,8 @@
 #include "utils/rel.h"
 
 #include "model/json.h"
-#include "model/model.h"
 #include "model/stored.h"
-#include "pg/catalog.h"
 #include "pg/command.h"
-#include "pg/compat.h"
-#include "shard/shard.h"
 
 /* One column of the view */
 typedef struct Output

@@ -18,7 +18,6 @@
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 
-#include "pg/catalog.h"
 #include "pg/hash.h"
 #include "pg/names.h"
 #include "pg/portable.h"

@@ -22,13 +22,10 @@
 #include "utils/resowner.h"
 #include "utils/syscache.h"
 
-#include "pg/catalog.h"
 #include "pg/compat.h"
 #include "pg/guc.h"
-#include "pg/planning.h"
 #include "pg/prepared.h"
 #include "pg/session.h"
-#include "shard/shard.h"
 
 /* Past this size, all but the last few plans to be used are dropped. */
 #define MAX_CACHE_NBYTES ((Size) 16 * 1024 * 1024)

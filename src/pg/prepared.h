@@ -6,7 +6,6 @@
 #define CKNN_PREPARED_H
 
 #include "pg/planning.h"
-#include "pg/statement.h"
 
 /* Initializes the statement and writes it.  It is called only if no plan is kept. */
 typedef void (*CknnWriteStatement)(CknnStatement *statement, void *arg);

@@ -28,7 +28,6 @@
 #include "pg/crew.h"
 #include "pg/notice.h"
 #include "pg/planning.h"
-#include "shard/shard.h"
 
 typedef struct Receiver
 {

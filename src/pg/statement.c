@@ -24,10 +24,8 @@
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
-#include "pg/catalog.h"
 #include "pg/names.h"
 #include "pg/statement.h"
-#include "shard/shard.h"
 
 #define MAX_PARAMS (32 + INDEX_MAX_KEYS)
 

@@ -13,7 +13,6 @@
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
-#include "pg/catalog.h"
 #include "pg/field.h"
 #include "pg/value.h"
 

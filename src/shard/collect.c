@@ -15,7 +15,6 @@
 #include "utils/expandeddatum.h"
 #include "utils/memutils.h"
 
-#include "pg/catalog.h"
 #include "pg/compat.h"
 #include "shard/shard.h"
 

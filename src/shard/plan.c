@@ -23,9 +23,7 @@
 #include "index/custom_scan.h"
 #include "index/index.h"
 #include "index/near_scan.h"
-#include "pg/catalog.h"
 #include "search/request.h"
-#include "shard/shard.h"
 #include "transform/row_vector.h"
 
 /* Added to a path that fetches rows from a shard: far more than any aggregate costs */

@@ -12,7 +12,6 @@
 #include "utils/lsyscache.h"
 
 #include "model/rows.h"
-#include "pg/catalog.h"
 #include "pg/notice.h"
 #include "search/aggregation.h"
 #include "search/key_filter.h"

@@ -13,11 +13,8 @@
 
 #include "fit/summary.h"
 #include "model/rows.h"
-#include "pg/catalog.h"
 #include "pg/field.h"
 #include "pg/layout.h"
-#include "pg/statement.h"
-#include "shard/shard.h"
 
 #define MAGIC 0x636B7302
 

@@ -11,11 +11,9 @@
 #include "utils/lsyscache.h"
 #include "utils/regproc.h"
 
-#include "pg/catalog.h"
 #include "pg/names.h"
 #include "transform/expression.h"
 #include "transform/holder.h"
-#include "transform/transform.h"
 
 /* Rough sizes in a catalog, which spells each byte of a constant in decimal */
 #define COLUMN_NBYTES 20

@@ -11,7 +11,6 @@
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
 
-#include "pg/catalog.h"
 #include "pg/names.h"
 #include "transform/feature.h"
 

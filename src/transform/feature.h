@@ -13,8 +13,6 @@
 #include "utils/jsonb.h"
 
 #include "learn/examples.h"
-#include "pg/catalog.h"
-#include "pg/value.h"
 #include "transform/category.h"
 #include "transform/folding.h"
 #include "transform/kind.h"

@@ -29,7 +29,6 @@
 #include "utils/syscache.h"
 
 #include "pg/command.h"
-#include "pg/compat.h"
 #include "pg/names.h"
 #include "shard/shard.h"
 #include "transform/fit_table.h"

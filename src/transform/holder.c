@@ -22,7 +22,6 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
-#include "pg/catalog.h"
 #include "pg/command.h"
 #include "transform/holder.h"
 

@@ -14,7 +14,6 @@
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
-#include "pg/compat.h"
 #include "pg/names.h"
 #include "pg/portable.h"
 #include "transform/input.h"

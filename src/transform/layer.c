@@ -7,7 +7,6 @@
 #include "catalog/pg_type.h"
 #include "utils/datum.h"
 
-#include "pg/catalog.h"
 #include "transform/network.h"
 #include "type/reader.h"
 

@@ -10,11 +10,9 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
-#include "pg/catalog.h"
 #include "pg/names.h"
 #include "transform/domain.h"
 #include "transform/named.h"
-#include "transform/pipeline.h"
 
 /* A query on its way through a pipeline */
 typedef struct Reading

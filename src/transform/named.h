@@ -7,7 +7,6 @@
 
 #include "nodes/pg_list.h"
 
-#include "pg/value.h"
 #include "transform/pipeline.h"
 
 /* How to read queries of one type, each of which may or may not have names */

@@ -7,7 +7,6 @@
 #include "libpq/pqformat.h"
 #include "utils/builtins.h"
 
-#include "pg/compat.h"
 #include "transform/bytes.h"
 #include "transform/pipeline.h"
 

@@ -4,7 +4,6 @@
  */
 #include "postgres.h"
 
-#include "pg/compat.h"
 #include "transform/pipeline.h"
 #include "transform/values.h"
 

@@ -17,10 +17,8 @@
 #include "utils/jsonb.h"
 #include "utils/lsyscache.h"
 
-#include "pg/compat.h"
 #include "pg/field.h"
 #include "pg/layout.h"
-#include "shard/shard.h"
 #include "transform/error_context.h"
 #include "transform/row_vector.h"
 #include "transform/site.h"

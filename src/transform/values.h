@@ -9,7 +9,6 @@
 #ifndef CKNN_VALUES_H
 #define CKNN_VALUES_H
 
-#include "learn/examples.h"
 #include "transform/feature.h"
 
 typedef struct CknnValues

@@ -19,7 +19,6 @@
 #include "utils/rls.h"
 #include "utils/snapmgr.h"
 
-#include "pg/catalog.h"
 #include "pg/command.h"
 #include "pg/names.h"
 #include "type/projection.h"

@@ -24,7 +24,6 @@
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
-#include "pg/catalog.h"
 #include "type/reader.h"
 
 #define DAYS_FROM_1970_TO_2000 (POSTGRES_EPOCH_JDATE - UNIX_EPOCH_JDATE)
