@@ -279,7 +279,7 @@ cknn_model_find_mismatch(const CknnModel *model)
 		 model->calibration->nstrata != model->base_rates.ndims))
 		return "Its labels do not match their rates.";
 	if (model->two_labels != NULL && count_labels(model->two_labels) != 2)
-		return "Its labels are not two.";
+		return "Its pair of labels does not have two elements.";
 	for (int i = 0; i < model->class_sizes.ndims; i++)
 		if (!(model->class_sizes.values[i] >= 1 / CKNN_MAX_CLASS_WEIGHT))
 			return "One of its classes is empty.";

@@ -159,7 +159,7 @@ cknn_model_index_obstacle(const CknnModel *model)
 	const char *obstacle = find_obstacle(model);
 
 	if (obstacle == NULL && is_too_long(model))
-		return "Its features are too many for an index's definition.";
+		return "It has too many features for an index's definition.";
 	if (obstacle == NULL && shards_lack_fit(model))
 		return "Its fit can be copied to the shards only if the coordinator is among the nodes.";
 	return obstacle;

@@ -81,7 +81,7 @@ cknn_require_column(Oid relid, const char *name, const char *argument)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
 				errmsg("column \"%s\" of relation \"%s\" does not exist", name,
 					   get_rel_name(relid)),
-				errdetail("It was wanted for %s.", argument), hint_for(name));
+				errdetail("The name was given in %s.", argument), hint_for(name));
 	return column;
 }
 

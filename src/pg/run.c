@@ -137,7 +137,7 @@ check_not_rewritten(const PlannedStmt *planned)
 				errmsg("table \"%s\" was rewritten after this statement's snapshot",
 					   RelationGetRelationName(table)),
 				errhint(
-					"Retry the transaction.  If this statement rewrote the table, divide it in two."));
+					"Retry the transaction.  If this statement itself rewrote the table, read it in a separate statement."));
 		table_close(table, NoLock);
 	}
 }

@@ -68,7 +68,7 @@ cknn_expression_sql(const CknnPipeline *pipeline)
 			ereport(
 				ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg(
-					"a network that reads text or tags cannot have a column on this source"),
+					"cannot store the vectors of a network that reads text or tags in a column of this source"),
 				errhint("Call cknn_materialize() without public, for an index."));
 		for (int j = 0; j < kind->nconstants; j++)
 		{
