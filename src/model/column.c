@@ -132,10 +132,7 @@ execute(void *sql)
 	cknn_execute(sql, true);
 }
 
-/*
- * pg_dump leaves out what is in the system's schemas, and a temporary one does not
- * last.
- */
+/* pg_dump skips the system's schemas, and a temporary one does not last. */
 static bool
 can_hold(Oid schema)
 {

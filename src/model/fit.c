@@ -22,9 +22,7 @@
 #include "pg/portable.h"
 #include "transform/fit_table.h"
 
-/*
- * Anyone can write a view that names another's table, so the view's owner must have it.
- */
+/* Anyone can write a view that names the table, so check the view's owner. */
 void
 cknn_fit_check_owner(const CknnModel *model)
 {
@@ -293,7 +291,7 @@ describe_answers(const CknnModel *model)
 	return text.data;
 }
 
-/* What the change itself has measured stays. */
+/* A calibration or score that the change itself has measured is kept. */
 void
 cknn_fit_follow(const CknnModel *old, CknnModel *model)
 {

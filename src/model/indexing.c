@@ -100,7 +100,10 @@ key_sql(const CknnModel *model)
 	return held != NULL ? cknn_held_sql(held, true) : cknn_expression_sql(&pipeline);
 }
 
-/* This expects a predicate to compress to a third. */
+/*
+ * Whether the definition would overflow pg_index.  A predicate is assumed to compress
+ * to a third.
+ */
 static bool
 is_too_long(const CknnModel *model)
 {
@@ -118,7 +121,7 @@ is_too_long(const CknnModel *model)
 	return nbytes + cknn_expression_nbytes(&spelled) > MAX_EXPRESSIONS_NBYTES;
 }
 
-/* All but the key's length */
+/* Why the model can have no index, apart from the length of its key; or NULL */
 static const char *
 find_obstacle(const CknnModel *model)
 {

@@ -40,10 +40,7 @@ reject(const char *detail)
 			"Write it as in 'sold < query.sold AND lang = ANY (query.langs)'. A condition that does not involve the query belongs in the option filter."));
 }
 
-/*
- * The last part of a name such as a.b, if it has this qualifier or none; otherwise
- * NULL
- */
+/* The b of a name "qualifier.b", or of "b" if qualifier is NULL; else NULL */
 static const char *
 name_of(const Node *node, const char *qualifier)
 {

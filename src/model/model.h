@@ -39,9 +39,7 @@
 #include "transform/domain.h"
 #include "transform/expression.h"
 
-/*
- * A later layout of the view must take a new number, and keep reading the earlier ones.
- */
+/* A new layout of the view needs a new number.  Old ones must stay readable. */
 #define CKNN_MODEL_FORMAT 3
 
 #define CKNN_MAX_K 100000
@@ -99,7 +97,7 @@ typedef struct CknnHoldout
 	int64 digest;	   /* see cknn_buckets_digest() */
 	bool hashes_bytes; /* as format 2 did, and not UTF-8 */
 	CknnDoubles cuts;  /* rising times between the buckets, if the model has a time */
-	double ncopies;	   /* see cknn_count_copies() */
+	double ncopies;	   /* see count_copies() in fit/likeness.c */
 } CknnHoldout;
 
 /* What cknn_train() reported */
@@ -218,10 +216,7 @@ typedef struct CknnModel
 	const CknnCalibration *calibration; /* may be NULL */
 	ArrayType *two_labels; /* of the base type, if it was calibrated with just two */
 
-	/*
-	 * With a calibration since 0.3.0: the commonest labels, and their shares of the
-	 * rows
-	 */
+	/* The commonest labels and their shares; not in calibrations before 0.3.0 */
 	ArrayType *rated_labels;
 	CknnDoubles base_rates;
 
@@ -348,18 +343,18 @@ extern void cknn_model_check(const CknnModel *model);
 
 extern void cknn_reject_components(int ncomponents, int nfeatures);
 
-/* For a weight that is not from 0 to CKNN_MAX_ROW_WEIGHT */
+/* Raises the error for a weight outside 0 to CKNN_MAX_ROW_WEIGHT. */
 extern void cknn_reject_row_weight(const CknnModel *model, const char *id,
 								   double weight);
 
 /* Why what was stored for it does not agree with its options, or NULL */
 extern const char *cknn_model_find_mismatch(const CknnModel *model);
 
-/* Whether any of its categories, or anything in its pipeline, tells of its rows */
+/* Whether its categories, or anything in its pipeline, reveal its rows */
 extern bool cknn_model_has_private_categories(const CknnModel *model);
 extern bool cknn_model_has_private_pipeline(const CknnModel *model);
 
-/* Whether anything else in it does */
+/* Whether its labels, calibration or scores were fitted to its rows */
 extern bool cknn_model_has_statistics(const CknnModel *model);
 
 /* settings.c */

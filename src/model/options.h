@@ -128,10 +128,7 @@ extern void cknn_option_append_json(StringInfo object, const CknnOption *option,
  */
 extern char *cknn_options_print(const CknnModel *model);
 
-/*
- * Removes a key that is for the call, and is no option of the model.  *json may be
- * NULL.
- */
+/* Removes and returns a flag that is no option of a model.  *json may be NULL. */
 extern bool cknn_options_take_flag(Jsonb **json, const char *name, bool if_absent);
 
 #endif

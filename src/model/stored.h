@@ -15,10 +15,7 @@ extern bool cknn_model_searches_features(const CknnModel *model);
 /* cknn_input_sql(), for a model whose pipeline is private */
 extern char *cknn_model_input_sql(const CknnModel *model, bool by_name);
 
-/*
- * Whether this column of the source is generated as just the search vector, in every
- * partition
- */
+/* Whether every partition generates this column as the search vector */
 extern bool cknn_model_is_stored_in(const CknnModel *model, AttrNumber attnum);
 
 /* The first column for which cknn_model_is_stored_in() holds, or NULL */
@@ -27,10 +24,7 @@ extern CknnColumn *cknn_model_find_stored(const CknnModel *model);
 /* Settles model->stored, from the column that the view names, if any. */
 extern void cknn_model_confirm_stored(CknnModel *model);
 
-/*
- * A cknn index on a source or on one of its partitions, in terms of the source's
- * columns
- */
+/* A cknn index on a source or a partition, in terms of the source's columns */
 typedef struct CknnSourceIndex
 {
 	Oid oid;
@@ -42,9 +36,7 @@ typedef struct CknnSourceIndex
 	CknnFitName fit; /* that its key names */
 } CknnSourceIndex;
 
-/*
- * Indexes that a partition inherits from the source are left out.  Nothing is locked.
- */
+/* Leaves out indexes that partitions inherit from the source.  Locks nothing. */
 extern List *cknn_source_indexes(Oid source);
 
 /* Whether its key is the model's search vector, in any form */
@@ -54,7 +46,7 @@ extern bool cknn_index_holds_vectors(const CknnSourceIndex *index,
 /* A valid index whose key is an expression for them, or NULL */
 extern const CknnSourceIndex *cknn_model_find_indexed(const CknnModel *model);
 
-/* column.c: adding a column */
+/* column.c: publishing the vectors, and adding a column for them */
 
 /*
  * The search vector, as an expression that publishes the pipeline.  If it names a
@@ -62,9 +54,7 @@ extern const CknnSourceIndex *cknn_model_find_indexed(const CknnModel *model);
  */
 extern const char *cknn_model_public_sql(CknnModel *model, Oid view_schema);
 
-/*
- * Sets model->stored to an existing column, or NULL, after checking it on any shards.
- */
+/* Sets model->stored to an existing column or NULL, and checks it on any shards. */
 extern void cknn_model_adopt_column(CknnModel *model, CknnColumn *column);
 
 extern bool cknn_model_can_add_column(const CknnModel *model);
@@ -108,10 +98,7 @@ extern char *cknn_model_create_index_sql(const CknnModel *model, const char *nam
 										 Oid table, const char *options_sql,
 										 const char *predicate_sql);
 
-/*
- * The statements that give the model an index if it has none, or NULL if it can have
- * none
- */
+/* SQL that gives the model an index if it lacks one; NULL if it can have none */
 extern char *cknn_model_index_definition(const CknnModel *model);
 
 /* upkeep.c: keeping them in step with the model */

@@ -89,9 +89,7 @@ find_source(View *view)
 		empty->subquery->jointree->quals != NULL)
 		reject(view, "Its FROM clause is not that of a model.");
 
-	/*
-	 * Searches read the source, and would ignore any clause that could change its rows.
-	 */
+	/* Searches read the source directly, so they would ignore these clauses. */
 	if (query->cteList || query->groupClause || query->groupingSets ||
 		query->havingQual || query->distinctClause || query->limitOffset ||
 		query->limitCount || query->hasAggs || query->hasTargetSRFs)

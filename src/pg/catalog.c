@@ -47,7 +47,8 @@ typedef struct Installation
 static Installation cached;
 
 /*
- * It is valid if these are equal, so an invalidation that comes as it is read counts.
+ * The cache is valid while these are equal.  Counting, unlike a flag, also catches an
+ * invalidation that arrives while the cache is being filled.
  */
 static uint64 ninvalidations = 1;
 static uint64 cached_after = 0;

@@ -29,7 +29,8 @@ extern void cknn_require_creation(Oid schema);
 extern void cknn_require_ownership(Oid relid);
 
 /*
- * The copy also sees what the statement's earlier calls did, such as rewriting a table.
+ * Pushes a copy of the snapshot that also sees what the statement's earlier calls did,
+ * such as rewriting a table.
  */
 extern void cknn_push_snapshot(Snapshot snapshot);
 

@@ -1,6 +1,7 @@
 /*
  * crew.h
- *		A leader and its parallel workers, all running the same code.
+ *		A leader and its parallel workers, all running the same code, and the shared
+ *		memory that they need.
  *
  * Each of the calls from cknn_crew_count() to cknn_crew_gather() waits for every
  * process to make it.  They take a NULL crew for a process that works alone.
@@ -44,9 +45,7 @@ extern int64 cknn_crew_sum(CknnCrew *crew, int64 own, int64 *before);
 /* Copies the leader's bytes over the others'. */
 extern void cknn_crew_broadcast(CknnCrew *crew, void *bytes, Size nbytes);
 
-/*
- * Appends the others' bytes, in order, to the leader's, which must have room for them.
- */
+/* Appends the others' bytes, in order, to the leader's, which must have room. */
 extern void cknn_crew_gather(CknnCrew *crew, void *bytes, Size nbytes);
 
 /* For the leader: waits for the workers to end, and leaves parallel mode. */

@@ -50,10 +50,7 @@ extern void cknn_planning_steer(const CknnStatement *statement, int nworkers,
 /* The statement that cknn_planning_steer() is planning, if it has this text */
 extern const CknnStatement *cknn_planning_statement(const char *text);
 
-/*
- * For the planner's hook: gives a table's parallel scans the workers that were asked
- * for.
- */
+/* For the planner's hook: gives a table's parallel scans the workers asked for. */
 extern void cknn_planning_add_workers(RelOptInfo *rel);
 
 /*

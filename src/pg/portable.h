@@ -10,9 +10,7 @@
 /* Whether the type prints the same under all settings */
 extern bool cknn_type_prints_alike(Oid type);
 
-/*
- * Fixes the settings that change how values print, in a new nest level, and returns it.
- */
+/* Pins the settings that affect printing, and returns their new GUC nest level. */
 extern int cknn_print_portably(void);
 
 /* These leave the text as it is in SQL_ASCII, which cannot be converted. */

@@ -209,9 +209,7 @@ execute(void *arg)
 	FreeQueryDesc(desc);
 }
 
-/*
- * Workers need shared memory.  If there is none, the same plan runs again without them.
- */
+/* If there is no shared memory for workers, the plan runs again without them. */
 int
 cknn_statement_execute(const CknnStatement *statement, const char *text,
 					   PlannedStmt *planned, ParamListInfo params,

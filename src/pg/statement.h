@@ -124,9 +124,7 @@ extern bool cknn_statement_allows_workers(const CknnStatement *statement,
  */
 extern bool cknn_statement_group(CknnStatement *statement, const char *keys_sql);
 
-/*
- * Makes it return each distinct row once, followed by its count.  ORDER BY can follow.
- */
+/* Selects each distinct row once, followed by its count.  ORDER BY can follow. */
 extern void cknn_statement_count_each(CknnStatement *statement);
 
 /* Clauses can be appended to the copy alone.  It shares the parameters. */
@@ -150,10 +148,7 @@ extern void cknn_statement_check_functions(const Query *query);
 
 /* run.c */
 
-/*
- * Plans and runs it, with the active snapshot.  Returns the number of workers
- * launched.
- */
+/* Plans and runs it under the active snapshot.  Returns the workers launched. */
 extern int cknn_statement_run(CknnStatement *statement, CknnReceiveRow receive,
 							  void *arg);
 

@@ -45,9 +45,7 @@ cknn_json_member(JsonbContainer *json, const char *key)
 	return getKeyJsonValueFromContainer(json, key, (int) strlen(key), NULL);
 }
 
-/*
- * The value's text if it starts as a JSON object does and cannot be a vector, else NULL
- */
+/* The value's text if it starts like a JSON object and is no vector, else NULL */
 static char *
 object_text(CknnValue value)
 {

@@ -83,9 +83,7 @@ extern bool cknn_shards_can_read(CknnShards shards, Oid table);
  */
 extern void cknn_shard_prepare_index(Oid source, Oid table);
 
-/*
- * The relation that has a shared table's rows on this server, or else the table itself
- */
+/* This server's copy of a shared table, or else the table itself */
 extern Oid cknn_shard_local_copy(Oid table);
 
 /* Whether the shards have a copy of the view, which replacing it must then update */
@@ -152,9 +150,7 @@ extern bool cknn_summary_receive(struct CknnSummary *summary, const bytea *piece
 
 /* plan.c: for the planner's hooks */
 
-/*
- * On a coordinator: makes the planner aggregate on the shards, and not fetch their rows
- */
+/* On a coordinator: steers the planner to aggregate on the shards. */
 extern void cknn_shard_penalize_fetching(RelOptInfo *rel);
 
 /* On a shard: these act only on a statement that a coordinator has sent. */

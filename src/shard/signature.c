@@ -85,10 +85,7 @@ type_name(Oid type)
 	return name;
 }
 
-/*
- * postgres_fdw rounds a fetched value as its column is declared, but a shard would
- * not.
- */
+/* postgres_fdw rounds a fetched value to the declared type; a shard would not. */
 static void
 describe_rounding(StringInfo out, const CknnColumn *column)
 {

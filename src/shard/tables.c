@@ -198,8 +198,8 @@ cknn_shard_prepare_index(Oid source, Oid table)
 }
 
 /*
- * Citus adds a shard's number to its table's name, and shortens only a name with no
- * room.
+ * Citus names a shard after its table and its number.  It shortens a name that leaves
+ * no room for that, which a fit's table avoids.
  */
 Oid
 cknn_shard_local_copy(Oid table)
@@ -275,10 +275,7 @@ cknn_shard_knows_type(Oid server, Oid type, char **extension)
 	return type < FirstGenbkiObjectId;
 }
 
-/*
- * The statement passed analysis here, so what is missing or unreadable is so on a
- * shard.
- */
+/* The statement passed analysis here, so these errors come from a shard. */
 void
 cknn_shard_version_callback(void *unused)
 {

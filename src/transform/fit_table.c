@@ -36,9 +36,7 @@
 /* A row of this size is not TOASTed, since reading TOAST would need a snapshot. */
 #define CHUNK_NBYTES (BLCKSZ / 4 - 148)
 
-/*
- * Of a model's name, a table's takes this much, which leaves room for a shard's number.
- */
+/* A table's name takes this much of its model's, leaving room for a shard number. */
 #define STEM_NBYTES 40
 
 enum
@@ -55,9 +53,7 @@ typedef struct Chunk
 	bytea *bytes;
 } Chunk;
 
-/*
- * Trying the last model that allowed a fit saves reading pg_depend in each statement.
- */
+/* The model that last allowed a fit is tried first, to save reading pg_depend. */
 static Oid last_table = InvalidOid;
 static Oid last_view = InvalidOid;
 
@@ -184,9 +180,7 @@ cknn_fit_table_is_readable(Oid table, Oid role)
 		   check_enable_rls(table, role, true) != RLS_ENABLED;
 }
 
-/*
- * The value of the view's column of this name, if it is a constant of this type; or 0
- */
+/* The value of the view's column, if it is a constant of this type; else 0 */
 static Datum
 find_constant(Query *view_query, const char *name, Oid type)
 {

@@ -14,10 +14,7 @@
 
 #include "transform/input.h"
 
-/*
- * These check no privilege.  NULL if the value is missing or damaged, or the table is
- * gone.
- */
+/* Checks no privilege.  NULL if the value or table is missing or damaged. */
 extern bytea *cknn_fit_table_read(Oid table, const pg_uuid_t *digest, CknnHash *hash);
 
 /* Whether it is a plain table, with the right columns */

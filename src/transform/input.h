@@ -43,10 +43,7 @@ extern void cknn_input_init(CknnRowInput *input, MemoryContext context);
 extern void cknn_input_from_pack(CknnRowInput *input, Datum pack);
 extern void cknn_input_from_record(CknnRowInput *input, HeapTupleHeader record);
 
-/*
- * Any of the count arguments from first on may be a cknn_input, which stands for its
- * cells.
- */
+/* Reads count arguments from first on.  A cknn_input stands for its cells. */
 extern void cknn_input_from_arguments(CknnRowInput *input, FunctionCallInfo fcinfo,
 									  int first, int count);
 
@@ -57,8 +54,8 @@ extern void cknn_input_from_arguments(CknnRowInput *input, FunctionCallInfo fcin
 extern char *cknn_input_sql(const List *features, const CknnFitName *fit, bool by_name);
 
 /*
- * The features with their outer encodings, separated by commas; in packs, if they are
- * many
+ * The features with their outer encodings, as a list of arguments.  Too many for one
+ * call are nested in cknn_pack().
  */
 extern char *cknn_input_arguments_sql(const List *features);
 

@@ -158,7 +158,7 @@ read_whole(const List *features, CknnNamedInput *input, Datum datum)
 }
 
 /*
- * A log line may look like a JSON object.  It is taken for one only if it names the
+ * A log line may look like a JSON object, so it counts as one only if it names the
  * feature.
  */
 static bool

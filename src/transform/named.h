@@ -22,9 +22,7 @@ typedef struct CknnNamedInput
 
 extern CknnNamedInput *cknn_named_input(Oid type, MemoryContext context);
 
-/*
- * Gives a query's value to a cell, which is all zeros or had that feature's last one.
- */
+/* Sets a query's value in a cell that is zeroed, or was last used for this feature. */
 extern void cknn_named_set_cell(CknnCell *cell, const CknnFeature *feature,
 								CknnValue value);
 

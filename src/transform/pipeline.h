@@ -106,9 +106,7 @@ extern char *cknn_digest_print(const pg_uuid_t *digest);
 /* Random bytes, which keep a digest from confirming a guess at what is packed */
 extern pg_uuid_t cknn_salt_make(void);
 
-/*
- * Outer encodings are left out.  The salt is NULL for what is not to be kept private.
- */
+/* Outer encodings are left out.  salt is NULL for a public pipeline. */
 extern bytea *cknn_pipeline_pack(const CknnPipeline *pipeline, const pg_uuid_t *salt);
 
 /*

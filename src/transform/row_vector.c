@@ -246,7 +246,7 @@ describe_row(void *arg)
 							reading->fcinfo->args + id_argno);
 }
 
-/* A lone column that is read as it is goes without saying. */
+/* The message need not name a lone column that is read as it is. */
 static char *
 describe_column(void *arg)
 {
@@ -274,7 +274,7 @@ cknn_reject_length(const char *id, int ndims, int expected)
 						  ndims, id, ndims, expected));
 }
 
-/* Without a pipeline the result is NULL, which has a shard's coordinator send it. */
+/* Without a pipeline the result is NULL, which tells a coordinator to send it. */
 static Datum
 read_row(FunctionCallInfo fcinfo, bool wants_vector)
 {

@@ -27,7 +27,9 @@ extern char *cknn_row_features_sql(CknnStatement *statement, List *features,
 								   const char *id_sql);
 
 /*
- * The cknn_input that a call of cknn_row_vector() has proof for, or else the expression
+ * If the expression calls cknn_row_vector() with the right hash for a fit, returns the
+ * call's cknn_input, which an index may have as its key.  Otherwise returns the
+ * expression.
  */
 extern Node *cknn_row_vector_key(Node *expression);
 

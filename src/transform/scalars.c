@@ -62,9 +62,7 @@ width(const CknnFeature *feature)
 	return feature->clock.zone != NULL ? NPARTS : 1;
 }
 
-/*
- * Until its means are fitted, or if it has none, a gap leaves a row without features.
- */
+/* Without means, as before they are fitted, a gap leaves a row with no features. */
 static void
 pack_means(const CknnFeature *feature, StringInfo out)
 {

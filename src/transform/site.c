@@ -93,10 +93,7 @@ make_room(void)
 	}
 }
 
-/*
- * Categories are unpacked as values of their column's type, and hashed in its
- * collation.
- */
+/* The cells must match: categories depend on a column's type and collation. */
 static bool
 suits(const CknnUnpacked *entry, const Key *key, const CknnCells *cells)
 {
@@ -225,9 +222,7 @@ cknn_site_open_fit(CknnSite *site, const pg_uuid_t *proof)
 		pfree(bytes);
 }
 
-/*
- * The entry goes by the bytes' true hash, so that no caller can plant one for another.
- */
+/* An entry is keyed by its bytes' true hash, so no caller can plant a false one. */
 void
 cknn_site_open_sent(CknnSite *site, const CknnHash *hash, bytea *bytes)
 {

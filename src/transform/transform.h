@@ -33,9 +33,7 @@ extern int cknn_transform_output_dims(const CknnTransform *transform);
 /* The products that it takes to transform one row */
 extern double cknn_transform_nproducts(const CknnTransform *transform);
 
-/*
- * The features are in the vector, or if that is NULL, in the doubles, which may change.
- */
+/* Takes the features in vector, or if that is NULL in doubles, which may change. */
 extern CknnVector *cknn_transform_apply(const CknnTransform *transform,
 										CknnVector *vector, CknnDoubles doubles,
 										CknnSparse entries);

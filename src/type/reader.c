@@ -101,9 +101,7 @@ find_cast(Oid type, CknnReader *reader, MemoryContext context)
 	Type tuple;
 	Form_pg_type form;
 
-	/*
-	 * Only an immutable cast will do: stored columns and indexes rely on its results.
-	 */
+	/* The cast must be immutable, since stored columns and indexes rely on it. */
 	if (find_coercion_pathway(FLOAT4ARRAYOID, type, COERCION_EXPLICIT, &function) ==
 			COERCION_PATH_FUNC &&
 		func_volatile(function) == PROVOLATILE_IMMUTABLE)

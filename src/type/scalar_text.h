@@ -8,7 +8,7 @@
 typedef struct CknnMoment
 {
 	double days;	 /* since 1970; NaN if it is not a time */
-	bool is_instant; /* in UTC, and not by some wall's clock */
+	bool is_instant; /* has an offset, so days is in UTC */
 } CknnMoment;
 
 /* A number such as 1.5e3, -$1,200.50 or 12%; or NaN */

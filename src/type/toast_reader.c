@@ -25,9 +25,7 @@
 #include "pg/compat.h"
 #include "type/toast_reader.h"
 
-/*
- * Ids up to this far apart count as successive, as other TOASTed columns take ids too.
- */
+/* Ids this close count as successive, since other TOASTed columns take ids too. */
 #define MAX_STEP 4
 #define MAX_REACH 1024
 
