@@ -1,7 +1,6 @@
 /*
  * json.h
- *		The JSON that is stored for a model: its view's settings, and its fit's
- *statistics.
+ *		The JSON in a model's settings, and in its fit's statistics.
  */
 #ifndef CKNN_JSON_H
 #define CKNN_JSON_H

@@ -82,7 +82,6 @@ typedef struct Expressions
 static Expressions
 write_expressions(CknnModel *model, Oid schema)
 {
-
 	const CknnProjection *projection = cknn_model_projection(model);
 	CknnPipeline pipeline = cknn_model_pipeline(model);
 	const char *input =

@@ -13,7 +13,7 @@
 #include "pg/guc.h"
 #include "pg/portable.h"
 
-/* The usual types of ids and categories thus need no slow change of settings. */
+/* Knowing this of the usual ids and categories saves a slow change of settings. */
 bool
 cknn_type_prints_alike(Oid type)
 {

@@ -139,7 +139,7 @@ extern char *cknn_statement_text(const CknnStatement *statement);
 extern Query *cknn_statement_analyze(const CknnStatement *statement,
 									 CachedPlanSource **source);
 
-/* The finished entry.  The statement must outlive the result. */
+/* Returns that entry, finished.  The statement must outlive the result. */
 extern CachedPlanSource *cknn_statement_analyze_for_cache(CknnStatement *statement,
 														  bool in_parallel);
 

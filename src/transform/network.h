@@ -3,8 +3,8 @@
  *		The learned layers: an ensemble of small networks, and an embedding of words.
  *
  * The ensemble's members read the same inputs (see learn/terms.h), and each has two
- *hidden layers of one width.  The last matrix maps all their hidden values to the
- *search vector.
+ * hidden layers of one width.  The last matrix maps all their hidden values to the
+ * search vector.
  */
 #ifndef CKNN_TRANSFORM_NETWORK_H
 #define CKNN_TRANSFORM_NETWORK_H
