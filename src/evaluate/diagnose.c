@@ -246,7 +246,7 @@ search_variants(Diagnosis *diagnosis)
 		cknn_sample_variant(sample, "{\"projection\": null, \"candidates\": null}");
 	CknnProgress progress;
 
-	cknn_progress_begin(&progress, model->relid, "space searched", "spaces searched",
+	cknn_progress_begin(&progress, model->relid, "search done", "searches done",
 						1 + is_projected + (model->candidates > 0));
 	diagnosis->target = plain->row_type.target;
 	for (int depth = Max(model->k, FIRST_DEPTH);; depth *= DEPTH_FACTOR)

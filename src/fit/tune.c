@@ -306,7 +306,7 @@ cknn_tuning_run(CknnSample *sample, List *ks, List *dims, double tolerance)
 					   model->name));
 	}
 	cknn_sample_stratify(model, &sample->queries);
-	cknn_progress_begin(&progress, model->relid, "space scored", "spaces scored",
+	cknn_progress_begin(&progress, model->relid, "distance scored", "distances scored",
 						list_length(variants));
 	foreach(cell, variants)
 	{

@@ -12,8 +12,8 @@ SELF_TEST = 'model "model" is tested on its own training rows'
 CALLS = {
     "cknn_classify_batch('model')": f"of {NROWS} queries answered",
     "cknn_evaluate('model', 'train')": f"of {NROWS} queries answered",
-    "cknn_diagnose('model')": "of 2 spaces searched",
-    "cknn_tune('model', '{3}', '{4}')": "of 4 spaces scored",
+    "cknn_diagnose('model')": "of 2 searches done",
+    "cknn_tune('model', '{3}', '{4}')": "of 4 distances scored",
 }
 
 
