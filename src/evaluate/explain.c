@@ -13,15 +13,19 @@
 
 #include <math.h>
 
+#include "catalog/pg_class.h"
 #include "miscadmin.h"
 #include "port/pg_bitutils.h"
 #include "utils/datum.h"
 #include "utils/float.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
+#include "utils/rls.h"
 
 #include "evaluate/evaluate.h"
 #include "kernel/elementary.h"
 #include "model/rows.h"
+#include "pg/layout.h"
 #include "transform/named.h"
 
 #define MAX_EXACT_COLUMNS 6
@@ -29,6 +33,9 @@
 /* The background is chosen from so many times its rows, up to the second number. */
 #define POOL_FACTOR 8
 #define MAX_POOL_ROWS 2000
+
+/* The pool of a large table is drawn from pages that hold so many times its rows. */
+#define PAGES_FACTOR 64
 
 /* Mixed rows are searched together, once there are so many. */
 #define BLOCK_ROWS 2048
@@ -70,10 +77,28 @@ keep_row(TupleTableSlot *slot, void *arg)
 	return true;
 }
 
+/*
+ * A power of two, so that a table's growth seldom changes the pool; or 0 to read every
+ * page.  Under row security, hidden rows must not sway it.
+ */
+static double
+find_page_share(Oid source, int npooled)
+{
+	CknnLayout layout = cknn_layout(source);
+	double share = exp2(ceil(log2(PAGES_FACTOR * npooled / layout.nrows)));
+
+	if (share >= 0.5 || layout.shards.count > 0 ||
+		get_rel_relkind(source) == RELKIND_VIEW ||
+		check_enable_rls(source, InvalidOid, true) == RLS_ENABLED)
+		return 0;
+	return share;
+}
+
 static void
 read_background(Game *game)
 {
 	const CknnModel *model = game->predictor->model;
+	int npooled = Min(POOL_FACTOR * game->asked->nsampled, MAX_POOL_ROWS);
 	CknnStatement statement;
 
 	cknn_rows_begin(&statement, model);
@@ -83,9 +108,18 @@ read_background(Game *game)
 							  cknn_statement_bind_constant(&statement,
 														   game->predictor->scope.type,
 														   game->asked->query->scope));
-	cknn_sampling_pick(&statement, model, game->asked->seed,
-					   Min(POOL_FACTOR * game->asked->nsampled, MAX_POOL_ROWS));
+	cknn_sampling_pick(&statement, model, game->asked->seed, npooled);
+	statement.page_share = find_page_share(model->source, npooled);
+	statement.page_seed = game->asked->seed;
 	cknn_statement_run(&statement, keep_row, game);
+
+	/* A scope or a filter may pass few rows. */
+	if (statement.page_share > 0 && list_length(game->background) < npooled)
+	{
+		game->background = NIL;
+		statement.page_share = 0;
+		cknn_statement_run(&statement, keep_row, game);
+	}
 }
 
 static void

@@ -21,6 +21,7 @@
 #include "rewrite/rewriteManip.h"
 #include "tcop/tcopprot.h"
 #include "utils/datum.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
@@ -223,16 +224,34 @@ add_relation(ParseState *pstate, Oid relid, const List *columns, bool is_scanned
 	return item;
 }
 
+/* TABLESAMPLE SYSTEM (100 * share) REPEATABLE (seed) */
+static TableSampleClause *
+sample_pages(double share, int64 seed)
+{
+	TableSampleClause *clause = makeNode(TableSampleClause);
+
+	clause->tsmhandler = F_SYSTEM;
+	clause->args = list_make1(makeConst(FLOAT4OID, -1, InvalidOid, sizeof(float4),
+										Float4GetDatum(100 * share), false, true));
+	clause->repeatable =
+		(Expr *) makeConst(FLOAT8OID, -1, InvalidOid, sizeof(float8),
+						   Float8GetDatum(seed), false, FLOAT8PASSBYVAL);
+	return clause;
+}
+
 static void
 set_up_parser(ParseState *pstate, void *arg)
 {
 	const CknnStatement *statement = arg;
+	ParseNamespaceItem *item;
 
 	if (OidIsValid(statement->view))
 		add_relation(pstate, statement->view, statement->view_columns, false);
-	addNSItemToQuery(pstate,
-					 add_relation(pstate, statement->relid, statement->columns, true),
-					 true, true, true);
+	item = add_relation(pstate, statement->relid, statement->columns, true);
+	if (statement->page_share > 0)
+		item->p_rte->tablesample =
+			sample_pages(statement->page_share, statement->page_seed);
+	addNSItemToQuery(pstate, item, true, true, true);
 	pstate->p_paramref_hook = resolve_parameter;
 	pstate->p_ref_hook_state = arg;
 }

@@ -58,6 +58,11 @@ typedef struct CknnStatement
 	/* Work for each row that the planner cannot see, in nanoseconds */
 	double row_ns;
 
+	/* If not 0, only this share of the table's pages is read, as the seed picks them.
+	 */
+	double page_share;
+	int64 page_seed;
+
 	CknnRangePlan ranges; /* it has no indexes in most statements */
 
 	bool omits_pipeline;  /* its shards may have been sent that before: see row_vector.c

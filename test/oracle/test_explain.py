@@ -120,3 +120,22 @@ def test_vectors_gaps_and_mistakes(db, rng):
     db.create_model("whole", "regression", "points")
     assert db.value("SELECT sum(effect) FROM cknn_explain('whole', '[1,2]')") == pytest.approx(
         db.value("SELECT cknn_predict_value('whole', '[1,2]')"))
+
+
+def test_a_large_table_is_sampled_by_pages(db):
+    """The target is a, which has a mean of 50; in the small scope, of 5."""
+    db.run("""CREATE TABLE train AS
+              SELECT i AS id, (mod(i, 5000) = 0)::int AS tenant, mod(i, 7) AS b, a, a AS y
+              FROM generate_series(1, 100000) i,
+                   LATERAL (SELECT CASE mod(i, 5000) WHEN 0 THEN 5 ELSE mod(i, 101) END AS a) drawn;
+              ALTER TABLE train ADD PRIMARY KEY (id); ANALYZE train""")
+    db.create_model(task="regression", features="a, b", scope_by="tenant")
+    db.run("SET max_parallel_workers_per_gather = 0")
+    statement = "SELECT effect FROM cknn_explain('model', %s, scope => %s)"
+    read = "SELECT pg_stat_get_xact_tuples_returned('train'::regclass)"
+    with db.connection.transaction():
+        before = db.value(read)
+        found = db.column(statement, Jsonb({"a": 90, "b": 1}), 0)
+        assert 10000 < (db.value(read) - before) % 100000 < 15000  # an eighth, beside whole scans
+    assert found == pytest.approx([40, 0, 50], abs=8)
+    assert db.column(statement, Jsonb({"a": 5, "b": 1}), 1) == pytest.approx([0, 0, 5])
