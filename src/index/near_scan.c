@@ -1,10 +1,11 @@
 /*
  * near_scan.c
- *		A plan node that reads just the rows of a table that are nearest to one query.
+ *		A plan node that reads just the rows of a table that are nearest to some
+ *queries.
  *
- * It takes rows from an index until k have passed the table's conditions, and then
- * those that tie with the last.  They wait in a store, so that if the index overruns
- * its budget, an ordinary scan of the table can still take over.
+ * For each query, it takes rows from an index until k have passed the table's
+ * conditions, and then those that tie with the last.  They wait in a store, so that if
+ * the index overruns its budget, an ordinary scan of the table can still take over.
  */
 #include "postgres.h"
 
@@ -15,6 +16,7 @@
 #include "nodes/extensible.h"
 #include "nodes/makefuncs.h"
 #include "utils/datum.h"
+#include "utils/hsearch.h"
 
 #include "index/custom_scan.h"
 #include "index/index.h"
@@ -23,11 +25,14 @@
 
 #define NODE_NAME "cknn nearest"
 
+/* The index gives way once it has spent the allowance of so many later queries. */
+#define LEEWAY_QUERIES 8
+
 typedef struct NearScan
 {
 	CustomScanState node;
 	CknnNearRows wanted;
-	const CknnVector *query;
+	List *queries;		   /* of Const */
 	Tuplestorestate *rows; /* NULL until the first is asked for */
 	TupleTableSlot *stored;
 	bool gave_way;
@@ -47,8 +52,7 @@ begin_scan(CustomScanState *node, EState *estate, int eflags)
 	memcpy(&scan->wanted,
 		   DatumGetPointer(linitial_node(Const, plan->custom_private)->constvalue),
 		   sizeof(CknnNearRows));
-	scan->query =
-		cknn_vector_from_datum(lsecond_node(Const, plan->custom_private)->constvalue);
+	scan->queries = list_copy_tail(plan->custom_private, 1);
 	scan->stored = ExecInitExtraTupleSlot(estate, ExecGetResultType(&node->ss.ps),
 										  &TTSOpsMinimalTuple);
 	scan->fetched =
@@ -74,32 +78,60 @@ next_near_row(ScanState *node)
 	return cknn_custom_scan_store(node, scan->fetched);
 }
 
-static void
-read_index(NearScan *scan)
+/* Stores the query's rows, but for those that an earlier one took.  Returns the cost.
+ */
+static double
+read_for_query(NearScan *scan, const Const *query, double allowance_ns, HTAB *taken)
 {
 	ScanState *node = &scan->node.ss;
-	CknnIndexBudget *budget =
-		cknn_index_budget_create(scan->query, scan->wanted.allowance_ns);
+	CknnIndexBudget *budget = cknn_index_budget_create(
+		cknn_vector_from_datum(query->constvalue), allowance_ns);
 	Relation index;
 
 	budget->nwanted = scan->wanted.k + 1;
-	scan->rows = tuplestore_begin_heap(false, false, work_mem);
 	scan->radius = scan->wanted.max_distance;
 	scan->desc = cknn_custom_scan_order(node, scan->wanted.index, budget->query);
 	index = scan->desc->indexRelation;
-	for (;;)
+	for (int count = 1;; count++)
 	{
 		TupleTableSlot *row = ExecScan(node, next_near_row, cknn_custom_scan_recheck);
+		bool was_taken;
 
 		if (TupIsNull(row))
 			break;
-		tuplestore_puttupleslot(scan->rows, row);
-		if (tuplestore_tuple_count(scan->rows) == scan->wanted.k)
+		hash_search(taken, &scan->fetched->tts_tid, HASH_ENTER, &was_taken);
+		if (!was_taken)
+			tuplestore_puttupleslot(scan->rows, row);
+		if (count == scan->wanted.k)
 			scan->radius = last_distance(scan);
 	}
 	scan->gave_way = budget->overran;
 	index_endscan(scan->desc);
 	index_close(index, NoLock);
+	return budget->spent_ns;
+}
+
+static void
+read_index(NearScan *scan)
+{
+	int nqueries = list_length(scan->queries);
+	HASHCTL control = {.keysize = sizeof(ItemPointerData),
+					   .entrysize = sizeof(ItemPointerData),
+					   .hcxt = CurrentMemoryContext};
+	HTAB *taken = hash_create("cknn nearest rows", nqueries, &control,
+							  HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	double spent_ns = 0;
+
+	scan->rows = tuplestore_begin_heap(false, false, work_mem);
+	scan->gave_way = false;
+	for (int i = 0; i < nqueries && !scan->gave_way; i++)
+	{
+		double share = Min((i + 1.0 + LEEWAY_QUERIES) / nqueries, 1);
+
+		spent_ns += read_for_query(scan, list_nth(scan->queries, i),
+								   share * scan->wanted.allowance_ns - spent_ns, taken);
+	}
+	hash_destroy(taken);
 }
 
 static TupleTableSlot *
@@ -177,16 +209,23 @@ make_constant(Oid type, const void *value)
 }
 
 Path *
-cknn_near_scan_path(Path *fallback, CknnNearRows wanted, const CknnVector *query)
+cknn_near_scan_path(Path *fallback, CknnNearRows wanted, const float *queries,
+					int nqueries, int ndims)
 {
+	CknnVector *query = cknn_vector_alloc(ndims);
+	List *constants;
 	CustomPath *path;
 
 	SET_VARSIZE(&wanted, sizeof(wanted));
-	path = cknn_custom_scan_path(&path_methods, fallback->parent,
-								 list_make2(make_constant(BYTEAOID, &wanted),
-											make_constant(cknn_vector_type(), query)));
+	constants = list_make1(make_constant(BYTEAOID, &wanted));
+	for (Size i = 0; i < (Size) nqueries; i++)
+	{
+		memcpy(query->values, queries + i * ndims, sizeof(float) * ndims);
+		constants = lappend(constants, make_constant(cknn_vector_type(), query));
+	}
+	path = cknn_custom_scan_path(&path_methods, fallback->parent, constants);
 	path->path.pathtarget = fallback->pathtarget;
-	path->path.rows = Min(wanted.k, fallback->rows);
+	path->path.rows = Min((double) wanted.k * nqueries, fallback->rows);
 	path->path.total_cost = fallback->total_cost * path->path.rows / fallback->rows;
 	path->custom_paths = list_make1(fallback);
 	return &path->path;

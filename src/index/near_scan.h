@@ -1,6 +1,7 @@
 /*
  * near_scan.h
- *		A plan node that reads just the rows of a table that are nearest to one query.
+ *		A plan node that reads just the rows of a table that are nearest to some
+ *queries.
  */
 #ifndef CKNN_NEAR_SCAN_H
 #define CKNN_NEAR_SCAN_H
@@ -20,11 +21,11 @@ typedef struct CknnNearRows
 } CknnNearRows;
 
 /*
- * The path yields the k nearest rows and any that tie with the last.  If the index
- * overruns its allowance, it yields the fallback's rows instead.
+ * The path yields each query's k nearest rows and any that tie with the last, once
+ * each. If the index overruns its allowance, it yields the fallback's rows instead.
  */
 extern Path *cknn_near_scan_path(Path *fallback, CknnNearRows wanted,
-								 const CknnVector *query);
+								 const float *queries, int nqueries, int ndims);
 
 extern void cknn_near_scan_init(void);
 

@@ -3,10 +3,10 @@
  *		Steering the planners of a coordinator and its shards.
  *
  * A coordinator cannot see a shard's indexes, so it always sends the search aggregate.
- * The shard's planner has the request's value, and for a lone query passes the
- * aggregate just the nearest rows and their ties.  Those are settled by id, as they are
- * among all rows.  The planner opens a table's indexes before it makes its paths, which
- * loads this library in time.
+ * The shard's planner has the request's value, and for a few queries passes the
+ * aggregate just their nearest rows and their ties.  Those are settled by id, as they
+ *are among all rows.  The planner opens a table's indexes before it makes its paths,
+ *which loads this library in time.
  */
 #include "postgres.h"
 
@@ -23,12 +23,17 @@
 #include "index/custom_scan.h"
 #include "index/index.h"
 #include "index/near_scan.h"
+#include "pg/guc.h"
 #include "search/request.h"
 #include "transform/row_vector.h"
 
 /* Added to a path that fetches rows from a shard: far more than any aggregate costs */
 #define FETCH_COST 1e10
 #define FETCH_ROW_COST 1e4
+
+/* A larger block scans: it skips most pairs, and its nearest rows would fill memory. */
+#define MAX_INDEXED_QUERIES 1000
+#define MAX_INDEXED_NEIGHBORS 200000
 
 /*
  * The search's arguments, if it is all that the query computes from its one table.
@@ -111,7 +116,6 @@ cknn_shard_plan_scan(PlannerInfo *root, RelOptInfo *rel, const RangeTblEntry *rt
 	const IndexOptInfo *index;
 	Path *scan;
 	CknnNearRows wanted;
-	CknnVector *query;
 	int ndims;
 	double scan_ns;
 	double nfetched;
@@ -125,14 +129,16 @@ cknn_shard_plan_scan(PlannerInfo *root, RelOptInfo *rel, const RangeTblEntry *rt
 		return;
 
 	/*
-	 * The request must be a coordinator's, which has signatures, and be for one query
+	 * The request must be a coordinator's, which has signatures, and be for one scope
 	 * with no conditions.  Only then is the WHERE clause known to leave out every row
 	 * that the aggregate would.
 	 */
 	request = cknn_request_check(DatumGetByteaP(value->constvalue));
 	expected = cknn_request_expectations(request);
-	if (request->nqueries > 1 || !cknn_metric_uses_dots(request->metric) ||
-		expected.signatures == NIL || expected.nconditions > 0)
+	if (request->nscopes > 1 || request->nqueries > MAX_INDEXED_QUERIES ||
+		request->nqueries * request->k > MAX_INDEXED_NEIGHBORS ||
+		!cknn_metric_uses_dots(request->metric) || expected.signatures == NIL ||
+		expected.nconditions > 0)
 		return;
 	index =
 		find_index(rel, translate(root, rel, cknn_row_vector_key(lsecond(arguments))),
@@ -153,16 +159,17 @@ cknn_shard_plan_scan(PlannerInfo *root, RelOptInfo *rel, const RangeTblEntry *rt
 	ndims = request->ndims;
 	scan_ns = scan->pathtype == T_SeqScan ? rel->tuples * cknn_sequential_row_ns(ndims)
 										  : scan->rows * cknn_fetch_ns(ndims);
+	scan_ns +=
+		(request->nqueries - 1) * scan->rows * ndims * cknn_kernel.pair_ns_per_dim;
 	nfetched = index->tuples * Min(request->k / scan->rows, 1);
 	wanted = (CknnNearRows){0, index->indexoid, request->k, expected.max_distance,
 							CKNN_SCAN_SHARE * scan_ns};
 	if (cknn_index_least_ns(index->tuples, ndims) +
 			nfetched * (cknn_fetch_ns(ndims) + CKNN_RETURN_NS) >
-		wanted.allowance_ns)
+		wanted.allowance_ns / request->nqueries)
 		return;
-	query = cknn_vector_alloc(ndims);
-	memcpy(query->values, request->queries, sizeof(float) * ndims);
-	rel->pathlist = list_make1(cknn_near_scan_path(scan, wanted, query));
+	rel->pathlist = list_make1(
+		cknn_near_scan_path(scan, wanted, request->queries, request->nqueries, ndims));
 	rel->partial_pathlist = NIL;
 }
 

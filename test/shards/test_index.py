@@ -1,4 +1,4 @@
-"""A lone query uses each shard's index, and gets one server's answer."""
+"""A few queries use each shard's index, and get one server's answer."""
 
 import pytest
 
@@ -38,9 +38,24 @@ def test_options(db, options):
     assert not uses_index(db, calls()[2])
 
 
+def test_a_batch(db):
+    """Far rows make a scan cost more.  The queries share neighbors, which must count once."""
+    far = f"""SELECT id + {ROWS} * n, name, part, tenant,
+                     x + array_fill(9 * n, ARRAY[{DIMS}])::cvector, wide, y, z
+              FROM {{}}, generate_series(1, 5) n"""
+    db.run(f"INSERT INTO whole {far.format('whole')}")
+    db.on_shards(f"INSERT INTO train {far.format('train')}; REINDEX TABLE train; ANALYZE train")
+    db.run("UPDATE queries SET x = (SELECT x FROM queries WHERE id = 1) WHERE id = 2")
+    db.create_models()
+    batch = "SELECT * FROM cknn_neighbors_batch({model}, 'queries', query_filter => 'id < 4')"
+    assert uses_index(db, batch)
+    assert uses_index(db, batch.replace("'queries'", "NULL"))
+
+
 def test_a_scope(db):
     db.create_models(scope_by="tenant")
     assert uses_index(db, calls(scope="tenant::text")[1])
+    assert not uses_index(db, calls()[2])
 
 
 def test_the_index_must_have_the_metric(db):
