@@ -35,7 +35,7 @@ step gated	{ SELECT cknn_alter_model('model', jsonb_build_object('filter', 'pass
 step commit	{ COMMIT; }
 
 session owner
-setup		{ SET client_min_messages = warning; }
+setup		{ SET client_min_messages = error; }
 step learn	{ SELECT cknn_alter_model('model', jsonb_build_object('k', 3, 'scale', 'learned')); }
 step retrain
 {
