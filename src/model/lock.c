@@ -26,16 +26,20 @@
 /* How long a change stays in a lock's queue, the first time */
 #define FIRST_QUEUE_MS 10
 
+typedef struct Request
+{
+	Oid relid;
+	LOCKMODE mode;
+} Request;
+
 struct CknnLocker
 {
 	CknnTakeLocks take_locks;
 	void *arg;
-	int queue_ms; /* 0 for not at all */
+	List *busy; /* a Request for each lock that ended an attempt, the latest first */
+	int queue_ms;
 	bool keeps_locks;
-
-	/* The lock that was asked for last */
-	Oid relid;
-	LOCKMODE mode;
+	Request last;
 };
 
 /*
@@ -83,11 +87,8 @@ cknn_model_lock(Oid relid)
 void
 cknn_locker_take(CknnLocker *locker, Oid relid, LOCKMODE mode)
 {
-	locker->relid = relid;
-	locker->mode = mode;
-	if (locker->queue_ms > 0)
-		LockRelationOid(relid, mode);
-	else if (!ConditionalLockRelationOid(relid, mode))
+	locker->last = (Request){relid, mode};
+	if (!ConditionalLockRelationOid(relid, mode))
 		ereport(ERROR, errcode(ERRCODE_LOCK_NOT_AVAILABLE),
 				errmsg("could not obtain lock on relation %u", relid));
 }
@@ -97,14 +98,35 @@ try_locks(void *arg)
 {
 	CknnLocker *locker = arg;
 	int nest_level = NewGUCNestLevel();
+	ListCell *cell;
 
-	cknn_guc_override("lock_timeout",
-					  psprintf("%d", Max(locker->queue_ms, FIRST_QUEUE_MS)));
+	cknn_guc_override("lock_timeout", psprintf("%d", locker->queue_ms));
+	foreach(cell, locker->busy)
+	{
+		locker->last = *(Request *) lfirst(cell);
+		LockRelationOid(locker->last.relid, locker->last.mode);
+	}
 	locker->keeps_locks = locker->take_locks(locker, locker->arg);
 
 	/* A timeout that came just as the lock did must be raised here. */
 	CHECK_FOR_INTERRUPTS();
 	AtEOXact_GUC(true, nest_level);
+}
+
+/* Puts the last request first among the busy ones.  Returns whether it was there. */
+static bool
+note_busy(CknnLocker *locker)
+{
+	int nbusy = list_length(locker->busy);
+	Request *latest = palloc(sizeof(Request));
+	ListCell *cell;
+
+	*latest = locker->last;
+	foreach(cell, locker->busy)
+		if (memcmp(lfirst(cell), latest, sizeof(Request)) == 0)
+			locker->busy = foreach_delete_current(locker->busy, cell);
+	locker->busy = lcons(latest, locker->busy);
+	return list_length(locker->busy) == nbusy;
 }
 
 /*
@@ -114,11 +136,15 @@ try_locks(void *arg)
  * traffic others will have taken it by then, so later attempts do queue, for a time
  * that grows until it outlasts those.  Two long waits in a row tell how long that
  * takes, where one may be a single idle transaction.
+ *
+ * An attempt queues only for locks that were busy, and for the latest first.  If it
+ * held the view while it queued for the source, a writer that went on to predict would
+ * deadlock with it, and could be the one to fail.
  */
 bool
 cknn_lock_politely(CknnTakeLocks take_locks, void *arg)
 {
-	CknnLocker locker = {take_locks, arg};
+	CknnLocker locker = {take_locks, arg, .queue_ms = FIRST_QUEUE_MS};
 	long last_wait_ms = 0;
 	ErrorData *error;
 
@@ -129,17 +155,20 @@ cknn_lock_politely(CknnTakeLocks take_locks, void *arg)
 		long wait_ms;
 		long typical_ms;
 		LOCKTAG tag;
+		bool was_busy;
 
 		if ((error->sqlerrcode != ERRCODE_LOCK_NOT_AVAILABLE &&
 			 error->sqlerrcode != ERRCODE_T_R_DEADLOCK_DETECTED) ||
-			(LockTimeout > 0 && locker.queue_ms >= LockTimeout))
+			(LockTimeout > 0 && locker.busy != NIL && locker.queue_ms >= LockTimeout))
 			ReThrowError(error);
-		SET_LOCKTAG_RELATION(tag, MyDatabaseId, locker.relid);
-		WaitForLockers(tag, locker.mode, false);
+		was_busy = note_busy(&locker);
+		SET_LOCKTAG_RELATION(tag, MyDatabaseId, locker.last.relid);
+		WaitForLockers(tag, locker.last.mode, false);
 
 		wait_ms = TimestampDifferenceMilliseconds(start, GetCurrentTimestamp());
 		typical_ms = Max(Min(wait_ms, last_wait_ms), locker.queue_ms);
-		locker.queue_ms = (int) Max(2 * Min(typical_ms, INT_MAX / 2), FIRST_QUEUE_MS);
+		if (was_busy)
+			locker.queue_ms = (int) (2 * Min(typical_ms, INT_MAX / 2));
 		last_wait_ms = wait_ms;
 	}
 	return locker.keeps_locks;

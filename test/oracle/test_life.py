@@ -147,7 +147,7 @@ def test_a_challenger_blocks_no_write(db):
 
 @pytest.mark.slow
 def test_clients_go_on_through_a_retraining_and_swaps(db):
-    """Rows are written far away, so each model has one answer."""
+    """Clients look for deadlocks soon, and half of them write before they predict."""
     create(db, COLUMNS, 600)
     ask = """SELECT n_neighbors, nearest_distance > 0
              FROM cknn_predict('model', '{"a": 0.3, "b": 0.2, "kind": "kind 1"}')"""
@@ -157,6 +157,7 @@ def test_clients_go_on_through_a_retraining_and_swaps(db):
     def client(number):
         answers = set()
         with Database(db.name) as own:
+            own.run("SET deadlock_timeout = '5ms'")
             while not is_over.wait(0.005):
                 with own.connection.transaction():
                     steps = [
