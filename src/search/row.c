@@ -149,7 +149,7 @@ cknn_row_read(const CknnRowType *type, TupleTableSlot *slot, int ndims)
 {
 	const CknnVector *vector;
 
-	Assert(slot->tts_nvalid == type->nfields + 1);
+	Assert(slot->tts_nvalid > type->nfields);
 	if (slot->tts_isnull[type->nfields] ||
 		!cknn_row_is_complete(type, slot->tts_isnull))
 		return NULL;
