@@ -184,7 +184,7 @@ def test_training(db):
     db.create_models()
     train = (
         "SELECT * FROM cknn_train(%s, 'classification', %s, 'x', 'y', '{\"replace\": true}')"
-        " WHERE fact <> 'model'"
+        " WHERE fact NOT IN ('model', 'warning')"  # these name the model
     )
 
     assert db.rows(train, "model", "train") == db.rows(train, "reference", "whole")
