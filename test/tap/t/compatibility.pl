@@ -19,7 +19,7 @@ $node->safe_psql('postgres', 'SELECT pg_switch_wal()');
 my $current = $node->safe_psql('postgres',
 	"SELECT default_version FROM pg_available_extensions WHERE name = 'cknn'");
 
-ok(-d "fixtures/$_", "release $_ has fixtures") for qw(0.1.0 0.2.0);
+ok(-d "fixtures/$_", "release $_ has fixtures") for qw(0.1.0 0.2.0 0.3.0);
 
 my $members = "SELECT pg_describe_object(classid, objid, 0) AS member,
 	       (SELECT pg_get_functiondef(oid) FROM pg_proc
