@@ -42,6 +42,10 @@ class Runs:
         return [each.labels for each in self.answers if each.labels]
 
     @property
+    def accuracy(self) -> float:
+        return float(np.mean([each.is_right.mean() for each in self.labels]))
+
+    @property
     def accepted_share(self) -> float:
         return float(np.mean([each.is_accepted.mean() for each in self.labels]))
 
@@ -159,17 +163,30 @@ def _describe(accuracies: Array) -> str:
 
 
 def _coverage_targets(each: Comparison) -> list[Target]:
-    excess, ratios = each.ours.coverage - CONFIDENCES, each.ours.size / each.peer.size
+    """Unlike a peer's, cknn's sets are never empty.
+
+    At a low confidence they shrink only to the label, which covers as often as it is right.
+    """
+    coverage = each.ours.coverage
+    expected, peer_size = np.array(CONFIDENCES), each.peer.size
+    coverage_goal = (
+        f"Coverage from {MAX_UNDER_COVERAGE} under to {MAX_OVER_COVERAGE} over {CONFIDENCES}"
+    )
+    size_goal = f"Size or width at most {MAX_SIZE_RATIO} times the peer's"
+    if each.ours.labels:
+        expected, peer_size = np.maximum(expected, each.ours.accuracy), np.maximum(peer_size, 1)
+        coverage_goal += f", or up to as far over the accuracy, {each.ours.accuracy:.3f}"
+        size_goal += ", or one label"
+    ratios = each.ours.size / peer_size
     return [
         Target(
-            each.data.name,
-            f"Coverage from {MAX_UNDER_COVERAGE} under to {MAX_OVER_COVERAGE} over {CONFIDENCES}",
-            ", ".join(f"{value:.3f}" for value in each.ours.coverage),
-            -MAX_UNDER_COVERAGE <= excess.min() and excess.max() <= MAX_OVER_COVERAGE,
+            each.data.name, coverage_goal, ", ".join(f"{value:.3f}" for value in coverage),
+            (CONFIDENCES - coverage).max() <= MAX_UNDER_COVERAGE
+            and (coverage - expected).max() <= MAX_OVER_COVERAGE,
         ),
         Target(
-            each.data.name, f"Size or width at most {MAX_SIZE_RATIO} times the peer's",
-            ", ".join(f"{ratio:.2f}" for ratio in ratios), ratios.max() <= MAX_SIZE_RATIO,
+            each.data.name, size_goal, ", ".join(f"{ratio:.2f}" for ratio in ratios),
+            ratios.max() <= MAX_SIZE_RATIO,
         ),
     ]
 
