@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+import page
 from speed.timing import Contender, Result
 
 
@@ -56,12 +57,12 @@ def section(report: Report) -> str:
     for group in report.groups:
         first, *others = group
         rows += [_result_row(result, first) for result in (first, *others)]
-    results = _table(["Contender", "Median", "Range", "Ratio", "Accuracy", "Notes"], rows)
-    return f"## {report.title}\n\n{report.description}\n\n{results}"
+    results = page.table(["Contender", "Median", "Range", "Ratio", "Accuracy", "Notes"], rows)
+    return f"## {report.title}\n\n{report.description}\n\n{results}\n"
 
 
 def summary(reports: Sequence[Report], setup: Mapping[str, str]) -> str:
-    targets = _table(
+    targets = page.table(
         ["Work", "Target", "Measured", "Met"],
         (
             [target.work, target.goal, target.measured, "yes" if target.met else "**no**"]
@@ -69,7 +70,8 @@ def summary(reports: Sequence[Report], setup: Mapping[str, str]) -> str:
             for target in report.targets
         ),
     )
-    return f"## Targets\n\n{targets}\n## Setup\n\n{_table(['Part', 'Details'], setup.items())}"
+    parts = page.table(["Part", "Details"], setup.items())
+    return f"## Targets\n\n{targets}\n\n## Setup\n\n{parts}\n"
 
 
 def _result_row(result: Result, base: Result) -> list[str]:
@@ -81,7 +83,3 @@ def _result_row(result: Result, base: Result) -> list[str]:
         "" if result.accuracy is None else f"{result.accuracy:.4f}",
         result.note,
     ]
-
-
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    return "".join(f"| {' | '.join(row)} |\n" for row in (header, ["---"] * len(header), *rows))

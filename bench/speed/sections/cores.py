@@ -45,8 +45,7 @@ def fashion(bench: Bench) -> Report:
 
 
 def mnist(bench: Bench) -> Report:
-    files = [file for file in inputs.FILES if file.startswith("mnist/") and file.endswith(".gz")]
-    folder = inputs.Folder(str(bench.catalog().folder.path), files, "docs/accuracy.md")
+    folder = bench.catalog().folder
     splits = [inputs.mnist(folder, split) for split in inputs.MNIST_SIZES]
     train, test = (
         Points(each.vectors, each.targets).first(bench.size(len(each.targets))) for each in splits
