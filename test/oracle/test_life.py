@@ -31,11 +31,19 @@ def listing(db, name="model"):
 def test_retraining_keeps_the_index_and_leaves_nothing(db):
     create(db, COLUMNS, 300)
     train(db, index=True)
-    assert listing(db).indexed and not any("cknn_materialize" in str(n) for n in db.notices)
+    assert listing(db).indexed
     train(db, features="a, kind", replace=True)
     assert listing(db).indexed
     assert db.column(OBJECTS) == ["model", "model_cknn", "model_fit", "train"]
     db.run("ALTER TABLE train DROP b")
+
+
+@pytest.mark.parametrize("index", [False, True])
+def test_only_a_model_without_an_index_is_advised_to_get_one(db, index):
+    create(db, COLUMNS, 100)
+    train(db, dims=2, method="pca", index=index)
+    advice = 'model "model" computes every row\'s search vector in each statement'
+    assert (advice in db.notices) == (not index)
 
 
 def test_retraining_names_the_columns_that_a_star_gains(db):
