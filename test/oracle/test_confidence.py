@@ -6,6 +6,7 @@ import pytest
 from psycopg.types.json import Jsonb
 
 import reference_confidence as reference
+from database import by_query
 from reference_confidence import Classifier, Votes
 
 CONFIDENCES = (0.5, 0.8, 0.9, 0.95, 0.99)
@@ -16,8 +17,7 @@ def calibrate(db, test=None, **options):
 
 
 def predict(db, confidence=0.9, queries="queries"):
-    rows = db.call("cknn_predict_batch", "model", queries, confidence)
-    return sorted(rows, key=lambda row: int(row.query_id))
+    return by_query(db.call("cknn_predict_batch", "model", queries, confidence))
 
 
 def column(rows, name):

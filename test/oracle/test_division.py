@@ -252,8 +252,8 @@ def test_little_shared_memory(db, limit_kb, nworkers):
     with Database(db.name) as limited:
         limited.use_workers(2)
         limited.call("cknn_classify_batch", "model", "queries")
-        pid = limited.value("SELECT pg_backend_pid()")
-        db.run(f"COPY (SELECT) TO PROGRAM 'cat && prlimit --pid {pid} --fsize={limit_kb * 1024}'")
+        prlimit = f"prlimit --pid {limited.pid} --fsize={limit_kb * 1024}"
+        db.run(f"COPY (SELECT) TO PROGRAM 'cat && {prlimit}'")
 
         assert limited.call("cknn_classify_batch", "model", "queries") == expected
         assert limited.stats().workers == nworkers

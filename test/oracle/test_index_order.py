@@ -23,10 +23,6 @@ def by_scan(db, statement):
         return db.rows(statement)
 
 
-def table_scans(db):
-    return db.value("SELECT pg_stat_get_xact_numscans('train'::regclass)")
-
-
 def create_grid(db, rng, partitioned=False):
     """Points of a small grid, so that distances tie within and between clusters"""
     rows = dict(enumerate([*rng.integers(6, size=(1200, 3)).astype("f4"), None, None]))
@@ -158,11 +154,11 @@ def test_little_memory(db, rng, metric):
     db.set("cknn.work_mem", "64kB")
     query = rng.normal(size=8).astype("f4")
     with db.connection.transaction():
-        before = table_scans(db)
+        before = db.table_scans()
         assert order_by(db, query, metric, limit=50) == nearest(rows, query, metric, 50)
-        assert table_scans(db) == before
+        assert db.table_scans() == before
         assert_whole_order(db, rows, query, metric)
-        assert table_scans(db) == before + 2
+        assert db.table_scans() == before + 2
 
     db.set("cknn.probes", 1)
     assert sorted(id for id, _ in order_by(db, query, metric, limit=9000)) == list(rows)
@@ -197,9 +193,9 @@ def test_rows_far_from_the_origin_need_no_table_scan(db, rng):
     rows = dict(enumerate(blobs(rng, 3000) + 9999))
     insert(db, rows)
     with db.connection.transaction():
-        before = table_scans(db)
+        before = db.table_scans()
         assert order_by(db, rows[5], limit=5) == nearest(rows, rows[5], k=5)
-        assert table_scans(db) == before
+        assert db.table_scans() == before
 
 
 def test_budget_spares_other_scans(db, rng):

@@ -5,7 +5,7 @@ import pytest
 from scipy.spatial.distance import cdist
 
 import reference
-from database import KERNELS
+from database import KERNELS, by_query
 
 
 def steep(rng, count, ndims):
@@ -90,7 +90,7 @@ def test_remoteness_looks_past_the_radius(db, rng):
     db.call("cknn_calibrate", "model")
 
     distances = np.sort(cdist(vectors, vectors))[:, 1:4]
-    found = sorted(db.call("cknn_predict_batch", "model"), key=lambda row: int(row.query_id))
+    found = by_query(db.call("cknn_predict_batch", "model"))
     assert [row.nearest_distance for row in found] == distances[:, 0].tolist()
     stored = db.fit()[2]["calibration"]["remoteness"]
     assert stored == pytest.approx(np.sort(distances.mean(axis=1)))

@@ -216,12 +216,11 @@ def test_calls_over_many_scopes_read_the_table_once(db):
     db.create_model(task="regression", k=2, scope_by="tenant")
     db.run("CREATE TABLE queries AS SELECT id, id AS tenant, 0 x FROM generate_series(0, 420) id")
     expected = db.column("SELECT value FROM cknn_regress_batch('model', 'queries')")
-    scans = "SELECT pg_stat_get_xact_numscans('train'::regclass)"
     with db.connection.transaction():
-        before = db.value(scans)
+        before = db.table_scans()
         found = db.column("""SELECT cknn_predict_value('model', x, scope => tenant)
                              FROM queries ORDER BY id""")
-        assert found == expected and db.value(scans) - before < 30
+        assert found == expected and db.table_scans() - before < 30
 
 
 def test_an_outlier_does_not_read_a_large_table_for_its_labels(db):
@@ -230,11 +229,10 @@ def test_an_outlier_does_not_read_a_large_table_for_its_labels(db):
     db.call("cknn_calibrate", "model", options=Jsonb({"sample": 200}))
     db.call("cknn_materialize", "model")
     db.run("ANALYZE train")
-    scans = "SELECT pg_stat_get_xact_numscans('train'::regclass)"
     with db.connection.transaction():
-        before = db.value(scans)
+        before = db.table_scans()
         assert db.value("SELECT label_set FROM cknn_predict('model', 50)") == ["1", "0"]
-        assert db.value(scans) == before
+        assert db.table_scans() == before
 
 
 @pytest.mark.parametrize("options", [{"source": "seen"}, {"filter": "id IN (SELECT id FROM seen)"}])

@@ -275,12 +275,10 @@ def test_one_query_reads_only_the_partitions_that_can_match(db):
               INSERT INTO parted TABLE train; ANALYZE parted""")
     create(db, "i < query.i", source="parted")
     db.use_workers(0)
-    scans = "SELECT pg_stat_get_xact_numscans('low'::regclass) AS low," \
-            " pg_stat_get_xact_numscans('high'::regclass) AS high"
     with db.connection.transaction():
-        before = db.row(scans)
+        low, high = db.table_scans("low"), db.table_scans("high")
         assert len(db.call("cknn_neighbors", "model", Jsonb({"x": [1, 2, 3], "i": 9}))) == K
-        assert db.row(scans) == (before.low + 1, before.high)
+        assert (db.table_scans("low"), db.table_scans("high")) == (low + 1, high)
 
 
 @pytest.mark.parametrize("test, others", [("queries", "true"), (None, "id <> query.id")])

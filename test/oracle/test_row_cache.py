@@ -21,10 +21,6 @@ def points(db, rng):
     return [int(id) for _, _, id, _ in reference.neighbors(vectors, queries, 1)]
 
 
-def scans(db):
-    return db.value("SELECT pg_stat_get_xact_numscans('train'::regclass)")
-
-
 @pytest.mark.parametrize("statement", [
     "SELECT id, label::int FROM queries, cknn_classify('model', x)",
     "SELECT id, cknn_predict_label('model', x)::int FROM queries",
@@ -35,9 +31,9 @@ def scans(db):
 ])
 def test_one_scan_and_one_load(db, kernel, points, statement):
     with db.connection.transaction():
-        before = scans(db)
+        before = db.table_scans()
         assert sorted(db.rows(statement)) == list(enumerate(points))
-        assert scans(db) - before == 2
+        assert db.table_scans() - before == 2
     assert db.stats().route == "cache"
 
 
@@ -54,18 +50,18 @@ def test_statement_that_returns_no_predictions(db, points, statement):
     values = ", ".join(f"({id}, cknn_predict_label('model', '{x}')::int)"
                        for id, x in db.rows("SELECT id, x::text FROM queries"))
     with db.connection.transaction():
-        before = scans(db)
+        before = db.table_scans()
         db.run(statement.format(values))
-        assert scans(db) - before == 2
+        assert db.table_scans() - before == 2
     assert db.column("SELECT y FROM queries ORDER BY id") == points
 
 
 def test_cursor_keeps_its_rows_between_fetches(db, points):
     with db.connection.transaction():
-        before = scans(db)
+        before = db.table_scans()
         db.run("DECLARE c CURSOR FOR SELECT cknn_predict_label('model', x)::int FROM queries")
         assert [db.value("FETCH c") for _ in points] == points
-        assert scans(db) - before == 2
+        assert db.table_scans() - before == 2
 
 
 def test_past_the_budget_there_is_one_notice(db, points):

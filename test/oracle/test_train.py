@@ -173,10 +173,9 @@ def test_old_model_answers_during_training_and_after_a_cancel(db, rng):
             with Database(db.name, options="-c lock_timeout=5s") as other:
                 answers.append(other.value(
                     "SELECT cknn_predict_label('model', x, 1) FROM train WHERE id = 2"))
-                other.run("SELECT pg_cancel_backend(%s)", pid)
+                other.run("SELECT pg_cancel_backend(%s)", db.pid)
 
     # The training cannot end first, since it must wait for this reader to save the model.
-    pid = db.value("SELECT pg_backend_pid()")
     db.connection.add_notice_handler(interrupt)
     db.set("cknn.progress_interval", "1ms")
     with Database(db.name) as reader, reader.connection.transaction():

@@ -224,12 +224,11 @@ def test_no_space_is_searched_twice(db, rng, options, nspaces):
     """Each search scans the table twice, and counting the rows and PCA once each."""
     create_train(db, rng)
     db.create_model(**options)
-    scans = "SELECT pg_stat_get_xact_numscans('train'::regclass)"
 
     with db.connection.transaction():
-        before = db.value(scans)
+        before = db.table_scans()
         tune(db, dims=[4])
-        assert db.value(scans) - before == 2 * nspaces + 2
+        assert db.table_scans() - before == 2 * nspaces + 2
 
 
 def test_class_weights_are_scored_by_balanced_accuracy(db, rng):

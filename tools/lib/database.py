@@ -125,6 +125,10 @@ class Database:
         while self.value("SELECT pg_snapshot_xmin(pg_current_snapshot()) <= %s::xid8", own):
             self.run("SELECT pg_sleep(0.01)")
 
+    def table_scans(self, table: str = "train") -> int:
+        """Compare two counts within a transaction, after which the server may reset them."""
+        return int(self.value("SELECT pg_stat_get_xact_numscans(%s::regclass)", table))
+
     def proc(self, name: str) -> str:
         """Return a file of the backend's folder in /proc."""
         return str(self.value("SELECT pg_read_file(%s)", f"/proc/self/{name}"))
