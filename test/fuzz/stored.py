@@ -11,6 +11,7 @@ from random import Random
 from uuid import UUID
 
 from database import Database
+from fits import doubles, piece
 from mutate import mutate_bytes, mutate_json, mutate_text
 from target import Target
 
@@ -36,18 +37,9 @@ def hold(db: Database, numbers: bytes) -> None:
     assert all(map(math.isfinite, vector))
 
 
-def piece(data: bytes) -> bytes:
-    return struct.pack(">i", len(data)) + data
-
-
 def matrix(nrows: int, ncolumns: int) -> bytes:
     entries = [i % 64 / 4 - 1 for i in range(nrows * ncolumns)]
     return piece(struct.pack(f">4iqd{len(entries)}f", 1, 3, nrows, ncolumns, 0, 0, *entries))
-
-
-def doubles(numbers: list[float]) -> bytes:
-    header = struct.pack(">5i", 1, 0, 701, len(numbers), 1)
-    return piece(header + b"".join(piece(struct.pack(">d", number)) for number in numbers))
 
 
 def tiny_networks(numbers: bytes) -> list[bytes]:

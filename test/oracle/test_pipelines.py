@@ -9,6 +9,8 @@ import numpy as np
 import psycopg
 import pytest
 
+from fits import doubles, piece
+
 HOLDERS = """SELECT oid::regprocedure::text AS name, prosrc FROM pg_proc
              WHERE starts_with(proname, 'cknn_numbers_')"""
 
@@ -19,16 +21,6 @@ def index(db):
     assert definition.startswith("CREATE INDEX")
     db.run(definition.replace("INDEX", "INDEX CONCURRENTLY", 1))
     db.set("enable_seqscan", "off")
-
-
-def piece(data):
-    return struct.pack(">i", len(data)) + data
-
-
-def doubles(values):
-    """The binary form of a float8[]"""
-    elements = b"".join(piece(struct.pack(">d", value)) for value in values)
-    return piece(struct.pack(">5i", 1, 0, 701, len(values), 1) + elements)
 
 
 def hold(db, packed):
