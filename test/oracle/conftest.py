@@ -8,6 +8,8 @@ import pytest
 
 from database import KERNELS, Database, scratch_database, scratch_schema
 
+pytest.register_assert_rewrite("indexed")
+
 
 @pytest.fixture(scope="session")
 def database_name():

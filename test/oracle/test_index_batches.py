@@ -3,15 +3,15 @@
 import pytest
 
 import reference
-from test_index import AWKWARD, K, blobs, create_index, create_table, each_metric, insert
+from indexed import (
+    AWKWARD, K, blobs, create_index, create_table, each_metric, insert, without_index,
+)
 
 NQUERIES = 40
 
 
 def by_scan(db, **options):
-    with db.connection.transaction(force_rollback=True):
-        db.set("enable_sort", "on")
-        db.set("enable_indexscan", "off")
+    with without_index(db):
         found = db.neighbors(**options)
         assert db.stats().route == "scan"
         return found

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import reference
-from test_index import (
-    OPERATORS, blobs, create_index, create_table, each_metric, insert, nearest, order_by, search
+from indexed import (
+    OPERATORS, assert_whole_order, blobs, create_index, create_table, each_metric, insert, nearest,
+    order_by, search, without_index,
 )
 
 DISTANCE = "x <-> '[2.3, 2.6, 2.4]'"
@@ -17,9 +18,7 @@ def by_index(db, statement):
 
 
 def by_scan(db, statement):
-    with db.connection.transaction(force_rollback=True):
-        db.set("enable_sort", "on")
-        db.set("enable_indexscan", "off")
+    with without_index(db):
         return db.rows(statement)
 
 
@@ -136,14 +135,6 @@ def test_probes_reach_prepared_statements(db, rng):
         assert found != exact
         db.run("RESET cknn.probes")
         assert db.column("EXECUTE near") == exact
-
-
-def assert_whole_order(db, rows, query, metric="euclidean", where="true"):
-    found = order_by(db, query, metric, where)
-    expected = nearest(rows, query, metric, k=None)
-    expected += [(id, None) for id, vector in rows.items() if vector is None]
-    assert [distance for _, distance in found] == [distance for _, distance in expected]
-    assert dict(found) == dict(expected)
 
 
 @each_metric

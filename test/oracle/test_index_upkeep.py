@@ -8,7 +8,7 @@ import psycopg
 import pytest
 
 from database import Database
-from test_index import (
+from indexed import (
     assert_exact, blobs, create_index, create_table, each_metric, index_size, insert, nearest,
     search
 )
