@@ -5,14 +5,7 @@ import psycopg
 import pytest
 from psycopg.types.json import Jsonb
 
-from test_train import train
-
-
-def create(db, columns, nrows):
-    """The columns are SQL expressions of i."""
-    db.run(f"""SELECT setseed(0);
-               CREATE TABLE train AS SELECT i AS id, {columns} FROM generate_series(1, {nrows}) i;
-               ALTER TABLE train ADD PRIMARY KEY (id)""")
+from trained import create, predict, train
 
 
 def kinds(db, task="classification", **options):
@@ -23,10 +16,6 @@ def kinds(db, task="classification", **options):
         name: reading.split(";")[0].split(",")[0]
         for name, reading in readings.items() if name not in ("id", "y")
     }
-
-
-def predict(db, **query):
-    return db.row("SELECT * FROM cknn_predict('model', %s)", Jsonb(query))
 
 
 def test_spelling_is_forgiven(db):

@@ -8,6 +8,7 @@ from psycopg.types.json import Jsonb
 import reference_confidence as reference
 from database import by_query
 from reference_confidence import Classifier, Votes
+from trained import metrics
 
 CONFIDENCES = (0.5, 0.8, 0.9, 0.95, 0.99)
 
@@ -22,11 +23,6 @@ def predict(db, confidence=0.9, queries="queries"):
 
 def column(rows, name):
     return np.array([getattr(row, name) for row in rows])
-
-
-def metrics(db, test="queries"):
-    rows = db.call("cknn_evaluate", "model", test)
-    return {row.metric: row.value for row in rows if row.label is None}
 
 
 def blobs(rng, count, nclasses, grid=None):
@@ -161,7 +157,7 @@ def test_values(db, rng, k, weights, grid, nheld):
     assert column(rows, "typicality") == pytest.approx(reference.typicality(seen, votes))
 
     low, high = reference.intervals(seen, held[1], votes, 0.9)
-    found = metrics(db)
+    found = metrics(db, "queries")
     assert found["coverage"] == np.mean((low - 1e-9 <= queries[1]) & (queries[1] <= high + 1e-9))
     assert found["mean_width"] == pytest.approx(np.mean(high - low))
     assert "calibration_error" not in found
@@ -188,7 +184,7 @@ def test_metrics(db, rng):
     train, held, (x, y) = (blobs(rng, n, 4) for n in (300, 500, 400))
     load(db, train=train, held=held, queries=(1.2 * x, y))
     db.create_model(k=8)
-    assert "coverage" not in metrics(db)
+    assert "coverage" not in metrics(db, "queries")
     calibrate(db, "held")
 
     oracle = Classifier(Votes.of(*train, held[0], 8), held[1], train[1])
@@ -202,7 +198,7 @@ def test_metrics(db, rng):
         "accepted_accuracy": is_right[accepted].mean(),
         "atypical_share": np.mean(reference.typicality(oracle.held, votes) < 0.05),
     }
-    found = metrics(db)
+    found = metrics(db, "queries")
     chances = oracle.probabilities(votes)
     expected["log_loss"] = -np.log(chances[range(400), y]).mean()
     by_label = db.rows("SELECT label, value FROM cknn_evaluate('model', 'queries')"
@@ -263,7 +259,7 @@ def test_rows_that_were_learned_from_are_not_used(db, rng, has_key):
         db.run("ALTER TABLE train DROP CONSTRAINT train_pkey")
     db.create_model(method="supervised", dims=2)
     calibrate(db, query_filter="true OR true -- all")
-    found = metrics(db)
+    found = metrics(db, "queries")
     assert found["coverage"] > 0.8 and found["accepted_share"] == 0
 
     with pytest.raises(psycopg.errors.InvalidParameterValue, match="own training rows"):
@@ -271,7 +267,7 @@ def test_rows_that_were_learned_from_are_not_used(db, rng, has_key):
     db.run("UPDATE train SET y = y")
     if has_key:
         calibrate(db)
-        assert metrics(db)["coverage"] == found["coverage"]
+        assert metrics(db, "queries")["coverage"] == found["coverage"]
     else:
         with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="cannot tell"):
             calibrate(db)

@@ -10,7 +10,7 @@ import pytest
 
 import symbols
 from database import KERNELS, Database, scratch_database
-from test_train import train
+from trained import train
 
 ALPHABETS = [
     "abcdeABCDE01", "äöüßÉéñØ", "абвгдЖЗИ", "αβγδΑΒΓ", "ابتثج", "कखगािी", "กขคงาิ", "한국어말",

@@ -5,7 +5,7 @@ import psycopg
 import pytest
 from psycopg.types.json import Jsonb
 
-from test_columns import create, predict
+from trained import create, metrics, predict
 
 NORMAL = "sqrt(-2 * ln(1 - random())) * cos(2 * pi() * random())"
 HOUR = "timestamp '2024-01-01' + i * interval '1 hour'"
@@ -22,11 +22,6 @@ def split(db, columns, ntrain, ntest):
     create(db, columns, ntrain + ntest)
     db.run(f"""CREATE TABLE test AS SELECT * FROM train WHERE id > {ntrain};
                DELETE FROM train WHERE id > {ntrain}""")
-
-
-def metrics(db):
-    rows = db.call("cknn_evaluate", "model", "test")
-    return {" ".join(filter(None, row[:2])): row.value for row in rows}
 
 
 def mean(db, expression, confidence=0.9, where="true"):

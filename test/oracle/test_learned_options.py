@@ -7,18 +7,7 @@ from scipy.special import softmax
 from sklearn.neighbors import NearestNeighbors
 
 from database import by_query
-
-
-def hidden_classes(rng, nrows, ndims=12):
-    """One quiet direction tells three classes apart, among loud ones that say nothing."""
-    y = np.arange(nrows) % 3
-    x = rng.normal(0, 10, (nrows, ndims))
-    x[:, 1] = x[:, 0] + y + rng.normal(0, 0.15, nrows)
-    return x.astype(np.float32), y
-
-
-def accuracy(db):
-    return db.value("SELECT value FROM cknn_evaluate('model', 'test') WHERE metric = 'accuracy'")
+from trained import accuracy, hidden_classes
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan"])

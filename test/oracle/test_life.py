@@ -8,7 +8,7 @@ import pytest
 from psycopg.types.json import Jsonb
 
 from database import Database
-from test_columns import create
+from trained import create
 
 COLUMNS = "sin(i) AS a, cos(7 * i) AS b, 'kind ' || i % 3 AS kind, (sin(i) > 0)::int AS y"
 QUICK = {"scale": "standard", "dims": None, "k": 5, "weights": "distance"}

@@ -8,8 +8,7 @@ from sklearn.neighbors import NearestNeighbors
 
 from database import KERNELS
 from reference_network import Network
-from test_learned_options import accuracy
-from test_train import train
+from trained import accuracy, train
 
 VECTORS = "SELECT cknn_transform('model', t)::real[] FROM train t ORDER BY id"
 

@@ -3,8 +3,7 @@
 import pytest
 
 import symbols
-from test_columns import create
-from test_train import train
+from trained import create, train
 
 
 def id_hash(fields):

@@ -3,16 +3,9 @@
 import numpy as np
 import psycopg
 import pytest
-from psycopg.types.json import Jsonb
 
 from database import Database
-from test_learned_options import accuracy, hidden_classes
-
-
-def train(db, task="classification", features="x", source="train", **options):
-    """Return what the report says of the new model."""
-    report = db.call("cknn_train", "model", task, source, features, "y", Jsonb(options))
-    return {fact: value for fact, value in report if fact != "previous score"}
+from trained import accuracy, hidden_classes, train
 
 
 def test_learns_what_the_plain_model_cannot(db, rng):

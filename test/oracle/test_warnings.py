@@ -3,7 +3,7 @@
 import pytest
 from psycopg.types.json import Jsonb
 
-from test_columns import create
+from trained import create
 
 
 def warnings(db, task="classification", features="*"):
