@@ -8,7 +8,7 @@ from psycopg.types.json import Jsonb
 import reference_confidence as reference
 from database import by_query
 from reference_confidence import Classifier, Votes
-from trained import metrics
+from trained import create, metrics
 
 CONFIDENCES = (0.5, 0.8, 0.9, 0.95, 0.99)
 
@@ -310,6 +310,33 @@ def test_every_label_is_that_of_the_query_s_scope(db):
     assert [list(map(int, row.label_set)) for row in predict(db, 0.999)] == expected
     assert db.column("""SELECT label_set::int[] FROM queries, cknn_predict('model', x, 0.999, site)
                         ORDER BY id""") == expected
+
+
+def test_an_outlier_does_not_read_a_large_table_for_its_labels(db):
+    create(db, "sin(i) AS x, (sin(i) > 0)::int AS y", 30000)
+    db.create_model(scale="standard")
+    calibrate(db, sample=200)
+    db.call("cknn_materialize", "model")
+    db.run("ANALYZE train")
+    with db.connection.transaction():
+        before = db.table_scans()
+        assert db.value("SELECT label_set FROM cknn_predict('model', 50)") == ["1", "0"]
+        assert db.table_scans() == before
+
+
+@pytest.mark.parametrize("options", [{"source": "seen"}, {"filter": "id IN (SELECT id FROM seen)"}])
+def test_an_outlier_lists_no_label_that_is_hidden(db, options):
+    """The policy is not the source's own."""
+    create(db, "sin(i) AS x, i % 3 AS y", 21000)
+    db.run("""CREATE TABLE guarded AS TABLE train; ANALYZE train, guarded;
+              CREATE VIEW seen WITH (security_invoker) AS TABLE guarded;
+              ALTER TABLE guarded ENABLE ROW LEVEL SECURITY;
+              CREATE POLICY some_labels ON guarded USING (y < 2)""")
+    db.create_model(id="id", **options)
+    calibrate(db, sample=200)
+    db.run("""GRANT USAGE ON SCHEMA scratch TO pg_monitor;
+              GRANT SELECT ON model, train, seen, guarded TO pg_monitor; SET ROLE pg_monitor""")
+    assert sorted(db.value("SELECT label_set FROM cknn_predict('model', 50)")) == ["0", "1"]
 
 
 def test_sets_cover_in_scopes_that_lack_most_labels(db, rng):

@@ -211,45 +211,6 @@ def test_a_rebuilt_source_keeps_the_fit(db):
         db.alter_model(k=3, refit=False)
 
 
-def test_calls_over_many_scopes_read_the_table_once(db):
-    create(db, "i % 400 AS tenant, sin(i) AS x, i AS y", 4000)
-    db.create_model(task="regression", k=2, scope_by="tenant")
-    db.run("CREATE TABLE queries AS SELECT id, id AS tenant, 0 x FROM generate_series(0, 420) id")
-    expected = db.column("SELECT value FROM cknn_regress_batch('model', 'queries')")
-    with db.connection.transaction():
-        before = db.table_scans()
-        found = db.column("""SELECT cknn_predict_value('model', x, scope => tenant)
-                             FROM queries ORDER BY id""")
-        assert found == expected and db.table_scans() - before < 30
-
-
-def test_an_outlier_does_not_read_a_large_table_for_its_labels(db):
-    create(db, "sin(i) AS x, (sin(i) > 0)::int AS y", 30000)
-    db.create_model(scale="standard")
-    db.call("cknn_calibrate", "model", options=Jsonb({"sample": 200}))
-    db.call("cknn_materialize", "model")
-    db.run("ANALYZE train")
-    with db.connection.transaction():
-        before = db.table_scans()
-        assert db.value("SELECT label_set FROM cknn_predict('model', 50)") == ["1", "0"]
-        assert db.table_scans() == before
-
-
-@pytest.mark.parametrize("options", [{"source": "seen"}, {"filter": "id IN (SELECT id FROM seen)"}])
-def test_an_outlier_lists_no_label_that_is_hidden(db, options):
-    """The policy is not the source's own."""
-    create(db, "sin(i) AS x, i % 3 AS y", 21000)
-    db.run("""CREATE TABLE guarded AS TABLE train; ANALYZE train, guarded;
-              CREATE VIEW seen WITH (security_invoker) AS TABLE guarded;
-              ALTER TABLE guarded ENABLE ROW LEVEL SECURITY;
-              CREATE POLICY some_labels ON guarded USING (y < 2)""")
-    db.create_model(id="id", **options)
-    db.call("cknn_calibrate", "model", options=Jsonb({"sample": 200}))
-    db.run("""GRANT USAGE ON SCHEMA scratch TO pg_monitor;
-              GRANT SELECT ON model, train, seen, guarded TO pg_monitor; SET ROLE pg_monitor""")
-    assert sorted(db.value("SELECT label_set FROM cknn_predict('model', 50)")) == ["0", "1"]
-
-
 def test_a_declaration_checks_its_options(db):
     db.run("CREATE TABLE train (id int PRIMARY KEY, a float8, y int)")
     for options, message in ({"k": 0}, "k must be between"), ({"objective": "r2"}, "not apply"):

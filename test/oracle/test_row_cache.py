@@ -7,6 +7,7 @@ import pytest
 
 import reference
 from database import KERNELS
+from trained import create
 
 NROWS = 1500
 
@@ -109,6 +110,18 @@ def test_long_run_with_scopes_and_candidates(db, rng):
     db.use_workers(0)
 
     assert db.rows(LONG_RUN.format(", scope => y")) == db.neighbors() != []
+
+
+def test_calls_over_many_scopes_read_the_table_once(db):
+    create(db, "i % 400 AS tenant, sin(i) AS x, i AS y", 4000)
+    db.create_model(task="regression", k=2, scope_by="tenant")
+    db.run("CREATE TABLE queries AS SELECT id, id AS tenant, 0 x FROM generate_series(0, 420) id")
+    expected = db.column("SELECT value FROM cknn_regress_batch('model', 'queries')")
+    with db.connection.transaction():
+        before = db.table_scans()
+        found = db.column("""SELECT cknn_predict_value('model', x, scope => tenant)
+                             FROM queries ORDER BY id""")
+        assert found == expected and db.table_scans() - before < 30
 
 
 def test_trigger_sees_the_rows_that_its_statement_inserted(db):
