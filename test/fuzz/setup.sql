@@ -40,7 +40,7 @@ SELECT count(*) FROM cknn_train('trained', 'classification', 'held', 'x, label, 
     '{"dims": 2, "method": "pca", "scale": "standard", "class_weights": "balanced",
       "weights": "softmax", "k": 3}');
 
--- The index has sealed rows with components, chains, and a NULL.
+-- The index has packed rows with components, chains, and a NULL.
 CREATE TEMP TABLE indexed (id int PRIMARY KEY, x cvector(100));
 CREATE FUNCTION wave(i int) RETURNS cvector IMMUTABLE
     RETURN ARRAY(SELECT sin(i * j) / j + i % 3 FROM generate_series(1, 100) j);

@@ -63,7 +63,7 @@ def test_few_columns_are_exact(db, rng, label):
     assert last == (None, None if label is None else str(label), pytest.approx(mean))
 
 
-def test_many_columns_add_up_and_come_near(db, rng):
+def test_many_columns_add_up_and_come_near(db):
     """Every combination of two values has a row, so the model is the sum that made it."""
     x = np.array(list(itertools.product([0.0, 1.0], repeat=8)))
     weights = np.arange(8.0)

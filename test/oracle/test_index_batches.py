@@ -39,7 +39,7 @@ def create_queries(db, vectors):
 @each_metric
 @pytest.mark.parametrize("ndims", [12, 80])
 def test_every_kernel(db, rng, kernel, metric, ndims):
-    """Some rows are sealed, some are in chains, and some are dead."""
+    """Some rows are packed, some are in chains, and some are dead."""
     vectors = (blobs(rng, 1000 + NQUERIES) @ rng.normal(size=(12, ndims))).astype("f4")
     create_table(db, [*vectors[:800], *vectors[1000:]])
     create_index(db, metric)

@@ -41,12 +41,12 @@ def answers(db, has_scopes=False):
                                    cknn_neighbors('model', x{scope}) n ORDER BY 1, 2""")
 
 
-def check(db, has_scopes=False, route="index"):
+def check(db, has_scopes=False):
     db.set("enable_indexscan", "off")
     (batch, _), (few, scanned), singles = answers(db, has_scopes)
     db.set("enable_indexscan", "on")
     assert scanned == "scan"
-    assert answers(db, has_scopes) == ((batch, route), (few, route), singles)
+    assert answers(db, has_scopes) == ((batch, "index"), (few, "index"), singles)
     db.use_workers(2)
     assert db.neighbors() == batch and db.stats().workers > 0
 

@@ -67,7 +67,7 @@ def test_model(db, model):
 
 
 @pytest.mark.parametrize("model", UNSAFE)
-def test_own_workers(db, model):
+def test_batches_of_an_unsafe_model(db, model):
     rows = db.rows(f"SELECT query_id, n_neighbors FROM cknn_classify_batch('{model}')")
     assert rows == [(str(i), 1) for i in range(NQUERIES)]
     assert db.rows(f"SELECT * FROM cknn_evaluate('{model}')")

@@ -55,7 +55,7 @@ def test_layout_is_the_documented_one(db, rng):
         np.testing.assert_allclose(found, expected, rtol=1e-6)
 
 
-def test_damaged_numbers_give_a_vector_or_an_error(db, rng):
+def test_damaged_numbers_give_a_vector_or_an_error(db):
     category = b"\2" + struct.pack(">i", 25) + piece(b"{a,b}") + struct.pack(">2id?", 1, 0, 1, True)
     packed = (
         struct.pack(">2i", 1, 5) + b"\1" + doubles([0] * 5) + doubles([2] * 5) + b"\0\0"
@@ -76,7 +76,7 @@ def test_damaged_numbers_give_a_vector_or_an_error(db, rng):
 
 
 @pytest.mark.parametrize("partitioned", [False, True])
-def test_table_of_a_hundred_columns(db, rng, partitioned):
+def test_table_of_a_hundred_columns(db, partitioned):
     """The column of a temporary table can have no function, so it spells the numbers out."""
     db.run("CREATE TYPE mood AS ENUM ('calm', 'wild'); CREATE DOMAIN word AS varchar(9)")
     kinds = {

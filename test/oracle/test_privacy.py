@@ -8,6 +8,7 @@ import uuid
 import numpy as np
 import psycopg
 import pytest
+from psycopg.types.json import Jsonb
 
 import symbols
 from cluster import main_server
@@ -18,7 +19,7 @@ CATALOGS = """SELECT oid::regclass::text FROM pg_class
 DEFINITIONS = """SELECT pg_get_viewdef(oid) FROM pg_class WHERE relkind = 'v' AND oid >= 16384
                  UNION ALL SELECT pg_get_indexdef(indexrelid) FROM pg_index
                  UNION ALL SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef"""
-FUNCTIONS = """SELECT oid::regproc::text AS label, proname, proargtypes::regtype[]::text[] AS types
+FUNCTIONS = """SELECT proname, proargtypes::regtype[]::text[] AS types
                FROM pg_proc WHERE starts_with(proname, 'cknn_') AND prokind = 'f'"""
 
 
@@ -49,7 +50,7 @@ def protect(db, columns, rows):
 
 
 def train(db, task="classification", **options):
-    db.call("cknn_train", "model", task, "train", "*", "y", psycopg.types.json.Jsonb(options))
+    db.call("cknn_train", "model", task, "train", "*", "y", Jsonb(options))
 
 
 def attempt(stranger, statement):
@@ -107,7 +108,7 @@ def call_everything(stranger):
     return "\n".join(attempt(stranger, statement) for statement in statements)
 
 
-def test_marked_values_are_nowhere(db, stranger, rng):
+def test_marked_values_are_nowhere(db, stranger):
     """The amounts lie evenly about their mean, so that is known."""
     emails = [f"marked{i}@example.com" for i in range(6)]
     labels = ["marked_yes", "marked_no"]
@@ -161,7 +162,7 @@ def test_calibration_shows_no_target(db, stranger, rng):
     calibration = db.fit()[2]["calibration"]
     assert max(calibration["scores"]) > 0
     numbers = [number for numbers in calibration.values() for number in numbers if number % 1 != 0]
-    assert find([*numbers, *claims[claims > 0]], attempt(stranger, f"{DEFINITIONS}")
+    assert find([*numbers, *claims[claims > 0]], attempt(stranger, DEFINITIONS)
                 + attempt(stranger, "TABLE cknn_models")) == []
 
 
