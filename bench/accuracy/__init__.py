@@ -1,1 +1,1 @@
-"""cknn_train beside scikit-learn, for docs/training-accuracy.md."""
+"""cknn_train beside CatBoost, LightGBM and scikit-learn, for docs/training-accuracy.md."""

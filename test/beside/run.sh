@@ -1,4 +1,6 @@
 #!/usr/bin/env bash
+# Usage: test/beside/run.sh [PYTEST-ARGUMENT...]
+#
 # Runs cknn preloaded, beside other libraries that hook the server: the regression tests
 # with pg_stat_statements and auto_explain watching every statement, and then the tests here.
 set -euo pipefail

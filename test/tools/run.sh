@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Usage: test/tools/run.sh [PYTEST-ARGUMENT...]
 #
-# Checks what the other suites rely on in tools/.  It needs no server.
+# Checks what the other suites rely on in tools/, and the pages' links.  It needs no server.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
