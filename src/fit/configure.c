@@ -360,6 +360,37 @@ check_same_type(const CknnColumn *old, const CknnColumn *new)
 				errhint("Leave out refit, or train the model again."));
 }
 
+static void
+check_same_length(const CknnModel *model, int fitted, int found)
+{
+	if (fitted != 0 && found != 0 && found != fitted)
+		ereport(
+			ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+			errmsg(
+				"source \"%s\" has vectors of %d dimensions, but the model was fitted to %d",
+				get_rel_name(model->source), found, fitted),
+			errhint("Leave out refit, or train the model again."));
+}
+
+/* A filled column has as many features as means, so it is measured by itself. */
+static void
+check_same_lengths(const CknnModel *model)
+{
+	ListCell *cell;
+
+	foreach(cell, model->features)
+	{
+		const CknnFeature *feature = lfirst(cell);
+		CknnFeature plain = {feature->column, feature->base_type};
+
+		if (feature->fill.means.ndims > 1 && feature->encoding == CKNN_ENCODING_FILL)
+			check_same_length(model, feature->fill.means.ndims,
+							  cknn_profile_width(model, &plain));
+	}
+	check_same_length(model, model->transform.input_dims,
+					  cknn_profile_input_dims(model));
+}
+
 void
 cknn_model_move(CknnModel *model, const CknnOptions *given)
 {
@@ -381,6 +412,7 @@ cknn_model_move(CknnModel *model, const CknnOptions *given)
 	model->transform = old.transform;
 	model->found_time = old.found_time;
 	cknn_model_check_columns(model);
+	check_same_lengths(model);
 }
 
 void
