@@ -65,7 +65,7 @@ apply_fit(CknnKeyReader *reader, Datum key)
 		reader->lacks_fit = !may_open || site->pipeline == NULL;
 	}
 	if (reader->lacks_fit && reader->user != CKNN_KEY_FOR_TABLE)
-		cknn_reject_lost_fit(site->input.fit.table);
+		cknn_site_reject_lost_fit(site);
 	return reader->lacks_fit
 			   ? NULL
 			   : cknn_pipeline_require(site->pipeline, &site->input.cells);

@@ -210,7 +210,7 @@ open_pipeline(CknnSite *site, FunctionCallInfo fcinfo)
 	if (site->pipeline == NULL)
 	{
 		site->input.has_changed = true;
-		cknn_reject_lost_fit(site->input.fit.table);
+		cknn_site_reject_lost_fit(site);
 	}
 }
 

@@ -260,10 +260,14 @@ cknn_fit_has_hash(Oid table, const CknnHash *hash)
 }
 
 void
-cknn_reject_lost_fit(Oid table)
+cknn_site_reject_lost_fit(const CknnSite *site)
 {
-	const char *name = get_rel_name(table);
+	const char *name = get_rel_name(site->input.fit.table);
 
+	if (cknn_digest_is_nil(&site->input.fit.digest))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("a model has no search vectors until it is trained"),
+				errhint("Run cknn_train() with the option replace."));
 	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 			errmsg("a model's fit is missing from table \"%s\", or is damaged",
 				   name != NULL ? name : "?"),
@@ -273,8 +277,6 @@ cknn_reject_lost_fit(Oid table)
 void
 cknn_site_require_fit(CknnSite *site)
 {
-	Oid table = site->input.fit.table;
-
 	if (!cknn_fit_is_allowed(&site->input.fit, GetUserId(), InvalidOid))
 		ereport(
 			ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
@@ -283,7 +285,7 @@ cknn_site_require_fit(CknnSite *site)
 				"That takes SELECT on the model, whose owner must be able to read the fit's table."));
 	cknn_site_open_fit(site, NULL);
 	if (site->pipeline == NULL)
-		cknn_reject_lost_fit(table);
+		cknn_site_reject_lost_fit(site);
 	site->role = GetUserId();
 }
 

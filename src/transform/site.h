@@ -42,7 +42,7 @@ extern void cknn_site_require_fit(CknnSite *site);
 /* Whether the table has a pipeline with that whole hash */
 extern bool cknn_fit_has_hash(Oid table, const CknnHash *hash);
 
-extern void cknn_reject_lost_fit(Oid table);
+extern void cknn_site_reject_lost_fit(const CknnSite *site);
 
 extern void cknn_site_cache_init(void);
 

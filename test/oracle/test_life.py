@@ -211,6 +211,22 @@ def test_a_rebuilt_source_keeps_the_fit(db):
         db.alter_model(k=3, refit=False)
 
 
+@pytest.mark.parametrize("kind", ["cvector({})", "cvector", "real[]"])
+@pytest.mark.parametrize("missing", ["skip", "mean"])
+def test_a_fit_does_not_move_to_vectors_of_another_length(db, kind, missing):
+    for table, length in ("train", 3), ("same", 3), ("longer", 4):
+        db.run(f"""CREATE TABLE {table} AS
+                   SELECT id, array_fill(id, '{{{length}}}')::{kind.format(length)} AS x,
+                          id / 50 AS y
+                   FROM generate_series(1, 99) id""")
+    db.create_model(scale="standard", id="id")
+    db.alter_model(missing=missing)
+    with pytest.raises(psycopg.errors.DatatypeMismatch, match="4 dimensions, .* fitted to 3"):
+        db.alter_model(source="longer", refit=False)
+    db.alter_model(source="same", refit=False)
+    assert db.call("cknn_predict_label", "model", "[90, 90, 90]")[0][0] == "1"
+
+
 def test_a_declaration_checks_its_options(db):
     db.run("CREATE TABLE train (id int PRIMARY KEY, a float8, y int)")
     for options, message in ({"k": 0}, "k must be between"), ({"objective": "r2"}, "not apply"):
@@ -224,6 +240,8 @@ def test_only_training_makes_a_declared_model_answer(db):
     db.run("INSERT INTO train VALUES (1, 1, 1)")
     with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="had no rows"):
         db.alter_model(k=3)
+    with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="until it is trained"):
+        db.run("TABLE model")
 
 
 def test_a_swap_names_tables_as_training_does(db):
