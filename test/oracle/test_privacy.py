@@ -138,7 +138,11 @@ def test_marked_values_are_nowhere(db, stranger):
     assert all(find([mark], private) for mark in marks)
     marks += emails
     assert "cknn_row_vector" in logged and find(marks, logged) == []
-    seen = read_catalogs(stranger) + call_everything(stranger) + str(stranger.notices)
+    told = []
+    stranger.connection.add_notice_handler(lambda notice: told.extend(
+        [notice.message_primary, notice.message_detail, notice.message_hint, notice.context]
+    ))
+    seen = read_catalogs(stranger) + call_everything(stranger) + str(told)
     assert find(marks, seen) == []
 
 
