@@ -34,6 +34,9 @@
 /* The ranges that are found first, to estimate the cost of all */
 #define NSAMPLED 8
 
+/* The most searches, one by one, that a batch is judged by */
+#define NJUDGED 32
+
 /* The clusters that are searched for a range's radius */
 #define RANGE_PROBES 1
 
@@ -44,7 +47,7 @@
 #define PLANNING_NS 200000
 
 /*
- * Multiples of the route's allowance.  Sharing is tried if its estimate is within the
+ * Multiples of the route's allowance.  A batch goes on if its sample is within the
  * first, and gives way at the second.  Both exceed 1, since an estimate from a sample
  * needs less room for error than route.c leaves.
  */
@@ -438,11 +441,22 @@ estimate_ns(CknnBlock *block)
 }
 
 /*
- * Each query gets a share of the allowance.  A scan of the last few queries costs about
- * as much as one of them all, so it is best to give way early.  That happens once the
- * queries so far have used their own shares, and those of half the block besides.  The
- * extra shares leave room for one hard query among easy ones.
+ * The shares of the allowance that a block's first nsearched queries may use.  A scan
+ * of the last few costs about as much as one of them all, so it is best to give way
+ * early or not at all.  A few queries get their own shares, and those of half the block
+ * besides, which leaves room for one hard query among easy ones.  Of more, the first
+ * are a sample.
  */
+static double
+count_shares(int nqueries, int nsearched)
+{
+	int njudged = Min(nqueries / 2, NJUDGED);
+
+	if (nqueries <= FEW_QUERIES)
+		return Min(nsearched + nqueries / 2, nqueries) + 1;
+	return nsearched <= njudged ? ESTIMATE_FACTOR * njudged : LIMIT_FACTOR * nsearched;
+}
+
 static CknnOutcome
 search(CknnBlock *block, double allowance_ns)
 {
@@ -454,7 +468,8 @@ search(CknnBlock *block, double allowance_ns)
 		begin_ordered(block, block->call_nqueries <= FEW_QUERIES ? cknn_probes : 0);
 	CknnOutcome outcome = CKNN_ANSWERED;
 	double sharing_ns = 0;
-	int nshares = 2 + block->count / 2;
+	int nqueries = block->count;
+	int nsearched = 0;
 	int ndims = cknn_vector_ndims(block->queries->vector);
 
 	for (int scope = 0; block->count > 0 && outcome == CKNN_ANSWERED; scope++)
@@ -474,9 +489,9 @@ search(CknnBlock *block, double allowance_ns)
 			sizeof(float) * ndims * count <= CKNN_MAX_REQUEST_NBYTES / 4)
 			outcome = search_sharing(block, count, share_ns, &sharing_ns);
 		else
-			for (int i = 0; i < count && outcome == CKNN_ANSWERED; i++, nshares++)
+			for (int i = 0; i < count && outcome == CKNN_ANSWERED; i++)
 				if (search_ordered(&ordered, block->queries,
-								   Min(nshares * share_ns, allowance_ns)))
+								   count_shares(nqueries, ++nsearched) * share_ns))
 					cknn_block_answer(block, cknn_ranked_neighbors(&ordered.topk, 0));
 				else
 					outcome = CKNN_GAVE_WAY;
