@@ -7,6 +7,7 @@
 #include <math.h>
 
 #include "catalog/pg_type.h"
+#include "common/string.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
@@ -91,7 +92,10 @@ add_record(Reading *reading, CknnRecord *record)
 			ereport(
 				ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
 				errmsg("query has no feature \"%s\"", feature->column.name),
-				errdetail("The model's features are %s.", cknn_columns_sql(features)));
+				errdetail("The model's features are %s.", cknn_columns_sql(features)),
+				list_length(features) == 1 && feature->encoding == CKNN_ENCODING_WORDS
+					? errhint("If the query is itself the text, pass it as ROW(...).")
+					: 0);
 		add_value(reading, value);
 	}
 }
@@ -131,14 +135,16 @@ read_whole(const List *features, CknnNamedInput *input, Datum datum)
 
 	foreach(cell, features)
 		if (cknn_feature_is_symbolic(lfirst(cell)))
-			ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
-					errmsg("a vector cannot give feature \"%s\", which is %s%s",
-						   ((CknnColumn *) lfirst(cell))->name,
-						   cknn_feature_kind(lfirst(cell)) == CKNN_KIND_CATEGORY ? "a "
-																				 : "",
-						   cknn_kind_names[cknn_feature_kind(lfirst(cell))]),
-					errhint("Pass a row, ROW(...) or a JSON object with the fields %s.",
-							cknn_columns_sql(features)));
+			ereport(
+				ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+				errmsg("a vector cannot give feature \"%s\", which is %s%s",
+					   ((CknnColumn *) lfirst(cell))->name,
+					   cknn_feature_kind(lfirst(cell)) == CKNN_KIND_CATEGORY ? "a "
+																			 : "",
+					   cknn_kind_names[cknn_feature_kind(lfirst(cell))]),
+				errhint(
+					"Pass a row, ROW(...) or a JSON object with the fields %s. JSON has its keys in double quotes.",
+					cknn_columns_sql(features)));
 	if (input->reader == NULL)
 		input->reader = cknn_reader_create(input->type, input->context);
 	if (!cknn_features_are_encoded(features) || cknn_is_blank(input->reader, datum))
@@ -158,17 +164,21 @@ read_whole(const List *features, CknnNamedInput *input, Datum datum)
 }
 
 /*
- * A log line may look like a JSON object, so it counts as one only if it names the
- * feature.
+ * A log line may start like a JSON object.  It counts as one if it names the feature,
+ * or if it also ends like one, since a misspelled key must not get an answer.
  */
 static bool
 is_bare_text(const CknnFeature *sole, CknnValue value)
 {
-	return sole != NULL && sole->encoding == CKNN_ENCODING_WORDS &&
-		   (value.type == UNKNOWNOID || cknn_type_is_text(value.type)) &&
-		   strstr(value.type == UNKNOWNOID ? DatumGetCString(value.datum)
-										   : TextDatumGetCString(value.datum),
-				  psprintf("\"%s\"", sole->column.name)) == NULL;
+	const char *string;
+
+	if (sole == NULL || sole->encoding != CKNN_ENCODING_WORDS ||
+		(value.type != UNKNOWNOID && !cknn_type_is_text(value.type)))
+		return false;
+	string = value.type == UNKNOWNOID ? DatumGetCString(value.datum)
+									  : TextDatumGetCString(value.datum);
+	return !pg_str_endswith(pchomp(string), "}") &&
+		   strstr(string, psprintf("\"%s\"", sole->column.name)) == NULL;
 }
 
 CknnVector *

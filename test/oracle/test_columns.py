@@ -52,6 +52,15 @@ def test_text_that_looks_like_json(db):
     assert db.value("SELECT bool_and(cknn_predict_label('model', line) = y::text) FROM train")
     assert db.value("""SELECT cknn_predict_label('model', '{"line": "bad key"}')""") == "1"
 
+    # This could be text, or an object whose key is misspelled.
+    whole = '{"error": "bad key"}'
+    with pytest.raises(psycopg.errors.UndefinedColumn, match='(?s)no feature "line".*as ROW'):
+        db.call("cknn_predict_label", "model", whole)
+    assert db.value("SELECT cknn_predict_label('model', ROW(%s::text))", whole) == "1"
+    db.run("UPDATE train SET line = replace(line, ' retry', '')")
+    assert db.value("""SELECT bool_and(label = y::text) FROM train
+                       JOIN cknn_classify_batch('model', 'train') ON query_id = id::text""")
+
 
 def test_an_ignored_column_is_not_needed(db):
     create(db, "i % 2 * 3 + random() AS a, i % 2 AS secret, i % 2 AS y", 60)
