@@ -88,7 +88,7 @@ read_options(Jsonb *json, const CknnOptions *arguments, CknnOptions *given)
 				errmsg("options must be a JSON object"),
 				errhint("Write options by name, as in '{\"k\": 9}'."));
 	if (json != NULL)
-		cknn_options_read_object(given, json);
+		cknn_options_read_object(given, json, "index, replace", CKNN_OPTION_REQUIRED);
 	for (const char *const *name = argument_options; *name != NULL; name++)
 	{
 		if (cknn_options_give(given, *name))

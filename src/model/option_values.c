@@ -123,19 +123,21 @@ cknn_options_read_member(CknnOptions *options, const CknnOption *option,
 }
 
 static char *
-list_alterable(void)
+list_choices(const char *own, int without)
 {
 	StringInfoData names;
 
 	initStringInfo(&names);
+	appendStringInfoString(&names, own);
 	for (const CknnOption *option = cknn_option_table; option->name != NULL; option++)
-		if (!(option->flags & (CKNN_OPTION_FIXED | CKNN_OPTION_WITH_SOURCE)))
-			appendStringInfo(&names, "%s%s", names.len > 0 ? ", " : "", option->name);
+		if (!(option->flags & (CKNN_OPTION_FIXED | without)))
+			appendStringInfo(&names, ", %s", option->name);
 	return names.data;
 }
 
 void
-cknn_options_read_object(CknnOptions *options, Jsonb *object)
+cknn_options_read_object(CknnOptions *options, Jsonb *object, const char *own,
+						 int without)
 {
 	JsonbIterator *members = JsonbIteratorInit(&object->root);
 	JsonbValue key;
@@ -153,7 +155,7 @@ cknn_options_read_object(CknnOptions *options, Jsonb *object)
 		if (option == NULL)
 			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 					errmsg("unknown option \"%s\"", name),
-					errhint("The valid choices are %s.", list_alterable()));
+					errhint("The valid choices are %s.", list_choices(own, without)));
 		JsonbIteratorNext(&members, &value, true);
 		cknn_options_read_member(options, option, &value);
 	}
@@ -164,7 +166,7 @@ cknn_options_from_json(Jsonb *settings)
 {
 	CknnOptions options = {0};
 
-	cknn_options_read_object(&options, settings);
+	cknn_options_read_object(&options, settings, "refit", CKNN_OPTION_WITH_SOURCE);
 	for (const CknnOption *option = cknn_option_table; option->name != NULL; option++)
 	{
 		if (!options.is_given[position_of(option)])

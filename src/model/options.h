@@ -96,10 +96,15 @@ extern CknnOptions cknn_options_defaults(void);
 /* From a call whose arguments are named as the options are */
 extern void cknn_options_read_arguments(CknnOptions *options, FunctionCallInfo fcinfo);
 
-/* From a member of a JSON object, a whole object, or an object of options to alter */
+/*
+ * From a member of a JSON object, a whole object, or an object of options to alter. The
+ * hint for an unknown key lists the caller's own options, and none with the flags in
+ * without.
+ */
 extern void cknn_options_read_member(CknnOptions *options, const CknnOption *option,
 									 JsonbValue *value);
-extern void cknn_options_read_object(CknnOptions *options, Jsonb *object);
+extern void cknn_options_read_object(CknnOptions *options, Jsonb *object,
+									 const char *own, int without);
 extern CknnOptions cknn_options_from_json(Jsonb *settings);
 
 /* text may be NULL, for the default. */
