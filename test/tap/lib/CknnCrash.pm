@@ -24,16 +24,15 @@ sub start_crashing_node
 		CONF
 
 	# Polls from within, since a new connection for each look would miss short phases.
+	# It commits, since one snapshot would leave VACUUM no rows to remove.
 	$node->safe_psql('postgres', <<~'SQL');
-		CREATE FUNCTION await(query text) RETURNS int LANGUAGE plpgsql AS $$
-		DECLARE
-		    pid int;
+		CREATE PROCEDURE await(query text, OUT pid int) LANGUAGE plpgsql AS $$
 		BEGIN
 		    WHILE pid IS NULL LOOP
-		        PERFORM pg_sleep(0.001), pg_stat_clear_snapshot();
+		        PERFORM pg_sleep(0.001);
+		        COMMIT;
 		        EXECUTE query INTO pid;
 		    END LOOP;
-		    RETURN pid;
 		END $$;
 		SQL
 	return $node;
@@ -66,7 +65,7 @@ sub crash_during
 	my $pid = $node->safe_psql('postgres',
 		"SET statement_timeout = '${timeout}s';
 		 SELECT pg_sleep(random() * 0.3);
-		 SELECT await(\$\$SELECT pid FROM $workload->{victim}\$\$)") =~ s/\s//gr;
+		 CALL await(\$\$SELECT pid FROM $workload->{victim}\$\$, NULL)") =~ s/\s//gr;
 
 	sleep(rand 0.01);
 	kill 'KILL', $pid or die "could not kill backend $pid: $!\n";
