@@ -35,7 +35,11 @@
 #define cknn_is_autovacuum_worker() AmAutoVacuumWorkerProcess()
 #define cknn_snapshots_can_expire() false
 #define TestForOldSnapshot(snapshot, relation, page) ((void) 0)
+#define cknn_json_lexer(string, encoding)                                              \
+	makeJsonLexContextCstringLen(NULL, string, strlen(string), encoding, false)
 #else
+#define cknn_json_lexer(string, encoding)                                              \
+	makeJsonLexContextCstringLen(string, strlen(string), encoding, false)
 #define cknn_is_autovacuum_worker() IsAutoVacuumWorkerProcess()
 #define cknn_snapshots_can_expire() (old_snapshot_threshold >= 0)
 #endif

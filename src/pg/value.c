@@ -6,6 +6,8 @@
 
 #include "access/htup_details.h"
 #include "catalog/pg_type.h"
+#include "common/jsonapi.h"
+#include "mb/pg_wchar.h"
 #include "parser/parse_coerce.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
@@ -13,6 +15,7 @@
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
+#include "pg/compat.h"
 #include "pg/field.h"
 #include "pg/value.h"
 
@@ -64,6 +67,17 @@ object_text(CknnValue value)
 				   strchr(string, ':') != NULL
 			   ? string
 			   : NULL;
+}
+
+bool
+cknn_string_is_object(CknnValue value, const char *key)
+{
+	char *string = object_text(value);
+
+	return string != NULL &&
+		   (strstr(string, psprintf("\"%s\"", key)) != NULL ||
+			pg_parse_json(cknn_json_lexer(string, GetDatabaseEncoding()),
+						  &nullSemAction) == JSON_SUCCESS);
 }
 
 static CknnRecord *

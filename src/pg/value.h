@@ -21,6 +21,9 @@ typedef struct CknnRecord CknnRecord;
 /* NULL unless the value is a row, a JSON object, or the text of such an object */
 extern CknnRecord *cknn_record_open(CknnValue value);
 
+/* Whether a string is a JSON object, or starts like one and has the key */
+extern bool cknn_string_is_object(CknnValue value, const char *key);
+
 /* Returns false if there is no field of that name. */
 extern bool cknn_record_find(CknnRecord *record, const char *name, CknnValue *field);
 

@@ -7,7 +7,6 @@
 #include <math.h>
 
 #include "catalog/pg_type.h"
-#include "common/string.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
@@ -164,21 +163,15 @@ read_whole(const List *features, CknnNamedInput *input, Datum datum)
 }
 
 /*
- * A log line may start like a JSON object.  It counts as one if it names the feature,
- * or if it also ends like one, since a misspelled key must not get an answer.
+ * A log line that only starts like a JSON object is text.  A whole object is not, since
+ * a misspelled key must not get an answer.
  */
 static bool
 is_bare_text(const CknnFeature *sole, CknnValue value)
 {
-	const char *string;
-
-	if (sole == NULL || sole->encoding != CKNN_ENCODING_WORDS ||
-		(value.type != UNKNOWNOID && !cknn_type_is_text(value.type)))
-		return false;
-	string = value.type == UNKNOWNOID ? DatumGetCString(value.datum)
-									  : TextDatumGetCString(value.datum);
-	return !pg_str_endswith(pchomp(string), "}") &&
-		   strstr(string, psprintf("\"%s\"", sole->column.name)) == NULL;
+	return sole != NULL && sole->encoding == CKNN_ENCODING_WORDS &&
+		   (value.type == UNKNOWNOID || cknn_type_is_text(value.type)) &&
+		   !cknn_string_is_object(value, sole->column.name);
 }
 
 CknnVector *

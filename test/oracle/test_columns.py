@@ -52,8 +52,10 @@ def test_text_that_looks_like_json(db):
     assert db.value("SELECT bool_and(cknn_predict_label('model', line) = y::text) FROM train")
     assert db.value("""SELECT cknn_predict_label('model', '{"line": "bad key"}')""") == "1"
 
+    assert db.value("SELECT cknn_predict_label('model', %s)", '{"a": 1} bad key {"b": 2}') == "1"
+
     # This could be text, or an object whose key is misspelled.
-    whole = '{"error": "bad key"}'
+    whole = '{"error": "bad key"} \r\n'
     with pytest.raises(psycopg.errors.UndefinedColumn, match='(?s)no feature "line".*as ROW'):
         db.call("cknn_predict_label", "model", whole)
     assert db.value("SELECT cknn_predict_label('model', ROW(%s::text))", whole) == "1"
