@@ -372,19 +372,22 @@ check_same_length(const CknnModel *model, int fitted, int found)
 			errhint("Leave out refit, or train the model again."));
 }
 
-/* A filled column has as many features as means, so it is measured by itself. */
+/* Text is left to the total, since its first value may be a gap that cannot be read. */
 static void
-check_same_lengths(const CknnModel *model)
+check_same_lengths(const CknnModel *old, const CknnModel *model)
 {
-	ListCell *cell;
+	ListCell *fitted;
+	ListCell *found;
 
-	foreach(cell, model->features)
+	forboth(fitted, old->features, found, model->features)
 	{
-		const CknnFeature *feature = lfirst(cell);
+		const CknnFeature *feature = lfirst(found);
 		CknnFeature plain = {feature->column, feature->base_type};
 
-		if (feature->fill.means.ndims > 1 && feature->encoding == CKNN_ENCODING_FILL)
-			check_same_length(model, feature->fill.means.ndims,
+		if ((feature->encoding == CKNN_ENCODING_NONE ||
+			 feature->encoding == CKNN_ENCODING_FILL) &&
+			!cknn_type_is_text(feature->base_type))
+			check_same_length(model, cknn_profile_width(old, lfirst(fitted)),
 							  cknn_profile_width(model, &plain));
 	}
 	check_same_length(model, model->transform.input_dims,
@@ -412,7 +415,7 @@ cknn_model_move(CknnModel *model, const CknnOptions *given)
 	model->transform = old.transform;
 	model->found_time = old.found_time;
 	cknn_model_check_columns(model);
-	check_same_lengths(model);
+	check_same_lengths(&old, model);
 }
 
 void

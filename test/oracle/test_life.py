@@ -227,6 +227,17 @@ def test_a_fit_does_not_move_to_vectors_of_another_length(db, kind, missing):
     assert db.call("cknn_predict_label", "model", "[90, 90, 90]")[0][0] == "1"
 
 
+@pytest.mark.parametrize("missing", ["skip", "mean"])
+def test_a_fit_does_not_move_to_columns_that_trade_lengths(db, missing):
+    db.run("""CREATE TABLE train AS SELECT id, ARRAY[id] AS u, ARRAY[id, -id] AS v, id / 50 AS y
+              FROM generate_series(1, 99) id;
+              CREATE TABLE traded AS SELECT id, v AS u, u AS v, y FROM train""")
+    db.create_model(features="u, v", scale="standard", id="id")
+    db.alter_model(missing=missing)
+    with pytest.raises(psycopg.errors.DatatypeMismatch, match="2 dimensions, .* fitted to 1"):
+        db.alter_model(source="traded", refit=False)
+
+
 def test_a_declaration_checks_its_options(db):
     db.run("CREATE TABLE train (id int PRIMARY KEY, a float8, y int)")
     for options, message in ({"k": 0}, "k must be between"), ({"objective": "r2"}, "not apply"):
