@@ -382,13 +382,12 @@ check_same_lengths(const CknnModel *old, const CknnModel *model)
 	forboth(fitted, old->features, found, model->features)
 	{
 		const CknnFeature *feature = lfirst(found);
-		CknnFeature plain = {feature->column, feature->base_type};
 
-		if ((feature->encoding == CKNN_ENCODING_NONE ||
-			 feature->encoding == CKNN_ENCODING_FILL) &&
+		if (feature->encoding <= CKNN_ENCODING_FILL &&
 			!cknn_type_is_text(feature->base_type))
-			check_same_length(model, cknn_profile_width(old, lfirst(fitted)),
-							  cknn_profile_width(model, &plain));
+			check_same_length(
+				model, cknn_profile_width(old, lfirst(fitted)),
+				cknn_profile_width(model, cknn_feature_make(&feature->column)));
 	}
 	check_same_length(model, model->transform.input_dims,
 					  cknn_profile_input_dims(model));

@@ -192,12 +192,11 @@ def test_long_list_still_prunes_partitions(db: Database, partitions: None) -> No
     with db.connection.transaction(force_rollback=True):
         db.run("""SELECT cknn_create_model('listed', 'classification', 'parted', 'x', 'y',
                                            id => 'id', scope_by => 'id')""")
-        scans = "SELECT pg_stat_get_xact_numscans('part199'::regclass)"
-        before = db.value(scans)
+        before = db.table_scans("part199")
         assert 1000 == db.value("""
             SELECT count(label)
             FROM cknn_classify_batch('listed', 'spread', query_filter => 'id < 50000')""")
-        assert db.value(scans) == before
+        assert db.table_scans("part199") == before
 
 
 @pytest.mark.parametrize("column, id", [("y", "x"), ("name", "name")])

@@ -36,4 +36,4 @@ def metrics(db, test="test"):
 
 
 def accuracy(db):
-    return db.value("SELECT value FROM cknn_evaluate('model', 'test') WHERE metric = 'accuracy'")
+    return metrics(db)["accuracy"]
